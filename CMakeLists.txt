@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.10)
+project(thimble VERSION 0.1.0 LANGUAGES C)
+
+option(THIMBLE_WERROR "Treat warnings as errors" OFF)
+option(THIMBLE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers)
+if(THIMBLE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(THIMBLE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -g -fno-omit-frame-pointer)
+  link_libraries(${sanitizers})
+endif()
+
+find_package(Threads REQUIRED)
+set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
+
+# Compiles one folder of src/ once, for both the shared libraries and the static one.
+function(add_part name)
+  file(GLOB_RECURSE sources src/${name}/*.c)
+  add_library(${name}_objects OBJECT ${sources} ${ARGN})
+  target_include_directories(${name}_objects PRIVATE include src)
+endfunction()
+
+set(kernel_directory ${PROJECT_SOURCE_DIR}/src/builder/cuda/kernels)
+file(GLOB kernel_files ${kernel_directory}/*)
+add_custom_command(
+  OUTPUT kernel_files.c
+  COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${kernel_directory} -DOUTPUT=kernel_files.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
+  DEPENDS ${kernel_files} cmake/embed_kernels.cmake)
+
+add_part(base)
+add_part(format)
+add_part(runtime)
+add_part(builder ${PROJECT_BINARY_DIR}/kernel_files.c)
+include(cmake/cpu_variants.cmake OPTIONAL)
+set(common_objects $<TARGET_OBJECTS:base_objects> $<TARGET_OBJECTS:format_objects>)
+
+add_library(thimble SHARED ${common_objects} $<TARGET_OBJECTS:runtime_objects>)
+target_include_directories(thimble PUBLIC include)
+target_link_libraries(thimble PRIVATE ${system_libraries})
+
+add_library(thimble-builder SHARED ${common_objects} $<TARGET_OBJECTS:builder_objects>)
+target_link_libraries(thimble-builder PUBLIC thimble PRIVATE ${system_libraries})
+
+set_target_properties(thimble thimble-builder PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Both libraries with their internals visible, for the program and the C tests.
+add_library(thimble_static STATIC
+  ${common_objects} $<TARGET_OBJECTS:runtime_objects> $<TARGET_OBJECTS:builder_objects>)
+target_include_directories(thimble_static PUBLIC include src)
+target_link_libraries(thimble_static PUBLIC ${system_libraries})
+
+foreach(directory cli examples tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)
+    add_subdirectory(${directory})
+  endif()
+endforeach()

@@ -1,0 +1,72 @@
+// Thimble's builder: compile an ONNX model into an engine file.
+#ifndef THIMBLE_BUILDER_H
+#define THIMBLE_BUILDER_H
+
+#include <thimble/runtime.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Holds one model and the choices made about its inputs. Belongs to one thread at a time.
+typedef struct thimble_builder thimble_builder;
+
+typedef struct thimble_builder_options {
+    thimble_logger logger;
+} thimble_builder_options;
+
+// Reads the model's structure. Its weights stay in the file until an engine is written.
+THIMBLE_API thimble_status thimble_builder_create(const char *model_path,
+                                                  const thimble_builder_options *options,
+                                                  thimble_builder **builder, thimble_error *error);
+// The same for a model in memory. `bytes` outlives the builder.
+THIMBLE_API thimble_status thimble_builder_create_from_bytes(const void *bytes, size_t size,
+                                                             const thimble_builder_options *options,
+                                                             thimble_builder **builder,
+                                                             thimble_error *error);
+THIMBLE_API void thimble_builder_destroy(thimble_builder *builder);
+
+// The model's inputs, without its initializers. A rank that it leaves open is THIMBLE_UNKNOWN.
+THIMBLE_API const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count);
+
+// Fixes an input's dynamic axes.
+THIMBLE_API thimble_status thimble_builder_set_shape(thimble_builder *builder, const char *input,
+                                                     const thimble_shape *shape,
+                                                     thimble_error *error);
+
+typedef struct thimble_profile_entry {
+    const char *input;
+    thimble_shape_range range;
+} thimble_profile_entry;
+
+// Adds an optimization profile. A run uses the first profile that holds its shapes.
+THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
+                                                       const thimble_profile_entry *entries,
+                                                       int entry_count, thimble_error *error);
+
+// Turns an input into a constant, so that the engine no longer has it. The data is copied.
+THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
+                                               const thimble_tensor *value, thimble_error *error);
+
+typedef struct thimble_build_options {
+    thimble_device device;
+    int gpu;                  // the CUDA device to build for, when no architecture is given
+    int architecture_count;   // above 0: build for these GPUs, with none present
+    const int *architectures; // 87 for sm_87
+    thimble_precision precision;
+    const char *cache_directory; // for compiled kernels; NULL means no cache
+} thimble_build_options;
+
+// Writes the engine. On failure, whatever was at `engine_path` is left as it was.
+THIMBLE_API thimble_status thimble_builder_build(thimble_builder *builder,
+                                                 const thimble_build_options *options,
+                                                 const char *engine_path, thimble_error *error);
+
+// After THIMBLE_ERROR_NEEDS_PIN, the input to pin before building again; otherwise NULL.
+THIMBLE_API const char *thimble_builder_input_to_pin(const thimble_builder *builder);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,307 @@
+// Thimble's runtime: load an engine file, and run it.
+//
+// An engine is immutable and may be shared between threads. A context holds the state of one
+// inference and belongs to one thread at a time. A zeroed options struct, or NULL, means the
+// defaults. Every `error` argument may be NULL.
+#ifndef THIMBLE_RUNTIME_H
+#define THIMBLE_RUNTIME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define THIMBLE_API __attribute__((visibility("default")))
+
+#define THIMBLE_VERSION "0.1.0"
+#define THIMBLE_MAX_RANK 8
+
+// The version of the library in use, which may be newer than THIMBLE_VERSION.
+THIMBLE_API const char *thimble_version(void);
+
+// ---- Errors, logging and allocation ----
+
+typedef enum thimble_status {
+    THIMBLE_OK = 0,
+    THIMBLE_ERROR_ARGUMENT,    // a call or an option is wrong
+    THIMBLE_ERROR_FILE,        // a file cannot be read or written
+    THIMBLE_ERROR_MODEL,       // the model is not valid ONNX
+    THIMBLE_ERROR_UNSUPPORTED, // the model is valid, but Thimble cannot run it
+    THIMBLE_ERROR_ENGINE,      // the file is damaged, or is not a Thimble engine
+    THIMBLE_ERROR_SHAPE,       // the engine does not accept these input shapes
+    THIMBLE_ERROR_MEMORY,      // an allocation failed
+    THIMBLE_ERROR_DEVICE,      // there is no usable GPU, or its driver failed
+    THIMBLE_ERROR_COMPILER,    // NVRTC is missing or failed
+    THIMBLE_ERROR_NEEDS_PIN,   // an input's value decides a shape, so the builder must know it
+    THIMBLE_ERROR_INTERNAL     // a fault in Thimble
+} thimble_status;
+
+// Filled in when a call fails. The message names the cause and, where there is one, the remedy.
+typedef struct thimble_error {
+    thimble_status status;
+    char message[4096];
+} thimble_error;
+
+typedef enum thimble_log_level {
+    THIMBLE_LOG_WARNING,
+    THIMBLE_LOG_INFO,
+    THIMBLE_LOG_VERBOSE
+} thimble_log_level;
+
+// The libraries never print. Without a `write` function they are silent.
+typedef struct thimble_logger {
+    void (*write)(void *user, thimble_log_level level, const char *message);
+    void *user;
+} thimble_logger;
+
+typedef enum thimble_location {
+    THIMBLE_HOST,
+    THIMBLE_DEVICE
+} thimble_location;
+
+// Serves every byte that an engine and its contexts request. Set both functions or neither.
+// `allocate` returns NULL to refuse. Device requests are made with the CUDA context current.
+typedef struct thimble_allocator {
+    void *(*allocate)(void *user, thimble_location location, size_t bytes, size_t alignment);
+    void (*release)(void *user, thimble_location location, void *memory, size_t bytes);
+    void *user;
+} thimble_allocator;
+
+// ---- Tensors ----
+
+// The values are those of ONNX's TensorProto.DataType.
+typedef enum thimble_type {
+    THIMBLE_FLOAT32 = 1,
+    THIMBLE_UINT8 = 2,
+    THIMBLE_INT8 = 3,
+    THIMBLE_UINT16 = 4,
+    THIMBLE_INT16 = 5,
+    THIMBLE_INT32 = 6,
+    THIMBLE_INT64 = 7,
+    THIMBLE_BOOL = 9,
+    THIMBLE_FLOAT16 = 10,
+    THIMBLE_FLOAT64 = 11,
+    THIMBLE_UINT32 = 12,
+    THIMBLE_UINT64 = 13,
+    THIMBLE_BFLOAT16 = 16
+} thimble_type;
+
+// Bytes per element; 0 if `type` is none of the above.
+THIMBLE_API size_t thimble_type_size(thimble_type type);
+// Such as "float32"; "unknown" if `type` is none of the above.
+THIMBLE_API const char *thimble_type_name(thimble_type type);
+
+// Stands for a dimension or a byte count that is not fixed, or has no bound.
+#define THIMBLE_UNKNOWN (-1)
+
+typedef struct thimble_shape {
+    int rank;
+    int64_t dims[THIMBLE_MAX_RANK];
+} thimble_shape;
+
+// Dense, row-major data. Device data is aligned to 16 bytes, host data to its element size.
+typedef struct thimble_tensor {
+    thimble_type type;
+    thimble_shape shape;
+    thimble_location location;
+    const void *data;
+} thimble_tensor;
+
+// An input or output as the model declares it. The strings live as long as their owner.
+typedef struct thimble_port {
+    const char *name;
+    thimble_type type;
+    thimble_shape shape;                     // THIMBLE_UNKNOWN on dynamic axes
+    const char *dim_names[THIMBLE_MAX_RANK]; // "" where an axis has no name
+} thimble_port;
+
+// ---- Devices ----
+
+typedef enum thimble_device {
+    THIMBLE_DEVICE_AUTO, // only in build options: a usable GPU if there is one, else the CPU
+    THIMBLE_DEVICE_CPU,
+    THIMBLE_DEVICE_CUDA
+} thimble_device;
+
+typedef enum thimble_precision {
+    THIMBLE_PRECISION_MODEL, // only in build options: the model's own
+    THIMBLE_PRECISION_FP32,
+    THIMBLE_PRECISION_FP16
+} thimble_precision;
+
+typedef struct thimble_gpu_info {
+    char name[128];
+    int architecture;   // 87 for sm_87
+    int driver_version; // 12040 for CUDA 12.4
+    int multiprocessors;
+    bool integrated; // shares its memory with the host, as a Jetson does
+    int64_t memory_bytes;
+} thimble_gpu_info;
+
+// Describes a GPU, or says why it cannot be used. Creates no CUDA context.
+THIMBLE_API thimble_status thimble_gpu_query(int gpu, thimble_gpu_info *info, thimble_error *error);
+
+// ---- Engines ----
+
+typedef struct thimble_engine thimble_engine;
+
+typedef struct thimble_engine_options {
+    int gpu;        // the CUDA device ordinal
+    bool plan_only; // read no weights and touch no GPU: the engine can be described, not run
+    thimble_allocator allocator;
+    thimble_logger logger;
+} thimble_engine_options;
+
+THIMBLE_API thimble_status thimble_engine_load(const char *path,
+                                               const thimble_engine_options *options,
+                                               thimble_engine **engine, thimble_error *error);
+// The descriptor stays the caller's, and may be closed after the call.
+THIMBLE_API thimble_status thimble_engine_load_descriptor(int descriptor,
+                                                          const thimble_engine_options *options,
+                                                          thimble_engine **engine,
+                                                          thimble_error *error);
+// A CPU engine uses its weights in place: `bytes` is aligned to 64 and outlives the engine.
+THIMBLE_API thimble_status thimble_engine_load_bytes(const void *bytes, size_t size,
+                                                     const thimble_engine_options *options,
+                                                     thimble_engine **engine, thimble_error *error);
+// Destroy the engine's contexts first.
+THIMBLE_API void thimble_engine_destroy(thimble_engine *engine);
+
+// The shapes that one input may take in one profile. `max` is THIMBLE_UNKNOWN where unbounded.
+typedef struct thimble_shape_range {
+    thimble_shape min;
+    thimble_shape opt;
+    thimble_shape max;
+} thimble_shape_range;
+
+typedef struct thimble_engine_info {
+    thimble_device device;
+    thimble_precision precision;
+    int input_count;
+    const thimble_port *inputs;
+    int output_count;
+    const thimble_port *outputs;
+    int profile_count;                 // at least 1
+    const thimble_shape_range *ranges; // [profile * input_count + input]
+    int architecture_count;            // 0 for the CPU
+    const int *architectures;
+} thimble_engine_info;
+
+// The result lives as long as the engine.
+THIMBLE_API const thimble_engine_info *thimble_engine_get_info(const thimble_engine *engine);
+// On failure the message lists the names that exist.
+THIMBLE_API thimble_status thimble_engine_find_input(const thimble_engine *engine, const char *name,
+                                                     int *index, thimble_error *error);
+THIMBLE_API thimble_status thimble_engine_find_output(const thimble_engine *engine,
+                                                      const char *name, int *index,
+                                                      thimble_error *error);
+
+// ---- Memory ----
+
+// Bytes for an engine and one context. What has no bound is THIMBLE_UNKNOWN.
+typedef struct thimble_memory {
+    int64_t weights;
+    int64_t code;        // for one architecture
+    int64_t activations; // with scratch
+    int64_t io;          // the copies of inputs and outputs that Thimble owns
+    int64_t bookkeeping;
+    int64_t total; // the sum of the above, and also of the two below
+    int64_t host;
+    int64_t device;
+} thimble_memory;
+
+// How a context will be used. Zeroed: the largest allowed shapes, the default thread count, inputs
+// on the host, and outputs in host buffers that the context owns.
+typedef struct thimble_usage {
+    const thimble_shape *input_shapes; // one for each input
+    int threads;
+    thimble_location input_location;
+    bool caller_owns_outputs;
+    thimble_location output_location; // of the caller's output buffers
+} thimble_usage;
+
+typedef struct thimble_step_info {
+    const char *name;
+    const char *kernel;
+    int node_count;
+    const char *const *nodes; // the model's nodes that this step computes
+    int64_t live_bytes;       // activations in use while it runs, or THIMBLE_UNKNOWN
+} thimble_step_info;
+
+// Optional results of thimble_engine_predict; the arrays are the caller's.
+typedef struct thimble_prediction_details {
+    thimble_shape *input_shapes;  // the shapes that were assumed, one for each input
+    thimble_shape *output_shapes; // one for each output
+    void (*visit_step)(void *user, const thimble_step_info *step); // called in running order
+    void *user;
+} thimble_prediction_details;
+
+// Works out the memory from the plan alone. `details`, and each of its fields, may be NULL.
+THIMBLE_API thimble_status thimble_engine_predict(const thimble_engine *engine,
+                                                  const thimble_usage *usage,
+                                                  thimble_memory *memory,
+                                                  const thimble_prediction_details *details,
+                                                  thimble_error *error);
+
+// ---- Contexts ----
+
+typedef struct thimble_context thimble_context;
+
+typedef struct thimble_context_options {
+    int threads; // for a CPU engine; 0 means one for each core that the process may use
+} thimble_context_options;
+
+THIMBLE_API thimble_status thimble_context_create(const thimble_engine *engine,
+                                                  const thimble_context_options *options,
+                                                  thimble_context **context, thimble_error *error);
+THIMBLE_API void thimble_context_destroy(thimble_context *context);
+
+// Sets an input's shape and data. The data is read by every run until the input is set again.
+THIMBLE_API thimble_status thimble_context_set_input(thimble_context *context, int index,
+                                                     const thimble_tensor *tensor,
+                                                     thimble_error *error);
+// Makes runs write an output to the caller's buffer. With `data` NULL, which is how a context
+// starts, the context owns a host buffer for it.
+THIMBLE_API thimble_status thimble_context_set_output(thimble_context *context, int index,
+                                                      void *data, size_t capacity,
+                                                      thimble_location location,
+                                                      thimble_error *error);
+// The shape that an output will have for the inputs now set. Allocates nothing.
+THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context, int index,
+                                                        thimble_shape *shape, thimble_error *error);
+
+// Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.
+// With the caller's stream and every buffer on the device, the call only queues the work.
+// Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
+THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *stream,
+                                               thimble_error *error);
+// An output of the last run. Data that the context owns lasts until the next run.
+THIMBLE_API thimble_status thimble_context_get_output(const thimble_context *context, int index,
+                                                      thimble_tensor *tensor, thimble_error *error);
+
+// Repeats the last run `count` times with its inputs already on the device, and gives the
+// milliseconds that each repetition took.
+THIMBLE_API thimble_status thimble_context_time_runs(thimble_context *context, int count,
+                                                     double *milliseconds, thimble_error *error);
+// Likewise for one repetition, step by step, in the order that thimble_engine_predict visits.
+THIMBLE_API thimble_status thimble_context_time_steps(thimble_context *context, int step_count,
+                                                      double *milliseconds, thimble_error *error);
+
+// What has been measured so far for the engine and all its contexts.
+typedef struct thimble_memory_use {
+    int64_t host_peak;   // through the allocator
+    int64_t device_peak; // through the allocator
+    int64_t total_peak;  // the most at one time, host and device together
+    int64_t mapped;      // weights used in place, and code handed to the driver
+} thimble_memory_use;
+
+THIMBLE_API thimble_memory_use thimble_engine_memory_use(const thimble_engine *engine);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,52 @@
+// Threads, time, host memory and shared libraries.
+#ifndef THIMBLE_BASE_SYSTEM_H
+#define THIMBLE_BASE_SYSTEM_H
+
+#include "base/status.h"
+
+#include <pthread.h>
+
+typedef struct Thread {
+    pthread_t handle;
+    void (*function)(void *argument);
+    void *argument;
+} Thread;
+
+// `thread` must stay where it is until it is joined.
+bool thread_start(Thread *thread, void (*function)(void *argument), void *argument);
+void thread_join(Thread *thread);
+void thread_yield(void);
+
+// A lock with a condition variable.
+typedef struct Monitor {
+    pthread_mutex_t mutex;
+    pthread_cond_t condition;
+} Monitor;
+
+#define MONITOR_INITIALIZER                                                                        \
+    { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER }
+
+void monitor_init(Monitor *monitor);
+void monitor_destroy(Monitor *monitor);
+void monitor_lock(Monitor *monitor);
+void monitor_unlock(Monitor *monitor);
+void monitor_wait(Monitor *monitor);
+void monitor_wake_all(Monitor *monitor);
+
+// The cores that this process may use, given its affinity and its cgroup's quota.
+int usable_core_count(void);
+double monotonic_milliseconds(void);
+
+// `alignment` is a power of two. Returns NULL on failure.
+void *host_allocate(size_t bytes, size_t alignment);
+void host_release(void *memory);
+
+typedef void (*AnyFunction)(void);
+
+// Returns NULL on failure; library_error then says why.
+void *library_open(const char *name);
+const char *library_error(void);
+AnyFunction library_function(void *library, const char *name);
+void library_close(void *library);
+
+#endif

@@ -1,0 +1,202 @@
+// The graph: tensors, and the three kinds of node that compute them.
+#ifndef THIMBLE_BUILDER_IR_GRAPH_H
+#define THIMBLE_BUILDER_IR_GRAPH_H
+
+#include "base/file.h"
+#include "builder/ir/expr.h"
+
+typedef struct Node Node;
+
+enum {
+    MAX_FOLDED_ELEMENTS = 64, // tensors up to this size keep an expression for each element
+    MAX_NODE_OUTPUTS = 4,
+    MAX_NODE_TENSORS = 32, // that one node may read
+    MAX_SPATIAL_RANK = 3,
+    MAX_DIMENSION = INT32_MAX
+};
+
+typedef struct Shape {
+    int rank;
+    const Expr *dims[MAX_RANK];
+} Shape;
+
+struct Tensor {
+    Graph *graph;
+    int id; // dense, in order of creation
+    const char *name;
+    thimble_type type; // what the model says
+    Shape shape;
+
+    Node *producer;                  // NULL for an input or a literal
+    int input_index;                 // or -1
+    int output_index;                // or -1
+    const char *dim_names[MAX_RANK]; // of an input or output; NULL where there is none
+
+    // A constant can be computed while building: it is a literal, or a map of constants. Such a map
+    // is a recipe, which is evaluated only when its values are asked for.
+    bool is_constant;
+    Source literal; // row-major elements of `type`, from `literal_offset`
+    uint64_t literal_offset;
+    // Row-major, if the tensor is small and every element is a size (see expr_is_size).
+    const Expr *const *elements;
+
+    // Chosen by the passes.
+    thimble_type stored_type;
+    int order[MAX_RANK];     // its axes in memory, outermost first
+    int row_alignment;       // the innermost axis is padded to a multiple of this many elements
+    const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
+    int ring_axis;
+};
+
+typedef LIST(Tensor *) TensorList;
+
+typedef enum NodeKind {
+    // Evaluates expressions at each point of a domain. Views, concatenations, gathers, pooling and
+    // normalisations are all maps.
+    NODE_MAP,
+    // Domain: batch axes, M, N, K. `left` and `right` are over that domain, and K is summed.
+    NODE_MATMUL,
+    // Domain: batch, output channels, output positions. `left` is over the axes of conv.input and
+    // `right` over those of conv.weights.
+    NODE_CONV
+} NodeKind;
+
+typedef struct Convolution {
+    Shape input;   // batch, channels, positions
+    Shape weights; // output channels, channels of one group, taps; all fixed
+    int64_t groups;
+    int64_t strides[MAX_SPATIAL_RANK];
+    int64_t dilations[MAX_SPATIAL_RANK];
+    const Expr *pads_before[MAX_SPATIAL_RANK]; // the input is 0 outside its shape
+} Convolution;
+
+// The part of one axis that a node computes, in whole-tensor coordinates. NULLs mean all of it.
+typedef struct Window {
+    const Expr *begin;
+    const Expr *extent;
+} Window;
+
+// Consecutive nodes that share a Repeat run `count` times; their windows use `index`.
+typedef struct Repeat {
+    const Expr *count;
+    const Expr *index;
+} Repeat;
+
+typedef LIST(const char *) NameList;
+
+struct Node {
+    NodeKind kind;
+    NameList origins; // the model's nodes that it computes
+
+    // Axis k of the domain is axis k of each output; any further axes are reduced. Reductions in
+    // `values` run over all the axes in `reduced`, and may be nested. An output either has size 1
+    // on all of those, or, like a softmax, has the domain's whole extent; all outputs agree.
+    int axis_count;
+    const Expr *extents[MAX_AXES];
+    uint32_t reduced;
+
+    int output_count; // 1 unless it is a map
+    Tensor *outputs[MAX_NODE_OUTPUTS];
+    const Expr *values[MAX_NODE_OUTPUTS]; // after a product, its epilogue on OP_ACCUMULATOR
+
+    const Expr *left;
+    const Expr *right;
+    Convolution conv;
+
+    Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
+    const Repeat *repeat;
+};
+
+typedef LIST(Node *) NodeList;
+
+typedef struct Symbol {
+    const char *name;
+    const Expr *expr;
+    bool is_repeat_index;
+    int64_t min;
+    int64_t max;
+    int64_t typical;
+} Symbol;
+
+typedef struct Constraint {
+    const Expr *left;
+    const Expr *right;
+    bool is_limit; // left <= right, and not left == right
+    const char *node;
+    const char *subject;
+} Constraint;
+
+struct Graph {
+    Work *work;
+    TensorList inputs;
+    TensorList outputs;
+    NodeList nodes; // in running order
+    LIST(Symbol) symbols;
+    LIST(Constraint) constraints;
+    thimble_precision precision; // FP32 or FP16, once the model is imported
+    const char *origin;          // the model's node being lowered; names new nodes and errors
+    const char *input_to_pin;    // set with THIMBLE_ERROR_NEEDS_PIN
+    int tensor_count;
+    int expr_count;
+    struct ExprStore *store;
+    Table packed_constants;
+};
+
+Graph *graph_create(Work *work);
+// Fails the build, naming graph->origin if it is set.
+_Noreturn void graph_fail(Graph *graph, thimble_status status, const char *format, ...)
+    PRINTF_LIKE(3);
+
+// ---- Shapes ----
+
+const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t max, int64_t typical);
+const Repeat *graph_repeat(Graph *graph, const Expr *count);
+
+// What is provably false fails the build, and what is unproved is checked when shapes are set.
+// `subject` completes "... must be equal" or "... must be at most N". Returns the simpler of the
+// two.
+const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject);
+void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject);
+
+Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank);
+const Expr *shape_element_count(Graph *graph, const Shape *shape);
+bool shape_is_fixed(const Shape *shape);
+bool shape_equal(const Shape *a, const Shape *b);
+// Fills indices[axis] with expr_index(axis, dims[axis]).
+void shape_indices(const Shape *shape, const Expr **indices);
+const char *shape_to_string(Graph *graph, const Shape *shape);
+
+// ---- Tensors and nodes ----
+
+// Each dimension is a constant or a bare symbol.
+Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Shape *shape);
+// Adds a copy of `value` as the next output, and returns it. Fusion removes needless copies.
+Tensor *graph_output(Graph *graph, const char *name, Tensor *value);
+// The source stays open until the engine is written.
+Tensor *graph_literal(Graph *graph, const char *name, thimble_type type, const Shape *shape,
+                      const Source *source, uint64_t offset);
+// A small tensor with one size for each element, row-major.
+Tensor *graph_from_elements(Graph *graph, thimble_type type, const Shape *shape,
+                            const Expr *const *elements);
+
+// `value` is over shape_indices(shape), and is cast to `type`.
+Tensor *graph_map(Graph *graph, thimble_type type, const Shape *shape, const Expr *value);
+// A map whose value has reductions over the `reduced` axes of a domain. The result has the domain's
+// first `rank` axes, with size 1 where reduced. Indices are expr_index(axis, extents[axis]).
+Tensor *graph_reduce(Graph *graph, thimble_type type, int rank, const Expr *const *extents,
+                     int axis_count, uint32_t reduced, const Expr *value);
+// `shape` is batch axes, M, N. `left` and `right` are loads over shape_indices(shape) and
+// expr_index(shape->rank, depth).
+Tensor *graph_matmul(Graph *graph, thimble_type type, const Shape *shape, const Expr *depth,
+                     const Expr *left, const Expr *right);
+// Takes conv->input and conv->weights from the two tensors.
+Tensor *graph_conv(Graph *graph, const Shape *shape, Tensor *input, Tensor *weights,
+                   const Convolution *conv);
+
+// The elements of a tensor that decides a shape or an axis, row-major; each is a size, and is
+// constant if `must_be_constant`. If they depend on an input's data, fails asking for it to be
+// pinned.
+const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_be_constant,
+                                        int *count);
+
+#endif

@@ -1,0 +1,17 @@
+// The reference interpreter: the plainest way to compute a graph. It also evaluates constants.
+#ifndef THIMBLE_BUILDER_IR_INTERPRETER_H
+#define THIMBLE_BUILDER_IR_INTERPRETER_H
+
+#include "builder/ir/graph.h"
+
+// Runs the graph, at any stage of the build, on row-major host tensors in the order of
+// graph->inputs. The outputs' data is in the graph's arena. Layouts, windows and stored types are
+// ignored. Fails if the shapes break a constraint.
+void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs);
+
+// Gets consecutive pieces of a constant.
+typedef void (*ConstantSink)(void *user, const void *elements, size_t count);
+// Evaluates a constant in row-major order, as elements of `type`, a slice at a time.
+void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user);
+
+#endif

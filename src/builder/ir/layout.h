@@ -1,0 +1,22 @@
+// Where a tensor's elements lie in memory.
+#ifndef THIMBLE_BUILDER_IR_LAYOUT_H
+#define THIMBLE_BUILDER_IR_LAYOUT_H
+
+#include "builder/ir/graph.h"
+
+// In elements, after the tensor's order, row padding and ring.
+const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices);
+const Expr *tensor_stored_bytes(const Tensor *tensor);
+// Turns each OP_LOAD into an OP_READ.
+const Expr *apply_layouts(const Expr *x);
+
+// A row-major constant that holds `value` at each of shape_indices(shape), such as weights packed
+// for a kernel. Equal requests give the same tensor, so the engine stores it once.
+Tensor *pack_constant(Graph *graph, const Shape *shape, const Expr *value,
+                      thimble_type stored_type);
+// Whether a value reads only constants and has no symbol, so that it can be packed.
+bool value_is_constant(const Expr *value);
+// How to store the weights that `value` reads: float16 in an FP16 build if they fit, else float32.
+thimble_type weight_storage_type(const Expr *value);
+
+#endif

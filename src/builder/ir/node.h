@@ -1,0 +1,28 @@
+// Questions about nodes, and their rewriting into plainer forms.
+#ifndef THIMBLE_BUILDER_IR_NODE_H
+#define THIMBLE_BUILDER_IR_NODE_H
+
+#include "builder/ir/graph.h"
+
+const Expr *node_index(const Node *node, int axis);
+// The window on an axis, with its NULLs filled in.
+Window node_window(const Node *node, int axis);
+// Whether its outputs have size 1 on the reduced axes.
+bool node_shrinks(const Node *node);
+// The distinct loads of its values and operands.
+ExprList node_loads(const Node *node);
+// The distinct tensors that it reads.
+TensorList node_inputs(const Node *node);
+// Where the node stores an output, as an offset in elements over its domain's indices.
+const Expr *node_store_offset(const Node *node, int output);
+// Its domain's axes in the order that walks memory best, outermost first.
+void node_loop_order(const Node *node, int *order);
+void node_add_origins(Node *node, const Node *from);
+
+// A convolution as a product over one domain: its own axes, then the taps, then the channels of a
+// group, those last being reduced. `left` includes the zero padding. A matmul is returned as it is.
+Node node_as_product(const Node *node);
+// Any node as a map that computes the same outputs. Every back end can run that, for any type.
+Node node_as_map(const Node *node);
+
+#endif

@@ -1,0 +1,23 @@
+// Reads an ONNX model and lowers it to the graph.
+#ifndef THIMBLE_BUILDER_ONNX_IMPORT_H
+#define THIMBLE_BUILDER_ONNX_IMPORT_H
+
+#include "builder/ir/graph.h"
+
+typedef struct OnnxModel OnnxModel;
+
+// Parses the model's structure into `work`, leaving large tensors in `source`, which stays open.
+// `path` locates external data; it is NULL for a model in memory. Fails if the source is not ONNX,
+// and lists every operator that is not supported.
+const OnnxModel *onnx_read(Work *work, const Source *source, const char *path);
+
+// The inputs that have no initializer. What is dynamic, a rank too, is THIMBLE_UNKNOWN.
+const thimble_port *onnx_inputs(const OnnxModel *model, int *count);
+// FP16 if the model's float weights, or without any its float inputs, are mostly float16.
+thimble_precision onnx_precision(const OnnxModel *model);
+
+// Adds the model's nodes and outputs to a graph, whose Work may differ from the model's. `inputs`
+// has a tensor, an input or a pinned literal, for each of onnx_inputs.
+void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs);
+
+#endif

@@ -1,0 +1,16 @@
+// Gives each arena buffer an offset, so that buffers which are live together do not overlap.
+#ifndef THIMBLE_FORMAT_PLACEMENT_H
+#define THIMBLE_FORMAT_PLACEMENT_H
+
+#include "format/plan.h"
+
+// The working memory that place_buffers needs; it must be aligned to 8.
+size_t placement_work_bytes(const PlanProgram *program);
+
+// Takes the smaller of a fresh packing and the program's stored order restacked, if it has one.
+// `bytes` and `offsets` have an entry for each buffer; only those of arena buffers are used.
+// Returns the arena's size. Allocates nothing.
+uint64_t place_buffers(const PlanProgram *program, const uint64_t *bytes, uint64_t *offsets,
+                       void *work);
+
+#endif

@@ -1,0 +1,151 @@
+// The plan: what the builder decided and the runtime carries out.
+#ifndef THIMBLE_FORMAT_PLAN_H
+#define THIMBLE_FORMAT_PLAN_H
+
+#include "format/operation.h"
+
+// Buffers in the arena and weights in their section start at multiples of these.
+enum {
+    ARENA_ALIGNMENT = 256,
+    WEIGHT_ALIGNMENT = 256
+};
+
+// ---- Sizes: every number that can depend on the input shapes ----
+
+// An index into Plan.sizes.
+typedef uint32_t SizeId;
+
+// OP_CONSTANT, OP_SYMBOL, or an operation with an arity whose arguments come before it.
+typedef struct PlanSize {
+    Operation op;
+    ValueType type;
+    SizeId arguments[3];
+    Value value; // the constant, or the index into Plan.symbols
+} PlanSize;
+
+// A dynamic dimension, taken from one axis of one input; or the index of a repeat, which is 0
+// outside it.
+typedef struct PlanSymbol {
+    bool is_repeat_index;
+    uint32_t input;
+    uint32_t axis;
+} PlanSymbol;
+
+// Shapes are refused unless sizes[left] == sizes[right], or <= if `is_limit`. Constraints are in
+// the model's order, and the first to fail is reported.
+typedef struct PlanConstraint {
+    SizeId left;
+    SizeId right;
+    bool is_limit;
+    const char *node;
+    const char *subject; // such as "the inputs' sizes on axis 2"
+} PlanConstraint;
+
+// An input's dimensions are constants or bare symbols. Axes that share a symbol must be equal.
+typedef struct PlanPort {
+    const char *name;
+    thimble_type type;
+    uint32_t rank;
+    SizeId dims[THIMBLE_MAX_RANK];
+    const char *dim_names[THIMBLE_MAX_RANK];
+} PlanPort;
+
+// ---- Programs: the steps for one profile on one target ----
+
+typedef enum BufferKind {
+    BUFFER_INPUT,
+    BUFFER_OUTPUT,
+    BUFFER_WEIGHT,
+    BUFFER_ARENA,
+    BUFFER_KIND_COUNT
+} BufferKind;
+
+typedef struct PlanBuffer {
+    BufferKind kind;
+    uint64_t position; // the input's or output's index, or the offset in the weights section
+    SizeId bytes;      // never depends on a repeat's index
+    // Arena buffers only. Scratch that is `per_thread` takes `bytes`, a multiple of 64, for each.
+    bool per_thread;
+    uint32_t first_step;
+    uint32_t last_step; // inclusive
+} PlanBuffer;
+
+typedef enum StepKind {
+    STEP_LAUNCH,
+    STEP_REPEAT,
+    STEP_KIND_COUNT
+} StepKind;
+
+// Steps form a tree, stored in pre-order: a repeat is followed by its body.
+typedef struct PlanStep {
+    StepKind kind;
+    const char *name;
+
+    // STEP_LAUNCH
+    const char *kernel; // a description for people
+    uint32_t node_count;
+    const char *const *nodes;
+    uint32_t operand_count;
+    const uint32_t *operands; // indices into PlanProgram.buffers
+    uint32_t word_count;
+    const uint32_t *words; // the back end's own description of the launch
+
+    // STEP_REPEAT
+    SizeId count;
+    uint32_t index_symbol;
+    uint32_t body_steps; // all its descendants
+} PlanStep;
+
+typedef struct PlanProgram {
+    uint32_t step_count;
+    const PlanStep *steps;
+    uint32_t buffer_count;
+    const PlanBuffer *buffers;
+    // The arena buffers, in the order of their offsets at the profile's largest shapes.
+    uint32_t placement_count;
+    const uint32_t *placement_order;
+} PlanProgram;
+
+// ---- GPU code ----
+
+// A range of the code section.
+typedef struct PlanImage {
+    uint64_t offset;
+    uint64_t size;
+} PlanImage;
+
+typedef struct PlanKernel {
+    const char *entry;
+    PlanImage cubin;
+    PlanImage ptx; // with its terminating zero
+} PlanKernel;
+
+// A GPU architecture with its kernels. A CPU plan has one target, all zeros.
+typedef struct PlanTarget {
+    uint32_t architecture;
+    uint32_t compiler_version; // 13000 for NVRTC 13.0
+    uint32_t kernel_count;
+    const PlanKernel *kernels;
+} PlanTarget;
+
+typedef struct Plan {
+    thimble_device device;
+    thimble_precision precision;
+    uint32_t size_count;
+    const PlanSize *sizes;
+    uint32_t symbol_count;
+    const PlanSymbol *symbols;
+    uint32_t constraint_count;
+    const PlanConstraint *constraints;
+    uint32_t input_count;
+    const PlanPort *inputs;
+    uint32_t output_count;
+    const PlanPort *outputs;
+    uint32_t profile_count;            // at least 1
+    const thimble_shape_range *ranges; // [profile * input_count + input]
+    uint32_t target_count;             // at least 1
+    const PlanTarget *targets;
+    const PlanProgram *programs; // [target * profile_count + profile]
+} Plan;
+
+#endif
