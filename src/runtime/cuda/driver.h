@@ -1,0 +1,125 @@
+// The part of the CUDA driver API that Thimble uses, declared here so that no toolkit is needed.
+#ifndef THIMBLE_RUNTIME_CUDA_DRIVER_H
+#define THIMBLE_RUNTIME_CUDA_DRIVER_H
+
+#include "base/status.h"
+
+typedef int CudaResult;
+typedef int CudaDevice;
+typedef unsigned long long CudaAddress;
+typedef struct CudaContextHandle *CudaContext;
+typedef struct CudaModuleHandle *CudaModule;
+typedef struct CudaFunctionHandle *CudaFunction;
+typedef struct CudaStreamHandle *CudaStream;
+typedef struct CudaEventHandle *CudaEvent;
+typedef struct CudaGraphHandle *CudaGraph;
+typedef struct CudaGraphNodeHandle *CudaGraphNode;
+typedef struct CudaGraphExecHandle *CudaGraphExec;
+
+// The first, 56-byte, version of CUDA_KERNEL_NODE_PARAMS, which the unversioned symbols take.
+typedef struct CudaKernelNode {
+    CudaFunction function;
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    void **parameters;
+    void **extra;
+} CudaKernelNode;
+
+enum {
+    CUDA_OK = 0,
+    CUDA_OUT_OF_MEMORY = 2,
+    CUDA_STUB_LIBRARY = 34,
+    CUDA_NO_DEVICE = 100,
+    CUDA_INVALID_IMAGE = 200,
+    CUDA_NO_BINARY_FOR_GPU = 209,
+    CUDA_INVALID_PTX = 218,
+    CUDA_NO_JIT_COMPILER = 221,
+    CUDA_PTX_TOO_NEW = 222
+};
+
+enum {
+    CUDA_ATTRIBUTE_MULTIPROCESSORS = 16,
+    CUDA_ATTRIBUTE_INTEGRATED = 18,
+    CUDA_ATTRIBUTE_MAJOR = 75,
+    CUDA_ATTRIBUTE_MINOR = 76,
+    CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    CUDA_LIMIT_STACK = 0,
+    CUDA_STREAM_NON_BLOCKING = 1,
+    CUDA_EVENT_NO_TIMING = 2,
+    CUDA_CAPTURE_NONE = 0
+};
+
+// The exact symbols, all of which CUDA 10.2 has.
+// clang-format off
+#define CUDA_CALLS(X)                                                                              \
+    X(cuInit, (unsigned flags))                                                                    \
+    X(cuDriverGetVersion, (int *version))                                                          \
+    X(cuGetErrorString, (CudaResult result, const char **text))                                    \
+    X(cuDeviceGetCount, (int *count))                                                              \
+    X(cuDeviceGet, (CudaDevice *device, int ordinal))                                              \
+    X(cuDeviceGetName, (char *name, int capacity, CudaDevice device))                              \
+    X(cuDeviceGetAttribute, (int *value, int attribute, CudaDevice device))                        \
+    X(cuDeviceTotalMem_v2, (size_t *bytes, CudaDevice device))                                     \
+    X(cuDevicePrimaryCtxGetState, (CudaDevice device, unsigned *flags, int *active))               \
+    X(cuDevicePrimaryCtxRetain, (CudaContext *context, CudaDevice device))                         \
+    X(cuDevicePrimaryCtxRelease, (CudaDevice device))                                              \
+    X(cuCtxPushCurrent_v2, (CudaContext context))                                                  \
+    X(cuCtxPopCurrent_v2, (CudaContext *context))                                                  \
+    X(cuCtxSetLimit, (int limit, size_t value))                                                    \
+    X(cuModuleLoadData, (CudaModule *module, const void *image))                                   \
+    X(cuModuleGetFunction, (CudaFunction *function, CudaModule module, const char *name))          \
+    X(cuModuleUnload, (CudaModule module))                                                         \
+    X(cuFuncSetAttribute, (CudaFunction function, int attribute, int value))                       \
+    X(cuLaunchKernel, (CudaFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,   \
+                       unsigned block_x, unsigned block_y, unsigned block_z,                       \
+                       unsigned shared_bytes, CudaStream stream, void **parameters, void **extra)) \
+    X(cuMemAlloc_v2, (CudaAddress *address, size_t bytes))                                         \
+    X(cuMemFree_v2, (CudaAddress address))                                                         \
+    X(cuMemcpyHtoDAsync_v2, (CudaAddress to, const void *from, size_t bytes, CudaStream stream))   \
+    X(cuMemcpyDtoHAsync_v2, (void *to, CudaAddress from, size_t bytes, CudaStream stream))         \
+    X(cuStreamCreate, (CudaStream *stream, unsigned flags))                                        \
+    X(cuStreamDestroy_v2, (CudaStream stream))                                                     \
+    X(cuStreamSynchronize, (CudaStream stream))                                                    \
+    X(cuStreamWaitEvent, (CudaStream stream, CudaEvent event, unsigned flags))                     \
+    X(cuStreamIsCapturing, (CudaStream stream, int *capture_status))                               \
+    X(cuEventCreate, (CudaEvent *event, unsigned flags))                                           \
+    X(cuEventDestroy_v2, (CudaEvent event))                                                        \
+    X(cuEventRecord, (CudaEvent event, CudaStream stream))                                         \
+    X(cuEventSynchronize, (CudaEvent event))                                                       \
+    X(cuEventElapsedTime, (float *milliseconds, CudaEvent start, CudaEvent end))                   \
+    X(cuGraphCreate, (CudaGraph *graph, unsigned flags))                                           \
+    X(cuGraphDestroy, (CudaGraph graph))                                                           \
+    X(cuGraphAddKernelNode, (CudaGraphNode *node, CudaGraph graph,                                 \
+                             const CudaGraphNode *dependencies, size_t dependency_count,           \
+                             const CudaKernelNode *kernel))                                        \
+    X(cuGraphInstantiate, (CudaGraphExec *executable, CudaGraph graph, CudaGraphNode *bad_node,    \
+                           char *log, size_t log_capacity))                                        \
+    X(cuGraphExecKernelNodeSetParams, (CudaGraphExec executable, CudaGraphNode node,               \
+                                       const CudaKernelNode *kernel))                              \
+    X(cuGraphLaunch, (CudaGraphExec executable, CudaStream stream))                                \
+    X(cuGraphExecDestroy, (CudaGraphExec executable))
+
+// Newer symbols, used in place of the older ones above where the driver has them.
+#define CUDA_OPTIONAL_CALLS(X)                                                                     \
+    X(cuDevicePrimaryCtxRelease_v2, (CudaDevice device))                                           \
+    X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \
+                                    unsigned long long flags))
+// clang-format on
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
+#define CUDA_CALL_AS_FIELD(name, parameters) CudaResult(*name) parameters;
+
+typedef struct CudaDriver {
+    CUDA_CALLS(CUDA_CALL_AS_FIELD)
+    CUDA_OPTIONAL_CALLS(CUDA_CALL_AS_FIELD)
+} CudaDriver;
+
+// Opens and starts the driver, once for the process.
+thimble_status cuda_driver_open(const CudaDriver **driver, thimble_error *error);
+
+// Turns a driver result into a status. `action` completes "could not ...".
+thimble_status cuda_check(const CudaDriver *driver, CudaResult result, const char *action,
+                          thimble_error *error);
+
+#endif
