@@ -15,6 +15,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# POSIX and Linux calls, which strict C11 hides, and large files on 32-bit systems.
+add_definitions(-D_GNU_SOURCE= -D_FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers)
 if(THIMBLE_WERROR)
   add_compile_options(-Werror)
@@ -28,15 +30,20 @@ endif()
 find_package(Threads REQUIRED)
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
+# Makes a build notice added and removed files. An older CMake has to be run again by hand.
+if(NOT CMAKE_VERSION VERSION_LESS 3.12)
+  set(rescan CONFIGURE_DEPENDS)
+endif()
+
 # Compiles one folder of src/ once, for both the shared libraries and the static one.
 function(add_part name)
-  file(GLOB_RECURSE sources src/${name}/*.c)
+  file(GLOB_RECURSE sources ${rescan} src/${name}/*.c)
   add_library(${name}_objects OBJECT ${sources} ${ARGN})
   target_include_directories(${name}_objects PRIVATE include src)
 endfunction()
 
 set(kernel_directory ${PROJECT_SOURCE_DIR}/src/builder/cuda/kernels)
-file(GLOB kernel_files ${kernel_directory}/*)
+file(GLOB kernel_files ${rescan} ${kernel_directory}/*)
 add_custom_command(
   OUTPUT kernel_files.c
   COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${kernel_directory} -DOUTPUT=kernel_files.c
@@ -66,6 +73,7 @@ add_library(thimble_static STATIC
 target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
+enable_testing()
 foreach(directory cli examples tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})

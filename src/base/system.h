@@ -35,6 +35,8 @@ void monitor_wake_all(Monitor *monitor);
 
 // The cores that this process may use, given its affinity and its cgroup's quota.
 int usable_core_count(void);
+// The quota alone, from a file like /proc/self/cgroup and a directory like /sys/fs/cgroup.
+int limit_cores_by_quota(int cores, const char *membership_path, const char *cgroup_root);
 double monotonic_milliseconds(void);
 
 // `alignment` is a power of two. Returns NULL on failure.

@@ -1,0 +1,253 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Reports the failure that errno holds.
+static thimble_status fail_to(const char *action, const char *path, thimble_error *error) {
+    return FAIL(error, THIMBLE_ERROR_FILE, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static thimble_status check_regular(const struct stat *info, const char *action, const char *path,
+                                    thimble_error *error) {
+    if (S_ISREG(info->st_mode)) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_FILE, "cannot %s %s: it is %s, not a regular file", action,
+                path, S_ISDIR(info->st_mode) ? "a directory" : "a pipe or a device");
+}
+
+static thimble_status copy_path(char copy[PATH_CAPACITY], const char *path, thimble_error *error) {
+    size_t length = strlen(path);
+    if (length == 0) {
+        return FAIL(error, THIMBLE_ERROR_FILE, "the path is empty");
+    }
+    if (length >= PATH_CAPACITY) {
+        return FAIL(error, THIMBLE_ERROR_FILE, "the path %.60s... is too long", path);
+    }
+    memcpy(copy, path, length + 1);
+    return THIMBLE_OK;
+}
+
+// ---- Reading ----
+
+// Takes over `descriptor`, which is -1 if it could not be opened.
+static thimble_status adopt_descriptor(Source *source, int descriptor, const char *name,
+                                       thimble_error *error) {
+    *source = (Source){0};
+    if (descriptor < 0) {
+        return fail_to("open", name, error);
+    }
+    struct stat info;
+    thimble_status status = fstat(descriptor, &info) == 0
+                                ? check_regular(&info, "read", name, error)
+                                : fail_to("read", name, error);
+    if (status != THIMBLE_OK) {
+        close(descriptor);
+        return status;
+    }
+    *source = (Source){
+        .name = name, .is_file = true, .descriptor = descriptor, .size = (uint64_t)info.st_size};
+    return THIMBLE_OK;
+}
+
+thimble_status source_open(Source *source, const char *path, thimble_error *error) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer instead of being refused.
+    return adopt_descriptor(source, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, error);
+}
+
+thimble_status source_open_descriptor(Source *source, int descriptor, thimble_error *error) {
+    return adopt_descriptor(source, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "the given file", error);
+}
+
+Source source_from_bytes(const void *bytes, size_t size) {
+    return (Source){.name = "the given data", .bytes = bytes, .size = size};
+}
+
+void source_close(Source *source) {
+    if (source->is_file) {
+        close(source->descriptor);
+    }
+    *source = (Source){0};
+}
+
+static thimble_status check_range(const Source *source, uint64_t offset, size_t size,
+                                  thimble_error *error) {
+    if (offset <= source->size && size <= source->size - offset) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_FILE,
+                "%s is cut short: it has %" PRIu64 " bytes, but %zu are needed at offset %" PRIu64,
+                source->name, source->size, size, offset);
+}
+
+thimble_status source_read(const Source *source, uint64_t offset, void *buffer, size_t size,
+                           thimble_error *error) {
+    TRY(check_range(source, offset, size, error));
+    if (!source->is_file && size > 0) {
+        memcpy(buffer, source->bytes + offset, size);
+        return THIMBLE_OK;
+    }
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count =
+            pread(source->descriptor, (char *)buffer + done, size - done, (off_t)(offset + done));
+        if (count > 0) {
+            done += (size_t)count;
+        } else if (count == 0) {
+            return FAIL(error, THIMBLE_ERROR_FILE, "%s was cut short while it was being read",
+                        source->name);
+        } else if (errno != EINTR) {
+            return fail_to("read", source->name, error);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status source_map(const Source *source, uint64_t offset, size_t size, Mapping *mapping,
+                          thimble_error *error) {
+    *mapping = (Mapping){0};
+    TRY(check_range(source, offset, size, error));
+    if (size == 0) {
+        return THIMBLE_OK;
+    }
+    if (!source->is_file) {
+        mapping->bytes = source->bytes + offset;
+        return THIMBLE_OK;
+    }
+    size_t lead = (size_t)(offset % (uint64_t)sysconf(_SC_PAGESIZE));
+    void *pages =
+        mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, source->descriptor, (off_t)(offset - lead));
+    if (pages == MAP_FAILED) {
+        return fail_to("map", source->name, error);
+    }
+    *mapping = (Mapping){(const uint8_t *)pages + lead, pages, lead + size};
+    return THIMBLE_OK;
+}
+
+void mapping_close(Mapping *mapping) {
+    if (mapping->pages) {
+        munmap(mapping->pages, mapping->page_bytes);
+    }
+    *mapping = (Mapping){0};
+}
+
+// ---- Writing ----
+
+// A rename would replace a link or a device, so the first is followed and the second refused.
+static thimble_status choose_final_path(OutputFile *file, const char *path, thimble_error *error) {
+    struct stat info;
+    if (stat(path, &info) != 0) {
+        return errno == ENOENT ? copy_path(file->path, path, error) : fail_to("write", path, error);
+    }
+    TRY(check_regular(&info, "write", path, error));
+    char *resolved = realpath(path, NULL);
+    if (!resolved) {
+        return fail_to("write", path, error);
+    }
+    thimble_status status = copy_path(file->path, resolved, error);
+    free(resolved);
+    return status;
+}
+
+// The temporary file is in the final directory, since a rename cannot cross file systems. Its name
+// is short, since the final name may be as long as a name can be.
+static thimble_status create_temporary(OutputFile *file, thimble_error *error) {
+    static atomic_uint serial;
+    const char *slash = strrchr(file->path, '/');
+    int directory_length = slash ? (int)(slash + 1 - file->path) : 0;
+    do {
+        int length = snprintf(file->temporary_path, PATH_CAPACITY, "%.*s.thimble-%ld-%u.tmp",
+                              directory_length, file->path, (long)getpid(), serial++);
+        if (length >= PATH_CAPACITY) {
+            return FAIL(error, THIMBLE_ERROR_FILE, "the path %.60s... is too long", file->path);
+        }
+        file->descriptor =
+            open(file->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (file->descriptor < 0 && errno == EEXIST);
+    return file->descriptor < 0 ? fail_to("write", file->path, error) : THIMBLE_OK;
+}
+
+thimble_status output_file_open(OutputFile *file, const char *path, thimble_error *error) {
+    file->is_open = false;
+    TRY(choose_final_path(file, path, error));
+    TRY(create_temporary(file, error));
+    file->is_open = true;
+    return THIMBLE_OK;
+}
+
+thimble_status output_file_write(OutputFile *file, uint64_t offset, const void *bytes, size_t size,
+                                 thimble_error *error) {
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count = pwrite(file->descriptor, (const char *)bytes + done, size - done,
+                               (off_t)(offset + done));
+        if (count >= 0) {
+            done += (size_t)count;
+        } else if (errno != EINTR) {
+            return fail_to("write", file->path, error);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error *error) {
+    thimble_status status = THIMBLE_OK;
+    if (durable && fsync(file->descriptor) != 0) {
+        status = fail_to("write", file->path, error);
+    }
+    // Network file systems report a failed write only now.
+    if (close(file->descriptor) != 0 && status == THIMBLE_OK) {
+        status = fail_to("write", file->path, error);
+    }
+    if (status == THIMBLE_OK && rename(file->temporary_path, file->path) != 0) {
+        status = fail_to("write", file->path, error);
+    }
+    if (status != THIMBLE_OK) {
+        unlink(file->temporary_path);
+    }
+    file->is_open = false;
+    return status;
+}
+
+void output_file_discard(OutputFile *file) {
+    if (file->is_open) {
+        close(file->descriptor);
+        unlink(file->temporary_path);
+        file->is_open = false;
+    }
+}
+
+// ---- Directories ----
+
+static thimble_status make_directory(const char *path, thimble_error *error) {
+    if (mkdir(path, 0777) == 0) {
+        return THIMBLE_OK;
+    }
+    int reason = errno;
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISDIR(info.st_mode)) {
+        return THIMBLE_OK;
+    }
+    errno = reason;
+    return fail_to("create the directory", path, error);
+}
+
+thimble_status make_directories(const char *path, thimble_error *error) {
+    char parent[PATH_CAPACITY];
+    TRY(copy_path(parent, path, error));
+    for (char *slash = strchr(parent + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        TRY(make_directory(parent, error));
+        *slash = '/';
+    }
+    return make_directory(path, error);
+}

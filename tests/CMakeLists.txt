@@ -1,0 +1,21 @@
+find_path(CMOCKA_INCLUDE_DIRECTORY cmocka.h)
+find_library(CMOCKA_LIBRARY cmocka)
+if(NOT CMOCKA_INCLUDE_DIRECTORY OR NOT CMOCKA_LIBRARY)
+  message(STATUS "cmocka (libcmocka-dev) is absent, so the C tests are left out")
+  return()
+endif()
+
+file(GLOB support_sources ${rescan} unit/support*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMOCKA_INCLUDE_DIRECTORY} unit)
+target_link_libraries(test_support PUBLIC thimble_static ${CMOCKA_LIBRARY})
+
+# Each unit/test_*.c is a program.
+file(GLOB test_sources ${rescan} unit/test_*.c)
+foreach(source IN LISTS test_sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
