@@ -1,0 +1,342 @@
+#include "format/plan_check.h"
+
+#include "base/element.h"
+#include "format/cuda_launch.h"
+
+#include <inttypes.h>
+
+typedef struct Checker {
+    const Plan *plan;
+    const EngineHeader *header;
+    uint64_t *repeat_masks;
+    thimble_error *error;
+} Checker;
+
+// The bodies that hold a step, outermost first, as the indices of their repeats.
+typedef struct Nesting {
+    int depth;
+    uint32_t repeats[MAX_REPEAT_DEPTH];
+} Nesting;
+
+enum {
+    CUDA_MAX_THREADS = 1024,
+    MAX_ARCHITECTURE = 9999
+};
+
+#define REQUIRE(checker, condition, ...)                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            return FAIL((checker)->error, THIMBLE_ERROR_ENGINE, __VA_ARGS__);                      \
+        }                                                                                          \
+    } while (0)
+
+static bool is_integer(const Checker *checker, SizeId id) {
+    return id < checker->plan->size_count && checker->plan->sizes[id].type == VALUE_INTEGER;
+}
+
+// An integer that the input shapes alone decide.
+static bool is_steady(const Checker *checker, SizeId id) {
+    return is_integer(checker, id) && checker->repeat_masks[id] == 0;
+}
+
+static bool lies_within(uint64_t offset, uint64_t size, uint64_t limit) {
+    return size == 0 || (offset <= limit && size <= limit - offset);
+}
+
+// ---- Sizes, ports and profiles ----
+
+static bool has_fitting_types(const PlanSize *sizes, const PlanSize *size, int arity) {
+    ValueType last = sizes[size->arguments[arity - 1]].type;
+    if (!operation_accepts(size->op, last)) {
+        return false;
+    }
+    if (size->op == OP_CONVERT) {
+        return true;
+    }
+    for (int i = 0; i < arity; i++) {
+        bool is_condition = size->op == OP_SELECT && i == 0;
+        if (sizes[size->arguments[i]].type != (is_condition ? VALUE_INTEGER : last)) {
+            return false;
+        }
+    }
+    bool compares = size->op == OP_LESS || size->op == OP_LESS_EQUAL || size->op == OP_EQUAL;
+    return size->type == (compares ? VALUE_INTEGER : last);
+}
+
+static thimble_status check_size(Checker *checker, SizeId id) {
+    const Plan *plan = checker->plan;
+    const PlanSize *size = &plan->sizes[id];
+    checker->repeat_masks[id] = 0;
+    if (size->op == OP_CONSTANT) {
+        return THIMBLE_OK;
+    }
+    if (size->op == OP_SYMBOL) {
+        uint64_t symbol = (uint64_t)size->value.integer;
+        REQUIRE(checker, size->type == VALUE_INTEGER && symbol < plan->symbol_count,
+                "size %" PRIu32 " names no symbol", id);
+        if (plan->symbols[symbol].is_repeat_index) {
+            checker->repeat_masks[id] = repeat_bit((uint32_t)symbol);
+        }
+        return THIMBLE_OK;
+    }
+    int arity = operation_arity(size->op);
+    REQUIRE(checker, arity > 0, "size %" PRIu32 " cannot be computed from shapes", id);
+    for (int i = 0; i < arity; i++) {
+        REQUIRE(checker, size->arguments[i] < id, "size %" PRIu32 " uses a later size", id);
+        checker->repeat_masks[id] |= checker->repeat_masks[size->arguments[i]];
+    }
+    REQUIRE(checker, has_fitting_types(plan->sizes, size, arity), "size %" PRIu32 " mixes types",
+            id);
+    return THIMBLE_OK;
+}
+
+static thimble_status check_arithmetic(Checker *checker) {
+    const Plan *plan = checker->plan;
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        const PlanSymbol *symbol = &plan->symbols[i];
+        bool is_axis =
+            symbol->input < plan->input_count && symbol->axis < plan->inputs[symbol->input].rank;
+        REQUIRE(checker, symbol->is_repeat_index || is_axis,
+                "symbol %" PRIu32 " is no axis of an input", i);
+    }
+    for (SizeId id = 0; id < plan->size_count; id++) {
+        TRY(check_size(checker, id));
+    }
+    for (uint32_t i = 0; i < plan->constraint_count; i++) {
+        const PlanConstraint *constraint = &plan->constraints[i];
+        REQUIRE(checker,
+                is_steady(checker, constraint->left) && is_steady(checker, constraint->right),
+                "constraint %" PRIu32 " does not compare two sizes", i);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_port(const Checker *checker, const PlanPort *port, bool is_input) {
+    REQUIRE(checker, type_size(port->type) > 0 && port->rank <= THIMBLE_MAX_RANK,
+            "\"%s\" has an unknown type or rank", port->name);
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        REQUIRE(checker, is_steady(checker, port->dims[axis]),
+                "axis %" PRIu32 " of \"%s\" has no size", axis, port->name);
+        const PlanSize *dim = &checker->plan->sizes[port->dims[axis]];
+        bool is_valid =
+            dim->op == OP_CONSTANT ? dim->value.integer >= 0 : dim->op == OP_SYMBOL || !is_input;
+        REQUIRE(checker, is_valid, "axis %" PRIu32 " of \"%s\" has an invalid size", axis,
+                port->name);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_range(const Checker *checker, const PlanPort *input,
+                                  const thimble_shape_range *range) {
+    REQUIRE(checker, range->min.rank == (int)input->rank, "a profile gives \"%s\" the wrong rank",
+            input->name);
+    for (uint32_t axis = 0; axis < input->rank; axis++) {
+        const PlanSize *dim = &checker->plan->sizes[input->dims[axis]];
+        int64_t min = range->min.dims[axis];
+        int64_t max = range->max.dims[axis];
+        bool is_valid = dim->op == OP_CONSTANT ? min == dim->value.integer && max == min
+                                               : min >= 0 && (max >= min || max == THIMBLE_UNKNOWN);
+        REQUIRE(checker, is_valid,
+                "a profile gives axis %" PRIu32 " of \"%s\" the range %" PRId64 " to %" PRId64,
+                axis, input->name, min, max);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_interface(const Checker *checker) {
+    const Plan *plan = checker->plan;
+    for (uint32_t i = 0; i < plan->input_count; i++) {
+        TRY(check_port(checker, &plan->inputs[i], true));
+        for (size_t profile = 0; profile < plan->profile_count; profile++) {
+            const thimble_shape_range *range = &plan->ranges[profile * plan->input_count + i];
+            TRY(check_range(checker, &plan->inputs[i], range));
+        }
+    }
+    for (uint32_t i = 0; i < plan->output_count; i++) {
+        TRY(check_port(checker, &plan->outputs[i], false));
+    }
+    return THIMBLE_OK;
+}
+
+// ---- Programs ----
+
+static bool is_in_place(const Checker *checker, const PlanProgram *program,
+                        const PlanBuffer *buffer) {
+    const PlanSize *bytes = &checker->plan->sizes[buffer->bytes];
+    switch (buffer->kind) {
+    case BUFFER_INPUT:
+        return buffer->position < checker->plan->input_count;
+    case BUFFER_OUTPUT:
+        return buffer->position < checker->plan->output_count;
+    case BUFFER_WEIGHT:
+        return bytes->op == OP_CONSTANT && buffer->position % WEIGHT_ALIGNMENT == 0 &&
+               lies_within(buffer->position, (uint64_t)bytes->value.integer,
+                           checker->header->sections[SECTION_WEIGHTS].size);
+    case BUFFER_ARENA:
+        return buffer->first_step <= buffer->last_step && buffer->last_step < program->step_count;
+    default:
+        return false;
+    }
+}
+
+static thimble_status check_buffers(const Checker *checker, const PlanProgram *program) {
+    uint32_t arena_count = 0;
+    for (uint32_t i = 0; i < program->buffer_count; i++) {
+        const PlanBuffer *buffer = &program->buffers[i];
+        REQUIRE(checker, is_steady(checker, buffer->bytes), "buffer %" PRIu32 " has no size", i);
+        REQUIRE(checker, is_in_place(checker, program, buffer),
+                "the position or lifetime of buffer %" PRIu32 " is out of range", i);
+        arena_count += buffer->kind == BUFFER_ARENA;
+    }
+    REQUIRE(checker, program->placement_count == 0 || program->placement_count == arena_count,
+            "the placement order has %" PRIu32 " of %" PRIu32 " arena buffers",
+            program->placement_count, arena_count);
+    for (uint32_t i = 0; i < program->placement_count; i++) {
+        uint32_t buffer = program->placement_order[i];
+        REQUIRE(checker,
+                buffer < program->buffer_count && program->buffers[buffer].kind == BUFFER_ARENA,
+                "the placement order lists a buffer that is not in the arena");
+    }
+    return THIMBLE_OK;
+}
+
+// A buffer that crosses the edge of a body must span all of it, or a later round overwrites it.
+static bool is_live_at(const PlanProgram *program, const PlanBuffer *buffer, uint32_t step,
+                       const Nesting *nesting) {
+    for (int level = 0; level < nesting->depth; level++) {
+        uint32_t first = nesting->repeats[level] + 1;
+        uint32_t last = nesting->repeats[level] + program->steps[first - 1].body_steps;
+        bool is_inside = buffer->first_step >= first && buffer->last_step <= last;
+        bool spans = buffer->first_step <= first && buffer->last_step >= last;
+        if (!is_inside && !spans) {
+            return false;
+        }
+    }
+    return buffer->first_step <= step && step <= buffer->last_step;
+}
+
+static thimble_status check_cuda_launch(const Checker *checker, const PlanTarget *target,
+                                        const PlanStep *step) {
+    const uint32_t *words = step->words;
+    REQUIRE(checker, step->word_count >= CUDA_FIXED_WORDS, "step \"%s\" is too short", step->name);
+    uint64_t parameters = (uint64_t)step->operand_count + step->word_count - CUDA_FIXED_WORDS;
+    REQUIRE(checker, parameters <= CUDA_MAX_PARAMETERS, "step \"%s\" has too many parameters",
+            step->name);
+    REQUIRE(checker, words[CUDA_WORD_KERNEL] < target->kernel_count, "step \"%s\" has no kernel",
+            step->name);
+    REQUIRE(checker,
+            is_integer(checker, words[CUDA_WORD_BLOCKS]) && words[CUDA_WORD_THREADS] > 0 &&
+                words[CUDA_WORD_THREADS] <= CUDA_MAX_THREADS &&
+                words[CUDA_WORD_SHARED_BYTES] <= INT32_MAX,
+            "step \"%s\" has an invalid grid or block", step->name);
+    for (uint32_t i = CUDA_FIXED_WORDS; i < step->word_count; i++) {
+        REQUIRE(checker, words[i] < checker->plan->size_count, "step \"%s\" passes an unknown size",
+                step->name);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_operands(const Checker *checker, const PlanProgram *program,
+                                     uint32_t index, const Nesting *nesting) {
+    const PlanStep *step = &program->steps[index];
+    for (uint32_t i = 0; i < step->operand_count; i++) {
+        REQUIRE(checker, step->operands[i] < program->buffer_count,
+                "step \"%s\" uses an unknown buffer", step->name);
+        const PlanBuffer *buffer = &program->buffers[step->operands[i]];
+        REQUIRE(checker,
+                buffer->kind != BUFFER_ARENA || is_live_at(program, buffer, index, nesting),
+                "step \"%s\" uses buffer %" PRIu32 " outside its lifetime", step->name,
+                step->operands[i]);
+    }
+    return THIMBLE_OK;
+}
+
+// The step after the innermost body, or after the program.
+static uint32_t end_of_body(const PlanProgram *program, const Nesting *nesting) {
+    if (nesting->depth == 0) {
+        return program->step_count;
+    }
+    uint32_t repeat = nesting->repeats[nesting->depth - 1];
+    return repeat + 1 + program->steps[repeat].body_steps;
+}
+
+static thimble_status enter_repeat(const Checker *checker, const PlanProgram *program,
+                                   uint32_t index, Nesting *nesting) {
+    const Plan *plan = checker->plan;
+    const PlanStep *step = &program->steps[index];
+    REQUIRE(checker,
+            is_integer(checker, step->count) && step->index_symbol < plan->symbol_count &&
+                plan->symbols[step->index_symbol].is_repeat_index,
+            "repeat \"%s\" has no count or no index", step->name);
+    REQUIRE(checker, step->body_steps < end_of_body(program, nesting) - index,
+            "the body of repeat \"%s\" is too long", step->name);
+    REQUIRE(checker, nesting->depth < MAX_REPEAT_DEPTH, "repeats are nested more than %d deep",
+            MAX_REPEAT_DEPTH);
+    for (int level = 0; level < nesting->depth; level++) {
+        REQUIRE(checker, program->steps[nesting->repeats[level]].index_symbol != step->index_symbol,
+                "repeat \"%s\" shares its index with an outer one", step->name);
+    }
+    nesting->repeats[nesting->depth++] = index;
+    return THIMBLE_OK;
+}
+
+static thimble_status check_steps(const Checker *checker, const PlanTarget *target,
+                                  const PlanProgram *program) {
+    Nesting nesting = {0};
+    for (uint32_t i = 0; i < program->step_count; i++) {
+        while (nesting.depth > 0 && end_of_body(program, &nesting) == i) {
+            nesting.depth--;
+        }
+        if (program->steps[i].kind == STEP_REPEAT) {
+            TRY(enter_repeat(checker, program, i, &nesting));
+            continue;
+        }
+        TRY(check_operands(checker, program, i, &nesting));
+        if (checker->plan->device == THIMBLE_DEVICE_CUDA) {
+            TRY(check_cuda_launch(checker, target, &program->steps[i]));
+        }
+    }
+    return THIMBLE_OK;
+}
+
+static bool is_image(const Checker *checker, PlanImage image) {
+    return image.offset % IMAGE_ALIGNMENT == 0 &&
+           lies_within(image.offset, image.size, checker->header->sections[SECTION_CODE].size);
+}
+
+static thimble_status check_target(const Checker *checker, const PlanTarget *target) {
+    REQUIRE(checker, target->architecture <= MAX_ARCHITECTURE, "sm_%" PRIu32 " is no architecture",
+            target->architecture);
+    for (uint32_t i = 0; i < target->kernel_count; i++) {
+        const PlanKernel *kernel = &target->kernels[i];
+        REQUIRE(checker,
+                is_image(checker, kernel->cubin) && is_image(checker, kernel->ptx) &&
+                    (kernel->cubin.size > 0 || kernel->ptx.size > 0),
+                "the code of kernel %" PRIu32 " is not in the code section", i);
+    }
+    return THIMBLE_OK;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): written through the checker.
+thimble_status plan_check(const Plan *plan, const EngineHeader *header, uint64_t *repeat_masks,
+                          thimble_error *error) {
+    Checker checker = {plan, header, repeat_masks, error};
+    REQUIRE(&checker, plan->device == THIMBLE_DEVICE_CPU || plan->device == THIMBLE_DEVICE_CUDA,
+            "the plan's device is unknown");
+    REQUIRE(&checker,
+            plan->precision == THIMBLE_PRECISION_FP32 || plan->precision == THIMBLE_PRECISION_FP16,
+            "the plan's precision is unknown");
+    REQUIRE(&checker, plan->profile_count > 0 && plan->target_count > 0,
+            "the plan has no profile or no target");
+    TRY(check_arithmetic(&checker));
+    TRY(check_interface(&checker));
+    for (size_t target = 0; target < plan->target_count; target++) {
+        TRY(check_target(&checker, &plan->targets[target]));
+        for (size_t profile = 0; profile < plan->profile_count; profile++) {
+            const PlanProgram *program = &plan->programs[target * plan->profile_count + profile];
+            TRY(check_buffers(&checker, program));
+            TRY(check_steps(&checker, &plan->targets[target], program));
+        }
+    }
+    return THIMBLE_OK;
+}
