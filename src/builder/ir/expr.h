@@ -14,6 +14,7 @@ typedef struct Tensor Tensor;
 
 enum {
     MAX_RANK = THIMBLE_MAX_RANK,
+    MAX_EXPR_DEPTH = 1024,
     MAX_AXES = 16,      // of a node's domain: its output's axes, and any more that it reduces
     MAX_INDEX_AXES = 32 // back ends may use the axes above MAX_AXES for indices of their own
 };
@@ -32,7 +33,8 @@ typedef struct Expr {
     Graph *graph;
     Operation op;
     ValueType type;
-    int id; // dense, in order of creation: arguments have smaller ids
+    int id;    // dense, in order of creation: arguments have smaller ids
+    int depth; // 0 for a leaf
     int argument_count;
     const struct Expr *const *arguments;
     Value value;               // the constant, the symbol's number, or the index's axis
@@ -96,6 +98,8 @@ const Expr *expr_times(const Expr *x, int64_t factor);
 // 0 <= index < extent
 const Expr *expr_in_range(const Expr *index, const Expr *extent);
 const Expr *expr_product(Graph *graph, const Expr *const *factors, int count);
+// The same integer, with (a / b) * b + a % b joined back into a.
+const Expr *expr_recombine(const Expr *x);
 
 // ---- Questions ----
 
@@ -108,6 +112,8 @@ bool expr_is_size(const Expr *x);
 bool expr_is_multiple(const Expr *x, int64_t factor);
 // An integer size's value at the shapes that kernels are being chosen for.
 int64_t expr_typical(const Expr *size);
+// The same at one point of a domain, with every load taken as 0.
+int64_t expr_typical_at(const Expr *x, const int64_t *indices);
 // Splits an integer into rest + stride * (the index of `axis`), where `rest` lacks that index and
 // `stride` is a size. Returns false if it has no such form.
 bool expr_split_linear(const Expr *x, int axis, const Expr **rest, const Expr **stride);
@@ -129,6 +135,9 @@ const Expr *expr_substitute(const Expr *x, const Expr *const *indices, int count
 const Expr *expr_replace(const Expr *x, const Expr *from, const Expr *to);
 // x where `condition` is 1 and 0 elsewhere, with no load in x performed elsewhere.
 const Expr *expr_guard(const Expr *x, const Expr *condition);
+
+// Whether x differs along any of `axes`, which are the reduced ones or hold no reduction.
+bool expr_varies(const Expr *x, uint32_t axes);
 
 const char *expr_to_string(const Expr *x);
 

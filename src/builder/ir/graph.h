@@ -40,6 +40,9 @@ struct Tensor {
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
 
+    bool range_is_known;
+    double largest_finite; // of a constant's magnitudes; see constant_magnitude
+
     // Chosen by the passes.
     thimble_type stored_type;
     int order[MAX_RANK];     // its axes in memory, outermost first
@@ -158,6 +161,9 @@ const Repeat *graph_repeat(Graph *graph, const Expr *count);
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject);
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject);
 
+// Whether the two are the same, or a constraint makes them so.
+bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b);
+
 Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank);
 const Expr *shape_element_count(Graph *graph, const Shape *shape);
 bool shape_is_fixed(const Shape *shape);
@@ -167,6 +173,11 @@ void shape_indices(const Shape *shape, const Expr **indices);
 const char *shape_to_string(Graph *graph, const Shape *shape);
 
 // ---- Tensors and nodes ----
+
+// A row-major tensor with no producer yet.
+Tensor *graph_tensor(Graph *graph, thimble_type type, const Shape *shape);
+// A map that computes `output`, which is not yet among the graph's nodes.
+Node *graph_map_node(Tensor *output, const Expr *value);
 
 // Each dimension is a constant or a bare symbol.
 Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Shape *shape);

@@ -13,5 +13,7 @@ void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor 
 typedef void (*ConstantSink)(void *user, const void *elements, size_t count);
 // Evaluates a constant in row-major order, as elements of `type`, a slice at a time.
 void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user);
+// The largest finite magnitude among a constant's elements, or a bound on it.
+double constant_magnitude(Tensor *tensor);
 
 #endif

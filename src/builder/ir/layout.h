@@ -9,6 +9,9 @@ const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices);
 const Expr *tensor_stored_bytes(const Tensor *tensor);
 // Turns each OP_LOAD into an OP_READ.
 const Expr *apply_layouts(const Expr *x);
+// The axes of a domain, from the one that moves `offset` furthest to the one that moves it least.
+// An axis that does not move it keeps its place.
+void order_by_strides(const Expr *offset, const Expr *const *extents, int axis_count, int *order);
 
 // A row-major constant that holds `value` at each of shape_indices(shape), such as weights packed
 // for a kernel. Equal requests give the same tensor, so the engine stores it once.

@@ -17,7 +17,20 @@ TensorList node_inputs(const Node *node);
 const Expr *node_store_offset(const Node *node, int output);
 // Its domain's axes in the order that walks memory best, outermost first.
 void node_loop_order(const Node *node, int *order);
+// The load that touches the most elements, or NULL if it has none.
+const Expr *largest_load(const Node *node);
 void node_add_origins(Node *node, const Node *from);
+// The product of the extents of some of its axes.
+const Expr *node_extent_product(const Node *node, uint32_t axes);
+// Rewrites its values and operands.
+void node_rewrite(Node *node, ExprRewriter rewriter, void *user);
+// A value with its reductions written out term by term. The reduced extents are fixed.
+const Expr *node_unroll(const Node *node, const Expr *value);
+// What a load gives, in terms of what the tensor's producer reads. That is a map with no reduction.
+const Expr *inline_load(const Expr *load);
+// What a reduction starts from, and the operation that adds one more element. Not for a variance.
+const Expr *reduction_start(const Expr *reduction);
+Operation reduction_step(Operation reduction);
 
 // A convolution as a product over one domain: its own axes, then the taps, then the channels of a
 // group, those last being reduced. `left` includes the zero padding. A matmul is returned as it is.

@@ -1,0 +1,196 @@
+// Collecting, rewriting and evaluating the parts of an expression.
+#include "builder/ir/expr_map.h"
+#include "builder/ir/expr_store.h"
+
+static void collect(const Expr *x, bool only_loads, ExprMap *seen, ExprList *list) {
+    if ((only_loads && !(x->contents & HAS_LOAD)) || expr_map_find(seen, x)) {
+        return;
+    }
+    expr_map_put(seen, x);
+    for (int i = 0; i < x->argument_count; i++) {
+        collect(x->arguments[i], only_loads, seen, list);
+    }
+    if (!only_loads || x->tensor) {
+        LIST_PUSH(x->graph->work, *list, x);
+    }
+}
+
+static void collect_new(const Expr *x, bool only_loads, ExprList *list) {
+    ExprMap seen = {0};
+    for (int i = 0; i < list->count; i++) {
+        expr_map_put(&seen, list->items[i]);
+    }
+    collect(x, only_loads, &seen, list);
+}
+
+void expr_collect(const Expr *x, ExprList *list) {
+    collect_new(x, false, list);
+}
+
+void expr_collect_loads(const Expr *x, ExprList *list) {
+    collect_new(x, true, list);
+}
+
+static bool varies(const Expr *x, uint32_t axes, ExprMap *steady) {
+    if (!(x->axes & axes) || operation_is_reduction(x->op) || expr_map_find(steady, x)) {
+        return false;
+    }
+    if (!(x->contents & HAS_REDUCTION)) {
+        return true;
+    }
+    for (int i = 0; i < x->argument_count; i++) {
+        if (varies(x->arguments[i], axes, steady)) {
+            return true;
+        }
+    }
+    expr_map_put(steady, x);
+    return false;
+}
+
+bool expr_varies(const Expr *x, uint32_t axes) {
+    if (!(x->contents & HAS_REDUCTION)) {
+        return x->axes & axes;
+    }
+    ExprMap steady = {0};
+    return varies(x, axes, &steady);
+}
+
+// ---- Rewriting ----
+
+static const Expr *rebuild(const Expr *x, const Expr *const *arguments) {
+    switch (x->op) {
+    case OP_LOAD:
+        return expr_load_if(x->tensor, arguments + 1, arguments[0]);
+    case OP_READ:
+        return expr_read(x->tensor, arguments[1], arguments[0]);
+    case OP_SELECT:
+        return expr_select(arguments[0], arguments[1], arguments[2]);
+    case OP_CONVERT:
+        return expr_convert(arguments[0], x->type);
+    default:
+        if (operation_is_reduction(x->op)) {
+            return expr_reduce(x->op, arguments[0]);
+        }
+        return x->argument_count == 1 ? expr_unary(x->op, arguments[0])
+                                      : expr_binary(x->op, arguments[0], arguments[1]);
+    }
+}
+
+typedef struct Rewrite {
+    ExprRewriter rewriter;
+    void *user;
+    ExprMap done;
+} Rewrite;
+
+static const Expr *rewrite_part(Rewrite *rewrite, const Expr *x) {
+    const ExprMapEntry *done = expr_map_find(&rewrite->done, x);
+    if (done) {
+        return done->expr;
+    }
+    const Expr *arguments[MAX_RANK + 1] = {x, x, x};
+    bool has_changed = false;
+    for (int i = 0; i < x->argument_count; i++) {
+        arguments[i] = rewrite_part(rewrite, x->arguments[i]);
+        has_changed |= arguments[i] != x->arguments[i];
+    }
+    const Expr *result = has_changed ? rebuild(x, arguments) : x;
+    // A part that was simplified to something else is made of parts that are already rewritten.
+    bool is_argument = false;
+    for (int i = 0; i < x->argument_count; i++) {
+        is_argument |= result == arguments[i];
+    }
+    if (result->op == x->op && !is_argument) {
+        result = rewrite->rewriter(result, rewrite->user);
+    }
+    expr_map_put(&rewrite->done, x)->expr = result;
+    return result;
+}
+
+const Expr *expr_rewrite(const Expr *x, ExprRewriter rewriter, void *user) {
+    Rewrite rewrite = {rewriter, user};
+    return rewrite_part(&rewrite, x);
+}
+
+typedef struct Substitution {
+    const Expr *const *indices;
+    int count;
+} Substitution;
+
+static const Expr *substitute_index(const Expr *part, void *user) {
+    const Substitution *substitution = user;
+    if (part->op != OP_INDEX || part->value.integer >= substitution->count) {
+        return part;
+    }
+    const Expr *replacement = substitution->indices[part->value.integer];
+    return replacement ? replacement : part;
+}
+
+const Expr *expr_substitute(const Expr *x, const Expr *const *indices, int count) {
+    return expr_rewrite(x, substitute_index, &(Substitution){indices, count});
+}
+
+static const Expr *keep(const Expr *part, void *user) {
+    (void)user;
+    return part;
+}
+
+const Expr *expr_replace(const Expr *x, const Expr *from, const Expr *to) {
+    Rewrite rewrite = {keep};
+    expr_map_put(&rewrite.done, from)->expr = to;
+    return rewrite_part(&rewrite, x);
+}
+
+static const Expr *guard_load(const Expr *part, void *user) {
+    if (!part->tensor) {
+        return part;
+    }
+    const Expr *is_valid = expr_and(part->arguments[0], *(const Expr **)user);
+    return part->op == OP_LOAD ? expr_load_if(part->tensor, part->arguments + 1, is_valid)
+                               : expr_read(part->tensor, part->arguments[1], is_valid);
+}
+
+const Expr *expr_guard(const Expr *x, const Expr *condition) {
+    if (expr_is(condition, 1)) {
+        return x;
+    }
+    const Expr *guarded = expr_rewrite(x, guard_load, (void *)&condition);
+    if (x->tensor) {
+        return guarded;
+    }
+    return expr_select(condition, guarded, expr_number(x->graph, x->type, 0));
+}
+
+// ---- Typical values ----
+
+static Value typical_value(const Expr *x, const int64_t *indices, ExprMap *known) {
+    if (x->op == OP_CONSTANT) {
+        return x->value;
+    }
+    if (x->op == OP_SYMBOL) {
+        return (Value){.integer = x->graph->symbols.items[x->value.integer].typical};
+    }
+    if (operation_arity(x->op) == 0) {
+        return (Value){.integer = x->op == OP_INDEX && indices ? indices[x->value.integer] : 0};
+    }
+    const ExprMapEntry *entry = expr_map_find(known, x);
+    if (entry) {
+        return entry->value;
+    }
+    Value arguments[3];
+    for (int i = 0; i < x->argument_count; i++) {
+        arguments[i] = typical_value(x->arguments[i], indices, known);
+    }
+    Value value =
+        operation_apply(x->op, x->type, x->arguments[x->argument_count - 1]->type, arguments);
+    expr_map_put(known, x)->value = value;
+    return value;
+}
+
+int64_t expr_typical_at(const Expr *x, const int64_t *indices) {
+    ExprMap known = {0};
+    return typical_value(x, indices, &known).integer;
+}
+
+int64_t expr_typical(const Expr *size) {
+    return expr_is_constant(size) ? size->value.integer : expr_typical_at(size, NULL);
+}

@@ -1,0 +1,235 @@
+#include "builder/ir/interpreter.h"
+
+#include "base/element.h"
+#include "builder/ir/evaluator.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct Held {
+    Tensor *tensor;
+    void *elements;
+    thimble_type type;
+} Held;
+
+// The tensors that have been computed so far.
+typedef struct Memory {
+    Work *work;
+    LIST(Held) held;
+} Memory;
+
+typedef struct Filler {
+    char *next;
+    size_t element_size;
+} Filler;
+
+static void fill(void *user, const void *elements, size_t count) {
+    Filler *filler = user;
+    memcpy(filler->next, elements, count * filler->element_size);
+    filler->next += count * filler->element_size;
+}
+
+static size_t bytes_of(const Tensor *tensor, thimble_type type) {
+    return (size_t)expr_typical(shape_element_count(tensor->graph, &tensor->shape)) *
+           type_size(type);
+}
+
+// The 16-bit floats are storage formats, so results between nodes are not rounded to them.
+static thimble_type working_type(const Tensor *tensor) {
+    return value_type_of(tensor->type) == VALUE_FLOAT ? THIMBLE_FLOAT32 : tensor->type;
+}
+
+static void *hold(Memory *memory, Tensor *tensor, thimble_type type) {
+    Held held = {tensor, work_borrow(memory->work, bytes_of(tensor, type) + 1), type};
+    LIST_PUSH(memory->work, memory->held, held);
+    return held.elements;
+}
+
+static void release(Memory *memory) {
+    for (int i = memory->held.count - 1; i >= 0; i--) {
+        work_give_back(memory->work, memory->held.items[i].elements);
+    }
+}
+
+static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
+    Memory *memory = user;
+    for (int i = memory->held.count - 1; i >= 0; i--) {
+        if (memory->held.items[i].tensor == tensor) {
+            *type = memory->held.items[i].type;
+            return memory->held.items[i].elements;
+        }
+    }
+    *type = tensor->producer ? working_type(tensor) : tensor->type;
+    void *elements = hold(memory, tensor, *type);
+    if (tensor->producer) {
+        evaluate_constant(tensor, *type, fill, &(Filler){elements, type_size(*type)});
+    } else {
+        work_check(memory->work, source_read(&tensor->literal, tensor->literal_offset, elements,
+                                             bytes_of(tensor, *type), work_error(memory->work)));
+    }
+    return elements;
+}
+
+// ---- Constants ----
+
+static bool is_view_recipe(const Tensor *tensor) {
+    return tensor->producer && !tensor->producer->reduced &&
+           value_is_view(tensor->producer->values[0]);
+}
+
+// Reads through recipes that only move elements, so that they never take memory.
+static const Expr *skip_views(const Expr *part, void *user) {
+    if (part->op != OP_LOAD || !is_view_recipe(part->tensor) ||
+        part->tensor->producer->values[0]->op == OP_SELECT) {
+        return part;
+    }
+    return expr_rewrite(inline_load(part), skip_views, user);
+}
+
+static void stream_literal(const Tensor *tensor, ConstantSink sink, void *user) {
+    enum {
+        SLICE_BYTES = 1 << 18
+    };
+    Work *work = tensor->graph->work;
+    size_t total = bytes_of(tensor, tensor->type);
+    void *slice = work_borrow(work, SLICE_BYTES);
+    for (size_t done = 0; done < total; done += SLICE_BYTES) {
+        size_t size = total - done < SLICE_BYTES ? total - done : SLICE_BYTES;
+        work_check(work, source_read(&tensor->literal, tensor->literal_offset + done, slice, size,
+                                     work_error(work)));
+        sink(user, slice, size / type_size(tensor->type));
+    }
+    work_give_back(work, slice);
+}
+
+typedef struct Converter {
+    thimble_type from;
+    thimble_type to;
+    ConstantSink sink;
+    void *user;
+} Converter;
+
+static void convert_floats(void *user, const void *elements, size_t count) {
+    enum {
+        PIECE = 1024
+    };
+    const Converter *converter = user;
+    double piece[PIECE];
+    for (size_t done = 0; done < count; done += PIECE) {
+        size_t size = count - done < PIECE ? count - done : PIECE;
+        for (size_t i = 0; i < size; i++) {
+            Value value = value_load(converter->from, elements, (int64_t)(done + i));
+            value_store(converter->to, piece, (int64_t)i, value);
+        }
+        converter->sink(converter->user, piece, size);
+    }
+}
+
+void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user) {
+    if (!tensor->producer && type == tensor->type) {
+        stream_literal(tensor, sink, user);
+        return;
+    }
+    if (!tensor->producer && type_is_float(type) && type_is_float(tensor->type)) {
+        stream_literal(tensor, convert_floats, &(Converter){tensor->type, type, sink, user});
+        return;
+    }
+    Graph *graph = tensor->graph;
+    Node recipe = tensor->producer ? *tensor->producer
+                                   : *graph_map_node(graph_tensor(graph, type, &tensor->shape),
+                                                     load_in_place(tensor));
+    recipe.values[0] = expr_cast(expr_rewrite(recipe.values[0], skip_views, NULL), type);
+    Memory memory = {graph->work};
+    evaluate_map(&recipe, 0, elements_of, &memory, type, sink, user);
+    release(&memory);
+}
+
+static void find_largest(void *user, const void *elements, size_t count) {
+    const float *values = elements;
+    float largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        float magnitude = fabsf(values[i]);
+        largest = magnitude > largest && magnitude < INFINITY ? magnitude : largest;
+    }
+    *(double *)user = fmax(*(double *)user, largest);
+}
+
+double constant_magnitude(Tensor *tensor) {
+    if (tensor->range_is_known) {
+        return tensor->largest_finite;
+    }
+    const Expr *view = is_view_recipe(tensor) ? tensor->producer->values[0] : NULL;
+    if (view && view->tensor) {
+        tensor->largest_finite = constant_magnitude(view->tensor);
+    } else {
+        evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest, &tensor->largest_finite);
+    }
+    tensor->range_is_known = true;
+    return tensor->largest_finite;
+}
+
+// ---- Whole graphs ----
+
+static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Shape *shape = &graph->inputs.items[i]->shape;
+        for (int axis = 0; axis < shape->rank; axis++) {
+            if (shape->dims[axis]->op == OP_SYMBOL) {
+                Symbol *symbol = &graph->symbols.items[shape->dims[axis]->value.integer];
+                symbol->typical = inputs[i].shape.dims[axis];
+            }
+        }
+    }
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Tensor *input = graph->inputs.items[i];
+        bool matches = inputs[i].type == input->type && inputs[i].shape.rank == input->shape.rank;
+        for (int axis = 0; axis < input->shape.rank && matches; axis++) {
+            matches = expr_typical(input->shape.dims[axis]) == inputs[i].shape.dims[axis];
+        }
+        if (!matches) {
+            work_fail(graph->work, THIMBLE_ERROR_SHAPE, "input \"%s\" must be %s %s", input->name,
+                      type_name(input->type), shape_to_string(graph, &input->shape));
+        }
+    }
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *constraint = &graph->constraints.items[i];
+        long long left = expr_typical(constraint->left);
+        long long right = expr_typical(constraint->right);
+        if (constraint->is_limit ? left > right : left != right) {
+            work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s must be %s: %lld and %lld",
+                      constraint->node, constraint->subject,
+                      constraint->is_limit ? "within its limit" : "equal", left, right);
+        }
+    }
+}
+
+void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs) {
+    bind_shapes(graph, inputs);
+    Memory memory = {graph->work};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        Tensor *input = graph->inputs.items[i];
+        memcpy(hold(&memory, input, input->type), inputs[i].data, bytes_of(input, input->type));
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        Node map = node_as_map(graph->nodes.items[i]);
+        for (int k = 0; k < map.output_count; k++) {
+            Tensor *result = map.outputs[k];
+            thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
+            Filler filler = {hold(&memory, result, type), type_size(type)};
+            evaluate_map(&map, k, elements_of, &memory, type, fill, &filler);
+        }
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        Tensor *output = graph->outputs.items[i];
+        size_t bytes = bytes_of(output, output->type);
+        void *copy = work_allocate(graph->work, bytes + 1, 1);
+        outputs[i] = (thimble_tensor){.shape.rank = output->shape.rank, .data = copy};
+        memcpy(copy, elements_of(&memory, output, &outputs[i].type), bytes);
+        for (int axis = 0; axis < output->shape.rank; axis++) {
+            outputs[i].shape.dims[axis] = expr_typical(output->shape.dims[axis]);
+        }
+    }
+    release(&memory);
+}

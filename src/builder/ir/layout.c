@@ -1,0 +1,134 @@
+#include "builder/ir/layout.h"
+
+#include "base/element.h"
+#include "builder/ir/interpreter.h"
+#include "builder/ir/views.h"
+
+#include <math.h>
+
+// In the order of memory.
+static void stored_extents(const Tensor *tensor, const Expr **extents) {
+    int rank = tensor->shape.rank;
+    for (int i = 0; i < rank; i++) {
+        int axis = tensor->order[i];
+        bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
+        extents[i] = is_ring ? tensor->ring_height : tensor->shape.dims[axis];
+    }
+    if (rank > 0 && tensor->row_alignment > 1) {
+        const Expr *alignment = expr_integer(tensor->graph, tensor->row_alignment);
+        extents[rank - 1] =
+            expr_multiply(expr_ceil_divide(extents[rank - 1], alignment), alignment);
+    }
+}
+
+const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
+    const Expr *extents[MAX_RANK];
+    const Expr *ordered[MAX_RANK];
+    stored_extents(tensor, extents);
+    for (int i = 0; i < tensor->shape.rank; i++) {
+        int axis = tensor->order[i];
+        bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
+        ordered[i] = is_ring ? expr_modulo(indices[axis], tensor->ring_height) : indices[axis];
+    }
+    return flatten_indices(tensor->graph, ordered, extents, tensor->shape.rank);
+}
+
+const Expr *tensor_stored_bytes(const Tensor *tensor) {
+    const Expr *extents[MAX_RANK];
+    stored_extents(tensor, extents);
+    return expr_times(expr_product(tensor->graph, extents, tensor->shape.rank),
+                      (int64_t)type_size(tensor->stored_type));
+}
+
+static const Expr *apply_layout(const Expr *part, void *user) {
+    (void)user;
+    if (part->op != OP_LOAD) {
+        return part;
+    }
+    return expr_read(part->tensor, tensor_offset(part->tensor, part->arguments + 1),
+                     part->arguments[0]);
+}
+
+const Expr *apply_layouts(const Expr *x) {
+    return expr_rewrite(x, apply_layout, NULL);
+}
+
+// The average step over the whole axis, which also makes sense of upsampling and reflection.
+static double typical_stride(const Expr *offset, const Expr *const *extents, int axis) {
+    int64_t indices[MAX_INDEX_AXES] = {0};
+    int64_t extent = expr_typical(extents[axis]);
+    double first = (double)expr_typical_at(offset, indices);
+    indices[axis] = extent > 2 ? extent - 1 : 1;
+    return fabs((double)expr_typical_at(offset, indices) - first) / (double)indices[axis];
+}
+
+void order_by_strides(const Expr *offset, const Expr *const *extents, int axis_count, int *order) {
+    double strides[MAX_INDEX_AXES];
+    for (int axis = 0; axis < axis_count; axis++) {
+        order[axis] = axis;
+        strides[axis] = offset->axes >> axis & 1 ? typical_stride(offset, extents, axis) : 0;
+    }
+    for (int place = 0; place < axis_count; place++) {
+        for (int later = place + 1; later < axis_count && strides[order[place]] > 0; later++) {
+            if (strides[order[later]] > strides[order[place]]) {
+                int axis = order[place];
+                order[place] = order[later];
+                order[later] = axis;
+            }
+        }
+    }
+}
+
+// ---- Weights ----
+
+Tensor *pack_constant(Graph *graph, const Shape *shape, const Expr *value,
+                      thimble_type stored_type) {
+    int key[2 + MAX_RANK] = {value->id, stored_type};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        key[2 + axis] = shape->dims[axis]->id;
+    }
+    size_t key_size = sizeof(int) * (size_t)(2 + shape->rank);
+    Tensor *packed = table_find(&graph->packed_constants, key, key_size);
+    if (!packed) {
+        packed = graph_tensor(graph, stored_type, shape);
+        packed->is_constant = true;
+        graph_map_node(packed, expr_cast(value, stored_type));
+        table_put(&graph->packed_constants, key, key_size, packed);
+    }
+    return packed;
+}
+
+bool value_is_constant(const Expr *value) {
+    ExprList loads = {0};
+    expr_collect_loads(value, &loads);
+    for (int i = 0; i < loads.count; i++) {
+        if (!loads.items[i]->tensor->is_constant) {
+            return false;
+        }
+    }
+    return !(value->contents & (HAS_SYMBOL | HAS_ACCUMULATOR));
+}
+
+static bool fits_float16(double magnitude) {
+    // Below this, most values would be subnormal and lose their digits.
+    const double least = 0x1p-12;
+    return magnitude == 0 || (magnitude >= least && magnitude <= FLOAT16_MAX);
+}
+
+thimble_type weight_storage_type(const Expr *value) {
+    if (value->graph->precision != THIMBLE_PRECISION_FP16) {
+        return THIMBLE_FLOAT32;
+    }
+    ExprList parts = {0};
+    expr_collect(value, &parts);
+    double magnitude = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->tensor && part->type != VALUE_INTEGER) {
+            magnitude = fmax(magnitude, constant_magnitude(part->tensor));
+        } else if (part == value && expr_is_constant(part)) {
+            magnitude = fabs(part->value.real);
+        }
+    }
+    return fits_float16(magnitude) ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+}

@@ -1,0 +1,121 @@
+// Symbols, constraints and shapes.
+#include "builder/ir/expr_store.h"
+
+const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t max,
+                         int64_t typical) {
+    int number = graph->symbols.count;
+    LIST_PUSH(graph->work, graph->symbols, ((Symbol){name, NULL, false, min, max, typical}));
+    const Expr *symbol = expr_intern(
+        &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
+    graph->symbols.items[number].expr = symbol;
+    return symbol;
+}
+
+const Repeat *graph_repeat(Graph *graph, const Expr *count) {
+    int number = graph->symbols.count;
+    int64_t last = count->max > 1 ? count->max - 1 : 0;
+    LIST_PUSH(graph->work, graph->symbols, ((Symbol){"repeat", NULL, true, 0, last, 0}));
+    Repeat *repeat = WORK_NEW(graph->work, Repeat, 1);
+    repeat->count = count;
+    repeat->index = expr_intern(
+        &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
+    graph->symbols.items[number].expr = repeat->index;
+    return repeat;
+}
+
+static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *known = &graph->constraints.items[i];
+        if (known->left == a && known->right == b && known->is_limit == is_limit) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_limit,
+                           const char *subject) {
+    if (!has_constraint(graph, a, b, is_limit)) {
+        Constraint constraint = {a, b, is_limit, graph->origin ? graph->origin : "",
+                                 work_format(graph->work, "%s", subject)};
+        LIST_PUSH(graph->work, graph->constraints, constraint);
+    }
+}
+
+// Whether `clamped` is min(size, limit) and the limit is known to hold.
+static bool is_needless_clamp(const Expr *clamped, const Expr *size) {
+    return clamped->op == OP_MIN && clamped->arguments[0] == size &&
+           size->max <= clamped->arguments[1]->min;
+}
+
+bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b) {
+    return a == b || is_needless_clamp(a, b) || is_needless_clamp(b, a) ||
+           has_constraint(graph, a, b, false) || has_constraint(graph, b, a, false);
+}
+
+const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject) {
+    const Expr *are_equal = expr_equal(a, b);
+    if (expr_is(are_equal, 0)) {
+        graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be equal, but are %s and %s", subject,
+                   expr_to_string(a), expr_to_string(b));
+    }
+    if (!expr_is(are_equal, 1) && !graph_knows_equal(graph, a, b)) {
+        add_constraint(graph, a, b, false, subject);
+    }
+    return expr_is_constant(b) || b->depth < a->depth ? b : a;
+}
+
+void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject) {
+    const Expr *fits = expr_less_equal(a, limit);
+    if (expr_is(fits, 0)) {
+        graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be at most %s, but is %s", subject,
+                   expr_to_string(limit), expr_to_string(a));
+    }
+    if (expr_is(fits, 1)) {
+        return;
+    }
+    add_constraint(graph, a, limit, true, subject);
+    if (a->op == OP_SYMBOL && expr_is_constant(limit)) {
+        expr_limit_symbol(a, limit->max);
+    }
+}
+
+Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank) {
+    if (rank > MAX_RANK) {
+        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED, "a tensor has %d axes; the limit is %d", rank,
+                   MAX_RANK);
+    }
+    Shape shape = {rank};
+    for (int axis = 0; axis < rank; axis++) {
+        shape.dims[axis] = expr_integer(graph, dims[axis]);
+    }
+    return shape;
+}
+
+const Expr *shape_element_count(Graph *graph, const Shape *shape) {
+    return expr_product(graph, shape->dims, shape->rank);
+}
+
+bool shape_is_fixed(const Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!expr_is_constant(shape->dims[axis])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool shape_equal(const Shape *a, const Shape *b) {
+    for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++) {
+        if (a->dims[axis] != b->dims[axis]) {
+            return false;
+        }
+    }
+    return a->rank == b->rank;
+}
+
+void shape_indices(const Shape *shape, const Expr **indices) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        indices[axis] = expr_index(axis, shape->dims[axis]);
+    }
+}
