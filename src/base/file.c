@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -226,6 +227,18 @@ void output_file_discard(OutputFile *file) {
     }
 }
 
+thimble_status replace_file(const char *path, const void *bytes, size_t size,
+                            thimble_error *error) {
+    OutputFile file;
+    TRY(output_file_open(&file, path, error));
+    thimble_status status = output_file_write(&file, 0, bytes, size, error);
+    if (status != THIMBLE_OK) {
+        output_file_discard(&file);
+        return status;
+    }
+    return output_file_commit(&file, false, error);
+}
+
 // ---- Directories ----
 
 static thimble_status make_directory(const char *path, thimble_error *error) {
@@ -250,4 +263,17 @@ thimble_status make_directories(const char *path, thimble_error *error) {
         *slash = '/';
     }
     return make_directory(path, error);
+}
+
+bool find_path(const char *pattern, bool (*accept)(void *argument, const char *path),
+               void *argument) {
+    glob_t matches = {0};
+    bool found = false;
+    if (glob(pattern, 0, NULL, &matches) == 0) {
+        for (size_t i = matches.gl_pathc; i > 0 && !found; i--) {
+            found = accept(argument, matches.gl_pathv[i - 1]);
+        }
+    }
+    globfree(&matches);
+    return found;
 }

@@ -52,8 +52,14 @@ thimble_status output_file_write(OutputFile *file, uint64_t offset, const void *
 thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error *error);
 // Removes the temporary file. Does nothing to a closed file.
 void output_file_discard(OutputFile *file);
+// Opens, writes and commits, without syncing.
+thimble_status replace_file(const char *path, const void *bytes, size_t size, thimble_error *error);
 
 // Creates a directory and any missing parents.
 thimble_status make_directories(const char *path, thimble_error *error);
+
+// Offers `accept` each path that matches a shell pattern, last name first, until it takes one.
+bool find_path(const char *pattern, bool (*accept)(void *argument, const char *path),
+               void *argument);
 
 #endif

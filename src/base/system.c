@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,6 +184,11 @@ AnyFunction library_function(void *library, const char *name) {
     AnyFunction function;
     memcpy(&function, &symbol, sizeof function);
     return function;
+}
+
+const char *library_path(void *library) {
+    struct link_map *map;
+    return dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
 }
 
 void library_close(void *library) {

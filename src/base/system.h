@@ -49,6 +49,8 @@ typedef void (*AnyFunction)(void);
 void *library_open(const char *name);
 const char *library_error(void);
 AnyFunction library_function(void *library, const char *name);
+// The file that was opened. The string lasts until the library is closed.
+const char *library_path(void *library);
 void library_close(void *library);
 
 #endif

@@ -22,6 +22,8 @@ typedef struct CompileJob {
     size_t cubin_size;
     const char *ptx;
     size_t ptx_size; // with its terminating zero
+    int registers;   // for each thread
+    int stack_bytes; // spills included; anything but 0 is also logged as a warning
 } CompileJob;
 
 // Whether an NVRTC that can compile for the architecture is installed. If not, says what to
