@@ -1,3 +1,11 @@
+# The fibers of the stand-in driver switch in assembly language.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  add_subdirectory(standin)
+else()
+  message(STATUS "The stand-in GPU needs x86-64 or AArch64, so the tests are left out")
+  return()
+endif()
+
 find_path(CMOCKA_INCLUDE_DIRECTORY cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 if(NOT CMOCKA_INCLUDE_DIRECTORY OR NOT CMOCKA_LIBRARY)
@@ -7,7 +15,7 @@ endif()
 
 file(GLOB support_sources ${rescan} unit/support*.c)
 add_library(test_support STATIC ${support_sources})
-target_include_directories(test_support PUBLIC ${CMOCKA_INCLUDE_DIRECTORY} unit)
+target_include_directories(test_support PUBLIC ${CMOCKA_INCLUDE_DIRECTORY} unit standin)
 target_link_libraries(test_support PUBLIC thimble_static ${CMOCKA_LIBRARY})
 
 # Each unit/test_*.c is a program.
@@ -17,5 +25,5 @@ foreach(source IN LISTS test_sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ${PROJECT_BINARY_DIR}/standin/with $<TARGET_FILE:${name}>)
 endforeach()

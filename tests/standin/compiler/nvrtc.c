@@ -1,0 +1,164 @@
+// NVRTC's calls, over the host's compiler. It poses as 12.9, which knows the most architectures.
+#include "builder/cuda/nvrtc.h"
+
+#include "compiler/host_compiler.h"
+#include "image.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are the parts of a declaration.
+#define EXPORT_CALL(Result, name, parameters) THIMBLE_API Result name parameters;
+NVRTC_CALLS(EXPORT_CALL)
+
+static const int ARCHITECTURES[] = {50, 52, 53, 60, 61,  62,  70,  72,  75, 80,
+                                    86, 87, 89, 90, 100, 101, 103, 120, 121};
+
+struct NvrtcProgramHandle {
+    KernelFile *files; // the source, then the headers
+    int file_count;
+    Bytes log;
+    Bytes cubin;
+    Bytes ptx;
+};
+
+NvrtcResult nvrtcVersion(int *major, int *minor) {
+    *major = 12;
+    *minor = 9;
+    return NVRTC_OK;
+}
+
+const char *nvrtcGetErrorString(NvrtcResult result) {
+    switch (result) {
+    case NVRTC_OK:
+        return "NVRTC_SUCCESS";
+    case NVRTC_OUT_OF_MEMORY:
+        return "NVRTC_ERROR_OUT_OF_MEMORY";
+    case NVRTC_INVALID_OPTION:
+        return "NVRTC_ERROR_INVALID_OPTION";
+    default:
+        return "NVRTC_ERROR_COMPILATION";
+    }
+}
+
+NvrtcResult nvrtcGetNumSupportedArchs(int *count) {
+    *count = (int)COUNT_OF(ARCHITECTURES);
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetSupportedArchs(int *architectures) {
+    memcpy(architectures, ARCHITECTURES, sizeof ARCHITECTURES);
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcCreateProgram(NvrtcProgram *program, const char *source, const char *name,
+                               int header_count, const char *const *headers,
+                               const char *const *header_names) {
+    NvrtcProgram created = calloc(1, sizeof *created);
+    KernelFile *files = calloc((size_t)header_count + 1, sizeof *files);
+    if (!created || !files) {
+        free(created);
+        free(files);
+        return NVRTC_OUT_OF_MEMORY;
+    }
+    files[0] = (KernelFile){strdup(name), strdup(source)};
+    for (int i = 0; i < header_count; i++) {
+        files[i + 1] = (KernelFile){strdup(header_names[i]), strdup(headers[i])};
+    }
+    created->files = files;
+    created->file_count = header_count + 1;
+    *program = created;
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcDestroyProgram(NvrtcProgram *program) {
+    NvrtcProgram doomed = *program;
+    for (int i = 0; i < doomed->file_count; i++) {
+        free((char *)doomed->files[i].name);
+        free((char *)doomed->files[i].text);
+    }
+    free(doomed->files);
+    free(doomed->log.data);
+    free(doomed->cubin.data);
+    free(doomed->ptx.data);
+    free(doomed);
+    *program = NULL;
+    return NVRTC_OK;
+}
+
+// The one option that matters on the host. Returns 0 if it is absent.
+static int find_architecture(int option_count, const char *const *options) {
+    static const char PREFIX[] = "--gpu-architecture=sm_";
+    for (int i = 0; i < option_count; i++) {
+        if (strncmp(options[i], PREFIX, strlen(PREFIX)) == 0) {
+            return (int)strtol(options[i] + strlen(PREFIX), NULL, 10);
+        }
+    }
+    return 0;
+}
+
+static void make_images(NvrtcProgram program, int architecture, const Bytes *library) {
+    FILE *cubin = open_memstream(&program->cubin.data, &program->cubin.size);
+    fprintf(cubin, CUBIN_PREFIX "%d %zu\n", architecture, library->size);
+    fwrite(library->data, 1, library->size, cubin);
+    fclose(cubin);
+
+    FILE *ptx = open_memstream(&program->ptx.data, &program->ptx.size);
+    fprintf(ptx, PTX_PREFIX "%d %zu\n", architecture, library->size);
+    for (size_t i = 0; i < library->size; i++) {
+        unsigned char byte = (unsigned char)library->data[i];
+        putc_unlocked('a' + byte % 16, ptx);
+        putc_unlocked('a' + byte / 16, ptx);
+    }
+    fclose(ptx);
+}
+
+NvrtcResult nvrtcCompileProgram(NvrtcProgram program, int option_count,
+                                const char *const *options) {
+    int architecture = find_architecture(option_count, options);
+    if (architecture == 0) {
+        return NVRTC_INVALID_OPTION;
+    }
+    Bytes library = {0};
+    bool is_built = compile_for_host(program->files, program->file_count, architecture, &library,
+                                     &program->log);
+    if (is_built) {
+        make_images(program, architecture, &library);
+    }
+    free(library.data);
+    return is_built ? NVRTC_OK : NVRTC_COMPILATION_FAILED;
+}
+
+static NvrtcResult copy_text(char *to, const Bytes *text) {
+    memcpy(to, text->data ? text->data : "", text->size + 1);
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetProgramLogSize(NvrtcProgram program, size_t *size) {
+    *size = program->log.size + 1;
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetProgramLog(NvrtcProgram program, char *log) {
+    return copy_text(log, &program->log);
+}
+
+NvrtcResult nvrtcGetCUBINSize(NvrtcProgram program, size_t *size) {
+    *size = program->cubin.size;
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetCUBIN(NvrtcProgram program, char *cubin) {
+    memcpy(cubin, program->cubin.data, program->cubin.size);
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetPTXSize(NvrtcProgram program, size_t *size) {
+    *size = program->ptx.size + 1;
+    return NVRTC_OK;
+}
+
+NvrtcResult nvrtcGetPTX(NvrtcProgram program, char *ptx) {
+    return copy_text(ptx, &program->ptx);
+}

@@ -1,0 +1,36 @@
+// What a kernel built for the host and the stand-in driver know of each other. C and C++ read it.
+#ifndef THIMBLE_STANDIN_MACHINE_CUH
+#define THIMBLE_STANDIN_MACHINE_CUH
+
+// The GPU as the running thread sees it. ptx.cuh says what the functions do.
+typedef struct Machine {
+    struct {
+        unsigned x, y, z;
+    } thread, block, block_size, grid_size;
+    char *shared_memory;
+
+    // Prints the message with the kernel, block and thread, and aborts.
+    void (*fault)(const char *format, ...);
+    float (*half_to_float)(unsigned short bits);
+    unsigned short (*float_to_half)(float value);
+    void (*block_barrier)(void);
+    unsigned (*exchange_in_warp)(unsigned word, int mask);
+    unsigned (*shared_address)(const void *pointer);
+    void (*copy_async)(unsigned destination, const void *source, int bytes);
+    void (*commit_copies)(void);
+    void (*wait_for_copies)(int pending);
+    void (*load_matrices)(unsigned *words, unsigned address);
+    void (*load_matrices_transposed)(unsigned *words, unsigned address);
+    void (*multiply_matrices)(float *sums, const unsigned *left, const unsigned *right);
+} Machine;
+
+// Each module exports a function, `standin_kernel`, that returns a pointer to one of these.
+typedef struct HostKernel {
+    const char *name;
+    int most_threads; // from __launch_bounds__
+    int parameter_count;
+    const bool *is_pointer; // for each parameter
+    void (*run_thread)(const Machine *machine, const unsigned long long *parameters);
+} HostKernel;
+
+#endif

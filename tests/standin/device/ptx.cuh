@@ -1,0 +1,90 @@
+// The host's twin of src/builder/cuda/kernels/ptx.cuh, which says what each function does. Those
+// that involve other threads or shared memory are in executor/, behind `machine`.
+#ifndef THIMBLE_PTX_CUH
+#define THIMBLE_PTX_CUH
+
+#include "language.cuh"
+
+#define DEVICE static inline
+
+// ---- Floats ----
+
+DEVICE float half_to_float(unsigned short bits) {
+    return machine->half_to_float(bits);
+}
+
+DEVICE unsigned short float_to_half(float value) {
+    return machine->float_to_half(value);
+}
+
+DEVICE unsigned floats_to_halves(float low, float high) {
+    return float_to_half(low) | (unsigned)float_to_half(high) << 16;
+}
+
+DEVICE float min_or_nan(float a, float b) {
+    return a < b || isnan(a) ? a : b;
+}
+
+DEVICE float max_or_nan(float a, float b) {
+    return a > b || isnan(a) ? a : b;
+}
+
+DEVICE float quick_divide(float a, float b) {
+    return a / b;
+}
+
+// ---- Threads ----
+
+DEVICE void block_barrier() {
+    machine->block_barrier();
+}
+
+DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
+    return machine->exchange_in_warp(word, mask);
+}
+
+// ---- Shared memory ----
+
+DEVICE char *shared_memory() {
+    return machine->shared_memory;
+}
+
+DEVICE unsigned shared_address(const void *pointer) {
+    return machine->shared_address(pointer);
+}
+
+#if __CUDA_ARCH__ >= 800
+
+DEVICE void copy_async(unsigned destination, const void *source, int bytes) {
+    machine->copy_async(destination, source, bytes);
+}
+
+DEVICE void copy_async_cached(unsigned destination, const void *source, int bytes) {
+    machine->copy_async(destination, source, bytes);
+}
+
+DEVICE void commit_copies() {
+    machine->commit_copies();
+}
+
+template <int PENDING> DEVICE void wait_for_copies() {
+    machine->wait_for_copies(PENDING);
+}
+
+// ---- Tensor cores ----
+
+DEVICE void load_matrices(unsigned *words, unsigned address) {
+    machine->load_matrices(words, address);
+}
+
+DEVICE void load_matrices_transposed(unsigned *words, unsigned address) {
+    machine->load_matrices_transposed(words, address);
+}
+
+DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
+    machine->multiply_matrices(sums, left, right);
+}
+
+#endif
+
+#endif

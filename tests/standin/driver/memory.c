@@ -1,0 +1,147 @@
+// Device memory, and copies to and from it.
+#include "driver/state.h"
+
+#include "executor/guarded.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEVICE_ALIGNMENT = 256
+};
+
+typedef struct Allocation {
+    struct Allocation *next;
+    CudaContext context;
+    Guarded memory;
+} Allocation;
+
+static Allocation *allocations;
+
+void allow_device_access(bool is_allowed) {
+    for (const Allocation *each = allocations; each; each = each->next) {
+        guarded_allow_access(&each->memory, is_allowed);
+    }
+}
+
+bool is_near_device_memory(CudaAddress address) {
+    for (const Allocation *each = allocations; each; each = each->next) {
+        uintptr_t start = (uintptr_t)each->memory.pages - GUARD_BYTES;
+        if (address - start < GUARD_BYTES + each->memory.page_bytes + GUARD_BYTES) {
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t live_bytes_of(CudaContext context) {
+    size_t bytes = 0;
+    for (const Allocation *each = allocations; each; each = each->next) {
+        if (!context || each->context == context) {
+            bytes += each->memory.size;
+        }
+    }
+    return bytes;
+}
+
+static size_t available_bytes(void) {
+    size_t used = live_bytes_of(current_context());
+    return used < device_memory_bytes() ? device_memory_bytes() - used : 0;
+}
+
+CudaResult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
+    ENTER(NEEDS_CONTEXT);
+    *free_bytes = available_bytes();
+    *total_bytes = device_memory_bytes();
+    return CUDA_OK;
+}
+
+CudaResult cuMemAlloc_v2(CudaAddress *address, size_t bytes) {
+    ENTER(NEEDS_CONTEXT);
+    CHECK(check_no_strict_capture());
+    if (bytes == 0) {
+        return MISUSE(CUDA_INVALID_VALUE, "an allocation cannot be empty");
+    }
+    Guarded memory;
+    if (bytes > available_bytes() || !guarded_create(&memory, bytes, DEVICE_ALIGNMENT)) {
+        return CUDA_OUT_OF_MEMORY;
+    }
+    guarded_allow_access(&memory, false);
+    Allocation *allocation = allocate(1, sizeof *allocation);
+    *allocation = (Allocation){allocations, current_context(), memory};
+    allocations = allocation;
+
+    counts.allocations++;
+    counts.live_allocations++;
+    counts.live_bytes += (long long)bytes;
+    if (counts.live_bytes > counts.peak_bytes) {
+        counts.peak_bytes = counts.live_bytes;
+    }
+    *address = (uintptr_t)memory.bytes;
+    return CUDA_OK;
+}
+
+CudaResult cuMemFree_v2(CudaAddress address) {
+    ENTER(NEEDS_CONTEXT | RELEASES);
+    CHECK(check_no_strict_capture());
+    Allocation **link = &allocations;
+    while (*link && (uintptr_t)(*link)->memory.bytes != address) {
+        link = &(*link)->next;
+    }
+    Allocation *allocation = *link;
+    if (!allocation) {
+        return address ? MISUSE(CUDA_INVALID_VALUE, "%#llx was not allocated", address) : CUDA_OK;
+    }
+    run_all_streams(); // as the real call does
+    size_t bytes = allocation->memory.size;
+    if (!guarded_destroy(&allocation->memory)) {
+        fault("something wrote just outside an allocation of %zu bytes", bytes);
+    }
+    *link = allocation->next;
+    free(allocation);
+    counts.live_allocations--;
+    counts.live_bytes -= (long long)bytes;
+    return CUDA_OK;
+}
+
+static CudaResult check_copy(CudaAddress device, const void *host, size_t bytes) {
+    if (!host || is_near_device_memory((uintptr_t)host)) {
+        return MISUSE(CUDA_INVALID_VALUE, "%p is not host memory", host);
+    }
+    for (const Allocation *each = allocations; each; each = each->next) {
+        if (guarded_holds(&each->memory, (uintptr_t)device, bytes)) {
+            return CUDA_OK;
+        }
+    }
+    return MISUSE(CUDA_INVALID_VALUE, "no allocation holds %zu bytes at %#llx", bytes, device);
+}
+
+CudaResult cuMemcpyHtoDAsync_v2(CudaAddress to, const void *from, size_t bytes, CudaStream stream) {
+    ENTER(NEEDS_CONTEXT);
+    CHECK(resolve_stream(&stream));
+    if (bytes == 0) {
+        return CUDA_OK;
+    }
+    CHECK(check_copy(to, from, bytes));
+    Operation operation = {.kind = OPERATION_COPY, .copy = {(void *)(uintptr_t)to, from, bytes}};
+    // The real call has read pageable memory when it returns. A graph reads it at each launch.
+    if (!stream->capture) {
+        operation.owned = memcpy(allocate(bytes, 1), from, bytes);
+        operation.owned_bytes = bytes;
+        operation.copy.from = NULL;
+    }
+    counts.bytes_to_device += (long long)bytes;
+    return submit(stream, operation);
+}
+
+CudaResult cuMemcpyDtoHAsync_v2(void *to, CudaAddress from, size_t bytes, CudaStream stream) {
+    ENTER(NEEDS_CONTEXT);
+    CHECK(resolve_stream(&stream));
+    if (bytes == 0) {
+        return CUDA_OK;
+    }
+    CHECK(check_copy(from, to, bytes));
+    counts.bytes_to_host += (long long)bytes;
+    Operation operation = {.kind = OPERATION_COPY, .copy = {to, (void *)(uintptr_t)from, bytes}};
+    return submit(stream, operation);
+}

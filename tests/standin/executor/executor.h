@@ -1,0 +1,25 @@
+// Runs a kernel that was built for the host. The driver's lock keeps it to one at a time.
+#ifndef THIMBLE_STANDIN_EXECUTOR_H
+#define THIMBLE_STANDIN_EXECUTOR_H
+
+#include "base/status.h"
+#include "device/machine.cuh"
+
+enum {
+    WARP_SIZE = 32,
+    MOST_BLOCK_THREADS = 1024
+};
+
+typedef struct LaunchShape {
+    unsigned blocks;
+    unsigned threads;
+    unsigned shared_bytes;
+} LaunchShape;
+
+void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters);
+
+// For what would crash a GPU, hang it or go unnoticed there. It names the running kernel, if there
+// is one, and aborts: an error code could be mistaken for a refusal that the test expects.
+_Noreturn void fault(const char *format, ...) PRINTF_LIKE(1);
+
+#endif

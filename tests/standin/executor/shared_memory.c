@@ -1,0 +1,98 @@
+// Shared addresses, and cp.async at its least forgiving: a copy spoils its destination as soon as
+// it starts, and lands only when its thread waits for it.
+#include "executor/block.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    VECTOR_BYTES = 16,
+    FIRST_ADDRESS = 1024 // not 0, so that an offset does not pass for an address
+};
+
+typedef struct Copy {
+    char data[VECTOR_BYTES];
+    char *destination;
+    long long group;
+} Copy;
+
+// One thread's unfinished copies, oldest first.
+typedef struct CopyQueue {
+    Copy *copies;
+    int count;
+    int capacity;
+    long long open_group;
+} CopyQueue;
+
+static CopyQueue queues[MOST_BLOCK_THREADS];
+
+unsigned shared_address(const void *pointer) {
+    // Arithmetic may step outside for a while, so only what is used is checked exactly.
+    intptr_t offset = (intptr_t)pointer - (intptr_t)block_memory.bytes;
+    if (offset <= -GUARD_BYTES || offset >= GUARD_BYTES) {
+        fault("shared_address was given %p, which is not shared memory", pointer);
+    }
+    return FIRST_ADDRESS + (unsigned)offset;
+}
+
+char *shared_vector(unsigned address, const char *instruction) {
+    int offset = (int)(address - FIRST_ADDRESS);
+    if (offset < 0 || (size_t)offset + VECTOR_BYTES > block_memory.size) {
+        fault("%s at offset %d is outside the %zu bytes of shared memory", instruction, offset,
+              block_memory.size);
+    }
+    if (offset % VECTOR_BYTES != 0) {
+        fault("%s at offset %d of shared memory is misaligned", instruction, offset);
+    }
+    return block_memory.bytes + offset;
+}
+
+static Copy *add_copy(CopyQueue *queue) {
+    if (queue->count == queue->capacity) {
+        queue->capacity = 2 * queue->capacity + 16;
+        queue->copies = realloc(queue->copies, (size_t)queue->capacity * sizeof(Copy));
+        if (!queue->copies) {
+            fault("no memory is left for unfinished copies");
+        }
+    }
+    return &queue->copies[queue->count++];
+}
+
+void copy_async(unsigned destination, const void *source, int bytes) {
+    if (bytes < 0 || bytes > VECTOR_BYTES) {
+        fault("cp.async cannot read %d bytes", bytes);
+    }
+    if ((uintptr_t)source % VECTOR_BYTES != 0) {
+        fault("cp.async from %p is misaligned", source);
+    }
+    CopyQueue *queue = &queues[machine.thread.x];
+    Copy *copy = add_copy(queue);
+    *copy = (Copy){.destination = shared_vector(destination, "cp.async"), queue->open_group};
+    if (bytes > 0) {
+        // Through a pointer, so that it stays a call, which AddressSanitizer checks.
+        void *(*volatile checked_copy)(void *, const void *, size_t) = memcpy;
+        checked_copy(copy->data, source, (size_t)bytes);
+    }
+    memset(copy->destination, POISON_BYTE, VECTOR_BYTES);
+}
+
+void commit_copies(void) {
+    queues[machine.thread.x].open_group++;
+}
+
+void wait_for_copies(int pending) {
+    CopyQueue *queue = &queues[machine.thread.x];
+    int landed = 0;
+    while (landed < queue->count && queue->copies[landed].group < queue->open_group - pending) {
+        const Copy *copy = &queue->copies[landed++];
+        memcpy(copy->destination, copy->data, VECTOR_BYTES);
+    }
+    if (landed > 0) {
+        queue->count -= landed;
+        memmove(queue->copies, queue->copies + landed, (size_t)queue->count * sizeof(Copy));
+    }
+}
+
+void forget_copies(unsigned thread) {
+    queues[thread].count = 0;
+}
