@@ -1,0 +1,27 @@
+file(GLOB sources ${rescan} *.c files/*.c)
+list(FILTER sources EXCLUDE REGEX "/(png|jpeg)\\.c$")
+
+# The target cannot share the library's name, but the program does.
+add_executable(thimble_program ${sources})
+set_target_properties(thimble_program PROPERTIES OUTPUT_NAME thimble)
+target_include_directories(thimble_program PRIVATE .)
+target_link_libraries(thimble_program PRIVATE thimble_static)
+
+find_package(PNG QUIET)
+if(PNG_FOUND)
+  target_sources(thimble_program PRIVATE files/png.c)
+  target_compile_definitions(thimble_program PRIVATE HAVE_PNG)
+  target_link_libraries(thimble_program PRIVATE PNG::PNG)
+else()
+  message("Notice: thimble will not read PNG files. Install libpng-dev to add them.")
+endif()
+
+find_package(JPEG QUIET)
+if(JPEG_FOUND)
+  target_sources(thimble_program PRIVATE files/jpeg.c)
+  target_compile_definitions(thimble_program PRIVATE HAVE_JPEG)
+  target_include_directories(thimble_program SYSTEM PRIVATE ${JPEG_INCLUDE_DIR})
+  target_link_libraries(thimble_program PRIVATE ${JPEG_LIBRARIES})
+else()
+  message("Notice: thimble will not read JPEG files. Install libjpeg-dev to add them.")
+endif()

@@ -1,0 +1,40 @@
+// Turns a PNG or JPEG into an input: sized, laid out and normalised as the model wants it.
+#ifndef THIMBLE_CLI_FILES_PICTURE_H
+#define THIMBLE_CLI_FILES_PICTURE_H
+
+#include "files/tensor_file.h"
+
+enum {
+    COLOUR_CHANNELS = 3
+};
+
+typedef enum PictureFit {
+    FIT_STRETCH,
+    FIT_CROP, // keep the proportions and the centre
+    FIT_PAD   // keep the proportions and everything, centred on black
+} PictureFit;
+
+// None, one for all channels, or one for each.
+typedef struct ChannelValues {
+    int count;
+    double values[COLOUR_CHANNELS];
+} ChannelValues;
+
+// A zeroed struct means the defaults.
+struct PictureOptions {
+    PictureFit fit;
+    double white;
+    ChannelValues mean;
+    ChannelValues deviation;
+    bool blue_first;
+};
+
+typedef enum PictureFormat {
+    PICTURE_PNG,
+    PICTURE_JPEG
+} PictureFormat;
+
+thimble_status picture_read(const Source *source, PictureFormat format,
+                            const TensorRequest *request, HostTensor *tensor, thimble_error *error);
+
+#endif

@@ -1,0 +1,294 @@
+#include "flags.h"
+
+#include "shapes.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_THREADS = 1024,
+    MAX_ORDINAL = 1023
+};
+
+#define WRONG(error, ...) FAIL((error), THIMBLE_ERROR_ARGUMENT, __VA_ARGS__)
+
+static bool parse_integer(const char *text, long least, long most, int *value) {
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (text[0] < '0' || text[0] > '9' || *end || number < least || number > most) {
+        return false;
+    }
+    *value = (int)number;
+    return true;
+}
+
+static bool parse_number(const char *text, double *value) {
+    char *end = NULL;
+    *value = strtod(text, &end);
+    return end != text && !*end && isfinite((float)*value);
+}
+
+// Cuts "NAME=VALUE" in two and returns the value, or NULL. In a name, "\=" stands for "=".
+static char *cut_name(char *text) {
+    char *kept = text;
+    for (char *next = text; *next; next++) {
+        if (next[0] == '\\' && next[1] == '=') {
+            next++;
+        } else if (*next == '=') {
+            *kept = '\0';
+            return kept > text && next[1] ? next + 1 : NULL;
+        }
+        *kept++ = *next;
+    }
+    return NULL;
+}
+
+static thimble_status add_binding(Bindings *bindings, Binding binding, thimble_error *error) {
+    if (find_binding(bindings, binding.name)) {
+        return WRONG(error, "\"%s\" is given twice", binding.name);
+    }
+    bindings->items[bindings->count++] = binding;
+    return THIMBLE_OK;
+}
+
+static thimble_status add_file(Bindings *bindings, char *value, thimble_error *error) {
+    const char *path = cut_name(value);
+    if (!path) {
+        return WRONG(error, "write the input's name and its file, as in x=picture.npy");
+    }
+    return add_binding(bindings, (Binding){.name = value, .path = path}, error);
+}
+
+static thimble_status parse_input(Options *options, char *value, thimble_error *error) {
+    return add_file(&options->inputs, value, error);
+}
+
+static thimble_status parse_pin(Options *options, char *value, thimble_error *error) {
+    return add_file(&options->pins, value, error);
+}
+
+static thimble_status parse_shape(Options *options, char *value, thimble_error *error) {
+    Binding binding = {.name = value};
+    const char *dims = cut_name(value);
+    if (!dims || !shape_parse(dims, &binding.shape)) {
+        return WRONG(error, "write the input's name and up to %d sizes, as in x=1x3x224x224",
+                     THIMBLE_MAX_RANK);
+    }
+    return add_binding(&options->shapes, binding, error);
+}
+
+static bool parse_range(char *text, thimble_shape_range *range) {
+    thimble_shape *shapes[] = {&range->min, &range->opt, &range->max};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        if (!text || !shape_parse(strsep(&text, ":"), shapes[i])) {
+            return false;
+        }
+    }
+    return text == NULL;
+}
+
+static thimble_status parse_profile(Options *options, char *value, thimble_error *error) {
+    size_t capacity = 1;
+    for (const char *letter = value; *letter; letter++) {
+        capacity += *letter == ',';
+    }
+    Profile *profile = &options->profiles[options->profile_count++];
+    profile->entries = calloc(capacity, sizeof *profile->entries);
+    if (!profile->entries) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    while (value) {
+        thimble_profile_entry *entry = &profile->entries[profile->entry_count++];
+        char *text = strsep(&value, ",");
+        entry->input = text;
+        if (!parse_range(cut_name(text), &entry->range)) {
+            return WRONG(error, "write NAME=MIN:OPT:MAX for each input, as in x=1x16:1x128:8x512");
+        }
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_device(Options *options, char *value, thimble_error *error) {
+    const char *kind = strsep(&value, ":");
+    options->gpu = 0;
+    if (!value && strcmp(kind, "auto") == 0) {
+        options->device = THIMBLE_DEVICE_AUTO;
+    } else if (!value && strcmp(kind, "cpu") == 0) {
+        options->device = THIMBLE_DEVICE_CPU;
+    } else if (strcmp(kind, "cuda") == 0 &&
+               (!value || parse_integer(value, 0, MAX_ORDINAL, &options->gpu))) {
+        options->device = THIMBLE_DEVICE_CUDA;
+    } else {
+        return WRONG(error, "choose auto, cpu, cuda, or cuda:N for GPU number N");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_architectures(Options *options, char *value, thimble_error *error) {
+    while (value) {
+        const char *name = strsep(&value, ",");
+        int architecture = 0;
+        if (strncmp(name, "sm_", 3) != 0 || !parse_integer(name + 3, 10, 999, &architecture)) {
+            return WRONG(error, "write architectures as sm_87 or sm_72,sm_87");
+        }
+        if (options->architecture_count == MAX_ARCHITECTURES) {
+            return WRONG(error, "give at most %d architectures", MAX_ARCHITECTURES);
+        }
+        options->architectures[options->architecture_count++] = architecture;
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_precision(Options *options, char *value, thimble_error *error) {
+    if (strcmp(value, "fp32") == 0) {
+        options->precision = THIMBLE_PRECISION_FP32;
+    } else if (strcmp(value, "fp16") == 0) {
+        options->precision = THIMBLE_PRECISION_FP16;
+    } else {
+        return WRONG(error, "choose fp32 or fp16");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status set_path(const char **path, const char *value, thimble_error *error) {
+    *path = value;
+    return *value ? THIMBLE_OK : WRONG(error, "the path is empty");
+}
+
+static thimble_status parse_engine_path(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->engine_path, value, error);
+}
+
+static thimble_status parse_output_directory(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->output_directory, value, error);
+}
+
+static thimble_status set_count(int *count, const char *value, int most, thimble_error *error) {
+    if (!parse_integer(value, 1, most, count)) {
+        return WRONG(error, "give a whole number from 1 to %d", most);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_threads(Options *options, char *value, thimble_error *error) {
+    return set_count(&options->threads, value, MAX_THREADS, error);
+}
+
+static thimble_status parse_top(Options *options, char *value, thimble_error *error) {
+    return set_count(&options->top, value, MAX_TOP, error);
+}
+
+static thimble_status set_positive(double *number, const char *value, thimble_error *error) {
+    if (!parse_number(value, number) || *number <= 0) {
+        return WRONG(error, "give a number above 0");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_duration(Options *options, char *value, thimble_error *error) {
+    return set_positive(&options->duration_seconds, value, error);
+}
+
+static thimble_status parse_white(Options *options, char *value, thimble_error *error) {
+    return set_positive(&options->picture.white, value, error);
+}
+
+static thimble_status parse_fit(Options *options, char *value, thimble_error *error) {
+    if (strcmp(value, "stretch") == 0) {
+        options->picture.fit = FIT_STRETCH;
+    } else if (strcmp(value, "crop") == 0) {
+        options->picture.fit = FIT_CROP;
+    } else if (strcmp(value, "pad") == 0) {
+        options->picture.fit = FIT_PAD;
+    } else {
+        return WRONG(error, "choose stretch, crop or pad");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status set_channels(ChannelValues *channels, char *value, thimble_error *error) {
+    bool valid = true;
+    channels->count = 0;
+    while (value && valid && channels->count < COLOUR_CHANNELS) {
+        valid = parse_number(strsep(&value, ","), &channels->values[channels->count++]);
+    }
+    if (!valid || value || channels->count == 2) {
+        return WRONG(error, "give one number, or three as in 0.485,0.456,0.406");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_mean(Options *options, char *value, thimble_error *error) {
+    return set_channels(&options->picture.mean, value, error);
+}
+
+static thimble_status parse_deviation(Options *options, char *value, thimble_error *error) {
+    ChannelValues *deviation = &options->picture.deviation;
+    TRY(set_channels(deviation, value, error));
+    for (int i = 0; i < deviation->count; i++) {
+        if (deviation->values[i] == 0) {
+            return WRONG(error, "pixels are divided by it, so it cannot be 0");
+        }
+    }
+    return THIMBLE_OK;
+}
+
+enum {
+    RUNNING = COMMAND_RUN | COMMAND_BENCH,
+    BUILDING = COMMAND_BUILD | RUNNING,
+    ANY = BUILDING | COMMAND_INSPECT | COMMAND_DOCTOR
+};
+
+const Flag FLAGS[] = {
+    {"--output", "ENGINE", GROUP_COMMAND, COMMAND_BUILD, "where to write the engine",
+     parse_engine_path, .short_name = "-o"},
+    {"--input", "NAME=FILE", GROUP_COMMAND, RUNNING,
+     "an input's data: .npy, .pb, .bin, PNG or JPEG; repeatable", parse_input},
+    {"--output-dir", "DIR", GROUP_COMMAND, COMMAND_RUN, "write each output to DIR/<name>.npy",
+     parse_output_directory},
+    {"--top", "N", GROUP_COMMAND, COMMAND_RUN, "print the N largest values of each output",
+     parse_top},
+    {"--shape", "NAME=DIMS", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
+     "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape},
+    {"--threads", "N", GROUP_COMMAND, RUNNING | COMMAND_INSPECT,
+     "threads of a CPU engine (default: one for each core)", parse_threads},
+    {"--layers", NULL, GROUP_COMMAND, COMMAND_BENCH, "time each step too",
+     .switch_offset = offsetof(Options, layers)},
+    {"--duration", "SECONDS", GROUP_COMMAND, COMMAND_BENCH, "the least time to run (default: 1)",
+     parse_duration},
+
+    {"--device", "DEVICE", GROUP_BUILD, BUILDING,
+     "cpu, cuda[:N], or auto (default): a usable GPU, else the CPU", parse_device},
+    {"--arch", "sm_87[,sm_72]", GROUP_BUILD, BUILDING,
+     "build for these GPUs; needs no GPU, implies cuda", parse_architectures},
+    {"--precision", "fp32|fp16", GROUP_BUILD, BUILDING, "default: the model's own",
+     parse_precision},
+    {"--profile", "NAME=MIN:OPT:MAX", GROUP_BUILD, BUILDING,
+     "allowed shapes, with commas between inputs; repeatable", parse_profile},
+    {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
+     parse_pin},
+    {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",
+     .switch_offset = offsetof(Options, no_cache)},
+
+    {"--fit", "stretch|crop|pad", GROUP_PICTURE, RUNNING,
+     "how a picture takes the input's size (default: stretch)", parse_fit},
+    {"--white", "VALUE", GROUP_PICTURE, RUNNING,
+     "a white pixel's value (default: 1, or 255 for integers)", parse_white},
+    {"--mean", "A[,B,C]", GROUP_PICTURE, RUNNING, "subtract this from each channel", parse_mean},
+    {"--std", "A[,B,C]", GROUP_PICTURE, RUNNING, "then divide each channel by this",
+     parse_deviation},
+    {"--bgr", NULL, GROUP_PICTURE, RUNNING, "order the channels blue, green, red",
+     .switch_offset = offsetof(Options, picture.blue_first)},
+
+    {"--json", NULL, GROUP_GENERAL, ANY, "print one JSON object and nothing else",
+     .switch_offset = offsetof(Options, json)},
+    {"--verbose", NULL, GROUP_GENERAL, ANY, "log each step to standard error",
+     .switch_offset = offsetof(Options, verbose), .short_name = "-v"},
+    {"--help", NULL, GROUP_GENERAL, ANY, "print this help",
+     .switch_offset = offsetof(Options, help), .short_name = "-h"},
+    {"--version", NULL, GROUP_GENERAL, ANY, "print the version",
+     .switch_offset = offsetof(Options, version)},
+};
+
+const int FLAG_COUNT = (int)COUNT_OF(FLAGS);

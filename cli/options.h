@@ -1,0 +1,84 @@
+// The command line, parsed. Whatever fails here is wrong usage.
+#ifndef THIMBLE_CLI_OPTIONS_H
+#define THIMBLE_CLI_OPTIONS_H
+
+#include "files/picture.h"
+
+#include <thimble/builder.h>
+
+enum {
+    MAX_ARCHITECTURES = 16,
+    MAX_TOP = 1000
+};
+
+// Bits, so that a flag can name the commands that take it.
+typedef enum Command {
+    COMMAND_NONE = 0,
+    COMMAND_BUILD = 1,
+    COMMAND_RUN = 2,
+    COMMAND_INSPECT = 4,
+    COMMAND_BENCH = 8,
+    COMMAND_DOCTOR = 16
+} Command;
+
+// NAME=FILE or NAME=DIMS.
+typedef struct Binding {
+    const char *name;
+    const char *path;
+    thimble_shape shape;
+} Binding;
+
+typedef struct Bindings {
+    Binding *items;
+    int count;
+} Bindings;
+
+typedef struct Profile {
+    thimble_profile_entry *entries;
+    int entry_count;
+} Profile;
+
+typedef struct Options {
+    Command command;
+    const char **files;
+    int file_count;
+    bool is_model; // the first file is ONNX, not an engine
+
+    bool help;
+    bool version;
+    bool verbose;
+    bool json;
+
+    const char *engine_path;
+    thimble_device device;
+    int gpu;
+    int architectures[MAX_ARCHITECTURES];
+    int architecture_count;
+    thimble_precision precision;
+    Bindings shapes;
+    Bindings pins;
+    Profile *profiles;
+    int profile_count;
+    bool no_cache;
+
+    Bindings inputs;
+    PictureOptions picture;
+    const char *output_directory;
+    int top;
+    int threads;
+    bool layers;
+    double duration_seconds;
+} Options;
+
+// The result points into `arguments`, which it changes. Release it even after a failure.
+thimble_status options_parse(Options *options, int count, char **arguments, thimble_error *error);
+void options_release(Options *options);
+
+// "" for COMMAND_NONE.
+const char *command_name(Command command);
+void print_help(Command command);
+
+// NULL if there is none of that name.
+const Binding *find_binding(const Bindings *bindings, const char *name);
+
+#endif

@@ -1,0 +1,83 @@
+#include "output_folder.h"
+
+#include "files/tensor_file.h"
+#include "log.h"
+#include "text.h"
+
+#include <stdio.h>
+
+enum {
+    STEM_CAPACITY = 200 // a file's name has 255 bytes, and its temporary name is longer
+};
+
+static void make_stem(const char *name, char *stem) {
+    size_t length = 0;
+    bool after_wide = false;
+    for (; *name && length + 1 < STEM_CAPACITY; name++) {
+        // A character of several UTF-8 bytes becomes one underscore.
+        bool continues = after_wide && (*name & 0xC0) == 0x80;
+        after_wide = (*name & 0x80) != 0;
+        if (strchr(PLAIN_NAME_LETTERS, *name)) {
+            stem[length++] = *name;
+        } else if (!continues) {
+            stem[length++] = '_';
+        }
+    }
+    stem[length] = '\0';
+}
+
+static bool is_taken(const Output *outputs, int count, const char *path) {
+    for (int i = 0; i < count; i++) {
+        if (strcmp(outputs[i].path, path) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// "a/b" and "a:b" would share a file, so the later one is numbered.
+static thimble_status choose_path(const char *folder, Output *outputs, int index,
+                                  thimble_error *error) {
+    Output *output = &outputs[index];
+    const char *separator = has_extension(folder, "/") ? "" : "/";
+    char stem[STEM_CAPACITY];
+    make_stem(output->name, stem);
+    char number[16] = "";
+    for (int attempt = 2;; attempt++) {
+        if (snprintf(output->path, PATH_CAPACITY, "%s%s%s%s.npy", folder, separator, stem,
+                     number) >= PATH_CAPACITY) {
+            return FAIL(error, THIMBLE_ERROR_FILE, "the path of --output-dir is too long");
+        }
+        if (!is_taken(outputs, index, output->path)) {
+            break;
+        }
+        snprintf(number, sizeof number, "-%d", attempt);
+    }
+    if (number[0]) {
+        log_message(&LOGGER, THIMBLE_LOG_WARNING,
+                    "output \"%s\" is in %s, since another output has %s.npy", output->name,
+                    output->path, stem);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status write_and_commit(const char *folder, Output *outputs, int count,
+                                       thimble_error *error) {
+    TRY(make_directories(folder, error));
+    for (int i = 0; i < count; i++) {
+        TRY(choose_path(folder, outputs, i, error));
+        TRY(npy_write(&outputs[i].file, outputs[i].path, &outputs[i].tensor, error));
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(output_file_commit(&outputs[i].file, false, error));
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status write_outputs(const char *folder, Output *outputs, int count, thimble_error *error) {
+    thimble_status status = write_and_commit(folder, outputs, count, error);
+    for (int i = 0; i < count; i++) {
+        output_file_discard(&outputs[i].file);
+    }
+    return status;
+}

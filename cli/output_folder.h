@@ -1,0 +1,16 @@
+// Writes a run's outputs as .npy files. None appears until all of them are complete.
+#ifndef THIMBLE_CLI_OUTPUT_FOLDER_H
+#define THIMBLE_CLI_OUTPUT_FOLDER_H
+
+#include "base/file.h"
+
+typedef struct Output {
+    const char *name;
+    thimble_tensor tensor;
+    char path[PATH_CAPACITY]; // set by write_outputs
+    OutputFile file;
+} Output;
+
+thimble_status write_outputs(const char *folder, Output *outputs, int count, thimble_error *error);
+
+#endif

@@ -1,0 +1,36 @@
+// The parts of their reports that the commands share, as text and as JSON.
+#ifndef THIMBLE_CLI_REPORT_H
+#define THIMBLE_CLI_REPORT_H
+
+#include "json.h"
+
+typedef struct SizeText {
+    char text[32];
+} SizeText;
+
+// Such as "12.5 MiB"; THIMBLE_UNKNOWN is "no bound".
+SizeText size_text(int64_t bytes);
+
+// One line: the file, its device and its precision.
+void print_engine_heading(const char *path, const thimble_engine_info *info);
+void print_ports(const thimble_engine_info *info);
+// " x=1x3x8x8 y=4", without a line end.
+void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes);
+void print_profile(const thimble_engine_info *info, int profile);
+void print_memory(const thimble_engine_info *info, const thimble_memory *memory);
+
+// Opens the report's object, with `schema` as its first member.
+void json_open_report(Json *json);
+// `device`, `precision` and `architectures`.
+void json_engine_kind(Json *json, const thimble_engine_info *info);
+// `shapes`, by input name.
+void json_input_shapes(Json *json, const thimble_engine_info *info, const thimble_shape *shapes);
+// `inputs` and `outputs`, as the engine declares them.
+void json_ports(Json *json, const thimble_engine_info *info);
+// `ranges`: min, opt and max by input name.
+void json_profile_ranges(Json *json, const thimble_engine_info *info, int profile);
+void json_memory(Json *json, const char *key, const thimble_memory *memory);
+// The members of a step's object.
+void json_step(Json *json, const thimble_step_info *step);
+
+#endif
