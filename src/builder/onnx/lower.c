@@ -1,0 +1,281 @@
+// Walks a model's graphs, giving each node to its operator's function and inlining function calls.
+#include "builder/onnx/call.h"
+
+#include <string.h>
+
+enum {
+    MAX_SCOPE_DEPTH = 64,
+    MAX_LOWERED_NODES = 1 << 18 // a few nested functions or loops can stand for billions
+};
+
+typedef struct Lowering {
+    const OnnxModel *model;
+    Graph *graph;
+    Table literals; // by OnnxTensor, so that a body that is inlined twice shares its weights
+    int node_count;
+} Lowering;
+
+// What a name means. An initializer becomes a tensor only when it is used.
+typedef struct Binding {
+    Tensor *tensor;
+    const OnnxTensor *initializer;
+} Binding;
+
+// The names of one graph, or of one call of a function.
+typedef struct Scope {
+    Lowering *lowering;
+    const struct Scope *outer; // NULL in a function, which sees only its arguments
+    Table bindings;
+    int depth;
+    int64_t opset;
+    const char *prefix;         // of its nodes' names
+    const OnnxFunction *callee; // the function that it is in, if any
+    AttributeList arguments;    // the attributes of that function's call
+} Scope;
+
+static void bind(Scope *scope, const char *name, Binding value) {
+    Binding *binding = WORK_NEW(scope->bindings.work, Binding, 1);
+    *binding = value;
+    table_put(&scope->bindings, name, strlen(name), binding);
+}
+
+static Tensor *literal_of(Lowering *lowering, const OnnxTensor *tensor) {
+    Graph *graph = lowering->graph;
+    uintptr_t key = (uintptr_t)tensor;
+    Tensor *literal = table_find(&lowering->literals, &key, sizeof key);
+    if (literal) {
+        return literal;
+    }
+    if (!onnx_type_is_supported(tensor->type)) {
+        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
+                   "tensor \"%s\" has the type %s, which is not supported", tensor->name,
+                   onnx_type_name(tensor->type));
+    }
+    bool fits = tensor->dims.count <= MAX_RANK;
+    for (int axis = 0; axis < tensor->dims.count; axis++) {
+        fits &= tensor->dims.items[axis] <= MAX_DIMENSION;
+    }
+    if (!fits) {
+        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
+                   "tensor \"%s\" is beyond the limits of rank %d and of %d for a dimension",
+                   tensor->name, MAX_RANK, MAX_DIMENSION);
+    }
+    Shape shape = shape_from_dims(graph, tensor->dims.items, tensor->dims.count);
+    const char *name = tensor->name[0] || !graph->origin ? tensor->name : graph->origin;
+    literal = graph_literal(graph, name, (thimble_type)tensor->type, &shape, tensor->source,
+                            tensor->offset);
+    table_put(&lowering->literals, &key, sizeof key, literal);
+    return literal;
+}
+
+Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor) {
+    return literal_of(call->scope->lowering, tensor);
+}
+
+// Returns NULL for an optional argument that a function's caller left out.
+static Tensor *look_up(const Scope *scope, const char *name) {
+    Lowering *lowering = scope->lowering;
+    for (const Scope *around = scope; around; around = around->outer) {
+        const Binding *binding = table_find(&around->bindings, name, strlen(name));
+        if (binding) {
+            return binding->initializer ? literal_of(lowering, binding->initializer)
+                                        : binding->tensor;
+        }
+    }
+    graph_fail(lowering->graph, THIMBLE_ERROR_MODEL,
+               "\"%s\" is used, but is no input, initializer or node's output; export the model "
+               "again",
+               name);
+}
+
+static const OnnxAttribute *attribute_named(const AttributeList *list, const char *name) {
+    for (int i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i].name, name) == 0) {
+            return &list->items[i];
+        }
+    }
+    return NULL;
+}
+
+static AttributeList resolve_attributes(const Call *call) {
+    const Scope *scope = call->scope;
+    if (!scope->callee) {
+        return call->node->attributes;
+    }
+    AttributeList resolved = {0};
+    for (int i = 0; i < call->node->attributes.count; i++) {
+        const OnnxAttribute *written = &call->node->attributes.items[i];
+        const OnnxAttribute *value = written;
+        if (written->reference[0]) {
+            value = attribute_named(&scope->arguments, written->reference);
+            value = value ? value : attribute_named(&scope->callee->defaults, written->reference);
+        }
+        if (!value) {
+            continue;
+        }
+        if (value != written && value->graph) {
+            call_refuse(call, "passing a graph to a function is not supported");
+        }
+        LIST_PUSH(call->graph->work, resolved, *value);
+        resolved.items[resolved.count - 1].name = written->name;
+    }
+    return resolved;
+}
+
+static void lower_node(Scope *scope, const OnnxNode *node);
+
+// The scope has the graph's inputs bound already.
+static Tensor **lower_graph(Scope *scope, const OnnxGraph *source) {
+    Graph *graph = scope->lowering->graph;
+    const char *origin = graph->origin;
+    for (int i = 0; i < source->initializers.count; i++) {
+        const OnnxTensor *initializer = source->initializers.items[i];
+        bind(scope, initializer->name, (Binding){.initializer = initializer});
+    }
+    for (int i = 0; i < source->nodes.count; i++) {
+        lower_node(scope, source->nodes.items[i]);
+    }
+    graph->origin = origin;
+
+    Tensor **outputs = WORK_NEW(graph->work, Tensor *, source->outputs.count);
+    for (int i = 0; i < source->outputs.count; i++) {
+        const char *name = source->outputs.items[i].name;
+        outputs[i] = look_up(scope, name);
+        if (!outputs[i]) {
+            graph_fail(graph, THIMBLE_ERROR_MODEL,
+                       "the output \"%s\" is an input that was left out", name);
+        }
+    }
+    return outputs;
+}
+
+static Scope inner_scope(const Call *call) {
+    Scope scope = *call->scope;
+    scope.outer = call->scope;
+    scope.bindings = (Table){call->graph->work};
+    if (++scope.depth > MAX_SCOPE_DEPTH) {
+        call_refuse(call, "functions and graphs are nested more than %d deep, or call themselves",
+                    MAX_SCOPE_DEPTH);
+    }
+    return scope;
+}
+
+Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const *inputs,
+                        int input_count, int output_count) {
+    if (graph->inputs.count != input_count || graph->outputs.count != output_count) {
+        call_fail(call, "its graph has %d inputs and %d outputs, but must have %d and %d",
+                  graph->inputs.count, graph->outputs.count, input_count, output_count);
+    }
+    Scope scope = inner_scope(call);
+    for (int i = 0; i < input_count; i++) {
+        bind(&scope, graph->inputs.items[i].name, (Binding){inputs[i]});
+    }
+    return lower_graph(&scope, graph);
+}
+
+static void inline_function(Call *call, const OnnxFunction *function) {
+    const OnnxGraph *body = &function->body;
+    if (call->input_count > body->inputs.count || call->output_count > body->outputs.count) {
+        call_fail(call, "it has %d inputs and %d outputs, but its function has %d and %d",
+                  call->input_count, call->output_count, body->inputs.count, body->outputs.count);
+    }
+    Scope scope = inner_scope(call);
+    scope.outer = NULL;
+    scope.opset = function->opset ? function->opset : scope.lowering->model->opset;
+    scope.prefix = work_format(call->graph->work, "%.200s/", call->graph->origin);
+    scope.callee = function;
+    scope.arguments = call->attributes;
+    for (int i = 0; i < body->inputs.count; i++) {
+        bind(&scope, body->inputs.items[i].name, (Binding){call_input(call, i)});
+    }
+    call->outputs = lower_graph(&scope, body);
+}
+
+static Call prepare_call(Scope *scope, const OnnxNode *node) {
+    Graph *graph = scope->lowering->graph;
+    Call call = {
+        .graph = graph,
+        .scope = scope,
+        .node = node,
+        .opset = scope->opset,
+        .inputs = WORK_NEW(graph->work, Tensor *, node->inputs.count),
+        .input_count = node->inputs.count,
+        .outputs = WORK_NEW(graph->work, Tensor *, node->outputs.count),
+        .output_count = node->outputs.count,
+    };
+    call.attributes = resolve_attributes(&call);
+    for (int i = 0; i < call.input_count; i++) {
+        const char *name = node->inputs.items[i];
+        call.inputs[i] = name[0] ? look_up(scope, name) : NULL;
+    }
+    return call;
+}
+
+static void lower_node(Scope *scope, const OnnxNode *node) {
+    Lowering *lowering = scope->lowering;
+    Graph *graph = lowering->graph;
+    graph->origin =
+        scope->prefix ? work_format(graph->work, "%s%s", scope->prefix, node->name) : node->name;
+    Call call = prepare_call(scope, node);
+    if (++lowering->node_count > MAX_LOWERED_NODES) {
+        call_refuse(&call, "with functions and loops written out, the model has over %d nodes",
+                    MAX_LOWERED_NODES);
+    }
+
+    int first_new_tensor = graph->tensor_count;
+    const OnnxFunction *function = find_function(lowering->model, graph->work, node);
+    if (function) {
+        inline_function(&call, function);
+    } else {
+        call.op = find_operator(node->op_type, scope->opset);
+        check_signature(&call);
+        call.op->lower(&call);
+    }
+
+    for (int i = 0; i < call.output_count; i++) {
+        if (!wants_output(&call, i)) {
+            continue;
+        }
+        Tensor *output = call.outputs[i];
+        if (!output) {
+            call_fail(&call, "it has no output %d", i);
+        }
+        if (output->id >= first_new_tensor) {
+            output->name = node->outputs.items[i];
+        }
+        bind(scope, node->outputs.items[i], (Binding){output});
+    }
+}
+
+// Only the names of dimensions are taken from the declaration: its shape is often out of date.
+static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
+    Tensor *output = graph_output(graph, declared->name, value);
+    if (declared->dims.count != output->shape.rank) {
+        return;
+    }
+    for (int axis = 0; axis < output->shape.rank; axis++) {
+        const char *name = declared->dim_names.items[axis];
+        if (name[0] && !expr_is_constant(output->shape.dims[axis])) {
+            output->dim_names[axis] = name;
+        }
+    }
+}
+
+void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
+    Lowering lowering = {model, graph, .literals = {graph->work}};
+    Scope scope = {&lowering, .bindings = {graph->work}, .opset = model->opset};
+    for (int i = 0; i < model->ports.count; i++) {
+        bind(&scope, model->ports.items[i].name, (Binding){inputs[i]});
+    }
+    Tensor **values = lower_graph(&scope, &model->graph);
+
+    Table added = {graph->work};
+    for (int i = 0; i < model->graph.outputs.count; i++) {
+        const OnnxValue *declared = &model->graph.outputs.items[i];
+        size_t length = strlen(declared->name);
+        if (!table_find(&added, declared->name, length)) {
+            table_put(&added, declared->name, length, values[i]);
+            add_output(graph, declared, values[i]);
+        }
+    }
+}

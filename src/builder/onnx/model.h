@@ -1,0 +1,124 @@
+// An ONNX model as it was read: the parts of onnx.proto that inference needs.
+// No string is NULL; one that the file leaves out is empty.
+#ifndef THIMBLE_BUILDER_ONNX_MODEL_H
+#define THIMBLE_BUILDER_ONNX_MODEL_H
+
+#include "builder/onnx/import.h"
+#include "builder/onnx/protobuf.h"
+
+typedef struct OnnxGraph OnnxGraph;
+
+typedef struct OnnxTensor {
+    const char *name;
+    int64_t type; // may be one that Thimble lacks; then there is no source
+    IntegerList dims;
+    int64_t element_count;
+    const Source *source; // row-major elements, from `offset`
+    uint64_t offset;
+} OnnxTensor;
+
+// The values are those of AttributeProto.AttributeType.
+typedef enum AttributeType {
+    ATTRIBUTE_OTHER = 0,
+    ATTRIBUTE_FLOAT = 1,
+    ATTRIBUTE_INTEGER = 2,
+    ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_TENSOR = 4,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_FLOATS = 6,
+    ATTRIBUTE_INTEGERS = 7,
+    ATTRIBUTE_STRINGS = 8
+} AttributeType;
+
+typedef struct OnnxAttribute {
+    const char *name;
+    const char *reference; // in a function, the caller's attribute that this one stands for
+    AttributeType type;
+    double real;
+    int64_t integer;
+    const char *string;
+    const OnnxTensor *tensor;
+    OnnxGraph *graph;
+    RealList reals;
+    IntegerList integers;
+    NameList strings;
+} OnnxAttribute;
+
+typedef LIST(OnnxAttribute) AttributeList;
+
+typedef struct OnnxNode {
+    const char *name; // its first output's, if it has none of its own
+    const char *op_type;
+    const char *domain; // empty for ONNX's own operators
+    const char *overload;
+    NameList inputs; // an empty name is an optional one left out
+    NameList outputs;
+    AttributeList attributes;
+} OnnxNode;
+
+// A graph's declared input or output.
+typedef struct OnnxValue {
+    const char *name;
+    bool is_tensor;
+    int64_t type;
+    bool has_shape;
+    IntegerList dims; // THIMBLE_UNKNOWN where not fixed
+    NameList dim_names;
+} OnnxValue;
+
+typedef LIST(const OnnxNode *) OnnxNodeList;
+
+struct OnnxGraph {
+    OnnxNodeList nodes; // after sort_graph: those that the outputs need, in running order
+    LIST(const OnnxTensor *) initializers;
+    LIST(OnnxValue) inputs;
+    LIST(OnnxValue) outputs;
+    NameList captures; // after sort_graph: what it reads from the graphs around it
+};
+
+typedef struct OnnxFunction {
+    const char *name;
+    const char *domain;
+    const char *overload;
+    int64_t opset; // 0 if it leaves that to the model
+    AttributeList defaults;
+    OnnxGraph body;
+} OnnxFunction;
+
+struct OnnxModel {
+    Reader reader;
+    const char *path; // NULL for a model in memory
+    Table external_files;
+    int64_t opset; // of ONNX's own operators
+    OnnxGraph graph;
+    LIST(OnnxFunction *) functions;
+    Table functions_by_name;
+    LIST(thimble_port) ports;
+    // Float weights by the number of their elements, in initializers and attributes alike.
+    double half_weights;
+    double other_weights;
+};
+
+// foreign.c: fails, saying what the source is, if it is empty or in another well-known format.
+void refuse_foreign_file(Work *work, const Source *source);
+
+// parse.c: fills in the model from its reader.
+void parse_model(OnnxModel *model);
+// The function that a node calls, or NULL.
+const OnnxFunction *find_function(const OnnxModel *model, Work *work, const OnnxNode *node);
+
+// tensor.c: reads a TensorProto.
+const OnnxTensor *parse_tensor(OnnxModel *model, Message message);
+bool onnx_type_is_supported(int64_t type);
+const char *onnx_type_name(int64_t type);
+
+// external.c: opens a file of weights, which must be in the model's folder.
+const Source *open_external_data(OnnxModel *model, const char *tensor, const char *location);
+
+// sort.c: orders the nodes of a graph and of those within it, and drops the needless ones.
+void sort_graph(Work *work, OnnxGraph *graph);
+
+// support.c: fails, listing them all, if the model uses operators that Thimble lacks.
+void require_supported_operators(const OnnxModel *model);
+
+#endif

@@ -1,0 +1,227 @@
+// Reductions along axes, positions of extremes, and running totals.
+#include "builder/onnx/ops/shared.h"
+
+#include <math.h>
+
+typedef enum Reduction {
+    REDUCE_SUM,
+    REDUCE_SUM_SQUARE,
+    REDUCE_MEAN,
+    REDUCE_PRODUCT,
+    REDUCE_MIN,
+    REDUCE_MAX,
+    REDUCE_L1,
+    REDUCE_L2,
+    REDUCE_LOG_SUM,
+    REDUCE_LOG_SUM_EXP
+} Reduction;
+
+// Of no elements, it is the type's own limit.
+static const Expr *extreme(const Domain *domain, Operation op, const Expr *x, thimble_type type) {
+    const Expr *result = flip_for_order(domain_reduce(domain, op, flip_for_order(x, type)), type);
+    const Expr *count = domain_reduced_count(domain);
+    const Expr *limit =
+        op == OP_REDUCE_MAX ? lowest_value(x->graph, type) : highest_value(x->graph, type);
+    if (type_is_float(type) || type_size(type) == sizeof(int64_t) || count->min > 0) {
+        return result;
+    }
+    return op == OP_REDUCE_MAX ? expr_max(result, limit) : expr_min(result, limit);
+}
+
+static const Expr *as_real(const Expr *x) {
+    return x->type == VALUE_INTEGER ? expr_convert(x, VALUE_DOUBLE) : x;
+}
+
+// log(sum(exp(x))) about the largest x, so that nothing overflows. `x` is over the domain.
+static Tensor *log_sum_exp(const Domain *domain, const Expr *x, thimble_type type) {
+    const Expr *peak = domain_reduce(domain, OP_REDUCE_MAX, x);
+    const Expr *is_finite = expr_less(expr_unary(OP_ABS, peak), number_like(x, INFINITY));
+    thimble_type real_type = x->type == VALUE_DOUBLE ? THIMBLE_FLOAT64 : THIMBLE_FLOAT32;
+    Tensor *center =
+        domain_compute(domain, real_type, expr_select(is_finite, peak, number_like(x, 0)));
+    const Expr *term = expr_unary(OP_EXP, expr_subtract(x, load_in_place(center)));
+    const Expr *logarithm = expr_unary(OP_LOG, domain_reduce(domain, OP_REDUCE_SUM, term));
+    return domain_compute(domain, type, expr_add(logarithm, load_in_place(center)));
+}
+
+static const Expr *reduced_value(const Domain *domain, Reduction reduction, Tensor *input) {
+    const Expr *x = load_in_place(input);
+    switch (reduction) {
+    case REDUCE_SUM_SQUARE:
+        return domain_reduce(domain, OP_REDUCE_SUM, squared(x));
+    case REDUCE_MEAN:
+        return domain_mean(domain, x);
+    case REDUCE_PRODUCT:
+        return domain_reduce(domain, OP_REDUCE_PRODUCT, x);
+    case REDUCE_MIN:
+        return extreme(domain, OP_REDUCE_MIN, x, input->type);
+    case REDUCE_MAX:
+        return extreme(domain, OP_REDUCE_MAX, x, input->type);
+    case REDUCE_L1:
+        x = type_is_signed(input->type) ? expr_unary(OP_ABS, x) : x;
+        return domain_reduce(domain, OP_REDUCE_SUM, x);
+    case REDUCE_L2:
+        return expr_unary(OP_SQRT, domain_reduce(domain, OP_REDUCE_SUM, squared(as_real(x))));
+    case REDUCE_LOG_SUM:
+        return expr_unary(OP_LOG, domain_reduce(domain, OP_REDUCE_SUM, as_real(x)));
+    default:
+        return domain_reduce(domain, OP_REDUCE_SUM, x);
+    }
+}
+
+static Tensor *drop_unless_kept(const Call *call, Tensor *result, uint32_t axes) {
+    return flag_attribute(call, "keepdims", true) ? result : view_squeeze(result, axes);
+}
+
+static void lower_reduce(Call *call) {
+    Tensor *x = call->inputs[0];
+    uint32_t axes = checked_axes(call, integers_from_either(call, "axes", 1), x->shape.rank);
+    if (!axes && !flag_attribute(call, "noop_with_empty_axes", false)) {
+        axes = axis_range(0, x->shape.rank);
+    }
+    Domain domain = domain_over(call->graph, &x->shape, axes);
+    Reduction reduction = (Reduction)call->op->variant;
+    Tensor *result = reduction == REDUCE_LOG_SUM_EXP
+                         ? log_sum_exp(&domain, as_real(load_in_place(x)), x->type)
+                         : domain_compute(&domain, x->type, reduced_value(&domain, reduction, x));
+    set_output(call, 0, drop_unless_kept(call, result, axes));
+}
+
+// ---- Positions ----
+
+// It is one reduction within another, because an extreme that was stored could be rounded
+// differently from the element that it came from. A NaN counts as the extreme.
+Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last) {
+    Domain domain = domain_over(x->graph, &x->shape, 1U << axis);
+    const Expr *element = flip_for_order(load_in_place(x), x->type);
+    const Expr *best = domain_reduce(&domain, op, element);
+    const Expr *is_best = expr_or(expr_equal(element, best), is_nan(element));
+    const Expr *dim = x->shape.dims[axis];
+    const Expr *otherwise = takes_last ? number_like(dim, 0) : expr_plus(dim, -1);
+    const Expr *candidate = expr_select(is_best, expr_index(axis, dim), otherwise);
+    Operation choose = takes_last ? OP_REDUCE_MAX : OP_REDUCE_MIN;
+    return domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, choose, candidate));
+}
+
+static void lower_arg_extreme(Call *call) {
+    Tensor *x = call->inputs[0];
+    int axis = axis_attribute(call, 0, x->shape.rank);
+    if (expr_is(x->shape.dims[axis], 0)) {
+        call_fail(call, "axis %d is empty", axis);
+    }
+    bool takes_last = flag_attribute(call, "select_last_index", false);
+    Tensor *position = position_of_extreme(x, axis, (Operation)call->op->variant, takes_last);
+    set_output(call, 0, drop_unless_kept(call, position, 1U << axis));
+}
+
+// Counts, for each element, those that come before it; ties go to the lower position.
+static Tensor *places_when_sorted(const Call *call, Tensor *x, int axis) {
+    Domain domain = domain_over(call->graph, &x->shape, 0);
+    Point own = point_in(&x->shape);
+    Point rival = own;
+    rival.at[axis] = domain_add_axis(&domain, x->shape.dims[axis]);
+    require_affordable(call, &domain);
+
+    const Expr *mine = flip_for_order(expr_load(x, own.at), x->type);
+    const Expr *theirs = flip_for_order(expr_load(x, rival.at), x->type);
+    bool wants_largest = flag_attribute(call, "largest", true);
+    const Expr *high = wants_largest ? theirs : mine;
+    const Expr *low = wants_largest ? mine : theirs;
+    // A NaN is above every number, and ties with another.
+    const Expr *beats = expr_and(expr_not(expr_less_equal(high, low)), expr_not(is_nan(low)));
+    const Expr *ties_or_beats = expr_or(expr_less_equal(low, high), is_nan(high));
+    const Expr *comes_before =
+        expr_select(expr_less(rival.at[axis], own.at[axis]), ties_or_beats, beats);
+    return domain_compute(&domain, THIMBLE_INT32,
+                          domain_reduce(&domain, OP_REDUCE_SUM, comes_before));
+}
+
+static void lower_top_k(Call *call) {
+    Tensor *x = call->inputs[0];
+    int axis = axis_attribute(call, -1, x->shape.rank);
+    const Expr *dim = x->shape.dims[axis];
+    Shape shape = x->shape;
+    shape.dims[axis] = call_input(call, 1)
+                           ? checked_dim(call, known_size(call, 1))
+                           : expr_integer(call->graph, count_attribute(call, "k", 0));
+    graph_require_at_most(call->graph, shape.dims[axis], dim, "k");
+    Tensor *places = places_when_sorted(call, x, axis);
+
+    Domain domain = domain_over(call->graph, &shape, 0);
+    Point source = point_in(&shape);
+    const Expr *place = source.at[axis];
+    source.at[axis] = domain_add_axis(&domain, dim);
+    const Expr *candidate = expr_select(expr_equal(expr_load(places, source.at), place),
+                                        source.at[axis], number_like(dim, 0));
+    Tensor *positions =
+        domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, OP_REDUCE_MAX, candidate));
+
+    source.at[axis] = load_in_place(positions);
+    set_output(call, 0, graph_map(call->graph, x->type, &shape, expr_load(x, source.at)));
+    set_output(call, 1, positions);
+}
+
+// ---- Running totals ----
+
+// An element's predecessors along an axis, with `neutral` in place of all the others.
+static const Expr *running_term(const Call *call, Domain *domain, int axis, double neutral) {
+    Tensor *x = call->inputs[0];
+    Point source = point_in(&x->shape);
+    const Expr *own = source.at[axis];
+    const Expr *other = domain_add_axis(domain, x->shape.dims[axis]);
+    require_affordable(call, domain);
+    source.at[axis] = other;
+
+    bool is_reversed = flag_attribute(call, "reverse", false);
+    Operation order = flag_attribute(call, "exclusive", false) ? OP_LESS : OP_LESS_EQUAL;
+    const Expr *counts = expr_binary(order, is_reversed ? own : other, is_reversed ? other : own);
+    const Expr *term = expr_load(x, source.at);
+    return expr_select(counts, term, number_like(term, neutral));
+}
+
+static void lower_cumulative(Call *call) {
+    Tensor *x = call->inputs[0];
+    int axis = checked_axis(call, known_integer(call, 1), x->shape.rank);
+    Operation op = (Operation)call->op->variant;
+    Domain domain = domain_over(call->graph, &x->shape, 0);
+    const Expr *term = running_term(call, &domain, axis, op == OP_REDUCE_PRODUCT ? 1 : 0);
+    set_output(call, 0, domain_compute(&domain, x->type, domain_reduce(&domain, op, term)));
+}
+
+#define BY_ATTRIBUTE "axes keepdims"
+#define BY_INPUT "keepdims noop_with_empty_axes"
+#define ARG_ATTRIBUTES "axis keepdims select_last_index"
+#define QUADRATIC "Takes time in the square of the axis's length."
+
+static const Operator ROWS[] = {
+    {"ArgMax", 1, lower_arg_extreme, "number", ARG_ATTRIBUTES, OP_REDUCE_MAX},
+    {"ArgMin", 1, lower_arg_extreme, "number", ARG_ATTRIBUTES, OP_REDUCE_MIN},
+    {"CumProd", 26, lower_cumulative, "number integer", "exclusive reverse", OP_REDUCE_PRODUCT,
+     QUADRATIC},
+    {"CumSum", 11, lower_cumulative, "number integer", "exclusive reverse", OP_REDUCE_SUM,
+     QUADRATIC},
+    {"ReduceL1", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L1},
+    {"ReduceL1", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_L1},
+    {"ReduceL2", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L2},
+    {"ReduceL2", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_L2},
+    {"ReduceLogSum", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_LOG_SUM},
+    {"ReduceLogSum", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_LOG_SUM},
+    {"ReduceLogSumExp", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_LOG_SUM_EXP},
+    {"ReduceLogSumExp", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_LOG_SUM_EXP},
+    {"ReduceMax", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_MAX},
+    {"ReduceMax", 18, lower_reduce, "any integer?", BY_INPUT, REDUCE_MAX},
+    {"ReduceMean", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_MEAN},
+    {"ReduceMean", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_MEAN},
+    {"ReduceMin", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_MIN},
+    {"ReduceMin", 18, lower_reduce, "any integer?", BY_INPUT, REDUCE_MIN},
+    {"ReduceProd", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_PRODUCT},
+    {"ReduceProd", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_PRODUCT},
+    {"ReduceSum", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_SUM},
+    {"ReduceSum", 13, lower_reduce, "number integer?", BY_INPUT, REDUCE_SUM},
+    {"ReduceSumSquare", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_SUM_SQUARE},
+    {"ReduceSumSquare", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_SUM_SQUARE},
+    {"TopK", 1, lower_top_k, "number", "axis k", .limits = QUADRATIC},
+    {"TopK", 10, lower_top_k, "number integer", "axis largest sorted", .limits = QUADRATIC},
+};
+
+const OperatorFamily REDUCTION_OPERATORS = {"Reductions", ROWS, COUNT_OF(ROWS)};

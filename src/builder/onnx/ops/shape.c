@@ -1,0 +1,232 @@
+// Operators that read a shape, or that arrange all of a tensor's elements in another one.
+#include "builder/onnx/formula.h"
+
+static void lower_identity(Call *call) {
+    set_output(call, 0, call->inputs[0]);
+}
+
+static int clamp_axis(int64_t axis, int rank) {
+    int64_t position = axis < 0 ? axis + rank : axis;
+    if (position < 0) {
+        return 0;
+    }
+    return position > rank ? rank : (int)position;
+}
+
+static void lower_shape(Call *call) {
+    const Shape *shape = &call->inputs[0]->shape;
+    int start = clamp_axis(integer_attribute(call, "start", 0), shape->rank);
+    int end = clamp_axis(integer_attribute(call, "end", shape->rank), shape->rank);
+    const Expr *count = expr_integer(call->graph, end > start ? end - start : 0);
+    set_output(call, 0,
+               graph_from_elements(call->graph, THIMBLE_INT64, &SHAPE(count), shape->dims + start));
+}
+
+static void lower_size(Call *call) {
+    const Expr *size = shape_element_count(call->graph, &call->inputs[0]->shape);
+    set_output(call, 0, graph_from_elements(call->graph, THIMBLE_INT64, &(Shape){0}, &size));
+}
+
+// A size of 0 stands for the input's own dimension. One that varies is required not to be 0, which
+// keeps it a plain expression.
+static const Expr *reshaped_dim(const Call *call, const Expr *size, int axis) {
+    const Shape *input = &call->inputs[0]->shape;
+    const Expr *own = axis < input->rank ? input->dims[axis] : NULL;
+    if (flag_attribute(call, "allowzero", false) || size == own) {
+        return checked_dim(call, size);
+    }
+    if (expr_is(size, 0)) {
+        if (!own) {
+            call_fail(call, "a 0 in the shape copies axis %d, which the input lacks", axis);
+        }
+        return own;
+    }
+    if (!expr_is_constant(size)) {
+        graph_require_at_most(call->graph, expr_subtract(number_like(size, 1), size),
+                              number_like(size, 0), "the amount by which a dimension is below 1");
+    }
+    return checked_dim(call, size);
+}
+
+static void lower_reshape(Call *call) {
+    Tensor *x = call->inputs[0];
+    ExprList sizes = known_sizes(call, 1);
+    require_rank_fits(call, sizes.count);
+    Shape shape = {sizes.count};
+    int inferred_axis = -1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (!expr_is(sizes.items[axis], -1)) {
+            shape.dims[axis] = reshaped_dim(call, sizes.items[axis], axis);
+            continue;
+        }
+        if (inferred_axis >= 0) {
+            call_fail(call, "the shape has -1 more than once");
+        }
+        inferred_axis = axis;
+        shape.dims[axis] = expr_integer(call->graph, 1);
+    }
+
+    const Expr *count = shape_element_count(call->graph, &x->shape);
+    if (inferred_axis >= 0) {
+        const Expr *others = shape_element_count(call->graph, &shape);
+        if (expr_is(others, 0)) {
+            call_fail(call, "the shape has both -1 and 0, so the -1 could be anything");
+        }
+        shape.dims[inferred_axis] = checked_dim(call, expr_floor_divide(count, others));
+    }
+    graph_require_equal(call->graph, count, shape_element_count(call->graph, &shape),
+                        "the numbers of elements before and after the reshape");
+    set_output(call, 0, view_reshape(x, &shape));
+}
+
+static void lower_flatten(Call *call) {
+    Tensor *x = call->inputs[0];
+    int rank = x->shape.rank;
+    int64_t attribute = integer_attribute(call, "axis", 1);
+    int axis = attribute == rank ? rank : checked_axis(call, attribute, rank);
+    const Expr *rows = expr_product(call->graph, x->shape.dims, axis);
+    const Expr *columns = expr_product(call->graph, x->shape.dims + axis, rank - axis);
+    set_output(call, 0, view_reshape(x, &SHAPE(rows, columns)));
+}
+
+// A rank cannot vary between runs, so a dynamic axis is taken to stay, and required not to be 1.
+static uint32_t axes_of_size_one(const Call *call, const Shape *shape) {
+    uint32_t axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const Expr *dim = shape->dims[axis];
+        const Expr *is_one = expr_equal(dim, number_like(dim, 1));
+        if (expr_is(is_one, 1)) {
+            axes |= 1U << axis;
+        } else {
+            graph_require_at_most(call->graph, is_one, number_like(dim, 0),
+                                  "the number of dynamic axes of size 1 in a Squeeze without axes");
+        }
+    }
+    return axes;
+}
+
+static void lower_squeeze(Call *call) {
+    Tensor *x = call->inputs[0];
+    IntegerList listed = integers_from_either(call, "axes", 1);
+    uint32_t axes = listed.count ? checked_axes(call, listed, x->shape.rank)
+                                 : axes_of_size_one(call, &x->shape);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (axes & (1U << axis)) {
+            graph_require_equal(call->graph, x->shape.dims[axis], expr_integer(call->graph, 1),
+                                "a squeezed dimension and 1");
+        }
+    }
+    set_output(call, 0, view_squeeze(x, axes));
+}
+
+static void lower_unsqueeze(Call *call) {
+    Tensor *x = call->inputs[0];
+    if (!call_input(call, 1)) {
+        required_attribute(call, "axes", ATTRIBUTE_INTEGERS);
+    }
+    IntegerList axes = integers_from_either(call, "axes", 1);
+    int rank = x->shape.rank + axes.count;
+    require_rank_fits(call, rank);
+    set_output(call, 0, view_unsqueeze(x, checked_axes(call, axes, rank)));
+}
+
+static void lower_transpose(Call *call) {
+    Tensor *x = call->inputs[0];
+    int rank = x->shape.rank;
+    IntegerList listed = axes_or_first(call, integers_attribute(call, "perm"), 0, rank);
+    if (listed.count) {
+        require_count(call, listed.count, rank, "perm");
+    }
+    int permutation[MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        permutation[axis] = listed.count ? (int)listed.items[axis] : rank - 1 - axis;
+    }
+    set_output(call, 0, view_transpose(x, permutation));
+}
+
+static void lower_expand(Call *call) {
+    Tensor *x = call->inputs[0];
+    Shape wanted = known_shape(call, 1);
+    Shape shape = broadcast_shapes(call->graph, &x->shape, &wanted);
+    set_output(call, 0, view_broadcast(x, &shape));
+}
+
+static void lower_tile(Call *call) {
+    Tensor *x = call->inputs[0];
+    Shape shape = known_shape(call, 1);
+    require_count(call, shape.rank, x->shape.rank, "repeats");
+    Point source = {0};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const Expr *dim = x->shape.dims[axis];
+        shape.dims[axis] = checked_dim(call, expr_multiply(shape.dims[axis], dim));
+        source.at[axis] = expr_modulo(expr_index(axis, shape.dims[axis]), dim);
+    }
+    set_output(call, 0, graph_map(call->graph, x->type, &shape, expr_load(x, source.at)));
+}
+
+// ---- Blocks of pixels as channels ----
+
+static bool has_depth_outermost(const Call *call) {
+    static const char *const MODES[] = {"DCR", "CRD", NULL};
+    return choice_attribute(call, "mode", MODES) == 1;
+}
+
+static void lower_depth_to_space(Call *call) {
+    Tensor *x = ranked_input(call, 0, 4, 4);
+    const Expr *const *dims = x->shape.dims;
+    int64_t block = count_attribute(call, "blocksize", 0);
+    const Expr *depth = exact_quotient(call, dims[1], block * block, "the channels");
+    Shape shape = SHAPE(dims[0], depth, expr_times(dims[2], block), expr_times(dims[3], block));
+
+    Point out = point_in(&shape);
+    const Expr *phase =
+        expr_add(expr_times(remainder_by(out.at[2], block), block), remainder_by(out.at[3], block));
+    const Expr *channel = has_depth_outermost(call)
+                              ? expr_add(expr_times(out.at[1], block * block), phase)
+                              : expr_add(expr_multiply(phase, depth), out.at[1]);
+    const Expr *value =
+        LOAD(x, out.at[0], channel, quotient_by(out.at[2], block), quotient_by(out.at[3], block));
+    set_output(call, 0, graph_map(call->graph, x->type, &shape, value));
+}
+
+static void lower_space_to_depth(Call *call) {
+    Tensor *x = ranked_input(call, 0, 4, 4);
+    const Expr *const *dims = x->shape.dims;
+    int64_t block = count_attribute(call, "blocksize", 0);
+    const Expr *height = exact_quotient(call, dims[2], block, "the height");
+    const Expr *width = exact_quotient(call, dims[3], block, "the width");
+    Shape shape = SHAPE(dims[0], expr_times(dims[1], block * block), height, width);
+
+    Point out = point_in(&shape);
+    const Expr *channel = expr_modulo(out.at[1], dims[1]);
+    const Expr *phase = expr_floor_divide(out.at[1], dims[1]);
+    if (has_depth_outermost(call)) {
+        channel = quotient_by(out.at[1], block * block);
+        phase = remainder_by(out.at[1], block * block);
+    }
+    const Expr *row = expr_add(expr_times(out.at[2], block), quotient_by(phase, block));
+    const Expr *column = expr_add(expr_times(out.at[3], block), remainder_by(phase, block));
+    const Expr *value = LOAD(x, out.at[0], channel, row, column);
+    set_output(call, 0, graph_map(call->graph, x->type, &shape, value));
+}
+
+#define SQUEEZE_LIMITS "Without axes, a dynamic dimension must not be 1."
+
+static const Operator ROWS[] = {
+    {"DepthToSpace", 1, lower_depth_to_space, "any", "blocksize mode"},
+    {"Expand", 8, lower_expand, "any integer"},
+    {"Flatten", 1, lower_flatten, "any", "axis"},
+    {"Identity", 1, lower_identity, "any"},
+    {"Reshape", 5, lower_reshape, "any integer", "allowzero"},
+    {"Shape", 1, lower_shape, "any", "end start"},
+    {"Size", 1, lower_size, "any"},
+    {"SpaceToDepth", 1, lower_space_to_depth, "any", "blocksize mode"},
+    {"Squeeze", 1, lower_squeeze, "any", "axes", .limits = SQUEEZE_LIMITS},
+    {"Squeeze", 13, lower_squeeze, "any integer?", .limits = SQUEEZE_LIMITS},
+    {"Tile", 6, lower_tile, "any integer"},
+    {"Transpose", 1, lower_transpose, "any", "perm"},
+    {"Unsqueeze", 1, lower_unsqueeze, "any", "axes"},
+    {"Unsqueeze", 13, lower_unsqueeze, "any integer"},
+};
+
+const OperatorFamily SHAPE_OPERATORS = {"Shapes", ROWS, COUNT_OF(ROWS)};

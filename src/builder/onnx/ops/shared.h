@@ -1,0 +1,57 @@
+// What one family of operators borrows from another.
+#ifndef THIMBLE_BUILDER_ONNX_OPS_SHARED_H
+#define THIMBLE_BUILDER_ONNX_OPS_SHARED_H
+
+#include "builder/onnx/formula.h"
+
+// ---- activation.c ----
+
+const Expr *relu(const Expr *x);
+const Expr *leaky_relu(const Expr *x, const Expr *slope);
+const Expr *thresholded_relu(const Expr *x, double threshold);
+const Expr *elu(const Expr *x, double alpha);
+const Expr *hard_sigmoid(const Expr *x, double alpha, double beta);
+const Expr *softsign(const Expr *x);
+const Expr *softplus(const Expr *x);
+const Expr *swish(const Expr *x, double alpha);
+
+// ---- reduction.c ----
+
+// The position of the first or last extreme along an axis, which keeps size 1. `op` is
+// OP_REDUCE_MIN or OP_REDUCE_MAX.
+Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last);
+
+// ---- normalization.c ----
+
+typedef enum SoftmaxKind {
+    SOFTMAX_PLAIN,
+    SOFTMAX_LOG,
+    SOFTMAX_MASKED // a row that is all minus infinity gives zeros
+} SoftmaxKind;
+
+Tensor *softmax(Tensor *x, uint32_t axes, SoftmaxKind kind);
+
+// ---- matrix.c ----
+
+// As numpy.matmul. The result has the type `type`.
+Tensor *matrix_product(const Call *call, thimble_type type, Tensor *a, Tensor *b);
+
+// ---- convolution.c ----
+
+// Conv with the call's attributes, and without a bias.
+Tensor *convolve(const Call *call, thimble_type type, Tensor *x, Tensor *weights);
+// Adds input `index`, if there is one, along axis 1.
+Tensor *add_channel_bias(const Call *call, Tensor *y, int index);
+
+// ---- resize.c ----
+
+// The neighbours of a coordinate on one axis, and their shares of the interpolated value.
+typedef struct Taps {
+    int count;
+    const Expr *indices[4]; // may be out of range
+    const Expr *weights[4];
+} Taps;
+
+Taps interpolation_taps(const Expr *whole, const Expr *fraction, bool is_cubic, double cubic_a);
+
+#endif

@@ -1,0 +1,138 @@
+// Puts nodes in running order. ONNX requires that of a file, but graph editors do not keep to it.
+// Nodes that are in order stay so, because the exporter's order tends to keep few tensors alive.
+#include "builder/onnx/model.h"
+
+#include <string.h>
+
+typedef enum Progress {
+    UNVISITED,
+    WAITING, // for the nodes that it reads
+    PLACED
+} Progress;
+
+// A node, or with no node an input or an initializer.
+typedef struct Definition {
+    const OnnxNode *node;
+    NameList reads; // its inputs, and what its own graphs capture
+    int next_read;
+    bool is_needed;
+    Progress progress;
+} Definition;
+
+typedef LIST(Definition *) DefinitionList;
+
+typedef struct Sorter {
+    Work *work;
+    OnnxGraph *graph;
+    Table definitions;
+    Definition given;
+} Sorter;
+
+static Definition *find_definition(const Sorter *sorter, const char *name) {
+    return table_find(&sorter->definitions, name, strlen(name));
+}
+
+static void define_given(Sorter *sorter, const char *name) {
+    table_put(&sorter->definitions, name, strlen(name), &sorter->given);
+}
+
+static void define_node(Sorter *sorter, const OnnxNode *node, Definition *definition) {
+    definition->node = node;
+    for (int i = 0; i < node->inputs.count; i++) {
+        if (node->inputs.items[i][0]) {
+            LIST_PUSH(sorter->work, definition->reads, node->inputs.items[i]);
+        }
+    }
+    for (int i = 0; i < node->attributes.count; i++) {
+        OnnxGraph *inner = node->attributes.items[i].graph;
+        if (!inner) {
+            continue;
+        }
+        sort_graph(sorter->work, inner);
+        for (int k = 0; k < inner->captures.count; k++) {
+            LIST_PUSH(sorter->work, definition->reads, inner->captures.items[k]);
+        }
+    }
+    for (int i = 0; i < node->outputs.count; i++) {
+        const char *name = node->outputs.items[i];
+        if (!name[0]) {
+            continue;
+        }
+        if (find_definition(sorter, name)) {
+            work_fail(sorter->work, THIMBLE_ERROR_MODEL,
+                      "node \"%s\" computes \"%s\", which the model already defines; give each "
+                      "tensor a name of its own",
+                      node->name, name);
+        }
+        table_put(&sorter->definitions, name, strlen(name), definition);
+    }
+}
+
+// Also finds the captures: the needed names that this graph does not define.
+static void mark_needed(Sorter *sorter) {
+    NameList pending = {0};
+    for (int i = 0; i < sorter->graph->outputs.count; i++) {
+        LIST_PUSH(sorter->work, pending, sorter->graph->outputs.items[i].name);
+    }
+    while (pending.count > 0) {
+        const char *name = pending.items[--pending.count];
+        Definition *definition = find_definition(sorter, name);
+        if (!definition) {
+            LIST_PUSH(sorter->work, sorter->graph->captures, name);
+            define_given(sorter, name);
+        } else if (!definition->is_needed) {
+            definition->is_needed = true;
+            for (int i = 0; i < definition->reads.count; i++) {
+                LIST_PUSH(sorter->work, pending, definition->reads.items[i]);
+            }
+        }
+    }
+}
+
+// Places a node after all that it reads. The stack is explicit because chains can be very long.
+static void place(Sorter *sorter, Definition *root, DefinitionList *stack, OnnxNodeList *sorted) {
+    LIST_PUSH(sorter->work, *stack, root);
+    while (stack->count > 0) {
+        Definition *top = stack->items[stack->count - 1];
+        top->progress = WAITING;
+        if (top->next_read == top->reads.count) {
+            top->progress = PLACED;
+            LIST_PUSH(sorter->work, *sorted, top->node);
+            stack->count--;
+            continue;
+        }
+        Definition *read = find_definition(sorter, top->reads.items[top->next_read++]);
+        if (read->progress == WAITING) {
+            work_fail(sorter->work, THIMBLE_ERROR_MODEL,
+                      "node \"%s\" depends on its own output; a model must have no cycle",
+                      read->node->name);
+        }
+        if (read->progress == UNVISITED) {
+            LIST_PUSH(sorter->work, *stack, read);
+        }
+    }
+}
+
+void sort_graph(Work *work, OnnxGraph *graph) {
+    Sorter sorter = {work, graph, .definitions = {work}, .given = {.progress = PLACED}};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        define_given(&sorter, graph->inputs.items[i].name);
+    }
+    for (int i = 0; i < graph->initializers.count; i++) {
+        define_given(&sorter, graph->initializers.items[i]->name);
+    }
+    Definition *definitions = WORK_NEW(work, Definition, graph->nodes.count);
+    for (int i = 0; i < graph->nodes.count; i++) {
+        define_node(&sorter, graph->nodes.items[i], &definitions[i]);
+    }
+    mark_needed(&sorter);
+
+    DefinitionList stack = {0};
+    OnnxNodeList sorted = {0};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        if (definitions[i].is_needed && definitions[i].progress == UNVISITED) {
+            place(&sorter, &definitions[i], &stack, &sorted);
+        }
+    }
+    graph->nodes = sorted;
+}
