@@ -16,6 +16,8 @@ endif()
 file(GLOB support_sources ${rescan} unit/support*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMOCKA_INCLUDE_DIRECTORY} unit standin)
+target_compile_definitions(test_support PRIVATE
+  TEST_KERNEL_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/unit/kernels")
 target_link_libraries(test_support PUBLIC thimble_static ${CMOCKA_LIBRARY})
 
 # Each unit/test_*.c is a program.
@@ -24,6 +26,8 @@ foreach(source IN LISTS test_sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
+  add_dependencies(${name} cuda-standin cuda-standin-old nvrtc-standin)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME ${name} COMMAND ${PROJECT_BINARY_DIR}/standin/with $<TARGET_FILE:${name}>)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

@@ -1,9 +1,41 @@
-// What a C test can ask of the stand-in driver besides the CUDA calls. Find these with
-// library_function in "libcuda.so.1"; a real driver has none of them.
+// What the stand-in driver offers a C test beyond runtime/cuda/driver.h. Find the functions with
+// library_function in "libcuda.so.1".
 #ifndef THIMBLE_STANDIN_STANDIN_H
 #define THIMBLE_STANDIN_STANDIN_H
 
-#include <stdbool.h>
+#include "runtime/cuda/driver.h"
+
+// ---- As in a real driver ----
+
+// Not used by Thimble, but by tests that play a program which uses CUDA itself.
+// clang-format off
+#define CUDA_APPLICATION_CALLS(X)                                                                  \
+    X(cuCtxGetCurrent, (CudaContext *context))                                                     \
+    X(cuCtxSetCurrent, (CudaContext context))                                                      \
+    X(cuCtxGetLimit, (size_t *value, int limit))                                                   \
+    X(cuCtxSynchronize, (void))                                                                    \
+    X(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                                  \
+    X(cuStreamBeginCapture_v2, (CudaStream stream, int mode))                                      \
+    X(cuStreamEndCapture, (CudaStream stream, CudaGraph *graph))
+// clang-format on
+
+enum {
+    CUDA_INVALID_VALUE = 1,
+    CUDA_NOT_INITIALIZED = 3,
+    CUDA_INVALID_DEVICE = 101,
+    CUDA_INVALID_CONTEXT = 201,
+    CUDA_INVALID_HANDLE = 400,
+    CUDA_ILLEGAL_STATE = 401,
+    CUDA_NOT_FOUND = 500,
+    CUDA_NOT_READY = 600,
+    CUDA_CAPTURE_UNSUPPORTED = 900,
+    CUDA_CAPTURE_INVALIDATED = 901,
+    CUDA_CAPTURE_ISOLATION = 905,
+    CUDA_CAPTURE_IMPLICIT = 906,
+    CUDA_CAPTURED_EVENT = 907
+};
+
+// ---- Only in the stand-in ----
 
 // Since the process began, or as things stand.
 #define STANDIN_COUNTERS(X)                                                                        \

@@ -18,17 +18,17 @@ typedef struct Place {
 // Pip's packages for CUDA 11 and 12 use nvidia/cuda_nvrtc/lib, and later ones nvidia/cu13/lib.
 #define PIP_DIRECTORY "/lib/python3*/*-packages/nvidia/cu*/lib"
 
-// What the user has chosen, then toolkits, which usually match the driver, then the rest of pip.
+// Toolkits come before packages, because they usually match the driver.
 static const Place PLACES[] = {
     {"CUDA_HOME", "/lib*"},
     {"CUDA_PATH", "/lib*"},
-    {"VIRTUAL_ENV", PIP_DIRECTORY},
-    {"CONDA_PREFIX", "/lib"},
-    {"CONDA_PREFIX", PIP_DIRECTORY},
     {NULL, NULL},
     {NULL, "/usr/local/cuda/lib64"},
     {NULL, "/usr/local/cuda-*/lib64"},
     {NULL, "/opt/cuda/lib64"},
+    {"VIRTUAL_ENV", PIP_DIRECTORY},
+    {"CONDA_PREFIX", "/lib"},
+    {"CONDA_PREFIX", PIP_DIRECTORY},
     {"HOME", "/.local" PIP_DIRECTORY},
     {"HOME", "/.pyenv/versions/*" PIP_DIRECTORY},
     {NULL, "/usr/local" PIP_DIRECTORY},

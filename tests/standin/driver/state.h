@@ -3,42 +3,13 @@
 #define THIMBLE_STANDIN_STATE_H
 
 #include "executor/executor.h"
-#include "runtime/cuda/driver.h"
 #include "standin.h"
-
-// Not used by Thimble, but by tests that play a program which uses CUDA itself.
-// clang-format off
-#define CUDA_APPLICATION_CALLS(X)                                                                  \
-    X(cuCtxGetCurrent, (CudaContext *context))                                                     \
-    X(cuCtxSetCurrent, (CudaContext context))                                                      \
-    X(cuCtxGetLimit, (size_t *value, int limit))                                                   \
-    X(cuCtxSynchronize, (void))                                                                    \
-    X(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                                  \
-    X(cuStreamBeginCapture_v2, (CudaStream stream, int mode))                                      \
-    X(cuStreamEndCapture, (CudaStream stream, CudaGraph *graph))
-// clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
 #define EXPORT_CALL(name, parameters) THIMBLE_API CudaResult name parameters;
 CUDA_CALLS(EXPORT_CALL)
 CUDA_OPTIONAL_CALLS(EXPORT_CALL)
 CUDA_APPLICATION_CALLS(EXPORT_CALL)
-
-enum {
-    CUDA_INVALID_VALUE = 1,
-    CUDA_NOT_INITIALIZED = 3,
-    CUDA_INVALID_DEVICE = 101,
-    CUDA_INVALID_CONTEXT = 201,
-    CUDA_INVALID_HANDLE = 400,
-    CUDA_ILLEGAL_STATE = 401,
-    CUDA_NOT_FOUND = 500,
-    CUDA_NOT_READY = 600,
-    CUDA_CAPTURE_UNSUPPORTED = 900,
-    CUDA_CAPTURE_INVALIDATED = 901,
-    CUDA_CAPTURE_ISOLATION = 905,
-    CUDA_CAPTURE_IMPLICIT = 906,
-    CUDA_CAPTURED_EVENT = 907
-};
 
 // Returns from the calling function if `call` fails.
 #define CHECK(call)                                                                                \
