@@ -79,3 +79,5 @@ foreach(directory cli examples tests)
     add_subdirectory(${directory})
   endif()
 endforeach()
+
+include(cmake/install.cmake)

@@ -1,0 +1,61 @@
+# The front door to CMake and the checks. CONTRIBUTING.md describes the targets.
+
+SANITIZE ?= OFF
+WERROR ?= OFF
+BUILD ?= $(if $(filter ON,$(SANITIZE)),build-sanitize,build)
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+
+VENV := $(CURDIR)/.venv
+# VIRTUAL_ENV lets Thimble find an NVRTC that was installed there.
+IN_PROJECT := THIMBLE_BUILD='$(abspath $(BUILD))' VIRTUAL_ENV='$(VENV)'
+
+FOLDERS := $(wildcard include src cli examples tests bench)
+C_SOURCES = $(shell find $(FOLDERS) -name '*.c')
+C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+PYTHON_SOURCES = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')
+
+.PHONY: all configure test demo lint format install clean
+
+all: configure
+	MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
+
+# Run every time, so that a library installed since the last build is found.
+configure:
+	@command -v cmake >/dev/null || \
+		{ echo "CMake is missing. Install it, or run 'make demo', which does." >&2; exit 1; }
+	mkdir -p '$(BUILD)'
+	cd '$(BUILD)' && cmake '$(CURDIR)' -DCMAKE_INSTALL_PREFIX='$(PREFIX)' \
+		-DTHIMBLE_SANITIZE=$(SANITIZE) -DTHIMBLE_WERROR=$(WERROR)
+
+test:
+	scripts/setup.sh test
+	$(MAKE) all
+	cd '$(BUILD)' && $(IN_PROJECT) ctest --output-on-failure -j$(JOBS)
+	$(IN_PROJECT) '$(VENV)/bin/python' -m pytest -n $(JOBS) $(PYTEST_OPTIONS)
+
+demo:
+	scripts/setup.sh demo
+	$(MAKE) all
+	$(IN_PROJECT) examples/demo.sh
+
+lint:
+	scripts/setup.sh lint
+	$(MAKE) configure
+	@echo clang-format; clang-format --dry-run --Werror $(C_LIKE_FILES)
+	@echo clang-tidy; scripts/tidy.sh '$(BUILD)' $(JOBS) $(C_SOURCES)
+	'$(VENV)/bin/ruff' format --check
+	'$(VENV)/bin/ruff' check
+	$(if $(PYTHON_SOURCES),'$(VENV)/bin/mypy' $(PYTHON_SOURCES))
+
+format:
+	scripts/setup.sh lint
+	@echo clang-format; clang-format -i $(C_LIKE_FILES)
+	'$(VENV)/bin/ruff' check --select I --fix
+	'$(VENV)/bin/ruff' format
+
+install: all
+	cd '$(BUILD)' && cmake -P cmake_install.cmake
+
+clean:
+	rm -rf build build-sanitize
