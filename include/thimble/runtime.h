@@ -36,7 +36,10 @@ typedef enum thimble_status {
     THIMBLE_ERROR_DEVICE,      // there is no usable GPU, or its driver failed
     THIMBLE_ERROR_COMPILER,    // NVRTC is missing or failed
     THIMBLE_ERROR_NEEDS_PIN,   // an input's value decides a shape, so the builder must know it
-    THIMBLE_ERROR_INTERNAL     // a fault in Thimble
+    THIMBLE_ERROR_INTERNAL,    // a fault in Thimble
+    THIMBLE_ERROR_OVER_CAP,    // the request would exceed a pool's cap or the caller's arena
+    THIMBLE_ERROR_BUSY,        // another thread is using the engine
+    THIMBLE_ERROR_DEVICE_LOST  // a fault has ruined the CUDA context; restart the process
 } thimble_status;
 
 // Filled in when a call fails. The message names the cause and, where there is one, the remedy.
@@ -64,6 +67,7 @@ typedef enum thimble_location {
 
 // Serves every byte that an engine and its contexts request. Set both functions or neither.
 // `allocate` returns NULL to refuse. Device requests are made with the CUDA context current.
+// Contexts on different threads may call it at the same time.
 typedef struct thimble_allocator {
     void *(*allocate)(void *user, thimble_location location, size_t bytes, size_t alignment);
     void (*release)(void *user, thimble_location location, void *memory, size_t bytes);
@@ -144,6 +148,34 @@ typedef struct thimble_gpu_info {
 // Describes a GPU, or says why it cannot be used. Creates no CUDA context.
 THIMBLE_API thimble_status thimble_gpu_query(int gpu, thimble_gpu_info *info, thimble_error *error);
 
+// ---- Pools ----
+
+// Bytes as measured, for an engine with its contexts, for a shared arena, or for a pool.
+typedef struct thimble_memory_use {
+    int64_t host_peak;   // through the allocator
+    int64_t device_peak; // through the allocator
+    int64_t total_peak;  // the most at one time, host and device together
+    int64_t mapped;      // weights used in place, and code handed to the driver
+    int64_t host;        // held through the allocator now
+    int64_t device;      // held through the allocator now
+} thimble_memory_use;
+
+// Caps the sum of several engines, their contexts and their shared arenas, mapped bytes included.
+// What would exceed it is refused before anything is freed or allocated. Any thread may use it.
+typedef struct thimble_pool thimble_pool;
+
+typedef struct thimble_pool_options {
+    int64_t total_cap;           // on host and device together; 0 means none
+    int64_t device_cap;          // 0 means none
+    thimble_allocator allocator; // for the pool's own record, which is outside the cap
+} thimble_pool_options;
+
+THIMBLE_API thimble_status thimble_pool_create(const thimble_pool_options *options,
+                                               thimble_pool **pool, thimble_error *error);
+// Destroy the pool's engines and arenas first.
+THIMBLE_API void thimble_pool_destroy(thimble_pool *pool);
+THIMBLE_API thimble_memory_use thimble_pool_memory_use(const thimble_pool *pool);
+
 // ---- Engines ----
 
 typedef struct thimble_engine thimble_engine;
@@ -153,6 +185,8 @@ typedef struct thimble_engine_options {
     bool plan_only; // read no weights and touch no GPU: the engine can be described, not run
     thimble_allocator allocator;
     thimble_logger logger;
+    thimble_pool *pool;
+    int architecture; // with `plan_only`, the GPU to describe; 0 means the engine's first
 } thimble_engine_options;
 
 THIMBLE_API thimble_status thimble_engine_load(const char *path,
@@ -163,12 +197,18 @@ THIMBLE_API thimble_status thimble_engine_load_descriptor(int descriptor,
                                                           const thimble_engine_options *options,
                                                           thimble_engine **engine,
                                                           thimble_error *error);
-// A CPU engine uses its weights in place: `bytes` is aligned to 64 and outlives the engine.
+// A CPU engine uses its weights in place: `bytes` is aligned to 64 and outlives the engine. For a
+// CUDA engine it is aligned to 16, and is read again only after thimble_engine_release_device.
 THIMBLE_API thimble_status thimble_engine_load_bytes(const void *bytes, size_t size,
                                                      const thimble_engine_options *options,
                                                      thimble_engine **engine, thimble_error *error);
 // Destroy the engine's contexts first.
 THIMBLE_API void thimble_engine_destroy(thimble_engine *engine);
+
+// Frees the device memory of an idle engine and of its contexts, after waiting for queued work.
+// The next run takes it back. Any thread may call this; it does nothing to a CPU engine.
+THIMBLE_API thimble_status thimble_engine_release_device(const thimble_engine *engine,
+                                                         thimble_error *error);
 
 // The shapes that one input may take in one profile. `max` is THIMBLE_UNKNOWN where unbounded.
 typedef struct thimble_shape_range {
@@ -221,6 +261,9 @@ typedef struct thimble_usage {
     thimble_location input_location;
     bool caller_owns_outputs;
     thimble_location output_location; // of the caller's output buffers
+    bool has_profile;                 // the context is tied to `profile`
+    int profile;
+    bool reserved; // thimble_context_reserve holds room for these shapes and all smaller ones
 } thimble_usage;
 
 typedef struct thimble_step_info {
@@ -239,19 +282,47 @@ typedef struct thimble_prediction_details {
     void *user;
 } thimble_prediction_details;
 
-// Works out the memory from the plan alone. `details`, and each of its fields, may be NULL.
+// Works out the memory from the plan alone, and allocates nothing. `details`, and each of its
+// fields, may be NULL. `visit_step` sees each launch once, and must not predict for this engine.
 THIMBLE_API thimble_status thimble_engine_predict(const thimble_engine *engine,
                                                   const thimble_usage *usage,
                                                   thimble_memory *memory,
                                                   const thimble_prediction_details *details,
                                                   thimble_error *error);
 
+// What has been measured so far for the engine and all its contexts, without shared arenas.
+THIMBLE_API thimble_memory_use thimble_engine_memory_use(const thimble_engine *engine);
+
+// ---- Shared arenas ----
+
+// Holds the activations of contexts that take turns, of one engine or several. Their runs wait for
+// each other, on the host and across streams. It is as large as the largest of them needs.
+typedef struct thimble_arena thimble_arena;
+
+typedef struct thimble_arena_options {
+    thimble_location location; // THIMBLE_DEVICE for CUDA engines
+    int gpu;
+    void *memory; // the caller's own, aligned to 256; NULL means that the arena allocates
+    size_t bytes; // of `memory`
+    thimble_allocator allocator;
+    thimble_pool *pool; // the same as that of the engines
+} thimble_arena_options;
+
+THIMBLE_API thimble_status thimble_arena_create(const thimble_arena_options *options,
+                                                thimble_arena **arena, thimble_error *error);
+// Destroy the arena's contexts first.
+THIMBLE_API void thimble_arena_destroy(thimble_arena *arena);
+THIMBLE_API thimble_memory_use thimble_arena_memory_use(const thimble_arena *arena);
+
 // ---- Contexts ----
 
 typedef struct thimble_context thimble_context;
 
 typedef struct thimble_context_options {
-    int threads; // for a CPU engine; 0 means one for each core that the process may use
+    int threads;      // for a CPU engine; 0 means one for each core that the process may use
+    bool has_profile; // use `profile` alone, and not the first that holds the shapes
+    int profile;
+    thimble_arena *arena; // NULL means one of the context's own
 } thimble_context_options;
 
 THIMBLE_API thimble_status thimble_context_create(const thimble_engine *engine,
@@ -273,6 +344,14 @@ THIMBLE_API thimble_status thimble_context_set_output(thimble_context *context, 
 THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context, int index,
                                                         thimble_shape *shape, thimble_error *error);
 
+// A context's memory follows its shapes, down as well as up. This holds room for the usage's shapes
+// so that they and all smaller ones never allocate. Its threads and profile are ignored.
+THIMBLE_API thimble_status thimble_context_reserve(thimble_context *context,
+                                                   const thimble_usage *usage,
+                                                   thimble_error *error);
+// Ends a reservation, and frees the activations and the context's outputs until the next run.
+THIMBLE_API void thimble_context_trim(thimble_context *context);
+
 // Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.
 // With the caller's stream and every buffer on the device, the call only queues the work.
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
@@ -282,23 +361,13 @@ THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *s
 THIMBLE_API thimble_status thimble_context_get_output(const thimble_context *context, int index,
                                                       thimble_tensor *tensor, thimble_error *error);
 
-// Repeats the last run `count` times with its inputs already on the device, and gives the
+// Runs the inputs now set `count` times, with them already on the device, and gives the
 // milliseconds that each repetition took.
 THIMBLE_API thimble_status thimble_context_time_runs(thimble_context *context, int count,
                                                      double *milliseconds, thimble_error *error);
 // Likewise for one repetition, step by step, in the order that thimble_engine_predict visits.
 THIMBLE_API thimble_status thimble_context_time_steps(thimble_context *context, int step_count,
                                                       double *milliseconds, thimble_error *error);
-
-// What has been measured so far for the engine and all its contexts.
-typedef struct thimble_memory_use {
-    int64_t host_peak;   // through the allocator
-    int64_t device_peak; // through the allocator
-    int64_t total_peak;  // the most at one time, host and device together
-    int64_t mapped;      // weights used in place, and code handed to the driver
-} thimble_memory_use;
-
-THIMBLE_API thimble_memory_use thimble_engine_memory_use(const thimble_engine *engine);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,175 @@
+// Creating and destroying a context.
+#include "runtime/context.h"
+
+enum {
+    MAX_THREADS = 1024,
+    CACHE_LINE_BYTES = 64
+};
+
+thimble_status choose_threads(const thimble_engine *engine, int requested, int *threads,
+                              thimble_error *error) {
+    if (requested < 0 || requested > MAX_THREADS) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the number of threads must be from 1 to %d, or 0 for the default, but is %d",
+                    MAX_THREADS, requested);
+    }
+    if (engine->plan.device == THIMBLE_DEVICE_CUDA) {
+        *threads = 1;
+    } else if (requested > 0) {
+        *threads = requested;
+    } else {
+        *threads = (int)smaller_of((uint64_t)usable_core_count(), MAX_THREADS);
+    }
+    return THIMBLE_OK;
+}
+
+static PlacementOrder *carve_orders(const thimble_engine *engine, Carver *carver) {
+    PlacementOrder *orders = CARVE(carver, PlacementOrder, engine->plan.profile_count);
+    for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
+        uint32_t *buffers = CARVE(carver, uint32_t, engine->programs[profile].buffer_count);
+        if (orders) {
+            orders[profile].buffers = buffers;
+        }
+    }
+    return orders;
+}
+
+// The context itself takes the start of the block.
+static thimble_context carve_context(const thimble_engine *engine, int threads, Carver *carver) {
+    const Plan *plan = &engine->plan;
+    thimble_context context = {.engine = engine, .io[THIMBLE_DEVICE].location = THIMBLE_DEVICE};
+    (void)CARVE(carver, thimble_context, 1);
+    context.bindings = CARVE(carver, Binding, (size_t)plan->input_count + plan->output_count);
+    context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
+    context.geometry = geometry_carve(engine, carver);
+    context.geometry.threads = threads;
+    context.reserved_orders = carve_orders(engine, carver);
+    context.addresses = CARVE(carver, void *, engine->max_buffers);
+    context.results = CARVE(carver, thimble_tensor, plan->output_count);
+    context.backend_state =
+        carve_bytes(carver, engine->backend->context_bytes(engine, threads), CACHE_LINE_BYTES);
+    return context;
+}
+
+size_t context_own_bytes(const thimble_engine *engine, int threads) {
+    Carver counter = {0};
+    carve_context(engine, threads, &counter);
+    return counter.used;
+}
+
+static thimble_status check_shared_arena(const thimble_engine *engine, const thimble_arena *arena,
+                                         thimble_error *error) {
+    if (arena->block.location != engine->backend->location) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "a CPU engine needs an arena on the host, and a CUDA engine one on the device");
+    }
+    if (arena->gpu.ordinal != engine->gpu.ordinal) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the arena is on GPU %d, but the engine is on GPU %d", arena->gpu.ordinal,
+                    engine->gpu.ordinal);
+    }
+    if (!arena->is_callers && arena->account->pool != engine->state->account.pool) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the arena and the engine must have the same pool, or both none");
+    }
+    return THIMBLE_OK;
+}
+
+static void join_engine_and_arena(thimble_context *context) {
+    monitor_lock(&context->arena->turn);
+    arena_add_tenant(context->arena, &context->tenant);
+    monitor_unlock(&context->arena->turn);
+
+    EngineState *state = context->engine->state;
+    monitor_lock(&state->lock);
+    context->next = state->contexts;
+    state->contexts = context;
+    monitor_unlock(&state->lock);
+}
+
+static void leave_engine_and_arena(thimble_context *context) {
+    EngineState *state = context->engine->state;
+    monitor_lock(&state->lock);
+    thimble_context **link = &state->contexts;
+    while (*link != context) {
+        link = &(*link)->next;
+    }
+    *link = context->next;
+    monitor_unlock(&state->lock);
+
+    monitor_lock(&context->arena->turn);
+    arena_remove_tenant(context->arena, &context->tenant);
+    monitor_unlock(&context->arena->turn);
+}
+
+static thimble_status start_context(thimble_context *context, thimble_error *error) {
+    const thimble_engine *engine = context->engine;
+    if (context->arena == &context->own_arena) {
+        TRY(arena_open(context->arena, &engine->state->account, engine->backend->location,
+                       engine->gpu.ordinal, error));
+    }
+    TRY(gpu_enter(&engine->gpu, error));
+    thimble_status status = engine->backend->start(context, error);
+    gpu_leave(&engine->gpu);
+    return status;
+}
+
+static void stop_context(thimble_context *context) {
+    const thimble_engine *engine = context->engine;
+    bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
+    engine->backend->stop(context);
+    gpu_leave_if(&engine->gpu, has_entered);
+    if (context->arena == &context->own_arena) {
+        arena_close(context->arena);
+    }
+    block_release(&engine->state->account, &context->own_block);
+}
+
+thimble_status thimble_context_create(const thimble_engine *engine,
+                                      const thimble_context_options *options,
+                                      thimble_context **result, thimble_error *error) {
+    static const thimble_context_options defaults;
+    options = options ? options : &defaults;
+    *result = NULL;
+    if (engine->plan_only) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the engine was loaded with plan_only, so it cannot run. Load it without");
+    }
+    int threads = 0;
+    int profile = 0;
+    TRY(choose_threads(engine, options->threads, &threads, error));
+    TRY(profile_from_options(&engine->plan, options->has_profile, options->profile, &profile,
+                             error));
+    if (options->arena) {
+        TRY(check_shared_arena(engine, options->arena, error));
+    }
+
+    Account *account = &engine->state->account;
+    thimble_memory_use before = account_use(account);
+    Block block = {0};
+    TRY(block_allocate(account, &block, context_own_bytes(engine, threads), error));
+    Carver carver = {.block = block.memory, .capacity = block.bytes};
+    thimble_context *context = block.memory;
+    *context = carve_context(engine, threads, &carver);
+    context->own_block = block;
+    context->geometry.only_profile = profile;
+    context->arena = options->arena ? options->arena : &context->own_arena;
+
+    thimble_status status = start_context(context, error);
+    if (status != THIMBLE_OK) {
+        stop_context(context);
+        return status;
+    }
+    join_engine_and_arena(context);
+    engine_log_step(engine, "created a context", before);
+    *result = context;
+    return THIMBLE_OK;
+}
+
+void thimble_context_destroy(thimble_context *context) {
+    if (context) {
+        thimble_context_trim(context);
+        leave_engine_and_arena(context);
+        stop_context(context);
+    }
+}

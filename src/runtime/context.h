@@ -1,0 +1,64 @@
+// A context, as back ends see it.
+#ifndef THIMBLE_RUNTIME_CONTEXT_H
+#define THIMBLE_RUNTIME_CONTEXT_H
+
+#include "runtime/arena.h"
+#include "runtime/engine.h"
+
+// What the caller has said about an input or output.
+typedef struct Binding {
+    bool is_set; // of an input
+    PortHome home;
+    void *data;
+    size_t capacity; // of an output
+} Binding;
+
+struct thimble_context {
+    const thimble_engine *engine;
+    thimble_context *next; // in the engine's list
+
+    Binding *bindings; // inputs, then outputs
+    thimble_shape *input_shapes;
+    Geometry geometry;
+    bool is_solved;          // the geometry is that of the bindings
+    uint64_t solution_count; // tells a back end that its cache is for other shapes
+
+    Needs reserved;
+    PlacementOrder *reserved_orders;
+
+    thimble_arena *arena;
+    thimble_arena own_arena;
+    ArenaTenant tenant;
+    Block io[LOCATION_COUNT];
+    void **addresses; // of the program's buffers, where the kernels run
+
+    bool has_results;
+    thimble_tensor *results;
+
+    void *backend_state;
+    Block own_block;
+};
+
+// ---- context.c ----
+
+// The number of threads that a context will have, given the number in its options.
+thimble_status choose_threads(const thimble_engine *engine, int requested, int *threads,
+                              thimble_error *error);
+// What a context takes whatever its shapes.
+size_t context_own_bytes(const thimble_engine *engine, int threads);
+
+// ---- context_memory.c ----
+
+// Brings the geometry up to date with the bindings.
+thimble_status context_solve(thimble_context *context, thimble_error *error);
+// Allocates for the geometry, sets the addresses, and calls `function` in the context's turn.
+thimble_status context_perform(thimble_context *context, JobFunction *function, Job job,
+                               thimble_error *error);
+// Frees the activations and all that is on the device. Needs the CUDA context current.
+void context_release_working_memory(thimble_context *context);
+
+// Where a port's data is for the caller, and where it is for the kernels.
+void *port_address_for_caller(const thimble_context *context, size_t port);
+void *port_address_for_kernels(const thimble_context *context, size_t port);
+
+#endif

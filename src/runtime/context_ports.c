@@ -1,0 +1,108 @@
+// A context's inputs and outputs.
+#include "runtime/context.h"
+
+#include "base/element.h"
+
+enum {
+    DEVICE_DATA_ALIGNMENT = 16
+};
+
+static thimble_status check_index(const char *kind, int index, int count, thimble_error *error) {
+    if (index < 0 || index >= count) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "there is no %s %d: the engine has %d, numbered from 0", kind, index, count);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_data(const thimble_context *context, const PlanPort *port,
+                                 const void *data, thimble_location location,
+                                 thimble_error *error) {
+    size_t alignment = location == THIMBLE_DEVICE ? DEVICE_DATA_ALIGNMENT : type_size(port->type);
+    if ((uintptr_t)data % alignment != 0) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the data of \"%s\" must be aligned to %zu bytes, but is at %p", port->name,
+                    alignment, data);
+    }
+    const Block *outputs = &context->io[THIMBLE_HOST];
+    if (location == THIMBLE_HOST && (uintptr_t)data - (uintptr_t)outputs->memory < outputs->bytes) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the data of \"%s\" is an output that this context owns, which the next run "
+                    "overwrites. Copy it, or give that output a buffer of your own",
+                    port->name);
+    }
+    return THIMBLE_OK;
+}
+
+static bool is_empty(const thimble_shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+thimble_status thimble_context_set_input(thimble_context *context, int index,
+                                         const thimble_tensor *tensor, thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    TRY(check_index("input", index, (int)plan->input_count, error));
+    const PlanPort *port = &plan->inputs[index];
+    if (tensor->type != port->type) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "input \"%s\" must be %s, but is %s", port->name,
+                    type_name(port->type), type_name(tensor->type));
+    }
+    PortHome home = HOME_HOST;
+    TRY(check_input_shape(plan, (uint32_t)index, &tensor->shape, error));
+    TRY(home_of_location(plan, tensor->location, &home, error));
+    TRY(check_data(context, port, tensor->data, tensor->location, error));
+    if (!tensor->data && !is_empty(&tensor->shape)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the data of input \"%s\" is NULL", port->name);
+    }
+
+    Binding *binding = &context->bindings[index];
+    if (binding->home != home || !shapes_are_equal(&context->input_shapes[index], &tensor->shape)) {
+        context->is_solved = false;
+    }
+    context->input_shapes[index] = tensor->shape;
+    *binding = (Binding){.is_set = true, .home = home, .data = (void *)tensor->data};
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_set_output(thimble_context *context, int index, void *data,
+                                          size_t capacity, thimble_location location,
+                                          thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    TRY(check_index("output", index, (int)plan->output_count, error));
+    PortHome home = HOME_CONTEXT;
+    if (data) {
+        TRY(home_of_location(plan, location, &home, error));
+        TRY(check_data(context, &plan->outputs[index], data, location, error));
+    }
+    Binding *binding = &context->bindings[plan->input_count + (uint32_t)index];
+    if (binding->home != home) {
+        context->is_solved = false;
+    }
+    *binding = (Binding){.home = home, .data = data, .capacity = capacity};
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_output_shape(thimble_context *context, int index,
+                                            thimble_shape *shape, thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    TRY(check_index("output", index, (int)plan->output_count, error));
+    TRY(context_solve(context, error));
+    *shape = sizes_shape(&context->geometry.sizes, &plan->outputs[index]);
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_get_output(const thimble_context *context, int index,
+                                          thimble_tensor *tensor, thimble_error *error) {
+    TRY(check_index("output", index, (int)context->engine->plan.output_count, error));
+    if (!context->has_results) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the context holds no outputs. Call thimble_context_run first");
+    }
+    *tensor = context->results[index];
+    return THIMBLE_OK;
+}

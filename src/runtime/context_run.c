@@ -1,0 +1,86 @@
+// Running and timing a context.
+#include "runtime/context.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static thimble_status check_output_buffers(const thimble_context *context, thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    for (uint32_t i = 0; i < plan->output_count; i++) {
+        const Binding *binding = &context->bindings[plan->input_count + i];
+        uint64_t bytes = context->geometry.ports[plan->input_count + i].bytes;
+        if (binding->home != HOME_CONTEXT && binding->capacity < bytes) {
+            thimble_shape shape = sizes_shape(&context->geometry.sizes, &plan->outputs[i]);
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "output \"%s\" is %s and takes %" PRIu64 " bytes, but its buffer has %zu",
+                        plan->outputs[i].name, shape_text(&shape).text, bytes, binding->capacity);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status check_ready(thimble_context *context, thimble_error *error) {
+    TRY(context_solve(context, error));
+    return check_output_buffers(context, error);
+}
+
+static void record_results(thimble_context *context) {
+    const Plan *plan = &context->engine->plan;
+    for (uint32_t i = 0; i < plan->output_count; i++) {
+        size_t port = (size_t)plan->input_count + i;
+        bool is_on_device = context->bindings[port].home == HOME_DEVICE;
+        context->results[i] =
+            (thimble_tensor){.type = plan->outputs[i].type,
+                             .shape = sizes_shape(&context->geometry.sizes, &plan->outputs[i]),
+                             .location = is_on_device ? THIMBLE_DEVICE : THIMBLE_HOST,
+                             .data = port_address_for_caller(context, port)};
+    }
+    context->has_results = true;
+}
+
+// Every job leaves the outputs of a run behind.
+static thimble_status perform(thimble_context *context, JobFunction *function, Job job,
+                              thimble_error *error) {
+    thimble_status status = context_perform(context, function, job, error);
+    if (status == THIMBLE_OK) {
+        record_results(context);
+    } else if (status != THIMBLE_ERROR_OVER_CAP) {
+        context->has_results = false;
+    }
+    return status;
+}
+
+thimble_status thimble_context_run(thimble_context *context, void *stream, thimble_error *error) {
+    TRY(check_ready(context, error));
+    return perform(context, context->engine->backend->run, (Job){.stream = stream}, error);
+}
+
+thimble_status thimble_context_time_runs(thimble_context *context, int count, double *milliseconds,
+                                         thimble_error *error) {
+    if (count < 1) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "cannot time %d runs", count);
+    }
+    TRY(check_ready(context, error));
+    memset(milliseconds, 0, (size_t)count * sizeof *milliseconds);
+    Job job = {.count = count, .milliseconds = milliseconds};
+    return perform(context, context->engine->backend->time_runs, job, error);
+}
+
+thimble_status thimble_context_time_steps(thimble_context *context, int step_count,
+                                          double *milliseconds, thimble_error *error) {
+    TRY(check_ready(context, error));
+    const PlanProgram *program = geometry_program(&context->geometry);
+    int launches = 0;
+    for (uint32_t i = 0; i < program->step_count; i++) {
+        launches += program->steps[i].kind == STEP_LAUNCH;
+    }
+    if (step_count != launches) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the engine has %d steps at these shapes, not %d", launches, step_count);
+    }
+    for (int i = 0; i < launches; i++) {
+        milliseconds[i] = 0;
+    }
+    Job job = {.count = step_count, .milliseconds = milliseconds};
+    return perform(context, context->engine->backend->time_steps, job, error);
+}

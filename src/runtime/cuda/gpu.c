@@ -1,0 +1,162 @@
+#include "runtime/cuda/gpu.h"
+
+#include "base/system.h"
+
+// Keeps two threads from both believing that they started a context.
+static Monitor context_lock = MONITOR_INITIALIZER;
+
+static thimble_status find_device(int ordinal, Gpu *gpu, thimble_error *error) {
+    *gpu = (Gpu){.ordinal = ordinal};
+    TRY(cuda_driver_open(&gpu->driver, error));
+    const CudaDriver *driver = gpu->driver;
+    int count = 0;
+    TRY(cuda_check(driver, driver->cuDeviceGetCount(&count), "count the GPUs", error));
+    if (ordinal < 0 || ordinal >= count) {
+        return FAIL(error, THIMBLE_ERROR_DEVICE,
+                    "there is no GPU %d: the driver sees %d, numbered from 0", ordinal, count);
+    }
+    return cuda_check(driver, driver->cuDeviceGet(&gpu->device, ordinal), "find the GPU", error);
+}
+
+static thimble_status get_attribute(const Gpu *gpu, int attribute, int *value,
+                                    thimble_error *error) {
+    CudaResult result = gpu->driver->cuDeviceGetAttribute(value, attribute, gpu->device);
+    return cuda_check(gpu->driver, result, "describe the GPU", error);
+}
+
+thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_error *error) {
+    Gpu gpu;
+    *info = (thimble_gpu_info){0};
+    TRY(find_device(ordinal, &gpu, error));
+    const CudaDriver *driver = gpu.driver;
+    int major = 0;
+    int minor = 0;
+    int integrated = 0;
+    size_t bytes = 0;
+    TRY(get_attribute(&gpu, CUDA_ATTRIBUTE_MAJOR, &major, error));
+    TRY(get_attribute(&gpu, CUDA_ATTRIBUTE_MINOR, &minor, error));
+    TRY(get_attribute(&gpu, CUDA_ATTRIBUTE_INTEGRATED, &integrated, error));
+    TRY(get_attribute(&gpu, CUDA_ATTRIBUTE_MULTIPROCESSORS, &info->multiprocessors, error));
+    TRY(cuda_check(driver, driver->cuDeviceGetName(info->name, sizeof info->name - 1, gpu.device),
+                   "get the GPU's name", error));
+    TRY(cuda_check(driver, driver->cuDeviceTotalMem_v2(&bytes, gpu.device),
+                   "get the GPU's memory size", error));
+    TRY(cuda_check(driver, driver->cuDriverGetVersion(&info->driver_version),
+                   "get the driver's version", error));
+    info->architecture = major * 10 + minor;
+    info->integrated = integrated != 0;
+    info->memory_bytes = (int64_t)bytes;
+    return THIMBLE_OK;
+}
+
+// The driver sets aside 1 KiB of stack for every thread that the GPU can hold, which is half of an
+// empty context on a large one. Our kernels use none, and it grows again for any kernel that does.
+static void give_back_stacks(const Gpu *gpu, const thimble_logger *logger) {
+    thimble_error error;
+    thimble_status status = gpu_enter(gpu, &error);
+    if (status == THIMBLE_OK) {
+        status = cuda_check(gpu->driver, gpu->driver->cuCtxSetLimit(CUDA_LIMIT_STACK, 0),
+                            "give back the driver's stack reservation", &error);
+        gpu_leave(gpu);
+    }
+    if (status == THIMBLE_OK) {
+        log_message(logger, THIMBLE_LOG_VERBOSE, "gave back the driver's stack reservation");
+    } else {
+        log_message(logger, THIMBLE_LOG_WARNING, "%s", error.message);
+    }
+}
+
+static thimble_status retain_context(Gpu *gpu, const thimble_logger *logger, thimble_error *error) {
+    const CudaDriver *driver = gpu->driver;
+    unsigned flags = 0;
+    int was_active = 0;
+    CudaContext context = NULL;
+    TRY(cuda_check(driver, driver->cuDevicePrimaryCtxGetState(gpu->device, &flags, &was_active),
+                   "query the CUDA context", error));
+    TRY(cuda_check(driver, driver->cuDevicePrimaryCtxRetain(&context, gpu->device),
+                   "start the CUDA context", error));
+    gpu->context = context;
+    if (was_active) {
+        log_message(logger, THIMBLE_LOG_VERBOSE,
+                    "joined the CUDA context on GPU %d, and left its limits alone", gpu->ordinal);
+    } else {
+        log_message(logger, THIMBLE_LOG_VERBOSE, "started the CUDA context on GPU %d",
+                    gpu->ordinal);
+        give_back_stacks(gpu, logger);
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status gpu_open(Gpu *gpu, int ordinal, const thimble_logger *logger, thimble_error *error) {
+    TRY(find_device(ordinal, gpu, error));
+    monitor_lock(&context_lock);
+    thimble_status status = retain_context(gpu, logger, error);
+    monitor_unlock(&context_lock);
+    return status;
+}
+
+void gpu_close(Gpu *gpu) {
+    if (gpu_is_open(gpu)) {
+        monitor_lock(&context_lock);
+        if (gpu->driver->cuDevicePrimaryCtxRelease_v2) {
+            gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->device);
+        } else {
+            gpu->driver->cuDevicePrimaryCtxRelease(gpu->device);
+        }
+        monitor_unlock(&context_lock);
+    }
+    *gpu = (Gpu){0};
+}
+
+thimble_status gpu_enter(const Gpu *gpu, thimble_error *error) {
+    if (!gpu_is_open(gpu)) {
+        return THIMBLE_OK;
+    }
+    return cuda_check(gpu->driver, gpu->driver->cuCtxPushCurrent_v2(gpu->context),
+                      "make the CUDA context current", error);
+}
+
+void gpu_leave(const Gpu *gpu) {
+    if (gpu_is_open(gpu)) {
+        CudaContext popped = NULL;
+        gpu->driver->cuCtxPopCurrent_v2(&popped);
+    }
+}
+
+bool gpu_enter_to_clean_up(const Gpu *gpu) {
+    return gpu_enter(gpu, NULL) == THIMBLE_OK;
+}
+
+void gpu_leave_if(const Gpu *gpu, bool has_entered) {
+    if (has_entered) {
+        gpu_leave(gpu);
+    }
+}
+
+thimble_status gpu_check_capture(const Gpu *gpu, CudaStream stream, bool *is_capturing,
+                                 thimble_error *error) {
+    int capture = CUDA_CAPTURE_NONE;
+    if (gpu_is_open(gpu) && stream) {
+        TRY(cuda_check(gpu->driver, gpu->driver->cuStreamIsCapturing(stream, &capture),
+                       "use the caller's stream", error));
+    }
+    *is_capturing = capture != CUDA_CAPTURE_NONE;
+    return THIMBLE_OK;
+}
+
+void *gpu_allocate(size_t bytes) {
+    const CudaDriver *driver = NULL;
+    CudaAddress address = 0;
+    if (cuda_driver_open(&driver, NULL) != THIMBLE_OK ||
+        driver->cuMemAlloc_v2(&address, bytes) != CUDA_OK) {
+        return NULL;
+    }
+    return (void *)(uintptr_t)address;
+}
+
+void gpu_release(void *memory) {
+    const CudaDriver *driver = NULL;
+    if (cuda_driver_open(&driver, NULL) == THIMBLE_OK) {
+        driver->cuMemFree_v2((uintptr_t)memory);
+    }
+}

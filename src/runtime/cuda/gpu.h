@@ -1,0 +1,37 @@
+// One GPU's primary context, which Thimble shares with the rest of the process.
+#ifndef THIMBLE_RUNTIME_CUDA_GPU_H
+#define THIMBLE_RUNTIME_CUDA_GPU_H
+
+#include "runtime/cuda/driver.h"
+
+// A zeroed Gpu is closed. It stands for the CPU: entering and leaving it do nothing.
+typedef struct Gpu {
+    const CudaDriver *driver;
+    int ordinal;
+    CudaDevice device;
+    CudaContext context;
+} Gpu;
+
+thimble_status gpu_open(Gpu *gpu, int ordinal, const thimble_logger *logger, thimble_error *error);
+void gpu_close(Gpu *gpu);
+
+static inline bool gpu_is_open(const Gpu *gpu) {
+    return gpu->context != NULL;
+}
+
+// Make the context current on this thread, and then put back whatever was.
+thimble_status gpu_enter(const Gpu *gpu, thimble_error *error);
+void gpu_leave(const Gpu *gpu);
+// For cleaning up, which goes ahead even if the context cannot be entered.
+bool gpu_enter_to_clean_up(const Gpu *gpu);
+void gpu_leave_if(const Gpu *gpu, bool has_entered);
+
+// Whether the caller's stream, which may be NULL, is being captured into a graph.
+thimble_status gpu_check_capture(const Gpu *gpu, CudaStream stream, bool *is_capturing,
+                                 thimble_error *error);
+
+// Device memory in the current context, aligned to 256. Returns NULL on failure.
+void *gpu_allocate(size_t bytes);
+void gpu_release(void *memory);
+
+#endif

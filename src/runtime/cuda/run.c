@@ -1,0 +1,83 @@
+#include "runtime/cuda/run.h"
+
+static thimble_status copy_ports(const thimble_context *context, size_t first, size_t count,
+                                 CudaStream stream, thimble_error *error) {
+    const CudaDriver *driver = context->engine->gpu.driver;
+    for (size_t port = first; port < first + count; port++) {
+        const PortGeometry *geometry = &context->geometry.ports[port];
+        if (!geometry->has_copy[THIMBLE_DEVICE] || geometry->bytes == 0) {
+            continue;
+        }
+        void *host = port_address_for_caller(context, port);
+        CudaAddress device = (uintptr_t)port_address_for_kernels(context, port);
+        if (port < context->engine->plan.input_count) {
+            TRY(cuda_check(driver,
+                           driver->cuMemcpyHtoDAsync_v2(device, host, geometry->bytes, stream),
+                           "copy an input to the device", error));
+        } else {
+            TRY(cuda_check(driver,
+                           driver->cuMemcpyDtoHAsync_v2(host, device, geometry->bytes, stream),
+                           "copy an output from the device", error));
+        }
+    }
+    return THIMBLE_OK;
+}
+
+static bool has_host_ports(const thimble_context *context) {
+    const Plan *plan = &context->engine->plan;
+    for (size_t port = 0; port < (size_t)plan->input_count + plan->output_count; port++) {
+        if (context->bindings[port].home != HOME_DEVICE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static thimble_status queue_all(thimble_context *context, const Job *job, RunBody *body,
+                                CudaStream stream, thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    TRY(arena_order_stream(context->arena, stream, error));
+    TRY(copy_ports(context, 0, plan->input_count, stream, error));
+    TRY(body(context, job, stream, error));
+    return copy_ports(context, plan->input_count, plan->output_count, stream, error);
+}
+
+thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody *body,
+                               thimble_error *error) {
+    const CudaRunner *runner = context->backend_state;
+    const CudaDriver *driver = context->engine->gpu.driver;
+    CudaStream stream = job->stream ? job->stream : runner->stream;
+    thimble_status status = queue_all(context, job, body, stream, error);
+    if (status == THIMBLE_OK && job->stream && !has_host_ports(context)) {
+        status = arena_mark_stream(context->arena, stream, error);
+        if (status == THIMBLE_OK) {
+            return THIMBLE_OK;
+        }
+    }
+    // After a failure too, so that nothing is left using the caller's buffers or ours.
+    CudaResult result = driver->cuStreamSynchronize(stream);
+    TRY(status);
+    TRY(cuda_check(driver, result, "finish the run", error));
+    context->arena->has_queued_work = false;
+    return THIMBLE_OK;
+}
+
+static thimble_status queue_kernels(thimble_context *context, const Job *job, CudaStream stream,
+                                    thimble_error *error) {
+    (void)job;
+    CudaRunner *runner = context->backend_state;
+    return replay_queue(&runner->replay, context, stream, error);
+}
+
+thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error *error) {
+    if (!job->is_capturing) {
+        return cuda_run_around(context, job, queue_kernels, error);
+    }
+    // A capture may not wait for the host, nor for an event from outside it.
+    if (has_host_ports(context)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "on a stream that is capturing, every input and output must be a device "
+                    "buffer of the caller's");
+    }
+    return queue_plainly(context, job->stream, error);
+}

@@ -1,0 +1,211 @@
+// Loading and destroying an engine.
+#include "runtime/engine.h"
+
+#include "format/plan_check.h"
+#include "format/plan_encoding.h"
+
+#include <stdio.h>
+
+// What shares one block with the plan.
+typedef struct EngineParts {
+    thimble_engine *engine;
+    EngineState *state;
+    Plan plan;
+    uint64_t *repeat_masks;
+    InfoArrays info;
+} EngineParts;
+
+static bool carve_parts(const uint8_t *plan_bytes, size_t size, Carver *carver,
+                        EngineParts *parts) {
+    parts->engine = CARVE(carver, thimble_engine, 1);
+    parts->state = CARVE(carver, EngineState, 1);
+    if (!plan_decode(plan_bytes, size, carver, &parts->plan)) {
+        return false;
+    }
+    parts->repeat_masks = CARVE(carver, uint64_t, parts->plan.size_count);
+    parts->info = info_carve(&parts->plan, carver);
+    return !carver->block || carver->used <= carver->capacity;
+}
+
+static thimble_status decode_and_check(const Source *source, const EngineHeader *header,
+                                       const uint8_t *plan_bytes, Account *account, Block *block,
+                                       EngineParts *parts, thimble_error *error) {
+    size_t size = header->sections[SECTION_PLAN].size;
+    Carver counter = {0};
+    if (!carve_parts(plan_bytes, size, &counter, parts)) {
+        return engine_is_damaged(source, "its plan is malformed", error);
+    }
+    TRY(block_allocate(account, block, counter.used, error));
+    Carver carver = {.block = block->memory, .capacity = block->bytes};
+    if (!carve_parts(plan_bytes, size, &carver, parts)) {
+        return engine_is_damaged(source, "it changed while it was being read", error);
+    }
+    thimble_error fault;
+    if (plan_check(&parts->plan, header, parts->repeat_masks, &fault) != THIMBLE_OK) {
+        return engine_is_damaged(source, fault.message, error);
+    }
+    return THIMBLE_OK;
+}
+
+// Makes an engine that has its plan and nothing else. On success the source is the engine's.
+static thimble_status read_plan(const Source *source, const thimble_engine_options *options,
+                                thimble_engine **result, thimble_error *error) {
+    Account account;
+    EngineHeader header;
+    Mapping mapping;
+    TRY(account_open(&account, &options->allocator, options->pool, error));
+    TRY(engine_header_read(source, &header, error));
+    TRY(engine_section_map(source, &header, SECTION_PLAN, &mapping, error));
+    Block block = {0};
+    EngineParts parts;
+    thimble_status status =
+        decode_and_check(source, &header, mapping.bytes, &account, &block, &parts, error);
+    mapping_close(&mapping);
+    if (status != THIMBLE_OK) {
+        block_release(&account, &block);
+        return status;
+    }
+
+    thimble_engine *engine = parts.engine;
+    bool is_cuda = parts.plan.device == THIMBLE_DEVICE_CUDA;
+    *engine = (thimble_engine){.source = *source,
+                               .header = header,
+                               .plan = parts.plan,
+                               .repeat_masks = parts.repeat_masks,
+                               .info = info_from_plan(&parts.plan, &parts.info),
+                               .logger = options->logger,
+                               .plan_only = options->plan_only,
+                               .backend = is_cuda ? &CUDA_BACKEND : &CPU_BACKEND,
+                               .state = parts.state,
+                               .own_block = block};
+    snprintf(engine->name, sizeof engine->name, "%s", source->name);
+    engine->source.name = engine->name;
+    *engine->state =
+        (EngineState){.account = account,
+                      .weights = {.location = engine->backend->location, .is_mapped = !is_cuda},
+                      .code = {.location = engine->backend->location, .is_mapped = true}};
+    monitor_init(&engine->state->lock);
+    monitor_init(&engine->state->prediction_lock);
+    *result = engine;
+    return THIMBLE_OK;
+}
+
+static thimble_status prepare_for_target(thimble_engine *engine, thimble_error *error) {
+    const Plan *plan = &engine->plan;
+    engine->programs = &plan->programs[(size_t)engine->target * plan->profile_count];
+    for (uint32_t profile = 0; profile < plan->profile_count; profile++) {
+        uint32_t buffers = engine->programs[profile].buffer_count;
+        engine->max_buffers = (uint32_t)larger_of(engine->max_buffers, buffers);
+    }
+    Carver counter = {0};
+    geometry_carve(engine, &counter);
+    Block *block = &engine->prediction_block;
+    TRY(block_allocate(&engine->state->account, block, counter.used, error));
+    Carver carver = {.block = block->memory, .capacity = block->bytes};
+    engine->state->prediction = geometry_carve(engine, &carver);
+    return THIMBLE_OK;
+}
+
+static thimble_status make_runnable(thimble_engine *engine, int gpu, thimble_error *error) {
+    Account *account = &engine->state->account;
+    TRY(engine_check_room(engine, error));
+    thimble_memory_use before = account_use(account);
+    TRY(block_allocate(account, &engine->backend_block, engine->backend->engine_bytes(engine),
+                       error));
+    engine_log_step(engine, "prepared the back end", before);
+
+    if (engine->backend->location == THIMBLE_DEVICE) {
+        TRY(gpu_open(&engine->gpu, gpu, &engine->logger, error));
+    }
+    TRY(gpu_enter(&engine->gpu, error));
+    thimble_status status = engine_load_weights_and_code(engine, error);
+    gpu_leave(&engine->gpu);
+    return status;
+}
+
+static thimble_status finish_loading(thimble_engine *engine, const thimble_engine_options *options,
+                                     thimble_error *error) {
+    TRY(engine->backend->choose_target(engine, options, error));
+    TRY(prepare_for_target(engine, error));
+    engine_log_step(engine, "read the plan", (thimble_memory_use){0});
+    if (!engine->plan_only) {
+        TRY(make_runnable(engine, options->gpu, error));
+    }
+    if (!gpu_is_open(&engine->gpu)) {
+        source_close(&engine->source);
+    }
+    return THIMBLE_OK;
+}
+
+// Takes over the source.
+static thimble_status load(Source *source, const thimble_engine_options *options,
+                           thimble_engine **result, thimble_error *error) {
+    static const thimble_engine_options defaults;
+    options = options ? options : &defaults;
+    thimble_engine *engine = NULL;
+    thimble_status status = read_plan(source, options, &engine, error);
+    if (status != THIMBLE_OK) {
+        source_close(source);
+        return status;
+    }
+    status = finish_loading(engine, options, error);
+    if (status != THIMBLE_OK) {
+        thimble_engine_destroy(engine);
+        return status;
+    }
+    *result = engine;
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_engine_load(const char *path, const thimble_engine_options *options,
+                                   thimble_engine **engine, thimble_error *error) {
+    *engine = NULL;
+    if (!path) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the engine's path is NULL");
+    }
+    Source source;
+    TRY(source_open(&source, path, error));
+    return load(&source, options, engine, error);
+}
+
+thimble_status thimble_engine_load_descriptor(int descriptor, const thimble_engine_options *options,
+                                              thimble_engine **engine, thimble_error *error) {
+    *engine = NULL;
+    Source source;
+    TRY(source_open_descriptor(&source, descriptor, error));
+    return load(&source, options, engine, error);
+}
+
+thimble_status thimble_engine_load_bytes(const void *bytes, size_t size,
+                                         const thimble_engine_options *options,
+                                         thimble_engine **engine, thimble_error *error) {
+    *engine = NULL;
+    if (!bytes && size > 0) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the engine's bytes are NULL");
+    }
+    Source source = source_from_bytes(bytes, size);
+    return load(&source, options, engine, error);
+}
+
+void thimble_engine_destroy(thimble_engine *engine) {
+    if (!engine) {
+        return;
+    }
+    EngineState *state = engine->state;
+    if (state->is_resident) {
+        bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
+        engine_unload_weights_and_code(engine);
+        gpu_leave_if(&engine->gpu, has_entered);
+    }
+    gpu_close(&engine->gpu);
+    source_close(&engine->source);
+    monitor_destroy(&state->lock);
+    monitor_destroy(&state->prediction_lock);
+    block_release(&state->account, &engine->backend_block);
+    block_release(&state->account, &engine->prediction_block);
+    block_release(&state->account, &engine->own_block);
+}
+
+thimble_memory_use thimble_engine_memory_use(const thimble_engine *engine) {
+    return account_use(&engine->state->account);
+}

@@ -1,0 +1,75 @@
+// An engine's inputs, outputs and profiles, as the public API describes them.
+#include "runtime/engine.h"
+
+#include <string.h>
+
+InfoArrays info_carve(const Plan *plan, Carver *carver) {
+    InfoArrays arrays;
+    arrays.inputs = CARVE(carver, thimble_port, plan->input_count);
+    arrays.outputs = CARVE(carver, thimble_port, plan->output_count);
+    arrays.architectures = CARVE(carver, int, plan->target_count);
+    return arrays;
+}
+
+static void describe_ports(const Plan *plan, const PlanPort *ports, uint32_t count,
+                           thimble_port *described) {
+    for (uint32_t i = 0; i < count; i++) {
+        const PlanPort *port = &ports[i];
+        described[i] = (thimble_port){port->name, port->type, declared_shape(plan, port)};
+        for (uint32_t axis = 0; axis < THIMBLE_MAX_RANK; axis++) {
+            described[i].dim_names[axis] = axis < port->rank ? port->dim_names[axis] : "";
+        }
+    }
+}
+
+thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
+    describe_ports(plan, plan->inputs, plan->input_count, arrays->inputs);
+    describe_ports(plan, plan->outputs, plan->output_count, arrays->outputs);
+    for (uint32_t i = 0; i < plan->target_count; i++) {
+        arrays->architectures[i] = (int)plan->targets[i].architecture;
+    }
+    bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
+    return (thimble_engine_info){.device = plan->device,
+                                 .precision = plan->precision,
+                                 .input_count = (int)plan->input_count,
+                                 .inputs = arrays->inputs,
+                                 .output_count = (int)plan->output_count,
+                                 .outputs = arrays->outputs,
+                                 .profile_count = (int)plan->profile_count,
+                                 .ranges = plan->ranges,
+                                 .architecture_count = is_cuda ? (int)plan->target_count : 0,
+                                 .architectures = arrays->architectures};
+}
+
+const thimble_engine_info *thimble_engine_get_info(const thimble_engine *engine) {
+    return &engine->info;
+}
+
+static thimble_status find_port(const thimble_port *ports, int count, const char *kind,
+                                const char *name, int *index, thimble_error *error) {
+    if (!name) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the %s's name is NULL", kind);
+    }
+    for (int i = 0; i < count; i++) {
+        if (strcmp(ports[i].name, name) == 0) {
+            *index = i;
+            return THIMBLE_OK;
+        }
+    }
+    error_set(error, THIMBLE_ERROR_ARGUMENT, "the engine has no %s \"%s\". It has%s", kind, name,
+              count == 0 ? " none" : "");
+    for (int i = 0; i < count; i++) {
+        error_append(error, "%s \"%s\"", i > 0 ? "," : "", ports[i].name);
+    }
+    return THIMBLE_ERROR_ARGUMENT;
+}
+
+thimble_status thimble_engine_find_input(const thimble_engine *engine, const char *name, int *index,
+                                         thimble_error *error) {
+    return find_port(engine->info.inputs, engine->info.input_count, "input", name, index, error);
+}
+
+thimble_status thimble_engine_find_output(const thimble_engine *engine, const char *name,
+                                          int *index, thimble_error *error) {
+    return find_port(engine->info.outputs, engine->info.output_count, "output", name, index, error);
+}

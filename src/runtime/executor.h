@@ -1,0 +1,19 @@
+// Walks the plan's tree in running order, for both back ends.
+#ifndef THIMBLE_RUNTIME_EXECUTOR_H
+#define THIMBLE_RUNTIME_EXECUTOR_H
+
+#include "runtime/context.h"
+
+typedef struct Launch {
+    thimble_context *context;
+    const PlanStep *step;
+    uint32_t number; // among the program's launch steps; the same in each round of a repeat
+} Launch;
+
+typedef thimble_status LaunchVisitor(const Launch *launch, void *user, thimble_error *error);
+
+// Calls `visit` for each launch, with the context's sizes set for that round. Stops at a failure.
+thimble_status for_each_launch(thimble_context *context, LaunchVisitor *visit, void *user,
+                               thimble_error *error);
+
+#endif

@@ -1,0 +1,84 @@
+// From input shapes to the size and place of every buffer. Prediction reports what
+// geometry_measure finds and a context allocates it, so the two cannot differ.
+#ifndef THIMBLE_RUNTIME_GEOMETRY_H
+#define THIMBLE_RUNTIME_GEOMETRY_H
+
+#include "runtime/account.h"
+#include "runtime/shapes.h"
+
+// Where the data of an input or output is, as the caller sees it.
+typedef enum PortHome {
+    HOME_CONTEXT, // an output in the context's host memory
+    HOME_HOST,
+    HOME_DEVICE
+} PortHome;
+
+typedef struct PortGeometry {
+    PortHome home;
+    uint64_t bytes;
+    // The copies that the context owns, as offsets in its blocks of inputs and outputs.
+    bool has_copy[LOCATION_COUNT];
+    uint64_t copy_offsets[LOCATION_COUNT];
+} PortGeometry;
+
+// The bytes that depend on the shapes.
+typedef struct Needs {
+    uint64_t arena;
+    uint64_t io[LOCATION_COUNT];
+} Needs;
+
+// For each profile, the arena buffers in the order of their offsets at the reserved shapes.
+typedef struct PlacementOrder {
+    uint32_t count;
+    uint32_t *buffers;
+} PlacementOrder;
+
+typedef struct Geometry {
+    const Plan *plan;
+    const PlanProgram *programs; // of one target, by profile
+
+    // Set by the owner, with each port's `home`.
+    int threads;
+    int only_profile;
+
+    Sizes sizes;
+    int profile;
+    PortGeometry *ports; // inputs, then outputs
+    uint64_t *buffer_bytes;
+    uint64_t *buffer_offsets;
+    void *placement_work;
+    Needs needs;
+} Geometry;
+
+Geometry geometry_carve(const thimble_engine *engine, Carver *carver);
+
+static inline const PlanProgram *geometry_program(const Geometry *geometry) {
+    return &geometry->programs[geometry->profile];
+}
+
+// The index in Geometry.ports of an input or output buffer.
+static inline size_t port_of_buffer(const Plan *plan, const PlanBuffer *buffer) {
+    return buffer->position + (buffer->kind == BUFFER_OUTPUT ? plan->input_count : 0);
+}
+
+thimble_status home_of_location(const Plan *plan, thimble_location location, PortHome *home,
+                                thimble_error *error);
+thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage,
+                                  thimble_error *error);
+
+// Sizes and places everything, given the evaluated sizes and the profile.
+thimble_status geometry_measure(Geometry *geometry, thimble_error *error);
+// Accepts the shapes, and measures.
+thimble_status geometry_solve(Geometry *geometry, const thimble_shape *shapes,
+                              thimble_error *error);
+// Places the arena's buffers in this order instead, if that takes less room.
+void geometry_try_order(Geometry *geometry, const PlacementOrder *order);
+
+// Finds room enough for all shapes up to `limits`, or for all allowed shapes if that is NULL.
+// `orders`, unless NULL, receives what makes smaller shapes fit in that room.
+thimble_status geometry_cover(Geometry *geometry, const thimble_shape *limits,
+                              PlacementOrder *orders, Needs *needs, thimble_error *error);
+
+Needs larger_needs(Needs a, Needs b);
+
+#endif

@@ -1,0 +1,308 @@
+#include "runtime/shapes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    // Strided networks accept multiples of a power of two, and none is known to need more.
+    LARGEST_SUGGESTED_MULTIPLE = 256
+};
+
+typedef struct InputAxis {
+    uint32_t input;
+    uint32_t axis;
+} InputAxis;
+
+ShapeText shape_text(const thimble_shape *shape) {
+    ShapeText result = {"a scalar"};
+    size_t length = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        char *end = result.text + length;
+        size_t room = sizeof result.text - length;
+        const char *separator = axis > 0 ? "x" : "";
+        length += (size_t)(shape->dims[axis] == THIMBLE_UNKNOWN
+                               ? snprintf(end, room, "%s?", separator)
+                               : snprintf(end, room, "%s%" PRId64, separator, shape->dims[axis]));
+    }
+    return result;
+}
+
+bool shapes_are_equal(const thimble_shape *a, const thimble_shape *b) {
+    bool are_equal = a->rank == b->rank;
+    for (int axis = 0; are_equal && axis < a->rank; axis++) {
+        are_equal = a->dims[axis] == b->dims[axis];
+    }
+    return are_equal;
+}
+
+thimble_shape declared_shape(const Plan *plan, const PlanPort *port) {
+    thimble_shape shape = {.rank = (int)port->rank};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const PlanSize *dim = &plan->sizes[port->dims[axis]];
+        shape.dims[axis] = dim->op == OP_CONSTANT ? dim->value.integer : THIMBLE_UNKNOWN;
+    }
+    return shape;
+}
+
+void append_input_shapes(const Sizes *sizes, thimble_error *error) {
+    for (uint32_t i = 0; i < sizes->plan->input_count; i++) {
+        const PlanPort *input = &sizes->plan->inputs[i];
+        thimble_shape shape = sizes_shape(sizes, input);
+        error_append(error, "%s%s=%s", i > 0 ? ", " : "", input->name, shape_text(&shape).text);
+    }
+}
+
+thimble_status profile_from_options(const Plan *plan, bool has_profile, int requested, int *profile,
+                                    thimble_error *error) {
+    if (has_profile && (requested < 0 || (uint32_t)requested >= plan->profile_count)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "there is no profile %d: the engine has %" PRIu32 ", numbered from 0",
+                    requested, plan->profile_count);
+    }
+    *profile = has_profile ? requested : ANY_PROFILE;
+    return THIMBLE_OK;
+}
+
+thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble_shape *shape,
+                                 thimble_error *error) {
+    const char *name = plan->inputs[input].name;
+    thimble_shape declared = declared_shape(plan, &plan->inputs[input]);
+    if (shape->rank < 0 || shape->rank > THIMBLE_MAX_RANK) {
+        return FAIL(error, THIMBLE_ERROR_SHAPE, "input \"%s\" must have rank %d, not %d", name,
+                    declared.rank, shape->rank);
+    }
+    if (shape->rank != declared.rank) {
+        return FAIL(error, THIMBLE_ERROR_SHAPE,
+                    "input \"%s\" must have rank %d (%s), but has rank %d (%s)", name,
+                    declared.rank, shape_text(&declared).text, shape->rank, shape_text(shape).text);
+    }
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] < 0) {
+            return FAIL(error, THIMBLE_ERROR_SHAPE,
+                        "axis %d of input \"%s\" has the negative size %" PRId64, axis, name,
+                        shape->dims[axis]);
+        }
+        if (declared.dims[axis] != THIMBLE_UNKNOWN && declared.dims[axis] != shape->dims[axis]) {
+            return FAIL(error, THIMBLE_ERROR_SHAPE,
+                        "input \"%s\" must be %s, but is %s: this engine's axis %d is fixed", name,
+                        shape_text(&declared).text, shape_text(shape).text, axis);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+// ---- Profiles ----
+
+static const thimble_shape_range *range_of(const Plan *plan, int profile, uint32_t input) {
+    return &plan->ranges[(size_t)profile * plan->input_count + input];
+}
+
+static bool find_axis_outside(const Sizes *sizes, int profile, InputAxis *outside) {
+    const Plan *plan = sizes->plan;
+    for (uint32_t input = 0; input < plan->input_count; input++) {
+        const thimble_shape_range *range = range_of(plan, profile, input);
+        for (uint32_t axis = 0; axis < plan->inputs[input].rank; axis++) {
+            int64_t dim = sizes_integer(sizes, plan->inputs[input].dims[axis]);
+            int64_t max = range->max.dims[axis];
+            if (dim < range->min.dims[axis] || (max != THIMBLE_UNKNOWN && dim > max)) {
+                *outside = (InputAxis){input, axis};
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+int find_profile(const Sizes *sizes, int only_profile) {
+    for (int profile = 0; profile < (int)sizes->plan->profile_count; profile++) {
+        InputAxis outside;
+        if ((only_profile == ANY_PROFILE || profile == only_profile) &&
+            !find_axis_outside(sizes, profile, &outside)) {
+            return profile;
+        }
+    }
+    return -1;
+}
+
+static thimble_status refuse_by_profiles(const Sizes *sizes, int only_profile,
+                                         thimble_error *error) {
+    const Plan *plan = sizes->plan;
+    bool is_tied = only_profile != ANY_PROFILE;
+    error_set(error, THIMBLE_ERROR_SHAPE, "%s ",
+              is_tied ? "the profile that this context is tied to does not hold"
+                      : "no profile of this engine holds");
+    append_input_shapes(sizes, error);
+    const char *separator = ":";
+    for (int profile = 0; profile < (int)plan->profile_count; profile++) {
+        InputAxis outside;
+        if ((!is_tied || profile == only_profile) && find_axis_outside(sizes, profile, &outside)) {
+            const thimble_shape_range *range = range_of(plan, profile, outside.input);
+            error_append(error, "%s profile %d takes \"%s\" from %s to %s", separator, profile,
+                         plan->inputs[outside.input].name, shape_text(&range->min).text,
+                         shape_text(&range->max).text);
+            separator = ";";
+        }
+    }
+    error_append(error, ". Change the shape, or build the engine with a --profile that holds it");
+    return THIMBLE_ERROR_SHAPE;
+}
+
+static void lower_bound_to(int64_t *bound, int64_t limit) {
+    if (limit != THIMBLE_UNKNOWN && (*bound == THIMBLE_UNKNOWN || limit < *bound)) {
+        *bound = limit;
+    }
+}
+
+bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
+    const Plan *plan = sizes->plan;
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        sizes->symbols[i] = plan->symbols[i].is_repeat_index ? 0 : THIMBLE_UNKNOWN;
+    }
+    // Axes that share a symbol are held to the tightest of their bounds.
+    for (uint32_t input = 0; input < plan->input_count; input++) {
+        for (uint32_t axis = 0; axis < plan->inputs[input].rank; axis++) {
+            const PlanSize *dim = &plan->sizes[plan->inputs[input].dims[axis]];
+            if (dim->op == OP_SYMBOL) {
+                int64_t *symbol = &sizes->symbols[dim->value.integer];
+                lower_bound_to(symbol, range_of(plan, profile, input)->max.dims[axis]);
+                lower_bound_to(symbol, limits ? limits[input].dims[axis] : THIMBLE_UNKNOWN);
+            }
+        }
+    }
+    bool is_bounded = true;
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        const PlanSymbol *symbol = &plan->symbols[i];
+        if (!symbol->is_repeat_index) {
+            // The symbol's axis may have been fixed, or found to equal another.
+            const PlanSize *dim = &plan->sizes[plan->inputs[symbol->input].dims[symbol->axis]];
+            sizes->symbols[i] =
+                dim->op == OP_SYMBOL ? sizes->symbols[dim->value.integer] : dim->value.integer;
+            is_bounded &= sizes->symbols[i] != THIMBLE_UNKNOWN;
+        }
+    }
+    sizes_evaluate(sizes);
+    return is_bounded;
+}
+
+// ---- Constraints ----
+
+static const PlanConstraint *find_broken_constraint(const Sizes *sizes) {
+    for (uint32_t i = 0; i < sizes->plan->constraint_count; i++) {
+        const PlanConstraint *constraint = &sizes->plan->constraints[i];
+        int64_t left = sizes_integer(sizes, constraint->left);
+        int64_t right = sizes_integer(sizes, constraint->right);
+        if (constraint->is_limit ? left > right : left != right) {
+            return constraint;
+        }
+    }
+    return NULL;
+}
+
+static bool evaluate_and_test(Sizes *sizes, int only_profile) {
+    sizes_evaluate(sizes);
+    return find_profile(sizes, only_profile) >= 0 && !find_broken_constraint(sizes);
+}
+
+static int64_t given_value(const Plan *plan, const thimble_shape *shapes, uint32_t symbol) {
+    const PlanSymbol *source = &plan->symbols[symbol];
+    return source->is_repeat_index ? 0 : shapes[source->input].dims[source->axis];
+}
+
+// Rounds the dynamic axes, and if that is accepted, undoes every rounding that it can.
+static bool try_rounding(Sizes *sizes, const thimble_shape *shapes, int only_profile,
+                         int64_t multiple, bool rounds_up) {
+    const Plan *plan = sizes->plan;
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        int64_t given = given_value(plan, shapes, i);
+        int64_t below = given - given % multiple;
+        bool can_rise = rounds_up && below < given && below < INT64_MAX - multiple;
+        // An axis below the multiple is likely a batch, which a profile may hold to its size.
+        sizes->symbols[i] = below == 0 ? given : below + (can_rise ? multiple : 0);
+    }
+    if (!evaluate_and_test(sizes, only_profile)) {
+        return false;
+    }
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        int64_t rounded = sizes->symbols[i];
+        sizes->symbols[i] = given_value(plan, shapes, i);
+        if (!evaluate_and_test(sizes, only_profile)) {
+            sizes->symbols[i] = rounded;
+        }
+    }
+    return evaluate_and_test(sizes, only_profile);
+}
+
+static void suggest_shapes(Sizes *sizes, const thimble_shape *shapes, int only_profile,
+                           thimble_error *error) {
+    for (int64_t multiple = 2; multiple <= LARGEST_SUGGESTED_MULTIPLE; multiple *= 2) {
+        if (try_rounding(sizes, shapes, only_profile, multiple, true) ||
+            try_rounding(sizes, shapes, only_profile, multiple, false)) {
+            error_append(error, ". A shape nearby that works is ");
+            append_input_shapes(sizes, error);
+            return;
+        }
+    }
+}
+
+static void describe_constraint(const Sizes *sizes, const PlanConstraint *constraint,
+                                thimble_error *error) {
+    int64_t left = sizes_integer(sizes, constraint->left);
+    int64_t right = sizes_integer(sizes, constraint->right);
+    error_set(error, THIMBLE_ERROR_SHAPE, "the model does not accept ");
+    append_input_shapes(sizes, error);
+    error_append(error, ": ");
+    if (constraint->node[0] != '\0') {
+        error_append(error, "at node \"%s\", ", constraint->node);
+    }
+    if (constraint->is_limit) {
+        error_append(error, "%s must be at most %" PRId64 ", but is %" PRId64, constraint->subject,
+                     right, left);
+    } else {
+        error_append(error, "%s must be equal, but are %" PRId64 " and %" PRId64,
+                     constraint->subject, left, right);
+    }
+}
+
+static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape *shapes,
+                                        uint32_t input, thimble_error *error) {
+    const Plan *plan = sizes->plan;
+    const PlanPort *port = &plan->inputs[input];
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        int64_t expected = sizes_integer(sizes, port->dims[axis]);
+        if (shapes[input].dims[axis] != expected) {
+            const PlanSymbol *twin = &plan->symbols[plan->sizes[port->dims[axis]].value.integer];
+            return FAIL(error, THIMBLE_ERROR_SHAPE,
+                        "axis %" PRIu32 " of input \"%s\" and axis %" PRIu32 " of input \"%s\" "
+                        "must be equal, but are %" PRId64 " and %" PRId64,
+                        twin->axis, plan->inputs[twin->input].name, axis, port->name, expected,
+                        shapes[input].dims[axis]);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status accept_shapes(Sizes *sizes, const thimble_shape *shapes, int only_profile,
+                             int *profile, thimble_error *error) {
+    const Plan *plan = sizes->plan;
+    for (uint32_t input = 0; input < plan->input_count; input++) {
+        TRY(check_input_shape(plan, input, &shapes[input], error));
+    }
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        sizes->symbols[i] = given_value(plan, shapes, i);
+    }
+    sizes_evaluate(sizes);
+    for (uint32_t input = 0; input < plan->input_count; input++) {
+        TRY(check_shared_axes(sizes, shapes, input, error));
+    }
+    *profile = find_profile(sizes, only_profile);
+    if (*profile < 0) {
+        return refuse_by_profiles(sizes, only_profile, error);
+    }
+    const PlanConstraint *broken = find_broken_constraint(sizes);
+    if (broken) {
+        describe_constraint(sizes, broken, error);
+        suggest_shapes(sizes, shapes, only_profile, error);
+        return THIMBLE_ERROR_SHAPE;
+    }
+    return THIMBLE_OK;
+}

@@ -1,0 +1,72 @@
+#include "runtime/sizes.h"
+
+#include "format/plan_check.h"
+
+Sizes sizes_carve(const Plan *plan, const uint64_t *repeat_masks, Carver *carver) {
+    Sizes sizes = {.plan = plan, .repeat_masks = repeat_masks};
+    sizes.symbols = CARVE(carver, int64_t, plan->symbol_count);
+    sizes.values = CARVE(carver, Value, plan->size_count);
+    sizes.has_wrapped = CARVE(carver, bool, plan->size_count);
+    return sizes;
+}
+
+static bool wraps(const PlanSize *size, const Value *arguments) {
+    int64_t result = 0;
+    if (size->type == VALUE_INTEGER && size->op == OP_ADD) {
+        return __builtin_add_overflow(arguments[0].integer, arguments[1].integer, &result);
+    }
+    if (size->type == VALUE_INTEGER && size->op == OP_MULTIPLY) {
+        return __builtin_mul_overflow(arguments[0].integer, arguments[1].integer, &result);
+    }
+    return false;
+}
+
+static void evaluate(Sizes *sizes, SizeId id) {
+    const PlanSize *size = &sizes->plan->sizes[id];
+    if (size->op == OP_CONSTANT) {
+        sizes->values[id] = size->value;
+        return;
+    }
+    if (size->op == OP_SYMBOL) {
+        sizes->values[id].integer = sizes->symbols[size->value.integer];
+        return;
+    }
+    Value arguments[3] = {0};
+    ValueType argument_type = VALUE_INTEGER;
+    bool has_wrapped = false;
+    for (int i = 0; i < operation_arity(size->op); i++) {
+        SizeId argument = size->arguments[i];
+        arguments[i] = sizes->values[argument];
+        argument_type = sizes->plan->sizes[argument].type;
+        bool is_discarded = size->op == OP_SELECT && i == (arguments[0].integer ? 2 : 1);
+        has_wrapped |= sizes->has_wrapped[argument] && !is_discarded;
+    }
+    sizes->values[id] = operation_apply(size->op, size->type, argument_type, arguments);
+    sizes->has_wrapped[id] = has_wrapped || wraps(size, arguments);
+}
+
+void sizes_evaluate(Sizes *sizes) {
+    for (SizeId id = 0; id < sizes->plan->size_count; id++) {
+        evaluate(sizes, id);
+    }
+}
+
+void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
+    if (sizes->symbols[index_symbol] == index) {
+        return;
+    }
+    sizes->symbols[index_symbol] = index;
+    for (SizeId id = 0; id < sizes->plan->size_count; id++) {
+        if (sizes->repeat_masks[id] & repeat_bit(index_symbol)) {
+            evaluate(sizes, id);
+        }
+    }
+}
+
+thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
+    thimble_shape shape = {.rank = (int)port->rank};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = sizes_integer(sizes, port->dims[axis]);
+    }
+    return shape;
+}

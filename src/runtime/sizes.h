@@ -1,0 +1,30 @@
+// The values of a plan's sizes, for given values of its symbols.
+#ifndef THIMBLE_RUNTIME_SIZES_H
+#define THIMBLE_RUNTIME_SIZES_H
+
+#include "format/carver.h"
+#include "format/plan.h"
+
+typedef struct Sizes {
+    const Plan *plan;
+    const uint64_t *repeat_masks;
+    int64_t *symbols;
+    Value *values;
+    // Wrapping is no error by itself, since a select may discard the result.
+    bool *has_wrapped;
+} Sizes;
+
+Sizes sizes_carve(const Plan *plan, const uint64_t *repeat_masks, Carver *carver);
+
+// Evaluates every size from the symbols.
+void sizes_evaluate(Sizes *sizes);
+// Sets a repeat's index, and evaluates only what depends on it.
+void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index);
+
+static inline int64_t sizes_integer(const Sizes *sizes, SizeId id) {
+    return sizes->values[id].integer;
+}
+
+thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port);
+
+#endif
