@@ -50,7 +50,7 @@ static void default_release(void *user, thimble_location location, void *memory,
     (void)user;
     (void)bytes;
     if (location == THIMBLE_DEVICE) {
-        gpu_release(memory);
+        gpu_free(memory);
     } else {
         host_release(memory);
     }

@@ -12,7 +12,7 @@ thimble_status arena_open(thimble_arena *arena, Account *account, thimble_locati
     if (location == THIMBLE_HOST) {
         return THIMBLE_OK;
     }
-    TRY(gpu_open(&arena->gpu, gpu, NULL, error));
+    TRY(gpu_attach(&arena->gpu, gpu, NULL, error));
     TRY(gpu_enter(&arena->gpu, error));
     const CudaDriver *driver = arena->gpu.driver;
     CudaEvent event = NULL;
@@ -29,7 +29,7 @@ void arena_close(thimble_arena *arena) {
         arena->gpu.driver->cuEventDestroy_v2(arena->last_run);
         gpu_leave_if(&arena->gpu, has_entered);
     }
-    gpu_close(&arena->gpu);
+    gpu_detach(&arena->gpu);
     monitor_destroy(&arena->turn);
 }
 

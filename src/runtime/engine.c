@@ -115,7 +115,7 @@ static thimble_status make_runnable(thimble_engine *engine, int gpu, thimble_err
     engine_log_step(engine, "prepared the back end", before);
 
     if (engine->backend->location == THIMBLE_DEVICE) {
-        TRY(gpu_open(&engine->gpu, gpu, &engine->logger, error));
+        TRY(gpu_attach(&engine->gpu, gpu, &engine->logger, error));
     }
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine_load_weights_and_code(engine, error);
@@ -131,7 +131,7 @@ static thimble_status finish_loading(thimble_engine *engine, const thimble_engin
     if (!engine->plan_only) {
         TRY(make_runnable(engine, options->gpu, error));
     }
-    if (!gpu_is_open(&engine->gpu)) {
+    if (!gpu_is_attached(&engine->gpu)) {
         source_close(&engine->source);
     }
     return THIMBLE_OK;
@@ -197,7 +197,7 @@ void thimble_engine_destroy(thimble_engine *engine) {
         engine_unload_weights_and_code(engine);
         gpu_leave_if(&engine->gpu, has_entered);
     }
-    gpu_close(&engine->gpu);
+    gpu_detach(&engine->gpu);
     source_close(&engine->source);
     monitor_destroy(&state->lock);
     monitor_destroy(&state->prediction_lock);

@@ -39,7 +39,7 @@ static thimble_status walk_steps(const Walk *walk, uint32_t first, uint32_t end,
             number += launches_in_body(step);
             index += step->body_steps;
         } else {
-            Launch launch = {walk->context, step, number++};
+            Launch launch = {walk->context, step, number++, .is_repeated = first > 0};
             TRY(walk->visit(&launch, walk->user, walk->error));
         }
     }

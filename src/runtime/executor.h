@@ -8,6 +8,7 @@ typedef struct Launch {
     thimble_context *context;
     const PlanStep *step;
     uint32_t number; // among the program's launch steps; the same in each round of a repeat
+    bool is_repeated;
 } Launch;
 
 typedef thimble_status LaunchVisitor(const Launch *launch, void *user, thimble_error *error);

@@ -9,42 +9,34 @@
 #endif
 
 #ifdef HAS_ADDRESS_SANITIZER
-
 #include <sanitizer/asan_interface.h>
-#include <string.h>
+static const bool IS_ENABLED = true;
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+static const bool IS_ENABLED = false;
+#endif
 
-// A real GPU's memory is out of the sanitizer's sight; that of an emulated one is on the heap.
-static bool is_watched(const Block *block) {
-    if (block->location == THIMBLE_HOST || !block->memory) {
-        return block->memory != NULL;
-    }
-    void *start = NULL;
-    size_t size = 0;
-    return strcmp(__asan_locate_address(block->memory, NULL, 0, &start, &size), "heap") == 0;
-}
+enum {
+    NAN_BYTE = 0xff // in every float type
+};
 
 static void poison(const void *memory, size_t bytes, bool is_poisoned) {
     if (is_poisoned) {
-        __asan_poison_memory_region(memory, bytes);
-    } else {
-        __asan_unpoison_memory_region(memory, bytes);
+        ASAN_POISON_MEMORY_REGION(memory, bytes);
+        return;
     }
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
 }
 
 void poison_arena(const thimble_context *context, bool is_poisoned) {
-    const Block *block = &context->arena->block;
-    if (is_watched(block)) {
-        poison(block->memory, block->bytes, is_poisoned);
-    }
+    poison(context->arena->block.memory, context->arena->block.bytes, is_poisoned);
 }
 
 void poison_operands(const Launch *launch, bool is_poisoned) {
     const thimble_context *context = launch->context;
     const PlanProgram *program = geometry_program(&context->geometry);
-    if (!is_watched(&context->arena->block)) {
-        return;
-    }
-    for (uint32_t i = 0; i < launch->step->operand_count; i++) {
+    for (uint32_t i = 0; IS_ENABLED && i < launch->step->operand_count; i++) {
         uint32_t buffer = launch->step->operands[i];
         if (program->buffers[buffer].kind == BUFFER_ARENA) {
             poison(context->addresses[buffer], context->geometry.buffer_bytes[buffer], is_poisoned);
@@ -52,16 +44,33 @@ void poison_operands(const Launch *launch, bool is_poisoned) {
     }
 }
 
-#else
-
-void poison_arena(const thimble_context *context, bool is_poisoned) {
-    (void)context;
-    (void)is_poisoned;
+static thimble_status spoil(const thimble_context *context, const void *memory, size_t bytes,
+                            CudaStream stream, thimble_error *error) {
+    const CudaDriver *driver = context->engine->gpu.driver;
+    if (!IS_ENABLED || !driver->cuMemsetD8Async || bytes == 0) {
+        return THIMBLE_OK;
+    }
+    return cuda_check(driver, driver->cuMemsetD8Async((uintptr_t)memory, NAN_BYTE, bytes, stream),
+                      "poison the arena", error);
 }
 
-void poison_operands(const Launch *launch, bool is_poisoned) {
-    (void)launch;
-    (void)is_poisoned;
+thimble_status spoil_arena(const thimble_context *context, CudaStream stream,
+                           thimble_error *error) {
+    return spoil(context, context->arena->block.memory, context->arena->block.bytes, stream, error);
 }
 
-#endif
+thimble_status spoil_dead_operands(const Launch *launch, CudaStream stream, thimble_error *error) {
+    const thimble_context *context = launch->context;
+    const PlanProgram *program = geometry_program(&context->geometry);
+    // In a repeat, the next round may still need what ends here.
+    for (uint32_t i = 0; IS_ENABLED && !launch->is_repeated && i < launch->step->operand_count;
+         i++) {
+        uint32_t index = launch->step->operands[i];
+        const PlanBuffer *buffer = &program->buffers[index];
+        if (buffer->kind == BUFFER_ARENA && &program->steps[buffer->last_step] == launch->step) {
+            TRY(spoil(context, context->addresses[index], context->geometry.buffer_bytes[index],
+                      stream, error));
+        }
+    }
+    return THIMBLE_OK;
+}

@@ -106,7 +106,7 @@ static thimble_status release_while_locked(const thimble_engine *engine, thimble
 }
 
 thimble_status thimble_engine_release_device(const thimble_engine *engine, thimble_error *error) {
-    if (!gpu_is_open(&engine->gpu)) {
+    if (!gpu_is_attached(&engine->gpu)) {
         return THIMBLE_OK;
     }
     monitor_lock(&engine->state->lock);

@@ -105,6 +105,10 @@ enum {
     X(cuDevicePrimaryCtxRelease_v2, (CudaDevice device))                                           \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \
                                     unsigned long long flags))
+
+// Looked up like the optional ones, but used only by sanitizer builds.
+#define CUDA_DEBUG_CALLS(X)                                                                        \
+    X(cuMemsetD8Async, (CudaAddress to, unsigned char value, size_t bytes, CudaStream stream))
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
@@ -113,6 +117,7 @@ enum {
 typedef struct CudaDriver {
     CUDA_CALLS(CUDA_CALL_AS_FIELD)
     CUDA_OPTIONAL_CALLS(CUDA_CALL_AS_FIELD)
+    CUDA_DEBUG_CALLS(CUDA_CALL_AS_FIELD)
 } CudaDriver;
 
 // Opens and starts the driver, once for the process.

@@ -87,7 +87,8 @@ static thimble_status retain_context(Gpu *gpu, const thimble_logger *logger, thi
     return THIMBLE_OK;
 }
 
-thimble_status gpu_open(Gpu *gpu, int ordinal, const thimble_logger *logger, thimble_error *error) {
+thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
+                          thimble_error *error) {
     TRY(find_device(ordinal, gpu, error));
     monitor_lock(&context_lock);
     thimble_status status = retain_context(gpu, logger, error);
@@ -95,8 +96,8 @@ thimble_status gpu_open(Gpu *gpu, int ordinal, const thimble_logger *logger, thi
     return status;
 }
 
-void gpu_close(Gpu *gpu) {
-    if (gpu_is_open(gpu)) {
+void gpu_detach(Gpu *gpu) {
+    if (gpu_is_attached(gpu)) {
         monitor_lock(&context_lock);
         if (gpu->driver->cuDevicePrimaryCtxRelease_v2) {
             gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->device);
@@ -109,7 +110,7 @@ void gpu_close(Gpu *gpu) {
 }
 
 thimble_status gpu_enter(const Gpu *gpu, thimble_error *error) {
-    if (!gpu_is_open(gpu)) {
+    if (!gpu_is_attached(gpu)) {
         return THIMBLE_OK;
     }
     return cuda_check(gpu->driver, gpu->driver->cuCtxPushCurrent_v2(gpu->context),
@@ -117,7 +118,7 @@ thimble_status gpu_enter(const Gpu *gpu, thimble_error *error) {
 }
 
 void gpu_leave(const Gpu *gpu) {
-    if (gpu_is_open(gpu)) {
+    if (gpu_is_attached(gpu)) {
         CudaContext popped = NULL;
         gpu->driver->cuCtxPopCurrent_v2(&popped);
     }
@@ -136,7 +137,7 @@ void gpu_leave_if(const Gpu *gpu, bool has_entered) {
 thimble_status gpu_check_capture(const Gpu *gpu, CudaStream stream, bool *is_capturing,
                                  thimble_error *error) {
     int capture = CUDA_CAPTURE_NONE;
-    if (gpu_is_open(gpu) && stream) {
+    if (gpu_is_attached(gpu) && stream) {
         TRY(cuda_check(gpu->driver, gpu->driver->cuStreamIsCapturing(stream, &capture),
                        "use the caller's stream", error));
     }
@@ -154,7 +155,7 @@ void *gpu_allocate(size_t bytes) {
     return (void *)(uintptr_t)address;
 }
 
-void gpu_release(void *memory) {
+void gpu_free(void *memory) {
     const CudaDriver *driver = NULL;
     if (cuda_driver_open(&driver, NULL) == THIMBLE_OK) {
         driver->cuMemFree_v2((uintptr_t)memory);

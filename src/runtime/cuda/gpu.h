@@ -4,7 +4,7 @@
 
 #include "runtime/cuda/driver.h"
 
-// A zeroed Gpu is closed. It stands for the CPU: entering and leaving it do nothing.
+// A zeroed Gpu is detached. It stands for the CPU: entering and leaving it do nothing.
 typedef struct Gpu {
     const CudaDriver *driver;
     int ordinal;
@@ -12,10 +12,11 @@ typedef struct Gpu {
     CudaContext context;
 } Gpu;
 
-thimble_status gpu_open(Gpu *gpu, int ordinal, const thimble_logger *logger, thimble_error *error);
-void gpu_close(Gpu *gpu);
+thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
+                          thimble_error *error);
+void gpu_detach(Gpu *gpu);
 
-static inline bool gpu_is_open(const Gpu *gpu) {
+static inline bool gpu_is_attached(const Gpu *gpu) {
     return gpu->context != NULL;
 }
 
@@ -32,6 +33,6 @@ thimble_status gpu_check_capture(const Gpu *gpu, CudaStream stream, bool *is_cap
 
 // Device memory in the current context, aligned to 256. Returns NULL on failure.
 void *gpu_allocate(size_t bytes);
-void gpu_release(void *memory);
+void gpu_free(void *memory);
 
 #endif

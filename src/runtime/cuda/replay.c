@@ -58,17 +58,13 @@ void replay_forget(Replay *replay, const CudaDriver *driver) {
 }
 
 static thimble_status launch_visited(const Launch *launch, void *stream, thimble_error *error) {
-    poison_operands(launch, false);
-    thimble_status status = launch_on_stream(launch, stream, error);
-    poison_operands(launch, true);
-    return status;
+    TRY(launch_on_stream(launch, stream, error));
+    return spoil_dead_operands(launch, stream, error);
 }
 
 thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimble_error *error) {
-    poison_arena(context, true);
-    thimble_status status = for_each_launch(context, launch_visited, stream, error);
-    poison_arena(context, false);
-    return status;
+    TRY(spoil_arena(context, stream, error));
+    return for_each_launch(context, launch_visited, stream, error);
 }
 
 static void remember_ports(Replay *replay, const thimble_context *context) {
