@@ -1,0 +1,4 @@
+# Linked as an application would be: against the shared libraries, with only the public headers.
+add_executable(classify classify.c)
+target_link_libraries(classify PRIVATE thimble-builder)
+set_target_properties(classify PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
