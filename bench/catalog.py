@@ -1,0 +1,77 @@
+"""What the benchmark knows about its ten models without loading PyTorch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A dynamic axis, and the sizes that the engine's profile allows on it."""
+
+    name: str
+    least: int
+    most: int
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    shape: tuple[int, ...]
+    live_set_mib: float  # README.md defines it
+    dynamic: dict[int, Axis] = field(default_factory=dict)
+    takes_tokens: bool = False
+
+    def model_file(self, zoo: Path) -> Path:
+        return zoo / f"{self.name}.onnx"
+
+    def input_file(self, zoo: Path) -> Path:
+        return zoo / f"{self.name}.in.x.npy"
+
+    def output_file(self, zoo: Path) -> Path:
+        return zoo / f"{self.name}.out.y.npy"
+
+    def shape_options(self) -> list[str]:
+        return ["--shape", f"x={_dims(self.shape)}"]
+
+    def profile_options(self) -> list[str]:
+        """A dynamic model stays dynamic, with kernels chosen for the benchmark's shape."""
+        if not self.dynamic:
+            return []
+        least, most = list(self.shape), list(self.shape)
+        for index, axis in self.dynamic.items():
+            least[index], most[index] = axis.least, axis.most
+        return ["--profile", f"x={_dims(least)}:{_dims(self.shape)}:{_dims(most)}"]
+
+
+def _dims(shape: tuple[int, ...] | list[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+CASES = {
+    case.name: case
+    for case in (
+        Case("instnorm", (1, 3, 256, 256), 0.0),
+        Case("style", (1, 3, 256, 256), 32.3),
+        Case("samnet", (1, 3, 336, 336), 17.2),
+        Case(
+            "unet",
+            (1, 1, 896, 896),
+            147.0,
+            {2: Axis("height", 16, 1024), 3: Axis("width", 16, 1024)},
+        ),
+        Case("mobilenetv2", (1, 3, 224, 224), 5.7),
+        Case("detector", (1, 3, 640, 640), 12.5),
+        Case("resnet50", (1, 3, 224, 224), 6.9),
+        Case("resnet50_b32", (32, 3, 224, 224), 220.5, {0: Axis("batch", 1, 64)}),
+        Case("vit_b16", (1, 3, 224, 224), 5.2),
+        Case(
+            "bert_base",
+            (1, 128),
+            3.4,
+            {0: Axis("batch", 1, 8), 1: Axis("tokens", 1, 512)},
+            takes_tokens=True,
+        ),
+    )
+}

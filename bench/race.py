@@ -1,0 +1,117 @@
+"""Times Thimble and its peers on one device."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from catalog import Case
+from metrics import MIB, relative_error
+from workbench import CORES, Record, Workbench, attempt, progress
+
+
+def _mib(size: int | None) -> float | None:
+    return None if size is None else size / MIB
+
+
+def _middle_round(rounds: Sequence[Record]) -> Record:
+    failures = [record for record in rounds if "failure" in record]
+    if failures:
+        return failures[0]
+    times = [record["ms"] for record in rounds]
+    return {**rounds[times.index(statistics.median_low(times))], "rounds_ms": times}
+
+
+@dataclass(frozen=True)
+class Race:
+    bench: Workbench
+    device: str
+    precision: str
+    threads: int
+    rounds: int
+    peers: Sequence[str]
+    layers: bool
+
+    def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, Record]]:
+        """Yields each model's results by contestant.
+
+        Whatever is not timed comes first, in parallel. Then one program runs at a time.
+        """
+        workers = max(1, min(len(cases), CORES // 2))
+        with ThreadPoolExecutor(workers) as pool:
+            jobs = [
+                pool.submit(attempt, case.name, partial(self._prepare, case, CORES // workers))
+                for case in cases
+            ]
+        for case, job in zip(cases, jobs, strict=True):
+            yield case.name, self._time(case, job.result())
+
+    def _engine(self, case: Case) -> Path:
+        return self.bench.scratch / f"{case.name}.engine"
+
+    def _run_options(self, case: Case) -> list[object]:
+        return ["--input", f"x={case.input_file(self.bench.zoo)}", "--threads", self.threads]
+
+    def _prepare(self, case: Case, export_threads: int) -> Record:
+        bench, engine = self.bench, self._engine(case)
+        bench.export_if_missing(case, export_threads)
+        bench.build_engine(case, engine, ["--device", self.device, "--precision", self.precision])
+        plan = bench.thimble("inspect", engine, *case.shape_options(), "--threads", self.threads)
+        outputs = bench.scratch / case.name
+        bench.thimble("run", engine, *self._run_options(case), "--output-dir", outputs)
+        expected = np.load(case.output_file(bench.zoo))
+        error = relative_error(np.load(outputs / "y.npy"), expected)
+        progress(f"built {case.name}: {len(plan['steps'])} steps, error {error:.2g}")
+        return {
+            "error": error,
+            "steps": len(plan["steps"]),
+            "memory": plan["memory"],
+            "io_mib": (case.input_file(bench.zoo).stat().st_size + expected.nbytes) / MIB,
+        }
+
+    def _time_thimble(self, case: Case) -> Record:
+        options = self._run_options(case) + (["--layers"] if self.layers else [])
+        report = self.bench.thimble("bench", self._engine(case), *options)
+        memory = report["memory"]
+        return {
+            "ms": report["median_ms"],
+            "p99_ms": report["p99_ms"],
+            "load_ms": report["load_ms"],
+            "predicted_mib": _mib(memory["predicted"]),
+            "allocated_mib": _mib(memory["allocated"]),
+            "host_mib": _mib(memory["process_host_peak"]),
+            "device_mib": _mib(memory["process_device"]),
+            "device_peak_mib": _mib(memory["process_device_peak"]),
+            "device_scope": memory["process_device_scope"],
+            "layers": report.get("layers"),
+        }
+
+    def _time_peer(self, case: Case, peer: str) -> Record:
+        if self.device == "cpu":
+            return self.bench.peer("cpu_peer.py", self.bench.zoo, case.name, self.threads)
+        return self.bench.peer("gpu_peer.py", case.name, peer, self.precision)
+
+    def _time(self, case: Case, prepared: Record) -> Record:
+        contestants: dict[str, Callable[[], Record]] = {}
+        if "failure" not in prepared:
+            contestants["thimble"] = partial(self._time_thimble, case)
+        for peer in self.peers:
+            contestants[peer] = partial(self._time_peer, case, peer)
+
+        # They take turns, so that a slow minute on the machine falls on all of them.
+        rounds: dict[str, list[Record]] = {name: [] for name in contestants}
+        for _ in range(self.rounds):
+            for name, measure in contestants.items():
+                rounds[name].append(attempt(f"{name} on {case.name}", measure))
+        results = {name: _middle_round(records) for name, records in rounds.items()}
+        results["thimble"] = {**prepared, **results.get("thimble", {})}
+        self._engine(case).unlink(missing_ok=True)
+
+        times = [f"{name} {r['ms']:.3f} ms" for name, r in results.items() if "ms" in r]
+        progress(f"timed {case.name}: {', '.join(times) or 'nothing'}")
+        return results
