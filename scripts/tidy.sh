@@ -14,8 +14,9 @@ status=0
 
 printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" "${tidy[@]}" -p "$build" || status=1
 
-# It is read as C++, against the stand-in's twin of ptx.cuh.
-"${tidy[@]}" tests/unit/kernels/*.cu -- -x c++ -std=c++14 -D__CUDA_ARCH__=870 \
+# It is read as C++, against the stand-in's twin of ptx.cuh. On a GPU, 32-bit indices are a choice.
+"${tidy[@]}" --checks=-bugprone-implicit-widening-of-multiplication-result \
+    tests/unit/kernels/*.cu -- -x c++ -std=c++14 -D__CUDA_ARCH__=870 \
     -I "$PWD/tests/standin/device" -include entry.cuh -include tests/unit/kernels/mistakes.h ||
     status=1
 

@@ -126,11 +126,13 @@ template <typename Float> static inline bool signbit(Float x) { return __builtin
 #define INTEGER_MIN_MAX(Result, A, B)                                                              \
     static inline Result min(A a, B b) { return (Result)a < (Result)b ? a : b; }                   \
     static inline Result max(A a, B b) { return (Result)a > (Result)b ? a : b; }
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define SIGNED_AND_UNSIGNED_MIN_MAX(Integer)                                                       \
     INTEGER_MIN_MAX(Integer, Integer, Integer)                                                     \
     INTEGER_MIN_MAX(unsigned Integer, unsigned Integer, unsigned Integer)                          \
     INTEGER_MIN_MAX(unsigned Integer, Integer, unsigned Integer)                                   \
     INTEGER_MIN_MAX(unsigned Integer, unsigned Integer, Integer)
+// NOLINTEND(bugprone-macro-parentheses)
 SIGNED_AND_UNSIGNED_MIN_MAX(int)
 SIGNED_AND_UNSIGNED_MIN_MAX(long)
 SIGNED_AND_UNSIGNED_MIN_MAX(long long)

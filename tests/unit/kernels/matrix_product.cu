@@ -26,7 +26,8 @@ DEVICE void fetch_slice(const unsigned short *left, const unsigned short *right,
 
 extern "C" __global__ void __launch_bounds__(32, 1)
     matrix_product(const unsigned short *left, const unsigned short *right, float *result,
-                   long long depth) {
+                   long long wide_depth) {
+    const int depth = (int)wide_depth;
     const int lane = threadIdx.x;
     float sums[2][4] = {};
     fetch_slice(left, right, depth, 0);
