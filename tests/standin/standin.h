@@ -66,7 +66,7 @@ typedef struct StandinCounts {
 typedef StandinCounts StandinReadCounts(void);
 StandinReadCounts standin_read_counts;
 
-// Makes the nth call from now, counting from 1, fail for lack of memory, and with `persist` every
+// Makes the nth call from now, counting from 1, fail, and with `persist` every
 // later one. 0 stops it. Calls that release something are not counted and never fail.
 typedef void StandinFailCall(long long nth, bool persist);
 StandinFailCall standin_fail_call;

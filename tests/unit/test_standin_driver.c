@@ -47,6 +47,7 @@ static float download(CudaStream on, CudaAddress address) {
 static int pose_as_default(void **state) {
     (void)state;
     unsetenv("THIMBLE_STANDIN_MEMORY");
+    unsetenv("THIMBLE_STANDIN_FAIL_RESULT");
     return setenv("THIMBLE_STANDIN_ARCH", "87", 1);
 }
 
@@ -176,6 +177,26 @@ static void work_waits_until_it_is_needed(void **state) {
     assert_true(value == -1);
     assert_cuda(gpu.cuStreamSynchronize(stream));
     assert_true(value == 10);
+}
+
+static void a_fill_takes_its_turn(void **state) {
+    (void)state;
+    CudaAddress x = upload(1);
+    assert_cuda(launch(stream, (Step){x, 1, 5}));
+    assert_cuda(gpu.cuMemsetD8Async(x, 0, sizeof(float), stream));
+    assert_cuda(launch(stream, (Step){x, 1, 2}));
+    assert_int_equal(gpu.cuMemsetD8Async(x, 0, 5, stream), CUDA_INVALID_VALUE);
+    assert_true(download(stream, x) == 2);
+}
+
+static void a_failed_wait_leaves_no_work_behind(void **state) {
+    (void)state;
+    float value = 0;
+    assert_cuda(gpu.cuMemcpyDtoHAsync_v2(&value, upload(1), sizeof value, stream));
+    setenv("THIMBLE_STANDIN_FAIL_RESULT", "700", 1);
+    gpu.fail_call(1, false);
+    assert_int_equal(gpu.cuStreamSynchronize(stream), 700);
+    assert_true(value == 1);
 }
 
 static void an_event_orders_the_work_before_it(void **state) {
@@ -321,6 +342,8 @@ int main(void) {
         DRIVER_TEST(launches_keep_to_the_limits),
         DRIVER_TEST(code_loads_only_where_it_would_run),
         DRIVER_TEST(work_waits_until_it_is_needed),
+        DRIVER_TEST(a_fill_takes_its_turn),
+        DRIVER_TEST(a_failed_wait_leaves_no_work_behind),
         DRIVER_TEST(an_event_orders_the_work_before_it),
         DRIVER_TEST(blocking_streams_take_turns_with_the_default_one),
         DRIVER_TEST(only_dependencies_order_a_graph),

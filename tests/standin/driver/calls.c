@@ -69,7 +69,10 @@ CudaResult enter_call(const char *name, int flags) {
     if (!(flags & RELEASES) && should_fail()) {
         counts.injected_failures++;
         was_context_denied |= strcmp(name, "cuCtxPushCurrent_v2") == 0;
-        return CUDA_OUT_OF_MEMORY;
+        if (flags & WAITS) {
+            run_all_streams();
+        }
+        return (CudaResult)setting("FAIL_RESULT", CUDA_OUT_OF_MEMORY);
     }
     return CUDA_OK;
 }

@@ -239,7 +239,7 @@ CudaResult cuCtxGetLimit(size_t *value, int limit) {
 }
 
 CudaResult cuCtxSynchronize(void) {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_CONTEXT | WAITS);
     CHECK(check_no_strict_capture());
     counts.synchronizations++;
     run_all_streams();

@@ -104,16 +104,20 @@ CudaResult cuMemFree_v2(CudaAddress address) {
     return CUDA_OK;
 }
 
-static CudaResult check_copy(CudaAddress device, const void *host, size_t bytes) {
-    if (!host || is_near_device_memory((uintptr_t)host)) {
-        return MISUSE(CUDA_INVALID_VALUE, "%p is not host memory", host);
-    }
+static CudaResult check_range(CudaAddress device, size_t bytes) {
     for (const Allocation *each = allocations; each; each = each->next) {
         if (guarded_holds(&each->memory, (uintptr_t)device, bytes)) {
             return CUDA_OK;
         }
     }
     return MISUSE(CUDA_INVALID_VALUE, "no allocation holds %zu bytes at %#llx", bytes, device);
+}
+
+static CudaResult check_copy(CudaAddress device, const void *host, size_t bytes) {
+    if (!host || is_near_device_memory((uintptr_t)host)) {
+        return MISUSE(CUDA_INVALID_VALUE, "%p is not host memory", host);
+    }
+    return check_range(device, bytes);
 }
 
 CudaResult cuMemcpyHtoDAsync_v2(CudaAddress to, const void *from, size_t bytes, CudaStream stream) {
@@ -143,5 +147,17 @@ CudaResult cuMemcpyDtoHAsync_v2(void *to, CudaAddress from, size_t bytes, CudaSt
     CHECK(check_copy(from, to, bytes));
     counts.bytes_to_host += (long long)bytes;
     Operation operation = {.kind = OPERATION_COPY, .copy = {to, (void *)(uintptr_t)from, bytes}};
+    return submit(stream, operation);
+}
+
+CudaResult cuMemsetD8Async(CudaAddress to, unsigned char value, size_t bytes, CudaStream stream) {
+    ENTER(NEEDS_CONTEXT);
+    CHECK(resolve_stream(&stream));
+    if (bytes == 0) {
+        return CUDA_OK;
+    }
+    CHECK(check_range(to, bytes));
+    Operation operation = {
+        .kind = OPERATION_FILL, .copy = {(void *)(uintptr_t)to, NULL, bytes}, .fill = value};
     return submit(stream, operation);
 }

@@ -50,6 +50,9 @@ static void run_operation(const Operation *operation) {
         memcpy(operation->copy.to, operation->copy.from ? operation->copy.from : operation->owned,
                operation->copy.bytes);
         break;
+    case OPERATION_FILL:
+        memset(operation->copy.to, operation->fill, operation->copy.bytes);
+        break;
     case OPERATION_RECORD:
         *operation->time = monotonic_milliseconds();
         break;

@@ -9,6 +9,7 @@
 #define EXPORT_CALL(name, parameters) THIMBLE_API CudaResult name parameters;
 CUDA_CALLS(EXPORT_CALL)
 CUDA_OPTIONAL_CALLS(EXPORT_CALL)
+CUDA_DEBUG_CALLS(EXPORT_CALL)
 CUDA_APPLICATION_CALLS(EXPORT_CALL)
 
 // Returns from the calling function if `call` fails.
@@ -26,7 +27,8 @@ enum {
     NEEDS_NOTHING = 0,
     NEEDS_INIT = 1,
     NEEDS_CONTEXT = 2 | NEEDS_INIT,
-    RELEASES = 4 // so it is never made to fail
+    RELEASES = 4, // so it is never made to fail
+    WAITS = 8     // so it leaves no work behind, even when it is made to fail
 };
 
 // Opens every call. It holds the lock until the call returns.
@@ -102,6 +104,7 @@ size_t live_bytes_of(CudaContext context);
 typedef enum OperationKind {
     OPERATION_LAUNCH,
     OPERATION_COPY,
+    OPERATION_FILL,
     OPERATION_RECORD,
     OPERATION_WAIT
 } OperationKind;
@@ -122,9 +125,10 @@ typedef struct Operation {
         const void *from; // NULL for the staged bytes
         size_t bytes;
     } copy;
-    double *time;      // where a record puts it
-    Milestone awaited; // by a wait
-    void *owned;       // the parameters or the staged bytes, freed with the operation
+    unsigned char fill; // goes where a copy would
+    double *time;       // where a record puts it
+    Milestone awaited;  // by a wait
+    void *owned;        // the parameters or the staged bytes, freed with the operation
     size_t owned_bytes;
 } Operation;
 

@@ -119,7 +119,7 @@ CudaResult cuStreamDestroy_v2(CudaStream stream) {
 }
 
 CudaResult cuStreamSynchronize(CudaStream stream) {
-    ENTER(NEEDS_INIT);
+    ENTER(NEEDS_INIT | WAITS);
     CHECK(resolve_stream(&stream));
     CHECK(check_not_capturing(stream));
     if (stream->is_default) {
@@ -251,7 +251,7 @@ CudaResult cuStreamWaitEvent(CudaStream stream, CudaEvent event, unsigned flags)
 }
 
 CudaResult cuEventSynchronize(CudaEvent event) {
-    ENTER(NEEDS_INIT);
+    ENTER(NEEDS_INIT | WAITS);
     CHECK(check_uncaptured_event(event));
     counts.synchronizations++;
     run_until(event->milestone);
