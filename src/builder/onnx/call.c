@@ -324,6 +324,15 @@ int64_t fixed_size(const Call *call, const Expr *size, const char *subject) {
     return size->value.integer;
 }
 
+int unrolled_steps(const Call *call, const Expr *count) {
+    int64_t steps = fixed_size(call, count, "the number of steps");
+    if (steps > MAX_UNROLLED_STEPS) {
+        call_refuse(call, "it has more than %d steps, which is the most that can be unrolled",
+                    MAX_UNROLLED_STEPS);
+    }
+    return (int)steps;
+}
+
 const Expr *exact_quotient(const Call *call, const Expr *size, int64_t divisor,
                            const char *subject) {
     const Expr *quotient = expr_floor_divide(size, expr_integer(call->graph, divisor));

@@ -8,6 +8,13 @@
 
 #include <inttypes.h>
 
+enum {
+    MAX_UNROLLED_STEPS = 1024
+};
+
+#define UNROLLED_LIMITS                                                                            \
+    "Unrolled: the number of steps must be known while building, and at most 1024."
+
 struct Call {
     Graph *graph;
     struct Scope *scope;
@@ -84,6 +91,8 @@ void require_count(const Call *call, int count, int expected, const char *subjec
 const Expr *checked_dim(const Call *call, const Expr *size);
 // The value of a size that must not vary between runs.
 int64_t fixed_size(const Call *call, const Expr *size, const char *subject);
+// The number of steps of an operator that is written out step by step.
+int unrolled_steps(const Call *call, const Expr *count);
 // Requires that `divisor` divides the size.
 const Expr *exact_quotient(const Call *call, const Expr *size, int64_t divisor,
                            const char *subject);

@@ -10,12 +10,20 @@
     X(SHAPE_OPERATORS)                                                                             \
     X(SLICE_OPERATORS)                                                                             \
     X(GATHER_OPERATORS)                                                                            \
+    X(SCATTER_OPERATORS)                                                                           \
     X(REDUCTION_OPERATORS)                                                                         \
     X(NORMALIZATION_OPERATORS)                                                                     \
     X(MATRIX_OPERATORS)                                                                            \
     X(CONVOLUTION_OPERATORS)                                                                       \
     X(POOLING_OPERATORS)                                                                           \
-    X(RESIZE_OPERATORS)
+    X(RESIZE_OPERATORS)                                                                            \
+    X(SAMPLING_OPERATORS)                                                                          \
+    X(ATTENTION_OPERATORS)                                                                         \
+    X(RECURRENT_OPERATORS)                                                                         \
+    X(CONTROL_OPERATORS)                                                                           \
+    X(QUANTIZATION_OPERATORS)                                                                      \
+    X(SIGNAL_OPERATORS)                                                                            \
+    X(LOSS_OPERATORS)
 
 #define DECLARE(family) extern const OperatorFamily family;
 FAMILIES(DECLARE)

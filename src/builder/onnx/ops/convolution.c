@@ -27,7 +27,7 @@ static Tensor *with_channels(const Call *call, Tensor *x, const Expr *channels) 
     return view_slice(x, 1, number_like(channels, 0), channels);
 }
 
-Tensor *convolve(const Call *call, thimble_type type, Tensor *x, Tensor *weights) {
+Tensor *convolve(const Call *call, Tensor *x, Tensor *weights) {
     check_ranks(call, x, weights);
     Convolution conv = {.groups = count_attribute(call, "group", 1)};
     exact_quotient(call, weights->shape.dims[0], conv.groups, "the output channels");
@@ -41,7 +41,7 @@ Tensor *convolve(const Call *call, thimble_type type, Tensor *x, Tensor *weights
         conv.dilations[k] = sliding.axes[k].dilation;
         conv.pads_before[k] = sliding.axes[k].before;
     }
-    return graph_conv(call->graph, &shape, map_cast(x, type), map_cast(weights, type), &conv);
+    return graph_conv(call->graph, &shape, x, weights, &conv);
 }
 
 Tensor *add_channel_bias(const Call *call, Tensor *y, int index) {
@@ -52,7 +52,7 @@ Tensor *add_channel_bias(const Call *call, Tensor *y, int index) {
 
 static void lower_conv(Call *call) {
     Tensor *x = call->inputs[0];
-    set_output(call, 0, add_channel_bias(call, convolve(call, x->type, x, call->inputs[1]), 2));
+    set_output(call, 0, add_channel_bias(call, convolve(call, x, call->inputs[1]), 2));
 }
 
 // ---- ConvTranspose ----

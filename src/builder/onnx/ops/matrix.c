@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products and determinants.
 #include "builder/onnx/ops/shared.h"
 
 static Shape batch_of(const Tensor *matrix) {
@@ -23,7 +23,7 @@ static const Expr *load_matrix(Tensor *matrix, const Shape *batch, const Expr *r
     return expr_load(matrix, source.at);
 }
 
-static Tensor *product_of_matrices(Graph *graph, thimble_type type, Tensor *a, Tensor *b) {
+static Tensor *product_of_matrices(Graph *graph, Tensor *a, Tensor *b) {
     Shape a_batch = batch_of(a);
     Shape b_batch = batch_of(b);
     Shape batch = broadcast_shapes(graph, &a_batch, &b_batch);
@@ -38,10 +38,10 @@ static Tensor *product_of_matrices(Graph *graph, thimble_type type, Tensor *a, T
     const Expr *k = expr_index(shape.rank, depth);
     const Expr *left = load_matrix(a, &batch, out.at[batch.rank], k);
     const Expr *right = load_matrix(b, &batch, k, out.at[batch.rank + 1]);
-    return graph_matmul(graph, type, &shape, depth, left, right);
+    return graph_matmul(graph, a->type, &shape, depth, left, right);
 }
 
-Tensor *matrix_product(const Call *call, thimble_type type, Tensor *a, Tensor *b) {
+Tensor *matrix_product(const Call *call, Tensor *a, Tensor *b) {
     if (a->shape.rank == 0 || b->shape.rank == 0) {
         call_fail(call, "a scalar is not a matrix; use Mul");
     }
@@ -49,7 +49,7 @@ Tensor *matrix_product(const Call *call, thimble_type type, Tensor *a, Tensor *b
     bool is_column = b->shape.rank == 1;
     Tensor *left = is_row ? view_unsqueeze(a, 1U << 0) : a;
     Tensor *right = is_column ? view_unsqueeze(b, 1U << 1) : b;
-    Tensor *product = product_of_matrices(call->graph, type, left, right);
+    Tensor *product = product_of_matrices(call->graph, left, right);
     int rank = product->shape.rank;
     uint32_t added_axes = (is_row ? 1U << (rank - 2) : 0) | (is_column ? 1U << (rank - 1) : 0);
     return view_squeeze(product, added_axes);
@@ -57,7 +57,7 @@ Tensor *matrix_product(const Call *call, thimble_type type, Tensor *a, Tensor *b
 
 static void lower_matmul(Call *call) {
     Tensor *a = call->inputs[0];
-    set_output(call, 0, matrix_product(call, a->type, a, call->inputs[1]));
+    set_output(call, 0, matrix_product(call, a, call->inputs[1]));
 }
 
 // alpha and beta are floats even when the matrices are integers.
@@ -92,7 +92,54 @@ static void lower_gemm(Call *call) {
     set_output(call, 0, value == load_in_place(product) ? product : map_like(product, value));
 }
 
+// ---- Det ----
+
+// One step of Gaussian elimination on the row with the largest first element. Returns what is left
+// of the matrices, and multiplies `determinants` by the pivots.
+static Tensor *eliminate(Tensor *matrices, Tensor **determinants) {
+    Graph *graph = matrices->graph;
+    int rows = matrices->shape.rank - 2;
+    const Expr *zero = expr_integer(graph, 0);
+    Tensor *column = view_slice(matrices, rows + 1, zero, expr_integer(graph, 1));
+    Tensor *sizes = map_like(column, expr_unary(OP_ABS, load_in_place(column)));
+    const Expr *pivot_row = load_in_place(position_of_extreme(sizes, rows, OP_REDUCE_MAX, false));
+
+    Shape batch = batch_of(matrices);
+    const Expr *pivot = load_matrix(matrices, &batch, pivot_row, zero);
+    const Expr *factor = expr_select(pivot_row, expr_unary(OP_NEGATE, pivot), pivot);
+    *determinants = map_like(*determinants, expr_multiply(load_in_place(*determinants), factor));
+
+    Shape shape = matrices->shape;
+    shape.dims[rows] = expr_plus(shape.dims[rows], -1);
+    shape.dims[rows + 1] = shape.dims[rows];
+    Point out = point_in(&shape);
+    const Expr *below = expr_plus(out.at[rows], 1);
+    const Expr *row = expr_select(expr_equal(below, pivot_row), zero, below);
+    const Expr *right = expr_plus(out.at[rows + 1], 1);
+    const Expr *ratio = expr_divide(load_matrix(matrices, &batch, row, zero), pivot);
+    ratio = expr_select(expr_equal(pivot, number_like(pivot, 0)), pivot, ratio);
+    const Expr *removed = expr_multiply(ratio, load_matrix(matrices, &batch, pivot_row, right));
+    return graph_map(graph, matrices->type, &shape,
+                     expr_subtract(load_matrix(matrices, &batch, row, right), removed));
+}
+
+static void lower_det(Call *call) {
+    Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
+    Shape batch = batch_of(x);
+    const Expr *const *sides = x->shape.dims + batch.rank;
+    int size = unrolled_steps(
+        call, graph_require_equal(call->graph, sides[0], sides[1], "the rows and the columns"));
+    Tensor *matrices = map_cast(x, wide_type(x->type));
+    Tensor *determinants = map_filled(call->graph, matrices->type, &batch, 1);
+    for (int step = 0; step < size; step++) {
+        matrices = eliminate(matrices, &determinants);
+    }
+    set_output(call, 0, map_cast(determinants, x->type));
+}
+
 static const Operator ROWS[] = {
+    {"Det", 11, lower_det, "float", .limits = "The size of the matrices must be fixed."},
+    {"Einsum", 12, lower_einsum, "Number Number*", "equation"},
     {"Gemm", 7, lower_gemm, "Number Number Number?", "alpha beta transA transB"},
     {"MatMul", 1, lower_matmul, "Number Number"},
 };

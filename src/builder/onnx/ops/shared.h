@@ -33,13 +33,17 @@ Tensor *softmax(Tensor *x, uint32_t axes, SoftmaxKind kind);
 
 // ---- matrix.c ----
 
-// As numpy.matmul. The result has the type `type`.
-Tensor *matrix_product(const Call *call, thimble_type type, Tensor *a, Tensor *b);
+// As numpy.matmul.
+Tensor *matrix_product(const Call *call, Tensor *a, Tensor *b);
+
+// ---- einsum.c ----
+
+void lower_einsum(Call *call);
 
 // ---- convolution.c ----
 
 // Conv with the call's attributes, and without a bias.
-Tensor *convolve(const Call *call, thimble_type type, Tensor *x, Tensor *weights);
+Tensor *convolve(const Call *call, Tensor *x, Tensor *weights);
 // Adds input `index`, if there is one, along axis 1.
 Tensor *add_channel_bias(const Call *call, Tensor *y, int index);
 

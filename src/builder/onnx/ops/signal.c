@@ -1,0 +1,212 @@
+// Windows and Fourier transforms. A transform is the sum that defines it, taken in doubles: a large
+// bin then leaves no noise in the small ones.
+#include "builder/onnx/formula.h"
+
+#include <math.h>
+
+static const Expr *as_double(const Expr *x) {
+    return expr_convert(x, VALUE_DOUBLE);
+}
+
+// 2 pi * position / period
+static const Expr *angle_of(const Expr *position, const Expr *period) {
+    return expr_divide(scaled(as_double(position), 2 * PI), as_double(period));
+}
+
+// ---- Windows ----
+
+static void cosine_window(Call *call, double constant, double first, double second) {
+    const Expr *size = checked_dim(call, known_size(call, 0));
+    const Expr *period = flag_attribute(call, "periodic", true) ? size : expr_plus(size, -1);
+    const Expr *angle = angle_of(expr_index(0, size), period);
+    const Expr *value = shifted(scaled(expr_unary(OP_COS, angle), -first), constant);
+    if (second != 0) {
+        value = expr_add(value, scaled(expr_unary(OP_COS, scaled(angle, 2)), second));
+    }
+    thimble_type type = type_attribute(call, "output_datatype", THIMBLE_FLOAT32);
+    set_output(call, 0, graph_map(call->graph, type, &SHAPE(size), value));
+}
+
+static void lower_hann_window(Call *call) {
+    cosine_window(call, 0.5, 0.5, 0);
+}
+
+static void lower_exact_hamming_window(Call *call) {
+    cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+}
+
+static void lower_hamming_window(Call *call) {
+    cosine_window(call, real_attribute(call, "alpha", 0.54), real_attribute(call, "beta", 0.46), 0);
+}
+
+static void lower_blackman_window(Call *call) {
+    cosine_window(call, 0.42, 0.5, 0.08);
+}
+
+// The bin of a triangle's corner. Corners are evenly spaced in mels, that is in log(1 + hertz/700).
+static const Expr *mel_corner(const Call *call, const Expr *corner, const Expr *bands) {
+    double low = log1p(known_real(call, 3) / 700);
+    double high = log1p(known_real(call, 4) / 700);
+    const Expr *share = expr_divide(as_double(corner), as_double(expr_plus(bands, 2)));
+    const Expr *hertz = scaled(expr_unary(OP_EXPM1, shifted(scaled(share, high - low), low)), 700);
+    return expr_unary(OP_FLOOR, scaled(hertz, (known_real(call, 1) + 1) / known_real(call, 2)));
+}
+
+static void lower_mel_weight_matrix(Call *call) {
+    const Expr *bands = checked_dim(call, known_size(call, 0));
+    const Expr *length = checked_dim(call, known_size(call, 1));
+    Shape shape = SHAPE(expr_plus(quotient_by(length, 2), 1), bands);
+    Point point = point_in(&shape);
+    const Expr *bin = as_double(point.at[0]);
+    const Expr *peak = mel_corner(call, expr_plus(point.at[1], 1), bands);
+    const Expr *foot = expr_select(expr_less(bin, peak), mel_corner(call, point.at[1], bands),
+                                   mel_corner(call, expr_plus(point.at[1], 2), bands));
+    const Expr *slope = expr_divide(expr_subtract(bin, foot), expr_subtract(peak, foot));
+    const Expr *weight = expr_select(expr_equal(bin, peak), number_like(bin, 1),
+                                     expr_max(slope, number_like(bin, 0)));
+    weight = expr_select(expr_or(expr_not(expr_equal(peak, foot)), expr_equal(bin, peak)), weight,
+                         number_like(bin, 0));
+    thimble_type type = type_attribute(call, "output_datatype", THIMBLE_FLOAT32);
+    set_output(call, 0, graph_map(call->graph, type, &shape, weight));
+}
+
+// ---- Transforms ----
+
+typedef struct Transform {
+    int axis;
+    const Expr *length; // of a whole signal and a whole spectrum
+    bool is_inverse;
+    bool is_one_sided; // the signal is real, so half of the spectrum says it all
+} Transform;
+
+// The cosine and the sine of each step around the circle: length, 2.
+static Tensor *unit_circle(const Expr *length) {
+    Shape shape = SHAPE(length, number_like(length, 2));
+    Point point = point_in(&shape);
+    const Expr *angle = angle_of(point.at[0], length);
+    const Expr *value =
+        expr_select(point.at[1], expr_unary(OP_SIN, angle), expr_unary(OP_COS, angle));
+    return graph_map(length->graph, THIMBLE_FLOAT64, &shape, value);
+}
+
+static bool is_complex(const Call *call, const Tensor *x) {
+    int64_t parts = fixed_size(call, x->shape.dims[x->shape.rank - 1], "the last dimension");
+    if (parts != 1 && parts != 2) {
+        call_fail(call, "the last dimension is %" PRId64 ", but must be 1 (real) or 2 (complex)",
+                  parts);
+    }
+    return parts == 2;
+}
+
+static Tensor *fourier_transform(const Call *call, Tensor *x, const Transform *transform) {
+    Graph *graph = call->graph;
+    int last = x->shape.rank - 1;
+    const Expr *length = transform->length;
+    const Expr *half = expr_plus(quotient_by(length, 2), 1);
+    bool makes_half = transform->is_one_sided && !transform->is_inverse;
+    bool takes_half = transform->is_one_sided && transform->is_inverse;
+    if (makes_half && is_complex(call, x)) {
+        call_fail(call, "a complex signal has no one-sided spectrum");
+    }
+    Shape shape = x->shape;
+    shape.dims[transform->axis] = makes_half ? half : length;
+    shape.dims[last] = expr_integer(graph, takes_half ? 1 : 2);
+
+    Domain domain = domain_over(graph, &shape, 0);
+    Point source = point_in(&shape);
+    const Expr *part = source.at[last];
+    const Expr *position = source.at[transform->axis];
+    const Expr *term_count = expr_min(x->shape.dims[transform->axis], takes_half ? half : length);
+    const Expr *term = domain_add_axis(&domain, term_count);
+    require_affordable(call, &domain);
+    source.at[transform->axis] = term;
+
+    // A sample times the rotation: the real part is re cos - im sin, the other re sin + im cos.
+    Tensor *circle = unit_circle(length);
+    const Expr *turns = expr_times(expr_multiply(position, term), transform->is_inverse ? 1 : -1);
+    const Expr *step = expr_modulo(turns, length);
+    source.at[last] = expr_integer(graph, 0);
+    const Expr *product =
+        expr_multiply(as_double(expr_load(x, source.at)), LOAD(circle, step, part));
+    if (is_complex(call, x)) {
+        source.at[last] = expr_integer(graph, 1);
+        const Expr *cross =
+            expr_multiply(as_double(expr_load(x, source.at)), LOAD(circle, step, expr_not(part)));
+        product = expr_select(part, expr_add(product, cross), expr_subtract(product, cross));
+    }
+    if (takes_half) {
+        const Expr *has_mirror = expr_modulo(expr_times(term, 2), length);
+        product = expr_select(has_mirror, scaled(product, 2), product);
+    }
+    const Expr *sum = domain_reduce(&domain, OP_REDUCE_SUM, product);
+    return domain_compute(&domain, x->type,
+                          transform->is_inverse ? expr_divide(sum, as_double(length)) : sum);
+}
+
+static const Expr *positive_size(const Call *call, const Expr *size, const char *subject) {
+    graph_require_at_most(call->graph, number_like(size, 1), checked_dim(call, size), subject);
+    return size;
+}
+
+static void lower_dft(Call *call) {
+    Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
+    int64_t axis = call->opset >= 20 ? -2 : integer_attribute(call, "axis", 1);
+    Transform transform = {
+        .axis =
+            checked_axis(call, call_input(call, 2) ? known_integer(call, 2) : axis, x->shape.rank),
+        .is_inverse = flag_attribute(call, "inverse", false),
+        .is_one_sided = flag_attribute(call, "onesided", false),
+    };
+    if (transform.axis == x->shape.rank - 1) {
+        call_fail(call, "the last axis holds the parts of a complex number, not a signal");
+    }
+    const Expr *length = x->shape.dims[transform.axis];
+    if (call_input(call, 1)) {
+        length = known_size(call, 1);
+    } else if (transform.is_inverse && transform.is_one_sided) {
+        length = expr_times(expr_plus(length, -1), 2);
+    }
+    transform.length =
+        positive_size(call, length, "one sample, compared with the transform's length,");
+    set_output(call, 0, fourier_transform(call, x, &transform));
+}
+
+static void lower_stft(Call *call) {
+    Tensor *signal = ranked_input(call, 0, 3, 3);
+    const Expr *const *dims = signal->shape.dims;
+    const Expr *hop =
+        positive_size(call, known_size(call, 1), "one sample, compared with frame_step,");
+    Tensor *window = ranked_input(call, 2, 1, 1);
+    const Expr *length = window ? window->shape.dims[0] : dims[1];
+    length = positive_size(call, call_input(call, 3) ? known_size(call, 3) : length,
+                           "one sample, compared with frame_length,");
+    shaped_input(call, 2, &SHAPE(length));
+    graph_require_at_most(call->graph, length, dims[1], "the length of a frame");
+
+    const Expr *frame_count = expr_plus(expr_floor_divide(expr_subtract(dims[1], length), hop), 1);
+    Shape shape = SHAPE(dims[0], frame_count, length, dims[2]);
+    Point point = point_in(&shape);
+    const Expr *time = expr_add(expr_multiply(point.at[1], hop), point.at[2]);
+    const Expr *sample = LOAD(signal, point.at[0], time, point.at[3]);
+    sample = window ? expr_multiply(sample, LOAD(window, point.at[2])) : sample;
+    Tensor *frames = graph_map(call->graph, signal->type, &shape, sample);
+    Transform transform = {2, length, .is_one_sided = flag_attribute(call, "onesided", true)};
+    set_output(call, 0, fourier_transform(call, frames, &transform));
+}
+
+#define WINDOW_ATTRIBUTES "output_datatype periodic"
+#define QUADRATIC "Takes time in the square of the transform's length."
+
+static const Operator ROWS[] = {
+    {"BlackmanWindow", 17, lower_blackman_window, "integer", WINDOW_ATTRIBUTES},
+    {"DFT", 17, lower_dft, "float integer?", "axis inverse onesided", .limits = QUADRATIC},
+    {"DFT", 20, lower_dft, "float integer? integer?", "inverse onesided", .limits = QUADRATIC},
+    {"HammingWindow", 17, lower_exact_hamming_window, "integer", WINDOW_ATTRIBUTES},
+    {"HammingWindow", 29, lower_hamming_window, "integer", "alpha beta " WINDOW_ATTRIBUTES},
+    {"HannWindow", 17, lower_hann_window, "integer", WINDOW_ATTRIBUTES},
+    {"MelWeightMatrix", 17, lower_mel_weight_matrix, "integer integer integer float float",
+     "output_datatype"},
+    {"STFT", 17, lower_stft, "Float integer Float? integer?", "onesided", .limits = QUADRATIC},
+};
+
+const OperatorFamily SIGNAL_OPERATORS = {"Signals", ROWS, COUNT_OF(ROWS)};
