@@ -15,18 +15,19 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
   DEPENDS ${device_files} ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
 
-# Kernels run on fibers, which the sanitizer's detection of use after return cannot follow.
-if(NOT THIMBLE_SANITIZE)
-  set(kernel_flags "")
-elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+# Kernels are always built by GCC, because Clang does not check the alignment of a copied struct.
+set(kernel_compiler g++)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set(kernel_compiler ${CMAKE_C_COMPILER})
+endif()
+# They run on fibers, which the sanitizer's detection of use after return cannot follow.
+if(THIMBLE_SANITIZE)
   set(kernel_flags "-g1 -fsanitize=address --param=asan-use-after-return=0")
-else()
-  set(kernel_flags "-g1 -fsanitize=address -fsanitize-address-use-after-return=never")
 endif()
 
 add_library(nvrtc-standin SHARED compiler/nvrtc.c compiler/host_compiler.c device_files.c)
 target_compile_definitions(nvrtc-standin PRIVATE
-  HOST_COMPILER="${CMAKE_C_COMPILER}" HOST_SANITIZER_FLAGS="${kernel_flags}")
+  HOST_COMPILER="${kernel_compiler}" HOST_SANITIZER_FLAGS="${kernel_flags}")
 # The kernel cache tells compilers apart by their build ID.
 target_link_libraries(nvrtc-standin PRIVATE -Wl,--build-id)
 

@@ -31,7 +31,7 @@ bool guarded_create(Guarded *memory, size_t size, size_t alignment) {
         return false;
     }
     char *pages = start + GUARD_BYTES;
-    if (mprotect(pages, page_bytes, PROT_READ | PROT_WRITE) != 0) {
+    if (size > 0 && mprotect(pages, page_bytes, PROT_READ | PROT_WRITE) != 0) {
         munmap(start, mapped_bytes(page_bytes));
         return false;
     }
