@@ -1,0 +1,19 @@
+# The CPU kernels are compiled once for each instruction set, and the runtime picks one. A variant
+# for another architecture compiles to nothing.
+set(simd_directory ${PROJECT_SOURCE_DIR}/src/runtime/cpu/simd)
+
+# Fused expressions round after each operation, as the model does; kernels ask for FMA by name.
+target_compile_options(runtime_objects PRIVATE -ffp-contract=off)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set_source_files_properties(${simd_directory}/avx2.c PROPERTIES
+    COMPILE_FLAGS "-mavx2 -mfma -mf16c")
+  set_source_files_properties(${simd_directory}/avx512.c PROPERTIES
+    COMPILE_FLAGS "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c")
+endif()
+
+# The kernels rely on unrolling, and GCC has had a pragma for it only since version 8.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
+  file(GLOB simd_sources ${simd_directory}/*.c)
+  set_property(SOURCE ${simd_sources} APPEND_STRING PROPERTY COMPILE_FLAGS " -O3")
+endif()

@@ -1,0 +1,110 @@
+#include "format/cpu_launch.h"
+
+static const void *take(CpuWords *words, size_t count, size_t item_bytes) {
+    size_t item_words = item_bytes / sizeof(uint32_t);
+    if (words->is_short || count > words->remaining / item_words) {
+        words->is_short = true;
+        return NULL;
+    }
+    const uint32_t *items = words->next;
+    words->next += count * item_words;
+    words->remaining -= count * item_words;
+    return items;
+}
+
+static CpuFormula read_formula(CpuWords *words) {
+    CpuFormula formula = {0};
+    const CpuFormulaCounts *counts = take(words, 1, sizeof *counts);
+    if (counts) {
+        formula.counts = *counts;
+        formula.instructions = take(words, counts->instructions, sizeof(CpuInstruction));
+        formula.accesses = take(words, counts->accesses, sizeof(CpuAccess));
+        formula.outputs = take(words, counts->outputs, sizeof(CpuOutput));
+    }
+    return formula;
+}
+
+const CpuLaunch *cpu_read_launch(CpuWords *words) {
+    return take(words, 1, sizeof(CpuLaunch));
+}
+
+void cpu_read_map(CpuWords *words, CpuMap *map) {
+    map->header = take(words, 1, sizeof(CpuMapHeader));
+    if (map->header) {
+        map->ranges = take(words, map->header->axis_count, sizeof(CpuRange));
+        map->formula = read_formula(words);
+    }
+}
+
+void cpu_read_product(CpuWords *words, CpuProduct *product) {
+    const CpuProductHeader *header = take(words, 1, sizeof *header);
+    product->header = header;
+    if (!header || header->piece_count > CPU_MAX_PIECES) {
+        words->is_short = true;
+        return;
+    }
+    product->positions = take(words, header->position_count, sizeof(CpuPositionAxis));
+    for (uint32_t i = 0; i < header->piece_count; i++) {
+        product->pieces[i].channels = take(words, 1, sizeof(CpuRange));
+        product->pieces[i].formula = read_formula(words);
+    }
+    bool has_formula = header->weight_layout == CPU_WEIGHTS_FORMULA;
+    product->weights = has_formula ? read_formula(words) : (CpuFormula){0};
+    product->epilogue = read_formula(words);
+}
+
+const CpuAccess *cpu_plain_read(const CpuFormula *formula) {
+    if (formula->counts.instructions != 1 || formula->instructions[0].op != OP_READ) {
+        return NULL;
+    }
+    const CpuAccess *access = &formula->accesses[formula->instructions[0].arguments[2]];
+    return access->element_type == THIMBLE_FLOAT32 ? access : NULL;
+}
+
+bool cpu_epilogue_is_empty(const CpuProduct *product) {
+    return product->header->sums_in_output && product->epilogue.counts.instructions == 1 &&
+           product->epilogue.instructions[0].op == OP_ACCUMULATOR;
+}
+
+static size_t formula_bytes(const CpuFormula *formula, size_t strip_bytes) {
+    return strip_bytes + (size_t)formula->counts.instructions * CPU_BYTES_PER_INSTRUCTION;
+}
+
+size_t cpu_map_scratch(const CpuMap *map) {
+    return formula_bytes(&map->formula, CPU_MAP_STRIP_BYTES);
+}
+
+// The operands' formulas take turns in the same memory.
+static size_t operand_strip_bytes(const CpuProduct *product) {
+    size_t most = 0;
+    if (product->header->weight_layout == CPU_WEIGHTS_FORMULA) {
+        most = formula_bytes(&product->weights, CPU_PRODUCT_STRIP_BYTES);
+    }
+    for (uint32_t i = 0; i < product->header->piece_count; i++) {
+        const CpuFormula *formula = &product->pieces[i].formula;
+        size_t bytes = formula_bytes(formula, CPU_PRODUCT_STRIP_BYTES);
+        if (!cpu_plain_read(formula) && bytes > most) {
+            most = bytes;
+        }
+    }
+    return most;
+}
+
+CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
+    const CpuProductHeader *header = product->header;
+    CpuProductScratch scratch = {.row_tables = CPU_ROW_TABLE_BYTES,
+                                 .operand_strips = operand_strip_bytes(product),
+                                 .patch = CPU_PATCH_BYTES};
+    if (!cpu_epilogue_is_empty(product)) {
+        scratch.epilogue_strips = formula_bytes(&product->epilogue, CPU_PRODUCT_STRIP_BYTES);
+    }
+    if (header->weight_layout == CPU_WEIGHTS_FORMULA) {
+        scratch.weight_block = CPU_WEIGHT_BLOCK_BYTES;
+    }
+    if (!header->sums_in_output) {
+        scratch.sum_tile = CPU_SUM_TILE_BYTES;
+    }
+    scratch.total = scratch.row_tables + scratch.operand_strips + scratch.epilogue_strips +
+                    scratch.weight_block + scratch.sum_tile + scratch.patch;
+    return scratch;
+}

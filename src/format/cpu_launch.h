@@ -1,0 +1,205 @@
+// The words of a CPU launch: what to compute and how its weights are laid out. They never name a
+// kernel, a tile size or an instruction set, so an engine outlives the kernels that first ran it.
+//
+// Each structure here is made of 32-bit words and is stored as it is. A launch is a CpuLaunch
+// followed by `part_count` parts of its kind, which run one after another.
+#ifndef THIMBLE_FORMAT_CPU_LAUNCH_H
+#define THIMBLE_FORMAT_CPU_LAUNCH_H
+
+#include "format/plan.h"
+
+#define CPU_NONE UINT32_MAX
+
+enum {
+    CPU_MAX_AXES = 16,
+    CPU_MAX_OUTPUTS = 4,
+    CPU_MAX_REDUCTIONS = 30, // in one formula
+    CPU_MAX_STEP = 1 << 20,  // taps, stride or dilation on one axis
+    CPU_MAX_PIECES = 32,
+    CPU_PANEL = 16 // output channels that packed weights interleave
+};
+
+typedef enum CpuLaunchKind {
+    CPU_LAUNCH_MAP,
+    CPU_LAUNCH_PRODUCT,
+    CPU_LAUNCH_KIND_COUNT
+} CpuLaunchKind;
+
+typedef struct CpuLaunch {
+    uint32_t kind;
+    uint32_t scratch;       // an operand
+    uint32_t scratch_bytes; // for each thread
+    uint32_t part_count;
+} CpuLaunch;
+
+// ---- Formulas: expressions over the axes of a domain ----
+
+// Arguments are earlier instructions, except that
+//   OP_SYMBOL has a SizeId, and stands for constants too;
+//   OP_INDEX has an axis;
+//   OP_READ has (is valid, further offset, access), and the first two may be CPU_NONE.
+typedef struct CpuInstruction {
+    uint32_t op;
+    uint32_t type;
+    uint32_t arguments[3];
+} CpuInstruction;
+
+// The part of an offset that is linear in the indices, in elements.
+typedef struct CpuAccess {
+    uint32_t operand;
+    uint32_t element_type;
+    SizeId base;
+    SizeId strides[CPU_MAX_AXES];
+} CpuAccess;
+
+typedef struct CpuOutput {
+    uint32_t value;
+    uint32_t offset; // an instruction to add to the access, or CPU_NONE
+    uint32_t access; // CPU_NONE when the value is an operand of a product
+} CpuOutput;
+
+// Followed by its instructions, accesses and outputs.
+typedef struct CpuFormulaCounts {
+    uint32_t instructions;
+    uint32_t accesses;
+    uint32_t outputs;
+} CpuFormulaCounts;
+
+typedef struct CpuRange {
+    SizeId begin;
+    SizeId extent;
+} CpuRange;
+
+// ---- Maps ----
+
+// Followed by a CpuRange for each axis, outermost first, and a formula. There are at least two.
+typedef struct CpuMapHeader {
+    uint32_t axis_count;
+    uint32_t reduced; // a bit for each axis
+    uint32_t shrinks; // whether the outputs have size 1 on the reduced axes
+} CpuMapHeader;
+
+// ---- Products: convolutions and matrix products ----
+
+// With G groups, N outputs and C inputs in each, and T taps in row-major order:
+typedef enum CpuWeightLayout {
+    CPU_WEIGHTS_PANELS,    // [G][ceil(N / 16)][T][C][16], padded with zeros
+    CPU_WEIGHTS_ROWS,      // [G][N][T][C], for very few outputs
+    CPU_WEIGHTS_DEPTHWISE, // [ceil(N / 16)][T][16]; G is 1, and output n reads only input n
+    CPU_WEIGHTS_FORMULA,   // a formula over the position axes, C and N; T and G are 1
+    CPU_WEIGHT_LAYOUT_COUNT
+} CpuWeightLayout;
+
+// Output position p reads input positions p * stride + tap * dilation - padding. Outside
+// [0, input_extent) the input is 0. A batch axis, or the rows of a matrix, has one tap.
+typedef struct CpuPositionAxis {
+    CpuRange range;
+    SizeId input_extent;
+    SizeId padding;
+    uint32_t taps;
+    uint32_t stride;
+    uint32_t dilation;
+} CpuPositionAxis;
+
+// The sums become clamp(sum + bias + residual, low, high), and the epilogue then sees that as
+// OP_ACCUMULATOR. Its axes are the position axes and the output channel.
+//
+// Followed by the position axes, of which there are at least two; the pieces of the input; the
+// formula of the weights, if they have that layout; and the epilogue. Weights may not depend on the
+// last two position axes.
+typedef struct CpuProductHeader {
+    uint32_t position_count;
+    uint32_t piece_count;
+    uint32_t groups;
+    SizeId inputs;     // channels of one group
+    SizeId outputs;    // channels of one group
+    CpuRange channels; // the outputs to compute in each group
+    uint32_t weight_layout;
+    uint32_t weight_type; // float32 or float16
+    uint32_t weights;     // an operand, or CPU_NONE for a formula
+    // Set if the output is float32, linear in the indices and contiguous in channels, and the
+    // channel range starts at a panel. The output can then hold the sums while they grow.
+    uint32_t sums_in_output;
+    uint32_t bias;     // an operand of G * N float32, or CPU_NONE
+    uint32_t residual; // a float32 operand read at the output's offsets, or CPU_NONE
+    SizeId low;        // floats
+    SizeId high;
+} CpuProductHeader;
+
+// A piece of the input is a CpuRange of channels, followed by a formula over the input positions
+// and the channel within that range. The pieces are in order, and cover all channels.
+
+// ---- Scratch ----
+//
+// A launch gets at least these bytes for each thread. The runtime fits its tiles to what it gets.
+
+enum {
+    CPU_BYTES_PER_INSTRUCTION = 192,
+    CPU_MAP_STRIP_BYTES = 24 * 1024,
+    CPU_PRODUCT_STRIP_BYTES = 10 * 1024, // for the operands, and again for the epilogue
+    CPU_ROW_TABLE_BYTES = 4 * 1024,
+    CPU_PATCH_BYTES = 48 * 1024,
+    CPU_WEIGHT_BLOCK_BYTES = 32 * 1024,
+    CPU_SUM_TILE_BYTES = 24 * 1024
+};
+
+// ---- Reading the words ----
+
+typedef struct CpuWords {
+    const uint32_t *next;
+    size_t remaining;
+    bool is_short; // more was asked for than there is
+} CpuWords;
+
+typedef struct CpuFormula {
+    CpuFormulaCounts counts;
+    const CpuInstruction *instructions;
+    const CpuAccess *accesses;
+    const CpuOutput *outputs;
+} CpuFormula;
+
+typedef struct CpuMap {
+    const CpuMapHeader *header;
+    const CpuRange *ranges;
+    CpuFormula formula;
+} CpuMap;
+
+typedef struct CpuPiece {
+    const CpuRange *channels;
+    CpuFormula formula;
+} CpuPiece;
+
+typedef struct CpuProduct {
+    const CpuProductHeader *header;
+    const CpuPositionAxis *positions;
+    CpuPiece pieces[CPU_MAX_PIECES];
+    CpuFormula weights;
+    CpuFormula epilogue;
+} CpuProduct;
+
+// These find the structures in the words, without checking their contents. If the words end too
+// soon they set `is_short`, and the result must not be used.
+const CpuLaunch *cpu_read_launch(CpuWords *words);
+void cpu_read_map(CpuWords *words, CpuMap *map);
+void cpu_read_product(CpuWords *words, CpuProduct *product);
+
+// The access of a formula that only reads float32 at linear offsets; otherwise NULL.
+const CpuAccess *cpu_plain_read(const CpuFormula *formula);
+// Whether an epilogue leaves nothing to do once the sums are in the output.
+bool cpu_epilogue_is_empty(const CpuProduct *product);
+
+// The parts of a product's scratch, in order and in bytes. Each is a multiple of 64.
+typedef struct CpuProductScratch {
+    size_t row_tables;
+    size_t operand_strips;
+    size_t epilogue_strips;
+    size_t weight_block;
+    size_t sum_tile;
+    size_t patch;
+    size_t total;
+} CpuProductScratch;
+
+size_t cpu_map_scratch(const CpuMap *map);
+CpuProductScratch cpu_product_scratch(const CpuProduct *product);
+
+#endif

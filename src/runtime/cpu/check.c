@@ -1,0 +1,294 @@
+// Checking a launch's words when an engine loads, so that running them needs no checks.
+#include "base/element.h"
+#include "format/cpu_launch.h"
+#include "runtime/cpu/cpu.h"
+
+typedef struct Checker {
+    const Plan *plan;
+    const PlanProgram *program;
+    const PlanStep *step;
+    const char *fault; // the first one
+} Checker;
+
+// What a formula is for, and so what it may contain.
+typedef struct Role {
+    uint32_t axis_count;
+    uint32_t most_outputs;
+    bool stores;
+    bool may_reduce;
+    bool has_accumulator;
+} Role;
+
+static bool require(Checker *checker, bool condition, const char *fault) {
+    if (!condition && !checker->fault) {
+        checker->fault = fault;
+    }
+    return condition;
+}
+
+static bool check_size(Checker *checker, SizeId size, ValueType type) {
+    const Plan *plan = checker->plan;
+    return require(checker, size < plan->size_count && plan->sizes[size].type == type,
+                   "a size is missing or has the wrong type");
+}
+
+static void check_range(Checker *checker, const CpuRange *range) {
+    check_size(checker, range->begin, VALUE_INTEGER);
+    check_size(checker, range->extent, VALUE_INTEGER);
+}
+
+// Returns NULL if there is no such operand.
+static const PlanBuffer *check_operand(Checker *checker, uint32_t operand) {
+    const PlanStep *step = checker->step;
+    bool exists = require(checker, operand < step->operand_count, "an operand is missing");
+    return exists ? &checker->program->buffers[step->operands[operand]] : NULL;
+}
+
+static void check_access(Checker *checker, const CpuAccess *access, uint32_t axis_count) {
+    check_operand(checker, access->operand);
+    require(checker, type_size(access->element_type) > 0, "an element type is unknown");
+    check_size(checker, access->base, VALUE_INTEGER);
+    for (uint32_t axis = 0; axis < axis_count; axis++) {
+        check_size(checker, access->strides[axis], VALUE_INTEGER);
+    }
+}
+
+// Whether `argument` is an instruction before `user`, of this type.
+static bool is_value(const CpuFormula *formula, uint32_t argument, uint32_t user, ValueType type) {
+    return argument < user && formula->instructions[argument].type == type;
+}
+
+static bool is_integer_or_none(const CpuFormula *formula, uint32_t argument, uint32_t user) {
+    return argument == CPU_NONE || is_value(formula, argument, user, VALUE_INTEGER);
+}
+
+static bool is_sound_arithmetic(const CpuFormula *formula, uint32_t index) {
+    const CpuInstruction *instruction = &formula->instructions[index];
+    Operation op = instruction->op;
+    int arity = operation_arity(op);
+    uint32_t last = instruction->arguments[arity - 1];
+    if (last >= index) {
+        return false;
+    }
+    ValueType type = formula->instructions[last].type;
+    for (int i = 0; i < arity; i++) {
+        bool is_condition = op == OP_SELECT && i == 0;
+        if (!is_value(formula, instruction->arguments[i], index,
+                      is_condition ? VALUE_INTEGER : type)) {
+            return false;
+        }
+    }
+    bool compares = op == OP_LESS || op == OP_LESS_EQUAL || op == OP_EQUAL;
+    return operation_accepts(op, type) &&
+           (op == OP_CONVERT || instruction->type == (compares ? VALUE_INTEGER : type));
+}
+
+static bool is_sound(Checker *checker, const CpuFormula *formula, uint32_t index, Role role) {
+    const CpuInstruction *instruction = &formula->instructions[index];
+    const uint32_t *arguments = instruction->arguments;
+    if (instruction->op >= OPERATION_COUNT || instruction->type >= VALUE_TYPE_COUNT) {
+        return false;
+    }
+    if (operation_is_reduction(instruction->op)) {
+        bool is_defined =
+            instruction->op != OP_REDUCE_VARIANCE || instruction->type != VALUE_INTEGER;
+        return role.may_reduce && is_defined &&
+               is_value(formula, arguments[0], index, instruction->type);
+    }
+    switch (instruction->op) {
+    case OP_SYMBOL:
+        return check_size(checker, arguments[0], instruction->type);
+    case OP_INDEX:
+        return arguments[0] < role.axis_count && instruction->type == VALUE_INTEGER;
+    case OP_ACCUMULATOR:
+        return role.has_accumulator && instruction->type == VALUE_FLOAT;
+    case OP_READ:
+        return is_integer_or_none(formula, arguments[0], index) &&
+               is_integer_or_none(formula, arguments[1], index) &&
+               arguments[2] < formula->counts.accesses &&
+               value_type_of(formula->accesses[arguments[2]].element_type) == instruction->type;
+    default:
+        return operation_arity(instruction->op) > 0 && is_sound_arithmetic(formula, index);
+    }
+}
+
+static void check_output(Checker *checker, const CpuFormula *formula, const CpuOutput *output,
+                         Role role) {
+    uint32_t end = formula->counts.instructions;
+    if (!role.stores) {
+        require(checker,
+                is_value(formula, output->value, end, VALUE_FLOAT) && output->access == CPU_NONE &&
+                    output->offset == CPU_NONE,
+                "an operand of a product is not a float");
+        return;
+    }
+    if (!require(checker, output->access < formula->counts.accesses, "an output has no place")) {
+        return;
+    }
+    const CpuAccess *access = &formula->accesses[output->access];
+    BufferKind kind = check_operand(checker, access->operand)->kind;
+    require(checker, kind == BUFFER_OUTPUT || kind == BUFFER_ARENA, "an output is read-only");
+    require(checker,
+            is_value(formula, output->value, end, value_type_of(access->element_type)) &&
+                is_integer_or_none(formula, output->offset, end),
+            "an output has no value of its type");
+}
+
+static void check_formula(Checker *checker, const CpuFormula *formula, Role role) {
+    for (uint32_t i = 0; i < formula->counts.accesses; i++) {
+        check_access(checker, &formula->accesses[i], role.axis_count);
+    }
+    uint32_t reductions = 0;
+    for (uint32_t i = 0; i < formula->counts.instructions && !checker->fault; i++) {
+        if (require(checker, is_sound(checker, formula, i, role), "an instruction is not valid")) {
+            reductions += operation_is_reduction(formula->instructions[i].op);
+        }
+    }
+    require(checker, reductions <= CPU_MAX_REDUCTIONS, "it has too many reductions");
+    require(checker, formula->counts.outputs >= 1 && formula->counts.outputs <= role.most_outputs,
+            "it has the wrong number of outputs");
+    for (uint32_t i = 0; i < formula->counts.outputs && !checker->fault; i++) {
+        check_output(checker, formula, &formula->outputs[i], role);
+    }
+}
+
+// Returns the scratch that it needs.
+static size_t check_map(Checker *checker, CpuWords *words) {
+    CpuMap map;
+    cpu_read_map(words, &map);
+    if (!require(checker, !words->is_short, "it is cut short")) {
+        return 0;
+    }
+    uint32_t axis_count = map.header->axis_count;
+    if (!require(checker,
+                 axis_count >= 2 && axis_count <= CPU_MAX_AXES &&
+                     map.header->reduced >> axis_count == 0,
+                 "its axes are not valid")) {
+        return 0;
+    }
+    for (uint32_t axis = 0; axis < axis_count; axis++) {
+        check_range(checker, &map.ranges[axis]);
+    }
+    Role role = {axis_count, CPU_MAX_OUTPUTS, .stores = true, .may_reduce = true};
+    check_formula(checker, &map.formula, role);
+    return cpu_map_scratch(&map);
+}
+
+static void check_positions(Checker *checker, const CpuProduct *product) {
+    bool has_formula = product->header->weight_layout == CPU_WEIGHTS_FORMULA;
+    for (uint32_t i = 0; i < product->header->position_count; i++) {
+        const CpuPositionAxis *axis = &product->positions[i];
+        check_range(checker, &axis->range);
+        check_size(checker, axis->input_extent, VALUE_INTEGER);
+        check_size(checker, axis->padding, VALUE_INTEGER);
+        bool has_taps = has_formula ? axis->taps == 1 : axis->taps >= 1;
+        require(checker,
+                has_taps && axis->taps <= CPU_MAX_STEP && axis->stride >= 1 &&
+                    axis->stride <= CPU_MAX_STEP && axis->dilation >= 1 &&
+                    axis->dilation <= CPU_MAX_STEP,
+                "its taps, strides or dilations are not valid");
+    }
+}
+
+static void check_product_header(Checker *checker, const CpuProductHeader *header) {
+    require(checker, header->position_count >= 2 && header->position_count + 2 <= CPU_MAX_AXES,
+            "its axes are not valid");
+    bool has_groups =
+        header->weight_layout == CPU_WEIGHTS_PANELS || header->weight_layout == CPU_WEIGHTS_ROWS;
+    require(checker, header->groups == 1 || (header->groups > 1 && has_groups),
+            "its groups are not valid");
+    require(checker, header->piece_count >= 1, "it has no input");
+    require(checker,
+            header->weight_layout < CPU_WEIGHT_LAYOUT_COUNT &&
+                (header->weight_type == THIMBLE_FLOAT32 || header->weight_type == THIMBLE_FLOAT16),
+            "the layout of its weights is unknown");
+    check_size(checker, header->inputs, VALUE_INTEGER);
+    check_size(checker, header->outputs, VALUE_INTEGER);
+    check_range(checker, &header->channels);
+    check_size(checker, header->low, VALUE_FLOAT);
+    check_size(checker, header->high, VALUE_FLOAT);
+    if (header->weight_layout != CPU_WEIGHTS_FORMULA) {
+        check_operand(checker, header->weights);
+    }
+    if (header->bias != CPU_NONE) {
+        check_operand(checker, header->bias);
+    }
+    if (header->residual != CPU_NONE) {
+        check_operand(checker, header->residual);
+        require(checker, header->sums_in_output, "its residual has no place");
+    }
+}
+
+// Returns the scratch that it needs.
+static size_t check_product(Checker *checker, CpuWords *words) {
+    CpuProduct product;
+    cpu_read_product(words, &product);
+    if (!require(checker, !words->is_short, "it is cut short")) {
+        return 0;
+    }
+    const CpuProductHeader *header = product.header;
+    check_product_header(checker, header);
+    if (checker->fault) {
+        return 0;
+    }
+    check_positions(checker, &product);
+    uint32_t axis_count = header->position_count + 1;
+    for (uint32_t i = 0; i < header->piece_count; i++) {
+        check_range(checker, product.pieces[i].channels);
+        check_formula(checker, &product.pieces[i].formula, (Role){axis_count, 1});
+    }
+    if (header->weight_layout == CPU_WEIGHTS_FORMULA) {
+        check_formula(checker, &product.weights, (Role){axis_count + 1, 1});
+    }
+    Role epilogue_role = {axis_count, 1, .stores = true, .has_accumulator = true};
+    check_formula(checker, &product.epilogue, epilogue_role);
+    if (checker->fault) {
+        return 0;
+    }
+    const CpuOutput *output = &product.epilogue.outputs[0];
+    bool can_hold_sums = output->offset == CPU_NONE &&
+                         product.epilogue.accesses[output->access].element_type == THIMBLE_FLOAT32;
+    require(checker, can_hold_sums || !header->sums_in_output, "its output cannot hold its sums");
+    return cpu_product_scratch(&product).total;
+}
+
+static void check_scratch(Checker *checker, const CpuLaunch *launch) {
+    const PlanBuffer *buffer = check_operand(checker, launch->scratch);
+    if (buffer) {
+        const PlanSize *bytes = &checker->plan->sizes[buffer->bytes];
+        require(checker,
+                buffer->kind == BUFFER_ARENA && buffer->per_thread && bytes->op == OP_CONSTANT &&
+                    bytes->value.integer == launch->scratch_bytes &&
+                    launch->scratch_bytes % 64 == 0,
+                "its scratch is not the buffer that it describes");
+    }
+}
+
+static void check_launch(Checker *checker) {
+    CpuWords words = {checker->step->words, checker->step->word_count};
+    const CpuLaunch *launch = cpu_read_launch(&words);
+    if (!launch) {
+        checker->fault = "it is cut short";
+        return;
+    }
+    require(checker, launch->kind < CPU_LAUNCH_KIND_COUNT, "its kind is unknown");
+    check_scratch(checker, launch);
+    for (uint32_t part = 0; part < launch->part_count && !checker->fault; part++) {
+        size_t scratch = launch->kind == CPU_LAUNCH_MAP ? check_map(checker, &words)
+                                                        : check_product(checker, &words);
+        require(checker, scratch <= launch->scratch_bytes, "its scratch is too small");
+    }
+    require(checker, words.remaining == 0, "it has words to spare");
+}
+
+thimble_status cpu_check_step(const Plan *plan, const PlanProgram *program, const PlanStep *step,
+                              thimble_error *error) {
+    Checker checker = {plan, program, step};
+    check_launch(&checker);
+    if (checker.fault) {
+        return FAIL(error, THIMBLE_ERROR_ENGINE,
+                    "the engine is damaged: in step \"%s\", %s; build it again", step->name,
+                    checker.fault);
+    }
+    return THIMBLE_OK;
+}

@@ -1,0 +1,100 @@
+// The routines that are compiled once for each instruction set. simd/ has their source.
+#ifndef THIMBLE_RUNTIME_CPU_KERNELS_H
+#define THIMBLE_RUNTIME_CPU_KERNELS_H
+
+#include "base/status.h"
+#include "format/operation.h"
+
+// Rows of elements. Steps are in elements, and a step of 0 repeats a row or an element.
+typedef struct View {
+    void *data;
+    ptrdiff_t row_step;
+    ptrdiff_t column_step;
+} View;
+
+typedef struct Extent {
+    int rows;
+    int columns;
+} Extent;
+
+// What a run of floats contributes to a reduction. For a variance, `value` is a first estimate of
+// the mean, and the other two are the sums of the distances from it and of their squares.
+typedef struct Partials {
+    float *value;
+    float *distances;
+    float *squares;
+} Partials;
+
+// One block of a product: some rows of the left side, times the weights of some outputs.
+//
+// The sum runs over tap_rows x tap_columns runs of `length` elements. Each run is contiguous on the
+// left. On the right it is `length` rows of a panel, or for a dot block a contiguous run too.
+typedef struct Block {
+    int rows;
+    int columns;
+    int tap_rows;
+    int tap_columns;
+    int length;
+
+    const float *left;
+    const ptrdiff_t *left_rows; // the offset of each row
+    ptrdiff_t left_tap_row_step;
+    ptrdiff_t left_tap_column_step;
+
+    const void *right;
+    bool right_is_half; // float16, and not float32
+    ptrdiff_t right_tap_row_step;
+    ptrdiff_t right_tap_column_step;
+    ptrdiff_t panel_step; // for a dot block, from one output's weights to the next
+    const void *upcoming; // weights of the same shape to fetch into the cache meanwhile, or NULL
+
+    float *sums;
+    const ptrdiff_t *sum_rows;
+    bool continues;        // add to what `sums` holds
+    const float *bias;     // or NULL
+    const float *residual; // at the same offsets as the sums, or NULL
+    float low;
+    float high;
+} Block;
+
+typedef struct Kernels {
+    const char *name;
+
+    // ---- Floats, element by element. Inputs have a column step of 0 or 1, and `out` of 1. ----
+
+    // Returns false if it has no routine for `op`. The second argument is unused by a unary one.
+    bool (*apply)(Operation op, const View *arguments, const View *out, Extent extent);
+    // arguments[0] `comparison` arguments[1] ? arguments[2] : arguments[3]
+    void (*choose)(Operation comparison, const View *arguments, const View *out, Extent extent);
+    // Any steps.
+    void (*copy)(const View *from, const View *to, Extent extent);
+    // Adds offsets[row] to each row's start, and gives 0 where is_valid[row] is 0. Both are views
+    // of integers.
+    void (*gather_rows)(const View *from, const View *offsets, const View *is_valid, const View *to,
+                        Extent extent);
+    void (*widen)(const uint16_t *halves, float *floats, size_t count);
+
+    // ---- Sum, minimum, maximum and variance of floats with a column step of 1 ----
+
+    void (*fold_each_row)(Operation op, const View *x, Extent extent, const Partials *partials);
+    void (*fold_each_column)(Operation op, const View *x, Extent extent, const Partials *partials);
+
+    // ---- Products ----
+
+    void (*multiply_panels)(const Block *block);
+    void (*multiply_rows)(const Block *block);
+    void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
+} Kernels;
+
+extern const Kernels SCALAR_KERNELS;
+#if defined(__x86_64__)
+extern const Kernels AVX2_KERNELS;
+extern const Kernels AVX512_KERNELS;
+#elif defined(__aarch64__)
+extern const Kernels NEON_KERNELS;
+#endif
+
+// The best that this processor runs, or the one that the variable THIMBLE_CPU names.
+thimble_status choose_kernels(const Kernels **kernels, thimble_error *error);
+
+#endif

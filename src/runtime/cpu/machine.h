@@ -1,0 +1,146 @@
+// The machine that runs a formula: an interpreter whose every instruction works on a strip, a block
+// of the domain's last two axes small enough to stay in the first-level cache.
+//
+// A register holds only what its value varies over: one element, a row, a column or the strip. It
+// is computed again only when an axis that it depends on has moved, so index arithmetic and
+// per-channel factors cost little. Contiguous float32 is read where it lies, and the last
+// instruction writes straight to the output.
+#ifndef THIMBLE_RUNTIME_CPU_MACHINE_H
+#define THIMBLE_RUNTIME_CPU_MACHINE_H
+
+#include "runtime/cpu/launch.h"
+
+// The directions of a strip in which a value varies.
+enum {
+    BY_ROW = 1,
+    BY_COLUMN = 2,
+    BY_BOTH = BY_ROW | BY_COLUMN
+};
+
+// Beside the axes' bits in Register.triggers and Machine.moved.
+enum {
+    ON_FIRST_STRIP = 1 << CPU_MAX_AXES,
+    ON_EVERY_STRIP = 2 << CPU_MAX_AXES
+};
+
+typedef struct Register Register;
+
+struct Register {
+    View view;     // where its value is now
+    void *storage; // NULL if it only ever points into a tensor
+    const CpuAccess *access;
+    // OP_READ has (is valid, further offset). A choice between floats on a comparison of floats has
+    // the two compared values in place of the condition.
+    Register *arguments[4];
+    uint32_t triggers; // it is stale when one of these has moved
+    uint32_t passes;   // a bit for each pass that needs it
+    uint32_t last_use;
+    uint32_t slot; // of a transient
+    uint8_t op;
+    uint8_t type;
+    uint8_t argument_count;
+    uint8_t comparison; // of a choice with four arguments
+    uint8_t axis;       // of OP_INDEX
+    uint8_t varies;
+    uint8_t depth;      // how many reductions, one after another, must finish before it is known
+    bool is_transient;  // it changes with every strip, so it shares its storage
+    bool may_point;     // a read that need not copy where all of it is valid
+    bool writes_output; // it is computed in the place of the only output
+};
+
+typedef struct Domain {
+    int axis_count;
+    int64_t begins[CPU_MAX_AXES];
+    int64_t extents[CPU_MAX_AXES];
+    uint32_t reduced;
+    bool shrinks;
+} Domain;
+
+typedef struct Machine {
+    const Launch *launch;
+    const CpuFormula *formula;
+    Domain domain;
+    int row_axis;
+    int column_axis;
+    Register *registers;
+    uint32_t register_count;
+    Extent capacity; // the largest strip
+    // Each level of reductions takes a pass over the reduced axes, and the outputs take the last.
+    // Where one strip spans the reduced axes, a single pass does it all.
+    int pass_count;
+
+    int64_t position[CPU_MAX_AXES]; // of the strip's first element
+    Extent strip;
+    uint32_t moved;
+    View accumulator;
+    View destination; // of an output that has no access
+} Machine;
+
+static inline bool machine_reduces(const Machine *machine, int axis) {
+    return (machine->domain.reduced >> axis) & 1;
+}
+
+// What a value that `varies` so has of the current strip.
+static inline Extent machine_extent(const Machine *machine, unsigned varies) {
+    return (Extent){varies & BY_ROW ? machine->strip.rows : 1,
+                    varies & BY_COLUMN ? machine->strip.columns : 1};
+}
+
+static inline size_t value_bytes(ValueType type) {
+    return type == VALUE_FLOAT ? sizeof(float) : sizeof(Value);
+}
+
+static inline Value view_get(const View *view, ValueType type, int row, int column) {
+    ptrdiff_t index = row * view->row_step + column * view->column_step;
+    if (type == VALUE_FLOAT) {
+        return (Value){.real = ((const float *)view->data)[index]};
+    }
+    return ((const Value *)view->data)[index];
+}
+
+static inline void view_set(const View *view, ValueType type, int row, int column, Value value) {
+    ptrdiff_t index = row * view->row_step + column * view->column_step;
+    if (type == VALUE_FLOAT) {
+        ((float *)view->data)[index] = (float)value.real;
+    } else {
+        ((Value *)view->data)[index] = value;
+    }
+}
+
+// ---- machine_setup.c ----
+
+// Lays a machine out in `memory`, which has the bytes that the formula's launch was promised.
+Machine *machine_create(const Launch *launch, const CpuFormula *formula, const Domain *domain,
+                        void *memory, size_t bytes);
+
+// ---- machine_run.c ----
+
+// Computes the outputs for one strip of the axes that are not reduced.
+void machine_run_strip(Machine *machine, const int64_t *position, Extent strip);
+// The same for a block of any size, in a domain with no reduced axes. The views are of floats, and
+// either may be NULL if the formula has no use for it.
+void machine_run_block(Machine *machine, const int64_t *position, Extent block,
+                       const View *accumulator, const View *destination);
+
+// ---- machine_memory.c ----
+
+// Fills `out`, or points the register's view into the tensor.
+void machine_read(const Machine *machine, Register *reg, const View *out);
+// Where an output of float32 goes, if its further offset is the same throughout the strip.
+View machine_output_view(const Machine *machine, const CpuOutput *output);
+void machine_store(const Machine *machine, const CpuOutput *output);
+
+// ---- machine_arithmetic.c ----
+
+void machine_compute(const Machine *machine, const Register *reg, const View *out);
+
+// ---- machine_reduction.c ----
+
+// Storage for each element of its result.
+size_t reduction_bytes(const Machine *machine, const Register *reg);
+void reduction_begin(const Machine *machine, Register *reg);
+// Adds the current strip. Each result has taken in `seen` elements before it.
+void reduction_fold(const Machine *machine, Register *reg, int64_t seen);
+void reduction_finish(const Machine *machine, Register *reg, int64_t seen);
+
+#endif

@@ -1,0 +1,216 @@
+// Reductions over strips.
+//
+// Vector kernels reduce one strip in floats, and the strips' results are combined in doubles, so a
+// long sum is as accurate as a short one. A variance is taken about each strip's own mean and
+// combined by Chan's formula, so it needs one pass and does not cancel.
+#include "runtime/cpu/machine.h"
+
+#include <math.h>
+
+enum {
+    MAX_FLOAT_TERMS = 256 // that are summed one after another in floats
+};
+
+// The arrays in a reduction's storage, after its result. Each has an element for each of its own.
+typedef struct State {
+    Value *totals; // for a variance, the means
+    double *spreads;
+    Partials partials;
+    int count;
+} State;
+
+static Operation combining_operation(Operation reduction) {
+    switch (reduction) {
+    case OP_REDUCE_PRODUCT:
+        return OP_MULTIPLY;
+    case OP_REDUCE_MIN:
+        return OP_MIN;
+    case OP_REDUCE_MAX:
+        return OP_MAX;
+    default:
+        return OP_ADD;
+    }
+}
+
+static Value identity_of(const Register *reg) {
+    bool is_integer = reg->type == VALUE_INTEGER;
+    switch (reg->op) {
+    case OP_REDUCE_PRODUCT:
+        return is_integer ? (Value){.integer = 1} : (Value){.real = 1};
+    case OP_REDUCE_MIN:
+        return is_integer ? (Value){.integer = INT64_MAX} : (Value){.real = INFINITY};
+    case OP_REDUCE_MAX:
+        return is_integer ? (Value){.integer = INT64_MIN} : (Value){.real = -INFINITY};
+    default:
+        return is_integer ? (Value){.integer = 0} : (Value){.real = 0};
+    }
+}
+
+// Pooling is like this: the strip is all outputs, and each tap is one vector operation on them.
+static bool combines_in_result(const Machine *machine, const Register *reg) {
+    if (reg->type != VALUE_FLOAT || reg->op == OP_REDUCE_VARIANCE ||
+        machine_reduces(machine, machine->row_axis) ||
+        machine_reduces(machine, machine->column_axis)) {
+        return false;
+    }
+    double terms = 1;
+    for (int axis = 0; axis < machine->row_axis; axis++) {
+        terms *= machine_reduces(machine, axis) ? (double)machine->domain.extents[axis] : 1;
+    }
+    return reg->op == OP_REDUCE_MIN || reg->op == OP_REDUCE_MAX || terms <= MAX_FLOAT_TERMS;
+}
+
+size_t reduction_bytes(const Machine *machine, const Register *reg) {
+    if (combines_in_result(machine, reg)) {
+        return sizeof(float);
+    }
+    return 2 * sizeof(Value) + sizeof(double) + 3 * sizeof(float);
+}
+
+static State state_of(const Machine *machine, const Register *reg) {
+    Extent extent = machine_extent(machine, reg->varies);
+    State state = {.count = extent.rows * extent.columns};
+    state.totals = (Value *)reg->storage + state.count;
+    state.spreads = (double *)(state.totals + state.count);
+    state.partials.value = (float *)(state.spreads + state.count);
+    state.partials.distances = state.partials.value + state.count;
+    state.partials.squares = state.partials.distances + state.count;
+    return state;
+}
+
+void reduction_begin(const Machine *machine, Register *reg) {
+    if (combines_in_result(machine, reg)) {
+        return;
+    }
+    State state = state_of(machine, reg);
+    Value identity = identity_of(reg);
+    for (int i = 0; i < state.count; i++) {
+        state.totals[i] = identity;
+        state.spreads[i] = 0;
+    }
+}
+
+// `share` is the new elements' part of all so far, and `seen` the number before them.
+static void merge_moments(const State *state, int i, double mean, double spread, double share,
+                          double seen) {
+    double shift = mean - state->totals[i].real;
+    state->totals[i].real += shift * share;
+    state->spreads[i] += spread + shift * shift * share * seen;
+}
+
+static void merge_value(const Register *reg, const State *state, int i, Value value) {
+    ValueType type = reg->type == VALUE_INTEGER ? VALUE_INTEGER : VALUE_DOUBLE;
+    Value pair[2] = {state->totals[i], value};
+    state->totals[i] = operation_apply(combining_operation(reg->op), type, type, pair);
+}
+
+// Each partial stands for `length` elements.
+static void merge_partials(const Register *reg, const State *state, int length, int64_t seen) {
+    const Partials *partials = &state->partials;
+    if (reg->op == OP_REDUCE_SUM) {
+        for (int i = 0; i < state->count; i++) {
+            state->totals[i].real += partials->value[i];
+        }
+    } else if (reg->op == OP_REDUCE_VARIANCE) {
+        double share = (double)length / (double)(seen + length);
+        double inverse_length = 1.0 / length;
+        for (int i = 0; i < state->count; i++) {
+            double correction = partials->distances[i] * inverse_length;
+            double spread = partials->squares[i] - correction * partials->distances[i];
+            merge_moments(state, i, partials->value[i] + correction, spread < 0 ? 0 : spread, share,
+                          (double)seen);
+        }
+    } else {
+        for (int i = 0; i < state->count; i++) {
+            double value = partials->value[i];
+            double total = state->totals[i].real;
+            bool is_better = reg->op == OP_REDUCE_MAX ? value > total : value < total;
+            state->totals[i].real = is_better || isnan(value) ? value : total;
+        }
+    }
+}
+
+static void fold_each_element(const Machine *machine, const Register *reg, Extent extent,
+                              int64_t seen) {
+    State state = state_of(machine, reg);
+    bool by_row = machine_reduces(machine, machine->row_axis);
+    bool by_column = machine_reduces(machine, machine->column_axis);
+    for (int row = 0; row < extent.rows; row++) {
+        for (int column = 0; column < extent.columns; column++) {
+            Value value = view_get(&reg->arguments[0]->view, reg->type, row, column);
+            int i = (int)(row * reg->view.row_step + column * reg->view.column_step);
+            if (reg->op == OP_REDUCE_VARIANCE) {
+                int64_t in_rows = by_row ? (int64_t)row * (by_column ? extent.columns : 1) : 0;
+                double before = (double)(seen + in_rows + (by_column ? column : 0));
+                merge_moments(&state, i, value.real, 0, 1 / (before + 1), before);
+            } else if (reg->op == OP_REDUCE_SUM && reg->type != VALUE_INTEGER) {
+                state.totals[i].real += value.real;
+            } else {
+                merge_value(reg, &state, i, value);
+            }
+        }
+    }
+}
+
+static void combine_in_result(const Machine *machine, const Register *reg, int64_t seen) {
+    const Kernels *kernels = machine->launch->kernels;
+    Extent extent = machine_extent(machine, reg->varies);
+    View arguments[2] = {reg->view, reg->arguments[0]->view};
+    if (arguments[1].row_step == reg->view.row_step) {
+        extent = (Extent){1, extent.rows * extent.columns};
+        arguments[0].column_step = 1;
+        arguments[1].column_step = 1;
+    }
+    if (seen == 0) {
+        kernels->copy(&arguments[1], &arguments[0], extent);
+    } else {
+        kernels->apply(combining_operation(reg->op), arguments, &arguments[0], extent);
+    }
+}
+
+void reduction_fold(const Machine *machine, Register *reg, int64_t seen) {
+    if (combines_in_result(machine, reg)) {
+        combine_in_result(machine, reg, seen);
+        return;
+    }
+    const Kernels *kernels = machine->launch->kernels;
+    bool by_row = machine_reduces(machine, machine->row_axis);
+    bool by_column = machine_reduces(machine, machine->column_axis);
+    Extent extent =
+        machine_extent(machine, reg->varies | (by_row ? BY_ROW : 0) | (by_column ? BY_COLUMN : 0));
+    View x = reg->arguments[0]->view;
+    State state = state_of(machine, reg);
+
+    bool has_kernel = reg->type == VALUE_FLOAT && reg->op != OP_REDUCE_PRODUCT && x.column_step;
+    if (!has_kernel || (!by_row && !by_column)) {
+        fold_each_element(machine, reg, extent, seen);
+    } else if (!by_column) {
+        kernels->fold_each_column(reg->op, &x, extent, &state.partials);
+        merge_partials(reg, &state, extent.rows, seen);
+    } else if (!by_row) {
+        kernels->fold_each_row(reg->op, &x, extent, &state.partials);
+        merge_partials(reg, &state, extent.columns, seen);
+    } else {
+        for (int row = 0; row < extent.rows; row++) {
+            View line = {(float *)x.data + row * x.row_step, 0, 1};
+            kernels->fold_each_row(reg->op, &line, (Extent){1, extent.columns}, &state.partials);
+            merge_partials(reg, &state, extent.columns, seen + (int64_t)row * extent.columns);
+        }
+    }
+}
+
+void reduction_finish(const Machine *machine, Register *reg, int64_t seen) {
+    bool is_in_result = combines_in_result(machine, reg);
+    if (is_in_result && seen > 0) {
+        return;
+    }
+    State state = state_of(machine, reg);
+    View results = {reg->storage, 0, 1};
+    for (int i = 0; i < state.count; i++) {
+        Value result = is_in_result ? identity_of(reg) : state.totals[i];
+        if (reg->op == OP_REDUCE_VARIANCE) {
+            result.real = state.spreads[i] / (double)seen;
+        }
+        view_set(&results, reg->type, 0, i, result);
+    }
+}

@@ -1,0 +1,204 @@
+// Running a formula over strips.
+#include "runtime/cpu/machine.h"
+
+static View own_view(const Machine *machine, const Register *reg) {
+    ptrdiff_t column_step = reg->varies & BY_COLUMN ? 1 : 0;
+    ptrdiff_t row_length = column_step ? machine->strip.columns : 1;
+    return (View){reg->storage, reg->varies & BY_ROW ? row_length : 0, column_step};
+}
+
+static void fill_index(const Machine *machine, const Register *reg) {
+    Extent extent = machine_extent(machine, reg->varies);
+    int64_t *indices = reg->storage;
+    for (int i = 0; i < extent.rows * extent.columns; i++) {
+        indices[i] = machine->position[reg->axis] + i;
+    }
+}
+
+static void fill_size(const Machine *machine, const Register *reg) {
+    SizeId size = machine->formula->instructions[reg - machine->registers].arguments[0];
+    view_set(&reg->view, reg->type, 0, 0, machine->launch->sizes[size]);
+}
+
+static int64_t reduced_in_strip(const Machine *machine) {
+    int64_t rows = machine_reduces(machine, machine->row_axis) ? machine->strip.rows : 1;
+    return machine_reduces(machine, machine->column_axis) ? rows * machine->strip.columns : rows;
+}
+
+static void evaluate(const Machine *machine, Register *reg) {
+    View out = reg->writes_output ? machine_output_view(machine, &machine->formula->outputs[0])
+                                  : own_view(machine, reg);
+    reg->view = out;
+    if (reg->op >= OP_SELECT) {
+        machine_compute(machine, reg, &out);
+    } else if (reg->op == OP_READ) {
+        machine_read(machine, reg, &out);
+    } else if (reg->op == OP_ACCUMULATOR) {
+        reg->view = machine->accumulator;
+    } else if (reg->op == OP_INDEX) {
+        fill_index(machine, reg);
+    } else if (reg->op == OP_SYMBOL) {
+        fill_size(machine, reg);
+    } else {
+        reduction_begin(machine, reg);
+        reduction_fold(machine, reg, 0);
+        reduction_finish(machine, reg, reduced_in_strip(machine));
+    }
+}
+
+static bool folds_in_pass(const Machine *machine, const Register *reg, int pass) {
+    return machine->pass_count > 1 && reg->op < OP_SELECT && reg->op >= OP_REDUCE_SUM &&
+           (reg->passes >> pass) & 1;
+}
+
+static void run_instructions(Machine *machine, int pass, int64_t seen) {
+    uint32_t moved = machine->moved | ON_EVERY_STRIP;
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        Register *reg = &machine->registers[i];
+        if (folds_in_pass(machine, reg, pass)) {
+            reduction_fold(machine, reg, seen);
+        } else if ((reg->triggers & moved) && (reg->passes >> pass) & 1) {
+            evaluate(machine, reg);
+        }
+    }
+    machine->moved = 0;
+}
+
+static void store_outputs(const Machine *machine) {
+    for (uint32_t i = 0; i < machine->formula->counts.outputs; i++) {
+        machine_store(machine, &machine->formula->outputs[i]);
+    }
+}
+
+static int64_t step_of(const Machine *machine, int axis) {
+    if (axis == machine->column_axis) {
+        return machine->capacity.columns;
+    }
+    return axis == machine->row_axis ? machine->capacity.rows : 1;
+}
+
+static void move_reduced_axis(Machine *machine, int axis, int64_t position) {
+    machine->position[axis] = position;
+    machine->moved |= 1U << axis;
+    int length = (int)smaller(step_of(machine, axis), machine->domain.extents[axis] - position);
+    if (axis == machine->column_axis) {
+        machine->strip.columns = length;
+    } else if (axis == machine->row_axis) {
+        machine->strip.rows = length;
+    }
+}
+
+// Returns false if there is nothing to reduce.
+static bool rewind_reduced_axes(Machine *machine) {
+    bool has_elements = true;
+    for (int axis = 0; axis < machine->domain.axis_count; axis++) {
+        if (machine_reduces(machine, axis)) {
+            move_reduced_axis(machine, axis, 0);
+            has_elements &= machine->domain.extents[axis] > 0;
+        }
+    }
+    return has_elements;
+}
+
+static bool advance_reduced_axes(Machine *machine) {
+    for (int axis = machine->domain.axis_count - 1; axis >= 0; axis--) {
+        int64_t step = step_of(machine, axis);
+        if (!machine_reduces(machine, axis) || machine->domain.extents[axis] <= step) {
+            continue;
+        }
+        int64_t next = machine->position[axis] + step;
+        bool wraps = next >= machine->domain.extents[axis];
+        move_reduced_axis(machine, axis, wraps ? 0 : next);
+        if (!wraps) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void run_reducing_pass(Machine *machine, int pass) {
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        Register *reg = &machine->registers[i];
+        if (folds_in_pass(machine, reg, pass)) {
+            reg->view = own_view(machine, reg);
+            reduction_begin(machine, reg);
+        }
+    }
+    int64_t seen = 0;
+    for (bool more = rewind_reduced_axes(machine); more; more = advance_reduced_axes(machine)) {
+        run_instructions(machine, pass, seen);
+        seen += reduced_in_strip(machine);
+    }
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        if (folds_in_pass(machine, &machine->registers[i], pass)) {
+            reduction_finish(machine, &machine->registers[i], seen);
+        }
+    }
+}
+
+static void run_output_pass(Machine *machine, int pass) {
+    bool shrinks = machine->domain.shrinks;
+    bool more = rewind_reduced_axes(machine) || shrinks;
+    while (more) {
+        run_instructions(machine, pass, 0);
+        store_outputs(machine);
+        more = !shrinks && advance_reduced_axes(machine);
+    }
+}
+
+static void move_to(Machine *machine, const int64_t *position, Extent strip) {
+    for (int axis = 0; axis < machine->domain.axis_count; axis++) {
+        machine->moved |= (uint32_t)(position[axis] != machine->position[axis]) << axis;
+        machine->position[axis] = position[axis];
+    }
+    // Rows that were repeated down the strip do not depend on the row axis, yet may now be too few.
+    if (strip.rows > machine->strip.rows || strip.columns != machine->strip.columns) {
+        machine->moved |= 1U << machine->row_axis | 1U << machine->column_axis;
+    }
+    machine->strip = strip;
+}
+
+void machine_run_strip(Machine *machine, const int64_t *position, Extent strip) {
+    move_to(machine, position, strip);
+    if (machine->pass_count == 1 && !machine->domain.reduced) {
+        run_instructions(machine, 0, 0);
+        store_outputs(machine);
+        return;
+    }
+    uint32_t moved = machine->moved;
+    for (int pass = 0; pass + 1 < machine->pass_count; pass++) {
+        run_reducing_pass(machine, pass);
+        machine->moved = moved; // the next pass has registers that have not seen the move
+    }
+    run_output_pass(machine, machine->pass_count - 1);
+}
+
+static View shifted(const View *floats, int row, int column) {
+    View view = *floats;
+    view.data = (float *)view.data + row * view.row_step + column * view.column_step;
+    return view;
+}
+
+void machine_run_block(Machine *machine, const int64_t *position, Extent block,
+                       const View *accumulator, const View *destination) {
+    int64_t corner[CPU_MAX_AXES];
+    for (int axis = 0; axis < machine->row_axis; axis++) {
+        corner[axis] = position[axis];
+    }
+    Extent most = machine->capacity;
+    for (int column = 0; column < block.columns; column += most.columns) {
+        for (int row = 0; row < block.rows; row += most.rows) {
+            corner[machine->row_axis] = position[machine->row_axis] + row;
+            corner[machine->column_axis] = position[machine->column_axis] + column;
+            if (accumulator) {
+                machine->accumulator = shifted(accumulator, row, column);
+            }
+            if (destination) {
+                machine->destination = shifted(destination, row, column);
+            }
+            Extent strip = {(int)smaller(most.rows, block.rows - row),
+                            (int)smaller(most.columns, block.columns - column)};
+            machine_run_strip(machine, corner, strip);
+        }
+    }
+}

@@ -1,0 +1,348 @@
+// Preparing a formula for the shapes at hand: what each value varies over, which pass needs it,
+// where it is kept, and how large a strip then fits.
+#include "runtime/cpu/machine.h"
+
+#include <assert.h>
+
+enum {
+    STORAGE_ALIGNMENT = 64,
+    MAX_STRIP_ELEMENTS = 4096,
+    NARROW_COLUMNS = 8,  // rows this short would leave most of a vector idle
+    SQUARE_COLUMNS = 64, // for strips that gain from having many rows
+    LINE_ELEMENTS = 16,
+    MAX_FREE_SLOTS = 32
+};
+
+static_assert(sizeof(Register) + STORAGE_ALIGNMENT <= CPU_BYTES_PER_INSTRUCTION,
+              "a strip of one element must always fit");
+static_assert(sizeof(Machine) <= CPU_PRODUCT_STRIP_BYTES / 8, "most of the memory is for strips");
+
+// Transients take turns in slots, which hold a strip of floats or of 8-byte values.
+typedef struct Slots {
+    uint32_t count;
+    uint32_t free[MAX_FREE_SLOTS];
+    int free_count;
+} Slots;
+
+// The bytes of storage for each element of a strip, and of its rows and columns.
+typedef struct Footprint {
+    Slots slots[2]; // narrow, wide
+    size_t element_bytes[BY_BOTH + 1];
+    size_t arrays;
+} Footprint;
+
+static int64_t stride_of(const Machine *machine, const CpuAccess *access, int axis) {
+    return launch_size(machine->launch, access->strides[axis]);
+}
+
+static bool is_float_comparison(const Register *reg) {
+    bool compares = reg->op == OP_LESS || reg->op == OP_LESS_EQUAL || reg->op == OP_EQUAL;
+    return compares && reg->arguments[0]->type == VALUE_FLOAT;
+}
+
+// This keeps the 8-byte condition of a leaky ReLU and its like from ever being stored.
+static void fuse_comparison(Register *choice) {
+    const Register *condition = choice->arguments[0];
+    if (choice->type != VALUE_FLOAT || !is_float_comparison(condition)) {
+        return;
+    }
+    choice->comparison = condition->op;
+    choice->argument_count = 4;
+    choice->arguments[3] = choice->arguments[2];
+    choice->arguments[2] = choice->arguments[1];
+    choice->arguments[1] = condition->arguments[1];
+    choice->arguments[0] = condition->arguments[0];
+}
+
+static void decode(Machine *machine, Register *reg, const CpuInstruction *instruction) {
+    *reg = (Register){.op = (uint8_t)instruction->op,
+                      .type = (uint8_t)instruction->type,
+                      .triggers = ON_FIRST_STRIP};
+    if (reg->op == OP_INDEX) {
+        reg->axis = (uint8_t)instruction->arguments[0];
+        reg->triggers |= 1U << reg->axis;
+    } else if (reg->op == OP_ACCUMULATOR) {
+        reg->triggers |= (1U << machine->domain.axis_count) - 1;
+    } else if (reg->op == OP_READ) {
+        reg->argument_count = 2;
+        reg->access = &machine->formula->accesses[instruction->arguments[2]];
+        for (int axis = 0; axis < machine->domain.axis_count; axis++) {
+            reg->triggers |= (uint32_t)(stride_of(machine, reg->access, axis) != 0) << axis;
+        }
+    } else if (operation_is_reduction(reg->op)) {
+        reg->argument_count = 1;
+    } else {
+        reg->argument_count = (uint8_t)operation_arity(reg->op);
+    }
+    for (int i = 0; i < reg->argument_count; i++) {
+        uint32_t argument = instruction->arguments[i];
+        reg->arguments[i] = argument == CPU_NONE ? NULL : &machine->registers[argument];
+    }
+    if (reg->op == OP_SELECT) {
+        fuse_comparison(reg);
+    }
+}
+
+static unsigned directions_of(const Machine *machine, uint32_t axes) {
+    unsigned by_row = (axes >> machine->row_axis) & 1 ? BY_ROW : 0;
+    unsigned by_column = (axes >> machine->column_axis) & 1 ? BY_COLUMN : 0;
+    return by_row | by_column;
+}
+
+static bool can_point(const Machine *machine, const Register *read) {
+    const Register *offset = read->arguments[1];
+    if (read->access->element_type != THIMBLE_FLOAT32 || (offset && offset->varies)) {
+        return false;
+    }
+    int inner_axis = read->varies & BY_COLUMN ? machine->column_axis : machine->row_axis;
+    return !read->varies || stride_of(machine, read->access, inner_axis) == 1;
+}
+
+static void classify(const Machine *machine, Register *reg) {
+    const Domain *domain = &machine->domain;
+    for (int i = 0; i < reg->argument_count; i++) {
+        const Register *argument = reg->arguments[i];
+        if (argument) {
+            reg->triggers |= argument->triggers & ~(uint32_t)ON_EVERY_STRIP;
+            reg->varies |= argument->varies;
+            reg->depth = (uint8_t)larger(reg->depth, argument->depth);
+        }
+    }
+    if (operation_is_reduction(reg->op)) {
+        reg->triggers &= ~domain->reduced;
+        reg->varies &= ~directions_of(machine, domain->reduced);
+        reg->depth++;
+        return;
+    }
+
+    unsigned directions = directions_of(machine, reg->triggers);
+    reg->varies |= directions;
+    reg->may_point = reg->op == OP_READ && can_point(machine, reg);
+    bool is_single_row = domain->extents[machine->row_axis] == 1;
+    reg->is_transient = directions == BY_BOTH || (is_single_row && (directions & BY_COLUMN));
+    if (reg->is_transient || reg->op == OP_ACCUMULATOR) {
+        reg->triggers |= ON_EVERY_STRIP;
+    }
+
+    // Repeating a short row down the strip, once, lets later instructions treat it as one long row.
+    bool is_narrow = domain->extents[machine->column_axis] <= NARROW_COLUMNS && !is_single_row;
+    if (is_narrow && !domain->reduced && reg->op == OP_READ && reg->varies == BY_COLUMN) {
+        reg->varies = BY_BOTH;
+        reg->may_point = false;
+    }
+}
+
+static void use(Register *reg, uint32_t passes, uint32_t user) {
+    if (reg) {
+        reg->passes |= passes;
+        reg->last_use = (uint32_t)larger(reg->last_use, user);
+    }
+}
+
+static void assign_passes(Machine *machine) {
+    const CpuFormula *formula = machine->formula;
+    int depth = 0;
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        depth = (int)larger(depth, machine->registers[i].depth);
+    }
+    machine->pass_count = depth + 1;
+
+    for (uint32_t i = 0; i < formula->counts.outputs; i++) {
+        const CpuOutput *output = &formula->outputs[i];
+        Register *value = &machine->registers[output->value];
+        use(value, 1U << depth, machine->register_count);
+        if (output->offset != CPU_NONE) {
+            use(&machine->registers[output->offset], 1U << depth, machine->register_count);
+        }
+        // Storing one output may overwrite the input that another would point to.
+        value->may_point &= formula->counts.outputs == 1;
+    }
+    for (uint32_t i = machine->register_count; i-- > 0;) {
+        Register *reg = &machine->registers[i];
+        if (reg->passes && operation_is_reduction(reg->op)) {
+            reg->passes = 1U << (reg->depth - 1);
+        }
+        for (int k = 0; reg->passes && k < reg->argument_count; k++) {
+            use(reg->arguments[k], reg->passes, i);
+        }
+    }
+}
+
+static void mark_direct_output(Machine *machine) {
+    const CpuFormula *formula = machine->formula;
+    const CpuOutput *output = &formula->outputs[0];
+    Register *value = &machine->registers[output->value];
+    bool is_last = formula->counts.outputs == 1 && output->value + 1 == machine->register_count;
+    if (!is_last || !value->is_transient || value->type != VALUE_FLOAT) {
+        return;
+    }
+    if (output->access == CPU_NONE) {
+        value->writes_output = true;
+        return;
+    }
+    const CpuAccess *access = &formula->accesses[output->access];
+    bool is_linear = output->offset == CPU_NONE || !machine->registers[output->offset].varies;
+    value->writes_output = is_linear && access->element_type == THIMBLE_FLOAT32 &&
+                           stride_of(machine, access, machine->column_axis) == 1;
+}
+
+static bool needs_storage(const Register *reg) {
+    bool always_points = reg->op == OP_ACCUMULATOR || (reg->may_point && !reg->arguments[0]);
+    return reg->passes && !always_points && !reg->writes_output;
+}
+
+static size_t element_bytes(const Machine *machine, const Register *reg) {
+    return operation_is_reduction(reg->op) ? reduction_bytes(machine, reg) : value_bytes(reg->type);
+}
+
+// An instruction may take over the slot of its own argument: both go element by element.
+static void free_dead_arguments(const Register *reg, uint32_t index, Footprint *footprint) {
+    for (int i = 0; i < reg->argument_count; i++) {
+        Register *argument = reg->arguments[i];
+        if (!argument || argument->last_use != index || !argument->is_transient ||
+            !needs_storage(argument)) {
+            continue;
+        }
+        Slots *slots = &footprint->slots[argument->type != VALUE_FLOAT];
+        if (slots->free_count < MAX_FREE_SLOTS) {
+            slots->free[slots->free_count++] = argument->slot;
+        }
+        argument->last_use = 0; // it may be this instruction's other argument too
+    }
+}
+
+static Footprint assign_slots(Machine *machine) {
+    Footprint footprint = {0};
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        Register *reg = &machine->registers[i];
+        free_dead_arguments(reg, i, &footprint);
+        if (!needs_storage(reg)) {
+            continue;
+        }
+        Slots *slots = &footprint.slots[reg->type != VALUE_FLOAT];
+        if (reg->is_transient && slots->free_count > 0) {
+            reg->slot = slots->free[--slots->free_count];
+            continue;
+        }
+        if (reg->is_transient) {
+            reg->slot = slots->count++;
+        }
+        footprint.element_bytes[reg->is_transient ? BY_BOTH : reg->varies] +=
+            element_bytes(machine, reg);
+        footprint.arrays++;
+    }
+    return footprint;
+}
+
+static bool transposes(const Machine *machine) {
+    for (uint32_t i = 0; i < machine->formula->counts.accesses; i++) {
+        const CpuAccess *access = &machine->formula->accesses[i];
+        if (stride_of(machine, access, machine->row_axis) == 1 &&
+            stride_of(machine, access, machine->column_axis) > 1) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// It depends on the formula and the shapes alone, so the order of every sum does too.
+static Extent choose_capacity(const Machine *machine, const Footprint *footprint, size_t bytes) {
+    const size_t *each = footprint->element_bytes;
+    int64_t rows = machine->domain.extents[machine->row_axis];
+    int64_t columns = machine->domain.extents[machine->column_axis];
+    // Every array was promised a whole alignment, which covers its first element and its padding.
+    int64_t room = (int64_t)bytes - (int64_t)(footprint->arrays * STORAGE_ALIGNMENT);
+    room = larger(room - (int64_t)(each[0] + each[BY_ROW]), 0);
+
+    int64_t most_columns = room / larger((int64_t)(each[BY_COLUMN] + each[BY_BOTH]), 1);
+    most_columns = larger(smaller(most_columns, MAX_STRIP_ELEMENTS), 1);
+    if (!machine_reduces(machine, machine->column_axis) && rows > 1) {
+        if (machine_reduces(machine, machine->row_axis) || transposes(machine)) {
+            most_columns = smaller(most_columns, SQUARE_COLUMNS);
+        } else if (each[BY_COLUMN] > 0) {
+            // Leave room for several rows to share what was computed for the columns.
+            most_columns = larger(most_columns / 4, 1);
+        }
+    }
+    columns = even_part(columns, most_columns, LINE_ELEMENTS);
+
+    room += (int64_t)each[BY_ROW] - columns * (int64_t)each[BY_COLUMN];
+    int64_t most_rows = room / larger((int64_t)each[BY_ROW] + columns * (int64_t)each[BY_BOTH], 1);
+    most_rows = larger(smaller(most_rows, MAX_STRIP_ELEMENTS / columns), 1);
+    return (Extent){(int)even_part(rows, most_rows, 1), (int)columns};
+}
+
+static size_t array_bytes(Extent extent, size_t bytes_each) {
+    return (size_t)round_up((int64_t)bytes_each * extent.rows * extent.columns, STORAGE_ALIGNMENT);
+}
+
+static void place_storage(Machine *machine, const Footprint *footprint, char *memory) {
+    size_t narrow_bytes = array_bytes(machine->capacity, sizeof(float));
+    size_t wide_bytes = array_bytes(machine->capacity, sizeof(Value));
+    char *wide_slots = memory + footprint->slots[0].count * narrow_bytes;
+    char *next = wide_slots + footprint->slots[1].count * wide_bytes;
+
+    machine->strip = machine->capacity;
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        Register *reg = &machine->registers[i];
+        if (!needs_storage(reg)) {
+            continue;
+        }
+        if (!reg->is_transient) {
+            reg->storage = next;
+            next += array_bytes(machine_extent(machine, reg->varies), element_bytes(machine, reg));
+        } else if (reg->type == VALUE_FLOAT) {
+            reg->storage = memory + reg->slot * narrow_bytes;
+        } else {
+            reg->storage = wide_slots + reg->slot * wide_bytes;
+        }
+    }
+}
+
+static bool strip_spans_reduced_axes(const Machine *machine) {
+    for (int axis = 0; axis < machine->domain.axis_count; axis++) {
+        int64_t span = axis == machine->column_axis ? machine->capacity.columns
+                       : axis == machine->row_axis  ? machine->capacity.rows
+                                                    : 1;
+        if (machine_reduces(machine, axis) && machine->domain.extents[axis] != span) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void merge_passes(Machine *machine) {
+    machine->pass_count = 1;
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        machine->registers[i].passes = machine->registers[i].passes != 0;
+    }
+}
+
+Machine *machine_create(const Launch *launch, const CpuFormula *formula, const Domain *domain,
+                        void *memory, size_t bytes) {
+    Machine *machine = memory;
+    *machine = (Machine){.launch = launch,
+                         .formula = formula,
+                         .domain = *domain,
+                         .row_axis = domain->axis_count - 2,
+                         .column_axis = domain->axis_count - 1,
+                         .registers = (Register *)(machine + 1),
+                         .register_count = formula->counts.instructions,
+                         .moved = ON_FIRST_STRIP};
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        decode(machine, &machine->registers[i], &formula->instructions[i]);
+        classify(machine, &machine->registers[i]);
+    }
+    assign_passes(machine);
+    mark_direct_output(machine);
+
+    size_t used = sizeof(Machine) + machine->register_count * sizeof(Register);
+    used = (size_t)round_up((int64_t)used, STORAGE_ALIGNMENT);
+    Footprint footprint = assign_slots(machine);
+    machine->capacity = choose_capacity(machine, &footprint, bytes - used);
+    place_storage(machine, &footprint, (char *)memory + used);
+    if (strip_spans_reduced_axes(machine)) {
+        merge_passes(machine);
+    }
+    return machine;
+}

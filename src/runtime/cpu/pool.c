@@ -1,0 +1,211 @@
+// Each thread starts on its own stretch of the tasks, so that consecutive layers find their data in
+// the same core's cache, and then helps with the others' stretches. A helper has to enter a job to
+// take part, and the caller waits only for those that did: a helper that is asleep, or has lost its
+// core, delays nothing.
+#include "runtime/cpu/pool.h"
+
+#include "base/system.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    CACHE_LINE = 64,
+    CYCLES_PER_THREAD = 6000, // less work than this does not repay handing it over
+    SPINS_PER_CHECK = 256,
+    // Pool.gate holds the number of helpers inside, whether more may enter, and the job's number.
+    GATE_OPEN = 1 << 20,
+    GATE_HELPERS = GATE_OPEN - 1,
+    GATE_JOB_SHIFT = 21
+};
+
+// Long enough to bridge the gap between two launches, or a short one that runs on one thread.
+static const double SPIN_MILLISECONDS = 0.3;
+
+typedef struct Member {
+    alignas(CACHE_LINE) atomic_int_fast64_t next_task;
+    int64_t end_task;
+    Pool *pool;
+    Thread thread;
+} Member;
+
+struct Pool {
+    alignas(CACHE_LINE) atomic_uint_fast64_t gate;
+    JobFunction function;
+    const void *job;
+    int job_threads;
+    atomic_bool is_stopping;
+    alignas(CACHE_LINE) atomic_int sleepers;
+    int threads;
+    Monitor monitor;
+    Member members[];
+};
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static uint64_t current_job(Pool *pool) {
+    return atomic_load(&pool->gate) >> GATE_JOB_SHIFT;
+}
+
+static bool spin_for_job(Pool *pool, uint64_t last_job) {
+    double deadline = 0;
+    for (;;) {
+        for (int spin = 0; spin < SPINS_PER_CHECK; spin++) {
+            if (current_job(pool) != last_job) {
+                return true;
+            }
+            relax();
+        }
+        double now = monotonic_milliseconds();
+        if (deadline == 0) {
+            deadline = now + SPIN_MILLISECONDS;
+        } else if (now > deadline) {
+            return false;
+        }
+    }
+}
+
+static void sleep_until_job(Pool *pool, uint64_t last_job) {
+    monitor_lock(&pool->monitor);
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (current_job(pool) == last_job) {
+        monitor_wait(&pool->monitor);
+    }
+    atomic_fetch_sub(&pool->sleepers, 1);
+    monitor_unlock(&pool->monitor);
+}
+
+static void take_part(Pool *pool, int thread) {
+    Tasks tasks = {
+        .pool = pool, .thread = thread, .shares_left = pool->job_threads, .share = thread};
+    pool->function(pool->job, &tasks);
+}
+
+// Returns the number of the job that it entered or found closed.
+static uint64_t help(Pool *pool, int thread) {
+    uint_fast64_t gate = atomic_load(&pool->gate);
+    while (gate & GATE_OPEN) {
+        if (atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1)) {
+            if (thread < pool->job_threads) {
+                take_part(pool, thread);
+            }
+            atomic_fetch_sub(&pool->gate, 1);
+            break;
+        }
+    }
+    return gate >> GATE_JOB_SHIFT;
+}
+
+static void run_helper(void *argument) {
+    Member *member = argument;
+    Pool *pool = member->pool;
+    uint64_t last_job = 0;
+    while (!atomic_load(&pool->is_stopping)) {
+        if (!spin_for_job(pool, last_job)) {
+            sleep_until_job(pool, last_job);
+        }
+        last_job = help(pool, (int)(member - pool->members));
+    }
+}
+
+static void announce(Pool *pool, uint64_t flags) {
+    atomic_store(&pool->gate, (current_job(pool) + 1) << GATE_JOB_SHIFT | flags);
+    if (atomic_load(&pool->sleepers) > 0) {
+        monitor_lock(&pool->monitor);
+        monitor_wake_all(&pool->monitor);
+        monitor_unlock(&pool->monitor);
+    }
+}
+
+size_t pool_bytes(int threads) {
+    return sizeof(Pool) + (size_t)threads * sizeof(Member);
+}
+
+thimble_status pool_start(void *memory, int threads, Pool **result, thimble_error *error) {
+    Pool *pool = memset(memory, 0, pool_bytes(threads));
+    monitor_init(&pool->monitor);
+    for (pool->threads = 1; pool->threads < threads; pool->threads++) {
+        Member *member = &pool->members[pool->threads];
+        member->pool = pool;
+        if (!thread_start(&member->thread, run_helper, member)) {
+            int started = pool->threads;
+            pool_stop(pool);
+            return FAIL(error, THIMBLE_ERROR_MEMORY,
+                        "the system allowed only %d of %d threads; ask for fewer", started,
+                        threads);
+        }
+    }
+    *result = pool;
+    return THIMBLE_OK;
+}
+
+void pool_stop(Pool *pool) {
+    atomic_store(&pool->is_stopping, true);
+    announce(pool, 0);
+    for (int i = 1; i < pool->threads; i++) {
+        thread_join(&pool->members[i].thread);
+    }
+    monitor_destroy(&pool->monitor);
+}
+
+int pool_threads_for(const Pool *pool, double cycles) {
+    double worthwhile = cycles / CYCLES_PER_THREAD;
+    if (worthwhile >= pool->threads) {
+        return pool->threads;
+    }
+    return worthwhile < 1 ? 1 : (int)worthwhile;
+}
+
+static void wait_for_helpers(Pool *pool) {
+    atomic_fetch_and(&pool->gate, ~(uint_fast64_t)GATE_OPEN);
+    for (unsigned spin = 1; atomic_load(&pool->gate) & GATE_HELPERS; spin++) {
+        relax();
+        if (spin % SPINS_PER_CHECK == 0) {
+            thread_yield(); // the helper may be waiting for this very core
+        }
+    }
+}
+
+void pool_run(Pool *pool, int threads, int64_t task_count, JobFunction function, const void *job) {
+    if (task_count <= 0) {
+        return;
+    }
+    if (threads > task_count) {
+        threads = (int)task_count;
+    }
+    int64_t begin = 0;
+    for (int i = 0; i < threads; i++) {
+        atomic_store_explicit(&pool->members[i].next_task, begin, memory_order_relaxed);
+        begin += task_count / threads + (i < task_count % threads);
+        pool->members[i].end_task = begin;
+    }
+    pool->function = function;
+    pool->job = job;
+    pool->job_threads = threads;
+    if (threads == 1) {
+        take_part(pool, 0);
+        return;
+    }
+    announce(pool, GATE_OPEN);
+    take_part(pool, 0);
+    wait_for_helpers(pool);
+}
+
+bool tasks_next(Tasks *tasks, int64_t *task) {
+    for (; tasks->shares_left > 0; tasks->shares_left--) {
+        Member *owner = &tasks->pool->members[tasks->share];
+        *task = atomic_fetch_add_explicit(&owner->next_task, 1, memory_order_relaxed);
+        if (*task < owner->end_task) {
+            return true;
+        }
+        tasks->share = (tasks->share + 1) % tasks->pool->job_threads;
+    }
+    return false;
+}

@@ -1,0 +1,147 @@
+// Bringing a product's operands into the form that the kernels read.
+#include "runtime/cpu/product.h"
+
+#include <string.h>
+
+static bool is_inside(const Position *axis, int64_t begin, int64_t extent) {
+    return begin >= 0 && begin + extent <= axis->input_extent;
+}
+
+static bool outer_axes_are_inside(const Product *product, const Box *box) {
+    for (int axis = 0; axis < product->position_count - 2; axis++) {
+        if (!is_inside(&product->positions[axis], box->corner[axis], 1)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner) {
+    const Launch *launch = product->launch;
+    int count = product->position_count;
+    float *elements = launch_operand(launch, access->operand);
+    return (Image){elements + access_offset(launch, access, corner, count + 1),
+                   launch_size(launch, access->strides[count - 2]),
+                   launch_size(launch, access->strides[count - 1])};
+}
+
+bool find_input(const Product *product, const Box *box, Image *image) {
+    int count = product->position_count;
+    if (!product->plain_input || !outer_axes_are_inside(product, box) ||
+        !is_inside(product->y, box->corner[count - 2], box->height) ||
+        !is_inside(product->x, box->corner[count - 1], box->width)) {
+        return false;
+    }
+    *image = image_at(product, product->plain_input, box->corner);
+    return true;
+}
+
+// A machine for a formula whose last two axes have this extent.
+static Machine *operand_machine(const Product *product, const Workspace *space,
+                                const CpuFormula *formula, int axis_count, Extent extent) {
+    Domain domain = {.axis_count = axis_count};
+    domain.extents[axis_count - 2] = extent.rows;
+    domain.extents[axis_count - 1] = extent.columns;
+    return machine_create(product->launch, formula, &domain, space->operand_strips,
+                          product->scratch.operand_strips);
+}
+
+// The box is inside the input, and its channels are counted from the start of the piece.
+static void gather_piece(const Product *product, const Workspace *space, const CpuFormula *formula,
+                         Box box, Image patch) {
+    const Launch *launch = product->launch;
+    int count = product->position_count;
+    Extent extent = {box.width, box.channels};
+    const CpuAccess *access = cpu_plain_read(formula);
+    if (access) {
+        Image source = image_at(product, access, box.corner);
+        ptrdiff_t channel_step = launch_size(launch, access->strides[count]);
+        for (int y = 0; y < box.height; y++) {
+            View from = {source.data + y * source.y_step, source.x_step, channel_step};
+            View to = {patch.data + y * patch.y_step, patch.x_step, 1};
+            launch->kernels->copy(&from, &to, extent);
+        }
+        return;
+    }
+    Machine *machine = operand_machine(product, space, formula, count + 1, extent);
+    for (int y = 0; y < box.height; y++) {
+        View to = {patch.data + y * patch.y_step, patch.x_step, 1};
+        machine_run_block(machine, box.corner, extent, NULL, &to);
+        box.corner[count - 2]++;
+    }
+}
+
+static void clear(const Product *product, Image patch, int y, int x, Extent extent) {
+    static float zero = 0;
+    if (extent.rows > 0) {
+        View to = {patch.data + y * patch.y_step + x * patch.x_step, patch.x_step, 1};
+        product->launch->kernels->copy(&(View){&zero}, &to, extent);
+    }
+}
+
+// The part of [begin, begin + extent) that is inside the input, counted from `begin`.
+static void clip(const Position *axis, int64_t begin, int extent, int *first, int *end) {
+    *first = (int)smaller(larger(-begin, 0), extent);
+    *end = (int)larger(smaller(axis->input_extent - begin, extent), *first);
+}
+
+void gather_input(const Product *product, const Workspace *space, const Box *box, Image patch) {
+    int count = product->position_count;
+    int top = 0;
+    int bottom = 0;
+    int left = 0;
+    int right = 0;
+    if (outer_axes_are_inside(product, box)) {
+        clip(product->y, box->corner[count - 2], box->height, &top, &bottom);
+        clip(product->x, box->corner[count - 1], box->width, &left, &right);
+    }
+    for (int y = 0; y < box->height; y++) {
+        bool is_padding = y < top || y >= bottom;
+        clear(product, patch, y, 0, (Extent){is_padding ? right : left, box->channels});
+        clear(product, patch, y, right, (Extent){box->width - right, box->channels});
+    }
+    if (top == bottom || left == right) {
+        return;
+    }
+
+    Box inside = *box;
+    inside.corner[count - 2] += top;
+    inside.corner[count - 1] += left;
+    inside.height = bottom - top;
+    inside.width = right - left;
+    int64_t first_channel = box->corner[count];
+    for (uint32_t i = 0; i < product->words->header->piece_count; i++) {
+        const CpuPiece *piece = &product->words->pieces[i];
+        int64_t piece_begin = launch_size(product->launch, piece->channels->begin);
+        int64_t piece_end = piece_begin + launch_size(product->launch, piece->channels->extent);
+        int64_t begin = larger(piece_begin, first_channel);
+        int64_t end = smaller(piece_end, first_channel + box->channels);
+        if (begin < end) {
+            Image part = patch;
+            part.data += top * patch.y_step + left * patch.x_step + (begin - first_channel);
+            inside.corner[count] = begin - piece_begin;
+            inside.channels = (int)(end - begin);
+            gather_piece(product, space, &piece->formula, inside, part);
+        }
+    }
+}
+
+void gather_weights(const Product *product, const Workspace *space, const Box *box,
+                    int64_t first_input, int inputs) {
+    int count = product->position_count;
+    int64_t corner[CPU_MAX_AXES];
+    memcpy(corner, box->corner, sizeof corner);
+    corner[count] = first_input;
+    Machine *machine = operand_machine(product, space, &product->words->weights, count + 2,
+                                       (Extent){inputs, CPU_PANEL});
+    for (int column = 0; column < box->channels; column += CPU_PANEL) {
+        View panel = {space->weight_block + (ptrdiff_t)column * inputs, CPU_PANEL, 1};
+        Extent extent = {inputs, (int)smaller(CPU_PANEL, box->channels - column)};
+        if (extent.columns < CPU_PANEL) {
+            // The spare lanes are multiplied too, and leftover bits could be slow subnormals.
+            memset(panel.data, 0, sizeof(float) * CPU_PANEL * inputs);
+        }
+        corner[count + 1] = box->corner[count] + column;
+        machine_run_block(machine, corner, extent, NULL, &panel);
+    }
+}

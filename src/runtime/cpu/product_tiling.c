@@ -1,0 +1,165 @@
+// Cutting a product into tasks and chunks that fit the scratch and the caches.
+#include "runtime/cpu/product.h"
+
+#include <math.h>
+
+enum {
+    // Taps that reach further than this go into separate chunks, or a patch would be mostly halo.
+    MAX_REACH_Y = 16,
+    MAX_REACH_X = 32,
+    // Input channels in a chunk. More saves passes over the sums; fewer keeps the chunk in cache.
+    INPUTS_IN_PLACE = 256,
+    INPUTS_WITH_ONE_TAP = 128,
+    INPUTS_WITH_TAPS = 64,
+    SUMS_IN_CACHE = 48 * 1024, // floats that later chunks should find in the second-level cache
+    // In copies of one position, roughly.
+    PATCH_ROW_COST = 4,
+    TILE_COST = 48,
+    TASKS_PER_THREAD = 6,
+    MULTIPLIES_PER_CYCLE = 16
+};
+
+static bool is_always_in_place(const Product *product) {
+    for (int i = 0; i < product->position_count; i++) {
+        const Position *axis = &product->positions[i];
+        int64_t reach = input_span(axis, axis->begin + axis->extent, axis->taps);
+        if (axis->padding > 0 || reach - axis->padding > axis->input_extent) {
+            return false;
+        }
+    }
+    return product->plain_input != NULL;
+}
+
+static int64_t patch_floats(const Product *product) {
+    return (int64_t)(product->scratch.patch / sizeof(float));
+}
+
+// The most channels that leave a patch room for a useful number of outputs.
+static int64_t channels_in_patch(const Product *product) {
+    const Position *y = product->y;
+    const Position *x = product->x;
+    double positions = (double)input_span(y, smaller(y->extent, 3), y->chunk_taps) *
+                       (double)input_span(x, smaller(x->extent, 8), x->chunk_taps);
+    return larger((int64_t)((double)patch_floats(product) / positions), CPU_PANEL);
+}
+
+static void choose_chunks(Product *product, bool is_in_place) {
+    Position *y = product->y;
+    Position *x = product->x;
+    y->chunk_taps = even_part(y->taps, 1 + MAX_REACH_Y / y->dilation, 1);
+    x->chunk_taps = even_part(x->taps, 1 + MAX_REACH_X / x->dilation, 1);
+
+    int64_t limit = INPUTS_WITH_TAPS;
+    if (y->chunk_taps * x->chunk_taps == 1) {
+        bool has_room = is_in_place && product->layout != CPU_WEIGHTS_FORMULA;
+        limit = has_room ? INPUTS_IN_PLACE : INPUTS_WITH_ONE_TAP;
+    }
+    if (!is_in_place) {
+        limit = smaller(limit, channels_in_patch(product));
+    }
+    int64_t sums = product->end_output - product->first_sum;
+    bool is_depthwise = product->layout == CPU_WEIGHTS_DEPTHWISE;
+    product->chunk_inputs = even_part(product->inputs, limit, CPU_PANEL);
+    product->part_outputs = is_depthwise ? even_part(sums, limit, CPU_PANEL) : sums;
+    if (!product->words->header->sums_in_output) {
+        product->part_outputs = even_part(product->part_outputs, WIDEST_BLOCK, CPU_PANEL);
+    }
+}
+
+// The most outputs along an axis whose input is at most `span` long; 0 if there are none.
+static int64_t outputs_within(const Position *axis, int64_t span) {
+    int64_t spare = span - input_span(axis, 1, axis->chunk_taps);
+    return spare < 0 ? 0 : spare / axis->stride + 1;
+}
+
+// Takes the shape that copies least, among those whose patch has at most `room` positions.
+static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
+    static const int HEIGHTS[] = {1, 2, 4, 7, 10, 16};
+    Position *y = product->y;
+    Position *x = product->x;
+    double least_cost = INFINITY;
+    for (size_t i = 0; i < COUNT_OF(HEIGHTS) && HEIGHTS[i] <= y->extent; i++) {
+        int64_t width = outputs_within(x, room / input_span(y, HEIGHTS[i], y->chunk_taps));
+        width = smaller(width, most_outputs / HEIGHTS[i]);
+        if (width == 0) {
+            break;
+        }
+        width = even_part(x->extent, width, 1);
+        int64_t span_x = input_span(x, width, x->chunk_taps);
+        int64_t height = smaller(outputs_within(y, room / span_x), most_outputs / width);
+        height = even_part(y->extent, height, 1);
+
+        double tiles = (double)divide_up(y->extent, height) * (double)divide_up(x->extent, width);
+        int64_t copies = input_span(y, height, y->chunk_taps) * (span_x + PATCH_ROW_COST);
+        double cost = tiles * (double)(copies + TILE_COST);
+        if (cost < least_cost) {
+            least_cost = cost;
+            y->tile = height;
+            x->tile = width;
+        }
+    }
+}
+
+static int64_t count_tasks(Product *product) {
+    product->tile_count = product->groups;
+    for (int i = 0; i < product->position_count; i++) {
+        product->tile_count *= divide_up(product->positions[i].extent, product->positions[i].tile);
+    }
+    product->part_count =
+        divide_up(product->end_output - product->first_sum, product->part_outputs);
+    return product->tile_count * product->part_count;
+}
+
+static void narrow_parts(Product *product, int64_t most_outputs) {
+    most_outputs = round_up(larger(most_outputs, 1), WIDEST_BLOCK);
+    product->part_outputs = smaller(product->part_outputs, most_outputs);
+}
+
+static void split_for_threads(Product *product) {
+    int64_t wanted = (int64_t)product->threads * TASKS_PER_THREAD;
+    int64_t sums = product->end_output - product->first_sum;
+    if (count_tasks(product) < wanted) {
+        narrow_parts(product, sums / divide_up(wanted, product->tile_count));
+    }
+    for (int64_t tasks = count_tasks(product); tasks < wanted; tasks = count_tasks(product)) {
+        Position *axis = product->y->tile > 1 ? product->y : product->x;
+        // Each tile reads all its weights, so a small one needs a better reason.
+        bool is_large = product->y->tile * product->x->tile >= 96;
+        if (axis->tile == 1 || (!is_large && tasks % product->threads == 0)) {
+            break;
+        }
+        axis->tile = divide_up(axis->tile, 2);
+    }
+}
+
+void choose_tiling(Product *product) {
+    bool is_in_place = is_always_in_place(product);
+    choose_chunks(product, is_in_place);
+
+    bool is_depthwise = product->layout == CPU_WEIGHTS_DEPTHWISE;
+    int64_t patch_channels = is_depthwise ? product->part_outputs : product->chunk_inputs;
+    int64_t most_outputs = MAX_TILE_POSITIONS;
+    if (!product->words->header->sums_in_output) {
+        int64_t floats = (int64_t)(product->scratch.sum_tile / sizeof(float));
+        most_outputs = smaller(most_outputs, floats / product->part_outputs);
+    }
+    int64_t room = is_in_place ? INT32_MAX : patch_floats(product) / patch_channels;
+    choose_tile(product, room, most_outputs);
+    if (product->chunk_inputs < product->inputs) {
+        narrow_parts(product, SUMS_IN_CACHE / (product->y->tile * product->x->tile));
+    }
+
+    double positions = 1;
+    for (int i = 0; i < product->position_count; i++) {
+        positions *= (double)product->positions[i].extent;
+    }
+    double sums = (double)(product->end_output - product->first_sum);
+    double multiplies = positions * sums * (double)product->groups * (double)product->taps *
+                        (double)product->inputs;
+    product->threads = pool_threads_for(product->launch->pool, multiplies / MULTIPLIES_PER_CYCLE);
+    product->parts_are_outer = !is_depthwise && sums * (double)product->taps > positions;
+    if (product->threads > 1) {
+        split_for_threads(product);
+    }
+    count_tasks(product);
+}

@@ -1,0 +1,31 @@
+// The kernels, written once. Each variant includes this file after defining:
+//
+//   VARIANT, VARIANT_NAME  its table of kernels, and that table's name
+//   Vector, Mask           LANES floats, on which + - * / work, and the result of a comparison
+//   ACCUMULATORS           the vectors that a product's tile may keep in registers
+//   TILE_VECTORS           the width of the widest such tile
+//   vector_*               the operations. These are not plain from their names:
+//     load_first, store_first  touch only `count` floats, from 1 to LANES; other lanes load as 0
+//     at_least, at_most        keep a NaN in x
+//     with_sign                takes a magnitude that is not negative
+//     scale                    x * 2^exponent, for whole exponents from -250 to 250
+//     exponent                 floor(log2(x)), for x positive and normal
+//     zip                      a0 b0 a1 b1 ..., in two vectors
+#include "runtime/cpu/simd/copy.h"
+#include "runtime/cpu/simd/elementwise.h"
+#include "runtime/cpu/simd/fold.h"
+#include "runtime/cpu/simd/multiply.h"
+
+const Kernels VARIANT = {
+    .name = VARIANT_NAME,
+    .apply = apply,
+    .choose = choose,
+    .copy = copy,
+    .gather_rows = gather_rows,
+    .widen = widen,
+    .fold_each_row = fold_each_row,
+    .fold_each_column = fold_each_column,
+    .multiply_panels = multiply_panels,
+    .multiply_rows = multiply_rows,
+    .multiply_depthwise = multiply_depthwise,
+};

@@ -1,0 +1,138 @@
+// Moving floats: copies, broadcasts, transposes and gathers of rows.
+#ifndef THIMBLE_RUNTIME_CPU_SIMD_COPY_H
+#define THIMBLE_RUNTIME_CPU_SIMD_COPY_H
+
+#include "base/element.h"
+#include "runtime/cpu/simd/functions.h"
+
+INLINE void copy_run(const float *from, float *to, int count) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vector_store(to + i, vector_load(from + i));
+    }
+    if (i < count) {
+        vector_store_first(to + i, vector_load_first(from + i, count - (int)i), count - (int)i);
+    }
+}
+
+INLINE void fill_run(float value, float *to, int count) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vector_store(to + i, vector_of(value));
+    }
+    if (i < count) {
+        vector_store_first(to + i, vector_of(value), count - (int)i);
+    }
+}
+
+// Each round interleaves the first half of the vectors with the second, and log2(LANES) of them
+// transpose the square.
+INLINE void transpose_square(Vector *square) {
+    UNROLLED
+    for (int width = 1; width < LANES; width *= 2) {
+        Vector zipped[LANES + 1];
+        UNROLLED
+        for (ptrdiff_t i = 0; i < LANES / 2; i++) {
+            vector_zip(square[i], square[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
+        }
+        UNROLLED
+        for (int i = 0; i < LANES; i++) {
+            square[i] = zipped[i];
+        }
+    }
+}
+
+// to[j * to_step + i] = from[i * from_step + j], for i below `lines` and j below `length`.
+static void transpose(const float *from, ptrdiff_t from_step, float *to, ptrdiff_t to_step,
+                      int lines, int length) {
+    for (int i = 0; i < lines; i += LANES) {
+        int height = lanes_of(lines - i);
+        for (int j = 0; j < length; j += LANES) {
+            int width = lanes_of(length - j);
+            Vector square[LANES];
+            UNROLLED
+            for (int k = 0; k < LANES; k++) {
+                square[k] = k < height ? vector_load_first(from + (i + k) * from_step + j, width)
+                                       : vector_of(0);
+            }
+            transpose_square(square);
+            UNROLLED
+            for (int k = 0; k < LANES; k++) {
+                if (k < width) {
+                    vector_store_first(to + (j + k) * to_step + i, square[k], height);
+                }
+            }
+        }
+    }
+}
+
+static void copy_each(View from, View to, Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        const float *source = (const float *)from.data + row * from.row_step;
+        float *target = (float *)to.data + row * to.row_step;
+        for (int column = 0; column < extent.columns; column++) {
+            target[column * to.column_step] = source[column * from.column_step];
+        }
+    }
+}
+
+static View turned(View view) {
+    return (View){view.data, view.column_step, view.row_step};
+}
+
+static void copy(const View *from_view, const View *to_view, Extent extent) {
+    View from = *from_view;
+    View to = *to_view;
+    if (extent.columns == 1 || (to.column_step != 1 && to.row_step == 1)) {
+        from = turned(from);
+        to = turned(to);
+        extent = (Extent){extent.columns, extent.rows};
+    }
+    if (from.row_step == extent.columns * from.column_step &&
+        to.row_step == extent.columns * to.column_step) {
+        extent = (Extent){1, extent.rows * extent.columns};
+    }
+
+    const float *source = from.data;
+    float *target = to.data;
+    if (to.column_step == 1 && from.column_step == 1) {
+        for (int row = 0; row < extent.rows; row++) {
+            copy_run(source + row * from.row_step, target + row * to.row_step, extent.columns);
+        }
+    } else if (to.column_step == 1 && from.column_step == 0) {
+        for (int row = 0; row < extent.rows; row++) {
+            fill_run(source[row * from.row_step], target + row * to.row_step, extent.columns);
+        }
+    } else if (LANES > 1 && to.column_step == 1 && from.row_step == 1 && extent.rows > 2) {
+        transpose(source, from.column_step, target, to.row_step, extent.columns, extent.rows);
+    } else {
+        copy_each(from, to, extent);
+    }
+}
+
+static void gather_rows(const View *from, const View *offsets, const View *is_valid, const View *to,
+                        Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        float *target = (float *)to->data + row * to->row_step;
+        if (!((const int64_t *)is_valid->data)[row * is_valid->row_step]) {
+            fill_run(0, target, extent.columns);
+            continue;
+        }
+        int64_t offset = ((const int64_t *)offsets->data)[row * offsets->row_step];
+        // Only the sum is sure to be inside the tensor.
+        uintptr_t bytes = (uintptr_t)(row * from->row_step + offset) * sizeof(float);
+        copy_run((const float *)((uintptr_t)from->data + bytes), target, extent.columns);
+    }
+}
+
+static void widen(const uint16_t *halves, float *floats, size_t count) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vector_store(floats + i, vector_load_halves(halves + i));
+    }
+    for (; i < count; i++) {
+        floats[i] = float16_to_float(halves[i]);
+    }
+}
+
+#endif

@@ -1,0 +1,119 @@
+// Arithmetic on strips of floats.
+#ifndef THIMBLE_RUNTIME_CPU_SIMD_ELEMENTWISE_H
+#define THIMBLE_RUNTIME_CPU_SIMD_ELEMENTWISE_H
+
+#include "runtime/cpu/simd/functions.h"
+
+#define UNARY_OPERATIONS(X)                                                                        \
+    X(OP_NEGATE, -a)                                                                               \
+    X(OP_ABS, vector_abs(a))                                                                       \
+    X(OP_FLOOR, vector_floor(a))                                                                   \
+    X(OP_CEIL, -vector_floor(-a))                                                                  \
+    X(OP_ROUND, vector_round(a))                                                                   \
+    X(OP_SQRT, vector_sqrt(a))                                                                     \
+    X(OP_EXP, vector_exp(a))                                                                       \
+    X(OP_LOG, vector_log(a))                                                                       \
+    X(OP_LOG1P, vector_log1p(a))                                                                   \
+    X(OP_SIGMOID, vector_sigmoid(a))                                                               \
+    X(OP_TANH, vector_tanh(a))                                                                     \
+    X(OP_ERF, vector_erf(a))
+
+#define BINARY_OPERATIONS(X)                                                                       \
+    X(OP_ADD, a + b)                                                                               \
+    X(OP_SUBTRACT, a - b)                                                                          \
+    X(OP_MULTIPLY, (a) * (b))                                                                      \
+    X(OP_DIVIDE, a / b)                                                                            \
+    X(OP_MIN, vector_min(a, b))                                                                    \
+    X(OP_MAX, vector_max(a, b))
+
+INLINE Vector operate(Operation op, Vector a, Vector b) {
+#define RETURN_RESULT(operation, result)                                                           \
+    case operation:                                                                                \
+        return result;
+    switch (op) {
+        UNARY_OPERATIONS(RETURN_RESULT)
+        BINARY_OPERATIONS(RETURN_RESULT)
+    default:
+        return a;
+    }
+}
+
+// An argument that does not vary along the row is loaded once, as `first` or `second`.
+INLINE void operate_on_rows(Operation op, View a, bool a_varies, View b, bool b_varies, View out,
+                            Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        const float *as = (const float *)a.data + row * a.row_step;
+        const float *bs = (const float *)b.data + row * b.row_step;
+        float *results = (float *)out.data + row * out.row_step;
+        Vector first = vector_of(*as);
+        Vector second = vector_of(*bs);
+        ptrdiff_t i = 0;
+        for (; i + LANES <= extent.columns; i += LANES) {
+            first = a_varies ? vector_load(as + i) : first;
+            second = b_varies ? vector_load(bs + i) : second;
+            vector_store(results + i, operate(op, first, second));
+        }
+        if (i < extent.columns) {
+            int count = extent.columns - (int)i;
+            first = a_varies ? vector_load_first(as + i, count) : first;
+            second = b_varies ? vector_load_first(bs + i, count) : second;
+            vector_store_first(results + i, operate(op, first, second), count);
+        }
+    }
+}
+
+// Where neither argument varies, the result is one element.
+INLINE void operate_on_pairs(Operation op, View a, View b, View out, Extent extent) {
+    if (!b.column_step) {
+        operate_on_rows(op, a, true, b, false, out, extent);
+    } else if (!a.column_step) {
+        operate_on_rows(op, a, false, b, true, out, extent);
+    } else {
+        operate_on_rows(op, a, true, b, true, out, extent);
+    }
+}
+
+static bool apply(Operation op, const View *arguments, const View *out, Extent extent) {
+#define APPLY_UNARY(operation, result)                                                             \
+    case operation:                                                                                \
+        operate_on_rows(operation, arguments[0], true, arguments[0], false, *out, extent);         \
+        return true;
+#define APPLY_BINARY(operation, result)                                                            \
+    case operation:                                                                                \
+        operate_on_pairs(operation, arguments[0], arguments[1], *out, extent);                     \
+        return true;
+    switch (op) {
+        UNARY_OPERATIONS(APPLY_UNARY)
+        BINARY_OPERATIONS(APPLY_BINARY)
+    default:
+        return false;
+    }
+}
+
+static void choose(Operation comparison, const View *arguments, const View *out, Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        const float *starts[4];
+        bool varies[4];
+        Vector values[4];
+        UNROLLED
+        for (int k = 0; k < 4; k++) {
+            starts[k] = (const float *)arguments[k].data + row * arguments[k].row_step;
+            varies[k] = arguments[k].column_step;
+            values[k] = vector_of(*starts[k]);
+        }
+        float *results = (float *)out->data + row * out->row_step;
+        for (int i = 0; i < extent.columns; i += LANES) {
+            int count = lanes_of(extent.columns - i);
+            UNROLLED
+            for (int k = 0; k < 4; k++) {
+                values[k] = varies[k] ? vector_load_first(starts[k] + i, count) : values[k];
+            }
+            Mask mask = comparison == OP_LESS    ? vector_less(values[0], values[1])
+                        : comparison == OP_EQUAL ? vector_equal(values[0], values[1])
+                                                 : vector_less_equal(values[0], values[1]);
+            vector_store_first(results + i, vector_select(mask, values[2], values[3]), count);
+        }
+    }
+}
+
+#endif
