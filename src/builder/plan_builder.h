@@ -2,10 +2,11 @@
 #ifndef THIMBLE_BUILDER_PLAN_BUILDER_H
 #define THIMBLE_BUILDER_PLAN_BUILDER_H
 
-#include "builder/ir/graph.h"
-#include "format/plan.h"
+#include "builder/size_table.h"
+#include "builder/weight_table.h"
 
 typedef struct PlanBuilder PlanBuilder;
+typedef struct Target Target;
 typedef LIST(uint32_t) WordList;
 
 // `size` satisfies expr_is_size.
@@ -17,5 +18,10 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor);
 uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
+
+// Lowers the graph's nodes, at its symbols' typical values. `largest` has, for each symbol, the value
+// at which the placement order is found.
+PlanProgram build_program(Graph *graph, Target *target, SizeTable *sizes, WeightTable *weights,
+                          const int64_t *largest);
 
 #endif

@@ -10,10 +10,10 @@ typedef enum OperandSide {
     OPERAND_RIGHT
 } OperandSide;
 
-typedef struct Target Target;
-
 struct Target {
     thimble_device device;
+    // If above 1, a product's operand may have its rows padded to a multiple of this many elements.
+    int row_alignment;
 
     // Whether a convolution or matmul should read `operand`, a view, in place of that side. If not,
     // it gets a plain load of a copy: float32 or what the precision pass chooses, channels-last for

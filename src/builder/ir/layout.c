@@ -40,6 +40,13 @@ const Expr *tensor_stored_bytes(const Tensor *tensor) {
                       (int64_t)type_size(tensor->stored_type));
 }
 
+void make_channels_last(Tensor *tensor) {
+    int last = tensor->shape.rank - 1;
+    for (int place = 1; place <= last; place++) {
+        tensor->order[place] = place < last ? place + 1 : 1;
+    }
+}
+
 static const Expr *apply_layout(const Expr *part, void *user) {
     (void)user;
     if (part->op != OP_LOAD) {

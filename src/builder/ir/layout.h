@@ -7,6 +7,7 @@
 // In elements, after the tensor's order, row padding and ring.
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices);
 const Expr *tensor_stored_bytes(const Tensor *tensor);
+void make_channels_last(Tensor *tensor);
 // Turns each OP_LOAD into an OP_READ.
 const Expr *apply_layouts(const Expr *x);
 // The axes of a domain, from the one that moves `offset` furthest to the one that moves it least.

@@ -1,0 +1,208 @@
+// The public builder API. Each call does its work inside work_run, so that a failure is a status.
+#include "base/element.h"
+#include "builder/compile.h"
+
+#include <string.h>
+
+struct thimble_builder {
+    Work *work;
+    Source source;
+    const OnnxModel *model;
+    InputChoices choices;
+    const char *input_to_pin;
+};
+
+// The arguments of one call, for the function that work_run is given.
+typedef struct Call {
+    thimble_builder *builder;
+    const char *name; // of a file or an input
+    const void *value;
+    size_t count;
+    Graph *graph;
+    Work *work;
+} Call;
+
+static void *copy_of(Work *work, const void *bytes, size_t size) {
+    void *copy = work_allocate(work, size + 1, 1);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+static void close_source(void *source) {
+    source_close(source);
+}
+
+static void read_model(void *argument) {
+    Call *call = argument;
+    Work *work = call->work;
+    thimble_builder *builder = WORK_NEW(work, thimble_builder, 1);
+    builder->work = work;
+    const char *path = call->name ? work_format(work, "%s", call->name) : NULL;
+    if (path) {
+        work_check(work, source_open(&builder->source, path, work_error(work)));
+        work_defer(work, close_source, &builder->source);
+    } else {
+        builder->source = source_from_bytes(call->value, call->count);
+    }
+    builder->model = onnx_read(work, &builder->source, path);
+
+    InputChoices *choices = &builder->choices;
+    const thimble_port *ports = onnx_inputs(builder->model, &choices->count);
+    choices->inputs = WORK_NEW(work, InputChoice, (size_t)choices->count);
+    for (int i = 0; i < choices->count; i++) {
+        choices->inputs[i].port = &ports[i];
+    }
+    call->builder = builder;
+}
+
+static thimble_status create(Call call, const thimble_builder_options *options,
+                             thimble_builder **builder, thimble_error *error) {
+    if (!builder || (!call.name && !call.value)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the model and the result must not be NULL");
+    }
+    *builder = NULL;
+    call.work = work_create(options ? &options->logger : &(thimble_logger){0});
+    if (!call.work) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    thimble_status status = work_run(call.work, read_model, &call, error);
+    if (status != THIMBLE_OK) {
+        work_destroy(call.work);
+        return status;
+    }
+    *builder = call.builder;
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_builder_create(const char *model_path, const thimble_builder_options *options,
+                                      thimble_builder **builder, thimble_error *error) {
+    return create((Call){.name = model_path}, options, builder, error);
+}
+
+thimble_status thimble_builder_create_from_bytes(const void *bytes, size_t size,
+                                                 const thimble_builder_options *options,
+                                                 thimble_builder **builder, thimble_error *error) {
+    return create((Call){.value = bytes, .count = size}, options, builder, error);
+}
+
+void thimble_builder_destroy(thimble_builder *builder) {
+    if (builder) {
+        work_destroy(builder->work);
+    }
+}
+
+const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count) {
+    return onnx_inputs(builder->model, count);
+}
+
+const char *thimble_builder_input_to_pin(const thimble_builder *builder) {
+    return builder->input_to_pin;
+}
+
+// ---- Choices about inputs ----
+
+static thimble_status choose(void (*function)(void *), Call call, thimble_error *error) {
+    if (!call.builder || !call.value) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the value must not be NULL");
+    }
+    call.work = call.builder->work;
+    return work_run(call.work, function, &call, error);
+}
+
+static void set_shape(void *argument) {
+    const Call *call = argument;
+    InputChoice *input = find_input_choice(call->work, &call->builder->choices, call->name);
+    check_shape_fits(call->work, input->port, call->value);
+    input->shape = copy_of(call->work, call->value, sizeof(thimble_shape));
+}
+
+thimble_status thimble_builder_set_shape(thimble_builder *builder, const char *input,
+                                         const thimble_shape *shape, thimble_error *error) {
+    return choose(set_shape, (Call){builder, input, shape}, error);
+}
+
+static void add_profile(void *argument) {
+    const Call *call = argument;
+    Work *work = call->work;
+    InputChoices *choices = &call->builder->choices;
+    const thimble_profile_entry *entries = call->value;
+    const thimble_shape_range **ranges =
+        WORK_NEW(work, const thimble_shape_range *, (size_t)choices->count);
+    for (size_t i = 0; i < call->count; i++) {
+        const InputChoice *input = find_input_choice(work, choices, entries[i].input);
+        check_range_fits(work, input->port, &entries[i].range);
+        if (ranges[input - choices->inputs]) {
+            work_fail(work, THIMBLE_ERROR_ARGUMENT, "a profile names input \"%s\" twice",
+                      input->port->name);
+        }
+        ranges[input - choices->inputs] = copy_of(work, &entries[i].range, sizeof entries[i].range);
+    }
+    for (int i = 0; i < choices->count; i++) {
+        choices->inputs[i].ranges.count = choices->profile_count;
+        LIST_PUSH(work, choices->inputs[i].ranges, ranges[i]);
+    }
+    choices->profile_count++;
+}
+
+thimble_status thimble_builder_add_profile(thimble_builder *builder,
+                                           const thimble_profile_entry *entries, int entry_count,
+                                           thimble_error *error) {
+    if (entry_count < 1) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a profile needs at least one input");
+    }
+    return choose(add_profile, (Call){builder, NULL, entries, (size_t)entry_count}, error);
+}
+
+static void pin(void *argument) {
+    const Call *call = argument;
+    Work *work = call->work;
+    InputChoice *input = find_input_choice(work, &call->builder->choices, call->name);
+    const thimble_tensor *value = call->value;
+    if (value->type != input->port->type) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "input \"%s\" is %s, but its pinned value is %s",
+                  call->name, type_name(input->port->type), type_name(value->type));
+    }
+    check_shape_fits(work, input->port, &value->shape);
+    size_t bytes = type_size(value->type);
+    bool overflows = false;
+    for (int axis = 0; axis < value->shape.rank; axis++) {
+        overflows |= __builtin_mul_overflow(bytes, (size_t)value->shape.dims[axis], &bytes);
+    }
+    if (overflows || value->location != THIMBLE_HOST || (bytes && !value->data)) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "the pinned value of input \"%s\" must be in host memory", call->name);
+    }
+    thimble_tensor *copy = copy_of(work, value, sizeof *value);
+    copy->data = copy_of(work, value->data, bytes);
+    input->pinned = copy;
+}
+
+thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
+                                   const thimble_tensor *value, thimble_error *error) {
+    return choose(pin, (Call){builder, input, value}, error);
+}
+
+// ---- Building ----
+
+static void build(void *argument) {
+    Call *call = argument;
+    call->graph = graph_create(call->work);
+    compile_model(call->graph, call->builder->model, &call->builder->choices, call->value, call->name);
+}
+
+thimble_status thimble_builder_build(thimble_builder *builder, const thimble_build_options *options,
+                                     const char *engine_path, thimble_error *error) {
+    if (!builder || !engine_path) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the path must not be NULL");
+    }
+    const thimble_build_options defaults = {0};
+    Call call = {builder, engine_path, options ? options : &defaults};
+    call.work = work_create(work_logger(builder->work));
+    if (!call.work) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    thimble_status status = work_run(call.work, build, &call, error);
+    // The name belongs to the model, so it outlives this build.
+    builder->input_to_pin = status == THIMBLE_ERROR_NEEDS_PIN ? call.graph->input_to_pin : NULL;
+    work_destroy(call.work);
+    return status;
+}

@@ -1,0 +1,14 @@
+// One build, from the parsed model to the engine file.
+#ifndef THIMBLE_BUILDER_COMPILE_H
+#define THIMBLE_BUILDER_COMPILE_H
+
+#include "builder/inputs.h"
+#include "builder/onnx/import.h"
+
+#include <thimble/builder.h>
+
+// `graph` is new; the caller keeps it to learn of an input to pin.
+void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
+                   const thimble_build_options *options, const char *engine_path);
+
+#endif

@@ -1,0 +1,31 @@
+// The caller's choices about a model's inputs, and the graph inputs that follow from them.
+#ifndef THIMBLE_BUILDER_INPUTS_H
+#define THIMBLE_BUILDER_INPUTS_H
+
+#include "builder/ir/graph.h"
+
+typedef struct InputChoice {
+    const thimble_port *port;
+    const thimble_shape *shape;                // if it is fixed
+    const thimble_tensor *pinned;              // if it is a constant
+    LIST(const thimble_shape_range *) ranges; // for each profile; NULL where that leaves it out
+} InputChoice;
+
+typedef struct InputChoices {
+    int count;
+    InputChoice *inputs;
+    int profile_count; // may be 0
+} InputChoices;
+
+// Each of these fails `work` with a message for the caller.
+InputChoice *find_input_choice(Work *work, const InputChoices *choices, const char *name);
+void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape *shape);
+void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_range *range);
+
+// Returns a tensor for each of the model's inputs: an input of the graph, or a pinned literal.
+Tensor *const *declare_inputs(Graph *graph, const InputChoices *choices);
+// For each profile, of which there is at least one, the range of each of the graph's inputs. Call
+// it after lowering, which may limit them.
+const thimble_shape_range *profile_ranges(Graph *graph, const InputChoices *choices);
+
+#endif

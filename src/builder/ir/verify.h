@@ -1,0 +1,10 @@
+// Checks the rules of graph.h, so that a fault in Thimble is a refusal and not a wrong answer.
+#ifndef THIMBLE_BUILDER_IR_VERIFY_H
+#define THIMBLE_BUILDER_IR_VERIFY_H
+
+#include "builder/ir/graph.h"
+
+// `stage` names what made the graph, for the message.
+void verify_graph(Graph *graph, const char *stage);
+
+#endif

@@ -1,0 +1,136 @@
+// Chooses how each float tensor is stored; arithmetic is float32 regardless. An FP16 build halves
+// large constants and, on a GPU, activations, except where float16's range is at risk.
+#include "base/element.h"
+#include "builder/ir/interpreter.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_HALVED_CONSTANTS = 4096, // smaller ones, such as biases, save too little
+    FEWEST_SUMMED_TERMS = 16
+};
+
+static bool is_huge_leaf(const Expr *part) {
+    if (expr_is_constant(part)) {
+        return isfinite(part->value.real) && fabs(part->value.real) > FLOAT16_MAX;
+    }
+    if (part->tensor && part->tensor->is_constant) {
+        return constant_magnitude(part->tensor) > FLOAT16_MAX;
+    }
+    return part->tensor && part->tensor->may_be_huge;
+}
+
+// Whether a huge argument can make the result huge.
+static bool passes_size_on(const Expr *part, const Expr *argument) {
+    if (part->op == OP_MIN || part->op == OP_MAX) {
+        return !expr_is_constant(argument); // a clamp at the largest float does nothing
+    }
+    // A softmax takes exp of what is at most 0.
+    return part->op != OP_EXP && part->op != OP_SIGMOID && part->op != OP_TANH && part->op != OP_ERF;
+}
+
+static bool may_be_huge(const Expr *value) {
+    ExprList parts = {0};
+    ExprList huge = {0};
+    expr_collect(value, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->type == VALUE_INTEGER) {
+            continue;
+        }
+        bool is_huge = is_huge_leaf(part);
+        for (int k = 0; k < part->argument_count; k++) {
+            for (int h = 0; h < huge.count; h++) {
+                is_huge |= huge.items[h] == part->arguments[k] && passes_size_on(part, huge.items[h]);
+            }
+        }
+        if (is_huge) {
+            LIST_PUSH(value->graph->work, huge, part);
+        }
+    }
+    return huge.count > 0 && huge.items[huge.count - 1] == value;
+}
+
+static bool operands_may_be_huge(const Node *node) {
+    return node->left && (may_be_huge(node->left) || may_be_huge(node->right));
+}
+
+// A long sum, or what is computed from such alone. `statistics` has the earlier ones, by tensor id.
+static bool is_statistic(const Node *node, const bool *statistics) {
+    if (node->kind != NODE_MAP) {
+        return false;
+    }
+    Operation op = node->values[0]->op;
+    if (node->reduced && op != OP_REDUCE_MIN && op != OP_REDUCE_MAX) {
+        return node_extent_product(node, node->reduced)->max >= FEWEST_SUMMED_TERMS;
+    }
+    TensorList inputs = node_inputs(node);
+    bool has_statistic = false;
+    for (int i = 0; i < inputs.count; i++) {
+        const Tensor *input = inputs.items[i];
+        if (!input->is_constant && !statistics[input->id]) {
+            return false;
+        }
+        has_statistic |= !input->is_constant &&
+                         typical_elements(input) >= typical_elements(node->outputs[0]);
+    }
+    return has_statistic;
+}
+
+// Squares and exponentials leave the range long before their arguments do.
+static bool grows_quickly(const Expr *value) {
+    bool is_square = value->op == OP_MULTIPLY && value->arguments[0] == value->arguments[1];
+    return is_square || value->op == OP_POWER || value->op == OP_EXP;
+}
+
+static bool feeds_only_products(const Tensor *tensor, const NodeList *readers) {
+    for (int i = 0; i < readers->count; i++) {
+        if (!is_operand_of(readers->items[i], tensor)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void choose_for_constants(const Node *node) {
+    TensorList inputs = node_inputs(node);
+    for (int i = 0; i < inputs.count; i++) {
+        Tensor *input = inputs.items[i];
+        if (input->is_constant && value_type_of(input->type) == VALUE_FLOAT) {
+            input->stored_type = typical_elements(input) >= FEWEST_HALVED_CONSTANTS
+                                     ? weight_storage_type(load_in_place(input))
+                                     : THIMBLE_FLOAT32;
+        }
+    }
+}
+
+void choose_precision(Graph *graph, const Target *target) {
+    bool halves_activations =
+        graph->precision == THIMBLE_PRECISION_FP16 && target->device == THIMBLE_DEVICE_CUDA;
+    const NodeList *readers = find_readers(graph);
+    bool *statistics = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
+
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        Tensor *output = node->outputs[0];
+        choose_for_constants(node);
+        if (value_type_of(output->type) != VALUE_FLOAT) {
+            continue;
+        }
+        thimble_type chosen = THIMBLE_FLOAT32;
+        if (halves_activations) {
+            bool is_huge = may_be_huge(node->values[0]) || operands_may_be_huge(node);
+            statistics[output->id] = is_statistic(node, statistics);
+            bool is_at_risk = statistics[output->id] || grows_quickly(node->values[0]);
+            bool fits = !is_at_risk || feeds_only_products(output, &readers[output->id]);
+            chosen = fits && !is_huge ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+            output->may_be_huge = is_huge;
+        }
+        output->stored_type = output->output_index >= 0 ? output->type : chosen;
+    }
+}

@@ -1,0 +1,118 @@
+// Gives each convolution and matmul operands that its kernel can read. In order of preference: the
+// view behind the operand, in place; the operand as it is; the same with padded rows; a copy.
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
+
+typedef struct Connector {
+    Graph *graph;
+    const Target *target;
+    NodeList nodes; // the new running order
+    bool *is_settled;   // by tensor id: a product already counts on its layout
+    Tensor **copies[2]; // by tensor id, for a matmul and for a convolution
+} Connector;
+
+static bool try_operand(Connector *connector, Node *node, OperandSide side, const Expr *operand) {
+    Node trial = *node;
+    *(side == OPERAND_LEFT ? &trial.left : &trial.right) = operand;
+    if (node_inputs(&trial).count > MAX_NODE_TENSORS ||
+        !connector->target->can_read(connector->target, node, side, operand)) {
+        return false;
+    }
+    *node = trial;
+    ExprList loads = {0};
+    expr_collect_loads(operand, &loads);
+    for (int i = 0; i < loads.count; i++) {
+        connector->is_settled[loads.items[i]->tensor->id] = true;
+    }
+    return true;
+}
+
+static bool try_view(Connector *connector, Node *node, OperandSide side, const Expr *load) {
+    const Tensor *tensor = load->tensor;
+    if (tensor->is_constant || !is_pointwise_result(tensor) ||
+        !value_is_view(tensor->producer->values[0])) {
+        return false;
+    }
+    // A view of constants that is not itself one has a dynamic shape, so it cannot be packed.
+    const Expr *view = inline_load(load);
+    if (value_is_constant(view) || !try_operand(connector, node, side, view)) {
+        return false;
+    }
+    node_add_origins(node, tensor->producer);
+    return true;
+}
+
+static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
+    Tensor *tensor = load->tensor;
+    if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
+        tensor->output_index >= 0 || connector->is_settled[tensor->id]) {
+        return false;
+    }
+    tensor->row_alignment = connector->target->row_alignment;
+    if (try_operand(connector, node, side, load)) {
+        return true;
+    }
+    tensor->row_alignment = 1;
+    return false;
+}
+
+static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) {
+    Tensor **known = &connector->copies[node->kind == NODE_CONV][tensor->id];
+    if (*known) {
+        return *known;
+    }
+    Graph *graph = connector->graph;
+    const Target *target = connector->target;
+    Tensor *copy = graph_tensor(graph, tensor->type, &tensor->shape);
+    copy->name = tensor->name;
+    copy->row_alignment = target->row_alignment > 1 ? target->row_alignment : 1;
+    if (value_type_of(tensor->type) == VALUE_FLOAT) {
+        bool is_halved = graph->precision == THIMBLE_PRECISION_FP16 &&
+                         target->device == THIMBLE_DEVICE_CUDA && !tensor->may_be_huge;
+        copy->stored_type = is_halved ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+    }
+    if (node->kind == NODE_CONV) {
+        make_channels_last(copy);
+    }
+    Node *map = graph_map_node(copy, load_in_place(tensor));
+    node_add_origins(map, node);
+    map->origins.count = map->origins.count > 0;
+    LIST_PUSH(graph->work, connector->nodes, map);
+    *known = copy;
+    return copy;
+}
+
+static void connect(Connector *connector, Node *node, OperandSide side) {
+    const Expr **operand = side == OPERAND_LEFT ? &node->left : &node->right;
+    const Expr *load = *operand;
+    if (load->op != OP_LOAD || (side == OPERAND_RIGHT && load->tensor->is_constant)) {
+        return;
+    }
+    if (try_view(connector, node, side, load) || try_operand(connector, node, side, load) ||
+        try_padding(connector, node, side, load)) {
+        return;
+    }
+    Tensor *copy = copy_for(connector, node, load->tensor);
+    *operand = expr_load_if(copy, load->arguments + 1, load->arguments[0]);
+}
+
+void connect_operands(Graph *graph, const Target *target) {
+    size_t count = (size_t)graph->tensor_count;
+    Connector connector = {
+        .graph = graph,
+        .target = target,
+        .is_settled = WORK_NEW(graph->work, bool, count),
+        .copies = {WORK_NEW(graph->work, Tensor *, count), WORK_NEW(graph->work, Tensor *, count)}};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        Node *node = graph->nodes.items[i];
+        if (node->kind != NODE_MAP) {
+            connect(&connector, node, OPERAND_LEFT);
+            connect(&connector, node, OPERAND_RIGHT);
+        }
+        LIST_PUSH(graph->work, connector.nodes, node);
+    }
+    graph->nodes = connector.nodes;
+}

@@ -1,0 +1,105 @@
+// Gives each convolution and matmul the maps that follow it, element for element. It takes the
+// longest run of them from which only the last tensor is read elsewhere, and moves to that run's end.
+//
+//     a = conv(x);  b = a + bias;  c = sigmoid(b);  y = b * c  ->  y = conv(x) with one epilogue
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
+
+enum {
+    LONGEST_CHAIN = 48
+};
+
+typedef struct Fusion {
+    const NodeList *readers;
+    const int *positions;
+    bool *is_taken; // by position
+} Fusion;
+
+// Link 0 is the product. Each link's value is in terms of the accumulator.
+typedef struct Chain {
+    int count;
+    Node *links[LONGEST_CHAIN];
+    const Expr *values[LONGEST_CHAIN];
+    bool reads_out_of_place;
+} Chain;
+
+static int position_of(const Fusion *fusion, const Node *node) {
+    return fusion->positions[node->outputs[0]->id];
+}
+
+// The first node outside the chain that reads one of its first `link_count` results.
+static Node *first_outside_reader(const Fusion *fusion, const Chain *chain, int link_count) {
+    int end = position_of(fusion, chain->links[chain->count - 1]);
+    Node *first = NULL;
+    for (int i = 0; i < link_count; i++) {
+        const NodeList *readers = &fusion->readers[chain->links[i]->outputs[0]->id];
+        for (int k = 0; k < readers->count; k++) {
+            int position = position_of(fusion, readers->items[k]);
+            if (position > end && (!first || position < position_of(fusion, first))) {
+                first = readers->items[k];
+            }
+        }
+    }
+    return first;
+}
+
+static const Expr *read_from_chain(const Expr *part, void *user) {
+    Chain *chain = user;
+    for (int i = 0; i < chain->count && part->op == OP_LOAD; i++) {
+        if (part->tensor == chain->links[i]->outputs[0]) {
+            chain->reads_out_of_place |= part != load_in_place(part->tensor);
+            return chain->values[i];
+        }
+    }
+    return part;
+}
+
+static Node product_through(const Chain *chain, int link) {
+    Node product = *chain->links[0];
+    product.outputs[0] = chain->links[link]->outputs[0];
+    product.values[0] = chain->values[link];
+    return product;
+}
+
+static bool extend(const Fusion *fusion, Chain *chain) {
+    Node *next = first_outside_reader(fusion, chain, chain->count);
+    if (!next || chain->count == LONGEST_CHAIN || fusion->is_taken[position_of(fusion, next)] ||
+        next->kind != NODE_MAP || next->reduced ||
+        !shape_equal(&next->outputs[0]->shape, &chain->links[0]->outputs[0]->shape)) {
+        return false;
+    }
+    chain->values[chain->count] = expr_rewrite(next->values[0], read_from_chain, chain);
+    chain->links[chain->count++] = next;
+    Node product = product_through(chain, chain->count - 1);
+    return !chain->reads_out_of_place && is_within_fusion_limits(&product);
+}
+
+static void fuse_after(const Fusion *fusion, Node *product) {
+    Chain chain = {1, {product}, {product->values[0]}};
+    int last = 0;
+    while (extend(fusion, &chain)) {
+        if (!first_outside_reader(fusion, &chain, chain.count - 1)) {
+            last = chain.count - 1;
+        }
+    }
+    Node fused = product_through(&chain, last);
+    fused.origins = chain.links[last]->origins;
+    for (int i = last; i >= 0; i--) {
+        node_add_origins(&fused, chain.links[i]);
+        fusion->is_taken[position_of(fusion, chain.links[i])] = true;
+    }
+    *chain.links[last] = fused;
+}
+
+void fuse_epilogues(Graph *graph, const Target *target) {
+    (void)target;
+    Fusion fusion = {find_readers(graph), find_positions(graph),
+                     WORK_NEW(graph->work, bool, (size_t)graph->nodes.count)};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        if (graph->nodes.items[i]->kind != NODE_MAP && !fusion.is_taken[i]) {
+            fuse_after(&fusion, graph->nodes.items[i]);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+// Makes every map read through the views before it, and through cheap maps that are much larger
+// than what they read, such as a mask or an outer product. Those are not worth storing, however
+// many readers they have.
+//
+//     t = x[j, i];  y = exp(t[i, j])  ->  y = exp(x[j, i])
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
+
+static bool is_cheap(const Expr *value) {
+    enum { MOST_OPERATIONS = 6 };
+    ExprList parts = {0};
+    expr_collect(value, &parts);
+    int operations = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->op >= OP_SQRT || part->op == OP_POWER) {
+            return false;
+        }
+        operations += operation_arity(part->op) > 0 && part->contents & (HAS_FLOAT | HAS_LOAD);
+    }
+    return operations <= MOST_OPERATIONS;
+}
+
+static bool expands(const Tensor *tensor) {
+    ExprList loads = node_loads(tensor->producer);
+    double read = 0;
+    for (int i = 0; i < loads.count; i++) {
+        const Expr *reached = node_extent_product(tensor->producer, loads.items[i]->axes);
+        read += (double)expr_typical(reached);
+    }
+    return 3 * read <= typical_elements(tensor);
+}
+
+static bool is_free(const Tensor *tensor) {
+    if (!is_pointwise_result(tensor)) {
+        return false;
+    }
+    const Expr *value = tensor->producer->values[0];
+    // Any other constant is better stored, in the order in which it is read.
+    return (!tensor->is_constant && value_is_view(value)) || (is_cheap(value) && expands(tensor));
+}
+
+static const Expr *read_through(const Expr *part, void *user) {
+    if (part->op != OP_LOAD || !is_free(part->tensor)) {
+        return part;
+    }
+    if (!part->tensor->is_constant) {
+        node_add_origins(user, part->tensor->producer);
+        return inline_load(part);
+    }
+    // Recipes are not among the graph's nodes, so this pass has not yet seen what they read.
+    return expr_rewrite(inline_load(part), read_through, user);
+}
+
+void inline_views(Graph *graph, const Target *target) {
+    (void)target;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        Node *node = graph->nodes.items[i];
+        if (node->kind != NODE_MAP) {
+            continue;
+        }
+        Node fused = *node;
+        node_rewrite(&fused, read_through, &fused);
+        if (is_within_fusion_limits(&fused)) {
+            *node = fused;
+        }
+    }
+}

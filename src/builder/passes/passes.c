@@ -1,0 +1,41 @@
+#include "builder/passes/passes.h"
+
+#include "builder/ir/print.h"
+#include "builder/ir/verify.h"
+
+#include <stdlib.h>
+
+typedef struct NamedPass {
+    const char *name;
+    Pass *run;
+} NamedPass;
+
+static const NamedPass PASSES[] = {
+    {"shape_reductions", shape_reductions}, {"inline_views", inline_views},
+    {"share_equal_maps", share_equal_maps}, {"hoist_scales", hoist_scales},
+    {"fuse_epilogues", fuse_epilogues},     {"choose_layouts", choose_layouts},
+    {"choose_precision", choose_precision}, {"connect_operands", connect_operands},
+    {"fuse_maps", fuse_maps},               {"merge_reductions", merge_reductions},
+};
+
+static void log_nodes(const Graph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++) {
+        log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s",
+                    node_to_string(graph->nodes.items[i]));
+    }
+}
+
+void run_passes(Graph *graph, const Target *target) {
+    remove_dead_nodes(graph, target);
+    verify_graph(graph, "import");
+    for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
+        PASSES[i].run(graph, target);
+        remove_dead_nodes(graph, target);
+        log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s leaves %d nodes",
+                    PASSES[i].name, graph->nodes.count);
+    }
+    verify_graph(graph, "fusion");
+    if (getenv("THIMBLE_LOG_GRAPH")) {
+        log_nodes(graph);
+    }
+}

@@ -1,0 +1,23 @@
+// The passes that turn an imported graph into one node for each kernel. passes.c has their order.
+#ifndef THIMBLE_BUILDER_PASSES_PASSES_H
+#define THIMBLE_BUILDER_PASSES_PASSES_H
+
+#include "builder/target.h"
+
+void run_passes(Graph *graph, const Target *target);
+
+typedef void Pass(Graph *graph, const Target *target);
+
+Pass remove_dead_nodes;
+Pass shape_reductions;
+Pass inline_views;
+Pass share_equal_maps;
+Pass hoist_scales;
+Pass fuse_epilogues;
+Pass choose_layouts;
+Pass choose_precision;
+Pass connect_operands;
+Pass fuse_maps;
+Pass merge_reductions;
+
+#endif

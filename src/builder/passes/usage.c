@@ -1,0 +1,68 @@
+#include "builder/passes/usage.h"
+
+#include "builder/ir/node.h"
+
+NodeList *find_readers(Graph *graph) {
+    NodeList *readers = WORK_NEW(graph->work, NodeList, (size_t)graph->tensor_count);
+    for (int i = 0; i < graph->nodes.count; i++) {
+        TensorList inputs = node_inputs(graph->nodes.items[i]);
+        for (int k = 0; k < inputs.count; k++) {
+            LIST_PUSH(graph->work, readers[inputs.items[k]->id], graph->nodes.items[i]);
+        }
+    }
+    return readers;
+}
+
+int *find_positions(Graph *graph) {
+    int *positions = WORK_NEW(graph->work, int, (size_t)graph->tensor_count);
+    for (int id = 0; id < graph->tensor_count; id++) {
+        positions[id] = -1;
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        for (int k = 0; k < node->output_count; k++) {
+            positions[node->outputs[k]->id] = i;
+        }
+    }
+    return positions;
+}
+
+double typical_elements(const Tensor *tensor) {
+    double count = 1;
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        count *= (double)expr_typical(tensor->shape.dims[axis]);
+    }
+    return count;
+}
+
+bool is_pointwise_result(const Tensor *tensor) {
+    const Node *producer = tensor->producer;
+    return producer && producer->kind == NODE_MAP && producer->reduced == 0 &&
+           producer->output_count == 1;
+}
+
+bool is_operand_of(const Node *node, const Tensor *tensor) {
+    ExprList loads = {0};
+    if (node->left) {
+        expr_collect_loads(node->left, &loads);
+        expr_collect_loads(node->right, &loads);
+    }
+    for (int i = 0; i < loads.count; i++) {
+        if (loads.items[i]->tensor == tensor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool is_within_fusion_limits(const Node *node) {
+    enum { MOST_PARTS = 400, DEEPEST = 128 };
+    ExprList parts = {0};
+    for (int i = 0; i < node->output_count; i++) {
+        if (node->values[i]->depth > DEEPEST) {
+            return false;
+        }
+        expr_collect(node->values[i], &parts);
+    }
+    return parts.count <= MOST_PARTS && node_inputs(node).count <= MAX_NODE_TENSORS;
+}

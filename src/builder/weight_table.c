@@ -1,0 +1,70 @@
+#include "builder/weight_table.h"
+
+#include "base/element.h"
+#include "builder/ir/interpreter.h"
+#include "builder/ir/layout.h"
+
+#include <string.h>
+
+enum {
+    BUFFER_BYTES = 1 << 20
+};
+
+uint64_t weight_table_add(WeightTable *table, Tensor *tensor) {
+    Work *work = table->by_id.work;
+    Weight *weight = table_find(&table->by_id, &tensor->id, sizeof tensor->id);
+    if (!weight) {
+        weight = WORK_NEW(work, Weight, 1);
+        weight->tensor = tensor;
+        weight->offset = (table->end + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT;
+        table->end = weight->offset + (uint64_t)tensor_stored_bytes(tensor)->max;
+        table_put(&table->by_id, &tensor->id, sizeof tensor->id, weight);
+        LIST_PUSH(work, table->weights, weight);
+    }
+    return weight->offset;
+}
+
+typedef struct WeightStream {
+    Work *work;
+    EngineWriter *writer;
+    size_t element_size;
+    uint64_t offset; // of the buffer's first byte
+    char *buffer;
+    size_t used;
+} WeightStream;
+
+static void flush(WeightStream *stream) {
+    work_check(stream->work, engine_writer_add_weights(stream->writer, stream->offset, stream->buffer,
+                                                       stream->used, work_error(stream->work)));
+    stream->offset += stream->used;
+    stream->used = 0;
+}
+
+static void append(void *user, const void *elements, size_t count) {
+    WeightStream *stream = user;
+    const char *next = elements;
+    for (size_t left = count * stream->element_size; left > 0;) {
+        size_t room = BUFFER_BYTES - stream->used;
+        size_t size = left < room ? left : room;
+        memcpy(stream->buffer + stream->used, next, size);
+        stream->used += size;
+        next += size;
+        left -= size;
+        if (stream->used == BUFFER_BYTES) {
+            flush(stream);
+        }
+    }
+}
+
+void weight_table_write(const WeightTable *table, EngineWriter *writer) {
+    Work *work = table->by_id.work;
+    WeightStream stream = {work, writer, .buffer = work_borrow(work, BUFFER_BYTES)};
+    for (int i = 0; i < table->weights.count; i++) {
+        Tensor *tensor = table->weights.items[i]->tensor;
+        stream.offset = table->weights.items[i]->offset;
+        stream.element_size = type_size(tensor->stored_type);
+        evaluate_constant(tensor, tensor->stored_type, append, &stream);
+        flush(&stream);
+    }
+    work_give_back(work, stream.buffer);
+}
