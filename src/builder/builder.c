@@ -73,7 +73,8 @@ static thimble_status create(Call call, const thimble_builder_options *options,
     return THIMBLE_OK;
 }
 
-thimble_status thimble_builder_create(const char *model_path, const thimble_builder_options *options,
+thimble_status thimble_builder_create(const char *model_path,
+                                      const thimble_builder_options *options,
                                       thimble_builder **builder, thimble_error *error) {
     return create((Call){.name = model_path}, options, builder, error);
 }
@@ -186,7 +187,8 @@ thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
 static void build(void *argument) {
     Call *call = argument;
     call->graph = graph_create(call->work);
-    compile_model(call->graph, call->builder->model, &call->builder->choices, call->value, call->name);
+    compile_model(call->graph, call->builder->model, &call->builder->choices, call->value,
+                  call->name);
 }
 
 thimble_status thimble_builder_build(thimble_builder *builder, const thimble_build_options *options,

@@ -8,7 +8,8 @@ typedef LIST(Target *) TargetList;
 
 static void check_options(Work *work, const thimble_build_options *options) {
     if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_FP16 ||
-        options->architecture_count < 0 || (options->architecture_count && !options->architectures)) {
+        options->architecture_count < 0 ||
+        (options->architecture_count && !options->architectures)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
     }
     if (options->architecture_count > 0 && options->device == THIMBLE_DEVICE_CPU) {
@@ -17,7 +18,7 @@ static void check_options(Work *work, const thimble_build_options *options) {
     }
 }
 
-// The oldest comes first: what it can read, the others can too.
+// From the oldest to the newest, each once.
 static TargetList named_targets(Graph *graph, const thimble_build_options *options) {
     TargetList targets = {0};
     const int *architectures = options->architectures;
@@ -56,7 +57,8 @@ static Target *local_target(Graph *graph, const thimble_build_options *options) 
         log_message(logger, THIMBLE_LOG_INFO, "building for GPU %d: %s (sm_%d)", options->gpu,
                     gpu.name, gpu.architecture);
     }
-    return cuda_target_create(graph, gpu.architecture, gpu.multiprocessors, options->cache_directory);
+    return cuda_target_create(graph, gpu.architecture, gpu.multiprocessors,
+                              options->cache_directory);
 }
 
 void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
@@ -77,6 +79,7 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
     EngineRequest request = {engine_path, targets.count, targets.items,
                              choices->profile_count ? choices->profile_count : 1,
                              profile_ranges(graph, choices)};
-    run_passes(graph, targets.items[0]);
+    // The newest is the most particular about its operands; the others read anything that it can.
+    run_passes(graph, targets.items[targets.count - 1]);
     write_engine(graph, &request);
 }

@@ -19,8 +19,9 @@ InputChoice *find_input_choice(Work *work, const InputChoices *choices, const ch
         }
         text_append(&names, "%s\"%s\"", i ? ", " : "", choices->inputs[i].port->name);
     }
-    work_fail(work, THIMBLE_ERROR_ARGUMENT, "the model has no input named \"%s\"; its inputs are: %s",
-              name ? name : "", choices->count ? text_string(&names) : "none");
+    work_fail(work, THIMBLE_ERROR_ARGUMENT,
+              "the model has no input named \"%s\"; its inputs are: %s", name ? name : "",
+              choices->count ? text_string(&names) : "none");
 }
 
 static const char *describe(Work *work, const thimble_shape *shape, const char *const *names) {
@@ -43,8 +44,8 @@ void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape 
     }
     if (!is_valid) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "a shape for input \"%s\" must have at most %d axes, each from 0 to %d", port->name,
-                  MAX_RANK, MAX_DIMENSION);
+                  "a shape for input \"%s\" must have at most %d axes, each from 0 to %d",
+                  port->name, MAX_RANK, MAX_DIMENSION);
     }
     bool fits = port->shape.rank == THIMBLE_UNKNOWN || port->shape.rank == shape->rank;
     for (int axis = 0; fits && axis < port->shape.rank; axis++) {
@@ -52,10 +53,10 @@ void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape 
         fits = declared == THIMBLE_UNKNOWN || declared == shape->dims[axis];
     }
     if (!fits) {
-        work_fail(work, THIMBLE_ERROR_SHAPE,
-                  "input \"%s\" cannot be %s: the model declares it as %s; give a shape of that form",
-                  port->name, describe(work, shape, NULL),
-                  describe(work, &port->shape, port->dim_names));
+        work_fail(
+            work, THIMBLE_ERROR_SHAPE,
+            "input \"%s\" cannot be %s: the model declares it as %s; give a shape of that form",
+            port->name, describe(work, shape, NULL), describe(work, &port->shape, port->dim_names));
     }
 }
 
@@ -69,10 +70,11 @@ void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_
                      range->opt.dims[axis] <= range->max.dims[axis];
     }
     if (!is_ordered) {
-        work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "the profile of input \"%s\" needs min <= opt <= max on every axis, but is %s:%s:%s",
-                  port->name, describe(work, &range->min, NULL), describe(work, &range->opt, NULL),
-                  describe(work, &range->max, NULL));
+        work_fail(
+            work, THIMBLE_ERROR_ARGUMENT,
+            "the profile of input \"%s\" needs min <= opt <= max on every axis, but is %s:%s:%s",
+            port->name, describe(work, &range->min, NULL), describe(work, &range->opt, NULL),
+            describe(work, &range->max, NULL));
     }
 }
 
@@ -87,8 +89,8 @@ typedef struct AxisRange {
 static const char *axis_name(const InputChoice *input, int axis) {
     const char *name = axis < input->port->shape.rank ? input->port->dim_names[axis] : NULL;
     // Some exporters write these for every dynamic axis, without meaning that they are equal.
-    bool is_placeholder = !name || strcmp(name, "?") == 0 || strcmp(name, "None") == 0 ||
-                          strcmp(name, "-1") == 0;
+    bool is_placeholder =
+        !name || strcmp(name, "?") == 0 || strcmp(name, "None") == 0 || strcmp(name, "-1") == 0;
     return is_placeholder ? "" : name;
 }
 

@@ -6,8 +6,8 @@
 
 typedef struct InputChoice {
     const thimble_port *port;
-    const thimble_shape *shape;                // if it is fixed
-    const thimble_tensor *pinned;              // if it is a constant
+    const thimble_shape *shape;               // if it is fixed
+    const thimble_tensor *pinned;             // if it is a constant
     LIST(const thimble_shape_range *) ranges; // for each profile; NULL where that leaves it out
 } InputChoice;
 

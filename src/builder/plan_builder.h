@@ -19,8 +19,8 @@ uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
 
-// Lowers the graph's nodes, at its symbols' typical values. `largest` has, for each symbol, the value
-// at which the placement order is found.
+// Lowers the graph's nodes, at its symbols' typical values. `largest` has, for each symbol, the
+// value at which the placement order is found.
 PlanProgram build_program(Graph *graph, Target *target, SizeTable *sizes, WeightTable *weights,
                           const int64_t *largest);
 

@@ -34,8 +34,9 @@ typedef struct WeightStream {
 } WeightStream;
 
 static void flush(WeightStream *stream) {
-    work_check(stream->work, engine_writer_add_weights(stream->writer, stream->offset, stream->buffer,
-                                                       stream->used, work_error(stream->work)));
+    work_check(stream->work,
+               engine_writer_add_weights(stream->writer, stream->offset, stream->buffer,
+                                         stream->used, work_error(stream->work)));
     stream->offset += stream->used;
     stream->used = 0;
 }

@@ -86,7 +86,8 @@ void write_engine(Graph *graph, const EngineRequest *request) {
     plan.outputs = make_ports(&graph->outputs, &sizes, graph);
 
     PlanTarget *targets = WORK_NEW(work, PlanTarget, plan.target_count);
-    PlanProgram *programs = WORK_NEW(work, PlanProgram, (size_t)plan.target_count * plan.profile_count);
+    PlanProgram *programs =
+        WORK_NEW(work, PlanProgram, (size_t)plan.target_count * plan.profile_count);
     for (uint32_t i = 0; i < plan.target_count; i++) {
         Target *target = request->targets[i];
         for (uint32_t profile = 0; profile < plan.profile_count; profile++) {

@@ -29,8 +29,13 @@ const Expr *expr_index(int axis, const Expr *extent) {
                                .extent = extent});
 }
 
+const Expr *expr_placeholder(Graph *graph, ValueType type, int number) {
+    return expr_intern(
+        &(Expr){.graph = graph, .op = OP_ACCUMULATOR, .type = type, .value.integer = number});
+}
+
 const Expr *expr_accumulator(Graph *graph, ValueType type) {
-    return expr_intern(&(Expr){.graph = graph, .op = OP_ACCUMULATOR, .type = type});
+    return expr_placeholder(graph, type, 0);
 }
 
 bool expr_is_constant(const Expr *x) {

@@ -57,6 +57,8 @@ const Expr *expr_constant(Graph *graph, ValueType type, Value value);
 // The position along `axis`, from 0 to extent - 1. Where the extent is 1, it is the constant 0.
 const Expr *expr_index(int axis, const Expr *extent);
 const Expr *expr_accumulator(Graph *graph, ValueType type);
+// Stands for a value that a back end computes itself. The accumulator is number 0.
+const Expr *expr_placeholder(Graph *graph, ValueType type, int number);
 // An element; the indices must be in range.
 const Expr *expr_load(Tensor *tensor, const Expr *const *indices);
 // An element where `is_valid` is 1, and 0 elsewhere; there the indices may be out of range.
@@ -135,6 +137,8 @@ const Expr *expr_substitute(const Expr *x, const Expr *const *indices, int count
 const Expr *expr_replace(const Expr *x, const Expr *from, const Expr *to);
 // x where `condition` is 1 and 0 elsewhere, with no load in x performed elsewhere.
 const Expr *expr_guard(const Expr *x, const Expr *condition);
+// x with those of its loads that depend on `axes` performed only where `condition` is 1.
+const Expr *expr_guard_loads(const Expr *x, const Expr *condition, uint32_t axes);
 
 // Whether x differs along any of `axes`, which are the reduced ones or hold no reduction.
 bool expr_varies(const Expr *x, uint32_t axes);

@@ -140,20 +140,27 @@ const Expr *expr_replace(const Expr *x, const Expr *from, const Expr *to) {
     return rewrite_part(&rewrite, x);
 }
 
+typedef struct Guard {
+    const Expr *condition;
+    uint32_t axes; // 0 for every load
+} Guard;
+
 static const Expr *guard_load(const Expr *part, void *user) {
-    if (!part->tensor) {
+    const Guard *guard = user;
+    if (!part->tensor || (guard->axes && !(part->axes & guard->axes))) {
         return part;
     }
-    const Expr *is_valid = expr_and(part->arguments[0], *(const Expr **)user);
+    const Expr *is_valid = expr_and(part->arguments[0], guard->condition);
     return part->op == OP_LOAD ? expr_load_if(part->tensor, part->arguments + 1, is_valid)
                                : expr_read(part->tensor, part->arguments[1], is_valid);
 }
 
+const Expr *expr_guard_loads(const Expr *x, const Expr *condition, uint32_t axes) {
+    return expr_is(condition, 1) ? x : expr_rewrite(x, guard_load, &(Guard){condition, axes});
+}
+
 const Expr *expr_guard(const Expr *x, const Expr *condition) {
-    if (expr_is(condition, 1)) {
-        return x;
-    }
-    const Expr *guarded = expr_rewrite(x, guard_load, (void *)&condition);
+    const Expr *guarded = expr_guard_loads(x, condition, 0);
     if (x->tensor) {
         return guarded;
     }

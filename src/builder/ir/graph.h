@@ -45,7 +45,7 @@ struct Tensor {
 
     // Chosen by the passes.
     thimble_type stored_type;
-    bool may_be_huge; // a constant beyond float16's range has gone into it, as into a mask
+    bool may_be_huge;        // a constant beyond float16's range has gone into it, as into a mask
     int order[MAX_RANK];     // its axes in memory, outermost first
     int row_alignment;       // the innermost axis is padded to a multiple of this many elements
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height

@@ -166,7 +166,7 @@ const Expr *reduction_start(const Expr *reduction) {
 static const Expr *join_terms(const Node *node, Operation op, const Expr *term, int64_t begin,
                               int64_t end) {
     if (end - begin > 1) {
-        int64_t middle = (begin + end) / 2;
+        int64_t middle = end - 1; // in a chain, each product and sum is one fused multiply-add
         const Expr *front = join_terms(node, op, term, begin, middle);
         return expr_binary(op, front, join_terms(node, op, term, middle, end));
     }

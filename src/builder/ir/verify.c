@@ -51,8 +51,8 @@ void verify_graph(Graph *graph, const char *stage) {
         const char *fault = find_fault(node, is_computed);
         if (fault) {
             work_fail(graph->work, THIMBLE_ERROR_INTERNAL,
-                      "internal error after %s: the node for \"%s\" is wrong, because %s: %s", stage,
-                      node->outputs[0]->name, fault, node_to_string(node));
+                      "internal error after %s: the node for \"%s\" is wrong, because %s: %s",
+                      stage, node->outputs[0]->name, fault, node_to_string(node));
         }
         for (int k = 0; k < node->output_count; k++) {
             is_computed[node->outputs[k]->id] = true;

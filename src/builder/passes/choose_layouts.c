@@ -1,5 +1,6 @@
-// Orders each tensor's axes in memory. Convolutions read and write channels-last, matmuls row-major,
-// and a map follows the largest thing that it reads. Inputs, outputs and constants stay row-major.
+// Orders each tensor's axes in memory. Convolutions read and write channels-last, matmuls
+// row-major, and a map follows the largest thing that it reads. Inputs, outputs and constants stay
+// row-major.
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/passes/passes.h"

@@ -31,7 +31,8 @@ static bool passes_size_on(const Expr *part, const Expr *argument) {
         return !expr_is_constant(argument); // a clamp at the largest float does nothing
     }
     // A softmax takes exp of what is at most 0.
-    return part->op != OP_EXP && part->op != OP_SIGMOID && part->op != OP_TANH && part->op != OP_ERF;
+    return part->op != OP_EXP && part->op != OP_SIGMOID && part->op != OP_TANH &&
+           part->op != OP_ERF;
 }
 
 static bool may_be_huge(const Expr *value) {
@@ -46,7 +47,8 @@ static bool may_be_huge(const Expr *value) {
         bool is_huge = is_huge_leaf(part);
         for (int k = 0; k < part->argument_count; k++) {
             for (int h = 0; h < huge.count; h++) {
-                is_huge |= huge.items[h] == part->arguments[k] && passes_size_on(part, huge.items[h]);
+                is_huge |=
+                    huge.items[h] == part->arguments[k] && passes_size_on(part, huge.items[h]);
             }
         }
         if (is_huge) {
@@ -76,8 +78,8 @@ static bool is_statistic(const Node *node, const bool *statistics) {
         if (!input->is_constant && !statistics[input->id]) {
             return false;
         }
-        has_statistic |= !input->is_constant &&
-                         typical_elements(input) >= typical_elements(node->outputs[0]);
+        has_statistic |=
+            !input->is_constant && typical_elements(input) >= typical_elements(node->outputs[0]);
     }
     return has_statistic;
 }

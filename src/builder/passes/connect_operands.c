@@ -9,7 +9,7 @@
 typedef struct Connector {
     Graph *graph;
     const Target *target;
-    NodeList nodes; // the new running order
+    NodeList nodes;     // the new running order
     bool *is_settled;   // by tensor id: a product already counts on its layout
     Tensor **copies[2]; // by tensor id, for a matmul and for a convolution
 } Connector;

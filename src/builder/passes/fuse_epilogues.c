@@ -1,5 +1,6 @@
 // Gives each convolution and matmul the maps that follow it, element for element. It takes the
-// longest run of them from which only the last tensor is read elsewhere, and moves to that run's end.
+// longest run of them from which only the last tensor is read elsewhere, and moves to that run's
+// end.
 //
 //     a = conv(x);  b = a + bias;  c = sigmoid(b);  y = b * c  ->  y = conv(x) with one epilogue
 #include "builder/ir/node.h"

@@ -63,7 +63,8 @@ static bool add_reduced_axes(Node *reader, const Node *reduction, const ExprList
     if (recomputes(reader, loads)) {
         for (int axis = 0; axis < reader->axis_count; axis++) {
             bool is_broadcast = !(loads->items[0]->axes >> axis & 1);
-            reader->reduced |= (uint32_t)(is_broadcast && !expr_is(reader->extents[axis], 1)) << axis;
+            reader->reduced |= (uint32_t)(is_broadcast && !expr_is(reader->extents[axis], 1))
+                               << axis;
         }
         return is_good_row(reduction);
     }

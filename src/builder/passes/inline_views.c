@@ -9,7 +9,9 @@
 #include "builder/passes/usage.h"
 
 static bool is_cheap(const Expr *value) {
-    enum { MOST_OPERATIONS = 6 };
+    enum {
+        MOST_OPERATIONS = 6
+    };
     ExprList parts = {0};
     expr_collect(value, &parts);
     int operations = 0;

@@ -56,7 +56,10 @@ bool is_operand_of(const Node *node, const Tensor *tensor) {
 }
 
 bool is_within_fusion_limits(const Node *node) {
-    enum { MOST_PARTS = 400, DEEPEST = 128 };
+    enum {
+        MOST_PARTS = 400,
+        DEEPEST = 128
+    };
     ExprList parts = {0};
     for (int i = 0; i < node->output_count; i++) {
         if (node->values[i]->depth > DEEPEST) {

@@ -1,0 +1,39 @@
+// A convolution or matmul seen as a batch of matrix products, and what both such kernels generate.
+#ifndef THIMBLE_BUILDER_CUDA_GEMM_H
+#define THIMBLE_BUILDER_CUDA_GEMM_H
+
+#include "builder/cuda/axes.h"
+#include "builder/target.h"
+
+typedef struct Gemm {
+    Node product; // see node_as_product; the groups below point at it
+    AxisGroup batch;
+    AxisGroup rows;
+    AxisGroup columns;
+    AxisGroup depth;
+    int column_axis;
+    int group_axis; // of a grouped convolution, or -1
+} Gemm;
+
+// Fills in `gemm`, which must then stay where it is.
+void gemm_from_node(const Node *node, Gemm *gemm);
+
+// Replaces a constant operand by a copy laid out for a kernel: by depth within each row or column,
+// each run of channels padded to a multiple of `alignment`. Other operands are left alone.
+void gemm_pack(Gemm *gemm, OperandSide side, int alignment, thimble_type stored_type);
+// Whether gemm_pack can do so.
+bool gemm_is_packable(const Gemm *gemm, const Expr *operand);
+
+// The indices of this block's batch, with all others at the start of their windows.
+void gemm_batch_indices(const Gemm *gemm, const Expr **indices);
+// Opens a function of the batch, a row or column, and the depth.
+Scope *open_operand_function(Kernel *kernel, const char *type, const char *name, OperandSide side);
+// Adds what kernels/tile.cuh needs, and returns the number of blocks.
+const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n);
+
+// The two families.
+bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand);
+void lower_mma(const Lowering *lowering, const Gemm *gemm);
+void lower_simt(const Lowering *lowering, const Gemm *gemm);
+
+#endif

@@ -1,0 +1,222 @@
+// What generated code calls: element types, reads and writes, and the operations that C lacks.
+#ifndef THIMBLE_SCALAR_CUH
+#define THIMBLE_SCALAR_CUH
+
+#include "ptx.cuh"
+
+// ---- Elements ----
+
+struct Half {
+    unsigned short bits;
+};
+
+struct Brain { // bfloat16
+    unsigned short bits;
+};
+
+struct Boolean {
+    unsigned char byte;
+};
+
+DEVICE float infinity() {
+    return __int_as_float(0x7f800000);
+}
+
+DEVICE float not_a_number() {
+    return __int_as_float(0x7fc00000);
+}
+
+// An element, or 0 without touching memory where it is not valid.
+template <class Element, class Offset>
+DEVICE Element read_element(const Element *tensor, Offset offset, bool is_valid) {
+    return is_valid ? tensor[offset] : (Element)0;
+}
+
+template <class Offset>
+DEVICE float read_element(const Half *tensor, Offset offset, bool is_valid) {
+    return half_to_float(is_valid ? tensor[offset].bits : 0);
+}
+
+template <class Offset>
+DEVICE float read_element(const Brain *tensor, Offset offset, bool is_valid) {
+    return __uint_as_float(is_valid ? (unsigned)tensor[offset].bits << 16 : 0);
+}
+
+template <class Offset>
+DEVICE int read_element(const Boolean *tensor, Offset offset, bool is_valid) {
+    return is_valid && tensor[offset].byte != 0;
+}
+
+template <class Vector, class Element, class Offset>
+DEVICE Vector read_vector(const Element *tensor, Offset offset, bool is_valid) {
+    Vector vector = {};
+    if (is_valid) {
+        vector = *(const Vector *)(tensor + offset);
+    }
+    return vector;
+}
+
+DEVICE unsigned word_in(unsigned vector, int) {
+    return vector;
+}
+
+DEVICE unsigned word_in(uint2 vector, int index) {
+    return index == 0 ? vector.x : vector.y;
+}
+
+DEVICE unsigned word_in(uint4 vector, int index) {
+    return index < 2 ? (index == 0 ? vector.x : vector.y) : (index == 2 ? vector.z : vector.w);
+}
+
+template <class Vector> DEVICE float float_in(Vector vector, int lane) {
+    return __uint_as_float(word_in(vector, lane));
+}
+
+template <class Vector> DEVICE float half_in(Vector vector, int lane) {
+    return half_to_float((unsigned short)(word_in(vector, lane / 2) >> (lane % 2 * 16)));
+}
+
+template <class Element, class Value> DEVICE void write_at(Element *place, Value value) {
+    *place = (Element)value;
+}
+
+template <class Value> DEVICE void write_at(Boolean *place, Value value) {
+    place->byte = value != 0;
+}
+
+DEVICE void write_at(Brain *place, float value) {
+    const unsigned bits = __float_as_uint(value);
+    place->bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+DEVICE void write_at(Half *place, float value) {
+    place->bits = float_to_half(value);
+}
+
+DEVICE void write_at(Half *place, float a, float b) {
+    *(unsigned *)place = floats_to_halves(a, b);
+}
+
+DEVICE void write_at(Half *place, float a, float b, float c, float d) {
+    *(uint2 *)place = make_uint2(floats_to_halves(a, b), floats_to_halves(c, d));
+}
+
+DEVICE void write_at(Half *place, float a, float b, float c, float d, float e, float f, float g,
+                     float h) {
+    *(uint4 *)place = make_uint4(floats_to_halves(a, b), floats_to_halves(c, d),
+                                 floats_to_halves(e, f), floats_to_halves(g, h));
+}
+
+DEVICE void write_at(float *place, float a, float b) {
+    *(float2 *)place = make_float2(a, b);
+}
+
+DEVICE void write_at(float *place, float a, float b, float c, float d) {
+    *(float4 *)place = make_float4(a, b, c, d);
+}
+
+// Up to 8 consecutive halves of a product's operand; the rest of the 8 count as 0.
+struct Chunk {
+    const Half *address;
+    int bytes;
+};
+
+// ---- Integers, as format/operation.h defines them ----
+
+template <class Integer> DEVICE Integer smaller(Integer a, Integer b) {
+    return a < b ? a : b;
+}
+
+template <class Integer> DEVICE Integer larger(Integer a, Integer b) {
+    return a > b ? a : b;
+}
+
+DEVICE long long wrapping_add(long long a, long long b) {
+    return (long long)((unsigned long long)a + (unsigned long long)b);
+}
+
+DEVICE long long wrapping_multiply(long long a, long long b) {
+    return (long long)((unsigned long long)a * (unsigned long long)b);
+}
+
+template <class Integer> DEVICE Integer floor_divide(Integer a, Integer b) {
+    if (b == 0 || b == -1) {
+        return (Integer)wrapping_multiply(a, b);
+    }
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+template <class Integer> DEVICE Integer modulo(Integer a, Integer b) {
+    if (b == 0 || b == -1) {
+        return 0;
+    }
+    const Integer remainder = a % b;
+    return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+// a / d for 0 <= a < 2^31, where the host has worked out reciprocal = 2^62 / d + 1.
+DEVICE int divide_by_reciprocal(int a, long long reciprocal) {
+    const unsigned long long low = (unsigned long long)(unsigned)a * (unsigned)reciprocal;
+    const unsigned long long high = (unsigned long long)(unsigned)a * (unsigned)(reciprocal >> 32);
+    return (int)((high + (low >> 32)) >> 30);
+}
+
+DEVICE long long integer_pow(long long base, long long exponent) {
+    if (exponent < 0 && base != 1 && base != -1) {
+        return 0;
+    }
+    long long result = 1;
+    for (unsigned long long bits = exponent; bits; bits >>= 1) {
+        result = bits & 1 ? wrapping_multiply(result, base) : result;
+        base = wrapping_multiply(base, base);
+    }
+    return result;
+}
+
+DEVICE long long integer_shift_left(unsigned long long a, unsigned long long count) {
+    return count < 64 ? (long long)(a << count) : 0;
+}
+
+DEVICE long long integer_shift_right(unsigned long long a, unsigned long long count) {
+    return count < 64 ? (long long)(a >> count) : 0;
+}
+
+template <class Real> DEVICE long long to_integer(Real value) {
+    const long long most = 0x7fffffffffffffffLL;
+    if (value > -(Real)most && value < (Real)most) {
+        return (long long)value;
+    }
+    return value != value ? 0 : value > 0 ? most : -most - 1;
+}
+
+// ---- Floats ----
+
+DEVICE double min_or_nan(double a, double b) {
+    return a < b || a != a ? a : b;
+}
+
+DEVICE double max_or_nan(double a, double b) {
+    return a > b || a != a ? a : b;
+}
+
+DEVICE long long min_or_nan(long long a, long long b) {
+    return smaller(a, b);
+}
+
+DEVICE long long max_or_nan(long long a, long long b) {
+    return larger(a, b);
+}
+
+DEVICE double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+DEVICE float sigmoidf(float x) {
+    return 1 / (1 + expf(-x));
+}
+
+DEVICE float quick_sigmoid(float x) {
+    return __fdividef(1, 1 + __expf(-x));
+}
+
+#endif

@@ -1,0 +1,19 @@
+// The kernel families. Each adds the launches that compute a node.
+#ifndef THIMBLE_BUILDER_CUDA_LOWER_H
+#define THIMBLE_BUILDER_CUDA_LOWER_H
+
+#include "builder/cuda/kernel.h"
+#include "builder/target.h"
+
+// Any map. `role` describes it for people, or is NULL.
+void lower_map(const Lowering *lowering, const Node *map, const char *role);
+// A map with a reduction, other than a variance.
+void lower_reduction(const Lowering *lowering, const Node *map, const char *role);
+// A convolution or a matmul.
+void lower_product(const Lowering *lowering, const Node *node);
+
+// See Target.can_read.
+bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
+                      const Expr *operand);
+
+#endif

@@ -1,0 +1,55 @@
+// The CUDA back end, for one architecture.
+#include "builder/cuda/lower.h"
+
+typedef struct CudaTarget {
+    Target base;
+    Graph *graph;
+    DeviceTraits device;
+    const char *cache_directory;
+    KernelSet kernels;
+} CudaTarget;
+
+static bool can_read(const Target *target, const Node *node, OperandSide side,
+                     const Expr *operand) {
+    return product_can_read(&((const CudaTarget *)target)->device, node, side, operand);
+}
+
+static void lower(Target *target, PlanBuilder *plan, const Node *node) {
+    CudaTarget *cuda = (CudaTarget *)target;
+    Lowering lowering = {cuda->graph, plan, &cuda->device, &cuda->kernels};
+    if (node->kind == NODE_MAP) {
+        lower_map(&lowering, node, NULL);
+    } else {
+        lower_product(&lowering, node);
+    }
+}
+
+static void write_code(Target *target, EngineWriter *writer, PlanTarget *result) {
+    CudaTarget *cuda = (CudaTarget *)target;
+    Work *work = cuda->graph->work;
+    CompileJob *jobs = cuda->kernels.jobs.items;
+    int count = cuda->kernels.jobs.count;
+    int version = cuda_compile(work, cuda->device.architecture, cuda->cache_directory, jobs, count);
+
+    PlanKernel *kernels = WORK_NEW(work, PlanKernel, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        kernels[i].entry = jobs[i].name;
+        work_check(work, engine_writer_add_code(writer, jobs[i].cubin, jobs[i].cubin_size,
+                                                &kernels[i].cubin, work_error(work)));
+        work_check(work, engine_writer_add_code(writer, jobs[i].ptx, jobs[i].ptx_size,
+                                                &kernels[i].ptx, work_error(work)));
+    }
+    *result = (PlanTarget){(uint32_t)cuda->device.architecture, (uint32_t)version, (uint32_t)count,
+                           kernels};
+}
+
+Target *cuda_target_create(Graph *graph, int architecture, int multiprocessors,
+                           const char *cache_directory) {
+    CudaTarget *cuda = WORK_NEW(graph->work, CudaTarget, 1);
+    *cuda = (CudaTarget){.base = {THIMBLE_DEVICE_CUDA, 8, can_read, lower, write_code},
+                         .graph = graph,
+                         .device = device_traits(architecture, multiprocessors),
+                         .cache_directory = cache_directory,
+                         .kernels.by_source = {graph->work}};
+    return &cuda->base;
+}
