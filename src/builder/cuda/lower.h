@@ -6,11 +6,11 @@
 #include "builder/target.h"
 
 // Any map. `role` describes it for people, or is NULL.
-void lower_map(const Lowering *lowering, const Node *map, const char *role);
+void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role);
 // A map with a reduction, other than a variance.
-void lower_reduction(const Lowering *lowering, const Node *map, const char *role);
+void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role);
 // A convolution or a matmul.
-void lower_product(const Lowering *lowering, const Node *node);
+void cuda_lower_product(const Lowering *lowering, const Node *node);
 
 // See Target.can_read.
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,

@@ -126,7 +126,7 @@ static const Expr *variance_as_sums(const Expr *part, void *user) {
                     expr_number(part->graph, part->type, 0));
 }
 
-void lower_map(const Lowering *lowering, const Node *map, const char *role) {
+void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role) {
     Node simple = *map;
     bool has_reduction = false;
     for (int i = 0; i < map->output_count; i++) {
@@ -134,7 +134,7 @@ void lower_map(const Lowering *lowering, const Node *map, const char *role) {
     }
     if (has_reduction && !should_unroll(lowering, map)) {
         node_rewrite(&simple, variance_as_sums, (void *)map);
-        lower_reduction(lowering, &simple, role);
+        cuda_lower_reduction(lowering, &simple, role);
         return;
     }
     const Shape *shape = &map->outputs[0]->shape;

@@ -73,10 +73,10 @@ static void lower_direct(const Lowering *lowering, const Node *node, const Gemm 
     }
     Node map = node_as_map(&packed);
     const char *role = node->kind == NODE_CONV ? "direct conv" : "direct matmul";
-    lower_map(lowering, &map, gemm->group_axis >= 0 ? "depthwise conv" : role);
+    cuda_lower_map(lowering, &map, gemm->group_axis >= 0 ? "depthwise conv" : role);
 }
 
-void lower_product(const Lowering *lowering, const Node *node) {
+void cuda_lower_product(const Lowering *lowering, const Node *node) {
     Gemm gemm;
     gemm_from_node(node, &gemm);
     if (is_direct(&gemm)) {

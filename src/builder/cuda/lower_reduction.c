@@ -328,7 +328,7 @@ static int choose_slices(const Reducer *reducer) {
         to_fill < turns / TURNS_IN_A_SLICE ? to_fill : turns / TURNS_IN_A_SLICE, MOST_SLICES);
 }
 
-void lower_reduction(const Lowering *lowering, const Node *map, const char *role) {
+void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role) {
     Reducer whole = {lowering, map};
     choose_teams(&whole);
     Node partial;

@@ -18,9 +18,9 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     CudaTarget *cuda = (CudaTarget *)target;
     Lowering lowering = {cuda->graph, plan, &cuda->device, &cuda->kernels};
     if (node->kind == NODE_MAP) {
-        lower_map(&lowering, node, NULL);
+        cuda_lower_map(&lowering, node, NULL);
     } else {
-        lower_product(&lowering, node);
+        cuda_lower_product(&lowering, node);
     }
 }
 
