@@ -5,8 +5,6 @@
 #include "builder/target.h"
 #include "format/placement.h"
 
-#include <stdlib.h>
-
 enum {
     NO_STEP = INT32_MAX
 };
@@ -181,20 +179,6 @@ static void lower_nodes(PlanBuilder *plan, Target *target) {
     graph->origin = NULL;
 }
 
-typedef struct Placed {
-    uint64_t offset;
-    uint32_t buffer;
-} Placed;
-
-static int compare_placed(const void *left, const void *right) {
-    const Placed *a = left;
-    const Placed *b = right;
-    if (a->offset != b->offset) {
-        return a->offset < b->offset ? -1 : 1;
-    }
-    return a->buffer < b->buffer ? -1 : 1;
-}
-
 static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) {
     Work *work = plan->graph->work;
     uint32_t count = program->buffer_count;
@@ -205,21 +189,10 @@ static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) 
         int64_t size = expr_typical(plan->buffer_bytes.items[i]);
         bytes[i] = (uint64_t)(size < 0 || size > most ? most : size);
     }
-    place_buffers(program, bytes, offsets, work_allocate(work, placement_work_bytes(program), 1));
-
-    Placed *placed = WORK_NEW(work, Placed, count);
-    uint32_t placed_count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (program->buffers[i].kind == BUFFER_ARENA) {
-            placed[placed_count++] = (Placed){offsets[i], i};
-        }
-    }
-    qsort(placed, placed_count, sizeof *placed, compare_placed);
-    uint32_t *order = WORK_NEW(work, uint32_t, placed_count);
-    for (uint32_t i = 0; i < placed_count; i++) {
-        order[i] = placed[i].buffer;
-    }
-    program->placement_count = placed_count;
+    void *scratch = work_allocate(work, placement_work_bytes(program), 1);
+    place_buffers(program, bytes, offsets, scratch);
+    uint32_t *order = WORK_NEW(work, uint32_t, count);
+    program->placement_count = order_by_offset(program, offsets, order, scratch);
     program->placement_order = order;
 }
 
