@@ -39,7 +39,7 @@ static void find_top(const thimble_tensor *tensor, int wanted, Top *top) {
 
 static void print_output(const Output *output, const Top *top) {
     printf("  output  %s: %s %s%s%s\n", output->name, thimble_type_name(output->tensor.type),
-           shape_text(&output->tensor.shape).text, output->path[0] ? " in " : "", output->path);
+           written_shape(&output->tensor.shape).text, output->path[0] ? " in " : "", output->path);
     for (int i = 0; i < top->count; i++) {
         printf("          [%zu] %.6g\n", top->entries[i].index, top->entries[i].value);
     }

@@ -56,7 +56,7 @@ void print_ports(const thimble_engine_info *info) {
 
 void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes) {
     for (int i = 0; i < info->input_count; i++) {
-        printf(" %s=%s", info->inputs[i].name, shape_text(&shapes[i]).text);
+        printf(" %s=%s", info->inputs[i].name, written_shape(&shapes[i]).text);
     }
 }
 
@@ -72,8 +72,8 @@ void print_profile(const thimble_engine_info *info, int profile) {
             titled = true;
         }
         printf("  %s from %s to %s, best at %s\n", info->inputs[i].name,
-               shape_text(&range->min).text, shape_text(&range->max).text,
-               shape_text(&range->opt).text);
+               written_shape(&range->min).text, written_shape(&range->max).text,
+               written_shape(&range->opt).text);
     }
 }
 

@@ -34,7 +34,7 @@ static void append_axis(ShapeText *result, const char *separator, int64_t size, 
     }
 }
 
-ShapeText shape_text(const thimble_shape *shape) {
+ShapeText written_shape(const thimble_shape *shape) {
     if (shape->rank <= 0) {
         return shape->rank == 0 ? (ShapeText){"scalar"} : (ShapeText){"any shape"};
     }
@@ -48,7 +48,7 @@ ShapeText shape_text(const thimble_shape *shape) {
 ShapeText port_shape_text(const thimble_port *port) {
     const thimble_shape *shape = &port->shape;
     if (shape->rank <= 0 || shape_is_known(shape)) {
-        return shape_text(shape);
+        return written_shape(shape);
     }
     ShapeText result = {""};
     for (int axis = 0; axis < shape->rank; axis++) {

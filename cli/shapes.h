@@ -12,7 +12,7 @@ typedef struct ShapeText {
 // "1x3x224x224" or "scalar".
 bool shape_parse(const char *text, thimble_shape *shape);
 // The same, with "?" for an unknown size.
-ShapeText shape_text(const thimble_shape *shape);
+ShapeText written_shape(const thimble_shape *shape);
 // Dynamic axes go by their names: "[batch, 3, 224, 224]".
 ShapeText port_shape_text(const thimble_port *port);
 
