@@ -24,7 +24,7 @@ thimble_status host_tensor_allocate(HostTensor *tensor, thimble_type type,
     uint8_t *data = bytes < 0 ? NULL : host_allocate(bytes ? (size_t)bytes : 1, CACHE_LINE);
     if (!data) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "there is not enough memory for %s %s",
-                    thimble_type_name(type), shape_text(shape).text);
+                    thimble_type_name(type), written_shape(shape).text);
     }
     *tensor = (HostTensor){type, *shape, (size_t)shape_elements(shape), data};
     return THIMBLE_OK;

@@ -137,7 +137,7 @@ static thimble_status check_header(const Source *source, const NpyHeader *header
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "%s is %s: it says %s %s and has %" PRIu64 " bytes of data; save it again",
                     source->name, is_short ? "cut short" : "longer than one array",
-                    thimble_type_name(header->type), shape_text(&header->shape).text, present);
+                    thimble_type_name(header->type), written_shape(&header->shape).text, present);
     }
     return THIMBLE_OK;
 }

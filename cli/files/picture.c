@@ -83,7 +83,7 @@ static thimble_status choose_shape(const Canvas *canvas, int width, int height,
     if (shape->rank == THIMBLE_UNKNOWN) {
         *shape = (thimble_shape){4, {1, canvas->header.channels, height, width}};
     }
-    ShapeText wanted = request->shape ? shape_text(shape) : port_shape_text(request->port);
+    ShapeText wanted = request->shape ? written_shape(shape) : port_shape_text(request->port);
     bool fits = find_layout(shape, layout) && request->port->type != THIMBLE_BOOL;
     for (int axis = 0; fits && axis < shape->rank; axis++) {
         int64_t *size = &shape->dims[axis];
@@ -176,7 +176,7 @@ thimble_status canvas_start(Canvas *canvas, const PictureHeader *header, thimble
                     request->path);
     }
     log_message(&LOGGER, THIMBLE_LOG_VERBOSE, "%s is %d wide and %d high, and becomes %s",
-                request->path, width, height, shape_text(&shape).text);
+                request->path, width, height, written_shape(&shape).text);
     return THIMBLE_OK;
 }
 

@@ -46,7 +46,7 @@ static thimble_status raw_read(const Source *source, const TensorRequest *reques
                     "%s has %" PRIu64 " bytes, but input \"%s\" as %s %s takes %" PRId64
                     "; write the values in that type, with no header",
                     source->name, source->size, port->name, thimble_type_name(port->type),
-                    shape_text(&shape).text, bytes);
+                    written_shape(&shape).text, bytes);
     }
     TRY(host_tensor_allocate(tensor, port->type, &shape, error));
     return source_read(source, 0, tensor->data, (size_t)bytes, error);
@@ -100,8 +100,8 @@ static thimble_status finish_tensor(const TensorRequest *request, HostTensor *te
     if (request->shape && !shapes_equal(request->shape, &tensor->shape)) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
                     "%s has shape %s, but --shape says %s=%s; change one of them", request->path,
-                    shape_text(&tensor->shape).text, request->port->name,
-                    shape_text(request->shape).text);
+                    written_shape(&tensor->shape).text, request->port->name,
+                    written_shape(request->shape).text);
     }
     // Kernels rely on true being 1.
     for (size_t i = 0; tensor->type == THIMBLE_BOOL && i < tensor->elements; i++) {

@@ -97,7 +97,7 @@ static thimble_status wrong_amount(const Source *source, const thimble_shape *sh
                                    thimble_error *error) {
     return FAIL(error, THIMBLE_ERROR_FILE,
                 "the data in %s does not match its shape, %s; write the file again", source->name,
-                shape_text(shape).text);
+                written_shape(shape).text);
 }
 
 thimble_status tensor_proto_read(const Source *source, const TensorRequest *request,
