@@ -49,19 +49,22 @@ typedef struct Summary {
     thimble_memory memory; // at `shapes`
 } Summary;
 
-// Predicts the memory at one point of a profile. Without bounds, that is what the engine reports
-// when it is given no shapes.
+// Given no shapes, the engine takes the profile's largest, which may have no bound.
 static thimble_status predict_at(Summary *summary, int profile, ProfilePoint point,
                                  thimble_error *error) {
     const thimble_engine_info *info = summary->info;
-    bool bounded = true;
+    bool at_opt = point == PROFILE_OPT;
     for (int i = 0; i < info->input_count; i++) {
         const thimble_shape_range *range = &info->ranges[profile * info->input_count + i];
-        bounded = bounded && shape_is_known(&range->max);
+        at_opt = at_opt && shape_is_known(&range->max);
         summary->shapes[i] = point == PROFILE_OPT ? range->opt : range->max;
     }
-    const thimble_usage usage = {.input_shapes = bounded ? summary->shapes : NULL};
-    const thimble_prediction_details details = {.input_shapes = bounded ? NULL : summary->shapes};
+    const thimble_usage usage = {
+        .input_shapes = at_opt ? summary->shapes : NULL,
+        .has_profile = true,
+        .profile = profile,
+    };
+    const thimble_prediction_details details = {.input_shapes = at_opt ? NULL : summary->shapes};
     return thimble_engine_predict(summary->engine, &usage, &summary->memory, &details, error);
 }
 

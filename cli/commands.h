@@ -8,5 +8,6 @@ thimble_status command_build(const Options *options, thimble_error *error);
 thimble_status command_run(const Options *options, thimble_error *error);
 thimble_status command_inspect(const Options *options, thimble_error *error);
 thimble_status command_bench(const Options *options, thimble_error *error);
+thimble_status command_doctor(const Options *options, thimble_error *error);
 
 #endif

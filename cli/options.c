@@ -24,6 +24,7 @@ static const CommandHelp COMMANDS[] = {
     {COMMAND_INSPECT, "inspect", "ENGINE...",
      "Show an engine's steps and memory, without a GPU or its weights"},
     {COMMAND_BENCH, "bench", "MODEL_OR_ENGINE", "Measure time and memory"},
+    {COMMAND_DOCTOR, "doctor", "", "Describe this machine's devices, and measure their fixed cost"},
 };
 
 static const char *const GROUP_TITLES[GROUP_COUNT] = {

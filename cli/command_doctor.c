@@ -1,0 +1,188 @@
+#include "commands.h"
+
+#include "base/system.h"
+#include "gauge.h"
+#include "report.h"
+#include "survey.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MAX_GPUS = 16,
+    COMMON_ARCHITECTURE = 75 // every NVRTC that Thimble can use knows it
+};
+
+typedef struct Machine {
+    int64_t idle_process;
+    int gpu_count;
+    GpuSurvey gpus[MAX_GPUS];
+    thimble_error no_gpu;    // why there is none
+    CompilerSurvey compiler; // without a GPU, it can still build for other machines
+} Machine;
+
+typedef struct VersionText {
+    char text[32];
+} VersionText;
+
+static VersionText version_text(int version) {
+    VersionText result;
+    snprintf(result.text, sizeof result.text, "%d.%d", version / 1000, version % 1000 / 10);
+    return result;
+}
+
+static SizeText measured_text(int64_t bytes) {
+    return bytes == THIMBLE_UNKNOWN ? (SizeText){"unknown"} : size_text(bytes);
+}
+
+static void print_compiler(const CompilerSurvey *compiler) {
+    if (compiler->version) {
+        printf("  NVRTC   %s, %s\n", version_text(compiler->version).text, compiler->path);
+    } else {
+        printf("  NVRTC   none, so GPU engines can run here but not be built: %s\n",
+               compiler->problem.message);
+    }
+}
+
+static void print_cost(const char *name, const ContextCost *cost, bool is_integrated) {
+    printf("  %-24s %10s", name, measured_text(cost->host).text);
+    if (is_integrated) {
+        printf(" %14s\n", measured_text(cost->system).text);
+    } else {
+        printf(" %14s %14s\n", measured_text(cost->device).text,
+               measured_text(cost->device_peak).text);
+    }
+}
+
+static void print_costs(const GpuSurvey *gpu) {
+    bool is_integrated = gpu->info.integrated;
+    printf("\n  %-24s %10s %s\n", "An empty context", "host",
+           is_integrated ? " whole machine" : "        device  start-up peak");
+    print_cost("by default", &gpu->by_default, is_integrated);
+    print_cost("as Thimble sets it up", &gpu->with_thimble, is_integrated);
+    printf(
+        "\n  This comes on top of an engine's memory.total. It differs between GPUs mostly because"
+        "\n  the driver reserves a stack for every thread that the GPU can hold, here on %d"
+        "\n  multiprocessors. Thimble's kernels use no stack, so it gives that back, and it opens"
+        "\n  one connection to the GPU instead of eight, which saves host memory.\n",
+        gpu->info.multiprocessors);
+    if (gpu->with_thimble.is_whole_device) {
+        printf("  The device figures are the growth of the whole GPU's use, since NVML does not "
+               "list\n  this process. Other programs on the GPU disturb them.\n");
+    }
+}
+
+static void print_gpu(int ordinal, const GpuSurvey *gpu) {
+    const thimble_gpu_info *info = &gpu->info;
+    printf("\ncuda:%d: %s, sm_%d\n", ordinal, info->name, info->architecture);
+    printf("  memory  %s%s\n", size_text(info->memory_bytes).text,
+           info->integrated ? ", shared with the host" : "");
+    printf("  driver  CUDA %s\n", version_text(info->driver_version).text);
+    print_compiler(&gpu->compiler);
+    if (gpu->problem.status == THIMBLE_OK) {
+        print_costs(gpu);
+    } else {
+        printf("  It cannot be used: %s\n", gpu->problem.message);
+    }
+}
+
+static void print_report(const Machine *machine) {
+    printf("thimble %s\n\ncpu: %d usable cores\n", thimble_version(), usable_core_count());
+    printf("  memory  %s, of which %s is available\n",
+           measured_text(system_memory("MemTotal:")).text,
+           measured_text(system_memory("MemAvailable:")).text);
+    printf("  process %s before an engine is loaded\n", measured_text(machine->idle_process).text);
+    for (int i = 0; i < machine->gpu_count; i++) {
+        print_gpu(i, &machine->gpus[i]);
+    }
+    if (machine->gpu_count == 0) {
+        printf("\ncuda: %s\n", machine->no_gpu.message);
+        print_compiler(&machine->compiler);
+    }
+}
+
+static void json_compiler(Json *json, const CompilerSurvey *compiler) {
+    bool found = compiler->version != 0;
+    json_open_object(json, "nvrtc");
+    json_string(json, "version", found ? version_text(compiler->version).text : NULL);
+    json_string(json, "path", found ? compiler->path : NULL);
+    json_string(json, "problem", found ? NULL : compiler->problem.message);
+    json_close_object(json);
+}
+
+static void json_cost(Json *json, const char *key, const ContextCost *cost) {
+    json_open_object(json, key);
+    json_count(json, "host", cost->host);
+    json_count(json, "device", cost->device);
+    json_count(json, "device_peak", cost->device_peak);
+    json_count(json, "system", cost->system);
+    json_close_object(json);
+}
+
+static void json_gpu(Json *json, const GpuSurvey *gpu) {
+    const thimble_gpu_info *info = &gpu->info;
+    char architecture[16];
+    snprintf(architecture, sizeof architecture, "sm_%d", info->architecture);
+    json_open_object(json, NULL);
+    json_string(json, "name", info->name);
+    json_string(json, "architecture", architecture);
+    json_count(json, "multiprocessors", info->multiprocessors);
+    json_count(json, "memory", info->memory_bytes);
+    json_bool(json, "integrated", info->integrated);
+    json_string(json, "driver_version", version_text(info->driver_version).text);
+    json_compiler(json, &gpu->compiler);
+    if (gpu->problem.status == THIMBLE_OK) {
+        json_cost(json, "default_context", &gpu->by_default);
+        json_cost(json, "thimble_context", &gpu->with_thimble);
+    } else {
+        json_string(json, "problem", gpu->problem.message);
+    }
+    json_close_object(json);
+}
+
+static void print_json(const Machine *machine) {
+    Json json = {0};
+    json_open_report(&json);
+    json_string(&json, "version", thimble_version());
+    json_open_object(&json, "cpu");
+    json_count(&json, "cores", usable_core_count());
+    json_count(&json, "memory", system_memory("MemTotal:"));
+    json_count(&json, "idle_process", machine->idle_process);
+    json_close_object(&json);
+    json_open_array(&json, "gpus");
+    for (int i = 0; i < machine->gpu_count; i++) {
+        json_gpu(&json, &machine->gpus[i]);
+    }
+    json_close_array(&json);
+    if (machine->gpu_count == 0) {
+        json_string(&json, "problem", machine->no_gpu.message);
+        json_compiler(&json, &machine->compiler);
+    }
+    json_close_object(&json);
+}
+
+thimble_status command_doctor(const Options *options, thimble_error *error) {
+    Gauge gauge;
+    gauge_start(&gauge, GAUGE_HOST_ONLY);
+    Machine *machine = calloc(1, sizeof *machine);
+    if (!machine) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    machine->idle_process = gauge.host;
+    for (int i = 0; i < MAX_GPUS; i++) {
+        if (survey_gpu(i, &machine->gpus[i], &machine->no_gpu) != THIMBLE_OK) {
+            break;
+        }
+        machine->gpu_count++;
+    }
+    if (machine->gpu_count == 0) {
+        survey_compiler(COMMON_ARCHITECTURE, &machine->compiler);
+    }
+    if (options->json) {
+        print_json(machine);
+    } else {
+        print_report(machine);
+    }
+    free(machine);
+    return THIMBLE_OK;
+}

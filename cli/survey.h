@@ -1,0 +1,39 @@
+// Measures a GPU for `thimble doctor`. Each measurement is made in a process of its own, since a
+// driver cannot be started afresh. This is the one part of the program that goes behind the public
+// API, so that the context it measures is set up by the very code that sets up an engine's.
+#ifndef THIMBLE_CLI_SURVEY_H
+#define THIMBLE_CLI_SURVEY_H
+
+#include "base/file.h"
+
+// Bytes for a whole process that holds an empty context, or THIMBLE_UNKNOWN.
+typedef struct ContextCost {
+    int64_t host;
+    int64_t device;
+    int64_t device_peak;
+    bool is_whole_device;
+    int64_t system; // the fall in the machine's available memory, which is all a Jetson can tell
+} ContextCost;
+
+typedef struct CompilerSurvey {
+    int version; // 0 if there is none
+    char path[PATH_CAPACITY];
+    thimble_error problem;
+} CompilerSurvey;
+
+typedef struct GpuSurvey {
+    thimble_gpu_info info;
+    CompilerSurvey compiler;
+    ContextCost by_default;
+    ContextCost with_thimble;
+    thimble_error problem; // why the contexts could not be measured, unless its status is OK
+} GpuSurvey;
+
+// Fails if there is no such GPU.
+thimble_status survey_gpu(int ordinal, GpuSurvey *survey, thimble_error *error);
+void survey_compiler(int architecture, CompilerSurvey *survey);
+
+// A line of /proc/meminfo, such as "MemTotal:", in bytes; or THIMBLE_UNKNOWN.
+int64_t system_memory(const char *key);
+
+#endif
