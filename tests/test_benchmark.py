@@ -1,0 +1,65 @@
+"""bench/compare.py, on a zoo made here so that PyTorch is not needed."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, ROOT, randn, reference, single
+
+
+@pytest.fixture
+def zoo(thimble):
+    """Its instnorm is sound, and its style is not ONNX."""
+    folder = thimble.folder / "zoo"
+    folder.mkdir()
+    x = randn(1, 3, 256, 256)
+    model = single("InstanceNormalization", {"x": x}, {"scale": randn(3), "bias": randn(3)})
+    for name, content in [("instnorm", model.SerializeToString()), ("style", b"<html>")]:
+        (folder / f"{name}.onnx").write_bytes(content)
+        np.save(folder / f"{name}.in.x.npy", x)
+        np.save(folder / f"{name}.out.y.npy", 1.25 * reference(model, {"x": x})["y"])
+    return folder
+
+
+def compare(thimble, zoo, stem, *options, status=0):
+    arguments = [ROOT / "bench/compare.py", "--build", BUILD, "--zoo", zoo, "--out=out", *options]
+    text = thimble.command(*arguments, program=Path(sys.executable), status=status).stdout
+    assert (thimble.folder / f"out/{stem}.md").read_text() == text
+    return text, json.loads((thimble.folder / f"out/{stem}.json").read_text())
+
+
+def test_a_failing_model_does_not_stop_the_rest(thimble, zoo):
+    options = ["--models", "style", "instnorm", "--rounds=1", "--layers"]
+    text, report = compare(thimble, zoo, "cpu-fp32", *options, status=1)
+    results = report["models"]["instnorm"]
+    for contestant in ["thimble", "onnxruntime"]:
+        assert results[contestant]["error"] == pytest.approx(0.25 / 1.25, abs=1e-4)
+    ratio = results["thimble"]["ms"] / results["onnxruntime"]["ms"]
+    mean_row = next(line for line in text.splitlines() if "geometric mean" in line)
+    assert f"{ratio:.2f} (1 models)" in mean_row
+    assert "### Steps of instnorm" in text
+    assert "- style, thimble: exit status 1: thimble: error:" in text
+
+
+def test_cuda_beside_peers_from_an_earlier_run(thimble, zoo):
+    peer = {"ms": 0.5, "error": 3e-4, "host_mib": 667, "device_mib": 695}
+    earlier = {"mode": "cuda", "precision": "fp16", "setting": ["another GPU"]}
+    earlier["models"] = {"instnorm": {"cudnn": peer, "thimble": {"ms": -1}}}
+    (thimble.folder / "earlier.json").write_text(json.dumps(earlier))
+    options = ["--device=cuda", "--models=instnorm", "--peers-from=earlier.json"]
+    text, report = compare(thimble, zoo, "cuda-fp16", *options)
+    results = report["models"]["instnorm"]
+    assert results["cudnn"] == peer
+    assert results["thimble"]["ms"] > 0
+    assert results["thimble"]["predicted_mib"] == results["thimble"]["allocated_mib"]
+    assert "peers from an earlier run on another GPU" in text
+
+
+def test_offline_figures(thimble, zoo):
+    text, report = compare(thimble, zoo, "offline", "--offline", "--models=instnorm")
+    builds = report["models"]["instnorm"]
+    assert [record["same_bytes"] for record in builds.values()] == [True] * 3
+    assert 0 < report["runtime"]["stripped_bytes"] < (BUILD / "libthimble.so").stat().st_size
+    assert "### Activations" in text

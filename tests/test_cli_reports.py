@@ -1,0 +1,153 @@
+"""What `build`, `inspect` and `bench` report."""
+
+import json
+
+import onnx
+import pytest
+from harness import parse, randn
+
+PARTS = ["weights", "code", "activations", "io", "bookkeeping"]
+PROFILES = [
+    *("--profile", "x=1x64:2x64:4x64,mask=1x1:2x1:4x1"),
+    *("--profile", "x=5x64:64x64:64x64,mask=5x1:64x1:64x1"),
+]
+BRIEFLY = "--duration=0.001"
+
+
+def two_layers():
+    model = parse(
+        """(float[n,64] x, float[n,1] mask) => (y) {
+            hidden = MatMul(x, first)
+            scores = MatMul(hidden, second)
+            y = Mul(scores, mask)
+        }""",
+        first=randn(64, 32),
+        second=randn(32, 16),
+    )
+    for node in model.graph.node:
+        node.name = f"make/{node.output[0]}"
+    return model
+
+
+def test_inspect_has_the_documented_members(device):
+    report = device.inspect(device.build(two_layers(), *PROFILES))
+    assert (report["schema"], report["device"], report["precision"]) == (1, device.name, "fp32")
+    assert report["shapes"] == {"x": [64, 64], "mask": [64, 1]}
+    assert report["output_shapes"] == {"y": [64, 16]}
+    assert report["inputs"][0] == {"name": "x", "type": "float32", "shape": [None, 64]}
+    assert report["profiles"][0]["ranges"]["mask"] == {"min": [1, 1], "opt": [2, 1], "max": [4, 1]}
+    assert all(step.keys() == {"name", "nodes", "kernel", "live_bytes"} for step in report["steps"])
+    nodes = {name for step in report["steps"] for name in step["nodes"]}
+    assert nodes == {"make/hidden", "make/scores", "make/y"}
+    memory = report["memory"]
+    assert memory["weights"] >= 4 * (64 * 32 + 32 * 16)
+    assert sum(memory[part] for part in PARTS) == memory["total"]
+    assert memory["host"] + memory["device"] == memory["total"]
+
+
+def test_what_has_no_bound_is_null(cpu):
+    engine = cpu.build(two_layers())
+    report = cpu.inspect(engine)
+    assert report["shapes"]["x"] == [None, 64]
+    assert (report["memory"]["activations"], report["memory"]["total"]) == (None, None)
+    assert "Give --shape" in cpu.command("inspect", engine).stdout
+
+
+def test_one_shape_settles_the_axes_that_share_its_names(cpu):
+    engine = cpu.build(two_layers())
+    assert cpu.inspect(engine, "--shape=x=7x64")["shapes"] == {"x": [7, 64], "mask": [7, 1]}
+    assert cpu.bench(engine, "--shape=mask=3x1", BRIEFLY)["shapes"]["x"] == [3, 64]
+
+
+def test_shapes_that_are_missing_or_wrong(cpu):
+    engine = cpu.build(parse("(float[n] x, float[m] z) => (y, w) { y = Neg(x) w = Neg(z) }"))
+    for command in ["inspect", "bench"]:
+        cpu.refuse(command, engine, "--shape=x=3", "--json", saying=["[m]", "--shape z=DIMS"])
+        cpu.refuse(command, engine, "--shape=q=3", "--json", saying=['"q"', '"x", "z"'])
+        cpu.refuse(command, engine, "--shape=x=3x3", "--shape=z=1", "--json", saying="3x3")
+
+
+def test_inspect_sends_a_model_to_build(cpu):
+    cpu.refuse("inspect", cpu.save(two_layers()), saying="thimble build")
+
+
+def test_inspect_adds_up_several_engines(cpu, cuda):
+    engines = [cpu.build(two_layers()), cuda.build(parse("(float[9] z) => (y) { y = Neg(z) }"))]
+    each = [cpu.inspect(engines[0], "--shape=x=5x64"), cpu.inspect(engines[1])]
+    both = cpu.inspect(*engines, "--shape=x=5x64")
+    assert [report["memory"] for report in both["engines"]] == [one["memory"] for one in each]
+    assert both["memory"] == {
+        key: sum(one["memory"][key] for one in each) for key in both["memory"]
+    }
+    assert cpu.inspect(*engines)["memory"]["total"] is None
+    assert "All 2 engines" in cpu.command("inspect", *engines).stdout
+
+
+def test_build_reports_each_profile(cpu):
+    arguments = ["build", cpu.save(two_layers()), "-o", "m.engine", "--device=cpu", *PROFILES]
+    text = cpu.command(*arguments).stdout
+    assert "x from 1x64 to 4x64, best at 2x64" in text
+    assert [line for line in text.splitlines() if line.startswith("Memory")] == [
+        "Memory at x=2x64 mask=2x1",
+        "Memory at x=4x64 mask=4x1",
+        "Memory at x=64x64 mask=64x1",
+    ]
+    report = json.loads(cpu.command(*arguments, "--json").stdout)
+    assert report["file_bytes"] == (cpu.folder / "m.engine").stat().st_size
+    for key, shape in [("memory_at_opt", "x=2x64"), ("memory_at_max", "x=4x64")]:
+        assert report["profiles"][0][key] == cpu.inspect("m.engine", "--shape", shape)["memory"]
+
+
+@pytest.mark.standin
+def test_building_for_other_gpus_needs_none(thimble):
+    thimble.environment["THIMBLE_STANDIN_DEVICES"] = "0"
+    model = parse("(float[9] x) => (y) { y = Neg(x) }")
+    report = thimble.inspect(thimble.build(model, "--arch=sm_72,sm_87", "--precision=fp16"))
+    assert (report["device"], report["precision"]) == ("cuda", "fp16")
+    assert report["architectures"] == ["sm_72", "sm_87"]
+
+
+@pytest.mark.parametrize("target", ["m.onnx", "./m.onnx", "link", "w.data"])
+def test_build_will_not_overwrite_its_own_source(cpu, target):
+    onnx.save(two_layers(), cpu.folder / "m.onnx", save_as_external_data=True, location="w.data")
+    (cpu.folder / "link").symlink_to("m.onnx")
+    before = (cpu.folder / target).read_bytes()
+    cpu.refuse("build", "m.onnx", "-o", target, "--device=cpu", saying="would replace")
+    assert (cpu.folder / target).read_bytes() == before
+
+
+def test_names_that_are_not_utf8_still_give_json(cpu):
+    model = cpu.save(two_layers())
+    model.write_bytes(model.read_bytes().replace(b"make/y", b"\xc3\xa9\xff\xed\xa0\x80"))
+    steps = cpu.inspect(cpu.build(model))["steps"]
+    assert "é" + 4 * "\ufffd" in steps[-1]["nodes"]
+
+
+def test_bench_of_an_engine(device):
+    engine = device.build(two_layers(), *PROFILES)
+    report = device.bench(engine, "--threads=2", "--layers", BRIEFLY)
+    plan = device.inspect(engine, "--threads=2", "--shape=x=2x64")
+    assert report["shapes"] == plan["shapes"]
+    assert report["runs"] >= 5
+    assert 0 <= report["min_ms"] <= report["median_ms"] <= report["p99_ms"]
+    assert report["build_ms"] is None
+    assert report["load_ms"] > 0
+    memory = report["memory"]
+    assert memory["predicted"] == memory["allocated"] == plan["memory"]["total"]
+    assert all(layer.pop("ms") >= 0 for layer in report["layers"])
+    assert report["layers"] == plan["steps"]
+    text = device.command("bench", engine, "--layers", BRIEFLY).stdout
+    assert all(step["kernel"] in text for step in plan["steps"])
+
+
+def test_bench_of_a_model_at_a_shape_within_its_profile(cpu):
+    mask = f"mask={cpu.save_array(randn(9, 1))}"
+    report = cpu.bench(two_layers(), *PROFILES, "--shape=x=9x64", "--input", mask, BRIEFLY)
+    assert report["shapes"] == {"x": [9, 64], "mask": [9, 1]}
+    assert report["build_ms"] > 0
+
+
+def test_a_file_that_disagrees_with_shape(cpu):
+    given = f"x={cpu.save_array(randn(2, 64))}"
+    engine = cpu.build(two_layers())
+    cpu.refuse("bench", engine, "--input", given, "--shape=x=3x64", saying=["2x64", "x=3x64"])
