@@ -5,6 +5,7 @@
 
 #include "format/carver.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -72,6 +73,7 @@ static Packer carve_packer(const PlanProgram *program, Carver *carver) {
 }
 
 static Packer packer_in(const PlanProgram *program, void *work) {
+    assert(work);
     Carver carver = {.block = work, .capacity = SIZE_MAX};
     return carve_packer(program, &carver);
 }
