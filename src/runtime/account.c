@@ -1,11 +1,16 @@
 #include "runtime/account.h"
 
+#include "base/pages.h"
 #include "base/system.h"
 #include "runtime/cuda/gpu.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+enum {
+    LARGE_HOST_BLOCK_BYTES = 256 * 1024
+};
 
 // Bytes under a pool's two caps.
 typedef struct Claim {
@@ -43,14 +48,19 @@ BytesText bytes_text(uint64_t bytes) {
 static void *default_allocate(void *user, thimble_location location, size_t bytes,
                               size_t alignment) {
     (void)user;
-    return location == THIMBLE_DEVICE ? gpu_allocate(bytes) : host_allocate(bytes, alignment);
+    if (location == THIMBLE_DEVICE) {
+        return gpu_allocate(bytes);
+    }
+    return bytes >= LARGE_HOST_BLOCK_BYTES ? pages_allocate(bytes)
+                                           : host_allocate(bytes, alignment);
 }
 
 static void default_release(void *user, thimble_location location, void *memory, size_t bytes) {
     (void)user;
-    (void)bytes;
     if (location == THIMBLE_DEVICE) {
         gpu_free(memory);
+    } else if (bytes >= LARGE_HOST_BLOCK_BYTES) {
+        pages_release(memory, bytes);
     } else {
         host_release(memory);
     }

@@ -3,6 +3,8 @@
 #include "support_ledger.h"
 #include "support_toy.h"
 
+#include <stdlib.h>
+
 typedef enum Stage {
     CREATE_POOL,
     CREATE_ARENA,
@@ -159,6 +161,29 @@ static void every_driver_call_can_fail(void **state) {
     assert_in_range(reported, calls, 2 * calls - 1);
 }
 
+static void a_fault_that_ruins_the_cuda_context_has_its_own_status(void **state) {
+    (void)state;
+    if (!gpu.fail_call) {
+        skip();
+    }
+    Toy toy = toy_example(THIMBLE_DEVICE_CUDA);
+    Ledger ledger = {0};
+    thimble_engine *engine =
+        toy_load(&toy, &(thimble_engine_options){.allocator = ledger_allocator(&ledger)});
+    thimble_context *context = create_context(engine, NULL);
+    assert_toy_runs(&toy, context, 1, 20);
+
+    thimble_error error;
+    setenv("THIMBLE_STANDIN_FAIL_RESULT", "700", 1); // an illegal address
+    gpu.fail_call(2, false);
+    assert_int_equal(toy_run(&toy, context, 1, 20, &error), THIMBLE_ERROR_DEVICE_LOST);
+    assert_contains(error.message, "must be restarted");
+    thimble_context_destroy(context);
+    thimble_engine_destroy(engine);
+    assert_ledger_is_empty(&ledger);
+    unsetenv("THIMBLE_STANDIN_FAIL_RESULT");
+}
+
 static void *allocate_misaligned(void *user, thimble_location location, size_t bytes,
                                  size_t alignment) {
     (void)location;
@@ -198,6 +223,7 @@ int main(void) {
         ON_BOTH_DEVICES(every_allocation_can_fail),
         cmocka_unit_test_setup_teardown(every_driver_call_can_fail, enter_cuda_test,
                                         leave_device_test),
+        SCRATCH_TEST(a_fault_that_ruins_the_cuda_context_has_its_own_status),
         SCRATCH_TEST(a_faulty_allocator_is_named),
     };
     return cmocka_run_group_tests(tests, toy_open_gpu, toy_close_gpu);

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static Toy random_toy(uint64_t *seed) {
     Toy toy = {.device = device_under_test(),
@@ -193,6 +195,32 @@ static void a_reservation_is_a_floor_until_the_context_is_trimmed(void **state) 
     thimble_engine_destroy(engine);
 }
 
+static void a_trimmed_context_gives_its_pages_back_to_the_system(void **state) {
+    (void)state;
+    Toy toy = toy_example(THIMBLE_DEVICE_CPU);
+    thimble_engine *engine = toy_load(&toy, NULL);
+    thimble_context *context = create_context(engine, NULL);
+    thimble_tensor input = toy_input(0, 0);
+    input.shape = toy_shape(1, 100000);
+    input.data = test_calloc(100000, sizeof(float));
+    assert_ok(thimble_context_set_input(context, 0, &input, NULL));
+    // After its first large block is freed, glibc's heap would serve the next and keep it.
+    for (int round = 0; round < 3; round++) {
+        thimble_tensor output;
+        assert_ok(thimble_context_run(context, NULL, NULL));
+        assert_ok(thimble_context_get_output(context, 0, &output, NULL));
+        uintptr_t address = (uintptr_t)output.data;
+        void *page = (void *)(address - address % (uintptr_t)sysconf(_SC_PAGESIZE));
+        unsigned char is_resident = 0;
+        assert_int_equal(mincore(page, 1, &is_resident), 0);
+        thimble_context_trim(context);
+        assert_int_equal(mincore(page, 1, &is_resident), -1);
+    }
+    test_free((void *)input.data);
+    thimble_context_destroy(context);
+    thimble_engine_destroy(engine);
+}
+
 static void without_shapes_the_costliest_profile_is_predicted(void **state) {
     (void)state;
     Toy toy = toy_example(device_under_test());
@@ -252,6 +280,7 @@ int main(void) {
         ON_BOTH_DEVICES(memory_follows_the_shapes_and_never_holds_old_and_new),
         ON_BOTH_DEVICES(shapes_below_a_reservation_never_allocate),
         ON_BOTH_DEVICES(a_reservation_is_a_floor_until_the_context_is_trimmed),
+        SCRATCH_TEST(a_trimmed_context_gives_its_pages_back_to_the_system),
         ON_BOTH_DEVICES(without_shapes_the_costliest_profile_is_predicted),
         ON_BOTH_DEVICES(each_step_of_loading_logs_its_memory),
     };

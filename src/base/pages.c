@@ -1,0 +1,20 @@
+#include "base/pages.h"
+
+#include <sys/mman.h>
+
+void *pages_allocate(size_t bytes) {
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        return NULL;
+    }
+#ifdef MADV_HUGEPAGE
+    // Fewer faults and TLB misses. A huge page never reaches outside the block, so it costs nothing
+    // beyond what was counted.
+    madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+void pages_release(void *memory, size_t bytes) {
+    munmap(memory, bytes);
+}

@@ -1,0 +1,12 @@
+// Large host blocks, straight from the system. Unlike the C library's heap, they stop being
+// resident the moment that they are released.
+#ifndef THIMBLE_BASE_PAGES_H
+#define THIMBLE_BASE_PAGES_H
+
+#include <stddef.h>
+
+// Aligned to a page. Returns NULL on failure.
+void *pages_allocate(size_t bytes);
+void pages_release(void *memory, size_t bytes);
+
+#endif
