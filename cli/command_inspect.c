@@ -47,7 +47,7 @@ static thimble_status open_engine(Inspection *inspection, thimble_error *error) 
 static thimble_status check_shape_name(const Inspection *inspections, int count, const char *name,
                                        thimble_error *error) {
     thimble_status status = THIMBLE_ERROR_ARGUMENT;
-    for (int i = count - 1; i >= 0 && status != THIMBLE_OK; i--) {
+    for (int i = 0; i < count && status != THIMBLE_OK; i++) {
         const thimble_engine_info *info = inspections[i].info;
         int index = 0;
         status = find_port(info->inputs, info->input_count, name, &index, error);

@@ -59,7 +59,10 @@ int main(int count, char **arguments) {
     Options options;
     thimble_error error = {0};
     int exit_status = EXIT_WRONG_USAGE;
-    if (options_parse(&options, count - 1, arguments + 1, &error) == THIMBLE_OK) {
+    if (!options_init(&options, count)) {
+        fprintf(stderr, "thimble: error: out of memory\n");
+        exit_status = EXIT_FAILURE;
+    } else if (options_parse(&options, count - 1, arguments + 1, &error) == THIMBLE_OK) {
         exit_status = execute(&options);
     } else {
         const char *command = command_name(options.command);

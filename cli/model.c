@@ -148,10 +148,5 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
         .precision = options->precision,
         .cache_directory = caching ? kernels.text : NULL,
     };
-    thimble_status status =
-        thimble_builder_build(model->builder, &build_options, engine_path, error);
-    if (status == THIMBLE_ERROR_NEEDS_PIN) {
-        error_append(error, " (--pin %s=FILE)", thimble_builder_input_to_pin(model->builder));
-    }
-    return status;
+    return thimble_builder_build(model->builder, &build_options, engine_path, error);
 }

@@ -248,7 +248,9 @@ static thimble_status check_engine_options(const Parser *parser, thimble_error *
 }
 
 // No list can be longer than the command line.
-static bool allocate_lists(Options *options, size_t capacity) {
+bool options_init(Options *options, int argument_count) {
+    size_t capacity = (size_t)argument_count + 1;
+    *options = (Options){.duration_seconds = 1};
     options->files = (const char **)calloc(capacity, sizeof *options->files);
     options->profiles = calloc(capacity, sizeof *options->profiles);
     options->shapes.items = calloc(capacity, sizeof(Binding));
@@ -259,10 +261,6 @@ static bool allocate_lists(Options *options, size_t capacity) {
 }
 
 thimble_status options_parse(Options *options, int count, char **arguments, thimble_error *error) {
-    *options = (Options){.duration_seconds = 1};
-    if (!allocate_lists(options, (size_t)count + 1)) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
-    }
     Parser parser = {.options = options, .next = arguments, .end = arguments + count};
     bool flags_ended = false;
     while (parser.next < parser.end) {
@@ -282,7 +280,7 @@ thimble_status options_parse(Options *options, int count, char **arguments, thim
     }
     TRY(check_operands(options, error));
     TRY(check_build_options(options, error));
-    if (options->command == COMMAND_DOCTOR) {
+    if (options->file_count == 0) {
         return THIMBLE_OK;
     }
     options->is_model = options->command == COMMAND_BUILD || is_model(options->files[0]);

@@ -70,7 +70,9 @@ typedef struct Options {
     double duration_seconds;
 } Options;
 
-// The result points into `arguments`, which it changes. Release it even after a failure.
+// Returns false if out of memory. Release the options even then.
+bool options_init(Options *options, int argument_count);
+// The result points into `arguments`, which it changes.
 thimble_status options_parse(Options *options, int count, char **arguments, thimble_error *error);
 void options_release(Options *options);
 
