@@ -60,7 +60,8 @@ def randn(*shape: int, dtype: Any = np.float32, scale: float = 1.0) -> np.ndarra
 
 def randint(low: int, high: int, *shape: int, dtype: Any = np.int64) -> np.ndarray:
     """Integers from `low` up to, but not including, `high`."""
-    return np.asarray(_random.integers(low, high, shape), dtype=dtype)
+    widest = np.uint64 if dtype == np.uint64 else np.int64
+    return np.asarray(_random.integers(low, high, shape, widest), dtype=dtype)
 
 
 def as_array(value: Any) -> np.ndarray:

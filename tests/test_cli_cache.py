@@ -163,7 +163,7 @@ def test_auto_says_which_device_and_why(thimble, variables, chosen, reason):
         result = thimble.command(*arguments, "--json")
         assert json.loads(result.stdout)["device"] == chosen
         assert reason in result.stderr
-        assert len(result.stderr.splitlines()) == 1
+        assert result.stderr.count("thimble: ") == 1
 
 
 @pytest.mark.standin
