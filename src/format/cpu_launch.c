@@ -66,6 +66,18 @@ bool cpu_epilogue_is_empty(const CpuProduct *product) {
            product->epilogue.instructions[0].op == OP_ACCUMULATOR;
 }
 
+bool cpu_suits_winograd(const CpuProduct *product) {
+    const CpuProductHeader *header = product->header;
+    for (uint32_t i = 0; i < header->position_count; i++) {
+        const CpuPositionAxis *axis = &product->positions[i];
+        bool is_plain_3 = axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
+        if (i + 2 < header->position_count ? axis->taps != 1 : !is_plain_3) {
+            return false;
+        }
+    }
+    return header->weight_layout == CPU_WEIGHTS_PANELS && header->groups == 1;
+}
+
 static size_t formula_bytes(const CpuFormula *formula, size_t strip_bytes) {
     return strip_bytes + (size_t)formula->counts.instructions * CPU_BYTES_PER_INSTRUCTION;
 }

@@ -188,6 +188,9 @@ const CpuAccess *cpu_plain_read(const CpuFormula *formula);
 // Whether an epilogue leaves nothing to do once the sums are in the output.
 bool cpu_epilogue_is_empty(const CpuProduct *product);
 
+// Whether it is a plain 3x3 convolution, which more scratch can make much faster.
+bool cpu_suits_winograd(const CpuProduct *product);
+
 // The parts of a product's scratch, in order and in bytes. Each is a multiple of 64.
 typedef struct CpuProductScratch {
     size_t row_tables;

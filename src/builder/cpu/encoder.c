@@ -167,6 +167,7 @@ static void measure_parts(Encoder *encoder) {
 void encoder_finish(Encoder *encoder, const char *kernel) {
     Graph *graph = encoder->graph;
     CpuLaunch *launch = &encoder->launch;
+    launch->scratch_bytes = (uint32_t)encoder->welcome_scratch;
     measure_parts(encoder);
     uint32_t scratch =
         plan_scratch(encoder->plan, expr_integer(graph, launch->scratch_bytes), true);

@@ -227,6 +227,26 @@ static void encode_product(Encoder *encoder, const Product *product) {
     encode_formula(encoder, &product->formulas[EPILOGUE], axes, count + 1);
 }
 
+// Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
+static size_t welcome_scratch(const Encoder *encoder, const Product *product) {
+    enum {
+        FEWEST_INPUTS = 8,
+        BYTES_PER_CHANNEL = 7 * 1024,
+        OUTPUTS_AT_ONCE = 32,
+        FIXED_BYTES = 100 * 1024,
+        MOST_BYTES = 496 * 1024 // two threads stay under 1 MiB
+    };
+    CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
+    CpuProduct encoded;
+    cpu_read_product(&words, &encoded);
+    if (!cpu_suits_winograd(&encoded) || product->group_inputs->max < FEWEST_INPUTS) {
+        return 0;
+    }
+    size_t channels = (size_t)product->group_inputs->max + OUTPUTS_AT_ONCE;
+    size_t bytes = cpu_product_scratch(&encoded).total + FIXED_BYTES + channels * BYTES_PER_CHANNEL;
+    return bytes < MOST_BYTES ? bytes : MOST_BYTES;
+}
+
 void lower_product(PlanBuilder *plan, const Node *node) {
     Graph *graph = node->outputs[0]->graph;
     Product product = {.graph = graph, .kernel = {graph->work}};
@@ -242,6 +262,7 @@ void lower_product(PlanBuilder *plan, const Node *node) {
 
     Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_PRODUCT);
     encode_product(&encoder, &product);
+    encoder.welcome_scratch = welcome_scratch(&encoder, &product);
     text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
     encoder_finish(&encoder, text_string(&product.kernel));
 }

@@ -3,7 +3,7 @@
 #define THIMBLE_RUNTIME_CPU_KERNELS_H
 
 #include "base/status.h"
-#include "format/operation.h"
+#include "format/cpu_launch.h"
 
 // Rows of elements. Steps are in elements, and a step of 0 repeats a row or an element.
 typedef struct View {
@@ -57,6 +57,53 @@ typedef struct Block {
     float high;
 } Block;
 
+// Floats with contiguous channels.
+typedef struct Image {
+    float *data;
+    ptrdiff_t y_step;
+    ptrdiff_t x_step;
+} Image;
+
+enum {
+    SPECTRUM_FLOATS = 36 * CPU_PANEL,
+    WINOGRAD_TILE_STEP = 4,  // spectra have room for a multiple of this many tiles
+    WINOGRAD_TILE_GROUP = 12 // and are multiplied fastest in multiples of this many
+};
+
+// Tiles in Winograd's transformed space: [panel of channels][tile][36 points][channel].
+typedef struct Spectra {
+    float *data;
+    ptrdiff_t panel_step;
+    int tiles;
+} Spectra;
+
+// Adds the products of some inputs to the sums of one or two panels of outputs.
+typedef struct WinogradBlock {
+    const void *weights; // in panels, not transformed
+    bool weights_are_half;
+    ptrdiff_t tap_step;
+    ptrdiff_t panel_step;
+    const void *upcoming; // weights to fetch into the cache meanwhile
+    int inputs;
+    int columns;
+    float *transformed; // room for 6 * (inputs * columns + CPU_PANEL) floats
+    Spectra left;
+    Spectra sums;
+    bool continues;
+} WinogradBlock;
+
+// A row of tiles, cut to a height and a width. The last four are as in a Block.
+typedef struct WinogradOutput {
+    Image image;
+    int height;
+    int width;
+    int channels;
+    const float *bias;
+    const float *residual;
+    float low;
+    float high;
+} WinogradOutput;
+
 typedef struct Kernels {
     const char *name;
 
@@ -84,6 +131,10 @@ typedef struct Kernels {
     void (*multiply_panels)(const Block *block);
     void (*multiply_rows)(const Block *block);
     void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
+    // Takes 6 rows of 4 * tiles + 2 positions.
+    void (*winograd_inputs)(const Image *image, int channels, const Spectra *spectra);
+    void (*winograd_multiply)(const WinogradBlock *block);
+    void (*winograd_outputs)(const Spectra *spectra, const WinogradOutput *output);
 } Kernels;
 
 extern const Kernels SCALAR_KERNELS;

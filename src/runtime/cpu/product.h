@@ -1,10 +1,9 @@
 // Convolutions and matrix products, which are one thing here: a matrix's rows are positions with
 // one tap.
 //
-// A task is a tile of the last two position axes and a part of the output channels. Its sum goes in
-// chunks of taps and input channels. For each chunk the kernels read the tile's input where it lies
-// if they can, and otherwise from a patch: a dense copy with the padding, and any view, applied.
-// A patch holds each input element once, however many taps read it.
+// The kernels read the input where it lies if they can, and otherwise from a patch: a dense copy of
+// a box of it, with the padding and any view applied. A patch holds each element once, however many
+// taps read it.
 #ifndef THIMBLE_RUNTIME_CPU_PRODUCT_H
 #define THIMBLE_RUNTIME_CPU_PRODUCT_H
 
@@ -46,7 +45,10 @@ typedef struct Product {
     int64_t first_output;
     int64_t end_output;
     const CpuAccess *plain_input; // set if the input is one tensor with contiguous channels
+    float low;
+    float high;
 
+    // The direct method's tiling.
     int64_t chunk_inputs;
     int64_t part_outputs;
     int64_t part_count;
@@ -63,12 +65,12 @@ typedef struct Box {
     int channels;
 } Box;
 
-// Floats with contiguous channels.
-typedef struct Image {
-    float *data;
-    ptrdiff_t y_step;
-    ptrdiff_t x_step;
-} Image;
+// Where a box of sums goes, and what is added to it.
+typedef struct Destination {
+    Image sums;
+    const float *bias;     // or NULL
+    const float *residual; // laid out like the sums, or NULL
+} Destination;
 
 // A thread's scratch, divided up.
 typedef struct Workspace {
@@ -79,12 +81,29 @@ typedef struct Workspace {
     float *weight_block;
     float *sum_tile;
     float *patch;
+    float *spare; // whatever the launch has beyond what it must
 } Workspace;
 
 // The input positions that this many outputs and taps reach over.
 static inline int64_t input_span(const Position *axis, int64_t outputs, int64_t taps) {
     return (outputs - 1) * axis->stride + (taps - 1) * axis->dilation + 1;
 }
+
+// ---- product.c ----
+
+// `epilogue_block` is the width and the channels of the largest box that will be finished.
+Workspace create_workspace(const Product *product, int thread, Extent epilogue_block);
+// In these two, the box's channel is counted within the group.
+Destination locate_destination(const Product *product, const Workspace *space, const Box *box,
+                               int64_t group);
+void run_epilogue(const Product *product, const Workspace *space, Box box, int64_t group,
+                  Image sums);
+
+// ---- product_direct.c and product_winograd.c ----
+
+void run_direct(Product *product);
+// Returns false, having done nothing, if the method does not apply or would be slower.
+bool try_winograd(const Product *product);
 
 // ---- product_tiling.c ----
 
@@ -94,10 +113,11 @@ void choose_tiling(Product *product);
 
 // ---- product_operands.c ----
 
-// Returns false unless the box can be read where it lies.
-bool find_input(const Product *product, const Box *box, Image *image);
-// Copies a box of the input, which may reach into the padding.
-void gather_input(const Product *product, const Workspace *space, const Box *box, Image patch);
+// A box of the input, which may reach into the padding: where it lies, or in the patch.
+Image locate_input(const Product *product, const Workspace *space, const Box *box);
+// Of packed weights. In panels, `output` is the first of one.
+const void *weight_address(const Product *product, int64_t group, int64_t output, int64_t tap,
+                           int64_t input);
 // Evaluates the weights' formula into panels of `inputs` rows, for a box of the output.
 void gather_weights(const Product *product, const Workspace *space, const Box *box,
                     int64_t first_input, int inputs);

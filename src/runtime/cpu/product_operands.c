@@ -25,17 +25,6 @@ static Image image_at(const Product *product, const CpuAccess *access, const int
                    launch_size(launch, access->strides[count - 1])};
 }
 
-bool find_input(const Product *product, const Box *box, Image *image) {
-    int count = product->position_count;
-    if (!product->plain_input || !outer_axes_are_inside(product, box) ||
-        !is_inside(product->y, box->corner[count - 2], box->height) ||
-        !is_inside(product->x, box->corner[count - 1], box->width)) {
-        return false;
-    }
-    *image = image_at(product, product->plain_input, box->corner);
-    return true;
-}
-
 // A machine for a formula whose last two axes have this extent.
 static Machine *operand_machine(const Product *product, const Workspace *space,
                                 const CpuFormula *formula, int axis_count, Extent extent) {
@@ -85,7 +74,8 @@ static void clip(const Position *axis, int64_t begin, int extent, int *first, in
     *end = (int)larger(smaller(axis->input_extent - begin, extent), *first);
 }
 
-void gather_input(const Product *product, const Workspace *space, const Box *box, Image patch) {
+static void gather_input(const Product *product, const Workspace *space, const Box *box,
+                         Image patch) {
     int count = product->position_count;
     int top = 0;
     int bottom = 0;
@@ -124,6 +114,34 @@ void gather_input(const Product *product, const Workspace *space, const Box *box
             gather_piece(product, space, &piece->formula, inside, part);
         }
     }
+}
+
+Image locate_input(const Product *product, const Workspace *space, const Box *box) {
+    int count = product->position_count;
+    Image patch = {space->patch, (ptrdiff_t)box->width * box->channels, box->channels};
+    if (box->channels == 0) {
+        return patch;
+    }
+    if (product->plain_input && outer_axes_are_inside(product, box) &&
+        is_inside(product->y, box->corner[count - 2], box->height) &&
+        is_inside(product->x, box->corner[count - 1], box->width)) {
+        return image_at(product, product->plain_input, box->corner);
+    }
+    gather_input(product, space, box, patch);
+    return patch;
+}
+
+const void *weight_address(const Product *product, int64_t group, int64_t output, int64_t tap,
+                           int64_t input) {
+    int64_t depth = product->taps * product->inputs;
+    int64_t row = tap * product->inputs + input;
+    int64_t panel = group * divide_up(product->outputs, CPU_PANEL) + output / CPU_PANEL;
+    int64_t offset = product->layout == CPU_WEIGHTS_ROWS
+                         ? (group * product->outputs + output) * depth + row
+                         : (panel * depth + row) * CPU_PANEL;
+    const CpuProductHeader *header = product->words->header;
+    size_t bytes = header->weight_type == THIMBLE_FLOAT16 ? sizeof(uint16_t) : sizeof(float);
+    return (const char *)launch_operand(product->launch, header->weights) + offset * bytes;
 }
 
 void gather_weights(const Product *product, const Workspace *space, const Box *box,

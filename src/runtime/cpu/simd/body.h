@@ -15,6 +15,7 @@
 #include "runtime/cpu/simd/elementwise.h"
 #include "runtime/cpu/simd/fold.h"
 #include "runtime/cpu/simd/multiply.h"
+#include "runtime/cpu/simd/winograd.h"
 
 const Kernels VARIANT = {
     .name = VARIANT_NAME,
@@ -28,4 +29,7 @@ const Kernels VARIANT = {
     .multiply_panels = multiply_panels,
     .multiply_rows = multiply_rows,
     .multiply_depthwise = multiply_depthwise,
+    .winograd_inputs = winograd_inputs,
+    .winograd_multiply = winograd_multiply,
+    .winograd_outputs = winograd_outputs,
 };

@@ -1,0 +1,243 @@
+// Products by the direct method.
+//
+// A task is a tile of the last two position axes and a part of the output channels. Its sum goes in
+// chunks of taps and input channels.
+#include "runtime/cpu/product.h"
+
+#include <math.h>
+
+// One task, and the chunk of its sum that is being added.
+typedef struct Task {
+    const Product *product;
+    const Workspace *space;
+    Box box; // of the output; its channel is counted within the group
+    int64_t group;
+    Destination to;
+
+    int64_t taps[CPU_MAX_AXES]; // the chunk's first on each axis
+    int64_t first_input;
+    int inputs;
+    bool is_first;
+    bool is_last;
+} Task;
+
+static void locate_task(Task *task, int64_t number) {
+    const Product *product = task->product;
+    int count = product->position_count;
+    bool is_outer = product->parts_are_outer;
+    int64_t part = is_outer ? number / product->tile_count : number % product->part_count;
+    int64_t tile = is_outer ? number % product->tile_count : number / product->part_count;
+    task->group = tile % product->groups;
+    tile /= product->groups;
+
+    Box *box = &task->box;
+    for (int i = count - 1; i >= 0; i--) {
+        const Position *axis = &product->positions[i];
+        int64_t tiles = divide_up(axis->extent, axis->tile);
+        box->corner[i] = axis->begin + tile % tiles * axis->tile;
+        tile /= tiles;
+    }
+    const Position *y = product->y;
+    const Position *x = product->x;
+    box->corner[count] = product->first_sum + part * product->part_outputs;
+    box->height = (int)smaller(y->tile, y->begin + y->extent - box->corner[count - 2]);
+    box->width = (int)smaller(x->tile, x->begin + x->extent - box->corner[count - 1]);
+    box->channels = (int)smaller(product->part_outputs, product->end_output - box->corner[count]);
+}
+
+static void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step) {
+    for (int y = 0; y < box->height; y++) {
+        for (int x = 0; x < box->width; x++) {
+            *table++ = y * y_step + x * x_step;
+        }
+    }
+}
+
+// Sets the block's taps and its left side to the task's current chunk.
+static void prepare_left(const Task *task, Block *block) {
+    const Product *product = task->product;
+    const Position *y = product->y;
+    const Position *x = product->x;
+    int count = product->position_count;
+    block->tap_rows = (int)smaller(y->chunk_taps, y->taps - task->taps[count - 2]);
+    block->tap_columns = (int)smaller(x->chunk_taps, x->taps - task->taps[count - 1]);
+    block->length = task->inputs;
+
+    Box box = task->box;
+    for (int i = 0; i < count; i++) {
+        const Position *axis = &product->positions[i];
+        box.corner[i] =
+            box.corner[i] * axis->stride + task->taps[i] * axis->dilation - axis->padding;
+    }
+    box.height = (int)input_span(y, box.height, block->tap_rows);
+    box.width = (int)input_span(x, box.width, block->tap_columns);
+    if (product->layout != CPU_WEIGHTS_DEPTHWISE) {
+        box.corner[count] = task->group * product->inputs + task->first_input;
+        box.channels = task->inputs;
+    }
+    Image image = locate_input(product, task->space, &box);
+
+    fill_row_table(task->space->left_rows, &task->box, y->stride * image.y_step,
+                   x->stride * image.x_step);
+    block->left = image.data;
+    block->left_tap_row_step = y->dilation * image.y_step;
+    block->left_tap_column_step = x->dilation * image.x_step;
+    // Neighbouring taps that are contiguous on both sides make one longer run.
+    if (product->layout == CPU_WEIGHTS_PANELS && task->inputs == product->inputs &&
+        block->left_tap_column_step == product->inputs) {
+        block->length *= block->tap_columns;
+        block->tap_columns = 1;
+    }
+}
+
+// The weights of the chunk's first tap.
+static const void *chunk_weights(const Task *task, int64_t output, int64_t input) {
+    const Product *product = task->product;
+    int64_t tap = 0;
+    for (int i = 0; i < product->position_count; i++) {
+        tap = tap * product->positions[i].taps + task->taps[i];
+    }
+    return weight_address(product, task->group, output, tap, input);
+}
+
+// The weights that this thread will probably want after those that end at `end_output`.
+static const void *upcoming_weights(const Task *task, int64_t end_output) {
+    const Product *product = task->product;
+    int64_t first_output = task->box.corner[product->position_count];
+    if (end_output < first_output + task->box.channels) {
+        return chunk_weights(task, end_output, task->first_input);
+    }
+    if (task->first_input + task->inputs < product->inputs) {
+        return chunk_weights(task, first_output, task->first_input + task->inputs);
+    }
+    return end_output < product->end_output ? chunk_weights(task, end_output, 0) : NULL;
+}
+
+// `box` has the block's outputs.
+static void prepare_right(const Task *task, const Box *box, Block *block) {
+    const Product *product = task->product;
+    if (product->layout == CPU_WEIGHTS_FORMULA) {
+        if (task->inputs > 0) {
+            gather_weights(product, task->space, box, task->first_input, task->inputs);
+        }
+        block->right = task->space->weight_block;
+        block->panel_step = (ptrdiff_t)task->inputs * CPU_PANEL;
+        return;
+    }
+    int64_t output = box->corner[product->position_count];
+    ptrdiff_t row_length = product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL;
+    block->right = chunk_weights(task, output, task->first_input);
+    block->right_is_half = product->words->header->weight_type == THIMBLE_FLOAT16;
+    block->right_tap_column_step = product->inputs * row_length;
+    block->right_tap_row_step = product->x->taps * block->right_tap_column_step;
+    block->panel_step = product->taps * block->right_tap_column_step;
+    block->upcoming = upcoming_weights(task, output + box->channels);
+}
+
+// `column` is the block's first output, counted within the task.
+static void prepare_sums(const Task *task, int column, Block *block) {
+    block->sums = task->to.sums.data + column;
+    block->continues = !task->is_first;
+    if (task->is_last) {
+        block->bias = task->to.bias ? task->to.bias + column : NULL;
+        block->residual = task->to.residual ? task->to.residual + column : NULL;
+        block->low = task->product->low;
+        block->high = task->product->high;
+    }
+}
+
+static void multiply(const Product *product, const Block *block) {
+    const Kernels *kernels = product->launch->kernels;
+    if (product->layout == CPU_WEIGHTS_DEPTHWISE) {
+        kernels->multiply_depthwise(block);
+    } else if (product->layout == CPU_WEIGHTS_ROWS) {
+        kernels->multiply_rows(block);
+    } else {
+        kernels->multiply_panels(block);
+    }
+}
+
+static void add_chunk(const Task *task) {
+    const Product *product = task->product;
+    int count = product->position_count;
+    Block block = {.rows = task->box.height * task->box.width,
+                   .left_rows = task->space->left_rows,
+                   .sum_rows = task->space->sum_rows,
+                   .low = -INFINITY,
+                   .high = INFINITY};
+    prepare_left(task, &block);
+
+    int step = task->box.channels;
+    if (product->layout != CPU_WEIGHTS_DEPTHWISE) {
+        step = (int)even_part(step, WIDEST_BLOCK, CPU_PANEL);
+    }
+    for (int column = 0; column < task->box.channels; column += step) {
+        Box box = task->box;
+        box.corner[count] += column;
+        box.channels = (int)smaller(step, task->box.channels - column);
+        block.columns = box.channels;
+        prepare_right(task, &box, &block);
+        prepare_sums(task, column, &block);
+        multiply(product, &block);
+        if (task->is_last) {
+            Image sums = task->to.sums;
+            sums.data = block.sums;
+            run_epilogue(product, task->space, box, task->group, sums);
+        }
+    }
+}
+
+// Returns false after the last chunk of taps.
+static bool advance_taps(const Product *product, int64_t *taps) {
+    for (int i = product->position_count - 1; i >= 0; i--) {
+        taps[i] += product->positions[i].chunk_taps;
+        if (taps[i] < product->positions[i].taps) {
+            return true;
+        }
+        taps[i] = 0;
+    }
+    return false;
+}
+
+static bool has_last_taps(const Task *task) {
+    for (int i = 0; i < task->product->position_count; i++) {
+        const Position *axis = &task->product->positions[i];
+        if (task->taps[i] + axis->chunk_taps < axis->taps) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void run_task(const Product *product, const Workspace *space, int64_t number) {
+    Task task = {.product = product, .space = space, .is_first = true};
+    locate_task(&task, number);
+    task.to = locate_destination(product, space, &task.box, task.group);
+    fill_row_table(space->sum_rows, &task.box, task.to.sums.y_step, task.to.sums.x_step);
+    do {
+        task.first_input = 0;
+        do { // once even for an empty sum, which still has to be stored
+            int64_t remaining = product->inputs - task.first_input;
+            task.inputs = (int)smaller(product->chunk_inputs, remaining);
+            task.is_last = task.inputs == remaining && has_last_taps(&task);
+            add_chunk(&task);
+            task.is_first = false;
+            task.first_input += task.inputs;
+        } while (task.first_input < product->inputs);
+    } while (advance_taps(product, task.taps));
+}
+
+static void run_tasks(const void *job, Tasks *tasks) {
+    const Product *product = job;
+    Extent block = {(int)product->x->tile, (int)smaller(product->part_outputs, WIDEST_BLOCK)};
+    Workspace space = create_workspace(product, tasks->thread, block);
+    for (int64_t task = 0; tasks_next(tasks, &task);) {
+        run_task(product, &space, task);
+    }
+}
+
+void run_direct(Product *product) {
+    choose_tiling(product);
+    pool_run(product->launch->pool, product->threads, product->tile_count * product->part_count,
+             run_tasks, product);
+}
