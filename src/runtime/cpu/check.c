@@ -162,7 +162,7 @@ static size_t check_map(Checker *checker, CpuWords *words) {
     uint32_t axis_count = map.header->axis_count;
     if (!require(checker,
                  axis_count >= 2 && axis_count <= CPU_MAX_AXES &&
-                     map.header->reduced >> axis_count == 0,
+                     map.header->reduced >> axis_count == 0 && map.header->shrinks <= 1,
                  "its axes are not valid")) {
         return 0;
     }
@@ -195,7 +195,7 @@ static void check_product_header(Checker *checker, const CpuProductHeader *heade
             "its axes are not valid");
     bool has_groups =
         header->weight_layout == CPU_WEIGHTS_PANELS || header->weight_layout == CPU_WEIGHTS_ROWS;
-    require(checker, header->groups == 1 || (header->groups > 1 && has_groups),
+    require(checker, header->groups >= 1 && header->groups <= (has_groups ? INT32_MAX : 1),
             "its groups are not valid");
     require(checker, header->piece_count >= 1, "it has no input");
     require(checker,
@@ -248,7 +248,7 @@ static size_t check_product(Checker *checker, CpuWords *words) {
     const CpuOutput *output = &product.epilogue.outputs[0];
     bool can_hold_sums = output->offset == CPU_NONE &&
                          product.epilogue.accesses[output->access].element_type == THIMBLE_FLOAT32;
-    require(checker, can_hold_sums || !header->sums_in_output, "its output cannot hold its sums");
+    require(checker, header->sums_in_output <= can_hold_sums, "its output cannot hold its sums");
     return cpu_product_scratch(&product).total;
 }
 

@@ -115,9 +115,13 @@ static void run_helper(void *argument) {
     }
 }
 
+int pool_sleeper_count(Pool *pool) {
+    return atomic_load(&pool->sleepers);
+}
+
 static void announce(Pool *pool, uint64_t flags) {
     atomic_store(&pool->gate, (current_job(pool) + 1) << GATE_JOB_SHIFT | flags);
-    if (atomic_load(&pool->sleepers) > 0) {
+    if (pool_sleeper_count(pool) > 0) {
         monitor_lock(&pool->monitor);
         monitor_wake_all(&pool->monitor);
         monitor_unlock(&pool->monitor);

@@ -21,6 +21,8 @@ size_t pool_bytes(int threads);
 // `memory` is aligned to 64. The caller counts as one of the threads.
 thimble_status pool_start(void *memory, int threads, Pool **pool, thimble_error *error);
 void pool_stop(Pool *pool);
+// The helpers that have stopped spinning and gone to sleep.
+int pool_sleeper_count(Pool *pool);
 
 // How many threads are worth waking for about this many cycles of work.
 int pool_threads_for(const Pool *pool, double cycles);

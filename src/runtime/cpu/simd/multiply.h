@@ -154,8 +154,8 @@ INLINE void panel_tile(const Block *block, const Tile *tile, int rows, int vecto
     X(1, 1)                                                                                        \
     X(4, 1)                                                                                        \
     X(8, 1)                                                                                        \
-    X(1, 2) X(4, 2) X(6, 2) X(8, 2) X(1, 3) X(4, 3) X(6, 3) X(8, 3) X(1, 4) X(2, 4) X(4, 4)        \
-        X(5, 4) X(6, 4)
+    X(1, 2)                                                                                        \
+    X(4, 2) X(6, 2) X(8, 2) X(1, 3) X(4, 3) X(6, 3) X(8, 3) X(1, 4) X(2, 4) X(4, 4) X(5, 4) X(6, 4)
 
 #define DEFINE_TILE(rows, vectors)                                                                 \
     OUTLINE void panel_tile_##rows##_by_##vectors(const Block *block, const Tile *tile) {          \

@@ -158,7 +158,8 @@ static void transform_weight_row(const WinogradBlock *block, int y) {
 // ---- Products: for each point, tiles x inputs times inputs x outputs ----
 
 enum {
-    POINT_VECTORS = LANES == CPU_PANEL ? 2 : TILE_VECTORS,
+    FILLS_PANEL = LANES / CPU_PANEL, // whether one vector does
+    POINT_VECTORS = FILLS_PANEL ? 2 : TILE_VECTORS,
     POINT_ROWS = ACCUMULATORS / POINT_VECTORS
 };
 
@@ -172,7 +173,7 @@ typedef struct PointProduct {
 INLINE void point_tile(const WinogradBlock *block, PointProduct at, int rows, int vectors) {
     Vector sums[POINT_ROWS][POINT_VECTORS];
     // Only a vector as wide as a panel has its neighbour in another panel.
-    ptrdiff_t vector_step = LANES == CPU_PANEL ? block->sums.panel_step : LANES;
+    ptrdiff_t vector_step = FILLS_PANEL ? block->sums.panel_step : LANES;
     UNROLLED
     for (ptrdiff_t i = 0; i < rows; i++) {
         UNROLLED
@@ -256,7 +257,7 @@ static void winograd_multiply(const WinogradBlock *shared_block) {
                                .sums = block.sums.data + point * CPU_PANEL + column % CPU_PANEL +
                                        column / CPU_PANEL * block.sums.panel_step,
                                .upcoming = upcoming_share(&block, (int)point)};
-            if (LANES == CPU_PANEL && block.columns == CPU_PANEL) {
+            if (FILLS_PANEL && block.columns == CPU_PANEL) {
                 point_column(&block, at, 1);
             } else {
                 point_column(&block, at, POINT_VECTORS);
