@@ -1,6 +1,8 @@
 // Matrix products and determinants.
 #include "builder/onnx/ops/shared.h"
 
+#define DEPTH_SUBJECT "the columns of the first matrix and the rows of the second"
+
 static Shape batch_of(const Tensor *matrix) {
     Shape batch = matrix->shape;
     batch.rank -= 2;
@@ -27,9 +29,8 @@ static Tensor *product_of_matrices(Graph *graph, Tensor *a, Tensor *b) {
     Shape a_batch = batch_of(a);
     Shape b_batch = batch_of(b);
     Shape batch = broadcast_shapes(graph, &a_batch, &b_batch);
-    const Expr *depth =
-        graph_require_equal(graph, a->shape.dims[a_batch.rank + 1], b->shape.dims[b_batch.rank],
-                            "the columns of the first matrix and the rows of the second");
+    const Expr *depth = graph_require_equal(graph, a->shape.dims[a_batch.rank + 1],
+                                            b->shape.dims[b_batch.rank], DEPTH_SUBJECT);
     Shape shape = batch;
     shape.dims[shape.rank++] = a->shape.dims[a_batch.rank];
     shape.dims[shape.rank++] = b->shape.dims[b_batch.rank + 1];
@@ -65,28 +66,41 @@ static const Expr *weighted(const Expr *x, double weight, bool needs_floats) {
     return scaled(needs_floats ? expr_convert(x, VALUE_DOUBLE) : x, weight);
 }
 
-static void lower_gemm(Call *call) {
-    Graph *graph = call->graph;
-    Tensor *a = ranked_input(call, 0, 2, 2);
+// The transposes are in the loads, so that weights stay as they are until they are packed.
+static Tensor *gemm_product(const Call *call) {
+    Tensor *a = ranked_input(call, 0, call->opset >= 29 ? 1 : 2, call->opset >= 29 ? MAX_RANK : 2);
     Tensor *b = ranked_input(call, 1, 2, 2);
-    int a_rows = flag_attribute(call, "transA", false) ? 1 : 0;
-    int b_rows = flag_attribute(call, "transB", false) ? 1 : 0;
-    Shape shape = SHAPE(a->shape.dims[a_rows], b->shape.dims[1 - b_rows]);
-    const Expr *depth =
-        graph_require_equal(graph, a->shape.dims[1 - a_rows], b->shape.dims[b_rows],
-                            "the columns of the first matrix and the rows of the second");
-    Point out = point_in(&shape);
-    const Expr *k = expr_index(2, depth);
-    const Expr *left = a_rows ? LOAD(a, k, out.at[0]) : LOAD(a, out.at[0], k);
-    const Expr *right = b_rows ? LOAD(b, out.at[1], k) : LOAD(b, k, out.at[1]);
-    Tensor *product = graph_matmul(graph, a->type, &shape, depth, left, right);
+    bool is_vector = a->shape.rank == 1;
+    bool flips_a = flag_attribute(call, "transA", false) && !is_vector;
+    bool flips_b = flag_attribute(call, "transB", false);
+    a = is_vector ? view_unsqueeze(a, 1U << 0) : a;
 
+    Shape batch = batch_of(a);
+    const Expr *const *sides = a->shape.dims + batch.rank;
+    const Expr *depth =
+        graph_require_equal(call->graph, sides[!flips_a], b->shape.dims[flips_b], DEPTH_SUBJECT);
+    Shape shape = batch;
+    shape.dims[shape.rank++] = sides[flips_a];
+    shape.dims[shape.rank++] = b->shape.dims[!flips_b];
+
+    Point out = point_in(&shape);
+    const Expr *row = out.at[batch.rank];
+    const Expr *column = out.at[batch.rank + 1];
+    const Expr *k = expr_index(shape.rank, depth);
+    const Expr *left = flips_a ? load_matrix(a, &batch, k, row) : load_matrix(a, &batch, row, k);
+    const Expr *right = flips_b ? LOAD(b, column, k) : LOAD(b, k, column);
+    Tensor *product = graph_matmul(call->graph, a->type, &shape, depth, left, right);
+    return view_squeeze(product, is_vector ? 1U << 0 : 0);
+}
+
+static void lower_gemm(Call *call) {
+    Tensor *product = gemm_product(call);
     double alpha = real_attribute(call, "alpha", 1);
     double beta = real_attribute(call, "beta", 1);
-    bool needs_floats = !type_is_float(a->type) && (alpha != 1 || beta != 1);
+    bool needs_floats = !type_is_float(product->type) && (alpha != 1 || beta != 1);
     const Expr *value = weighted(load_in_place(product), alpha, needs_floats);
     if (call_input(call, 2) && beta != 0) {
-        const Expr *addend = load_stretched(call, call->inputs[2], &shape);
+        const Expr *addend = load_stretched(call, call->inputs[2], &product->shape);
         value = expr_add(value, weighted(addend, beta, needs_floats));
     }
     set_output(call, 0, value == load_in_place(product) ? product : map_like(product, value));

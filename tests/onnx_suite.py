@@ -1,0 +1,162 @@
+"""Puts ONNX's own node tests through the `thimble` program.
+
+    python tests/onnx_suite.py FOLDER [--device cuda] [--every N] [NAME_PART...]
+
+FOLDER is onnx/backend/test/data/node of the ONNX repository, or holds that as node*.tar.xz. If it
+has a file in-scope.txt, only the tests named there run. Each test passes, is refused with a message
+that names its operator, or is wrong. The exit status is 1 if any is wrong, or if one is refused
+although docs/operators.md gives no limit for its operator.
+"""
+
+import argparse
+import collections
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+import harness
+
+RELATIVE_TOLERANCE = 1e-3
+ABSOLUTE_TOLERANCE = 1e-5
+HALF_UNITS = 2  # in the last place of a 16-bit float
+MANTISSA_BITS = {"float16": 10, "bfloat16": 7}
+
+
+def unlimited_operators():
+    """Those whose every row in docs/operators.md has an empty last column."""
+    page = (harness.ROOT / "docs" / "operators.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|.*\|([^|]*)\|$", page, re.MULTILINE)
+    return {name for name, _ in rows} - {name for name, limits in rows if limits.strip()}
+
+
+def operators_of(graph):
+    names = set()
+    for node in graph.node:
+        names.add(node.op_type)
+        for attribute in node.attribute:
+            names |= operators_of(attribute.g)
+    return names
+
+
+def difference(actual, expected):
+    """Says how the two differ, or returns None."""
+    # The program writes bfloat16 as float32.
+    written_type = "float32" if expected.dtype.name == "bfloat16" else expected.dtype.name
+    if (actual.dtype.name, actual.shape) != (written_type, expected.shape):
+        return f"{actual.dtype}{actual.shape} instead of {expected.dtype}{expected.shape}"
+    if actual.dtype.kind == "f":
+        wide = expected.astype(np.float64)
+        allowed = ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * np.abs(wide)
+        if expected.dtype.name in MANTISSA_BITS:
+            unit = np.ldexp(1.0, np.frexp(wide)[1] - 1 - MANTISSA_BITS[expected.dtype.name])
+            allowed = np.maximum(allowed, np.where(wide == 0, 0, HALF_UNITS * unit))
+        with np.errstate(invalid="ignore"):
+            is_near = np.isfinite(wide) & (np.abs(actual - wide) <= allowed)
+        agrees = is_near | (actual == wide) | (np.isnan(actual) & np.isnan(wide))
+    else:
+        agrees = actual == expected
+    if np.all(agrees):
+        return None
+    first = np.flatnonzero(~agrees)[0]
+    return f"element {first} is {actual.flat[first]} instead of {expected.flat[first]}"
+
+
+class Runner:
+    def __init__(self, scratch, device):
+        self.scratch = scratch
+        self.device = device
+        self.environment = harness.program_environment(scratch / "cache")
+        self.unlimited = unlimited_operators()
+
+    def run(self, test):
+        """Returns the verdict and its reason."""
+        graph = onnx.load(test / "model.onnx").graph
+        for data in sorted(test.glob("test_data_set_*")):
+            verdict, reason = self.run_data_set(test, graph, data)
+            if verdict != "pass":
+                return verdict, reason
+        return "pass", ""
+
+    def run_data_set(self, test, graph, data):
+        outputs = self.scratch / "outputs" / test.name / data.name
+        command = [harness.PROGRAM, "run", test / "model.onnx", "--device", self.device]
+        constants = {tensor.name for tensor in graph.initializer}
+        for index, port in enumerate(p for p in graph.input if p.name not in constants):
+            command += ["--input", f"{port.name}={data / f'input_{index}.pb'}"]
+        result = subprocess.run(
+            [*command, "--output-dir", outputs],
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=harness.HANG_SECONDS,
+            check=False,
+        )
+        if result.returncode != 0:
+            message = " ".join(result.stderr.split())
+            limited = operators_of(graph) - self.unlimited
+            is_named = any(re.search(rf"\b{name}\b", message) for name in limited)
+            return ("refused" if result.returncode == 1 and is_named else "wrong"), message
+
+        for index, port in enumerate(graph.output):
+            actual = np.load(outputs / harness.output_file_name(port.name))
+            expected = numpy_helper.to_array(onnx.load_tensor(data / f"output_{index}.pb"))
+            if problem := difference(actual, expected):
+                return "wrong", f"{port.name}: {problem}"
+        return "pass", ""
+
+
+def find_tests(folder, scratch):
+    root = folder
+    for archive in folder.glob("node*.tar.xz"):
+        with tarfile.open(archive) as opened:
+            root = scratch / "suite"
+            for member in opened:
+                path = (root / member.name).resolve()
+                if member.isfile() and path.is_relative_to(root):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(opened.extractfile(member).read())
+    tests = {model.parent.name: model.parent for model in root.rglob("model.onnx")}
+    scope = folder / "in-scope.txt"
+    names = scope.read_text().split() if scope.exists() else sorted(tests)
+    return [tests[name] for name in names]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", help="run only tests with one of these in their name")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="run every Nth test")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    arguments = parser.parse_intermixed_args()
+
+    counts = collections.Counter()
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary).resolve()
+        tests = find_tests(arguments.folder, scratch)
+        parts = arguments.parts or [""]
+        tests = [test for test in tests if any(part in test.name for part in parts)]
+        tests = tests[:: arguments.every]
+        runner = Runner(scratch, arguments.device)
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            for test, (verdict, reason) in zip(tests, pool.map(runner.run, tests), strict=True):
+                counts[verdict] += 1
+                if verdict != "pass":
+                    print(f"{verdict:8}{test.name}: {reason}", flush=True)
+
+    print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "refused", "wrong")))
+    return 1 if counts["wrong"] or not tests else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,112 @@
+"""Many small cases of operators in one model, since starting the program costs more than a case.
+
+    cases = Cases(opset=13)
+    x = cases.input(2, "n")
+    for axis in (0, 1):
+        cases.add("Softmax", x, axis=axis)
+    cases.check(device, n=[1, 5])
+
+An operand is the name that `input`, `given` or `step` returned, None for one left out, or the value
+of a constant.
+"""
+
+import numpy as np
+from onnx.reference import ReferenceEvaluator
+
+import harness
+from harness import as_array, assert_close, make_model, node, randint, randn
+
+# An operator is lowered in the same way for both back ends, and the stand-in GPU takes long over
+# each kernel. So it gets a sample of each test, and the CPU and a real GPU get them all.
+STANDIN_CASES = 10
+
+
+def specification(model, inputs):
+    """ONNX's own evaluator, for what ONNX Runtime lacks or does otherwise than specified."""
+    evaluator = ReferenceEvaluator(model)
+    values = evaluator.run(None, inputs)
+    return {name: np.asarray(v) for name, v in zip(evaluator.output_names, values, strict=True)}
+
+
+class Cases:
+    def __init__(self, opset=harness.DEFAULT_OPSET, oracle=harness.reference):
+        self.opset = opset
+        self.oracle = oracle
+        self.nodes = []
+        self.ports = {}
+        self.makers = {}
+        self.constants = {}
+        self.descriptions = {}
+        self.expected = {}
+
+    def input(self, *shape, dtype=np.float32, low=-9, high=9):
+        """Random data: normal floats, or integers below `high`. A string is a dynamic axis."""
+
+        def make(sizes):
+            dims = [sizes.get(dim, dim) for dim in shape]
+            if np.dtype(dtype).kind == "f":
+                return randn(*dims, dtype=dtype)
+            return randint(*((0, 2) if dtype is bool else (low, high)), *dims, dtype=dtype)
+
+        return self._add_input((dtype, list(shape)), make)
+
+    def given(self, value):
+        """An input with this data, which the builder does not get to see."""
+        array = as_array(value)
+        return self._add_input(array, lambda _: array)
+
+    def step(self, operator, *operands, outputs=1, **attributes):
+        """A node whose results are only for other nodes. Returns their name or names."""
+        names = [f"{operator}_{len(self.nodes)}_{index}" for index in range(outputs)]
+        inputs = [self._operand(operand) for operand in operands]
+        self.nodes.append(node(operator, inputs, names, **attributes))
+        return names[0] if outputs == 1 else names
+
+    def add(self, operator, *operands, outputs=1, expect=None, **attributes):
+        """A node whose results are checked, against `expect` if that is given."""
+        result = self.step(operator, *operands, outputs=outputs, **attributes)
+        for name in [result] if outputs == 1 else result:
+            self.descriptions[name] = f"{name} of {operands} with {attributes}"
+        if expect is not None:
+            self.expected[result] = as_array(expect)
+        return result
+
+    def check(self, device, tolerance=None, **sizes):
+        """Builds one engine, and runs it with the first size of each axis, the second, and so on."""
+        names = list(self.descriptions)
+        if device.name == "cuda" and not harness.REAL_GPU:
+            picks = np.linspace(0, len(names) - 1, 2 * STANDIN_CASES + 1)[1::2]
+            names = list(dict.fromkeys(names[round(pick)] for pick in picks))
+        engine = device.build(self._model(names))
+        compared = [name for name in names if name not in self.expected]
+        for values in zip(*sizes.values(), strict=True) if sizes else [()]:
+            dims = dict(zip(sizes, values, strict=True))
+            inputs = {name: make(dims) for name, make in self.makers.items()}
+            expected = self.oracle(self._model(compared), inputs) if compared else {}
+            expected |= self.expected
+            actual = device.run(engine, inputs)
+            for name in names:
+                label = f"{self.descriptions[name]} at {dims}"
+                assert_close(actual[name], expected[name], tolerance, label)
+
+    def _model(self, outputs):
+        needed = set(outputs)
+        nodes = []
+        for candidate in reversed(self.nodes):
+            if needed.intersection(candidate.output):
+                needed.update(candidate.input)
+                nodes.insert(0, candidate)
+        return make_model(nodes, self.ports, outputs, self.constants, self.opset)
+
+    def _add_input(self, port, make):
+        name = f"x{len(self.ports)}"
+        self.ports[name] = port
+        self.makers[name] = make
+        return name
+
+    def _operand(self, operand):
+        if operand is None or isinstance(operand, str):
+            return operand or ""
+        name = f"c{len(self.constants)}"
+        self.constants[name] = operand
+        return name
