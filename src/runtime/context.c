@@ -39,7 +39,7 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     const Plan *plan = &engine->plan;
     thimble_context context = {.engine = engine, .io[THIMBLE_DEVICE].location = THIMBLE_DEVICE};
     (void)CARVE(carver, thimble_context, 1);
-    context.bindings = CARVE(carver, Binding, (size_t)plan->input_count + plan->output_count);
+    context.bindings = CARVE(carver, Binding, port_count(plan));
     context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
     context.geometry = geometry_carve(engine, carver);
     context.geometry.threads = threads;

@@ -47,7 +47,7 @@ thimble_status context_solve(thimble_context *context, thimble_error *error) {
     }
     Geometry *geometry = &context->geometry;
     const Plan *plan = geometry->plan;
-    for (size_t i = 0; i < (size_t)plan->input_count + plan->output_count; i++) {
+    for (size_t i = 0; i < port_count(plan); i++) {
         if (i < plan->input_count && !context->bindings[i].is_set) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT, "input \"%s\" has not been set",
                         plan->inputs[i].name);

@@ -15,7 +15,7 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     }
     Geometry geometry = {.plan = plan, .programs = engine->programs};
     geometry.sizes = sizes_carve(plan, engine->repeat_masks, carver);
-    geometry.ports = CARVE(carver, PortGeometry, (size_t)plan->input_count + plan->output_count);
+    geometry.ports = CARVE(carver, PortGeometry, port_count(plan));
     geometry.buffer_bytes = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.buffer_offsets = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.placement_work = carve_bytes(carver, work_bytes, sizeof(uint64_t));
@@ -45,7 +45,7 @@ thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage
     if (usage->caller_owns_outputs) {
         TRY(home_of_location(plan, usage->output_location, &output_home, error));
     }
-    for (size_t i = 0; i < (size_t)plan->input_count + plan->output_count; i++) {
+    for (size_t i = 0; i < port_count(plan); i++) {
         geometry->ports[i].home = i < plan->input_count ? input_home : output_home;
     }
     return THIMBLE_OK;
@@ -79,9 +79,8 @@ static thimble_status scale_by_size(const Geometry *geometry, SizeId id, uint64_
 
 static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
     const Plan *plan = geometry->plan;
-    for (size_t i = 0; i < (size_t)plan->input_count + plan->output_count; i++) {
-        const PlanPort *declared =
-            i < plan->input_count ? &plan->inputs[i] : &plan->outputs[i - plan->input_count];
+    for (size_t i = 0; i < port_count(plan); i++) {
+        const PlanPort *declared = declared_port(plan, i);
         PortGeometry *port = &geometry->ports[i];
         port->bytes = type_size(declared->type);
         for (uint32_t axis = 0; axis < declared->rank; axis++) {
@@ -114,8 +113,8 @@ static thimble_status measure_buffers(Geometry *geometry, thimble_error *error) 
         if (sum > INT64_MAX / 4) {
             return refuse_too_large(geometry, error);
         }
-        bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-        if (is_port && *bytes > geometry->ports[port_of_buffer(geometry->plan, buffer)].bytes) {
+        if (buffer_is_port(buffer) &&
+            *bytes > geometry->ports[port_of_buffer(geometry->plan, buffer)].bytes) {
             return FAIL(error, THIMBLE_ERROR_ENGINE,
                         "the engine's plan reaches past an input or output. Rebuild the engine");
         }

@@ -56,6 +56,19 @@ static inline const PlanProgram *geometry_program(const Geometry *geometry) {
     return &geometry->programs[geometry->profile];
 }
 
+static inline size_t port_count(const Plan *plan) {
+    return (size_t)plan->input_count + plan->output_count;
+}
+
+static inline const PlanPort *declared_port(const Plan *plan, size_t port) {
+    return port < plan->input_count ? &plan->inputs[port]
+                                    : &plan->outputs[port - plan->input_count];
+}
+
+static inline bool buffer_is_port(const PlanBuffer *buffer) {
+    return buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
+}
+
 // The index in Geometry.ports of an input or output buffer.
 static inline size_t port_of_buffer(const Plan *plan, const PlanBuffer *buffer) {
     return buffer->position + (buffer->kind == BUFFER_OUTPUT ? plan->input_count : 0);

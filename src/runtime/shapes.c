@@ -216,8 +216,8 @@ static bool try_rounding(Sizes *sizes, const thimble_shape *shapes, int only_pro
         int64_t given = given_value(plan, shapes, i);
         int64_t below = given - given % multiple;
         bool can_rise = rounds_up && below < given && below < INT64_MAX - multiple;
-        // An axis below the multiple is likely a batch, which a profile may hold to its size.
-        sizes->symbols[i] = below == 0 ? given : below + (can_rise ? multiple : 0);
+        int64_t rounded = below + (can_rise ? multiple : 0);
+        sizes->symbols[i] = rounded > 0 ? rounded : given; // an empty tensor would be no help
     }
     if (!evaluate_and_test(sizes, only_profile)) {
         return false;

@@ -116,6 +116,7 @@ static void a_broken_constraint_names_its_node_and_a_shape_that_works(void **sta
                         "sizes on axis 1 must be equal, but are 96 and 100. A shape nearby that "
                         "works is x=19x96");
     assert_toy_runs(&toy, context, 19, 96);
+    assert_fails(toy_run(&toy, context, 3, 5, &error), THIMBLE_ERROR_SHAPE, "works is x=3x16");
     close_toy();
 }
 
@@ -181,6 +182,15 @@ static void outputs_can_go_to_the_callers_buffer(void **state) {
     assert_ok(thimble_context_run(context, NULL, NULL));
     assert_true(toy_is_right(&toy, input.data, buffer, 60));
     assert_true(buffer[60] == -1);
+
+    input.shape = toy_shape(1, 1);
+    input.data = &buffer[0];
+    assert_ok(thimble_context_set_input(context, 0, &input, NULL));
+    assert_fails(thimble_context_run(context, NULL, &error), THIMBLE_ERROR_ARGUMENT,
+                 "output \"y\" overlaps that of \"x\"");
+    input.data = &buffer[1];
+    assert_ok(thimble_context_set_input(context, 0, &input, NULL));
+    assert_ok(thimble_context_run(context, NULL, NULL));
 
     buffer[0] = -1;
     assert_ok(thimble_context_set_output(context, 0, NULL, 0, THIMBLE_HOST, NULL));

@@ -3,7 +3,10 @@
 #include "support_ledger.h"
 #include "support_toy.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 typedef enum Stage {
     CREATE_POOL,
@@ -184,6 +187,36 @@ static void a_fault_that_ruins_the_cuda_context_has_its_own_status(void **state)
     unsetenv("THIMBLE_STANDIN_FAIL_RESULT");
 }
 
+// The first result keeps room for its elements, but not for their bytes.
+static void shrink_the_first_result(Plan *plan) {
+    PlanBuffer *result = (PlanBuffer *)&plan->programs[0].buffers[3];
+    result->bytes = plan->sizes[plan->programs[0].buffers[0].bytes].arguments[0];
+}
+
+static void a_sanitizer_build_catches_a_kernel_that_strays_in_the_arena(void **state) {
+    (void)state;
+#ifndef __SANITIZE_ADDRESS__
+    skip();
+#endif
+    Toy toy = toy_example(THIMBLE_DEVICE_CPU);
+    toy.tamper = shrink_the_first_result;
+    thimble_engine *engine = toy_load(&toy, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        // The 32 bytes fit in the buffer's padding, so only the poison can tell.
+        dup2(open("report", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
+        toy_run(&toy, create_context(engine, &(thimble_context_options){.threads = 1}), 1, 8, NULL);
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    char report[512] = "";
+    int descriptor = open("report", O_RDONLY);
+    assert_true(read(descriptor, report, sizeof report - 1) > 0);
+    close(descriptor);
+    assert_contains(report, "use-after-poison");
+    thimble_engine_destroy(engine);
+}
+
 static void *allocate_misaligned(void *user, thimble_location location, size_t bytes,
                                  size_t alignment) {
     (void)location;
@@ -224,6 +257,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(every_driver_call_can_fail, enter_cuda_test,
                                         leave_device_test),
         SCRATCH_TEST(a_fault_that_ruins_the_cuda_context_has_its_own_status),
+        SCRATCH_TEST(a_sanitizer_build_catches_a_kernel_that_strays_in_the_arena),
         SCRATCH_TEST(a_faulty_allocator_is_named),
     };
     return cmocka_run_group_tests(tests, toy_open_gpu, toy_close_gpu);

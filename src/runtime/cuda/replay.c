@@ -9,21 +9,13 @@ enum {
     ROUNDS_WITH_ROOM = 64
 };
 
-static bool is_port(const PlanBuffer *buffer) {
-    return buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-}
-
 static bool uses_port(const PlanProgram *program, const PlanStep *step) {
     for (uint32_t i = 0; i < step->operand_count; i++) {
-        if (is_port(&program->buffers[step->operands[i]])) {
+        if (buffer_is_port(&program->buffers[step->operands[i]])) {
             return true;
         }
     }
     return false;
-}
-
-static size_t port_count(const Plan *plan) {
-    return (size_t)plan->input_count + plan->output_count;
 }
 
 static size_t room_for_port_nodes(const PlanProgram *program) {
@@ -136,7 +128,7 @@ static thimble_status update_node(const Launch *launch, void *user, thimble_erro
     for (uint32_t i = 0; i < launch->step->operand_count; i++) {
         const PlanBuffer *buffer = &program->buffers[launch->step->operands[i]];
         is_stale |=
-            is_port(buffer) &&
+            buffer_is_port(buffer) &&
             port_has_moved(update->replay, context, port_of_buffer(&context->engine->plan, buffer));
     }
     if (!is_stale) {

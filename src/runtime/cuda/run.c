@@ -25,7 +25,7 @@ static thimble_status copy_ports(const thimble_context *context, size_t first, s
 
 static bool has_host_ports(const thimble_context *context) {
     const Plan *plan = &context->engine->plan;
-    for (size_t port = 0; port < (size_t)plan->input_count + plan->output_count; port++) {
+    for (size_t port = 0; port < port_count(plan); port++) {
         if (context->bindings[port].home != HOME_DEVICE) {
             return true;
         }
