@@ -203,9 +203,10 @@ static void a_sanitizer_build_catches_a_kernel_that_strays_in_the_arena(void **s
     thimble_engine *engine = toy_load(&toy, NULL);
     pid_t child = fork();
     if (child == 0) {
-        // The 32 bytes fit in the buffer's padding, so only the poison can tell.
+        // The 256 bytes fit in the buffer's padding, so only the poison can tell.
         dup2(open("report", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
-        toy_run(&toy, create_context(engine, &(thimble_context_options){.threads = 1}), 1, 8, NULL);
+        toy_run(&toy, create_context(engine, &(thimble_context_options){.threads = 1}), 1, 64,
+                NULL);
         _exit(0);
     }
     assert_int_equal(waitpid(child, NULL, 0), child);
