@@ -39,7 +39,7 @@ static void print_compiler(const CompilerSurvey *compiler) {
     if (compiler->version) {
         printf("  NVRTC   %s, %s\n", version_text(compiler->version).text, compiler->path);
     } else {
-        printf("  NVRTC   none, so GPU engines can run here but not be built: %s\n",
+        printf("  NVRTC   none, which matters only when building for a GPU: %s\n",
                compiler->problem.message);
     }
 }

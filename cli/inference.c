@@ -148,7 +148,6 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
     TRY(load(inference, error));
     inference->load_ms = working_milliseconds(inference) - start;
     cached_engine_release(&inference->built);
-    gauge_note(&inference->gauge, "made a context");
 
     start = working_milliseconds(inference);
     TRY(run(inference, error));

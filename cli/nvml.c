@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -129,7 +130,7 @@ static PciAddress find_address(int gpu) {
     typedef int (*GetDevice)(int *device, int ordinal);
     typedef int (*GetAddress)(char *text, int capacity, int device);
     PciAddress address = {""};
-    void *driver = library_open("libcuda.so.1");
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (driver) {
         GetDevice get_device = (GetDevice)library_function(driver, "cuDeviceGet");
         GetAddress get_address = (GetAddress)library_function(driver, "cuDeviceGetPCIBusId");
@@ -137,7 +138,7 @@ static PciAddress find_address(int gpu) {
         if (get_device && get_address && get_device(&device, gpu) == 0) {
             get_address(address.text, sizeof address.text, device);
         }
-        library_close(driver);
+        dlclose(driver);
     }
     return address;
 }
