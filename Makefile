@@ -15,17 +15,19 @@ C_SOURCES = $(shell find $(FOLDERS) -name '*.c')
 C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 PYTHON_SOURCES = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')
 
+MAKEFLAGS += --no-print-directory
+
 .PHONY: all configure test demo lint format install clean
 
 all: configure
-	MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
+	@MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
 
 # Run every time, so that a library installed since the last build is found.
 configure:
 	@command -v cmake >/dev/null || \
 		{ echo "CMake is missing. Install it, or run 'make demo', which does." >&2; exit 1; }
-	mkdir -p '$(BUILD)'
-	cd '$(BUILD)' && cmake '$(CURDIR)' -DCMAKE_INSTALL_PREFIX='$(PREFIX)' \
+	@mkdir -p '$(BUILD)'
+	@cd '$(BUILD)' && cmake '$(CURDIR)' -DCMAKE_INSTALL_PREFIX='$(PREFIX)' \
 		-DTHIMBLE_SANITIZE=$(SANITIZE) -DTHIMBLE_WERROR=$(WERROR)
 
 test:
@@ -41,7 +43,7 @@ demo:
 
 lint:
 	scripts/setup.sh lint
-	$(MAKE) configure
+	$(MAKE) all
 	@echo clang-format; clang-format --dry-run --Werror $(C_LIKE_FILES)
 	@echo clang-tidy; scripts/tidy.sh '$(BUILD)' $(JOBS) $(C_SOURCES)
 	'$(VENV)/bin/ruff' format --check

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: tidy.sh BUILD_FOLDER JOBS C_FILE...
-# Runs clang-tidy on the C files in parallel, and then on the CUDA code that can stand alone.
+# Runs clang-tidy on the C files, and then on the CUDA kernels. The folder must have been built.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,16 +8,42 @@ build=$1
 jobs=$2
 shift 2
 
-# The first flag silences the count of warnings in system headers.
-tidy=(clang-tidy --extra-arg=-fno-caret-diagnostics --quiet)
+# Takes options for clang-tidy, with {} for the file. Reads file names, each ended by a zero.
+# Without carets, it leaves out the count of warnings in system headers.
+tidy_each() {
+    xargs -0 -P "$jobs" -I {} \
+        clang-tidy --quiet --config-file=.clang-tidy --extra-arg=-fno-caret-diagnostics "$@"
+}
+
+# Kernels are read as C++, against the stand-in's twin of ptx.cuh. Only written files count, not
+# generated text. On a GPU, 32-bit indices are a choice.
+tidy_kernels() {
+    tidy_each --checks=-bugprone-implicit-widening-of-multiplication-result \
+        --line-filter='[{"name": ".cu"}, {"name": ".cuh"}]' {} -- \
+        -x c++ -std=c++14 -D__CUDA_ARCH__=870 -include entry.cuh \
+        -I "$PWD/tests/standin/device" -I "$PWD/src/builder/cuda/kernels" "$@"
+}
+
+# A kernel is complete only with the text that the builder puts in front of it.
+generate_kernels() {
+    local folder=$1 precision source
+    for precision in fp32 fp16; do
+        THIMBLE_TEST_GPU=0 THIMBLE_CACHE=$folder/cache THIMBLE_KEEP_KERNELS=$folder \
+            "$build/standin/with" "$build/thimble" build examples/digits.onnx \
+            --arch sm_87 --precision $precision -o "$folder/engine" >/dev/null
+    done
+    for source in "$folder"/*.cu; do
+        mv "$source" "$source.generated"
+    done
+}
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+generate_kernels "$scratch"
+
 status=0
-
-printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" "${tidy[@]}" -p "$build" || status=1
-
-# It is read as C++, against the stand-in's twin of ptx.cuh. On a GPU, 32-bit indices are a choice.
-"${tidy[@]}" --checks=-bugprone-implicit-widening-of-multiplication-result \
-    tests/unit/kernels/*.cu -- -x c++ -std=c++14 -D__CUDA_ARCH__=870 \
-    -I "$PWD/tests/standin/device" -include entry.cuh -include tests/unit/kernels/mistakes.h ||
+printf '%s\0' "$@" | tidy_each -p "$build" {} || status=1
+printf '%s\0' "$scratch"/*.generated | tidy_kernels || status=1
+printf '%s\0' tests/unit/kernels/*.cu | tidy_kernels -include tests/unit/kernels/mistakes.h ||
     status=1
-
 exit $status

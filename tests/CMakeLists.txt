@@ -2,14 +2,14 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   add_subdirectory(standin)
 else()
-  message(STATUS "The stand-in GPU needs x86-64 or AArch64, so the tests are left out")
+  message("Notice: the tests are left out, since the stand-in GPU needs x86-64 or AArch64.")
   return()
 endif()
 
 find_path(CMOCKA_INCLUDE_DIRECTORY cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 if(NOT CMOCKA_INCLUDE_DIRECTORY OR NOT CMOCKA_LIBRARY)
-  message(STATUS "cmocka (libcmocka-dev) is absent, so the C tests are left out")
+  message("Notice: the C tests are left out. Install libcmocka-dev to add them.")
   return()
 endif()
 
