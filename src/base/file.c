@@ -159,28 +159,80 @@ static thimble_status choose_final_path(OutputFile *file, const char *path, thim
     return status;
 }
 
-// The temporary file is in the final directory, since a rename cannot cross file systems. Its name
-// is short, since the final name may be as long as a name can be.
-static thimble_status create_temporary(OutputFile *file, thimble_error *error) {
-    static atomic_uint serial;
+// The temporary file is in the final directory, since a rename cannot cross file systems.
+static int directory_length(const OutputFile *file) {
     const char *slash = strrchr(file->path, '/');
-    int directory_length = slash ? (int)(slash + 1 - file->path) : 0;
+    return slash ? (int)(slash + 1 - file->path) : 0;
+}
+
+typedef struct DescriptorPath {
+    char chars[32];
+} DescriptorPath;
+
+static DescriptorPath path_of_descriptor(int descriptor) {
+    DescriptorPath path;
+    snprintf(path.chars, sizeof path.chars, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+// A file with no name vanishes if the process is killed. Not every file system has them, and
+// naming one later takes /proc.
+static bool open_unnamed(OutputFile *file) {
+    char directory[PATH_CAPACITY + 1];
+    snprintf(directory, sizeof directory, "%.*s.", directory_length(file), file->path);
+    file->descriptor = open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (file->descriptor < 0) {
+        return false;
+    }
+    DescriptorPath path = path_of_descriptor(file->descriptor);
+    if (access(path.chars, F_OK) != 0) {
+        close(file->descriptor);
+        return false;
+    }
+    return true;
+}
+
+static bool open_named(OutputFile *file, const char *name) {
+    file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file->descriptor >= 0;
+}
+
+static bool link_unnamed(OutputFile *file, const char *name) {
+    DescriptorPath path = path_of_descriptor(file->descriptor);
+    return linkat(AT_FDCWD, path.chars, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+// Offers `claim` names until one is free. They are short, since the final name may be the longest.
+static thimble_status take_temporary_name(OutputFile *file,
+                                          bool (*claim)(OutputFile *file, const char *name),
+                                          thimble_error *error) {
+    static atomic_uint serial;
+    char name[PATH_CAPACITY + 64];
     do {
-        int length = snprintf(file->temporary_path, PATH_CAPACITY, "%.*s.thimble-%ld-%u.tmp",
-                              directory_length, file->path, (long)getpid(), serial++);
-        if (length >= PATH_CAPACITY) {
-            return FAIL(error, THIMBLE_ERROR_FILE, "the path %.60s... is too long", file->path);
+        snprintf(name, sizeof name, "%.*s.thimble-%ld-%u.tmp", directory_length(file), file->path,
+                 (long)getpid(), serial++);
+        TRY(copy_path(file->temporary_path, name, error));
+        if (claim(file, name)) {
+            return THIMBLE_OK;
         }
-        file->descriptor =
-            open(file->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (file->descriptor < 0 && errno == EEXIST);
-    return file->descriptor < 0 ? fail_to("write", file->path, error) : THIMBLE_OK;
+        file->temporary_path[0] = '\0';
+    } while (errno == EEXIST);
+    return fail_to("write", file->path, error);
+}
+
+static void remove_temporary(const OutputFile *file) {
+    if (file->temporary_path[0]) {
+        unlink(file->temporary_path);
+    }
 }
 
 thimble_status output_file_open(OutputFile *file, const char *path, thimble_error *error) {
     file->is_open = false;
+    file->temporary_path[0] = '\0';
     TRY(choose_final_path(file, path, error));
-    TRY(create_temporary(file, error));
+    if (!open_unnamed(file)) {
+        TRY(take_temporary_name(file, open_named, error));
+    }
     file->is_open = true;
     return THIMBLE_OK;
 }
@@ -205,6 +257,9 @@ thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error 
     if (durable && fsync(file->descriptor) != 0) {
         status = fail_to("write", file->path, error);
     }
+    if (status == THIMBLE_OK && !file->temporary_path[0]) {
+        status = take_temporary_name(file, link_unnamed, error);
+    }
     // Network file systems report a failed write only now.
     if (close(file->descriptor) != 0 && status == THIMBLE_OK) {
         status = fail_to("write", file->path, error);
@@ -213,7 +268,7 @@ thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error 
         status = fail_to("write", file->path, error);
     }
     if (status != THIMBLE_OK) {
-        unlink(file->temporary_path);
+        remove_temporary(file);
     }
     file->is_open = false;
     return status;
@@ -222,7 +277,7 @@ thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error 
 void output_file_discard(OutputFile *file) {
     if (file->is_open) {
         close(file->descriptor);
-        unlink(file->temporary_path);
+        remove_temporary(file);
         file->is_open = false;
     }
 }

@@ -42,7 +42,7 @@ typedef struct OutputFile {
     bool is_open;
     int descriptor;
     char path[PATH_CAPACITY];
-    char temporary_path[PATH_CAPACITY];
+    char temporary_path[PATH_CAPACITY]; // empty while the file has no name
 } OutputFile;
 
 thimble_status output_file_open(OutputFile *file, const char *path, thimble_error *error);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static thimble_error error;
@@ -127,6 +128,29 @@ static void a_failed_write_or_rename_loses_nothing(void **state) {
     assert_int_equal(count_directory_entries("."), 2);
 }
 
+static void a_killed_writer_leaves_nothing(void **state) {
+    (void)state;
+    int probe = open(".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+    if (probe < 0) {
+        skip(); // this file system has no unnamed files
+    }
+    close(probe);
+
+    pid_t child = fork();
+    if (child == 0) {
+        OutputFile file;
+        if (output_file_open(&file, "file", &error) == THIMBLE_OK &&
+            output_file_write(&file, 0, "lost", 4, &error) == THIMBLE_OK) {
+            raise(SIGKILL);
+        }
+        _exit(0);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status));
+    assert_int_equal(count_directory_entries("."), 0);
+}
+
 static void writing_follows_links_and_spares_special_files(void **state) {
     (void)state;
     scratch_write("real/file", "old");
@@ -182,6 +206,7 @@ int main(void) {
         SCRATCH_TEST(a_mapping_starts_anywhere_and_outlives_its_source),
         SCRATCH_TEST(a_file_changes_only_when_committed),
         SCRATCH_TEST(a_failed_write_or_rename_loses_nothing),
+        SCRATCH_TEST(a_killed_writer_leaves_nothing),
         SCRATCH_TEST(writing_follows_links_and_spares_special_files),
         SCRATCH_TEST(the_longest_name_can_be_written),
         SCRATCH_TEST(directories_are_made_with_their_parents),
