@@ -167,6 +167,26 @@ static void runs_in_a_shared_arena_are_ordered_across_streams(void **state) {
     thimble_arena_destroy(arena);
 }
 
+static void a_graph_is_dropped_when_another_context_moves_the_arena(void **state) {
+    (void)state;
+    thimble_arena *arena = NULL;
+    assert_ok(thimble_arena_create(&(thimble_arena_options){THIMBLE_DEVICE}, &arena, NULL));
+    thimble_context *small = create_context(engine, &(thimble_context_options){.arena = arena});
+    thimble_context *large = create_context(engine, &(thimble_context_options){.arena = arena});
+    assert_toy_runs(&toy, small, ROWS, COLUMNS);
+    assert_toy_runs(&toy, small, ROWS, COLUMNS);
+    assert_toy_runs(&toy, large, ROWS + 1, COLUMNS);
+
+    StandinCounts before = read_counts();
+    assert_toy_runs(&toy, small, ROWS, COLUMNS);
+    assert_counted(before, graph_launches, 0);
+    assert_toy_runs(&toy, small, ROWS, COLUMNS);
+    assert_counted(before, graph_instantiations, 1);
+    thimble_context_destroy(small);
+    thimble_context_destroy(large);
+    thimble_arena_destroy(arena);
+}
+
 static thimble_status capture_run(CudaGraph *graph, thimble_error *error) {
     assert_cuda(gpu.cuStreamBeginCapture_v2(streams[0], 0));
     thimble_status status = thimble_context_run(context, streams[0], error);
@@ -302,6 +322,7 @@ int main(void) {
         EXAMPLE_TEST(a_long_repeat_gets_a_new_graph_for_new_pointers),
         EXAMPLE_TEST(a_run_on_device_buffers_only_queues_its_work),
         EXAMPLE_TEST(runs_in_a_shared_arena_are_ordered_across_streams),
+        EXAMPLE_TEST(a_graph_is_dropped_when_another_context_moves_the_arena),
         EXAMPLE_TEST(a_run_can_be_captured_into_the_callers_graph),
         SCRATCH_TEST(kernels_get_large_shared_memory_or_say_what_to_rebuild),
         SCRATCH_TEST(ptx_serves_where_there_is_no_cubin),
