@@ -7,6 +7,8 @@
 #include <inttypes.h>
 
 enum {
+    // The code passes through the window too, to be verified, even if there are no weights.
+    MIN_WINDOW_BYTES = 8 * 1024,
     // Large enough to hide the cost of a read and a copy, small enough to stay in the cache.
     MAX_WINDOW_BYTES = 256 * 1024
 };
@@ -27,9 +29,8 @@ static LoadedKernel *kernels_of(const thimble_engine *engine) {
 }
 
 static size_t window_bytes(const thimble_engine *engine) {
-    const Section *sections = engine->header.sections;
-    uint64_t largest = larger_of(sections[SECTION_WEIGHTS].size, sections[SECTION_CODE].size);
-    return smaller_of(largest, MAX_WINDOW_BYTES);
+    uint64_t weights = engine->header.sections[SECTION_WEIGHTS].size;
+    return smaller_of(larger_of(weights, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
 }
 
 size_t cuda_engine_bytes(const thimble_engine *engine) {
