@@ -48,6 +48,9 @@ THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
                                                const thimble_tensor *value, thimble_error *error);
 
+// As a budget: the smallest that the builder can reach.
+#define THIMBLE_BUDGET_MIN (-1)
+
 typedef struct thimble_build_options {
     thimble_device device;
     int gpu;                  // the CUDA device to build for, when no architecture is given
@@ -55,6 +58,13 @@ typedef struct thimble_build_options {
     const int *architectures; // 87 for sm_87
     thimble_precision precision;
     const char *cache_directory; // for compiled kernels; NULL means no cache
+
+    // The most that thimble_memory.total may be, at any allowed shape and with the default usage; 0
+    // means no budget. One that cannot be met fails with THIMBLE_ERROR_OVER_CAP.
+    int64_t budget;
+    int64_t process_budget; // only recorded: what the caller derived `budget` from, or 0
+    bool no_streaming;      // keep every weight resident, whatever the budget
+    int threads;            // how many a CPU engine's budget should leave room for; 0 means 2
 } thimble_build_options;
 
 // Writes the engine. On failure, whatever was at `engine_path` is left as it was.

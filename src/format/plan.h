@@ -73,6 +73,8 @@ typedef struct PlanBuffer {
 typedef enum StepKind {
     STEP_LAUNCH,
     STEP_REPEAT,
+    STEP_FETCH,      // fills operand 0, an arena buffer, from the stream section
+    STEP_FETCH_ROWS, // likewise with the rows of a table that operand 1 lists, as int64
     STEP_KIND_COUNT
 } StepKind;
 
@@ -94,6 +96,11 @@ typedef struct PlanStep {
     SizeId count;
     uint32_t index_symbol;
     uint32_t body_steps; // all its descendants
+
+    // STEP_FETCH and STEP_FETCH_ROWS, which also have operands
+    uint64_t stream_offset;
+    uint64_t row_bytes;
+    uint64_t row_count; // a listed row that is outside the table gives zeros
 } PlanStep;
 
 typedef struct PlanProgram {
@@ -131,6 +138,8 @@ typedef struct PlanTarget {
 typedef struct Plan {
     thimble_device device;
     thimble_precision precision;
+    uint64_t budget;         // the most that thimble_memory.total may be; 0 if there is none
+    uint64_t process_budget; // what `budget` was worked out from, or 0
     uint32_t size_count;
     const PlanSize *sizes;
     uint32_t symbol_count;
