@@ -42,8 +42,8 @@ DEVICE void add_sums(float *lanes, const float *sums) {
     }
 }
 
-// Adds up the PARTS tiles of sums in shared memory, and stores the result through the epilogue.
-template <int PARTS> DEVICE void store_tile(PARAMETERS, Tile tile) {
+// Adds up the PART_COUNT tiles of sums in shared memory, and stores the result through the epilogue.
+template <int PART_COUNT> DEVICE void store_tile(PARAMETERS, Tile tile) {
     constexpr int ACROSS = TILE_N / STORE_LANES;
     const float *sums = (const float *)shared_memory();
 #pragma unroll 4
@@ -57,7 +57,7 @@ template <int PARTS> DEVICE void store_tile(PARAMETERS, Tile tile) {
         if (is_inside) {
             float lanes[STORE_LANES] = {};
 #pragma unroll
-            for (int part = 0; part < PARTS; part++) {
+            for (int part = 0; part < PART_COUNT; part++) {
                 add_sums(lanes, sums + (part * TILE_M + row) * SUMS_STRIDE + column);
             }
             store_sums(ARGUMENTS, tile.batch, tile.row + row,
