@@ -1,0 +1,178 @@
+"""Every CUDA kernel family, at sizes around its vectors and tiles."""
+
+import numpy as np
+import pytest
+from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
+from harness import parse, randint, randn
+
+SAME = {"pads": [1, 1, 1, 1]}
+
+# ---- Products ----
+
+
+def add_matmuls(cases):
+    for rows, depth, columns in [(1, 40, 9), (17, 72, 33), (130, 136, 24)]:
+        cases.output(cases.linear(cases.input(rows, depth), depth, columns))
+    # The right operand runs across the result, then along the depth; then the left is constant.
+    cases.output(cases.op("MatMul", cases.input(3, 19, 43), cases.input(3, 43, 21)))
+    keys = cases.op("Transpose", cases.input(2, 35, 3, 40), perm=[0, 2, 3, 1])
+    cases.output(cases.op("MatMul", cases.input(2, 3, 19, 40), keys))
+    cases.output(cases.op("MatMul", cases.constant(randn(6, 41)), cases.input(2, 41, 16)))
+    return 6
+
+
+def add_convolutions(cases):
+    cases.output_image(cases.conv(cases.image(2, 16, 9, 7), 16, 24, 3, 3, **SAME))
+    cases.output(cases.conv(cases.input(1, 11, 9, 12), 11, 7, 3, 2, strides=[2, 3], **SAME))
+    cases.output(cases.conv(cases.image(1, 8, 12, 11), 8, 10, 3, 3, dilations=[2, 3], **SAME))
+    cases.output(cases.conv(cases.image(2, 32, 5, 6), 32, 12, 3, 3, group=2, **SAME))
+    cases.output(cases.conv(cases.image(2, 16, 37), 16, 8, 5, pads=[3, 1]))
+    cases.output(cases.conv(cases.image(1, 8, 4, 5, 6), 8, 8, 2, 3, 3, pads=[1] * 6))
+    return 6
+
+
+@pytest.mark.parametrize("add_cases", [add_matmuls, add_convolutions])
+def test_products_on_tensor_cores(cuda, add_cases):
+    cases = GpuCases()
+    products = add_cases(cases)
+    kernels = cases.check(cuda)
+    assert count(kernels, "mma") + count(kernels, "patch") == products
+
+
+@pytest.mark.parametrize("add_cases", [add_matmuls, add_convolutions])
+def test_products_in_float32(cuda, add_cases):
+    cases = GpuCases("fp32")
+    products = add_cases(cases)
+    assert count(cases.check(cuda), "float32") == products
+
+
+@pytest.mark.standin
+def test_halves_without_tensor_cores(cuda):
+    pose_as(cuda, 75)
+    cases = GpuCases()
+    cases.output(cases.linear(cases.input(17, 136), 136, 33))
+    cases.output(cases.conv(cases.image(1, 20, 9, 7), 20, 24, 3, 3, **SAME))
+    assert count(cases.check(cuda), "float32") == 2
+
+
+@pytest.mark.standin
+def test_every_float32_tile(cuda):
+    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "2"
+    cases = GpuCases("fp32")
+    for rows, columns in [(65, 66), (129, 31), (130, 15), (33, 17), (7, 9)]:
+        cases.output(cases.linear(cases.input(rows, 70), 70, columns))
+    assert len({kernel.split()[-1] for kernel in cases.check(cuda)}) == 5
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_depthwise_and_short_convolutions(cuda, precision):
+    cases = GpuCases(precision)
+    cases.output(cases.conv(cases.image(2, 24, 7, 9), 24, 24, 3, 3, group=24, **SAME))
+    cases.output(cases.conv(cases.image(1, 5, 11, 9), 5, 10, 5, 5, group=5, strides=[2, 2]))
+    cases.output(cases.conv(cases.image(1, 16, 6, 7), 16, 1, 1, 1))
+    kernels = cases.check(cuda)
+    assert (count(kernels, "depthwise"), count(kernels, "direct")) == (2, 1)
+
+
+def test_operands_are_read_through_views(cuda):
+    cases = GpuCases()
+    small = cases.image(1, 8, 4, 5)
+    large = cases.op("Resize", small, "", cases.constant([1.0, 1.0, 2.0, 2.0]), mode="nearest")
+    joined = cases.op("Concat", cases.image(1, 16, 8, 10), large, axis=1)
+    cases.output(cases.conv(joined, 24, 16, 3, 3, **SAME))
+    edges = cases.constant([0, 0, 2, 2, 0, 0, 2, 2])
+    mirrored = cases.op("Pad", cases.image(1, 16, 6, 7), edges, mode="reflect")
+    cases.output(cases.conv(mirrored, 16, 3, 5, 5))
+    assert len(cases.check(cuda)) == 2
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_one_engine_serves_every_shape(cuda, precision):
+    model = parse(
+        """(float[n,12,h,w] x, float[m,k] a, float[k,p] b) => (y, z) {
+            c = Conv <pads = [1, 1, 1, 1]> (x, filters, bias)
+            y = Relu(c)
+            z = MatMul(a, b)
+        }""",
+        filters=randn(20, 12, 3, 3, scale=0.1),
+        bias=randn(20),
+    )
+    engine = cuda.build(model, "--precision", precision)
+    tolerance = HALF_TOLERANCE if precision == "fp16" else None
+    for n, h, w, m, k, p in [(1, 1, 1, 2, 1, 3), (2, 9, 19, 33, 65, 17), (1, 17, 4, 7, 300, 40)]:
+        inputs = {"x": randn(n, 12, h, w), "a": randn(m, k), "b": randn(k, p)}
+        cuda.check(model, inputs, engine=engine, tolerance=tolerance)
+
+
+def test_an_empty_sum_is_zero(cuda):
+    model = parse(
+        "(float[3,k] a, float[k,5] b) => (y) { p = MatMul(a, b) q = Add(p, c) y = ReduceSum(q) }",
+        c=2.0,
+    )
+    profile = "a=3x0:3x64:3x64,b=0x5:64x5:64x5"
+    engine = cuda.build(model, "--precision", "fp16", "--profile", profile)
+    assert cuda.run(engine, {"a": randn(3, 0), "b": randn(0, 5)})["y"].item() == 30
+
+
+# ---- Maps and reductions ----
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_rows_and_reductions(cuda, precision):
+    cases = GpuCases(precision)
+    cases.output(cases.op("Softmax", cases.input(5, 197)))
+    scale, shift = cases.constant(randn(1032)), cases.constant(randn(1032))
+    cases.output(cases.op("LayerNormalization", cases.input(3, 1032), scale, shift))
+    cases.output(cases.op("ReduceMax", cases.input(70, 13), axes=[0]))
+    cases.output(cases.op("MaxPool", cases.image(1, 8, 9, 7), kernel_shape=[3, 3], **SAME))
+    kernels = cases.check(cuda)
+    assert [kernel.split()[0] for kernel in kernels] == ["row", "row", "reduce", "window"]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_long_reductions_are_split(cuda, precision):
+    cases = GpuCases(precision)
+    for image in [cases.input(1, 2, 251, 260), cases.image(1, 8, 61, 67)]:
+        channels = 2 if not cases.outputs else 8
+        scale, shift = cases.constant(randn(channels)), cases.constant(randn(channels))
+        cases.output(cases.op("InstanceNormalization", image, scale, shift))
+    assert count(cases.check(cuda), "join slices") == 2
+
+
+def test_a_split_reduction_takes_any_length(cuda):
+    model = parse("(float[2,n] x) => (y) { y = ReduceMax <axes = [1]> (x) }")
+    engine = cuda.build(model, "--profile", "x=2x1:2x100000:2x200000")
+    assert count(kernels_of(cuda, engine), "join slices") == 1
+    for length in [1, 255, 100001]:
+        cuda.check(model, {"x": randn(2, length) - 9}, engine=engine)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers_are_exact(cuda, dtype):
+    cases = GpuCases("fp32")
+    left = cases.given(randint(-3000, 3000, 9, 70, dtype=dtype))
+    right = cases.given(randint(-3000, 3000, 70, 5, dtype=dtype))
+    cases.output(cases.op("MatMul", left, right))
+    cases.output(cases.op("ReduceMin", left, axes=[1]))
+    cases.output(cases.op("Div", left, cases.constant(np.array(-7, dtype))))
+    assert len(cases.check(cuda)) == 3
+
+
+# ---- The real compiler ----
+
+
+@pytest.mark.parametrize("architecture", [75, 87, 90])
+def test_nvrtc_compiles_every_family_with_no_stack(thimble, architecture):
+    cases = GpuCases()
+    hidden = cases.linear(cases.input(2000, 512), 512, 1024)
+    cases.output(cases.op("Softmax", hidden))
+    cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, **SAME))
+    cases.output(cases.conv(cases.image(1, 8, 20, 20), 8, 8, 3, 3, group=8))
+    thimble.environment.pop("THIMBLE_NVRTC", None)
+    result = thimble.command(
+        *("build", thimble.save(cases.model()), "-o", thimble.new_path(".engine"), "--verbose"),
+        *("--arch", f"sm_{architecture}", "--precision", "fp16"),
+    )
+    assert "standin" not in result.stderr
+    assert result.stderr.count(" registers, ") == 4
+    assert "stack" not in result.stderr
