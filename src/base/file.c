@@ -113,6 +113,12 @@ thimble_status source_read(const Source *source, uint64_t offset, void *buffer, 
     return THIMBLE_OK;
 }
 
+void source_prefetch(const Source *source, uint64_t offset, size_t size) {
+    if (source->is_file && size > 0) {
+        posix_fadvise(source->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+    }
+}
+
 thimble_status source_map(const Source *source, uint64_t offset, size_t size, Mapping *mapping,
                           thimble_error *error) {
     *mapping = (Mapping){0};
@@ -180,7 +186,7 @@ static DescriptorPath path_of_descriptor(int descriptor) {
 static bool open_unnamed(OutputFile *file) {
     char directory[PATH_CAPACITY + 1];
     snprintf(directory, sizeof directory, "%.*s.", directory_length(file), file->path);
-    file->descriptor = open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    file->descriptor = open(directory, O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
     if (file->descriptor < 0) {
         return false;
     }
@@ -193,7 +199,7 @@ static bool open_unnamed(OutputFile *file) {
 }
 
 static bool open_named(OutputFile *file, const char *name) {
-    file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return file->descriptor >= 0;
 }
 
@@ -248,6 +254,13 @@ thimble_status output_file_write(OutputFile *file, uint64_t offset, const void *
         } else if (errno != EINTR) {
             return fail_to("write", file->path, error);
         }
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status output_file_truncate(OutputFile *file, uint64_t size, thimble_error *error) {
+    if (ftruncate(file->descriptor, (off_t)size) != 0) {
+        return fail_to("write", file->path, error);
     }
     return THIMBLE_OK;
 }

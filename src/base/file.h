@@ -26,6 +26,9 @@ void source_close(Source *source);
 thimble_status source_read(const Source *source, uint64_t offset, void *buffer, size_t size,
                            thimble_error *error);
 
+// Asks the system to start bringing a range into its cache. It may take less than a long range.
+void source_prefetch(const Source *source, uint64_t offset, size_t size);
+
 // A read-only range of a source, which outlives source_close. A zeroed Mapping is empty.
 typedef struct Mapping {
     const uint8_t *bytes;
@@ -40,7 +43,7 @@ void mapping_close(Mapping *mapping);
 // A file that appears at its path only when it is complete. A zeroed OutputFile is closed.
 typedef struct OutputFile {
     bool is_open;
-    int descriptor;
+    int descriptor; // can be read too
     char path[PATH_CAPACITY];
     char temporary_path[PATH_CAPACITY]; // empty while the file has no name
 } OutputFile;
@@ -48,6 +51,7 @@ typedef struct OutputFile {
 thimble_status output_file_open(OutputFile *file, const char *path, thimble_error *error);
 thimble_status output_file_write(OutputFile *file, uint64_t offset, const void *bytes, size_t size,
                                  thimble_error *error);
+thimble_status output_file_truncate(OutputFile *file, uint64_t size, thimble_error *error);
 // Renames into place, after syncing if `durable`. On failure it discards.
 thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error *error);
 // Removes the temporary file. Does nothing to a closed file.

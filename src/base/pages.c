@@ -1,6 +1,11 @@
 #include "base/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
+
+size_t page_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
 
 void *pages_allocate(size_t bytes) {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

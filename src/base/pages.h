@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+size_t page_size(void);
+
 // Aligned to a page. Returns NULL on failure.
 void *pages_allocate(size_t bytes);
 void pages_release(void *memory, size_t bytes);

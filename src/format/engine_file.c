@@ -19,7 +19,8 @@ enum {
     ENTRY_AT_SIZE = 16,
 
     TAG_BYTES = 4,
-    MAX_SECTIONS = 64
+    MAX_SECTIONS = 64,
+    SCAN_WINDOW_BYTES = 32 * 1024
 };
 
 static const char MAGIC[8] = "THIMBLE";
@@ -30,6 +31,7 @@ static const struct {
 } SECTIONS[SECTION_KIND_COUNT] = {
     [SECTION_CODE] = {"CODE", "its GPU code does not match its checksum"},
     [SECTION_WEIGHTS] = {"WGHT", "its weights do not match their checksum"},
+    [SECTION_STREAM] = {"STRM", "its streamed weights do not match their checksum"},
     [SECTION_PLAN] = {"PLAN", "its plan does not match its checksum"},
 };
 
@@ -187,6 +189,19 @@ thimble_status engine_section_verify(const Source *source, const EngineHeader *h
         return engine_is_damaged(source, SECTIONS[kind].mismatch, error);
     }
     return THIMBLE_OK;
+}
+
+thimble_status engine_section_scan(const Source *source, const EngineHeader *header,
+                                   SectionKind kind, thimble_error *error) {
+    const Section *section = &header->sections[kind];
+    uint8_t window[SCAN_WINDOW_BYTES];
+    uint32_t checksum = 0;
+    for (uint64_t done = 0; done < section->size; done += sizeof window) {
+        size_t size = smaller_of(section->size - done, sizeof window);
+        TRY(source_read(source, section->offset + done, window, size, error));
+        checksum = checksum_extend(checksum, window, size);
+    }
+    return engine_section_verify(source, header, kind, checksum, error);
 }
 
 thimble_status engine_section_map(const Source *source, const EngineHeader *header,

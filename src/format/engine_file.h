@@ -7,6 +7,7 @@
 typedef enum SectionKind {
     SECTION_CODE,
     SECTION_WEIGHTS,
+    SECTION_STREAM,
     SECTION_PLAN,
     SECTION_KIND_COUNT
 } SectionKind;
@@ -38,6 +39,9 @@ thimble_status engine_header_read(const Source *source, EngineHeader *header, th
 // Compares the checksum of a section, as it was read, with the header's.
 thimble_status engine_section_verify(const Source *source, const EngineHeader *header,
                                      SectionKind kind, uint32_t checksum, thimble_error *error);
+// Reads a section in small pieces and verifies it, so that none of it becomes resident.
+thimble_status engine_section_scan(const Source *source, const EngineHeader *header,
+                                   SectionKind kind, thimble_error *error);
 // Maps a section and verifies it.
 thimble_status engine_section_map(const Source *source, const EngineHeader *header,
                                   SectionKind kind, Mapping *mapping, thimble_error *error);

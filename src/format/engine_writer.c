@@ -12,6 +12,7 @@ struct EngineWriter {
     OutputFile file;
     EngineHeader header;
     SectionKind current; // sections are written in the order of their kinds
+    bool is_sealed;
 };
 
 enum {
@@ -85,6 +86,11 @@ thimble_status engine_writer_add_weights(EngineWriter *writer, uint64_t offset, 
     return write_in_section(writer, SECTION_WEIGHTS, offset, bytes, size, error);
 }
 
+thimble_status engine_writer_add_streamed(EngineWriter *writer, uint64_t offset, const void *bytes,
+                                          size_t size, thimble_error *error) {
+    return write_in_section(writer, SECTION_STREAM, offset, bytes, size, error);
+}
+
 // A plan that the loader would refuse is better reported now, as the builder's fault.
 static thimble_status check_plan(const EngineWriter *writer, const Plan *plan,
                                  thimble_error *error) {
@@ -114,16 +120,36 @@ static thimble_status write_plan(EngineWriter *writer, const Plan *plan, thimble
     return status;
 }
 
-thimble_status engine_writer_finish(EngineWriter *writer, const Plan *plan, thimble_error *error) {
+thimble_status engine_writer_seal(EngineWriter *writer, const Plan *plan, int *descriptor,
+                                  thimble_error *error) {
+    writer->is_sealed = false;
     TRY(check_plan(writer, plan, error));
+    Section *last = &writer->header.sections[SECTION_PLAN];
+    *last = (Section){.offset = last->offset};
     TRY(write_plan(writer, plan, error));
 
-    const Section *last = &writer->header.sections[SECTION_PLAN];
     writer->header.file_size = last->offset + last->size;
+    TRY(output_file_truncate(&writer->file, writer->header.file_size, error));
     uint8_t header[ENGINE_HEADER_BYTES];
     engine_header_encode(&writer->header, header);
     TRY(output_file_write(&writer->file, 0, header, sizeof header, error));
+    writer->is_sealed = true;
+    *descriptor = writer->file.descriptor;
+    return THIMBLE_OK;
+}
+
+thimble_status engine_writer_commit(EngineWriter *writer, thimble_error *error) {
+    if (!writer->is_sealed) {
+        return FAIL(error, THIMBLE_ERROR_INTERNAL, "the engine was committed without a plan");
+    }
+    writer->is_sealed = false;
     return output_file_commit(&writer->file, true, error);
+}
+
+thimble_status engine_writer_finish(EngineWriter *writer, const Plan *plan, thimble_error *error) {
+    int descriptor = 0;
+    TRY(engine_writer_seal(writer, plan, &descriptor, error));
+    return engine_writer_commit(writer, error);
 }
 
 void engine_writer_close(EngineWriter *writer) {

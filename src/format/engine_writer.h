@@ -14,9 +14,19 @@ thimble_status engine_writer_add_code(EngineWriter *writer, const void *bytes, s
 // `offset` is within the weights section and never goes back; gaps are filled with zeros.
 thimble_status engine_writer_add_weights(EngineWriter *writer, uint64_t offset, const void *bytes,
                                          size_t size, thimble_error *error);
-// Writes the plan, syncs, and renames the file into place.
+// Likewise for the stream section, after all resident weights. The runtime reads ahead in the
+// file, so these should come in the order in which they are fetched.
+thimble_status engine_writer_add_streamed(EngineWriter *writer, uint64_t offset, const void *bytes,
+                                          size_t size, thimble_error *error);
+// Writes the plan, in place of any earlier one, which makes the unpublished file a whole engine.
+// `descriptor` can be read, and stays the writer's.
+thimble_status engine_writer_seal(EngineWriter *writer, const Plan *plan, int *descriptor,
+                                  thimble_error *error);
+// Syncs a sealed file, and renames it into place.
+thimble_status engine_writer_commit(EngineWriter *writer, thimble_error *error);
+// Seals and commits.
 thimble_status engine_writer_finish(EngineWriter *writer, const Plan *plan, thimble_error *error);
-// Removes the file unless it was finished. Accepts NULL.
+// Removes the file unless it was committed. Accepts NULL.
 void engine_writer_close(EngineWriter *writer);
 
 #endif

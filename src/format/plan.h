@@ -83,7 +83,7 @@ typedef struct PlanStep {
     StepKind kind;
     const char *name;
 
-    // STEP_LAUNCH
+    // STEP_LAUNCH; all but the words also for fetches
     const char *kernel; // a description for people
     uint32_t node_count;
     const char *const *nodes;
@@ -97,11 +97,15 @@ typedef struct PlanStep {
     uint32_t index_symbol;
     uint32_t body_steps; // all its descendants
 
-    // STEP_FETCH and STEP_FETCH_ROWS, which also have operands
+    // STEP_FETCH and STEP_FETCH_ROWS
     uint64_t stream_offset;
     uint64_t row_bytes;
     uint64_t row_count; // a listed row that is outside the table gives zeros
 } PlanStep;
+
+static inline bool step_is_fetch(const PlanStep *step) {
+    return step->kind == STEP_FETCH || step->kind == STEP_FETCH_ROWS;
+}
 
 typedef struct PlanProgram {
     uint32_t step_count;

@@ -236,6 +236,31 @@ static thimble_status check_cuda_launch(const Checker *checker, const PlanTarget
     return THIMBLE_OK;
 }
 
+// Whether the listed rows fit their buffer depends on the shapes, and is left to the runtime.
+static thimble_status check_fetch(const Checker *checker, const PlanProgram *program,
+                                  const PlanStep *step) {
+    bool has_rows = step->kind == STEP_FETCH_ROWS;
+    REQUIRE(checker,
+            step->operand_count == (has_rows ? 2 : 1) &&
+                (!has_rows || step->operands[0] != step->operands[1]),
+            "fetch \"%s\" has the wrong operands", step->name);
+    const PlanBuffer *filled = &program->buffers[step->operands[0]];
+    REQUIRE(checker, filled->kind == BUFFER_ARENA && !filled->per_thread,
+            "fetch \"%s\" does not fill an arena buffer", step->name);
+
+    const PlanSize *size = &checker->plan->sizes[filled->bytes];
+    uint64_t bytes = (uint64_t)size->value.integer;
+    bool has_extent = size->op == OP_CONSTANT;
+    if (has_rows) {
+        has_extent = !__builtin_mul_overflow(step->row_bytes, step->row_count, &bytes) && bytes > 0;
+    }
+    REQUIRE(checker,
+            has_extent && lies_within(step->stream_offset, bytes,
+                                      checker->header->sections[SECTION_STREAM].size),
+            "fetch \"%s\" reads outside the streamed weights", step->name);
+    return THIMBLE_OK;
+}
+
 static thimble_status check_operands(const Checker *checker, const PlanProgram *program,
                                      uint32_t index, const Nesting *nesting) {
     const PlanStep *step = &program->steps[index];
@@ -292,7 +317,9 @@ static thimble_status check_steps(const Checker *checker, const PlanTarget *targ
             continue;
         }
         TRY(check_operands(checker, program, i, &nesting));
-        if (checker->plan->device == THIMBLE_DEVICE_CUDA) {
+        if (step_is_fetch(&program->steps[i])) {
+            TRY(check_fetch(checker, program, &program->steps[i]));
+        } else if (checker->plan->device == THIMBLE_DEVICE_CUDA) {
             TRY(check_cuda_launch(checker, target, &program->steps[i]));
         }
     }
@@ -328,6 +355,8 @@ thimble_status plan_check(const Plan *plan, const EngineHeader *header, uint64_t
             "the plan's precision is unknown");
     REQUIRE(&checker, plan->profile_count > 0 && plan->target_count > 0,
             "the plan has no profile or no target");
+    REQUIRE(&checker, plan->budget <= INT64_MAX && plan->process_budget <= INT64_MAX,
+            "the plan's budget is out of range");
     TRY(check_arithmetic(&checker));
     TRY(check_interface(&checker));
     for (size_t target = 0; target < plan->target_count; target++) {

@@ -185,7 +185,15 @@ static PlanStep get_step(Decoder *decoder) {
     step.node_count = get_count(decoder);
     GET_LIST(decoder, const char *, step.nodes, step.node_count, get_string);
     step.operands = get_words(decoder, &step.operand_count);
-    step.words = get_words(decoder, &step.word_count);
+    if (step.kind == STEP_LAUNCH) {
+        step.words = get_words(decoder, &step.word_count);
+        return step;
+    }
+    step.stream_offset = get_u64(decoder);
+    if (step.kind == STEP_FETCH_ROWS) {
+        step.row_bytes = get_u64(decoder);
+        step.row_count = get_u64(decoder);
+    }
     return step;
 }
 
@@ -244,6 +252,8 @@ bool plan_decode(const uint8_t *bytes, size_t size, Carver *carver, Plan *plan) 
     *plan = (Plan){0};
     plan->device = (thimble_device)get_u32(&decoder);
     plan->precision = (thimble_precision)get_u32(&decoder);
+    plan->budget = get_u64(&decoder);
+    plan->process_budget = get_u64(&decoder);
     get_arithmetic(&decoder, plan);
     get_interface(&decoder, plan);
     get_programs(&decoder, plan);

@@ -112,7 +112,15 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
         put_string(encoder, step->nodes[i]);
     }
     put_words(encoder, step->operands, step->operand_count);
-    put_words(encoder, step->words, step->word_count);
+    if (step->kind == STEP_LAUNCH) {
+        put_words(encoder, step->words, step->word_count);
+        return;
+    }
+    put_u64(encoder, step->stream_offset);
+    if (step->kind == STEP_FETCH_ROWS) {
+        put_u64(encoder, step->row_bytes);
+        put_u64(encoder, step->row_count);
+    }
 }
 
 static void put_buffer(Encoder *encoder, const PlanBuffer *buffer) {
@@ -144,6 +152,8 @@ size_t plan_encode(const Plan *plan, uint8_t *bytes) {
     Encoder encoder = {.bytes = bytes};
     put_u32(&encoder, plan->device);
     put_u32(&encoder, plan->precision);
+    put_u64(&encoder, plan->budget);
+    put_u64(&encoder, plan->process_budget);
     put_u32(&encoder, plan->size_count);
     for (uint32_t i = 0; i < plan->size_count; i++) {
         put_size(&encoder, &plan->sizes[i]);

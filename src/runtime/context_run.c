@@ -101,7 +101,7 @@ thimble_status thimble_context_time_steps(thimble_context *context, int step_cou
     const PlanProgram *program = geometry_program(&context->geometry);
     int launches = 0;
     for (uint32_t i = 0; i < program->step_count; i++) {
-        launches += program->steps[i].kind == STEP_LAUNCH;
+        launches += program->steps[i].kind != STEP_REPEAT;
     }
     if (step_count != launches) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

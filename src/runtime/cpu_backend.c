@@ -1,5 +1,5 @@
 // Connects the CPU's kernels to engines and contexts.
-#include "runtime/cpu/cpu.h"
+#include "runtime/cpu_fetch.h"
 #include "runtime/poison.h"
 
 enum {
@@ -8,6 +8,7 @@ enum {
 
 typedef struct CpuContext {
     CpuWorkers *workers;
+    Lookahead lookahead;
     _Alignas(CPU_DATA_ALIGNMENT) uint8_t workers_memory[];
 } CpuContext;
 
@@ -71,22 +72,28 @@ static void stop(thimble_context *context) {
 
 // `user` is NULL, or the milliseconds of each step.
 static thimble_status launch_on_cpu(const Launch *launch, void *user, thimble_error *error) {
-    (void)error;
     const thimble_context *context = launch->context;
-    const CpuContext *cpu = context->backend_state;
+    CpuContext *cpu = context->backend_state;
     double *milliseconds = user;
     poison_operands(launch, false);
     double begin = milliseconds ? monotonic_milliseconds() : 0;
-    cpu_launch(cpu->workers, launch->step, context->geometry.sizes.values, context->addresses);
+    thimble_status status = THIMBLE_OK;
+    if (step_is_fetch(launch->step)) {
+        status = cpu_fetch(launch, cpu->workers, &cpu->lookahead, error);
+    } else {
+        cpu_launch(cpu->workers, launch->step, context->geometry.sizes.values, context->addresses);
+    }
     if (milliseconds) {
         milliseconds[launch->number] += monotonic_milliseconds() - begin;
     }
     poison_operands(launch, true);
-    return THIMBLE_OK;
+    return status;
 }
 
 static thimble_status run_once(thimble_context *context, double *step_milliseconds,
                                thimble_error *error) {
+    CpuContext *cpu = context->backend_state;
+    cpu->lookahead = (Lookahead){0};
     poison_arena(context, true);
     thimble_status status = for_each_launch(context, launch_on_cpu, step_milliseconds, error);
     poison_arena(context, false);

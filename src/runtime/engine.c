@@ -109,6 +109,7 @@ static thimble_status prepare_for_target(thimble_engine *engine, thimble_error *
 static thimble_status make_runnable(thimble_engine *engine, int gpu, thimble_error *error) {
     Account *account = &engine->state->account;
     TRY(engine_check_room(engine, error));
+    TRY(engine_section_scan(&engine->source, &engine->header, SECTION_STREAM, error));
     thimble_memory_use before = account_use(account);
     TRY(block_allocate(account, &engine->backend_block, engine->backend->engine_bytes(engine),
                        error));
@@ -131,7 +132,7 @@ static thimble_status finish_loading(thimble_engine *engine, const thimble_engin
     if (!engine->plan_only) {
         TRY(make_runnable(engine, options->gpu, error));
     }
-    if (!gpu_is_attached(&engine->gpu)) {
+    if (engine->plan_only || (!gpu_is_attached(&engine->gpu) && !engine_streams(engine))) {
         source_close(&engine->source);
     }
     return THIMBLE_OK;

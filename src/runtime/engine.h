@@ -27,7 +27,7 @@ typedef struct EngineState {
 
 struct thimble_engine {
     char name[256]; // for messages
-    Source source;  // stays open for CUDA, to take device memory back
+    Source source;  // stays open to stream weights, and for CUDA to take device memory back
     EngineHeader header;
     Plan plan;
     uint64_t *repeat_masks;
@@ -48,6 +48,10 @@ struct thimble_engine {
     Block prediction_block;
     Block backend_block;
 };
+
+static inline bool engine_streams(const thimble_engine *engine) {
+    return engine->header.sections[SECTION_STREAM].size > 0;
+}
 
 // ---- engine_info.c ----
 

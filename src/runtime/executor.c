@@ -13,7 +13,7 @@ static thimble_status walk_steps(const Walk *walk, uint32_t first, uint32_t end,
 static uint32_t launches_in_body(const PlanStep *repeat) {
     uint32_t count = 0;
     for (uint32_t i = 1; i <= repeat->body_steps; i++) {
-        count += repeat[i].kind == STEP_LAUNCH;
+        count += repeat[i].kind != STEP_REPEAT;
     }
     return count;
 }

@@ -4,10 +4,11 @@
 
 #include "runtime/context.h"
 
+// One execution of a step that does work: a kernel's launch, or a fetch.
 typedef struct Launch {
     thimble_context *context;
     const PlanStep *step;
-    uint32_t number; // among the program's launch steps; the same in each round of a repeat
+    uint32_t number; // among the program's steps that do work; the same in each round of a repeat
     bool is_repeated;
 } Launch;
 

@@ -122,6 +122,20 @@ static thimble_status measure_buffers(Geometry *geometry, thimble_error *error) 
     return THIMBLE_OK;
 }
 
+static thimble_status check_listed_rows_fit(const Geometry *geometry, thimble_error *error) {
+    const PlanProgram *program = geometry_program(geometry);
+    for (uint32_t i = 0; i < program->step_count; i++) {
+        const PlanStep *step = &program->steps[i];
+        if (step->kind == STEP_FETCH_ROWS &&
+            geometry_listed_rows(geometry, step) >
+                geometry->buffer_bytes[step->operands[0]] / step->row_bytes) {
+            return FAIL(error, THIMBLE_ERROR_ENGINE,
+                        "the engine's plan fetches more rows than fit. Rebuild the engine");
+        }
+    }
+    return THIMBLE_OK;
+}
+
 static uint64_t place(Geometry *geometry, const PlanProgram *program) {
     return place_buffers(program, geometry->buffer_bytes, geometry->buffer_offsets,
                          geometry->placement_work);
@@ -131,6 +145,7 @@ thimble_status geometry_measure(Geometry *geometry, thimble_error *error) {
     geometry->needs = (Needs){0};
     TRY(measure_ports(geometry, error));
     TRY(measure_buffers(geometry, error));
+    TRY(check_listed_rows_fit(geometry, error));
     geometry->needs.arena = place(geometry, geometry_program(geometry));
     return THIMBLE_OK;
 }

@@ -56,6 +56,11 @@ static inline const PlanProgram *geometry_program(const Geometry *geometry) {
     return &geometry->programs[geometry->profile];
 }
 
+// How many row numbers a STEP_FETCH_ROWS is given.
+static inline uint64_t geometry_listed_rows(const Geometry *geometry, const PlanStep *step) {
+    return geometry->buffer_bytes[step->operands[1]] / sizeof(int64_t);
+}
+
 static inline size_t port_count(const Plan *plan) {
     return (size_t)plan->input_count + plan->output_count;
 }

@@ -67,6 +67,13 @@ static thimble_memory add_up(const thimble_engine *engine, int threads, const Ne
     return memory;
 }
 
+static const char *kernel_of(const PlanStep *step) {
+    if (!step_is_fetch(step) || step->kernel[0]) {
+        return step->kernel;
+    }
+    return step->kind == STEP_FETCH ? "fetch" : "fetch rows";
+}
+
 static void visit_steps(const Geometry *geometry, bool is_bounded,
                         const thimble_prediction_details *details) {
     const PlanProgram *program = geometry_program(geometry);
@@ -75,9 +82,9 @@ static void visit_steps(const Geometry *geometry, bool is_bounded,
                    : NULL;
     for (uint32_t i = 0; i < program->step_count; i++) {
         const PlanStep *step = &program->steps[i];
-        if (step->kind == STEP_LAUNCH) {
+        if (step->kind != STEP_REPEAT) {
             thimble_step_info info = {.name = step->name,
-                                      .kernel = step->kernel,
+                                      .kernel = kernel_of(step),
                                       .node_count = (int)step->node_count,
                                       .nodes = step->nodes,
                                       .live_bytes = live ? (int64_t)live[i] : THIMBLE_UNKNOWN};

@@ -45,6 +45,7 @@ enum {
     X(live_allocations)                                                                            \
     X(live_bytes)                                                                                  \
     X(peak_bytes)                                                                                  \
+    X(pinned_bytes)                                                                                \
     X(live_objects) /* modules, streams, events, graphs and executable graphs */                   \
     X(context_references)                                                                          \
     X(stack_limit)                                                                                 \

@@ -1,7 +1,7 @@
 #include "support_toy.h"
 
 enum {
-    MAX_ELEMENTS = 16384
+    MAX_ELEMENTS = 131072
 };
 
 static thimble_device current_device;
@@ -15,6 +15,21 @@ Toy toy_example(thimble_device device) {
                            {1, TOY_INPUT, .is_banded = true},
                            {2, 0}},
                  .spare_weights = 100};
+}
+
+Toy toy_streaming(thimble_device device, int table_rows) {
+    return (Toy){.device = device,
+                 .step_count = 3,
+                 .steps = {{TOY_INPUT, TOY_STREAMED}, {0, TOY_ROWS}, {1, TOY_STREAMED}},
+                 .table_rows = table_rows};
+}
+
+float toy_table_value(int64_t index) {
+    return (float)(index + 1);
+}
+
+int64_t toy_listed_row(int table_rows, int64_t index) {
+    return (index / 4 * 11 + index % 4) % (table_rows + 3) - 1;
 }
 
 void toy_write(const Toy *toy, const char *path) {
@@ -43,9 +58,17 @@ thimble_tensor toy_input(int64_t rows, int64_t columns) {
     return (thimble_tensor){THIMBLE_FLOAT32, toy_shape(rows, columns), THIMBLE_HOST, input_values};
 }
 
-static float value_of(int value, float input, const float *results) {
+static float value_of(const Toy *toy, int value, int64_t i, float input, const float *results) {
     if (value >= 0) {
         return results[value];
+    }
+    if (value == TOY_STREAMED) {
+        return toy_table_value(TOY_ROW_FLOATS + i);
+    }
+    if (value == TOY_ROWS) {
+        int64_t row = toy_listed_row(toy->table_rows, i / TOY_ROW_FLOATS);
+        bool is_in_table = row >= 0 && row < toy->table_rows;
+        return is_in_table ? toy_table_value(row * TOY_ROW_FLOATS + i % TOY_ROW_FLOATS) : 0;
     }
     return value == TOY_INPUT ? input : TOY_LAST_WEIGHT;
 }
@@ -54,8 +77,8 @@ bool toy_is_right(const Toy *toy, const float *input, const float *output, int64
     for (int64_t i = 0; i < count; i++) {
         float results[TOY_MAX_STEPS] = {0};
         for (int step = 0; step < toy->step_count; step++) {
-            results[step] = value_of(toy->steps[step].left, input[i], results) +
-                            value_of(toy->steps[step].right, input[i], results);
+            results[step] = value_of(toy, toy->steps[step].left, i, input[i], results) +
+                            value_of(toy, toy->steps[step].right, i, input[i], results);
         }
         if (output[i] != results[toy->step_count - 1]) {
             return false;

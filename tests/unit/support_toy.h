@@ -18,10 +18,21 @@ enum {
 // What a step can read, besides the result of an earlier step, which is that step's index.
 enum {
     TOY_INPUT = -1,
-    TOY_WEIGHT = -2 // only on the right: the last weight, which is TOY_LAST_WEIGHT
+    // These only on the right.
+    TOY_WEIGHT = -2,   // the last weight, which is TOY_LAST_WEIGHT
+    TOY_STREAMED = -3, // the streamed table, but for its first row
+    TOY_ROWS = -4      // the rows of that table which toy_listed_row names
 };
 
 #define TOY_LAST_WEIGHT 0.5F
+
+enum {
+    TOY_ROW_FLOATS = 75
+};
+
+// The streamed table, and a list of rows with runs, jumps and some that are outside the table.
+float toy_table_value(int64_t index);
+int64_t toy_listed_row(int table_rows, int64_t index);
 
 typedef struct ToyStep {
     int left;
@@ -46,6 +57,9 @@ typedef struct Toy {
     ToyProfile profiles[TOY_MAX_PROFILES];
     int column_multiple; // a constraint, unless 0
     int spare_weights;   // unused ones, before the last
+    int table_rows;      // of the streamed table; the input has at most one row fewer
+    uint64_t budget;
+    uint64_t process_budget;
     int shared_bytes;
     // 0 means the GPU's own, with real code. Others get `architecture` bytes of dummy cubin, and 10
     // times as many of PTX.
@@ -56,6 +70,9 @@ typedef struct Toy {
 
 // Four steps, one of them banded, with a skip connection.
 Toy toy_example(thimble_device device);
+
+// Fetches in each way, inside repeats and outside.
+Toy toy_streaming(thimble_device device, int table_rows);
 
 thimble_status toy_try_write(const Toy *toy, const char *path, thimble_error *error);
 void toy_write(const Toy *toy, const char *path);

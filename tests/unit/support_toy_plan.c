@@ -1,4 +1,5 @@
 // Turns a Toy into an engine file.
+#include "format/bytes.h"
 #include "format/cpu_launch.h"
 #include "format/engine_writer.h"
 #include "support_toy.h"
@@ -10,7 +11,9 @@ enum {
     MAX_WORDS = 256,
     MAX_PROGRAMS = TOY_MAX_TARGETS * TOY_MAX_PROFILES,
     CPU_SCRATCH_BYTES = 32 * 1024,
-    THREADS_PER_BLOCK = 32
+    THREADS_PER_BLOCK = 32,
+    ROW_BYTES = TOY_ROW_FLOATS * sizeof(float),
+    TABLE_OFFSET = 512
 };
 
 enum {
@@ -28,10 +31,11 @@ enum {
 };
 
 typedef struct ProgramDraft {
-    PlanStep steps[2 * TOY_MAX_STEPS];
-    PlanBuffer buffers[FIXED_BUFFERS + 2 * TOY_MAX_STEPS];
+    PlanStep steps[3 * TOY_MAX_STEPS];
+    PlanBuffer buffers[FIXED_BUFFERS + 4 * TOY_MAX_STEPS];
     uint32_t results[TOY_MAX_STEPS];
     uint32_t operands[TOY_MAX_STEPS][4];
+    uint32_t fetch_operands[TOY_MAX_STEPS][2];
     uint32_t words[TOY_MAX_STEPS][MAX_WORDS];
     PlanProgram program;
 } ProgramDraft;
@@ -147,6 +151,41 @@ static uint32_t read_value(ProgramDraft *program, int value) {
     return program->results[value];
 }
 
+static bool fetches(const ToyStep *step) {
+    return step->right == TOY_STREAMED || step->right == TOY_ROWS;
+}
+
+// The list of rows is a resident weight, after the others.
+static uint64_t position_of_list(void) {
+    size_t others = (size_t)(draft.toy->spare_weights + 1) * sizeof(float);
+    return align_up(others, WEIGHT_ALIGNMENT);
+}
+
+// Returns the buffer that it fills for the next step.
+static uint32_t add_fetch(ProgramDraft *program, int index) {
+    int64_t rows = draft.toy->table_rows - 1;
+    uint32_t *operands = program->fetch_operands[index];
+    operands[0] = add_arena_buffer(program, constant(rows * ROW_BYTES), false);
+    program->buffers[operands[0]].last_step++;
+    PlanStep step = {.kind = STEP_FETCH,
+                     .name = "weights",
+                     .operand_count = 1,
+                     .operands = operands,
+                     .stream_offset = TABLE_OFFSET + ROW_BYTES};
+    if (draft.toy->steps[index].right == TOY_ROWS) {
+        SizeId list_bytes = constant(rows * (int64_t)sizeof(int64_t));
+        operands[1] =
+            add_buffer(program, (PlanBuffer){BUFFER_WEIGHT, position_of_list(), list_bytes});
+        step.kind = STEP_FETCH_ROWS;
+        step.operand_count = 2;
+        step.stream_offset = TABLE_OFFSET;
+        step.row_bytes = ROW_BYTES;
+        step.row_count = (uint64_t)draft.toy->table_rows;
+    }
+    program->steps[program->program.step_count++] = step;
+    return operands[0];
+}
+
 static AddRange open_range(ProgramDraft *program, const ToyStep *step) {
     bool reads_weight = step->right == TOY_WEIGHT;
     AddRange range = {.begin = constant(0),
@@ -159,7 +198,7 @@ static AddRange open_range(ProgramDraft *program, const ToyStep *step) {
                        .name = "bands",
                        .count = ceil_divide(draft.elements, TOY_BAND),
                        .index_symbol = SYMBOL_ROUND,
-                       .body_steps = 1};
+                       .body_steps = fetches(step) ? 2 : 1};
         range.begin = times(symbol(SYMBOL_ROUND), TOY_BAND);
         range.end = apply(OP_MIN, apply(OP_ADD, range.begin, constant(TOY_BAND)), draft.elements);
     }
@@ -176,11 +215,13 @@ static void add_step(ProgramDraft *program, int profile, int index) {
     SizeId bytes = apply(OP_ADD, times(draft.elements, sizeof(float)), spare);
 
     uint32_t *operands = program->operands[index];
+    uint32_t first_step = program->program.step_count;
+    operands[1] = fetches(step) ? add_fetch(program, index) : read_value(program, step->right);
     operands[0] = read_value(program, step->left);
-    operands[1] = read_value(program, step->right);
     bool is_last = index == draft.toy->step_count - 1;
     operands[2] = is_last ? OUTPUT_BUFFER : add_arena_buffer(program, bytes, false);
     program->results[index] = operands[2];
+    program->buffers[operands[2]].first_step = first_step;
     bool is_cpu = draft.toy->device == THIMBLE_DEVICE_CPU;
     if (is_cpu) {
         operands[3] = add_arena_buffer(program, constant(CPU_SCRATCH_BYTES), true);
@@ -264,6 +305,8 @@ static Plan make_plan(const Toy *toy, uint32_t target_count) {
     }
     return (Plan){.device = toy->device,
                   .precision = THIMBLE_PRECISION_FP32,
+                  .budget = toy->budget,
+                  .process_budget = toy->process_budget,
                   .size_count = draft.size_count,
                   .sizes = draft.sizes,
                   .symbol_count = COUNT_OF(draft.symbols),
@@ -281,6 +324,22 @@ static Plan make_plan(const Toy *toy, uint32_t target_count) {
                   .programs = draft.programs};
 }
 
+static void add_table(EngineWriter *writer, int rows) {
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t row = toy_listed_row(rows, i);
+        uint64_t offset = position_of_list() + (uint64_t)i * sizeof row;
+        assert_ok(engine_writer_add_weights(writer, offset, &row, sizeof row, NULL));
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        float values[TOY_ROW_FLOATS];
+        for (int i = 0; i < TOY_ROW_FLOATS; i++) {
+            values[i] = toy_table_value(row * TOY_ROW_FLOATS + i);
+        }
+        uint64_t offset = TABLE_OFFSET + (uint64_t)row * ROW_BYTES;
+        assert_ok(engine_writer_add_streamed(writer, offset, values, sizeof values, NULL));
+    }
+}
+
 thimble_status toy_try_write(const Toy *toy, const char *path, thimble_error *error) {
     memset(&draft, 0, sizeof draft);
     draft.toy = toy;
@@ -296,6 +355,7 @@ thimble_status toy_try_write(const Toy *toy, const char *path, thimble_error *er
     float weight = TOY_LAST_WEIGHT;
     uint64_t offset = (uint64_t)toy->spare_weights * sizeof weight;
     assert_ok(engine_writer_add_weights(writer, offset, &weight, sizeof weight, NULL));
+    add_table(writer, toy->table_rows);
 
     Plan plan = make_plan(toy, (uint32_t)target_count);
     if (toy->tamper) {

@@ -279,6 +279,46 @@ static void the_writer_refuses_to_go_back(void **state) {
     assert_int_equal(count_directory_entries("."), 0);
 }
 
+static int64_t size_of_file(int descriptor) {
+    return lseek(descriptor, 0, SEEK_END);
+}
+
+static void a_sealed_engine_can_be_read_and_sealed_again_before_it_is_published(void **state) {
+    (void)state;
+    PlanTarget target = {0};
+    PlanProgram program = {0};
+    PlanSize unused[100] = {{.op = OP_CONSTANT}};
+    for (size_t i = 1; i < COUNT_OF(unused); i++) {
+        unused[i] = unused[0];
+    }
+    Plan plan = {.device = THIMBLE_DEVICE_CPU,
+                 .precision = THIMBLE_PRECISION_FP32,
+                 .size_count = COUNT_OF(unused),
+                 .sizes = unused,
+                 .profile_count = 1,
+                 .target_count = 1,
+                 .targets = &target,
+                 .programs = &program};
+    EngineWriter *writer = NULL;
+    thimble_engine *engine = NULL;
+    int descriptor = -1;
+    assert_ok(engine_writer_open("toy.engine", &writer, NULL));
+    assert_int_equal(engine_writer_commit(writer, NULL), THIMBLE_ERROR_INTERNAL);
+    assert_ok(engine_writer_seal(writer, &plan, &descriptor, NULL));
+    assert_ok(thimble_engine_load_descriptor(descriptor, NULL, &engine, NULL));
+    thimble_engine_destroy(engine);
+    int64_t first_size = size_of_file(descriptor);
+
+    plan.size_count = 0;
+    assert_ok(engine_writer_seal(writer, &plan, &descriptor, NULL));
+    assert_true(size_of_file(descriptor) < first_size);
+    assert_int_equal(access("toy.engine", F_OK), -1);
+    assert_ok(engine_writer_commit(writer, NULL));
+    engine_writer_close(writer);
+    assert_ok(thimble_engine_load("toy.engine", NULL, &engine, NULL));
+    thimble_engine_destroy(engine);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH_DEVICES(engines_load_from_descriptors_and_bytes),
@@ -291,6 +331,7 @@ int main(void) {
         ON_BOTH_DEVICES(a_changed_plan_with_right_checksums_is_refused_or_harmless),
         SCRATCH_TEST(an_invalid_plan_is_not_written_and_the_old_file_stays),
         SCRATCH_TEST(the_writer_refuses_to_go_back),
+        SCRATCH_TEST(a_sealed_engine_can_be_read_and_sealed_again_before_it_is_published),
     };
     return cmocka_run_group_tests(tests, toy_open_gpu, toy_close_gpu);
 }

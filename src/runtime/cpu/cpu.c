@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/launch.h"
 
+#include <math.h>
 #include <stdalign.h>
 
 // The pool follows it in memory.
@@ -29,6 +30,26 @@ void cpu_workers_stop(CpuWorkers *workers) {
     if (workers) {
         pool_stop(workers->pool);
     }
+}
+
+typedef struct SharedWork {
+    void (*task)(void *user, int64_t number);
+    void *user;
+} SharedWork;
+
+static void do_shared_work(const void *job, Tasks *tasks) {
+    const SharedWork *work = job;
+    int64_t number = 0;
+    while (tasks_next(tasks, &number)) {
+        work->task(work->user, number);
+    }
+}
+
+void cpu_workers_share(CpuWorkers *workers, int64_t count, void (*task)(void *user, int64_t number),
+                       void *user) {
+    SharedWork work = {task, user};
+    int all_threads = pool_threads_for(workers->pool, INFINITY);
+    pool_run(workers->pool, all_threads, count, do_shared_work, &work);
 }
 
 void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,

@@ -6,7 +6,9 @@
 // The runner itself takes the start of the block.
 static CudaRunner carve_runner(const thimble_engine *engine, Carver *carver) {
     (void)CARVE(carver, CudaRunner, 1);
-    return (CudaRunner){.replay = replay_carve(engine, carver)};
+    CudaRunner runner = {.replay = replay_carve(engine, carver)};
+    runner.staging = staging_carve(engine, carver);
+    return runner;
 }
 
 static size_t context_bytes(const thimble_engine *engine, int threads) {
@@ -27,11 +29,12 @@ static thimble_status start(thimble_context *context, thimble_error *error) {
     TRY(cuda_check(engine->gpu.driver, engine->gpu.driver->cuStreamCreate(&stream, 0),
                    "create a stream", error));
     runner->stream = stream;
-    return THIMBLE_OK;
+    return staging_start(&runner->staging, engine, error);
 }
 
 static void stop(thimble_context *context) {
-    const CudaRunner *runner = context->backend_state;
+    CudaRunner *runner = context->backend_state;
+    staging_stop(&runner->staging, context->engine->gpu.driver);
     if (runner->stream) {
         context->engine->gpu.driver->cuStreamDestroy_v2(runner->stream);
     }

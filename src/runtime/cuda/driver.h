@@ -76,6 +76,8 @@ enum {
                        unsigned shared_bytes, CudaStream stream, void **parameters, void **extra)) \
     X(cuMemAlloc_v2, (CudaAddress *address, size_t bytes))                                         \
     X(cuMemFree_v2, (CudaAddress address))                                                         \
+    X(cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                          \
+    X(cuMemHostUnregister, (void *memory))                                                         \
     X(cuMemcpyHtoDAsync_v2, (CudaAddress to, const void *from, size_t bytes, CudaStream stream))   \
     X(cuMemcpyDtoHAsync_v2, (void *to, CudaAddress from, size_t bytes, CudaStream stream))         \
     X(cuStreamCreate, (CudaStream *stream, unsigned flags))                                        \

@@ -11,7 +11,7 @@ static int64_t blocks_of(const Launch *launch) {
 }
 
 bool launch_is_empty(const Launch *launch) {
-    return blocks_of(launch) <= 0;
+    return launch->step->kind != STEP_LAUNCH || blocks_of(launch) <= 0;
 }
 
 thimble_status kernel_call_describe(const Launch *launch, KernelCall *call, thimble_error *error) {

@@ -11,7 +11,7 @@ typedef struct KernelCall {
     void *parameters[CUDA_MAX_PARAMETERS];
 } KernelCall;
 
-// A launch with an empty grid is skipped.
+// Whether there is no kernel to run: the step is a fetch, or its grid is empty.
 bool launch_is_empty(const Launch *launch);
 thimble_status kernel_call_describe(const Launch *launch, KernelCall *call, thimble_error *error);
 thimble_status launch_on_stream(const Launch *launch, CudaStream stream, thimble_error *error);

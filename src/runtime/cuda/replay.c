@@ -1,6 +1,6 @@
 #include "runtime/cuda/replay.h"
 
-#include "runtime/poison.h"
+#include "runtime/cuda/run.h"
 
 enum {
     // The driver takes about 10 KiB for each node, outside the memory that we predict.
@@ -25,7 +25,7 @@ static size_t room_for_port_nodes(const PlanProgram *program) {
         const PlanStep *step = &program->steps[i];
         if (step->kind == STEP_REPEAT) {
             repeated_until = larger_of(repeated_until, (uint64_t)i + 1 + step->body_steps);
-        } else if (uses_port(program, step)) {
+        } else if (step->kind == STEP_LAUNCH && uses_port(program, step)) {
             room += i < repeated_until ? ROUNDS_WITH_ROOM : 1;
         }
     }
@@ -47,16 +47,6 @@ void replay_forget(Replay *replay, const CudaDriver *driver) {
     chain_destroy(&replay->chain, driver);
     replay->has_given_up = false;
     replay->solution_count = 0;
-}
-
-static thimble_status launch_visited(const Launch *launch, void *stream, thimble_error *error) {
-    TRY(launch_on_stream(launch, stream, error));
-    return spoil_dead_operands(launch, stream, error);
-}
-
-thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimble_error *error) {
-    TRY(spoil_arena(context, stream, error));
-    return for_each_launch(context, launch_visited, stream, error);
 }
 
 static void remember_ports(Replay *replay, const thimble_context *context) {
@@ -86,12 +76,26 @@ static thimble_status add_node(const Launch *launch, void *user, thimble_error *
     return THIMBLE_OK;
 }
 
+static thimble_status check_graph_suits(const thimble_engine *engine, thimble_error *error) {
+    if (engine_streams(engine)) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "the engine streams weights");
+    }
+    if (engine->plan.process_budget > 0) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
+                    "the driver's memory for it would be outside the process's budget");
+    }
+    return THIMBLE_OK;
+}
+
 // A graph only saves time, so a run goes ahead without one that cannot be made.
 static void make_graph(Replay *replay, thimble_context *context) {
     const thimble_engine *engine = context->engine;
     thimble_error error;
     replay->port_node_count = 0;
-    thimble_status status = for_each_launch(context, add_node, replay, &error);
+    thimble_status status = check_graph_suits(engine, &error);
+    if (status == THIMBLE_OK) {
+        status = for_each_launch(context, add_node, replay, &error);
+    }
     if (status == THIMBLE_OK) {
         status = chain_instantiate(&replay->chain, engine->gpu.driver, &error);
     }

@@ -24,7 +24,4 @@ thimble_status replay_queue(Replay *replay, thimble_context *context, CudaStream
                             thimble_error *error);
 void replay_forget(Replay *replay, const CudaDriver *driver);
 
-// Launches the kernels one by one.
-thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimble_error *error);
-
 #endif

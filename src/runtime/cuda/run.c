@@ -1,5 +1,25 @@
 #include "runtime/cuda/run.h"
 
+#include "runtime/poison.h"
+
+thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error *error) {
+    CudaRunner *runner = launch->context->backend_state;
+    return step_is_fetch(launch->step) ? cuda_fetch(&runner->staging, launch, stream, error)
+                                       : launch_on_stream(launch, stream, error);
+}
+
+static thimble_status queue_visited(const Launch *launch, void *stream, thimble_error *error) {
+    TRY(queue_step(launch, stream, error));
+    return spoil_dead_operands(launch, stream, error);
+}
+
+thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimble_error *error) {
+    CudaRunner *runner = context->backend_state;
+    runner->staging.lookahead = (Lookahead){0};
+    TRY(spoil_arena(context, stream, error));
+    return for_each_launch(context, queue_visited, stream, error);
+}
+
 static thimble_status copy_ports(const thimble_context *context, size_t first, size_t count,
                                  CudaStream stream, thimble_error *error) {
     const CudaDriver *driver = context->engine->gpu.driver;
@@ -74,6 +94,11 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
         return cuda_run_around(context, job, queue_kernels, error);
     }
     // A capture may not wait for the host, nor for an event from outside it.
+    if (engine_streams(context->engine)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "an engine that streams weights cannot run on a stream that is capturing. "
+                    "Build it with --no-stream");
+    }
     if (has_host_ports(context)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "on a stream that is capturing, every input and output must be a device "

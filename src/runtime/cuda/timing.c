@@ -120,14 +120,19 @@ static thimble_status time_copies(const Stopwatch *watch, const Launch *launch, 
 
 static thimble_status time_step(const Launch *launch, void *user, thimble_error *error) {
     const Stopwatch *watch = user;
-    if (launch_is_empty(launch)) {
+    bool is_fetch = step_is_fetch(launch->step);
+    if (!is_fetch && launch_is_empty(launch)) {
         return THIMBLE_OK;
     }
     double milliseconds = 0;
     TRY(mark(watch, 0, error));
-    TRY(launch_on_stream(launch, watch->stream, error));
+    TRY(queue_step(launch, watch->stream, error));
     TRY(mark(watch, 1, error));
     TRY(read_interval(watch, 0, &milliseconds, error));
+    if (is_fetch) {
+        watch->job->milliseconds[launch->number] += milliseconds;
+        return THIMBLE_OK;
+    }
 
     double copies = ceil(STEP_SAMPLE_MILLISECONDS / fmax(milliseconds, 1e-6));
     KernelChain chain = {0};

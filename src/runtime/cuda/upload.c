@@ -30,7 +30,9 @@ static LoadedKernel *kernels_of(const thimble_engine *engine) {
 
 static size_t window_bytes(const thimble_engine *engine) {
     uint64_t weights = engine->header.sections[SECTION_WEIGHTS].size;
-    return smaller_of(larger_of(weights, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
+    // An engine that streams is short of memory, and its contexts have a window of their own.
+    uint64_t most = engine_streams(engine) ? MAX_WINDOW_BYTES / 8 : MAX_WINDOW_BYTES;
+    return smaller_of(larger_of(weights, MIN_WINDOW_BYTES), most);
 }
 
 size_t cuda_engine_bytes(const thimble_engine *engine) {
