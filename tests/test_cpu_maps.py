@@ -109,6 +109,23 @@ def test_reductions_in_every_direction(cpu, operator):
     cases.check(cpu)
 
 
+def test_long_reductions_with_few_results_go_in_parts(cpu):
+    cases = Cases()
+    for shape, axes in [
+        ((70_001,), [0]),
+        ((3001, 35), [0]),
+        ((7, 2, 9000), [0, 2]),
+        ((2, 50_000), [1]),
+    ]:
+        x = cases.given(1 + randn(*shape))
+        cases.output(cases.op("ReduceMean", x, axes=axes))
+        cases.output(cases.op("ReduceMax", cases.input(*shape), axes=axes))
+    cases.output(cases.op("ReduceMin", cases.given(randint(5, 2**40, 70_001))))
+    factors = [cases.constant(randn(20)) for _ in range(2)]
+    cases.output(cases.op("InstanceNormalization", cases.image(1, 20, 90, 91), *factors))
+    cases.check(cpu)
+
+
 def test_reductions_of_other_types(cpu):
     cases = Cases()
     for axis in (0, 1):

@@ -83,7 +83,8 @@ static size_t formula_bytes(const CpuFormula *formula, size_t strip_bytes) {
 }
 
 size_t cpu_map_scratch(const CpuMap *map) {
-    return formula_bytes(&map->formula, CPU_MAP_STRIP_BYTES);
+    size_t partial_results = map->header->shrinks ? CPU_PARTIAL_RESULT_BYTES : 0;
+    return formula_bytes(&map->formula, CPU_MAP_STRIP_BYTES) + partial_results;
 }
 
 // The operands' formulas take turns in the same memory.
@@ -104,7 +105,7 @@ static size_t operand_strip_bytes(const CpuProduct *product) {
 
 CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     const CpuProductHeader *header = product->header;
-    CpuProductScratch scratch = {.row_tables = CPU_ROW_TABLE_BYTES,
+    CpuProductScratch scratch = {.tables = CPU_TABLE_BYTES,
                                  .operand_strips = operand_strip_bytes(product),
                                  .patch = CPU_PATCH_BYTES};
     if (!cpu_epilogue_is_empty(product)) {
@@ -116,7 +117,7 @@ CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     if (!header->sums_in_output) {
         scratch.sum_tile = CPU_SUM_TILE_BYTES;
     }
-    scratch.total = scratch.row_tables + scratch.operand_strips + scratch.epilogue_strips +
+    scratch.total = scratch.tables + scratch.operand_strips + scratch.epilogue_strips +
                     scratch.weight_block + scratch.sum_tile + scratch.patch;
     return scratch;
 }

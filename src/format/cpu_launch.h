@@ -136,8 +136,9 @@ typedef struct CpuProductHeader {
 enum {
     CPU_BYTES_PER_INSTRUCTION = 192,
     CPU_MAP_STRIP_BYTES = 24 * 1024,
-    CPU_PRODUCT_STRIP_BYTES = 10 * 1024, // for the operands, and again for the epilogue
-    CPU_ROW_TABLE_BYTES = 4 * 1024,
+    CPU_PARTIAL_RESULT_BYTES = 24 * 1024, // more, for a map that shrinks
+    CPU_PRODUCT_STRIP_BYTES = 10 * 1024,  // for the operands, and again for the epilogue
+    CPU_TABLE_BYTES = 7 * 1024,
     CPU_PATCH_BYTES = 48 * 1024,
     CPU_WEIGHT_BLOCK_BYTES = 32 * 1024,
     CPU_SUM_TILE_BYTES = 24 * 1024
@@ -193,7 +194,7 @@ bool cpu_suits_winograd(const CpuProduct *product);
 
 // The parts of a product's scratch, in order and in bytes. Each is a multiple of 64.
 typedef struct CpuProductScratch {
-    size_t row_tables;
+    size_t tables;
     size_t operand_strips;
     size_t epilogue_strips;
     size_t weight_block;

@@ -42,6 +42,25 @@ CpuRange encode_range(Encoder *encoder, Window window) {
 
 static uint32_t add_value(Listing *listing, const Expr *value);
 
+static uint32_t add_instruction(Listing *listing, CpuInstruction instruction) {
+    LIST_PUSH(listing->encoder->graph->work, listing->instructions, instruction);
+    return (uint32_t)listing->instructions.count - 1;
+}
+
+// The terms that follow the innermost axis are added last, so that the runtime can keep them apart.
+static uint32_t add_offset(Listing *listing, const Expr *offset) {
+    int innermost = listing->axes[listing->axis_count - 1].index;
+    const Expr *inner = NULL;
+    const Expr *outer = NULL;
+    expr_split_terms(offset, innermost == NO_INDEX ? 0 : 1U << innermost, &inner, &outer);
+    if (expr_is(inner, 0) || expr_is(outer, 0)) {
+        return add_value(listing, offset);
+    }
+    CpuInstruction sum = {OP_ADD, VALUE_INTEGER, {add_value(listing, outer)}};
+    sum.arguments[1] = add_value(listing, inner);
+    return add_instruction(listing, sum);
+}
+
 // Puts what is linear in `offset` into an access, and gives the rest an instruction.
 static uint32_t add_access(Listing *listing, uint32_t buffer, thimble_type type, const Expr *offset,
                            uint32_t *further_offset) {
@@ -64,7 +83,7 @@ static uint32_t add_access(Listing *listing, uint32_t buffer, thimble_type type,
         base = zero;
     }
     access.base = plan_size(encoder->plan, base);
-    *further_offset = varying == zero ? CPU_NONE : add_value(listing, varying);
+    *further_offset = varying == zero ? CPU_NONE : add_offset(listing, varying);
     LIST_PUSH(encoder->graph->work, listing->accesses, access);
     return (uint32_t)listing->accesses.count - 1;
 }
@@ -109,10 +128,8 @@ static uint32_t add_value(Listing *listing, const Expr *value) {
     Work *work = value->graph->work;
     uint32_t *number = table_find(&listing->numbers, &value->id, sizeof value->id);
     if (!number) {
-        CpuInstruction instruction = translate(listing, value);
         number = WORK_NEW(work, uint32_t, 1);
-        *number = (uint32_t)listing->instructions.count;
-        LIST_PUSH(work, listing->instructions, instruction);
+        *number = add_instruction(listing, translate(listing, value));
         table_put(&listing->numbers, &value->id, sizeof value->id, number);
     }
     return *number;

@@ -233,7 +233,7 @@ static size_t welcome_scratch(const Encoder *encoder, const Product *product) {
         FEWEST_INPUTS = 8,
         BYTES_PER_CHANNEL = 7 * 1024,
         OUTPUTS_AT_ONCE = 32,
-        FIXED_BYTES = 100 * 1024,
+        FIXED_BYTES = 28 * 1024,
         MOST_BYTES = 496 * 1024 // two threads stay under 1 MiB
     };
     CpuWords words = {encoder->words.items, (size_t)encoder->words.count};

@@ -17,6 +17,15 @@ typedef struct Extent {
     int columns;
 } Extent;
 
+// Floats at `from` plus two offsets, or `fill` in rows that are not valid.
+typedef struct Gather {
+    View from;
+    View row_offsets;           // these three are of integers
+    const View *column_offsets; // contiguous along each row, or NULL
+    View is_valid;
+    float fill;
+} Gather;
+
 // What a run of floats contributes to a reduction. For a variance, `value` is a first estimate of
 // the mean, and the other two are the sums of the distances from it and of their squares.
 typedef struct Partials {
@@ -25,27 +34,34 @@ typedef struct Partials {
     float *squares;
 } Partials;
 
+enum {
+    MAX_KERNEL_ROWS = 8 // each takes a general register for its address
+};
+
+// Where a stretch of a sum starts on each side, in elements.
+typedef struct Run {
+    ptrdiff_t left;
+    ptrdiff_t right;
+} Run;
+
 // One block of a product: some rows of the left side, times the weights of some outputs.
 //
-// The sum runs over tap_rows x tap_columns runs of `length` elements. Each run is contiguous on the
-// left. On the right it is `length` rows of a panel, or for a dot block a contiguous run too.
+// Each run is `length` contiguous elements on the left. On the right it is as many rows of a panel,
+// or for dot products contiguous too. The tables of rows end with MAX_KERNEL_ROWS of padding, which
+// repeat the last row.
 typedef struct Block {
     int rows;
     int columns;
-    int tap_rows;
-    int tap_columns;
     int length;
+    const Run *runs;
+    const Run *runs_end;
 
     const float *left;
     const ptrdiff_t *left_rows; // the offset of each row
-    ptrdiff_t left_tap_row_step;
-    ptrdiff_t left_tap_column_step;
 
     const void *right;
-    bool right_is_half; // float16, and not float32
-    ptrdiff_t right_tap_row_step;
-    ptrdiff_t right_tap_column_step;
-    ptrdiff_t panel_step; // for a dot block, from one output's weights to the next
+    bool right_is_half;   // float16, and not float32
+    ptrdiff_t panel_step; // for dot products, from one output's weights to the next
     const void *upcoming; // weights of the same shape to fetch into the cache meanwhile, or NULL
 
     float *sums;
@@ -53,6 +69,7 @@ typedef struct Block {
     bool continues;        // add to what `sums` holds
     const float *bias;     // or NULL
     const float *residual; // at the same offsets as the sums, or NULL
+    bool clamps;
     float low;
     float high;
 } Block;
@@ -63,6 +80,36 @@ typedef struct Image {
     ptrdiff_t y_step;
     ptrdiff_t x_step;
 } Image;
+
+// Where a kernel that computes whole sums puts them. The last four are as in a Block.
+typedef struct OutputBox {
+    Image image;
+    int height;
+    int width;
+    int channels;
+    const float *bias;
+    const float *residual;
+    float low;
+    float high;
+} OutputBox;
+
+// Counted from the first tap of the box's first output, the input runs from `begin` to `end`.
+typedef struct StencilAxis {
+    ptrdiff_t stride;
+    ptrdiff_t dilation;
+    ptrdiff_t begin;
+    ptrdiff_t end;
+} StencilAxis;
+
+// A box of a depthwise 3x3 convolution.
+typedef struct Stencil {
+    Image input; // at its own first position
+    StencilAxis y;
+    StencilAxis x;
+    const void *weights;
+    bool weights_are_half;
+    OutputBox output;
+} Stencil;
 
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
@@ -92,18 +139,6 @@ typedef struct WinogradBlock {
     bool continues;
 } WinogradBlock;
 
-// A row of tiles, cut to a height and a width. The last four are as in a Block.
-typedef struct WinogradOutput {
-    Image image;
-    int height;
-    int width;
-    int channels;
-    const float *bias;
-    const float *residual;
-    float low;
-    float high;
-} WinogradOutput;
-
 typedef struct Kernels {
     const char *name;
 
@@ -115,10 +150,7 @@ typedef struct Kernels {
     void (*choose)(Operation comparison, const View *arguments, const View *out, Extent extent);
     // Any steps.
     void (*copy)(const View *from, const View *to, Extent extent);
-    // Adds offsets[row] to each row's start, and gives 0 where is_valid[row] is 0. Both are views
-    // of integers.
-    void (*gather_rows)(const View *from, const View *offsets, const View *is_valid, const View *to,
-                        Extent extent);
+    void (*gather_rows)(const Gather *gather, const View *to, Extent extent);
     void (*widen)(const uint16_t *halves, float *floats, size_t count);
 
     // ---- Sum, minimum, maximum and variance of floats with a column step of 1 ----
@@ -131,10 +163,11 @@ typedef struct Kernels {
     void (*multiply_panels)(const Block *block);
     void (*multiply_rows)(const Block *block);
     void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
+    void (*depthwise_3x3)(const Stencil *stencil);
     // Takes 6 rows of 4 * tiles + 2 positions.
     void (*winograd_inputs)(const Image *image, int channels, const Spectra *spectra);
     void (*winograd_multiply)(const WinogradBlock *block);
-    void (*winograd_outputs)(const Spectra *spectra, const WinogradOutput *output);
+    void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output);
 } Kernels;
 
 extern const Kernels SCALAR_KERNELS;

@@ -23,14 +23,23 @@ enum {
     ON_EVERY_STRIP = 2 << CPU_MAX_AXES
 };
 
+// Each may be NULL.
+typedef enum ReadArgument {
+    READ_IS_VALID,
+    READ_ROW_OFFSET,    // the same along each row
+    READ_COLUMN_OFFSET, // the rest
+    READ_FILL,          // a float to give where it is not valid, in place of 0
+    READ_ARGUMENT_COUNT
+} ReadArgument;
+
 typedef struct Register Register;
 
 struct Register {
     View view;     // where its value is now
     void *storage; // NULL if it only ever points into a tensor
     const CpuAccess *access;
-    // OP_READ has (is valid, further offset). A choice between floats on a comparison of floats has
-    // the two compared values in place of the condition.
+    // OP_READ has those of ReadArgument. A choice between floats on a comparison of floats has the
+    // two compared values in place of the condition.
     Register *arguments[4];
     uint32_t triggers; // it is stale when one of these has moved
     uint32_t passes;   // a bit for each pass that needs it
@@ -68,12 +77,13 @@ typedef struct Machine {
     // Each level of reductions takes a pass over the reduced axes, and the outputs take the last.
     // Where one strip spans the reduced axes, a single pass does it all.
     int pass_count;
+    // Whether a strip should go through the layers, the axis before the rows, before the next does.
+    bool prefers_stacks;
 
     int64_t position[CPU_MAX_AXES]; // of the strip's first element
     Extent strip;
     uint32_t moved;
-    View accumulator;
-    View destination; // of an output that has no access
+    View block; // the strip's part of the image that machine_run_block was given
 } Machine;
 
 static inline bool machine_reduces(const Machine *machine, int axis) {
@@ -117,10 +127,19 @@ Machine *machine_create(const Launch *launch, const CpuFormula *formula, const D
 
 // Computes the outputs for one strip of the axes that are not reduced.
 void machine_run_strip(Machine *machine, const int64_t *position, Extent strip);
-// The same for a block of any size, in a domain with no reduced axes. The views are of floats, and
-// either may be NULL if the formula has no use for it.
-void machine_run_block(Machine *machine, const int64_t *position, Extent block,
-                       const View *accumulator, const View *destination);
+// The same for a block of any size, in a domain with no reduced axes. Its layers are along the axis
+// before the rows. `image` is an epilogue's accumulator, or the destination of an operand.
+void machine_run_block(Machine *machine, const int64_t *position, int layers, Extent extent,
+                       Image image);
+
+// A long reduction with few results can go in parts of its outermost reduced axis. Each part leaves
+// its totals in `saved`, and the last call joins the parts in order and computes the outputs.
+int machine_split_axis(const Machine *machine); // -1 if it cannot be split
+size_t machine_saved_bytes(const Machine *machine);
+void machine_fold_part(Machine *machine, const int64_t *position, Extent strip, int64_t begin,
+                       int64_t end, void *saved);
+void machine_join_parts(Machine *machine, const int64_t *position, Extent strip, const void *saved,
+                        int64_t part_count);
 
 // ---- machine_memory.c ----
 
@@ -142,5 +161,11 @@ void reduction_begin(const Machine *machine, Register *reg);
 // Adds the current strip. Each result has taken in `seen` elements before it.
 void reduction_fold(const Machine *machine, Register *reg, int64_t seen);
 void reduction_finish(const Machine *machine, Register *reg, int64_t seen);
+
+// The totals so far of a reduction along the strip, and the adding of `count` elements' totals.
+size_t reduction_saved_bytes(const Machine *machine, const Register *reg);
+void reduction_save(const Machine *machine, const Register *reg, void *saved);
+void reduction_join(const Machine *machine, Register *reg, const void *saved, int64_t count,
+                    int64_t seen);
 
 #endif

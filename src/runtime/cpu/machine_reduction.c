@@ -214,3 +214,35 @@ void reduction_finish(const Machine *machine, Register *reg, int64_t seen) {
         view_set(&results, reg->type, 0, i, result);
     }
 }
+
+typedef struct Saved {
+    Value total;
+    double spread;
+} Saved;
+
+size_t reduction_saved_bytes(const Machine *machine, const Register *reg) {
+    size_t rows = reg->varies & BY_ROW ? (size_t)machine->capacity.rows : 1;
+    size_t columns = reg->varies & BY_COLUMN ? (size_t)machine->capacity.columns : 1;
+    return rows * columns * sizeof(Saved);
+}
+
+void reduction_save(const Machine *machine, const Register *reg, void *saved) {
+    State state = state_of(machine, reg);
+    for (int i = 0; i < state.count; i++) {
+        ((Saved *)saved)[i] = (Saved){state.totals[i], state.spreads[i]};
+    }
+}
+
+void reduction_join(const Machine *machine, Register *reg, const void *saved, int64_t count,
+                    int64_t seen) {
+    State state = state_of(machine, reg);
+    double share = (double)count / (double)(seen + count);
+    for (int i = 0; i < state.count; i++) {
+        Saved part = ((const Saved *)saved)[i];
+        if (reg->op == OP_REDUCE_VARIANCE) {
+            merge_moments(&state, i, part.total.real, part.spread, share, (double)seen);
+        } else {
+            merge_value(reg, &state, i, part.total);
+        }
+    }
+}

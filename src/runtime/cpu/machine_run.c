@@ -1,6 +1,8 @@
 // Running a formula over strips.
 #include "runtime/cpu/machine.h"
 
+#include <string.h>
+
 static View own_view(const Machine *machine, const Register *reg) {
     ptrdiff_t column_step = reg->varies & BY_COLUMN ? 1 : 0;
     ptrdiff_t row_length = column_step ? machine->strip.columns : 1;
@@ -34,7 +36,7 @@ static void evaluate(const Machine *machine, Register *reg) {
     } else if (reg->op == OP_READ) {
         machine_read(machine, reg, &out);
     } else if (reg->op == OP_ACCUMULATOR) {
-        reg->view = machine->accumulator;
+        reg->view = machine->block;
     } else if (reg->op == OP_INDEX) {
         fill_index(machine, reg);
     } else if (reg->op == OP_SYMBOL) {
@@ -77,10 +79,10 @@ static int64_t step_of(const Machine *machine, int axis) {
     return axis == machine->row_axis ? machine->capacity.rows : 1;
 }
 
-static void move_reduced_axis(Machine *machine, int axis, int64_t position) {
-    machine->position[axis] = position;
+static void move_reduced_axis(Machine *machine, int axis, int64_t done) {
+    machine->position[axis] = machine->domain.begins[axis] + done;
     machine->moved |= 1U << axis;
-    int length = (int)smaller(step_of(machine, axis), machine->domain.extents[axis] - position);
+    int length = (int)smaller(step_of(machine, axis), machine->domain.extents[axis] - done);
     if (axis == machine->column_axis) {
         machine->strip.columns = length;
     } else if (axis == machine->row_axis) {
@@ -106,7 +108,7 @@ static bool advance_reduced_axes(Machine *machine) {
         if (!machine_reduces(machine, axis) || machine->domain.extents[axis] <= step) {
             continue;
         }
-        int64_t next = machine->position[axis] + step;
+        int64_t next = machine->position[axis] - machine->domain.begins[axis] + step;
         bool wraps = next >= machine->domain.extents[axis];
         move_reduced_axis(machine, axis, wraps ? 0 : next);
         if (!wraps) {
@@ -116,7 +118,7 @@ static bool advance_reduced_axes(Machine *machine) {
     return false;
 }
 
-static void run_reducing_pass(Machine *machine, int pass) {
+static void begin_reductions(Machine *machine, int pass) {
     for (uint32_t i = 0; i < machine->register_count; i++) {
         Register *reg = &machine->registers[i];
         if (folds_in_pass(machine, reg, pass)) {
@@ -124,11 +126,19 @@ static void run_reducing_pass(Machine *machine, int pass) {
             reduction_begin(machine, reg);
         }
     }
+}
+
+// Returns the number of elements that each result took in.
+static int64_t fold_reductions(Machine *machine, int pass) {
     int64_t seen = 0;
     for (bool more = rewind_reduced_axes(machine); more; more = advance_reduced_axes(machine)) {
         run_instructions(machine, pass, seen);
         seen += reduced_in_strip(machine);
     }
+    return seen;
+}
+
+static void finish_reductions(Machine *machine, int pass, int64_t seen) {
     for (uint32_t i = 0; i < machine->register_count; i++) {
         if (folds_in_pass(machine, &machine->registers[i], pass)) {
             reduction_finish(machine, &machine->registers[i], seen);
@@ -167,38 +177,102 @@ void machine_run_strip(Machine *machine, const int64_t *position, Extent strip) 
     }
     uint32_t moved = machine->moved;
     for (int pass = 0; pass + 1 < machine->pass_count; pass++) {
-        run_reducing_pass(machine, pass);
+        begin_reductions(machine, pass);
+        finish_reductions(machine, pass, fold_reductions(machine, pass));
         machine->moved = moved; // the next pass has registers that have not seen the move
     }
     run_output_pass(machine, machine->pass_count - 1);
 }
 
-static View shifted(const View *floats, int row, int column) {
-    View view = *floats;
-    view.data = (float *)view.data + row * view.row_step + column * view.column_step;
-    return view;
-}
+// ---- Blocks ----
 
-void machine_run_block(Machine *machine, const int64_t *position, Extent block,
-                       const View *accumulator, const View *destination) {
+static void run_layers(Machine *machine, const int64_t *position, int first_layer, int end_layer,
+                       Extent extent, Image image) {
+    int row_axis = machine->row_axis;
     int64_t corner[CPU_MAX_AXES];
-    for (int axis = 0; axis < machine->row_axis; axis++) {
-        corner[axis] = position[axis];
-    }
+    memcpy(corner, position, sizeof corner);
     Extent most = machine->capacity;
-    for (int column = 0; column < block.columns; column += most.columns) {
-        for (int row = 0; row < block.rows; row += most.rows) {
-            corner[machine->row_axis] = position[machine->row_axis] + row;
-            corner[machine->column_axis] = position[machine->column_axis] + column;
-            if (accumulator) {
-                machine->accumulator = shifted(accumulator, row, column);
+    for (int column = 0; column < extent.columns; column += most.columns) {
+        for (int row = 0; row < extent.rows; row += most.rows) {
+            Extent strip = {(int)smaller(most.rows, extent.rows - row),
+                            (int)smaller(most.columns, extent.columns - column)};
+            corner[row_axis] = position[row_axis] + row;
+            corner[row_axis + 1] = position[row_axis + 1] + column;
+            for (int layer = first_layer; layer < end_layer; layer++) {
+                corner[row_axis - 1] = position[row_axis - 1] + layer;
+                float *start = image.data + layer * image.y_step + row * image.x_step + column;
+                machine->block = (View){start, image.x_step, 1};
+                machine_run_strip(machine, corner, strip);
             }
-            if (destination) {
-                machine->destination = shifted(destination, row, column);
-            }
-            Extent strip = {(int)smaller(most.rows, block.rows - row),
-                            (int)smaller(most.columns, block.columns - column)};
-            machine_run_strip(machine, corner, strip);
         }
     }
+}
+
+void machine_run_block(Machine *machine, const int64_t *position, int layers, Extent extent,
+                       Image image) {
+    int step = machine->prefers_stacks ? layers : 1;
+    for (int layer = 0; layer < layers; layer += step) {
+        run_layers(machine, position, layer, layer + step, extent, image);
+    }
+}
+
+// ---- Reductions in parts ----
+//
+// What a part saves is its number of elements, and then each reduction's totals.
+
+int machine_split_axis(const Machine *machine) {
+    bool strip_is_reduced = machine->domain.reduced >> machine->row_axis != 0;
+    if (!machine->domain.shrinks || machine->pass_count != 2 || !strip_is_reduced) {
+        return -1;
+    }
+    return __builtin_ctz(machine->domain.reduced);
+}
+
+size_t machine_saved_bytes(const Machine *machine) {
+    size_t bytes = sizeof(int64_t);
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        if (folds_in_pass(machine, &machine->registers[i], 0)) {
+            bytes += reduction_saved_bytes(machine, &machine->registers[i]);
+        }
+    }
+    return bytes;
+}
+
+void machine_fold_part(Machine *machine, const int64_t *position, Extent strip, int64_t begin,
+                       int64_t end, void *saved) {
+    int axis = machine_split_axis(machine);
+    machine->domain.begins[axis] = begin;
+    machine->domain.extents[axis] = end - begin;
+    move_to(machine, position, strip);
+    begin_reductions(machine, 0);
+    *(int64_t *)saved = fold_reductions(machine, 0);
+    char *next = (char *)saved + sizeof(int64_t);
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        if (folds_in_pass(machine, &machine->registers[i], 0)) {
+            reduction_save(machine, &machine->registers[i], next);
+            next += reduction_saved_bytes(machine, &machine->registers[i]);
+        }
+    }
+}
+
+void machine_join_parts(Machine *machine, const int64_t *position, Extent strip, const void *saved,
+                        int64_t part_count) {
+    move_to(machine, position, strip);
+    begin_reductions(machine, 0);
+    const char *next = saved;
+    int64_t seen = 0;
+    for (int64_t part = 0; part < part_count; part++) {
+        int64_t count = *(const int64_t *)next;
+        next += sizeof(int64_t);
+        for (uint32_t i = 0; i < machine->register_count; i++) {
+            if (folds_in_pass(machine, &machine->registers[i], 0)) {
+                reduction_join(machine, &machine->registers[i], next, count, seen);
+                next += reduction_saved_bytes(machine, &machine->registers[i]);
+            }
+        }
+        seen += count;
+    }
+    finish_reductions(machine, 0, seen);
+    machine->moved = UINT32_MAX; // the output pass has seen none of the parts' moves
+    run_output_pass(machine, 1);
 }

@@ -43,7 +43,7 @@ static bool is_float_comparison(const Register *reg) {
 // This keeps the 8-byte condition of a leaky ReLU and its like from ever being stored.
 static void fuse_comparison(Register *choice) {
     const Register *condition = choice->arguments[0];
-    if (choice->type != VALUE_FLOAT || !is_float_comparison(condition)) {
+    if (choice->type != VALUE_FLOAT) {
         return;
     }
     choice->comparison = condition->op;
@@ -52,6 +52,28 @@ static void fuse_comparison(Register *choice) {
     choice->arguments[2] = choice->arguments[1];
     choice->arguments[1] = condition->arguments[1];
     choice->arguments[0] = condition->arguments[0];
+}
+
+// Padding and max pooling choose between a read and a constant on the read's own condition.
+static void fuse_fill(Register *choice) {
+    const Register *read = choice->arguments[1];
+    Register *fill = choice->arguments[2];
+    if (choice->type == VALUE_FLOAT && read->op == OP_READ && fill->op == OP_SYMBOL &&
+        read->arguments[READ_IS_VALID] == choice->arguments[0]) {
+        *choice = *read;
+        choice->arguments[READ_FILL] = fill;
+    }
+}
+
+// The two parts of a sum of a row's offset and a column's are far smaller than the sum.
+static void split_offset(Register *read) {
+    Register *offset = read->arguments[READ_ROW_OFFSET];
+    if (!offset || !(offset->varies & BY_COLUMN)) {
+        return;
+    }
+    bool splits = offset->op == OP_ADD && !(offset->arguments[0]->varies & BY_COLUMN);
+    read->arguments[READ_ROW_OFFSET] = splits ? offset->arguments[0] : NULL;
+    read->arguments[READ_COLUMN_OFFSET] = splits ? offset->arguments[1] : offset;
 }
 
 static void decode(Machine *machine, Register *reg, const CpuInstruction *instruction) {
@@ -78,8 +100,13 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
         uint32_t argument = instruction->arguments[i];
         reg->arguments[i] = argument == CPU_NONE ? NULL : &machine->registers[argument];
     }
-    if (reg->op == OP_SELECT) {
+    if (reg->op == OP_READ) {
+        reg->argument_count = READ_ARGUMENT_COUNT;
+        split_offset(reg);
+    } else if (reg->op == OP_SELECT && is_float_comparison(reg->arguments[0])) {
         fuse_comparison(reg);
+    } else if (reg->op == OP_SELECT) {
+        fuse_fill(reg);
     }
 }
 
@@ -90,8 +117,9 @@ static unsigned directions_of(const Machine *machine, uint32_t axes) {
 }
 
 static bool can_point(const Machine *machine, const Register *read) {
-    const Register *offset = read->arguments[1];
-    if (read->access->element_type != THIMBLE_FLOAT32 || (offset && offset->varies)) {
+    const Register *offset = read->arguments[READ_ROW_OFFSET];
+    if (read->access->element_type != THIMBLE_FLOAT32 || (offset && offset->varies) ||
+        read->arguments[READ_COLUMN_OFFSET]) {
         return false;
     }
     int inner_axis = read->varies & BY_COLUMN ? machine->column_axis : machine->row_axis;
@@ -187,7 +215,8 @@ static void mark_direct_output(Machine *machine) {
 }
 
 static bool needs_storage(const Register *reg) {
-    bool always_points = reg->op == OP_ACCUMULATOR || (reg->may_point && !reg->arguments[0]);
+    bool always_points =
+        reg->op == OP_ACCUMULATOR || (reg->may_point && !reg->arguments[READ_IS_VALID]);
     return reg->passes && !always_points && !reg->writes_output;
 }
 
@@ -318,6 +347,20 @@ static void merge_passes(Machine *machine) {
     }
 }
 
+// Whether index arithmetic along the strip is worth keeping from one layer to the next.
+static bool reuses_across_layers(const Machine *machine) {
+    if (machine->row_axis == 0 || machine_reduces(machine, machine->row_axis - 1)) {
+        return false;
+    }
+    int reused = 0;
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        const Register *reg = &machine->registers[i];
+        reused += reg->passes && reg->varies && reg->op != OP_READ &&
+                  !(reg->triggers & (ON_EVERY_STRIP | 1U << (machine->row_axis - 1)));
+    }
+    return reused >= 4 && !machine->domain.reduced;
+}
+
 Machine *machine_create(const Launch *launch, const CpuFormula *formula, const Domain *domain,
                         void *memory, size_t bytes) {
     Machine *machine = memory;
@@ -335,6 +378,7 @@ Machine *machine_create(const Launch *launch, const CpuFormula *formula, const D
     }
     assign_passes(machine);
     mark_direct_output(machine);
+    machine->prefers_stacks = reuses_across_layers(machine);
 
     size_t used = sizeof(Machine) + machine->register_count * sizeof(Register);
     used = (size_t)round_up((int64_t)used, STORAGE_ALIGNMENT);

@@ -1,20 +1,26 @@
 // Starting a product, and finishing its sums.
 #include "runtime/cpu/product.h"
 
+#include <assert.h>
+
+static_assert(sizeof(Tables) <= CPU_TABLE_BYTES, "the tables fit their scratch");
+
 Workspace create_workspace(const Product *product, int thread, Extent epilogue_block) {
     const CpuProductScratch *sizes = &product->scratch;
-    char *row_tables = launch_scratch(product->launch, thread);
-    char *operand_strips = row_tables + sizes->row_tables;
+    char *tables = launch_scratch(product->launch, thread);
+    char *operand_strips = tables + sizes->tables;
     char *epilogue_strips = operand_strips + sizes->operand_strips;
     char *weight_block = epilogue_strips + sizes->epilogue_strips;
     char *sum_tile = weight_block + sizes->weight_block;
-    Workspace space = {.left_rows = (ptrdiff_t *)row_tables,
-                       .sum_rows = (ptrdiff_t *)row_tables + MAX_TILE_POSITIONS,
-                       .operand_strips = operand_strips,
+    Workspace space = {.tables = (Tables *)tables,
+                       .operand_machine = (Machine *)operand_strips,
                        .weight_block = (float *)weight_block,
                        .sum_tile = (float *)sum_tile,
                        .patch = (float *)(sum_tile + sizes->sum_tile),
-                       .spare = (float *)(row_tables + sizes->total)};
+                       .spare = (float *)(tables + sizes->total)};
+    if (sizes->operand_strips > 0) {
+        space.operand_machine->formula = NULL;
+    }
     if (sizes->epilogue_strips > 0) {
         Domain domain = {.axis_count = product->position_count + 1};
         domain.extents[product->position_count - 1] = epilogue_block.rows;
@@ -23,6 +29,53 @@ Workspace create_workspace(const Product *product, int thread, Extent epilogue_b
                                         epilogue_strips, sizes->epilogue_strips);
     }
     return space;
+}
+
+double count_positions(const Product *product) {
+    double positions = 1;
+    for (int i = 0; i < product->position_count; i++) {
+        positions *= (double)product->positions[i].extent;
+    }
+    return positions;
+}
+
+int64_t count_tasks(Product *product) {
+    product->tile_count = product->groups;
+    for (int i = 0; i < product->position_count; i++) {
+        product->tile_count *= divide_up(product->positions[i].extent, product->positions[i].tile);
+    }
+    product->part_count =
+        divide_up(product->end_output - product->first_sum, product->part_outputs);
+    return product->tile_count * product->part_count;
+}
+
+Box locate_box(const Product *product, int64_t task, int64_t *group) {
+    int count = product->position_count;
+    bool is_outer = product->parts_are_outer;
+    int64_t part = is_outer ? task / product->tile_count : task % product->part_count;
+    int64_t tile = is_outer ? task % product->tile_count : task / product->part_count;
+    *group = tile % product->groups;
+    tile /= product->groups;
+
+    Box box = {0};
+    for (int i = count - 1; i >= 0; i--) {
+        const Position *axis = &product->positions[i];
+        int64_t tiles = divide_up(axis->extent, axis->tile);
+        box.corner[i] = axis->begin + tile % tiles * axis->tile;
+        tile /= tiles;
+    }
+    const Position *y = product->y;
+    const Position *x = product->x;
+    box.corner[count] = product->first_sum + part * product->part_outputs;
+    box.height = (int)smaller(y->tile, y->begin + y->extent - box.corner[count - 2]);
+    box.width = (int)smaller(x->tile, x->begin + x->extent - box.corner[count - 1]);
+    box.channels = (int)smaller(product->part_outputs, product->end_output - box.corner[count]);
+    return box;
+}
+
+OutputBox output_box(const Product *product, const Box *box, const Destination *to) {
+    return (OutputBox){to->sums, box->height,  box->width,   box->channels,
+                       to->bias, to->residual, product->low, product->high};
 }
 
 Destination locate_destination(const Product *product, const Workspace *space, const Box *box,
@@ -61,11 +114,8 @@ void run_epilogue(const Product *product, const Workspace *space, Box box, int64
     }
     box.corner[count] += group * product->outputs + dropped;
     Extent extent = {box.width, box.channels - (int)dropped};
-    for (int y = 0; y < box.height; y++) {
-        View accumulator = {sums.data + y * sums.y_step + dropped, sums.x_step, 1};
-        machine_run_block(space->epilogue, box.corner, extent, &accumulator, NULL);
-        box.corner[count - 2]++;
-    }
+    sums.data += dropped;
+    machine_run_block(space->epilogue, box.corner, box.height, extent, sums);
 }
 
 static const CpuAccess *find_plain_input(const Product *product) {
@@ -127,7 +177,7 @@ void run_product(const Launch *launch, const CpuProduct *words) {
         return;
     }
     product.plain_input = find_plain_input(&product);
-    if (!try_winograd(&product)) {
+    if (!try_stencil(&product) && !try_winograd(&product)) {
         run_direct(&product);
     }
 }

@@ -11,8 +11,16 @@
 
 enum {
     WIDEST_BLOCK = 64, // outputs
-    MAX_TILE_POSITIONS = CPU_ROW_TABLE_BYTES / (2 * sizeof(ptrdiff_t))
+    MAX_TILE_POSITIONS = 256,
+    MAX_CHUNK_TAPS = 128
 };
+
+// What a Block points to.
+typedef struct Tables {
+    ptrdiff_t left_rows[MAX_TILE_POSITIONS + MAX_KERNEL_ROWS];
+    ptrdiff_t sum_rows[MAX_TILE_POSITIONS + MAX_KERNEL_ROWS];
+    Run runs[MAX_CHUNK_TAPS];
+} Tables;
 
 typedef struct Position {
     int64_t begin;
@@ -48,7 +56,7 @@ typedef struct Product {
     float low;
     float high;
 
-    // The direct method's tiling.
+    // How it is cut into tasks, except by Winograd's method.
     int64_t chunk_inputs;
     int64_t part_outputs;
     int64_t part_count;
@@ -74,9 +82,8 @@ typedef struct Destination {
 
 // A thread's scratch, divided up.
 typedef struct Workspace {
-    ptrdiff_t *left_rows;
-    ptrdiff_t *sum_rows;
-    void *operand_strips;
+    Tables *tables;
+    Machine *operand_machine;
     Machine *epilogue; // NULL if it is empty
     float *weight_block;
     float *sum_tile;
@@ -93,16 +100,23 @@ static inline int64_t input_span(const Position *axis, int64_t outputs, int64_t 
 
 // `epilogue_block` is the width and the channels of the largest box that will be finished.
 Workspace create_workspace(const Product *product, int thread, Extent epilogue_block);
+double count_positions(const Product *product);
+// Sets the counts of tiles and parts from their sizes.
+int64_t count_tasks(Product *product);
+// A task's box of the output.
+Box locate_box(const Product *product, int64_t task, int64_t *group);
+OutputBox output_box(const Product *product, const Box *box, const Destination *to);
 // In these two, the box's channel is counted within the group.
 Destination locate_destination(const Product *product, const Workspace *space, const Box *box,
                                int64_t group);
 void run_epilogue(const Product *product, const Workspace *space, Box box, int64_t group,
                   Image sums);
 
-// ---- product_direct.c and product_winograd.c ----
+// ---- The methods, each in a file of its own ----
 
 void run_direct(Product *product);
-// Returns false, having done nothing, if the method does not apply or would be slower.
+// These return false, having done nothing, if the method does not apply or would be slower.
+bool try_stencil(Product *product);
 bool try_winograd(const Product *product);
 
 // ---- product_tiling.c ----
@@ -113,6 +127,8 @@ void choose_tiling(Product *product);
 
 // ---- product_operands.c ----
 
+// Of a plain read.
+Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner);
 // A box of the input, which may reach into the padding: where it lies, or in the patch.
 Image locate_input(const Product *product, const Workspace *space, const Box *box);
 // Of packed weights. In panels, `output` is the first of one.

@@ -21,36 +21,39 @@ typedef struct Task {
     bool is_last;
 } Task;
 
-static void locate_task(Task *task, int64_t number) {
-    const Product *product = task->product;
-    int count = product->position_count;
-    bool is_outer = product->parts_are_outer;
-    int64_t part = is_outer ? number / product->tile_count : number % product->part_count;
-    int64_t tile = is_outer ? number % product->tile_count : number / product->part_count;
-    task->group = tile % product->groups;
-    tile /= product->groups;
-
-    Box *box = &task->box;
-    for (int i = count - 1; i >= 0; i--) {
-        const Position *axis = &product->positions[i];
-        int64_t tiles = divide_up(axis->extent, axis->tile);
-        box->corner[i] = axis->begin + tile % tiles * axis->tile;
-        tile /= tiles;
-    }
-    const Position *y = product->y;
-    const Position *x = product->x;
-    box->corner[count] = product->first_sum + part * product->part_outputs;
-    box->height = (int)smaller(y->tile, y->begin + y->extent - box->corner[count - 2]);
-    box->width = (int)smaller(x->tile, x->begin + x->extent - box->corner[count - 1]);
-    box->channels = (int)smaller(product->part_outputs, product->end_output - box->corner[count]);
-}
-
 static void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step) {
     for (int y = 0; y < box->height; y++) {
         for (int x = 0; x < box->width; x++) {
             *table++ = y * y_step + x * x_step;
         }
     }
+    for (int i = 0; i < MAX_KERNEL_ROWS; i++) {
+        table[i] = table[-1];
+    }
+}
+
+static void fill_runs(const Task *task, Image image, Extent taps, Block *block) {
+    const Product *product = task->product;
+    ptrdiff_t left_step = product->x->dilation * image.x_step;
+    ptrdiff_t right_step = product->inputs * (product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL);
+    block->length = task->inputs;
+    // Neighbouring taps that are contiguous on both sides make one longer run. That keeps the order
+    // of a sum, unless it would shift the lanes of a dot product.
+    bool may_join = product->layout == CPU_WEIGHTS_PANELS ||
+                    (product->layout == CPU_WEIGHTS_ROWS && product->inputs % CPU_PANEL == 0);
+    if (may_join && task->inputs == product->inputs && left_step == product->inputs) {
+        block->length *= taps.columns;
+        taps.columns = 1;
+    }
+    Run *run = task->space->tables->runs;
+    block->runs = run;
+    for (int y = 0; y < taps.rows; y++) {
+        for (int x = 0; x < taps.columns; x++) {
+            *run++ = (Run){y * product->y->dilation * image.y_step + x * left_step,
+                           (y * product->x->taps + x) * right_step};
+        }
+    }
+    block->runs_end = run;
 }
 
 // Sets the block's taps and its left side to the task's current chunk.
@@ -59,9 +62,8 @@ static void prepare_left(const Task *task, Block *block) {
     const Position *y = product->y;
     const Position *x = product->x;
     int count = product->position_count;
-    block->tap_rows = (int)smaller(y->chunk_taps, y->taps - task->taps[count - 2]);
-    block->tap_columns = (int)smaller(x->chunk_taps, x->taps - task->taps[count - 1]);
-    block->length = task->inputs;
+    Extent taps = {(int)smaller(y->chunk_taps, y->taps - task->taps[count - 2]),
+                   (int)smaller(x->chunk_taps, x->taps - task->taps[count - 1])};
 
     Box box = task->box;
     for (int i = 0; i < count; i++) {
@@ -69,25 +71,18 @@ static void prepare_left(const Task *task, Block *block) {
         box.corner[i] =
             box.corner[i] * axis->stride + task->taps[i] * axis->dilation - axis->padding;
     }
-    box.height = (int)input_span(y, box.height, block->tap_rows);
-    box.width = (int)input_span(x, box.width, block->tap_columns);
+    box.height = (int)input_span(y, box.height, taps.rows);
+    box.width = (int)input_span(x, box.width, taps.columns);
     if (product->layout != CPU_WEIGHTS_DEPTHWISE) {
         box.corner[count] = task->group * product->inputs + task->first_input;
         box.channels = task->inputs;
     }
     Image image = locate_input(product, task->space, &box);
 
-    fill_row_table(task->space->left_rows, &task->box, y->stride * image.y_step,
+    fill_row_table(task->space->tables->left_rows, &task->box, y->stride * image.y_step,
                    x->stride * image.x_step);
     block->left = image.data;
-    block->left_tap_row_step = y->dilation * image.y_step;
-    block->left_tap_column_step = x->dilation * image.x_step;
-    // Neighbouring taps that are contiguous on both sides make one longer run.
-    if (product->layout == CPU_WEIGHTS_PANELS && task->inputs == product->inputs &&
-        block->left_tap_column_step == product->inputs) {
-        block->length *= block->tap_columns;
-        block->tap_columns = 1;
-    }
+    fill_runs(task, image, taps, block);
 }
 
 // The weights of the chunk's first tap.
@@ -128,9 +123,7 @@ static void prepare_right(const Task *task, const Box *box, Block *block) {
     ptrdiff_t row_length = product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL;
     block->right = chunk_weights(task, output, task->first_input);
     block->right_is_half = product->words->header->weight_type == THIMBLE_FLOAT16;
-    block->right_tap_column_step = product->inputs * row_length;
-    block->right_tap_row_step = product->x->taps * block->right_tap_column_step;
-    block->panel_step = product->taps * block->right_tap_column_step;
+    block->panel_step = product->taps * product->inputs * row_length;
     block->upcoming = upcoming_weights(task, output + box->channels);
 }
 
@@ -138,11 +131,10 @@ static void prepare_right(const Task *task, const Box *box, Block *block) {
 static void prepare_sums(const Task *task, int column, Block *block) {
     block->sums = task->to.sums.data + column;
     block->continues = !task->is_first;
+    block->bias = task->is_first && task->to.bias ? task->to.bias + column : NULL;
     if (task->is_last) {
-        block->bias = task->to.bias ? task->to.bias + column : NULL;
         block->residual = task->to.residual ? task->to.residual + column : NULL;
-        block->low = task->product->low;
-        block->high = task->product->high;
+        block->clamps = block->low > -INFINITY || block->high < INFINITY;
     }
 }
 
@@ -161,10 +153,10 @@ static void add_chunk(const Task *task) {
     const Product *product = task->product;
     int count = product->position_count;
     Block block = {.rows = task->box.height * task->box.width,
-                   .left_rows = task->space->left_rows,
-                   .sum_rows = task->space->sum_rows,
-                   .low = -INFINITY,
-                   .high = INFINITY};
+                   .left_rows = task->space->tables->left_rows,
+                   .sum_rows = task->space->tables->sum_rows,
+                   .low = product->low,
+                   .high = product->high};
     prepare_left(task, &block);
 
     int step = task->box.channels;
@@ -211,9 +203,9 @@ static bool has_last_taps(const Task *task) {
 
 static void run_task(const Product *product, const Workspace *space, int64_t number) {
     Task task = {.product = product, .space = space, .is_first = true};
-    locate_task(&task, number);
+    task.box = locate_box(product, number, &task.group);
     task.to = locate_destination(product, space, &task.box, task.group);
-    fill_row_table(space->sum_rows, &task.box, task.to.sums.y_step, task.to.sums.x_step);
+    fill_row_table(space->tables->sum_rows, &task.box, task.to.sums.y_step, task.to.sums.x_step);
     do {
         task.first_input = 0;
         do { // once even for an empty sum, which still has to be stored

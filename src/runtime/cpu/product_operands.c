@@ -16,7 +16,7 @@ static bool outer_axes_are_inside(const Product *product, const Box *box) {
     return true;
 }
 
-static Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner) {
+Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner) {
     const Launch *launch = product->launch;
     int count = product->position_count;
     float *elements = launch_operand(launch, access->operand);
@@ -25,13 +25,19 @@ static Image image_at(const Product *product, const CpuAccess *access, const int
                    launch_size(launch, access->strides[count - 1])};
 }
 
-// A machine for a formula whose last two axes have this extent.
+// The operands take turns with one machine, which is made again only for another formula or for a
+// larger block than it expects.
 static Machine *operand_machine(const Product *product, const Workspace *space,
                                 const CpuFormula *formula, int axis_count, Extent extent) {
+    Machine *machine = space->operand_machine;
+    if (machine->formula == formula && extent.rows <= machine->domain.extents[axis_count - 2] &&
+        extent.columns <= machine->domain.extents[axis_count - 1]) {
+        return machine;
+    }
     Domain domain = {.axis_count = axis_count};
     domain.extents[axis_count - 2] = extent.rows;
     domain.extents[axis_count - 1] = extent.columns;
-    return machine_create(product->launch, formula, &domain, space->operand_strips,
+    return machine_create(product->launch, formula, &domain, machine,
                           product->scratch.operand_strips);
 }
 
@@ -53,11 +59,7 @@ static void gather_piece(const Product *product, const Workspace *space, const C
         return;
     }
     Machine *machine = operand_machine(product, space, formula, count + 1, extent);
-    for (int y = 0; y < box.height; y++) {
-        View to = {patch.data + y * patch.y_step, patch.x_step, 1};
-        machine_run_block(machine, box.corner, extent, NULL, &to);
-        box.corner[count - 2]++;
-    }
+    machine_run_block(machine, box.corner, box.height, extent, patch);
 }
 
 static void clear(const Product *product, Image patch, int y, int x, Extent extent) {
@@ -153,13 +155,14 @@ void gather_weights(const Product *product, const Workspace *space, const Box *b
     Machine *machine = operand_machine(product, space, &product->words->weights, count + 2,
                                        (Extent){inputs, CPU_PANEL});
     for (int column = 0; column < box->channels; column += CPU_PANEL) {
-        View panel = {space->weight_block + (ptrdiff_t)column * inputs, CPU_PANEL, 1};
+        Image panel = {.data = space->weight_block + (ptrdiff_t)column * inputs,
+                       .x_step = CPU_PANEL};
         Extent extent = {inputs, (int)smaller(CPU_PANEL, box->channels - column)};
         if (extent.columns < CPU_PANEL) {
             // The spare lanes are multiplied too, and leftover bits could be slow subnormals.
             memset(panel.data, 0, sizeof(float) * CPU_PANEL * inputs);
         }
         corner[count + 1] = box->corner[count] + column;
-        machine_run_block(machine, corner, extent, NULL, &panel);
+        machine_run_block(machine, corner, 1, extent, panel);
     }
 }

@@ -46,8 +46,9 @@ static int64_t channels_in_patch(const Product *product) {
 static void choose_chunks(Product *product, bool is_in_place) {
     Position *y = product->y;
     Position *x = product->x;
-    y->chunk_taps = even_part(y->taps, 1 + MAX_REACH_Y / y->dilation, 1);
     x->chunk_taps = even_part(x->taps, 1 + MAX_REACH_X / x->dilation, 1);
+    int64_t most_rows = smaller(1 + MAX_REACH_Y / y->dilation, MAX_CHUNK_TAPS / x->chunk_taps);
+    y->chunk_taps = even_part(y->taps, most_rows, 1);
 
     int64_t limit = INPUTS_WITH_TAPS;
     if (y->chunk_taps * x->chunk_taps == 1) {
@@ -100,16 +101,6 @@ static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
     }
 }
 
-static int64_t count_tasks(Product *product) {
-    product->tile_count = product->groups;
-    for (int i = 0; i < product->position_count; i++) {
-        product->tile_count *= divide_up(product->positions[i].extent, product->positions[i].tile);
-    }
-    product->part_count =
-        divide_up(product->end_output - product->first_sum, product->part_outputs);
-    return product->tile_count * product->part_count;
-}
-
 static void narrow_parts(Product *product, int64_t most_outputs) {
     most_outputs = round_up(larger(most_outputs, 1), WIDEST_BLOCK);
     product->part_outputs = smaller(product->part_outputs, most_outputs);
@@ -149,10 +140,7 @@ void choose_tiling(Product *product) {
         narrow_parts(product, SUMS_IN_CACHE / (product->y->tile * product->x->tile));
     }
 
-    double positions = 1;
-    for (int i = 0; i < product->position_count; i++) {
-        positions *= (double)product->positions[i].extent;
-    }
+    double positions = count_positions(product);
     double sums = (double)(product->end_output - product->first_sum);
     double multiplies = positions * sums * (double)product->groups * (double)product->taps *
                         (double)product->inputs;

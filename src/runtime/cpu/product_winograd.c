@@ -6,21 +6,19 @@
 #include "runtime/cpu/product.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     BLOCK_OUTPUTS = 2 * CPU_PANEL,
-    BLOCK_INPUTS = 128,
+    BLOCK_INPUTS = 32, // so that transformed weights stay in the first-level cache
     // One row of points, each padded by a line so that they fall in different cache sets.
     TRANSFORMED_FLOATS = 6 * (BLOCK_INPUTS * BLOCK_OUTPUTS + CPU_PANEL),
     MOST_TILES = 4 * WINOGRAD_TILE_GROUP,
     SEGMENT_TILES = 12, // that are gathered, or finished, together
-    TASKS_PER_THREAD = 2,
     // Cycles for a panel of channels, as measured with AVX-512. Only their ratios matter.
     POINTS_COST = 18,      // one tile and one input
     WEIGHTS_COST = 70,     // one input
     INPUT_TILE_COST = 140, // one tile
-    RELOAD_COST = 50,      // one tile's sums
+    RELOAD_COST = 40,      // one tile's sums
     OUTPUT_TILE_COST = 120
 };
 
@@ -117,8 +115,7 @@ static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_
         box->corner[product->position_count] = first_output;
         box->channels = outputs;
         Destination to = locate_destination(product, task->space, box, 0);
-        WinogradOutput output = {to.sums, box->height, box->width,   outputs,
-                                 to.bias, to.residual, product->low, product->high};
+        OutputBox output = output_box(product, box, &to);
         Spectra spectra = part_of(sums, &segment, 0);
         product->launch->kernels->winograd_outputs(&spectra, &output);
         run_epilogue(product, task->space, *box, 0, to.sums);
@@ -203,7 +200,7 @@ static void run_tasks(const void *job, Tasks *tasks) {
 
 // ---- Choosing ----
 
-static int64_t count_tasks(const Winograd *plan) {
+static int64_t task_count(const Winograd *plan) {
     return divide_up(plan->tile_count, plan->task_tiles) * plan->part_count;
 }
 
@@ -217,7 +214,7 @@ static double estimate(const Winograd *plan, int threads) {
     double task = inputs * panels * (tiles * POINTS_COST + WEIGHTS_COST) +
                   tiles * inputs / CPU_PANEL * INPUT_TILE_COST +
                   tiles * panels * (blocks * RELOAD_COST + OUTPUT_TILE_COST);
-    return task * (double)divide_up(count_tasks(plan), threads);
+    return task * (double)divide_up(task_count(plan), threads);
 }
 
 // Fits the chunk of inputs to the room that the sums leave. Returns false if there is none.
@@ -276,15 +273,15 @@ bool try_winograd(const Product *product) {
 
     // The choice of method must not depend on the threads, since the results would.
     double cycles = choose_blocking(&plan, 1);
-    double positions = (double)images * (double)product->y->extent * (double)product->x->extent;
+
     double panels = (double)divide_up(product->end_output - product->first_sum, CPU_PANEL);
-    if (cycles >= positions * panels * (double)product->inputs * POINTS_COST / 4) {
+    if (cycles >= count_positions(product) * panels * (double)product->inputs * POINTS_COST / 4) {
         return false;
     }
     int threads = pool_threads_for(product->launch->pool, cycles);
     if (threads > 1) {
         choose_blocking(&plan, threads);
     }
-    pool_run(product->launch->pool, threads, count_tasks(&plan), run_tasks, &plan);
+    pool_run(product->launch->pool, threads, task_count(&plan), run_tasks, &plan);
     return true;
 }

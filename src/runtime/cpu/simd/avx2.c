@@ -38,6 +38,11 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
 }
 
+INLINE Vector vector_in_register(Vector x) {
+    __asm__("" : "+x"(x));
+    return x;
+}
+
 INLINE void vector_store(float *to, Vector x) {
     _mm256_storeu_ps(to, x);
 }

@@ -38,6 +38,11 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
 }
 
+INLINE Vector vector_in_register(Vector x) {
+    __asm__("" : "+v"(x));
+    return x;
+}
+
 INLINE void vector_store(float *to, Vector x) {
     _mm512_storeu_ps(to, x);
 }

@@ -10,11 +10,14 @@
 //     with_sign                takes a magnitude that is not negative
 //     scale                    x * 2^exponent, for whole exponents from -250 to 250
 //     exponent                 floor(log2(x)), for x positive and normal
+//     in_register              x, which the compiler then cannot load again for each use
 //     zip                      a0 b0 a1 b1 ..., in two vectors
 #include "runtime/cpu/simd/copy.h"
+#include "runtime/cpu/simd/depthwise.h"
+#include "runtime/cpu/simd/dots.h"
 #include "runtime/cpu/simd/elementwise.h"
 #include "runtime/cpu/simd/fold.h"
-#include "runtime/cpu/simd/multiply.h"
+#include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/winograd.h"
 
 const Kernels VARIANT = {
@@ -29,6 +32,7 @@ const Kernels VARIANT = {
     .multiply_panels = multiply_panels,
     .multiply_rows = multiply_rows,
     .multiply_depthwise = multiply_depthwise,
+    .depthwise_3x3 = depthwise_3x3,
     .winograd_inputs = winograd_inputs,
     .winograd_multiply = winograd_multiply,
     .winograd_outputs = winograd_outputs,

@@ -66,18 +66,30 @@ static void transpose(const float *from, ptrdiff_t from_step, float *to, ptrdiff
     }
 }
 
+static View turned(View view) {
+    return (View){view.data, view.column_step, view.row_step};
+}
+
 static void copy_each(View from, View to, Extent extent) {
+    if (extent.columns < extent.rows) {
+        from = turned(from);
+        to = turned(to);
+        extent = (Extent){extent.columns, extent.rows};
+    }
     for (int row = 0; row < extent.rows; row++) {
         const float *source = (const float *)from.data + row * from.row_step;
         float *target = (float *)to.data + row * to.row_step;
-        for (int column = 0; column < extent.columns; column++) {
+        ptrdiff_t column = 0;
+        for (; column + 4 <= extent.columns; column += 4) {
+            UNROLLED
+            for (ptrdiff_t i = column; i < column + 4; i++) {
+                target[i * to.column_step] = source[i * from.column_step];
+            }
+        }
+        for (; column < extent.columns; column++) {
             target[column * to.column_step] = source[column * from.column_step];
         }
     }
-}
-
-static View turned(View view) {
-    return (View){view.data, view.column_step, view.row_step};
 }
 
 static void copy(const View *from_view, const View *to_view, Extent extent) {
@@ -103,25 +115,58 @@ static void copy(const View *from_view, const View *to_view, Extent extent) {
         for (int row = 0; row < extent.rows; row++) {
             fill_run(source[row * from.row_step], target + row * to.row_step, extent.columns);
         }
-    } else if (LANES > 1 && to.column_step == 1 && from.row_step == 1 && extent.rows > 2) {
+    } else if (LANES > 1 && to.column_step == 1 && from.row_step == 1 && extent.rows >= LANES / 2 &&
+               extent.columns >= LANES / 2) {
         transpose(source, from.column_step, target, to.row_step, extent.columns, extent.rows);
     } else {
         copy_each(from, to, extent);
     }
 }
 
-static void gather_rows(const View *from, const View *offsets, const View *is_valid, const View *to,
-                        Extent extent) {
-    for (int row = 0; row < extent.rows; row++) {
-        float *target = (float *)to->data + row * to->row_step;
-        if (!((const int64_t *)is_valid->data)[row * is_valid->row_step]) {
-            fill_run(0, target, extent.columns);
-            continue;
+// Addresses are integers here, because only their whole sum is sure to be inside the tensor.
+INLINE const float *float_at(uintptr_t start, int64_t offset) {
+    return (const float *)(start + (uintptr_t)offset * sizeof(float));
+}
+
+INLINE void gather_run(uintptr_t start, ptrdiff_t step, const int64_t *offsets, float *to,
+                       int count) {
+    if (!offsets) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            to[i] = *float_at(start, i * step);
         }
-        int64_t offset = ((const int64_t *)offsets->data)[row * offsets->row_step];
-        // Only the sum is sure to be inside the tensor.
-        uintptr_t bytes = (uintptr_t)(row * from->row_step + offset) * sizeof(float);
-        copy_run((const float *)((uintptr_t)from->data + bytes), target, extent.columns);
+    } else if (step != 0) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            to[i] = *float_at(start, i * step + offsets[i]);
+        }
+    } else {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            to[i] = *float_at(start, offsets[i]);
+        }
+    }
+}
+
+static void gather_rows(const Gather *shared_gather, const View *to, Extent extent) {
+    const Gather gather = *shared_gather;
+    const View *columns = gather.column_offsets;
+    bool copies_runs = !columns && gather.from.column_step == 1;
+    const int64_t *is_valid = gather.is_valid.data;
+    const int64_t *row_offsets = gather.row_offsets.data;
+    float *target = to->data;
+    ptrdiff_t target_step = to->row_step;
+    for (ptrdiff_t row = 0; row < extent.rows; row++) {
+        int64_t offset =
+            row * gather.from.row_step + row_offsets[row * gather.row_offsets.row_step];
+        const float *start = float_at((uintptr_t)gather.from.data, offset);
+        if (!is_valid[row * gather.is_valid.row_step]) {
+            fill_run(gather.fill, target + row * target_step, extent.columns);
+        } else if (copies_runs) {
+            copy_run(start, target + row * target_step, extent.columns);
+        } else {
+            const int64_t *offsets =
+                columns ? (const int64_t *)columns->data + row * columns->row_step : NULL;
+            gather_run((uintptr_t)start, gather.from.column_step, offsets,
+                       target + row * target_step, extent.columns);
+        }
     }
 }
 

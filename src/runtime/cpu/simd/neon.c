@@ -37,6 +37,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
 }
 
+INLINE Vector vector_in_register(Vector x) {
+    return x;
+}
+
 INLINE void vector_store(float *to, Vector x) {
     vst1q_f32(to, x);
 }

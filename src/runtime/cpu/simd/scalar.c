@@ -34,6 +34,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return float16_to_float(*from);
 }
 
+INLINE Vector vector_in_register(Vector x) {
+    return x;
+}
+
 INLINE void vector_store(float *to, Vector x) {
     *to = x;
 }

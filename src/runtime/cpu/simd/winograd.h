@@ -6,7 +6,7 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_WINOGRAD_H
 #define THIMBLE_RUNTIME_CPU_SIMD_WINOGRAD_H
 
-#include "runtime/cpu/simd/multiply.h"
+#include "runtime/cpu/simd/tile.h"
 
 #define NEAR 0.625
 #define FAR 1.5
@@ -144,7 +144,7 @@ INLINE void weight_row(const WinogradBlock *block, int y, bool is_half) {
     }
 }
 
-static void transform_weight_row(const WinogradBlock *block, int y) {
+OUTLINE void transform_weight_row(const WinogradBlock *block, int y) {
     UNROLLED
     for (int row = 0; row < 6; row++) {
         if (row == y && block->weights_are_half) {
@@ -268,8 +268,8 @@ static void winograd_multiply(const WinogradBlock *shared_block) {
 
 // ---- Outputs ----
 
-INLINE void output_tile(const WinogradOutput *output, const float *points, ptrdiff_t offset,
-                        int width, Vector bias, int lanes) {
+INLINE void output_tile(const OutputBox *output, const float *points, ptrdiff_t offset, int width,
+                        Vector bias, int lanes) {
     Vector columns[6][4];
     UNROLLED
     for (int x = 0; x < 6; x++) {
@@ -306,8 +306,8 @@ INLINE void output_tile(const WinogradOutput *output, const float *points, ptrdi
     }
 }
 
-static void winograd_outputs(const Spectra *spectra, const WinogradOutput *shared_output) {
-    const WinogradOutput output = *shared_output;
+static void winograd_outputs(const Spectra *spectra, const OutputBox *shared_output) {
+    const OutputBox output = *shared_output;
     Spectra from = *spectra;
     for (int i = 0; i < from.tiles; i++) {
         for (int channel = 0; channel < output.channels; channel += LANES) {

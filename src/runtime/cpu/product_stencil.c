@@ -1,0 +1,78 @@
+// Depthwise 3x3 convolutions of a plain tensor. They do so little arithmetic for each element that
+// copying patches would double their time.
+#include "runtime/cpu/product.h"
+
+enum {
+    TASK_FLOATS = 32 * 1024, // of output, so that an epilogue finds it in the cache
+    ROW_FLOATS = 4 * 1024,   // so that three rows of input stay in the first-level cache
+    TASKS_PER_THREAD = 4,
+    FLOATS_PER_CYCLE = 2
+};
+
+static StencilAxis stencil_axis(const Position *axis, int64_t first_output) {
+    int64_t corner = first_output * axis->stride - axis->padding;
+    return (StencilAxis){axis->stride, axis->dilation, -corner, axis->input_extent - corner};
+}
+
+static void run_task(const Product *product, const Workspace *space, int64_t number) {
+    int count = product->position_count;
+    int64_t group = 0;
+    Box box = locate_box(product, number, &group);
+    Destination to = locate_destination(product, space, &box, 0);
+
+    int64_t origin[CPU_MAX_AXES] = {0};
+    for (int axis = 0; axis < count - 2; axis++) {
+        origin[axis] = box.corner[axis];
+    }
+    origin[count] = box.corner[count];
+    Stencil stencil = {.input = image_at(product, product->plain_input, origin),
+                       .y = stencil_axis(product->y, box.corner[count - 2]),
+                       .x = stencil_axis(product->x, box.corner[count - 1]),
+                       .weights = weight_address(product, 0, box.corner[count], 0, 0),
+                       .weights_are_half = product->words->header->weight_type == THIMBLE_FLOAT16,
+                       .output = output_box(product, &box, &to)};
+    product->launch->kernels->depthwise_3x3(&stencil);
+    run_epilogue(product, space, box, 0, to.sums);
+}
+
+static void run_tasks(const void *job, Tasks *tasks) {
+    const Product *product = job;
+    Extent block = {(int)product->x->tile, (int)product->part_outputs};
+    Workspace space = create_workspace(product, tasks->thread, block);
+    for (int64_t task = 0; tasks_next(tasks, &task);) {
+        run_task(product, &space, task);
+    }
+}
+
+static bool is_stencil(const Product *product) {
+    for (int i = 0; i < product->position_count - 2; i++) {
+        const Position *axis = &product->positions[i];
+        if (axis->taps != 1 || axis->stride != 1 || axis->padding != 0 ||
+            axis->input_extent < axis->begin + axis->extent) {
+            return false;
+        }
+    }
+    return product->layout == CPU_WEIGHTS_DEPTHWISE && product->plain_input &&
+           product->words->header->sums_in_output && product->y->taps == 3 && product->x->taps == 3;
+}
+
+bool try_stencil(Product *product) {
+    if (!is_stencil(product)) {
+        return false;
+    }
+    Position *y = product->y;
+    Position *x = product->x;
+    int64_t channels = product->end_output - product->first_sum;
+    product->part_outputs = even_part(channels, ROW_FLOATS / 4, CPU_PANEL);
+    x->tile = even_part(x->extent, larger(ROW_FLOATS / product->part_outputs / x->stride, 32), 1);
+    int64_t rows = larger(TASK_FLOATS / (x->tile * product->part_outputs), 2);
+
+    double floats = count_positions(product) * (double)channels;
+    product->threads = pool_threads_for(product->launch->pool, floats / FLOATS_PER_CYCLE);
+    if (product->threads > 1) {
+        rows = smaller(rows, divide_up(y->extent, (int64_t)product->threads * TASKS_PER_THREAD));
+    }
+    y->tile = even_part(y->extent, rows, 1);
+    pool_run(product->launch->pool, product->threads, count_tasks(product), run_tasks, product);
+    return true;
+}
