@@ -1,6 +1,7 @@
 #include "flags.h"
 
 #include "shapes.h"
+#include "sizes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -234,6 +235,15 @@ static thimble_status parse_deviation(Options *options, char *value, thimble_err
     return THIMBLE_OK;
 }
 
+static thimble_status parse_budget(Options *options, char *value, thimble_error *error) {
+    if (strcmp(value, "min") == 0) {
+        options->budget = THIMBLE_BUDGET_MIN;
+    } else if (!size_parse(value, &options->budget) || options->budget == 0) {
+        return WRONG(error, "give a size such as 40MiB, 1.5GiB or 500MB, or min");
+    }
+    return THIMBLE_OK;
+}
+
 enum {
     RUNNING = COMMAND_RUN | COMMAND_BENCH,
     BUILDING = COMMAND_BUILD | RUNNING,
@@ -251,8 +261,8 @@ const Flag FLAGS[] = {
      parse_top},
     {"--shape", "NAME=DIMS", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
      "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape},
-    {"--threads", "N", GROUP_COMMAND, RUNNING | COMMAND_INSPECT,
-     "threads of a CPU engine (default: one for each core)", parse_threads},
+    {"--threads", "N", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
+     "threads of a CPU engine, which a budget leaves room for", parse_threads},
     {"--layers", NULL, GROUP_COMMAND, COMMAND_BENCH, "time each step too",
      .switch_offset = offsetof(Options, layers)},
     {"--duration", "SECONDS", GROUP_COMMAND, COMMAND_BENCH, "the least time to run (default: 1)",
@@ -268,6 +278,10 @@ const Flag FLAGS[] = {
      "allowed shapes, with commas between inputs; repeatable", parse_profile},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
      parse_pin},
+    {"--budget", "SIZE|min", GROUP_BUILD, BUILDING,
+     "the most that memory.total may be, as in 40MiB", parse_budget},
+    {"--no-stream", NULL, GROUP_BUILD, BUILDING, "keep every weight resident, whatever the budget",
+     .switch_offset = offsetof(Options, no_streaming)},
     {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",
      .switch_offset = offsetof(Options, no_cache)},
 

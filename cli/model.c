@@ -125,6 +125,11 @@ thimble_status model_open(Model *model, const Options *options, thimble_error *e
         (Model){.options = options, .device = options->device, .key = cache_key_for_model(path)};
     cache_key_add_number(&model->key, options->precision);
     cache_key_add(&model->key, options->architectures, sizeof options->architectures);
+    if (options->budget != 0) {
+        cache_key_add_number(&model->key, options->budget);
+        cache_key_add_number(&model->key, options->no_streaming);
+        cache_key_add_number(&model->key, options->threads);
+    }
 
     const thimble_builder_options builder_options = {.logger = LOGGER};
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
@@ -147,6 +152,9 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
         .architectures = options->architectures,
         .precision = options->precision,
         .cache_directory = caching ? kernels.text : NULL,
+        .budget = options->budget,
+        .no_streaming = options->no_streaming,
+        .threads = options->threads,
     };
     return thimble_builder_build(model->builder, &build_options, engine_path, error);
 }

@@ -59,6 +59,8 @@ typedef struct Options {
     Bindings pins;
     Profile *profiles;
     int profile_count;
+    int64_t budget; // 0 for none, or THIMBLE_BUDGET_MIN
+    bool no_streaming;
     bool no_cache;
 
     Bindings inputs;

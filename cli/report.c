@@ -2,29 +2,12 @@
 
 #include "shapes.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 // Goes up when a member of a JSON report changes its meaning or goes away.
 enum {
     SCHEMA = 1
 };
-
-SizeText size_text(int64_t bytes) {
-    static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB"};
-    SizeText result = {"no bound"};
-    if (bytes >= 1024) {
-        size_t unit = 0;
-        double amount = (double)bytes / 1024;
-        for (; amount >= 1024 && unit + 1 < COUNT_OF(UNITS); unit++) {
-            amount /= 1024;
-        }
-        snprintf(result.text, sizeof result.text, "%.1f %s", amount, UNITS[unit]);
-    } else if (bytes >= 0) {
-        snprintf(result.text, sizeof result.text, "%" PRId64 " B", bytes);
-    }
-    return result;
-}
 
 static const char *device_name(const thimble_engine_info *info) {
     return info->device == THIMBLE_DEVICE_CUDA ? "cuda" : "cpu";

@@ -3,13 +3,7 @@
 #define THIMBLE_CLI_REPORT_H
 
 #include "json.h"
-
-typedef struct SizeText {
-    char text[32];
-} SizeText;
-
-// Such as "12.5 MiB"; THIMBLE_UNKNOWN is "no bound".
-SizeText size_text(int64_t bytes);
+#include "sizes.h"
 
 // One line: the file, its device and its precision.
 void print_engine_heading(const char *path, const thimble_engine_info *info);
