@@ -14,10 +14,11 @@ FOLDERS := $(wildcard include src cli examples tests bench)
 C_SOURCES = $(shell find $(FOLDERS) -name '*.c')
 C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 PYTHON_SOURCES = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')
+CHECKS := check-c-format check-c check-python-format check-python check-python-types
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure test demo lint format install clean
+.PHONY: all configure test demo lint format install clean $(CHECKS)
 
 all: configure
 	@MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
@@ -41,14 +42,25 @@ demo:
 	$(MAKE) all
 	$(IN_PROJECT) examples/demo.sh
 
+# Every check runs, even after one has failed.
 lint:
 	scripts/setup.sh lint
-	$(MAKE) all
+	$(MAKE) --keep-going $(CHECKS)
+
+check-c-format:
 	@echo clang-format; clang-format --dry-run --Werror $(C_LIKE_FILES)
+
+check-c: all
 	@echo clang-tidy; scripts/tidy.sh '$(BUILD)' $(JOBS) $(C_SOURCES)
+
+check-python-format:
 	'$(VENV)/bin/ruff' format --check
+
+check-python:
 	'$(VENV)/bin/ruff' check
-	$(if $(PYTHON_SOURCES),'$(VENV)/bin/mypy' $(PYTHON_SOURCES))
+
+check-python-types:
+	'$(VENV)/bin/mypy' $(PYTHON_SOURCES)
 
 format:
 	scripts/setup.sh lint
