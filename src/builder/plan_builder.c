@@ -1,5 +1,6 @@
 #include "builder/plan_builder.h"
 
+#include "builder/in_place.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/target.h"
@@ -9,55 +10,39 @@ enum {
     NO_STEP = INT32_MAX
 };
 
+typedef struct BufferUse {
+    const Expr *bytes;
+    const Tensor *tensor; // NULL for scratch
+    const Node *node;     // that first asked for it
+} BufferUse;
+
 struct PlanBuilder {
     Graph *graph;
-    SizeTable *sizes;
-    WeightTable *weights;
+    PlanTables *tables;
     LIST(PlanStep) steps;
     LIST(PlanBuffer) buffers;
-    ExprList buffer_bytes;
+    LIST(BufferUse) uses; // for each buffer
     Table buffer_of_tensor;
     const Node *node; // the one being lowered
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
-    return size_table_add(plan->sizes, size);
+    return size_table_add(&plan->tables->sizes, size);
 }
 
-static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *bytes) {
-    buffer.bytes = plan_size(plan, bytes);
+static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *bytes,
+                           const Tensor *tensor) {
+    BufferUse use = {expr_over_all_rounds(bytes), tensor, plan->node};
+    buffer.bytes = plan_size(plan, use.bytes);
     buffer.first_step = buffer.kind == BUFFER_ARENA ? NO_STEP : 0;
     LIST_PUSH(plan->graph->work, plan->buffers, buffer);
-    LIST_PUSH(plan->graph->work, plan->buffer_bytes, bytes);
+    LIST_PUSH(plan->graph->work, plan->uses, use);
     return (uint32_t)plan->buffers.count - 1;
 }
 
 uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread) {
-    return add_buffer(plan, (PlanBuffer){.kind = BUFFER_ARENA, .per_thread = per_thread}, bytes);
-}
-
-static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
-    uint32_t *entry = WORK_NEW(plan->graph->work, uint32_t, 1);
-    *entry = buffer;
-    table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
-}
-
-uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
-    const uint32_t *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
-    if (known) {
-        return *known;
-    }
-    PlanBuffer buffer = {.kind = BUFFER_ARENA};
-    if (tensor->input_index >= 0) {
-        buffer = (PlanBuffer){BUFFER_INPUT, (uint64_t)tensor->input_index};
-    } else if (tensor->output_index >= 0) {
-        buffer = (PlanBuffer){BUFFER_OUTPUT, (uint64_t)tensor->output_index};
-    } else if (tensor->is_constant) {
-        buffer = (PlanBuffer){BUFFER_WEIGHT, weight_table_add(plan->weights, tensor)};
-    }
-    uint32_t index = add_buffer(plan, buffer, tensor_stored_bytes(tensor));
-    assign_buffer(plan, tensor, index);
-    return index;
+    return add_buffer(plan, (PlanBuffer){.kind = BUFFER_ARENA, .per_thread = per_thread}, bytes,
+                      NULL);
 }
 
 static void keep_alive(PlanBuffer *buffer, uint32_t first_step, uint32_t last_step) {
@@ -67,70 +52,132 @@ static void keep_alive(PlanBuffer *buffer, uint32_t first_step, uint32_t last_st
     }
 }
 
-void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
-    const Node *node = plan->node;
+static void add_step(PlanBuilder *plan, PlanStep step, WordList operands) {
     uint32_t index = (uint32_t)plan->steps.count;
     for (int i = 0; i < operands.count; i++) {
         keep_alive(&plan->buffers.items[operands.items[i]], index, index);
     }
-    PlanStep step = {.kind = STEP_LAUNCH,
-                     .name = node->outputs[0]->name,
-                     .kernel = kernel,
-                     .node_count = (uint32_t)node->origins.count,
-                     .nodes = node->origins.items,
-                     .operand_count = (uint32_t)operands.count,
-                     .operands = operands.items,
-                     .word_count = (uint32_t)words.count,
-                     .words = words.items};
+    step.name = plan->node->outputs[0]->name;
+    step.operand_count = (uint32_t)operands.count;
+    step.operands = operands.items;
     LIST_PUSH(plan->graph->work, plan->steps, step);
 }
 
-// ---- Working in place ----
-
-static bool is_in_arena(const Tensor *tensor) {
-    return tensor->input_index < 0 && tensor->output_index < 0 && !tensor->is_constant;
+void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
+    PlanStep step = {.kind = STEP_LAUNCH,
+                     .kernel = kernel,
+                     .node_count = (uint32_t)plan->node->origins.count,
+                     .nodes = plan->node->origins.items,
+                     .word_count = (uint32_t)words.count,
+                     .words = words.items};
+    add_step(plan, step, operands);
 }
 
-static bool reads_only_where_it_writes(const Node *map, const Tensor *input) {
-    ExprList loads = node_loads(map);
-    const Expr *written = node_store_offset(map, 0);
-    for (int i = 0; i < loads.count; i++) {
-        const Expr *load = loads.items[i];
-        if (load->tensor == input && tensor_offset(input, load->arguments + 1) != written) {
-            return false;
-        }
+static void fetch_weights(PlanBuilder *plan, Tensor *weights, uint32_t buffer) {
+    WordList operands = {0};
+    LIST_PUSH(plan->graph->work, operands, buffer);
+    uint64_t offset = weight_table_add(&plan->tables->streamed, weights);
+    add_step(plan, (PlanStep){.kind = STEP_FETCH, .stream_offset = offset}, operands);
+}
+
+static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
+    uint32_t *entry = WORK_NEW(plan->graph->work, uint32_t, 1);
+    *entry = buffer;
+    table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
+}
+
+uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
+    tensor = tensor_storage(tensor);
+    const uint32_t *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
+    if (known && (!tensor->is_streamed || plan->uses.items[*known].node == plan->node)) {
+        return *known;
     }
-    return true;
+    PlanBuffer buffer = {.kind = BUFFER_ARENA};
+    if (tensor->input_index >= 0) {
+        buffer = (PlanBuffer){BUFFER_INPUT, (uint64_t)tensor->input_index};
+    } else if (tensor->output_index >= 0) {
+        buffer = (PlanBuffer){BUFFER_OUTPUT, (uint64_t)tensor->output_index};
+    } else if (tensor->is_constant && !tensor->is_streamed) {
+        buffer = (PlanBuffer){BUFFER_WEIGHT, weight_table_add(&plan->tables->resident, tensor)};
+    }
+    uint32_t index = add_buffer(plan, buffer, tensor_stored_bytes(tensor), tensor);
+    assign_buffer(plan, tensor, index);
+    if (tensor->is_streamed) {
+        fetch_weights(plan, tensor, index);
+    }
+    return index;
 }
 
-// Lets a map overwrite a tensor that nothing reads after it.
-static void try_in_place(PlanBuilder *plan, const Node *node, const Node *const *last_readers) {
-    Tensor *output = node->outputs[0];
-    if (node->kind != NODE_MAP || node->reduced || node->repeat || !is_in_arena(output)) {
+// ---- Nodes ----
+
+static void fetch_rows(PlanBuilder *plan, const Node *node) {
+    const Expr *load = node->values[0];
+    Tensor *table = load->tensor;
+    uint32_t buffers[] = {plan_buffer(plan, node->outputs[0]), 0};
+    buffers[1] = plan_buffer(plan, load->arguments[1]->tensor);
+    WordList operands = {0};
+    LIST_PUSH(plan->graph->work, operands, buffers[0]);
+    LIST_PUSH(plan->graph->work, operands, buffers[1]);
+    uint64_t rows = (uint64_t)table->shape.dims[0]->max;
+    PlanStep step = {.kind = STEP_FETCH_ROWS,
+                     .stream_offset = weight_table_add(&plan->tables->streamed, table),
+                     .row_bytes = (uint64_t)tensor_stored_bytes(table)->max / rows,
+                     .row_count = rows};
+    add_step(plan, step, operands);
+}
+
+static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
+    Graph *graph = plan->graph;
+    plan->node = node;
+    if (shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
         return;
     }
-    TensorList inputs = node_inputs(node);
-    for (int i = 0; i < inputs.count; i++) {
-        Tensor *input = inputs.items[i];
-        if (is_in_arena(input) && last_readers[input->id] == node &&
-            input->stored_type == output->stored_type &&
-            tensor_stored_bytes(input) == tensor_stored_bytes(output) &&
-            reads_only_where_it_writes(node, input)) {
-            assign_buffer(plan, output, plan_buffer(plan, input));
-            return;
-        }
+    if (node->repeat) {
+        graph->symbols.items[node->repeat->index->value.integer].typical = node->typical_round;
     }
+    graph->origin = node->outputs[0]->name;
+    if (node->fetches_rows) {
+        fetch_rows(plan, node);
+    } else {
+        target->lower(target, plan, node);
+    }
+    graph->origin = NULL;
 }
 
-static const Node *const *find_last_readers(Graph *graph) {
-    const Node **last_readers = WORK_NEW(graph->work, const Node *, (size_t)graph->tensor_count);
-    for (int i = 0; i < graph->nodes.count; i++) {
-        ExprList loads = node_loads(graph->nodes.items[i]);
-        for (int k = 0; k < loads.count; k++) {
-            last_readers[loads.items[k]->tensor->id] = graph->nodes.items[i];
+PlanTables plan_tables_create(Work *work) {
+    return (PlanTables){.resident.by_id = {work}, .streamed = {{work}, .is_streamed = true}};
+}
+
+static bool is_tensor_of(const Node *node, const TensorList *inputs, const Tensor *tensor) {
+    bool is_own = false;
+    for (int i = 0; i < inputs->count; i++) {
+        is_own |= inputs->items[i] == tensor;
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        is_own |= tensor_storage(node->outputs[i]) == tensor;
+    }
+    return is_own;
+}
+
+NodeNeeds measure_node(Target *target, const Node *node, int threads) {
+    Graph *graph = node->outputs[0]->graph;
+    PlanTables tables = plan_tables_create(graph->work);
+    PlanBuilder plan = {graph, &tables, .buffer_of_tensor = {graph->work}};
+    lower_node(&plan, target, node);
+
+    NodeNeeds needs = {.launches = plan.steps.count};
+    for (int i = 0; i < tables.resident.weights.count; i++) {
+        LIST_PUSH(graph->work, needs.weights, tables.resident.weights.items[i]->tensor);
+    }
+    TensorList inputs = node_inputs(node);
+    for (int i = 0; i < plan.buffers.count; i++) {
+        const PlanBuffer *buffer = &plan.buffers.items[i];
+        const BufferUse *use = &plan.uses.items[i];
+        if (buffer->kind == BUFFER_ARENA && !is_tensor_of(node, &inputs, use->tensor)) {
+            needs.scratch_bytes += expr_typical(use->bytes) * (buffer->per_thread ? threads : 1);
         }
     }
-    return last_readers;
+    return needs;
 }
 
 // ---- Programs ----
@@ -144,39 +191,39 @@ static uint32_t open_repeat(PlanBuilder *plan, const Repeat *repeat) {
     return (uint32_t)plan->steps.count - 1;
 }
 
-// Each turn may read what an earlier one wrote, so whatever the body touches lives throughout.
+// A round may read what an earlier one wrote, so tensors live throughout unless they say otherwise.
 static void close_repeat(PlanBuilder *plan, uint32_t first) {
     uint32_t last = (uint32_t)plan->steps.count - 1;
     plan->steps.items[first].body_steps = last - first;
     for (uint32_t i = first + 1; i <= last; i++) {
         const PlanStep *step = &plan->steps.items[i];
         for (uint32_t k = 0; k < step->operand_count; k++) {
-            keep_alive(&plan->buffers.items[step->operands[k]], first + 1, last);
+            const Tensor *tensor = plan->uses.items[step->operands[k]].tensor;
+            if (tensor && tensor->producer && !tensor->is_constant && !tensor->lasts_one_round) {
+                keep_alive(&plan->buffers.items[step->operands[k]], first + 1, last);
+            }
         }
     }
 }
 
 static void lower_nodes(PlanBuilder *plan, Target *target) {
-    Graph *graph = plan->graph;
-    const Node *const *last_readers = find_last_readers(graph);
+    const NodeList *nodes = &plan->graph->nodes;
+    Tensor *const *overwritten = find_overwritten_inputs(plan->graph);
     uint32_t repeat_step = 0;
-    for (int i = 0; i < graph->nodes.count; i++) {
-        const Node *node = graph->nodes.items[i];
-        if (node->repeat && (i == 0 || graph->nodes.items[i - 1]->repeat != node->repeat)) {
+    for (int i = 0; i < nodes->count; i++) {
+        const Node *node = nodes->items[i];
+        if (node->repeat && (i == 0 || nodes->items[i - 1]->repeat != node->repeat)) {
             repeat_step = open_repeat(plan, node->repeat);
         }
-        plan->node = node;
-        graph->origin = node->outputs[0]->name;
-        if (shape_element_count(graph, &node->outputs[0]->shape)->max > 0) {
-            try_in_place(plan, node, last_readers);
-            target->lower(target, plan, node);
+        if (overwritten[i]) {
+            assign_buffer(plan, node->outputs[0], plan_buffer(plan, overwritten[i]));
         }
-        bool is_last = i + 1 == graph->nodes.count;
-        if (node->repeat && (is_last || graph->nodes.items[i + 1]->repeat != node->repeat)) {
+        lower_node(plan, target, node);
+        if (node->repeat &&
+            (i + 1 == nodes->count || nodes->items[i + 1]->repeat != node->repeat)) {
             close_repeat(plan, repeat_step);
         }
     }
-    graph->origin = NULL;
 }
 
 static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) {
@@ -186,7 +233,7 @@ static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) 
     uint64_t *offsets = WORK_NEW(work, uint64_t, count);
     for (uint32_t i = 0; i < count; i++) {
         const int64_t most = (int64_t)1 << 44;
-        int64_t size = expr_typical(plan->buffer_bytes.items[i]);
+        int64_t size = expr_typical(plan->uses.items[i].bytes);
         bytes[i] = (uint64_t)(size < 0 || size > most ? most : size);
     }
     void *scratch = work_allocate(work, placement_work_bytes(program), 1);
@@ -196,9 +243,9 @@ static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) 
     program->placement_order = order;
 }
 
-PlanProgram build_program(Graph *graph, Target *target, SizeTable *sizes, WeightTable *weights,
+PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
                           const int64_t *largest) {
-    PlanBuilder plan = {graph, sizes, weights, .buffer_of_tensor = {graph->work}};
+    PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work}};
     lower_nodes(&plan, target);
     PlanProgram program = {(uint32_t)plan.steps.count, plan.steps.items,
                            (uint32_t)plan.buffers.count, plan.buffers.items};

@@ -19,9 +19,26 @@ uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
 
+// What all the programs of an engine share.
+typedef struct PlanTables {
+    SizeTable sizes;
+    WeightTable resident;
+    WeightTable streamed;
+} PlanTables;
+
+PlanTables plan_tables_create(Work *work);
 // Lowers the graph's nodes, at its symbols' typical values. `largest` has, for each symbol, the
 // value at which the placement order is found.
-PlanProgram build_program(Graph *graph, Target *target, SizeTable *sizes, WeightTable *weights,
-                          const int64_t *largest);
+PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const int64_t *largest);
+
+// What a node's launches take beside its own tensors, at typical sizes.
+typedef struct NodeNeeds {
+    TensorList weights; // as the back end packs them
+    int64_t scratch_bytes;
+    int launches;
+} NodeNeeds;
+
+// Finds that by lowering the node, so the target cannot then be used for an engine.
+NodeNeeds measure_node(Target *target, const Node *node, int threads);
 
 #endif

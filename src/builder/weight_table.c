@@ -27,6 +27,7 @@ uint64_t weight_table_add(WeightTable *table, Tensor *tensor) {
 typedef struct WeightStream {
     Work *work;
     EngineWriter *writer;
+    bool is_streamed;
     size_t element_size;
     uint64_t offset; // of the buffer's first byte
     char *buffer;
@@ -34,9 +35,12 @@ typedef struct WeightStream {
 } WeightStream;
 
 static void flush(WeightStream *stream) {
-    work_check(stream->work,
-               engine_writer_add_weights(stream->writer, stream->offset, stream->buffer,
-                                         stream->used, work_error(stream->work)));
+    thimble_error *error = work_error(stream->work);
+    work_check(stream->work, stream->is_streamed
+                                 ? engine_writer_add_streamed(stream->writer, stream->offset,
+                                                              stream->buffer, stream->used, error)
+                                 : engine_writer_add_weights(stream->writer, stream->offset,
+                                                             stream->buffer, stream->used, error));
     stream->offset += stream->used;
     stream->used = 0;
 }
@@ -59,7 +63,8 @@ static void append(void *user, const void *elements, size_t count) {
 
 void weight_table_write(const WeightTable *table, EngineWriter *writer) {
     Work *work = table->by_id.work;
-    WeightStream stream = {work, writer, .buffer = work_borrow(work, BUFFER_BYTES)};
+    WeightStream stream = {work, writer, table->is_streamed,
+                           .buffer = work_borrow(work, BUFFER_BYTES)};
     for (int i = 0; i < table->weights.count; i++) {
         Tensor *tensor = table->weights.items[i]->tensor;
         stream.offset = table->weights.items[i]->offset;

@@ -1,4 +1,4 @@
-// The engine's weights section: each constant once, for all profiles and targets.
+// A section of weights, resident or streamed: each constant once, for all profiles and targets.
 #ifndef THIMBLE_BUILDER_WEIGHT_TABLE_H
 #define THIMBLE_BUILDER_WEIGHT_TABLE_H
 
@@ -13,6 +13,7 @@ typedef struct Weight {
 // Start with `WeightTable weights = {.by_id = {work}}`.
 typedef struct WeightTable {
     Table by_id;
+    bool is_streamed;
     LIST(Weight *) weights;
     uint64_t end;
 } WeightTable;

@@ -65,14 +65,13 @@ static void close_writer(void *writer) {
     engine_writer_close(writer);
 }
 
-void write_engine(Graph *graph, const EngineRequest *request) {
+Draft draft_engine(Graph *graph, const EngineRequest *request) {
     Work *work = graph->work;
     EngineWriter *writer = NULL;
     work_check(work, engine_writer_open(request->path, &writer, work_error(work)));
     work_defer(work, close_writer, writer);
 
-    SizeTable sizes = {0};
-    WeightTable weights = {.by_id = {work}};
+    PlanTables tables = plan_tables_create(work);
     Plan plan = {.device = request->targets[0]->device,
                  .precision = graph->precision,
                  .symbol_count = (uint32_t)graph->symbols.count,
@@ -82,8 +81,8 @@ void write_engine(Graph *graph, const EngineRequest *request) {
                  .profile_count = (uint32_t)request->profile_count,
                  .ranges = request->ranges,
                  .target_count = (uint32_t)request->target_count};
-    plan.inputs = make_ports(&graph->inputs, &sizes, graph);
-    plan.outputs = make_ports(&graph->outputs, &sizes, graph);
+    plan.inputs = make_ports(&graph->inputs, &tables.sizes, graph);
+    plan.outputs = make_ports(&graph->outputs, &tables.sizes, graph);
 
     PlanTarget *targets = WORK_NEW(work, PlanTarget, plan.target_count);
     PlanProgram *programs =
@@ -93,19 +92,20 @@ void write_engine(Graph *graph, const EngineRequest *request) {
         for (uint32_t profile = 0; profile < plan.profile_count; profile++) {
             const int64_t *largest = enter_profile(graph, &plan, profile);
             programs[i * plan.profile_count + profile] =
-                build_program(graph, target, &sizes, &weights, largest);
+                build_program(graph, target, &tables, largest);
         }
         if (target->write_code) {
             target->write_code(target, writer, &targets[i]);
         }
     }
-    weight_table_write(&weights, writer);
+    weight_table_write(&tables.resident, writer);
+    weight_table_write(&tables.streamed, writer);
 
     plan.targets = targets;
     plan.programs = programs;
     plan.constraint_count = (uint32_t)graph->constraints.count;
-    plan.constraints = make_constraints(graph, &sizes);
-    plan.size_count = (uint32_t)sizes.rows.count;
-    plan.sizes = sizes.rows.items;
-    work_check(work, engine_writer_finish(writer, &plan, work_error(work)));
+    plan.constraints = make_constraints(graph, &tables.sizes);
+    plan.size_count = (uint32_t)tables.sizes.rows.count;
+    plan.sizes = tables.sizes.rows.items;
+    return (Draft){writer, plan};
 }

@@ -12,6 +12,12 @@ typedef struct EngineRequest {
     const thimble_shape_range *ranges; // [profile * graph->inputs.count + input]
 } EngineRequest;
 
-void write_engine(Graph *graph, const EngineRequest *request);
+// An engine whose code and weights are in a temporary file. Both last as long as the graph's Work.
+typedef struct Draft {
+    EngineWriter *writer;
+    Plan plan;
+} Draft;
+
+Draft draft_engine(Graph *graph, const EngineRequest *request);
 
 #endif

@@ -262,7 +262,7 @@ void lower_product(PlanBuilder *plan, const Node *node) {
 
     Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_PRODUCT);
     encode_product(&encoder, &product);
-    encoder.welcome_scratch = welcome_scratch(&encoder, &product);
+    encoder.welcome_scratch = node->saves_scratch ? 0 : welcome_scratch(&encoder, &product);
     text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
     encoder_finish(&encoder, text_string(&product.kernel));
 }

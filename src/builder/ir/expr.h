@@ -116,6 +116,8 @@ bool expr_is_multiple(const Expr *x, int64_t factor);
 int64_t expr_typical(const Expr *size);
 // The same at one point of a domain, with every load taken as 0.
 int64_t expr_typical_at(const Expr *x, const int64_t *indices);
+// A size that this one exceeds in no round of a repeat.
+const Expr *expr_over_all_rounds(const Expr *size);
 // Splits an integer into rest + stride * (the index of `axis`), where `rest` lacks that index and
 // `stride` is a size. Returns false if it has no such form.
 bool expr_split_linear(const Expr *x, int axis, const Expr **rest, const Expr **stride);

@@ -201,3 +201,21 @@ int64_t expr_typical_at(const Expr *x, const int64_t *indices) {
 int64_t expr_typical(const Expr *size) {
     return expr_is_constant(size) ? size->value.integer : expr_typical_at(size, NULL);
 }
+
+const Expr *expr_over_all_rounds(const Expr *size) {
+    if (!(size->contents & HAS_REPEAT_INDEX)) {
+        return size;
+    }
+    const Expr *a = size->argument_count == 2 ? size->arguments[0] : NULL;
+    const Expr *b = size->argument_count == 2 ? size->arguments[1] : NULL;
+    bool b_is_steady = b && !(b->contents & HAS_REPEAT_INDEX);
+    if (size->op == OP_MIN && b && (b_is_steady || !(a->contents & HAS_REPEAT_INDEX))) {
+        return b_is_steady ? b : a;
+    }
+    bool grows_with_both = b && (size->op == OP_ADD || size->op == OP_MAX || size->op == OP_MIN ||
+                                 (size->op == OP_MULTIPLY && a->min >= 0 && b->min >= 0));
+    if (grows_with_both || (size->op == OP_FLOOR_DIVIDE && b_is_steady && b->min >= 0)) {
+        return expr_binary(size->op, expr_over_all_rounds(a), expr_over_all_rounds(b));
+    }
+    return expr_integer(size->graph, size->max);
+}

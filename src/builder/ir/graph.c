@@ -74,6 +74,18 @@ Tensor *graph_tensor(Graph *graph, thimble_type type, const Shape *shape) {
     return tensor;
 }
 
+Tensor *graph_tensor_like(const Tensor *model, const Shape *shape) {
+    Tensor *tensor = graph_tensor(model->graph, model->type, shape);
+    tensor->name = model->name;
+    tensor->stored_type = model->stored_type;
+    tensor->may_be_huge = model->may_be_huge;
+    tensor->row_alignment = model->row_alignment;
+    for (int place = 0; place < MAX_RANK; place++) {
+        tensor->order[place] = model->order[place];
+    }
+    return tensor;
+}
+
 Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Shape *shape) {
     Tensor *tensor = graph_tensor(graph, type, shape);
     tensor->name = name;

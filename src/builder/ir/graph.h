@@ -50,6 +50,13 @@ struct Tensor {
     int row_alignment;       // the innermost axis is padded to a multiple of this many elements
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
     int ring_axis;
+
+    // Chosen to meet a budget.
+    bool is_streamed;     // a constant that is read from the file each time that it is needed
+    bool lasts_one_round; // of a repeat: no round reads what an earlier one wrote
+    Tensor *whole;        // if set, this is stored as a slice of that, from `slice_begin`
+    int slice_axis;
+    int64_t slice_begin;
 };
 
 typedef LIST(Tensor *) TensorList;
@@ -109,6 +116,9 @@ struct Node {
 
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
     const Repeat *repeat;
+    int64_t typical_round; // one in which its window is full
+    bool saves_scratch;    // even where more would be faster
+    bool fetches_rows;     // it gathers rows of a streamed table, so only those are read
 };
 
 typedef LIST(Node *) NodeList;
@@ -177,6 +187,8 @@ const char *shape_to_string(Graph *graph, const Shape *shape);
 
 // A row-major tensor with no producer yet.
 Tensor *graph_tensor(Graph *graph, thimble_type type, const Shape *shape);
+// Another with the same name, types and layout as `model`.
+Tensor *graph_tensor_like(const Tensor *model, const Shape *shape);
 // A map that computes `output`, which is not yet among the graph's nodes.
 Node *graph_map_node(Tensor *output, const Expr *value);
 

@@ -21,7 +21,23 @@ static void stored_extents(const Tensor *tensor, const Expr **extents) {
     }
 }
 
+Tensor *tensor_storage(Tensor *tensor) {
+    return tensor->whole ? tensor->whole : tensor;
+}
+
+static const Expr *offset_in_whole(const Tensor *slice, const Expr *const *indices) {
+    const Expr *shifted[MAX_RANK];
+    for (int axis = 0; axis < slice->shape.rank; axis++) {
+        shifted[axis] =
+            expr_plus(indices[axis], axis == slice->slice_axis ? slice->slice_begin : 0);
+    }
+    return tensor_offset(slice->whole, shifted);
+}
+
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
+    if (tensor->whole) {
+        return offset_in_whole(tensor, indices);
+    }
     const Expr *extents[MAX_RANK];
     const Expr *ordered[MAX_RANK];
     stored_extents(tensor, extents);

@@ -4,6 +4,8 @@
 
 #include "builder/ir/graph.h"
 
+// The tensor whose memory holds this one: itself, unless it is a slice.
+Tensor *tensor_storage(Tensor *tensor);
 // In elements, after the tensor's order, row padding and ring.
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices);
 const Expr *tensor_stored_bytes(const Tensor *tensor);

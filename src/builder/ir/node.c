@@ -19,6 +19,11 @@ Window node_window(const Node *node, int axis) {
                     window.extent ? window.extent : node->extents[axis]};
 }
 
+bool node_takes_windows(const Node *node) {
+    return node->kind == NODE_CONV || node->kind == NODE_MATMUL ||
+           (node->kind == NODE_MAP && !node->fetches_rows);
+}
+
 bool node_shrinks(const Node *node) {
     const Shape *shape = &node->outputs[0]->shape;
     for (int axis = 0; axis < shape->rank; axis++) {

@@ -7,6 +7,8 @@
 const Expr *node_index(const Node *node, int axis);
 // The window on an axis, with its NULLs filled in.
 Window node_window(const Node *node, int axis);
+// Whether it can compute a window of its outputs.
+bool node_takes_windows(const Node *node);
 // Whether its outputs have size 1 on the reduced axes.
 bool node_shrinks(const Node *node);
 // The distinct loads of its values and operands.

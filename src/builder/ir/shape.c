@@ -66,6 +66,7 @@ const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, cons
 }
 
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject) {
+    a = expr_over_all_rounds(a);
     const Expr *fits = expr_less_equal(a, limit);
     if (expr_is(fits, 0)) {
         graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be at most %s, but is %s", subject,

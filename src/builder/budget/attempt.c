@@ -1,0 +1,166 @@
+#include "builder/budget/attempt.h"
+
+#include "builder/budget/rewrites.h"
+
+#include <string.h>
+
+static void enter_largest_shapes(Graph *graph, const EngineRequest *request, int profile) {
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Tensor *input = graph->inputs.items[i];
+        const thimble_shape *max = &request->ranges[profile * graph->inputs.count + i].max;
+        for (int axis = 0; axis < max->rank; axis++) {
+            if (max->dims[axis] == THIMBLE_UNKNOWN) {
+                work_fail(graph->work, THIMBLE_ERROR_ARGUMENT,
+                          "a budget needs a largest shape, and axis %d of input \"%s\" has none; "
+                          "give it a range with --profile, or fix it with --shape",
+                          axis, input->name);
+            }
+            if (input->shape.dims[axis]->op == OP_SYMBOL) {
+                graph->symbols.items[input->shape.dims[axis]->value.integer].typical =
+                    max->dims[axis];
+            }
+        }
+    }
+}
+
+void assume_largest_shapes(Graph *graph, const EngineRequest *request) {
+    int costliest = 0;
+    double most = 0;
+    for (int profile = 0; profile < request->profile_count; profile++) {
+        enter_largest_shapes(graph, request, profile);
+        double bytes = 0;
+        for (int i = 0; i < graph->nodes.count; i++) {
+            bytes += (double)typical_bytes(graph->nodes.items[i]->outputs[0]);
+        }
+        costliest = bytes > most ? profile : costliest;
+        most = bytes > most ? bytes : most;
+    }
+    enter_largest_shapes(graph, request, costliest);
+}
+
+static void plan(void *argument) {
+    Attempt *attempt = argument;
+    const Means *means = &attempt->means;
+    Graph *graph = graph_create(attempt->work);
+    attempt->request = prepare_graph(attempt->build, graph);
+    assume_largest_shapes(graph, &attempt->request);
+
+    reorder_nodes(graph);
+    attempt->is_redundant = means->recomputes && !recompute_after_statistics(graph);
+    if (means->streams) {
+        fetch_table_rows(graph);
+    }
+    if (means->piece_bytes > 0) {
+        attempt->is_redundant |= !split_large_weights(graph, means->piece_bytes);
+    }
+    if (!attempt->is_redundant) {
+        Survey survey =
+            survey_graph(graph, create_newest_target(attempt->build, graph), means->threads);
+        attempt->schedule = choose_schedule(&survey, attempt->available, means->streams);
+    }
+}
+
+void attempt_discard(Attempt *attempt) {
+    if (attempt && attempt->work) {
+        work_destroy(attempt->work);
+        attempt->work = NULL;
+    }
+}
+
+static void discard_later(void *attempt) {
+    attempt_discard(attempt);
+}
+
+Attempt *attempt_plan(Work *parent, const Build *build, Means means, int64_t available) {
+    Attempt *attempt = WORK_NEW(parent, Attempt, 1);
+    *attempt = (Attempt){build, means, available};
+    work_defer(parent, discard_later, attempt);
+    attempt->work = work_create(work_logger(parent));
+    if (!attempt->work) {
+        work_fail(parent, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    work_check(parent, work_run(attempt->work, plan, attempt, work_error(parent)));
+    return attempt;
+}
+
+// ---- Measuring the result ----
+
+enum {
+    MOST_NAMED_STEPS = 3
+};
+
+typedef struct PeakSteps {
+    int64_t bytes;
+    int count;
+    const char *names[MOST_NAMED_STEPS];
+} PeakSteps;
+
+static void note_step(void *user, const thimble_step_info *step) {
+    PeakSteps *peak = user;
+    if (step->live_bytes > peak->bytes + peak->bytes / 16) {
+        *peak = (PeakSteps){step->live_bytes};
+    }
+    bool is_new = peak->count == 0 || strcmp(peak->names[peak->count - 1], step->name) != 0;
+    if (step->live_bytes >= peak->bytes - peak->bytes / 16 && peak->count < MOST_NAMED_STEPS &&
+        is_new) {
+        peak->names[peak->count++] = step->name;
+    }
+}
+
+static void destroy_engine(void *engine) {
+    thimble_engine_destroy(engine);
+}
+
+// The runtime has the one definition of the total, so the builder asks it.
+static void measure(Attempt *attempt, int descriptor, int architecture) {
+    Work *work = attempt->work;
+    thimble_engine_options options = {.plan_only = true, .architecture = architecture};
+    thimble_engine *engine = NULL;
+    work_check(work,
+               thimble_engine_load_descriptor(descriptor, &options, &engine, work_error(work)));
+    work_defer(work, destroy_engine, engine);
+
+    PeakSteps peak = {0};
+    thimble_memory memory;
+    thimble_usage usage = {.threads = attempt->means.threads};
+    thimble_prediction_details details = {.visit_step = note_step, .user = &peak};
+    work_check(work, thimble_engine_predict(engine, &usage, &memory, &details, work_error(work)));
+    if (memory.total == THIMBLE_UNKNOWN) {
+        work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
+                  "a budget needs a bound on every size, and this model has one without");
+    }
+    if (memory.total > attempt->memory.total) {
+        Text names = {work};
+        for (int i = 0; i < peak.count; i++) {
+            text_append(&names, "%s\"%s\"", i ? ", " : "", peak.names[i]);
+        }
+
+        attempt->memory = memory;
+        attempt->peak_steps = text_string(&names);
+    }
+}
+
+static void write_and_measure(void *argument) {
+    Attempt *attempt = argument;
+    Work *work = attempt->work;
+    apply_schedule(&attempt->schedule);
+    attempt->draft = draft_engine(attempt->schedule.survey.graph, &attempt->request);
+    const Plan *plan = &attempt->draft.plan;
+    int descriptor = -1;
+    work_check(work,
+               engine_writer_seal(attempt->draft.writer, plan, &descriptor, work_error(work)));
+    for (uint32_t i = 0; i < plan->target_count; i++) {
+        measure(attempt, descriptor, (int)plan->targets[i].architecture);
+    }
+}
+
+void attempt_write(Work *parent, Attempt *attempt) {
+    work_check(parent, work_run(attempt->work, write_and_measure, attempt, work_error(parent)));
+}
+
+void attempt_publish(Work *parent, Attempt *attempt, int64_t budget) {
+    Draft *draft = &attempt->draft;
+    draft->plan.budget = (uint64_t)budget;
+    draft->plan.process_budget = (uint64_t)attempt->build->options->process_budget;
+    work_check(parent, engine_writer_finish(draft->writer, &draft->plan, work_error(parent)));
+}

@@ -1,0 +1,188 @@
+#include "builder/budget/stretches.h"
+
+#include <math.h>
+
+// How much longer a node takes when it saves scratch.
+static const double SAVING_COST = 0.5;
+
+typedef struct Lister {
+    const Survey *survey;
+    bool streams;
+    StretchList stretches;
+} Lister;
+
+static int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+// Adds the stretch as it is and, if that lowers its peak, saving scratch. `tensor_bytes` has what
+// is live at each of its nodes.
+static void add_stretch(Lister *lister, Stretch stretch, const int64_t *tensor_bytes) {
+    Stretch saving = stretch;
+    saving.saves_scratch = true;
+    for (int i = 0; i < stretch.count; i++) {
+        const NodeCosts *costs = &lister->survey->nodes[stretch.first + i];
+        int64_t bytes = tensor_bytes[i] + (lister->streams ? costs->weight_bytes : 0);
+        stretch.peak_bytes = larger(stretch.peak_bytes, bytes + costs->needs.scratch_bytes);
+        saving.peak_bytes = larger(saving.peak_bytes, bytes + costs->least_scratch_bytes);
+        if (costs->least_scratch_bytes < costs->needs.scratch_bytes) {
+            saving.extra_seconds += SAVING_COST * costs->seconds;
+        }
+    }
+    LIST_PUSH(lister->survey->graph->work, lister->stretches, stretch);
+    if (saving.peak_bytes < stretch.peak_bytes) {
+        LIST_PUSH(lister->survey->graph->work, lister->stretches, saving);
+    }
+}
+
+// Finds the bytes of the tensors that are live at each link. Returns the copies in each round.
+static int measure_chain(const Chain *chain, int64_t band, int64_t *tensor_bytes) {
+    const Survey *survey = chain->survey;
+    FlowStorage storage[COUNT_OF(chain->flows)];
+    int64_t changes[MAX_LINKS + 1] = {survey->nodes[chain->first].carried_bytes};
+    int copies = 0;
+    chain_choose_storage(chain, band, storage);
+    for (int i = 0; i < chain->flow_count; i++) {
+        const Flow *flow = &chain->flows[i];
+        const TensorSpan *span = &survey->spans[flow->tensor->id];
+        if (storage[i] == FLOW_WHOLE) {
+            changes[0] += span->first_writer >= chain->first ? span->bytes : 0;
+            continue;
+        }
+        int64_t band_bytes = flow_bytes(chain, flow, link_rate(&chain->links[flow->link], band));
+        changes[0] += flow_bytes(chain, flow, flow->kept_rows);
+        if (storage[i] == FLOW_RING) {
+            changes[0] += band_bytes;
+        } else {
+            changes[flow->link] += band_bytes;
+            changes[span->last_reader - chain->first + 1] -= band_bytes;
+            copies += flow->kept_rows > 0;
+        }
+    }
+    for (int i = 0; i < chain->count; i++) {
+        tensor_bytes[i] = (i > 0 ? tensor_bytes[i - 1] : 0) + changes[i];
+    }
+    return copies;
+}
+
+// Tries bands of 1, 2, 3, 4, 5, 6, 8, 10, 12, 16... granules.
+static int64_t next_multiple(int64_t multiple) {
+    int64_t power = 1;
+    while (power * 8 <= multiple) {
+        power *= 2;
+    }
+    return multiple + (multiple == 6 * power ? 2 * power : power);
+}
+
+static void add_chain(Lister *lister, const Chain *chain) {
+    enum {
+        MOST_ROUNDS = 512
+    };
+    const Survey *survey = lister->survey;
+    int64_t plain_peak = 0;
+    double seconds_per_round = 0;
+    for (int i = 0; i < chain->count; i++) {
+        const NodeCosts *costs = &survey->nodes[chain->first + i];
+        plain_peak = larger(plain_peak, costs->live_bytes);
+        seconds_per_round += costs->needs.launches * survey->rates.launch +
+                             (double)costs->weight_bytes / survey->rates.reread_bytes_per_second;
+    }
+    for (int64_t multiple = 1; multiple * chain->granule < chain->links[0].rows;
+         multiple = next_multiple(multiple)) {
+        int64_t band = multiple * chain->granule;
+        Stretch stretch = {chain->first, chain->count, chain->links[0].axis, band,
+                           chain_rounds(chain, band)};
+        int64_t tensor_bytes[MAX_LINKS];
+        int copies = measure_chain(chain, band, tensor_bytes);
+        int64_t peak = 0;
+        for (int i = 0; i < chain->count; i++) {
+            peak = larger(peak, tensor_bytes[i]);
+        }
+        if (peak >= plain_peak) {
+            return;
+        }
+        stretch.extra_seconds = (double)(stretch.rounds - 1) * seconds_per_round +
+                                (double)stretch.rounds * copies * survey->rates.launch;
+        if (stretch.rounds <= MOST_ROUNDS) {
+            add_stretch(lister, stretch, tensor_bytes);
+        }
+    }
+}
+
+// A long chain is worth starting and ending only where little is carried. Otherwise the choices
+// would grow with the square of its length.
+static bool is_narrow_place(const Survey *survey, int node) {
+    if (node == 0 || node + 1 >= survey->graph->nodes.count) {
+        return true;
+    }
+    int64_t carried = survey->nodes[node].carried_bytes;
+    return carried < survey->nodes[node - 1].carried_bytes &&
+           carried <= survey->nodes[node + 1].carried_bytes;
+}
+
+StretchList list_stretches(const Survey *survey, ChainMemo *memo, bool streams) {
+    enum {
+        SHORT_CHAIN = 24
+    };
+    Lister lister = {survey, streams};
+    const NodeList *nodes = &survey->graph->nodes;
+    Chain *chain = WORK_NEW(survey->graph->work, Chain, 1);
+    for (int first = 0; first < nodes->count; first++) {
+        add_stretch(&lister, (Stretch){first, 1, .rounds = 1}, &survey->nodes[first].live_bytes);
+        const Tensor *output = nodes->items[first]->outputs[0];
+        for (int place = 0; place + 1 < output->shape.rank && place < 3; place++) {
+            if (!chain_start(chain, survey, memo, first, output->order[place])) {
+                continue;
+            }
+            while ((chain->count < SHORT_CHAIN || is_narrow_place(survey, first)) &&
+                   chain_extend(chain)) {
+                if (chain->count <= SHORT_CHAIN || is_narrow_place(survey, first + chain->count)) {
+                    add_chain(&lister, chain);
+                }
+            }
+        }
+    }
+    return lister.stretches;
+}
+
+// ---- Paths ----
+
+int64_t lowest_peak(const Survey *survey, const StretchList *stretches) {
+    int count = survey->graph->nodes.count;
+    int64_t *from = WORK_NEW(survey->graph->work, int64_t, (size_t)count + 1);
+    for (int i = 0; i < count; i++) {
+        from[i] = INT64_MAX;
+    }
+    for (int i = stretches->count - 1; i >= 0; i--) {
+        const Stretch *stretch = &stretches->items[i];
+        int64_t peak = larger(stretch->peak_bytes, from[stretch->first + stretch->count]);
+        from[stretch->first] = peak < from[stretch->first] ? peak : from[stretch->first];
+    }
+    return from[0];
+}
+
+typedef struct Way {
+    double seconds; // from a node to the end
+    const Stretch *next;
+} Way;
+
+StretchList quickest_path(const Survey *survey, const StretchList *stretches, int64_t limit) {
+    Work *work = survey->graph->work;
+    int count = survey->graph->nodes.count;
+    Way *from = WORK_NEW(work, Way, (size_t)count + 1);
+    for (int i = 0; i < count; i++) {
+        from[i].seconds = INFINITY;
+    }
+    for (int i = stretches->count - 1; i >= 0; i--) {
+        const Stretch *stretch = &stretches->items[i];
+        double seconds = stretch->extra_seconds + from[stretch->first + stretch->count].seconds;
+        if (stretch->peak_bytes <= limit && seconds < from[stretch->first].seconds) {
+            from[stretch->first] = (Way){seconds, stretch};
+        }
+    }
+    StretchList path = {0};
+    for (int node = 0; from[node].next; node += from[node].next->count) {
+        LIST_PUSH(work, path, *from[node].next);
+    }
+    return path;
+}
