@@ -106,7 +106,8 @@ static void build(void *argument) {
 
     Target *target = cpu_target_create(graph);
     thimble_shape_range range = {dims, dims, dims};
-    write_engine(graph, &(EngineRequest){"test.engine", 1, &target, 1, &range});
+    Draft draft = draft_engine(graph, &(EngineRequest){"test.engine", 1, &target, 1, &range});
+    assert_int_equal(engine_writer_finish(draft.writer, &draft.plan, NULL), THIMBLE_OK);
 }
 
 static thimble_engine *load_scenario(Scenario *scenario) {

@@ -68,7 +68,8 @@ static void check_at(const Program *program, const int64_t *indices) {
         }
     }
     const Expr *last = program->simplified[program->count - 1];
-    assert_int_equal(expr_typical_at(expr_recombine(last), indices), values[program->count - 1].integer);
+    assert_int_equal(expr_typical_at(expr_recombine(last), indices),
+                     values[program->count - 1].integer);
 }
 
 static void simplifying_never_changes_a_value(void **state) {
@@ -108,7 +109,8 @@ static void flattening_and_unflattening_cancel(void **state) {
     Graph *graph = *state;
     const Expr *height = graph_symbol(graph, "h", 1, MAX_DIMENSION, 5);
     const Expr *width = graph_symbol(graph, "w", 1, MAX_DIMENSION, 7);
-    Shape shape = {4, {expr_integer(graph, 3), height, expr_plus(width, 2), expr_integer(graph, 8)}};
+    Shape shape = {4,
+                   {expr_integer(graph, 3), height, expr_plus(width, 2), expr_integer(graph, 8)}};
     const Expr *indices[MAX_RANK];
     const Expr *again[MAX_RANK];
     shape_indices(&shape, indices);
@@ -140,7 +142,8 @@ static void sizes_scaled_in_floats_stay_integers(void **state) {
     const Expr *height = graph_symbol(graph, "h", 1, MAX_DIMENSION, 5);
     const Expr *scaled =
         expr_multiply(expr_convert(height, VALUE_FLOAT), expr_number(graph, VALUE_FLOAT, 2));
-    assert_ptr_equal(expr_convert(expr_unary(OP_FLOOR, scaled), VALUE_INTEGER), expr_times(height, 2));
+    assert_ptr_equal(expr_convert(expr_unary(OP_FLOOR, scaled), VALUE_INTEGER),
+                     expr_times(height, 2));
 }
 
 int main(void) {
