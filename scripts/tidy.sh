@@ -16,10 +16,14 @@ tidy_each() {
 }
 
 # Kernels are read as C++, against the stand-in's twin of ptx.cuh. Only written files count, not
-# generated text. On a GPU, 32-bit indices are a choice.
+# generated text.
 tidy_kernels() {
-    tidy_each --checks=-bugprone-implicit-widening-of-multiplication-result \
-        --line-filter='[{"name": ".cu"}, {"name": ".cuh"}]' {} -- \
+    # On a GPU, indices are 32-bit by choice, and start from the unsigned threadIdx.
+    local checks=-bugprone-implicit-widening-of-multiplication-result
+    checks+=,-bugprone-narrowing-conversions
+    # `x != x` finds NaN, and compile-time parameters make other expressions look redundant.
+    checks+=,-misc-redundant-expression
+    tidy_each --checks=$checks --line-filter='[{"name": ".cu"}, {"name": ".cuh"}]' {} -- \
         -x c++ -std=c++14 -D__CUDA_ARCH__=870 -include entry.cuh \
         -I "$PWD/tests/standin/device" -I "$PWD/src/builder/cuda/kernels" "$@"
 }
