@@ -94,6 +94,7 @@ Schedule choose_schedule(const Survey *survey, int64_t available, bool streams) 
                       .bytes = unstreamable_bytes(survey, streams), .seconds = survey->seconds};
     StretchList stretches = list_stretches(survey, empty.memo, streams);
     int64_t least = lowest_peak(survey, &stretches);
+    least += least / 128; // the very last bytes cost bands of a single row
     int64_t most = available - empty.bytes > least ? available - empty.bytes : least;
     if (!streams) {
         return schedule_within(empty, &stretches, most);

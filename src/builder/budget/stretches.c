@@ -74,7 +74,8 @@ static int64_t next_multiple(int64_t multiple) {
     return multiple + (multiple == 6 * power ? 2 * power : power);
 }
 
-static void add_chain(Lister *lister, const Chain *chain) {
+// `inner_place` is that of its axis in memory. Bands along an outer one have longer runs.
+static void add_chain(Lister *lister, const Chain *chain, int inner_place) {
     enum {
         MOST_ROUNDS = 512
     };
@@ -103,6 +104,7 @@ static void add_chain(Lister *lister, const Chain *chain) {
         }
         stretch.extra_seconds = (double)(stretch.rounds - 1) * seconds_per_round +
                                 (double)stretch.rounds * copies * survey->rates.launch;
+        stretch.extra_seconds *= 1 + 0.25 * inner_place;
         if (stretch.rounds <= MOST_ROUNDS) {
             add_stretch(lister, stretch, tensor_bytes);
         }
@@ -137,7 +139,7 @@ StretchList list_stretches(const Survey *survey, ChainMemo *memo, bool streams) 
             while ((chain->count < SHORT_CHAIN || is_narrow_place(survey, first)) &&
                    chain_extend(chain)) {
                 if (chain->count <= SHORT_CHAIN || is_narrow_place(survey, first + chain->count)) {
-                    add_chain(&lister, chain);
+                    add_chain(&lister, chain, place);
                 }
             }
         }
