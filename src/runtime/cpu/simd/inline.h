@@ -3,17 +3,29 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_INLINE_H
 #define THIMBLE_RUNTIME_CPU_SIMD_INLINE_H
 
-#define INLINE static inline __attribute__((always_inline, unused))
+#if defined(__SANITIZE_ADDRESS__)
+#define CHECKS_EACH_ACCESS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define CHECKS_EACH_ACCESS
+#endif
+#endif
+
 #define OUTLINE static __attribute__((noinline))
 
-#if defined(__SANITIZE_ADDRESS__)
-#define UNROLLED // with a check on each access, unrolled kernels take minutes to compile
-#elif defined(__clang__)
+#if defined(CHECKS_EACH_ACCESS)
+// Expanded with a check on each access, the kernels would take minutes to compile.
+#define INLINE static inline __attribute__((unused))
+#define UNROLLED
+#else
+#define INLINE static inline __attribute__((always_inline, unused))
+#if defined(__clang__)
 #define UNROLLED _Pragma("unroll")
 #elif __GNUC__ >= 8
 #define UNROLLED _Pragma("GCC unroll 16")
 #else
 #define UNROLLED // the build gives this compiler -O3, which unrolls loops with constant counts
+#endif
 #endif
 
 #endif
