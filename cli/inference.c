@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static const char *engine_path(const Inference *inference) {
@@ -114,10 +115,24 @@ static thimble_status load(Inference *inference, thimble_error *error) {
     return thimble_context_create(inference->engine, &context_options, &inference->context, error);
 }
 
+// As in the default usage, which was predicted: on the CPU the context holds the only copy.
+static thimble_status hand_over_input(Inference *inference, int index, thimble_error *error) {
+    thimble_tensor input = host_tensor_view(&inference->inputs[index]);
+    if (inference->info->device == THIMBLE_DEVICE_CUDA) {
+        return thimble_context_set_input(inference->context, index, &input, error);
+    }
+    void *buffer = NULL;
+    TRY(thimble_context_input_buffer(inference->context, index, &input.shape, &buffer, error));
+    if (buffer) {
+        memcpy(buffer, input.data, (size_t)tensor_bytes(input.type, &input.shape));
+    }
+    host_tensor_release(&inference->inputs[index]);
+    return THIMBLE_OK;
+}
+
 static thimble_status run(Inference *inference, thimble_error *error) {
     for (int i = 0; i < inference->input_count; i++) {
-        thimble_tensor input = host_tensor_view(&inference->inputs[i]);
-        TRY(thimble_context_set_input(inference->context, i, &input, error));
+        TRY(hand_over_input(inference, i, error));
     }
     return thimble_context_run(inference->context, NULL, error);
 }

@@ -78,7 +78,8 @@ int main(int count, char **arguments) {
     thimble_engine *engine = NULL;
     thimble_memory memory;
     check(thimble_engine_load(arguments[2], NULL, &engine, &error));
-    check(thimble_engine_predict(engine, NULL, &memory, NULL, &error));
+    const thimble_usage usage = {.input_owner = THIMBLE_INPUT_OWNER_CALLER};
+    check(thimble_engine_predict(engine, &usage, &memory, NULL, &error));
     printf("predicted %" PRId64 " bytes\n", memory.total);
 
     classify(engine);

@@ -13,6 +13,7 @@ typedef struct thimble_builder thimble_builder;
 
 typedef struct thimble_builder_options {
     thimble_logger logger;
+    THIMBLE_ROOM_TO_GROW;
 } thimble_builder_options;
 
 // Reads the model's structure. Its weights stay in the file until an engine is written.
@@ -65,6 +66,7 @@ typedef struct thimble_build_options {
     int64_t process_budget; // only recorded: what the caller derived `budget` from, or 0
     bool no_streaming;      // keep every weight resident, whatever the budget
     int threads;            // how many a CPU engine's budget should leave room for; 0 means 2
+    THIMBLE_ROOM_TO_GROW;
 } thimble_build_options;
 
 // Writes the engine. On failure, whatever was at `engine_path` is left as it was.

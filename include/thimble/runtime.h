@@ -19,6 +19,10 @@ extern "C" {
 #define THIMBLE_VERSION "0.1.0"
 #define THIMBLE_MAX_RANK 8
 
+// Ends each struct that may gain fields. They take their place from it, so that compiled callers
+// keep working. Leave it zeroed: a library refuses options that it does not know.
+#define THIMBLE_ROOM_TO_GROW uint64_t future[8]
+
 // The version of the library in use, which may be newer than THIMBLE_VERSION.
 THIMBLE_API const char *thimble_version(void);
 
@@ -37,7 +41,7 @@ typedef enum thimble_status {
     THIMBLE_ERROR_COMPILER,    // NVRTC is missing or failed
     THIMBLE_ERROR_NEEDS_PIN,   // an input's value decides a shape, so the builder must know it
     THIMBLE_ERROR_INTERNAL,    // a fault in Thimble
-    THIMBLE_ERROR_OVER_CAP,    // the request would exceed a pool's cap or the caller's arena
+    THIMBLE_ERROR_OVER_CAP,    // the request would exceed a budget, a cap or the caller's arena
     THIMBLE_ERROR_BUSY,        // another thread is using the engine
     THIMBLE_ERROR_DEVICE_LOST  // a fault has ruined the CUDA context; restart the process
 } thimble_status;
@@ -143,6 +147,7 @@ typedef struct thimble_gpu_info {
     int multiprocessors;
     bool integrated; // shares its memory with the host, as a Jetson does
     int64_t memory_bytes;
+    THIMBLE_ROOM_TO_GROW;
 } thimble_gpu_info;
 
 // Describes a GPU, or says why it cannot be used. Creates no CUDA context.
@@ -158,6 +163,7 @@ typedef struct thimble_memory_use {
     int64_t mapped;      // weights used in place, and code handed to the driver
     int64_t host;        // held through the allocator now
     int64_t device;      // held through the allocator now
+    THIMBLE_ROOM_TO_GROW;
 } thimble_memory_use;
 
 // Caps the sum of several engines, their contexts and their shared arenas, mapped bytes included.
@@ -168,6 +174,7 @@ typedef struct thimble_pool_options {
     int64_t total_cap;           // on host and device together; 0 means none
     int64_t device_cap;          // 0 means none
     thimble_allocator allocator; // for the pool's own record, which is outside the cap
+    THIMBLE_ROOM_TO_GROW;
 } thimble_pool_options;
 
 THIMBLE_API thimble_status thimble_pool_create(const thimble_pool_options *options,
@@ -187,6 +194,7 @@ typedef struct thimble_engine_options {
     thimble_logger logger;
     thimble_pool *pool;
     int architecture; // with `plan_only`, the GPU to describe; 0 means the engine's first
+    THIMBLE_ROOM_TO_GROW;
 } thimble_engine_options;
 
 THIMBLE_API thimble_status thimble_engine_load(const char *path,
@@ -228,6 +236,8 @@ typedef struct thimble_engine_info {
     const thimble_shape_range *ranges; // [profile * input_count + input]
     int architecture_count;            // 0 for the CPU
     const int *architectures;
+    int64_t budget;         // the most that thimble_memory.total may be; 0 if there is none
+    int64_t process_budget; // what the builder's caller derived `budget` from, or 0
 } thimble_engine_info;
 
 // The result lives as long as the engine.
@@ -251,19 +261,30 @@ typedef struct thimble_memory {
     int64_t total; // the sum of the above, and also of the two below
     int64_t host;
     int64_t device;
+    int64_t streamed; // read from the engine's file in each run; no part of `total`
+    THIMBLE_ROOM_TO_GROW;
 } thimble_memory;
 
+typedef enum thimble_input_owner {
+    THIMBLE_INPUT_OWNER_DEFAULT, // the context for a CPU engine, the caller for a CUDA engine
+    THIMBLE_INPUT_OWNER_CALLER,  // thimble_context_set_input
+    THIMBLE_INPUT_OWNER_CONTEXT  // thimble_context_input_buffer
+} thimble_input_owner;
+
 // How a context will be used. Zeroed: the largest allowed shapes, the default thread count, inputs
-// on the host, and outputs in host buffers that the context owns.
+// on the host, and outputs in host buffers that the context owns. So the default counts each input
+// once, where the kernels read it.
 typedef struct thimble_usage {
     const thimble_shape *input_shapes; // one for each input
     int threads;
-    thimble_location input_location;
+    thimble_input_owner input_owner;
+    thimble_location input_location; // of the caller's input buffers
     bool caller_owns_outputs;
     thimble_location output_location; // of the caller's output buffers
     bool has_profile;                 // the context is tied to `profile`
     int profile;
     bool reserved; // thimble_context_reserve holds room for these shapes and all smaller ones
+    THIMBLE_ROOM_TO_GROW;
 } thimble_usage;
 
 typedef struct thimble_step_info {
@@ -272,7 +293,20 @@ typedef struct thimble_step_info {
     int node_count;
     const char *const *nodes; // the model's nodes that this step computes
     int64_t live_bytes;       // activations in use while it runs, or THIMBLE_UNKNOWN
+    int64_t runs;             // how often it runs, since a step can be repeated; or THIMBLE_UNKNOWN
+    int64_t streamed_bytes;   // read from the engine's file each time; or THIMBLE_UNKNOWN
 } thimble_step_info;
+
+// A buffer in the arena.
+typedef struct thimble_buffer_info {
+    const char *name; // that of the first step to use it
+    int64_t offset;
+    int64_t bytes;
+    int first_step; // counted from 0 in the order of `visit_step`
+    int last_step;  // inclusive
+    bool is_thread_scratch;
+    bool is_streamed; // holds weights that a step fetches
+} thimble_buffer_info;
 
 // Optional results of thimble_engine_predict; the arrays are the caller's.
 typedef struct thimble_prediction_details {
@@ -280,10 +314,15 @@ typedef struct thimble_prediction_details {
     thimble_shape *output_shapes; // one for each output
     void (*visit_step)(void *user, const thimble_step_info *step); // called in running order
     void *user;
+    // Called after the steps for each buffer that is not empty, unless the shapes have no bound.
+    void (*visit_buffer)(void *user, const thimble_buffer_info *buffer);
+    int *threads; // how many the context will have, which a budget may lower
+    THIMBLE_ROOM_TO_GROW;
 } thimble_prediction_details;
 
 // Works out the memory from the plan alone, and allocates nothing. `details`, and each of its
-// fields, may be NULL. `visit_step` sees each launch once, and must not predict for this engine.
+// fields, may be NULL. `visit_step` sees each step once. Visitors must not call into this engine.
+// A usage that exceeds the engine's budget is described here, and refused by the context.
 THIMBLE_API thimble_status thimble_engine_predict(const thimble_engine *engine,
                                                   const thimble_usage *usage,
                                                   thimble_memory *memory,
@@ -306,6 +345,7 @@ typedef struct thimble_arena_options {
     size_t bytes; // of `memory`
     thimble_allocator allocator;
     thimble_pool *pool; // the same as that of the engines
+    THIMBLE_ROOM_TO_GROW;
 } thimble_arena_options;
 
 THIMBLE_API thimble_status thimble_arena_create(const thimble_arena_options *options,
@@ -319,10 +359,11 @@ THIMBLE_API thimble_memory_use thimble_arena_memory_use(const thimble_arena *are
 typedef struct thimble_context thimble_context;
 
 typedef struct thimble_context_options {
-    int threads;      // for a CPU engine; 0 means one for each core that the process may use
+    int threads;      // for a CPU engine, as far as its budget allows; 0 means one for each core
     bool has_profile; // use `profile` alone, and not the first that holds the shapes
     int profile;
     thimble_arena *arena; // NULL means one of the context's own
+    THIMBLE_ROOM_TO_GROW;
 } thimble_context_options;
 
 THIMBLE_API thimble_status thimble_context_create(const thimble_engine *engine,
@@ -334,6 +375,12 @@ THIMBLE_API void thimble_context_destroy(thimble_context *context);
 THIMBLE_API thimble_status thimble_context_set_input(thimble_context *context, int index,
                                                      const thimble_tensor *tensor,
                                                      thimble_error *error);
+// Sets an input's shape, and gives a host buffer of the context's own for the caller to fill. It
+// counts in `io`. It keeps its address and contents until this input is set to another size or to
+// the caller's data, or the context is reserved or trimmed. It is NULL if empty.
+THIMBLE_API thimble_status thimble_context_input_buffer(thimble_context *context, int index,
+                                                        const thimble_shape *shape, void **data,
+                                                        thimble_error *error);
 // Makes runs write an output to the caller's buffer. With `data` NULL, which is how a context
 // starts, the context owns a host buffer for it.
 THIMBLE_API thimble_status thimble_context_set_output(thimble_context *context, int index,
@@ -349,7 +396,7 @@ THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context
 THIMBLE_API thimble_status thimble_context_reserve(thimble_context *context,
                                                    const thimble_usage *usage,
                                                    thimble_error *error);
-// Ends a reservation, and frees the activations and the context's outputs until the next run.
+// Ends a reservation, and frees the activations and the context's own inputs and outputs.
 THIMBLE_API void thimble_context_trim(thimble_context *context);
 
 // Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.

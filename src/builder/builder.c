@@ -1,5 +1,6 @@
 // The public builder API. Each call does its work inside work_run, so that a failure is a status.
 #include "base/element.h"
+#include "base/options.h"
 #include "builder/compile.h"
 
 #include <string.h>
@@ -60,6 +61,7 @@ static thimble_status create(Call call, const thimble_builder_options *options,
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the model and the result must not be NULL");
     }
     *builder = NULL;
+    TRY(CHECK_OPTIONS(options, error));
     call.work = work_create(options ? &options->logger : &(thimble_logger){0});
     if (!call.work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
@@ -196,6 +198,7 @@ thimble_status thimble_builder_build(thimble_builder *builder, const thimble_bui
     if (!builder || !engine_path) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the path must not be NULL");
     }
+    TRY(CHECK_OPTIONS(options, error));
     const thimble_build_options defaults = {0};
     Call call = {builder, engine_path, options ? options : &defaults};
     call.work = work_create(work_logger(builder->work));

@@ -1,5 +1,6 @@
 #include "runtime/account.h"
 
+#include "base/options.h"
 #include "base/pages.h"
 #include "base/system.h"
 #include "runtime/cuda/gpu.h"
@@ -261,6 +262,7 @@ thimble_status thimble_pool_create(const thimble_pool_options *options, thimble_
     static const thimble_pool_options defaults;
     options = options ? options : &defaults;
     *pool = NULL;
+    TRY(CHECK_OPTIONS(options, error));
     if (options->total_cap < 0 || options->device_cap < 0) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a pool's cap cannot be negative");
     }

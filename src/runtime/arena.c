@@ -1,5 +1,6 @@
 #include "runtime/arena.h"
 
+#include "base/options.h"
 #include "format/bytes.h"
 
 #include <inttypes.h>
@@ -131,6 +132,7 @@ thimble_status thimble_arena_create(const thimble_arena_options *options, thimbl
     static const thimble_arena_options defaults;
     options = options ? options : &defaults;
     *result = NULL;
+    TRY(CHECK_OPTIONS(options, error));
     TRY(check_arena_options(options, error));
 
     // The record is outside the pool, so that a cap can be worked out from predictions alone.

@@ -1,27 +1,12 @@
 // Creating and destroying a context.
 #include "runtime/context.h"
 
+#include "base/options.h"
+#include "runtime/budget.h"
+
 enum {
-    MAX_THREADS = 1024,
     CACHE_LINE_BYTES = 64
 };
-
-thimble_status choose_threads(const thimble_engine *engine, int requested, int *threads,
-                              thimble_error *error) {
-    if (requested < 0 || requested > MAX_THREADS) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "the number of threads must be from 1 to %d, or 0 for the default, but is %d",
-                    MAX_THREADS, requested);
-    }
-    if (engine->plan.device == THIMBLE_DEVICE_CUDA) {
-        *threads = 1;
-    } else if (requested > 0) {
-        *threads = requested;
-    } else {
-        *threads = (int)smaller_of((uint64_t)usable_core_count(), MAX_THREADS);
-    }
-    return THIMBLE_OK;
-}
 
 static PlacementOrder *carve_orders(const thimble_engine *engine, Carver *carver) {
     PlacementOrder *orders = CARVE(carver, PlacementOrder, engine->plan.profile_count);
@@ -42,7 +27,8 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     context.bindings = CARVE(carver, Binding, port_count(plan));
     context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
     context.geometry = geometry_carve(engine, carver);
-    context.geometry.threads = threads;
+    context.own_inputs = CARVE(carver, OwnInput, plan->input_count);
+    context.resizes = CARVE(carver, Resize, SHARED_BLOCK_COUNT + (size_t)plan->input_count);
     context.reserved_orders = carve_orders(engine, carver);
     context.addresses = CARVE(carver, void *, engine->max_buffers);
     context.results = CARVE(carver, thimble_tensor, plan->output_count);
@@ -125,6 +111,19 @@ static void stop_context(thimble_context *context) {
     block_release(&engine->state->account, &context->own_block);
 }
 
+static thimble_status count_threads(const thimble_engine *engine, int requested, int profile,
+                                    int *threads, thimble_error *error) {
+    monitor_lock(&engine->state->prediction_lock);
+    thimble_status status = choose_threads(engine, requested, profile, threads, error);
+    monitor_unlock(&engine->state->prediction_lock);
+    if (status == THIMBLE_OK && *threads < requested && engine->plan.device == THIMBLE_DEVICE_CPU) {
+        log_message(&engine->logger, THIMBLE_LOG_INFO,
+                    "the engine's budget has room for %d of the %d threads asked for", *threads,
+                    requested);
+    }
+    return status;
+}
+
 thimble_status thimble_context_create(const thimble_engine *engine,
                                       const thimble_context_options *options,
                                       thimble_context **result, thimble_error *error) {
@@ -137,9 +136,10 @@ thimble_status thimble_context_create(const thimble_engine *engine,
     }
     int threads = 0;
     int profile = 0;
-    TRY(choose_threads(engine, options->threads, &threads, error));
+    TRY(CHECK_OPTIONS(options, error));
     TRY(profile_from_options(&engine->plan, options->has_profile, options->profile, &profile,
                              error));
+    TRY(count_threads(engine, options->threads, profile, &threads, error));
     if (options->arena) {
         TRY(check_shared_arena(engine, options->arena, error));
     }
@@ -152,6 +152,7 @@ thimble_status thimble_context_create(const thimble_engine *engine,
     thimble_context *context = block.memory;
     *context = carve_context(engine, threads, &carver);
     context->own_block = block;
+    geometry_set_threads(&context->geometry, engine, threads);
     context->geometry.only_profile = profile;
     context->arena = options->arena ? options->arena : &context->own_arena;
 

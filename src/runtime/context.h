@@ -13,6 +13,17 @@ typedef struct Binding {
     size_t capacity; // of an output
 } Binding;
 
+// The host memory that the context holds for an input. Its block has the larger of the two sizes.
+typedef struct OwnInput {
+    Block block;
+    uint64_t bytes; // for the shape that is set; 0 if the caller has the data
+    uint64_t reserved_bytes;
+} OwnInput;
+
+enum {
+    SHARED_BLOCK_COUNT = 3 // the arena, and `io` on the host and on the device
+};
+
 struct thimble_context {
     const thimble_engine *engine;
     thimble_context *next; // in the engine's list
@@ -30,6 +41,9 @@ struct thimble_context {
     thimble_arena own_arena;
     ArenaTenant tenant;
     Block io[LOCATION_COUNT];
+    OwnInput *own_inputs;
+    Needs held;       // as of the last resize
+    Resize *resizes;  // room to list all the blocks above
     void **addresses; // of the program's buffers, where the kernels run
 
     bool has_results;
@@ -41,9 +55,6 @@ struct thimble_context {
 
 // ---- context.c ----
 
-// The number of threads that a context will have, given the number in its options.
-thimble_status choose_threads(const thimble_engine *engine, int requested, int *threads,
-                              thimble_error *error);
 // What a context takes whatever its shapes.
 size_t context_own_bytes(const thimble_engine *engine, int threads);
 
@@ -54,6 +65,9 @@ thimble_status context_solve(thimble_context *context, thimble_error *error);
 // Allocates for the geometry, sets the addresses, and calls `function` in the context's turn.
 thimble_status context_perform(thimble_context *context, JobFunction *function, Job job,
                                thimble_error *error);
+// Gives an input's own block room for `bytes`, which is 0 once the caller has the data.
+thimble_status context_size_own_input(thimble_context *context, uint32_t input, uint64_t bytes,
+                                      thimble_error *error);
 // Frees the activations and all that is on the device. Needs the CUDA context current.
 void context_release_working_memory(thimble_context *context);
 

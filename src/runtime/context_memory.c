@@ -1,4 +1,5 @@
 // Keeps a context's memory in step with its shapes and its reservation.
+#include "runtime/budget.h"
 #include "runtime/context.h"
 
 // The address of a buffer that is empty, so that kernels never do arithmetic on NULL.
@@ -66,35 +67,81 @@ thimble_status context_solve(thimble_context *context, thimble_error *error) {
     return THIMBLE_OK;
 }
 
-// Needs the arena's turn.
-static thimble_status fit_memory(thimble_context *context, Needs needs, bool is_capturing,
-                                 thimble_error *error) {
+// The input's data is gone, so the caller must set it again.
+static void forget_own_input(thimble_context *context, uint32_t input) {
+    context->own_inputs[input].bytes = 0;
+    if (context->bindings[input].home == HOME_CONTEXT) {
+        context->bindings[input] = (Binding){0};
+        context->is_solved = false;
+    }
+}
+
+typedef enum Occasion {
+    FOR_RUN,
+    FOR_CAPTURE,
+    FOR_RESERVATION // of what the geometry has just covered
+} Occasion;
+
+// Fills the context's list of resizes, and corrects `needs` for inputs that it has room for.
+static thimble_status list_resizes(thimble_context *context, Occasion occasion, Needs *needs,
+                                   thimble_error *error) {
     Account *account = &context->engine->state->account;
-    Resize resizes[] = {
-        {account, &context->io[THIMBLE_HOST], needs.io[THIMBLE_HOST], "outputs"},
-        {account, &context->io[THIMBLE_DEVICE], needs.io[THIMBLE_DEVICE], "inputs and outputs"},
-        {0},
-    };
-    TRY(arena_plan_resize(context->arena, &context->tenant, needs.arena, &resizes[2], error));
+    Resize *resizes = context->resizes;
+    resizes[0] = (Resize){account, &context->io[THIMBLE_HOST], needs->io[THIMBLE_HOST], "outputs"};
+    resizes[1] = (Resize){account, &context->io[THIMBLE_DEVICE], needs->io[THIMBLE_DEVICE],
+                          "inputs and outputs"};
+    needs->inputs = 0;
+    for (uint32_t i = 0; i < context->engine->plan.input_count; i++) {
+        OwnInput *input = &context->own_inputs[i];
+        uint64_t reserved = occasion == FOR_RESERVATION ? context->geometry.ports[i].covered_bytes
+                                                        : input->reserved_bytes;
+        uint64_t bytes = larger_of(input->bytes, reserved);
+        resizes[SHARED_BLOCK_COUNT + i] = (Resize){account, &input->block, bytes, "an input"};
+        needs->inputs += bytes;
+    }
+    return arena_plan_resize(context->arena, &context->tenant, needs->arena, &resizes[2], error);
+}
+
+static bool changes_size(const Resize *resize) {
+    return resize->bytes != resize->block->bytes;
+}
+
+static thimble_status apply_resizes(thimble_context *context, int count, thimble_error *error) {
+    const Resize *resizes = context->resizes;
+    thimble_memory_use before = account_use(&context->engine->state->account);
+    TRY(arena_wait(context->arena, error));
+    TRY(blocks_check_room(resizes, count, error));
+    context->has_results &= !changes_size(&resizes[0]);
+    for (int i = SHARED_BLOCK_COUNT; i < count; i++) {
+        if (changes_size(&resizes[i])) {
+            forget_own_input(context, (uint32_t)(i - SHARED_BLOCK_COUNT));
+        }
+    }
+    TRY(blocks_resize(resizes, count, error));
+    engine_log_step(context->engine, "sized a context for its shapes", before);
+    return THIMBLE_OK;
+}
+
+// Needs the arena's turn.
+static thimble_status fit_memory(thimble_context *context, Needs needs, Occasion occasion,
+                                 thimble_error *error) {
+    int count = SHARED_BLOCK_COUNT + (int)context->engine->plan.input_count;
+    TRY(list_resizes(context, occasion, &needs, error));
+    TRY(budget_check(&context->geometry, needs, error));
     bool fits = true;
-    for (size_t i = 0; i < COUNT_OF(resizes); i++) {
-        fits &= resizes[i].bytes == resizes[i].block->bytes;
+    for (int i = 0; i < count; i++) {
+        fits &= !changes_size(&context->resizes[i]);
+    }
+    if (!fits && occasion == FOR_CAPTURE) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the context cannot resize its memory while the stream is capturing. Run "
+                    "once at these shapes before the capture, or reserve for them");
     }
     if (!fits) {
-        if (is_capturing) {
-            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                        "the context cannot resize its memory while the stream is capturing. Run "
-                        "once at these shapes before the capture, or reserve for them");
-        }
-        thimble_memory_use before = account_use(account);
-        size_t output_bytes = context->io[THIMBLE_HOST].bytes;
-        TRY(arena_wait(context->arena, error));
-        thimble_status status = blocks_resize(resizes, COUNT_OF(resizes), error);
-        context->has_results &= context->io[THIMBLE_HOST].bytes == output_bytes;
-        TRY(status);
-        engine_log_step(context->engine, "sized a context for its shapes", before);
+        TRY(apply_resizes(context, count, error));
     }
     context->tenant.bytes = needs.arena;
+    context->held = needs;
     return THIMBLE_OK;
 }
 
@@ -117,7 +164,8 @@ static thimble_status perform_on_device(thimble_context *context, JobFunction *f
     TRY(gpu_check_capture(&context->engine->gpu, job.stream, &job.is_capturing, error));
     TRY(begin_turn(context, job.is_capturing, error));
     Needs needs = larger_needs(context->geometry.needs, context->reserved);
-    thimble_status status = fit_memory(context, needs, job.is_capturing, error);
+    thimble_status status =
+        fit_memory(context, needs, job.is_capturing ? FOR_CAPTURE : FOR_RUN, error);
     if (status == THIMBLE_OK) {
         set_addresses(context);
         status = function(context, &job, error);
@@ -137,7 +185,7 @@ thimble_status context_perform(thimble_context *context, JobFunction *function, 
 static thimble_status allocate_reservation(thimble_context *context, Needs needs,
                                            thimble_error *error) {
     TRY(begin_turn(context, false, error));
-    thimble_status status = fit_memory(context, needs, false, error);
+    thimble_status status = fit_memory(context, needs, FOR_RESERVATION, error);
     end_turn(context);
     return status;
 }
@@ -158,6 +206,9 @@ thimble_status thimble_context_reserve(thimble_context *context, const thimble_u
     TRY(status);
 
     // Only now, so that a refusal leaves an earlier reservation whole.
+    for (uint32_t i = 0; i < geometry->plan->input_count; i++) {
+        context->own_inputs[i].reserved_bytes = geometry->ports[i].covered_bytes;
+    }
     return geometry_cover(geometry, usage->input_shapes, context->reserved_orders,
                           &context->reserved, error);
 }
@@ -172,19 +223,66 @@ void context_release_working_memory(thimble_context *context) {
     block_release(&context->engine->state->account, &context->io[THIMBLE_DEVICE]);
 }
 
-void thimble_context_trim(thimble_context *context) {
+static void enter_and_release_working_memory(thimble_context *context) {
     const thimble_engine *engine = context->engine;
     bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
     engine_enter(engine, RESIDENCY_AS_IT_IS, NULL);
     context_release_working_memory(context);
     engine_leave(engine);
     gpu_leave_if(&engine->gpu, has_entered);
+    context->held.arena = 0;
+    context->held.io[THIMBLE_DEVICE] = 0;
+}
 
+// The memory for the last shapes may be in the way of an input for the next, under a budget.
+static thimble_status make_room_for_inputs(thimble_context *context, uint64_t bytes,
+                                           thimble_error *error) {
+    Needs needs = context->held;
+    needs.inputs = bytes;
+    if (!geometry_allows(&context->geometry, needs)) {
+        Needs kept = {.io[THIMBLE_HOST] = context->io[THIMBLE_HOST].bytes, .inputs = bytes};
+        TRY(budget_check(&context->geometry, kept, error));
+        enter_and_release_working_memory(context);
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status context_size_own_input(thimble_context *context, uint32_t input, uint64_t bytes,
+                                      thimble_error *error) {
+    Account *account = &context->engine->state->account;
+    OwnInput *own = &context->own_inputs[input];
+    bytes = align_up(bytes, ARENA_ALIGNMENT);
+    Resize resize = {account, &own->block, larger_of(bytes, own->reserved_bytes), "an input"};
+    if (changes_size(&resize)) {
+        uint64_t all_inputs = resize.bytes;
+        for (uint32_t i = 0; i < context->engine->plan.input_count; i++) {
+            all_inputs += i == input ? 0 : context->own_inputs[i].block.bytes;
+        }
+        TRY(make_room_for_inputs(context, all_inputs, error));
+        thimble_status status = blocks_resize(&resize, 1, error);
+        if (status != THIMBLE_OK && status != THIMBLE_ERROR_OVER_CAP) {
+            forget_own_input(context, input);
+        }
+        TRY(status);
+    }
+    own->bytes = bytes;
+    return THIMBLE_OK;
+}
+
+void thimble_context_trim(thimble_context *context) {
+    const thimble_engine *engine = context->engine;
+    enter_and_release_working_memory(context);
+    for (uint32_t i = 0; i < engine->plan.input_count; i++) {
+        forget_own_input(context, i);
+        context->own_inputs[i].reserved_bytes = 0;
+        block_release(&engine->state->account, &context->own_inputs[i].block);
+    }
     block_release(&engine->state->account, &context->io[THIMBLE_HOST]);
     for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
         context->reserved_orders[profile].count = 0;
     }
     context->reserved = (Needs){0};
+    context->held = (Needs){0};
     context->is_solved = false;
     context->has_results = false;
 }

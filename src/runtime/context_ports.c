@@ -15,6 +15,10 @@ static thimble_status check_index(const char *kind, int index, int count, thimbl
     return THIMBLE_OK;
 }
 
+static bool block_holds(const Block *block, const void *data) {
+    return (uintptr_t)data - (uintptr_t)block->memory < block->bytes;
+}
+
 static thimble_status check_data(const thimble_context *context, const PlanPort *port,
                                  const void *data, thimble_location location,
                                  thimble_error *error) {
@@ -24,8 +28,15 @@ static thimble_status check_data(const thimble_context *context, const PlanPort 
                     "the data of \"%s\" must be aligned to %zu bytes, but is at %p", port->name,
                     alignment, data);
     }
-    const Block *outputs = &context->io[THIMBLE_HOST];
-    if (location == THIMBLE_HOST && (uintptr_t)data - (uintptr_t)outputs->memory < outputs->bytes) {
+    for (uint32_t i = 0; location == THIMBLE_HOST && i < context->engine->plan.input_count; i++) {
+        if (block_holds(&context->own_inputs[i].block, data)) {
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "the data of \"%s\" is this context's own buffer for input \"%s\". "
+                        "thimble_context_input_buffer has set that input already",
+                        port->name, context->engine->plan.inputs[i].name);
+        }
+    }
+    if (location == THIMBLE_HOST && block_holds(&context->io[THIMBLE_HOST], data)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the data of \"%s\" is an output that this context owns, which the next run "
                     "overwrites. Copy it, or give that output a buffer of your own",
@@ -41,6 +52,16 @@ static bool is_empty(const thimble_shape *shape) {
         }
     }
     return false;
+}
+
+static void bind_input(thimble_context *context, int index, const thimble_shape *shape,
+                       PortHome home, void *data) {
+    Binding *binding = &context->bindings[index];
+    if (binding->home != home || !shapes_are_equal(&context->input_shapes[index], shape)) {
+        context->is_solved = false;
+    }
+    context->input_shapes[index] = *shape;
+    *binding = (Binding){.is_set = true, .home = home, .data = data};
 }
 
 thimble_status thimble_context_set_input(thimble_context *context, int index,
@@ -59,13 +80,36 @@ thimble_status thimble_context_set_input(thimble_context *context, int index,
     if (!tensor->data && !is_empty(&tensor->shape)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the data of input \"%s\" is NULL", port->name);
     }
+    TRY(context_size_own_input(context, (uint32_t)index, 0, error));
+    bind_input(context, index, &tensor->shape, home, (void *)tensor->data);
+    return THIMBLE_OK;
+}
 
-    Binding *binding = &context->bindings[index];
-    if (binding->home != home || !shapes_are_equal(&context->input_shapes[index], &tensor->shape)) {
-        context->is_solved = false;
+static thimble_status measure_input(const PlanPort *port, const thimble_shape *shape,
+                                    int64_t *bytes, thimble_error *error) {
+    *bytes = is_empty(shape) ? 0 : (int64_t)type_size(port->type);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (__builtin_mul_overflow(*bytes, shape->dims[axis], bytes) || *bytes > MAX_BYTES) {
+            return FAIL(error, THIMBLE_ERROR_SHAPE,
+                        "input \"%s\" of %s would be larger than any memory", port->name,
+                        shape_text(shape).text);
+        }
     }
-    context->input_shapes[index] = tensor->shape;
-    *binding = (Binding){.is_set = true, .home = home, .data = (void *)tensor->data};
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_input_buffer(thimble_context *context, int index,
+                                            const thimble_shape *shape, void **data,
+                                            thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    int64_t bytes = 0;
+    *data = NULL;
+    TRY(check_index("input", index, (int)plan->input_count, error));
+    TRY(check_input_shape(plan, (uint32_t)index, shape, error));
+    TRY(measure_input(&plan->inputs[index], shape, &bytes, error));
+    TRY(context_size_own_input(context, (uint32_t)index, (uint64_t)bytes, error));
+    *data = context->own_inputs[index].block.memory;
+    bind_input(context, index, shape, HOME_CONTEXT, *data);
     return THIMBLE_OK;
 }
 

@@ -1,6 +1,7 @@
 // Loading and destroying an engine.
 #include "runtime/engine.h"
 
+#include "base/options.h"
 #include "format/plan_check.h"
 #include "format/plan_encoding.h"
 
@@ -53,6 +54,7 @@ static thimble_status read_plan(const Source *source, const thimble_engine_optio
     Account account;
     EngineHeader header;
     Mapping mapping;
+    TRY(CHECK_OPTIONS(options, error));
     TRY(account_open(&account, &options->allocator, options->pool, error));
     TRY(engine_header_read(source, &header, error));
     TRY(engine_section_map(source, &header, SECTION_PLAN, &mapping, error));

@@ -38,7 +38,9 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
                                  .profile_count = (int)plan->profile_count,
                                  .ranges = plan->ranges,
                                  .architecture_count = is_cuda ? (int)plan->target_count : 0,
-                                 .architectures = arrays->architectures};
+                                 .architectures = arrays->architectures,
+                                 .budget = (int64_t)plan->budget,
+                                 .process_budget = (int64_t)plan->process_budget};
 }
 
 const thimble_engine_info *thimble_engine_get_info(const thimble_engine *engine) {

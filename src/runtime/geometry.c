@@ -1,11 +1,9 @@
 #include "runtime/geometry.h"
 
 #include "base/element.h"
+#include "base/options.h"
 #include "format/placement.h"
 #include "runtime/engine.h"
-
-// More than any machine has, yet small enough that sums of byte counts cannot overflow.
-static const int64_t MAX_BYTES = INT64_C(1) << 48;
 
 Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     const Plan *plan = &engine->plan;
@@ -19,6 +17,7 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     geometry.buffer_bytes = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.buffer_offsets = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.placement_work = carve_bytes(carver, work_bytes, sizeof(uint64_t));
+    geometry.spare_order = CARVE(carver, uint32_t, engine->max_buffers);
     return geometry;
 }
 
@@ -36,12 +35,35 @@ thimble_status home_of_location(const Plan *plan, thimble_location location, Por
     return THIMBLE_OK;
 }
 
+static thimble_status home_of_inputs(const Plan *plan, const thimble_usage *usage, PortHome *home,
+                                     thimble_error *error) {
+    TRY(home_of_location(plan, usage->input_location, home, error));
+    switch (usage->input_owner) {
+    case THIMBLE_INPUT_OWNER_DEFAULT:
+        *home = plan->device == THIMBLE_DEVICE_CPU ? HOME_CONTEXT : *home;
+        return THIMBLE_OK;
+    case THIMBLE_INPUT_OWNER_CALLER:
+        return THIMBLE_OK;
+    case THIMBLE_INPUT_OWNER_CONTEXT:
+        if (*home == HOME_DEVICE) {
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "the input buffers that a context owns are on the host, not the device");
+        }
+        *home = HOME_CONTEXT;
+        return THIMBLE_OK;
+    default:
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "%d is not a thimble_input_owner",
+                    (int)usage->input_owner);
+    }
+}
+
 thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage,
                                   thimble_error *error) {
     const Plan *plan = geometry->plan;
     PortHome input_home = HOME_HOST;
     PortHome output_home = HOME_CONTEXT;
-    TRY(home_of_location(plan, usage->input_location, &input_home, error));
+    TRY(CHECK_OPTIONS(usage, error));
+    TRY(home_of_inputs(plan, usage, &input_home, error));
     if (usage->caller_owns_outputs) {
         TRY(home_of_location(plan, usage->output_location, &output_home, error));
     }
@@ -77,6 +99,11 @@ static thimble_status scale_by_size(const Geometry *geometry, SizeId id, uint64_
     return THIMBLE_OK;
 }
 
+static uint64_t own_input_bytes(const Geometry *geometry, size_t port) {
+    bool is_own = port < geometry->plan->input_count && geometry->ports[port].home == HOME_CONTEXT;
+    return is_own ? align_up(geometry->ports[port].bytes, ARENA_ALIGNMENT) : 0;
+}
+
 static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
     const Plan *plan = geometry->plan;
     for (size_t i = 0; i < port_count(plan); i++) {
@@ -86,14 +113,15 @@ static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
         for (uint32_t axis = 0; axis < declared->rank; axis++) {
             TRY(scale_by_size(geometry, declared->dims[axis], &port->bytes, error));
         }
-        port->has_copy[THIMBLE_HOST] = port->home == HOME_CONTEXT;
+        geometry->needs.inputs += own_input_bytes(geometry, i);
+        port->has_copy[THIMBLE_HOST] = port->home == HOME_CONTEXT && i >= plan->input_count;
         port->has_copy[THIMBLE_DEVICE] =
             plan->device == THIMBLE_DEVICE_CUDA && port->home != HOME_DEVICE;
         for (int location = 0; location < LOCATION_COUNT; location++) {
             uint64_t *used = &geometry->needs.io[location];
             port->copy_offsets[location] = *used;
             *used += port->has_copy[location] ? align_up(port->bytes, ARENA_ALIGNMENT) : 0;
-            if (*used > (uint64_t)MAX_BYTES) {
+            if (larger_of(*used, geometry->needs.inputs) > (uint64_t)MAX_BYTES) {
                 return refuse_too_large(geometry, error);
             }
         }
@@ -150,10 +178,29 @@ thimble_status geometry_measure(Geometry *geometry, thimble_error *error) {
     return THIMBLE_OK;
 }
 
-thimble_status geometry_solve(Geometry *geometry, const thimble_shape *shapes,
-                              thimble_error *error) {
+static thimble_status accept_and_measure(Geometry *geometry, const thimble_shape *shapes,
+                                         thimble_error *error) {
     TRY(accept_shapes(&geometry->sizes, shapes, geometry->only_profile, &geometry->profile, error));
     return geometry_measure(geometry, error);
+}
+
+thimble_status geometry_solve(Geometry *geometry, const thimble_shape *shapes,
+                              thimble_error *error) {
+    TRY(accept_and_measure(geometry, shapes, error));
+    if (geometry_allows(geometry, geometry->needs)) {
+        return THIMBLE_OK;
+    }
+    // Packing is not monotonic, and the stored order may be for another number of threads. If the
+    // largest shapes fit the budget, then so do these in the order found for those.
+    PlacementOrder order = {.buffers = geometry->spare_order};
+    if (evaluate_largest(&geometry->sizes, geometry->profile, NULL) &&
+        geometry_measure(geometry, NULL) == THIMBLE_OK) {
+        order.count = order_by_offset(geometry_program(geometry), geometry->buffer_offsets,
+                                      order.buffers, geometry->placement_work);
+    }
+    TRY(accept_and_measure(geometry, shapes, error));
+    geometry_try_order(geometry, &order);
+    return THIMBLE_OK;
 }
 
 void geometry_try_order(Geometry *geometry, const PlacementOrder *order) {
@@ -169,10 +216,22 @@ void geometry_try_order(Geometry *geometry, const PlacementOrder *order) {
 
 Needs larger_needs(Needs a, Needs b) {
     a.arena = larger_of(a.arena, b.arena);
+    a.inputs = larger_of(a.inputs, b.inputs);
     for (int location = 0; location < LOCATION_COUNT; location++) {
         a.io[location] = larger_of(a.io[location], b.io[location]);
     }
     return a;
+}
+
+// Returns the sum of the inputs' blocks, once each is large enough for the present shapes too.
+static uint64_t cover_inputs(Geometry *geometry) {
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < geometry->plan->input_count; i++) {
+        PortGeometry *port = &geometry->ports[i];
+        port->covered_bytes = larger_of(port->covered_bytes, own_input_bytes(geometry, i));
+        sum += port->covered_bytes;
+    }
+    return sum;
 }
 
 thimble_status geometry_cover(Geometry *geometry, const thimble_shape *limits,
@@ -183,6 +242,9 @@ thimble_status geometry_cover(Geometry *geometry, const thimble_shape *limits,
     }
     // Smaller shapes may belong to another profile, whose program has other buffers.
     *needs = (Needs){0};
+    for (uint32_t i = 0; i < geometry->plan->input_count; i++) {
+        geometry->ports[i].covered_bytes = 0;
+    }
     for (int profile = 0; profile < (int)geometry->plan->profile_count; profile++) {
         if (geometry->only_profile != ANY_PROFILE && profile != geometry->only_profile) {
             continue;
@@ -199,6 +261,7 @@ thimble_status geometry_cover(Geometry *geometry, const thimble_shape *limits,
         geometry->profile = profile;
         TRY(geometry_measure(geometry, error));
         *needs = larger_needs(*needs, geometry->needs);
+        needs->inputs = cover_inputs(geometry);
         if (orders) {
             orders[profile].count =
                 order_by_offset(geometry_program(geometry), geometry->buffer_offsets,

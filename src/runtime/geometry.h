@@ -8,7 +8,7 @@
 
 // Where the data of an input or output is, as the caller sees it.
 typedef enum PortHome {
-    HOME_CONTEXT, // an output in the context's host memory
+    HOME_CONTEXT, // in the context's host memory
     HOME_HOST,
     HOME_DEVICE
 } PortHome;
@@ -16,7 +16,9 @@ typedef enum PortHome {
 typedef struct PortGeometry {
     PortHome home;
     uint64_t bytes;
-    // The copies that the context owns, as offsets in its blocks of inputs and outputs.
+    uint64_t covered_bytes; // of an input's own block, as geometry_cover last found it
+    // The copies that the context owns, as offsets in its two blocks for them. An input in the
+    // context's host memory is not among these: its data must outlast their resizing.
     bool has_copy[LOCATION_COUNT];
     uint64_t copy_offsets[LOCATION_COUNT];
 } PortGeometry;
@@ -25,7 +27,15 @@ typedef struct PortGeometry {
 typedef struct Needs {
     uint64_t arena;
     uint64_t io[LOCATION_COUNT];
+    uint64_t inputs; // those in the context's host memory, each in a block of its own
 } Needs;
+
+static inline uint64_t needs_sum(Needs needs) {
+    return needs.arena + needs.io[THIMBLE_HOST] + needs.io[THIMBLE_DEVICE] + needs.inputs;
+}
+
+// More than any machine has, yet small enough that sums of byte counts cannot overflow.
+static const int64_t MAX_BYTES = INT64_C(1) << 48;
 
 // For each profile, the arena buffers in the order of their offsets at the reserved shapes.
 typedef struct PlacementOrder {
@@ -40,6 +50,7 @@ typedef struct Geometry {
     // Set by the owner, with each port's `home`.
     int threads;
     int only_profile;
+    uint64_t fixed_bytes; // what the engine and the context take whatever the shapes
 
     Sizes sizes;
     int profile;
@@ -47,6 +58,7 @@ typedef struct Geometry {
     uint64_t *buffer_bytes;
     uint64_t *buffer_offsets;
     void *placement_work;
+    uint32_t *spare_order;
     Needs needs;
 } Geometry;
 
@@ -77,6 +89,11 @@ static inline bool buffer_is_port(const PlanBuffer *buffer) {
 // The index in Geometry.ports of an input or output buffer.
 static inline size_t port_of_buffer(const Plan *plan, const PlanBuffer *buffer) {
     return buffer->position + (buffer->kind == BUFFER_OUTPUT ? plan->input_count : 0);
+}
+
+static inline bool geometry_allows(const Geometry *geometry, Needs needs) {
+    uint64_t budget = geometry->plan->budget;
+    return budget == 0 || geometry->fixed_bytes + needs_sum(needs) <= budget;
 }
 
 thimble_status home_of_location(const Plan *plan, thimble_location location, PortHome *home,

@@ -1,10 +1,7 @@
 // The memory of an engine and one context, from the plan alone.
-#include "format/placement.h"
-#include "runtime/context.h"
-
-static int64_t sum_of(Needs needs) {
-    return (int64_t)(needs.arena + needs.io[THIMBLE_HOST] + needs.io[THIMBLE_DEVICE]);
-}
+#include "base/options.h"
+#include "runtime/budget.h"
+#include "runtime/details.h"
 
 // Measures at a profile's largest shapes, with the profile that a run would choose for them.
 static thimble_status measure_largest_of(Geometry *geometry, int profile, bool *is_bounded,
@@ -32,8 +29,8 @@ static thimble_status measure_costliest(Geometry *geometry, bool *is_bounded,
         if (!*is_bounded) {
             return THIMBLE_OK;
         }
-        if (sum_of(geometry->needs) > highest) {
-            highest = sum_of(geometry->needs);
+        if ((int64_t)needs_sum(geometry->needs) > highest) {
+            highest = (int64_t)needs_sum(geometry->needs);
             costliest = profile;
         }
     }
@@ -43,12 +40,9 @@ static thimble_status measure_costliest(Geometry *geometry, bool *is_bounded,
 
 // `needs` is NULL if they have no bound.
 static thimble_memory add_up(const thimble_engine *engine, int threads, const Needs *needs) {
-    thimble_memory memory = {
-        .weights = (int64_t)engine->header.sections[SECTION_WEIGHTS].size,
-        .code = (int64_t)engine->code_bytes,
-        .bookkeeping =
-            (int64_t)(engine->own_block.bytes + engine->prediction_block.bytes +
-                      engine->backend->engine_bytes(engine) + context_own_bytes(engine, threads))};
+    thimble_memory memory = {.weights = (int64_t)engine->header.sections[SECTION_WEIGHTS].size,
+                             .code = (int64_t)engine->code_bytes,
+                             .bookkeeping = (int64_t)bookkeeping_bytes(engine, threads)};
     bool is_cuda = engine->backend->location == THIMBLE_DEVICE;
     if (!needs) {
         memory.activations = THIMBLE_UNKNOWN;
@@ -59,7 +53,7 @@ static thimble_memory add_up(const thimble_engine *engine, int threads, const Ne
         return memory;
     }
     memory.activations = (int64_t)needs->arena;
-    memory.io = (int64_t)(needs->io[THIMBLE_HOST] + needs->io[THIMBLE_DEVICE]);
+    memory.io = (int64_t)(needs->io[THIMBLE_HOST] + needs->io[THIMBLE_DEVICE] + needs->inputs);
     int64_t where_it_runs = memory.weights + memory.code + memory.activations;
     memory.total = where_it_runs + memory.io + memory.bookkeeping;
     memory.device = is_cuda ? where_it_runs + (int64_t)needs->io[THIMBLE_DEVICE] : 0;
@@ -67,54 +61,16 @@ static thimble_memory add_up(const thimble_engine *engine, int threads, const Ne
     return memory;
 }
 
-static const char *kernel_of(const PlanStep *step) {
-    if (!step_is_fetch(step) || step->kernel[0]) {
-        return step->kernel;
-    }
-    return step->kind == STEP_FETCH ? "fetch" : "fetch rows";
-}
-
-static void visit_steps(const Geometry *geometry, bool is_bounded,
-                        const thimble_prediction_details *details) {
-    const PlanProgram *program = geometry_program(geometry);
-    const uint64_t *live =
-        is_bounded ? live_bytes_by_step(program, geometry->buffer_bytes, geometry->placement_work)
-                   : NULL;
-    for (uint32_t i = 0; i < program->step_count; i++) {
-        const PlanStep *step = &program->steps[i];
-        if (step->kind != STEP_REPEAT) {
-            thimble_step_info info = {.name = step->name,
-                                      .kernel = kernel_of(step),
-                                      .node_count = (int)step->node_count,
-                                      .nodes = step->nodes,
-                                      .live_bytes = live ? (int64_t)live[i] : THIMBLE_UNKNOWN};
-            details->visit_step(details->user, &info);
-        }
-    }
-}
-
-static void give_details(const Geometry *geometry, bool is_bounded,
-                         const thimble_prediction_details *details) {
-    const Plan *plan = geometry->plan;
-    for (uint32_t i = 0; details->input_shapes && i < plan->input_count; i++) {
-        details->input_shapes[i] = sizes_shape(&geometry->sizes, &plan->inputs[i]);
-    }
-    for (uint32_t i = 0; details->output_shapes && i < plan->output_count; i++) {
-        details->output_shapes[i] = is_bounded ? sizes_shape(&geometry->sizes, &plan->outputs[i])
-                                               : declared_shape(plan, &plan->outputs[i]);
-    }
-    if (details->visit_step) {
-        visit_steps(geometry, is_bounded, details);
-    }
-}
-
 static thimble_status predict(const thimble_engine *engine, const thimble_usage *usage,
                               thimble_memory *memory, const thimble_prediction_details *details,
                               thimble_error *error) {
     Geometry *geometry = &engine->state->prediction;
-    TRY(choose_threads(engine, usage->threads, &geometry->threads, error));
+    int threads = 0;
+    TRY(CHECK_OPTIONS(details, error));
     TRY(profile_from_options(&engine->plan, usage->has_profile, usage->profile,
                              &geometry->only_profile, error));
+    TRY(choose_threads(engine, usage->threads, geometry->only_profile, &threads, error));
+    geometry_set_threads(geometry, engine, threads);
     TRY(geometry_set_homes(geometry, usage, error));
 
     Needs reserved = {0};
@@ -126,6 +82,7 @@ static thimble_status predict(const thimble_engine *engine, const thimble_usage 
                             : measure_costliest(geometry, &is_bounded, error));
     Needs needs = larger_needs(geometry->needs, reserved);
     *memory = add_up(engine, geometry->threads, is_bounded ? &needs : NULL);
+    memory->streamed = engine_streams(engine) ? count_streamed_bytes(geometry, is_bounded) : 0;
     if (details) {
         give_details(geometry, is_bounded, details);
     }

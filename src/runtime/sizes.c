@@ -5,6 +5,7 @@
 Sizes sizes_carve(const Plan *plan, const uint64_t *repeat_masks, Carver *carver) {
     Sizes sizes = {.plan = plan, .repeat_masks = repeat_masks};
     sizes.symbols = CARVE(carver, int64_t, plan->symbol_count);
+    sizes.spans = CARVE(carver, SizeSpan, plan->symbol_count);
     sizes.values = CARVE(carver, Value, plan->size_count);
     sizes.has_wrapped = CARVE(carver, bool, plan->size_count);
     return sizes;
@@ -51,13 +52,29 @@ void sizes_evaluate(Sizes *sizes) {
     }
 }
 
+static SizeSpan find_span(const Sizes *sizes, uint64_t bit) {
+    SizeSpan span = {0, sizes->plan->size_count};
+    while (span.begin < span.end && !(sizes->repeat_masks[span.begin] & bit)) {
+        span.begin++;
+    }
+    while (span.begin < span.end && !(sizes->repeat_masks[span.end - 1] & bit)) {
+        span.end--;
+    }
+    return span;
+}
+
 void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
     if (sizes->symbols[index_symbol] == index) {
         return;
     }
     sizes->symbols[index_symbol] = index;
-    for (SizeId id = 0; id < sizes->plan->size_count; id++) {
-        if (sizes->repeat_masks[id] & repeat_bit(index_symbol)) {
+    uint64_t bit = repeat_bit(index_symbol);
+    SizeSpan *span = &sizes->spans[index_symbol];
+    if (span->end == 0) {
+        *span = find_span(sizes, bit);
+    }
+    for (SizeId id = span->begin; id < span->end; id++) {
+        if (sizes->repeat_masks[id] & bit) {
             evaluate(sizes, id);
         }
     }

@@ -5,10 +5,17 @@
 #include "format/carver.h"
 #include "format/plan.h"
 
+// The stretch of the list that holds every size which depends on one repeat's index.
+typedef struct SizeSpan {
+    SizeId begin;
+    SizeId end; // 0 until it has been looked for
+} SizeSpan;
+
 typedef struct Sizes {
     const Plan *plan;
     const uint64_t *repeat_masks;
     int64_t *symbols;
+    SizeSpan *spans; // by symbol
     Value *values;
     // Wrapping is no error by itself, since a select may discard the result.
     bool *has_wrapped;

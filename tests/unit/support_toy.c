@@ -1,5 +1,7 @@
 #include "support_toy.h"
 
+#include <string.h>
+
 enum {
     MAX_ELEMENTS = 131072
 };
@@ -87,11 +89,23 @@ bool toy_is_right(const Toy *toy, const float *input, const float *output, int64
     return true;
 }
 
+thimble_status fill_own_input(thimble_context *context, const thimble_tensor *input,
+                              thimble_error *error) {
+    void *buffer = NULL;
+    TRY(thimble_context_input_buffer(context, 0, &input->shape, &buffer, error));
+    if (buffer) {
+        memcpy(buffer, input->data,
+               (size_t)(input->shape.dims[0] * input->shape.dims[1]) * sizeof(float));
+    }
+    return THIMBLE_OK;
+}
+
 thimble_status toy_run(const Toy *toy, thimble_context *context, int64_t rows, int64_t columns,
                        thimble_error *error) {
     thimble_tensor input = toy_input(rows, columns);
     thimble_tensor output;
-    TRY(thimble_context_set_input(context, 0, &input, error));
+    TRY(toy->device == THIMBLE_DEVICE_CPU ? fill_own_input(context, &input, error)
+                                          : thimble_context_set_input(context, 0, &input, error));
     TRY(thimble_context_run(context, NULL, error));
     TRY(thimble_context_get_output(context, 0, &output, error));
     bool has_shape =

@@ -83,7 +83,9 @@ thimble_shape toy_shape(int64_t rows, int64_t columns);
 // The same values every time, in host memory that lasts.
 thimble_tensor toy_input(int64_t rows, int64_t columns);
 bool toy_is_right(const Toy *toy, const float *input, const float *output, int64_t count);
-// Runs on host memory. If that succeeds, it asserts that the output is right.
+thimble_status fill_own_input(thimble_context *context, const thimble_tensor *input,
+                              thimble_error *error);
+// Runs as the default usage says. If that succeeds, it asserts that the output is right.
 thimble_status toy_run(const Toy *toy, thimble_context *context, int64_t rows, int64_t columns,
                        thimble_error *error);
 void assert_toy_runs(const Toy *toy, thimble_context *context, int64_t rows, int64_t columns);

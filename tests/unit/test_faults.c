@@ -72,6 +72,7 @@ static thimble_status perform(Session *session, Stage stage, thimble_error *erro
     case RESERVE:
         return thimble_context_reserve(session->context, &(thimble_usage){&shape}, error);
     case TIME:
+        TRY(toy_run(session->toy, session->context, 1, 20, error)); // reserving moved the input
         return thimble_context_time_runs(session->context, 2, milliseconds, error);
     case RELEASE_AND_RUN:
         TRY(thimble_engine_release_device(session->engine, error));

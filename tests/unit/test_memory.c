@@ -34,6 +34,8 @@ static thimble_usage random_usage(uint64_t *seed) {
         usage.input_location = (thimble_location)random_below(seed, 2);
         usage.output_location = (thimble_location)random_below(seed, 2);
     }
+    bool is_own = usage.input_location == THIMBLE_HOST && random_below(seed, 2);
+    usage.input_owner = is_own ? THIMBLE_INPUT_OWNER_CONTEXT : THIMBLE_INPUT_OWNER_CALLER;
     return usage;
 }
 
@@ -57,7 +59,9 @@ static void use_engine(const thimble_engine *engine, thimble_usage usage, thimbl
     if (usage.reserved) {
         assert_ok(thimble_context_reserve(context, &usage, NULL));
     }
-    assert_ok(thimble_context_set_input(context, 0, &input, NULL));
+    assert_ok(usage.input_owner == THIMBLE_INPUT_OWNER_CONTEXT
+                  ? fill_own_input(context, &input, NULL)
+                  : thimble_context_set_input(context, 0, &input, NULL));
     assert_ok(thimble_context_set_output(context, 0, usage.caller_owns_outputs ? output : NULL,
                                          sizeof host_output, usage.output_location, NULL));
     assert_ok(thimble_context_run(context, NULL, NULL));

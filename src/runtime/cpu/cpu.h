@@ -15,7 +15,7 @@ typedef struct CpuWorkers CpuWorkers;
 // The back end allocates nothing: the context gives it this much memory, aligned to 64.
 size_t cpu_workers_bytes(int threads);
 thimble_status cpu_workers_start(void *memory, int threads, const thimble_logger *logger,
-                                 CpuWorkers **workers, thimble_error *error);
+                                 CpuWorkers **result, thimble_error *error);
 void cpu_workers_stop(CpuWorkers *workers);
 
 // Calls `task` with each number below `count`, on all threads, for work that is not a kernel.

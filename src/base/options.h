@@ -1,0 +1,24 @@
+// The public option structs, as a program compiled against another release may pass them.
+#ifndef THIMBLE_BASE_OPTIONS_H
+#define THIMBLE_BASE_OPTIONS_H
+
+#include "base/status.h"
+
+// Refuses a struct whose THIMBLE_ROOM_TO_GROW is in use. Accepts NULL.
+#define CHECK_OPTIONS(options, error)                                                              \
+    ((options) ? check_room_is_unused((options)->future, COUNT_OF((options)->future), (error))     \
+               : THIMBLE_OK)
+
+static inline thimble_status check_room_is_unused(const uint64_t *room, size_t count,
+                                                  thimble_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (room[i] != 0) {
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "an option is set that Thimble " THIMBLE_VERSION " does not have. Zero "
+                        "the whole struct before filling it in, or upgrade Thimble");
+        }
+    }
+    return THIMBLE_OK;
+}
+
+#endif
