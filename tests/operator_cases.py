@@ -10,11 +10,10 @@ An operand is the name that `input`, `given` or `step` returned, None for one le
 of a constant.
 """
 
-import numpy as np
-from onnx.reference import ReferenceEvaluator
-
 import harness
+import numpy as np
 from harness import as_array, assert_close, make_model, node, randint, randn
+from onnx.reference import ReferenceEvaluator
 
 # An operator is lowered in the same way for both back ends, and the stand-in GPU takes long over
 # each kernel. So it gets a sample of each test, and the CPU and a real GPU get them all.
@@ -72,7 +71,7 @@ class Cases:
         return result
 
     def check(self, device, tolerance=None, **sizes):
-        """Builds one engine, and runs it with the first size of each axis, the second, and so on."""
+        """Builds one engine, and runs it at the first size of each axis, the second, and so on."""
         names = list(self.descriptions)
         if device.name == "cuda" and not harness.REAL_GPU:
             picks = np.linspace(0, len(names) - 1, 2 * STANDIN_CASES + 1)[1::2]

@@ -1,13 +1,12 @@
-"""Files that are not ONNX, models that are damaged or invalid, and odd ones that must still work."""
+"""Files that are not ONNX, damaged or invalid models, and odd ones that must still work."""
 
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
-
 from harness import PROGRAM, make_model, node, parse, randn, single
+from onnx import TensorProto, helper, numpy_helper
 
 
 def small_model():

@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from harness import randn, single
 from operator_cases import Cases, specification
 
@@ -17,7 +16,7 @@ REDUCTIONS = ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "Log
 def test_reductions(device, opset):
     cases = Cases(opset=opset)
     x = cases.input("n", 3, "w")
-    operands = {name: x for name in REDUCTIONS} | {"LogSum": cases.step("Exp", x)}
+    operands = dict.fromkeys(REDUCTIONS, x) | {"LogSum": cases.step("Exp", x)}
     for (name, operand), axes, keepdims in itertools.product(
         operands.items(), (None, [-1], [1], [0, 2]), (0, 1)
     ):

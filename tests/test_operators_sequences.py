@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from harness import parse, randn, single
 from operator_cases import Cases, specification
 
@@ -49,7 +48,8 @@ def test_loop_collects_its_steps(device):
     model = parse(
         """(float[n] x) => (float[n] total, float[m,n] history) {
             total, history = Loop(most, yes, x) <
-                body = g (int64 i, bool runs, float[n] sum) => (bool more, float[n] next, float[n] seen) {
+                body = g (int64 i, bool runs, float[n] sum)
+                    => (bool more, float[n] next, float[n] seen) {
                     step = Cast<to = 1>(i)
                     next = Add(sum, step)
                     seen = Mul(next, x)

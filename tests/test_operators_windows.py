@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from harness import randn, single
 from operator_cases import Cases, specification
 
