@@ -232,3 +232,20 @@ def test_quantization(device):
         "QLinearConv", bytes_in, 0.013, zero, kernel, scales, np.uint8([7] * 3), 1.7, zero, bias
     )
     cases.check(device)
+
+
+def test_half_precision_operators_keep_their_statistics_wide(device):
+    """The squares and sums of these values are far beyond float16."""
+    values = (300 * randn(2, 3, 200) + 400).astype(np.float16)
+    wide = values.astype(np.float64)
+    unit = (wide - wide.mean(2, keepdims=True)) / wide.std(2, keepdims=True)
+    power = np.sqrt(np.mean(wide**2, 2, keepdims=True))
+    ones, zeros = np.ones(3, np.float16), np.zeros(3, np.float16)
+    cases = Cases(opset=23)
+    x = cases.given(values)
+    cases.add("LayerNormalization", x, ones[:1], epsilon=1e-12, expect=np.float16(unit))
+    cases.add("InstanceNormalization", x, ones, zeros, expect=np.float16(unit))
+    cases.add("RMSNormalization", x, ones[:1], expect=np.float16(wide / power))
+    cases.add("ReduceL2", x, [2], expect=np.float16(power * np.sqrt(200)))
+    cases.add("GlobalAveragePool", x, expect=np.float16(wide.mean(2, keepdims=True)))
+    cases.check(device)

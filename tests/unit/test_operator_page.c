@@ -58,7 +58,7 @@ static void append_family(Text *page, const OperatorFamily *family) {
     text_append(page, "|---|---|---|---|---|\n");
     for (size_t i = 0; i < family->row_count; i++) {
         const Operator *row = &family->rows[i];
-        text_append(page, "| `%s` | %d | ", row->name, row->since);
+        text_append(page, "| `%s` | %d | ", row->name, (int)row->since);
         append_list(page, row->inputs);
         append_list(page, row->attributes);
         text_append(page, "%s%s|\n", row->limits ? row->limits : "", row->limits ? " " : "");

@@ -14,7 +14,7 @@ enum {
 
 typedef struct Operator {
     const char *name;
-    int since; // the row holds from this opset until a later row takes over
+    int64_t since; // the row holds from this opset until a later row takes over
     void (*lower)(Call *call);
     // A word for each input: any, number, float, integer or bool. Capitalised ones must all have
     // the same type. "?" marks an optional input, and "*" any number of them.

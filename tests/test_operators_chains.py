@@ -1,0 +1,154 @@
+"""Random chains of operators, since one's index arithmetic is simplified into the next one's.
+
+Each seed is one model with dynamic axes, compared with ONNX Runtime at several shapes. A longer
+search: THIMBLE_CHAIN_SEEDS=2000 pytest tests/test_operators_chains.py -m cpu
+"""
+
+import os
+import random
+
+import pytest
+from harness import randn
+from operator_cases import Cases
+
+SEEDS = int(os.environ.get("THIMBLE_CHAIN_SEEDS", "12"))
+STEPS = 9
+LARGEST = 2**63 - 1
+
+
+class Chain:
+    """Tensors of rank 4 with a fixed number of channels. No step makes an axis empty."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.cases = Cases(opset=19)
+        self.channels = self.pick(1, 3, 4, 8, 17)
+        self.x = self.cases.input("n", self.channels, self.pick("h", 6), self.pick("w", "h", 5))
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def pair(self, *choices):
+        return [self.pick(*choices), self.pick(*choices)]
+
+    def apply(self, operator, *operands, **attributes):
+        self.x = self.cases.step(operator, self.x, *operands, **attributes)
+
+    def window(self):
+        """Padded so that it fits an input of any size."""
+        kernel = self.pair(1, 2, 3)
+        before = [self.random.randrange(taps) for taps in kernel]
+        after = [taps - 1 - pad for taps, pad in zip(kernel, before, strict=True)]
+        return {"kernel_shape": kernel, "pads": before + after, "strides": self.pair(1, 1, 2)}
+
+    def conv(self):
+        window = self.window()
+        group = self.pick(1, 1, self.channels)
+        outputs = self.pick(2, 8, 19) if group == 1 else group
+        weights = randn(outputs, self.channels // group, *window["kernel_shape"], scale=0.3)
+        self.apply("Conv", weights, self.pick(None, randn(outputs)), group=group, **window)
+        self.channels = outputs
+
+    def conv_transpose(self):
+        outputs = self.pick(1, 4)
+        weights = randn(self.channels, outputs, *self.pair(2, 3), scale=0.3)
+        options = {"strides": self.pair(1, 2), "pads": [*self.pair(0, 1), 0, 0]}
+        self.apply("ConvTranspose", weights, randn(outputs), **options)
+        self.channels = outputs
+
+    def pool(self):
+        self.apply(self.pick("MaxPool", "AveragePool"), **self.window())
+
+    def resize(self):
+        self.apply(
+            "Resize", None, [1.0, 1.0, *self.pair(1.0, 2.0)], mode=self.pick("nearest", "linear")
+        )
+
+    def pad(self):
+        pads = [0, 0, *self.pair(0, 1, 2), 0, 0, *self.pair(0, 1)]
+        self.apply("Pad", pads, self.pick(None, 0.5), mode=self.pick("constant", "edge"))
+
+    def slice(self):
+        start, end, step = self.pick(
+            (0, LARGEST, 2), (-1, -LARGEST, -1), (-3, LARGEST, 1), (0, 4, 1)
+        )
+        self.apply("Slice", [start], [end], [self.pick(0, 2, 3)], [step])
+
+    def transpose(self):
+        self.apply("Transpose", perm=self.pick([0, 1, 3, 2], [2, 1, 0, 3]))
+
+    def reshape(self):
+        shape = self.cases.step("Shape", self.x)
+        self.apply("Reshape", self.pick([0, -1], [0, 0, -1], [-1]))
+        self.apply("Slice", [-1], [-LARGEST], [-1], [-1])
+        self.apply("Reshape", shape)
+
+    def concat(self):
+        axis = self.pick(1, 1, 3)
+        self.apply("Concat", self.cases.step("Tanh", self.x), axis=axis)
+        self.channels *= 2 if axis == 1 else 1
+
+    def gather(self):
+        picks = [
+            self.random.randrange(-self.channels, self.channels) for _ in range(self.pick(1, 5))
+        ]
+        self.apply("Gather", picks, axis=1)
+        self.channels = len(picks)
+
+    def activate(self):
+        self.apply(self.pick("Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish"))
+
+    def scale(self):
+        self.apply(self.pick("Add", "Mul", "Sub"), self.pick(randn(), randn(self.channels, 1, 1)))
+
+    def residual(self):
+        weights = randn(self.channels, self.channels, 3, 3, scale=0.2)
+        self.apply("Add", self.cases.step("Conv", self.x, weights, pads=[1, 1, 1, 1]))
+
+    def gate(self):
+        axes = self.pick([1], [3], [2, 3], [0, 2])
+        statistic = self.cases.step(self.pick("ReduceMean", "ReduceMax"), self.x, axes)
+        self.apply(self.pick("Add", "Mul"), self.cases.step("Sigmoid", statistic))
+
+    def normalize(self):
+        # With a small epsilon, a flat row would turn rounding errors into the whole result.
+        if self.pick(True, False):
+            scale, bias = randn(self.channels), randn(self.channels)
+            self.apply("InstanceNormalization", scale, bias, epsilon=0.5)
+        else:
+            self.apply("LayerNormalization", [1.5], [0.5], axis=self.pick(1, 3), epsilon=0.5)
+
+    def softmax(self):
+        self.apply("Softmax", axis=self.pick(1, 2, 3))
+
+    def linear(self):
+        outputs = self.pick(3, 16)
+        self.apply("Transpose", perm=[0, 2, 3, 1])
+        self.apply("MatMul", randn(self.channels, outputs, scale=0.3))
+        self.apply("Transpose", perm=[0, 3, 1, 2])
+        self.channels = outputs
+
+    def attend(self):
+        values = self.cases.step("Tanh", self.x)
+        scores = self.cases.step(
+            "MatMul", values, self.cases.step("Transpose", values, perm=[0, 1, 3, 2])
+        )
+        self.x = self.cases.step("MatMul", self.cases.step("Softmax", scores), values)
+
+    def grow(self):
+        windows = (self.conv, self.conv, self.conv_transpose, self.pool, self.resize, self.residual)
+        views = (self.pad, self.slice, self.transpose, self.reshape, self.concat, self.gather)
+        maps = (self.activate, self.scale, self.gate, self.normalize, self.softmax)
+        self.pick(*windows, *views, *maps, self.linear, self.attend)()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_random_chain(device, seed):
+    chain = Chain(seed)
+    shown = chain.random.randrange(STEPS)
+    for step in range(STEPS):
+        chain.grow()
+        if step in (shown, STEPS - 1):
+            chain.cases.add("Identity", chain.x)
+    sizes = {axis: [1, chain.random.randint(2, 9), chain.random.randint(2, 9)] for axis in "hw"}
+    chain.cases.check(device, tolerance=1e-4, n=[2, 1, 3], **sizes)
