@@ -152,6 +152,8 @@ def test_upsample_and_the_first_resize(cpu, opset):
         cases.add(operator, x, scales, mode=mode)
         shape = cases.step("Cast", cases.step("Shape", x), to=1)
         cases.add(operator, x, cases.step("Div", [1.0, 2.0, 8.0, 8.0], shape), mode=mode)
+        if opset == 10:
+            cases.add("Resize", x, [1.0, 1.0, 1.5, 0.6], mode=mode)
     cases.check(cpu, h=[2, 4])
 
 

@@ -24,7 +24,8 @@ typedef enum Rounding {
     ROUND_PREFER_FLOOR,
     ROUND_PREFER_CEIL,
     ROUND_FLOOR,
-    ROUND_CEIL
+    ROUND_CEIL,
+    ROUND_UP_WHEN_SHRINKING // and down otherwise; the only rule before opset 11
 } Rounding;
 
 // Either two integers, the second positive, or two floats.
@@ -180,11 +181,17 @@ static const Expr *nearest_index(const Resize *resize, const ResizedAxis *axis) 
     Fraction coordinate = coordinate_of(resize, axis);
     Rounding rounding = resize->rounding;
     bool is_centered = resize->transform == HALF_PIXEL && rounding <= ROUND_PREFER_CEIL;
-    bool is_cornered = resize->transform == ASYMMETRIC && rounding == ROUND_FLOOR;
+    bool is_cornered = resize->transform == ASYMMETRIC &&
+                       (rounding == ROUND_FLOOR || rounding == ROUND_UP_WHEN_SHRINKING);
     const Expr *factor = axis->scale.numerator;
     bool is_whole = factor->type == VALUE_INTEGER && expr_is(axis->scale.denominator, 1);
     if (is_whole && (is_centered || is_cornered)) {
         return expr_floor_divide(expr_index(axis->axis, axis->output_size), factor);
+    }
+    if (rounding == ROUND_UP_WHEN_SHRINKING) {
+        const Expr *shrinks = expr_less(axis->scale.numerator, axis->scale.denominator);
+        return clamp_to_input(axis,
+                              expr_select(shrinks, ceil_of(coordinate), floor_of(coordinate)));
     }
     if (rounding == ROUND_PREFER_FLOOR || rounding == ROUND_PREFER_CEIL) {
         coordinate = plus_halves(coordinate, rounding == ROUND_PREFER_FLOOR ? -1 : 1);
@@ -504,7 +511,7 @@ static void lower_resize(Call *call) {
 static void lower_upsample(Call *call) {
     Resize resize = read_resize(call);
     resize.transform = ASYMMETRIC;
-    resize.rounding = ROUND_FLOOR;
+    resize.rounding = ROUND_UP_WHEN_SHRINKING;
     ExprList scales = known_sizes(call, 1);
     const OnnxAttribute *listed = find_attribute(call, "scales", ATTRIBUTE_FLOATS);
     for (int i = 0; listed && i < listed->reals.count; i++) {
