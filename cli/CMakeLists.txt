@@ -1,4 +1,4 @@
-file(GLOB sources ${rescan} *.c files/*.c)
+file(GLOB sources ${rescan} *.c files/*.c page/*.c)
 list(FILTER sources EXCLUDE REGEX "/(png|jpeg)\\.c$")
 
 # The target cannot share the library's name, but the program does.

@@ -13,6 +13,7 @@
 
 typedef struct Request {
     const Options *options;
+    Budget budget;
     Path folder;
 } Request;
 
@@ -79,7 +80,7 @@ static thimble_status find_or_build(Model *model, const Path *folder, CachedEngi
 static thimble_status build_in_child(const void *argument, void *result, thimble_error *error) {
     const Request *request = argument;
     Model model;
-    thimble_status status = model_open(&model, request->options, error);
+    thimble_status status = model_open(&model, request->options, &request->budget, error);
     if (status == THIMBLE_OK) {
         status = find_or_build(&model, &request->folder, result, error);
     }
@@ -103,6 +104,7 @@ thimble_status cached_engine_get(const Options *options, CachedEngine *engine,
                                  thimble_error *error) {
     *engine = (CachedEngine){0};
     Request request = {.options = options};
+    TRY(budget_from_options(options, &request.budget, error));
     bool caching = !options->no_cache && cache_open_folder("engines", &request.folder);
     if (!caching) {
         TRY(make_temporary_folder(&request.folder, error));

@@ -5,28 +5,24 @@
 #include "model.h"
 #include "report.h"
 #include "shapes.h"
+#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 typedef struct Clash {
-    struct stat engine;
+    const char *engine_path;
     bool found;
 } Clash;
 
 static void look_for_clash(void *user, const char *path) {
     Clash *clash = user;
-    struct stat file;
-    clash->found |= stat(path, &file) == 0 && file.st_dev == clash->engine.st_dev &&
-                    file.st_ino == clash->engine.st_ino;
+    clash->found |= is_same_file(path, clash->engine_path);
 }
 
 static thimble_status check_engine_path(const Options *options, thimble_error *error) {
-    Clash clash = {0};
-    if (stat(options->engine_path, &clash.engine) != 0) {
-        return THIMBLE_OK;
-    }
+    Clash clash = {options->engine_path};
     visit_model_files(options->files[0], look_for_clash, &clash);
     for (int i = 0; i < options->pins.count; i++) {
         look_for_clash(&clash, options->pins.items[i].path);
@@ -45,6 +41,7 @@ typedef struct Summary {
     const thimble_engine_info *info;
     double build_ms;
     int64_t file_bytes;
+    int64_t start_up_peak; // if it was measured for a process budget
     thimble_shape *shapes;
     thimble_memory memory; // at `shapes`
 } Summary;
@@ -98,6 +95,11 @@ static void print_report(Summary *summary) {
     print_engine_heading(summary->options->engine_path, info);
     printf("  built   in %.2f s, %s\n", summary->build_ms / 1000,
            size_text(summary->file_bytes).text);
+    print_budget(info);
+    if (summary->start_up_peak != THIMBLE_UNKNOWN) {
+        printf("          the process peaks at %s while it starts, before the engine is loaded\n",
+               size_text(summary->start_up_peak).text);
+    }
     print_ports(info);
     for (int profile = 0; profile < info->profile_count; profile++) {
         print_profile(info, profile);
@@ -125,6 +127,8 @@ static void print_json(Summary *summary) {
     json_count(&json, "file_bytes", summary->file_bytes);
     json_number(&json, "build_ms", summary->build_ms);
     json_engine_kind(&json, info);
+    json_budget(&json, info);
+    json_count(&json, "start_up_peak", summary->start_up_peak);
     json_ports(&json, info);
     json_open_array(&json, "profiles");
     for (int profile = 0; profile < info->profile_count; profile++) {
@@ -158,16 +162,20 @@ static thimble_status summarise(Summary *summary, thimble_error *error) {
 
 thimble_status command_build(const Options *options, thimble_error *error) {
     TRY(check_engine_path(options, error));
+    Budget budget;
+    TRY(budget_from_options(options, &budget, error));
     double start = monotonic_milliseconds();
     Model model;
-    thimble_status status = model_open(&model, options, error);
+    thimble_status status = model_open(&model, options, &budget, error);
     if (status == THIMBLE_OK) {
         status = model_build(&model, options->engine_path, error);
     }
     model_close(&model);
     TRY(status);
 
-    Summary summary = {.options = options, .build_ms = monotonic_milliseconds() - start};
+    Summary summary = {.options = options,
+                       .start_up_peak = budget.fixed.start_up_peak,
+                       .build_ms = monotonic_milliseconds() - start};
     status = summarise(&summary, error);
     thimble_engine_destroy(summary.engine);
     free(summary.shapes);

@@ -1,7 +1,6 @@
 #include "commands.h"
 
 #include "base/system.h"
-#include "gauge.h"
 #include "report.h"
 #include "survey.h"
 
@@ -33,6 +32,13 @@ static VersionText version_text(int version) {
 
 static SizeText measured_text(int64_t bytes) {
     return bytes == THIMBLE_UNKNOWN ? (SizeText){"unknown"} : size_text(bytes);
+}
+
+static void print_fixed_cost(FixedCost cost) {
+    if (cost.allowed != THIMBLE_UNKNOWN) {
+        printf("  budget  --fixed-cost %lldMiB, when building a --process-budget elsewhere\n",
+               (long long)(cost.allowed / MIB));
+    }
 }
 
 static void print_compiler(const CompilerSurvey *compiler) {
@@ -72,7 +78,7 @@ static void print_costs(const GpuSurvey *gpu) {
     }
 }
 
-static void print_gpu(int ordinal, const GpuSurvey *gpu) {
+static void print_gpu(int ordinal, const GpuSurvey *gpu, int64_t idle_process) {
     const thimble_gpu_info *info = &gpu->info;
     printf("\ncuda:%d: %s, sm_%d\n", ordinal, info->name, info->architecture);
     printf("  memory  %s%s\n", size_text(info->memory_bytes).text,
@@ -80,6 +86,7 @@ static void print_gpu(int ordinal, const GpuSurvey *gpu) {
     printf("  driver  CUDA %s\n", version_text(info->driver_version).text);
     print_compiler(&gpu->compiler);
     if (gpu->problem.status == THIMBLE_OK) {
+        print_fixed_cost(gpu_fixed_cost(gpu, idle_process));
         print_costs(gpu);
     } else {
         printf("  It cannot be used: %s\n", gpu->problem.message);
@@ -92,8 +99,9 @@ static void print_report(const Machine *machine) {
            measured_text(system_memory("MemTotal:")).text,
            measured_text(system_memory("MemAvailable:")).text);
     printf("  process %s before an engine is loaded\n", measured_text(machine->idle_process).text);
+    print_fixed_cost(cpu_fixed_cost(machine->idle_process));
     for (int i = 0; i < machine->gpu_count; i++) {
-        print_gpu(i, &machine->gpus[i]);
+        print_gpu(i, &machine->gpus[i], machine->idle_process);
     }
     if (machine->gpu_count == 0) {
         printf("\ncuda: %s\n", machine->no_gpu.message);
@@ -119,7 +127,7 @@ static void json_cost(Json *json, const char *key, const ContextCost *cost) {
     json_close_object(json);
 }
 
-static void json_gpu(Json *json, const GpuSurvey *gpu) {
+static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     const thimble_gpu_info *info = &gpu->info;
     char architecture[16];
     snprintf(architecture, sizeof architecture, "sm_%d", info->architecture);
@@ -134,6 +142,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu) {
     if (gpu->problem.status == THIMBLE_OK) {
         json_cost(json, "default_context", &gpu->by_default);
         json_cost(json, "thimble_context", &gpu->with_thimble);
+        json_count(json, "fixed_cost", gpu_fixed_cost(gpu, idle_process).allowed);
     } else {
         json_string(json, "problem", gpu->problem.message);
     }
@@ -148,10 +157,11 @@ static void print_json(const Machine *machine) {
     json_count(&json, "cores", usable_core_count());
     json_count(&json, "memory", system_memory("MemTotal:"));
     json_count(&json, "idle_process", machine->idle_process);
+    json_count(&json, "fixed_cost", cpu_fixed_cost(machine->idle_process).allowed);
     json_close_object(&json);
     json_open_array(&json, "gpus");
     for (int i = 0; i < machine->gpu_count; i++) {
-        json_gpu(&json, &machine->gpus[i]);
+        json_gpu(&json, &machine->gpus[i], machine->idle_process);
     }
     json_close_array(&json);
     if (machine->gpu_count == 0) {
@@ -162,15 +172,13 @@ static void print_json(const Machine *machine) {
 }
 
 thimble_status command_doctor(const Options *options, thimble_error *error) {
-    Gauge gauge;
-    gauge_start(&gauge, GAUGE_HOST_ONLY);
     Machine *machine = calloc(1, sizeof *machine);
     if (!machine) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    machine->idle_process = gauge.host;
+    machine->idle_process = idle_process_bytes();
     for (int i = 0; i < MAX_GPUS; i++) {
-        if (survey_gpu(i, &machine->gpus[i], &machine->no_gpu) != THIMBLE_OK) {
+        if (survey_gpu(i, SURVEY_EVERYTHING, &machine->gpus[i], &machine->no_gpu) != THIMBLE_OK) {
             break;
         }
         machine->gpu_count++;

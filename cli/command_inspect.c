@@ -1,8 +1,10 @@
 #include "commands.h"
 
 #include "model.h"
+#include "page/memory_page.h"
 #include "report.h"
 #include "shapes.h"
+#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,14 +18,20 @@ typedef struct Inspection {
     thimble_shape *input_shapes; // those that the prediction assumed
     thimble_shape *output_shapes;
     thimble_memory memory;
+    int threads; // a budget may allow fewer than were asked for
 } Inspection;
 
 typedef void (*StepVisitor)(void *user, const thimble_step_info *step);
 
 static thimble_status predict(Inspection *inspection, StepVisitor visit, void *user,
                               thimble_error *error) {
-    const thimble_prediction_details details = {inspection->input_shapes, inspection->output_shapes,
-                                                visit, user};
+    const thimble_prediction_details details = {
+        .input_shapes = inspection->input_shapes,
+        .output_shapes = inspection->output_shapes,
+        .visit_step = visit,
+        .user = user,
+        .threads = &inspection->threads,
+    };
     return thimble_engine_predict(inspection->engine, &inspection->usage, &inspection->memory,
                                   &details, error);
 }
@@ -81,6 +89,9 @@ static void print_step(void *user, const thimble_step_info *step) {
     if (step->node_count > 1) {
         printf(" (%d nodes)", step->node_count);
     }
+    if (step->runs > 1) {
+        printf(", %lld times", (long long)step->runs);
+    }
     putchar('\n');
 }
 
@@ -88,6 +99,7 @@ static thimble_status print_inspection(Inspection *inspection, bool with_steps,
                                        thimble_error *error) {
     const thimble_engine_info *info = inspection->info;
     print_engine_heading(inspection->path, info);
+    print_budget(info);
     print_ports(info);
     for (int profile = 0; profile < info->profile_count; profile++) {
         print_profile(info, profile);
@@ -99,6 +111,9 @@ static thimble_status print_inspection(Inspection *inspection, bool with_steps,
     }
     printf("\nMemory%s", info->input_count ? " at" : "");
     print_shapes(info, inspection->input_shapes);
+    if (info->device == THIMBLE_DEVICE_CPU) {
+        printf(", with %d thread%s", inspection->threads, inspection->threads == 1 ? "" : "s");
+    }
     putchar('\n');
     print_memory(info, &inspection->memory);
     if (inspection->memory.total == THIMBLE_UNKNOWN) {
@@ -117,6 +132,8 @@ static thimble_status json_inspection(Json *json, Inspection *inspection, thimbl
     const thimble_engine_info *info = inspection->info;
     json_string(json, "engine", inspection->path);
     json_engine_kind(json, info);
+    json_budget(json, info);
+    json_count(json, "threads", inspection->threads);
     json_ports(json, info);
     json_open_array(json, "profiles");
     for (int profile = 0; profile < info->profile_count; profile++) {
@@ -159,6 +176,7 @@ static thimble_memory sum_memory(const Inspection *inspections, int count) {
         add_bytes(&sum.total, memory->total);
         add_bytes(&sum.host, memory->host);
         add_bytes(&sum.device, memory->device);
+        add_bytes(&sum.streamed, memory->streamed);
     }
     return sum;
 }
@@ -197,6 +215,19 @@ static thimble_status print_json(Inspection *inspections, int count, thimble_err
     return THIMBLE_OK;
 }
 
+static thimble_status write_page(const Inspection *inspection, const char *path,
+                                 thimble_error *error) {
+    if (is_same_file(path, inspection->path)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the page would replace the engine; give --html another path");
+    }
+    const PageSubject subject = {inspection->path, inspection->engine, &inspection->usage,
+                                 inspection->input_shapes, inspection->threads};
+    TRY(write_memory_page(path, &subject, error));
+    printf("%s: %s in all\n", path, size_text(inspection->memory.total).text);
+    return THIMBLE_OK;
+}
+
 static thimble_status inspect(const Options *options, Inspection *inspections,
                               thimble_error *error) {
     int count = options->file_count;
@@ -214,6 +245,9 @@ static thimble_status inspect(const Options *options, Inspection *inspections,
             error_append(error, " (in %s)", inspections[i].path);
         }
         TRY(status);
+    }
+    if (options->html_path) {
+        return write_page(inspections, options->html_path, error);
     }
     return options->json ? print_json(inspections, count, error)
                          : print_report(inspections, count, error);

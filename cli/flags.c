@@ -244,6 +244,24 @@ static thimble_status parse_budget(Options *options, char *value, thimble_error 
     return THIMBLE_OK;
 }
 
+static thimble_status parse_process_budget(Options *options, char *value, thimble_error *error) {
+    if (!size_parse(value, &options->process_budget) || options->process_budget == 0) {
+        return WRONG(error, "give a size such as 400MiB, 1.5GiB or 500MB");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_fixed_cost(Options *options, char *value, thimble_error *error) {
+    if (!size_parse(value, &options->fixed_cost)) {
+        return WRONG(error, "give a size such as 330MiB, as `thimble doctor` prints it");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_html_path(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->html_path, value, error);
+}
+
 enum {
     RUNNING = COMMAND_RUN | COMMAND_BENCH,
     BUILDING = COMMAND_BUILD | RUNNING,
@@ -263,6 +281,8 @@ const Flag FLAGS[] = {
      "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape},
     {"--threads", "N", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
      "threads of a CPU engine, which a budget leaves room for", parse_threads},
+    {"--html", "FILE", GROUP_COMMAND, COMMAND_INSPECT, "write a page with a picture of the memory",
+     parse_html_path},
     {"--layers", NULL, GROUP_COMMAND, COMMAND_BENCH, "time each step too",
      .switch_offset = offsetof(Options, layers)},
     {"--duration", "SECONDS", GROUP_COMMAND, COMMAND_BENCH, "the least time to run (default: 1)",
@@ -280,6 +300,10 @@ const Flag FLAGS[] = {
      parse_pin},
     {"--budget", "SIZE|min", GROUP_BUILD, BUILDING,
      "the most that memory.total may be, as in 40MiB", parse_budget},
+    {"--process-budget", "SIZE", GROUP_BUILD, BUILDING,
+     "the same for the whole process, with the driver", parse_process_budget},
+    {"--fixed-cost", "SIZE", GROUP_BUILD, BUILDING,
+     "the target's, from `thimble doctor` (default: measured here)", parse_fixed_cost},
     {"--no-stream", NULL, GROUP_BUILD, BUILDING, "keep every weight resident, whatever the budget",
      .switch_offset = offsetof(Options, no_streaming)},
     {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",

@@ -8,7 +8,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const char *engine_path(const Inference *inference) {
@@ -48,7 +47,9 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
         const Binding *file = find_binding(&options->inputs, port->name);
         const Binding *shape = find_binding(&options->shapes, port->name);
         if (file) {
-            TRY(read_bound_file(options, file, port, &inference->inputs[i], error));
+            TensorRequest request = bound_file_request(options, file, port);
+            request.home = (InputHome){inference->context, i};
+            TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
         } else {
             inference->shapes[i] = shape ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
@@ -61,15 +62,16 @@ static thimble_status make_up_other_inputs(Inference *inference, thimble_error *
     for (int i = 0; i < inference->input_count; i++) {
         HostTensor *input = &inference->inputs[i];
         if (!input->data) {
-            TRY(host_tensor_allocate(input, inference->info->inputs[i].type, &inference->shapes[i],
-                                     error));
+            const InputHome home = {inference->context, i};
+            TRY(host_tensor_allocate_in(input, home, inference->info->inputs[i].type,
+                                        &inference->shapes[i], error));
             host_tensor_fill_randomly(input);
         }
     }
     return THIMBLE_OK;
 }
 
-static thimble_status prepare_inputs(Inference *inference, thimble_error *error) {
+static thimble_status check_inputs(Inference *inference, thimble_error *error) {
     const Options *options = inference->options;
     const thimble_engine_info *info = inference->info;
     inference->inputs = calloc((size_t)info->input_count + 1, sizeof *inference->inputs);
@@ -83,9 +85,13 @@ static thimble_status prepare_inputs(Inference *inference, thimble_error *error)
         TRY(check_names(info, &options->inputs, error));
         TRY(check_names(info, &options->shapes, error));
     }
-    if (options->command == COMMAND_RUN) {
-        TRY(require_all_inputs(inference, error));
-    }
+    return options->command == COMMAND_RUN ? require_all_inputs(inference, error) : THIMBLE_OK;
+}
+
+// Into the context's own buffers, if there is a context yet.
+static thimble_status read_inputs(Inference *inference, thimble_error *error) {
+    const Options *options = inference->options;
+    const thimble_engine_info *info = inference->info;
     TRY(read_given_inputs(inference, error));
     complete_shapes(info, PROFILE_OPT, inference->shapes);
     TRY(require_known_shapes(info, inference->shapes, error));
@@ -115,24 +121,12 @@ static thimble_status load(Inference *inference, thimble_error *error) {
     return thimble_context_create(inference->engine, &context_options, &inference->context, error);
 }
 
-// As in the default usage, which was predicted: on the CPU the context holds the only copy.
-static thimble_status hand_over_input(Inference *inference, int index, thimble_error *error) {
-    thimble_tensor input = host_tensor_view(&inference->inputs[index]);
-    if (inference->info->device == THIMBLE_DEVICE_CUDA) {
-        return thimble_context_set_input(inference->context, index, &input, error);
-    }
-    void *buffer = NULL;
-    TRY(thimble_context_input_buffer(inference->context, index, &input.shape, &buffer, error));
-    if (buffer) {
-        memcpy(buffer, input.data, (size_t)tensor_bytes(input.type, &input.shape));
-    }
-    host_tensor_release(&inference->inputs[index]);
-    return THIMBLE_OK;
-}
-
 static thimble_status run(Inference *inference, thimble_error *error) {
     for (int i = 0; i < inference->input_count; i++) {
-        TRY(hand_over_input(inference, i, error));
+        thimble_tensor input = host_tensor_view(&inference->inputs[i]);
+        if (!inference->inputs[i].is_in_context) {
+            TRY(thimble_context_set_input(inference->context, i, &input, error));
+        }
     }
     return thimble_context_run(inference->context, NULL, error);
 }
@@ -149,12 +143,17 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
         TRY(cached_engine_get(options, &inference->built, error));
     }
 
-    // The plan is enough to refuse bad inputs, before a GPU is started or a weight is read.
     TRY(load_plan(engine_path(inference), &inference->engine, error));
     inference->info = thimble_engine_get_info(inference->engine);
-    TRY(prepare_inputs(inference, error));
-    bool reads_device = inference->info->device == THIMBLE_DEVICE_CUDA &&
-                        (options->command == COMMAND_BENCH || options->verbose);
+    TRY(check_inputs(inference, error));
+    TRY(check_process_budget(inference->engine, options, error));
+    // A GPU is slow to start, so its inputs are read, and perhaps refused, first. Those of a CPU
+    // engine go straight into the context's buffers.
+    bool is_on_gpu = inference->info->device == THIMBLE_DEVICE_CUDA;
+    if (is_on_gpu) {
+        TRY(read_inputs(inference, error));
+    }
+    bool reads_device = is_on_gpu && (options->command == COMMAND_BENCH || options->verbose);
     thimble_engine_destroy(inference->engine);
     inference->engine = NULL;
 
@@ -163,6 +162,9 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
     TRY(load(inference, error));
     inference->load_ms = working_milliseconds(inference) - start;
     cached_engine_release(&inference->built);
+    if (!is_on_gpu) {
+        TRY(read_inputs(inference, error));
+    }
 
     start = working_milliseconds(inference);
     TRY(run(inference, error));

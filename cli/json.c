@@ -1,31 +1,15 @@
 #include "json.h"
 
+#include "text.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-// The length of the well-formed UTF-8 sequence of two or more bytes at `text`, or 0.
-static int sequence_length(const unsigned char *text) {
-    static const uint32_t LEAST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (text[0] < 0xC0 || text[0] >= 0xF8) {
-        return 0;
-    }
-    int length = 2 + (text[0] >= 0xE0) + (text[0] >= 0xF0);
-    uint32_t code = text[0] & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (text[i] & 0x3FU);
-    }
-    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code < LEAST[length] || code > 0x10FFFF || is_surrogate ? 0 : length;
-}
-
 static void print_quoted(const char *text) {
     putchar('"');
     for (const unsigned char *next = (const unsigned char *)text; *next;) {
-        int length = *next < 0x80 ? 1 : sequence_length(next);
+        int length = utf8_length(next);
         if (length == 0) {
             fputs("\\ufffd", stdout);
         } else if (*next == '"' || *next == '\\') {

@@ -2,18 +2,25 @@
 
 #include "log.h"
 #include "shapes.h"
+#include "sizes.h"
 
 #include <string.h>
 
-thimble_status read_bound_file(const Options *options, const Binding *file,
-                               const thimble_port *port, HostTensor *tensor, thimble_error *error) {
+TensorRequest bound_file_request(const Options *options, const Binding *file,
+                                 const thimble_port *port) {
     const Binding *shape = find_binding(&options->shapes, port->name);
-    TensorRequest request = {
+    return (TensorRequest){
         .path = file->path,
         .port = port,
         .shape = shape ? &shape->shape : NULL,
         .picture = &options->picture,
     };
+}
+
+static thimble_status read_bound_file(const Options *options, const Binding *file,
+                                      const thimble_port *port, HostTensor *tensor,
+                                      thimble_error *error) {
+    const TensorRequest request = bound_file_request(options, file, port);
     return tensor_file_read(&request, tensor, error);
 }
 
@@ -118,15 +125,19 @@ static thimble_status describe_inputs(Model *model, thimble_error *error) {
     return THIMBLE_OK;
 }
 
-thimble_status model_open(Model *model, const Options *options, thimble_error *error) {
+thimble_status model_open(Model *model, const Options *options, const Budget *budget,
+                          thimble_error *error) {
     const char *path = options->files[0];
     // The key comes first: if the file changes while it is read, the engine is never found again.
-    *model =
-        (Model){.options = options, .device = options->device, .key = cache_key_for_model(path)};
+    *model = (Model){.options = options,
+                     .device = budget->device,
+                     .budget = *budget,
+                     .key = cache_key_for_model(path)};
     cache_key_add_number(&model->key, options->precision);
     cache_key_add(&model->key, options->architectures, sizeof options->architectures);
-    if (options->budget != 0) {
-        cache_key_add_number(&model->key, options->budget);
+    if (budget->engine != 0) {
+        cache_key_add_number(&model->key, budget->engine);
+        cache_key_add_number(&model->key, options->process_budget);
         cache_key_add_number(&model->key, options->no_streaming);
         cache_key_add_number(&model->key, options->threads);
     }
@@ -152,9 +163,17 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
         .architectures = options->architectures,
         .precision = options->precision,
         .cache_directory = caching ? kernels.text : NULL,
-        .budget = options->budget,
+        .budget = model->budget.engine,
+        .process_budget = options->process_budget,
         .no_streaming = options->no_streaming,
         .threads = options->threads,
     };
-    return thimble_builder_build(model->builder, &build_options, engine_path, error);
+    thimble_status status =
+        thimble_builder_build(model->builder, &build_options, engine_path, error);
+    if (status == THIMBLE_ERROR_OVER_CAP && options->process_budget != 0) {
+        error_append(error, ". The budget is the process's %s, less a fixed cost of %s",
+                     size_text(options->process_budget).text,
+                     size_text(model->budget.fixed.allowed).text);
+    }
+    return status;
 }

@@ -2,26 +2,28 @@
 #ifndef THIMBLE_CLI_MODEL_H
 #define THIMBLE_CLI_MODEL_H
 
+#include "budget.h"
 #include "cache.h"
-#include "options.h"
 
 typedef struct Model {
     const Options *options;
     thimble_builder *builder;
     thimble_device device;
+    Budget budget;
     CacheKey key; // of the model and of everything that the builder has been told
 } Model;
 
 // Applies the shapes, profiles and pins. Close the model even after a failure.
-thimble_status model_open(Model *model, const Options *options, thimble_error *error);
+thimble_status model_open(Model *model, const Options *options, const Budget *budget,
+                          thimble_error *error);
 void model_close(Model *model);
 
 thimble_status model_pin(Model *model, const Binding *file, thimble_error *error);
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error);
 
-// Reads the file that is bound to `port`, in the shape that --shape gives it, if any.
-thimble_status read_bound_file(const Options *options, const Binding *file,
-                               const thimble_port *port, HostTensor *tensor, thimble_error *error);
+// For the file that is bound to `port`, in the shape that --shape gives it, if any.
+TensorRequest bound_file_request(const Options *options, const Binding *file,
+                                 const thimble_port *port);
 
 // Loads an engine's description, but not its weights.
 thimble_status load_plan(const char *path, thimble_engine **engine, thimble_error *error);

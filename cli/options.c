@@ -202,6 +202,9 @@ static thimble_status check_operands(const Options *options, thimble_error *erro
         return WRONG(error, "\"%s\" is one argument too many: thimble %s %s", options->files[most],
                      help->name, help->operands);
     }
+    if (options->html_path && (options->json || options->file_count > 1)) {
+        return WRONG(error, "--html describes one engine, and does not go with --json");
+    }
     if (options->command == COMMAND_BUILD && !options->engine_path) {
         return WRONG(error, "say where to write the engine, with -o ENGINE");
     }
@@ -217,6 +220,12 @@ static thimble_status check_build_options(Options *options, thimble_error *error
             return WRONG(error, "--arch builds for a GPU, so it cannot go with --device cpu");
         }
         options->device = THIMBLE_DEVICE_CUDA;
+    }
+    if (options->budget != 0 && options->process_budget != 0) {
+        return WRONG(error, "--process-budget works out the --budget, so give only one of them");
+    }
+    if (options->fixed_cost != THIMBLE_UNKNOWN && options->process_budget == 0) {
+        return WRONG(error, "--fixed-cost is subtracted from a --process-budget, so give that too");
     }
     for (int i = 0; i < options->pins.count; i++) {
         const char *name = options->pins.items[i].name;
@@ -250,7 +259,7 @@ static thimble_status check_engine_options(const Parser *parser, thimble_error *
 // No list can be longer than the command line.
 bool options_init(Options *options, int argument_count) {
     size_t capacity = (size_t)argument_count + 1;
-    *options = (Options){.duration_seconds = 1};
+    *options = (Options){.duration_seconds = 1, .fixed_cost = THIMBLE_UNKNOWN};
     options->files = (const char **)calloc(capacity, sizeof *options->files);
     options->profiles = calloc(capacity, sizeof *options->profiles);
     options->shapes.items = calloc(capacity, sizeof(Binding));

@@ -60,12 +60,15 @@ typedef struct Options {
     Profile *profiles;
     int profile_count;
     int64_t budget; // 0 for none, or THIMBLE_BUDGET_MIN
+    int64_t process_budget;
+    int64_t fixed_cost; // or THIMBLE_UNKNOWN
     bool no_streaming;
     bool no_cache;
 
     Bindings inputs;
     PictureOptions picture;
     const char *output_directory;
+    const char *html_path;
     int top;
     int threads;
     bool layers;

@@ -9,11 +9,11 @@ enum {
     SCHEMA = 1
 };
 
-static const char *device_name(const thimble_engine_info *info) {
+const char *device_name(const thimble_engine_info *info) {
     return info->device == THIMBLE_DEVICE_CUDA ? "cuda" : "cpu";
 }
 
-static const char *precision_name(const thimble_engine_info *info) {
+const char *precision_name(const thimble_engine_info *info) {
     return info->precision == THIMBLE_PRECISION_FP16 ? "fp16" : "fp32";
 }
 
@@ -23,6 +23,19 @@ void print_engine_heading(const char *path, const thimble_engine_info *info) {
         printf(" sm_%d", info->architectures[i]);
     }
     printf(", %s\n", precision_name(info));
+}
+
+void print_budget(const thimble_engine_info *info) {
+    if (info->budget == 0) {
+        return;
+    }
+    printf("  budget  %s", size_text(info->budget).text);
+    if (info->process_budget != 0) {
+        printf(": %s for the process, less a fixed cost of %s",
+               size_text(info->process_budget).text,
+               size_text(info->process_budget - info->budget).text);
+    }
+    putchar('\n');
 }
 
 static void print_port_list(const char *kind, const thimble_port *ports, int count) {
@@ -76,6 +89,9 @@ void print_memory(const thimble_engine_info *info, const thimble_memory *memory)
                size_text(memory->device).text);
     }
     putchar('\n');
+    if (memory->streamed != 0) {
+        printf("  Each run reads %s of weights from the file.\n", size_text(memory->streamed).text);
+    }
 }
 
 void json_open_report(Json *json) {
@@ -93,6 +109,14 @@ void json_engine_kind(Json *json, const thimble_engine_info *info) {
         json_string(json, NULL, name);
     }
     json_close_array(json);
+}
+
+void json_budget(Json *json, const thimble_engine_info *info) {
+    bool for_process = info->process_budget != 0;
+    json_count(json, "budget", info->budget != 0 ? info->budget : THIMBLE_UNKNOWN);
+    json_count(json, "process_budget", for_process ? info->process_budget : THIMBLE_UNKNOWN);
+    json_count(json, "fixed_cost",
+               for_process ? info->process_budget - info->budget : THIMBLE_UNKNOWN);
 }
 
 void json_input_shapes(Json *json, const thimble_engine_info *info, const thimble_shape *shapes) {
@@ -143,6 +167,7 @@ void json_memory(Json *json, const char *key, const thimble_memory *memory) {
     json_count(json, "total", memory->total);
     json_count(json, "host", memory->host);
     json_count(json, "device", memory->device);
+    json_count(json, "streamed", memory->streamed);
     json_close_object(json);
 }
 
@@ -155,4 +180,6 @@ void json_step(Json *json, const thimble_step_info *step) {
     json_close_array(json);
     json_string(json, "kernel", step->kernel);
     json_count(json, "live_bytes", step->live_bytes);
+    json_count(json, "runs", step->runs);
+    json_count(json, "streamed_bytes", step->streamed_bytes);
 }

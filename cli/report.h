@@ -5,8 +5,13 @@
 #include "json.h"
 #include "sizes.h"
 
+const char *device_name(const thimble_engine_info *info);
+const char *precision_name(const thimble_engine_info *info);
+
 // One line: the file, its device and its precision.
 void print_engine_heading(const char *path, const thimble_engine_info *info);
+// One line, if the engine has a budget.
+void print_budget(const thimble_engine_info *info);
 void print_ports(const thimble_engine_info *info);
 // " x=1x3x8x8 y=4", without a line end.
 void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes);
@@ -17,6 +22,8 @@ void print_memory(const thimble_engine_info *info, const thimble_memory *memory)
 void json_open_report(Json *json);
 // `device`, `precision` and `architectures`.
 void json_engine_kind(Json *json, const thimble_engine_info *info);
+// `budget`, `process_budget` and `fixed_cost`.
+void json_budget(Json *json, const thimble_engine_info *info);
 // `shapes`, by input name.
 void json_input_shapes(Json *json, const thimble_engine_info *info, const thimble_shape *shapes);
 // `inputs` and `outputs`, as the engine declares them.

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    MIB = 1 << 20
+};
+
 typedef struct SizeText {
     char text[32];
 } SizeText;

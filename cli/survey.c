@@ -4,10 +4,17 @@
 #include "child.h"
 #include "gauge.h"
 #include "runtime/cuda/gpu.h"
+#include "sizes.h"
 #include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+// What running adds to a process that has no engine.
+enum {
+    CPU_ALLOWANCE = 3 * MIB, // the kernels' code, thread stacks and the C library's buffers
+    GPU_ALLOWANCE = 16 * MIB // the graph, the modules, and allocations rounded up to 2 MiB
+};
 
 typedef struct ContextRequest {
     int ordinal;
@@ -82,18 +89,53 @@ static thimble_status measure_context(const void *argument, void *result, thimbl
     return status;
 }
 
-static thimble_status measure_contexts(int ordinal, GpuSurvey *survey) {
-    TRY(call_in_child("a CUDA context", measure_context, &(ContextRequest){ordinal, false},
-                      &survey->by_default, sizeof(ContextCost), &survey->problem));
+static thimble_status measure_contexts(int ordinal, SurveyDepth depth, GpuSurvey *survey) {
+    if (depth == SURVEY_EVERYTHING) {
+        TRY(call_in_child("a CUDA context", measure_context, &(ContextRequest){ordinal, false},
+                          &survey->by_default, sizeof(ContextCost), &survey->problem));
+    }
     return call_in_child("a CUDA context", measure_context, &(ContextRequest){ordinal, true},
                          &survey->with_thimble, sizeof(ContextCost), &survey->problem);
 }
 
-thimble_status survey_gpu(int ordinal, GpuSurvey *survey, thimble_error *error) {
+thimble_status survey_gpu(int ordinal, SurveyDepth depth, GpuSurvey *survey, thimble_error *error) {
     *survey = (GpuSurvey){0};
     TRY(call_in_child("the NVIDIA driver", query_gpu, &ordinal, &survey->info, sizeof survey->info,
                       error));
-    survey_compiler(survey->info.architecture, &survey->compiler);
-    survey->problem.status = measure_contexts(ordinal, survey);
+    if (depth == SURVEY_EVERYTHING) {
+        survey_compiler(survey->info.architecture, &survey->compiler);
+    }
+    survey->problem.status = measure_contexts(ordinal, depth, survey);
     return THIMBLE_OK;
+}
+
+int64_t idle_process_bytes(void) {
+    Gauge gauge;
+    gauge_start(&gauge, GAUGE_HOST_ONLY);
+    return gauge.host;
+}
+
+static int64_t sum_if_known(int64_t a, int64_t b) {
+    return a == THIMBLE_UNKNOWN || b == THIMBLE_UNKNOWN ? THIMBLE_UNKNOWN : a + b;
+}
+
+static FixedCost with_allowance(int64_t measured, int64_t allowance, int64_t start_up_peak) {
+    if (measured == THIMBLE_UNKNOWN) {
+        return UNKNOWN_FIXED_COST;
+    }
+    return (FixedCost){measured, (measured + allowance + MIB - 1) / MIB * MIB, start_up_peak};
+}
+
+FixedCost cpu_fixed_cost(int64_t idle_process) {
+    return with_allowance(idle_process, CPU_ALLOWANCE, idle_process);
+}
+
+FixedCost gpu_fixed_cost(const GpuSurvey *gpu, int64_t idle_process) {
+    const ContextCost *cost = &gpu->with_thimble;
+    if (cost->device == THIMBLE_UNKNOWN && gpu->info.integrated) {
+        return with_allowance(sum_if_known(idle_process, cost->system), GPU_ALLOWANCE,
+                              THIMBLE_UNKNOWN);
+    }
+    return with_allowance(sum_if_known(cost->host, cost->device), GPU_ALLOWANCE,
+                          sum_if_known(cost->host, cost->device_peak));
 }

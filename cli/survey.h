@@ -1,6 +1,7 @@
-// Measures a GPU for `thimble doctor`. Each measurement is made in a process of its own, since a
-// driver cannot be started afresh. This is the one part of the program that goes behind the public
-// API, so that the context it measures is set up by the very code that sets up an engine's.
+// Measures a GPU for `thimble doctor` and --process-budget. Each measurement is made in a process
+// of its own, since a driver cannot be started afresh. This is the one part of the program that
+// goes behind the public API, so that the context it measures is set up by the very code that sets
+// up an engine's.
 #ifndef THIMBLE_CLI_SURVEY_H
 #define THIMBLE_CLI_SURVEY_H
 
@@ -23,15 +24,34 @@ typedef struct CompilerSurvey {
 
 typedef struct GpuSurvey {
     thimble_gpu_info info;
-    CompilerSurvey compiler;
+    CompilerSurvey compiler; // this and the next are left out by SURVEY_THIMBLE_ONLY
     ContextCost by_default;
     ContextCost with_thimble;
     thimble_error problem; // why the contexts could not be measured, unless its status is OK
 } GpuSurvey;
 
+typedef enum SurveyDepth {
+    SURVEY_THIMBLE_ONLY,
+    SURVEY_EVERYTHING
+} SurveyDepth;
+
 // Fails if there is no such GPU.
-thimble_status survey_gpu(int ordinal, GpuSurvey *survey, thimble_error *error);
+thimble_status survey_gpu(int ordinal, SurveyDepth depth, GpuSurvey *survey, thimble_error *error);
 void survey_compiler(int architecture, CompilerSurvey *survey);
+
+// What a process takes beside its engine's memory.total, host and device together.
+typedef struct FixedCost {
+    int64_t measured;      // with no engine
+    int64_t allowed;       // with room for what running adds, in whole MiB
+    int64_t start_up_peak; // before the driver's stack reservation is given back
+} FixedCost;
+
+#define UNKNOWN_FIXED_COST ((FixedCost){THIMBLE_UNKNOWN, THIMBLE_UNKNOWN, THIMBLE_UNKNOWN})
+
+// This process's resident set, which is the idle one until it builds or loads an engine.
+int64_t idle_process_bytes(void);
+FixedCost cpu_fixed_cost(int64_t idle_process);
+FixedCost gpu_fixed_cost(const GpuSurvey *gpu, int64_t idle_process);
 
 // A line of /proc/meminfo, such as "MemTotal:", in bytes; or THIMBLE_UNKNOWN.
 int64_t system_memory(const char *key);

@@ -5,6 +5,7 @@ THIMBLE_TEST_GPU=1 selects the real GPU. `pytest -m cpu` or `-m cuda` picks one 
 """
 
 import os
+import subprocess
 import zlib
 
 import pytest
@@ -66,3 +67,14 @@ def cuda(tmp_path, program_cache):
 def device(request, tmp_path, program_cache):
     """Runs the test on each back end; `device.name` says which."""
     return harness.Thimble(tmp_path, program_cache, request.param)
+
+
+@pytest.fixture
+def fake_nvml(cuda):
+    """Its GPU has 527 MiB in use while a context starts, and then 263."""
+    folder = cuda.folder / "nvml"
+    folder.mkdir()
+    source, library = harness.ROOT / "tests/fake_nvml.c", folder / "libnvidia-ml.so.1"
+    compiler = os.environ.get("CC", "cc")
+    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", library], check=True)
+    cuda.environment["LD_LIBRARY_PATH"] = f"{folder}:{cuda.environment['LD_LIBRARY_PATH']}"

@@ -1,12 +1,10 @@
 """The whole process's memory, in `bench`, `--verbose` and `doctor`."""
 
 import json
-import os
 import re
-import subprocess
 
 import pytest
-from harness import ROOT, parse
+from harness import parse
 
 MIB = 2**20
 BRIEFLY = "--duration=0.001"
@@ -14,16 +12,6 @@ BRIEFLY = "--duration=0.001"
 
 def negation(size):
     return parse(f"(float[{size}] x) => (y) {{ y = Neg(x) }}")
-
-
-@pytest.fixture
-def fake_nvml(cuda):
-    folder = cuda.folder / "nvml"
-    folder.mkdir()
-    source, library = ROOT / "tests/fake_nvml.c", folder / "libnvidia-ml.so.1"
-    compiler = os.environ.get("CC", "cc")
-    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", library], check=True)
-    cuda.environment["LD_LIBRARY_PATH"] = f"{folder}:{cuda.environment['LD_LIBRARY_PATH']}"
 
 
 def test_the_host_peak_follows_the_inputs_and_outputs(cpu):

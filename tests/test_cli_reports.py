@@ -36,7 +36,8 @@ def test_inspect_has_the_documented_members(device):
     assert report["output_shapes"] == {"y": [64, 16]}
     assert report["inputs"][0] == {"name": "x", "type": "float32", "shape": [None, 64]}
     assert report["profiles"][0]["ranges"]["mask"] == {"min": [1, 1], "opt": [2, 1], "max": [4, 1]}
-    assert all(step.keys() == {"name", "nodes", "kernel", "live_bytes"} for step in report["steps"])
+    members = {"name", "nodes", "kernel", "live_bytes", "runs", "streamed_bytes"}
+    assert all(step.keys() == members for step in report["steps"])
     nodes = {name for step in report["steps"] for name in step["nodes"]}
     assert nodes == {"make/hidden", "make/scores", "make/y"}
     memory = report["memory"]

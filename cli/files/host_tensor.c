@@ -30,8 +30,22 @@ thimble_status host_tensor_allocate(HostTensor *tensor, thimble_type type,
     return THIMBLE_OK;
 }
 
+thimble_status host_tensor_allocate_in(HostTensor *tensor, InputHome home, thimble_type type,
+                                       const thimble_shape *shape, thimble_error *error) {
+    // An empty input has no buffer in a context, and readers expect a pointer.
+    if (!home.context || tensor_bytes(type, shape) <= 0) {
+        return host_tensor_allocate(tensor, type, shape, error);
+    }
+    void *data = NULL;
+    TRY(thimble_context_input_buffer(home.context, home.index, shape, &data, error));
+    *tensor = (HostTensor){type, *shape, (size_t)shape_elements(shape), data, true};
+    return THIMBLE_OK;
+}
+
 void host_tensor_release(HostTensor *tensor) {
-    host_release(tensor->data);
+    if (!tensor->is_in_context) {
+        host_release(tensor->data);
+    }
     *tensor = (HostTensor){0};
 }
 

@@ -1,4 +1,4 @@
-// A tensor in memory that the program owns.
+// A tensor in host memory.
 #ifndef THIMBLE_CLI_FILES_HOST_TENSOR_H
 #define THIMBLE_CLI_FILES_HOST_TENSOR_H
 
@@ -10,7 +10,14 @@ typedef struct HostTensor {
     thimble_shape shape;
     size_t elements;
     uint8_t *data;
+    bool is_in_context; // the data is a context's input buffer, and is freed with that
 } HostTensor;
+
+// Where an input goes. Zeroed, it is memory of the program's own.
+typedef struct InputHome {
+    thimble_context *context;
+    int index;
+} InputHome;
 
 // THIMBLE_UNKNOWN if the shape is not known, or could not fit in any memory.
 int64_t tensor_bytes(thimble_type type, const thimble_shape *shape);
@@ -18,6 +25,8 @@ int64_t tensor_bytes(thimble_type type, const thimble_shape *shape);
 // The data starts undefined.
 thimble_status host_tensor_allocate(HostTensor *tensor, thimble_type type,
                                     const thimble_shape *shape, thimble_error *error);
+thimble_status host_tensor_allocate_in(HostTensor *tensor, InputHome home, thimble_type type,
+                                       const thimble_shape *shape, thimble_error *error);
 void host_tensor_release(HostTensor *tensor);
 thimble_tensor host_tensor_view(const HostTensor *tensor);
 

@@ -195,7 +195,7 @@ thimble_status npy_read(const Source *source, const TensorRequest *request, Host
                     source->name);
     }
     TRY(check_header(source, &header, request->port, error));
-    TRY(host_tensor_allocate(tensor, request->port->type, &header.shape, error));
+    TRY(host_tensor_allocate_in(tensor, request->home, request->port->type, &header.shape, error));
     if (header.big_endian || header.column_major || header.type != tensor->type) {
         return read_converting(source, &header, tensor, error);
     }

@@ -163,7 +163,9 @@ thimble_status canvas_start(Canvas *canvas, const PictureHeader *header, thimble
                     "input \"%s\" has one channel, so give --mean and --std one number each",
                     request->port->name);
     }
-    TRY(host_tensor_allocate(&canvas->sums, THIMBLE_FLOAT32, &shape, error));
+    // The sums become a float32 input in place.
+    InputHome home = request->port->type == THIMBLE_FLOAT32 ? request->home : (InputHome){0};
+    TRY(host_tensor_allocate_in(&canvas->sums, home, THIMBLE_FLOAT32, &shape, error));
     memset(canvas->sums.data, 0, canvas->sums.elements * sizeof(float));
     canvas->channel_stride = stride_of(&shape, layout.channel);
 
@@ -252,7 +254,8 @@ static thimble_status normalise(Canvas *canvas, thimble_error *error) {
         *tensor = canvas->sums;
         canvas->sums = (HostTensor){0};
     } else {
-        TRY(host_tensor_allocate(tensor, type, &canvas->sums.shape, error));
+        TRY(host_tensor_allocate_in(tensor, canvas->request->home, type, &canvas->sums.shape,
+                                    error));
     }
     double usual_white = type_is_float(type) ? 1 : UINT8_MAX;
     double white = options->white > 0 ? options->white : usual_white;

@@ -48,7 +48,7 @@ static thimble_status raw_read(const Source *source, const TensorRequest *reques
                     source->name, source->size, port->name, thimble_type_name(port->type),
                     written_shape(&shape).text, bytes);
     }
-    TRY(host_tensor_allocate(tensor, port->type, &shape, error));
+    TRY(host_tensor_allocate_in(tensor, request->home, port->type, &shape, error));
     return source_read(source, 0, tensor->data, (size_t)bytes, error);
 }
 

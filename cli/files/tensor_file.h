@@ -12,6 +12,7 @@ typedef struct TensorRequest {
     const thimble_port *port;   // the input that the file is for
     const thimble_shape *shape; // from --shape, or NULL
     const PictureOptions *picture;
+    InputHome home;
 } TensorRequest;
 
 // The result has the port's type. Whether its shape will do is for the engine to say.

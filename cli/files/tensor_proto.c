@@ -128,7 +128,7 @@ thimble_status tensor_proto_read(const Source *source, const TensorRequest *requ
         (header.has_raw_data && header.raw_data.end - header.raw_data.start != (uint64_t)bytes)) {
         return wrong_amount(source, &header.shape, error);
     }
-    TRY(host_tensor_allocate(tensor, port->type, &header.shape, error));
+    TRY(host_tensor_allocate_in(tensor, request->home, port->type, &header.shape, error));
     if (header.has_raw_data) {
         return source_read(source, header.raw_data.start, tensor->data, (size_t)bytes, error);
     }
