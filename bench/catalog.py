@@ -1,4 +1,4 @@
-"""What the benchmark knows about its ten models without loading PyTorch."""
+"""What the benchmark knows about its models without loading PyTorch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Axis:
 class Case:
     name: str
     shape: tuple[int, ...]
-    live_set_mib: float  # README.md defines it
+    live_set_mib: float | None = None  # README.md defines it
     dynamic: dict[int, Axis] = field(default_factory=dict)
     takes_tokens: bool = False
 
@@ -75,3 +75,17 @@ CASES = {
         ),
     )
 }
+ZOO = list(CASES)
+
+# Architectures outside the zoo, to show whether its results carry over.
+CASES |= {
+    case.name: case
+    for case in (
+        Case("efficientnet_b0", (1, 3, 224, 224)),
+        Case("convnext_tiny", (1, 3, 224, 224)),
+        Case("deeplabv3", (1, 3, 512, 512)),
+        Case("swin_tiny", (1, 3, 224, 224)),
+        Case("whisper_encoder", (1, 80, 3000)),
+    )
+}
+OTHERS = [name for name in CASES if name not in ZOO]

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import platform
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import offline
+import setting
 import tables
-from catalog import CASES
+from catalog import CASES, OTHERS, ZOO
+from gpu_peers import GpuPeers
 from race import Race
-from workbench import CORES, HERE, MeasurementError, Record, Workbench, attempt
+from workbench import CORES, Record, Workbench, attempt
 
 PEERS = {"cpu": ["onnxruntime"], "cuda": ["cudnn", "compiled"]}
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -35,29 +29,21 @@ def make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="run no model: measure planned activations, build times and the runtime's size",
     )
-    add("--models", nargs="+", choices=list(CASES), default=list(CASES), metavar="NAME")
-    add("--precision", choices=["fp32", "fp16"], help="default: fp32 on the CPU, fp16 on CUDA")
+    add("--models", nargs="+", choices=list(CASES), default=ZOO, metavar="NAME")
+    add("--others", action="store_true", help="add five architectures from outside the zoo")
     add("--peers", nargs="*", metavar="PEER", help="default: onnxruntime or cudnn; may be empty")
     add("--peers-from", type=Path, metavar="JSON", help="take other peers from an earlier result")
-    add("--threads", type=positive, default=2, help="on the CPU (default: 2)")
-    add("--rounds", type=positive, help="default: 3 on the CPU, 1 on CUDA")
+    add("--tune", action="store_true", help="build Thimble's CUDA engines with --tune")
     add("--layers", action="store_true", help="add the time of every step")
     add("--arch", default="sm_90", help="the GPU that --offline builds for (default: sm_90)")
-    add("--build", type=Path, default=HERE.parent / "build", help="the folder that has thimble")
-    add("--zoo", type=Path, help="where the models are, or go (default: BUILD/zoo)")
-    add("--out", type=Path, help="where the results go (default: BUILD/bench)")
-    add("--timeout", type=positive, default=600, help="seconds for any one program (default: 600)")
     return parser
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser()
-    arguments = parser.parse_args()
-    on_cpu = arguments.device == "cpu"
-    arguments.precision = arguments.precision or ("fp32" if on_cpu else "fp16")
-    arguments.rounds = arguments.rounds or (3 if on_cpu else 1)
-    arguments.zoo = arguments.zoo or arguments.build / "zoo"
-    arguments.out = arguments.out or arguments.build / "bench"
+    arguments = setting.parse_with_shared_options(parser)
+    if arguments.others:
+        arguments.models = [*arguments.models, *OTHERS]
     known = PEERS[arguments.device]
     if arguments.peers is None:
         arguments.peers = [] if arguments.peers_from else known[:1]
@@ -65,34 +51,17 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"the peers on {arguments.device} are: {', '.join(known)}")
     if arguments.offline and arguments.peers_from:
         parser.error("--offline has no peers")
-    if not (arguments.build / "thimble").exists():
-        parser.error(f"there is no {arguments.build / 'thimble'}; run `make` first")
+    if arguments.tune and arguments.device != "cuda":
+        parser.error("--tune needs --device cuda")
     return arguments
 
 
-def processor_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
-
-
-def gpu_name(bench: Workbench) -> str:
-    query = ["--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        return bench.call("nvidia-smi", *query).strip().replace(", ", ", driver ")
-    except (MeasurementError, OSError):
-        return "a GPU that nvidia-smi cannot name"
-
-
 def describe_setting(bench: Workbench, arguments: argparse.Namespace) -> list[str]:
-    if arguments.offline:
-        setting = [f"{processor_name()}, {CORES} cores", f"GPU engines for {arguments.arch}"]
-    elif arguments.device == "cpu":
-        setting = [f"{processor_name()}, {arguments.threads} threads", arguments.precision.upper()]
-    else:
-        setting = [gpu_name(bench), arguments.precision.upper()]
-    return [*setting, bench.call(bench.build / "thimble", "--version").strip()]
+    if not arguments.offline:
+        tuning = ["built with --tune"] if arguments.tune else []
+        return [*setting.describe_device(bench, arguments), *tuning]
+    machine = f"{setting.processor_name()}, {CORES} cores"
+    return [machine, f"GPU engines for {arguments.arch}", setting.program_version(bench)]
 
 
 def borrow_peers(path: Path, report: Record) -> Record:
@@ -115,6 +84,8 @@ def measure(bench: Workbench, arguments: argparse.Namespace) -> Iterator[tuple[s
         rounds=arguments.rounds,
         peers=arguments.peers,
         layers=arguments.layers,
+        tune=arguments.tune,
+        gpu_peers=GpuPeers(bench, arguments.precision),
     )
     return race.run(cases)
 
@@ -126,7 +97,7 @@ def compare(bench: Workbench, arguments: argparse.Namespace) -> Record:
         report["mode"] = "offline"
         report["runtime"] = attempt("strip", lambda: offline.measure_runtime(bench))
     else:
-        stem = f"{arguments.device}-{arguments.precision}"
+        stem = f"{arguments.device}-{arguments.precision}{'-tuned' if arguments.tune else ''}"
         report["mode"] = arguments.device
         report["precision"] = arguments.precision
     borrowed = borrow_peers(arguments.peers_from, report) if arguments.peers_from else {}
@@ -137,15 +108,14 @@ def compare(bench: Workbench, arguments: argparse.Namespace) -> Record:
         # Saved after each model, so that a run that is cut short keeps what it has measured.
         (arguments.out / f"{stem}.json").write_text(json.dumps(report, indent=1) + "\n")
         (arguments.out / f"{stem}.md").write_text(tables.markdown(report))
+        if picture := tables.latency_plot(report):
+            (arguments.out / f"{stem}.svg").write_text(picture)
     return report
 
 
 def main() -> int:
     arguments = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="thimble-bench-") as scratch:
-        bench = Workbench(
-            arguments.build.resolve(), arguments.zoo, Path(scratch), arguments.timeout
-        )
+    with setting.open_workbench(arguments) as bench:
         report = compare(bench, arguments)
     print(tables.markdown(report), end="")
     return 1 if tables.failures(report) else 0

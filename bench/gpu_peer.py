@@ -1,6 +1,6 @@
 """Measures one GPU peer on one zoo model and prints a line of JSON.
 
-    python gpu_peer.py NAME cudnn|compiled [fp16|fp32]
+    python gpu_peer.py NAME cudnn|compiled [fp16|fp32] [--wait | --compile-only]
 
 cudnn:    PyTorch on cuDNN and cuBLAS, BatchNorm folded, channels-last, autotuned.
 compiled: the same through torch.compile with frozen weights, which fuses layers.
@@ -12,6 +12,7 @@ so run it on one that is otherwise idle.
 
 from __future__ import annotations
 
+import argparse
 import json
 import statistics
 import sys
@@ -41,11 +42,13 @@ def fold_batch_norms(module: nn.Module) -> None:
 
 def move_to_gpu(model: nn.Module, x: Tensor, dtype: torch.dtype) -> tuple[nn.Module, Tensor]:
     model, x = model.to(dtype).cuda(), x.cuda()
+    if x.is_floating_point():
+        x = x.to(dtype)
     if x.ndim == 4:
         convolves = any(isinstance(module, nn.Conv2d) for module in model.modules())
         layout = torch.channels_last if convolves else torch.contiguous_format
         model.to(memory_format=layout)  # type: ignore[call-overload]
-        x = x.to(dtype).contiguous(memory_format=layout)
+        x = x.contiguous(memory_format=layout)
     return model, x
 
 
@@ -53,6 +56,8 @@ def compile_frozen(model: nn.Module) -> Callable[[Tensor], Tensor]:
     from torch._inductor import config
 
     config.freezing = True
+    # Compiled code is cached, but not the choices timed while other compilers shared the GPU.
+    config.autotune_local_cache = False
     return torch.compile(model, dynamic=False)
 
 
@@ -81,21 +86,32 @@ def median_replay_ms(graph: torch.cuda.CUDAGraph) -> float:
     return statistics.median(begin.elapsed_time(end) for begin, end in events[WARM_UP_REPLAYS:])
 
 
-@torch.no_grad()
-def measure(case: Case, peer: str, precision: str) -> dict[str, object]:
-    pynvml.nvmlInit()
-    card = pynvml.nvmlDeviceGetHandleByIndex(0)
-    idle_bytes = pynvml.nvmlDeviceGetMemoryInfo(card).used
-    model, x = zoo.build(case)
-    expected = model(x)
+def load(
+    model: nn.Module, x: Tensor, peer: str, precision: str
+) -> tuple[torch.cuda.CUDAGraph, Tensor, object]:
+    """Returns the graph, its output, and what must stay alive for it to be replayed."""
     fold_batch_norms(model)
     torch.backends.cudnn.benchmark = True
     if precision == "fp32":
         torch.backends.cudnn.allow_tf32 = False  # as in Thimble, FP32 means FP32
-
-    start = time.perf_counter()
     model, x = move_to_gpu(model, x, torch.float16 if precision == "fp16" else torch.float32)
-    graph, y = capture(compile_frozen(model) if peer == "compiled" else model, x)
+    forward = compile_frozen(model) if peer == "compiled" else model
+    return *capture(forward, x), (forward, x)
+
+
+def measure(case: Case, peer: str, precision: str, waits: bool) -> dict[str, object]:
+    model, x = zoo.build(case)
+    expected = model(x)
+    if waits:
+        print("ready", flush=True)
+        if not sys.stdin.readline():
+            sys.exit("nobody is waiting for the result")
+
+    pynvml.nvmlInit()
+    card = pynvml.nvmlDeviceGetHandleByIndex(0)
+    idle_bytes = pynvml.nvmlDeviceGetMemoryInfo(card).used
+    start = time.perf_counter()
+    graph, y, _buffers = load(model, x, peer, precision)
     load_seconds = time.perf_counter() - start
     return {
         "version": f"PyTorch {torch.__version__}",
@@ -107,11 +123,21 @@ def measure(case: Case, peer: str, precision: str) -> dict[str, object]:
     }
 
 
+@torch.no_grad()
 def main() -> None:
-    if len(sys.argv) not in (3, 4) or sys.argv[2] not in ("cudnn", "compiled"):
-        sys.exit(__doc__)
-    precision = sys.argv[3] if sys.argv[3:] else "fp16"
-    print(json.dumps(measure(CASES[sys.argv[1]], sys.argv[2], precision)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("model", choices=list(CASES))
+    add("peer", choices=["cudnn", "compiled"])
+    add("precision", choices=["fp16", "fp32"], nargs="?", default="fp16")
+    add("--wait", action="store_true", help="wait for a line of input before touching the GPU")
+    add("--compile-only", action="store_true", help="fill torch.compile's cache, and time nothing")
+    arguments = parser.parse_args()
+    case = CASES[arguments.model]
+    if arguments.compile_only:
+        load(*zoo.build(case), arguments.peer, arguments.precision)
+    else:
+        print(json.dumps(measure(case, arguments.peer, arguments.precision, arguments.wait)))
 
 
 if __name__ == "__main__":

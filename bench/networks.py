@@ -241,3 +241,27 @@ class Bert(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.bert(input_ids=ids).last_hidden_state
+
+
+class DeepLab(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        from torchvision.models.segmentation import deeplabv3_resnet50
+
+        self.network = deeplabv3_resnet50(weights_backbone=None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x)["out"]
+
+
+class WhisperEncoder(nn.Module):
+    """The default configuration is that of the smallest Whisper."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        from transformers.models.whisper import WhisperConfig, modeling_whisper
+
+        self.encoder = modeling_whisper.WhisperEncoder(WhisperConfig())
+
+    def forward(self, spectrogram: Tensor) -> Tensor:
+        return self.encoder(spectrogram).last_hidden_state

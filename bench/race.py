@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from catalog import Case
+from gpu_peers import GpuPeers
 from metrics import MIB, relative_error
 from workbench import CORES, Record, Workbench, attempt, progress
 
@@ -19,7 +20,7 @@ def _mib(size: int | None) -> float | None:
     return None if size is None else size / MIB
 
 
-def _middle_round(rounds: Sequence[Record]) -> Record:
+def middle_round(rounds: Sequence[Record]) -> Record:
     failures = [record for record in rounds if "failure" in record]
     if failures:
         return failures[0]
@@ -36,6 +37,8 @@ class Race:
     rounds: int
     peers: Sequence[str]
     layers: bool
+    tune: bool
+    gpu_peers: GpuPeers
 
     def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, Record]]:
         """Yields each model's results by contestant.
@@ -48,8 +51,14 @@ class Race:
                 pool.submit(attempt, case.name, partial(self._prepare, case, CORES // workers))
                 for case in cases
             ]
+            if self.device == "cuda":
+                self.gpu_peers.prepare(cases, self.peers)
         for case, job in zip(cases, jobs, strict=True):
-            yield case.name, self._time(case, job.result())
+            prepared = job.result()
+            if self.tune and "failure" not in prepared:
+                # Tuning times kernels, so it too needs the GPU to itself.
+                prepared = attempt(case.name, partial(self._build_and_check, case, "--tune"))
+            yield case.name, self._time(case, prepared)
 
     def _engine(self, case: Case) -> Path:
         return self.bench.scratch / f"{case.name}.engine"
@@ -58,9 +67,13 @@ class Race:
         return ["--input", f"x={case.input_file(self.bench.zoo)}", "--threads", self.threads]
 
     def _prepare(self, case: Case, export_threads: int) -> Record:
+        self.bench.export_if_missing(case, export_threads)
+        return self._build_and_check(case)
+
+    def _build_and_check(self, case: Case, *options: str) -> Record:
         bench, engine = self.bench, self._engine(case)
-        bench.export_if_missing(case, export_threads)
-        bench.build_engine(case, engine, ["--device", self.device, "--precision", self.precision])
+        target = ["--device", self.device, "--precision", self.precision]
+        bench.build_engine(case, engine, [*target, *options])
         plan = bench.thimble("inspect", engine, *case.shape_options(), "--threads", self.threads)
         outputs = bench.scratch / case.name
         bench.thimble("run", engine, *self._run_options(case), "--output-dir", outputs)
@@ -94,7 +107,7 @@ class Race:
     def _time_peer(self, case: Case, peer: str) -> Record:
         if self.device == "cpu":
             return self.bench.peer("cpu_peer.py", self.bench.zoo, case.name, self.threads)
-        return self.bench.peer("gpu_peer.py", case.name, peer, self.precision)
+        return self.gpu_peers.measure(case, peer)
 
     def _time(self, case: Case, prepared: Record) -> Record:
         contestants: dict[str, Callable[[], Record]] = {}
@@ -108,7 +121,7 @@ class Race:
         for _ in range(self.rounds):
             for name, measure in contestants.items():
                 rounds[name].append(attempt(f"{name} on {case.name}", measure))
-        results = {name: _middle_round(records) for name, records in rounds.items()}
+        results = {name: middle_round(records) for name, records in rounds.items()}
         results["thimble"] = {**prepared, **results.get("thimble", {})}
         self._engine(case).unlink(missing_ok=True)
 

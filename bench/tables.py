@@ -1,4 +1,4 @@
-"""Turns the results of compare.py into Markdown."""
+"""Turns the results of compare.py into Markdown and a plot."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from catalog import CASES
+import plot
+from catalog import CASES, OTHERS, ZOO
 from workbench import Record
 
 TITLES = {
@@ -68,7 +69,7 @@ def peers_in(models: Record) -> list[str]:
     return [name for name in TITLES if name in present and name != "thimble"]
 
 
-def time_table(models: Record) -> str:
+def time_table(title: str, models: Record) -> str:
     ours = pick(models, "thimble", "ms")
     columns = [Column("Model", list(models)), Column("Thimble ms", ours, ".3f", averaged=True)]
     for peer in peers_in(models):
@@ -79,7 +80,7 @@ def time_table(models: Record) -> str:
         )
     for name in ["thimble", *peers_in(models)]:
         columns.append(Column(f"{TITLES[name]} error", pick(models, name, "error"), ".1e"))
-    return table("Time, and error against PyTorch FP32", columns)
+    return table(f"{title}, and error against PyTorch FP32", columns)
 
 
 def memory_table(models: Record, device: str) -> str:
@@ -122,11 +123,35 @@ def layer_table(name: str, layers: Sequence[Record]) -> str:
 
 
 def race_tables(models: Record, device: str) -> list[str]:
-    sections = [time_table(models), memory_table(models, device)]
+    sections = []
+    for title, names in [("Time", ZOO), ("Time outside the zoo", OTHERS)]:
+        if group := {name: results for name, results in models.items() if name in names}:
+            sections.append(time_table(title, group))
+    sections.append(memory_table(models, device))
     for name, results in models.items():
         if results["thimble"].get("layers"):
             sections.append(layer_table(name, results["thimble"]["layers"]))
     return sections
+
+
+def latency_plot(report: Record) -> str | None:
+    """Each program's time against the memory of its process, host and device together."""
+    all_series = []
+    for contestant, title in TITLES.items():
+        points = []
+        for model, results in report["models"].items():
+            record = results.get(contestant, {})
+            memory = (record.get("host_mib") or 0) + (record.get("device_mib") or 0)
+            if memory > 0 and record.get("ms"):
+                label = model if contestant == "thimble" else ""
+                points.append(plot.Point(memory, record["ms"], label, group=model))
+        if points:
+            all_series.append(plot.Series(title, points))
+    if not all_series:
+        return None
+    scope = "host and device" if report["mode"] == "cuda" else "peak resident set"
+    title = "; ".join(report["setting"][:2])
+    return plot.svg(title, f"process memory (MiB, {scope})", "median time (ms)", all_series)
 
 
 def same_bytes_cell(results: Record) -> str | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 import networks
 import numpy as np
 import torch
-from catalog import CASES, Case
+from catalog import CASES, ZOO, Case
 from torch import Tensor, nn
 
 
@@ -41,6 +41,11 @@ MAKERS: dict[str, Callable[[], nn.Module]] = {
     "resnet50_b32": lambda: torchvision_model("resnet50"),
     "vit_b16": lambda: timm_model("vit_base_patch16_224"),
     "bert_base": networks.Bert,
+    "efficientnet_b0": lambda: torchvision_model("efficientnet_b0"),
+    "convnext_tiny": lambda: timm_model("convnext_tiny"),
+    "deeplabv3": networks.DeepLab,
+    "swin_tiny": lambda: timm_model("swin_tiny_patch4_window7_224"),
+    "whisper_encoder": networks.WhisperEncoder,
 }
 
 
@@ -106,7 +111,7 @@ def main() -> None:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[2:] or CASES:
+    for name in sys.argv[2:] or ZOO:
         export(CASES[name], folder)
         print(name, flush=True)
 

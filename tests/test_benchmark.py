@@ -1,12 +1,13 @@
-"""bench/compare.py, on a zoo made here so that PyTorch is not needed."""
+"""bench/compare.py and bench/budgets.py, on a zoo made here so that PyTorch is not needed."""
 
 import json
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, randn, reference, single
+from harness import BUILD, ROOT, parse, randn, reference, single
 
 
 @pytest.fixture
@@ -23,11 +24,15 @@ def zoo(thimble):
     return folder
 
 
-def compare(thimble, zoo, stem, *options, status=0):
-    arguments = [ROOT / "bench/compare.py", "--build", BUILD, "--zoo", zoo, "--out=out", *options]
+def compare(thimble, zoo, stem, *options, status=0, script="compare.py"):
+    arguments = [ROOT / "bench" / script, "--build", BUILD, "--zoo", zoo, "--out=out", *options]
     text = thimble.command(*arguments, program=Path(sys.executable), status=status).stdout
     assert (thimble.folder / f"out/{stem}.md").read_text() == text
     return text, json.loads((thimble.folder / f"out/{stem}.json").read_text())
+
+
+def plotted_labels(path):
+    return [element.text for element in ElementTree.parse(path).iter() if element.text]
 
 
 def test_a_failing_model_does_not_stop_the_rest(thimble, zoo):
@@ -55,6 +60,7 @@ def test_cuda_beside_peers_from_an_earlier_run(thimble, zoo):
     assert results["thimble"]["ms"] > 0
     assert results["thimble"]["predicted_mib"] == results["thimble"]["allocated_mib"]
     assert "peers from an earlier run on another GPU" in text
+    assert {"Thimble", "cuDNN", "instnorm"} <= set(plotted_labels(zoo.parent / "out/cuda-fp16.svg"))
 
 
 def test_offline_figures(thimble, zoo):
@@ -63,3 +69,26 @@ def test_offline_figures(thimble, zoo):
     assert [record["same_bytes"] for record in builds.values()] == [True] * 3
     assert 0 < report["runtime"]["stripped_bytes"] < (BUILD / "libthimble.so").stat().st_size
     assert "### Activations" in text
+
+
+def test_budgets(thimble, zoo):
+    """The stand-in for unet has two activations of 12 MiB; resnet50's input is not there."""
+    text = "(float[1,1,h,w] x) => (y) { a = Conv(x, wide) b = Conv(a, mix) y = Conv(b, narrow) }"
+    model = parse(text, wide=randn(4, 1, 1, 1), mix=randn(4, 4, 1, 1), narrow=randn(1, 4, 1, 1))
+    x = randn(1, 1, 896, 896)
+    for name in ["unet", "resnet50"]:
+        (zoo / f"{name}.onnx").write_bytes(model.SerializeToString())
+    np.save(zoo / "unet.in.x.npy", x)
+    np.save(zoo / "unet.out.y.npy", reference(model, {"x": x})["y"])
+
+    options = ["--models", "unet", "resnet50", "--rounds=1", "--parts", "goals", "resident"]
+    options += ["profiles"]
+    stem = "budgets-cpu-fp32"
+    text, report = compare(thimble, zoo, stem, *options, status=1, script="budgets.py")
+    free, capped = (report["goals"]["unet"][side] for side in ["free", "capped"])
+    assert capped["allocated"] == capped["memory"]["total"] <= 36 * 2**20
+    assert capped["error"] < 1e-6
+    assert f" {capped['ms'] / free['ms']:.2f} |" in text
+    assert f" {(free['resident'] - free['memory']['total']) / 2**20:+.1f} |" in text
+    assert "Within 2%: yes" in text
+    assert "- goals resnet50 capped: exit status 1" in text
