@@ -60,6 +60,28 @@ def test_exact_operations_agree_bit_for_bit(cpu):
             np.testing.assert_array_equal(outputs[name], value, err_msg=f"{name} with {variant}")
 
 
+def test_integer_operations(cpu):
+    edges = [0, 1, -1, 7, -7, 2**40 + 3, -(2**40) - 3, 2**62, -(2**62)]
+    a, b = (grid.ravel() for grid in np.meshgrid(edges, edges))
+    binary = {"Add": np.add, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
+    binary |= {"Less": np.less, "Equal": np.equal, "BitwiseXor": np.bitwise_xor}
+    binary |= {"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or}
+    cases = Cases(opset=18)
+    first, second = cases.given(a), cases.given(b)
+    expected = {cases.op(name, first, second): exact(a, b) for name, exact in binary.items()}
+    for divisor in (8, 7, -4):
+        expected[cases.op("Mod", first, cases.constant(divisor))] = a % divisor
+        expected[cases.op("Div", first, cases.constant(divisor))] = (
+            a - np.fmod(a, divisor)
+        ) // divisor
+    floats = cases.given(np.array([2.9, -2.9, 1e30, -1e30, np.nan], np.float32))
+    expected[cases.op("Cast", floats, to=7)] = np.array([2, -2, 2**63 - 1, -(2**63), 0])
+    cases.outputs = list(expected)
+    for variant, outputs in cases.run(cpu).items():
+        for name, value in expected.items():
+            np.testing.assert_array_equal(outputs[name], value, err_msg=f"{name} with {variant}")
+
+
 def test_broadcasts_around_the_vector_and_the_strip(cpu):
     cases = Cases()
     for rows, columns in [(1, 1), (2100, 3), (9, 8), (700, 9), (3, 17), (2, 4097), (1, 9001)]:
@@ -88,6 +110,10 @@ def test_gathers_pads_and_concatenations(cpu):
         cases.output(cases.op("Gather", cases.input(33, 35), indices, axis=axis))
         parts = [cases.input(*[(size, 50), (50, size)][axis]) for size in (1, 18, 40)]
         cases.output(cases.op("Relu", cases.op("Concat", *parts, axis=axis)))
+    halves = [cases.input(40, 150, 1) for _ in range(2)]
+    cases.output(cases.op("Flatten", cases.op("Concat", *halves, axis=2)))
+    parts = [cases.input(9, size) for size in (300, 7, 2000)]
+    cases.output(cases.op("Softmax", cases.op("Concat", *parts, axis=1)))
     many = [cases.input(70, 2) for _ in range(40)]
     cases.output(cases.op("Concat", *many, axis=1))
     for mode in ("constant", "reflect", "edge"):
@@ -96,6 +122,15 @@ def test_gathers_pads_and_concatenations(cpu):
     scales = cases.constant([1.0, 1.0, 2.5, 3.0])
     cases.output(cases.op("Resize", cases.input(1, 2, 12, 90), "", scales, mode="linear"))
     cases.output_image(cases.op("Resize", cases.image(1, 19, 6, 30), "", scales, mode="linear"))
+    cases.check(cpu)
+
+
+def test_a_guarded_read_survives_writing_in_place(cpu):
+    cases = Cases()
+    product = cases.op("MatMul", cases.input(9, 8), cases.input(8, 40))
+    inner = cases.op("Slice", product, *[cases.constant([value]) for value in (3, 30, 1)])
+    framed = cases.op("Pad", inner, cases.constant([0, 3, 0, 10]))
+    cases.output(cases.op("MatMul", cases.input(5, 9), framed))
     cases.check(cpu)
 
 

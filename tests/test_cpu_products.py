@@ -167,6 +167,16 @@ def test_convolutions_read_views_in_place(cpu, taps, attributes):
     assert len(cpu.kernels(cases.model())) == len(cases.outputs)
 
 
+def test_scattered_channels_are_copied_first(cpu):
+    cases = Cases()
+    shuffled = cases.op(
+        "Gather", cases.input(1, 6, 5, 5), cases.constant([3, 0, 4, 1, 5, 2]), axis=1
+    )
+    cases.output(cases.conv(shuffled, 6, 6, 1, 1))
+    cases.check(cpu)
+    assert cpu.kernels(cases.model()) == ["map", "conv 1x1 + bias"]
+
+
 @pytest.mark.parametrize(("taps", "attributes"), [(1, {}), (3, SAME), (3, {"group": 21, **SAME})])
 def test_epilogues(cpu, taps, attributes):
     cases = Cases()

@@ -47,18 +47,43 @@ static uint32_t add_instruction(Listing *listing, CpuInstruction instruction) {
     return (uint32_t)listing->instructions.count - 1;
 }
 
-// The terms that follow the innermost axis are added last, so that the runtime can keep them apart.
+static uint32_t innermost_bit(const Listing *listing) {
+    int index = listing->axes[listing->axis_count - 1].index;
+    return index == NO_INDEX ? 0 : 1U << index;
+}
+
+// What follows the innermost axis is joined last, so that the runtime can keep the two parts apart.
+static CpuInstruction join_parts(Listing *listing, Operation op, const Expr *outer,
+                                 const Expr *inner) {
+    CpuInstruction instruction = {op, VALUE_INTEGER, {add_value(listing, outer)}};
+    instruction.arguments[1] = add_value(listing, inner);
+    return instruction;
+}
+
 static uint32_t add_offset(Listing *listing, const Expr *offset) {
-    int innermost = listing->axes[listing->axis_count - 1].index;
     const Expr *inner = NULL;
     const Expr *outer = NULL;
-    expr_split_terms(offset, innermost == NO_INDEX ? 0 : 1U << innermost, &inner, &outer);
+    expr_split_terms(offset, innermost_bit(listing), &inner, &outer);
     if (expr_is(inner, 0) || expr_is(outer, 0)) {
         return add_value(listing, offset);
     }
-    CpuInstruction sum = {OP_ADD, VALUE_INTEGER, {add_value(listing, outer)}};
-    sum.arguments[1] = add_value(listing, inner);
-    return add_instruction(listing, sum);
+    return add_instruction(listing, join_parts(listing, OP_ADD, outer, inner));
+}
+
+static bool is_conjunction(const Expr *value) {
+    return value->op == OP_AND && value->arguments[0]->min >= 0 && value->arguments[0]->max <= 1 &&
+           value->arguments[1]->min >= 0 && value->arguments[1]->max <= 1;
+}
+
+static void split_conjunction(const Expr *condition, uint32_t axes, const Expr **with_axes,
+                              const Expr **rest) {
+    if (is_conjunction(condition)) {
+        split_conjunction(condition->arguments[0], axes, with_axes, rest);
+        split_conjunction(condition->arguments[1], axes, with_axes, rest);
+    } else {
+        const Expr **part = condition->axes & axes ? with_axes : rest;
+        *part = *part ? expr_and(*part, condition) : condition;
+    }
 }
 
 // Puts what is linear in `offset` into an access, and gives the rest an instruction.
@@ -102,6 +127,14 @@ static CpuInstruction translate(Listing *listing, const Expr *value) {
     PlanBuilder *plan = listing->encoder->plan;
     CpuInstruction instruction = {.op = value->op, .type = value->type};
     uint32_t *arguments = instruction.arguments;
+    const Expr *inner = NULL;
+    const Expr *outer = NULL;
+    if (is_conjunction(value)) {
+        split_conjunction(value, innermost_bit(listing), &inner, &outer);
+    }
+    if (inner && outer) {
+        return join_parts(listing, OP_AND, outer, inner);
+    }
     if (expr_is_size(value)) {
         instruction.op = OP_SYMBOL;
         arguments[0] = plan_size(plan, value);
@@ -160,6 +193,18 @@ Encoder encoder_begin(Graph *graph, PlanBuilder *plan, CpuLaunchKind kind) {
     return (Encoder){graph, plan, {.kind = kind}};
 }
 
+// A long formula holds many values at once, which would leave it tiny strips.
+static size_t welcome_strip_bytes(const CpuFormula *formula) {
+    enum {
+        SHORT_FORMULA = 16,
+        BYTES_PER_INSTRUCTION = 512,
+        MOST_BYTES = 48 * 1024
+    };
+    size_t count = formula->counts.instructions;
+    size_t bytes = count > SHORT_FORMULA ? (count - SHORT_FORMULA) * BYTES_PER_INSTRUCTION : 0;
+    return bytes < MOST_BYTES ? bytes : MOST_BYTES;
+}
+
 // Reads the parts back as the runtime will.
 static void measure_parts(Encoder *encoder) {
     CpuLaunch *launch = &encoder->launch;
@@ -169,7 +214,7 @@ static void measure_parts(Encoder *encoder) {
         if (launch->kind == CPU_LAUNCH_MAP) {
             CpuMap map;
             cpu_read_map(&words, &map);
-            bytes = cpu_map_scratch(&map);
+            bytes = cpu_map_scratch(&map) + welcome_strip_bytes(&map.formula);
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

@@ -92,21 +92,41 @@ static bool computes_with(const Expr *value, uint32_t axes, Table *visited) {
     return value->op == OP_INDEX;
 }
 
-static bool can_merge(const Formula *formula, const Axis *outer, const Axis *inner) {
-    uint32_t both = axis_bit(outer) | axis_bit(inner);
-    Table visited = {inner->extent->graph->work};
+bool formula_is_linear(const Formula *formula, const Axis *axis) {
+    Table visited = {axis->extent->graph->work};
     for (int i = 0; i < formula->result_count; i++) {
-        const Result *result = &formula->results[i];
-        if (computes_with(result->value, both, &visited) ||
-            (result->offset && !walks_as_one(result->offset, outer, inner))) {
+        if (computes_with(formula->results[i].value, axis_bit(axis), &visited)) {
             return false;
         }
     }
     ExprList parts = parts_of(formula);
     for (int i = 0; i < parts.count; i++) {
         const Expr *part = parts.items[i];
+        const Expr *rest = NULL;
+        const Expr *stride = NULL;
         if (part->op == OP_READ &&
-            (part->arguments[0]->axes & both || !walks_as_one(part->arguments[1], outer, inner))) {
+            (part->arguments[0]->axes & axis_bit(axis) ||
+             !expr_split_linear(part->arguments[1], axis->index, &rest, &stride))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool can_merge(const Formula *formula, const Axis *outer, const Axis *inner) {
+    if (!formula_is_linear(formula, outer) || !formula_is_linear(formula, inner)) {
+        return false;
+    }
+    for (int i = 0; i < formula->result_count; i++) {
+        const Expr *offset = formula->results[i].offset;
+        if (offset && !walks_as_one(offset, outer, inner)) {
+            return false;
+        }
+    }
+    ExprList parts = parts_of(formula);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->op == OP_READ && !walks_as_one(part->arguments[1], outer, inner)) {
             return false;
         }
     }

@@ -47,6 +47,9 @@ Formula formula_of_operand(const Expr *value);
 Formula formula_of_outputs(PlanBuilder *plan, const Node *node);
 bool formula_uses(const Formula *formula, const Axis *axis);
 
+// Whether its values use the axis only to step through memory, by a fixed stride for each read.
+bool formula_is_linear(const Formula *formula, const Axis *axis);
+
 // If every formula walks memory along the two axes as it would along one, `inner` becomes that one.
 bool merge_axes(Formula *formulas, int formula_count, const Axis *outer, Axis *inner);
 

@@ -4,13 +4,31 @@
 #include "builder/cpu/lower.h"
 #include "builder/ir/node.h"
 
-// Products gather their operands with the same interpreter that runs maps, so any view will do.
+// Products gather their operands with the interpreter that runs maps, so any view would be right.
+// But they gather each element several times, so one that takes its channels from scattered places
+// is better copied once.
 static bool can_read(const Target *target, const Node *node, OperandSide side,
                      const Expr *operand) {
     (void)target;
-    (void)node;
-    (void)side;
-    (void)operand;
+    Axis channels;
+    if (node->kind == NODE_MATMUL) {
+        int index = node->axis_count - (side == OPERAND_LEFT ? 1 : 2);
+        channels = whole_axis(index, node->extents[index]);
+    } else if (side == OPERAND_LEFT) {
+        channels = whole_axis(1, node->conv.input.dims[1]);
+    } else {
+        return true; // packing the weights reads them once
+    }
+
+    Piece *pieces = WORK_NEW(operand->graph->work, Piece, CPU_MAX_PIECES);
+    pieces[0].formula = formula_of_operand(operand);
+    Formula whole = pieces[0].formula;
+    int count = side == OPERAND_LEFT ? split_into_pieces(&whole, &channels, pieces) : 1;
+    for (int i = 0; i < count; i++) {
+        if (!formula_is_linear(&pieces[i].formula, &channels)) {
+            return false;
+        }
+    }
     return true;
 }
 

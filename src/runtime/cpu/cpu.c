@@ -16,13 +16,13 @@ size_t cpu_workers_bytes(int threads) {
 }
 
 thimble_status cpu_workers_start(void *memory, int threads, const thimble_logger *logger,
-                                 CpuWorkers **result, thimble_error *error) {
-    CpuWorkers *workers = memory;
-    TRY(choose_kernels(&workers->kernels, error));
-    TRY(pool_start(workers + 1, threads, &workers->pool, error));
+                                 CpuWorkers **workers, thimble_error *error) {
+    CpuWorkers *started = memory;
+    TRY(choose_kernels(&started->kernels, error));
+    TRY(pool_start(started + 1, threads, &started->pool, error));
     log_message(logger, THIMBLE_LOG_VERBOSE, "running %s kernels on %d thread%s",
-                workers->kernels->name, threads, threads == 1 ? "" : "s");
-    *result = workers;
+                started->kernels->name, threads, threads == 1 ? "" : "s");
+    *workers = started;
     return THIMBLE_OK;
 }
 

@@ -17,14 +17,18 @@ typedef struct Extent {
     int columns;
 } Extent;
 
-// Floats at `from` plus two offsets, or `fill` in rows that are not valid.
+// Contiguous rows at `from` plus an offset each, or `fill` in rows that are not valid.
 typedef struct Gather {
     View from;
-    View row_offsets;           // these three are of integers
-    const View *column_offsets; // contiguous along each row, or NULL
+    View offsets; // these two are of integers
     View is_valid;
     float fill;
 } Gather;
+
+// A read that is not valid may lead outside its tensor, where pointer arithmetic is undefined.
+static inline float *float_at(const void *start, int64_t offset) {
+    return (float *)((uintptr_t)start + (uintptr_t)offset * sizeof(float));
+}
 
 // What a run of floats contributes to a reduction. For a variance, `value` is a first estimate of
 // the mean, and the other two are the sums of the distances from it and of their squares.
@@ -142,10 +146,14 @@ typedef struct WinogradBlock {
 typedef struct Kernels {
     const char *name;
 
-    // ---- Floats, element by element. Inputs have a column step of 0 or 1, and `out` of 1. ----
+    // ---- Element by element, on floats unless named otherwise ----
+    //
+    // Inputs have a column step of 0 or 1, and `out` of 1.
 
-    // Returns false if it has no routine for `op`. The second argument is unused by a unary one.
+    // These two return false if they have no routine for `op`. The second argument is unused by a
+    // unary one.
     bool (*apply)(Operation op, const View *arguments, const View *out, Extent extent);
+    bool (*apply_to_integers)(Operation op, const View *arguments, const View *out, Extent extent);
     // arguments[0] `comparison` arguments[1] ? arguments[2] : arguments[3]
     void (*choose)(Operation comparison, const View *arguments, const View *out, Extent extent);
     // Any steps.

@@ -6,6 +6,8 @@
 #include "runtime/cpu/kernels.h"
 #include "runtime/cpu/pool.h"
 
+#include <assert.h>
+
 typedef struct Launch {
     Pool *pool;
     const Kernels *kernels;
@@ -47,6 +49,7 @@ static inline int64_t larger(int64_t a, int64_t b) {
 }
 
 static inline int64_t divide_up(int64_t count, int64_t divisor) {
+    assert(divisor > 0);
     return (count + divisor - 1) / divisor;
 }
 
@@ -68,6 +71,6 @@ static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple)
 }
 
 void run_map(const Launch *launch, const CpuMap *map);
-void run_product(const Launch *launch, const CpuProduct *product);
+void run_product(const Launch *launch, const CpuProduct *words);
 
 #endif

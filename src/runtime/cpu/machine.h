@@ -23,12 +23,14 @@ enum {
     ON_EVERY_STRIP = 2 << CPU_MAX_AXES
 };
 
-// Each may be NULL.
+// Each may be NULL. What is the same along a row is kept apart from the rest, since the two parts
+// are far smaller than their sum or their conjunction.
 typedef enum ReadArgument {
-    READ_IS_VALID,
-    READ_ROW_OFFSET,    // the same along each row
-    READ_COLUMN_OFFSET, // the rest
-    READ_FILL,          // a float to give where it is not valid, in place of 0
+    READ_ROW_IS_VALID,
+    READ_ROW_OFFSET,
+    READ_COLUMN_IS_VALID,
+    READ_COLUMN_OFFSET,
+    READ_FILL, // a float to give where it is not valid, in place of 0
     READ_ARGUMENT_COUNT
 } ReadArgument;
 
@@ -40,11 +42,11 @@ struct Register {
     const CpuAccess *access;
     // OP_READ has those of ReadArgument. A choice between floats on a comparison of floats has the
     // two compared values in place of the condition.
-    Register *arguments[4];
+    Register *arguments[READ_ARGUMENT_COUNT];
     uint32_t triggers; // it is stale when one of these has moved
     uint32_t passes;   // a bit for each pass that needs it
     uint32_t last_use;
-    uint32_t slot; // of a transient
+    uint32_t slot; // if it is transient
     uint8_t op;
     uint8_t type;
     uint8_t argument_count;
@@ -52,7 +54,7 @@ struct Register {
     uint8_t axis;       // of OP_INDEX
     uint8_t varies;
     uint8_t depth;      // how many reductions, one after another, must finish before it is known
-    bool is_transient;  // it changes with every strip, so it shares its storage
+    bool is_transient;  // it is computed whenever its users are, so it can share storage
     bool may_point;     // a read that need not copy where all of it is valid
     bool writes_output; // it is computed in the place of the only output
 };
@@ -75,8 +77,9 @@ typedef struct Machine {
     uint32_t register_count;
     Extent capacity; // the largest strip
     // Each level of reductions takes a pass over the reduced axes, and the outputs take the last.
-    // Where one strip spans the reduced axes, a single pass does it all.
+
     int pass_count;
+    bool spans_reduced_axes; // one strip does, and so a single pass does it all
     // Whether a strip should go through the layers, the axis before the rows, before the next does.
     bool prefers_stacks;
 

@@ -1,6 +1,9 @@
-// Arithmetic on strips. Floats go to the vector kernels, the integer operations that indices use
-// have loops here, and operation_apply does the rest, an element at a time.
+// Arithmetic on strips. The common operations go to the vector kernels or have loops here, and
+// operation_apply does the rest, an element at a time.
 #include "runtime/cpu/machine.h"
+
+#include <assert.h>
+#include <math.h>
 
 typedef struct Operands {
     View arguments[4];
@@ -31,92 +34,79 @@ static Operands arrange(const Machine *machine, const Register *reg, const View 
     return operands;
 }
 
-// Sets each result to `formula`, which is over `a` and `b`.
-#define EACH(Result, Argument, formula)                                                            \
-    for (int row = 0; row < extent.rows; row++) {                                                  \
-        const Argument *as = (const Argument *)first.data + row * first.row_step;                  \
-        const Argument *bs = (const Argument *)second.data + row * second.row_step;                \
-        Result *results = (Result *)out.data + row * out.row_step;                                 \
-        for (int column = 0; column < extent.columns; column++) {                                  \
-            Argument a = as[column * first.column_step];                                           \
-            Argument b = bs[column * second.column_step];                                          \
-            (void)b;                                                                               \
-            results[column] = (Result)(formula);                                                   \
-        }                                                                                          \
-    }                                                                                              \
-    return true
-
-static int64_t floor_divide(int64_t a, int64_t positive) {
-    return a / positive - (a % positive < 0);
+static const int64_t *integer_row(const View *view, int row) {
+    return (const int64_t *)view->data + row * view->row_step;
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-static bool divide_by_constant(Operation op, View first, View second, View out, Extent extent) {
-    int64_t divisor = *(const int64_t *)second.data;
-    if (second.row_step || second.column_step || divisor <= 0) {
+static void integers_to_floats(const Operands *operands) {
+    for (int row = 0; row < operands->extent.rows; row++) {
+        const int64_t *integers = integer_row(&operands->arguments[0], row);
+        float *results = (float *)operands->out.data + row * operands->out.row_step;
+        for (int i = 0; i < operands->extent.columns; i++) {
+            results[i] = (float)integers[i];
+        }
+    }
+}
+
+static void floats_to_integers(const Operands *operands) {
+    for (int row = 0; row < operands->extent.rows; row++) {
+        const float *floats =
+            (const float *)operands->arguments[0].data + row * operands->arguments[0].row_step;
+        int64_t *results = (int64_t *)operands->out.data + row * operands->out.row_step;
+        for (int i = 0; i < operands->extent.columns; i++) {
+            Value value = {.real = floats[i]};
+            results[i] =
+                fabsf(floats[i]) < 0x1p63F
+                    ? (int64_t)floats[i]
+                    : operation_apply(OP_CONVERT, VALUE_INTEGER, VALUE_FLOAT, &value).integer;
+        }
+    }
+}
+
+static void compare_floats(Operation op, const Operands *operands) {
+    const View first = operands->arguments[0];
+    const View second = operands->arguments[1];
+    bool if_less = op != OP_EQUAL;
+    bool if_equal = op != OP_LESS;
+    Extent extent = operands->extent;
+    for (int row = 0; row < extent.rows; row++) {
+        const float *as = (const float *)first.data + row * first.row_step;
+        const float *bs = (const float *)second.data + row * second.row_step;
+        int64_t *results = (int64_t *)operands->out.data + row * operands->out.row_step;
+        for (int i = 0; i < extent.columns; i++) {
+            float a = as[i * first.column_step];
+            float b = bs[i * second.column_step];
+            results[i] = (if_less & (a < b)) | (if_equal & (a == b));
+        }
+    }
+}
+
+// Returns false unless every divisor is the same and positive.
+static bool divide_by_constant(Operation op, const Operands *operands) {
+    const View *divisors = &operands->arguments[1];
+    int64_t divisor = *integer_row(divisors, 0);
+    if (divisors->row_step || divisors->column_step || divisor <= 0) {
         return false;
     }
-    bool is_power_of_two = (divisor & (divisor - 1)) == 0;
-    int shift = __builtin_ctzll((uint64_t)divisor);
-    if (is_power_of_two && op == OP_FLOOR_DIVIDE) {
-        EACH(int64_t, int64_t, a >> shift);
+    for (int row = 0; row < operands->extent.rows; row++) {
+        const int64_t *dividends = integer_row(&operands->arguments[0], row);
+        int64_t *results = (int64_t *)operands->out.data + row * operands->out.row_step;
+        for (int i = 0; i < operands->extent.columns; i++) {
+            int64_t quotient = dividends[i] / divisor;
+            int64_t remainder = dividends[i] % divisor;
+            bool wraps = remainder < 0;
+            results[i] = op == OP_MODULO ? remainder + (wraps ? divisor : 0) : quotient - wraps;
+        }
     }
-    if (is_power_of_two) {
-        EACH(int64_t, int64_t, a & (b - 1));
-    }
-    if (op == OP_FLOOR_DIVIDE) {
-        EACH(int64_t, int64_t, floor_divide(a, b));
-    }
-    EACH(int64_t, int64_t, a % b + (a % b < 0 ? b : 0));
+    return true;
 }
 
-static bool apply_to_integers(Operation op, View first, View second, View out, Extent extent) {
-    switch (op) {
-    case OP_ADD:
-        EACH(uint64_t, uint64_t, a + b);
-    case OP_MULTIPLY:
-        EACH(uint64_t, uint64_t, a * b);
-    case OP_MIN:
-        EACH(int64_t, int64_t, a < b ? a : b);
-    case OP_MAX:
-        EACH(int64_t, int64_t, a > b ? a : b);
-    case OP_LESS:
-        EACH(int64_t, int64_t, a < b);
-    case OP_EQUAL:
-        EACH(int64_t, int64_t, a == b);
-    case OP_AND:
-        EACH(int64_t, int64_t, a & b);
-    case OP_OR:
-        EACH(int64_t, int64_t, a | b);
-    case OP_XOR:
-        EACH(int64_t, int64_t, a ^ b);
-    case OP_FLOOR_DIVIDE:
-    case OP_MODULO:
-        return divide_by_constant(op, first, second, out, extent);
-    default:
-        return false;
-    }
+static View shifted(View floats, int row, int column) {
+    floats.data = (float *)floats.data + row * floats.row_step + column * floats.column_step;
+    return floats;
 }
 
-static bool compare_floats(Operation op, View first, View second, View out, Extent extent) {
-    switch (op) {
-    case OP_LESS:
-        EACH(int64_t, float, a < b);
-    case OP_LESS_EQUAL:
-        EACH(int64_t, float, a <= b);
-    case OP_EQUAL:
-        EACH(int64_t, float, a == b);
-    default:
-        return false;
-    }
-}
-
-static bool integers_to_floats(View first, View second, View out, Extent extent) {
-    EACH(float, int64_t, a);
-}
-// NOLINTEND(bugprone-macro-parentheses)
-
-static void select_floats(const Kernels *kernels, const Operands *operands) {
+static void select_by_row(const Kernels *kernels, const Operands *operands) {
     const View *condition = &operands->arguments[0];
     // Conditions on indices hold for long stretches of rows, and each stretch is one copy.
     for (int row = 0, end = 0; row < operands->extent.rows; row = end) {
@@ -126,11 +116,36 @@ static void select_floats(const Kernels *kernels, const Operands *operands) {
                (conditions[end * condition->row_step] != 0) == is_true) {
             end++;
         }
-        View from = operands->arguments[is_true ? 1 : 2];
-        View to = operands->out;
-        from.data = (float *)from.data + row * from.row_step;
-        to.data = (float *)to.data + row * to.row_step;
+        View from = shifted(operands->arguments[is_true ? 1 : 2], row, 0);
+        View to = shifted(operands->out, row, 0);
         kernels->copy(&from, &to, (Extent){end - row, operands->extent.columns});
+    }
+}
+
+// The vector kernel takes floats, so the conditions are converted, once if every row shares them.
+static void select_by_column(const Kernels *kernels, const Operands *operands) {
+    enum {
+        CHUNK_COLUMNS = 256
+    };
+    const View *condition = &operands->arguments[0];
+    int rows_alike = condition->row_step ? 1 : operands->extent.rows;
+    for (int row = 0; row < operands->extent.rows; row += rows_alike) {
+        for (int begin = 0; begin < operands->extent.columns; begin += CHUNK_COLUMNS) {
+            Extent extent = {rows_alike,
+                             (int)smaller(CHUNK_COLUMNS, operands->extent.columns - begin)};
+            const int64_t *conditions = integer_row(condition, row);
+            float zero = 0;
+            float flags[CHUNK_COLUMNS];
+            for (int i = 0; i < extent.columns; i++) {
+                flags[i] = conditions[begin + i] ? 1 : 0;
+            }
+            View arguments[] = {{&zero},
+                                {flags, 0, 1},
+                                shifted(operands->arguments[1], row, begin),
+                                shifted(operands->arguments[2], row, begin)};
+            View out = shifted(operands->out, row, begin);
+            kernels->choose(OP_LESS, arguments, &out, extent);
+        }
     }
 }
 
@@ -159,25 +174,31 @@ static void apply_to_each(const Register *reg, const Operands *operands) {
 }
 
 static bool apply_quickly(const Kernels *kernels, const Register *reg, const Operands *operands) {
-    ValueType argument_type = reg->arguments[0]->type;
-    if (reg->type == VALUE_FLOAT && argument_type == VALUE_FLOAT) {
+    ValueType from = reg->arguments[0]->type;
+    if (from == VALUE_DOUBLE || reg->type == VALUE_DOUBLE) {
+        return false;
+    }
+    if (from == VALUE_FLOAT && reg->type == VALUE_FLOAT) {
         return kernels->apply(reg->op, operands->arguments, &operands->out, operands->extent);
     }
-    View first = operands->arguments[0];
-    View second = operands->arguments[reg->argument_count - 1];
-    if (argument_type == VALUE_FLOAT) {
-        return compare_floats(reg->op, first, second, operands->out, operands->extent);
+    if (from == VALUE_INTEGER && reg->type == VALUE_INTEGER) {
+        bool divides = reg->op == OP_FLOOR_DIVIDE || reg->op == OP_MODULO;
+        return kernels->apply_to_integers(reg->op, operands->arguments, &operands->out,
+                                          operands->extent) ||
+               (divides && divide_by_constant(reg->op, operands));
     }
-    if (argument_type == VALUE_INTEGER && reg->type == VALUE_INTEGER) {
-        return apply_to_integers(reg->op, first, second, operands->out, operands->extent);
+    if (from == VALUE_INTEGER) {
+        integers_to_floats(operands);
+    } else if (reg->op == OP_CONVERT) {
+        floats_to_integers(operands);
+    } else {
+        compare_floats(reg->op, operands);
     }
-    if (argument_type == VALUE_INTEGER && reg->type == VALUE_FLOAT) {
-        return integers_to_floats(first, second, operands->out, operands->extent);
-    }
-    return false;
+    return true;
 }
 
 void machine_compute(const Machine *machine, const Register *reg, const View *out) {
+    assert(reg->argument_count >= (reg->op == OP_SELECT ? 3 : 1));
     const Kernels *kernels = machine->launch->kernels;
     Operands operands = arrange(machine, reg, out);
     if (reg->op != OP_SELECT) {
@@ -186,9 +207,11 @@ void machine_compute(const Machine *machine, const Register *reg, const View *ou
         }
     } else if (reg->argument_count == 4) {
         kernels->choose(reg->comparison, operands.arguments, &operands.out, operands.extent);
-    } else if (reg->type == VALUE_FLOAT && !operands.arguments[0].column_step) {
-        select_floats(kernels, &operands);
-    } else {
+    } else if (reg->type != VALUE_FLOAT) {
         select_each(reg->type, &operands);
+    } else if (operands.arguments[0].column_step) {
+        select_by_column(kernels, &operands);
+    } else {
+        select_by_row(kernels, &operands);
     }
 }

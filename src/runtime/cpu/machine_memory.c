@@ -5,6 +5,11 @@
 static int64_t no_offset = 0;
 static int64_t always_valid = 1;
 
+enum {
+    CHUNK_COLUMNS = 256,
+    LONG_RUN = 6 // on average, for copying runs to beat copying elements
+};
+
 // A strip's place in a tensor: `linear` counts elements from `start`, and both offsets add to that.
 typedef struct Place {
     thimble_type type;
@@ -13,7 +18,14 @@ typedef struct Place {
     View linear;
     View row_offsets;
     View column_offsets;
+    View row_is_valid;
+    View column_is_valid;
+    float fill;
 } Place;
+
+static View view_or(const Register *reg, int64_t *otherwise) {
+    return reg ? reg->view : (View){otherwise};
+}
 
 // Either register may be NULL.
 static Place place_of(const Machine *machine, const CpuAccess *access, const Register *row_offset,
@@ -26,7 +38,7 @@ static Place place_of(const Machine *machine, const CpuAccess *access, const Reg
                    .linear = {NULL, launch_size(launch, access->strides[machine->row_axis]),
                               launch_size(launch, access->strides[machine->column_axis])},
                    .row_offsets = {&no_offset},
-                   .column_offsets = column_offset ? column_offset->view : (View){&no_offset}};
+                   .column_offsets = view_or(column_offset, &no_offset)};
     if (row_offset && row_offset->varies) {
         place.row_offsets = row_offset->view;
     } else if (row_offset) {
@@ -39,11 +51,9 @@ static bool is_linear(const Place *place) {
     return place->row_offsets.data == &no_offset && place->column_offsets.data == &no_offset;
 }
 
-// The start may be out of range where a read is not valid, so this avoids pointer arithmetic.
 static View float_view(const Place *place) {
     View view = place->linear;
-    uintptr_t address = (uintptr_t)place->elements + (uintptr_t)place->start * sizeof(float);
-    view.data = (void *)address;
+    view.data = float_at(place->elements, place->start);
     return view;
 }
 
@@ -51,101 +61,198 @@ static int64_t integer_at(const View *view, int row, int column) {
     return ((const int64_t *)view->data)[row * view->row_step + column * view->column_step];
 }
 
-static int64_t offset_at(const Place *place, int row, int column) {
-    return place->start + row * place->linear.row_step + column * place->linear.column_step +
-           integer_at(&place->row_offsets, row, 0) +
-           integer_at(&place->column_offsets, row, column);
+static int64_t row_start(const Place *place, int row) {
+    return place->start + row * place->linear.row_step + integer_at(&place->row_offsets, row, 0);
 }
 
-static bool is_all_true(const Machine *machine, const Register *condition) {
-    Extent extent = machine_extent(machine, condition->varies);
-    const int64_t *values = condition->view.data;
+static int64_t offset_in_row(const Place *place, int row, int column) {
+    return column * place->linear.column_step + integer_at(&place->column_offsets, row, column);
+}
+
+// ---- Reading ----
+
+// NULL if it holds throughout the strip.
+static const Register *unless_always_true(const Machine *machine, const Register *condition) {
+    Extent extent = condition ? machine_extent(machine, condition->varies) : (Extent){0};
     for (int i = 0; i < extent.rows * extent.columns; i++) {
-        if (!values[i]) {
-            return false;
+        if (!((const int64_t *)condition->view.data)[i]) {
+            return condition;
         }
     }
-    return true;
+    return NULL;
 }
 
-// Runs `element` for each valid element, with its `offset` in the tensor, and `fill` elsewhere.
-#define GATHER(Result, element)                                                                    \
-    for (int row = 0; row < extent.rows; row++) {                                                  \
-        Result *results = (Result *)out->data + row * out->row_step;                               \
-        for (int column = 0; column < extent.columns; column++) {                                  \
-            Result result = (Result)fill;                                                          \
-            if (integer_at(&is_valid, row, column)) {                                              \
-                int64_t offset = offset_at(&place, row, column);                                   \
-                result = (element);                                                                \
-            }                                                                                      \
-            results[column] = result;                                                              \
-        }                                                                                          \
-    }
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-static void gather(Place place, View is_valid, float fill, const View *out, Extent extent) {
-    switch (place.type) {
+static Value load_element(const Place *place, int64_t offset) {
+    switch (place->type) {
     case THIMBLE_FLOAT32:
-        GATHER(float, ((const float *)place.elements)[offset])
-        break;
-    case THIMBLE_FLOAT16:
-    case THIMBLE_BFLOAT16:
-        GATHER(float, (float)value_load(place.type, place.elements, offset).real)
-        break;
-    case THIMBLE_FLOAT64:
-        GATHER(double, ((const double *)place.elements)[offset])
-        break;
+        return (Value){.real = ((const float *)place->elements)[offset]};
     case THIMBLE_UINT8:
-        GATHER(int64_t, ((const uint8_t *)place.elements)[offset])
-        break;
+        return (Value){.integer = ((const uint8_t *)place->elements)[offset]};
     case THIMBLE_INT64:
-        GATHER(int64_t, ((const int64_t *)place.elements)[offset])
-        break;
+        return (Value){.integer = ((const int64_t *)place->elements)[offset]};
     default:
-        GATHER(int64_t, value_load(place.type, place.elements, offset).integer)
-        break;
+        return value_load(place->type, place->elements, offset);
     }
 }
-// NOLINTEND(bugprone-macro-parentheses)
+
+// For any type and any pattern.
+static void gather_each(Place place, ValueType type, View out, Extent extent) {
+    Value fill = type == VALUE_INTEGER ? (Value){.integer = 0} : (Value){.real = place.fill};
+    for (int row = 0; row < extent.rows; row++) {
+        bool row_is_valid = integer_at(&place.row_is_valid, row, 0);
+        int64_t start = row_is_valid ? row_start(&place, row) : 0;
+        for (int column = 0; column < extent.columns; column++) {
+            Value value = fill;
+            if (row_is_valid && integer_at(&place.column_is_valid, row, column)) {
+                value = load_element(&place, start + offset_in_row(&place, row, column));
+            }
+            view_set(&out, type, row, column, value);
+        }
+    }
+}
+
+// The valid ones among some columns that are alike in every row.
+typedef struct Columns {
+    int count;
+    int run_count;
+    int places[CHUNK_COLUMNS];
+    int64_t offsets[CHUNK_COLUMNS];
+} Columns;
+
+static bool continues_run(const Columns *columns, int i) {
+    return i > 0 && columns->places[i] == columns->places[i - 1] + 1 &&
+           columns->offsets[i] == columns->offsets[i - 1] + 1;
+}
+
+static void find_columns(const Place *place, int begin, int end, Columns *columns) {
+    columns->count = 0;
+    columns->run_count = 0;
+    for (int column = begin; column < end; column++) {
+        if (integer_at(&place->column_is_valid, 0, column)) {
+            columns->places[columns->count] = column;
+            columns->offsets[columns->count] = offset_in_row(place, 0, column);
+            columns->run_count += !continues_run(columns, columns->count);
+            columns->count++;
+        }
+    }
+}
+
+static void gather_run(const Kernels *kernels, const Place *place, int64_t offset, int column,
+                       const View *out, Extent extent) {
+    Gather gather = {
+        .from = {float_at(place->elements, place->start + offset), place->linear.row_step, 1},
+        .offsets = place->row_offsets,
+        .is_valid = place->row_is_valid,
+        .fill = place->fill};
+    View to = {(float *)out->data + column, out->row_step, 1};
+    kernels->gather_rows(&gather, &to, extent);
+}
+
+static void copy_columns(const Kernels *kernels, const Place *place, const Columns *columns,
+                         const View *out, int rows) {
+    if (columns->count >= columns->run_count * LONG_RUN) {
+        for (int first = 0, i = 1; i <= columns->count; i++) {
+            if (i == columns->count || !continues_run(columns, i)) {
+                gather_run(kernels, place, columns->offsets[first], columns->places[first], out,
+                           (Extent){rows, i - first});
+                first = i;
+            }
+        }
+        return;
+    }
+    for (int row = 0; row < rows; row++) {
+        if (integer_at(&place->row_is_valid, row, 0)) {
+            const float *from = float_at(place->elements, row_start(place, row));
+            float *to = (float *)out->data + row * out->row_step;
+            for (int i = 0; i < columns->count; i++) {
+                to[columns->places[i]] = *float_at(from, columns->offsets[i]);
+            }
+        }
+    }
+}
+
+// A resize repeats or skips columns all along its row, so a few tell that it has no runs.
+static bool is_plain_lookup(const Place *place, int columns) {
+    if (place->row_is_valid.data != &always_valid || place->column_is_valid.data != &always_valid ||
+        place->linear.column_step != 0 || place->column_offsets.column_step == 0) {
+        return false;
+    }
+    const int64_t *offsets = place->column_offsets.data;
+    int middle = columns / 2;
+    return middle < LONG_RUN || offsets[middle] - offsets[middle - LONG_RUN] != LONG_RUN;
+}
+
+static void look_up(const Place *place, const View *out, Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        const int64_t *offsets =
+            (const int64_t *)place->column_offsets.data + row * place->column_offsets.row_step;
+        const float *from = float_at(place->elements, row_start(place, row));
+        float *to = (float *)out->data + row * out->row_step;
+        ptrdiff_t i = 0;
+        for (; i + 2 <= extent.columns; i += 2) {
+            to[i] = *float_at(from, offsets[i]);
+            to[i + 1] = *float_at(from, offsets[i + 1]);
+        }
+        if (i < extent.columns) {
+            to[i] = *float_at(from, offsets[i]);
+        }
+    }
+}
+
+// For float32 whose columns follow one pattern in every row, as in a concatenation. It fills
+// the whole strip first, so that must not be the memory that it reads.
+static void gather_columns(const Kernels *kernels, Place *place, const View *out, Extent extent) {
+    if (place->row_is_valid.data != &always_valid || place->column_is_valid.data != &always_valid) {
+        kernels->copy(&(View){&place->fill}, out, extent);
+    }
+    for (int begin = 0; begin < extent.columns; begin += CHUNK_COLUMNS) {
+        Columns columns;
+        find_columns(place, begin, (int)smaller(begin + CHUNK_COLUMNS, extent.columns), &columns);
+        copy_columns(kernels, place, &columns, out, extent.rows);
+    }
+}
 
 void machine_read(const Machine *machine, Register *reg, const View *out) {
     const Kernels *kernels = machine->launch->kernels;
-    const Register *condition = reg->arguments[READ_IS_VALID];
-    if (condition && is_all_true(machine, condition)) {
-        condition = NULL;
-    }
-    Place place = place_of(machine, reg->access, reg->arguments[READ_ROW_OFFSET],
-                           reg->arguments[READ_COLUMN_OFFSET]);
+    Register *const *arguments = reg->arguments;
+    const Register *row_guard = unless_always_true(machine, arguments[READ_ROW_IS_VALID]);
+    const Register *column_guard = unless_always_true(machine, arguments[READ_COLUMN_IS_VALID]);
+    Place place =
+        place_of(machine, reg->access, arguments[READ_ROW_OFFSET], arguments[READ_COLUMN_OFFSET]);
     View source = float_view(&place);
-    if (reg->may_point && !condition) {
+    bool is_guarded = row_guard || column_guard;
+    if (reg->may_point && !is_guarded) {
         reg->view = source;
         return;
     }
+    place.row_is_valid = view_or(row_guard, &always_valid);
+    place.column_is_valid = view_or(column_guard, &always_valid);
+    place.fill = arguments[READ_FILL] ? *(const float *)arguments[READ_FILL]->view.data : 0;
 
     Extent extent = machine_extent(machine, reg->varies);
-    const Register *fill = reg->arguments[READ_FILL];
-    Gather rows = {.from = source,
-                   .row_offsets = place.row_offsets,
-                   .column_offsets =
-                       reg->arguments[READ_COLUMN_OFFSET] ? &place.column_offsets : NULL,
-                   .is_valid = condition ? condition->view : (View){&always_valid},
-                   .fill = fill ? *(const float *)fill->view.data : 0};
     bool is_float32 = place.type == THIMBLE_FLOAT32;
-    bool is_half_run =
-        place.type == THIMBLE_FLOAT16 && source.column_step == 1 && !rows.column_offsets;
-    if (is_float32 && !condition && is_linear(&place)) {
+    bool has_whole_rows =
+        source.column_step == 1 && !column_guard && !arguments[READ_COLUMN_OFFSET];
+    bool rows_are_alike = !place.column_offsets.row_step && !place.column_is_valid.row_step;
+    if (is_float32 && !is_guarded && is_linear(&place)) {
         kernels->copy(&source, out, extent);
-    } else if (is_float32 && !rows.is_valid.column_step) {
-        kernels->gather_rows(&rows, out, extent);
-    } else if (is_half_run && !condition) {
+    } else if (is_float32 && has_whole_rows) {
+        gather_run(kernels, &place, 0, 0, out, extent);
+    } else if (is_float32 && is_plain_lookup(&place, extent.columns)) {
+        look_up(&place, out, extent);
+    } else if (is_float32 && rows_are_alike && extent.rows > 1 && out->data != source.data) {
+        gather_columns(kernels, &place, out, extent);
+    } else if (place.type == THIMBLE_FLOAT16 && has_whole_rows && !is_guarded) {
         for (int row = 0; row < extent.rows; row++) {
-            kernels->widen((const uint16_t *)place.elements + offset_at(&place, row, 0),
+            kernels->widen((const uint16_t *)place.elements + row_start(&place, row),
                            (float *)out->data + row * out->row_step, (size_t)extent.columns);
         }
     } else {
-        gather(place, rows.is_valid, rows.fill, out, extent);
+        gather_each(place, reg->type, *out, extent);
     }
 }
+
+// ---- Storing ----
 
 static Place output_place(const Machine *machine, const CpuOutput *output) {
     const Register *offset =
@@ -181,12 +288,13 @@ static void scatter(const Machine *machine, const Register *value, const Place *
             View from = value->view;
             from.data = (float *)from.data + row * from.row_step;
             View to = place->linear;
-            to.data = (float *)place->elements + offset_at(place, row, 0);
+            to.data = (float *)place->elements + row_start(place, row);
             machine->launch->kernels->copy(&from, &to, (Extent){1, extent.columns});
             continue;
         }
         for (int column = 0; column < extent.columns; column++) {
-            value_store(place->type, place->elements, offset_at(place, row, column),
+            value_store(place->type, place->elements,
+                        row_start(place, row) + offset_in_row(place, row, column),
                         view_get(&value->view, value->type, row, column));
         }
     }

@@ -80,6 +80,7 @@ static int64_t step_of(const Machine *machine, int axis) {
 }
 
 static void move_reduced_axis(Machine *machine, int axis, int64_t done) {
+    assert(axis < CPU_MAX_AXES);
     machine->position[axis] = machine->domain.begins[axis] + done;
     machine->moved |= 1U << axis;
     int length = (int)smaller(step_of(machine, axis), machine->domain.extents[axis] - done);
@@ -170,7 +171,7 @@ static void move_to(Machine *machine, const int64_t *position, Extent strip) {
 
 void machine_run_strip(Machine *machine, const int64_t *position, Extent strip) {
     move_to(machine, position, strip);
-    if (machine->pass_count == 1 && !machine->domain.reduced) {
+    if (machine->spans_reduced_axes) {
         run_instructions(machine, 0, 0);
         store_outputs(machine);
         return;

@@ -10,23 +10,24 @@ enum {
     NARROW_COLUMNS = 8,  // rows this short would leave most of a vector idle
     SQUARE_COLUMNS = 64, // for strips that gain from having many rows
     LINE_ELEMENTS = 16,
-    MAX_FREE_SLOTS = 32
+    MAX_FREE_SLOTS = 12
 };
 
 static_assert(sizeof(Register) + STORAGE_ALIGNMENT <= CPU_BYTES_PER_INSTRUCTION,
               "a strip of one element must always fit");
 static_assert(sizeof(Machine) <= CPU_PRODUCT_STRIP_BYTES / 8, "most of the memory is for strips");
 
-// Transients take turns in slots, which hold a strip of floats or of 8-byte values.
+// Transients take turns in slots, and each kind of value has slots of its own.
 typedef struct Slots {
     uint32_t count;
+    char *memory;
     uint32_t free[MAX_FREE_SLOTS];
     int free_count;
 } Slots;
 
 // The bytes of storage for each element of a strip, and of its rows and columns.
 typedef struct Footprint {
-    Slots slots[2]; // narrow, wide
+    Slots slots[BY_BOTH + 1][2]; // by what varies, and then floats or 8-byte values
     size_t element_bytes[BY_BOTH + 1];
     size_t arrays;
 } Footprint;
@@ -55,25 +56,29 @@ static void fuse_comparison(Register *choice) {
 }
 
 // Padding and max pooling choose between a read and a constant on the read's own condition.
-static void fuse_fill(Register *choice) {
+static void fuse_fill(const Machine *machine, Register *choice) {
     const Register *read = choice->arguments[1];
     Register *fill = choice->arguments[2];
-    if (choice->type == VALUE_FLOAT && read->op == OP_READ && fill->op == OP_SYMBOL &&
-        read->arguments[READ_IS_VALID] == choice->arguments[0]) {
+    if (choice->type != VALUE_FLOAT || read->op != OP_READ || fill->op != OP_SYMBOL) {
+        return;
+    }
+    const CpuInstruction *source = &machine->formula->instructions[read - machine->registers];
+    if (source->op == OP_READ &&
+        source->arguments[0] == choice->arguments[0] - machine->registers) {
         *choice = *read;
         choice->arguments[READ_FILL] = fill;
     }
 }
 
-// The two parts of a sum of a row's offset and a column's are far smaller than the sum.
-static void split_offset(Register *read) {
-    Register *offset = read->arguments[READ_ROW_OFFSET];
-    if (!offset || !(offset->varies & BY_COLUMN)) {
+// Moves to `column_part` whatever of `row_part` varies along the row.
+static void split_by_direction(Operation joining, Register **row_part, Register **column_part) {
+    Register *whole = *row_part;
+    if (!whole || !(whole->varies & BY_COLUMN)) {
         return;
     }
-    bool splits = offset->op == OP_ADD && !(offset->arguments[0]->varies & BY_COLUMN);
-    read->arguments[READ_ROW_OFFSET] = splits ? offset->arguments[0] : NULL;
-    read->arguments[READ_COLUMN_OFFSET] = splits ? offset->arguments[1] : offset;
+    bool splits = whole->op == joining && !(whole->arguments[0]->varies & BY_COLUMN);
+    *row_part = splits ? whole->arguments[0] : NULL;
+    *column_part = splits ? whole->arguments[1] : whole;
 }
 
 static void decode(Machine *machine, Register *reg, const CpuInstruction *instruction) {
@@ -102,11 +107,15 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
     }
     if (reg->op == OP_READ) {
         reg->argument_count = READ_ARGUMENT_COUNT;
-        split_offset(reg);
-    } else if (reg->op == OP_SELECT && is_float_comparison(reg->arguments[0])) {
-        fuse_comparison(reg);
+        Register **arguments = reg->arguments;
+        split_by_direction(OP_AND, &arguments[READ_ROW_IS_VALID], &arguments[READ_COLUMN_IS_VALID]);
+        split_by_direction(OP_ADD, &arguments[READ_ROW_OFFSET], &arguments[READ_COLUMN_OFFSET]);
     } else if (reg->op == OP_SELECT) {
-        fuse_fill(reg);
+        if (is_float_comparison(&machine->registers[instruction->arguments[0]])) {
+            fuse_comparison(reg);
+        } else {
+            fuse_fill(machine, reg);
+        }
     }
 }
 
@@ -147,8 +156,7 @@ static void classify(const Machine *machine, Register *reg) {
     reg->varies |= directions;
     reg->may_point = reg->op == OP_READ && can_point(machine, reg);
     bool is_single_row = domain->extents[machine->row_axis] == 1;
-    reg->is_transient = directions == BY_BOTH || (is_single_row && (directions & BY_COLUMN));
-    if (reg->is_transient || reg->op == OP_ACCUMULATOR) {
+    if (directions == BY_BOTH || (is_single_row && (directions & BY_COLUMN))) {
         reg->triggers |= ON_EVERY_STRIP;
     }
 
@@ -196,12 +204,28 @@ static void assign_passes(Machine *machine) {
     }
 }
 
+static void mark_transients(Machine *machine) {
+    for (uint32_t i = 0; i < machine->register_count; i++) {
+        Register *reg = &machine->registers[i];
+        bool is_output = reg->last_use == machine->register_count;
+        bool is_reduction = operation_is_reduction(reg->op);
+        reg->is_transient = reg->triggers & ON_EVERY_STRIP || (!is_output && !is_reduction);
+        for (int k = 0; reg->passes && k < reg->argument_count; k++) {
+            Register *argument = reg->arguments[k];
+            if (argument && !(argument->triggers & ON_EVERY_STRIP)) {
+                argument->is_transient &= !is_reduction && argument->triggers == reg->triggers &&
+                                          argument->varies == reg->varies;
+            }
+        }
+    }
+}
+
 static void mark_direct_output(Machine *machine) {
     const CpuFormula *formula = machine->formula;
     const CpuOutput *output = &formula->outputs[0];
     Register *value = &machine->registers[output->value];
     bool is_last = formula->counts.outputs == 1 && output->value + 1 == machine->register_count;
-    if (!is_last || !value->is_transient || value->type != VALUE_FLOAT) {
+    if (!is_last || !(value->triggers & ON_EVERY_STRIP) || value->type != VALUE_FLOAT) {
         return;
     }
     if (output->access == CPU_NONE) {
@@ -215,13 +239,17 @@ static void mark_direct_output(Machine *machine) {
 }
 
 static bool needs_storage(const Register *reg) {
-    bool always_points =
-        reg->op == OP_ACCUMULATOR || (reg->may_point && !reg->arguments[READ_IS_VALID]);
+    bool is_guarded = reg->arguments[READ_ROW_IS_VALID] || reg->arguments[READ_COLUMN_IS_VALID];
+    bool always_points = reg->op == OP_ACCUMULATOR || (reg->may_point && !is_guarded);
     return reg->passes && !always_points && !reg->writes_output;
 }
 
 static size_t element_bytes(const Machine *machine, const Register *reg) {
     return operation_is_reduction(reg->op) ? reduction_bytes(machine, reg) : value_bytes(reg->type);
+}
+
+static Slots *slots_for(Footprint *footprint, const Register *reg) {
+    return &footprint->slots[reg->varies][reg->type != VALUE_FLOAT];
 }
 
 // An instruction may take over the slot of its own argument: both go element by element.
@@ -232,7 +260,7 @@ static void free_dead_arguments(const Register *reg, uint32_t index, Footprint *
             !needs_storage(argument)) {
             continue;
         }
-        Slots *slots = &footprint->slots[argument->type != VALUE_FLOAT];
+        Slots *slots = slots_for(footprint, argument);
         if (slots->free_count < MAX_FREE_SLOTS) {
             slots->free[slots->free_count++] = argument->slot;
         }
@@ -248,7 +276,7 @@ static Footprint assign_slots(Machine *machine) {
         if (!needs_storage(reg)) {
             continue;
         }
-        Slots *slots = &footprint.slots[reg->type != VALUE_FLOAT];
+        Slots *slots = slots_for(&footprint, reg);
         if (reg->is_transient && slots->free_count > 0) {
             reg->slot = slots->free[--slots->free_count];
             continue;
@@ -256,8 +284,7 @@ static Footprint assign_slots(Machine *machine) {
         if (reg->is_transient) {
             reg->slot = slots->count++;
         }
-        footprint.element_bytes[reg->is_transient ? BY_BOTH : reg->varies] +=
-            element_bytes(machine, reg);
+        footprint.element_bytes[reg->varies] += element_bytes(machine, reg);
         footprint.arrays++;
     }
     return footprint;
@@ -285,13 +312,13 @@ static Extent choose_capacity(const Machine *machine, const Footprint *footprint
 
     int64_t most_columns = room / larger((int64_t)(each[BY_COLUMN] + each[BY_BOTH]), 1);
     most_columns = larger(smaller(most_columns, MAX_STRIP_ELEMENTS), 1);
-    if (!machine_reduces(machine, machine->column_axis) && rows > 1) {
-        if (machine_reduces(machine, machine->row_axis) || transposes(machine)) {
-            most_columns = smaller(most_columns, SQUARE_COLUMNS);
-        } else if (each[BY_COLUMN] > 0) {
-            // Leave room for several rows to share what was computed for the columns.
-            most_columns = larger(most_columns / 4, 1);
-        }
+    bool reduces_columns = machine_reduces(machine, machine->column_axis);
+    if (rows > 1 && !reduces_columns &&
+        (machine_reduces(machine, machine->row_axis) || transposes(machine))) {
+        most_columns = smaller(most_columns, SQUARE_COLUMNS);
+    } else if (rows > 1 && each[BY_COLUMN] > 0 && columns > most_columns) {
+        // What is computed for the columns cannot be kept, so several rows should share it.
+        most_columns = larger(most_columns / 4, 1);
     }
     columns = even_part(columns, most_columns, LINE_ELEMENTS);
 
@@ -305,26 +332,26 @@ static size_t array_bytes(Extent extent, size_t bytes_each) {
     return (size_t)round_up((int64_t)bytes_each * extent.rows * extent.columns, STORAGE_ALIGNMENT);
 }
 
-static void place_storage(Machine *machine, const Footprint *footprint, char *memory) {
-    size_t narrow_bytes = array_bytes(machine->capacity, sizeof(float));
-    size_t wide_bytes = array_bytes(machine->capacity, sizeof(Value));
-    char *wide_slots = memory + footprint->slots[0].count * narrow_bytes;
-    char *next = wide_slots + footprint->slots[1].count * wide_bytes;
-
+static void place_storage(Machine *machine, Footprint *footprint, char *next) {
     machine->strip = machine->capacity;
     for (uint32_t i = 0; i < machine->register_count; i++) {
         Register *reg = &machine->registers[i];
         if (!needs_storage(reg)) {
             continue;
         }
+        size_t bytes =
+            array_bytes(machine_extent(machine, reg->varies), element_bytes(machine, reg));
+        Slots *slots = slots_for(footprint, reg);
         if (!reg->is_transient) {
             reg->storage = next;
-            next += array_bytes(machine_extent(machine, reg->varies), element_bytes(machine, reg));
-        } else if (reg->type == VALUE_FLOAT) {
-            reg->storage = memory + reg->slot * narrow_bytes;
-        } else {
-            reg->storage = wide_slots + reg->slot * wide_bytes;
+            next += bytes;
+            continue;
         }
+        if (!slots->memory) {
+            slots->memory = next;
+            next += slots->count * bytes;
+        }
+        reg->storage = slots->memory + reg->slot * bytes;
     }
 }
 
@@ -377,6 +404,7 @@ Machine *machine_create(const Launch *launch, const CpuFormula *formula, const D
         classify(machine, &machine->registers[i]);
     }
     assign_passes(machine);
+    mark_transients(machine);
     mark_direct_output(machine);
     machine->prefers_stacks = reuses_across_layers(machine);
 
@@ -385,7 +413,8 @@ Machine *machine_create(const Launch *launch, const CpuFormula *formula, const D
     Footprint footprint = assign_slots(machine);
     machine->capacity = choose_capacity(machine, &footprint, bytes - used);
     place_storage(machine, &footprint, (char *)memory + used);
-    if (strip_spans_reduced_axes(machine)) {
+    machine->spans_reduced_axes = strip_spans_reduced_axes(machine);
+    if (machine->spans_reduced_axes) {
         merge_passes(machine);
     }
     return machine;

@@ -19,7 +19,7 @@ typedef void (*JobFunction)(const void *job, Tasks *tasks);
 
 size_t pool_bytes(int threads);
 // `memory` is aligned to 64. The caller counts as one of the threads.
-thimble_status pool_start(void *memory, int threads, Pool **pool, thimble_error *error);
+thimble_status pool_start(void *memory, int threads, Pool **result, thimble_error *error);
 void pool_stop(Pool *pool);
 // The helpers that have stopped spinning and gone to sleep.
 int pool_sleeper_count(Pool *pool);

@@ -17,12 +17,14 @@
 #include "runtime/cpu/simd/dots.h"
 #include "runtime/cpu/simd/elementwise.h"
 #include "runtime/cpu/simd/fold.h"
+#include "runtime/cpu/simd/integers.h"
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/winograd.h"
 
 const Kernels VARIANT = {
     .name = VARIANT_NAME,
     .apply = apply,
+    .apply_to_integers = apply_to_integers,
     .choose = choose,
     .copy = copy,
     .gather_rows = gather_rows,

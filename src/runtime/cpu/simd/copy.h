@@ -123,49 +123,18 @@ static void copy(const View *from_view, const View *to_view, Extent extent) {
     }
 }
 
-// Addresses are integers here, because only their whole sum is sure to be inside the tensor.
-INLINE const float *float_at(uintptr_t start, int64_t offset) {
-    return (const float *)(start + (uintptr_t)offset * sizeof(float));
-}
-
-INLINE void gather_run(uintptr_t start, ptrdiff_t step, const int64_t *offsets, float *to,
-                       int count) {
-    if (!offsets) {
-        for (ptrdiff_t i = 0; i < count; i++) {
-            to[i] = *float_at(start, i * step);
-        }
-    } else if (step != 0) {
-        for (ptrdiff_t i = 0; i < count; i++) {
-            to[i] = *float_at(start, i * step + offsets[i]);
-        }
-    } else {
-        for (ptrdiff_t i = 0; i < count; i++) {
-            to[i] = *float_at(start, offsets[i]);
-        }
-    }
-}
-
-static void gather_rows(const Gather *shared_gather, const View *to, Extent extent) {
+static void gather_rows(const Gather *shared_gather, const View *shared_to, Extent extent) {
     const Gather gather = *shared_gather;
-    const View *columns = gather.column_offsets;
-    bool copies_runs = !columns && gather.from.column_step == 1;
+    const View to = *shared_to;
     const int64_t *is_valid = gather.is_valid.data;
-    const int64_t *row_offsets = gather.row_offsets.data;
-    float *target = to->data;
-    ptrdiff_t target_step = to->row_step;
+    const int64_t *offsets = gather.offsets.data;
     for (ptrdiff_t row = 0; row < extent.rows; row++) {
-        int64_t offset =
-            row * gather.from.row_step + row_offsets[row * gather.row_offsets.row_step];
-        const float *start = float_at((uintptr_t)gather.from.data, offset);
-        if (!is_valid[row * gather.is_valid.row_step]) {
-            fill_run(gather.fill, target + row * target_step, extent.columns);
-        } else if (copies_runs) {
-            copy_run(start, target + row * target_step, extent.columns);
+        float *target = (float *)to.data + row * to.row_step;
+        if (is_valid[row * gather.is_valid.row_step]) {
+            int64_t offset = row * gather.from.row_step + offsets[row * gather.offsets.row_step];
+            copy_run(float_at(gather.from.data, offset), target, extent.columns);
         } else {
-            const int64_t *offsets =
-                columns ? (const int64_t *)columns->data + row * columns->row_step : NULL;
-            gather_run((uintptr_t)start, gather.from.column_step, offsets,
-                       target + row * target_step, extent.columns);
+            fill_run(gather.fill, target, extent.columns);
         }
     }
 }

@@ -56,7 +56,7 @@ INLINE Vector add_tap_row(const Filter *filter, int y, const float *row, ptrdiff
     UNROLLED
     for (ptrdiff_t x = 0; x < 3; x++) {
         if ((taps >> x) & 1) {
-            const float *from = (const float *)((uintptr_t)row + x * tap_step * sizeof(float));
+            const float *from = float_at(row, x * tap_step);
             Vector input = lanes == LANES ? vector_load(from) : vector_load_first(from, lanes);
             sum = vector_multiply_add(input, filter->weights[y][x], sum);
         }
@@ -72,10 +72,9 @@ INLINE void filter_outputs(const Stencil *stencil, const Filter *filter, int y, 
     ptrdiff_t tap_row_step = stencil->y.dilation * stencil->input.y_step;
     ptrdiff_t tap_step = stencil->x.dilation * stencil->input.x_step;
     ptrdiff_t output_step = output->image.x_step;
-    // Addresses are integers here, because those of taps in the padding are outside the tensor.
     ptrdiff_t corner = (y * stencil->y.stride - stencil->y.begin) * stencil->input.y_step +
                        (begin * stencil->x.stride - stencil->x.begin) * stencil->input.x_step;
-    uintptr_t from = (uintptr_t)stencil->input.data + (corner + channel) * sizeof(float);
+    const float *from = float_at(stencil->input.data, corner + channel);
     ptrdiff_t at = y * output->image.y_step + begin * output_step + channel;
     float *results = output->image.data;
     const float *residual = output->residual;
@@ -83,7 +82,7 @@ INLINE void filter_outputs(const Stencil *stencil, const Filter *filter, int y, 
         Vector sum = filter->bias;
         UNROLLED
         for (int k = 0; k < 3; k++) {
-            const float *row = (const float *)(from + k * tap_row_step * sizeof(float));
+            const float *row = float_at(from, k * tap_row_step);
             sum = add_tap_row(filter, k, row, tap_step, (rows >> k) & 1 ? columns : 0, lanes, sum);
         }
         if (residual) {
@@ -91,7 +90,7 @@ INLINE void filter_outputs(const Stencil *stencil, const Filter *filter, int y, 
         }
         sum = vector_at_most(vector_at_least(sum, filter->low), filter->high);
         vector_store_first(results + at, sum, lanes);
-        from += x_step * sizeof(float);
+        from = float_at(from, x_step);
         at += output_step;
     }
 }
