@@ -16,13 +16,13 @@ size_t cpu_workers_bytes(int threads) {
 }
 
 thimble_status cpu_workers_start(void *memory, int threads, const thimble_logger *logger,
-                                 CpuWorkers **workers, thimble_error *error) {
-    CpuWorkers *started = memory;
-    TRY(choose_kernels(&started->kernels, error));
-    TRY(pool_start(started + 1, threads, &started->pool, error));
+                                 CpuWorkers **result, thimble_error *error) {
+    CpuWorkers *workers = memory;
+    TRY(choose_kernels(&workers->kernels, error));
+    TRY(pool_start(workers + 1, threads, &workers->pool, error));
     log_message(logger, THIMBLE_LOG_VERBOSE, "running %s kernels on %d thread%s",
-                started->kernels->name, threads, threads == 1 ? "" : "s");
-    *workers = started;
+                workers->kernels->name, threads, threads == 1 ? "" : "s");
+    *result = workers;
     return THIMBLE_OK;
 }
 

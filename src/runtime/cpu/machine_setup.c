@@ -111,7 +111,8 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
         split_by_direction(OP_AND, &arguments[READ_ROW_IS_VALID], &arguments[READ_COLUMN_IS_VALID]);
         split_by_direction(OP_ADD, &arguments[READ_ROW_OFFSET], &arguments[READ_COLUMN_OFFSET]);
     } else if (reg->op == OP_SELECT) {
-        if (is_float_comparison(&machine->registers[instruction->arguments[0]])) {
+        assert(reg->arguments[0] && reg->arguments[1] && reg->arguments[2]);
+        if (is_float_comparison(reg->arguments[0])) {
             fuse_comparison(reg);
         } else {
             fuse_fill(machine, reg);
