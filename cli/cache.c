@@ -58,6 +58,10 @@ static void add_file_identity(void *key, const char *path) {
     cache_key_add_number(key, nanoseconds(file.st_ctim));
 }
 
+void cache_key_add_file(CacheKey *key, const char *path) {
+    add_file_identity(key, path);
+}
+
 CacheKey cache_key_for_model(const char *model_path) {
     CacheKey key = {FNV_OFFSET};
     cache_key_add_text(&key, thimble_version());

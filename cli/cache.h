@@ -14,6 +14,8 @@ CacheKey cache_key_for_model(const char *model_path);
 void cache_key_add(CacheKey *key, const void *bytes, size_t size);
 void cache_key_add_text(CacheKey *key, const char *text);
 void cache_key_add_number(CacheKey *key, int64_t number);
+// Changes whenever the file does.
+void cache_key_add_file(CacheKey *key, const char *path);
 void cache_key_add_shape(CacheKey *key, const thimble_shape *shape);
 
 typedef struct Path {

@@ -165,6 +165,12 @@ static thimble_status parse_output_directory(Options *options, char *value, thim
     return set_path(&options->output_directory, value, error);
 }
 
+static thimble_status parse_plugin(Options *options, char *value, thimble_error *error) {
+    const char *path = NULL;
+    TRY(set_path(&path, value, error));
+    return plugins_add_path(&options->plugins, path, error);
+}
+
 static thimble_status set_count(int *count, const char *value, int most, thimble_error *error) {
     if (!parse_integer(value, 1, most, count)) {
         return WRONG(error, "give a whole number from 1 to %d", most);
@@ -283,6 +289,8 @@ const Flag FLAGS[] = {
      "threads of a CPU engine, which a budget leaves room for", parse_threads},
     {"--html", "FILE", GROUP_COMMAND, COMMAND_INSPECT, "write a page with a picture of the memory",
      parse_html_path},
+    {"--plugin", "LIB", GROUP_COMMAND, BUILDING, "load a library of operators; repeatable",
+     parse_plugin},
     {"--layers", NULL, GROUP_COMMAND, COMMAND_BENCH, "time each step too",
      .switch_offset = offsetof(Options, layers)},
     {"--duration", "SECONDS", GROUP_COMMAND, COMMAND_BENCH, "the least time to run (default: 1)",

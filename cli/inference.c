@@ -108,6 +108,8 @@ static thimble_status load(Inference *inference, thimble_error *error) {
     const thimble_engine_options engine_options = {
         .gpu = options->gpu,
         .logger = gauge_logger(&inference->gauge),
+        .plugin_count = options->plugins.count,
+        .plugins = options->plugins.items,
     };
     thimble_status status =
         thimble_engine_load(engine_path(inference), &engine_options, &inference->engine, error);

@@ -34,7 +34,7 @@ static thimble_status dispatch(const Options *options, thimble_error *error) {
     }
 }
 
-static int execute(const Options *options) {
+static int execute(Options *options) {
     // Each connection to the GPU costs host memory, and one stream needs only one.
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
     // A write past `ulimit -f` then fails like any other, and its partial file is removed.
@@ -42,7 +42,10 @@ static int execute(const Options *options) {
     log_set_verbose(options->verbose);
 
     thimble_error error = {0};
-    thimble_status status = dispatch(options, &error);
+    thimble_status status = plugins_load(&options->plugins, &error);
+    if (status == THIMBLE_OK) {
+        status = dispatch(options, &error);
+    }
     if (status == THIMBLE_OK && (fflush(stdout) != 0 || ferror(stdout))) {
         status = FAIL(&error, THIMBLE_ERROR_FILE, "cannot write to standard output: %s",
                       strerror(errno));

@@ -141,8 +141,15 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
         cache_key_add_number(&model->key, options->no_streaming);
         cache_key_add_number(&model->key, options->threads);
     }
+    for (int i = 0; i < options->plugins.path_count; i++) {
+        cache_key_add_file(&model->key, options->plugins.paths[i]);
+    }
 
-    const thimble_builder_options builder_options = {.logger = LOGGER};
+    const thimble_builder_options builder_options = {
+        .logger = LOGGER,
+        .plugin_count = options->plugins.count,
+        .plugins = options->plugins.items,
+    };
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
     return describe_inputs(model, error);
 }

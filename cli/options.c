@@ -297,6 +297,7 @@ thimble_status options_parse(Options *options, int count, char **arguments, thim
 }
 
 void options_release(Options *options) {
+    plugins_release(&options->plugins);
     for (int i = 0; i < options->profile_count; i++) {
         free(options->profiles[i].entries);
     }

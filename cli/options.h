@@ -3,6 +3,7 @@
 #define THIMBLE_CLI_OPTIONS_H
 
 #include "files/picture.h"
+#include "plugins.h"
 
 #include <thimble/builder.h>
 
@@ -65,6 +66,7 @@ typedef struct Options {
     bool no_streaming;
     bool no_cache;
 
+    Plugins plugins;
     Bindings inputs;
     PictureOptions picture;
     const char *output_directory;

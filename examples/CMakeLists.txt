@@ -2,3 +2,7 @@
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE thimble-builder)
 set_target_properties(classify PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# A plugin needs only the public headers.
+add_library(moving_median MODULE moving_median.c)
+target_include_directories(moving_median PRIVATE ${PROJECT_SOURCE_DIR}/include)

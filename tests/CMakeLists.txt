@@ -6,6 +6,9 @@ else()
   return()
 endif()
 
+add_library(probe_plugin MODULE probe_plugin.c)
+target_include_directories(probe_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 find_path(CMOCKA_INCLUDE_DIRECTORY cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 if(NOT CMOCKA_INCLUDE_DIRECTORY OR NOT CMOCKA_LIBRARY)

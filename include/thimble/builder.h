@@ -13,6 +13,8 @@ typedef struct thimble_builder thimble_builder;
 
 typedef struct thimble_builder_options {
     thimble_logger logger;
+    int plugin_count;
+    const struct thimble_plugin *plugins; // operators of your own; see plugin.h
     THIMBLE_ROOM_TO_GROW;
 } thimble_builder_options;
 

@@ -194,6 +194,8 @@ typedef struct thimble_engine_options {
     thimble_logger logger;
     thimble_pool *pool;
     int architecture; // with `plan_only`, the GPU to describe; 0 means the engine's first
+    int plugin_count;
+    const struct thimble_plugin *plugins; // those that a CPU engine was built with; see plugin.h
     THIMBLE_ROOM_TO_GROW;
 } thimble_engine_options;
 

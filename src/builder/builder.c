@@ -21,6 +21,7 @@ typedef struct Call {
     size_t count;
     Graph *graph;
     Work *work;
+    const thimble_builder_options *options;
 } Call;
 
 static void *copy_of(Work *work, const void *bytes, size_t size) {
@@ -44,7 +45,8 @@ static void read_model(void *argument) {
     } else {
         builder->source = source_from_bytes(call->value, call->count);
     }
-    builder->model = onnx_read(work, &builder->source, path);
+    builder->model = onnx_read(work, &builder->source, path, call->options->plugins,
+                               call->options->plugin_count);
 
     InputChoices *choices = &builder->choices;
     const thimble_port *ports = onnx_inputs(builder->model, &choices->count);
@@ -62,7 +64,9 @@ static thimble_status create(Call call, const thimble_builder_options *options,
     }
     *builder = NULL;
     TRY(CHECK_OPTIONS(options, error));
-    call.work = work_create(options ? &options->logger : &(thimble_logger){0});
+    static const thimble_builder_options defaults;
+    call.options = options ? options : &defaults;
+    call.work = work_create(&call.options->logger);
     if (!call.work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }

@@ -63,14 +63,23 @@ static void add_step(PlanBuilder *plan, PlanStep step, WordList operands) {
     LIST_PUSH(plan->graph->work, plan->steps, step);
 }
 
-void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
-    PlanStep step = {.kind = STEP_LAUNCH,
+static void add_computation(PlanBuilder *plan, StepKind kind, const char *kernel, WordList operands,
+                            WordList words) {
+    PlanStep step = {.kind = kind,
                      .kernel = kernel,
                      .node_count = (uint32_t)plan->node->origins.count,
                      .nodes = plan->node->origins.items,
                      .word_count = (uint32_t)words.count,
                      .words = words.items};
     add_step(plan, step, operands);
+}
+
+void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
+    add_computation(plan, STEP_LAUNCH, kernel, operands, words);
+}
+
+void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words) {
+    add_computation(plan, STEP_PLUGIN, name, operands, words);
 }
 
 static void fetch_weights(PlanBuilder *plan, Tensor *weights, uint32_t buffer) {
@@ -129,7 +138,7 @@ static void fetch_rows(PlanBuilder *plan, const Node *node) {
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
     plan->node = node;
-    if (shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
+    if (!node->plugin && shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
         return;
     }
     if (node->repeat) {

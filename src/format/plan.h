@@ -75,6 +75,7 @@ typedef enum StepKind {
     STEP_REPEAT,
     STEP_FETCH,      // fills operand 0, an arena buffer, from the stream section
     STEP_FETCH_ROWS, // likewise with the rows of a table that operand 1 lists, as int64
+    STEP_PLUGIN,     // calls the CPU function of the plugin that `kernel` names
     STEP_KIND_COUNT
 } StepKind;
 
@@ -83,7 +84,7 @@ typedef struct PlanStep {
     StepKind kind;
     const char *name;
 
-    // STEP_LAUNCH; all but the words also for fetches
+    // STEP_LAUNCH and STEP_PLUGIN; all but the words also for fetches
     const char *kernel; // a description for people
     uint32_t node_count;
     const char *const *nodes;

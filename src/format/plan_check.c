@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "format/cuda_launch.h"
+#include "format/plugin_step.h"
 
 #include <inttypes.h>
 
@@ -319,6 +320,9 @@ static thimble_status check_steps(const Checker *checker, const PlanTarget *targ
         TRY(check_operands(checker, program, i, &nesting));
         if (step_is_fetch(&program->steps[i])) {
             TRY(check_fetch(checker, program, &program->steps[i]));
+        } else if (program->steps[i].kind == STEP_PLUGIN) {
+            REQUIRE(checker, plugin_step_is_valid(checker->plan, program, &program->steps[i]),
+                    "step \"%s\" is no valid call of a plugin", program->steps[i].name);
         } else if (checker->plan->device == THIMBLE_DEVICE_CUDA) {
             TRY(check_cuda_launch(checker, target, &program->steps[i]));
         }

@@ -112,7 +112,7 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
         put_string(encoder, step->nodes[i]);
     }
     put_words(encoder, step->operands, step->operand_count);
-    if (step->kind == STEP_LAUNCH) {
+    if (!step_is_fetch(step)) {
         put_words(encoder, step->words, step->word_count);
         return;
     }

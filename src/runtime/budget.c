@@ -9,7 +9,7 @@ enum {
 };
 
 uint64_t bookkeeping_bytes(const thimble_engine *engine, int threads) {
-    return engine->own_block.bytes + engine->prediction_block.bytes +
+    return engine->own_block.bytes + engine->target_block.bytes +
            engine->backend->engine_bytes(engine) + context_own_bytes(engine, threads);
 }
 

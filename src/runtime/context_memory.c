@@ -168,6 +168,7 @@ static thimble_status perform_on_device(thimble_context *context, JobFunction *f
         fit_memory(context, needs, job.is_capturing ? FOR_CAPTURE : FOR_RUN, error);
     if (status == THIMBLE_OK) {
         set_addresses(context);
+        context->has_results = false;
         status = function(context, &job, error);
     }
     end_turn(context);

@@ -73,8 +73,6 @@ static thimble_status perform(thimble_context *context, JobFunction *function, J
     thimble_status status = context_perform(context, function, job, error);
     if (status == THIMBLE_OK) {
         record_results(context);
-    } else if (status != THIMBLE_ERROR_OVER_CAP) {
-        context->has_results = false;
     }
     return status;
 }

@@ -1,5 +1,6 @@
 // Connects the CPU's kernels to engines and contexts.
 #include "runtime/cpu_fetch.h"
+#include "runtime/cpu_plugin.h"
 #include "runtime/poison.h"
 
 enum {
@@ -80,6 +81,8 @@ static thimble_status launch_on_cpu(const Launch *launch, void *user, thimble_er
     thimble_status status = THIMBLE_OK;
     if (step_is_fetch(launch->step)) {
         status = cpu_fetch(launch, cpu->workers, &cpu->lookahead, error);
+    } else if (launch->step->kind == STEP_PLUGIN) {
+        status = cpu_call_plugin(launch, cpu->workers, error);
     } else {
         cpu_launch(cpu->workers, launch->step, context->geometry.sizes.values, context->addresses);
     }

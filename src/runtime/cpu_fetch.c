@@ -28,7 +28,8 @@ static StreamRange share_of(const Fetch *fetch, StreamRange range, int64_t numbe
     return stream_piece(range, piece_bytes, (uint64_t)number);
 }
 
-static void fetch_piece(void *user, int64_t number) {
+static void fetch_piece(void *user, int64_t number, int thread) {
+    (void)thread;
     Fetch *fetch = user;
     StreamRange piece = share_of(fetch, fetch->wanted, number);
     char *to = fetch->to + (piece.offset - fetch->wanted.offset);

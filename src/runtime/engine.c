@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "format/plan_check.h"
 #include "format/plan_encoding.h"
+#include "runtime/cpu_plugin.h"
 
 #include <stdio.h>
 
@@ -101,10 +102,12 @@ static thimble_status prepare_for_target(thimble_engine *engine, thimble_error *
     }
     Carver counter = {0};
     geometry_carve(engine, &counter);
-    Block *block = &engine->prediction_block;
+    engine_plugins_carve(engine, &counter);
+    Block *block = &engine->target_block;
     TRY(block_allocate(&engine->state->account, block, counter.used, error));
     Carver carver = {.block = block->memory, .capacity = block->bytes};
     engine->state->prediction = geometry_carve(engine, &carver);
+    engine->plugins = engine_plugins_carve(engine, &carver);
     return THIMBLE_OK;
 }
 
@@ -132,6 +135,7 @@ static thimble_status finish_loading(thimble_engine *engine, const thimble_engin
     TRY(prepare_for_target(engine, error));
     engine_log_step(engine, "read the plan", (thimble_memory_use){0});
     if (!engine->plan_only) {
+        TRY(engine_find_plugins(engine, options, error));
         TRY(make_runnable(engine, options->gpu, error));
     }
     if (engine->plan_only || (!gpu_is_attached(&engine->gpu) && !engine_streams(engine))) {
@@ -205,7 +209,7 @@ void thimble_engine_destroy(thimble_engine *engine) {
     monitor_destroy(&state->lock);
     monitor_destroy(&state->prediction_lock);
     block_release(&state->account, &engine->backend_block);
-    block_release(&state->account, &engine->prediction_block);
+    block_release(&state->account, &engine->target_block);
     block_release(&state->account, &engine->own_block);
 }
 

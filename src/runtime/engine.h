@@ -25,6 +25,8 @@ typedef struct EngineState {
     Geometry prediction;
 } EngineState;
 
+typedef struct EnginePlugin EnginePlugin;
+
 struct thimble_engine {
     char name[256]; // for messages
     Source source;  // stays open to stream weights, and for CUDA to take device memory back
@@ -42,10 +44,12 @@ struct thimble_engine {
     uint32_t max_buffers;        // of any of these programs
     bool uses_ptx;
     uint64_t code_bytes;
+    int plugin_count;
+    EnginePlugin *plugins;
 
     EngineState *state;
-    Block own_block; // holds this struct, the state, the plan and the info
-    Block prediction_block;
+    Block own_block;    // holds this struct, the state, the plan and the info
+    Block target_block; // holds the table of plugins, and the memory for predictions
     Block backend_block;
 };
 

@@ -162,6 +162,10 @@ static void count_step(void *user, const thimble_step_info *step) {
     *(size_t *)user += strlen(step->name) + strlen(step->kernel) + (size_t)step->node_count;
 }
 
+static void count_buffer(void *user, const thimble_buffer_info *buffer) {
+    *(size_t *)user += strlen(buffer->name);
+}
+
 // Returns whether the plan was accepted. The sanitizers judge what is then done with it.
 static bool describe_with_right_checksums(void) {
     Section *plan = &header.sections[SECTION_PLAN];
@@ -177,7 +181,8 @@ static bool describe_with_right_checksums(void) {
     size_t visited = 0;
     thimble_shape shape = toy_shape(3, 21);
     thimble_memory memory;
-    thimble_prediction_details details = {.visit_step = count_step, .user = &visited};
+    thimble_prediction_details details = {
+        .visit_step = count_step, .visit_buffer = count_buffer, .user = &visited};
     thimble_usage usage = {.input_shapes = &shape, .threads = 1};
     thimble_engine_predict(engine, &usage, &memory, &details, NULL);
     usage = (thimble_usage){.threads = 1, .reserved = true};
@@ -190,6 +195,10 @@ static void a_changed_plan_with_right_checksums_is_refused_or_harmless(void **st
     (void)state;
     static const uint8_t flips[] = {0x01, 0x02, 0x80, 0xff};
     Toy toy = toy_example(device_under_test());
+    toy.steps[2].right = TOY_ROWS;
+    toy.steps[3].right = TOY_STREAMED;
+    toy.table_rows = 8;
+    toy.budget = 1 << 20;
     toy.column_multiple = 3;
     toy.profile_count = 1;
     toy.profiles[0] = (ToyProfile){1, 8, 60};

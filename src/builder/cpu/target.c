@@ -3,6 +3,7 @@
 
 #include "builder/cpu/lower.h"
 #include "builder/ir/node.h"
+#include "builder/lower_plugin.h"
 
 // Products gather their operands with the interpreter that runs maps, so any view would be right.
 // But they gather each element several times, so one that takes its channels from scattered places
@@ -34,7 +35,9 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     (void)target;
-    if (node->kind != NODE_MAP && product_has_kernel(node)) {
+    if (node->plugin) {
+        cpu_lower_plugin(plan, node);
+    } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
         lower_product(plan, node);
     } else {
         Node map = node_as_map(node);

@@ -115,7 +115,7 @@ static const char *whole_source(const Kernel *kernel, const Launch *launch) {
                        text_string(&kernel->code), launch->family);
 }
 
-static uint32_t add_to_set(KernelSet *set, const char *family, const char *source) {
+uint32_t kernel_set_add(KernelSet *set, const char *family, const char *source) {
     Work *work = set->by_source.work;
     uint32_t *index = table_find(&set->by_source, source, strlen(source));
     if (!index) {
@@ -159,7 +159,7 @@ void kernel_launch(Kernel *kernel, const Launch *launch) {
     }
     uint32_t fixed[CUDA_FIXED_WORDS] = {
         [CUDA_WORD_KERNEL] =
-            add_to_set(lowering->kernels, launch->family, whole_source(kernel, launch)),
+            kernel_set_add(lowering->kernels, launch->family, whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, launch->blocks),
         [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};

@@ -16,6 +16,9 @@ typedef struct KernelSet {
     LIST(CompileJob) jobs;
 } KernelSet;
 
+// Returns the kernel's index. `family` is its entry point.
+uint32_t kernel_set_add(KernelSet *set, const char *family, const char *source);
+
 // What lowering a node needs.
 typedef struct Lowering {
     Graph *graph;

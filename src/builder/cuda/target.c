@@ -1,5 +1,6 @@
 // The CUDA back end, for one architecture.
 #include "builder/cuda/lower.h"
+#include "builder/lower_plugin.h"
 
 typedef struct CudaTarget {
     Target base;
@@ -17,7 +18,9 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     CudaTarget *cuda = (CudaTarget *)target;
     Lowering lowering = {cuda->graph, plan, &cuda->device, &cuda->kernels};
-    if (node->kind == NODE_MAP) {
+    if (node->plugin) {
+        cuda_lower_plugin(&lowering, node);
+    } else if (node->kind == NODE_MAP) {
         cuda_lower_map(&lowering, node, NULL);
     } else {
         cuda_lower_product(&lowering, node);

@@ -266,11 +266,15 @@ Tensor *graph_map(Graph *graph, thimble_type type, const Shape *shape, const Exp
 }
 
 Tensor *graph_output(Graph *graph, const char *name, Tensor *value) {
-    Tensor *output = graph_tensor(graph, value->type, &value->shape);
+    Tensor *output = value;
+    // Fusion could not remove the copy of a plugin's result, which has the right layout already.
+    if (!value->is_plain || value->output_index >= 0) {
+        output = graph_tensor(graph, value->type, &value->shape);
+        Node *copy = graph_map_node(output, load_in_place(value));
+        LIST_PUSH(graph->work, graph->nodes, copy);
+    }
     output->name = name;
     output->output_index = graph->outputs.count;
-    Node *copy = graph_map_node(output, load_in_place(value));
-    LIST_PUSH(graph->work, graph->nodes, copy);
     LIST_PUSH(graph->work, graph->outputs, output);
     return output;
 }

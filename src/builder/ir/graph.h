@@ -1,4 +1,4 @@
-// The graph: tensors, and the three kinds of node that compute them.
+// The graph: tensors, and the nodes that compute them.
 #ifndef THIMBLE_BUILDER_IR_GRAPH_H
 #define THIMBLE_BUILDER_IR_GRAPH_H
 
@@ -35,6 +35,7 @@ struct Tensor {
     // A constant can be computed while building: it is a literal, or a map of constants. Such a map
     // is a recipe, which is evaluated only when its values are asked for.
     bool is_constant;
+    bool is_plain;  // a plugin reads or writes it, so it stays row-major and in its own type
     Source literal; // row-major elements of `type`, from `literal_offset`
     uint64_t literal_offset;
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
@@ -69,7 +70,9 @@ typedef enum NodeKind {
     NODE_MATMUL,
     // Domain: batch, output channels, output positions. `left` is over the axes of conv.input and
     // `right` over those of conv.weights.
-    NODE_CONV
+    NODE_CONV,
+    // Opaque: a plugin computes the outputs from `plugin->inputs`. Its values are only stand-ins.
+    NODE_PLUGIN
 } NodeKind;
 
 typedef struct Convolution {
@@ -113,6 +116,7 @@ struct Node {
     const Expr *left;
     const Expr *right;
     Convolution conv;
+    const struct PluginCall *plugin;
 
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
     const Repeat *repeat;

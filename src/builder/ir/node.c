@@ -1,6 +1,7 @@
 #include "builder/ir/node.h"
 
 #include "builder/ir/layout.h"
+#include "builder/ir/plugin_call.h"
 #include "builder/ir/views.h"
 
 #include <math.h>
@@ -36,6 +37,9 @@ bool node_shrinks(const Node *node) {
 
 ExprList node_loads(const Node *node) {
     ExprList loads = {0};
+    if (node->plugin) {
+        plugin_collect_loads(node->plugin, &loads);
+    }
     if (node->left) {
         expr_collect_loads(node->left, &loads);
         expr_collect_loads(node->right, &loads);

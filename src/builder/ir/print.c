@@ -78,7 +78,7 @@ const char *shape_to_string(Graph *graph, const Shape *shape) {
 }
 
 const char *node_to_string(const Node *node) {
-    static const char *const kinds[] = {"map", "matmul", "conv"};
+    static const char *const kinds[] = {"map", "matmul", "conv", "plugin"};
     Text text = {node->outputs[0]->graph->work};
     text_append(&text, "%s over [", kinds[node->kind]);
     print_list(&text, node->extents, node->axis_count);

@@ -97,6 +97,10 @@ int unrolled_steps(const Call *call, const Expr *count);
 const Expr *exact_quotient(const Call *call, const Expr *size, int64_t divisor,
                            const char *subject);
 
+// ---- plugin.c ----
+
+void lower_plugin(Call *call, const struct thimble_plugin *plugin);
+
 // ---- Constants and inner graphs (lower.c) ----
 
 Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor);

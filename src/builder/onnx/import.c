@@ -60,7 +60,8 @@ static void collect_ports(OnnxModel *model) {
     }
 }
 
-const OnnxModel *onnx_read(Work *work, const Source *source, const char *path) {
+const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
+                           const struct thimble_plugin *plugins, int plugin_count) {
     refuse_foreign_file(work, source);
 
     OnnxModel *model = WORK_NEW(work, OnnxModel, 1);
@@ -71,6 +72,7 @@ const OnnxModel *onnx_read(Work *work, const Source *source, const char *path) {
     model->path = path ? work_format(work, "%s", path) : NULL;
     model->external_files = (Table){work};
     model->functions_by_name = (Table){work};
+    adopt_plugins(model, plugins, plugin_count);
     parse_model(model);
 
     sort_graph(work, &model->graph);

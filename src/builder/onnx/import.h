@@ -8,8 +8,9 @@ typedef struct OnnxModel OnnxModel;
 
 // Parses the model's structure into `work`, leaving large tensors in `source`, which stays open.
 // `path` locates external data; it is NULL for a model in memory. Fails if the source is not ONNX,
-// and lists every operator that is not supported.
-const OnnxModel *onnx_read(Work *work, const Source *source, const char *path);
+// and lists every operator that is neither supported nor among the plugins, which are copied.
+const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
+                           const struct thimble_plugin *plugins, int plugin_count);
 
 // The inputs that have no initializer. What is dynamic, a rank too, is THIMBLE_UNKNOWN.
 const thimble_port *onnx_inputs(const OnnxModel *model, int *count);

@@ -224,7 +224,10 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
 
     int first_new_tensor = graph->tensor_count;
     const OnnxFunction *function = find_function(lowering->model, graph->work, node);
-    if (function) {
+    const struct thimble_plugin *plugin = find_plugin(lowering->model, graph->work, node);
+    if (plugin) {
+        lower_plugin(&call, plugin);
+    } else if (function) {
         inline_function(&call, function);
     } else {
         call.op = find_operator(node->op_type, scope->opset);

@@ -93,6 +93,8 @@ struct OnnxModel {
     OnnxGraph graph;
     LIST(OnnxFunction *) functions;
     Table functions_by_name;
+    const struct thimble_plugin *plugins;
+    int plugin_count;
     LIST(thimble_port) ports;
     // Float weights by the number of their elements, in initializers and attributes alike.
     double half_weights;
@@ -117,6 +119,11 @@ const Source *open_external_data(OnnxModel *model, const char *tensor, const cha
 
 // sort.c: orders the nodes of a graph and of those within it, and drops the needless ones.
 void sort_graph(Work *work, OnnxGraph *graph);
+
+// plugin.c: checks and copies the list.
+void adopt_plugins(OnnxModel *model, const struct thimble_plugin *plugins, int count);
+// The plugin for a node, which comes before any function or operator of that name; or NULL.
+const struct thimble_plugin *find_plugin(const OnnxModel *model, Work *work, const OnnxNode *node);
 
 // support.c: fails, listing them all, if the model uses operators that Thimble lacks.
 void require_supported_operators(const OnnxModel *model);

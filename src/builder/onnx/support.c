@@ -62,6 +62,9 @@ static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset) 
     }
     for (int i = 0; i < graph->nodes.count; i++) {
         const OnnxNode *node = graph->nodes.items[i];
+        if (find_plugin(survey->model, survey->work, node)) {
+            continue;
+        }
         const OnnxFunction *function = find_function(survey->model, survey->work, node);
         if (function) {
             note_call(survey, function);
@@ -104,6 +107,7 @@ void require_supported_operators(const OnnxModel *model) {
     }
     work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
               "%s uses operators that are not supported; export it with those of "
-              "docs/operators.md, at an opset from %d to %d, or cut these nodes out:%s",
+              "docs/operators.md, at an opset from %d to %d, add them with --plugin, or cut these "
+              "nodes out:%s",
               model->reader.source->name, OLDEST_OPSET, NEWEST_OPSET, text_string(&list));
 }

@@ -133,6 +133,6 @@ void choose_precision(Graph *graph, const Target *target) {
             chosen = fits && !is_huge ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
             output->may_be_huge = is_huge;
         }
-        output->stored_type = output->output_index >= 0 ? output->type : chosen;
+        output->stored_type = output->output_index >= 0 || output->is_plain ? output->type : chosen;
     }
 }

@@ -48,7 +48,7 @@ static bool try_view(Connector *connector, Node *node, OperandSide side, const E
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
-        tensor->output_index >= 0 || connector->is_settled[tensor->id]) {
+        tensor->output_index >= 0 || tensor->is_plain || connector->is_settled[tensor->id]) {
         return false;
     }
     tensor->row_alignment = connector->target->row_alignment;
@@ -108,7 +108,7 @@ void connect_operands(Graph *graph, const Target *target) {
         .copies = {WORK_NEW(graph->work, Tensor *, count), WORK_NEW(graph->work, Tensor *, count)}};
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
-        if (node->kind != NODE_MAP) {
+        if (node->left) {
             connect(&connector, node, OPERAND_LEFT);
             connect(&connector, node, OPERAND_RIGHT);
         }

@@ -99,7 +99,7 @@ void fuse_epilogues(Graph *graph, const Target *target) {
     Fusion fusion = {find_readers(graph), find_positions(graph),
                      WORK_NEW(graph->work, bool, (size_t)graph->nodes.count)};
     for (int i = 0; i < graph->nodes.count; i++) {
-        if (graph->nodes.items[i]->kind != NODE_MAP && !fusion.is_taken[i]) {
+        if (graph->nodes.items[i]->left && !fusion.is_taken[i]) {
             fuse_after(&fusion, graph->nodes.items[i]);
         }
     }

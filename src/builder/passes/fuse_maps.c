@@ -137,7 +137,7 @@ static Node *fuse_into_reader(Node *map, NodeList *readers) {
     }
     Node *reader = readers[output->id].items[0];
     ExprList loads = loads_of(reader, output);
-    if (loads.count == 0 || is_operand_of(reader, output)) {
+    if (loads.count == 0 || reader->plugin || is_operand_of(reader, output)) {
         return NULL;
     }
     Node fused = *reader;

@@ -33,7 +33,7 @@ void cpu_workers_stop(CpuWorkers *workers) {
 }
 
 typedef struct SharedWork {
-    void (*task)(void *user, int64_t number);
+    SharedTask *task;
     void *user;
 } SharedWork;
 
@@ -41,12 +41,11 @@ static void do_shared_work(const void *job, Tasks *tasks) {
     const SharedWork *work = job;
     int64_t number = 0;
     while (tasks_next(tasks, &number)) {
-        work->task(work->user, number);
+        work->task(work->user, number, tasks->thread);
     }
 }
 
-void cpu_workers_share(CpuWorkers *workers, int64_t count, void (*task)(void *user, int64_t number),
-                       void *user) {
+void cpu_workers_share(CpuWorkers *workers, int64_t count, SharedTask *task, void *user) {
     SharedWork work = {task, user};
     int all_threads = pool_threads_for(workers->pool, INFINITY);
     pool_run(workers->pool, all_threads, count, do_shared_work, &work);

@@ -18,9 +18,10 @@ thimble_status cpu_workers_start(void *memory, int threads, const thimble_logger
                                  CpuWorkers **result, thimble_error *error);
 void cpu_workers_stop(CpuWorkers *workers);
 
+typedef void SharedTask(void *user, int64_t number, int thread);
+
 // Calls `task` with each number below `count`, on all threads, for work that is not a kernel.
-void cpu_workers_share(CpuWorkers *workers, int64_t count, void (*task)(void *user, int64_t number),
-                       void *user);
+void cpu_workers_share(CpuWorkers *workers, int64_t count, SharedTask *task, void *user);
 
 // `sizes` has the value of every plan size, and `buffers` the address of every program buffer.
 void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,

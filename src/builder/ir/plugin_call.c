@@ -1,0 +1,46 @@
+#include "builder/ir/plugin_call.h"
+
+#include "builder/ir/views.h"
+
+#include <assert.h>
+
+static_assert(THIMBLE_PLUGIN_MAX_OUTPUTS <= MAX_NODE_OUTPUTS, "a plugin's outputs fit in a node");
+
+// Fusion moves the producer into the copy where it can, and other readers keep their own layout.
+static Tensor *plain_version_of(Tensor *tensor) {
+    if (!tensor || tensor->is_constant || tensor->is_plain || tensor->input_index >= 0) {
+        return tensor;
+    }
+    Tensor *copy = graph_tensor(tensor->graph, tensor->type, &tensor->shape);
+    copy->name = tensor->name;
+    copy->is_plain = true;
+    Node *map = graph_map_node(copy, load_in_place(tensor));
+    LIST_PUSH(tensor->graph->work, tensor->graph->nodes, map);
+    return copy;
+}
+
+void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count) {
+    for (int i = 0; i < call->inputs.count; i++) {
+        call->inputs.items[i] = plain_version_of(call->inputs.items[i]);
+    }
+    Node *node = graph_map_node(outputs[0], NULL);
+    node->kind = NODE_PLUGIN;
+    node->plugin = call;
+    node->output_count = output_count;
+    for (int i = 0; i < output_count; i++) {
+        node->outputs[i] = outputs[i];
+        node->values[i] = expr_number(graph, value_type_of(outputs[i]->type), 0);
+        outputs[i]->producer = node;
+        outputs[i]->is_plain = true;
+    }
+    LIST_PUSH(graph->work, graph->nodes, node);
+}
+
+void plugin_collect_loads(const PluginCall *call, ExprList *loads) {
+    for (int i = 0; i < call->inputs.count; i++) {
+        Tensor *input = call->inputs.items[i];
+        if (input && !input->is_constant) {
+            expr_collect_loads(load_in_place(input), loads);
+        }
+    }
+}

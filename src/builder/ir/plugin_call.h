@@ -1,0 +1,34 @@
+// A node that a plugin computes. The passes see only what it reads and writes.
+#ifndef THIMBLE_BUILDER_IR_PLUGIN_CALL_H
+#define THIMBLE_BUILDER_IR_PLUGIN_CALL_H
+
+#include "builder/ir/graph.h"
+
+#include <thimble/plugin.h>
+
+typedef struct PluginKernel {
+    const char *source;
+    const char *entry;
+    const Expr *blocks;
+    int threads;
+    int shared_bytes;
+} PluginKernel;
+
+typedef struct PluginCall {
+    const thimble_plugin *plugin;
+    const char *name;  // with its domain
+    TensorList inputs; // NULL where the model leaves one out
+    ExprList arguments;
+    const Expr *cpu_scratch;
+    const Expr *cpu_thread_scratch;
+    const Expr *cuda_scratch;
+    LIST(PluginKernel) kernels;
+} PluginCall;
+
+// Adds the node, and makes its inputs and its outputs, which are new tensors, plain.
+void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count);
+// Adds a load of each input. Constants are left out: as with a product's weights, the back end
+// packs those.
+void plugin_collect_loads(const PluginCall *call, ExprList *loads);
+
+#endif
