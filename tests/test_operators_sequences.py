@@ -86,15 +86,14 @@ def test_loop_ended_by_data(cpu):
 def test_a_loop_without_end_is_refused(cpu):
     model = parse(
         """(float x) => (float y) {
-            y = Loop("", yes, x) <
+            y = Loop("", "", x) <
                 body = g (int64 i, bool runs, float value) => (bool runs, float next) {
                     next = Neg(value)
                 }
             >
         }""",
-        yes=True,
     )
-    cpu.refuse_build(model, saying=["Loop", "1024 steps"])
+    cpu.refuse_build(model, saying=["Loop", "never ends"])
 
 
 def test_scan_along_any_axis_in_either_direction(cpu):
@@ -146,12 +145,6 @@ def test_recurrent_layer_with_the_batch_first(device):
     x = cases.input("n", 2, 5)
     cases.add("GRU", x, randn(1, 9, 5), randn(1, 9, 3), outputs=2, hidden_size=3, layout=1)
     cases.check(device, n=[1, 3])
-
-
-def test_a_dynamic_sequence_asks_for_its_shape(cpu):
-    weights = {"w": randn(1, 3, 5), "r": randn(1, 3, 3)}
-    model = single("RNN", {"x": ["time", 1, 5]}, weights, hidden_size=3)
-    cpu.refuse_build(model, saying=["RNN", "--shape"])
 
 
 def test_attention(device):

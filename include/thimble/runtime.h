@@ -389,7 +389,8 @@ THIMBLE_API thimble_status thimble_context_set_output(thimble_context *context, 
                                                       void *data, size_t capacity,
                                                       thimble_location location,
                                                       thimble_error *error);
-// The shape that an output will have for the inputs now set. Allocates nothing.
+// The shape that an output will have for the inputs now set. Allocates nothing. An axis that
+// depends on the data is given its bound; thimble_context_get_output has its size after a run.
 THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context, int index,
                                                         thimble_shape *shape, thimble_error *error);
 

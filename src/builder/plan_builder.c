@@ -23,7 +23,8 @@ struct PlanBuilder {
     LIST(PlanBuffer) buffers;
     LIST(BufferUse) uses; // for each buffer
     Table buffer_of_tensor;
-    const Node *node; // the one being lowered
+    Tensor *const *overwritten; // see in_place.h
+    const Node *node;           // the one being lowered
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
@@ -135,6 +136,18 @@ static void fetch_rows(PlanBuilder *plan, const Node *node) {
     add_step(plan, step, operands);
 }
 
+static void read_size(PlanBuilder *plan, const Node *node) {
+    int64_t symbol = node->sets_symbol->value.integer;
+    uint32_t buffer = plan_buffer(plan, node->outputs[0]);
+    WordList operands = {0};
+    LIST_PUSH(plan->graph->work, operands, buffer);
+    PlanStep step = {.kind = STEP_READ_SIZE,
+                     .kernel = "read size",
+                     .count = plan_size(plan, plan->graph->symbols.items[symbol].bound),
+                     .index_symbol = (uint32_t)symbol};
+    add_step(plan, step, operands);
+}
+
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
     plan->node = node;
@@ -149,6 +162,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
         fetch_rows(plan, node);
     } else {
         target->lower(target, plan, node);
+    }
+    if (node->sets_symbol) {
+        read_size(plan, node);
     }
     graph->origin = NULL;
 }
@@ -191,48 +207,49 @@ NodeNeeds measure_node(Target *target, const Node *node, int threads) {
 
 // ---- Programs ----
 
-static uint32_t open_repeat(PlanBuilder *plan, const Repeat *repeat) {
-    PlanStep step = {.kind = STEP_REPEAT,
-                     .name = "repeat",
-                     .count = plan_size(plan, repeat->count),
-                     .index_symbol = (uint32_t)repeat->index->value.integer};
-    LIST_PUSH(plan->graph->work, plan->steps, step);
-    return (uint32_t)plan->steps.count - 1;
-}
-
-// A round may read what an earlier one wrote, so tensors live throughout unless they say otherwise.
-static void close_repeat(PlanBuilder *plan, uint32_t first) {
-    uint32_t last = (uint32_t)plan->steps.count - 1;
-    plan->steps.items[first].body_steps = last - first;
-    for (uint32_t i = first + 1; i <= last; i++) {
+// A round may read what an earlier one wrote, or what was there before the first. All that lives
+// throughout the repeat.
+static void keep_across_rounds(PlanBuilder *plan, uint32_t first, uint32_t last) {
+    for (uint32_t i = first; i <= last; i++) {
         const PlanStep *step = &plan->steps.items[i];
         for (uint32_t k = 0; k < step->operand_count; k++) {
+            PlanBuffer *buffer = &plan->buffers.items[step->operands[k]];
             const Tensor *tensor = plan->uses.items[step->operands[k]].tensor;
-            if (tensor && tensor->producer && !tensor->is_constant && !tensor->lasts_one_round) {
-                keep_alive(&plan->buffers.items[step->operands[k]], first + 1, last);
+            bool is_local = !tensor || tensor->is_constant || tensor->lasts_one_round;
+            if (!is_local || buffer->first_step < first) {
+                keep_alive(buffer, first, last);
             }
         }
     }
 }
 
-static void lower_nodes(PlanBuilder *plan, Target *target) {
+// Lowers the body of `repeat`, or the whole graph if that is NULL. Returns the node after it.
+static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, int next) {
     const NodeList *nodes = &plan->graph->nodes;
-    Tensor *const *overwritten = find_overwritten_inputs(plan->graph);
-    uint32_t repeat_step = 0;
-    for (int i = 0; i < nodes->count; i++) {
-        const Node *node = nodes->items[i];
-        if (node->repeat && (i == 0 || nodes->items[i - 1]->repeat != node->repeat)) {
-            repeat_step = open_repeat(plan, node->repeat);
-        }
-        if (overwritten[i]) {
-            assign_buffer(plan, node->outputs[0], plan_buffer(plan, overwritten[i]));
-        }
-        lower_node(plan, target, node);
-        if (node->repeat &&
-            (i + 1 == nodes->count || nodes->items[i + 1]->repeat != node->repeat)) {
-            close_repeat(plan, repeat_step);
+    while (next < nodes->count) {
+        const Node *node = nodes->items[next];
+        const Repeat *inner = node_repeat_below(node, repeat);
+        if (node->repeat == repeat) {
+            if (plan->overwritten[next]) {
+                assign_buffer(plan, node->outputs[0], plan_buffer(plan, plan->overwritten[next]));
+            }
+            lower_node(plan, target, node);
+            next++;
+        } else if (inner) {
+            uint32_t first = (uint32_t)plan->steps.count + 1;
+            PlanStep step = {.kind = STEP_REPEAT,
+                             .name = "repeat",
+                             .count = plan_size(plan, inner->count),
+                             .index_symbol = (uint32_t)inner->index->value.integer};
+            LIST_PUSH(plan->graph->work, plan->steps, step);
+            next = lower_body(plan, target, inner, next);
+            plan->steps.items[first - 1].body_steps = (uint32_t)plan->steps.count - first;
+            keep_across_rounds(plan, first, (uint32_t)plan->steps.count - 1);
+        } else {
+            break;
         }
     }
+    return next;
 }
 
 static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) {
@@ -255,7 +272,8 @@ static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) 
 PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
                           const int64_t *largest) {
     PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work}};
-    lower_nodes(&plan, target);
+    plan.overwritten = find_overwritten_inputs(graph);
+    lower_body(&plan, target, NULL, 0);
     PlanProgram program = {(uint32_t)plan.steps.count, plan.steps.items,
                            (uint32_t)plan.buffers.count, plan.buffers.items};
     for (int i = 0; i < plan.buffers.count; i++) {

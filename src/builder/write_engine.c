@@ -7,6 +7,8 @@ static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, G
         ports[i] = (PlanPort){tensor->name, tensor->type, (uint32_t)tensor->shape.rank};
         for (int axis = 0; axis < tensor->shape.rank; axis++) {
             ports[i].dims[axis] = size_table_add(sizes, tensor->shape.dims[axis]);
+            ports[i].bounds[axis] =
+                size_table_add(sizes, expr_over_all_rounds(tensor->shape.dims[axis]));
             ports[i].dim_names[axis] = tensor->dim_names[axis] ? tensor->dim_names[axis] : "";
         }
     }
@@ -38,6 +40,7 @@ static const PlanConstraint *make_constraints(Graph *graph, SizeTable *sizes) {
         rows[i].left = size_table_add(sizes, constraint->left);
         rows[i].right = size_table_add(sizes, constraint->right);
         rows[i].is_limit = constraint->is_limit;
+        rows[i].checked_at = (uint32_t)(constraint_trigger(constraint) + 1);
         rows[i].node = constraint->node;
         rows[i].subject = constraint->subject;
     }
@@ -49,6 +52,7 @@ static const int64_t *enter_profile(Graph *graph, const Plan *plan, uint32_t pro
     int64_t *largest = WORK_NEW(graph->work, int64_t, plan->symbol_count);
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
         const PlanSymbol *symbol = &plan->symbols[i];
+        largest[i] = graph->symbols.items[i].typical;
         if (!symbol->is_repeat_index) {
             const thimble_shape_range *range =
                 &plan->ranges[profile * plan->input_count + symbol->input];

@@ -23,8 +23,8 @@ typedef struct PlanSize {
     Value value; // the constant, or the index into Plan.symbols
 } PlanSize;
 
-// A dynamic dimension, taken from one axis of one input; or the index of a repeat, which is 0
-// outside it.
+// A dynamic dimension, taken from one axis of one input; or a number that changes during a run: the
+// index of a repeat, which is 0 outside it, or a size that a step reads back.
 typedef struct PlanSymbol {
     bool is_repeat_index;
     uint32_t input;
@@ -37,6 +37,8 @@ typedef struct PlanConstraint {
     SizeId left;
     SizeId right;
     bool is_limit;
+    // If not 0, it is checked not when shapes are set, but whenever a run sets this symbol less 1.
+    uint32_t checked_at;
     const char *node;
     const char *subject; // such as "the inputs' sizes on axis 2"
 } PlanConstraint;
@@ -48,6 +50,7 @@ typedef struct PlanPort {
     uint32_t rank;
     SizeId dims[THIMBLE_MAX_RANK];
     const char *dim_names[THIMBLE_MAX_RANK];
+    SizeId bounds[THIMBLE_MAX_RANK]; // of the dimensions of an output that depend on data
 } PlanPort;
 
 // ---- Programs: the steps for one profile on one target ----
@@ -76,6 +79,7 @@ typedef enum StepKind {
     STEP_FETCH,      // fills operand 0, an arena buffer, from the stream section
     STEP_FETCH_ROWS, // likewise with the rows of a table that operand 1 lists, as int64
     STEP_PLUGIN,     // calls the CPU function of the plugin that `kernel` names
+    STEP_READ_SIZE,  // sets `index_symbol` to the int64 in operand 0, which is from 0 to `count`
     STEP_KIND_COUNT
 } StepKind;
 
@@ -93,7 +97,7 @@ typedef struct PlanStep {
     uint32_t word_count;
     const uint32_t *words; // the back end's own description of the launch
 
-    // STEP_REPEAT
+    // STEP_REPEAT, whose count is evaluated again before each round, and STEP_READ_SIZE
     SizeId count;
     uint32_t index_symbol;
     uint32_t body_steps; // all its descendants

@@ -105,8 +105,10 @@ static thimble_status check_arithmetic(Checker *checker) {
     }
     for (uint32_t i = 0; i < plan->constraint_count; i++) {
         const PlanConstraint *constraint = &plan->constraints[i];
+        bool (*is_known)(const Checker *, SizeId) = constraint->checked_at ? is_integer : is_steady;
         REQUIRE(checker,
-                is_steady(checker, constraint->left) && is_steady(checker, constraint->right),
+                is_known(checker, constraint->left) && is_known(checker, constraint->right) &&
+                    constraint->checked_at <= plan->symbol_count,
                 "constraint %" PRIu32 " does not compare two sizes", i);
     }
     return THIMBLE_OK;
@@ -116,7 +118,9 @@ static thimble_status check_port(const Checker *checker, const PlanPort *port, b
     REQUIRE(checker, type_size(port->type) > 0 && port->rank <= THIMBLE_MAX_RANK,
             "\"%s\" has an unknown type or rank", port->name);
     for (uint32_t axis = 0; axis < port->rank; axis++) {
-        REQUIRE(checker, is_steady(checker, port->dims[axis]),
+        bool is_bounded = !is_input && is_integer(checker, port->dims[axis]) &&
+                          is_steady(checker, port->bounds[axis]);
+        REQUIRE(checker, is_steady(checker, port->dims[axis]) || is_bounded,
                 "axis %" PRIu32 " of \"%s\" has no size", axis, port->name);
         const PlanSize *dim = &checker->plan->sizes[port->dims[axis]];
         bool is_valid =
@@ -262,6 +266,19 @@ static thimble_status check_fetch(const Checker *checker, const PlanProgram *pro
     return THIMBLE_OK;
 }
 
+static thimble_status check_read_size(const Checker *checker, const PlanProgram *program,
+                                      const PlanStep *step) {
+    const Plan *plan = checker->plan;
+    const PlanSize *bytes =
+        step->operand_count == 1 ? &plan->sizes[program->buffers[step->operands[0]].bytes] : NULL;
+    REQUIRE(checker,
+            bytes && bytes->op == OP_CONSTANT && bytes->value.integer == sizeof(int64_t) &&
+                is_steady(checker, step->count) && step->index_symbol < plan->symbol_count &&
+                plan->symbols[step->index_symbol].is_repeat_index,
+            "step \"%s\" does not read a size", step->name);
+    return THIMBLE_OK;
+}
+
 static thimble_status check_operands(const Checker *checker, const PlanProgram *program,
                                      uint32_t index, const Nesting *nesting) {
     const PlanStep *step = &program->steps[index];
@@ -323,6 +340,8 @@ static thimble_status check_steps(const Checker *checker, const PlanTarget *targ
         } else if (program->steps[i].kind == STEP_PLUGIN) {
             REQUIRE(checker, plugin_step_is_valid(checker->plan, program, &program->steps[i]),
                     "step \"%s\" is no valid call of a plugin", program->steps[i].name);
+        } else if (program->steps[i].kind == STEP_READ_SIZE) {
+            TRY(check_read_size(checker, program, &program->steps[i]));
         } else if (checker->plan->device == THIMBLE_DEVICE_CUDA) {
             TRY(check_cuda_launch(checker, target, &program->steps[i]));
         }

@@ -124,6 +124,7 @@ static PlanConstraint get_constraint(Decoder *decoder) {
     constraint.left = get_u32(decoder);
     constraint.right = get_u32(decoder);
     constraint.is_limit = get_flag(decoder);
+    constraint.checked_at = get_u32(decoder);
     constraint.node = get_string(decoder);
     constraint.subject = get_string(decoder);
     return constraint;
@@ -136,6 +137,7 @@ static PlanPort get_port(Decoder *decoder) {
     port.rank = get_below(decoder, THIMBLE_MAX_RANK + 1);
     for (uint32_t axis = 0; axis < port.rank; axis++) {
         port.dims[axis] = get_u32(decoder);
+        port.bounds[axis] = get_u32(decoder);
         port.dim_names[axis] = get_string(decoder);
     }
     return port;
@@ -187,6 +189,11 @@ static PlanStep get_step(Decoder *decoder) {
     step.operands = get_words(decoder, &step.operand_count);
     if (!step_is_fetch(&step)) {
         step.words = get_words(decoder, &step.word_count);
+        return step;
+    }
+    if (step.kind == STEP_READ_SIZE) {
+        step.count = get_u32(decoder);
+        step.index_symbol = get_u32(decoder);
         return step;
     }
     step.stream_offset = get_u64(decoder);

@@ -57,6 +57,7 @@ static void put_constraint(Encoder *encoder, const PlanConstraint *constraint) {
     put_u32(encoder, constraint->left);
     put_u32(encoder, constraint->right);
     put_u32(encoder, constraint->is_limit);
+    put_u32(encoder, constraint->checked_at);
     put_string(encoder, constraint->node);
     put_string(encoder, constraint->subject);
 }
@@ -69,6 +70,7 @@ static void put_ports(Encoder *encoder, const PlanPort *ports, uint32_t count) {
         put_u32(encoder, ports[i].rank);
         for (uint32_t axis = 0; axis < ports[i].rank; axis++) {
             put_u32(encoder, ports[i].dims[axis]);
+            put_u32(encoder, ports[i].bounds[axis]);
             put_string(encoder, ports[i].dim_names[axis]);
         }
     }
@@ -114,6 +116,11 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
     put_words(encoder, step->operands, step->operand_count);
     if (!step_is_fetch(step)) {
         put_words(encoder, step->words, step->word_count);
+        return;
+    }
+    if (step->kind == STEP_READ_SIZE) {
+        put_u32(encoder, step->count);
+        put_u32(encoder, step->index_symbol);
         return;
     }
     put_u64(encoder, step->stream_offset);

@@ -58,11 +58,11 @@ static void record_results(thimble_context *context) {
     for (uint32_t i = 0; i < plan->output_count; i++) {
         size_t port = (size_t)plan->input_count + i;
         bool is_on_device = context->bindings[port].home == HOME_DEVICE;
-        context->results[i] =
-            (thimble_tensor){.type = plan->outputs[i].type,
-                             .shape = sizes_shape(&context->geometry.sizes, &plan->outputs[i]),
-                             .location = is_on_device ? THIMBLE_DEVICE : THIMBLE_HOST,
-                             .data = port_address_for_caller(context, port)};
+        context->results[i] = (thimble_tensor){
+            .type = plan->outputs[i].type,
+            .shape = sizes_result_shape(&context->geometry.sizes, &plan->outputs[i]),
+            .location = is_on_device ? THIMBLE_DEVICE : THIMBLE_HOST,
+            .data = port_address_for_caller(context, port)};
     }
     context->has_results = true;
 }

@@ -2,6 +2,7 @@
 #include "runtime/cpu_fetch.h"
 #include "runtime/cpu_plugin.h"
 #include "runtime/poison.h"
+#include "runtime/read_size.h"
 
 enum {
     CPU_DATA_ALIGNMENT = 64
@@ -83,6 +84,9 @@ static thimble_status launch_on_cpu(const Launch *launch, void *user, thimble_er
         status = cpu_fetch(launch, cpu->workers, &cpu->lookahead, error);
     } else if (launch->step->kind == STEP_PLUGIN) {
         status = cpu_call_plugin(launch, cpu->workers, error);
+    } else if (launch->step->kind == STEP_READ_SIZE) {
+        const int64_t *value = context->addresses[launch->step->operands[0]];
+        status = accept_read_size(launch, *value, error);
     } else {
         cpu_launch(cpu->workers, launch->step, context->geometry.sizes.values, context->addresses);
     }

@@ -21,11 +21,14 @@ static uint32_t launches_in_body(const PlanStep *repeat) {
 static thimble_status walk_repeat(const Walk *walk, uint32_t index, uint32_t number) {
     const PlanStep *repeat = &walk->steps[index];
     Sizes *sizes = &walk->context->geometry.sizes;
-    int64_t rounds = sizes_integer(sizes, repeat->count);
     thimble_status status = THIMBLE_OK;
-    for (int64_t round = 0; round < rounds && status == THIMBLE_OK; round++) {
+    for (int64_t round = 0; status == THIMBLE_OK && round < sizes_integer(sizes, repeat->count);
+         round++) {
         sizes_set_index(sizes, repeat->index_symbol, round);
-        status = walk_steps(walk, index + 1, index + 1 + repeat->body_steps, number);
+        status = check_constraints_at(sizes, repeat->index_symbol, walk->error);
+        if (status == THIMBLE_OK) {
+            status = walk_steps(walk, index + 1, index + 1 + repeat->body_steps, number);
+        }
     }
     sizes_set_index(sizes, repeat->index_symbol, 0);
     return status;

@@ -111,7 +111,8 @@ static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
         PortGeometry *port = &geometry->ports[i];
         port->bytes = type_size(declared->type);
         for (uint32_t axis = 0; axis < declared->rank; axis++) {
-            TRY(scale_by_size(geometry, declared->dims[axis], &port->bytes, error));
+            TRY(scale_by_size(geometry, sizes_largest_dim(&geometry->sizes, declared, axis),
+                              &port->bytes, error));
         }
         geometry->needs.inputs += own_input_bytes(geometry, i);
         port->has_copy[THIMBLE_HOST] = port->home == HOME_CONTEXT && i >= plan->input_count;

@@ -186,12 +186,13 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
 
 // ---- Constraints ----
 
-static const PlanConstraint *find_broken_constraint(const Sizes *sizes) {
+static const PlanConstraint *find_broken_constraint(const Sizes *sizes, uint32_t checked_at) {
     for (uint32_t i = 0; i < sizes->plan->constraint_count; i++) {
         const PlanConstraint *constraint = &sizes->plan->constraints[i];
         int64_t left = sizes_integer(sizes, constraint->left);
         int64_t right = sizes_integer(sizes, constraint->right);
-        if (constraint->is_limit ? left > right : left != right) {
+        if (constraint->checked_at == checked_at &&
+            (constraint->is_limit ? left > right : left != right)) {
             return constraint;
         }
     }
@@ -200,7 +201,7 @@ static const PlanConstraint *find_broken_constraint(const Sizes *sizes) {
 
 static bool evaluate_and_test(Sizes *sizes, int only_profile) {
     sizes_evaluate(sizes);
-    return find_profile(sizes, only_profile) >= 0 && !find_broken_constraint(sizes);
+    return find_profile(sizes, only_profile) >= 0 && !find_broken_constraint(sizes, 0);
 }
 
 static int64_t given_value(const Plan *plan, const thimble_shape *shapes, uint32_t symbol) {
@@ -263,6 +264,14 @@ static void describe_constraint(const Sizes *sizes, const PlanConstraint *constr
     }
 }
 
+thimble_status check_constraints_at(const Sizes *sizes, uint32_t symbol, thimble_error *error) {
+    const PlanConstraint *broken = find_broken_constraint(sizes, symbol + 1);
+    if (broken) {
+        describe_constraint(sizes, broken, error);
+    }
+    return broken ? THIMBLE_ERROR_SHAPE : THIMBLE_OK;
+}
+
 static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape *shapes,
                                         uint32_t input, thimble_error *error) {
     const Plan *plan = sizes->plan;
@@ -298,7 +307,7 @@ thimble_status accept_shapes(Sizes *sizes, const thimble_shape *shapes, int only
     if (*profile < 0) {
         return refuse_by_profiles(sizes, only_profile, error);
     }
-    const PlanConstraint *broken = find_broken_constraint(sizes);
+    const PlanConstraint *broken = find_broken_constraint(sizes, 0);
     if (broken) {
         describe_constraint(sizes, broken, error);
         suggest_shapes(sizes, shapes, only_profile, error);

@@ -40,5 +40,7 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits);
 
 // Adds the evaluated input shapes to a message, as in "x=1x3x8x8, mask=1x8".
 void append_input_shapes(const Sizes *sizes, thimble_error *error);
+// Checks the constraints that are due when a run has just set this symbol.
+thimble_status check_constraints_at(const Sizes *sizes, uint32_t symbol, thimble_error *error);
 
 #endif

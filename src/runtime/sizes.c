@@ -82,6 +82,14 @@ void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
 
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
     thimble_shape shape = {.rank = (int)port->rank};
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        shape.dims[axis] = sizes_integer(sizes, sizes_largest_dim(sizes, port, axis));
+    }
+    return shape;
+}
+
+thimble_shape sizes_result_shape(const Sizes *sizes, const PlanPort *port) {
+    thimble_shape shape = {.rank = (int)port->rank};
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.dims[axis] = sizes_integer(sizes, port->dims[axis]);
     }

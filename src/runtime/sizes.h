@@ -32,6 +32,13 @@ static inline int64_t sizes_integer(const Sizes *sizes, SizeId id) {
     return sizes->values[id].integer;
 }
 
+// A dimension of a port, or its bound if it depends on data.
+static inline SizeId sizes_largest_dim(const Sizes *sizes, const PlanPort *port, uint32_t axis) {
+    return sizes->repeat_masks[port->dims[axis]] ? port->bounds[axis] : port->dims[axis];
+}
+
+// A port's shape with such bounds; and as it is after a run.
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port);
+thimble_shape sizes_result_shape(const Sizes *sizes, const PlanPort *port);
 
 #endif

@@ -19,6 +19,7 @@ static Tensor *add_map(const Fetcher *fetcher, thimble_type type, const Shape *s
     Tensor *output = graph_tensor(value->graph, type, shape);
     output->name = fetcher->reader->outputs[0]->name;
     Node *map = graph_map_node(output, value);
+    map->repeat = fetcher->reader->repeat;
     LIST_PUSH(value->graph->work, *fetcher->nodes, map);
     return output;
 }
@@ -29,7 +30,8 @@ static bool is_worth_fetching(const Node *reader, const Expr *load, uint32_t axe
     return contents & HAS_LOAD && !(contents & HAS_REDUCTION) &&
            typical_bytes(table) >= SMALLEST_TABLE &&
            __builtin_popcount(axes) + table->shape.rank - 1 <= MAX_RANK &&
-           2 * expr_typical(node_extent_product(reader, axes)) <= table->shape.dims[0]->max;
+           2 * expr_typical(expr_over_all_rounds(node_extent_product(reader, axes))) <=
+               table->shape.dims[0]->max;
 }
 
 static const Expr *read_fetched_rows(const Expr *load, void *user) {

@@ -118,7 +118,8 @@ bool recompute_after_statistics(Graph *graph) {
         const Expr *load = node->kind == NODE_MAP && node_shrinks(node) ? largest_load(node) : NULL;
         Tensor *tensor = load && load->tensor->id < tensor_count ? load->tensor : NULL;
         bool is_worthwhile = tensor && 2 * spans[tensor->id].bytes > largest && largest > 0 &&
-                             tensor->producer->output_count == 1 &&
+                             tensor->producer && tensor->producer->output_count == 1 &&
+                             node_takes_windows(node) && node_takes_windows(tensor->producer) &&
                              readers[tensor->id].items[0] == node;
         Node *rows = is_worthwhile ? split_by_rows(node) : NULL;
         if (rows) {

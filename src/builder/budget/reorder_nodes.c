@@ -58,6 +58,11 @@ static int take_next(Sorter *sorter, const NodeList *nodes) {
 bool reorder_nodes(Graph *graph) {
     Work *work = graph->work;
     const NodeList *nodes = &graph->nodes;
+    for (int i = 0; i < graph->symbols.count; i++) {
+        if (graph->symbols.items[i].is_repeat_index) {
+            return false; // then the order follows from more than the tensors
+        }
+    }
     const NodeList *readers = find_readers(graph);
     const int *positions = find_positions(graph);
     Sorter sorter = {find_spans(graph, nodes), WORK_NEW(work, TensorList, (size_t)nodes->count),

@@ -56,7 +56,7 @@ static Node *make_piece(const Node *node, int64_t begin, int64_t count) {
     Tensor *slice = graph_tensor_like(whole, &shape);
     slice->whole = whole;
     slice->slice_axis = axis;
-    slice->slice_begin = begin;
+    slice->slice_begin = expr_integer(graph, begin);
     slice->producer = piece;
     piece->outputs[0] = slice;
     return piece;

@@ -10,7 +10,7 @@ static const Rates CUDA_RATES = {2.5e-6, 50e12, 1e12, 2e9};
 
 int64_t typical_bytes(const Tensor *tensor) {
     const int64_t most = (int64_t)1 << 48;
-    int64_t bytes = expr_typical(tensor_stored_bytes(tensor));
+    int64_t bytes = expr_typical(expr_over_all_rounds(tensor_stored_bytes(tensor)));
     bytes = bytes < 0 || bytes > most ? most : bytes;
     return (bytes + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
 }

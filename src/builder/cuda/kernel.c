@@ -131,7 +131,7 @@ static void require_small_integers(Kernel *kernel) {
     Graph *graph = kernel->lowering->graph;
     // The margin is for indices that step past the end of a loop or a tile.
     const Expr *limit = expr_integer(graph, INT32_MAX - (1 << 20));
-    const Expr *largest = kernel->largest_integer;
+    const Expr *largest = expr_over_all_rounds(kernel->largest_integer);
     if (largest->min > limit->min) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
                    "on a GPU one step covers fewer than 2^31 points; use a smaller batch");

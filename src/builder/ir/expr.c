@@ -263,7 +263,7 @@ static const Expr *as_fraction(const Expr *x, int64_t *denominator) {
         return NULL;
     }
     const Expr *numerator = as_fraction(x->arguments[0], denominator);
-    if (!numerator || *denominator > FINEST * FINEST) {
+    if (!numerator || *denominator > (int64_t)FINEST * FINEST) {
         return NULL;
     }
     if (!scales) {

@@ -22,8 +22,8 @@ enum {
 // What an expression or any part of it contains.
 enum {
     HAS_SYMBOL = 1 << 0,
-    HAS_REPEAT_INDEX = 1 << 1,
-    HAS_LOAD = 1 << 2, // OP_LOAD or OP_READ
+    HAS_REPEAT_INDEX = 1 << 1, // or another symbol that changes during a run
+    HAS_LOAD = 1 << 2,         // OP_LOAD or OP_READ
     HAS_ACCUMULATOR = 1 << 3,
     HAS_REDUCTION = 1 << 4,
     HAS_FLOAT = 1 << 5
@@ -116,7 +116,7 @@ bool expr_is_multiple(const Expr *x, int64_t factor);
 int64_t expr_typical(const Expr *size);
 // The same at one point of a domain, with every load taken as 0.
 int64_t expr_typical_at(const Expr *x, const int64_t *indices);
-// A size that this one exceeds in no round of a repeat.
+// A size that this one never exceeds, in any round of a repeat and with any data.
 const Expr *expr_over_all_rounds(const Expr *size);
 // Splits an integer into rest + stride * (the index of `axis`), where `rest` lacks that index and
 // `stride` is a size. Returns false if it has no such form.

@@ -155,7 +155,7 @@ static Bounds find_bounds(const Expr *x) {
         return (Bounds){0, x->extent->max == INT64_MAX ? INT64_MAX : larger(x->extent->max, 1) - 1};
     case OP_LOAD:
     case OP_READ:
-        return element_bounds(x->tensor->type);
+        return x->tensor ? element_bounds(x->tensor->type) : UNBOUNDED;
     case OP_SELECT:
         return bounds_hull(bounds_of(x->arguments[1]), bounds_of(x->arguments[2]));
     default:

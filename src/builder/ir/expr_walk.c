@@ -206,11 +206,19 @@ const Expr *expr_over_all_rounds(const Expr *size) {
     if (!(size->contents & HAS_REPEAT_INDEX)) {
         return size;
     }
+    if (size->op == OP_SYMBOL) {
+        return size->graph->symbols.items[size->value.integer].bound;
+    }
+    if (size->op == OP_SELECT) {
+        return expr_max(expr_over_all_rounds(size->arguments[1]),
+                        expr_over_all_rounds(size->arguments[2]));
+    }
     const Expr *a = size->argument_count == 2 ? size->arguments[0] : NULL;
     const Expr *b = size->argument_count == 2 ? size->arguments[1] : NULL;
     bool b_is_steady = b && !(b->contents & HAS_REPEAT_INDEX);
     if (size->op == OP_MIN && b && (b_is_steady || !(a->contents & HAS_REPEAT_INDEX))) {
-        return b_is_steady ? b : a;
+        const Expr *limit = b_is_steady ? b : a;
+        return expr_min(limit, expr_over_all_rounds(b_is_steady ? a : b));
     }
     bool grows_with_both = b && (size->op == OP_ADD || size->op == OP_MAX || size->op == OP_MIN ||
                                  (size->op == OP_MULTIPLY && a->min >= 0 && b->min >= 0));

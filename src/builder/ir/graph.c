@@ -67,7 +67,8 @@ Tensor *graph_tensor(Graph *graph, thimble_type type, const Shape *shape) {
                        .input_index = -1,
                        .output_index = -1,
                        .stored_type = type,
-                       .row_alignment = 1};
+                       .row_alignment = 1,
+                       .lasts_one_round = graph->repeat != NULL};
     for (int axis = 0; axis < MAX_RANK; axis++) {
         tensor->order[axis] = axis;
     }
@@ -138,6 +139,7 @@ Node *graph_map_node(Tensor *output, const Expr *value) {
     node->output_count = 1;
     node->outputs[0] = output;
     node->values[0] = value;
+    node->repeat = graph->repeat;
     if (graph->origin) {
         LIST_PUSH(graph->work, node->origins, graph->origin);
     }
@@ -159,7 +161,7 @@ static const Expr *element_at(const Expr *position, const Expr *const *elements,
 Tensor *graph_from_elements(Graph *graph, thimble_type type, const Shape *shape,
                             const Expr *const *elements) {
     Tensor *tensor = graph_tensor(graph, type, shape);
-    int count = (int)shape_element_count(graph, shape)->max;
+    int count = folded_count(graph, shape);
     const Expr **cast = WORK_NEW(graph->work, const Expr *, (size_t)count + 1);
     tensor->is_constant = true;
     for (int i = 0; i < count; i++) {
@@ -199,7 +201,7 @@ static Tensor *fold_elements(const Node *node, const TensorList *inputs) {
         }
     }
     const Expr *value = node_unroll(node, node->values[0]);
-    const Expr *elements[MAX_FOLDED_ELEMENTS];
+    const Expr *elements[MAX_FOLDED_ELEMENTS] = {0};
     for (int i = 0; i < count; i++) {
         const Expr *indices[MAX_RANK];
         unflatten_index(expr_integer(graph, i), output->shape.dims, output->shape.rank, indices);

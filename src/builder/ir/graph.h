@@ -41,6 +41,9 @@ struct Tensor {
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
 
+    // It belongs to a state or a read-back size (see control.h), so the passes leave it as it is.
+    bool is_pinned;
+
     bool range_is_known;
     double largest_finite; // of a constant's magnitudes; see constant_magnitude
 
@@ -52,12 +55,12 @@ struct Tensor {
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
     int ring_axis;
 
-    // Chosen to meet a budget.
+    // Chosen to meet a budget, or by control.h.
     bool is_streamed;     // a constant that is read from the file each time that it is needed
     bool lasts_one_round; // of a repeat: no round reads what an earlier one wrote
     Tensor *whole;        // if set, this is stored as a slice of that, from `slice_begin`
     int slice_axis;
-    int64_t slice_begin;
+    const Expr *slice_begin;
 };
 
 typedef LIST(Tensor *) TensorList;
@@ -94,6 +97,7 @@ typedef struct Window {
 typedef struct Repeat {
     const Expr *count;
     const Expr *index;
+    const struct Repeat *outer;
 } Repeat;
 
 typedef LIST(const char *) NameList;
@@ -120,9 +124,10 @@ struct Node {
 
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
     const Repeat *repeat;
-    int64_t typical_round; // one in which its window is full
-    bool saves_scratch;    // even where more would be faster
-    bool fetches_rows;     // it gathers rows of a streamed table, so only those are read
+    const Expr *sets_symbol; // its output is one integer, which the host reads back into this
+    int64_t typical_round;   // one in which its window is full
+    bool saves_scratch;      // even where more would be faster
+    bool fetches_rows;       // it gathers rows of a streamed table, so only those are read
 };
 
 typedef LIST(Node *) NodeList;
@@ -130,10 +135,11 @@ typedef LIST(Node *) NodeList;
 typedef struct Symbol {
     const char *name;
     const Expr *expr;
-    bool is_repeat_index;
+    bool is_repeat_index; // or anything else that changes during a run
     int64_t min;
     int64_t max;
     int64_t typical;
+    const Expr *bound; // of one that changes during a run: a size that does not
 } Symbol;
 
 typedef struct Constraint {
@@ -142,6 +148,7 @@ typedef struct Constraint {
     bool is_limit; // left <= right, and not left == right
     const char *node;
     const char *subject;
+    const Repeat *repeat; // in which it arose; it need not hold if that does not run
 } Constraint;
 
 struct Graph {
@@ -154,6 +161,7 @@ struct Graph {
     thimble_precision precision; // FP32 or FP16, once the model is imported
     const char *origin;          // the model's node being lowered; names new nodes and errors
     const char *input_to_pin;    // set with THIMBLE_ERROR_NEEDS_PIN
+    const Repeat *repeat;        // that new nodes belong to
     int tensor_count;
     int expr_count;
     struct ExprStore *store;
@@ -168,6 +176,7 @@ _Noreturn void graph_fail(Graph *graph, thimble_status status, const char *forma
 // ---- Shapes ----
 
 const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t max, int64_t typical);
+const Expr *graph_add_symbol(Graph *graph, Symbol symbol);
 const Repeat *graph_repeat(Graph *graph, const Expr *count);
 
 // What is provably false fails the build, and what is unproved is checked when shapes are set.
@@ -176,6 +185,8 @@ const Repeat *graph_repeat(Graph *graph, const Expr *count);
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject);
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject);
 
+// The symbol whose setting makes a constraint due, or -1 if the shapes alone decide it.
+int constraint_trigger(const Constraint *constraint);
 // Whether the two are the same, or a constraint makes them so.
 bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b);
 

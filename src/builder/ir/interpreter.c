@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/evaluator.h"
+#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 
@@ -12,6 +13,7 @@ typedef struct Held {
     Tensor *tensor;
     void *elements;
     thimble_type type;
+    size_t bytes;
 } Held;
 
 // The tensors that have been computed so far.
@@ -42,7 +44,8 @@ static thimble_type working_type(const Tensor *tensor) {
 }
 
 static void *hold(Memory *memory, Tensor *tensor, thimble_type type) {
-    Held held = {tensor, work_borrow(memory->work, bytes_of(tensor, type) + 1), type};
+    Held held = {tensor, work_borrow(memory->work, bytes_of(tensor, type) + 1), type,
+                 bytes_of(tensor, type)};
     LIST_PUSH(memory->work, memory->held, held);
     return held.elements;
 }
@@ -53,13 +56,21 @@ static void release(Memory *memory) {
     }
 }
 
-static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
-    Memory *memory = user;
+static Held *find_held(const Memory *memory, const Tensor *tensor) {
     for (int i = memory->held.count - 1; i >= 0; i--) {
         if (memory->held.items[i].tensor == tensor) {
-            *type = memory->held.items[i].type;
-            return memory->held.items[i].elements;
+            return &memory->held.items[i];
         }
+    }
+    return NULL;
+}
+
+static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
+    Memory *memory = user;
+    const Held *held = find_held(memory, tensor);
+    if (held || !tensor->is_constant) { // a state that no round wrote has no elements
+        *type = held ? held->type : tensor->type;
+        return held ? held->elements : NULL;
     }
     *type = tensor->producer ? working_type(tensor) : tensor->type;
     void *elements = hold(memory, tensor, *type);
@@ -193,11 +204,16 @@ static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
                       type_name(input->type), shape_to_string(graph, &input->shape));
         }
     }
+}
+
+// `trigger` is as constraint_trigger gives it.
+static void check_constraints(const Graph *graph, int trigger) {
     for (int i = 0; i < graph->constraints.count; i++) {
         const Constraint *constraint = &graph->constraints.items[i];
         long long left = expr_typical(constraint->left);
         long long right = expr_typical(constraint->right);
-        if (constraint->is_limit ? left > right : left != right) {
+        bool is_broken = constraint->is_limit ? left > right : left != right;
+        if (is_broken && constraint_trigger(constraint) == trigger) {
             work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s must be %s: %lld and %lld",
                       constraint->node, constraint->subject,
                       constraint->is_limit ? "within its limit" : "equal", left, right);
@@ -205,22 +221,70 @@ static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
     }
 }
 
+static void set_symbol(Graph *graph, const Expr *symbol, int64_t value) {
+    graph->symbols.items[symbol->value.integer].typical = value;
+    check_constraints(graph, (int)symbol->value.integer);
+}
+
+// Where a result goes: a state keeps its memory, and anything else gets new.
+static char *place_for(Memory *memory, Tensor *result, thimble_type type) {
+    Tensor *storage = tensor_storage(result);
+    size_t bytes = bytes_of(storage, type);
+    Held *held = find_held(memory, storage);
+    if (held && held->bytes != bytes) {
+        work_give_back(memory->work, held->elements);
+        held->elements = work_borrow(memory->work, bytes + 1);
+        held->bytes = bytes;
+    }
+    char *elements = held ? held->elements : hold(memory, storage, type);
+    return result->whole
+               ? elements + (size_t)expr_typical(result->slice_begin) * bytes_of(result, type)
+               : elements;
+}
+
+static void run_node(Memory *memory, const Node *node) {
+    Node map = node_as_map(node);
+    for (int k = 0; k < map.output_count; k++) {
+        Tensor *result = map.outputs[k];
+        thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
+        char *elements = place_for(memory, result, type);
+        evaluate_map(&map, k, elements_of, memory, type, fill,
+                     &(Filler){elements, type_size(type)});
+        if (node->sets_symbol) {
+            set_symbol(result->graph, node->sets_symbol, value_load(type, elements, 0).integer);
+        }
+    }
+}
+
+// Runs the nodes from `first` up to `end`, which are the body of `repeat` or the whole graph.
+static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int first, int end) {
+    while (first < end) {
+        const Repeat *inner = node_repeat_below(graph->nodes.items[first], repeat);
+        int next = first + 1;
+        while (inner && next < end &&
+               node_repeat_below(graph->nodes.items[next], repeat) == inner) {
+            next++;
+        }
+        if (!inner) {
+            run_node(memory, graph->nodes.items[first]);
+        }
+        for (int64_t round = 0; inner && round < expr_typical(inner->count); round++) {
+            set_symbol(graph, inner->index, round);
+            run_body(memory, graph, inner, first, next);
+        }
+        first = next;
+    }
+}
+
 void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs) {
     bind_shapes(graph, inputs);
+    check_constraints(graph, -1);
     Memory memory = {graph->work};
     for (int i = 0; i < graph->inputs.count; i++) {
         Tensor *input = graph->inputs.items[i];
         memcpy(hold(&memory, input, input->type), inputs[i].data, bytes_of(input, input->type));
     }
-    for (int i = 0; i < graph->nodes.count; i++) {
-        Node map = node_as_map(graph->nodes.items[i]);
-        for (int k = 0; k < map.output_count; k++) {
-            Tensor *result = map.outputs[k];
-            thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
-            Filler filler = {hold(&memory, result, type), type_size(type)};
-            evaluate_map(&map, k, elements_of, &memory, type, fill, &filler);
-        }
-    }
+    run_body(&memory, graph, NULL, 0, graph->nodes.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         Tensor *output = graph->outputs.items[i];
         size_t bytes = bytes_of(output, output->type);

@@ -4,7 +4,7 @@
 
 #include "builder/ir/graph.h"
 
-// Runs the graph, at any stage of the build, on row-major host tensors in the order of
+// Runs the graph, before or after the passes, on row-major host tensors in the order of
 // graph->inputs. The outputs' data is in the graph's arena. Layouts, windows and stored types are
 // ignored. Fails if the shapes break a constraint.
 void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs);

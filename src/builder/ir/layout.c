@@ -29,7 +29,7 @@ static const Expr *offset_in_whole(const Tensor *slice, const Expr *const *indic
     const Expr *shifted[MAX_RANK];
     for (int axis = 0; axis < slice->shape.rank; axis++) {
         shifted[axis] =
-            expr_plus(indices[axis], axis == slice->slice_axis ? slice->slice_begin : 0);
+            axis == slice->slice_axis ? expr_add(indices[axis], slice->slice_begin) : indices[axis];
     }
     return tensor_offset(slice->whole, shifted);
 }

@@ -21,8 +21,23 @@ Window node_window(const Node *node, int axis) {
 }
 
 bool node_takes_windows(const Node *node) {
+    bool is_steady = !node->repeat && !node->outputs[0]->is_pinned;
+    for (int axis = 0; axis < node->axis_count; axis++) {
+        is_steady &= !(node->extents[axis]->contents & HAS_REPEAT_INDEX);
+    }
+    if (!is_steady) {
+        return false;
+    }
     return node->kind == NODE_CONV || node->kind == NODE_MATMUL ||
            (node->kind == NODE_MAP && !node->fetches_rows);
+}
+
+const Repeat *node_repeat_below(const Node *node, const Repeat *outer) {
+    const Repeat *repeat = node->repeat;
+    while (repeat && repeat->outer != outer) {
+        repeat = repeat->outer;
+    }
+    return repeat;
 }
 
 bool node_shrinks(const Node *node) {

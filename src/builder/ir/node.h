@@ -7,8 +7,10 @@
 const Expr *node_index(const Node *node, int axis);
 // The window on an axis, with its NULLs filled in.
 Window node_window(const Node *node, int axis);
-// Whether it can compute a window of its outputs.
+// Whether it can be put in a repeat, to compute a window of its outputs in each round.
 bool node_takes_windows(const Node *node);
+// The repeat directly inside `outer` that holds the node, or NULL.
+const Repeat *node_repeat_below(const Node *node, const Repeat *outer);
 // Whether its outputs have size 1 on the reduced axes.
 bool node_shrinks(const Node *node);
 // The distinct loads of its values and operands.

@@ -1,32 +1,58 @@
 // Symbols, constraints and shapes.
 #include "builder/ir/expr_store.h"
 
+const Expr *graph_add_symbol(Graph *graph, Symbol symbol) {
+    int number = graph->symbols.count;
+    LIST_PUSH(graph->work, graph->symbols, symbol);
+    const Expr *expr = expr_intern(
+        &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
+    graph->symbols.items[number].expr = expr;
+    return expr;
+}
+
 const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t max,
                          int64_t typical) {
-    int number = graph->symbols.count;
-    LIST_PUSH(graph->work, graph->symbols, ((Symbol){name, NULL, false, min, max, typical}));
-    const Expr *symbol = expr_intern(
-        &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
-    graph->symbols.items[number].expr = symbol;
-    return symbol;
+    return graph_add_symbol(graph, (Symbol){name, NULL, false, min, max, typical});
 }
 
 const Repeat *graph_repeat(Graph *graph, const Expr *count) {
-    int number = graph->symbols.count;
-    int64_t last = count->max > 1 ? count->max - 1 : 0;
-    LIST_PUSH(graph->work, graph->symbols, ((Symbol){"repeat", NULL, true, 0, last, 0}));
+    const Expr *last = expr_max(expr_plus(expr_over_all_rounds(count), -1), expr_integer(graph, 0));
     Repeat *repeat = WORK_NEW(graph->work, Repeat, 1);
     repeat->count = count;
-    repeat->index = expr_intern(
-        &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
-    graph->symbols.items[number].expr = repeat->index;
+    repeat->index = graph_add_symbol(graph, (Symbol){"round", NULL, true, 0, last->max, 0, last});
+    repeat->outer = graph->repeat;
     return repeat;
+}
+
+int constraint_trigger(const Constraint *constraint) {
+    // Symbols are numbered in the order in which a run first sets them.
+    ExprList parts = {0};
+    expr_collect(constraint->left, &parts);
+    expr_collect(constraint->right, &parts);
+    int64_t latest = constraint->repeat ? constraint->repeat->index->value.integer : -1;
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->op == OP_SYMBOL && part->contents & HAS_REPEAT_INDEX &&
+            part->value.integer > latest) {
+            latest = part->value.integer;
+        }
+    }
+    return (int)latest;
+}
+
+static bool is_in_force(const Graph *graph, const Constraint *constraint) {
+    const Repeat *repeat = graph->repeat;
+    while (repeat && repeat != constraint->repeat) {
+        repeat = repeat->outer;
+    }
+    return repeat == constraint->repeat;
 }
 
 static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
     for (int i = 0; i < graph->constraints.count; i++) {
         const Constraint *known = &graph->constraints.items[i];
-        if (known->left == a && known->right == b && known->is_limit == is_limit) {
+        if (known->left == a && known->right == b && known->is_limit == is_limit &&
+            is_in_force(graph, known)) {
             return true;
         }
     }
@@ -36,8 +62,12 @@ static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, boo
 static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_limit,
                            const char *subject) {
     if (!has_constraint(graph, a, b, is_limit)) {
-        Constraint constraint = {a, b, is_limit, graph->origin ? graph->origin : "",
-                                 work_format(graph->work, "%s", subject)};
+        Constraint constraint = {a,
+                                 b,
+                                 is_limit,
+                                 graph->origin ? graph->origin : "",
+                                 work_format(graph->work, "%s", subject),
+                                 graph->repeat};
         LIST_PUSH(graph->work, graph->constraints, constraint);
     }
 }
@@ -66,7 +96,6 @@ const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, cons
 }
 
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject) {
-    a = expr_over_all_rounds(a);
     const Expr *fits = expr_less_equal(a, limit);
     if (expr_is(fits, 0)) {
         graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be at most %s, but is %s", subject,
@@ -76,7 +105,8 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
         return;
     }
     add_constraint(graph, a, limit, true, subject);
-    if (a->op == OP_SYMBOL && expr_is_constant(limit)) {
+    bool always_holds = !graph->repeat && !(a->contents & HAS_REPEAT_INDEX);
+    if (always_holds && a->op == OP_SYMBOL && expr_is_constant(limit)) {
         expr_limit_symbol(a, limit->max);
     }
 }

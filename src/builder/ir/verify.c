@@ -1,5 +1,6 @@
 #include "builder/ir/verify.h"
 
+#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/print.h"
 
@@ -55,7 +56,7 @@ void verify_graph(Graph *graph, const char *stage) {
                       stage, node->outputs[0]->name, fault, node_to_string(node));
         }
         for (int k = 0; k < node->output_count; k++) {
-            is_computed[node->outputs[k]->id] = true;
+            is_computed[tensor_storage(node->outputs[k])->id] = true;
         }
     }
 }

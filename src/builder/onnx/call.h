@@ -9,7 +9,8 @@
 #include <inttypes.h>
 
 enum {
-    MAX_UNROLLED_STEPS = 1024
+    MAX_UNROLLED_STEPS = 1024,
+    MOST_STEPS_BETTER_UNROLLED = 16 // a longer loop runs as one, if it can
 };
 
 #define UNROLLED_LIMITS                                                                            \

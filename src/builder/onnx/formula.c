@@ -143,13 +143,13 @@ Tensor *view_slice(Tensor *tensor, int axis, const Expr *begin, const Expr *exte
 }
 
 // Leaves out some axes, reading each of them at `position`.
-static Tensor *view_without(Tensor *tensor, uint32_t axes, int64_t position) {
+static Tensor *view_without(Tensor *tensor, uint32_t axes, const Expr *position) {
     Shape shape = {0};
     Point source = {0};
     for (int axis = 0; axis < tensor->shape.rank; axis++) {
         const Expr *dim = tensor->shape.dims[axis];
         if (axes & (1U << axis)) {
-            source.at[axis] = expr_integer(tensor->graph, position);
+            source.at[axis] = position;
         } else {
             source.at[axis] = expr_index(shape.rank, dim);
             shape.dims[shape.rank++] = dim;
@@ -159,11 +159,32 @@ static Tensor *view_without(Tensor *tensor, uint32_t axes, int64_t position) {
 }
 
 Tensor *view_at(Tensor *tensor, int axis, int64_t position) {
+    return view_at_size(tensor, axis, expr_integer(tensor->graph, position));
+}
+
+Tensor *view_at_size(Tensor *tensor, int axis, const Expr *position) {
     return view_without(tensor, 1U << axis, position);
 }
 
+Tensor *view_first_axis_at(Tensor *tensor, int axis) {
+    int permutation[MAX_RANK];
+    for (int place = 0; place < tensor->shape.rank; place++) {
+        permutation[place] = place < axis ? place + 1 : place == axis ? 0 : place;
+    }
+    return view_transpose(tensor, permutation);
+}
+
+Shape stacked_shape(const Call *call, const Expr *count, const Shape *shape) {
+    require_rank_fits(call, shape->rank + 1);
+    Shape stacked = {shape->rank + 1, {count}};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        stacked.dims[axis + 1] = shape->dims[axis];
+    }
+    return stacked;
+}
+
 Tensor *view_squeeze(Tensor *tensor, uint32_t axes) {
-    return axes ? view_without(tensor, axes, 0) : tensor;
+    return axes ? view_without(tensor, axes, expr_integer(tensor->graph, 0)) : tensor;
 }
 
 Tensor *view_unsqueeze(Tensor *tensor, uint32_t axes) {

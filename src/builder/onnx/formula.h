@@ -61,6 +61,11 @@ const Expr *load_or_nan(Tensor *tensor, const Expr *const *indices, const Expr *
 Tensor *view_slice(Tensor *tensor, int axis, const Expr *begin, const Expr *extent);
 // One position of an axis, without that axis.
 Tensor *view_at(Tensor *tensor, int axis, int64_t position);
+Tensor *view_at_size(Tensor *tensor, int axis, const Expr *position);
+// Moves the first axis there.
+Tensor *view_first_axis_at(Tensor *tensor, int axis);
+// The shape with one more axis in front.
+Shape stacked_shape(const Call *call, const Expr *count, const Shape *shape);
 // `axes` has a bit for each axis of size 1, in the tensor or in the result.
 Tensor *view_squeeze(Tensor *tensor, uint32_t axes);
 Tensor *view_unsqueeze(Tensor *tensor, uint32_t axes);

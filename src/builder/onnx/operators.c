@@ -20,6 +20,7 @@
     X(SAMPLING_OPERATORS)                                                                          \
     X(ATTENTION_OPERATORS)                                                                         \
     X(RECURRENT_OPERATORS)                                                                         \
+    X(SELECTION_OPERATORS)                                                                         \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
     X(SIGNAL_OPERATORS)                                                                            \

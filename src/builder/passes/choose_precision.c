@@ -121,7 +121,7 @@ void choose_precision(Graph *graph, const Target *target) {
         const Node *node = graph->nodes.items[i];
         Tensor *output = node->outputs[0];
         choose_for_constants(node);
-        if (value_type_of(output->type) != VALUE_FLOAT) {
+        if (value_type_of(output->type) != VALUE_FLOAT || output->is_pinned) {
             continue;
         }
         thimble_type chosen = THIMBLE_FLOAT32;

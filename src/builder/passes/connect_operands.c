@@ -48,7 +48,8 @@ static bool try_view(Connector *connector, Node *node, OperandSide side, const E
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
-        tensor->output_index >= 0 || tensor->is_plain || connector->is_settled[tensor->id]) {
+        tensor->output_index >= 0 || tensor->is_plain || tensor->is_pinned ||
+        connector->is_settled[tensor->id]) {
         return false;
     }
     tensor->row_alignment = connector->target->row_alignment;
@@ -61,7 +62,7 @@ static bool try_padding(Connector *connector, Node *node, OperandSide side, cons
 
 static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) {
     Tensor **known = &connector->copies[node->kind == NODE_CONV][tensor->id];
-    if (*known) {
+    if (*known && (*known)->producer->repeat == node->repeat) {
         return *known;
     }
     Graph *graph = connector->graph;
@@ -78,6 +79,7 @@ static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) 
         make_channels_last(copy);
     }
     Node *map = graph_map_node(copy, load_in_place(tensor));
+    map->repeat = node->repeat;
     node_add_origins(map, node);
     map->origins.count = map->origins.count > 0;
     LIST_PUSH(graph->work, connector->nodes, map);

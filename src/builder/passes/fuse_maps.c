@@ -132,12 +132,13 @@ static void replace_reader(NodeList *readers, const Node *old, Node *new) {
 // Returns the node that took the map, or NULL.
 static Node *fuse_into_reader(Node *map, NodeList *readers) {
     Tensor *output = map->outputs[0];
-    if (map->kind != NODE_MAP || readers[output->id].count != 1) {
+    if (map->kind != NODE_MAP || readers[output->id].count != 1 || output->is_pinned) {
         return NULL;
     }
     Node *reader = readers[output->id].items[0];
     ExprList loads = loads_of(reader, output);
-    if (loads.count == 0 || reader->plugin || is_operand_of(reader, output)) {
+    if (loads.count == 0 || reader->plugin || is_operand_of(reader, output) ||
+        reader->repeat != map->repeat || !is_shallow(reader) || !is_shallow(map)) {
         return NULL;
     }
     Node fused = *reader;

@@ -36,7 +36,7 @@ static bool expands(const Tensor *tensor) {
 }
 
 static bool is_free(const Tensor *tensor) {
-    if (!is_pointwise_result(tensor)) {
+    if (!is_pointwise_result(tensor) || !is_shallow(tensor->producer)) {
         return false;
     }
     const Expr *value = tensor->producer->values[0];
@@ -60,7 +60,7 @@ void inline_views(Graph *graph, const Target *target) {
     (void)target;
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
-        if (node->kind != NODE_MAP) {
+        if (node->kind != NODE_MAP || !is_shallow(node)) {
             continue;
         }
         Node fused = *node;

@@ -5,11 +5,14 @@
 #include "builder/passes/usage.h"
 
 static bool is_live_reduction(const Node *node) {
-    return node->kind == NODE_MAP && node_shrinks(node) && node->outputs[0]->producer == node;
+    // What reads a symbol of the run may not move up, past the node that sets it.
+    bool can_move = !node->outputs[0]->is_pinned && !(node->values[0]->contents & HAS_REPEAT_INDEX);
+    return can_move && node->kind == NODE_MAP && node_shrinks(node) &&
+           node->outputs[0]->producer == node;
 }
 
 static bool have_one_domain(const Node *a, const Node *b) {
-    if (a->axis_count != b->axis_count || a->reduced != b->reduced) {
+    if (a->axis_count != b->axis_count || a->reduced != b->reduced || a->repeat != b->repeat) {
         return false;
     }
     for (int axis = 0; axis < a->axis_count; axis++) {

@@ -13,7 +13,7 @@ void remove_dead_nodes(Graph *graph, const Target *target) {
     int first_kept = nodes->count;
     for (int i = nodes->count - 1; i >= 0; i--) {
         Node *node = nodes->items[i];
-        bool is_live = false;
+        bool is_live = node->sets_symbol || node->outputs[0]->whole;
         for (int k = 0; k < node->output_count; k++) {
             is_live |= is_needed[node->outputs[k]->id] && node->outputs[k]->producer == node;
         }

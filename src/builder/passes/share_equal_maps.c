@@ -7,6 +7,7 @@ typedef struct MapKey {
     int type;
     int rank;
     uint32_t reduced;
+    int repeat;
     int extents[MAX_AXES];
 } MapKey;
 
@@ -26,10 +27,11 @@ void share_equal_maps(Graph *graph, const Target *target) {
         Node *node = graph->nodes.items[i];
         node_rewrite(node, read_first_copy, (void *)first_copies);
         Tensor *output = node->outputs[0];
-        if (node->kind != NODE_MAP || output->output_index >= 0) {
+        if (node->kind != NODE_MAP || output->output_index >= 0 || output->is_pinned) {
             continue;
         }
         MapKey key = {node->values[0]->id, output->type, output->shape.rank, node->reduced};
+        key.repeat = node->repeat ? node->repeat->index->id : -1;
         for (int axis = 0; axis < node->axis_count; axis++) {
             key.extents[axis] = 1 + node->extents[axis]->id;
         }

@@ -38,7 +38,7 @@ double typical_elements(const Tensor *tensor) {
 bool is_pointwise_result(const Tensor *tensor) {
     const Node *producer = tensor->producer;
     return producer && producer->kind == NODE_MAP && producer->reduced == 0 &&
-           producer->output_count == 1;
+           producer->output_count == 1 && !tensor->is_pinned;
 }
 
 bool is_operand_of(const Node *node, const Tensor *tensor) {
@@ -55,17 +55,26 @@ bool is_operand_of(const Node *node, const Tensor *tensor) {
     return false;
 }
 
-bool is_within_fusion_limits(const Node *node) {
+bool is_shallow(const Node *node) {
     enum {
-        MOST_PARTS = 400,
         DEEPEST = 128
     };
-    ExprList parts = {0};
     for (int i = 0; i < node->output_count; i++) {
         if (node->values[i]->depth > DEEPEST) {
             return false;
         }
+    }
+    return true;
+}
+
+bool is_within_fusion_limits(const Node *node) {
+    enum {
+        MOST_PARTS = 400
+    };
+    ExprList parts = {0};
+    for (int i = 0; i < node->output_count; i++) {
         expr_collect(node->values[i], &parts);
     }
-    return parts.count <= MOST_PARTS && node_inputs(node).count <= MAX_NODE_TENSORS;
+    return is_shallow(node) && parts.count <= MOST_PARTS &&
+           node_inputs(node).count <= MAX_NODE_TENSORS;
 }

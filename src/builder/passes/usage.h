@@ -15,6 +15,8 @@ double typical_elements(const Tensor *tensor);
 bool is_pointwise_result(const Tensor *tensor);
 // Whether the node's left or right side reads the tensor.
 bool is_operand_of(const Node *node, const Tensor *tensor);
+// Whether a node is shallow enough to try fusing it at all.
+bool is_shallow(const Node *node);
 // Whether a node is small enough to be one kernel.
 bool is_within_fusion_limits(const Node *node);
 

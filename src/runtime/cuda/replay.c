@@ -1,6 +1,7 @@
 #include "runtime/cuda/replay.h"
 
 #include "runtime/cuda/run.h"
+#include "runtime/read_size.h"
 
 enum {
     // The driver takes about 10 KiB for each node, outside the memory that we predict.
@@ -76,7 +77,11 @@ static thimble_status add_node(const Launch *launch, void *user, thimble_error *
     return THIMBLE_OK;
 }
 
-static thimble_status check_graph_suits(const thimble_engine *engine, thimble_error *error) {
+static thimble_status check_graph_suits(const thimble_context *context, thimble_error *error) {
+    const thimble_engine *engine = context->engine;
+    if (program_reads_sizes(geometry_program(&context->geometry))) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "some sizes depend on the data");
+    }
     if (engine_streams(engine)) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "the engine streams weights");
     }
@@ -92,7 +97,7 @@ static void make_graph(Replay *replay, thimble_context *context) {
     const thimble_engine *engine = context->engine;
     thimble_error error;
     replay->port_node_count = 0;
-    thimble_status status = check_graph_suits(engine, &error);
+    thimble_status status = check_graph_suits(context, &error);
     if (status == THIMBLE_OK) {
         status = for_each_launch(context, add_node, replay, &error);
     }

@@ -1,9 +1,24 @@
 #include "runtime/cuda/run.h"
 
 #include "runtime/poison.h"
+#include "runtime/read_size.h"
+
+static thimble_status read_size(const Launch *launch, CudaStream stream, thimble_error *error) {
+    static const char action[] = "read a size from the device";
+    const CudaDriver *driver = launch->context->engine->gpu.driver;
+    CudaAddress source = (uintptr_t)launch->context->addresses[launch->step->operands[0]];
+    int64_t *value = &((CudaRunner *)launch->context->backend_state)->read_size;
+    TRY(cuda_check(driver, driver->cuMemcpyDtoHAsync_v2(value, source, sizeof *value, stream),
+                   action, error));
+    TRY(cuda_check(driver, driver->cuStreamSynchronize(stream), action, error));
+    return accept_read_size(launch, *value, error);
+}
 
 thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error *error) {
     CudaRunner *runner = launch->context->backend_state;
+    if (launch->step->kind == STEP_READ_SIZE) {
+        return read_size(launch, stream, error);
+    }
     return step_is_fetch(launch->step) ? cuda_fetch(&runner->staging, launch, stream, error)
                                        : launch_on_stream(launch, stream, error);
 }
@@ -98,6 +113,11 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "an engine that streams weights cannot run on a stream that is capturing. "
                     "Build it with --no-stream");
+    }
+    if (program_reads_sizes(geometry_program(&context->geometry))) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "a model whose sizes or branches depend on its data cannot run on a stream "
+                    "that is capturing");
     }
     if (has_host_ports(context)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

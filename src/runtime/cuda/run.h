@@ -10,6 +10,7 @@ typedef struct CudaRunner {
     CudaStream stream;
     Replay replay;
     Staging staging;
+    int64_t read_size; // where one lands
 } CudaRunner;
 
 // Queues whatever comes between the copies.

@@ -120,8 +120,8 @@ static thimble_status time_copies(const Stopwatch *watch, const Launch *launch, 
 
 static thimble_status time_step(const Launch *launch, void *user, thimble_error *error) {
     const Stopwatch *watch = user;
-    bool is_fetch = step_is_fetch(launch->step);
-    if (!is_fetch && launch_is_empty(launch)) {
+    bool is_kernel = launch->step->kind == STEP_LAUNCH;
+    if (is_kernel && launch_is_empty(launch)) {
         return THIMBLE_OK;
     }
     double milliseconds = 0;
@@ -129,7 +129,7 @@ static thimble_status time_step(const Launch *launch, void *user, thimble_error 
     TRY(queue_step(launch, watch->stream, error));
     TRY(mark(watch, 1, error));
     TRY(read_interval(watch, 0, &milliseconds, error));
-    if (is_fetch) {
+    if (!is_kernel) {
         watch->job->milliseconds[launch->number] += milliseconds;
         return THIMBLE_OK;
     }

@@ -97,27 +97,6 @@ static void lower_gather_nd(Call *call) {
     set_output(call, 0, graph_map(call->graph, data->type, &shape, value));
 }
 
-static void lower_compress(Call *call) {
-    Graph *graph = call->graph;
-    bool has_axis = find_attribute(call, "axis", ATTRIBUTE_INTEGER);
-    Tensor *data = has_axis ? call->inputs[0] : view_flat(call->inputs[0]);
-    int axis = axis_attribute(call, 0, data->shape.rank);
-    ranked_input(call, 1, 1, 1);
-    IntegerList condition = known_integers(call, 1);
-    IntegerList chosen = {0};
-    for (int i = 0; i < condition.count; i++) {
-        if (condition.items[i]) {
-            LIST_PUSH(graph->work, chosen, i);
-        }
-    }
-    if (chosen.count) {
-        graph_require_at_most(graph, expr_integer(graph, chosen.items[chosen.count - 1] + 1),
-                              data->shape.dims[axis], "the length of the condition");
-    }
-    Tensor *indices = literal_from(graph, THIMBLE_INT64, chosen.items, chosen.count);
-    set_output(call, 0, gather(call, data, indices, axis));
-}
-
 static void lower_reverse_sequence(Call *call) {
     Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
     int batch_axis = checked_axis(call, integer_attribute(call, "batch_axis", 1), 2);
@@ -136,8 +115,6 @@ static void lower_reverse_sequence(Call *call) {
 }
 
 static const Operator ROWS[] = {
-    {"Compress", 9, lower_compress, "any bool", "axis",
-     .limits = "The condition must be known while building."},
     {"Gather", 1, lower_gather, "any integer", "axis"},
     {"GatherElements", 11, lower_gather_elements, "any integer", "axis"},
     {"GatherND", 11, lower_gather_nd, "any integer", "batch_dims"},

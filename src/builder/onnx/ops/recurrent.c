@@ -1,5 +1,6 @@
 // RNN, GRU and LSTM, unrolled. The inputs of all steps go through one matrix product; each step is
 // then a product with the state, and maps over batch and hidden units.
+#include "builder/ir/control.h"
 #include "builder/onnx/ops/shared.h"
 
 #include <strings.h>
@@ -287,16 +288,81 @@ static Tensor *transposed_weights(const Layer *layer, int input) {
 }
 
 // Past the end of its sequence, an item keeps its state and gives zeros.
-static Tensor *while_running(const Layer *layer, int time, Tensor *value, Tensor *afterwards) {
+static Tensor *while_running(const Layer *layer, const Expr *time, Tensor *value,
+                             Tensor *afterwards) {
     const Expr *batch = layer->state_shape.dims[0];
     Tensor *lengths = shaped_input(layer->call, INPUT_LENGTHS, &SHAPE(batch));
     if (!lengths || !value) {
         return value;
     }
-    const Expr *runs = expr_less(number_like(batch, time), LOAD(lengths, expr_index(0, batch)));
+    const Expr *runs = expr_less(time, LOAD(lengths, expr_index(0, batch)));
     const Expr *element = load_in_place(value);
     const Expr *otherwise = afterwards ? load_in_place(afterwards) : number_like(element, 0);
     return map_like(value, expr_select(runs, element, otherwise));
+}
+
+typedef struct Sweep {
+    const Layer *layer;
+    const Cell *cell;
+    bool is_backward;
+    Tensor *inputs; // every step's, times W
+    int time_axis;
+    const Expr *length;
+} Sweep;
+
+static const Expr *time_of(const Sweep *sweep, const Expr *step) {
+    return sweep->is_backward ? expr_subtract(expr_plus(sweep->length, -1), step) : step;
+}
+
+// Moves the state on, and returns the output at that time.
+static Tensor *advance(const Sweep *sweep, const Expr *time, State *state) {
+    const Layer *layer = sweep->layer;
+    State next =
+        sweep->cell->step(layer, view_at_size(sweep->inputs, sweep->time_axis, time), *state);
+    state->hidden = while_running(layer, time, next.hidden, state->hidden);
+    state->cell = while_running(layer, time, next.cell, state->cell);
+    return while_running(layer, time, next.hidden, NULL);
+}
+
+// These two leave the last state, and return every step's output if the node wants that.
+static Tensor *sweep_unrolled(const Sweep *sweep, State *state) {
+    const Call *call = sweep->layer->call;
+    int count = (int)sweep->length->max;
+    TensorList outputs = {WORK_NEW(call->graph->work, Tensor *, count), count};
+    for (int step = 0; step < count; step++) {
+        const Expr *time = time_of(sweep, expr_integer(call->graph, step));
+        outputs.items[time->max] = advance(sweep, time, state);
+    }
+    return wants_output(call, 0) ? view_stack(call, outputs, sweep->time_axis) : NULL;
+}
+
+static State read_states(State states) {
+    Tensor *hidden = state_read(states.hidden);
+    return (State){hidden, states.cell ? state_read(states.cell) : NULL};
+}
+
+static Tensor *sweep_as_loop(const Sweep *sweep, State *state) {
+    const Call *call = sweep->layer->call;
+    Shape shape = stacked_shape(call, sweep->length, &sweep->layer->state_shape);
+    Tensor *outputs =
+        wants_output(call, 0) ? state_create(call->graph, state->hidden->type, &shape) : NULL;
+    State carried = {state_from(state->hidden)};
+    carried.cell = state->cell ? state_from(state->cell) : NULL;
+
+    const Expr *time = time_of(sweep, graph_open_repeat(call->graph, sweep->length)->index);
+    *state = read_states(carried);
+    Tensor *output = advance(sweep, time, state);
+    if (outputs) {
+        state_write_row(outputs, time, output);
+    }
+    state_write(carried.hidden, state->hidden);
+    if (carried.cell) {
+        state_write(carried.cell, state->cell);
+    }
+    graph_close_repeat(call->graph);
+
+    *state = read_states(carried);
+    return outputs ? view_first_axis_at(state_read(outputs), sweep->time_axis) : NULL;
 }
 
 // Returns the last state, and sets *sequence to every step's output if the node wants that.
@@ -304,23 +370,17 @@ static State run_layer(const Layer *layer, const Cell *cell, bool is_backward, T
     const Call *call = layer->call;
     Tensor *x = call->inputs[INPUT_X];
     int time_axis = is_batch_first(call);
-    int step_count = unrolled_steps(call, x->shape.dims[time_axis]);
-    if (step_count == 0) {
+    const Expr *length = x->shape.dims[time_axis];
+    if (expr_is(length, 0)) {
         call_fail(call, "the sequence is empty");
     }
     Tensor *inputs = matrix_product(call, x, transposed_weights(layer, INPUT_W));
+    Sweep sweep = {layer, cell, is_backward, inputs, time_axis, length};
 
     State state = {initial_state(layer, INPUT_HIDDEN)};
     state.cell = cell->has_cell_state ? initial_state(layer, INPUT_CELL) : NULL;
-    TensorList outputs = {WORK_NEW(call->graph->work, Tensor *, step_count), step_count};
-    for (int step = 0; step < step_count; step++) {
-        int time = is_backward ? step_count - 1 - step : step;
-        State next = cell->step(layer, view_at(inputs, time_axis, time), state);
-        outputs.items[time] = while_running(layer, time, next.hidden, NULL);
-        state.hidden = while_running(layer, time, next.hidden, state.hidden);
-        state.cell = while_running(layer, time, next.cell, state.cell);
-    }
-    *sequence = wants_output(call, 0) ? view_stack(call, outputs, time_axis) : NULL;
+    bool is_short = expr_is_constant(length) && length->max <= MOST_STEPS_BETTER_UNROLLED;
+    *sequence = is_short ? sweep_unrolled(&sweep, &state) : sweep_as_loop(&sweep, &state);
     return state;
 }
 
@@ -386,10 +446,9 @@ static void lower_lstm(Call *call) {
 #define ATTRIBUTES "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 static const Operator ROWS[] = {
-    {"GRU", 7, lower_gru, INPUTS, ATTRIBUTES " linear_before_reset", .limits = UNROLLED_LIMITS},
-    {"LSTM", 7, lower_lstm, INPUTS " Float? Float?", ATTRIBUTES " input_forget",
-     .limits = UNROLLED_LIMITS},
-    {"RNN", 7, lower_rnn, INPUTS, ATTRIBUTES, .limits = UNROLLED_LIMITS},
+    {"GRU", 7, lower_gru, INPUTS, ATTRIBUTES " linear_before_reset"},
+    {"LSTM", 7, lower_lstm, INPUTS " Float? Float?", ATTRIBUTES " input_forget"},
+    {"RNN", 7, lower_rnn, INPUTS, ATTRIBUTES},
 };
 
 const OperatorFamily RECURRENT_OPERATORS = {"Recurrent layers", ROWS, COUNT_OF(ROWS)};

@@ -1,5 +1,6 @@
 // Reductions along axes, positions of extremes, and running totals.
 #include "builder/onnx/ops/shared.h"
+#include "builder/onnx/ordering.h"
 
 #include <math.h>
 
@@ -114,26 +115,53 @@ static void lower_arg_extreme(Call *call) {
     set_output(call, 0, drop_unless_kept(call, position, 1U << axis));
 }
 
-// Counts, for each element, those that come before it; ties go to the lower position.
-static Tensor *places_when_sorted(const Call *call, Tensor *x, int axis) {
-    Domain domain = domain_over(call->graph, &x->shape, 0);
-    Point own = point_in(&x->shape);
-    Point rival = own;
-    rival.at[axis] = domain_add_axis(&domain, x->shape.dims[axis]);
-    require_affordable(call, &domain);
+// Up to this length, comparing every element with every other takes fewer steps than being clever.
+static bool is_short(const Expr *length) {
+    return length->max <= 256;
+}
 
-    const Expr *mine = flip_for_order(expr_load(x, own.at), x->type);
-    const Expr *theirs = flip_for_order(expr_load(x, rival.at), x->type);
-    bool wants_largest = flag_attribute(call, "largest", true);
-    const Expr *high = wants_largest ? theirs : mine;
-    const Expr *low = wants_largest ? mine : theirs;
-    // A NaN is above every number, and ties with another.
-    const Expr *beats = expr_and(expr_not(expr_less_equal(high, low)), expr_not(is_nan(low)));
-    const Expr *ties_or_beats = expr_or(expr_less_equal(low, high), is_nan(high));
+typedef struct Ranking {
+    Tensor *x;
+    int axis;
+    bool wants_largest;
+} Ranking;
+
+static const Expr *ranks_before(Point row, const Expr *a, const Expr *b, const void *user) {
+    const Ranking *ranking = user;
+    row.at[ranking->axis] = ranking->wants_largest ? b : a;
+    const Expr *low = expr_load(ranking->x, row.at);
+    row.at[ranking->axis] = ranking->wants_largest ? a : b;
+    return is_below(low, expr_load(ranking->x, row.at), ranking->x->type);
+}
+
+// Counts, for each element, those that come before it, and then finds who has each of the first
+// places.
+static Tensor *first_by_counting(const Ranking *ranking, const Shape *shape) {
+    Tensor *x = ranking->x;
+    const Expr *dim = x->shape.dims[ranking->axis];
+    Domain pairs = domain_over(x->graph, &x->shape, 0);
+    Point row = point_in(&x->shape);
+    const Expr *own = row.at[ranking->axis];
+    const Expr *rival = domain_add_axis(&pairs, dim);
     const Expr *comes_before =
-        expr_select(expr_less(rival.at[axis], own.at[axis]), ties_or_beats, beats);
-    return domain_compute(&domain, THIMBLE_INT32,
-                          domain_reduce(&domain, OP_REDUCE_SUM, comes_before));
+        expr_select(expr_less(rival, own), expr_not(ranks_before(row, own, rival, ranking)),
+                    ranks_before(row, rival, own, ranking));
+    Tensor *places =
+        domain_compute(&pairs, THIMBLE_INT32, domain_reduce(&pairs, OP_REDUCE_SUM, comes_before));
+
+    Domain domain = domain_over(x->graph, shape, 0);
+    Point source = point_in(shape);
+    const Expr *place = source.at[ranking->axis];
+    source.at[ranking->axis] = domain_add_axis(&domain, dim);
+    const Expr *candidate = expr_select(expr_equal(expr_load(places, source.at), place),
+                                        source.at[ranking->axis], number_like(dim, 0));
+    return domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, OP_REDUCE_MAX, candidate));
+}
+
+static Tensor *first_by_sorting(const Ranking *ranking, const Shape *shape) {
+    Tensor *x = ranking->x;
+    Tensor *order = sorted_positions(x->graph, &x->shape, ranking->axis, ranks_before, ranking);
+    return graph_map(x->graph, THIMBLE_INT64, shape, expr_load(order, point_in(shape).at));
 }
 
 static void lower_top_k(Call *call) {
@@ -145,17 +173,11 @@ static void lower_top_k(Call *call) {
                            ? checked_dim(call, known_size(call, 1))
                            : expr_integer(call->graph, count_attribute(call, "k", 0));
     graph_require_at_most(call->graph, shape.dims[axis], dim, "k");
-    Tensor *places = places_when_sorted(call, x, axis);
-
-    Domain domain = domain_over(call->graph, &shape, 0);
-    Point source = point_in(&shape);
-    const Expr *place = source.at[axis];
-    source.at[axis] = domain_add_axis(&domain, dim);
-    const Expr *candidate = expr_select(expr_equal(expr_load(places, source.at), place),
-                                        source.at[axis], number_like(dim, 0));
+    Ranking ranking = {x, axis, flag_attribute(call, "largest", true)};
     Tensor *positions =
-        domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, OP_REDUCE_MAX, candidate));
+        is_short(dim) ? first_by_counting(&ranking, &shape) : first_by_sorting(&ranking, &shape);
 
+    Point source = point_in(&shape);
     source.at[axis] = load_in_place(positions);
     set_output(call, 0, graph_map(call->graph, x->type, &shape, expr_load(x, source.at)));
     set_output(call, 1, positions);
@@ -163,43 +185,36 @@ static void lower_top_k(Call *call) {
 
 // ---- Running totals ----
 
-// An element's predecessors along an axis, with `neutral` in place of all the others.
-static const Expr *running_term(const Call *call, Domain *domain, int axis, double neutral) {
-    Tensor *x = call->inputs[0];
+// Each element moved `shift` places on along the axis, after reversing it if that is asked for.
+static Tensor *rearranged(const Call *call, Tensor *x, int axis, int shift, double neutral) {
     Point source = point_in(&x->shape);
-    const Expr *own = source.at[axis];
-    const Expr *other = domain_add_axis(domain, x->shape.dims[axis]);
-    require_affordable(call, domain);
-    source.at[axis] = other;
-
+    const Expr *place = expr_plus(source.at[axis], -shift);
+    const Expr *exists = expr_not(is_negative(place));
     bool is_reversed = flag_attribute(call, "reverse", false);
-    Operation order = flag_attribute(call, "exclusive", false) ? OP_LESS : OP_LESS_EQUAL;
-    const Expr *counts = expr_binary(order, is_reversed ? own : other, is_reversed ? other : own);
-    const Expr *term = expr_load(x, source.at);
-    return expr_select(counts, term, number_like(term, neutral));
+    source.at[axis] =
+        is_reversed ? expr_subtract(expr_plus(x->shape.dims[axis], -1), place) : place;
+    const Expr *element = expr_load_if(x, source.at, exists);
+    return map_like(x, expr_select(exists, element, number_like(element, neutral)));
 }
 
 static void lower_cumulative(Call *call) {
     Tensor *x = call->inputs[0];
     int axis = checked_axis(call, known_integer(call, 1), x->shape.rank);
     Operation op = (Operation)call->op->variant;
-    Domain domain = domain_over(call->graph, &x->shape, 0);
-    const Expr *term = running_term(call, &domain, axis, op == OP_REDUCE_PRODUCT ? 1 : 0);
-    set_output(call, 0, domain_compute(&domain, x->type, domain_reduce(&domain, op, term)));
+    Tensor *terms =
+        rearranged(call, x, axis, flag_attribute(call, "exclusive", false), op == OP_MULTIPLY);
+    set_output(call, 0, rearranged(call, running_totals(terms, axis, op), axis, 0, 0));
 }
 
 #define BY_ATTRIBUTE "axes keepdims"
 #define BY_INPUT "keepdims noop_with_empty_axes"
 #define ARG_ATTRIBUTES "axis keepdims select_last_index"
-#define QUADRATIC "Takes time in the square of the axis's length."
 
 static const Operator ROWS[] = {
     {"ArgMax", 1, lower_arg_extreme, "number", ARG_ATTRIBUTES, OP_REDUCE_MAX},
     {"ArgMin", 1, lower_arg_extreme, "number", ARG_ATTRIBUTES, OP_REDUCE_MIN},
-    {"CumProd", 26, lower_cumulative, "number integer", "exclusive reverse", OP_REDUCE_PRODUCT,
-     QUADRATIC},
-    {"CumSum", 11, lower_cumulative, "number integer", "exclusive reverse", OP_REDUCE_SUM,
-     QUADRATIC},
+    {"CumProd", 26, lower_cumulative, "number integer", "exclusive reverse", OP_MULTIPLY},
+    {"CumSum", 11, lower_cumulative, "number integer", "exclusive reverse", OP_ADD},
     {"ReduceL1", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L1},
     {"ReduceL1", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_L1},
     {"ReduceL2", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L2},
@@ -220,8 +235,8 @@ static const Operator ROWS[] = {
     {"ReduceSum", 13, lower_reduce, "number integer?", BY_INPUT, REDUCE_SUM},
     {"ReduceSumSquare", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_SUM_SQUARE},
     {"ReduceSumSquare", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_SUM_SQUARE},
-    {"TopK", 1, lower_top_k, "number", "axis k", .limits = QUADRATIC},
-    {"TopK", 10, lower_top_k, "number integer", "axis largest sorted", .limits = QUADRATIC},
+    {"TopK", 1, lower_top_k, "number", "axis k"},
+    {"TopK", 10, lower_top_k, "number integer", "axis largest sorted"},
 };
 
 const OperatorFamily REDUCTION_OPERATORS = {"Reductions", ROWS, COUNT_OF(ROWS)};

@@ -1,0 +1,32 @@
+// Loops, branches and sizes that depend on data.
+//
+// Every tensor is written once, except a *state*. That is only ever copied from and to, by nodes
+// that the passes leave in place, so they need not know about the order of writes.
+#ifndef THIMBLE_BUILDER_IR_CONTROL_H
+#define THIMBLE_BUILDER_IR_CONTROL_H
+
+#include "builder/ir/graph.h"
+
+// Nodes added between these two run while the repeat's index is below `count`. That is evaluated
+// anew before each round. A branch is a repeat of 0 or 1 rounds.
+const Repeat *graph_open_repeat(Graph *graph, const Expr *count);
+void graph_close_repeat(Graph *graph);
+
+// A symbol for an integer that the run computes; `value` has no index, and is from 0 to `bound`.
+// Memory is planned for the bound. A value that is a size already is returned as it is.
+const Expr *graph_read_size(const Expr *value, const Expr *bound);
+// The same, always as a symbol, and a later value for that. Only a repeat's count may use it.
+const Expr *graph_read_flag(const Expr *value);
+void graph_read_again(const Expr *flag, const Expr *value);
+
+// A state that holds nothing yet, and one that starts as a copy of a tensor.
+Tensor *state_create(Graph *graph, thimble_type type, const Shape *shape);
+Tensor *state_from(Tensor *initial);
+// A copy of what it holds now; or of its first `rows` rows.
+Tensor *state_read(Tensor *state);
+Tensor *state_read_rows(Tensor *state, const Expr *rows);
+// `value` has the state's shape whenever the write runs; or for a row, that without its first axis.
+void state_write(Tensor *state, Tensor *value);
+void state_write_row(Tensor *state, const Expr *row, Tensor *value);
+
+#endif
