@@ -187,7 +187,7 @@ static PlanStep get_step(Decoder *decoder) {
     step.node_count = get_count(decoder);
     GET_LIST(decoder, const char *, step.nodes, step.node_count, get_string);
     step.operands = get_words(decoder, &step.operand_count);
-    if (!step_is_fetch(&step)) {
+    if (step.kind == STEP_LAUNCH || step.kind == STEP_PLUGIN) {
         step.words = get_words(decoder, &step.word_count);
         return step;
     }

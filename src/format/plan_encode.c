@@ -114,7 +114,7 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
         put_string(encoder, step->nodes[i]);
     }
     put_words(encoder, step->operands, step->operand_count);
-    if (!step_is_fetch(step)) {
+    if (step->kind == STEP_LAUNCH || step->kind == STEP_PLUGIN) {
         put_words(encoder, step->words, step->word_count);
         return;
     }
