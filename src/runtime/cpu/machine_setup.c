@@ -333,7 +333,8 @@ static size_t array_bytes(Extent extent, size_t bytes_each) {
     return (size_t)round_up((int64_t)bytes_each * extent.rows * extent.columns, STORAGE_ALIGNMENT);
 }
 
-static void place_storage(Machine *machine, Footprint *footprint, char *next) {
+// Returns the end of the storage.
+static char *place_storage(Machine *machine, Footprint *footprint, char *next) {
     machine->strip = machine->capacity;
     for (uint32_t i = 0; i < machine->register_count; i++) {
         Register *reg = &machine->registers[i];
@@ -354,6 +355,7 @@ static void place_storage(Machine *machine, Footprint *footprint, char *next) {
         }
         reg->storage = slots->memory + reg->slot * bytes;
     }
+    return next;
 }
 
 static bool strip_spans_reduced_axes(const Machine *machine) {
@@ -413,7 +415,9 @@ Machine *machine_create(const Launch *launch, const CpuFormula *formula, const D
     used = (size_t)round_up((int64_t)used, STORAGE_ALIGNMENT);
     Footprint footprint = assign_slots(machine);
     machine->capacity = choose_capacity(machine, &footprint, bytes - used);
-    place_storage(machine, &footprint, (char *)memory + used);
+    char *end = place_storage(machine, &footprint, (char *)memory + used);
+    assert(end <= (char *)memory + bytes);
+    (void)end;
     machine->spans_reduced_axes = strip_spans_reduced_axes(machine);
     if (machine->spans_reduced_axes) {
         merge_passes(machine);

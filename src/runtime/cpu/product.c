@@ -90,6 +90,7 @@ Destination locate_destination(const Product *product, const Workspace *space, c
         to.bias = bias + group * product->outputs + box->corner[count];
     }
     if (!header->sums_in_output) {
+        assert(sizeof(float) * box->height * to.sums.y_step <= product->scratch.sum_tile);
         return to;
     }
     const CpuFormula *epilogue = &product->words->epilogue;

@@ -129,6 +129,7 @@ Image locate_input(const Product *product, const Workspace *space, const Box *bo
         is_inside(product->x, box->corner[count - 1], box->width)) {
         return image_at(product, product->plain_input, box->corner);
     }
+    assert(sizeof(float) * box->height * patch.y_step <= product->scratch.patch);
     gather_input(product, space, box, patch);
     return patch;
 }
