@@ -4,8 +4,8 @@
 
 FOLDER is onnx/backend/test/data/node of the ONNX repository, or holds that as node*.tar.xz. If it
 has a file in-scope.txt, only the tests named there run. Each test passes, is refused with a message
-that names its operator, or is wrong. The exit status is 1 if any is wrong, or if one is refused
-although docs/operators.md gives no limit for its operator.
+that names its operator, or is wrong; a refusal is wrong too if docs/operators.md gives no limit for
+the operator. The exit status is 1 if any is wrong, or if more in scope are refused than expected.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from onnx import numpy_helper
 RELATIVE_TOLERANCE = 1e-3
 ABSOLUTE_TOLERANCE = 1e-5
 HALF_UNITS = 2  # in the last place of a 16-bit float
+MOST_REFUSED_IN_SCOPE = 26  # lower it as operators are added
 MANTISSA_BITS = {"float16": 10, "bfloat16": 7}
 
 
@@ -154,7 +155,9 @@ def main():
                     print(f"{verdict:8}{test.name}: {reason}", flush=True)
 
     print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "refused", "wrong")))
-    return 1 if counts["wrong"] or not tests else 0
+    has_scope = (arguments.folder / "in-scope.txt").exists()
+    refuses_too_many = has_scope and counts["refused"] > MOST_REFUSED_IN_SCOPE
+    return 1 if counts["wrong"] or refuses_too_many or not tests else 0
 
 
 if __name__ == "__main__":

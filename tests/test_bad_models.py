@@ -347,6 +347,7 @@ INVALID_NODES = [
     ("Relu", {}, {"alpha": 0.5}, '"alpha" is not supported'),
     ("Softmax", {}, {"axis": 4}, "axis 4 is out of range"),
     ("Softmax", {}, {"axis": 1.0}, "must be an integer"),
+    ("ArgMax", {}, {"keepdims": 2}, "0 or 1"),
     ("Cast", {}, {}, '"to" is missing'),
     ("Cast", {}, {"to": 17}, "float8"),
     ("Clip", {"low": [1.0, 2.0]}, {}, "one element"),

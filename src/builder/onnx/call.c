@@ -198,7 +198,11 @@ int64_t count_attribute(const Call *call, const char *name, int64_t fallback) {
 }
 
 bool flag_attribute(const Call *call, const char *name, bool fallback) {
-    return integer_attribute(call, name, fallback) != 0;
+    int64_t flag = integer_attribute(call, name, fallback);
+    if (flag != 0 && flag != 1) {
+        call_fail(call, "the attribute \"%s\" is %" PRId64 ", but must be 0 or 1", name, flag);
+    }
+    return flag == 1;
 }
 
 double real_attribute(const Call *call, const char *name, double fallback) {

@@ -65,6 +65,7 @@ const OnnxAttribute *required_attribute(const Call *call, const char *name, Attr
 int64_t integer_attribute(const Call *call, const char *name, int64_t fallback);
 // Requires it, and that it is from 1 to MAX_DIMENSION, unless `fallback` is above 0.
 int64_t count_attribute(const Call *call, const char *name, int64_t fallback);
+// Only 0 and 1 will do, because runtimes disagree on what other values mean.
 bool flag_attribute(const Call *call, const char *name, bool fallback);
 double real_attribute(const Call *call, const char *name, double fallback);
 // Empty if it is absent.

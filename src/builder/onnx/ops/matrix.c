@@ -71,8 +71,8 @@ static Tensor *gemm_product(const Call *call) {
     Tensor *a = ranked_input(call, 0, call->opset >= 29 ? 1 : 2, call->opset >= 29 ? MAX_RANK : 2);
     Tensor *b = ranked_input(call, 1, 2, 2);
     bool is_vector = a->shape.rank == 1;
-    bool flips_a = flag_attribute(call, "transA", false) && !is_vector;
-    bool flips_b = flag_attribute(call, "transB", false);
+    bool flips_a = integer_attribute(call, "transA", 0) != 0 && !is_vector;
+    bool flips_b = integer_attribute(call, "transB", 0) != 0;
     a = is_vector ? view_unsqueeze(a, 1U << 0) : a;
 
     Shape batch = batch_of(a);
