@@ -22,6 +22,11 @@ typedef struct Machine {
     void (*load_matrices)(unsigned *words, unsigned address);
     void (*load_matrices_transposed)(unsigned *words, unsigned address);
     void (*multiply_matrices)(float *sums, const unsigned *left, const unsigned *right);
+    void (*cluster_barrier)(int blocks);
+    const char *(*shared_memory_of)(int rank);
+    void (*multiply_panels)(float *sums, int width, unsigned left, unsigned right);
+    void (*commit_products)(void);
+    void (*wait_for_products)(int pending);
 } Machine;
 
 // Each module exports a function, `standin_kernel`, that returns a pointer to one of these.

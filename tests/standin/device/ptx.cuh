@@ -87,4 +87,43 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
 
 #endif
 
+#if __CUDA_ARCH__ >= 900
+
+// ---- Clusters. The stand-in learns of one at its first barrier. ----
+
+#define CLUSTER_OF(blocks)
+
+template <int BLOCKS> DEVICE void cluster_barrier() {
+    machine->cluster_barrier(BLOCKS);
+}
+
+DEVICE const char *shared_memory_of(int rank) {
+    return machine->shared_memory_of(rank);
+}
+
+// ---- Tensor cores, for a group of four warps ----
+
+DEVICE void publish_copies() {
+}
+
+DEVICE void begin_products() {
+}
+
+template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
+    machine->multiply_panels(sums[0], WIDTH, left, right);
+}
+
+DEVICE void commit_products() {
+    machine->commit_products();
+}
+
+template <int PENDING> DEVICE void wait_for_products() {
+    machine->wait_for_products(PENDING);
+}
+
+DEVICE void pin_sum(float &) {
+}
+
+#endif
+
 #endif

@@ -5,6 +5,7 @@
 //
 // The order is meant to show a missing barrier. A warp runs all the way to the next barrier before
 // another starts, the order of warps turns round at each barrier, and odd blocks start backwards.
+// The blocks of a cluster take turns from one of its barriers to the next.
 #include "executor/block.h"
 
 #include "base/element.h"
@@ -16,7 +17,8 @@
 
 enum {
     STACK_BYTES = 256 * 1024, // room for a sanitizer to write its report
-    SHARED_ALIGNMENT = 128
+    SHARED_ALIGNMENT = 128,
+    MOST_CLUSTER_BLOCKS = 8
 };
 
 typedef struct ThreadStack {
@@ -30,25 +32,37 @@ typedef struct Warp {
     unsigned arrived;
 } Warp;
 
-static struct {
-    const HostKernel *kernel; // NULL between launches
-    const unsigned long long *parameters;
+typedef struct Block {
+    unsigned index;
+    Guarded memory;
+    bool has_memory;
+    bool awaits_cluster; // its barrier is one for the whole cluster
     unsigned started;
     unsigned finished;
     unsigned fibers_used;
-    Fiber caller;
     Fiber suspended[MOST_BLOCK_THREADS];
     ThreadStack ready;
     ThreadStack at_barrier;
     Warp warps[MOST_BLOCK_THREADS / WARP_SIZE];
-} block;
+    char *stacks[MOST_BLOCK_THREADS];
+} Block;
+
+static struct {
+    const HostKernel *kernel; // NULL between launches
+    const unsigned long long *parameters;
+    Fiber caller;
+    unsigned cluster_size;
+} launch;
+
+static Block cluster[MOST_CLUSTER_BLOCKS];
+static Block *block = cluster;
 
 Guarded block_memory;
 
 void fault(const char *format, ...) {
     fputs("stand-in GPU: ", stderr);
-    if (block.kernel) {
-        fprintf(stderr, "kernel %s, block %u, thread %u: ", block.kernel->name, machine.block.x,
+    if (launch.kernel) {
+        fprintf(stderr, "kernel %s, block %u, thread %u: ", launch.kernel->name, machine.block.x,
                 machine.thread.x);
     }
     va_list list;
@@ -60,7 +74,7 @@ void fault(const char *format, ...) {
 }
 
 static void *stack_end(unsigned index) {
-    static char *stacks[MOST_BLOCK_THREADS];
+    char **stacks = block->stacks;
     if (!stacks[index]) {
         stacks[index] = guarded_stack(STACK_BYTES);
     }
@@ -74,37 +88,38 @@ static void *stack_end(unsigned index) {
 
 // As on the GPU, a barrier does not wait for threads that have returned.
 static void open_barrier_if_full(void) {
-    if (block.at_barrier.count + block.finished == machine.block_size.x) {
-        for (unsigned i = 0; i < block.at_barrier.count; i++) {
-            block.ready.threads[block.ready.count++] = block.at_barrier.threads[i];
+    if (!block->awaits_cluster &&
+        block->at_barrier.count + block->finished == machine.block_size.x) {
+        for (unsigned i = 0; i < block->at_barrier.count; i++) {
+            block->ready.threads[block->ready.count++] = block->at_barrier.threads[i];
         }
-        block.at_barrier.count = 0;
+        block->at_barrier.count = 0;
     }
 }
 
 static _Noreturn void report_deadlock(void) {
     unsigned warp = 0;
-    while (block.warps[warp].arrived == 0) {
+    while (block->warps[warp].arrived == 0) {
         warp++;
     }
     fault("only %u lanes of warp %u reached an instruction that needs all 32",
-          block.warps[warp].arrived, warp);
+          block->warps[warp].arrived, warp);
 }
 
 static void run_threads(void);
 
 // Suspends the running fiber in `*saved`, and runs whatever is next.
 static void switch_away(Fiber *saved) {
-    if (block.ready.count > 0) {
-        unsigned next = block.ready.threads[--block.ready.count];
+    if (block->ready.count > 0) {
+        unsigned next = block->ready.threads[--block->ready.count];
         machine.thread.x = next;
-        if (saved != &block.suspended[next]) {
-            fiber_switch(saved, block.suspended[next]);
+        if (saved != &block->suspended[next]) {
+            fiber_switch(saved, block->suspended[next]);
         }
-    } else if (block.started < machine.block_size.x) {
-        fiber_switch(saved, fiber_create(stack_end(block.fibers_used++), run_threads));
-    } else if (block.finished == machine.block_size.x) {
-        fiber_switch(saved, block.caller);
+    } else if (block->started < machine.block_size.x) {
+        fiber_switch(saved, fiber_create(stack_end(block->fibers_used++), run_threads));
+    } else if (block->finished + block->at_barrier.count == machine.block_size.x) {
+        fiber_switch(saved, launch.caller);
     } else {
         report_deadlock();
     }
@@ -114,12 +129,12 @@ static void switch_away(Fiber *saved) {
 static void run_threads(void) {
     unsigned count = machine.block_size.x;
     bool is_backwards = machine.block.x % 2 == 1;
-    while (block.started < count) {
-        machine.thread.x = is_backwards ? count - 1 - block.started : block.started;
-        block.started++;
-        block.kernel->run_thread(&machine, block.parameters);
+    while (block->started < count) {
+        machine.thread.x = is_backwards ? count - 1 - block->started : block->started;
+        block->started++;
+        launch.kernel->run_thread(&machine, launch.parameters);
         forget_copies(machine.thread.x);
-        block.finished++;
+        block->finished++;
         open_barrier_if_full();
     }
     Fiber never_resumed;
@@ -128,27 +143,43 @@ static void run_threads(void) {
 
 static void block_barrier(void) {
     unsigned thread = machine.thread.x;
-    block.at_barrier.threads[block.at_barrier.count++] = thread;
+    block->at_barrier.threads[block->at_barrier.count++] = thread;
     open_barrier_if_full();
-    switch_away(&block.suspended[thread]);
+    switch_away(&block->suspended[thread]);
+}
+
+static void cluster_barrier(int blocks) {
+    if (blocks < 1 || blocks > MOST_CLUSTER_BLOCKS || machine.grid_size.x % (unsigned)blocks != 0) {
+        fault("a grid of %u blocks cannot be cut into clusters of %d", machine.grid_size.x, blocks);
+    }
+    launch.cluster_size = (unsigned)blocks;
+    block->awaits_cluster = true;
+    block_barrier();
+}
+
+static const char *shared_memory_of(int rank) {
+    if (rank < 0 || (unsigned)rank >= launch.cluster_size) {
+        fault("no barrier has shown that the cluster's block %d is running", rank);
+    }
+    return cluster[rank].memory.bytes;
 }
 
 void join_warp(WarpInstruction *instruction, void *operands) {
     unsigned thread = machine.thread.x;
-    Warp *warp = &block.warps[thread / WARP_SIZE];
+    Warp *warp = &block->warps[thread / WARP_SIZE];
     if (warp->arrived > 0 && warp->instruction != instruction) {
         fault("the lanes of a warp are at different instructions, each of which needs all 32");
     }
     warp->instruction = instruction;
     warp->operands[thread % WARP_SIZE] = operands;
     if (++warp->arrived < WARP_SIZE) {
-        switch_away(&block.suspended[thread]);
+        switch_away(&block->suspended[thread]);
         return;
     }
     warp->arrived = 0;
     instruction(warp->operands);
     for (unsigned other = 1; other < WARP_SIZE; other++) {
-        block.ready.threads[block.ready.count++] = thread ^ other;
+        block->ready.threads[block->ready.count++] = thread ^ other;
     }
 }
 
@@ -167,28 +198,68 @@ Machine machine = {
     .load_matrices = load_matrices,
     .load_matrices_transposed = load_matrices_transposed,
     .multiply_matrices = multiply_matrices,
+    .cluster_barrier = cluster_barrier,
+    .shared_memory_of = shared_memory_of,
+    .multiply_panels = multiply_panels,
+    .commit_products = commit_products,
+    .wait_for_products = wait_for_products,
 };
 
-void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters) {
-    if (!guarded_create(&block_memory, shape.shared_bytes, SHARED_ALIGNMENT)) {
+// Runs a block until it ends or waits for its cluster. An ended block's memory is spoilt.
+static void resume_block(unsigned rank) {
+    block = &cluster[rank];
+    block_memory = block->memory;
+    machine.shared_memory = block_memory.bytes;
+    machine.block.x = block->index;
+    block->awaits_cluster = false;
+    open_barrier_if_full();
+    switch_away(&launch.caller);
+    if (!block->awaits_cluster) {
+        memset(block_memory.bytes, POISON_BYTE, block_memory.size);
+    }
+}
+
+static void start_block(unsigned index, unsigned rank, unsigned shared_bytes) {
+    Block *next = &cluster[rank];
+    if (!next->has_memory && !guarded_create(&next->memory, shared_bytes, SHARED_ALIGNMENT)) {
         fault("no memory is left for a block's shared memory");
     }
-    machine.shared_memory = block_memory.bytes;
+    next->has_memory = true;
+    next->index = index;
+    next->started = 0;
+    next->finished = 0;
+    next->fibers_used = 0;
+    resume_block(rank);
+}
+
+// Returns how many blocks it had.
+static unsigned run_cluster(unsigned first, unsigned shared_bytes) {
+    launch.cluster_size = 1;
+    for (unsigned rank = 0; rank < launch.cluster_size; rank++) {
+        start_block(first + rank, rank, shared_bytes);
+    }
+    while (block->awaits_cluster) {
+        for (unsigned rank = 0; rank < launch.cluster_size; rank++) {
+            resume_block(rank);
+        }
+    }
+    return launch.cluster_size;
+}
+
+void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters) {
     machine.block_size.x = shape.threads;
     machine.grid_size.x = shape.blocks;
-    block.kernel = kernel;
-    block.parameters = parameters;
-    for (unsigned index = 0; index < shape.blocks; index++) {
-        machine.block.x = index;
-        block.started = 0;
-        block.finished = 0;
-        block.fibers_used = 0;
-        memset(block_memory.bytes, POISON_BYTE, block_memory.size);
-        switch_away(&block.caller);
+    launch.kernel = kernel;
+    launch.parameters = parameters;
+    for (unsigned index = 0; index < shape.blocks;) {
+        index += run_cluster(index, shape.shared_bytes);
     }
-    block.kernel = NULL;
-    if (!guarded_destroy(&block_memory)) {
-        fault("kernel %s wrote outside its %u bytes of shared memory", kernel->name,
-              shape.shared_bytes);
+    launch.kernel = NULL;
+    for (unsigned rank = 0; rank < MOST_CLUSTER_BLOCKS && cluster[rank].has_memory; rank++) {
+        cluster[rank].has_memory = false;
+        if (!guarded_destroy(&cluster[rank].memory)) {
+            fault("kernel %s wrote outside its %u bytes of shared memory", kernel->name,
+                  shape.shared_bytes);
+        }
     }
 }

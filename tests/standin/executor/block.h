@@ -6,7 +6,7 @@
 #include "executor/guarded.h"
 
 extern Machine machine;
-extern Guarded block_memory;
+extern Guarded block_memory; // of the running block
 
 // An instruction of a whole warp. `operands` has what each lane passed to join_warp.
 typedef void WarpInstruction(void *const operands[WARP_SIZE]);
@@ -23,6 +23,12 @@ void copy_async(unsigned destination, const void *source, int bytes);
 void commit_copies(void);
 void wait_for_copies(int pending);
 void forget_copies(unsigned thread);
+
+// ---- warp_group.c ----
+
+void multiply_panels(float *sums, int width, unsigned left, unsigned right);
+void commit_products(void);
+void wait_for_products(int pending);
 
 // ---- warp.c ----
 
