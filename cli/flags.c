@@ -171,6 +171,10 @@ static thimble_status parse_plugin(Options *options, char *value, thimble_error 
     return plugins_add_path(&options->plugins, path, error);
 }
 
+static thimble_status parse_timing_cache(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->timing_cache, value, error);
+}
+
 static thimble_status set_count(int *count, const char *value, int most, thimble_error *error) {
     if (!parse_integer(value, 1, most, count)) {
         return WRONG(error, "give a whole number from 1 to %d", most);
@@ -314,6 +318,12 @@ const Flag FLAGS[] = {
      "the target's, from `thimble doctor` (default: measured here)", parse_fixed_cost},
     {"--no-stream", NULL, GROUP_BUILD, BUILDING, "keep every weight resident, whatever the budget",
      .switch_offset = offsetof(Options, no_streaming)},
+    {"--tune", NULL, GROUP_BUILD, BUILDING, "time candidate kernels on this GPU",
+     .switch_offset = offsetof(Options, tune)},
+    {"--timing-cache", "FILE", GROUP_BUILD, BUILDING, "use these timings; with --tune, add to them",
+     parse_timing_cache},
+    {"--portable", NULL, GROUP_BUILD, BUILDING, "use no instruction that later GPUs lack",
+     .switch_offset = offsetof(Options, portable)},
     {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",
      .switch_offset = offsetof(Options, no_cache)},
 

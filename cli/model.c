@@ -135,6 +135,11 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
                      .key = cache_key_for_model(path)};
     cache_key_add_number(&model->key, options->precision);
     cache_key_add(&model->key, options->architectures, sizeof options->architectures);
+    cache_key_add_number(&model->key, options->tune);
+    cache_key_add_number(&model->key, options->portable);
+    if (options->timing_cache) {
+        cache_key_add_file(&model->key, options->timing_cache);
+    }
     if (budget->engine != 0) {
         cache_key_add_number(&model->key, budget->engine);
         cache_key_add_number(&model->key, options->process_budget);
@@ -170,6 +175,9 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
         .architectures = options->architectures,
         .precision = options->precision,
         .cache_directory = caching ? kernels.text : NULL,
+        .tune = options->tune,
+        .timing_cache = options->timing_cache,
+        .portable = options->portable,
         .budget = model->budget.engine,
         .process_budget = options->process_budget,
         .no_streaming = options->no_streaming,

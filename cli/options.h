@@ -65,6 +65,9 @@ typedef struct Options {
     int64_t fixed_cost; // or THIMBLE_UNKNOWN
     bool no_streaming;
     bool no_cache;
+    bool tune;
+    const char *timing_cache;
+    bool portable;
 
     Plugins plugins;
     Bindings inputs;

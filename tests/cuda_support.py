@@ -15,8 +15,8 @@ HALF_TOLERANCE = 5e-3
 class GpuCases(Cases):
     """Cases whose inputs are float16 in an FP16 build, so that kernels read them with no copy."""
 
-    def __init__(self, precision: str = "fp16") -> None:
-        super().__init__()
+    def __init__(self, precision: str = "fp16", opset: int = 17) -> None:
+        super().__init__(opset)
         self.precision = precision
 
     def input(self, *shape: int) -> str:

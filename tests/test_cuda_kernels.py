@@ -1,5 +1,7 @@
 """Every CUDA kernel family, at sizes around its vectors and tiles."""
 
+import re
+
 import numpy as np
 import pytest
 from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
@@ -72,6 +74,40 @@ def test_depthwise_and_short_convolutions(cuda, precision):
     cases.output(cases.conv(cases.image(1, 16, 6, 7), 16, 1, 1, 1))
     kernels = cases.check(cuda)
     assert (count(kernels, "depthwise"), count(kernels, "direct")) == (2, 1)
+
+
+def test_images_are_read_where_they_lie(cuda):
+    cases = GpuCases()
+    for channels, taps, attributes in [
+        (3, (7, 7), {"strides": [2, 2], "pads": [3] * 4}),
+        (1, (3, 3), SAME),
+        (4, (2, 4), {"strides": [2, 1], "dilations": [1, 3], "pads": [0, 5, 1, 2]}),
+        (2, (3, 1), {"strides": [1, 2], "dilations": [2, 1]}),
+    ]:
+        image = cases.given(randn(2, channels, 21, 37))
+        cases.output(cases.conv(image, channels, 12, *taps, **attributes))
+    kernels = cases.check(cuda)
+    assert count(kernels, "patch") == len(kernels) == 4
+
+
+def test_matmuls_of_one_tensor_are_merged(cuda):
+    cases = GpuCases()
+    x = cases.input(2, 9, 40)
+    parts = [cases.linear(x, 40, columns) for columns in (16, 8, 24)]
+    unlike = cases.op("Relu", cases.linear(x, 40, 8))
+    cases.output(cases.op("Concat", *parts, unlike, axis=2))
+    kernels = cases.check(cuda)
+    assert (count(kernels, "matmul"), count(kernels, "1x18x48x40")) == (2, 1)
+
+
+def test_what_is_added_to_a_sum_may_come_before_it(cuda):
+    cases = GpuCases()
+    for scale in [0.5, -3.0, 1e-30]:
+        scaled = cases.op("Mul", cases.linear(cases.input(19, 48), 48, 24), cases.constant(scale))
+        cases.output(cases.op("Relu", cases.op("Add", scaled, cases.input(19, 24))))
+    twice = cases.linear(cases.input(19, 48), 48, 24)
+    cases.output(cases.op("Mul", twice, cases.op("Add", twice, cases.input(19, 24))))
+    assert len(cases.check(cuda)) == 4
 
 
 def test_operands_are_read_through_views(cuda):
@@ -168,11 +204,17 @@ def test_nvrtc_compiles_every_family_with_no_stack(thimble, architecture):
     cases.output(cases.op("Softmax", hidden))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, **SAME))
     cases.output(cases.conv(cases.image(1, 8, 20, 20), 8, 8, 3, 3, group=8))
+    queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
+    weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
+    cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))
+    cases.output(cases.conv(cases.input(1, 3, 300, 300), 3, 64, 7, 7, strides=[2, 2]))
     thimble.environment.pop("THIMBLE_NVRTC", None)
     result = thimble.command(
         *("build", thimble.save(cases.model()), "-o", thimble.new_path(".engine"), "--verbose"),
         *("--arch", f"sm_{architecture}", "--precision", "fp16"),
     )
     assert "standin" not in result.stderr
-    assert result.stderr.count(" registers, ") == 4
+    families = set(re.findall(r"kernel (\w+): \d+ registers", result.stderr))
+    tiled = {"gemm_mma", "conv_patch", "attention"} if architecture >= 80 else {"gemm_simt"}
+    assert families == {"map", "reduce", *tiled}
     assert "stack" not in result.stderr

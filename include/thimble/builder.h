@@ -69,6 +69,10 @@ typedef struct thimble_build_options {
     bool no_streaming;      // keep every weight resident, whatever the budget
     int threads;            // how many a CPU engine's budget should leave room for; 0 means 2
     THIMBLE_ROOM_TO_GROW;
+
+    bool tune;                // time candidate kernels on the GPU, unless the timing cache has them
+    const char *timing_cache; // a file of earlier timings, to which `tune` adds; may be NULL
+    bool portable;            // use no instruction that later GPUs lack, such as sm_90's wgmma
 } thimble_build_options;
 
 // Writes the engine. On failure, whatever was at `engine_path` is left as it was.

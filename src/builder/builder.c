@@ -2,6 +2,7 @@
 #include "base/element.h"
 #include "base/options.h"
 #include "builder/compile.h"
+#include "builder/cuda/tuner.h"
 
 #include <string.h>
 
@@ -190,11 +191,20 @@ thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
 
 // ---- Building ----
 
-static void build(void *argument) {
+static void build_engine(void *argument, const thimble_build_options *options, const char *path) {
     Call *call = argument;
     call->graph = graph_create(call->work);
-    compile_model(call->graph, call->builder->model, &call->builder->choices, call->value,
-                  call->name);
+    compile_model(call->graph, call->builder->model, &call->builder->choices, options, path);
+}
+
+static void build(void *argument) {
+    Call *call = argument;
+    const thimble_build_options *options = call->value;
+    if (options->tune) {
+        build_tuned(call->work, options, call->name, build_engine, call);
+    } else {
+        build_engine(call, options, call->name);
+    }
 }
 
 thimble_status thimble_builder_build(thimble_builder *builder, const thimble_build_options *options,

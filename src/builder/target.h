@@ -5,6 +5,8 @@
 #include "builder/plan_builder.h"
 #include "format/engine_writer.h"
 
+#include <thimble/builder.h>
+
 typedef enum OperandSide {
     OPERAND_LEFT,
     OPERAND_RIGHT
@@ -30,6 +32,6 @@ Target *cpu_target_create(Graph *graph);
 
 // `multiprocessors` is 0 when only the architecture is known.
 Target *cuda_target_create(Graph *graph, int architecture, int multiprocessors,
-                           const char *cache_directory);
+                           const thimble_build_options *options);
 
 #endif

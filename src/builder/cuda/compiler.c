@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_OPTIONS = 8
+};
+
 // One distinct source. Only the thread that takes it writes to it.
 typedef struct Task {
     const CompileJob *job;
@@ -24,7 +28,8 @@ typedef struct Batch {
     Nvrtc nvrtc;
     int architecture;
     const char *cache_directory;
-    LIST(const char *) options;
+    LIST(const char *) options;  // the first names the architecture
+    const char *specific_target; // which replaces that for a job that is architecture-specific
     const char **header_names;
     const char **header_texts;
 
@@ -99,7 +104,12 @@ static NvrtcResult compile_task(const Batch *batch, Task *task) {
     if (result != NVRTC_OK) {
         return result;
     }
-    result = nvrtc->nvrtcCompileProgram(program, batch->options.count, batch->options.items);
+    const char *options[MOST_OPTIONS];
+    memcpy(options, batch->options.items, (size_t)batch->options.count * sizeof *options);
+    if (task->job->is_architecture_specific) {
+        options[0] = batch->specific_target;
+    }
+    result = nvrtc->nvrtcCompileProgram(program, batch->options.count, options);
     task->log = read_log(nvrtc, program);
     if (result == NVRTC_OK) {
         result = read_code(nvrtc, program, task);
@@ -149,6 +159,7 @@ static void take_tasks(void *argument) {
 
 static void choose_options(Work *work, Batch *batch) {
     const char *target = work_format(work, "--gpu-architecture=sm_%d", batch->architecture);
+    batch->specific_target = work_format(work, "%sa", target);
     LIST_PUSH(work, batch->options, target);
     LIST_PUSH(work, batch->options, "--std=c++14"); // the newest that JetPack 4 compiles
     LIST_PUSH(work, batch->options, "--ptxas-options=--verbose");
@@ -216,6 +227,7 @@ static Task **make_tasks(Work *work, Batch *batch, const CompileJob *jobs, int j
     Table tasks_by_key = {work};
     for (int i = 0; i < job_count; i++) {
         Sha256 hash = setting;
+        sha256_add_string(&hash, jobs[i].is_architecture_specific ? batch->specific_target : "");
         sha256_add_string(&hash, jobs[i].source);
         Digest key = sha256_finish(&hash);
         Task *task = table_find(&tasks_by_key, &key, sizeof key);

@@ -16,6 +16,8 @@ extern const int KERNEL_FILE_COUNT;
 typedef struct CompileJob {
     const char *name; // for messages
     const char *source;
+    // It has instructions that later GPUs lack, so it is compiled for the likes of sm_90a.
+    bool is_architecture_specific;
 
     // The results, which last as long as the Work.
     const void *cubin;

@@ -13,7 +13,7 @@ static const DeviceTraits DEVICES[] = {
     {72, 6, 96 * KIB, false},         {75, 36, 64 * KIB, false},
     {80, 108, 163 * KIB, true, 1024}, {86, 28, 99 * KIB, true, 256},
     {87, 8, 163 * KIB, true, 512},    {88, 12, 99 * KIB, true, 256},
-    {89, 46, 99 * KIB, true, 256},    {90, 132, 227 * KIB, true, 1300},
+    {89, 46, 99 * KIB, true, 256},    {90, 132, 227 * KIB, true, 1150},
     {101, 48, 99 * KIB, true, 512},
 };
 
@@ -24,5 +24,7 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     }
     traits.architecture = architecture;
     traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
+    traits.has_clusters = architecture == 90;
+    traits.has_wgmma = architecture == 90;
     return traits;
 }

@@ -10,6 +10,8 @@ typedef struct DeviceTraits {
     int shared_bytes;       // the most that one block can opt in to
     bool has_tensor_cores;  // with mma.m16n8k16 and cp.async
     int products_per_clock; // FP16 multiply-adds that one multiprocessor sustains through mma
+    bool has_clusters;
+    bool has_wgmma;
 } DeviceTraits;
 
 // `multiprocessors` is 0 when only the architecture is known; a typical board is then assumed.

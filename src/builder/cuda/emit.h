@@ -15,6 +15,7 @@ enum {
 enum {
     AXIS_BATCH = MAX_AXES,
     AXIS_ROW,
+    AXIS_PIXEL,
     AXIS_COLUMN,
     AXIS_TERM,
     AXIS_LANE

@@ -31,6 +31,7 @@ void gemm_from_node(const Node *node, Gemm *gemm) {
     batch |= gemm->group_axis >= 0 ? 1U << gemm->group_axis : 0;
     gemm->batch = axis_group(product, batch, NULL);
     gemm->rows = axis_group(product, ~(batch | columns | product->reduced), NULL);
+    gemm->pixels = axis_group(product, 0, NULL);
     gemm->columns = (AxisGroup){product, 1, {gemm->column_axis}, 1};
     gemm->depth = (AxisGroup){product, .lanes = 1};
     for (int axis = 0; axis < product->axis_count; axis++) {
@@ -108,69 +109,4 @@ Scope *open_operand_function(Kernel *kernel, const char *type, const char *name,
     bind_axis(body, side == OPERAND_LEFT ? AXIS_ROW : AXIS_COLUMN, line);
     bind_axis(body, AXIS_TERM, "depth");
     return body;
-}
-
-static void emit_epilogue(Kernel *kernel, const Gemm *gemm, const AxisGroup *columns) {
-    const Node *product = &gemm->product;
-    Graph *graph = kernel->lowering->graph;
-    Scope *body = open_function(
-        kernel, "void store_sums(PARAMETERS, int batch, int row, int column, const float *sums)");
-    bind_axis(body, AXIS_BATCH, "batch");
-    bind_axis(body, AXIS_ROW, "row");
-    bind_axis(body, AXIS_COLUMN, "column");
-    StoreList stores = {0};
-    for (int lane = 0; lane < columns->lanes; lane++) {
-        const Expr *indices[MAX_AXES];
-        gemm_batch_indices(gemm, indices);
-        move_indices(&gemm->rows, expr_index(AXIS_ROW, group_size(&gemm->rows)), NULL, indices);
-        move_indices(columns, expr_index(AXIS_COLUMN, group_size(columns)),
-                     expr_integer(graph, lane), indices);
-        if (gemm->group_axis >= 0) {
-            const Expr *start = expr_multiply(indices[gemm->group_axis], product->extents[1]);
-            indices[1] = expr_add(start, indices[1]);
-        }
-        const Expr *sum = expr_placeholder(graph, VALUE_FLOAT, lane);
-        bind_value(body, sum, work_format(graph->work, "sums[%d]", lane));
-        const Expr *value =
-            expr_replace(product->values[0], expr_accumulator(graph, VALUE_FLOAT), sum);
-        Tensor *output = product->outputs[0];
-        Store store = {output, tensor_offset(output, indices), value_at(product, value, indices)};
-        LIST_PUSH(graph->work, stores, store);
-    }
-    emit_stores(body, &stores);
-    close_scope(body);
-}
-
-static bool columns_are_contiguous(const Gemm *gemm) {
-    const Tensor *output = gemm->product.outputs[0];
-    int place = output->shape.rank - 1;
-    while (place > 0 && expr_is(output->shape.dims[output->order[place]], 1)) {
-        place--;
-    }
-    return output->order[place] == gemm->column_axis;
-}
-
-const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n) {
-    Graph *graph = kernel->lowering->graph;
-    const Expr *rows = group_size(&gemm->rows);
-    const Expr *columns = group_size(&gemm->columns);
-    AxisGroup stored = gemm->columns;
-    bool is_contiguous = columns_are_contiguous(gemm);
-    stored.lanes = group_widest_lanes(&stored, is_contiguous ? MAX_LANES : 4);
-
-    kernel_define(kernel, "TILE_M", tile_m);
-    kernel_define(kernel, "TILE_N", tile_n);
-    kernel_define_size(kernel, "ROWS", rows);
-    kernel_define_size(kernel, "COLUMNS", columns);
-    kernel_define(kernel, "IS_BATCHED", gemm->batch.count > 0);
-    kernel_define(kernel, "ROWS_ARE_WHOLE", expr_is_multiple(rows, tile_m));
-    kernel_define(kernel, "COLUMNS_ARE_WHOLE", expr_is_multiple(columns, tile_n));
-    kernel_define(kernel, "STORE_LANES", stored.lanes);
-    kernel_define(kernel, "STORES_DOWN_COLUMNS", !is_contiguous);
-    emit_epilogue(kernel, gemm, &stored);
-
-    const Expr *tiles[] = {group_size(&gemm->batch),
-                           expr_ceil_divide(rows, expr_integer(graph, tile_m)),
-                           expr_ceil_divide(columns, expr_integer(graph, tile_n))};
-    return expr_product(graph, tiles, COUNT_OF(tiles));
 }

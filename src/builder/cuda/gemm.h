@@ -1,4 +1,4 @@
-// A convolution or matmul seen as a batch of matrix products, and what both such kernels generate.
+// A convolution or matmul seen as a batch of matrix products, and the packing of its weights.
 #ifndef THIMBLE_BUILDER_CUDA_GEMM_H
 #define THIMBLE_BUILDER_CUDA_GEMM_H
 
@@ -9,6 +9,7 @@ typedef struct Gemm {
     Node product; // see node_as_product; the groups below point at it
     AxisGroup batch;
     AxisGroup rows;
+    AxisGroup pixels; // along a row, where a kernel counts those separately
     AxisGroup columns;
     AxisGroup depth;
     int column_axis;
@@ -28,12 +29,5 @@ bool gemm_is_packable(const Gemm *gemm, const Expr *operand);
 void gemm_batch_indices(const Gemm *gemm, const Expr **indices);
 // Opens a function of the batch, a row or column, and the depth.
 Scope *open_operand_function(Kernel *kernel, const char *type, const char *name, OperandSide side);
-// Adds what kernels/tile.cuh needs, and returns the number of blocks.
-const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n);
-
-// The two families.
-bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand);
-void lower_mma(const Lowering *lowering, const Gemm *gemm);
-void lower_simt(const Lowering *lowering, const Gemm *gemm);
 
 #endif

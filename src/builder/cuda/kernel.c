@@ -163,6 +163,8 @@ void kernel_launch(Kernel *kernel, const Launch *launch) {
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, launch->blocks),
         [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
+    lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =
+        launch->is_architecture_specific;
     WordList words = {0};
     for (int i = 0; i < CUDA_FIXED_WORDS; i++) {
         LIST_PUSH(work, words, fixed[i]);

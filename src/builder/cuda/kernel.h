@@ -8,6 +8,7 @@
 
 #include "builder/cuda/compiler.h"
 #include "builder/cuda/device.h"
+#include "builder/cuda/timing_cache.h"
 #include "builder/plan_builder.h"
 
 // The distinct kernels of one target. Start with `{.by_source = {work}}`.
@@ -25,6 +26,8 @@ typedef struct Lowering {
     PlanBuilder *plan;
     const DeviceTraits *device;
     KernelSet *kernels;
+    const TimingCache *timings; // those of this device
+    bool is_trial;              // see tuner.h
 } Lowering;
 
 typedef struct Kernel {
@@ -43,6 +46,7 @@ typedef struct Launch {
     const Expr *blocks;
     int threads;
     int shared_bytes;
+    bool is_architecture_specific; // see CompileJob
 } Launch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);

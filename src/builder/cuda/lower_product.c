@@ -1,12 +1,17 @@
 // Chooses the kernel family for a convolution or a matmul.
-#include "builder/cuda/gemm.h"
+#include "builder/cuda/chunks.h"
 #include "builder/cuda/lower.h"
+#include "builder/cuda/products.h"
+#include "builder/cuda/tuner.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
+#include <string.h>
+
 enum {
     LARGEST_SHORT_DEPTH = 32,
-    FEWEST_HALVED_WEIGHTS = 4096
+    FEWEST_HALVED_WEIGHTS = 4096,
+    MOST_TRIALS = 10
 };
 
 // Whether each output is best computed on its own, by the map kernel: there is too little to share
@@ -46,7 +51,8 @@ bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide 
     Gemm gemm;
     gemm_from_node(&trial, &gemm);
     bool is_huge = operand->tensor && operand->tensor->may_be_huge;
-    return !may_use_mma(device, &gemm) || is_huge || is_mma_operand(&gemm, side);
+    return !may_use_mma(device, &gemm) || is_huge || patch_can_gather(device, &trial) ||
+           is_mma_operand(&gemm, side);
 }
 
 static void lower_direct(const Lowering *lowering, const Node *node, const Gemm *gemm) {
@@ -76,23 +82,131 @@ static void lower_direct(const Lowering *lowering, const Node *node, const Gemm 
     cuda_lower_map(lowering, &map, gemm->group_axis >= 0 ? "depthwise conv" : role);
 }
 
+static int count_epilogue_reads(const Gemm *gemm) {
+    ExprList loads = {0};
+    expr_collect_loads(gemm->product.values[0], &loads);
+    uint32_t rows = 0;
+    for (int i = 0; i < gemm->rows.count; i++) {
+        rows |= 1U << gemm->rows.axes[i];
+    }
+    int count = 0;
+    for (int i = 0; i < loads.count; i++) {
+        count += (loads.items[i]->axes & rows) != 0;
+    }
+    return count;
+}
+
+// It is the problem's key in a timing cache, so it has what decides which tiling is fastest.
+static const char *name_problem(const Node *node, const Problem *problem) {
+    Text name = {node->left->graph->work};
+    text_append(&name, node->kind == NODE_CONV ? "conv" : "matmul");
+    for (int axis = 2; node->kind == NODE_CONV && axis < node->axis_count; axis++) {
+        text_append(&name, "%s%lld", axis == 2 ? " " : "x",
+                    (long long)node->conv.weights.dims[axis]->max);
+    }
+    if (node->kind == NODE_CONV && node->conv.strides[0] > 1) {
+        text_append(&name, "/%lld", (long long)node->conv.strides[0]);
+    }
+    text_append(&name, " %lldx%lldx%lldx%lld", (long long)problem->batch, (long long)problem->rows,
+                (long long)problem->columns, (long long)problem->depth);
+    if (problem->epilogue_reads > 0) {
+        text_append(&name, "+%d", problem->epilogue_reads);
+    }
+    return text_string(&name);
+}
+
+static Problem describe_problem(const DeviceTraits *device, const Node *node, const Gemm *gemm,
+                                bool suits_gemm) {
+    const Expr *depth = padded_depth(gemm);
+    const Node *product = &gemm->product;
+    uint32_t taps = product->reduced & ~(1U << gemm->depth.axes[gemm->depth.count - 1]);
+    int64_t overlap = expr_typical(node_extent_product(product, taps));
+    for (int axis = 0; axis + 1 < gemm->depth.count; axis++) {
+        overlap /= product->conv.strides[axis];
+    }
+    Problem problem = {.batch = expr_typical(group_size(&gemm->batch)),
+                       .rows = expr_typical(group_size(&gemm->rows)),
+                       .columns = expr_typical(group_size(&gemm->columns)),
+                       .depth = expr_typical(depth),
+                       .depth_is_fixed = expr_is_constant(depth),
+                       .right_runs_across = suits_gemm && right_runs_across(gemm),
+                       .overlap = overlap > 1 ? overlap : 1,
+                       .epilogue_reads = count_epilogue_reads(gemm),
+                       .suits_gemm = suits_gemm};
+    describe_patch(device, node, &problem);
+    problem.name = name_problem(node, &problem);
+    return problem;
+}
+
+static void report_unknown_tiling(const thimble_logger *logger, const Problem *problem,
+                                  const char *name, const TilingList *ranked) {
+    log_message(logger, THIMBLE_LOG_VERBOSE, "the timing cache's \"%s\" cannot run %s here", name,
+                problem->name);
+    for (int i = 0; i < ranked->count; i++) {
+        log_message(logger, THIMBLE_LOG_VERBOSE, "possible tiling: %s", ranked->items[i].name);
+    }
+}
+
+// The one that was timed fastest, or else the most promising; in a trial, several of those.
+static TilingList choose_tilings(const Lowering *lowering, const Problem *problem) {
+    TilingList ranked = rank_tilings(lowering->graph->work, problem, lowering->device);
+    const char *fastest = timing_cache_find(lowering->timings, problem->name);
+    for (int i = 0; fastest && i < ranked.count; i++) {
+        if (strcmp(ranked.items[i].name, fastest) == 0) {
+            return (TilingList){&ranked.items[i], 1};
+        }
+    }
+    if (fastest) {
+        report_unknown_tiling(work_logger(lowering->graph->work), problem, fastest, &ranked);
+    }
+    int most = lowering->is_trial ? MOST_TRIALS : 1;
+    ranked.count = ranked.count < most ? ranked.count : most;
+    return ranked;
+}
+
+// Returns false if the product is not one for tensor cores.
+static bool lower_on_tensor_cores(const Lowering *lowering, const Node *node) {
+    Gemm gemm;
+    gemm_from_node(node, &gemm);
+    bool is_gathered = patch_can_gather(lowering->device, node);
+    if (!is_gathered) {
+        if (!may_use_mma(lowering->device, &gemm) || !is_mma_operand(&gemm, OPERAND_LEFT) ||
+            !is_mma_operand(&gemm, OPERAND_RIGHT)) {
+            return false;
+        }
+        gemm_pack(&gemm, OPERAND_LEFT, CHUNK, THIMBLE_FLOAT16);
+        gemm_pack(&gemm, OPERAND_RIGHT, CHUNK, THIMBLE_FLOAT16);
+    }
+    Problem problem = describe_problem(lowering->device, node, &gemm, !is_gathered);
+    TilingList tilings = choose_tilings(lowering, &problem);
+    for (int i = 0; i < tilings.count; i++) {
+        Tiling tile = tilings.items[i];
+        tile.name = work_format(lowering->graph->work, "%s%s" TILING_SEPARATOR "%s",
+                                tilings.count > 1 ? TRIAL_PREFIX : "", problem.name, tile.name);
+        if (tile.family == FAMILY_PATCH) {
+            lower_patch(lowering, node, &gemm, &problem, &tile);
+        } else {
+            lower_mma(lowering, &gemm, &problem, &tile);
+        }
+    }
+    return tilings.count > 0;
+}
+
 void cuda_lower_product(const Lowering *lowering, const Node *node) {
+    if (lower_on_tensor_cores(lowering, node)) {
+        return;
+    }
     Gemm gemm;
     gemm_from_node(node, &gemm);
     if (is_direct(&gemm)) {
         lower_direct(lowering, node, &gemm);
-    } else if (may_use_mma(lowering->device, &gemm) && is_mma_operand(&gemm, OPERAND_LEFT) &&
-               is_mma_operand(&gemm, OPERAND_RIGHT)) {
-        gemm_pack(&gemm, OPERAND_LEFT, 8, THIMBLE_FLOAT16);
-        gemm_pack(&gemm, OPERAND_RIGHT, 8, THIMBLE_FLOAT16);
-        lower_mma(lowering, &gemm);
-    } else {
-        // The same layout as for tensor cores, so that an engine for both holds it once.
-        const Expr *right = gemm.product.right;
-        if (gemm_is_packable(&gemm, right)) {
-            thimble_type type = weight_storage_type(right);
-            gemm_pack(&gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? 8 : 1, type);
-        }
-        lower_simt(lowering, &gemm);
+        return;
     }
+    // The same layout as for tensor cores, so that an engine for both holds it once.
+    const Expr *right = gemm.product.right;
+    if (gemm_is_packable(&gemm, right)) {
+        thimble_type type = weight_storage_type(right);
+        gemm_pack(&gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? CHUNK : 1, type);
+    }
+    lower_simt(lowering, &gemm);
 }

@@ -1,5 +1,6 @@
 // Products in float32: generates what kernels/gemm_simt.cu needs.
-#include "builder/cuda/gemm.h"
+#include "builder/cuda/epilogue.h"
+#include "builder/cuda/products.h"
 #include "builder/ir/layout.h"
 
 typedef struct SimtTile {
@@ -83,7 +84,7 @@ void lower_simt(const Lowering *lowering, const Gemm *gemm) {
     kernel_define_size(&kernel, "DEPTH_TILES", depth_tiles);
     emit_operand(&kernel, gemm, OPERAND_LEFT, expr_times(depth_tiles, tile.k));
     emit_operand(&kernel, gemm, OPERAND_RIGHT, expr_times(depth_tiles, tile.k));
-    const Expr *blocks = emit_tile_parts(&kernel, gemm, tile.m, tile.n);
+    const Expr *blocks = emit_tile_parts(&kernel, gemm, tile.m, tile.n, 1, MAX_LANES);
 
     int operand_floats = tile.k * (tile.m + 4 + tile.n + 4);
     int sum_floats = tile.parts * tile.m * (tile.n + 8);

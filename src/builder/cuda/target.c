@@ -1,5 +1,7 @@
 // The CUDA back end, for one architecture.
+#include "builder/cuda/attention.h"
 #include "builder/cuda/lower.h"
+#include "builder/cuda/nvrtc.h"
 #include "builder/lower_plugin.h"
 
 typedef struct CudaTarget {
@@ -8,6 +10,8 @@ typedef struct CudaTarget {
     DeviceTraits device;
     const char *cache_directory;
     KernelSet kernels;
+    TimingCache timings;
+    bool is_trial;
 } CudaTarget;
 
 static bool can_read(const Target *target, const Node *node, OperandSide side,
@@ -17,9 +21,15 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     CudaTarget *cuda = (CudaTarget *)target;
-    Lowering lowering = {cuda->graph, plan, &cuda->device, &cuda->kernels};
+    Lowering lowering = {cuda->graph,    plan,           &cuda->device,
+                         &cuda->kernels, &cuda->timings, cuda->is_trial};
+    Attention attention;
     if (node->plugin) {
         cuda_lower_plugin(&lowering, node);
+    } else if (find_attention(node, &cuda->device, &attention)) {
+        if (node->outputs[0] == attention.mix->outputs[0]) {
+            cuda_lower_attention(&lowering, &attention);
+        }
     } else if (node->kind == NODE_MAP) {
         cuda_lower_map(&lowering, node, NULL);
     } else {
@@ -39,20 +49,34 @@ static void write_code(Target *target, EngineWriter *writer, PlanTarget *result)
         kernels[i].entry = jobs[i].name;
         work_check(work, engine_writer_add_code(writer, jobs[i].cubin, jobs[i].cubin_size,
                                                 &kernels[i].cubin, work_error(work)));
-        work_check(work, engine_writer_add_code(writer, jobs[i].ptx, jobs[i].ptx_size,
-                                                &kernels[i].ptx, work_error(work)));
+        if (!jobs[i].is_architecture_specific) {
+            work_check(work, engine_writer_add_code(writer, jobs[i].ptx, jobs[i].ptx_size,
+                                                    &kernels[i].ptx, work_error(work)));
+        }
     }
     *result = (PlanTarget){(uint32_t)cuda->device.architecture, (uint32_t)version, (uint32_t)count,
                            kernels};
 }
 
+static bool compiles_wgmma(int architecture) {
+    Nvrtc nvrtc;
+    return nvrtc_open(&nvrtc, architecture, NULL) == THIMBLE_OK && nvrtc.version >= 12000;
+}
+
 Target *cuda_target_create(Graph *graph, int architecture, int multiprocessors,
-                           const char *cache_directory) {
+                           const thimble_build_options *options) {
     CudaTarget *cuda = WORK_NEW(graph->work, CudaTarget, 1);
     *cuda = (CudaTarget){.base = {THIMBLE_DEVICE_CUDA, 8, can_read, lower, write_code},
                          .graph = graph,
                          .device = device_traits(architecture, multiprocessors),
-                         .cache_directory = cache_directory,
-                         .kernels.by_source = {graph->work}};
+                         .cache_directory = options->cache_directory,
+                         .kernels.by_source = {graph->work},
+                         .timings =
+                             timing_cache_read(graph->work, options->timing_cache, options->tune),
+                         .is_trial = options->tune};
+    timing_cache_keep_device(&cuda->timings, architecture, multiprocessors);
+    if (cuda->device.has_wgmma && (options->portable || !compiles_wgmma(architecture))) {
+        cuda->device.has_wgmma = false;
+    }
     return &cuda->base;
 }

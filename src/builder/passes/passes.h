@@ -14,6 +14,7 @@ Pass inline_views;
 Pass share_equal_maps;
 Pass hoist_scales;
 Pass fuse_epilogues;
+Pass merge_matmuls;
 Pass choose_layouts;
 Pass choose_precision;
 Pass connect_operands;

@@ -99,6 +99,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_simt(PARAMETERS) {
     for (int m = 0; m < 4; m++) {
         write_at(corner + m * SUMS_STRIDE, sums[m][0], sums[m][1], sums[m][2], sums[m][3]);
     }
-    block_barrier();
-    store_tile<PARTS>(ARGUMENTS, tile);
+    Starts starts;
+    start_tile(ARGUMENTS, tile, starts);
+    store_tile<PARTS>(ARGUMENTS, tile, starts);
 }

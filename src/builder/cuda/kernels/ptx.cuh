@@ -70,9 +70,9 @@ DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
 
 // ---- Shared memory ----
 
-// The block's dynamic shared memory, aligned to 128 bytes.
+// The block's dynamic shared memory, aligned to 1024 bytes.
 DEVICE char *shared_memory() {
-    extern __shared__ __align__(128) char block_memory[];
+    extern __shared__ __align__(1024) char block_memory[];
     return block_memory;
 }
 
@@ -131,6 +131,102 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),
                    "r"(right[1]));
+}
+
+#endif
+
+#if __CUDA_ARCH__ >= 900
+
+// ---- Clusters: consecutive blocks that run together ----
+
+// Goes before __launch_bounds__.
+#define CLUSTER_OF(blocks) __cluster_dims__(blocks, 1, 1)
+
+// Every thread of the cluster's BLOCKS must call it. It orders their shared memory. A plain release
+// would also wait for stores to global memory, which newer compilers can leave out.
+template <int BLOCKS> DEVICE void cluster_barrier() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
+                 "barrier.cluster.arrive.relaxed.aligned;" ::
+                     : "memory");
+#else
+    asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
+#endif
+    asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// The shared memory of one of the cluster's blocks, which must not end while it is being read.
+DEVICE const char *shared_memory_of(int rank) {
+    const char *memory;
+    asm("mapa.u64 %0, %1, %2;" : "=l"(memory) : "l"(shared_memory()), "r"(rank));
+    return memory;
+}
+
+#endif
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+// ---- Tensor cores, for a group of four warps. All 128 threads must call these. ----
+
+// Lets products see this thread's finished copies, once a barrier has followed.
+DEVICE void publish_copies() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+DEVICE void begin_products() {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+// Lines of 128 bytes, swizzled, in groups of eight.
+DEVICE unsigned long long describe_panel(unsigned address) {
+    const unsigned long long layout = 1ULL << 62 | (1024ULL / 16) << 32 | 1ULL << 16;
+    return layout | (address & 0x3ffff) / 16;
+}
+
+#define FOUR_SUMS(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
+#define SIXTEEN_SUMS(n) FOUR_SUMS(n), FOUR_SUMS((n) + 1), FOUR_SUMS((n) + 2), FOUR_SUMS((n) + 3)
+#define SUMS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
+#define SUMS_64                                                                                    \
+    SUMS_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define SUMS_96                                                                                    \
+    SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define SUMS_128                                                                                   \
+    SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define GROUP_PRODUCT(width, ...)                                                                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.f16.f16 "                     \
+                 "{" SUMS_##width "}, %0, %1, 1, 1, 1, 0, 0;"                                      \
+                 : "+l"(left_panel), "+l"(right_panel), __VA_ARGS__)
+
+// Starts sums (64 x WIDTH; 16 rows a warp, as multiply_matrices has them) += left (64x16) * right
+// (WIDTH x 16, transposed). Both lie in panels of 128 bytes, as panels.cuh lays them out.
+template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
+    static_assert(WIDTH % 32 == 0 && WIDTH <= 128, "one of the widths below");
+    unsigned long long left_panel = describe_panel(left);
+    unsigned long long right_panel = describe_panel(right);
+    if (WIDTH == 32) {
+        GROUP_PRODUCT(32, SIXTEEN_SUMS(0));
+    } else if (WIDTH == 64) {
+        GROUP_PRODUCT(64, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4));
+    } else if (WIDTH == 96) {
+        GROUP_PRODUCT(96, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4), SIXTEEN_SUMS(8));
+    } else {
+        GROUP_PRODUCT(128, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4), SIXTEEN_SUMS(8), SIXTEEN_SUMS(12));
+    }
+}
+
+// Closes a group of products.
+DEVICE void commit_products() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until at most PENDING groups are unfinished.
+template <int PENDING> DEVICE void wait_for_products() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving its own use of a sum across this point.
+DEVICE void pin_sum(float &sum) {
+    asm volatile("" : "+f"(sum)::"memory");
 }
 
 #endif

@@ -121,6 +121,13 @@ struct Chunk {
     int bytes;
 };
 
+// A row of a product's result. A convolution in patches counts the pixels along a row separately.
+struct Spot {
+    int batch;
+    int row;
+    int pixel;
+};
+
 // ---- Integers, as format/operation.h defines them ----
 
 template <class Integer> DEVICE Integer smaller(Integer a, Integer b) {

@@ -1,0 +1,22 @@
+// Attention: a matmul, a softmax and a second matmul, run as one kernel that stores no scores.
+#ifndef THIMBLE_BUILDER_CUDA_ATTENTION_H
+#define THIMBLE_BUILDER_CUDA_ATTENTION_H
+
+#include "builder/cuda/kernel.h"
+
+typedef struct Attention {
+    const Node *scores; // queries times keys
+    const Node *softmax;
+    Node *mix;           // weights times values
+    const Expr *score;   // what the softmax is of, on the first product's accumulator
+    const char *dropped; // a condition on the `total` of a row's weights, which makes them all 0
+} Attention;
+
+// Fills in `attention` if the node is part of one that the kernel can run. That is launched in
+// place of its last node.
+bool find_attention(const Node *node, const DeviceTraits *device, Attention *attention);
+// Whether the two products have operands and sizes that the kernel takes.
+bool attention_fits(const Attention *attention, const DeviceTraits *device);
+void cuda_lower_attention(const Lowering *lowering, const Attention *attention);
+
+#endif

@@ -1,0 +1,15 @@
+// What every matrix kernel generates for its way out: start_sums and store_sums.
+#ifndef THIMBLE_BUILDER_CUDA_EPILOGUE_H
+#define THIMBLE_BUILDER_CUDA_EPILOGUE_H
+
+#include "builder/cuda/gemm.h"
+
+// Adds the two functions, for up to `most_lanes` columns at once, and the macros about columns.
+void emit_epilogue(Kernel *kernel, const Gemm *gemm, int tile_n, int most_lanes);
+// Adds all that kernels/tile.cuh needs, and returns the number of blocks.
+const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n, int split,
+                            int most_lanes);
+// RUN of kernels/fragments.cuh, for a warp with this many columns.
+int longest_run(int warp_columns);
+
+#endif

@@ -1,0 +1,167 @@
+#include "builder/cuda/tiling.h"
+
+#include "builder/cuda/tiling_cost.h"
+
+#include <string.h>
+
+// Each is {family, m, n, k, warps along m, n and k, stages}.
+static const Tiling GEMM_TILES[] = {
+    {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},   {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
+    {FAMILY_MMA, 128, 64, 64, 2, 2, 1, 3},    {FAMILY_MMA, 128, 64, 64, 4, 2, 1, 3},
+    {FAMILY_MMA, 64, 128, 64, 2, 4, 1, 4},    {FAMILY_MMA, 64, 96, 64, 4, 2, 1, 4},
+    {FAMILY_MMA, 64, 64, 64, 2, 2, 1, 4},     {FAMILY_MMA, 64, 64, 128, 2, 2, 2, 4},
+    {FAMILY_MMA, 128, 32, 32, 4, 1, 1, 3},    {FAMILY_MMA, 128, 16, 32, 4, 1, 1, 3},
+    {FAMILY_MMA, 64, 32, 64, 4, 1, 1, 4},     {FAMILY_MMA, 64, 32, 128, 2, 1, 4, 4},
+    {FAMILY_MMA, 32, 64, 128, 1, 2, 4, 4},    {FAMILY_MMA, 32, 32, 64, 2, 2, 1, 4},
+    {FAMILY_MMA, 32, 32, 256, 1, 1, 8, 4},    {FAMILY_MMA, 16, 32, 256, 1, 1, 8, 4},
+    {FAMILY_MMA, 16, 16, 256, 1, 1, 8, 5},
+
+    {FAMILY_WGMMA, 128, 128, 64, 8, 1, 1, 3}, {FAMILY_WGMMA, 128, 128, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 128, 64, 64, 8, 1, 1, 4},  {FAMILY_WGMMA, 128, 64, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 64, 128, 64, 4, 1, 1, 3},  {FAMILY_WGMMA, 64, 128, 128, 4, 2, 1, 4},
+    {FAMILY_WGMMA, 64, 96, 128, 4, 1, 2, 4},  {FAMILY_WGMMA, 64, 96, 64, 4, 1, 1, 5},
+    {FAMILY_WGMMA, 64, 64, 64, 4, 1, 1, 4},   {FAMILY_WGMMA, 64, 64, 128, 4, 2, 1, 5},
+    {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},  {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
+};
+
+// A patch's `k` is the most channels in a slice.
+static const Tiling PATCH_TILES[] = {
+    {FAMILY_PATCH, 512, 8, 32, 8, 1, 1},  {FAMILY_PATCH, 256, 8, 32, 4, 1, 1},
+    {FAMILY_PATCH, 256, 16, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 16, 64, 4, 1, 1},
+    {FAMILY_PATCH, 64, 16, 64, 4, 1, 1},  {FAMILY_PATCH, 512, 32, 32, 8, 1, 1},
+    {FAMILY_PATCH, 256, 32, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 32, 64, 4, 1, 1},
+    {FAMILY_PATCH, 64, 32, 64, 2, 2, 1},  {FAMILY_PATCH, 256, 64, 32, 4, 2, 1},
+    {FAMILY_PATCH, 256, 64, 16, 4, 1, 1}, {FAMILY_PATCH, 128, 64, 32, 2, 2, 1},
+    {FAMILY_PATCH, 64, 64, 64, 2, 4, 1},
+};
+
+enum {
+    MOST_SPLIT = 8,
+    MOST_PATCH_ROWS_IN_REGISTERS = 16
+};
+
+int tiling_warps(const Tiling *tiling) {
+    return tiling->warps_m * tiling->warps_n * tiling->warps_k;
+}
+
+int64_t tiles_in(int64_t extent, int tile) {
+    return (extent + tile - 1) / tile;
+}
+
+int64_t tiling_blocks(const Tiling *tiling, const Problem *problem) {
+    int64_t across = tiles_in(problem->columns, tiling->n);
+    if (tiling->family != FAMILY_PATCH) {
+        return problem->batch * tiles_in(problem->rows, tiling->m) * across * tiling->split;
+    }
+    int64_t pixels = problem->y.extent * problem->x.extent;
+    int64_t images = pixels > 0 ? problem->rows / pixels : 0;
+    return images * tiles_in(problem->y.extent, tiling->m / PATCH_WIDTH) *
+           tiles_in(problem->x.extent, PATCH_WIDTH) * across;
+}
+
+int patch_span(const PatchAxis *axis, int outputs) {
+    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
+int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
+    return problem->y.taps * 2 * (int)tiles_in(problem->x.taps * tiling->k / 8, 2);
+}
+
+// ---- Fitting a tile to the problem and the device. These return false if it has no use. ----
+
+static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    bool uses_groups = tile->family == FAMILY_WGMMA;
+    if (uses_groups && (!device->has_wgmma || problem->right_runs_across || problem->depth < 64)) {
+        return false;
+    }
+    while (tile->k > (uses_groups ? 64 : 16) && problem->depth <= tile->k / 2) {
+        tile->k /= 2;
+        tile->warps_k = tile->warps_k > 1 ? tile->warps_k / 2 : 1;
+    }
+    int64_t steps = tiles_in(problem->depth, tile->k * tile->split);
+    if (tile->split > 1 &&
+        (steps < 2 || tiling_blocks(tile, problem) > 2 * (int64_t)device->multiprocessors)) {
+        return false;
+    }
+    int stage_bytes = 2 * tile->k * (tile->m + tile->n);
+    while (tile->stages > 2 &&
+           (tile->stages > steps + 1 || tile->stages * stage_bytes > device->shared_bytes)) {
+        tile->stages--;
+    }
+    int filled = problem->depth_is_fixed && steps < tile->stages ? (int)steps : tile->stages;
+    bool is_in_parts = tile->warps_k > 1 || tile->split > 1;
+    int sum_bytes = is_in_parts ? 4 * tile->warps_k * tile->m * (tile->n + 8) : 0;
+    tile->shared_bytes = filled * stage_bytes > sum_bytes ? filled * stage_bytes : sum_bytes;
+    // What a thread stores through shared memory, it holds in registers beside its sums.
+    return !is_in_parts || tile->m * tile->n <= 32 * 32 * tiling_warps(tile) * tile->split;
+}
+
+static int patch_shared_bytes(const Tiling *tile, const Problem *problem) {
+    int stride = problem->x.stride;
+    int64_t pixels = tiles_in(patch_span(&problem->x, PATCH_WIDTH), stride) * stride;
+    int row_bytes = (int)tiles_in(pixels * 2 * tile->k, 128) * 128;
+    int patch_bytes = patch_span(&problem->y, tile->m / PATCH_WIDTH) * row_bytes;
+    return tile->stages * (patch_bytes + tile->n * (patch_filter_chunks(tile, problem) + 1) * 16);
+}
+
+static bool fit_patch(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    for (;; tile->k /= 2) {
+        tile->stages = problem->channel_chunks > tile->k / 8 ? 2 : 1;
+        tile->shared_bytes = patch_shared_bytes(tile, problem);
+        bool divides = problem->channel_chunks % (tile->k / 8) == 0;
+        if (tile->k == 8 || (divides && tile->shared_bytes <= device->shared_bytes)) {
+            break;
+        }
+    }
+    int warp_rows = tile->m / PATCH_WIDTH / tile->warps_m;
+    return patch_span(&problem->y, warp_rows) <= MOST_PATCH_ROWS_IN_REGISTERS;
+}
+
+// ---- Ranking ----
+
+static const char *name_of(Work *work, const Tiling *tile) {
+    static const char *const families[] = {"mma", "wgmma", "patch"};
+    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s", families[tile->family], tile->m,
+                       tile->n, tile->k, tile->warps_m, tile->warps_n, tile->warps_k, tile->stages,
+                       tile->split > 1 ? work_format(work, " c%d", tile->split) : "");
+}
+
+static void insert(Work *work, TilingList *list, Tiling tile, const Problem *problem,
+                   const DeviceTraits *device) {
+    if (tile.shared_bytes > device->shared_bytes) {
+        return;
+    }
+    tile.name = name_of(work, &tile);
+    for (int i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i].name, tile.name) == 0) {
+            return;
+        }
+    }
+    tile.clocks = estimate_clocks(&tile, problem, device);
+    LIST_PUSH(work, *list, tile);
+    for (int i = list->count - 1; i > 0 && list->items[i - 1].clocks > tile.clocks; i--) {
+        list->items[i] = list->items[i - 1];
+        list->items[i - 1] = tile;
+    }
+}
+
+TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *device) {
+    TilingList list = {0};
+    for (size_t i = 0; problem->suits_gemm && i < COUNT_OF(GEMM_TILES); i++) {
+        for (int split = 1; split <= (device->has_clusters ? MOST_SPLIT : 1); split *= 2) {
+            Tiling tile = GEMM_TILES[i];
+            tile.split = split;
+            if (fit_gemm(&tile, problem, device)) {
+                insert(work, &list, tile, problem, device);
+            }
+        }
+    }
+    for (size_t i = 0; problem->suits_patch && i < COUNT_OF(PATCH_TILES); i++) {
+        Tiling tile = PATCH_TILES[i];
+        tile.split = 1;
+        if (fit_patch(&tile, problem, device)) {
+            insert(work, &list, tile, problem, device);
+        }
+    }
+    return list;
+}

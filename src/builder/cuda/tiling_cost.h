@@ -1,0 +1,10 @@
+// How long a product takes with a given tiling: a model that only has to put them in order.
+#ifndef THIMBLE_BUILDER_CUDA_TILING_COST_H
+#define THIMBLE_BUILDER_CUDA_TILING_COST_H
+
+#include "builder/cuda/tiling.h"
+
+// In clocks of one multiprocessor.
+double estimate_clocks(const Tiling *tiling, const Problem *problem, const DeviceTraits *device);
+
+#endif

@@ -1,0 +1,175 @@
+"""Tuning, the timing cache, and through that every tiling of the tensor-core kernels."""
+
+import re
+
+import pytest
+from cuda_support import GpuCases, count, kernels_of, pose_as
+from harness import REAL_GPU
+
+HEADING = "thimble timings 1\n"
+
+
+def gpu_of(cuda):
+    """Its architecture and multiprocessors, as a timing cache writes them."""
+    if not REAL_GPU:
+        return (cuda.environment["THIMBLE_STANDIN_ARCH"], "132")
+    path = cuda.new_path(".timings")
+    small_model().build(cuda, "--tune", "--timing-cache", path)
+    return tuple(path.read_text().splitlines()[1].split("\t")[:2])
+
+
+def write_cache(cuda, gpu, choices):
+    path = cuda.new_path(".timings")
+    path.write_text(HEADING + "".join("\t".join([*gpu, *choice]) + "\n" for choice in choices))
+    return path
+
+
+def small_model():
+    cases = GpuCases()
+    cases.output(cases.linear(cases.input(20, 16), 16, 24))
+    return cases
+
+
+# ---- Every tiling ----
+
+
+def possible_tilings(cuda, gpu, add_case):
+    cases = GpuCases()
+    add_case(cases, 0)
+    problem = kernels_of(cuda, cases.build(cuda))[-1].split(" in ")[0]
+    result = cuda.command(
+        *("build", cuda.save(cases.model()), "-o", cuda.new_path(".engine"), "--verbose"),
+        *("--precision", "fp16", "--timing-cache", write_cache(cuda, gpu, [(problem, "none")])),
+    )
+    return problem, re.findall(r"possible tiling: (.*)", result.stderr)
+
+
+def check_tilings(cuda, add_case, pattern, rows_for_each):
+    """Runs each matching tiling on a case with more rows than the last, which sets it apart."""
+    pose_as(cuda, 90)
+    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "132"
+    gpu = gpu_of(cuda)
+    problem, possible = possible_tilings(cuda, gpu, add_case)
+    tilings = [name for name in possible if re.fullmatch(pattern, name)]
+    if not tilings and gpu[0] != "90":
+        pytest.skip("this GPU has no such tiling")
+    before, rows, after = re.fullmatch(r"(.* 1x)(\d+)(x.*)", problem).groups()
+    cases = GpuCases()
+    choices = []
+    for number, tiling in enumerate(tilings):
+        add_case(cases, number)
+        choices.append((f"{before}{int(rows) + number * rows_for_each}{after}", tiling))
+    kernels = cases.check(cuda, "--timing-cache", write_cache(cuda, gpu, choices))
+    assert kernels == [" in ".join(choice) for choice in choices]
+    return len(tilings)
+
+
+def add_matmul(cases, number):
+    rows = 131 + number
+    product = cases.linear(cases.input(rows, 584), 584, 136)
+    cases.output(cases.op("Add", product, cases.input(rows, 136)))
+
+
+def add_deep_matmul(cases, number):
+    cases.output(cases.linear(cases.input(67 + number, 1096), 1096, 37))
+
+
+@pytest.mark.parametrize(("family", "least"), [("mma", 12), ("wgmma", 6)])
+def test_every_tile_of_a_matmul(cuda, family, least):
+    assert check_tilings(cuda, add_matmul, family + r" .* s\d", 1) >= least
+
+
+def test_a_cluster_divides_the_depth(cuda):
+    assert check_tilings(cuda, add_deep_matmul, r"\w+ 64x64x\d+ .* c\d", 1) >= 6
+
+
+def test_every_tile_of_a_patch(cuda):
+    def add_convolution(cases, number):
+        image = cases.image(1, 64, 17 + number, 18)
+        cases.output(cases.conv(image, 64, 40, 3, 3, pads=[1] * 4))
+
+    assert check_tilings(cuda, add_convolution, "patch .*", 18) >= 8
+
+
+@pytest.mark.parametrize(
+    ("channels", "taps", "attributes", "width"),
+    [
+        (24, (3, 3), {"strides": [2, 2], "pads": [1] * 4}, 18),
+        (32, (2, 5), {"strides": [2, 2], "dilations": [3, 2]}, 14),
+        (16, (9, 1), {"strides": [2, 1], "pads": [4, 0, 4, 0]}, 35),
+    ],
+)
+def test_patches_of_every_shape(cuda, channels, taps, attributes, width):
+    def add_convolution(cases, number):
+        image = cases.image(1, channels, 35 + 2 * number, 35)
+        cases.output(cases.conv(image, channels, 19, *taps, **attributes))
+
+    assert check_tilings(cuda, add_convolution, r"patch (256x8|128x32)x.*", width) >= 1
+
+
+# ---- Tuning ----
+
+
+def test_a_tuned_build_is_repeated_from_its_cache(cuda):
+    cases = small_model()
+    cache = cuda.new_path(".timings")
+    tuned = cases.build(cuda, "--tune", "--timing-cache", cache)
+    heading, line = cache.read_text().splitlines(keepends=True)
+    architecture, _, problem, tiling = line.rstrip().split("\t")
+    assert heading == HEADING
+    assert kernels_of(cuda, tuned) == [f"{problem} in {tiling}"]
+    cuda.check(cases.model(), cases.inputs, engine=tuned, tolerance=5e-3)
+
+    for options in [("--tune",), ("--arch", f"sm_{architecture}")]:
+        again = cases.build(cuda, "--timing-cache", cache, *options)
+        assert again.read_bytes() == tuned.read_bytes()
+    assert cache.read_text() == heading + line
+
+
+def test_tuning_leaves_only_the_engine(cuda):
+    engine = small_model().build(cuda, "--tune")
+    assert {path.suffix for path in cuda.folder.iterdir()} == {".onnx", ".engine"}
+    assert count(kernels_of(cuda, engine), "trial") == 0
+
+
+def test_timings_of_another_gpu_are_not_used(cuda):
+    cases = small_model()
+    (usual,) = kernels_of(cuda, cases.build(cuda))
+    choice = (usual.split(" in ")[0], "mma 128x128x16 w2x2x1 s2")
+    assert usual != " in ".join(choice)
+    cache = write_cache(cuda, ("80", "3"), [choice])
+    assert kernels_of(cuda, cases.build(cuda, "--timing-cache", cache)) == [usual]
+    elsewhere = cases.build(cuda, "--timing-cache", cache, "--arch", "sm_80")
+    assert kernels_of(cuda, elsewhere) == [" in ".join(choice)]
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [("my notes\n", "is not a timing cache"), (HEADING + "87\tmany\ta\tb\n", "line 2")],
+)
+def test_a_bad_cache_is_refused_and_kept(cuda, text, saying):
+    cache = cuda.new_path(".timings")
+    cache.write_text(text)
+    cuda.refuse_build(small_model().model(), "--tune", "--timing-cache", cache, saying=saying)
+    assert cache.read_text() == text
+
+
+def test_tuning_needs_the_gpu(thimble):
+    model = small_model().model()
+    thimble.refuse_build(model, "--tune", "--arch", "sm_87", saying="leave out --arch")
+    thimble.refuse_build(model, "--tune", "--device", "cpu", saying="leave out --device cpu")
+    thimble.refuse_build(model, "--arch", "sm_87", "--timing-cache", "absent", saying="absent")
+
+
+@pytest.mark.standin
+def test_only_a_portable_engine_runs_on_a_later_gpu(cuda):
+    cases = GpuCases()
+    cases.output(cases.linear(cases.input(64, 256), 256, 64))
+    cache = write_cache(cuda, ("90", "132"), [("matmul 1x64x64x256", "wgmma 64x64x64 w4x1x1 s4")])
+    options = ("--arch", "sm_90", "--timing-cache", cache)
+    specific = cases.build(cuda, *options)
+    portable = cases.build(cuda, *options, "--portable")
+    assert [count(kernels_of(cuda, engine), "wgmma") for engine in (specific, portable)] == [1, 0]
+    pose_as(cuda, 100)
+    cuda.refuse_run(specific, cases.inputs, saying="Rebuild it with --arch sm_100")
+    cuda.check(cases.model(), cases.inputs, engine=portable, tolerance=5e-3)
