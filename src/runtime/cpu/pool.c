@@ -21,7 +21,10 @@ enum {
 };
 
 // Long enough to bridge the gap between two launches, or a short one that runs on one thread.
-static const double SPIN_MILLISECONDS = 0.3;
+static const double IDLE_MILLISECONDS = 0.3;
+// Longer than most tasks. A helper that takes longer may be waiting for the caller's own core, but
+// to yield sooner would hand that core to another process for a whole time slice.
+static const double TASK_MILLISECONDS = 1;
 
 typedef struct Member {
     alignas(CACHE_LINE) atomic_int_fast64_t next_task;
@@ -54,22 +57,33 @@ static uint64_t current_job(Pool *pool) {
     return atomic_load(&pool->gate) >> GATE_JOB_SHIFT;
 }
 
+// A wait that starts as a spin. The clock is read only once the wait proves to be long.
+typedef struct Spin {
+    unsigned turns;
+    double start;
+} Spin;
+
+// Returns false once it has gone on for this long.
+static bool keep_spinning(Spin *spin, double milliseconds) {
+    relax();
+    if (++spin->turns % SPINS_PER_CHECK != 0) {
+        return true;
+    }
+    double now = monotonic_milliseconds();
+    if (spin->turns == SPINS_PER_CHECK) {
+        spin->start = now;
+    }
+    return now - spin->start < milliseconds;
+}
+
 static bool spin_for_job(Pool *pool, uint64_t last_job) {
-    double deadline = 0;
-    for (;;) {
-        for (int spin = 0; spin < SPINS_PER_CHECK; spin++) {
-            if (current_job(pool) != last_job) {
-                return true;
-            }
-            relax();
-        }
-        double now = monotonic_milliseconds();
-        if (deadline == 0) {
-            deadline = now + SPIN_MILLISECONDS;
-        } else if (now > deadline) {
+    Spin spin = {0};
+    while (current_job(pool) == last_job) {
+        if (!keep_spinning(&spin, IDLE_MILLISECONDS)) {
             return false;
         }
     }
+    return true;
 }
 
 static void sleep_until_job(Pool *pool, uint64_t last_job) {
@@ -169,10 +183,10 @@ int pool_threads_for(const Pool *pool, double cycles) {
 
 static void wait_for_helpers(Pool *pool) {
     atomic_fetch_and(&pool->gate, ~(uint_fast64_t)GATE_OPEN);
-    for (unsigned spin = 1; atomic_load(&pool->gate) & GATE_HELPERS; spin++) {
-        relax();
-        if (spin % SPINS_PER_CHECK == 0) {
-            thread_yield(); // the helper may be waiting for this very core
+    Spin spin = {0};
+    while (atomic_load(&pool->gate) & GATE_HELPERS) {
+        if (!keep_spinning(&spin, TASK_MILLISECONDS)) {
+            thread_yield();
         }
     }
 }
