@@ -117,8 +117,7 @@ typedef struct Stencil {
 
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
-    WINOGRAD_TILE_STEP = 4,  // spectra have room for a multiple of this many tiles
-    WINOGRAD_TILE_GROUP = 12 // and are multiplied fastest in multiples of this many
+    WINOGRAD_TILE_STEP = 4 // spectra have room for a multiple of this many tiles
 };
 
 // Tiles in Winograd's transformed space: [panel of channels][tile][36 points][channel].

@@ -17,6 +17,10 @@ enum {
     BY_BOTH = BY_ROW | BY_COLUMN
 };
 
+enum {
+    LINE_ELEMENTS = 16 // floats in a cache line; strips are cut at multiples of it
+};
+
 // Beside the axes' bits in Register.triggers and Machine.moved.
 enum {
     ON_FIRST_STRIP = 1 << CPU_MAX_AXES,
@@ -77,7 +81,6 @@ typedef struct Machine {
     uint32_t register_count;
     Extent capacity; // the largest strip
     // Each level of reductions takes a pass over the reduced axes, and the outputs take the last.
-
     int pass_count;
     bool spans_reduced_axes; // one strip does, and so a single pass does it all
     // Whether a strip should go through the layers, the axis before the rows, before the next does.
@@ -91,6 +94,10 @@ typedef struct Machine {
 
 static inline bool machine_reduces(const Machine *machine, int axis) {
     return (machine->domain.reduced >> axis) & 1;
+}
+
+static inline int64_t machine_stride(const Machine *machine, const CpuAccess *access, int axis) {
+    return launch_size(machine->launch, access->strides[axis]);
 }
 
 // What a value that `varies` so has of the current strip.
@@ -125,6 +132,11 @@ static inline void view_set(const View *view, ValueType type, int row, int colum
 // Lays a machine out in `memory`, which has the bytes that the formula's launch was promised.
 Machine *machine_create(const Launch *launch, const CpuFormula *formula, const Domain *domain,
                         void *memory, size_t bytes);
+
+// ---- machine_storage.c ----
+
+// Sets the capacity, and gives the registers storage in the machine's `bytes` of memory.
+void machine_lay_out(Machine *machine, size_t bytes);
 
 // ---- machine_run.c ----
 

@@ -35,8 +35,8 @@ static Place place_of(const Machine *machine, const CpuAccess *access, const Reg
                    .elements = launch_operand(launch, access->operand),
                    .start =
                        access_offset(launch, access, machine->position, machine->domain.axis_count),
-                   .linear = {NULL, launch_size(launch, access->strides[machine->row_axis]),
-                              launch_size(launch, access->strides[machine->column_axis])},
+                   .linear = {NULL, machine_stride(machine, access, machine->row_axis),
+                              machine_stride(machine, access, machine->column_axis)},
                    .row_offsets = {&no_offset},
                    .column_offsets = view_or(column_offset, &no_offset)};
     if (row_offset && row_offset->varies) {

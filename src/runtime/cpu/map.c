@@ -4,7 +4,6 @@
 enum {
     ELEMENTS_PER_CYCLE = 8, // of one instruction, roughly
     TASKS_PER_THREAD = 8,
-    LINE_ELEMENTS = 16,
     STACK_LAYERS = 16,
     // A reduction with fewer strips than this is split, if each part is large enough. The parts
     // decide the order of its sums, so their number cannot follow that of the threads.

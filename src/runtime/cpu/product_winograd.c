@@ -6,13 +6,14 @@
 #include "runtime/cpu/product.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     BLOCK_OUTPUTS = 2 * CPU_PANEL,
     BLOCK_INPUTS = 32, // so that transformed weights stay in the first-level cache
     // One row of points, each padded by a line so that they fall in different cache sets.
     TRANSFORMED_FLOATS = 6 * (BLOCK_INPUTS * BLOCK_OUTPUTS + CPU_PANEL),
-    MOST_TILES = 4 * WINOGRAD_TILE_GROUP,
+    MOST_TILES = 48,
     SEGMENT_TILES = 12, // that are gathered, or finished, together
     // Cycles for a panel of channels, as measured with AVX-512. Only their ratios matter.
     POINTS_COST = 18,      // one tile and one input
@@ -84,7 +85,17 @@ static Spectra part_of(const Spectra *spectra, const Segment *segment, int64_t c
     return (Spectra){spectra->data + offset, spectra->panel_step, segment->tiles};
 }
 
+// The spare tiles are multiplied too, and leftover bits could be slow subnormals.
+static void clear_spare_tiles(const Task *task, int inputs) {
+    size_t spare = (size_t)(round_up(task->tiles, WINOGRAD_TILE_STEP) - task->tiles);
+    for (int channel = 0; spare > 0 && channel < inputs; channel += CPU_PANEL) {
+        Spectra spectra = part_of(&task->inputs, &(Segment){.first = task->tiles}, channel);
+        memset(spectra.data, 0, spare * SPECTRUM_FLOATS * sizeof(float));
+    }
+}
+
 static void transform_inputs(const Task *task, int64_t first_input, int inputs) {
+    clear_spare_tiles(task, inputs);
     const Product *product = task->plan->product;
     int count = product->position_count;
     int64_t patch_floats = (int64_t)(product->scratch.patch / sizeof(float));
