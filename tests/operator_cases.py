@@ -70,13 +70,13 @@ class Cases:
             self.expected[result] = as_array(expect)
         return result
 
-    def check(self, device, tolerance=None, **sizes):
+    def check(self, device, *options, tolerance=None, **sizes):
         """Builds one engine, and runs it at the first size of each axis, the second, and so on."""
         names = list(self.descriptions)
         if device.name == "cuda" and not harness.REAL_GPU:
             picks = np.linspace(0, len(names) - 1, 2 * STANDIN_CASES + 1)[1::2]
             names = list(dict.fromkeys(names[round(pick)] for pick in picks))
-        engine = device.build(self._model(names))
+        engine = device.build(self._model(names), *options)
         compared = [name for name in names if name not in self.expected]
         for values in zip(*sizes.values(), strict=True) if sizes else [()]:
             dims = dict(zip(sizes, values, strict=True))

@@ -142,13 +142,28 @@ class Chain:
         self.pick(*windows, *views, *maps, self.linear, self.attend)()
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_random_chain(device, seed):
+def random_chain(seed):
     chain = Chain(seed)
     shown = chain.random.randrange(STEPS)
     for step in range(STEPS):
         chain.grow()
         if step in (shown, STEPS - 1):
             chain.cases.add("Identity", chain.x)
+    return chain
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_random_chain(device, seed):
+    chain = random_chain(seed)
     sizes = {axis: [1, chain.random.randint(2, 9), chain.random.randint(2, 9)] for axis in "hw"}
     chain.cases.check(device, tolerance=1e-4, n=[2, 1, 3], **sizes)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_a_random_chain_under_the_smallest_budget(device, seed):
+    chain = random_chain(SEEDS + seed)
+    bounds = [dict(zip("nhw", dims, strict=True)) for dims in ((1, 1, 1), (1, 9, 9), (3, 37, 21))]
+    declared = chain.cases.ports["x0"][1]
+    ranges = ("x".join(str(sizes.get(dim, dim)) for dim in declared) for sizes in bounds)
+    options = ("--budget", "min", "--profile", "x0=" + ":".join(ranges))
+    chain.cases.check(device, *options, tolerance=1e-4, n=[3, 2], h=[37, 10], w=[21, 3])

@@ -13,8 +13,12 @@ enum {
 typedef struct BufferUse {
     const Expr *bytes;
     const Tensor *tensor; // NULL for scratch
-    const Node *node;     // that first asked for it
 } BufferUse;
+
+typedef struct Assignment {
+    uint32_t buffer;
+    const Node *node; // that asked for it; a streamed weight is fetched again for the next
+} Assignment;
 
 struct PlanBuilder {
     Graph *graph;
@@ -33,7 +37,7 @@ SizeId plan_size(PlanBuilder *plan, const Expr *size) {
 
 static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *bytes,
                            const Tensor *tensor) {
-    BufferUse use = {expr_over_all_rounds(bytes), tensor, plan->node};
+    BufferUse use = {expr_over_all_rounds(bytes), tensor};
     buffer.bytes = plan_size(plan, use.bytes);
     buffer.first_step = buffer.kind == BUFFER_ARENA ? NO_STEP : 0;
     LIST_PUSH(plan->graph->work, plan->buffers, buffer);
@@ -91,16 +95,16 @@ static void fetch_weights(PlanBuilder *plan, Tensor *weights, uint32_t buffer) {
 }
 
 static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
-    uint32_t *entry = WORK_NEW(plan->graph->work, uint32_t, 1);
-    *entry = buffer;
+    Assignment *entry = WORK_NEW(plan->graph->work, Assignment, 1);
+    *entry = (Assignment){buffer, plan->node};
     table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
 }
 
 uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
     tensor = tensor_storage(tensor);
-    const uint32_t *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
-    if (known && (!tensor->is_streamed || plan->uses.items[*known].node == plan->node)) {
-        return *known;
+    const Assignment *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
+    if (known && (!tensor->is_streamed || known->node == plan->node)) {
+        return known->buffer;
     }
     PlanBuffer buffer = {.kind = BUFFER_ARENA};
     if (tensor->input_index >= 0) {

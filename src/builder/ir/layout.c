@@ -26,7 +26,7 @@ Tensor *tensor_storage(Tensor *tensor) {
 }
 
 static const Expr *offset_in_whole(const Tensor *slice, const Expr *const *indices) {
-    const Expr *shifted[MAX_RANK];
+    const Expr *shifted[MAX_RANK] = {0};
     for (int axis = 0; axis < slice->shape.rank; axis++) {
         shifted[axis] =
             axis == slice->slice_axis ? expr_add(indices[axis], slice->slice_begin) : indices[axis];

@@ -401,7 +401,7 @@ static Tensor **scan(const Call *call, Tensor *const *inputs, int input_count) {
     Graph *graph = call->graph;
     int scanned = (int)count_attribute(call, "num_scan_inputs", 0);
     int carried = input_count - scanned;
-    if (carried < 0 || carried > call->output_count) {
+    if (scanned < 1 || carried < 0 || carried > call->output_count) {
         call_fail(call, "num_scan_inputs does not fit the numbers of its inputs and outputs");
     }
     int collected = call->output_count - carried;
