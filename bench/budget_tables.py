@@ -61,13 +61,13 @@ def goal_table(pairs: Record, device: str) -> str:
     return table("What a budget costs", columns)
 
 
-def start_table(starts: Record) -> str:
-    columns = [Column("Model", list(starts))]
-    for key in ["warm_load_ms", "warm_run_ms", "cold_load_ms", "cold_run_ms"]:
+def cold_table(records: Record) -> str:
+    columns = [Column("Model", list(records))]
+    for key in ["warm_run_ms", "cold_run_ms", "warm_load_ms", "cold_load_ms"]:
         title = key.replace("_", " ").capitalize()
-        columns.append(Column(title, values(starts.values(), key), ".0f"))
-    text = table("Loading and the first run of streamed engines, by the page cache", columns)
-    if any("cold_run_ms" not in start for start in starts.values()):
+        columns.append(Column(title, values(records.values(), key), ".1f"))
+    text = table("Streamed engines with a warm and a cold page cache", columns)
+    if any("cold_run_ms" not in record for record in records.values()):
         text += "\n\nA file could not be dropped from the page cache. Set TMPDIR to a disk."
     return text
 
@@ -155,8 +155,8 @@ def markdown(report: Record) -> str:
     sections = ["; ".join(report["setting"]) + "."]
     if report.get("goals"):
         sections.append(goal_table(report["goals"], report["device"]))
-    if report.get("starts"):
-        sections.append(start_table(report["starts"]))
+    if report.get("cold"):
+        sections.append(cold_table(report["cold"]))
     if report.get("resident"):
         sections.append(resident_table(report["resident"]))
     if "sweep" in report:

@@ -73,14 +73,14 @@ class Trials:
         progress(f"timed {', '.join(map(str, built)) or 'nothing'}")
         return [{**self.prepared[variant], **timed.get(variant, {})} for variant in variants]
 
-    def time_start(self, variant: Variant) -> Record:
-        """Loading and the first run, with the engine's file in the page cache and out of it."""
-        warm = self._run(variant)
-        record = {"warm_load_ms": warm["load_ms"], "warm_run_ms": warm["first_run_ms"]}
-        if machine.drop_from_page_cache(self._path(variant, ".engine")):
-            cold = self._run(variant)
-            record.update(cold_load_ms=cold["load_ms"], cold_run_ms=cold["first_run_ms"])
-        return record
+    def time_cold(self, variant: Variant) -> Record:
+        """Loading and running, with the engine's file in the page cache and out of it."""
+        engine = self._path(variant, ".engine")
+        library, x = self.bench.build / "libthimble.so", variant.case.input_file(self.bench.zoo)
+        record = self.bench.peer("cold_runs.py", library, engine, x, self.threads)
+        if machine.drop_from_page_cache(engine) > 0:
+            record["cold_load_ms"] = self._run(variant)["load_ms"]
+        return {**record, "warm_load_ms": self._run(variant)["load_ms"]}
 
     def sweep(self, model: str) -> list[Variant]:
         """Budgets in equal ratios, once the two ends are prepared."""

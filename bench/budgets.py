@@ -85,8 +85,8 @@ def measure_goal(trials: Trials, model: str, report: Record) -> None:
         "capped": capped,
     }
     if capped.get("streamed_bytes"):
-        start = attempt(model, partial(trials.time_start, variants[1]))
-        report.setdefault("starts", {})[model] = start
+        cold = attempt(model, partial(trials.time_cold, variants[1]))
+        report.setdefault("cold", {})[model] = cold
 
 
 def measure(trials: Trials, models: dict[str, list[str]], report: Record) -> Iterator[None]:

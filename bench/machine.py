@@ -57,18 +57,19 @@ def peak_resident_bytes(words: Sequence[object], timeout_seconds: float) -> int:
     return peak
 
 
-def _cached_share(descriptor: int) -> float:
+def _cached_bytes(descriptor: int) -> int:
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY) as mapping:
         flags = ctypes.create_string_buffer(-(-len(mapping) // mmap.PAGESIZE))
         address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapping)))
         if ctypes.CDLL(None).mincore(address, ctypes.c_size_t(len(mapping)), flags) != 0:
-            return 1
-    return sum(flag & 1 for flag in flags.raw) / len(flags)
+            return len(mapping)
+    return mmap.PAGESIZE * sum(flag & 1 for flag in flags.raw)
 
 
-def drop_from_page_cache(path: Path) -> bool:
-    """Says whether it worked: some file systems, such as tmpfs, keep their pages."""
+def drop_from_page_cache(path: Path) -> int:
+    """Returns the bytes that left it. Mapped pages stay, and so does all of a file on tmpfs."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
+        before = _cached_bytes(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return _cached_share(file.fileno()) < 0.01
+        return before - _cached_bytes(file.fileno())

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, parse, randn, reference, single
+from harness import BUILD, ROOT, parse, randint, randn, reference, single
 
 
 @pytest.fixture
@@ -92,3 +92,22 @@ def test_budgets(thimble, zoo):
     assert f" {(free['resident'] - free['memory']['total']) / 2**20:+.1f} |" in text
     assert "Within 2%: yes" in text
     assert "- goals resnet50 capped: exit status 1" in text
+
+
+def test_budgets_that_stream(thimble, zoo):
+    """The stand-in for bert_base looks its tokens up in a table of 16 MiB."""
+    model = parse("(int64[1,n] x) => (y) { y = Gather(table, x) }", table=randn(32768, 128))
+    x = randint(0, 32768, 1, 128)
+    (zoo / "bert_base.onnx").write_bytes(model.SerializeToString())
+    np.save(zoo / "bert_base.in.x.npy", x)
+    np.save(zoo / "bert_base.out.y.npy", reference(model, {"x": x})["y"])
+    if "libasan" in thimble.command(BUILD / "libthimble.so", program=Path("ldd")).stdout:
+        pytest.skip("Python cannot load a library that was built with sanitizers")
+
+    options = ["--models=bert_base", "--rounds=1", "--parts=goals"]
+    text, report = compare(thimble, zoo, "budgets-cpu-fp32", *options, script="budgets.py")
+    capped = report["goals"]["bert_base"]["capped"]
+    assert (capped["streamed_bytes"], capped["error"]) == (128 * 128 * 4, 0)
+    cold = report["cold"]["bert_base"]
+    assert cold["warm_run_ms"] > 0
+    assert ("cold_run_ms" in cold) != ("could not be dropped" in text)
