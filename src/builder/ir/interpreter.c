@@ -4,6 +4,7 @@
 #include "builder/ir/evaluator.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/ir/product_evaluator.h"
 #include "builder/ir/views.h"
 
 #include <math.h>
@@ -256,6 +257,24 @@ static void run_node(Memory *memory, const Node *node) {
     }
 }
 
+static void run_product(Memory *memory, const Node *product) {
+    const Shape *shape = &product->outputs[0]->shape;
+    Graph *graph = product->outputs[0]->graph;
+    Tensor *sums = graph_tensor(graph, THIMBLE_FLOAT32, shape);
+    evaluate_sums(product, elements_of, memory, hold(memory, sums, THIMBLE_FLOAT32));
+    Node epilogue = *product;
+    epilogue.kind = NODE_MAP;
+    epilogue.axis_count = shape->rank;
+    epilogue.reduced = 0;
+    epilogue.values[0] =
+        expr_replace(epilogue.values[0], expr_accumulator(graph, VALUE_FLOAT), load_in_place(sums));
+    run_node(memory, &epilogue);
+
+    Held *held = find_held(memory, sums);
+    work_give_back(memory->work, held->elements);
+    *held = memory->held.items[--memory->held.count];
+}
+
 // Runs the nodes from `first` up to `end`, which are the body of `repeat` or the whole graph.
 static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int first, int end) {
     while (first < end) {
@@ -265,7 +284,9 @@ static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int fir
                node_repeat_below(graph->nodes.items[next], repeat) == inner) {
             next++;
         }
-        if (!inner) {
+        if (!inner && has_plain_sums(graph->nodes.items[first])) {
+            run_product(memory, graph->nodes.items[first]);
+        } else if (!inner) {
             run_node(memory, graph->nodes.items[first]);
         }
         for (int64_t round = 0; inner && round < expr_typical(inner->count); round++) {
