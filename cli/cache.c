@@ -48,7 +48,7 @@ static int64_t nanoseconds(struct timespec time) {
 
 // Reading all the weights would take longer than most runs. The time of the last status change
 // catches a copy that restores the modification time.
-static void add_file_identity(void *key, const char *path) {
+void cache_key_add_file(CacheKey *key, const char *path) {
     struct stat file = {0};
     cache_key_add_number(key, stat(path, &file));
     cache_key_add_number(key, (int64_t)file.st_dev);
@@ -58,15 +58,15 @@ static void add_file_identity(void *key, const char *path) {
     cache_key_add_number(key, nanoseconds(file.st_ctim));
 }
 
-void cache_key_add_file(CacheKey *key, const char *path) {
-    add_file_identity(key, path);
+static void add_model_file(void *key, const char *path) {
+    cache_key_add_file(key, path);
 }
 
 CacheKey cache_key_for_model(const char *model_path) {
     CacheKey key = {FNV_OFFSET};
     cache_key_add_text(&key, thimble_version());
-    add_file_identity(&key, "/proc/self/exe");
-    visit_model_files(model_path, add_file_identity, &key);
+    cache_key_add_file(&key, "/proc/self/exe");
+    visit_model_files(model_path, add_model_file, &key);
     for (char **variable = environ; *variable; variable++) {
         if (starts_with(*variable, "THIMBLE_") && !starts_with(*variable, "THIMBLE_CACHE")) {
             cache_key_add_text(&key, *variable);

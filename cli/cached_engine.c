@@ -89,8 +89,7 @@ static thimble_status build_in_child(const void *argument, void *result, thimble
 }
 
 static thimble_status make_temporary_folder(Path *folder, thimble_error *error) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
+    const char *parent = temporary_directory();
     snprintf(folder->text, sizeof folder->text, "%s/thimble-XXXXXX", parent);
     if (!mkdtemp(folder->text)) {
         return FAIL(error, THIMBLE_ERROR_FILE,

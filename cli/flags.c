@@ -272,8 +272,27 @@ static thimble_status parse_html_path(Options *options, char *value, thimble_err
     return set_path(&options->html_path, value, error);
 }
 
+static thimble_status parse_fp32_pattern(Options *options, char *value, thimble_error *error) {
+    if (!*value) {
+        return WRONG(error, "give a node's name, or a pattern such as '*norm*'");
+    }
+    options->fp32_patterns[options->fp32_pattern_count++] = value;
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_sample_directory(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->sample_directory, value, error);
+}
+
+static thimble_status parse_tolerance(Options *options, char *value, thimble_error *error) {
+    if (!parse_number(value, &options->tolerance) || options->tolerance <= 0) {
+        return WRONG(error, "give a number above 0, such as 1e-3");
+    }
+    return THIMBLE_OK;
+}
+
 enum {
-    RUNNING = COMMAND_RUN | COMMAND_BENCH,
+    RUNNING = COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY,
     BUILDING = COMMAND_BUILD | RUNNING,
     ANY = BUILDING | COMMAND_INSPECT | COMMAND_DOCTOR
 };
@@ -281,6 +300,10 @@ enum {
 const Flag FLAGS[] = {
     {"--output", "ENGINE", GROUP_COMMAND, COMMAND_BUILD, "where to write the engine",
      parse_engine_path, .short_name = "-o"},
+    {"--engine", "ENGINE", GROUP_COMMAND, COMMAND_VERIFY, "check this one, and not a fresh build",
+     parse_engine_path},
+    {"--tolerance", "ERROR", GROUP_COMMAND, COMMAND_VERIFY,
+     "the most relative error (default: 1e-4, or 2e-2 in FP16)", parse_tolerance},
     {"--input", "NAME=FILE", GROUP_COMMAND, RUNNING,
      "an input's data: .npy, .pb, .bin, PNG or JPEG; repeatable", parse_input},
     {"--output-dir", "DIR", GROUP_COMMAND, COMMAND_RUN, "write each output to DIR/<name>.npy",
@@ -306,6 +329,10 @@ const Flag FLAGS[] = {
      "build for these GPUs; needs no GPU, implies cuda", parse_architectures},
     {"--precision", "fp32|fp16", GROUP_BUILD, BUILDING, "default: the model's own",
      parse_precision},
+    {"--keep-fp32", "PATTERN", GROUP_BUILD, BUILDING,
+     "leave the nodes of this name out of FP16; repeatable", parse_fp32_pattern},
+    {"--calibrate", "DIR", GROUP_BUILD, BUILDING,
+     "keep in FP32 what would overflow on these sample inputs", parse_sample_directory},
     {"--profile", "NAME=MIN:OPT:MAX", GROUP_BUILD, BUILDING,
      "allowed shapes, with commas between inputs; repeatable", parse_profile},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
@@ -327,14 +354,14 @@ const Flag FLAGS[] = {
     {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",
      .switch_offset = offsetof(Options, no_cache)},
 
-    {"--fit", "stretch|crop|pad", GROUP_PICTURE, RUNNING,
+    {"--fit", "stretch|crop|pad", GROUP_PICTURE, BUILDING,
      "how a picture takes the input's size (default: stretch)", parse_fit},
-    {"--white", "VALUE", GROUP_PICTURE, RUNNING,
+    {"--white", "VALUE", GROUP_PICTURE, BUILDING,
      "a white pixel's value (default: 1, or 255 for integers)", parse_white},
-    {"--mean", "A[,B,C]", GROUP_PICTURE, RUNNING, "subtract this from each channel", parse_mean},
-    {"--std", "A[,B,C]", GROUP_PICTURE, RUNNING, "then divide each channel by this",
+    {"--mean", "A[,B,C]", GROUP_PICTURE, BUILDING, "subtract this from each channel", parse_mean},
+    {"--std", "A[,B,C]", GROUP_PICTURE, BUILDING, "then divide each channel by this",
      parse_deviation},
-    {"--bgr", NULL, GROUP_PICTURE, RUNNING, "order the channels blue, green, red",
+    {"--bgr", NULL, GROUP_PICTURE, BUILDING, "order the channels blue, green, red",
      .switch_offset = offsetof(Options, picture.blue_first)},
 
     {"--json", NULL, GROUP_GENERAL, ANY, "print one JSON object and nothing else",

@@ -1,4 +1,4 @@
-// What `run` and `bench` share: get an engine, read its inputs, load it and run it once.
+// What `run`, `bench` and `verify` share: get an engine, read its inputs, load it and run it once.
 #ifndef THIMBLE_CLI_INFERENCE_H
 #define THIMBLE_CLI_INFERENCE_H
 
@@ -22,7 +22,7 @@ typedef struct Inference {
     double first_run_ms;
 } Inference;
 
-// `bench` makes up the inputs that it was not given. Close it even after a failure.
+// All but `run` make up the inputs that they were not given. Close it even after a failure.
 thimble_status inference_run_once(Inference *inference, const Options *options,
                                   thimble_error *error);
 void inference_close(Inference *inference);

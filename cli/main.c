@@ -26,6 +26,8 @@ static thimble_status dispatch(const Options *options, thimble_error *error) {
         return command_inspect(options, error);
     case COMMAND_BENCH:
         return command_bench(options, error);
+    case COMMAND_VERIFY:
+        return command_verify(options, error);
     case COMMAND_DOCTOR:
         return command_doctor(options, error);
     default:

@@ -73,18 +73,8 @@ thimble_status model_pin(Model *model, const Binding *file, thimble_error *error
     thimble_tensor view = host_tensor_view(&value);
     thimble_status status = thimble_builder_pin(model->builder, file->name, &view, error);
     host_tensor_release(&value);
+    model->samples.pinned_count++;
     return status;
-}
-
-static bool has_profile(const Options *options, const char *input) {
-    for (int profile = 0; profile < options->profile_count; profile++) {
-        for (int i = 0; i < options->profiles[profile].entry_count; i++) {
-            if (strcmp(options->profiles[profile].entries[i].input, input) == 0) {
-                return true;
-            }
-        }
-    }
-    return false;
 }
 
 // An engine needs every rank, so an input whose rank the model leaves open takes its file's shape.
@@ -140,6 +130,9 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
     if (options->timing_cache) {
         cache_key_add_file(&model->key, options->timing_cache);
     }
+    for (int i = 0; i < options->fp32_pattern_count; i++) {
+        cache_key_add_text(&model->key, options->fp32_patterns[i]);
+    }
     if (budget->engine != 0) {
         cache_key_add_number(&model->key, budget->engine);
         cache_key_add_number(&model->key, options->process_budget);
@@ -156,25 +149,29 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
         .plugins = options->plugins.items,
     };
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
+    if (options->sample_directory) {
+        TRY(sample_folder_open(&model->samples, options, model->builder, error));
+        sample_folder_add_to_key(&model->samples, &model->key);
+    }
     return describe_inputs(model, error);
 }
 
 void model_close(Model *model) {
+    sample_folder_close(&model->samples);
     thimble_builder_destroy(model->builder);
 }
 
-thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
+thimble_build_options model_build_options(const Model *model, Path *kernel_folder) {
     const Options *options = model->options;
-    Path kernels;
     bool caching = !options->no_cache && model->device != THIMBLE_DEVICE_CPU &&
-                   cache_open_folder("kernels", &kernels);
-    const thimble_build_options build_options = {
+                   cache_open_folder("kernels", kernel_folder);
+    return (thimble_build_options){
         .device = model->device,
         .gpu = options->gpu,
         .architecture_count = options->architecture_count,
         .architectures = options->architectures,
         .precision = options->precision,
-        .cache_directory = caching ? kernels.text : NULL,
+        .cache_directory = caching ? kernel_folder->text : NULL,
         .tune = options->tune,
         .timing_cache = options->timing_cache,
         .portable = options->portable,
@@ -182,7 +179,16 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
         .process_budget = options->process_budget,
         .no_streaming = options->no_streaming,
         .threads = options->threads,
+        .keep_fp32_count = options->fp32_pattern_count,
+        .keep_fp32 = options->fp32_patterns,
+        .samples = options->sample_directory ? &model->samples.samples : NULL,
     };
+}
+
+thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
+    const Options *options = model->options;
+    Path kernels;
+    const thimble_build_options build_options = model_build_options(model, &kernels);
     thimble_status status =
         thimble_builder_build(model->builder, &build_options, engine_path, error);
     if (status == THIMBLE_ERROR_OVER_CAP && options->process_budget != 0) {

@@ -3,14 +3,15 @@
 #define THIMBLE_CLI_MODEL_H
 
 #include "budget.h"
-#include "cache.h"
+#include "samples.h"
 
 typedef struct Model {
     const Options *options;
     thimble_builder *builder;
     thimble_device device;
     Budget budget;
-    CacheKey key; // of the model and of everything that the builder has been told
+    SampleFolder samples; // for --calibrate
+    CacheKey key;         // of the model and of everything that the builder has been told
 } Model;
 
 // Applies the shapes, profiles and pins. Close the model even after a failure.
@@ -19,6 +20,8 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
 void model_close(Model *model);
 
 thimble_status model_pin(Model *model, const Binding *file, thimble_error *error);
+// The result points to `kernel_folder` and into the model.
+thimble_build_options model_build_options(const Model *model, Path *kernel_folder);
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error);
 
 // For the file that is bound to `port`, in the shape that --shape gives it, if any.

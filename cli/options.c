@@ -24,6 +24,7 @@ static const CommandHelp COMMANDS[] = {
     {COMMAND_INSPECT, "inspect", "ENGINE...",
      "Show an engine's steps and memory, without a GPU or its weights"},
     {COMMAND_BENCH, "bench", "MODEL_OR_ENGINE", "Measure time and memory"},
+    {COMMAND_VERIFY, "verify", "MODEL.onnx", "Compare an engine with the reference interpreter"},
     {COMMAND_DOCTOR, "doctor", "", "Describe this machine's devices, and measure their fixed cost"},
 };
 
@@ -92,6 +93,17 @@ const Binding *find_binding(const Bindings *bindings, const char *name) {
         }
     }
     return NULL;
+}
+
+bool has_profile(const Options *options, const char *input) {
+    for (int profile = 0; profile < options->profile_count; profile++) {
+        for (int i = 0; i < options->profiles[profile].entry_count; i++) {
+            if (strcmp(options->profiles[profile].entries[i].input, input) == 0) {
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 typedef struct Parser {
@@ -261,12 +273,13 @@ bool options_init(Options *options, int argument_count) {
     size_t capacity = (size_t)argument_count + 1;
     *options = (Options){.duration_seconds = 1, .fixed_cost = THIMBLE_UNKNOWN};
     options->files = (const char **)calloc(capacity, sizeof *options->files);
+    options->fp32_patterns = (const char **)calloc(capacity, sizeof *options->fp32_patterns);
     options->profiles = calloc(capacity, sizeof *options->profiles);
     options->shapes.items = calloc(capacity, sizeof(Binding));
     options->pins.items = calloc(capacity, sizeof(Binding));
     options->inputs.items = calloc(capacity, sizeof(Binding));
-    return options->files && options->profiles && options->shapes.items && options->pins.items &&
-           options->inputs.items;
+    return options->files && options->fp32_patterns && options->profiles && options->shapes.items &&
+           options->pins.items && options->inputs.items;
 }
 
 thimble_status options_parse(Options *options, int count, char **arguments, thimble_error *error) {
@@ -292,7 +305,12 @@ thimble_status options_parse(Options *options, int count, char **arguments, thim
     if (options->file_count == 0) {
         return THIMBLE_OK;
     }
-    options->is_model = options->command == COMMAND_BUILD || is_model(options->files[0]);
+    if (options->command == COMMAND_VERIFY && options->engine_path && parser.build_flag) {
+        return WRONG(error, "%s is a build option, so it cannot go with --engine",
+                     parser.build_flag->name);
+    }
+    options->is_model =
+        options->command & (COMMAND_BUILD | COMMAND_VERIFY) || is_model(options->files[0]);
     return options->is_model ? THIMBLE_OK : check_engine_options(&parser, error);
 }
 
@@ -302,6 +320,7 @@ void options_release(Options *options) {
         free(options->profiles[i].entries);
     }
     free((void *)options->files);
+    free((void *)options->fp32_patterns);
     free(options->profiles);
     free(options->shapes.items);
     free(options->pins.items);

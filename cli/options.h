@@ -19,7 +19,8 @@ typedef enum Command {
     COMMAND_RUN = 2,
     COMMAND_INSPECT = 4,
     COMMAND_BENCH = 8,
-    COMMAND_DOCTOR = 16
+    COMMAND_VERIFY = 16,
+    COMMAND_DOCTOR = 32
 } Command;
 
 // NAME=FILE or NAME=DIMS.
@@ -50,7 +51,7 @@ typedef struct Options {
     bool verbose;
     bool json;
 
-    const char *engine_path;
+    const char *engine_path; // to write, or to verify
     thimble_device device;
     int gpu;
     int architectures[MAX_ARCHITECTURES];
@@ -64,6 +65,9 @@ typedef struct Options {
     int64_t process_budget;
     int64_t fixed_cost; // or THIMBLE_UNKNOWN
     bool no_streaming;
+    const char **fp32_patterns;
+    int fp32_pattern_count;
+    const char *sample_directory;
     bool no_cache;
     bool tune;
     const char *timing_cache;
@@ -78,6 +82,7 @@ typedef struct Options {
     int threads;
     bool layers;
     double duration_seconds;
+    double tolerance; // 0 for the default
 } Options;
 
 // Returns false if out of memory. Release the options even then.
@@ -92,5 +97,6 @@ void print_help(Command command);
 
 // NULL if there is none of that name.
 const Binding *find_binding(const Bindings *bindings, const char *name);
+bool has_profile(const Options *options, const char *input);
 
 #endif

@@ -6,14 +6,12 @@
 
 #include <stdio.h>
 
-enum {
-    STEM_CAPACITY = 200 // a file's name has 255 bytes, and its temporary name is longer
-};
-
-static void make_stem(const char *name, char *stem) {
+FileStem file_stem(const char *name) {
+    FileStem result;
+    char *stem = result.text;
     size_t length = 0;
     bool after_wide = false;
-    for (; *name && length + 1 < STEM_CAPACITY; name++) {
+    for (; *name && length + 1 < sizeof result.text; name++) {
         // A character of several UTF-8 bytes becomes one underscore.
         bool continues = after_wide && (*name & 0xC0) == 0x80;
         after_wide = (*name & 0x80) != 0;
@@ -24,6 +22,7 @@ static void make_stem(const char *name, char *stem) {
         }
     }
     stem[length] = '\0';
+    return result;
 }
 
 static bool is_taken(const Output *outputs, int count, const char *path) {
@@ -40,11 +39,10 @@ static thimble_status choose_path(const char *folder, Output *outputs, int index
                                   thimble_error *error) {
     Output *output = &outputs[index];
     const char *separator = has_extension(folder, "/") ? "" : "/";
-    char stem[STEM_CAPACITY];
-    make_stem(output->name, stem);
+    FileStem stem = file_stem(output->name);
     char number[16] = "";
     for (int attempt = 2;; attempt++) {
-        if (snprintf(output->path, PATH_CAPACITY, "%s%s%s%s.npy", folder, separator, stem,
+        if (snprintf(output->path, PATH_CAPACITY, "%s%s%s%s.npy", folder, separator, stem.text,
                      number) >= PATH_CAPACITY) {
             return FAIL(error, THIMBLE_ERROR_FILE, "the path of --output-dir is too long");
         }
@@ -56,7 +54,7 @@ static thimble_status choose_path(const char *folder, Output *outputs, int index
     if (number[0]) {
         log_message(&LOGGER, THIMBLE_LOG_WARNING,
                     "output \"%s\" is in %s, since another output has %s.npy", output->name,
-                    output->path, stem);
+                    output->path, stem.text);
     }
     return THIMBLE_OK;
 }

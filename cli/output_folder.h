@@ -4,6 +4,13 @@
 
 #include "base/file.h"
 
+typedef struct FileStem {
+    char text[200]; // a file's name has 255 bytes, and its temporary name is longer
+} FileStem;
+
+// A tensor's name as part of a file's.
+FileStem file_stem(const char *name);
+
 typedef struct Output {
     const char *name;
     thimble_tensor tensor;

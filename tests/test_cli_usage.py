@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import PROGRAM, ROOT, parse, randn
 
-COMMANDS = ["build", "run", "inspect", "bench", "doctor"]
+COMMANDS = ["build", "run", "inspect", "bench", "verify", "doctor"]
 
 
 def test_version_is_the_headers(thimble):
@@ -83,6 +83,8 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("bench e --mean 1,2,3,4", "one number, or three"),
         ("bench e --std 1,0,1", "cannot be 0"),
         ("bench e --fit fill", "stretch, crop or pad"),
+        ("verify m.onnx --tolerance 0", "above 0"),
+        ("build m.onnx -o e --keep-fp32 ''", "a node's name"),
         ("doctor e", "too many"),
     ],
 )

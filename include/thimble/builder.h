@@ -54,6 +54,16 @@ THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const c
 // As a budget: the smallest that the builder can reach.
 #define THIMBLE_BUDGET_MIN (-1)
 
+// Typical inputs, from which an FP16 build learns which tensors need FP32's range.
+typedef struct thimble_samples {
+    int count;
+    // Gives one input of one sample, in host memory that lasts until that input is next read or the
+    // build ends. `input` indexes thimble_builder_inputs; pinned ones are not asked for.
+    thimble_status (*read)(void *user, int sample, int input, thimble_tensor *tensor,
+                           thimble_error *error);
+    void *user;
+} thimble_samples;
+
 typedef struct thimble_build_options {
     thimble_device device;
     int gpu;                  // the CUDA device to build for, when no architecture is given
@@ -68,6 +78,11 @@ typedef struct thimble_build_options {
     int64_t process_budget; // only recorded: what the caller derived `budget` from, or 0
     bool no_streaming;      // keep every weight resident, whatever the budget
     int threads;            // how many a CPU engine's budget should leave room for; 0 means 2
+
+    // What an FP16 build leaves in FP32.
+    int keep_fp32_count;
+    const char *const *keep_fp32;   // node names, or shell patterns such as "*norm*"
+    const thimble_samples *samples; // NULL means no calibration
     THIMBLE_ROOM_TO_GROW;
 
     bool tune;                // time candidate kernels on the GPU, unless the timing cache has them
@@ -82,6 +97,35 @@ THIMBLE_API thimble_status thimble_builder_build(thimble_builder *builder,
 
 // After THIMBLE_ERROR_NEEDS_PIN, the input to pin before building again; otherwise NULL.
 THIMBLE_API const char *thimble_builder_input_to_pin(const thimble_builder *builder);
+
+// ---- Checking results ----
+
+// A result on the host, which lasts for one call of the visitor.
+typedef struct thimble_layer {
+    const char *name;         // of the tensor
+    thimble_tensor reference; // as the interpreter computes it
+    // The rest is only for thimble_builder_trace.
+    thimble_tensor actual; // as the engine computes it, in the type of `reference`
+    thimble_type stored_type;
+    int node_count;
+    const char *const *nodes; // the model's nodes that the step computes
+} thimble_layer;
+
+typedef void (*thimble_layer_visitor)(void *user, const thimble_layer *layer);
+
+// Computes the model with the reference interpreter, which is plain and slow, and visits each
+// output. `inputs` has a host tensor for each of thimble_builder_inputs; pinned ones are not read.
+THIMBLE_API thimble_status thimble_builder_interpret(thimble_builder *builder,
+                                                     const thimble_tensor *inputs,
+                                                     thimble_layer_visitor visit, void *user,
+                                                     thimble_error *error);
+// Builds and runs a temporary engine that gives out every tensor it stores, and visits each in
+// running order, beside the interpreter's value for it. A budget is ignored.
+THIMBLE_API thimble_status thimble_builder_trace(thimble_builder *builder,
+                                                 const thimble_build_options *options,
+                                                 const thimble_tensor *inputs,
+                                                 thimble_layer_visitor visit, void *user,
+                                                 thimble_error *error);
 
 #ifdef __cplusplus
 }

@@ -322,6 +322,11 @@ static thimble_status make_directory(const char *path, thimble_error *error) {
     return fail_to("create the directory", path, error);
 }
 
+const char *temporary_directory(void) {
+    const char *directory = getenv("TMPDIR");
+    return directory && *directory ? directory : "/tmp";
+}
+
 thimble_status make_directories(const char *path, thimble_error *error) {
     char parent[PATH_CAPACITY];
     TRY(copy_path(parent, path, error));

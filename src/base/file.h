@@ -59,6 +59,8 @@ void output_file_discard(OutputFile *file);
 // Opens, writes and commits, without syncing.
 thimble_status replace_file(const char *path, const void *bytes, size_t size, thimble_error *error);
 
+// $TMPDIR, or else /tmp.
+const char *temporary_directory(void);
 // Creates a directory and any missing parents.
 thimble_status make_directories(const char *path, thimble_error *error);
 

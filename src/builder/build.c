@@ -1,6 +1,7 @@
 #include "builder/build.h"
 
 #include "builder/passes/passes.h"
+#include "builder/probe/calibrate.h"
 
 static Target *create_target(const Build *build, Graph *graph, int index) {
     if (build->gpus.count == 0) {
@@ -14,12 +15,29 @@ Target *create_newest_target(const Build *build, Graph *graph) {
     return create_target(build, graph, build->gpus.count - 1);
 }
 
-EngineRequest prepare_graph(const Build *build, Graph *graph) {
+void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
     graph->precision =
         precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
     onnx_lower(build->model, graph, declare_inputs(graph, build->choices));
     graph->origin = NULL;
+    for (int i = 0; i < build->options->keep_fp32_count; i++) {
+        LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
+    }
+    check_fp32_patterns(graph);
+}
+
+static void keep_large_tensors(const Build *build, Graph *graph) {
+    TensorList tensors = activations_of(graph);
+    for (int i = 0; i < tensors.count; i++) {
+        tensors.items[i]->keeps_fp32 = build->is_large[tensors.items[i]->id];
+    }
+}
+
+EngineRequest optimize_graph(const Build *build, Graph *graph) {
+    if (build->is_large) {
+        keep_large_tensors(build, graph);
+    }
     const thimble_shape_range *ranges = profile_ranges(graph, build->choices);
     run_passes(graph, create_newest_target(build, graph));
 
@@ -30,4 +48,21 @@ EngineRequest prepare_graph(const Build *build, Graph *graph) {
     }
     int profiles = build->choices->profile_count;
     return (EngineRequest){build->engine_path, count, targets, profiles ? profiles : 1, ranges};
+}
+
+EngineRequest prepare_graph(const Build *build, Graph *graph) {
+    import_graph(build, graph);
+    return optimize_graph(build, graph);
+}
+
+EngineRequest calibrate_and_prepare_graph(Build *build, Graph *graph) {
+    import_graph(build, graph);
+    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
+    if (build->options->samples && halves_activations) {
+        build->is_large = find_large_tensors(build, graph);
+    } else if (build->options->samples) {
+        log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
+                    "the samples are not needed: only an FP16 build for a GPU halves activations");
+    }
+    return optimize_graph(build, graph);
 }

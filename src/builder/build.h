@@ -21,11 +21,19 @@ typedef struct Build {
     const thimble_build_options *options;
     const char *engine_path;
     GpuList gpus; // from the oldest to the newest; none for the CPU
+    // From calibration, by tensor id, which is the same in every import. NULL if there was none.
+    const bool *is_large;
 } Build;
 
 // The newest is the most particular about its operands; the others read anything that it can.
 Target *create_newest_target(const Build *build, Graph *graph);
-// Imports the model into a new graph and runs the passes. The request has targets that are unused.
+// Imports the model into a new graph.
+void import_graph(const Build *build, Graph *graph);
+// Runs the passes on an imported graph. The request has targets that are unused.
+EngineRequest optimize_graph(const Build *build, Graph *graph);
+// Both of the above.
 EngineRequest prepare_graph(const Build *build, Graph *graph);
+// The same for a build's first graph, with calibration between the two if there are samples.
+EngineRequest calibrate_and_prepare_graph(Build *build, Graph *graph);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "builder/compile.h"
 #include "builder/cuda/tuner.h"
+#include "builder/probe/reference.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ typedef struct Call {
     const char *name; // of a file or an input
     const void *value;
     size_t count;
+    const ReferenceRun *run;
     Graph *graph;
     Work *work;
     const thimble_builder_options *options;
@@ -191,6 +193,25 @@ thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
 
 // ---- Building ----
 
+// Gives `function` a Work of its own, so that the builder can be used again after any failure.
+static thimble_status use_model(void (*function)(void *), Call call, thimble_error *error) {
+    thimble_builder *builder = call.builder;
+    const thimble_build_options *options = call.value;
+    TRY(CHECK_OPTIONS(options, error));
+    const thimble_build_options defaults = {0};
+    call.value = options ? options : &defaults;
+    call.work = work_create(work_logger(builder->work));
+    if (!call.work) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    thimble_status status = work_run(call.work, function, &call, error);
+    // The name belongs to the model, so it outlives this build.
+    bool needs_pin = status == THIMBLE_ERROR_NEEDS_PIN && call.graph;
+    builder->input_to_pin = needs_pin ? call.graph->input_to_pin : NULL;
+    work_destroy(call.work);
+    return status;
+}
+
 static void build_engine(void *argument, const thimble_build_options *options, const char *path) {
     Call *call = argument;
     call->graph = graph_create(call->work);
@@ -212,16 +233,46 @@ thimble_status thimble_builder_build(thimble_builder *builder, const thimble_bui
     if (!builder || !engine_path) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the path must not be NULL");
     }
-    TRY(CHECK_OPTIONS(options, error));
-    const thimble_build_options defaults = {0};
-    Call call = {builder, engine_path, options ? options : &defaults};
-    call.work = work_create(work_logger(builder->work));
-    if (!call.work) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    return use_model(build, (Call){builder, engine_path, options}, error);
+}
+
+// ---- Checking results ----
+
+static thimble_status check_run(const thimble_builder *builder, const ReferenceRun *run,
+                                thimble_error *error) {
+    if (!builder || !run->visit || (!run->inputs && builder->choices.count > 0)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the builder, the inputs and the visitor must not be NULL");
     }
-    thimble_status status = work_run(call.work, build, &call, error);
-    // The name belongs to the model, so it outlives this build.
-    builder->input_to_pin = status == THIMBLE_ERROR_NEEDS_PIN ? call.graph->input_to_pin : NULL;
-    work_destroy(call.work);
-    return status;
+    return THIMBLE_OK;
+}
+
+static void interpret(void *argument) {
+    Call *call = argument;
+    call->graph = graph_create(call->work);
+    interpret_model(call->graph, call->builder->model, &call->builder->choices, call->run);
+}
+
+thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble_tensor *inputs,
+                                         thimble_layer_visitor visit, void *user,
+                                         thimble_error *error) {
+    const ReferenceRun run = {inputs, visit, user};
+    TRY(check_run(builder, &run, error));
+    return use_model(interpret, (Call){builder, .run = &run}, error);
+}
+
+static void trace(void *argument) {
+    Call *call = argument;
+    const thimble_builder *builder = call->builder;
+    call->graph = graph_create(call->work);
+    Build traced = describe_build(call->work, builder->model, &builder->choices, call->value, NULL);
+    trace_model(call->graph, &traced, call->run);
+}
+
+thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_build_options *options,
+                                     const thimble_tensor *inputs, thimble_layer_visitor visit,
+                                     void *user, thimble_error *error) {
+    const ReferenceRun run = {inputs, visit, user};
+    TRY(check_run(builder, &run, error));
+    return use_model(trace, (Call){builder, .value = options, .run = &run}, error);
 }

@@ -3,10 +3,19 @@
 #include "builder/budget/fit.h"
 #include "builder/cuda/compiler.h"
 
+static bool has_valid_fp32_options(const thimble_build_options *options) {
+    bool is_valid = options->keep_fp32_count >= 0;
+    for (int i = 0; i < options->keep_fp32_count; i++) {
+        is_valid &= options->keep_fp32 && options->keep_fp32[i];
+    }
+    const thimble_samples *samples = options->samples;
+    return is_valid && (!samples || (samples->count > 0 && samples->read));
+}
+
 static void check_options(Work *work, const thimble_build_options *options) {
     if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_FP16 ||
         options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
-        options->process_budget < 0 || options->threads < 0 ||
+        options->process_budget < 0 || options->threads < 0 || !has_valid_fp32_options(options) ||
         (options->architecture_count && !options->architectures)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
     }
@@ -58,14 +67,19 @@ static GpuList local_gpu(Work *work, const thimble_build_options *options) {
     return gpus;
 }
 
+Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
+                     const thimble_build_options *options, const char *engine_path) {
+    check_options(work, options);
+    return (Build){model, choices, options, engine_path,
+                   options->architecture_count ? named_gpus(work, options)
+                                               : local_gpu(work, options)};
+}
+
 void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
                    const thimble_build_options *options, const char *engine_path) {
     Work *work = graph->work;
-    check_options(work, options);
-    Build build = {model, choices, options, engine_path,
-                   options->architecture_count ? named_gpus(work, options)
-                                               : local_gpu(work, options)};
-    EngineRequest request = prepare_graph(&build, graph);
+    Build build = describe_build(work, model, choices, options, engine_path);
+    EngineRequest request = calibrate_and_prepare_graph(&build, graph);
     if (options->budget != 0) {
         build_within_budget(&build, graph, &request);
         return;

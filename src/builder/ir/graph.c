@@ -79,12 +79,27 @@ Tensor *graph_tensor_like(const Tensor *model, const Shape *shape) {
     Tensor *tensor = graph_tensor(model->graph, model->type, shape);
     tensor->name = model->name;
     tensor->stored_type = model->stored_type;
+    tensor->keeps_fp32 = model->keeps_fp32;
     tensor->may_be_huge = model->may_be_huge;
     tensor->row_alignment = model->row_alignment;
     for (int place = 0; place < MAX_RANK; place++) {
         tensor->order[place] = model->order[place];
     }
     return tensor;
+}
+
+TensorList activations_of(Graph *graph) {
+    TensorList tensors = {0};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        LIST_PUSH(graph->work, tensors, graph->inputs.items[i]);
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        for (int k = 0; k < node->output_count; k++) {
+            LIST_PUSH(graph->work, tensors, node->outputs[k]);
+        }
+    }
+    return tensors;
 }
 
 Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Shape *shape) {

@@ -47,9 +47,11 @@ struct Tensor {
     bool range_is_known;
     double largest_finite; // of a constant's magnitudes; see constant_magnitude
 
+    bool keeps_fp32; // the caller asked for that, or calibration found it too large for float16
+
     // Chosen by the passes.
     thimble_type stored_type;
-    bool may_be_huge;        // a constant beyond float16's range has gone into it, as into a mask
+    bool may_be_huge;        // stays FP32 even as an operand: it keeps_fp32, or holds a mask
     int order[MAX_RANK];     // its axes in memory, outermost first
     int row_alignment;       // the innermost axis is padded to a multiple of this many elements
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
@@ -159,6 +161,7 @@ struct Graph {
     LIST(Symbol) symbols;
     LIST(Constraint) constraints;
     thimble_precision precision; // FP32 or FP16, once the model is imported
+    NameList fp32_patterns;      // of the nodes that an FP16 build leaves in FP32
     const char *origin;          // the model's node being lowered; names new nodes and errors
     const char *input_to_pin;    // set with THIMBLE_ERROR_NEEDS_PIN
     const Repeat *repeat;        // that new nodes belong to
@@ -204,6 +207,8 @@ const char *shape_to_string(Graph *graph, const Shape *shape);
 Tensor *graph_tensor(Graph *graph, thimble_type type, const Shape *shape);
 // Another with the same name, types and layout as `model`.
 Tensor *graph_tensor_like(const Tensor *model, const Shape *shape);
+// The inputs, and then the results of the nodes in running order.
+TensorList activations_of(Graph *graph);
 // A map that computes `output`, which is not yet among the graph's nodes.
 Node *graph_map_node(Tensor *output, const Expr *value);
 

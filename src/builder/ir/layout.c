@@ -148,6 +148,9 @@ thimble_type weight_storage_type(const Expr *value) {
     for (int i = 0; i < parts.count; i++) {
         const Expr *part = parts.items[i];
         if (part->tensor && part->type != VALUE_INTEGER) {
+            if (part->tensor->keeps_fp32) {
+                return THIMBLE_FLOAT32;
+            }
             magnitude = fmax(magnitude, constant_magnitude(part->tensor));
         } else if (part == value && expr_is_constant(part)) {
             magnitude = fabs(part->value.real);

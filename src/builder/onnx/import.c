@@ -89,6 +89,11 @@ const thimble_port *onnx_inputs(const OnnxModel *model, int *count) {
     return model->ports.items;
 }
 
+const struct thimble_plugin *onnx_plugins(const OnnxModel *model, int *count) {
+    *count = model->plugin_count;
+    return model->plugins;
+}
+
 thimble_precision onnx_precision(const OnnxModel *model) {
     double half = model->half_weights;
     double other = model->other_weights;

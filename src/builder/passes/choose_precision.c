@@ -99,14 +99,29 @@ static bool feeds_only_products(const Tensor *tensor, const NodeList *readers) {
     return true;
 }
 
+// A view moves large values as they are.
+static bool moves_kept_values(const Node *node) {
+    if (node->kind != NODE_MAP || !value_is_view(node->values[0])) {
+        return false;
+    }
+    TensorList inputs = node_inputs(node);
+    for (int i = 0; i < inputs.count; i++) {
+        if (inputs.items[i]->keeps_fp32) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void choose_for_constants(const Node *node) {
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
         Tensor *input = inputs.items[i];
         if (input->is_constant && value_type_of(input->type) == VALUE_FLOAT) {
-            input->stored_type = typical_elements(input) >= FEWEST_HALVED_CONSTANTS
-                                     ? weight_storage_type(load_in_place(input))
-                                     : THIMBLE_FLOAT32;
+            thimble_type type = weight_storage_type(load_in_place(input));
+            bool is_large = typical_elements(input) >= FEWEST_HALVED_CONSTANTS;
+            input->stored_type = is_large ? type : THIMBLE_FLOAT32;
+            input->may_be_huge = type == THIMBLE_FLOAT32;
         }
     }
 }
@@ -130,9 +145,15 @@ void choose_precision(Graph *graph, const Target *target) {
             statistics[output->id] = is_statistic(node, statistics);
             bool is_at_risk = statistics[output->id] || grows_quickly(node->values[0]);
             bool fits = !is_at_risk || feeds_only_products(output, &readers[output->id]);
-            chosen = fits && !is_huge ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+            output->keeps_fp32 |= moves_kept_values(node);
+            chosen = fits && !is_huge && !output->keeps_fp32 ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
             output->may_be_huge = is_huge;
         }
         output->stored_type = output->output_index >= 0 || output->is_plain ? output->type : chosen;
+    }
+    // Only now, since a kept tensor says nothing about the size of what is computed from it.
+    TensorList activations = activations_of(graph);
+    for (int i = 0; i < activations.count && halves_activations; i++) {
+        activations.items[i]->may_be_huge |= activations.items[i]->keeps_fp32;
     }
 }

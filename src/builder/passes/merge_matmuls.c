@@ -59,7 +59,7 @@ static bool is_mergeable(const Node *node) {
             return false;
         }
     }
-    return output->producer == node && output->output_index < 0 &&
+    return output->producer == node && output->output_index < 0 && !output->keeps_fp32 &&
            typical_elements(output) <= MOST_ELEMENTS && expr_is_constant(width) &&
            expr_is_multiple(width, COLUMN_ALIGNMENT) && value_is_constant(node->right) &&
            node->right->axes == (columns | node->reduced) && epilogue_with(node, NULL)->axes == 0;

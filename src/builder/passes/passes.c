@@ -11,11 +11,17 @@ typedef struct NamedPass {
 } NamedPass;
 
 static const NamedPass PASSES[] = {
-    {"shape_reductions", shape_reductions}, {"inline_views", inline_views},
-    {"share_equal_maps", share_equal_maps}, {"hoist_scales", hoist_scales},
-    {"fuse_epilogues", fuse_epilogues},     {"merge_matmuls", merge_matmuls},
-    {"choose_layouts", choose_layouts},     {"choose_precision", choose_precision},
-    {"connect_operands", connect_operands}, {"fuse_maps", fuse_maps},
+    {"shape_reductions", shape_reductions},
+    {"inline_views", inline_views},
+    {"share_equal_maps", share_equal_maps},
+    {"hoist_scales", hoist_scales},
+    {"fuse_epilogues", fuse_epilogues},
+    {"keep_fp32", keep_fp32},
+    {"merge_matmuls", merge_matmuls},
+    {"choose_layouts", choose_layouts},
+    {"choose_precision", choose_precision},
+    {"connect_operands", connect_operands},
+    {"fuse_maps", fuse_maps},
     {"merge_reductions", merge_reductions},
 };
 

@@ -5,6 +5,8 @@
 #include "builder/target.h"
 
 void run_passes(Graph *graph, const Target *target);
+// Fails if one of the graph's patterns names none of its nodes. Call it before the passes.
+void check_fp32_patterns(Graph *graph);
 
 typedef void Pass(Graph *graph, const Target *target);
 
@@ -16,6 +18,7 @@ Pass hoist_scales;
 Pass fuse_epilogues;
 Pass merge_matmuls;
 Pass choose_layouts;
+Pass keep_fp32;
 Pass choose_precision;
 Pass connect_operands;
 Pass fuse_maps;

@@ -1,0 +1,124 @@
+#include "samples.h"
+
+#include "model.h"
+#include "output_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.';
+}
+
+static bool is_folder(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
+// Sets `path` to the first that exists of STEM.npy and the like.
+static bool find_with_stem(const Path *sample, const char *stem, Path *path) {
+    static const char *const EXTENSIONS[] = {"npy", "pb", "bin", "raw", "png", "jpg", "jpeg"};
+    for (size_t i = 0; i < COUNT_OF(EXTENSIONS); i++) {
+        int length =
+            snprintf(path->text, sizeof path->text, "%s/%s.%s", sample->text, stem, EXTENSIONS[i]);
+        if (length < PATH_CAPACITY && access(path->text, F_OK) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static thimble_status find_file(const SampleFolder *folder, int sample, int input, Path *path,
+                                thimble_error *error) {
+    const Options *options = folder->options;
+    Path entry;
+    snprintf(entry.text, sizeof entry.text, "%s/%s", options->sample_directory,
+             folder->entries[sample]->d_name);
+    FileStem stem = file_stem(folder->ports[input].name);
+    if (!is_folder(entry.text)) {
+        *path = entry;
+        if (folder->port_count - folder->pinned_count > 1) {
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "%s is one file, but the model has several inputs; give each sample a "
+                        "folder, with %s.npy and so on",
+                        entry.text, stem.text);
+        }
+        return THIMBLE_OK;
+    }
+    char numbered[32]; // as in ONNX's test data
+    snprintf(numbered, sizeof numbered, "input_%d", input);
+    if (find_with_stem(&entry, stem.text, path) || find_with_stem(&entry, numbered, path)) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_FILE, "%s has no file for input \"%s\"; add %s.npy",
+                entry.text, folder->ports[input].name, stem.text);
+}
+
+static thimble_status read_sample(void *user, int sample, int input, thimble_tensor *tensor,
+                                  thimble_error *error) {
+    SampleFolder *folder = user;
+    Path path;
+    TRY(find_file(folder, sample, input, &path, error));
+    const thimble_port *port = &folder->ports[input];
+    TensorRequest request =
+        bound_file_request(folder->options, &(Binding){.path = path.text}, port);
+    if (has_profile(folder->options, port->name)) {
+        request.shape = NULL; // that is the shape to run at, and samples may have others
+    }
+    host_tensor_release(&folder->tensors[input]);
+    TRY(tensor_file_read(&request, &folder->tensors[input], error));
+    *tensor = host_tensor_view(&folder->tensors[input]);
+    return THIMBLE_OK;
+}
+
+thimble_status sample_folder_open(SampleFolder *folder, const Options *options,
+                                  const thimble_builder *builder, thimble_error *error) {
+    *folder = (SampleFolder){.options = options};
+    folder->ports = thimble_builder_inputs(builder, &folder->port_count);
+    int count = scandir(options->sample_directory, &folder->entries, is_visible, alphasort);
+    if (count <= 0) {
+        return FAIL(error, THIMBLE_ERROR_FILE, "cannot calibrate from %s: %s",
+                    options->sample_directory,
+                    count < 0 ? strerror(errno) : "it is empty; put some typical inputs there");
+    }
+    folder->samples = (thimble_samples){count, read_sample, folder};
+    folder->tensors = calloc((size_t)folder->port_count + 1, sizeof *folder->tensors);
+    return folder->tensors ? THIMBLE_OK : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+}
+
+void sample_folder_close(SampleFolder *folder) {
+    for (int i = 0; folder->tensors && i < folder->port_count; i++) {
+        host_tensor_release(&folder->tensors[i]);
+    }
+    for (int i = 0; i < folder->samples.count; i++) {
+        free(folder->entries[i]);
+    }
+    free(folder->tensors);
+    free((void *)folder->entries);
+}
+
+static void add_channels(CacheKey *key, const ChannelValues *channels) {
+    cache_key_add_number(key, channels->count);
+    cache_key_add(key, channels->values, sizeof channels->values);
+}
+
+void sample_folder_add_to_key(const SampleFolder *folder, CacheKey *key) {
+    for (int sample = 0; sample < folder->samples.count; sample++) {
+        for (int input = 0; input < folder->port_count; input++) {
+            Path path = {""};
+            find_file(folder, sample, input, &path, NULL); // the build reports what is wrong
+            cache_key_add_file(key, path.text);
+        }
+    }
+    const PictureOptions *picture = &folder->options->picture;
+    cache_key_add_number(key, picture->fit);
+    cache_key_add_number(key, picture->blue_first);
+    cache_key_add(key, &picture->white, sizeof picture->white);
+    add_channels(key, &picture->mean);
+    add_channels(key, &picture->deviation);
+}

@@ -1,0 +1,13 @@
+// An engine that the builder makes in order to run it, and never publishes.
+#ifndef THIMBLE_BUILDER_PROBE_PROBE_H
+#define THIMBLE_BUILDER_PROBE_PROBE_H
+
+#include "builder/build.h"
+
+// Writes a graph that has been through the passes to a temporary file, and loads that. The context
+// lasts as long as the graph's Work.
+thimble_context *open_probe(const Build *build, Graph *graph, const EngineRequest *request);
+// Adds an output that gives the tensor's values, as float32 if they are floats.
+void add_probe_output(Tensor *tensor);
+
+#endif
