@@ -18,7 +18,7 @@ CHECKS := check-c-format check-c check-python-format check-python check-python-t
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure test demo lint format install clean $(CHECKS)
+.PHONY: all configure test test-models demo lint format install clean $(CHECKS)
 
 all: configure
 	@MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
@@ -36,6 +36,11 @@ test:
 	$(MAKE) all
 	cd '$(BUILD)' && $(IN_PROJECT) ctest --output-on-failure -j$(JOBS)
 	$(IN_PROJECT) '$(VENV)/bin/python' -m pytest -n $(JOBS) $(PYTEST_OPTIONS)
+
+test-models:
+	scripts/setup.sh models
+	$(MAKE) all
+	$(IN_PROJECT) '$(VENV)/bin/python' -m pytest tests/models $(PYTEST_OPTIONS)
 
 demo:
 	scripts/setup.sh demo

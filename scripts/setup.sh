@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh demo|test|lint
+# Usage: setup.sh demo|test|models|lint
 # Installs what that make target needs and this machine lacks: packages with apt, and the rest
 # with pip into .venv. PYTHON names the interpreter for a new .venv.
 set -euo pipefail
@@ -102,12 +102,16 @@ test)
     # The tests compile for every architecture, and NVRTC 13 has dropped the older Jetsons.
     has_library libnvrtc.so.12 || install_nvrtc
     ;;
+models)
+    scripts/setup.sh test
+    install_requirements scripts/requirements-models.txt
+    ;;
 lint)
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
     install_requirements scripts/requirements-test.txt # mypy reads their types
     install_requirements scripts/requirements-lint.txt
     ;;
 *)
-    fail "usage: $0 demo|test|lint"
+    fail "usage: $0 demo|test|models|lint"
     ;;
 esac
