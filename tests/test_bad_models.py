@@ -337,7 +337,6 @@ def test_functions_that_stand_for_too_many_nodes_are_refused(cpu):
 
 IMAGE = {"x": [1, 4, 6, 6]}
 KERNEL = {"w": np.ones((2, 4, 3, 3), np.float32)}
-CHANNELS = {name: np.ones(4, np.float32) for name in "abcd"}
 INVALID_NODES = [
     ("Add", {}, {}, "input 1 is missing"),
     ("Relu", {"extra": 1.0}, {}, "at most 1"),
@@ -380,7 +379,6 @@ INVALID_NODES = [
     ("Resize", {}, {}, "scales or sizes"),
     ("Resize", {"roi": None, "scales": [1.0, 1.0, 0.0, 1.0]}, {}, "scale"),
     ("InstanceNormalization", {"scale": [1.0], "bias": [1.0]}, {}, "input 1"),
-    ("BatchNormalization", CHANNELS, {"training_mode": 1}, "evaluation mode"),
     ("Dropout", {"ratio": 0.5, "training": True}, {}, "evaluation mode"),
 ]
 

@@ -12,28 +12,24 @@ def write_ssdlite(path):
     detector = ssdlite320_mobilenet_v3_large(
         weights=None, weights_backbone=None, num_classes=3, detections_per_img=50
     )
-    example = torch.from_numpy(busy_picture(2, 120, 160))
-    exporting.measure_batch_statistics(detector, example)
-
-    # Between the best scores of a blank picture and of a busy one.
-    blank, busy = detector(torch.from_numpy(blank_picture())), detector(example)
-    detector.score_thresh = float(blank[0]["scores"][0] + busy[0]["scores"][-1]) / 2
+    exporting.measure_batch_statistics(detector, torch.from_numpy(picture(2, 120, 160, 0.2)))
+    with torch.no_grad():
+        (blank,) = detector(torch.from_numpy(pictures()[-1]["x"]))
+    detector.score_thresh = float(blank["scores"][0]) + 0.01
 
     names = ("boxes", "scores", "labels")
     network = exporting.Outputs(detector, lambda found: [found[0][name] for name in names])
-    exporting.export(network, example[:1], path, "torchscript", (2, 3), names)
+    example = torch.from_numpy(pictures()[0]["x"])
+    exporting.export(network, example, path, "torchscript", (2, 3), names)
 
 
-def busy_picture(batch, height, width):
-    return 0.5 + noise(batch, 3, height, width, scale=0.25)
-
-
-def blank_picture():
-    return 0.5 + noise(1, 3, 90, 90, scale=0)
+def picture(batch, height, width, contrast):
+    return 0.5 + noise(batch, 3, height, width, scale=contrast)
 
 
 def pictures():
-    return [{"x": x} for x in (busy_picture(1, 120, 160), busy_picture(1, 150, 111), blank_picture())]
+    """The last is blank, and the threshold is set so that it has no detections."""
+    return [{"x": picture(1, *form)} for form in [(120, 160, 0.3), (150, 111, 0.3), (90, 90, 0)]]
 
 
 SSDLITE = Case("ssdlite", write_ssdlite, pictures)

@@ -157,15 +157,42 @@ static void lower_group_normalization(Call *call) {
     set_output(call, 0, view_reshape(map_like(grouped, value), &x->shape));
 }
 
+// Exporters write this for networks that standardise their weights, even in evaluation mode.
+static void normalize_with_own_statistics(Call *call) {
+    Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
+    const Expr *channels = x->shape.dims[1];
+    const Expr *scale = channel_parameter(call, 1, channels, expr_index(1, channels));
+    const Expr *bias = channel_parameter(call, 2, channels, expr_index(1, channels));
+    uint32_t axes = 1U | axis_range(2, x->shape.rank);
+    Statistics statistics = statistics_of(x, axes);
+    Tensor *inverse = inverse_deviation(call, statistics.variance);
+    set_output(call, 0,
+               map_like(x, affine(standardized(x, statistics.mean, inverse), scale, bias)));
+
+    double momentum = real_attribute(call, "momentum", 0.9);
+    Tensor *measured[] = {statistics.mean, statistics.variance};
+    for (int i = 0; i < 2; i++) {
+        Tensor *running = shaped_input(call, 3 + i, &SHAPE(channels));
+        const Expr *before = load_in_place(running);
+        const Expr *now =
+            expr_convert(load_in_place(view_squeeze(measured[i], axes)), before->type);
+        const Expr *after = expr_add(scaled(before, momentum), scaled(now, 1 - momentum));
+        set_output(call, 1 + i, map_like(running, after));
+    }
+}
+
 // With the stored statistics it is x * factor + offset, and both of those are constants that can
 // be folded into a convolution.
 static void lower_batch_normalization(Call *call) {
-    bool wants_statistics = false;
-    for (int i = 1; i < call->output_count; i++) {
-        wants_statistics |= wants_output(call, i);
+    if (flag_attribute(call, "training_mode", false)) {
+        normalize_with_own_statistics(call);
+        return;
     }
-    if (wants_statistics || flag_attribute(call, "training_mode", false)) {
-        call_refuse(call, "training mode is not supported; export the model in evaluation mode");
+    for (int i = 1; i < call->output_count; i++) {
+        if (wants_output(call, i)) {
+            call_refuse(call, "it gives statistics only with training_mode; export the model in "
+                              "evaluation mode, or at opset 14 or later");
+        }
     }
     Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
     Shape shape = SHAPE(x->shape.dims[1]);
@@ -256,7 +283,7 @@ static void lower_local_response_normalization(Call *call) {
 }
 
 #define BATCH_INPUTS "float float float float float"
-#define BATCH_LIMITS "Not in training mode."
+#define BATCH_LIMITS "Training mode only from opset 14 on."
 
 static const Operator ROWS[] = {
     {"BatchNormalization", 7, lower_batch_normalization, BATCH_INPUTS, "epsilon momentum spatial",
