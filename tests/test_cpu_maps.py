@@ -94,7 +94,7 @@ def test_broadcasts_around_the_vector_and_the_strip(cpu):
 
 def test_transposes_and_slices(cpu):
     cases = Cases()
-    for rows, columns in itertools.product([2, 3, 16, 17, 130], repeat=2):
+    for rows, columns in itertools.product([2, 3, 4, 16, 17, 130], repeat=2):
         cases.output(cases.op("Transpose", cases.input(2, rows, columns), perm=[0, 2, 1]))
     cases.output(cases.op("Transpose", cases.input(2, 3, 2, 3, 2, 3, 2, 5)))
     bounds = [cases.constant(value) for value in ([-1, 3], [-100, 70], [0, 1], [-2, 3])]

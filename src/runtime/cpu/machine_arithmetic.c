@@ -197,8 +197,36 @@ static bool apply_quickly(const Kernels *kernels, const Register *reg, const Ope
     return true;
 }
 
+// The index arithmetic of a strip's outer axes is a dozen or so operations on single integers.
+static int64_t compute_one_integer(const Register *reg) {
+    Value values[3] = {0};
+    for (int i = 0; i < reg->argument_count; i++) {
+        values[i] = *(const Value *)reg->arguments[i]->view.data;
+    }
+    int64_t a = values[0].integer;
+    int64_t b = values[1].integer;
+    switch (reg->op) {
+    case OP_ADD:
+        return (int64_t)((uint64_t)a + (uint64_t)b);
+    case OP_MULTIPLY:
+        return (int64_t)((uint64_t)a * (uint64_t)b);
+    case OP_MIN:
+        return smaller(a, b);
+    case OP_MAX:
+        return larger(a, b);
+    case OP_LESS:
+        return a < b;
+    default:
+        return operation_apply(reg->op, VALUE_INTEGER, VALUE_INTEGER, values).integer;
+    }
+}
+
 void machine_compute(const Machine *machine, const Register *reg, const View *out) {
     assert(reg->argument_count >= (reg->op == OP_SELECT ? 3 : 1));
+    if (!reg->varies && reg->type == VALUE_INTEGER && reg->arguments[0]->type == VALUE_INTEGER) {
+        *(int64_t *)out->data = compute_one_integer(reg);
+        return;
+    }
     const Kernels *kernels = machine->launch->kernels;
     Operands operands = arrange(machine, reg, out);
     if (reg->op != OP_SELECT) {

@@ -11,7 +11,7 @@ enum {
     INPUTS_IN_PLACE = 256,
     INPUTS_WITH_ONE_TAP = 128,
     INPUTS_WITH_TAPS = 64,
-    SUMS_IN_CACHE = 48 * 1024, // floats that later chunks should find in the second-level cache
+    SUMS_IN_CACHE = 32 * 1024, // floats that later chunks should find in the second-level cache
     // In copies of one position, roughly.
     PATCH_ROW_COST = 4,
     TILE_COST = 48,

@@ -5,6 +5,8 @@
 #include "base/element.h"
 #include "runtime/cpu/simd/functions.h"
 
+#include <string.h>
+
 INLINE void copy_run(const float *from, float *to, int count) {
     ptrdiff_t i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -66,6 +68,32 @@ static void transpose(const float *from, ptrdiff_t from_step, float *to, ptrdiff
     }
 }
 
+// Makes pixels of two to four planes, such as a picture's colours. It moves four floats for each
+// pixel, and the next pixel overwrites any that are spare. Returns how many pixels it made.
+static int interleave(const float *from, ptrdiff_t plane_step, float *to, ptrdiff_t planes,
+                      int count) {
+    int done = 0;
+    for (; done + LANES < count; done += LANES) {
+        Vector lines[4];
+        UNROLLED
+        for (ptrdiff_t k = 0; k < 4; k++) {
+            lines[k] = vector_load(from + (k < planes ? k : 0) * plane_step + done);
+        }
+        Vector pairs[4];
+        vector_zip(lines[0], lines[2], &pairs[0], &pairs[2]);
+        vector_zip(lines[1], lines[3], &pairs[1], &pairs[3]);
+        vector_zip(pairs[0], pairs[1], &lines[0], &lines[1]);
+        vector_zip(pairs[2], pairs[3], &lines[2], &lines[3]);
+        float pixels[LANES][4];
+        memcpy(pixels, lines, sizeof pixels);
+        UNROLLED
+        for (ptrdiff_t i = 0; i < LANES; i++) {
+            memcpy(to + (done + i) * planes, pixels[i], sizeof pixels[i]);
+        }
+    }
+    return done;
+}
+
 static View turned(View view) {
     return (View){view.data, view.column_step, view.row_step};
 }
@@ -118,6 +146,12 @@ static void copy(const View *from_view, const View *to_view, Extent extent) {
     } else if (LANES > 1 && to.column_step == 1 && from.row_step == 1 && extent.rows >= LANES / 2 &&
                extent.columns >= LANES / 2) {
         transpose(source, from.column_step, target, to.row_step, extent.columns, extent.rows);
+    } else if (LANES > 1 && to.column_step == 1 && from.row_step == 1 && extent.columns >= 2 &&
+               extent.columns <= 4 && to.row_step == extent.columns) {
+        int done = interleave(source, from.column_step, target, extent.columns, extent.rows);
+        from.data = (float *)from.data + done;
+        to.data = target + done * to.row_step;
+        copy_each(from, to, (Extent){extent.rows - done, extent.columns});
     } else {
         copy_each(from, to, extent);
     }
