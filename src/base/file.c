@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 // Reports the failure that errno holds.
@@ -111,6 +112,20 @@ thimble_status source_read(const Source *source, uint64_t offset, void *buffer, 
         }
     }
     return THIMBLE_OK;
+}
+
+bool source_is_cached(const Source *source, uint64_t offset) {
+    if (!source->is_file) {
+        return true;
+    }
+#ifdef RWF_NOWAIT
+    char byte = 0;
+    struct iovec piece = {&byte, 1};
+    return preadv2(source->descriptor, &piece, 1, (off_t)offset, RWF_NOWAIT) == 1;
+#else
+    (void)offset;
+    return false;
+#endif
 }
 
 void source_prefetch(const Source *source, uint64_t offset, size_t size) {

@@ -26,6 +26,9 @@ void source_close(Source *source);
 thimble_status source_read(const Source *source, uint64_t offset, void *buffer, size_t size,
                            thimble_error *error);
 
+// Whether the byte at `offset` can be read without waiting for a disk. False if the system cannot
+// say.
+bool source_is_cached(const Source *source, uint64_t offset);
 // Asks the system to start bringing a range into its cache. It may take less than a long range.
 void source_prefetch(const Source *source, uint64_t offset, size_t size);
 

@@ -21,9 +21,13 @@ StreamRange lookahead_advance(Lookahead *lookahead, const thimble_engine *engine
     uint64_t begin = lookahead->end;
     uint64_t end =
         smaller_of(fetched.offset + fetched.size + LOOKAHEAD_BYTES, section_of(engine)->size);
-    // Later rounds of a repeat fetch the same again, and need no more.
-    lookahead->end = larger_of(begin, end);
-    return (StreamRange){begin, lookahead->end - begin};
+    if (end <= begin) {
+        return (StreamRange){0}; // as in the later rounds of a repeat
+    }
+    lookahead->end = end;
+    // Prefetching what is cached already costs a good part of reading it, so one byte is tried.
+    bool is_cached = source_is_cached(&engine->source, section_of(engine)->offset + end - 1);
+    return (StreamRange){begin, is_cached ? 0 : end - begin};
 }
 
 StreamRange stream_piece(StreamRange range, uint64_t piece_bytes, uint64_t index) {
