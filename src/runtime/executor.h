@@ -4,7 +4,7 @@
 
 #include "runtime/context.h"
 
-// One execution of a step that does work: a kernel's launch, or a fetch.
+// One execution of a step that does work: any but a repeat.
 typedef struct Launch {
     thimble_context *context;
     const PlanStep *step;
