@@ -76,6 +76,17 @@ def test_depthwise_and_short_convolutions(cuda, precision):
     assert (count(kernels, "depthwise"), count(kernels, "direct")) == (2, 1)
 
 
+@pytest.mark.standin
+def test_a_thread_takes_neighbouring_windows(cuda):
+    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "1"
+    cases = GpuCases()
+    cases.output_image(cases.conv(cases.image(2, 16, 12, 12), 16, 16, 3, 3, group=16, **SAME))
+    large = {"group": 16, "pads": [3] * 4}
+    cases.output_image(cases.conv(cases.image(1, 16, 9, 14), 16, 16, 7, 7, **large))
+    kernels = [kernel for kernel in cases.check(cuda) if "depthwise" in kernel]
+    assert kernels == ["depthwise conv x8x4", "depthwise conv x2x2"]
+
+
 def test_images_are_read_where_they_lie(cuda):
     cases = GpuCases()
     for channels, taps, attributes in [
@@ -93,7 +104,9 @@ def test_images_are_read_where_they_lie(cuda):
 def test_matmuls_of_one_tensor_are_merged(cuda):
     cases = GpuCases()
     x = cases.input(2, 9, 40)
-    parts = [cases.linear(x, 40, columns) for columns in (16, 8, 24)]
+    scaled = cases.op("Mul", cases.linear(x, 40, 16), cases.constant(0.125))
+    unbiased = cases.op("MatMul", x, cases.constant(randn(40, 8, scale=0.15)))
+    parts = [scaled, unbiased, cases.linear(x, 40, 24)]
     unlike = cases.op("Relu", cases.linear(x, 40, 8))
     cases.output(cases.op("Concat", *parts, unlike, axis=2))
     kernels = cases.check(cuda)
@@ -203,7 +216,8 @@ def test_nvrtc_compiles_every_family_with_no_stack(thimble, architecture):
     hidden = cases.linear(cases.input(2000, 512), 512, 1024)
     cases.output(cases.op("Softmax", hidden))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, **SAME))
-    cases.output(cases.conv(cases.image(1, 8, 20, 20), 8, 8, 3, 3, group=8))
+    cases.output(cases.conv(cases.image(1, 96, 62, 62), 96, 96, 7, 7, group=96))
+    cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
     weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
     cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))

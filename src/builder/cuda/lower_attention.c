@@ -6,6 +6,8 @@
 #include "builder/ir/node.h"
 
 enum {
+    BUSY_WARPS = 8, // for each multiprocessor; where queries are too few, warps divide the keys
+    MOST_WARPS_ALONG = 4,
     WIDEST_HEAD = 128 // a warp holds 16 rows of the result in registers
 };
 
@@ -39,23 +41,33 @@ static int shared_bytes_of(const AttentionTile *tile, const Expr *keys) {
     return operands > sums ? operands : sums;
 }
 
-// Blocks take as many queries as still leaves work for most multiprocessors. The fewer they take,
-// the more warps divide the keys.
+static int64_t blocks_in_turn(const Gemm *mix, int query_warps, const DeviceTraits *device) {
+    int64_t heads = expr_typical(group_size(&mix->batch));
+    int64_t queries = expr_typical(group_size(&mix->rows));
+    return tiles_in(heads * tiles_in(queries, 16 * query_warps), device->multiprocessors);
+}
+
+// Fetching the keys and values costs a block about as much as one warp's queries do.
+static int choose_query_warps(const Gemm *mix, const DeviceTraits *device) {
+    int best = 1;
+    for (int warps = 2; warps <= MOST_WARPS_ALONG; warps *= 2) {
+        if (blocks_in_turn(mix, warps, device) * (warps + 1) <=
+            blocks_in_turn(mix, best, device) * (best + 1)) {
+            best = warps;
+        }
+    }
+    return best;
+}
+
 static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, const DeviceTraits *device) {
     const Expr *keys = group_size(&scores->columns);
     int64_t key_count = expr_typical(keys);
-    int64_t heads = expr_typical(group_size(&mix->batch));
-    int64_t queries = expr_typical(group_size(&mix->rows));
-    AttentionTile tile = {.query_warps = 4,
+    AttentionTile tile = {.query_warps = choose_query_warps(mix, device),
                           .depth = 16 * (int)tiles_in(group_size(&scores->depth)->max, 16),
                           .width = 16 * (int)tiles_in(group_size(&mix->columns)->max, 16)};
-    while (tile.query_warps > 1 &&
-           (2 * heads * tiles_in(queries, 16 * tile.query_warps) < device->multiprocessors ||
-            queries <= 8 * (int64_t)tile.query_warps)) {
-        tile.query_warps /= 2;
-    }
-    bool is_full = heads * tiles_in(queries, 16 * tile.query_warps) > device->multiprocessors;
-    tile.key_warps = is_full ? 4 / tile.query_warps : tile.query_warps == 4 ? 2 : 4;
+    int resident = blocks_in_turn(mix, tile.query_warps, device) > 1 ? 2 : 1;
+    int wanted = BUSY_WARPS / (resident * tile.query_warps);
+    tile.key_warps = wanted < MOST_WARPS_ALONG ? wanted : MOST_WARPS_ALONG;
     tile.warp_keys = 64;
     while (tile.warp_keys > 16 && 2 * key_count <= (int64_t)tile.warp_keys * tile.key_warps) {
         tile.warp_keys /= 2;

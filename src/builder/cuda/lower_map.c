@@ -8,6 +8,8 @@
 enum {
     MOST_UNROLLED_TERMS = 64,
     ALWAYS_UNROLLED_TERMS = 32,
+    MOST_READ_WORDS = 176, // a thread may hold all that it reads at once, and must not spill
+    MOST_NEIGHBOURS = 4,
     BUSY_THREADS = 128 // for each multiprocessor; with fewer, short vectors finish sooner
 };
 
@@ -43,38 +45,128 @@ static void pad_row(StoreList *stores, const AxisGroup *rows) {
     }
 }
 
-static void lower_plain_map(const Lowering *lowering, const Node *map, const char *role) {
-    Graph *graph = lowering->graph;
+// What one thread computes: a short vector, at a few neighbouring places on the next axis.
+typedef struct Share {
+    AxisGroup places;
+    AxisGroup vector;
+    StoreList stores;
+    int reads;
+    int read_bytes;
+} Share;
+
+static const Expr *thread_count(const Share *share) {
+    return expr_multiply(group_size(&share->places), group_size(&share->vector));
+}
+
+static void count_reads(Share *share) {
+    ExprMap seen = {0};
+    for (int i = 0; i < share->stores.count; i++) {
+        ExprList reads = {0};
+        expr_collect_loads(share->stores.items[i].value, &reads);
+        for (int k = 0; k < reads.count; k++) {
+            if (!expr_map_find(&seen, reads.items[k])) {
+                expr_map_put(&seen, reads.items[k]);
+                share->reads++;
+                share->read_bytes += (int)type_size(reads.items[k]->tensor->stored_type);
+            }
+        }
+    }
+}
+
+static AxisGroup outer_axes(const AxisGroup *rows) {
+    AxisGroup outer = *rows;
+    outer.count -= rows->count > 0;
+    return outer;
+}
+
+static Share share_out(const AxisGroup *rows, int lanes, int neighbours) {
+    const Node *map = rows->node;
+    Graph *graph = map->outputs[0]->graph;
+    Share share = {outer_axes(rows), {map, rows->count > 0, .lanes = lanes}};
+    share.places.lanes = neighbours;
+    share.vector.axes[0] = rows->axes[share.places.count];
+
+    const Expr *row = expr_index(AXIS_ROW, thread_count(&share));
+    const Expr *sizes[] = {group_size(&share.places), group_size(&share.vector)};
+    const Expr *points[COUNT_OF(sizes)];
+    unflatten_index(row, sizes, COUNT_OF(sizes), points);
+    for (int output = 0; output < map->output_count; output++) {
+        for (int i = 0; i < neighbours * lanes; i++) {
+            const Expr *indices[MAX_AXES];
+            start_indices(map, indices);
+            move_indices(&share.places, points[0], expr_integer(graph, i / lanes), indices);
+            move_indices(&share.vector, points[1], expr_integer(graph, i % lanes), indices);
+            LIST_PUSH(graph->work, share.stores,
+                      store_at(map, output, map->values[output], indices));
+        }
+    }
+    count_reads(&share);
+    return share;
+}
+
+static bool fits_registers(const Share *share) {
+    return share->read_bytes <= 4 * MOST_READ_WORDS;
+}
+
+// Neighbouring windows overlap and have the same weights, so a thread with several reads less.
+static Share with_neighbours(const Lowering *lowering, const AxisGroup *rows, const Share *single) {
+    AxisGroup places = outer_axes(rows);
+    int widest = single->vector.lanes;
+    int narrowest = widest % 4 == 0 ? widest / 2 : widest;
+    int64_t outputs = expr_typical(thread_count(single)) * widest;
+    int64_t busy = (int64_t)BUSY_THREADS * lowering->device->multiprocessors;
+    for (int count = group_widest_lanes(&places, MOST_NEIGHBOURS); count > 1; count /= 2) {
+        for (int lanes = widest; lanes >= narrowest; lanes /= 2) {
+            if (outputs < busy * lanes * count) {
+                continue;
+            }
+            Share share = share_out(rows, lanes, count);
+            bool saves_a_quarter = 4 * share.reads * widest <= 3 * single->reads * lanes * count;
+            if (fits_registers(&share) && saves_a_quarter) {
+                return share;
+            }
+        }
+    }
+    return *single;
+}
+
+static Share choose_share(const Lowering *lowering, const Node *map, bool has_windows) {
     int order[MAX_AXES];
     node_loop_order(map, order);
     AxisGroup rows = axis_group(map, ~0U, order);
-    rows.lanes = choose_lanes(lowering, &rows);
-    const Expr *count = group_size(&rows);
-
-    StoreList stores = {0};
-    for (int output = 0; output < map->output_count; output++) {
-        for (int lane = 0; lane < rows.lanes; lane++) {
-            const Expr *indices[MAX_AXES];
-            start_indices(map, indices);
-            move_indices(&rows, expr_index(AXIS_ROW, count), expr_integer(graph, lane), indices);
-            LIST_PUSH(graph->work, stores, store_at(map, output, map->values[output], indices));
-        }
+    Share share = share_out(&rows, choose_lanes(lowering, &rows), 1);
+    while (!fits_registers(&share) && share.vector.lanes > 1) {
+        int fewer = share.vector.lanes > 4 ? 4 : share.vector.lanes / 2;
+        share = share_out(&rows, group_widest_lanes(&rows, fewer), 1);
     }
-    if (map->output_count == 1 && map->outputs[0]->row_alignment > 1 && stores.count > 0) {
-        pad_row(&stores, &rows);
+    return has_windows ? with_neighbours(lowering, &rows, &share) : share;
+}
+
+static void lower_plain_map(const Lowering *lowering, const Node *map, const char *role,
+                            bool has_windows) {
+    Graph *graph = lowering->graph;
+    Share share = choose_share(lowering, map, has_windows);
+    const Expr *count = thread_count(&share);
+    if (map->output_count == 1 && map->outputs[0]->row_alignment > 1 && share.places.lanes == 1 &&
+        share.stores.count > 0) {
+        pad_row(&share.stores, &share.vector);
     }
 
     Kernel kernel = kernel_begin(lowering, map);
     kernel_define_size(&kernel, "ROWS", count);
     Scope *body = open_function(&kernel, "void compute_row(PARAMETERS, int row)");
     bind_axis(body, AXIS_ROW, "row");
-    emit_stores(body, &stores);
+    emit_stores(body, &share.stores);
     close_scope(body);
 
+    const char *description = work_format(graph->work, "%s x%d", role, share.vector.lanes);
+    if (share.places.lanes > 1) {
+        description = work_format(graph->work, "%sx%d", description, share.places.lanes);
+    }
     bool is_large = expr_typical(count) >= (int64_t)1024 * lowering->device->multiprocessors;
     int threads = is_large ? 256 : 128;
     kernel_launch(&kernel,
-                  &(Launch){"map", work_format(graph->work, "%s x%d", role, rows.lanes),
+                  &(Launch){"map", description,
                             expr_ceil_divide(count, expr_integer(graph, threads)), threads});
 }
 
@@ -147,5 +239,9 @@ void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role)
         simple.values[i] = node_unroll(map, map->values[i]);
     }
     const char *kind = value_is_view(map->values[0]) ? "copy" : "map";
-    lower_plain_map(lowering, &simple, role ? role : has_reduction ? "window" : kind);
+    lower_plain_map(lowering, &simple,
+                    role            ? role
+                    : has_reduction ? "window"
+                                    : kind,
+                    has_reduction);
 }

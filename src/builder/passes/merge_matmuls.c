@@ -1,7 +1,7 @@
 // Joins matmuls that multiply one tensor by different weights, such as the queries, keys and values
 // of attention. The result has all their columns, and their readers each read a part of it.
 //
-//     q = x * A + a;  k = x * B + b  ->  qk = x * [A B] + [a b]
+//     q = (x * A + a) * s;  k = x * B  ->  qk = x * [A*s B] + [a*s 0]
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -15,6 +15,9 @@ enum {
     MOST_ELEMENTS = 1 << 20
 };
 
+// Scaled weights must stay well within float16's range.
+static const double LEAST_SCALE = 1.0 / 16;
+
 typedef struct Siblings {
     int count;
     Node *nodes[MOST_MERGED];
@@ -26,23 +29,30 @@ static int column_axis(const Node *node) {
     return node->axis_count - 2;
 }
 
-static ExprList epilogue_loads(const Node *node) {
-    ExprList loads = {0};
-    expr_collect_loads(node->values[0], &loads);
-    return loads;
-}
+// An epilogue as sum * scale + bias.
+typedef struct Affine {
+    double scale;
+    const Expr *bias; // NULL if the epilogue has no such form
+} Affine;
 
-// The epilogue with its loads replaced, in order, by `replacements` or else by placeholders.
-static const Expr *epilogue_with(const Node *node, const Expr *const *replacements) {
-    ExprList loads = epilogue_loads(node);
-    const Expr *value = node->values[0];
-    for (int i = 0; i < loads.count; i++) {
-        const Expr *load = loads.items[i];
-        value = expr_replace(value, load,
-                             replacements ? replacements[i]
-                                          : expr_placeholder(load->graph, load->type, i + 1));
+static Affine as_affine(const Expr *value) {
+    Graph *graph = value->graph;
+    if (value->op == OP_ACCUMULATOR) {
+        return (Affine){1, expr_number(graph, VALUE_FLOAT, 0)};
     }
-    return value;
+    if (value->op != OP_ADD && value->op != OP_MULTIPLY) {
+        return (Affine){0};
+    }
+    bool sum_is_first = value->arguments[0]->contents & HAS_ACCUMULATOR;
+    const Expr *other = value->arguments[sum_is_first];
+    Affine inner = as_affine(value->arguments[!sum_is_first]);
+    if (inner.bias && value->op == OP_ADD && value_is_constant(other)) {
+        return (Affine){inner.scale, expr_add(inner.bias, other)};
+    }
+    if (inner.bias && value->op == OP_MULTIPLY && expr_is_constant(other)) {
+        return (Affine){inner.scale * other->value.real, expr_multiply(inner.bias, other)};
+    }
+    return (Affine){0};
 }
 
 static bool is_mergeable(const Node *node) {
@@ -52,24 +62,18 @@ static bool is_mergeable(const Node *node) {
     const Tensor *output = node->outputs[0];
     uint32_t columns = 1U << column_axis(node);
     const Expr *width = node->extents[column_axis(node)];
-    ExprList loads = epilogue_loads(node);
-    for (int i = 0; i < loads.count; i++) {
-        const Expr *load = loads.items[i];
-        if (!value_is_constant(load) || load->axes != columns || load->type != VALUE_FLOAT) {
-            return false;
-        }
-    }
-    return output->producer == node && output->output_index < 0 && !output->keeps_fp32 &&
-           typical_elements(output) <= MOST_ELEMENTS && expr_is_constant(width) &&
-           expr_is_multiple(width, COLUMN_ALIGNMENT) && value_is_constant(node->right) &&
-           node->right->axes == (columns | node->reduced) && epilogue_with(node, NULL)->axes == 0;
+    Affine epilogue = as_affine(node->values[0]);
+    return epilogue.bias && !(epilogue.bias->axes & ~columns) && epilogue.scale >= LEAST_SCALE &&
+           epilogue.scale <= 1 && output->producer == node && output->output_index < 0 &&
+           !output->keeps_fp32 && typical_elements(output) <= MOST_ELEMENTS &&
+           expr_is_constant(width) && expr_is_multiple(width, COLUMN_ALIGNMENT) &&
+           value_is_constant(node->right) && node->right->axes == (columns | node->reduced);
 }
 
 static bool are_alike(const Node *a, const Node *b) {
     if (a->axis_count != b->axis_count || a->left != b->left ||
         a->outputs[0]->type != b->outputs[0]->type ||
-        weight_storage_type(a->right) != weight_storage_type(b->right) ||
-        epilogue_with(a, NULL) != epilogue_with(b, NULL)) {
+        weight_storage_type(a->right) != weight_storage_type(b->right)) {
         return false;
     }
     for (int axis = 0; axis < a->axis_count; axis++) {
@@ -82,11 +86,11 @@ static bool are_alike(const Node *a, const Node *b) {
 
 // A load, over the merged node's domain, of a constant that has each sibling's `parts` side by
 // side.
+// Its axes are the columns and, at rank 2, the depth.
 static const Expr *side_by_side(const Siblings *siblings, const Node *merged,
-                                const Expr *const *parts) {
+                                const Expr *const *parts, int rank) {
     Graph *graph = merged->left->graph;
     int columns = column_axis(merged);
-    int rank = parts[0]->axes & merged->reduced ? 2 : 1;
     Tensor *pieces[MOST_MERGED];
     for (int i = 0; i < siblings->count; i++) {
         const Node *node = siblings->nodes[i];
@@ -110,21 +114,18 @@ static Node merge(const Siblings *siblings) {
     merged.outputs[0] = graph_tensor(graph, first->outputs[0]->type, &shape);
     merged.outputs[0]->name = first->outputs[0]->name;
 
-    const Expr *parts[MOST_MERGED];
-    int load_count = epilogue_loads(first).count;
-    const Expr **joined = WORK_NEW(graph->work, const Expr *, (size_t)load_count + 1);
-    for (int k = 0; k < load_count; k++) {
-        for (int i = 0; i < siblings->count; i++) {
-            parts[i] = epilogue_loads(siblings->nodes[i]).items[k];
-        }
-        joined[k] = side_by_side(siblings, &merged, parts);
-    }
-    merged.values[0] = epilogue_with(first, joined);
+    const Expr *weights[MOST_MERGED];
+    const Expr *biases[MOST_MERGED];
     for (int i = 0; i < siblings->count; i++) {
-        parts[i] = siblings->nodes[i]->right;
-        node_add_origins(&merged, siblings->nodes[i]);
+        const Node *node = siblings->nodes[i];
+        Affine epilogue = as_affine(node->values[0]);
+        weights[i] = expr_multiply(node->right, expr_number(graph, VALUE_FLOAT, epilogue.scale));
+        biases[i] = epilogue.bias;
+        node_add_origins(&merged, node);
     }
-    merged.right = side_by_side(siblings, &merged, parts);
+    merged.right = side_by_side(siblings, &merged, weights, 2);
+    merged.values[0] =
+        expr_add(expr_accumulator(graph, VALUE_FLOAT), side_by_side(siblings, &merged, biases, 1));
     return merged;
 }
 

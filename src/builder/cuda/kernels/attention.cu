@@ -89,15 +89,25 @@ DEVICE void multiply_keys(Scores scores, unsigned queries, int row, unsigned key
     }
 }
 
+DEVICE int key_of_score(int number) {
+    return number / 4 * 8 + threadIdx.x % 4 * 2 + number % 2;
+}
+
 DEVICE void finish_scores(PARAMETERS, Scores scores, int batch, int first_row, int first_key) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int i = 0; i < WARP_KEYS / 2; i++) {
         const int row = nearest_row(ARGUMENTS, first_row + lane / 4 + i / 2 % 2 * 8);
-        const int key = first_key + i / 4 * 8 + lane % 4 * 2 + i % 2;
+        const int key = first_key + key_of_score(i);
         float &sum = scores[i / 4][i % 4];
         sum = score(ARGUMENTS, batch, row, smaller(key, KEYS - 1), sum);
-        sum = key < KEYS ? sum : -infinity();
+    }
+    if (first_key + WARP_KEYS > KEYS) {
+#pragma unroll
+        for (int i = 0; i < WARP_KEYS / 2; i++) {
+            float &sum = scores[i / 4][i % 4];
+            sum = first_key + key_of_score(i) < KEYS ? sum : -infinity();
+        }
     }
 }
 
