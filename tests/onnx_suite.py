@@ -27,7 +27,7 @@ from onnx import numpy_helper
 RELATIVE_TOLERANCE = 1e-3
 ABSOLUTE_TOLERANCE = 1e-5
 HALF_UNITS = 2  # in the last place of a 16-bit float
-MOST_REFUSED_IN_SCOPE = 26  # lower it as operators are added
+MOST_REFUSED_IN_SCOPE = 9  # lower it as operators are added
 MANTISSA_BITS = {"float16": 10, "bfloat16": 7}
 
 

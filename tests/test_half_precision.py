@@ -97,3 +97,22 @@ def test_a_model_converted_beforehand_gives_the_same_plan(device):
     assert [s["kernel"] for s in converted["steps"]] == [s["kernel"] for s in from_fp32["steps"]]
     for part in ("weights", "activations", "io"):
         assert converted["memory"][part] == from_fp32["memory"][part]
+
+
+def test_a_half_model_keeps_what_it_computes_in_float32(device):
+    model = parse(
+        """(float16[40,64] x) => (y) {
+            h = MatMul(x, w)
+            wide = Cast<to=1>(h)
+            loud = MatMul(wide, gain)
+            quiet = MatMul(loud, loss)
+            y = Cast<to=10>(quiet)
+        }""",
+        w=randn(64, 512, dtype=np.float16, scale=0.1),
+        gain=randn(512, 16, scale=1e4),
+        loss=randn(16, 16, scale=1e-6),
+    )
+    inputs = {"x": randn(40, 64, dtype=np.float16)}
+    engine = device.build(model)
+    assert device.inspect(engine)["precision"] == "fp16"
+    device.check(model, inputs, engine=engine)

@@ -25,12 +25,15 @@ void import_graph(const Build *build, Graph *graph) {
         LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
     }
     check_fp32_patterns(graph);
+    if (precision == THIMBLE_PRECISION_MODEL && graph->precision == THIMBLE_PRECISION_FP16) {
+        keep_declared_fp32(graph);
+    }
 }
 
 static void keep_large_tensors(const Build *build, Graph *graph) {
     TensorList tensors = activations_of(graph);
     for (int i = 0; i < tensors.count; i++) {
-        tensors.items[i]->keeps_fp32 = build->is_large[tensors.items[i]->id];
+        tensors.items[i]->keeps_fp32 |= build->is_large[tensors.items[i]->id];
     }
 }
 

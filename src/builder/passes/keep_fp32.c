@@ -1,6 +1,7 @@
 // Marks what the caller's patterns keep out of float16: all that a matching step reads and stores.
 // It follows the fusion of epilogues, so naming a convolution also keeps the result of its Relu.
 #include "builder/ir/node.h"
+#include "builder/ir/views.h"
 #include "builder/passes/passes.h"
 
 #include <fnmatch.h>
@@ -29,6 +30,22 @@ void check_fp32_patterns(Graph *graph) {
                        "\"%s\" matches no node that is computed at run time; a pattern covers a "
                        "whole name, as in '*norm*', and `thimble inspect --json` lists the nodes",
                        pattern);
+        }
+    }
+}
+
+void keep_declared_fp32(Graph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        // A cast or a view at the edge of an FP16 region computes nothing.
+        bool computes = node->kind != NODE_MAP || !value_is_view(node->values[0]);
+        if (!computes || node->outputs[0]->type != THIMBLE_FLOAT32) {
+            continue;
+        }
+        node->outputs[0]->keeps_fp32 = true;
+        TensorList inputs = node_inputs(node);
+        for (int k = 0; k < inputs.count; k++) {
+            inputs.items[k]->keeps_fp32 |= inputs.items[k]->type == THIMBLE_FLOAT32;
         }
     }
 }

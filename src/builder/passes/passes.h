@@ -7,6 +7,8 @@
 void run_passes(Graph *graph, const Target *target);
 // Fails if one of the graph's patterns names none of its nodes. Call it before the passes.
 void check_fp32_patterns(Graph *graph);
+// Keeps in FP32 what a mostly FP16 model computes in float32. Call it before the passes.
+void keep_declared_fp32(Graph *graph);
 
 typedef void Pass(Graph *graph, const Target *target);
 
