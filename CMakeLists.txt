@@ -74,7 +74,7 @@ target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
 enable_testing()
-foreach(directory cli examples tests)
+foreach(directory bench cli examples tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})
   endif()

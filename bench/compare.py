@@ -34,6 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", nargs="*", metavar="PEER", help="default: onnxruntime or cudnn; may be empty")
     add("--peers-from", type=Path, metavar="JSON", help="take other peers from an earlier result")
     add("--tune", action="store_true", help="build Thimble's CUDA engines with --tune")
+    add("--portable", action="store_true", help="build them with --portable: mma, and no wgmma")
     add("--layers", action="store_true", help="add the time of every step")
     add("--arch", default="sm_90", help="the GPU that --offline builds for (default: sm_90)")
     return parser
@@ -51,15 +52,19 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"the peers on {arguments.device} are: {', '.join(known)}")
     if arguments.offline and arguments.peers_from:
         parser.error("--offline has no peers")
-    if arguments.tune and arguments.device != "cuda":
-        parser.error("--tune needs --device cuda")
+    if (arguments.tune or arguments.portable) and arguments.device != "cuda":
+        parser.error("--tune and --portable need --device cuda")
     return arguments
+
+
+def build_flags(arguments: argparse.Namespace) -> list[str]:
+    return [flag for flag in ("tune", "portable") if getattr(arguments, flag)]
 
 
 def describe_setting(bench: Workbench, arguments: argparse.Namespace) -> list[str]:
     if not arguments.offline:
-        tuning = ["built with --tune"] if arguments.tune else []
-        return [*setting.describe_device(bench, arguments), *tuning]
+        flags = [f"built with --{flag}" for flag in build_flags(arguments)]
+        return [*setting.describe_device(bench, arguments), *flags]
     machine = f"{setting.processor_name()}, {CORES} cores"
     return [machine, f"GPU engines for {arguments.arch}", setting.program_version(bench)]
 
@@ -85,6 +90,7 @@ def measure(bench: Workbench, arguments: argparse.Namespace) -> Iterator[tuple[s
         peers=arguments.peers,
         layers=arguments.layers,
         tune=arguments.tune,
+        portable=arguments.portable,
         gpu_peers=GpuPeers(bench, arguments.precision),
     )
     return race.run(cases)
@@ -97,7 +103,7 @@ def compare(bench: Workbench, arguments: argparse.Namespace) -> Record:
         report["mode"] = "offline"
         report["runtime"] = attempt("strip", lambda: offline.measure_runtime(bench))
     else:
-        stem = f"{arguments.device}-{arguments.precision}{'-tuned' if arguments.tune else ''}"
+        stem = "-".join([arguments.device, arguments.precision, *build_flags(arguments)])
         report["mode"] = arguments.device
         report["precision"] = arguments.precision
     borrowed = borrow_peers(arguments.peers_from, report) if arguments.peers_from else {}

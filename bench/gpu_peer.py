@@ -135,7 +135,8 @@ def main() -> None:
     arguments = parser.parse_args()
     case = CASES[arguments.model]
     if arguments.compile_only:
-        load(*zoo.build(case), arguments.peer, arguments.precision)
+        model, x = zoo.build(case)
+        load(model, x, arguments.peer, arguments.precision)
     else:
         print(json.dumps(measure(case, arguments.peer, arguments.precision, arguments.wait)))
 

@@ -38,6 +38,7 @@ class Race:
     peers: Sequence[str]
     layers: bool
     tune: bool
+    portable: bool
     gpu_peers: GpuPeers
 
     def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, Record]]:
@@ -73,6 +74,7 @@ class Race:
     def _build_and_check(self, case: Case, *options: str) -> Record:
         bench, engine = self.bench, self._engine(case)
         target = ["--device", self.device, "--precision", self.precision]
+        target += ["--portable"] if self.portable else []
         bench.build_engine(case, engine, [*target, *options])
         plan = bench.thimble("inspect", engine, *case.shape_options(), "--threads", self.threads)
         outputs = bench.scratch / case.name
@@ -88,12 +90,16 @@ class Race:
         }
 
     def _time_thimble(self, case: Case) -> Record:
-        options = self._run_options(case) + (["--layers"] if self.layers else [])
+        times_steps = self.layers or self.device == "cuda"
+        options = self._run_options(case) + (["--layers"] if times_steps else [])
         report = self.bench.thimble("bench", self._engine(case), *options)
         memory = report["memory"]
+        floors = [layer["floor_ms"] for layer in report.get("layers", [])]
         return {
             "ms": report["median_ms"],
             "p99_ms": report["p99_ms"],
+            "end_to_end_ms": report["end_to_end_ms"],
+            "floor_ms": sum(floors) if floors and None not in floors else None,
             "load_ms": report["load_ms"],
             "predicted_mib": _mib(memory["predicted"]),
             "allocated_mib": _mib(memory["allocated"]),
@@ -101,7 +107,7 @@ class Race:
             "device_mib": _mib(memory["process_device"]),
             "device_peak_mib": _mib(memory["process_device_peak"]),
             "device_scope": memory["process_device_scope"],
-            "layers": report.get("layers"),
+            "layers": report["layers"] if self.layers else None,
         }
 
     def _time_peer(self, case: Case, peer: str) -> Record:

@@ -1,4 +1,4 @@
-"""The options that compare.py and budgets.py share, and the machine that they ran on."""
+"""The options that the scripts share, and the machine that they ran on."""
 
 from __future__ import annotations
 

@@ -108,6 +108,21 @@ def memory_table(models: Record, device: str) -> str:
     return table("Memory (MiB)", columns)
 
 
+def floor_table(models: Record) -> str:
+    times, floors = pick(models, "thimble", "ms"), pick(models, "thimble", "floor_ms")
+    return table(
+        "Distance from the floor, and time with the copies",
+        [
+            Column("Model", list(models)),
+            Column("Steps", pick(models, "thimble", "steps"), "d"),
+            Column("ms", times, ".3f"),
+            Column("Floor ms", floors, ".4f"),
+            Column("ms / floor", ratios(times, floors), ".1f"),
+            Column("Host to host ms", pick(models, "thimble", "end_to_end_ms"), ".3f"),
+        ],
+    )
+
+
 def layer_table(name: str, layers: Sequence[Record]) -> str:
     times = [layer["ms"] for layer in layers]
     return table(
@@ -116,6 +131,7 @@ def layer_table(name: str, layers: Sequence[Record]) -> str:
             Column("Step", list(range(len(layers))), "d"),
             Column("ms", times, ".4f"),
             Column("Share", ratios(times, [sum(times)] * len(times)), ".1%"),
+            Column("Floor", [layer["floor_ms"] for layer in layers], ".4f"),
             Column("Kernel", [layer["kernel"] for layer in layers]),
             Column("Name", [layer["name"] for layer in layers]),
         ],
@@ -128,6 +144,8 @@ def race_tables(models: Record, device: str) -> list[str]:
         if group := {name: results for name, results in models.items() if name in names}:
             sections.append(time_table(title, group))
     sections.append(memory_table(models, device))
+    if device == "cuda":
+        sections.append(floor_table(models))
     for name, results in models.items():
         if results["thimble"].get("layers"):
             sections.append(layer_table(name, results["thimble"]["layers"]))

@@ -1,16 +1,20 @@
 #include "commands.h"
 
+#include "floor.h"
 #include "inference.h"
 #include "report.h"
 #include "timing.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 typedef struct Bench {
     Inference inference;
     Timing timing;
+    double end_to_end_ms;
+    PeakRates rates;
     int step_count;
     double *step_ms;
     double step_total_ms;
@@ -33,12 +37,18 @@ static void count_step(void *user, const thimble_step_info *step) {
 }
 
 static thimble_status time_layers(Bench *bench, thimble_error *error) {
+    const Inference *inference = &bench->inference;
+    if (inference->info->device == THIMBLE_DEVICE_CUDA) {
+        thimble_gpu_info gpu;
+        TRY(thimble_gpu_query(inference->options->gpu, &gpu, error));
+        bench->rates = peak_rates(&gpu, inference->info->precision);
+    }
     TRY(visit_steps(bench, count_step, error));
     bench->step_ms = calloc((size_t)bench->step_count + 1, sizeof(double));
     if (!bench->step_ms) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    TRY(time_steps(bench->inference.context, bench->step_count, bench->step_ms, error));
+    TRY(time_steps(inference->context, bench->step_count, bench->step_ms, error));
     for (int i = 0; i < bench->step_count; i++) {
         bench->step_total_ms += bench->step_ms[i];
     }
@@ -49,8 +59,14 @@ static void print_layer(void *user, const thimble_step_info *step) {
     Bench *bench = user;
     double milliseconds = bench->step_ms[bench->next_step];
     double share = bench->step_total_ms > 0 ? 100 * milliseconds / bench->step_total_ms : 0;
-    printf("  %4d %9.4f %5.1f%%  %-32s %s\n", bench->next_step++, milliseconds, share, step->kernel,
-           step->name);
+    printf("  %4d %9.4f %5.1f%%", bench->next_step++, milliseconds, share);
+    double least = floor_milliseconds(bench->rates, step);
+    if (isnan(least)) {
+        printf(" %9s", "-");
+    } else {
+        printf(" %9.4f", least);
+    }
+    printf("  %-32s %s\n", step->kernel, step->name);
 }
 
 static void json_layer(void *user, const thimble_step_info *step) {
@@ -58,6 +74,7 @@ static void json_layer(void *user, const thimble_step_info *step) {
     json_open_object(&bench->json, NULL);
     json_step(&bench->json, step);
     json_number(&bench->json, "ms", bench->step_ms[bench->next_step++]);
+    json_number(&bench->json, "floor_ms", floor_milliseconds(bench->rates, step));
     json_close_object(&bench->json);
 }
 
@@ -70,6 +87,9 @@ static thimble_status print_report(Bench *bench, thimble_error *error) {
     print_shapes(inference->info, inference->shapes);
     printf("\n  time    %.3f ms median, %.3f ms p99, over %" PRId64 " runs\n", timing->median_ms,
            timing->p99_ms, timing->runs);
+    if (inference->info->device == THIMBLE_DEVICE_CUDA) {
+        printf("          %.3f ms median from host memory to host memory\n", bench->end_to_end_ms);
+    }
     printf("  start   ");
     if (options->is_model) {
         printf("%.0f ms to %s, ", inference->built.build_ms,
@@ -79,7 +99,7 @@ static thimble_status print_report(Bench *bench, thimble_error *error) {
            inference->first_run_ms);
     print_inference_memory(inference);
     if (options->layers) {
-        printf("\n  %4s %9s %6s  %-32s %s\n", "step", "ms", "share", "kernel", "name");
+        printf("\n  %4s %9s %6s %9s  %-32s %s\n", "step", "ms", "share", "floor", "kernel", "name");
         TRY(visit_steps(bench, print_layer, error));
     }
     return THIMBLE_OK;
@@ -92,6 +112,7 @@ static thimble_status print_json(Bench *bench, thimble_error *error) {
     json_number(json, "p99_ms", bench->timing.p99_ms);
     json_number(json, "min_ms", bench->timing.min_ms);
     json_count(json, "runs", bench->timing.runs);
+    json_number(json, "end_to_end_ms", bench->end_to_end_ms);
     json_inference(json, &bench->inference);
     if (bench->inference.options->layers) {
         json_open_array(json, "layers");
@@ -106,6 +127,11 @@ static thimble_status measure(Bench *bench, const Options *options, thimble_erro
     Inference *inference = &bench->inference;
     TRY(inference_run_once(inference, options, error));
     TRY(time_runs(inference->context, options->duration_seconds, &bench->timing, error));
+    bench->end_to_end_ms = bench->timing.median_ms;
+    if (inference->info->device == THIMBLE_DEVICE_CUDA) {
+        TRY(time_with_copies(inference->context, options->duration_seconds / 4,
+                             &bench->end_to_end_ms, error));
+    }
     gauge_note(&inference->gauge, "timed the runs");
     if (options->layers) {
         TRY(time_layers(bench, error));

@@ -246,7 +246,7 @@ static thimble_status inspect(const Options *options, Inspection *inspections,
         }
         TRY(status);
     }
-    if (options->html_path) {
+    if (options->html_path && count == 1) {
         return write_page(inspections, options->html_path, error);
     }
     return options->json ? print_json(inspections, count, error)

@@ -182,4 +182,6 @@ void json_step(Json *json, const thimble_step_info *step) {
     json_count(json, "live_bytes", step->live_bytes);
     json_count(json, "runs", step->runs);
     json_count(json, "streamed_bytes", step->streamed_bytes);
+    json_count(json, "operations", step->operations);
+    json_count(json, "least_bytes", step->least_bytes);
 }

@@ -86,6 +86,21 @@ thimble_status time_runs(thimble_context *context, double seconds, Timing *timin
     return status;
 }
 
+thimble_status time_with_copies(thimble_context *context, double seconds, double *milliseconds,
+                                thimble_error *error) {
+    double times[MAX_BATCH];
+    size_t count = 0;
+    double end = monotonic_milliseconds() + 1000 * seconds;
+    while (count < LEAST_RUNS || (count < MAX_BATCH && monotonic_milliseconds() < end)) {
+        double start = monotonic_milliseconds();
+        TRY(thimble_context_run(context, NULL, error));
+        times[count++] = monotonic_milliseconds() - start;
+    }
+    qsort(times, count, sizeof *times, compare_times);
+    *milliseconds = percentile(times, count, 50);
+    return THIMBLE_OK;
+}
+
 thimble_status time_steps(thimble_context *context, int step_count, double *milliseconds,
                           thimble_error *error) {
     double(*times)[STEP_REPETITIONS] = calloc((size_t)step_count + 1, sizeof *times);

@@ -13,6 +13,9 @@ typedef struct Timing {
 
 thimble_status time_runs(thimble_context *context, double seconds, Timing *timing,
                          thimble_error *error);
+// The median time of thimble_context_run as its caller sees it.
+thimble_status time_with_copies(thimble_context *context, double seconds, double *milliseconds,
+                                thimble_error *error);
 // The median of several repetitions, for each step.
 thimble_status time_steps(thimble_context *context, int step_count, double *milliseconds,
                           thimble_error *error);

@@ -1,4 +1,4 @@
-"""bench/compare.py and bench/budgets.py, on a zoo made here so that PyTorch is not needed."""
+"""The scripts of bench/, on a zoo made here so that PyTorch is not needed."""
 
 import json
 import sys
@@ -111,3 +111,16 @@ def test_budgets_that_stream(thimble, zoo):
     cold = report["cold"]["bert_base"]
     assert cold["warm_run_ms"] > 0
     assert ("cold_run_ms" in cold) != ("could not be dropped" in text)
+
+
+def test_loading_dynamic_shapes_and_tuning(thimble, zoo):
+    tokens = parse("(int64[b,n] x) => (y) { y = Gather(table, x) }", table=randn(50, 8))
+    pixels = parse("(float[1,3,224,224] x) => (y) { y = GlobalMaxPool(x) }")
+    (zoo / "bert_base.onnx").write_bytes(tokens.SerializeToString())
+    (zoo / "resnet50.onnx").write_bytes(pixels.SerializeToString())
+    options = ["--models", "bert_base", "resnet50"]
+    text, report = compare(thimble, zoo, "agility-cuda-fp16", *options, script="agility.py")
+    shapes = report["models"]["bert_base"]["shapes"]
+    assert f" {shapes['dynamic_ms'] / shapes['fixed_ms']:.2f} |" in text
+    assert f" {shapes['changed_reserved_ms'] - shapes['steady_ms']:.2f} |" in text
+    assert "gives the same bytes" in text

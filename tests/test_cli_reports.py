@@ -37,6 +37,7 @@ def test_inspect_has_the_documented_members(device):
     assert report["inputs"][0] == {"name": "x", "type": "float32", "shape": [None, 64]}
     assert report["profiles"][0]["ranges"]["mask"] == {"min": [1, 1], "opt": [2, 1], "max": [4, 1]}
     members = {"name", "nodes", "kernel", "live_bytes", "runs", "streamed_bytes"}
+    members |= {"operations", "least_bytes"}
     assert all(step.keys() == members for step in report["steps"])
     nodes = {name for step in report["steps"] for name in step["nodes"]}
     assert nodes == {"make/hidden", "make/scores", "make/y"}
@@ -136,9 +137,42 @@ def test_bench_of_an_engine(device):
     memory = report["memory"]
     assert memory["predicted"] == memory["allocated"] == plan["memory"]["total"]
     assert all(layer.pop("ms") >= 0 for layer in report["layers"])
+    floors = [layer.pop("floor_ms") for layer in report["layers"]]
+    assert all((floor is None) == (device.name == "cpu") for floor in floors)
+    assert report["end_to_end_ms"] > 0
     assert report["layers"] == plan["steps"]
     text = device.command("bench", engine, "--layers", BRIEFLY).stdout
     assert all(step["kernel"] in text for step in plan["steps"])
+
+
+def test_a_step_reports_the_least_that_it_must_do(device):
+    model = parse(
+        """(float[n,16,8,8] x, int64[3] rows) => (y, z) {
+            y = Conv <strides = [2, 2]> (x, filters)
+            z = Gather(table, rows)
+        }""",
+        filters=randn(32, 16, 1, 1),
+        table=randn(1000, 10),
+    )
+    engine = device.build(model, "--profile=x=1x16x8x8:2x16x8x8:4x16x8x8")
+    steps = device.inspect(engine, "--shape=x=2x16x8x8")["steps"]
+    pixels = 2 * 4 * 4
+    assert sum(step["operations"] for step in steps) == 2 * pixels * 16 * 32
+    effort = {step["name"]: step["least_bytes"] for step in steps}
+    assert effort["y"] == 4 * (pixels * 16 + 32 * 16 + pixels * 32)
+    assert effort["z"] == 3 * 8 + 2 * 4 * 3 * 10
+    elsewhere = device.inspect(engine, "--shape=x=3x16x8x8")["steps"]
+    assert {step["operations"] for step in elsewhere} == {None}
+
+
+@pytest.mark.standin
+def test_a_floor_is_the_slower_of_moving_and_multiplying(cuda):
+    engine = cuda.build(two_layers(), "--shape=x=256x64")
+    bytes_per_second, operations_per_second = 2 * 2e9 * 16, 2 * 128 * 8 * 1e9
+    for layer in cuda.bench(engine, "--layers", BRIEFLY)["layers"]:
+        moving = layer["least_bytes"] / bytes_per_second
+        multiplying = layer["operations"] / operations_per_second
+        assert layer["floor_ms"] == pytest.approx(1000 * max(moving, multiplying), rel=1e-4)
 
 
 def test_bench_of_a_model_at_a_shape_within_its_profile(cpu):

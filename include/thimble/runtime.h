@@ -147,6 +147,8 @@ typedef struct thimble_gpu_info {
     int multiprocessors;
     bool integrated; // shares its memory with the host, as a Jetson does
     int64_t memory_bytes;
+    int64_t clock_hertz;             // the highest; 0 if the driver does not say
+    int64_t memory_bytes_per_second; // likewise
     THIMBLE_ROOM_TO_GROW;
 } thimble_gpu_info;
 
@@ -297,6 +299,10 @@ typedef struct thimble_step_info {
     int64_t live_bytes;       // activations in use while it runs, or THIMBLE_UNKNOWN
     int64_t runs;             // how often it runs, since a step can be repeated; or THIMBLE_UNKNOWN
     int64_t streamed_bytes;   // read from the engine's file each time; or THIMBLE_UNKNOWN
+    // The least that any kernel would have to do. Both are THIMBLE_UNKNOWN except at the profile's
+    // opt shapes. They cover all the bands of a step, but only one round of a model's loop.
+    int64_t operations;  // two for each multiply-add of a convolution or a matmul
+    int64_t least_bytes; // each element that it needs, read once, and its results
 } thimble_step_info;
 
 // A buffer in the arena.

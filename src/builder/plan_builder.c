@@ -1,10 +1,13 @@
 #include "builder/plan_builder.h"
 
+#include "builder/effort.h"
 #include "builder/in_place.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/target.h"
 #include "format/placement.h"
+
+#include <math.h>
 
 enum {
     NO_STEP = INT32_MAX
@@ -29,6 +32,7 @@ struct PlanBuilder {
     Table buffer_of_tensor;
     Tensor *const *overwritten; // see in_place.h
     const Node *node;           // the one being lowered
+    NodeList uncounted;         // those whose work a later node's launch does
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
@@ -152,6 +156,31 @@ static void read_size(PlanBuilder *plan, const Node *node) {
     add_step(plan, step, operands);
 }
 
+static bool has_buffer(void *user, Tensor *tensor) {
+    const PlanBuilder *plan = user;
+    tensor = tensor_storage(tensor);
+    return table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id) != NULL;
+}
+
+// A node may have no launch of its own, or several. Its effort goes to the last one that does it.
+static void count_effort(PlanBuilder *plan, const Node *node, int steps_before) {
+    LIST_PUSH(plan->graph->work, plan->uncounted, (Node *)node);
+    if (plan->steps.count == steps_before) {
+        return;
+    }
+    const double most = 0x1p62;
+    double operations = 0;
+    double bytes = 0;
+    for (int i = 0; i < plan->uncounted.count; i++) {
+        operations += node_operations(plan->uncounted.items[i]);
+        bytes += node_least_bytes(plan->uncounted.items[i], has_buffer, plan);
+    }
+    PlanStep *last = &plan->steps.items[plan->steps.count - 1];
+    last->operations = (uint64_t)fmin(fmax(operations, 0), most);
+    last->least_bytes = (uint64_t)fmin(fmax(bytes, 0), most);
+    plan->uncounted.count = 0;
+}
+
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
     plan->node = node;
@@ -165,7 +194,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     if (node->fetches_rows) {
         fetch_rows(plan, node);
     } else {
+        int steps_before = plan->steps.count;
         target->lower(target, plan, node);
+        count_effort(plan, node, steps_before);
     }
     if (node->sets_symbol) {
         read_size(plan, node);

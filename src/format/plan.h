@@ -96,6 +96,8 @@ typedef struct PlanStep {
     const uint32_t *operands; // indices into PlanProgram.buffers
     uint32_t word_count;
     const uint32_t *words; // the back end's own description of the launch
+    uint64_t operations;   // at the profile's opt shapes; see thimble_step_info
+    uint64_t least_bytes;
 
     // STEP_REPEAT, whose count is evaluated again before each round, and STEP_READ_SIZE
     SizeId count;

@@ -189,6 +189,8 @@ static PlanStep get_step(Decoder *decoder) {
     step.operands = get_words(decoder, &step.operand_count);
     if (step.kind == STEP_LAUNCH || step.kind == STEP_PLUGIN) {
         step.words = get_words(decoder, &step.word_count);
+        step.operations = get_u64(decoder) & INT64_MAX;
+        step.least_bytes = get_u64(decoder) & INT64_MAX;
         return step;
     }
     if (step.kind == STEP_READ_SIZE) {

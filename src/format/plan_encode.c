@@ -116,6 +116,8 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
     put_words(encoder, step->operands, step->operand_count);
     if (step->kind == STEP_LAUNCH || step->kind == STEP_PLUGIN) {
         put_words(encoder, step->words, step->word_count);
+        put_u64(encoder, step->operations);
+        put_u64(encoder, step->least_bytes);
         return;
     }
     if (step->kind == STEP_READ_SIZE) {

@@ -83,12 +83,27 @@ static const char *kernel_of(const PlanStep *step) {
     return step->kind == STEP_FETCH ? "fetch" : "fetch rows";
 }
 
+static bool is_at_opt_shapes(const Geometry *geometry) {
+    const Plan *plan = geometry->plan;
+    const thimble_shape_range *ranges =
+        plan->ranges + (size_t)geometry->profile * plan->input_count;
+    bool is_at_opt = true;
+    for (uint32_t i = 0; i < plan->input_count; i++) {
+        thimble_shape shape = sizes_shape(&geometry->sizes, &plan->inputs[i]);
+        for (int axis = 0; axis < shape.rank; axis++) {
+            is_at_opt &= shape.dims[axis] == ranges[i].opt.dims[axis];
+        }
+    }
+    return is_at_opt;
+}
+
 static void visit_steps(Geometry *geometry, bool is_bounded,
                         const thimble_prediction_details *details) {
     const PlanProgram *program = geometry_program(geometry);
     const uint64_t *live =
         is_bounded ? live_bytes_by_step(program, geometry->buffer_bytes, geometry->placement_work)
                    : NULL;
+    bool knows_effort = is_bounded && is_at_opt_shapes(geometry);
     for (uint32_t i = 0; i < program->step_count; i++) {
         const PlanStep *step = &program->steps[i];
         if (step->kind == STEP_REPEAT) {
@@ -101,6 +116,8 @@ static void visit_steps(Geometry *geometry, bool is_bounded,
                                   .live_bytes = THIMBLE_UNKNOWN,
                                   .runs = THIMBLE_UNKNOWN,
                                   .streamed_bytes = step_is_fetch(step) ? THIMBLE_UNKNOWN : 0};
+        info.operations = knows_effort ? (int64_t)step->operations : THIMBLE_UNKNOWN;
+        info.least_bytes = knows_effort ? (int64_t)step->least_bytes : THIMBLE_UNKNOWN;
         if (is_bounded) {
             info.live_bytes = (int64_t)live[i];
             info.runs = count_runs(geometry, 0, i);

@@ -5,6 +5,6 @@
 #include "builder/cuda/tiling.h"
 
 // In clocks of one multiprocessor.
-double estimate_clocks(const Tiling *tiling, const Problem *problem, const DeviceTraits *device);
+double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceTraits *device);
 
 #endif

@@ -43,7 +43,7 @@ static Shape operand_shape(const Node *node, const Expr *operand) {
 static const float *row_for(const Dense *operand, const int64_t *dims, int rank, int64_t point) {
     int64_t offset = 0;
     int64_t stride = operand->dims[rank];
-    for (int axis = rank - 1; axis >= 0; axis--) {
+    for (int axis = rank - 1; axis >= 0 && dims[axis] > 0; axis--) {
         offset += operand->dims[axis] > 1 ? point % dims[axis] * stride : 0;
         stride *= operand->dims[axis];
         point /= dims[axis];

@@ -80,7 +80,7 @@ static void add_measurements(Graph *graph, const TensorList *tensors) {
         Tensor *tensor = tensors->items[i];
         move_nodes_through(graph, &model, &next, tensor->producer);
         graph->repeat = repeat_of(tensor);
-        if (graph->repeat) {
+        if (results[i]) {
             raise_state(results[i], largest_magnitude(tensor));
         } else {
             results[i] = largest_magnitude(tensor);

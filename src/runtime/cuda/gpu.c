@@ -24,6 +24,19 @@ static thimble_status get_attribute(const Gpu *gpu, int attribute, int *value,
     return cuda_check(gpu->driver, result, "describe the GPU", error);
 }
 
+static thimble_status query_speeds(const Gpu *gpu, thimble_gpu_info *info, thimble_error *error) {
+    int kilohertz = 0;
+    int memory_kilohertz = 0;
+    int bus_bits = 0;
+    TRY(get_attribute(gpu, CUDA_ATTRIBUTE_KILOHERTZ, &kilohertz, error));
+    TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, &memory_kilohertz, error));
+    TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MEMORY_BUS_BITS, &bus_bits, error));
+    info->clock_hertz = INT64_C(1000) * kilohertz;
+    // Memory transfers twice in a clock.
+    info->memory_bytes_per_second = INT64_C(2000) * memory_kilohertz * (bus_bits / 8);
+    return THIMBLE_OK;
+}
+
 thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_error *error) {
     Gpu gpu;
     *info = (thimble_gpu_info){0};
@@ -46,7 +59,7 @@ thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_er
     info->architecture = major * 10 + minor;
     info->integrated = integrated != 0;
     info->memory_bytes = (int64_t)bytes;
-    return THIMBLE_OK;
+    return query_speeds(&gpu, info, error);
 }
 
 // The driver sets aside 1 KiB of stack for every thread that the GPU can hold, which is half of an
