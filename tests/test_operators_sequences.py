@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import parse, randn, single
+from harness import parse, randn
 from operator_cases import Cases, specification
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
