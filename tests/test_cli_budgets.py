@@ -91,7 +91,7 @@ def test_the_cache_tells_budgets_apart(cpu):
 
 
 def test_a_process_budget_subtracts_the_given_cost(cuda):
-    options = ["--arch=sm_72", "--process-budget=400MiB", "--fixed-cost=330MiB"]
+    options = ["--arch=sm_87", "--process-budget=400MiB", "--fixed-cost=330MiB"]
     report = build_report(cuda, negation(), *options)
     sizes = [report[key] for key in ["budget", "process_budget", "fixed_cost", "start_up_peak"]]
     assert sizes == [70 * MIB, 400 * MIB, 330 * MIB, None]

@@ -145,7 +145,8 @@ static void write_and_measure(void *argument) {
     Work *work = attempt->work;
     apply_schedule(&attempt->schedule);
     attempt->draft = draft_engine(attempt->schedule.survey.graph, &attempt->request);
-    const Plan *plan = &attempt->draft.plan;
+    Plan *plan = &attempt->draft.plan;
+    plan->budget = INT64_MAX; // the runtime is thriftier with any, and this one limits nothing
     int descriptor = -1;
     work_check(work,
                engine_writer_seal(attempt->draft.writer, plan, &descriptor, work_error(work)));

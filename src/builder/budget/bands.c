@@ -80,7 +80,7 @@ static Node *keep_rows_apart(const Chain *chain, const Flow *flow) {
     return save;
 }
 
-void run_in_bands(const Chain *chain, int64_t band, NodeList *nodes) {
+void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes) {
     Graph *graph = chain->survey->graph;
     const Repeat *repeat = make_repeat(chain, band);
     for (int i = 0; i < chain->count; i++) {
@@ -90,7 +90,7 @@ void run_in_bands(const Chain *chain, int64_t band, NodeList *nodes) {
 
     FlowStorage storage[COUNT_OF(chain->flows)];
     Node **saves = WORK_NEW(graph->work, Node *, (size_t)chain->flow_count);
-    chain_choose_storage(chain, band, storage);
+    chain_choose_storage(chain, band, thrift, storage);
     for (int i = 0; i < chain->flow_count; i++) {
         const Flow *flow = &chain->flows[i];
         const Link *link = &chain->links[flow->link];

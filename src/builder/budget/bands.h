@@ -5,6 +5,6 @@
 #include "builder/budget/chain.h"
 
 // Adds the chain's nodes to `nodes`, with the copies that save kept rows.
-void run_in_bands(const Chain *chain, int64_t band, NodeList *nodes);
+void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes);
 
 #endif

@@ -188,7 +188,8 @@ static bool stays_whole(const Chain *chain, const Flow *flow, int64_t band) {
            link_rate(link, band) + flow->kept_rows >= link->rows;
 }
 
-void chain_choose_storage(const Chain *chain, int64_t band, FlowStorage *storage) {
+void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStorage *storage) {
+    static const int SMALLEST_SHARE[THRIFT_LEVELS] = {3, 5, 12}; // of the largest band
     int64_t largest = 0;
     for (int i = 0; i < chain->flow_count; i++) {
         const Flow *flow = &chain->flows[i];
@@ -196,11 +197,11 @@ void chain_choose_storage(const Chain *chain, int64_t band, FlowStorage *storage
         int64_t bytes = flow_bytes(chain, flow, link_rate(&chain->links[flow->link], band));
         largest = storage[i] == FLOW_RING && bytes > largest ? bytes : largest;
     }
-    // Keeping rows apart costs a copy in every round, which only the larger bands repay.
     for (int i = 0; i < chain->flow_count; i++) {
         const Flow *flow = &chain->flows[i];
         int64_t rate = link_rate(&chain->links[flow->link], band);
-        bool repays = 2 * flow->kept_rows <= rate && 3 * flow_bytes(chain, flow, rate) >= largest;
+        bool repays = (thrift > 0 || 2 * flow->kept_rows <= rate) &&
+                      SMALLEST_SHARE[thrift] * flow_bytes(chain, flow, rate) >= largest;
         if (storage[i] == FLOW_RING && (flow->kept_rows == 0 || repays)) {
             storage[i] = FLOW_PASSING;
         }

@@ -54,8 +54,14 @@ typedef enum FlowStorage {
     FLOW_PASSING // the band only until its last reader, and the kept rows, if any, in a ring apart
 } FlowStorage;
 
+// Keeping a flow's rows apart costs a copy in every round. The more thrift, the smaller the bands
+// for which that is done.
+enum {
+    THRIFT_LEVELS = 3
+};
+
 // Fills in one for each flow.
-void chain_choose_storage(const Chain *chain, int64_t band, FlowStorage *storage);
+void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStorage *storage);
 int64_t flow_bytes(const Chain *chain, const Flow *flow, int64_t rows);
 
 #endif

@@ -139,7 +139,7 @@ void apply_schedule(const Schedule *schedule) {
             grows = chain_extend(chain);
         }
         log_chain(graph, stretch);
-        run_in_bands(chain, stretch->band, &nodes);
+        run_in_bands(chain, stretch->band, stretch->thrift, &nodes);
     }
     graph->nodes = nodes;
     for (int i = 0; i < schedule->streamed.count; i++) {

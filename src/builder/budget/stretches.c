@@ -36,12 +36,12 @@ static void add_stretch(Lister *lister, Stretch stretch, const int64_t *tensor_b
 }
 
 // Finds the bytes of the tensors that are live at each link. Returns the copies in each round.
-static int measure_chain(const Chain *chain, int64_t band, int64_t *tensor_bytes) {
+static int measure_chain(const Chain *chain, int64_t band, int thrift, int64_t *tensor_bytes) {
     const Survey *survey = chain->survey;
     FlowStorage storage[COUNT_OF(chain->flows)];
     int64_t changes[MAX_LINKS + 1] = {survey->nodes[chain->first].carried_bytes};
     int copies = 0;
-    chain_choose_storage(chain, band, storage);
+    chain_choose_storage(chain, band, thrift, storage);
     for (int i = 0; i < chain->flow_count; i++) {
         const Flow *flow = &chain->flows[i];
         const TensorSpan *span = &survey->spans[flow->tensor->id];
@@ -74,40 +74,46 @@ static int64_t next_multiple(int64_t multiple) {
     return multiple + (multiple == 6 * power ? 2 * power : power);
 }
 
-// `inner_place` is that of its axis in memory. Bands along an outer one have longer runs.
-static void add_chain(Lister *lister, const Chain *chain, int inner_place) {
+// Adds each level of thrift that lowers the peak further. Returns false if none lowers it at all.
+static bool add_band(Lister *lister, const Chain *chain, int64_t band, double weight) {
     enum {
         MOST_ROUNDS = 512
     };
-    const Survey *survey = lister->survey;
+    const Rates *rates = &lister->survey->rates;
     int64_t plain_peak = 0;
     double seconds_per_round = 0;
     for (int i = 0; i < chain->count; i++) {
-        const NodeCosts *costs = &survey->nodes[chain->first + i];
+        const NodeCosts *costs = &lister->survey->nodes[chain->first + i];
         plain_peak = larger(plain_peak, costs->live_bytes);
-        seconds_per_round += costs->needs.launches * survey->rates.launch +
-                             (double)costs->weight_bytes / survey->rates.reread_bytes_per_second;
+        seconds_per_round += costs->needs.launches * rates->launch +
+                             (double)costs->weight_bytes / rates->reread_bytes_per_second;
     }
-    for (int64_t multiple = 1; multiple * chain->granule < chain->links[0].rows;
-         multiple = next_multiple(multiple)) {
-        int64_t band = multiple * chain->granule;
-        Stretch stretch = {chain->first, chain->count, chain->links[0].axis, band,
-                           chain_rounds(chain, band)};
+    Stretch stretch = {chain->first, chain->count, chain->links[0].axis, band,
+                       chain_rounds(chain, band)};
+    int64_t lowest = plain_peak;
+    for (; stretch.thrift < THRIFT_LEVELS; stretch.thrift++) {
         int64_t tensor_bytes[MAX_LINKS];
-        int copies = measure_chain(chain, band, tensor_bytes);
+        int copies = measure_chain(chain, band, stretch.thrift, tensor_bytes);
         int64_t peak = 0;
         for (int i = 0; i < chain->count; i++) {
             peak = larger(peak, tensor_bytes[i]);
         }
-        if (peak >= plain_peak) {
-            return;
-        }
-        stretch.extra_seconds = (double)(stretch.rounds - 1) * seconds_per_round +
-                                (double)stretch.rounds * copies * survey->rates.launch;
-        stretch.extra_seconds *= 1 + 0.25 * inner_place;
-        if (stretch.rounds <= MOST_ROUNDS) {
+        stretch.extra_seconds = weight * ((double)(stretch.rounds - 1) * seconds_per_round +
+                                          (double)stretch.rounds * copies * rates->copy);
+        if (peak < lowest && stretch.rounds <= MOST_ROUNDS) {
             add_stretch(lister, stretch, tensor_bytes);
         }
+        lowest = peak < lowest ? peak : lowest;
+    }
+    return lowest < plain_peak;
+}
+
+// `inner_place` is that of its axis in memory. Bands along an outer one have longer runs.
+static void add_chain(Lister *lister, const Chain *chain, int inner_place) {
+    int64_t multiple = 1;
+    while (multiple * chain->granule < chain->links[0].rows &&
+           add_band(lister, chain, multiple * chain->granule, 1 + 0.25 * inner_place)) {
+        multiple = next_multiple(multiple);
     }
 }
 

@@ -11,6 +11,7 @@ typedef struct Stretch {
     int axis;     // of a chain's first link
     int64_t band; // 0 unless it is a chain
     int64_t rounds;
+    int thrift; // see chain.h
     bool saves_scratch;
     int64_t peak_bytes;   // of the arena
     double extra_seconds; // over running its nodes plainly

@@ -5,8 +5,8 @@
 #include "builder/ir/node.h"
 
 // Streaming is taken to be slower than it is from a warm page cache, which a small board may lack.
-static const Rates CPU_RATES = {10e-6, 80e9, 15e9, 2e9};
-static const Rates CUDA_RATES = {2.5e-6, 50e12, 1e12, 2e9};
+static const Rates CPU_RATES = {10e-6, 10e-6, 80e9, 15e9, 2e9};
+static const Rates CUDA_RATES = {2.5e-6, 1.3e-6, 50e12, 1e12, 2e9};
 
 int64_t typical_bytes(const Tensor *tensor) {
     const int64_t most = (int64_t)1 << 48;

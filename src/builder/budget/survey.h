@@ -7,6 +7,7 @@
 // Rough figures, which only have to rank the ways of saving memory. Times are in seconds.
 typedef struct Rates {
     double launch;
+    double copy; // of the rows that a band keeps
     double products_per_second;
     double reread_bytes_per_second; // weights, from a cache, in each further round
     double stream_bytes_per_second;

@@ -30,8 +30,8 @@ static LoadedKernel *kernels_of(const thimble_engine *engine) {
 
 static size_t window_bytes(const thimble_engine *engine) {
     uint64_t weights = engine->header.sections[SECTION_WEIGHTS].size;
-    // An engine that streams is short of memory, and its contexts have a window of their own.
-    uint64_t most = engine_streams(engine) ? MAX_WINDOW_BYTES / 8 : MAX_WINDOW_BYTES;
+    bool is_short_of_memory = engine->plan.budget > 0 || engine_streams(engine);
+    uint64_t most = is_short_of_memory ? MAX_WINDOW_BYTES / 8 : MAX_WINDOW_BYTES;
     return smaller_of(larger_of(weights, MIN_WINDOW_BYTES), most);
 }
 
