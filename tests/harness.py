@@ -337,6 +337,11 @@ class Thimble:
     ) -> str:
         return self.refuse(*self._run_arguments(source, inputs, options), saying=saying)
 
+    def verify(self, model: Model, engine: Path, inputs: Arrays) -> None:
+        """Expects the engine to match the reference interpreter."""
+        given = [f"--input={name}={self.save_array(value)}" for name, value in inputs.items()]
+        self.command("verify", self.save(model), "--engine", engine, *given)
+
     def inspect(self, engine: Path, *options: Argument) -> dict[str, Any]:
         return json.loads(self.command("inspect", engine, *options, "--json").stdout)
 

@@ -70,13 +70,17 @@ class Cases:
             self.expected[result] = as_array(expect)
         return result
 
-    def check(self, device, *options, tolerance=None, **sizes):
-        """Builds one engine, and runs it at the first size of each axis, the second, and so on."""
+    def check(self, device, *options, tolerance=None, verifies=False, **sizes):
+        """Builds one engine, and runs it at the first size of each axis, the second, and so on.
+
+        With `verifies` it is compared with the reference interpreter too.
+        """
         names = list(self.descriptions)
         if device.name == "cuda" and not harness.REAL_GPU:
             picks = np.linspace(0, len(names) - 1, 2 * STANDIN_CASES + 1)[1::2]
             names = list(dict.fromkeys(names[round(pick)] for pick in picks))
-        engine = device.build(self._model(names), *options)
+        model = self._model(names)
+        engine = device.build(model, *options)
         compared = [name for name in names if name not in self.expected]
         for values in zip(*sizes.values(), strict=True) if sizes else [()]:
             dims = dict(zip(sizes, values, strict=True))
@@ -87,6 +91,8 @@ class Cases:
             for name in names:
                 label = f"{self.descriptions[name]} at {dims}"
                 assert_close(actual[name], expected[name], tolerance, label)
+            if verifies:
+                device.verify(model, engine, inputs)
 
     def _model(self, outputs):
         needed = set(outputs)

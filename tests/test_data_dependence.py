@@ -5,10 +5,12 @@ import pytest
 from harness import parse, randint, randn, single
 
 
-def check_each(device, model, cases, *options, tolerance=1e-4):
+def check_each(device, model, cases, *options, tolerance=1e-4, verifies=True):
     engine = device.build(model, *options)
     for inputs in cases:
         device.check(model, inputs, engine=engine, tolerance=tolerance)
+        if verifies and device.name == "cpu":
+            device.verify(model, engine, inputs)
     return engine
 
 
@@ -93,7 +95,7 @@ def test_branches_may_differ_in_shape_and_only_one_runs(device):
     )
     yes, no = np.array(True), np.array(False)
     cases = [{"x": randn(2), "flag": yes}, {"x": randn(5), "flag": no}]
-    engine = check_each(device, model, cases)
+    engine = check_each(device, model, cases, verifies=False)  # see docs/precision.md
     device.refuse_run(engine, {"x": randn(5), "flag": yes}, saying="broadcast")
 
 

@@ -1,7 +1,9 @@
 """Random chains of operators, since one's index arithmetic is simplified into the next one's.
 
-Each seed is one model with dynamic axes, compared with ONNX Runtime at several shapes. A longer
-search: THIMBLE_CHAIN_SEEDS=2000 pytest tests/test_operators_chains.py -m cpu
+Each seed is one model with dynamic axes, compared at several shapes with ONNX Runtime and with the
+reference interpreter. A longer search:
+
+    THIMBLE_CHAIN_SEEDS=2000 pytest tests/test_operators_chains.py -m cpu
 """
 
 import os
@@ -156,7 +158,7 @@ def random_chain(seed):
 def test_a_random_chain(device, seed):
     chain = random_chain(seed)
     sizes = {axis: [1, chain.random.randint(2, 9), chain.random.randint(2, 9)] for axis in "hw"}
-    chain.cases.check(device, tolerance=1e-4, n=[2, 1, 3], **sizes)
+    chain.cases.check(device, tolerance=1e-4, verifies=True, n=[2, 1, 3], **sizes)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))
@@ -166,4 +168,4 @@ def test_a_random_chain_under_the_smallest_budget(device, seed):
     declared = chain.cases.ports["x0"][1]
     ranges = ("x".join(str(sizes.get(dim, dim)) for dim in declared) for sizes in bounds)
     options = ("--budget", "min", "--profile", "x0=" + ":".join(ranges))
-    chain.cases.check(device, *options, tolerance=1e-4, n=[3, 2], h=[37, 10], w=[21, 3])
+    chain.cases.check(device, *options, tolerance=1e-4, verifies=True, n=[3, 2], h=[37, 10], w=[21, 3])

@@ -9,7 +9,7 @@ from architectures import ARCHITECTURES
 from cases import FOLDER
 from detectors import SSDLITE
 from harness import REAL_GPU, reference, relative_error
-from trained import TRAINED
+from trained import TRAINED, t5_sentence
 
 # In the 2-norm. float32 rounds at 6e-8 and float16 at 5e-4, and a deep network adds these up.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
@@ -54,6 +54,15 @@ def test_fp32(device, case):
 @each([case for case in CASES if case.name not in NEEDS_CALIBRATION])
 def test_fp16(cuda, case):
     check(cuda, case, "fp16")
+
+
+@each([case for case in CASES if case.name in NEEDS_CALIBRATION])
+def test_fp16_calibrated_on_other_sentences(cuda, case):
+    folder = cuda.folder / "samples"
+    folder.mkdir()
+    for length in (5, 16, 31):
+        np.save(folder / f"{length}.npy", t5_sentence(1, length))
+    check(cuda, case, "fp16", "--calibrate", folder)
 
 
 def test_the_detector_finds_nothing_in_just_its_last_picture():

@@ -82,11 +82,14 @@ def sentences():
     return samples
 
 
+def t5_sentence(batch, length):
+    words = tokens(3, 32000, batch, length)
+    words[:, -1] = 1  # the end of the sentence
+    return words
+
+
 def t5_sentences():
-    samples = [{"x": tokens(3, 32000, *shape)} for shape in [(1, 9), (2, 24)]]
-    for sample in samples:
-        sample["x"][:, -1] = 1  # the end of the sentence
-    return samples
+    return [{"x": t5_sentence(*shape)} for shape in [(1, 9), (2, 24)]]
 
 
 def printed_text(*shapes):
