@@ -168,4 +168,6 @@ def test_a_random_chain_under_the_smallest_budget(device, seed):
     declared = chain.cases.ports["x0"][1]
     ranges = ("x".join(str(sizes.get(dim, dim)) for dim in declared) for sizes in bounds)
     options = ("--budget", "min", "--profile", "x0=" + ":".join(ranges))
-    chain.cases.check(device, *options, tolerance=1e-4, verifies=True, n=[3, 2], h=[37, 10], w=[21, 3])
+    chain.cases.check(
+        device, *options, tolerance=1e-4, verifies=True, n=[3, 2], h=[37, 10], w=[21, 3]
+    )

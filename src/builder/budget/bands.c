@@ -25,8 +25,13 @@ static Window window_between(const Expr *begin, const Expr *end, int64_t most) {
     return (Window){begin, expr_min(extent, expr_integer(graph, most))};
 }
 
+// In the first rounds it may be negative.
+static const Expr *band_start(const Link *link, int64_t rate, const Repeat *repeat) {
+    return expr_plus(expr_times(repeat->index, rate), -link->lag);
+}
+
 static void put_in_repeat(Node *node, const Link *link, int64_t rate, const Repeat *repeat) {
-    const Expr *start = expr_plus(expr_times(repeat->index, rate), -link->lag);
+    const Expr *start = band_start(link, rate, repeat);
     const Expr *begin = expr_max(start, expr_integer(start->graph, 0));
     const Expr *end = expr_min(expr_plus(start, rate), node->extents[link->axis]);
     node->windows[link->axis] = window_between(begin, end, rate);
@@ -58,26 +63,56 @@ static const Expr *read_band_or_kept(const Expr *part, void *user) {
                        expr_load_if(rows->band, indices, expr_and(is_valid, expr_not(is_older))));
 }
 
-// Points the flow's readers at its kept rows too, and returns the copy that saves them.
-static Node *keep_rows_apart(const Chain *chain, const Flow *flow) {
+// The copies that carry a flow's kept rows from one round to the next. Either may be NULL.
+typedef struct Carriers {
+    Node *restore; // before its writer
+    Node *save;    // after its last reader
+} Carriers;
+
+static Node *copy_rows(Tensor *to, Tensor *from, const Node *writer, Window rows) {
+    Node *producer = to->producer;
+    Node *copy = graph_map_node(to, load_in_place(from));
+    to->producer = producer ? producer : copy;
+    copy->windows[to->ring_axis] = rows;
+    copy->repeat = writer->repeat;
+    copy->typical_round = writer->typical_round;
+    return copy;
+}
+
+// Gives the flow's band a buffer that lasts one round, and its kept rows a ring of their own.
+static Carriers keep_rows_apart(const Chain *chain, const Flow *flow, int64_t rate,
+                                bool is_linear) {
     Node *const *nodes = chain->survey->graph->nodes.items + chain->first;
     const Node *writer = nodes[flow->link];
-    int axis = chain->links[flow->link].axis;
-    Window band = writer->windows[axis];
-    KeptRows rows = {flow->tensor, graph_tensor_like(flow->tensor, &flow->tensor->shape),
-                     band.begin};
-    make_ring(rows.kept, axis, flow->kept_rows);
-    for (int i = flow->link + 1; i < chain->count; i++) {
-        node_rewrite(nodes[i], read_band_or_kept, &rows);
+    const Link *link = &chain->links[flow->link];
+    Tensor *tensor = flow->tensor;
+    int64_t kept_rows = flow->kept_rows;
+    const Expr *start = band_start(link, rate, writer->repeat);
+    const Expr *oldest = expr_plus(start, -kept_rows);
+    make_ring(tensor, link->axis, rate + (is_linear ? kept_rows : 0));
+    tensor->ring_origin = is_linear ? oldest : NULL;
+    tensor->lasts_one_round = true;
+    Carriers carriers = {0};
+    if (kept_rows == 0) {
+        return carriers;
     }
 
-    Node *save = graph_map_node(rows.kept, load_in_place(flow->tensor));
+    Tensor *kept = graph_tensor_like(tensor, &tensor->shape);
+    make_ring(kept, link->axis, kept_rows);
+    Window band = writer->windows[link->axis];
     const Expr *end = expr_add(band.begin, band.extent);
-    save->windows[axis] = window_between(expr_max(band.begin, expr_plus(end, -flow->kept_rows)),
-                                         end, flow->kept_rows);
-    save->repeat = writer->repeat;
-    save->typical_round = writer->typical_round;
-    return save;
+    const Expr *first_saved = expr_max(band.begin, expr_plus(end, -kept_rows));
+    carriers.save = copy_rows(kept, tensor, writer, window_between(first_saved, end, kept_rows));
+    if (is_linear) {
+        Window older = window_between(expr_max(oldest, expr_integer(tensor->graph, 0)),
+                                      expr_min(start, writer->extents[link->axis]), kept_rows);
+        carriers.restore = copy_rows(tensor, kept, writer, older);
+        return carriers;
+    }
+    for (int i = flow->link + 1; i < chain->count; i++) {
+        node_rewrite(nodes[i], read_band_or_kept, &(KeptRows){tensor, kept, band.begin});
+    }
+    return carriers;
 }
 
 void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes) {
@@ -89,25 +124,31 @@ void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes)
     }
 
     FlowStorage storage[COUNT_OF(chain->flows)];
-    Node **saves = WORK_NEW(graph->work, Node *, (size_t)chain->flow_count);
+    Carriers *carriers = WORK_NEW(graph->work, Carriers, (size_t)chain->flow_count);
     chain_choose_storage(chain, band, thrift, storage);
     for (int i = 0; i < chain->flow_count; i++) {
         const Flow *flow = &chain->flows[i];
         const Link *link = &chain->links[flow->link];
+        int64_t rate = link_rate(link, band);
         if (storage[i] == FLOW_RING) {
-            make_ring(flow->tensor, link->axis, link_rate(link, band) + flow->kept_rows);
-        } else if (storage[i] == FLOW_PASSING) {
-            make_ring(flow->tensor, link->axis, link_rate(link, band));
-            flow->tensor->lasts_one_round = true;
-            saves[i] = flow->kept_rows > 0 ? keep_rows_apart(chain, flow) : NULL;
+            make_ring(flow->tensor, link->axis, rate + flow->kept_rows);
+        } else if (storage[i] != FLOW_WHOLE) {
+            carriers[i] = keep_rows_apart(chain, flow, rate, storage[i] == FLOW_LINEAR);
         }
     }
 
-    for (int index = chain->first; index < chain->first + chain->count; index++) {
+    for (int link = 0; link < chain->count; link++) {
+        int index = chain->first + link;
+        for (int i = 0; i < chain->flow_count; i++) {
+            if (carriers[i].restore && chain->flows[i].link == link) {
+                LIST_PUSH(graph->work, *nodes, carriers[i].restore);
+            }
+        }
         LIST_PUSH(graph->work, *nodes, graph->nodes.items[index]);
         for (int i = 0; i < chain->flow_count; i++) {
-            if (saves[i] && chain->survey->spans[chain->flows[i].tensor->id].last_reader == index) {
-                LIST_PUSH(graph->work, *nodes, saves[i]);
+            int last_reader = chain->survey->spans[chain->flows[i].tensor->id].last_reader;
+            if (carriers[i].save && last_reader == index) {
+                LIST_PUSH(graph->work, *nodes, carriers[i].save);
             }
         }
     }

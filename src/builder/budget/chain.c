@@ -202,7 +202,12 @@ void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStor
         int64_t rate = link_rate(&chain->links[flow->link], band);
         bool repays = (thrift > 0 || 2 * flow->kept_rows <= rate) &&
                       SMALLEST_SHARE[thrift] * flow_bytes(chain, flow, rate) >= largest;
-        if (storage[i] == FLOW_RING && (flow->kept_rows == 0 || repays)) {
+        if (storage[i] == FLOW_WHOLE) {
+            continue;
+        }
+        if (chain->survey->wants_linear_rows && thrift + 1 < THRIFT_LEVELS) {
+            storage[i] = flow->kept_rows <= rate ? FLOW_LINEAR : FLOW_RING;
+        } else if (flow->kept_rows == 0 || repays) {
             storage[i] = FLOW_PASSING;
         }
     }

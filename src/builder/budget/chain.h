@@ -49,9 +49,10 @@ int64_t link_rate(const Link *link, int64_t band);
 int64_t chain_rounds(const Chain *chain, int64_t band);
 
 typedef enum FlowStorage {
-    FLOW_WHOLE,  // it is needed outside the chain, or is too short to gain
-    FLOW_RING,   // the band and the kept rows together, for the whole chain
-    FLOW_PASSING // the band only until its last reader, and the kept rows, if any, in a ring apart
+    FLOW_WHOLE,   // it is needed outside the chain, or is too short to gain
+    FLOW_RING,    // the band and the kept rows together, for the whole chain
+    FLOW_PASSING, // the band only until its last reader, and any kept rows in a ring apart
+    FLOW_LINEAR   // the same, but the kept rows are copied back in front of each band
 } FlowStorage;
 
 // Keeping a flow's rows apart costs a copy in every round. The more thrift, the smaller the bands

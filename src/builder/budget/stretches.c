@@ -4,6 +4,8 @@
 
 // How much longer a node takes when it saves scratch.
 static const double SAVING_COST = 0.5;
+// The same for a chain whose kernels want linear rows, and get rings.
+static const double RING_COST = 0.3;
 
 typedef struct Lister {
     const Survey *survey;
@@ -49,14 +51,16 @@ static int measure_chain(const Chain *chain, int64_t band, int thrift, int64_t *
             changes[0] += span->first_writer >= chain->first ? span->bytes : 0;
             continue;
         }
-        int64_t band_bytes = flow_bytes(chain, flow, link_rate(&chain->links[flow->link], band));
+        int64_t rows = link_rate(&chain->links[flow->link], band);
+        int64_t band_bytes =
+            flow_bytes(chain, flow, rows + (storage[i] == FLOW_LINEAR ? flow->kept_rows : 0));
         changes[0] += flow_bytes(chain, flow, flow->kept_rows);
         if (storage[i] == FLOW_RING) {
             changes[0] += band_bytes;
         } else {
             changes[flow->link] += band_bytes;
             changes[span->last_reader - chain->first + 1] -= band_bytes;
-            copies += flow->kept_rows > 0;
+            copies += flow->kept_rows == 0 ? 0 : 1 + (storage[i] == FLOW_LINEAR);
         }
     }
     for (int i = 0; i < chain->count; i++) {
@@ -81,10 +85,12 @@ static bool add_band(Lister *lister, const Chain *chain, int64_t band, double we
     };
     const Rates *rates = &lister->survey->rates;
     int64_t plain_peak = 0;
+    double plain_seconds = 0;
     double seconds_per_round = 0;
     for (int i = 0; i < chain->count; i++) {
         const NodeCosts *costs = &lister->survey->nodes[chain->first + i];
         plain_peak = larger(plain_peak, costs->live_bytes);
+        plain_seconds += costs->seconds;
         seconds_per_round += costs->needs.launches * rates->launch +
                              (double)costs->weight_bytes / rates->reread_bytes_per_second;
     }
@@ -100,6 +106,9 @@ static bool add_band(Lister *lister, const Chain *chain, int64_t band, double we
         }
         stretch.extra_seconds = weight * ((double)(stretch.rounds - 1) * seconds_per_round +
                                           (double)stretch.rounds * copies * rates->copy);
+        if (lister->survey->wants_linear_rows && stretch.thrift + 1 == THRIFT_LEVELS) {
+            stretch.extra_seconds += RING_COST * plain_seconds;
+        }
         if (peak < lowest && stretch.rounds <= MOST_ROUNDS) {
             add_stretch(lister, stretch, tensor_bytes);
         }

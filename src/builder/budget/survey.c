@@ -76,7 +76,8 @@ static NodeCosts measure_costs(const Survey *survey, Target *target, const Node 
 
 Survey survey_graph(Graph *graph, Target *target, int threads) {
     int tensor_count = graph->tensor_count;
-    Survey survey = {graph, target->device == THIMBLE_DEVICE_CPU ? CPU_RATES : CUDA_RATES,
+    bool is_cpu = target->device == THIMBLE_DEVICE_CPU;
+    Survey survey = {graph, is_cpu ? CPU_RATES : CUDA_RATES, is_cpu,
                      find_spans(graph, &graph->nodes),
                      WORK_NEW(graph->work, NodeCosts, (size_t)graph->nodes.count)};
     Table counted = {graph->work};

@@ -31,7 +31,8 @@ typedef struct NodeCosts {
 typedef struct Survey {
     Graph *graph;
     Rates rates;
-    TensorSpan *spans; // by tensor id
+    bool wants_linear_rows; // its kernels are slower on a ring than a copy of a few rows is
+    TensorSpan *spans;      // by tensor id
     NodeCosts *nodes;
     TensorList weights; // distinct
     int64_t weight_bytes;

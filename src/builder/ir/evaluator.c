@@ -6,6 +6,7 @@
 #include "builder/ir/views.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     STRIP = 512
@@ -77,8 +78,24 @@ static bool apply_index_arithmetic(Operation op, const Value *a, const Value *b,
     }
 }
 
+// A strip of a concatenation mostly lies within one source, and then the others need no work.
+static bool choose_whole_strip(Evaluator *evaluator, Column *column) {
+    const Value *conditions = evaluate(evaluator, column->arguments[0]);
+    for (int i = 1; i < evaluator->count; i++) {
+        if (conditions[i].integer != conditions[0].integer) {
+            return false;
+        }
+    }
+    const Value *chosen = evaluate(evaluator, column->arguments[conditions[0].integer ? 1 : 2]);
+    memcpy(column->values, chosen, (size_t)evaluator->count * sizeof *chosen);
+    return true;
+}
+
 static void apply(Evaluator *evaluator, Column *column) {
     const Expr *part = column->part;
+    if (part->op == OP_SELECT && choose_whole_strip(evaluator, column)) {
+        return;
+    }
     const Value *arguments[3] = {column->values, column->values, column->values};
     for (int k = 0; k < part->argument_count; k++) {
         arguments[k] = evaluate(evaluator, column->arguments[k]);

@@ -55,6 +55,7 @@ struct Tensor {
     int order[MAX_RANK];     // its axes in memory, outermost first
     int row_alignment;       // the innermost axis is padded to a multiple of this many elements
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
+    const Expr *ring_origin; // if set too, it is stored at r - ring_origin instead
     int ring_axis;
 
     // Chosen to meet a budget, or by control.h.

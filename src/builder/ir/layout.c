@@ -34,6 +34,11 @@ static const Expr *offset_in_whole(const Tensor *slice, const Expr *const *indic
     return tensor_offset(slice->whole, shifted);
 }
 
+static const Expr *place_in_ring(const Tensor *tensor, const Expr *index) {
+    return tensor->ring_origin ? expr_subtract(index, tensor->ring_origin)
+                               : expr_modulo(index, tensor->ring_height);
+}
+
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
     if (tensor->whole) {
         return offset_in_whole(tensor, indices);
@@ -44,7 +49,7 @@ const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
     for (int i = 0; i < tensor->shape.rank; i++) {
         int axis = tensor->order[i];
         bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
-        ordered[i] = is_ring ? expr_modulo(indices[axis], tensor->ring_height) : indices[axis];
+        ordered[i] = is_ring ? place_in_ring(tensor, indices[axis]) : indices[axis];
     }
     return flatten_indices(tensor->graph, ordered, extents, tensor->shape.rank);
 }
