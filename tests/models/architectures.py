@@ -72,18 +72,27 @@ FAMILIES = {
 }
 
 
+def shapes_of(family, exporter):
+    # The newer exporter takes many minutes over "same" padding at symbolic sizes.
+    return FIXED_SIZE if (family, exporter) == ("efficientnet", "dynamo") else FAMILIES[family][1]
+
+
 def write(family, exporter, path):
     import exporting
     import torch
 
-    make, shapes = FAMILIES[family]
+    make, shapes = FAMILIES[family][0], shapes_of(family, exporter)
     example = torch.zeros(shapes[0])
     axes = (0, 2, 3) if shapes is ANY_SIZE else (0,)
     exporting.export(exporting.seeded(make, example), example, path, exporter, axes)
 
 
 ARCHITECTURES = [
-    Case(f"{family}-{exporter}", partial(write, family, exporter), noise_of_shapes(*shapes))
+    Case(
+        f"{family}-{exporter}",
+        partial(write, family, exporter),
+        noise_of_shapes(*shapes_of(family, exporter)),
+    )
     for exporter in EXPORTERS
-    for family, (_, shapes) in FAMILIES.items()
+    for family in FAMILIES
 ]
