@@ -12,7 +12,7 @@ from pathlib import Path
 
 import setting
 from catalog import CASES, Case
-from tables import Column, excess, failures, pick, ratios, table
+from tables import Column, excess, failures, page, pick, ratios, table
 from workbench import Record, Workbench, attempt
 
 MODELS = ["resnet50", "unet", "resnet50_b32", "bert_base"]
@@ -71,7 +71,7 @@ def shapes_table(models: Record) -> str:
 
 
 def markdown(report: Record) -> str:
-    sections = ["; ".join(report["setting"]) + ".", shapes_table(report["models"])]
+    sections = [shapes_table(report["models"])]
     tuning = report["models"].get(TUNED_MODEL, {}).get("tuning", {})
     if "seconds" in tuning:
         same = "the same" if tuning["same_bytes"] else "DIFFERENT"
@@ -79,9 +79,7 @@ def markdown(report: Record) -> str:
             f"Tuning {TUNED_MODEL} with no cache takes {tuning['seconds']:.0f} s. "
             f"A build from its timing cache gives {same} bytes."
         )
-    if failures(report):
-        sections.append("\n".join(["### Failures", "", *failures(report)]))
-    return "\n\n".join(sections) + "\n"
+    return page(report, sections)
 
 
 def main() -> int:
@@ -97,11 +95,8 @@ def main() -> int:
                 part: attempt(name, partial(measure, bench, CASES[name], target))
                 for part, measure in parts.items()
             }
-    arguments.out.mkdir(parents=True, exist_ok=True)
     stem = arguments.out / f"agility-{arguments.device}-{arguments.precision}"
-    stem.with_suffix(".json").write_text(json.dumps(report, indent=1) + "\n")
-    stem.with_suffix(".md").write_text(markdown(report))
-    print(markdown(report), end="")
+    setting.publish(stem, report, markdown(report))
     return 1 if failures(report) else 0
 
 

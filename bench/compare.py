@@ -16,7 +16,7 @@ from gpu_peers import GpuPeers
 from race import Race
 from workbench import CORES, Record, Workbench, attempt
 
-PEERS = {"cpu": ["onnxruntime"], "cuda": ["cudnn", "compiled"]}
+PEERS = {"cpu": ["onnxruntime", "openvino", "ncnn"], "cuda": ["cudnn", "compiled"]}
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -1,66 +1,116 @@
-"""Measures ONNX Runtime's CPU provider on one exported zoo model and prints a line of JSON.
+"""Measures one CPU peer on one model in FP32, and prints a line of JSON.
 
-    python cpu_peer.py ZOO_DIR NAME [THREADS]
+    python cpu_peer.py PEER MODEL THREADS OUTPUT.npy NAME=INPUT.npy...
 
-Memory is the growth of the peak resident set from just before the model is loaded, so the
-interpreter and the library itself are not charged to the peer.
+It saves the model's first output. For ncnn, MODEL is the .param file that pnnx made. Memory is the
+growth of the peak resident set from just before the model is loaded, so the interpreter and the
+library itself are not charged to the peer.
 """
 
 from __future__ import annotations
 
+import importlib
 import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
-import onnxruntime
-from catalog import CASES, Case
-from metrics import process_mib, relative_error
+from metrics import process_mib
 
 # The same as `thimble bench`.
 WARM_UP_RUNS = 2
 LEAST_RUNS = 5
 LEAST_SECONDS = 1
 
+Feed = dict[str, np.ndarray]
+Run = Callable[[], np.ndarray]
 
-def measure(zoo: Path, case: Case, threads: int) -> dict[str, object]:
-    idle_mib = process_mib("VmRSS")
-    feed = {"x": np.load(case.input_file(zoo))}
-    options = onnxruntime.SessionOptions()
+
+def load_onnxruntime(library: ModuleType, model: Path, feed: Feed, threads: int) -> Run:
+    options = library.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    start = time.perf_counter()
-    runner = onnxruntime.InferenceSession(
-        case.model_file(zoo), options, providers=["CPUExecutionProvider"]
-    )
-    load_seconds = time.perf_counter() - start
+    runner = library.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda: runner.run(None, feed)[0]
 
+
+def load_openvino(library: ModuleType, model: Path, feed: Feed, threads: int) -> Run:
+    core = library.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(value.shape) for name, value in feed.items()})
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than it is given
+    }
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
+def load_ncnn(library: ModuleType, model: Path, feed: Feed, threads: int) -> Run:
+    network = library.Net()
+    network.opt.num_threads = threads
+    for shortcut in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(network.opt, f"use_{shortcut}", False)
+    if network.load_param(str(model)) or network.load_model(str(model.with_suffix(".bin"))):
+        sys.exit("ncnn cannot load what pnnx made of this model")
+    arrays = [x.astype(np.int32) if x.dtype == np.int64 else x for x in feed.values()]
+    inputs = [library.Mat(array, batch_index=0).clone() for array in arrays]
+
+    def run() -> np.ndarray:
+        with network.create_extractor() as extractor:
+            for index, matrix in enumerate(inputs):
+                extractor.input(f"in{index}", matrix)
+            status, output = extractor.extract("out0")
+            if status != 0:
+                sys.exit("ncnn cannot run what pnnx made of this model")
+            return output.numpy(batch_index=0).copy()
+
+    return run
+
+
+PEERS = {
+    "onnxruntime": ("ONNX Runtime", load_onnxruntime),
+    "openvino": ("OpenVINO", load_openvino),
+    "ncnn": ("ncnn", load_ncnn),
+}
+
+
+def median_ms(run: Run) -> float:
     for _ in range(WARM_UP_RUNS):
-        runner.run(None, feed)
+        run()
     times: list[float] = []
     end = time.perf_counter() + LEAST_SECONDS
     while len(times) < LEAST_RUNS or time.perf_counter() < end:
         start = time.perf_counter()
-        runner.run(None, feed)
+        run()
         times.append(time.perf_counter() - start)
-    host_mib = process_mib("VmHWM") - idle_mib
-
-    return {
-        "version": f"ONNX Runtime {onnxruntime.__version__}",
-        "ms": 1e3 * statistics.median(times),
-        "load_ms": 1e3 * load_seconds,
-        "host_mib": host_mib,
-        "error": relative_error(runner.run(None, feed)[0], np.load(case.output_file(zoo))),
-    }
+    return 1e3 * statistics.median(times)
 
 
 def main() -> None:
-    if len(sys.argv) not in (3, 4):
+    if len(sys.argv) < 6 or sys.argv[1] not in PEERS:
         sys.exit(__doc__)
-    threads = int(sys.argv[3]) if sys.argv[3:] else 2
-    print(json.dumps(measure(Path(sys.argv[1]), CASES[sys.argv[2]], threads)))
+    peer, model, threads, output_file, *inputs = sys.argv[1:]
+    title, load = PEERS[peer]
+    library = importlib.import_module(peer)
+    idle_mib = process_mib("VmRSS")
+    feed = {name: np.load(file) for name, file in (given.split("=", 1) for given in inputs)}
+    start = time.perf_counter()
+    run = load(library, Path(model), feed, int(threads))
+    record = {
+        "version": f"{title} {library.__version__.partition('-')[0]}",
+        "load_ms": 1e3 * (time.perf_counter() - start),
+        "ms": median_ms(run),
+        "host_mib": process_mib("VmHWM") - idle_mib,
+    }
+    np.save(output_file, run())
+    print(json.dumps(record))
 
 
 if __name__ == "__main__":

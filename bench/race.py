@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cpu_peers
 import numpy as np
 from catalog import Case
 from gpu_peers import GpuPeers
@@ -26,6 +27,15 @@ def middle_round(rounds: Sequence[Record]) -> Record:
         return failures[0]
     times = [record["ms"] for record in rounds]
     return {**rounds[times.index(statistics.median_low(times))], "rounds_ms": times}
+
+
+def take_turns(contestants: Mapping[str, Callable[[], Record]], count: int, model: str) -> Record:
+    """So that a slow minute on the machine falls on all of them. Each keeps its middle round."""
+    rounds: dict[str, list[Record]] = {name: [] for name in contestants}
+    for _ in range(count):
+        for name, measure in contestants.items():
+            rounds[name].append(attempt(f"{name} on {model}", measure))
+    return {name: middle_round(records) for name, records in rounds.items()}
 
 
 @dataclass(frozen=True)
@@ -112,7 +122,9 @@ class Race:
 
     def _time_peer(self, case: Case, peer: str) -> Record:
         if self.device == "cpu":
-            return self.bench.peer("cpu_peer.py", self.bench.zoo, case.name, self.threads)
+            zoo = self.bench.zoo
+            files = (case.model_file(zoo), {"x": case.input_file(zoo)}, case.output_file(zoo))
+            return cpu_peers.measure(self.bench, peer, *files, self.threads)
         return self.gpu_peers.measure(case, peer)
 
     def _time(self, case: Case, prepared: Record) -> Record:
@@ -121,13 +133,7 @@ class Race:
             contestants["thimble"] = partial(self._time_thimble, case)
         for peer in self.peers:
             contestants[peer] = partial(self._time_peer, case, peer)
-
-        # They take turns, so that a slow minute on the machine falls on all of them.
-        rounds: dict[str, list[Record]] = {name: [] for name in contestants}
-        for _ in range(self.rounds):
-            for name, measure in contestants.items():
-                rounds[name].append(attempt(f"{name} on {case.name}", measure))
-        results = {name: middle_round(records) for name, records in rounds.items()}
+        results = take_turns(contestants, self.rounds, case.name)
         results["thimble"] = {**prepared, **results.get("thimble", {})}
         self._engine(case).unlink(missing_ok=True)
 

@@ -1,15 +1,16 @@
-"""The options that the scripts share, and the machine that they ran on."""
+"""What the scripts share: their options, the machine that they ran on, and saving a report."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import platform
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from workbench import HERE, MeasurementError, Workbench
+from workbench import HERE, MeasurementError, Record, Workbench
 
 
 def positive(text: str) -> int:
@@ -43,6 +44,13 @@ def parse_with_shared_options(parser: argparse.ArgumentParser) -> argparse.Names
 def open_workbench(arguments: argparse.Namespace) -> Iterator[Workbench]:
     with tempfile.TemporaryDirectory(prefix="thimble-bench-") as scratch:
         yield Workbench(arguments.build.resolve(), arguments.zoo, Path(scratch), arguments.timeout)
+
+
+def publish(stem: Path, report: Record, text: str) -> None:
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    stem.with_suffix(".json").write_text(json.dumps(report, indent=1) + "\n")
+    stem.with_suffix(".md").write_text(text)
+    print(text, end="")
 
 
 def processor_name() -> str:

@@ -13,6 +13,8 @@ from workbench import Record
 TITLES = {
     "thimble": "Thimble",
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "ncnn": "ncnn",
     "cudnn": "cuDNN",
     "compiled": "Compiled",
 }
@@ -209,17 +211,21 @@ def failures(report: Record) -> list[str]:
     ]
 
 
+def page(report: Record, sections: Sequence[str]) -> str:
+    """The sections, between the setting and any failures."""
+    models = report["models"].values()
+    versions = {r["version"] for m in models for r in m.values() if "version" in r}
+    parts = ["; ".join([*report["setting"], *sorted(versions)]) + ".", *sections]
+    if failures(report):
+        parts.append("\n".join(["### Failures", "", *failures(report)]))
+    return "\n\n".join(parts) + "\n"
+
+
 def markdown(report: Record) -> str:
-    models = report["models"]
-    versions = {r["version"] for m in models.values() for r in m.values() if "version" in r}
-    sections = ["; ".join([*report["setting"], *sorted(versions)]) + "."]
-    if report["mode"] == "offline":
-        sections += offline_tables(models)
-    else:
-        sections += race_tables(models, report["mode"])
-    if "stripped_bytes" in report.get("runtime", {}):
+    if report["mode"] != "offline":
+        return page(report, race_tables(report["models"], report["mode"]))
+    sections = offline_tables(report["models"])
+    if "stripped_bytes" in report["runtime"]:
         kibibytes = report["runtime"]["stripped_bytes"] / 1024
         sections.append(f"The runtime library, stripped, is {kibibytes:.0f} KiB.")
-    if failures(report):
-        sections.append("\n".join(["### Failures", "", *failures(report)]))
-    return "\n\n".join(sections) + "\n"
+    return page(report, sections)

@@ -1,0 +1,109 @@
+"""Times Thimble beside ONNX Runtime on the trained models of `make test-models`, on the CPU."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import cpu_peers
+import numpy as np
+import setting
+import tables
+from race import take_turns
+from workbench import HERE, Record, Workbench, attempt, progress
+
+GENERATOR = np.random.default_rng(0)
+
+
+def noise(*shape: int) -> np.ndarray:
+    return GENERATOR.standard_normal(shape, np.float32)
+
+
+def tokens(*shape: int) -> np.ndarray:
+    return GENERATOR.integers(1000, 30000, shape)
+
+
+# At the sizes of everyday use. The tests' own are small.
+INPUTS: dict[str, Callable[[], dict[str, np.ndarray]]] = {
+    "minilm": lambda: {
+        "input_ids": tokens(1, 128),
+        "attention_mask": np.ones((1, 128), np.int64),
+        "token_type_ids": np.zeros((1, 128), np.int64),
+    },
+    "ppocr-detector": lambda: {"x": noise(1, 3, 640, 640)},
+    "ppocr-recogniser": lambda: {"x": noise(1, 3, 48, 320)},
+    "silero-vad": lambda: {
+        "input": noise(1, 576) / 10,
+        "state": noise(2, 1, 128) / 10,
+        "sr": np.array(16000),
+    },
+    "magika": lambda: {"bytes": (tokens(1, 2048) % 256).astype(np.int32)},
+    "resnet18": lambda: {"x": noise(1, 3, 224, 224)},
+    "detr": lambda: {"x": noise(1, 3, 480, 640)},
+    "whisper-encoder": lambda: {"x": noise(1, 80, 3000)},
+    "t5-encoder": lambda: {"x": tokens(1, 64)},
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.set_defaults(device="cpu")
+    folder = os.environ.get("THIMBLE_MODELS", HERE.parent / "build/models")
+    add = parser.add_argument
+    add("--folder", type=Path, default=folder, help="that tests/models/fetch.py has filled")
+    add("--models", nargs="+", choices=list(INPUTS), default=list(INPUTS), metavar="NAME")
+    return setting.parse_with_shared_options(parser)
+
+
+def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
+    """Both get the model as it is, with its dynamic axes and no profile."""
+    model, engine = arguments.folder / f"{name}.onnx", bench.scratch / "model.engine"
+    inputs = {}
+    for key, value in INPUTS[name]().items():
+        inputs[key] = bench.scratch / f"{key}.npy"
+        np.save(inputs[key], value)
+    given = [f"--input={key}={file}" for key, file in inputs.items()]
+    given.append(f"--threads={arguments.threads}")
+    bench.thimble("build", model, "-o", engine, "--device=cpu")
+    run = bench.thimble("run", engine, *given, "--output-dir", bench.scratch)
+    ours = Path(run["outputs"][0]["file"])
+    contestants: dict[str, Callable[[], Record]] = {
+        "thimble": lambda: {"ms": bench.thimble("bench", engine, *given)["median_ms"]},
+        "onnxruntime": partial(
+            cpu_peers.measure, bench, "onnxruntime", model, inputs, ours, arguments.threads
+        ),
+    }
+    progress(f"timing {name}")
+    return take_turns(contestants, arguments.rounds, name)
+
+
+def markdown(report: Record) -> str:
+    models = report["models"]
+    ours, theirs = (tables.pick(models, name, "ms") for name in ("thimble", "onnxruntime"))
+    columns = [
+        tables.Column("Model", list(models)),
+        tables.Column("Thimble ms", ours, ".3f", averaged=True),
+        tables.Column("ONNX Runtime ms", theirs, ".3f", averaged=True),
+        tables.Column("Thimble / ONNX Runtime", tables.ratios(ours, theirs), ".2f", averaged=True),
+        tables.Column("Difference", tables.pick(models, "onnxruntime", "error"), ".1e"),
+    ]
+    return tables.page(report, [tables.table("Trained models", columns)])
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    with setting.open_workbench(arguments) as bench:
+        report: Record = {"setting": setting.describe_device(bench, arguments), "models": {}}
+        for name in arguments.models:
+            results = attempt(name, partial(race, bench, name, arguments))
+            report["models"][name] = {"thimble": results} if "failure" in results else results
+    setting.publish(arguments.out / "real-models", report, markdown(report))
+    return 1 if tables.failures(report) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
