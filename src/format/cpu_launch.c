@@ -66,11 +66,22 @@ bool cpu_epilogue_is_empty(const CpuProduct *product) {
            product->epilogue.instructions[0].op == OP_ACCUMULATOR;
 }
 
+// The interpreter takes only neighbouring positions.
+static bool can_skip_positions(const CpuProduct *product) {
+    for (uint32_t i = 0; i < product->header->piece_count; i++) {
+        if (!cpu_plain_read(&product->pieces[i].formula)) {
+            return false;
+        }
+    }
+    return product->header->sums_in_output && cpu_epilogue_is_empty(product);
+}
+
 bool cpu_suits_winograd(const CpuProduct *product) {
     const CpuProductHeader *header = product->header;
     for (uint32_t i = 0; i < header->position_count; i++) {
         const CpuPositionAxis *axis = &product->positions[i];
-        bool is_plain_3 = axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
+        bool is_plain_3 = axis->taps == 3 && axis->stride == 1 &&
+                          (axis->dilation == 1 || can_skip_positions(product));
         if (i + 2 < header->position_count ? axis->taps != 1 : !is_plain_3) {
             return false;
         }

@@ -153,6 +153,9 @@ typedef struct Kernels {
     // unary one.
     bool (*apply)(Operation op, const View *arguments, const View *out, Extent extent);
     bool (*apply_to_integers)(Operation op, const View *arguments, const View *out, Extent extent);
+    // (arguments[0] `first` arguments[1]) `second` arguments[2], each one of +, - and *.
+    void (*apply_two)(Operation first, Operation second, const View *arguments, const View *out,
+                      Extent extent);
     // arguments[0] `comparison` arguments[1] ? arguments[2] : arguments[3]
     void (*choose)(Operation comparison, const View *arguments, const View *out, Extent extent);
     // Any steps.

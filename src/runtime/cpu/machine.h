@@ -55,6 +55,7 @@ struct Register {
     uint8_t type;
     uint8_t argument_count;
     uint8_t comparison; // of a choice with four arguments
+    uint8_t first_op;   // of arithmetic with three arguments: (a first_op b) op c
     uint8_t axis;       // of OP_INDEX
     uint8_t varies;
     uint8_t depth;      // how many reductions, one after another, must finish before it is known

@@ -229,7 +229,10 @@ void machine_compute(const Machine *machine, const Register *reg, const View *ou
     }
     const Kernels *kernels = machine->launch->kernels;
     Operands operands = arrange(machine, reg, out);
-    if (reg->op != OP_SELECT) {
+    if (reg->op != OP_SELECT && reg->argument_count == 3) {
+        kernels->apply_two(reg->first_op, reg->op, operands.arguments, &operands.out,
+                           operands.extent);
+    } else if (reg->op != OP_SELECT) {
         if (!apply_quickly(kernels, reg, &operands)) {
             apply_to_each(reg, &operands);
         }

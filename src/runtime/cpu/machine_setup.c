@@ -27,6 +27,45 @@ static void fuse_comparison(Register *choice) {
     choice->arguments[0] = condition->arguments[0];
 }
 
+static bool is_zero(const Machine *machine, const Register *reg) {
+    const CpuInstruction *source = &machine->formula->instructions[reg - machine->registers];
+    return reg->op == OP_SYMBOL && launch_size(machine->launch, source->arguments[0]) == 0;
+}
+
+// IsNaN is a comparison that is negated, which the choice can undo by swapping its sides.
+static void undo_negation(const Machine *machine, Register *choice) {
+    const Register *condition = choice->arguments[0];
+    if (condition->op == OP_EQUAL && is_float_comparison(condition->arguments[0]) &&
+        is_zero(machine, condition->arguments[1])) {
+        Register *if_true = choice->arguments[1];
+        choice->arguments[0] = condition->arguments[0];
+        choice->arguments[1] = choice->arguments[2];
+        choice->arguments[2] = if_true;
+    }
+}
+
+static bool is_simple_arithmetic(const Register *reg) {
+    bool is_simple = reg->op == OP_ADD || reg->op == OP_SUBTRACT || reg->op == OP_MULTIPLY;
+    return is_simple && reg->type == VALUE_FLOAT && reg->argument_count == 2;
+}
+
+static bool can_come_first(const Register *reg) {
+    return is_simple_arithmetic(reg) && reg->arguments[0]->varies == BY_BOTH;
+}
+
+// Two such operations in one pass halve the loads and stores of a normalisation.
+static void fuse_arithmetic(Register *second) {
+    int side = second->op != OP_SUBTRACT && !can_come_first(second->arguments[0]);
+    const Register *first = second->arguments[side];
+    if (can_come_first(first)) {
+        second->first_op = first->op;
+        second->argument_count = 3;
+        second->arguments[2] = second->arguments[1 - side];
+        second->arguments[1] = first->arguments[1];
+        second->arguments[0] = first->arguments[0];
+    }
+}
+
 // Padding and max pooling choose between a read and a constant on the read's own condition.
 static void fuse_fill(const Machine *machine, Register *choice) {
     const Register *read = choice->arguments[1];
@@ -84,11 +123,14 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
         split_by_direction(OP_ADD, &arguments[READ_ROW_OFFSET], &arguments[READ_COLUMN_OFFSET]);
     } else if (reg->op == OP_SELECT) {
         assert(reg->arguments[0] && reg->arguments[1] && reg->arguments[2]);
+        undo_negation(machine, reg);
         if (is_float_comparison(reg->arguments[0])) {
             fuse_comparison(reg);
         } else {
             fuse_fill(machine, reg);
         }
+    } else if (is_simple_arithmetic(reg)) {
+        fuse_arithmetic(reg);
     }
 }
 

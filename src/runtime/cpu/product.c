@@ -98,8 +98,8 @@ Destination locate_destination(const Product *product, const Workspace *space, c
     int64_t offset =
         access_offset(launch, access, box->corner, count + 1) + group * product->outputs;
     to.sums = (Image){(float *)launch_operand(launch, access->operand) + offset,
-                      launch_size(launch, access->strides[count - 2]),
-                      launch_size(launch, access->strides[count - 1])};
+                      launch_size(launch, access->strides[count - 2]) * product->y->spacing,
+                      launch_size(launch, access->strides[count - 1]) * product->x->spacing};
     if (header->residual != CPU_NONE) {
         to.residual = (const float *)launch_operand(launch, header->residual) + offset;
     }
@@ -146,6 +146,7 @@ static bool resolve_sizes(Product *product) {
                                            .taps = axis->taps,
                                            .stride = axis->stride,
                                            .dilation = axis->dilation,
+                                           .spacing = 1,
                                            .tile = 1,
                                            .chunk_taps = 1};
         // Input beyond the window's reach may not have been computed yet, so it counts as padding.

@@ -12,7 +12,8 @@
 enum {
     WIDEST_BLOCK = 64, // outputs
     MAX_TILE_POSITIONS = 256,
-    MAX_CHUNK_TAPS = 128
+    MAX_CHUNK_TAPS = 128,
+    FAR_DILATION = 8 // taps this far apart share no patch
 };
 
 // What a Block points to.
@@ -30,6 +31,7 @@ typedef struct Position {
     int64_t taps;
     int64_t stride;
     int64_t dilation;
+    int64_t spacing;    // of the positions in a box; 1 except in a dilated Winograd convolution
     int64_t tile;       // outputs of a task; 1 except on the last two axes
     int64_t chunk_taps; // likewise
 } Position;
@@ -117,7 +119,7 @@ void run_epilogue(const Product *product, const Workspace *space, Box box, int64
 void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
 bool try_stencil(Product *product);
-bool try_winograd(const Product *product);
+bool try_winograd(Product *product);
 
 // ---- product_tiling.c ----
 
@@ -129,6 +131,7 @@ void choose_tiling(Product *product);
 
 // Of a plain read.
 Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner);
+bool is_all_padding(const Product *product, const Box *box);
 // A box of the input, which may reach into the padding: where it lies, or in the patch.
 Image locate_input(const Product *product, const Workspace *space, const Box *box);
 // Of packed weights. In panels, `output` is the first of one.

@@ -41,7 +41,8 @@ static void fill_runs(const Task *task, Image image, Extent taps, Block *block) 
     // of a sum, unless it would shift the lanes of a dot product.
     bool may_join = product->layout == CPU_WEIGHTS_PANELS ||
                     (product->layout == CPU_WEIGHTS_ROWS && product->inputs % CPU_PANEL == 0);
-    if (may_join && task->inputs == product->inputs && left_step == product->inputs) {
+    if (may_join && taps.columns > 0 && task->inputs == product->inputs &&
+        left_step == product->inputs) {
         block->length *= taps.columns;
         taps.columns = 1;
     }
@@ -56,7 +57,8 @@ static void fill_runs(const Task *task, Image image, Extent taps, Block *block) 
     block->runs_end = run;
 }
 
-// Sets the block's taps and its left side to the task's current chunk.
+// Sets the block's taps and its left side to the task's current chunk. One that lies wholly in the
+// padding gets no taps.
 static void prepare_left(const Task *task, Block *block) {
     const Product *product = task->product;
     const Position *y = product->y;
@@ -77,7 +79,12 @@ static void prepare_left(const Task *task, Block *block) {
         box.corner[count] = task->group * product->inputs + task->first_input;
         box.channels = task->inputs;
     }
-    Image image = locate_input(product, task->space, &box);
+    Image image = {task->space->patch};
+    if (is_all_padding(product, &box)) {
+        taps = (Extent){0, 0};
+    } else {
+        image = locate_input(product, task->space, &box);
+    }
 
     fill_row_table(task->space->tables->left_rows, &task->box, y->stride * image.y_step,
                    x->stride * image.x_step);
@@ -158,6 +165,9 @@ static void add_chunk(const Task *task) {
                    .low = product->low,
                    .high = product->high};
     prepare_left(task, &block);
+    if (block.runs == block.runs_end && !task->is_first && !task->is_last) {
+        return;
+    }
 
     int step = task->box.channels;
     if (product->layout != CPU_WEIGHTS_DEPTHWISE) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static bool is_inside(const Position *axis, int64_t begin, int64_t extent) {
-    return begin >= 0 && begin + extent <= axis->input_extent;
+    return begin >= 0 && begin + (extent - 1) * axis->spacing < axis->input_extent;
 }
 
 static bool outer_axes_are_inside(const Product *product, const Box *box) {
@@ -21,8 +21,8 @@ Image image_at(const Product *product, const CpuAccess *access, const int64_t *c
     int count = product->position_count;
     float *elements = launch_operand(launch, access->operand);
     return (Image){elements + access_offset(launch, access, corner, count + 1),
-                   launch_size(launch, access->strides[count - 2]),
-                   launch_size(launch, access->strides[count - 1])};
+                   launch_size(launch, access->strides[count - 2]) * product->y->spacing,
+                   launch_size(launch, access->strides[count - 1]) * product->x->spacing};
 }
 
 // The operands take turns with one machine, which is made again only for another formula or for a
@@ -70,10 +70,16 @@ static void clear(const Product *product, Image patch, int y, int x, Extent exte
     }
 }
 
-// The part of [begin, begin + extent) that is inside the input, counted from `begin`.
+// Which of `extent` positions from `begin` on are inside the input.
 static void clip(const Position *axis, int64_t begin, int extent, int *first, int *end) {
-    *first = (int)smaller(larger(-begin, 0), extent);
-    *end = (int)larger(smaller(axis->input_extent - begin, extent), *first);
+    int64_t before = larger(-begin, 0);
+    int64_t within = larger(axis->input_extent - begin, 0);
+    if (axis->spacing > 1) {
+        before = divide_up(before, axis->spacing);
+        within = divide_up(within, axis->spacing);
+    }
+    *first = (int)smaller(before, extent);
+    *end = (int)larger(smaller(within, extent), *first);
 }
 
 static void gather_input(const Product *product, const Workspace *space, const Box *box,
@@ -97,8 +103,8 @@ static void gather_input(const Product *product, const Workspace *space, const B
     }
 
     Box inside = *box;
-    inside.corner[count - 2] += top;
-    inside.corner[count - 1] += left;
+    inside.corner[count - 2] += top * product->y->spacing;
+    inside.corner[count - 1] += left * product->x->spacing;
     inside.height = bottom - top;
     inside.width = right - left;
     int64_t first_channel = box->corner[count];
@@ -116,6 +122,17 @@ static void gather_input(const Product *product, const Workspace *space, const B
             gather_piece(product, space, &piece->formula, inside, part);
         }
     }
+}
+
+bool is_all_padding(const Product *product, const Box *box) {
+    int count = product->position_count;
+    int top = 0;
+    int bottom = 0;
+    int left = 0;
+    int right = 0;
+    clip(product->y, box->corner[count - 2], box->height, &top, &bottom);
+    clip(product->x, box->corner[count - 1], box->width, &left, &right);
+    return top == bottom || left == right || !outer_axes_are_inside(product, box);
 }
 
 Image locate_input(const Product *product, const Workspace *space, const Box *box) {

@@ -49,6 +49,10 @@ static void choose_chunks(Product *product, bool is_in_place) {
     x->chunk_taps = even_part(x->taps, 1 + MAX_REACH_X / x->dilation, 1);
     int64_t most_rows = smaller(1 + MAX_REACH_Y / y->dilation, MAX_CHUNK_TAPS / x->chunk_taps);
     y->chunk_taps = even_part(y->taps, most_rows, 1);
+    if (product->layout == CPU_WEIGHTS_PANELS && product->inputs >= INPUTS_WITH_ONE_TAP) {
+        x->chunk_taps = x->dilation < FAR_DILATION ? x->chunk_taps : 1;
+        y->chunk_taps = y->dilation < FAR_DILATION ? y->chunk_taps : 1;
+    }
 
     int64_t limit = INPUTS_WITH_TAPS;
     if (y->chunk_taps * x->chunk_taps == 1) {

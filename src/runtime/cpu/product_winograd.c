@@ -2,6 +2,7 @@
 //
 // A task takes consecutive 4x4 tiles of the output, which may span rows and images. Stored weights
 // would quadruple if they were transformed beforehand, so each task transforms them as it goes.
+// A dilated convolution is an ordinary one on each *phase*: the outputs a dilation apart.
 // Every sum runs through its inputs in order, so no result depends on how the work is cut.
 #include "runtime/cpu/product.h"
 
@@ -25,7 +26,7 @@ enum {
 
 typedef struct Winograd {
     const Product *product;
-    int64_t tiles_down;
+    int64_t tiles_down; // in one phase
     int64_t tiles_across;
     int64_t tile_count; // in all images
     int64_t task_tiles;
@@ -51,6 +52,11 @@ typedef struct Task {
     Spectra sums;
 } Task;
 
+// Those of one phase.
+static int64_t outputs_from(const Position *axis, int64_t first) {
+    return divide_up(larger(axis->extent - first, 0), axis->spacing);
+}
+
 // Moves on to the task's next segment; a zeroed one is before the first.
 static bool next_segment(const Task *task, Segment *segment) {
     const Winograd *plan = task->plan;
@@ -67,15 +73,21 @@ static bool next_segment(const Task *task, Segment *segment) {
     int64_t tiles = smaller(task->tiles - segment->first, plan->tiles_across - x);
     segment->tiles = (int)even_part(tiles, SEGMENT_TILES, 1);
 
+    const Position *down = product->y;
+    const Position *across = product->x;
+    int64_t column = 4 * x * across->spacing + image % across->spacing;
+    int64_t row = 4 * y * down->spacing + image / across->spacing % down->spacing;
+    image /= across->spacing * down->spacing;
+
     Box *box = &segment->box;
     for (int i = count - 3; i >= 0; i--) {
         box->corner[i] = product->positions[i].begin + image % product->positions[i].extent;
         image /= product->positions[i].extent;
     }
-    box->corner[count - 2] = product->y->begin + 4 * y;
-    box->corner[count - 1] = product->x->begin + 4 * x;
-    box->height = (int)smaller(4, product->y->extent - 4 * y);
-    box->width = (int)smaller((int64_t)4 * segment->tiles, product->x->extent - 4 * x);
+    box->corner[count - 2] = down->begin + row;
+    box->corner[count - 1] = across->begin + column;
+    box->height = (int)smaller(4, outputs_from(down, row));
+    box->width = (int)smaller((int64_t)4 * segment->tiles, outputs_from(across, column));
     return true;
 }
 
@@ -123,11 +135,15 @@ static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_
     const Product *product = task->plan->product;
     for (Segment segment = {0}; next_segment(task, &segment);) {
         Box *box = &segment.box;
+        if (box->height == 0 || box->width == 0) {
+            continue; // some phases are one output short
+        }
         box->corner[product->position_count] = first_output;
         box->channels = outputs;
         Destination to = locate_destination(product, task->space, box, 0);
         OutputBox output = output_box(product, box, &to);
         Spectra spectra = part_of(sums, &segment, 0);
+        spectra.tiles = (int)divide_up(box->width, 4);
         product->launch->kernels->winograd_outputs(&spectra, &output);
         run_epilogue(product, task->space, *box, 0, to.sums);
     }
@@ -268,15 +284,21 @@ static double choose_blocking(Winograd *best, int threads) {
     return least;
 }
 
-bool try_winograd(const Product *product) {
+// The direct method skips far taps where they lie in the padding.
+static double useful_taps(const Position *axis) {
+    double outside = fmin(1, (double)smaller(axis->padding, axis->dilation) / (double)axis->extent);
+    return axis->dilation < FAR_DILATION ? 3 : 3 - 2 * outside;
+}
+
+bool try_winograd(Product *product) {
     if (!cpu_suits_winograd(product->words) ||
         product->launch->scratch_bytes == product->scratch.total) {
         return false;
     }
     Winograd plan = {.product = product,
-                     .tiles_down = divide_up(product->y->extent, 4),
-                     .tiles_across = divide_up(product->x->extent, 4)};
-    int64_t images = 1;
+                     .tiles_down = divide_up(product->y->extent, 4 * product->y->dilation),
+                     .tiles_across = divide_up(product->x->extent, 4 * product->x->dilation)};
+    int64_t images = product->y->dilation * product->x->dilation;
     for (int i = 0; i < product->position_count - 2; i++) {
         images *= product->positions[i].extent;
     }
@@ -286,9 +308,13 @@ bool try_winograd(const Product *product) {
     double cycles = choose_blocking(&plan, 1);
 
     double panels = (double)divide_up(product->end_output - product->first_sum, CPU_PANEL);
-    if (cycles >= count_positions(product) * panels * (double)product->inputs * POINTS_COST / 4) {
+    double taps = useful_taps(product->y) * useful_taps(product->x);
+    double direct = count_positions(product) * taps * panels * (double)product->inputs;
+    if (cycles >= direct * POINTS_COST / 36) {
         return false;
     }
+    product->y->spacing = product->y->dilation;
+    product->x->spacing = product->x->dilation;
     int threads = pool_threads_for(product->launch->pool, cycles);
     if (threads > 1) {
         choose_blocking(&plan, threads);

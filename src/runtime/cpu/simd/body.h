@@ -25,6 +25,7 @@ const Kernels VARIANT = {
     .name = VARIANT_NAME,
     .apply = apply,
     .apply_to_integers = apply_to_integers,
+    .apply_two = apply_two,
     .choose = choose,
     .copy = copy,
     .gather_rows = gather_rows,

@@ -90,6 +90,66 @@ static bool apply(Operation op, const View *arguments, const View *out, Extent e
     }
 }
 
+INLINE Vector load_or_keep(bool varies, const float *from, int count, Vector kept) {
+    if (!varies) {
+        return kept;
+    }
+    return count == LANES ? vector_load(from) : vector_load_first(from, count);
+}
+
+// The tests of what varies are the same all through, so they cost next to nothing.
+INLINE void operate_twice(Operation first, Operation second, const View *arguments, View out,
+                          Extent extent) {
+    const View a = arguments[0];
+    const View b = arguments[1];
+    const View c = arguments[2];
+    for (int row = 0; row < extent.rows; row++) {
+        const float *as = (const float *)a.data + row * a.row_step;
+        const float *bs = (const float *)b.data + row * b.row_step;
+        const float *cs = (const float *)c.data + row * c.row_step;
+        float *results = (float *)out.data + row * out.row_step;
+        Vector x = vector_of(*as);
+        Vector y = vector_of(*bs);
+        Vector z = vector_of(*cs);
+        ptrdiff_t i = 0;
+        for (; i + LANES <= extent.columns; i += LANES) {
+            x = load_or_keep(a.column_step, as + i, LANES, x);
+            y = load_or_keep(b.column_step, bs + i, LANES, y);
+            z = load_or_keep(c.column_step, cs + i, LANES, z);
+            vector_store(results + i, operate(second, operate(first, x, y), z));
+        }
+        if (i < extent.columns) {
+            int count = extent.columns - (int)i;
+            x = load_or_keep(a.column_step, as + i, count, x);
+            y = load_or_keep(b.column_step, bs + i, count, y);
+            z = load_or_keep(c.column_step, cs + i, count, z);
+            vector_store_first(results + i, operate(second, operate(first, x, y), z), count);
+        }
+    }
+}
+
+INLINE void apply_after(Operation first, Operation second, const View *arguments, View out,
+                        Extent extent) {
+    if (second == OP_ADD) {
+        operate_twice(first, OP_ADD, arguments, out, extent);
+    } else if (second == OP_SUBTRACT) {
+        operate_twice(first, OP_SUBTRACT, arguments, out, extent);
+    } else {
+        operate_twice(first, OP_MULTIPLY, arguments, out, extent);
+    }
+}
+
+static void apply_two(Operation first, Operation second, const View *arguments, const View *out,
+                      Extent extent) {
+    if (first == OP_ADD) {
+        apply_after(OP_ADD, second, arguments, *out, extent);
+    } else if (first == OP_SUBTRACT) {
+        apply_after(OP_SUBTRACT, second, arguments, *out, extent);
+    } else {
+        apply_after(OP_MULTIPLY, second, arguments, *out, extent);
+    }
+}
+
 static void choose(Operation comparison, const View *arguments, const View *out, Extent extent) {
     for (int row = 0; row < extent.rows; row++) {
         const float *starts[4];

@@ -47,6 +47,7 @@ INLINE void panel_tile(const Block *block, const Tile *tile, int rows, int vecto
         return; // never called, and so compiled to nothing
     }
     Sums sums;
+    prefetch_destination(block, tile, rows, vectors);
     start_tile(block, tile, sums, rows, vectors);
     if (block->right_is_half) {
         sum_panels(block, tile, sums, rows, vectors, true);

@@ -48,6 +48,21 @@ INLINE void start_tile(const Block *block, const Tile *tile, Sums sums, int rows
     }
 }
 
+// A short sum over a large tensor would otherwise end by waiting for main memory.
+INLINE void prefetch_destination(const Block *block, const Tile *tile, int rows, int vectors) {
+    const ptrdiff_t *offsets = block->sum_rows + tile->row;
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        UNROLLED
+        for (int column = 0; column < vectors * LANES; column += CPU_PANEL) {
+            __builtin_prefetch(block->sums + offsets[i] + column, 1);
+            if (block->residual) {
+                __builtin_prefetch(block->residual + offsets[i] + column);
+            }
+        }
+    }
+}
+
 INLINE void add_to_tile(const float *from, const ptrdiff_t *offsets, int last_lanes, Sums sums,
                         int rows, int vectors) {
     UNROLLED
