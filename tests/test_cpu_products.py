@@ -211,6 +211,37 @@ def test_bias_residual_and_clamp_are_built_in(cpu):
     assert cpu.kernels(model) == ["matmul + bias + residual + clamp"]
 
 
+def test_factors_for_each_channel_join_the_weights(cpu):
+    text = """(float[1,8,5,5] x) => (y) {
+        a = Conv(x, w, b)
+        n = BatchNormalization(a, scale, b, mean, variance)
+        d = Div(n, divisor)
+        y = Relu(d)
+    }"""
+    constants = {"w": randn(8, 8, 1, 1), "b": randn(8), "scale": randn(8), "mean": randn(8)}
+    constants["variance"] = 1 + randn(8) ** 2
+    model = parse(text, divisor=2 + randn(8, 1, 1) ** 2, **constants)
+    assert cpu.kernels(model) == ["conv 1x1 + bias + clamp"]
+    cpu.check(model)
+    cpu.check(parse(text, divisor=0.0, **constants))
+
+
+def test_large_attention_runs_in_bands_at_any_length(cpu):
+    model = parse(
+        """(float[2,n,8] q, float[2,8,n] k, float[2,n,8] v) => (y) {
+            scores = MatMul(q, k)
+            weights = Softmax(scores)
+            y = MatMul(weights, v)
+        }"""
+    )
+    profile = "q=2x1x8:2x1100x8:2x2000x8,k=2x8x1:2x8x1100:2x8x2000,v=2x1x8:2x1100x8:2x2000x8"
+    engine = cpu.build(model, "--profile", profile)
+    assert cpu.inspect(engine, "--threads=1")["memory"]["activations"] < 4 * 2 * 2000 * 2000 / 4
+    for n in (1, 193, 1100):
+        inputs = {"q": randn(2, n, 8), "k": randn(2, 8, n), "v": randn(2, n, 8)}
+        cpu.check(model, inputs, engine=engine)
+
+
 def test_a_built_in_clamp_passes_nan_on(cpu):
     cases = Cases()
     x = randn(4, 16)

@@ -1,6 +1,7 @@
 #include "builder/compile.h"
 
 #include "builder/budget/fit.h"
+#include "builder/budget/rewrites.h"
 #include "builder/cuda/compiler.h"
 
 static bool has_valid_fp32_options(const thimble_build_options *options) {
@@ -83,6 +84,9 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
     if (options->budget != 0) {
         build_within_budget(&build, graph, &request);
         return;
+    }
+    if (build.gpus.count == 0) {
+        band_large_scores(graph);
     }
     Draft draft = draft_engine(graph, &request);
     work_check(work, engine_writer_finish(draft.writer, &draft.plan, work_error(work)));

@@ -16,6 +16,7 @@ static const NamedPass PASSES[] = {
     {"share_equal_maps", share_equal_maps},
     {"hoist_scales", hoist_scales},
     {"fuse_epilogues", fuse_epilogues},
+    {"fold_channel_scales", fold_channel_scales},
     {"keep_fp32", keep_fp32},
     {"merge_matmuls", merge_matmuls},
     {"choose_layouts", choose_layouts},

@@ -18,6 +18,7 @@ Pass inline_views;
 Pass share_equal_maps;
 Pass hoist_scales;
 Pass fuse_epilogues;
+Pass fold_channel_scales;
 Pass merge_matmuls;
 Pass choose_layouts;
 Pass keep_fp32;
