@@ -130,6 +130,7 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
             fuse_fill(machine, reg);
         }
     } else if (is_simple_arithmetic(reg)) {
+        assert(reg->arguments[0] && reg->arguments[1]);
         fuse_arithmetic(reg);
     }
 }
