@@ -10,6 +10,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import machine
 import numpy as np
 import onnx
 import setting
@@ -19,6 +20,7 @@ from tables import Column, failures, page, pick, ratios, table
 from workbench import CORES, Record, Workbench, attempt
 
 PARTS = ["peak", "threads", "fp16", "start"]
+VARIANT_FLAGS = {"avx512": "avx512f", "avx2": "avx2"}
 PAIRS = 9
 SCALING_RUNS = 20
 SCALED_MODEL = "resnet50"
@@ -165,7 +167,7 @@ def sections(subjects: Record) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.set_defaults(device="cpu")
-    variants = ["avx512", "avx2"]
+    variants = [name for name, flag in VARIANT_FLAGS.items() if machine.has_feature(flag)]
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--variants", nargs="+", choices=variants, default=variants)
     arguments = setting.parse_with_shared_options(parser)

@@ -1,4 +1,4 @@
-"""What the benchmark asks of Linux: memory in use, and the page cache."""
+"""What the benchmark asks of Linux: memory in use, the page cache, and the processor's features."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ SAMPLE_SECONDS = 0.002
 def _sizes(path: Path) -> dict[str, int]:
     rows = [line.split() for line in path.read_text().splitlines() if line.endswith(" kB")]
     return {row[0].rstrip(":"): 1024 * int(row[1]) for row in rows}
+
+
+def has_feature(flag: str) -> bool:
+    return flag in Path("/proc/cpuinfo").read_text().split()
 
 
 def available_bytes() -> int:
