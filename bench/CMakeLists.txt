@@ -1,3 +1,7 @@
+if(WIN32)
+  return()
+endif()
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(host_times host_times.c)

@@ -1,11 +1,11 @@
-file(GLOB sources ${rescan} *.c files/*.c page/*.c)
+file(GLOB sources ${rescan} *.c files/*.c page/*.c ${system}/*.c)
 list(FILTER sources EXCLUDE REGEX "/(png|jpeg)\\.c$")
 
 # The target cannot share the library's name, but the program does.
 add_executable(thimble_program ${sources})
 set_target_properties(thimble_program PROPERTIES OUTPUT_NAME thimble)
 target_include_directories(thimble_program PRIVATE .)
-target_link_libraries(thimble_program PRIVATE thimble_static)
+target_link_libraries(thimble_program PRIVATE thimble_static ${program_flags})
 
 find_package(PNG QUIET)
 if(PNG_FOUND)

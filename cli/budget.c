@@ -27,7 +27,7 @@ static thimble_status measure_target(const Options *options, Budget *budget, thi
                    measure_gpu(options->gpu, &gpu, &why) == THIMBLE_OK;
     if (has_gpu && options->device == THIMBLE_DEVICE_AUTO) {
         CompilerSurvey compiler;
-        survey_compiler(gpu.info.architecture, &compiler);
+        survey_compiler(&gpu.info, &compiler);
         has_gpu = compiler.version != 0;
         why = compiler.problem;
     }

@@ -2,6 +2,7 @@
 
 #include "floor.h"
 #include "inference.h"
+#include "jetson.h"
 #include "report.h"
 #include "timing.h"
 
@@ -14,6 +15,7 @@ typedef struct Bench {
     Inference inference;
     Timing timing;
     double end_to_end_ms;
+    Board board; // as it was while busy
     PeakRates rates;
     int step_count;
     double *step_ms;
@@ -93,11 +95,12 @@ static thimble_status print_report(Bench *bench, thimble_error *error) {
     printf("  start   ");
     if (options->is_model) {
         printf("%.0f ms to %s, ", inference->built.build_ms,
-               inference->built.was_cached ? "find the engine in the cache" : "build");
+               inference->built.file.was_cached ? "find the engine in the cache" : "build");
     }
     printf("%.1f ms to load, %.3f ms for the first run\n", inference->load_ms,
            inference->first_run_ms);
     print_inference_memory(inference);
+    print_board(&bench->board);
     if (options->layers) {
         printf("\n  %4s %9s %6s %9s  %-32s %s\n", "step", "ms", "share", "floor", "kernel", "name");
         TRY(visit_steps(bench, print_layer, error));
@@ -114,6 +117,7 @@ static thimble_status print_json(Bench *bench, thimble_error *error) {
     json_count(json, "runs", bench->timing.runs);
     json_number(json, "end_to_end_ms", bench->end_to_end_ms);
     json_inference(json, &bench->inference);
+    json_board(json, &bench->board);
     if (bench->inference.options->layers) {
         json_open_array(json, "layers");
         TRY(visit_steps(bench, json_layer, error));
@@ -127,6 +131,7 @@ static thimble_status measure(Bench *bench, const Options *options, thimble_erro
     Inference *inference = &bench->inference;
     TRY(inference_run_once(inference, options, error));
     TRY(time_runs(inference->context, options->duration_seconds, &bench->timing, error));
+    bench->board = board_read();
     bench->end_to_end_ms = bench->timing.median_ms;
     if (inference->info->device == THIMBLE_DEVICE_CUDA) {
         TRY(time_with_copies(inference->context, options->duration_seconds / 4,

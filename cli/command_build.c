@@ -9,7 +9,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 typedef struct Clash {
     const char *engine_path;
@@ -95,6 +94,7 @@ static void print_report(Summary *summary) {
     print_engine_heading(summary->options->engine_path, info);
     printf("  built   in %.2f s, %s\n", summary->build_ms / 1000,
            size_text(summary->file_bytes).text);
+    print_drivers(info);
     print_budget(info);
     if (summary->start_up_peak != THIMBLE_UNKNOWN) {
         printf("          the process peaks at %s while it starts, before the engine is loaded\n",
@@ -150,8 +150,8 @@ static thimble_status summarise(Summary *summary, thimble_error *error) {
     if (!summary->shapes) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    struct stat file;
-    summary->file_bytes = stat(path, &file) == 0 ? file.st_size : THIMBLE_UNKNOWN;
+    FileFacts file;
+    summary->file_bytes = os_describe_path(path, &file) ? (int64_t)file.size : THIMBLE_UNKNOWN;
     if (summary->options->json) {
         print_json(summary);
     } else {

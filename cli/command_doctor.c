@@ -1,6 +1,10 @@
 #include "commands.h"
 
+#include "base/cuda_facts.h"
 #include "base/system.h"
+#include "builder/cuda/device.h"
+#include "host.h"
+#include "jetson.h"
 #include "report.h"
 #include "survey.h"
 
@@ -14,20 +18,29 @@ enum {
 
 typedef struct Machine {
     int64_t idle_process;
+    Board board;
     int gpu_count;
     GpuSurvey gpus[MAX_GPUS];
     thimble_error no_gpu;    // why there is none
     CompilerSurvey compiler; // without a GPU, it can still build for other machines
 } Machine;
 
-typedef struct VersionText {
-    char text[32];
-} VersionText;
+// How the GPU multiplies in FP16, beside its FP32.
+static const char *half_arithmetic(int architecture) {
+    Family family = device_traits(architecture, 0).half_family;
+    return family == FAMILY_FLOATS       ? "none"
+           : family == FAMILY_HALF_PAIRS ? "pairs"
+                                         : "tensor cores";
+}
 
-static VersionText version_text(int version) {
-    VersionText result;
-    snprintf(result.text, sizeof result.text, "%d.%d", version / 1000, version % 1000 / 10);
-    return result;
+static void print_precisions(int architecture) {
+    static const char *const ADVICE[FAMILY_COUNT] = {
+        [FAMILY_FLOATS] = "halves the memory, but computes in FP32",
+        [FAMILY_HALF_PAIRS] = "is fast: up to twice the arithmetic of FP32",
+        [FAMILY_QUADS] = "is fast: it runs on tensor cores",
+        [FAMILY_MMA] = "is fast: it runs on tensor cores",
+    };
+    printf("  FP16    %s\n", ADVICE[device_traits(architecture, 0).half_family]);
 }
 
 static SizeText measured_text(int64_t bytes) {
@@ -61,7 +74,8 @@ static void print_cost(const char *name, const ContextCost *cost, bool is_integr
 }
 
 static void print_costs(const GpuSurvey *gpu) {
-    bool is_integrated = gpu->info.integrated;
+    // Without nvmap, all that a Jetson tells is how much less memory is available.
+    bool is_integrated = gpu->info.integrated && gpu->with_thimble.device == THIMBLE_UNKNOWN;
     printf("\n  %-24s %10s %s\n", "An empty context", "host",
            is_integrated ? " whole machine" : "        device  start-up peak");
     print_cost("by default", &gpu->by_default, is_integrated);
@@ -73,8 +87,8 @@ static void print_costs(const GpuSurvey *gpu) {
         "\n  one connection to the GPU instead of eight, which saves host memory.\n",
         gpu->info.multiprocessors);
     if (gpu->with_thimble.is_whole_device) {
-        printf("  The device figures are the growth of the whole GPU's use, since NVML does not "
-               "list\n  this process. Other programs on the GPU disturb them.\n");
+        printf("  The device figures are the growth of the whole GPU's use, since the system does "
+               "not\n  list this process. Other programs on the GPU disturb them.\n");
     }
 }
 
@@ -84,6 +98,7 @@ static void print_gpu(int ordinal, const GpuSurvey *gpu, int64_t idle_process) {
     printf("  memory  %s%s\n", size_text(info->memory_bytes).text,
            info->integrated ? ", shared with the host" : "");
     printf("  driver  CUDA %s\n", version_text(info->driver_version).text);
+    print_precisions(info->architecture);
     print_compiler(&gpu->compiler);
     if (gpu->problem.status == THIMBLE_OK) {
         print_fixed_cost(gpu_fixed_cost(gpu, idle_process));
@@ -95,11 +110,11 @@ static void print_gpu(int ordinal, const GpuSurvey *gpu, int64_t idle_process) {
 
 static void print_report(const Machine *machine) {
     printf("thimble %s\n\ncpu: %d usable cores\n", thimble_version(), usable_core_count());
-    printf("  memory  %s, of which %s is available\n",
-           measured_text(system_memory("MemTotal:")).text,
-           measured_text(system_memory("MemAvailable:")).text);
+    printf("  memory  %s, of which %s is available\n", measured_text(host_memory().installed).text,
+           measured_text(host_memory().available).text);
     printf("  process %s before an engine is loaded\n", measured_text(machine->idle_process).text);
     print_fixed_cost(cpu_fixed_cost(machine->idle_process));
+    print_board(&machine->board);
     for (int i = 0; i < machine->gpu_count; i++) {
         print_gpu(i, &machine->gpus[i], machine->idle_process);
     }
@@ -138,6 +153,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     json_count(json, "memory", info->memory_bytes);
     json_bool(json, "integrated", info->integrated);
     json_string(json, "driver_version", version_text(info->driver_version).text);
+    json_string(json, "fp16_arithmetic", half_arithmetic(info->architecture));
     json_compiler(json, &gpu->compiler);
     if (gpu->problem.status == THIMBLE_OK) {
         json_cost(json, "default_context", &gpu->by_default);
@@ -155,10 +171,11 @@ static void print_json(const Machine *machine) {
     json_string(&json, "version", thimble_version());
     json_open_object(&json, "cpu");
     json_count(&json, "cores", usable_core_count());
-    json_count(&json, "memory", system_memory("MemTotal:"));
+    json_count(&json, "memory", host_memory().installed);
     json_count(&json, "idle_process", machine->idle_process);
     json_count(&json, "fixed_cost", cpu_fixed_cost(machine->idle_process).allowed);
     json_close_object(&json);
+    json_board(&json, &machine->board);
     json_open_array(&json, "gpus");
     for (int i = 0; i < machine->gpu_count; i++) {
         json_gpu(&json, &machine->gpus[i], machine->idle_process);
@@ -177,6 +194,7 @@ thimble_status command_doctor(const Options *options, thimble_error *error) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
     machine->idle_process = idle_process_bytes();
+    machine->board = board_read();
     for (int i = 0; i < MAX_GPUS; i++) {
         if (survey_gpu(i, SURVEY_EVERYTHING, &machine->gpus[i], &machine->no_gpu) != THIMBLE_OK) {
             break;
@@ -184,7 +202,8 @@ thimble_status command_doctor(const Options *options, thimble_error *error) {
         machine->gpu_count++;
     }
     if (machine->gpu_count == 0) {
-        survey_compiler(COMMON_ARCHITECTURE, &machine->compiler);
+        survey_compiler(&(thimble_gpu_info){.architecture = COMMON_ARCHITECTURE},
+                        &machine->compiler);
     }
     if (options->json) {
         print_json(machine);

@@ -99,6 +99,7 @@ static thimble_status print_inspection(Inspection *inspection, bool with_steps,
                                        thimble_error *error) {
     const thimble_engine_info *info = inspection->info;
     print_engine_heading(inspection->path, info);
+    print_drivers(info);
     print_budget(info);
     print_ports(info);
     for (int profile = 0; profile < info->profile_count; profile++) {

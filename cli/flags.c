@@ -1,5 +1,7 @@
 #include "flags.h"
 
+#include "base/cuda_facts.h"
+#include "base/text.h"
 #include "shapes.h"
 #include "sizes.h"
 
@@ -82,7 +84,7 @@ static thimble_status parse_shape(Options *options, char *value, thimble_error *
 static bool parse_range(char *text, thimble_shape_range *range) {
     thimble_shape *shapes[] = {&range->min, &range->opt, &range->max};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        if (!text || !shape_parse(strsep(&text, ":"), shapes[i])) {
+        if (!text || !shape_parse(cut_at(&text, ':'), shapes[i])) {
             return false;
         }
     }
@@ -101,7 +103,7 @@ static thimble_status parse_profile(Options *options, char *value, thimble_error
     }
     while (value) {
         thimble_profile_entry *entry = &profile->entries[profile->entry_count++];
-        char *text = strsep(&value, ",");
+        char *text = cut_at(&value, ',');
         entry->input = text;
         if (!parse_range(cut_name(text), &entry->range)) {
             return WRONG(error, "write NAME=MIN:OPT:MAX for each input, as in x=1x16:1x128:8x512");
@@ -111,7 +113,7 @@ static thimble_status parse_profile(Options *options, char *value, thimble_error
 }
 
 static thimble_status parse_device(Options *options, char *value, thimble_error *error) {
-    const char *kind = strsep(&value, ":");
+    const char *kind = cut_at(&value, ':');
     options->gpu = 0;
     if (!value && strcmp(kind, "auto") == 0) {
         options->device = THIMBLE_DEVICE_AUTO;
@@ -128,15 +130,28 @@ static thimble_status parse_device(Options *options, char *value, thimble_error 
 
 static thimble_status parse_architectures(Options *options, char *value, thimble_error *error) {
     while (value) {
-        const char *name = strsep(&value, ",");
-        int architecture = 0;
-        if (strncmp(name, "sm_", 3) != 0 || !parse_integer(name + 3, 10, 999, &architecture)) {
-            return WRONG(error, "write architectures as sm_87 or sm_72,sm_87");
-        }
-        if (options->architecture_count == MAX_ARCHITECTURES) {
+        int index = options->architecture_count;
+        if (index == MAX_ARCHITECTURES) {
             return WRONG(error, "give at most %d architectures", MAX_ARCHITECTURES);
         }
-        options->architectures[options->architecture_count++] = architecture;
+        TRY(thimble_gpu_from_name(cut_at(&value, ','), &options->architectures[index],
+                                  &options->multiprocessors[index], error));
+        options->architecture_count++;
+    }
+    return THIMBLE_OK;
+}
+
+// Takes "12", "12.6" or "12.6.68".
+static thimble_status parse_cuda_version(Options *options, char *value, thimble_error *error) {
+    int parts[3] = {0};
+    bool is_valid = true;
+    for (size_t i = 0; value && i < COUNT_OF(parts); i++) {
+        is_valid &= parse_integer(cut_at(&value, '.'), 0, i < 2 ? 99 : 9999, &parts[i]);
+    }
+    options->cuda_version = 1000 * parts[0] + 10 * parts[1];
+    if (!is_valid || value || options->cuda_version < OLDEST_CUDA) {
+        return WRONG(error, "give the driver's CUDA version, from 10.2 on, as `thimble doctor` "
+                            "prints it on the target");
     }
     return THIMBLE_OK;
 }
@@ -222,7 +237,7 @@ static thimble_status set_channels(ChannelValues *channels, char *value, thimble
     bool valid = true;
     channels->count = 0;
     while (value && valid && channels->count < COLOUR_CHANNELS) {
-        valid = parse_number(strsep(&value, ","), &channels->values[channels->count++]);
+        valid = parse_number(cut_at(&value, ','), &channels->values[channels->count++]);
     }
     if (!valid || value || channels->count == 2) {
         return WRONG(error, "give one number, or three as in 0.485,0.456,0.406");
@@ -325,8 +340,10 @@ const Flag FLAGS[] = {
 
     {"--device", "DEVICE", GROUP_BUILD, BUILDING,
      "cpu, cuda[:N], or auto (default): a usable GPU, else the CPU", parse_device},
-    {"--arch", "sm_87[,sm_72]", GROUP_BUILD, BUILDING,
-     "build for these GPUs; needs no GPU, implies cuda", parse_architectures},
+    {"--arch", "GPU[,GPU]", GROUP_BUILD, BUILDING,
+     "as in sm_87 or orin-nano; needs no GPU, implies cuda", parse_architectures},
+    {"--cuda-version", "11.4", GROUP_BUILD, BUILDING,
+     "the target's driver, when that is not this machine's", parse_cuda_version},
     {"--precision", "fp32|fp16", GROUP_BUILD, BUILDING, "default: the model's own",
      parse_precision},
     {"--keep-fp32", "PATTERN", GROUP_BUILD, BUILDING,

@@ -1,8 +1,9 @@
 #include "gauge.h"
 
 #include "base/system.h"
+#include "host.h"
+#include "jetson.h"
 #include "log.h"
-#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,27 +12,28 @@ static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-// Where the kernel keeps no peak, as under gVisor, the largest reading stands in for it. getrusage
-// would not do: its peak carries over from the program that started this one.
+// Where the kernel keeps no peak, as under gVisor, the largest reading stands in for it.
 static void read_host(Gauge *gauge) {
-    FILE *status = fopen("/proc/self/status", "re");
-    if (!status) {
-        return;
+    HostMemory memory = host_memory();
+    gauge->host = memory.resident;
+    gauge->host_peak = larger(gauge->host_peak, larger(memory.resident, memory.resident_peak));
+}
+
+static DeviceReading read_nvmap(const Gauge *gauge) {
+    int64_t own = nvmap_process_bytes();
+    int64_t all = nvmap_total_bytes();
+    if (own == THIMBLE_UNKNOWN && gauge->nvmap_at_start != THIMBLE_UNKNOWN &&
+        all >= gauge->nvmap_at_start) {
+        return (DeviceReading){all - gauge->nvmap_at_start, true};
     }
-    char line[256];
-    while (fgets(line, sizeof line, status)) {
-        bool is_current = starts_with(line, "VmRSS:");
-        if (is_current || starts_with(line, "VmHWM:")) {
-            int64_t bytes = 1024 * strtoll(line + strlen("VmRSS:"), NULL, 10);
-            gauge->host = is_current ? bytes : gauge->host;
-            gauge->host_peak = larger(gauge->host_peak, bytes);
-        }
-    }
-    fclose(status);
+    return (DeviceReading){own};
 }
 
 static void read_device(Gauge *gauge) {
     DeviceReading reading = nvml_read(&gauge->nvml);
+    if (reading.bytes == THIMBLE_UNKNOWN && gauge->has_gpu) {
+        reading = read_nvmap(gauge);
+    }
     // NVML lists a process only once it has a context. Readings before that were of everyone.
     if (reading.bytes != THIMBLE_UNKNOWN && gauge->is_whole_device && !reading.is_whole_device) {
         gauge->device_peak = THIMBLE_UNKNOWN;
@@ -44,6 +46,8 @@ static void read_device(Gauge *gauge) {
 void gauge_start(Gauge *gauge, int gpu) {
     *gauge = (Gauge){THIMBLE_UNKNOWN, THIMBLE_UNKNOWN, THIMBLE_UNKNOWN, THIMBLE_UNKNOWN};
     if (gpu != GAUGE_HOST_ONLY) {
+        gauge->has_gpu = true;
+        gauge->nvmap_at_start = nvmap_total_bytes();
         nvml_start(&gauge->nvml, gpu);
     }
     read_host(gauge);

@@ -14,7 +14,9 @@ typedef struct Gauge {
     int64_t device_peak; // the largest reading
     bool is_whole_device;
     double spent_ms; // on taking readings, which timings leave out
+    bool has_gpu;
     NvmlHelper nvml;
+    int64_t nvmap_at_start;
 } Gauge;
 
 enum {

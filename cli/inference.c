@@ -8,11 +8,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static const char *engine_path(const Inference *inference) {
     const Options *options = inference->options;
-    return options->is_model ? inference->built.path.text : options->files[0];
+    return options->is_model ? inference->built.file.path : options->files[0];
 }
 
 static thimble_status check_names(const thimble_engine_info *info, const Bindings *bindings,
@@ -40,6 +39,13 @@ static thimble_status require_all_inputs(const Inference *inference, thimble_err
     return status;
 }
 
+// In the context, if there is one yet and its kernels read there.
+static InputHome home_of_input(const Inference *inference, int index) {
+    bool is_in_place =
+        inference->info->device == THIMBLE_DEVICE_CPU || inference->info->shares_buffers;
+    return (InputHome){is_in_place ? inference->context : NULL, index};
+}
+
 static thimble_status read_given_inputs(Inference *inference, thimble_error *error) {
     const Options *options = inference->options;
     for (int i = 0; i < inference->input_count; i++) {
@@ -48,7 +54,7 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
         const Binding *shape = find_binding(&options->shapes, port->name);
         if (file) {
             TensorRequest request = bound_file_request(options, file, port);
-            request.home = (InputHome){inference->context, i};
+            request.home = home_of_input(inference, i);
             TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
         } else {
@@ -62,7 +68,7 @@ static thimble_status make_up_other_inputs(Inference *inference, thimble_error *
     for (int i = 0; i < inference->input_count; i++) {
         HostTensor *input = &inference->inputs[i];
         if (!input->data) {
-            const InputHome home = {inference->context, i};
+            const InputHome home = home_of_input(inference, i);
             TRY(host_tensor_allocate_in(input, home, inference->info->inputs[i].type,
                                         &inference->shapes[i], error));
             host_tensor_fill_randomly(input);
@@ -88,7 +94,6 @@ static thimble_status check_inputs(Inference *inference, thimble_error *error) {
     return options->command == COMMAND_RUN ? require_all_inputs(inference, error) : THIMBLE_OK;
 }
 
-// Into the context's own buffers, if there is a context yet.
 static thimble_status read_inputs(Inference *inference, thimble_error *error) {
     const Options *options = inference->options;
     const thimble_engine_info *info = inference->info;
@@ -113,8 +118,8 @@ static thimble_status load(Inference *inference, thimble_error *error) {
     };
     thimble_status status =
         thimble_engine_load(engine_path(inference), &engine_options, &inference->engine, error);
-    if (status == THIMBLE_ERROR_ENGINE && inference->built.was_cached) {
-        unlink(engine_path(inference));
+    if (status == THIMBLE_ERROR_ENGINE && inference->built.file.was_cached) {
+        thimble_cached_engine_release(&inference->built.file, true);
         error_append(error, ". It has been removed from the cache, so run the command again");
     }
     TRY(status);
@@ -149,10 +154,11 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
     inference->info = thimble_engine_get_info(inference->engine);
     TRY(check_inputs(inference, error));
     TRY(check_process_budget(inference->engine, options, error));
-    // A GPU is slow to start, so its inputs are read, and perhaps refused, first. Those of a CPU
-    // engine go straight into the context's buffers.
+    // A GPU is slow to start, so its inputs are read, and perhaps refused, first. Where kernels
+    // read the host's memory, they go straight into the context's buffers.
     bool is_on_gpu = inference->info->device == THIMBLE_DEVICE_CUDA;
-    if (is_on_gpu) {
+    bool copies_inputs = is_on_gpu && !inference->info->shares_buffers;
+    if (copies_inputs) {
         TRY(read_inputs(inference, error));
     }
     bool reads_device = is_on_gpu && (options->command == COMMAND_BENCH || options->verbose);
@@ -163,8 +169,8 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
     double start = working_milliseconds(inference);
     TRY(load(inference, error));
     inference->load_ms = working_milliseconds(inference) - start;
-    cached_engine_release(&inference->built);
-    if (!is_on_gpu) {
+    thimble_cached_engine_release(&inference->built.file, false);
+    if (!copies_inputs) {
         TRY(read_inputs(inference, error));
     }
 
@@ -179,7 +185,7 @@ void inference_close(Inference *inference) {
     thimble_context_destroy(inference->context);
     thimble_engine_destroy(inference->engine);
     gauge_stop(&inference->gauge);
-    cached_engine_release(&inference->built);
+    thimble_cached_engine_release(&inference->built.file, false);
     for (int i = 0; i < inference->input_count; i++) {
         host_tensor_release(&inference->inputs[i]);
     }
@@ -211,7 +217,7 @@ void json_inference(Json *json, const Inference *inference) {
     json_engine_kind(json, inference->info);
     json_input_shapes(json, inference->info, inference->shapes);
     json_number(json, "build_ms", inference->options->is_model ? inference->built.build_ms : NAN);
-    json_bool(json, "cached", inference->built.was_cached);
+    json_bool(json, "cached", inference->built.file.was_cached);
     json_number(json, "load_ms", inference->load_ms);
     json_number(json, "first_run_ms", inference->first_run_ms);
 

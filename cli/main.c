@@ -1,9 +1,9 @@
 // The `thimble` program. docs/cli.md describes it.
 #include "commands.h"
+#include "host.h"
 #include "log.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,9 +38,9 @@ static thimble_status dispatch(const Options *options, thimble_error *error) {
 
 static int execute(Options *options) {
     // Each connection to the GPU costs host memory, and one stream needs only one.
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
-    // A write past `ulimit -f` then fails like any other, and its partial file is removed.
-    signal(SIGXFSZ, SIG_IGN);
+    if (!getenv("CUDA_DEVICE_MAX_CONNECTIONS")) {
+        set_variable("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+    }
     log_set_verbose(options->verbose);
 
     thimble_error error = {0};
@@ -60,7 +60,7 @@ static int execute(Options *options) {
     return EXIT_SUCCESS;
 }
 
-int main(int count, char **arguments) {
+int program_main(int count, char **arguments) {
     Options options;
     thimble_error error = {0};
     int exit_status = EXIT_WRONG_USAGE;

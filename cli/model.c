@@ -39,37 +39,11 @@ static thimble_status find_input(const Model *model, const char *name, const thi
     return THIMBLE_OK;
 }
 
-static thimble_status set_shape(Model *model, const char *name, const thimble_shape *shape,
-                                thimble_error *error) {
-    cache_key_add_text(&model->key, "shape");
-    cache_key_add_text(&model->key, name);
-    cache_key_add_shape(&model->key, shape);
-    return thimble_builder_set_shape(model->builder, name, shape, error);
-}
-
-static thimble_status add_profile(Model *model, const Profile *profile, thimble_error *error) {
-    cache_key_add_text(&model->key, "profile");
-    for (int i = 0; i < profile->entry_count; i++) {
-        const thimble_profile_entry *entry = &profile->entries[i];
-        cache_key_add_text(&model->key, entry->input);
-        cache_key_add_shape(&model->key, &entry->range.min);
-        cache_key_add_shape(&model->key, &entry->range.opt);
-        cache_key_add_shape(&model->key, &entry->range.max);
-    }
-    return thimble_builder_add_profile(model->builder, profile->entries, profile->entry_count,
-                                       error);
-}
-
 thimble_status model_pin(Model *model, const Binding *file, thimble_error *error) {
     const thimble_port *port = NULL;
     HostTensor value;
     TRY(find_input(model, file->name, &port, error));
     TRY(read_bound_file(model->options, file, port, &value, error));
-    cache_key_add_text(&model->key, "pin");
-    cache_key_add_text(&model->key, file->name);
-    cache_key_add_shape(&model->key, &value.shape);
-    cache_key_add(&model->key, value.data, value.elements * thimble_type_size(value.type));
-
     thimble_tensor view = host_tensor_view(&value);
     thimble_status status = thimble_builder_pin(model->builder, file->name, &view, error);
     host_tensor_release(&value);
@@ -90,7 +64,7 @@ static thimble_status settle_rank(Model *model, const Binding *file, thimble_err
     TRY(read_bound_file(options, file, port, &tensor, error));
     thimble_shape shape = tensor.shape;
     host_tensor_release(&tensor);
-    return set_shape(model, file->name, &shape, error);
+    return thimble_builder_set_shape(model->builder, file->name, &shape, error);
 }
 
 static thimble_status describe_inputs(Model *model, thimble_error *error) {
@@ -100,11 +74,13 @@ static thimble_status describe_inputs(Model *model, thimble_error *error) {
         // Beside a profile, --shape picks the shape to run at; beside a pin, that of its file.
         bool picks_run = options->command != COMMAND_BUILD && has_profile(options, shape->name);
         if (!picks_run && !find_binding(&options->pins, shape->name)) {
-            TRY(set_shape(model, shape->name, &shape->shape, error));
+            TRY(thimble_builder_set_shape(model->builder, shape->name, &shape->shape, error));
         }
     }
     for (int i = 0; i < options->profile_count; i++) {
-        TRY(add_profile(model, &options->profiles[i], error));
+        const Profile *profile = &options->profiles[i];
+        TRY(thimble_builder_add_profile(model->builder, profile->entries, profile->entry_count,
+                                        error));
     }
     for (int i = 0; i < options->inputs.count; i++) {
         TRY(settle_rank(model, &options->inputs.items[i], error));
@@ -118,31 +94,7 @@ static thimble_status describe_inputs(Model *model, thimble_error *error) {
 thimble_status model_open(Model *model, const Options *options, const Budget *budget,
                           thimble_error *error) {
     const char *path = options->files[0];
-    // The key comes first: if the file changes while it is read, the engine is never found again.
-    *model = (Model){.options = options,
-                     .device = budget->device,
-                     .budget = *budget,
-                     .key = cache_key_for_model(path)};
-    cache_key_add_number(&model->key, options->precision);
-    cache_key_add(&model->key, options->architectures, sizeof options->architectures);
-    cache_key_add_number(&model->key, options->tune);
-    cache_key_add_number(&model->key, options->portable);
-    if (options->timing_cache) {
-        cache_key_add_file(&model->key, options->timing_cache);
-    }
-    for (int i = 0; i < options->fp32_pattern_count; i++) {
-        cache_key_add_text(&model->key, options->fp32_patterns[i]);
-    }
-    if (budget->engine != 0) {
-        cache_key_add_number(&model->key, budget->engine);
-        cache_key_add_number(&model->key, options->process_budget);
-        cache_key_add_number(&model->key, options->no_streaming);
-        cache_key_add_number(&model->key, options->threads);
-    }
-    for (int i = 0; i < options->plugins.path_count; i++) {
-        cache_key_add_file(&model->key, options->plugins.paths[i]);
-    }
-
+    *model = (Model){.options = options, .device = budget->device, .budget = *budget};
     const thimble_builder_options builder_options = {
         .logger = LOGGER,
         .plugin_count = options->plugins.count,
@@ -151,7 +103,6 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
     if (options->sample_directory) {
         TRY(sample_folder_open(&model->samples, options, model->builder, error));
-        sample_folder_add_to_key(&model->samples, &model->key);
     }
     return describe_inputs(model, error);
 }
@@ -161,17 +112,18 @@ void model_close(Model *model) {
     thimble_builder_destroy(model->builder);
 }
 
-thimble_build_options model_build_options(const Model *model, Path *kernel_folder) {
+thimble_build_options model_build_options(const Model *model, Path *cache) {
     const Options *options = model->options;
-    bool caching = !options->no_cache && model->device != THIMBLE_DEVICE_CPU &&
-                   cache_open_folder("kernels", kernel_folder);
+    bool caching = !options->no_cache && thimble_default_cache_directory(cache->text);
     return (thimble_build_options){
         .device = model->device,
         .gpu = options->gpu,
         .architecture_count = options->architecture_count,
         .architectures = options->architectures,
+        .multiprocessors = options->multiprocessors,
+        .cuda_version = options->cuda_version,
         .precision = options->precision,
-        .cache_directory = caching ? kernel_folder->text : NULL,
+        .cache_directory = caching ? cache->text : NULL,
         .tune = options->tune,
         .timing_cache = options->timing_cache,
         .portable = options->portable,
@@ -185,16 +137,27 @@ thimble_build_options model_build_options(const Model *model, Path *kernel_folde
     };
 }
 
-thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
-    const Options *options = model->options;
-    Path kernels;
-    const thimble_build_options build_options = model_build_options(model, &kernels);
-    thimble_status status =
-        thimble_builder_build(model->builder, &build_options, engine_path, error);
-    if (status == THIMBLE_ERROR_OVER_CAP && options->process_budget != 0) {
+static thimble_status explain_budget(const Model *model, thimble_status status,
+                                     thimble_error *error) {
+    if (status == THIMBLE_ERROR_OVER_CAP && model->options->process_budget != 0) {
         error_append(error, ". The budget is the process's %s, less a fixed cost of %s",
-                     size_text(options->process_budget).text,
+                     size_text(model->options->process_budget).text,
                      size_text(model->budget.fixed.allowed).text);
     }
     return status;
+}
+
+thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
+    Path cache;
+    const thimble_build_options options = model_build_options(model, &cache);
+    return explain_budget(
+        model, thimble_builder_build(model->builder, &options, engine_path, error), error);
+}
+
+thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
+                                  thimble_error *error) {
+    Path cache;
+    const thimble_build_options options = model_build_options(model, &cache);
+    return explain_budget(
+        model, thimble_builder_build_cached(model->builder, &options, engine, error), error);
 }

@@ -11,7 +11,6 @@ typedef struct Model {
     thimble_device device;
     Budget budget;
     SampleFolder samples; // for --calibrate
-    CacheKey key;         // of the model and of everything that the builder has been told
 } Model;
 
 // Applies the shapes, profiles and pins. Close the model even after a failure.
@@ -20,9 +19,11 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
 void model_close(Model *model);
 
 thimble_status model_pin(Model *model, const Binding *file, thimble_error *error);
-// The result points to `kernel_folder` and into the model.
-thimble_build_options model_build_options(const Model *model, Path *kernel_folder);
+// The result points to `cache` and into the model.
+thimble_build_options model_build_options(const Model *model, Path *cache);
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error);
+thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
+                                  thimble_error *error);
 
 // For the file that is bound to `port`, in the shape that --shape gives it, if any.
 TensorRequest bound_file_request(const Options *options, const Binding *file,

@@ -5,13 +5,15 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+
+typedef struct Nvml Nvml;
 
 // A zeroed NvmlHelper is stopped, and its readings are unknown.
 typedef struct NvmlHelper {
-    pid_t process;
+    int64_t process;
     int socket;
     int gpu;
+    Nvml *nvml; // where there can be no helper process
 } NvmlHelper;
 
 typedef struct DeviceReading {

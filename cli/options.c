@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define WRONG(error, ...) FAIL((error), THIMBLE_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -157,7 +156,7 @@ static thimble_status parse_value(Options *options, const Flag *flag, char *valu
 static thimble_status parse_flag(Parser *parser, char *word, thimble_error *error) {
     Options *options = parser->options;
     char *value = word;
-    const char *name = strsep(&value, "=");
+    const char *name = cut_at(&value, '=');
     const Flag *flag = find_flag(name);
     if (!flag) {
         return WRONG(error, "%s is not an option", name);
@@ -227,9 +226,10 @@ static thimble_status check_operands(const Options *options, thimble_error *erro
 }
 
 static thimble_status check_build_options(Options *options, thimble_error *error) {
-    if (options->architecture_count > 0) {
+    if (options->architecture_count > 0 || options->cuda_version > 0) {
         if (options->device == THIMBLE_DEVICE_CPU) {
-            return WRONG(error, "--arch builds for a GPU, so it cannot go with --device cpu");
+            return WRONG(error, "%s builds for a GPU, so it cannot go with --device cpu",
+                         options->architecture_count > 0 ? "--arch" : "--cuda-version");
         }
         options->device = THIMBLE_DEVICE_CUDA;
     }
@@ -259,7 +259,7 @@ static thimble_status check_engine_options(const Parser *parser, thimble_error *
         }
     }
     // A file that is missing is the more useful thing to report, which loading will do.
-    if (flag && access(options->files[0], R_OK) == 0) {
+    if (flag && path_exists(options->files[0])) {
         return WRONG(error,
                      "%s is a build option, and %s is not an ONNX model; leave the option out, "
                      "or give the .onnx file",

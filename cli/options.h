@@ -55,7 +55,9 @@ typedef struct Options {
     thimble_device device;
     int gpu;
     int architectures[MAX_ARCHITECTURES];
+    int multiprocessors[MAX_ARCHITECTURES];
     int architecture_count;
+    int cuda_version;
     thimble_precision precision;
     Bindings shapes;
     Bindings pins;

@@ -25,7 +25,7 @@ static thimble_status find_list_function(const char *path, ListFunction **list,
                                          thimble_error *error) {
     // A name without a slash would be searched for among the system's libraries.
     char file[PATH_CAPACITY + 2];
-    snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
+    snprintf(file, sizeof file, "%s%s", path_base_name(path) != path ? "" : "./", path);
     void *library = library_open(file);
     if (!library) {
         return FAIL(error, THIMBLE_ERROR_FILE, "cannot load the plugin library %s: %s", path,

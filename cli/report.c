@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "base/cuda_facts.h"
 #include "shapes.h"
 
 #include <stdio.h>
@@ -23,6 +24,14 @@ void print_engine_heading(const char *path, const thimble_engine_info *info) {
         printf(" sm_%d", info->architectures[i]);
     }
     printf(", %s\n", precision_name(info));
+}
+
+void print_drivers(const thimble_engine_info *info) {
+    for (int i = 0; i < info->architecture_count; i++) {
+        printf("%s CUDA %s or later for sm_%d%s", i == 0 ? "  driver " : ",",
+               version_text(info->oldest_drivers[i]).text, info->architectures[i],
+               i + 1 == info->architecture_count ? "\n" : "");
+    }
 }
 
 void print_budget(const thimble_engine_info *info) {
@@ -107,6 +116,11 @@ void json_engine_kind(Json *json, const thimble_engine_info *info) {
         char name[16];
         snprintf(name, sizeof name, "sm_%d", info->architectures[i]);
         json_string(json, NULL, name);
+    }
+    json_close_array(json);
+    json_open_array(json, "oldest_drivers");
+    for (int i = 0; i < info->architecture_count; i++) {
+        json_string(json, NULL, version_text(info->oldest_drivers[i]).text);
     }
     json_close_array(json);
 }

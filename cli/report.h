@@ -10,6 +10,8 @@ const char *precision_name(const thimble_engine_info *info);
 
 // One line: the file, its device and its precision.
 void print_engine_heading(const char *path, const thimble_engine_info *info);
+// One line for a CUDA engine: the oldest driver that will do.
+void print_drivers(const thimble_engine_info *info);
 // One line, if the engine has a budget.
 void print_budget(const thimble_engine_info *info);
 void print_ports(const thimble_engine_info *info);
@@ -20,7 +22,7 @@ void print_memory(const thimble_engine_info *info, const thimble_memory *memory)
 
 // Opens the report's object, with `schema` as its first member.
 void json_open_report(Json *json);
-// `device`, `precision` and `architectures`.
+// `device`, `precision` `architectures` and `oldest_drivers`.
 void json_engine_kind(Json *json, const thimble_engine_info *info);
 // `budget`, `process_budget` and `fixed_cost`.
 void json_budget(Json *json, const thimble_engine_info *info);

@@ -3,22 +3,8 @@
 #include "model.h"
 #include "output_folder.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-static int is_visible(const struct dirent *entry) {
-    return entry->d_name[0] != '.';
-}
-
-static bool is_folder(const char *path) {
-    struct stat file;
-    return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
-}
 
 // Sets `path` to the first that exists of STEM.npy and the like.
 static bool find_with_stem(const Path *sample, const char *stem, Path *path) {
@@ -26,7 +12,7 @@ static bool find_with_stem(const Path *sample, const char *stem, Path *path) {
     for (size_t i = 0; i < COUNT_OF(EXTENSIONS); i++) {
         int length =
             snprintf(path->text, sizeof path->text, "%s/%s.%s", sample->text, stem, EXTENSIONS[i]);
-        if (length < PATH_CAPACITY && access(path->text, F_OK) == 0) {
+        if (length < PATH_CAPACITY && path_exists(path->text)) {
             return true;
         }
     }
@@ -36,11 +22,9 @@ static bool find_with_stem(const Path *sample, const char *stem, Path *path) {
 static thimble_status find_file(const SampleFolder *folder, int sample, int input, Path *path,
                                 thimble_error *error) {
     const Options *options = folder->options;
-    Path entry;
-    snprintf(entry.text, sizeof entry.text, "%s/%s", options->sample_directory,
-             folder->entries[sample]->d_name);
+    Path entry = path_format("%s/%s", options->sample_directory, folder->entries.names[sample]);
     FileStem stem = file_stem(folder->ports[input].name);
-    if (!is_folder(entry.text)) {
+    if (!path_is_directory(entry.text)) {
         *path = entry;
         if (folder->port_count - folder->pinned_count > 1) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT,
@@ -76,15 +60,33 @@ static thimble_status read_sample(void *user, int sample, int input, thimble_ten
     return THIMBLE_OK;
 }
 
+// Moves the hidden entries to the end, and returns the number of the others.
+static int count_visible(DirectoryListing *entries) {
+    int count = 0;
+    for (int i = 0; i < entries->count; i++) {
+        char *name = entries->names[i];
+        if (name[0] != '.') {
+            entries->names[i] = entries->names[count];
+            entries->names[count++] = name;
+        }
+    }
+    return count;
+}
+
 thimble_status sample_folder_open(SampleFolder *folder, const Options *options,
                                   const thimble_builder *builder, thimble_error *error) {
     *folder = (SampleFolder){.options = options};
     folder->ports = thimble_builder_inputs(builder, &folder->port_count);
-    int count = scandir(options->sample_directory, &folder->entries, is_visible, alphasort);
-    if (count <= 0) {
-        return FAIL(error, THIMBLE_ERROR_FILE, "cannot calibrate from %s: %s",
-                    options->sample_directory,
-                    count < 0 ? strerror(errno) : "it is empty; put some typical inputs there");
+    thimble_error why;
+    if (listing_read(&folder->entries, options->sample_directory, &why) != THIMBLE_OK) {
+        return FAIL(error, why.status, "cannot calibrate from %s: %s", options->sample_directory,
+                    why.message);
+    }
+    int count = count_visible(&folder->entries);
+    if (count == 0) {
+        return FAIL(error, THIMBLE_ERROR_FILE,
+                    "cannot calibrate from %s: it is empty; put some typical inputs there",
+                    options->sample_directory);
     }
     folder->samples = (thimble_samples){count, read_sample, folder};
     folder->tensors = calloc((size_t)folder->port_count + 1, sizeof *folder->tensors);
@@ -95,30 +97,6 @@ void sample_folder_close(SampleFolder *folder) {
     for (int i = 0; folder->tensors && i < folder->port_count; i++) {
         host_tensor_release(&folder->tensors[i]);
     }
-    for (int i = 0; i < folder->samples.count; i++) {
-        free(folder->entries[i]);
-    }
     free(folder->tensors);
-    free((void *)folder->entries);
-}
-
-static void add_channels(CacheKey *key, const ChannelValues *channels) {
-    cache_key_add_number(key, channels->count);
-    cache_key_add(key, channels->values, sizeof channels->values);
-}
-
-void sample_folder_add_to_key(const SampleFolder *folder, CacheKey *key) {
-    for (int sample = 0; sample < folder->samples.count; sample++) {
-        for (int input = 0; input < folder->port_count; input++) {
-            Path path = {""};
-            find_file(folder, sample, input, &path, NULL); // the build reports what is wrong
-            cache_key_add_file(key, path.text);
-        }
-    }
-    const PictureOptions *picture = &folder->options->picture;
-    cache_key_add_number(key, picture->fit);
-    cache_key_add_number(key, picture->blue_first);
-    cache_key_add(key, &picture->white, sizeof picture->white);
-    add_channels(key, &picture->mean);
-    add_channels(key, &picture->deviation);
+    listing_release(&folder->entries);
 }

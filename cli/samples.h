@@ -3,7 +3,6 @@
 #ifndef THIMBLE_CLI_SAMPLES_H
 #define THIMBLE_CLI_SAMPLES_H
 
-#include "cache.h"
 #include "options.h"
 
 // A zeroed SampleFolder is closed.
@@ -12,7 +11,7 @@ typedef struct SampleFolder {
     const thimble_port *ports;
     int port_count;
     int pinned_count; // samples have no files for those
-    struct dirent **entries;
+    DirectoryListing entries;
     HostTensor *tensors; // by input: the last that was read
     thimble_samples samples;
 } SampleFolder;
@@ -21,7 +20,5 @@ typedef struct SampleFolder {
 thimble_status sample_folder_open(SampleFolder *folder, const Options *options,
                                   const thimble_builder *builder, thimble_error *error);
 void sample_folder_close(SampleFolder *folder);
-// Adds the files, and how pictures among them are read.
-void sample_folder_add_to_key(const SampleFolder *folder, CacheKey *key);
 
 #endif

@@ -1,13 +1,13 @@
 #include "sizes.h"
 
-#include "base/status.h"
+#include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 SizeText size_text(int64_t bytes) {
     static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB"};
@@ -28,17 +28,17 @@ SizeText size_text(int64_t bytes) {
 // 0 if it is no unit.
 static double unit_bytes(const char *unit) {
     static const char PREFIXES[] = "KMGT";
-    if (!*unit || strcasecmp(unit, "B") == 0) {
+    if (!*unit || equal_ignoring_case(unit, "B")) {
         return 1;
     }
     for (int i = 0; PREFIXES[i]; i++) {
-        if (strncasecmp(unit, &PREFIXES[i], 1) != 0) {
+        if (toupper((unsigned char)*unit) != PREFIXES[i]) {
             continue;
         }
-        if (!unit[1] || strcasecmp(unit + 1, "iB") == 0) {
+        if (!unit[1] || equal_ignoring_case(unit + 1, "iB")) {
             return pow(1024, i + 1);
         }
-        return strcasecmp(unit + 1, "B") == 0 ? pow(1000, i + 1) : 0;
+        return equal_ignoring_case(unit + 1, "B") ? pow(1000, i + 1) : 0;
     }
     return 0;
 }

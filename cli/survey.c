@@ -1,11 +1,11 @@
 #include "survey.h"
 
-#include "builder/cuda/nvrtc.h"
+#include "builder/cuda/nvrtc_search.h"
 #include "child.h"
 #include "gauge.h"
+#include "host.h"
 #include "runtime/cuda/gpu.h"
 #include "sizes.h"
-#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,43 +21,29 @@ typedef struct ContextRequest {
     bool as_thimble;
 } ContextRequest;
 
-int64_t system_memory(const char *key) {
-    int64_t bytes = THIMBLE_UNKNOWN;
-    FILE *file = fopen("/proc/meminfo", "re");
-    if (file) {
-        char line[256];
-        while (fgets(line, sizeof line, file)) {
-            if (starts_with(line, key)) {
-                bytes = 1024 * strtoll(line + strlen(key), NULL, 10);
-            }
-        }
-        fclose(file);
-    }
-    return bytes;
-}
-
 static thimble_status query_gpu(const void *ordinal, void *info, thimble_error *error) {
     return thimble_gpu_query(*(const int *)ordinal, info, error);
 }
 
-static thimble_status find_compiler(const void *architecture, void *result, thimble_error *error) {
+static thimble_status find_compiler(const void *gpu, void *result, thimble_error *error) {
     CompilerSurvey *survey = result;
     Nvrtc nvrtc;
-    TRY(nvrtc_open(&nvrtc, *(const int *)architecture, error));
+    TRY(nvrtc_find(&nvrtc, *(const GpuChoice *)gpu, error));
     survey->version = nvrtc.version;
-    snprintf(survey->path, sizeof survey->path, "%s", nvrtc.path);
+    snprintf(survey->path, sizeof survey->path, "%s", nvrtc.path.text);
     return THIMBLE_OK;
 }
 
-void survey_compiler(int architecture, CompilerSurvey *survey) {
+void survey_compiler(const thimble_gpu_info *gpu, CompilerSurvey *survey) {
+    const GpuChoice choice = {gpu->architecture, .driver_version = gpu->driver_version};
     *survey = (CompilerSurvey){0};
-    call_in_child("the search for NVRTC", find_compiler, &architecture, survey, sizeof *survey,
+    call_in_child("the search for NVRTC", find_compiler, &choice, survey, sizeof *survey,
                   &survey->problem);
 }
 
 // As any other CUDA program would start.
 static thimble_status attach_plainly(Gpu *gpu, int ordinal, thimble_error *error) {
-    unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    set_variable("CUDA_DEVICE_MAX_CONNECTIONS", NULL);
     TRY(cuda_driver_open(&gpu->driver, error));
     const CudaDriver *driver = gpu->driver;
     TRY(cuda_check(driver, driver->cuDeviceGet(&gpu->device, ordinal), "find the GPU", error));
@@ -69,14 +55,14 @@ static thimble_status measure_context(const void *argument, void *result, thimbl
     const ContextRequest *request = argument;
     Gauge gauge;
     gauge_start(&gauge, request->ordinal);
-    int64_t available_before = system_memory("MemAvailable:");
+    int64_t available_before = host_memory().available;
 
     Gpu gpu = {0};
     const thimble_logger logger = gauge_logger(&gauge);
     thimble_status status = request->as_thimble ? gpu_attach(&gpu, request->ordinal, &logger, error)
                                                 : attach_plainly(&gpu, request->ordinal, error);
     gauge_read(&gauge);
-    int64_t taken = available_before - system_memory("MemAvailable:");
+    int64_t taken = available_before - host_memory().available;
     *(ContextCost *)result = (ContextCost){
         .host = gauge.host,
         .device = gauge.device,
@@ -103,7 +89,7 @@ thimble_status survey_gpu(int ordinal, SurveyDepth depth, GpuSurvey *survey, thi
     TRY(call_in_child("the NVIDIA driver", query_gpu, &ordinal, &survey->info, sizeof survey->info,
                       error));
     if (depth == SURVEY_EVERYTHING) {
-        survey_compiler(survey->info.architecture, &survey->compiler);
+        survey_compiler(&survey->info, &survey->compiler);
     }
     survey->problem.status = measure_contexts(ordinal, depth, survey);
     return THIMBLE_OK;

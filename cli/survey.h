@@ -37,7 +37,7 @@ typedef enum SurveyDepth {
 
 // Fails if there is no such GPU.
 thimble_status survey_gpu(int ordinal, SurveyDepth depth, GpuSurvey *survey, thimble_error *error);
-void survey_compiler(int architecture, CompilerSurvey *survey);
+void survey_compiler(const thimble_gpu_info *gpu, CompilerSurvey *survey);
 
 // What a process takes beside its engine's memory.total, host and device together.
 typedef struct FixedCost {
@@ -52,8 +52,5 @@ typedef struct FixedCost {
 int64_t idle_process_bytes(void);
 FixedCost cpu_fixed_cost(int64_t idle_process);
 FixedCost gpu_fixed_cost(const GpuSurvey *gpu, int64_t idle_process);
-
-// A line of /proc/meminfo, such as "MemTotal:", in bytes; or THIMBLE_UNKNOWN.
-int64_t system_memory(const char *key);
 
 #endif

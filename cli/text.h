@@ -1,35 +1,13 @@
-// Small questions about strings and file names.
+// The letters of file names and of reports.
 #ifndef THIMBLE_CLI_TEXT_H
 #define THIMBLE_CLI_TEXT_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/text.h"
+
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
 
 // What the names of the files that Thimble makes are spelled with.
 #define PLAIN_NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
-
-static inline bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-// Ignores case.
-static inline bool has_extension(const char *path, const char *extension) {
-    size_t length = strlen(path);
-    size_t extension_length = strlen(extension);
-    return length >= extension_length &&
-           strcasecmp(path + length - extension_length, extension) == 0;
-}
-
-// Whether both paths lead to one file that exists.
-static inline bool is_same_file(const char *path, const char *other_path) {
-    struct stat file;
-    struct stat other;
-    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && file.st_dev == other.st_dev &&
-           file.st_ino == other.st_ino;
-}
 
 // The length of the well-formed UTF-8 sequence at `text`, or 0.
 static inline int utf8_length(const unsigned char *text) {

@@ -143,8 +143,8 @@ static void check_layer(void *user, const thimble_layer *layer) {
 }
 
 static void find_departure(Verification *verification) {
-    Path kernels;
-    thimble_build_options options = model_build_options(&verification->model, &kernels);
+    Path cache;
+    thimble_build_options options = model_build_options(&verification->model, &cache);
     options.tune = false;
     options.precision = verification->inference.info->precision;
     verification->trace_problem.status =

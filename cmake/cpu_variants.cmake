@@ -12,6 +12,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     COMPILE_FLAGS "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c")
 endif()
 
+# Windows aligns the stack to only 16 bytes, and GCC spills wider vectors as if it were more.
+if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(runtime_objects PRIVATE -Wa,-muse-unaligned-vector-move)
+endif()
+
 # The kernels rely on unrolling, and GCC has had a pragma for it only since version 8.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
   file(GLOB simd_sources ${simd_directory}/*.c)

@@ -48,7 +48,7 @@ trap 'rm -rf "$scratch"' EXIT
 generate_kernels "$scratch"
 
 status=0
-printf '%s\0' "$@" | tidy_each -p "$build" {} || status=1
+printf '%s\0' "$@" | grep -zv /windows/ | tidy_each -p "$build" {} || status=1
 printf '%s\0' "$scratch"/*.generated | tidy_kernels || status=1
 printf '%s\0' tests/unit/kernels/*.cu | tidy_kernels -include tests/unit/kernels/mistakes.h ||
     status=1

@@ -1,3 +1,11 @@
+add_library(probe_plugin MODULE probe_plugin.c)
+target_include_directories(probe_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+# A build for another system is tested through its program; see tests/platforms.
+if(CMAKE_CROSSCOMPILING OR WIN32)
+  return()
+endif()
+
 # The fibers of the stand-in driver switch in assembly language.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   add_subdirectory(standin)
@@ -5,9 +13,6 @@ else()
   message("Notice: the tests are left out, since the stand-in GPU needs x86-64 or AArch64.")
   return()
 endif()
-
-add_library(probe_plugin MODULE probe_plugin.c)
-target_include_directories(probe_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
 find_path(CMOCKA_INCLUDE_DIRECTORY cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)

@@ -171,6 +171,7 @@ def test_a_generous_budget_changes_nothing(device):
 
 
 def test_a_refusal_names_the_smallest_budget_and_the_layers_in_the_way(device):
+    device.environment["THIMBLE_STANDIN_ARCH"] = "86"  # a Jetson needs less: it copies no output
     model = encoder_decoder("1,1,128,64")
     message = device.refuse_build(model, "--budget", "10KiB", saying=["cannot be met", "peak at"])
     named = re.search(r"the smallest that can is (\d+)KiB", message)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import numpy as np
 import onnx
@@ -66,7 +67,7 @@ def test_new_external_data_is_noticed(thimble):
 
 def test_another_build_of_the_program_does_not_share_engines(thimble, engines):
     copy = thimble.folder / "other-thimble"
-    copy.write_bytes(PROGRAM.read_bytes())
+    copy.write_bytes(PROGRAM.read_bytes() + b"another build")
     copy.chmod(0o755)
     arguments = ["bench", thimble.save(scaling(2)), "--device=cpu", "--shape=x=1x4"]
     thimble.command(*arguments, "--duration=0.001")
@@ -100,6 +101,30 @@ def test_a_model_is_known_by_its_content(thimble):
     assert_close(run(thimble, model, x=x)[0], 2 * x)
 
 
+def test_a_copy_of_a_model_finds_its_engine(thimble, engines):
+    x = randn(1, 4)
+    assert not run(thimble, thimble.save(scaling(2)), x=x)[1]
+    assert run(thimble, thimble.save(scaling(2)), x=x)[1]
+
+
+def test_a_remembered_digest_does_not_outlive_a_change(thimble, engines):
+    size = 100_000
+    model, x = thimble.save(scaling(2, size)), randn(1, size)
+    time.sleep(3)  # a newer file's digest is not remembered
+    run(thimble, model, x=x)
+    digests = list((thimble.folder / "cache/digests").iterdir())
+    assert digests
+    assert run(thimble, model, x=x)[1]
+    for digest in digests:
+        digest.write_bytes(bytes(64))
+    assert run(thimble, model, x=x)[1]
+
+    before = model.stat()
+    model.write_bytes(scaling(3, size).SerializeToString())
+    os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_close(run(thimble, model, x=x)[0], 3 * x)
+
+
 def test_a_damaged_cached_engine_is_replaced(thimble, engines):
     model, x = thimble.save(scaling(1.25, 1024)), randn(1, 1024)
     run(thimble, model, x=x)
@@ -124,7 +149,8 @@ def test_the_least_recently_used_engine_makes_room(thimble, engines):
     x = randn(1, size)
     for model in [first, second, first, third]:
         run(thimble, model, x=x)
-    assert [path.name.split(".")[0] for path in engines()] == [first.stem, third.stem]
+    assert len(engines()) == 2
+    assert [run(thimble, model, x=x)[1] for model in [first, third, second]] == [True, True, False]
 
 
 @pytest.mark.parametrize("unwritable", [False, True])

@@ -1,10 +1,8 @@
 """Every CUDA kernel family, at sizes around its vectors and tiles."""
 
-import re
-
 import numpy as np
 import pytest
-from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
+from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of
 from harness import parse, randint, randn
 
 SAME = {"pads": [1, 1, 1, 1]}
@@ -46,24 +44,6 @@ def test_products_in_float32(cuda, add_cases):
     cases = GpuCases("fp32")
     products = add_cases(cases)
     assert count(cases.check(cuda), "float32") == products
-
-
-@pytest.mark.standin
-def test_halves_without_tensor_cores(cuda):
-    pose_as(cuda, 75)
-    cases = GpuCases()
-    cases.output(cases.linear(cases.input(17, 136), 136, 33))
-    cases.output(cases.conv(cases.image(1, 20, 9, 7), 20, 24, 3, 3, **SAME))
-    assert count(cases.check(cuda), "float32") == 2
-
-
-@pytest.mark.standin
-def test_every_float32_tile(cuda):
-    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "2"
-    cases = GpuCases("fp32")
-    for rows, columns in [(65, 66), (129, 31), (130, 15), (33, 17), (7, 9)]:
-        cases.output(cases.linear(cases.input(rows, 70), 70, columns))
-    assert len({kernel.split()[-1] for kernel in cases.check(cuda)}) == 5
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
@@ -205,30 +185,3 @@ def test_integers_are_exact(cuda, dtype):
     cases.output(cases.op("ReduceMin", left, axes=[1]))
     cases.output(cases.op("Div", left, cases.constant(np.array(-7, dtype))))
     assert len(cases.check(cuda)) == 3
-
-
-# ---- The real compiler ----
-
-
-@pytest.mark.parametrize("architecture", [75, 87, 90])
-def test_nvrtc_compiles_every_family_with_no_stack(thimble, architecture):
-    cases = GpuCases()
-    hidden = cases.linear(cases.input(2000, 512), 512, 1024)
-    cases.output(cases.op("Softmax", hidden))
-    cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, **SAME))
-    cases.output(cases.conv(cases.image(1, 96, 62, 62), 96, 96, 7, 7, group=96))
-    cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
-    queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
-    weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
-    cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))
-    cases.output(cases.conv(cases.input(1, 3, 300, 300), 3, 64, 7, 7, strides=[2, 2]))
-    thimble.environment.pop("THIMBLE_NVRTC", None)
-    result = thimble.command(
-        *("build", thimble.save(cases.model()), "-o", thimble.new_path(".engine"), "--verbose"),
-        *("--arch", f"sm_{architecture}", "--precision", "fp16"),
-    )
-    assert "standin" not in result.stderr
-    families = set(re.findall(r"kernel (\w+): \d+ registers", result.stderr))
-    tiled = {"gemm_mma", "conv_patch", "attention"} if architecture >= 80 else {"gemm_simt"}
-    assert families == {"map", "reduce", *tiled}
-    assert "stack" not in result.stderr

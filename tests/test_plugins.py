@@ -95,7 +95,8 @@ def test_the_cache_notices_a_changed_library(cpu):
 
     shutil.copy(MEDIAN_LIBRARY, cpu.folder / "own.so")
     assert [was_cached(), was_cached()] == [False, True]
-    shutil.copy(MEDIAN_LIBRARY, cpu.folder / "own.so")
+    with (cpu.folder / "own.so").open("ab") as library:
+        library.write(b"another build")
     assert not was_cached()
 
 

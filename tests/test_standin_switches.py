@@ -15,6 +15,7 @@ def read_report(cuda):
 
 
 def test_the_report_counts_a_run_and_each_switch_fails_a_call(cuda):
+    cuda.environment["THIMBLE_STANDIN_ARCH"] = "86"
     engine = cuda.build(MODEL)
     inputs = {"x": randn(100)}
     cuda.environment["THIMBLE_STANDIN_REPORT"] = str(cuda.folder / "report.json")

@@ -66,8 +66,7 @@ static void visit_entry(Walk *walk, Span entry) {
         }
     }
     if (strcmp(key, "location") == 0 && !walk->wire.failed) {
-        const char *slash = strrchr(walk->model_path, '/');
-        int folder_length = slash ? (int)(slash + 1 - walk->model_path) : 0;
+        int folder_length = (int)(path_base_name(walk->model_path) - walk->model_path);
         char path[2 * PATH_CAPACITY];
         snprintf(path, sizeof path, "%.*s%s", folder_length, walk->model_path, location);
         walk->visit(walk->user, path);

@@ -290,7 +290,7 @@ static thimble_status decode(FILE *file, PictureFormat format, Canvas *canvas,
 thimble_status picture_read(const Source *source, PictureFormat format,
                             const TensorRequest *request, HostTensor *tensor,
                             thimble_error *error) {
-    FILE *file = fopen(source->name, "rb");
+    FILE *file = os_open_stream(source->name);
     if (!file) {
         return FAIL(error, THIMBLE_ERROR_FILE, "cannot open %s: %s", source->name, strerror(errno));
     }

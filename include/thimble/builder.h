@@ -51,6 +51,11 @@ THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
                                                const thimble_tensor *value, thimble_error *error);
 
+// Reads an architecture, such as "sm_87", or a board's name, such as "orin-nano". Of an
+// architecture, `multiprocessors` is 0. On failure the message lists the names.
+THIMBLE_API thimble_status thimble_gpu_from_name(const char *name, int *architecture,
+                                                 int *multiprocessors, thimble_error *error);
+
 // As a budget: the smallest that the builder can reach.
 #define THIMBLE_BUDGET_MIN (-1)
 
@@ -66,11 +71,14 @@ typedef struct thimble_samples {
 
 typedef struct thimble_build_options {
     thimble_device device;
-    int gpu;                  // the CUDA device to build for, when no architecture is given
-    int architecture_count;   // above 0: build for these GPUs, with none present
-    const int *architectures; // 87 for sm_87
+    int gpu;                    // the CUDA device to build for, when no architecture is given
+    int architecture_count;     // above 0: build for these GPUs, with none present
+    const int *architectures;   // 87 for sm_87
+    const int *multiprocessors; // of each of those; NULL or 0 means a typical GPU's
+    int cuda_version; // of their driver, as 11040 for 11.4; 0 means this GPU's, or any that is new
+                      // enough
     thimble_precision precision;
-    const char *cache_directory; // for compiled kernels; NULL means no cache
+    const char *cache_directory; // see thimble_default_cache_directory; NULL means no cache
 
     // The most that thimble_memory.total may be, at any allowed shape and with the default usage; 0
     // means no budget. One that cannot be met fails with THIMBLE_ERROR_OVER_CAP.
@@ -83,11 +91,11 @@ typedef struct thimble_build_options {
     int keep_fp32_count;
     const char *const *keep_fp32;   // node names, or shell patterns such as "*norm*"
     const thimble_samples *samples; // NULL means no calibration
-    THIMBLE_ROOM_TO_GROW;
 
     bool tune;                // time candidate kernels on the GPU, unless the timing cache has them
     const char *timing_cache; // a file of earlier timings, to which `tune` adds; may be NULL
     bool portable;            // use no instruction that later GPUs lack, such as sm_90's wgmma
+    THIMBLE_ROOM_TO_GROW;
 } thimble_build_options;
 
 // Writes the engine. On failure, whatever was at `engine_path` is left as it was.
@@ -97,6 +105,30 @@ THIMBLE_API thimble_status thimble_builder_build(thimble_builder *builder,
 
 // After THIMBLE_ERROR_NEEDS_PIN, the input to pin before building again; otherwise NULL.
 THIMBLE_API const char *thimble_builder_input_to_pin(const thimble_builder *builder);
+
+// ---- The cache ----
+
+#define THIMBLE_PATH_CAPACITY 4096
+
+// $THIMBLE_CACHE, or else the folder "thimble" in $XDG_CACHE_HOME, ~/.cache or %LOCALAPPDATA%.
+// Returns false if none of these is set.
+THIMBLE_API bool thimble_default_cache_directory(char path[THIMBLE_PATH_CAPACITY]);
+
+typedef struct thimble_cached_engine {
+    char path[THIMBLE_PATH_CAPACITY];
+    bool was_cached;
+    bool is_temporary; // there was no cache, or it could not be written to
+    THIMBLE_ROOM_TO_GROW;
+} thimble_cached_engine;
+
+// Finds the engine for this content of the model, these choices and this GPU in the options' cache,
+// or builds it there. Processes may share a cache. Load the engine soon, since it may be evicted.
+THIMBLE_API thimble_status thimble_builder_build_cached(thimble_builder *builder,
+                                                        const thimble_build_options *options,
+                                                        thimble_cached_engine *engine,
+                                                        thimble_error *error);
+// Removes the file if it is temporary, or if `is_damaged`. A loaded engine stays usable.
+THIMBLE_API void thimble_cached_engine_release(thimble_cached_engine *engine, bool is_damaged);
 
 // ---- Checking results ----
 

@@ -152,7 +152,10 @@ typedef struct thimble_plugin {
 } thimble_plugin;
 
 // What a library defines for `thimble --plugin`: it gives an array that lasts.
-THIMBLE_API const thimble_plugin *thimble_plugin_list(int *count);
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
+    THIMBLE_API const thimble_plugin *thimble_plugin_list(int *count);
 
 #ifdef __cplusplus
 }

@@ -14,7 +14,13 @@
 extern "C" {
 #endif
 
+#if !defined(_WIN32)
 #define THIMBLE_API __attribute__((visibility("default")))
+#elif defined(THIMBLE_BUILDING)
+#define THIMBLE_API __declspec(dllexport)
+#else
+#define THIMBLE_API
+#endif
 
 #define THIMBLE_VERSION "0.1.0"
 #define THIMBLE_MAX_RANK 8
@@ -198,6 +204,9 @@ typedef struct thimble_engine_options {
     int architecture; // with `plan_only`, the GPU to describe; 0 means the engine's first
     int plugin_count;
     const struct thimble_plugin *plugins; // those that a CPU engine was built with; see plugin.h
+    // Even on a GPU that shares the host's memory, kernels work on copies of the context's host
+    // buffers. An allocator of the caller's implies it.
+    bool copies_buffers;
     THIMBLE_ROOM_TO_GROW;
 } thimble_engine_options;
 
@@ -240,8 +249,10 @@ typedef struct thimble_engine_info {
     const thimble_shape_range *ranges; // [profile * input_count + input]
     int architecture_count;            // 0 for the CPU
     const int *architectures;
-    int64_t budget;         // the most that thimble_memory.total may be; 0 if there is none
-    int64_t process_budget; // what the builder's caller derived `budget` from, or 0
+    int64_t budget;            // the most that thimble_memory.total may be; 0 if there is none
+    int64_t process_budget;    // what the builder's caller derived `budget` from, or 0
+    const int *oldest_drivers; // that can load each architecture's code: 11040 for CUDA 11.4
+    bool shares_buffers;       // kernels use the context's host buffers in place, as on a Jetson
 } thimble_engine_info;
 
 // The result lives as long as the engine.

@@ -2,11 +2,7 @@
 #ifndef THIMBLE_BASE_FILE_H
 #define THIMBLE_BASE_FILE_H
 
-#include "base/status.h"
-
-enum {
-    PATH_CAPACITY = 4096
-};
+#include "base/path.h"
 
 // Bytes that can be read at any offset, from any thread. A zeroed Source is closed.
 typedef struct Source {
@@ -15,6 +11,7 @@ typedef struct Source {
     bool is_file;
     int descriptor;
     uint64_t size;
+    int64_t modified; // when it was opened
 } Source;
 
 thimble_status source_open(Source *source, const char *path, thimble_error *error);
@@ -26,6 +23,8 @@ void source_close(Source *source);
 thimble_status source_read(const Source *source, uint64_t offset, void *buffer, size_t size,
                            thimble_error *error);
 
+// Whether the file has been written to since it was opened.
+bool source_has_changed(const Source *source);
 // Whether the byte at `offset` can be read without waiting for a disk. False if the system cannot
 // say.
 bool source_is_cached(const Source *source, uint64_t offset);
@@ -61,14 +60,5 @@ thimble_status output_file_commit(OutputFile *file, bool durable, thimble_error 
 void output_file_discard(OutputFile *file);
 // Opens, writes and commits, without syncing.
 thimble_status replace_file(const char *path, const void *bytes, size_t size, thimble_error *error);
-
-// $TMPDIR, or else /tmp.
-const char *temporary_directory(void);
-// Creates a directory and any missing parents.
-thimble_status make_directories(const char *path, thimble_error *error);
-
-// Offers `accept` each path that matches a shell pattern, last name first, until it takes one.
-bool find_path(const char *pattern, bool (*accept)(void *argument, const char *path),
-               void *argument);
 
 #endif

@@ -5,7 +5,14 @@
 #include <stdarg.h>
 #include <thimble/runtime.h>
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#ifdef __MINGW32__
+#define PRINTF_DIALECT gnu_printf
+#else
+#define PRINTF_DIALECT printf
+#endif
+
+#define PRINTF_LIKE(format_index)                                                                  \
+    __attribute__((format(PRINTF_DIALECT, format_index, (format_index) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 // Returns from the calling function if `call` fails.

@@ -2,12 +2,31 @@
 #ifndef THIMBLE_BASE_SYSTEM_H
 #define THIMBLE_BASE_SYSTEM_H
 
+#include "base/os_file.h"
 #include "base/status.h"
+
+#ifdef _WIN32
+
+typedef void *SystemThread;
+typedef void *SystemMutex;
+typedef void *SystemCondition;
+#define MONITOR_INITIALIZER                                                                        \
+    { NULL, NULL }
+
+#else
 
 #include <pthread.h>
 
+typedef pthread_t SystemThread;
+typedef pthread_mutex_t SystemMutex;
+typedef pthread_cond_t SystemCondition;
+#define MONITOR_INITIALIZER                                                                        \
+    { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER }
+
+#endif
+
 typedef struct Thread {
-    pthread_t handle;
+    SystemThread handle;
     void (*function)(void *argument);
     void *argument;
 } Thread;
@@ -19,12 +38,9 @@ void thread_yield(void);
 
 // A lock with a condition variable.
 typedef struct Monitor {
-    pthread_mutex_t mutex;
-    pthread_cond_t condition;
+    SystemMutex mutex;
+    SystemCondition condition;
 } Monitor;
-
-#define MONITOR_INITIALIZER                                                                        \
-    { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER }
 
 void monitor_init(Monitor *monitor);
 void monitor_destroy(Monitor *monitor);
@@ -35,8 +51,12 @@ void monitor_wake_all(Monitor *monitor);
 
 // The cores that this process may use, given its affinity and its cgroup's quota.
 int usable_core_count(void);
-// The quota alone, from a file like /proc/self/cgroup and a directory like /sys/fs/cgroup.
+// On Linux, the quota alone, from a file like /proc/self/cgroup and a directory like
+// /sys/fs/cgroup.
 int limit_cores_by_quota(int cores, const char *membership_path, const char *cgroup_root);
+int64_t process_number(void);
+// Of the environment. Returns false, and leaves `value` empty, if it is not set or is empty.
+bool read_variable(const char *name, char value[PATH_CAPACITY]);
 double monotonic_milliseconds(void);
 
 // `alignment` is a power of two. Returns NULL on failure.
@@ -49,8 +69,8 @@ typedef void (*AnyFunction)(void);
 void *library_open(const char *name);
 const char *library_error(void);
 AnyFunction library_function(void *library, const char *name);
-// The file that was opened. The string lasts until the library is closed.
-const char *library_path(void *library);
+// The library or program that a function is in.
+bool library_path_of(AnyFunction function, char path[PATH_CAPACITY]);
 void library_close(void *library);
 
 #endif

@@ -7,8 +7,7 @@ static Target *create_target(const Build *build, Graph *graph, int index) {
     if (build->gpus.count == 0) {
         return cpu_target_create(graph);
     }
-    const GpuChoice *gpu = &build->gpus.items[index];
-    return cuda_target_create(graph, gpu->architecture, gpu->multiprocessors, build->options);
+    return cuda_target_create(graph, build->gpus.items[index], build->options);
 }
 
 Target *create_newest_target(const Build *build, Graph *graph) {

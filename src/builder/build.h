@@ -8,11 +8,6 @@
 
 #include <thimble/builder.h>
 
-typedef struct GpuChoice {
-    int architecture;
-    int multiprocessors; // 0 if no such GPU is present
-} GpuChoice;
-
 typedef LIST(GpuChoice) GpuList;
 
 typedef struct Build {

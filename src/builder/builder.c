@@ -1,6 +1,8 @@
 // The public builder API. Each call does its work inside work_run, so that a failure is a status.
 #include "base/element.h"
 #include "base/options.h"
+#include "builder/cache/engine_cache.h"
+#include "builder/cache/folders.h"
 #include "builder/compile.h"
 #include "builder/cuda/tuner.h"
 #include "builder/probe/reference.h"
@@ -22,6 +24,7 @@ typedef struct Call {
     const void *value;
     size_t count;
     const ReferenceRun *run;
+    thimble_cached_engine *cached;
     Graph *graph;
     Work *work;
     const thimble_builder_options *options;
@@ -218,14 +221,41 @@ static void build_engine(void *argument, const thimble_build_options *options, c
     compile_model(call->graph, call->builder->model, &call->builder->choices, options, path);
 }
 
+static void tune_and_build(void *argument, const thimble_build_options *options, const char *path) {
+    Call *call = argument;
+    if (options->tune) {
+        build_tuned(call->work, options, path, build_engine, call);
+    } else {
+        build_engine(call, options, path);
+    }
+    trim_cache(call->work, options, NULL);
+}
+
 static void build(void *argument) {
     Call *call = argument;
-    const thimble_build_options *options = call->value;
-    if (options->tune) {
-        build_tuned(call->work, options, call->name, build_engine, call);
-    } else {
-        build_engine(call, options, call->name);
+    tune_and_build(call, call->value, call->name);
+}
+
+static void build_cached(void *argument) {
+    Call *call = argument;
+    const CacheRequest request = {call->builder->model, &call->builder->choices, call->value,
+                                  tune_and_build, call};
+    find_or_build(call->work, &request, call->cached);
+}
+
+thimble_status thimble_builder_build_cached(thimble_builder *builder,
+                                            const thimble_build_options *options,
+                                            thimble_cached_engine *engine, thimble_error *error) {
+    if (!builder || !engine) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the result must not be NULL");
     }
+    *engine = (thimble_cached_engine){0};
+    thimble_status status =
+        use_model(build_cached, (Call){builder, .value = options, .cached = engine}, error);
+    if (status != THIMBLE_OK) {
+        thimble_cached_engine_release(engine, false);
+    }
+    return status;
 }
 
 thimble_status thimble_builder_build(thimble_builder *builder, const thimble_build_options *options,

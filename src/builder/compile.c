@@ -1,5 +1,6 @@
 #include "builder/compile.h"
 
+#include "base/cuda_facts.h"
 #include "builder/budget/fit.h"
 #include "builder/budget/rewrites.h"
 #include "builder/cuda/compiler.h"
@@ -13,33 +14,51 @@ static bool has_valid_fp32_options(const thimble_build_options *options) {
     return is_valid && (!samples || (samples->count > 0 && samples->read));
 }
 
-static void check_options(Work *work, const thimble_build_options *options) {
+void check_build_options(Work *work, const thimble_build_options *options) {
     if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_FP16 ||
         options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
-        options->process_budget < 0 || options->threads < 0 || !has_valid_fp32_options(options) ||
+        options->process_budget < 0 || options->threads < 0 || options->cuda_version < 0 ||
+        !has_valid_fp32_options(options) ||
         (options->architecture_count && !options->architectures)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
     }
-    if (options->architecture_count > 0 && options->device == THIMBLE_DEVICE_CPU) {
+    bool names_gpu = options->architecture_count > 0 || options->cuda_version > 0;
+    if (names_gpu && options->device == THIMBLE_DEVICE_CPU) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "GPU architectures were given for a CPU build; leave out one or the other");
+                  "a GPU or its driver was named for a CPU build; leave out one or the other");
     }
 }
 
+static void check_gpu(Work *work, GpuChoice gpu) {
+    int oldest = oldest_driver_for_gpu(gpu.architecture);
+    if (gpu.driver_version && gpu.driver_version < oldest) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "no driver for CUDA %s runs sm_%d, which needs %s; correct --cuda-version",
+                  version_text(gpu.driver_version).text, gpu.architecture,
+                  version_text(oldest).text);
+    }
+    work_check(work, cuda_compiler_check(gpu, work_error(work)));
+}
+
+// In order, and each architecture once: as it was first given.
 static GpuList named_gpus(Work *work, const thimble_build_options *options) {
     GpuList gpus = {0};
     const int *architectures = options->architectures;
-    for (int previous = INT32_MIN;;) {
-        int next = INT32_MAX;
+    for (int64_t previous = INT64_MIN;;) {
+        int next = -1;
         for (int i = 0; i < options->architecture_count; i++) {
-            next = architectures[i] > previous && architectures[i] < next ? architectures[i] : next;
+            bool is_earlier = next < 0 || architectures[i] < architectures[next];
+            next = architectures[i] > previous && is_earlier ? i : next;
         }
-        if (next == INT32_MAX && gpus.count > 0) {
+        if (next < 0) {
             return gpus;
         }
-        work_check(work, cuda_compiler_check(next, work_error(work)));
-        LIST_PUSH(work, gpus, (GpuChoice){next});
-        previous = next;
+        GpuChoice gpu = {architectures[next],
+                         options->multiprocessors ? options->multiprocessors[next] : 0,
+                         options->cuda_version, options->gpu};
+        check_gpu(work, gpu);
+        LIST_PUSH(work, gpus, gpu);
+        previous = gpu.architecture;
     }
 }
 
@@ -51,8 +70,10 @@ static GpuList local_gpu(Work *work, const thimble_build_options *options) {
     thimble_error *error = work_error(work);
     thimble_gpu_info gpu;
     thimble_status status = thimble_gpu_query(options->gpu, &gpu, error);
+    int driver = options->cuda_version ? options->cuda_version : gpu.driver_version;
+    GpuChoice choice = {gpu.architecture, gpu.multiprocessors, driver, options->gpu};
     if (status == THIMBLE_OK) {
-        status = cuda_compiler_check(gpu.architecture, error);
+        status = cuda_compiler_check(choice, error);
     }
     if (status != THIMBLE_OK && options->device == THIMBLE_DEVICE_AUTO) {
         log_message(work_logger(work), THIMBLE_LOG_INFO, "building for the CPU: %s",
@@ -64,13 +85,13 @@ static GpuList local_gpu(Work *work, const thimble_build_options *options) {
         log_message(work_logger(work), THIMBLE_LOG_INFO, "building for GPU %d: %s (sm_%d)",
                     options->gpu, gpu.name, gpu.architecture);
     }
-    LIST_PUSH(work, gpus, ((GpuChoice){gpu.architecture, gpu.multiprocessors}));
+    LIST_PUSH(work, gpus, choice);
     return gpus;
 }
 
 Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
                      const thimble_build_options *options, const char *engine_path) {
-    check_options(work, options);
+    check_build_options(work, options);
     return (Build){model, choices, options, engine_path,
                    options->architecture_count ? named_gpus(work, options)
                                                : local_gpu(work, options)};

@@ -4,6 +4,7 @@
 
 #include "builder/build.h"
 
+void check_build_options(Work *work, const thimble_build_options *options);
 // Checks the options, and settles which device to build for.
 Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
                      const thimble_build_options *options, const char *engine_path);

@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_TARGET_H
 #define THIMBLE_BUILDER_TARGET_H
 
+#include "builder/cuda/device.h"
 #include "builder/plan_builder.h"
 #include "format/engine_writer.h"
 
@@ -30,8 +31,6 @@ struct Target {
 
 Target *cpu_target_create(Graph *graph);
 
-// `multiprocessors` is 0 when only the architecture is known.
-Target *cuda_target_create(Graph *graph, int architecture, int multiprocessors,
-                           const thimble_build_options *options);
+Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_options *options);
 
 #endif

@@ -184,8 +184,15 @@ static void empty_block(Account *account, Block *block) {
     thimble_allocator allocator = account->allocator;
     block->memory = NULL;
     block->bytes = 0;
+    block->is_pinned = false;
+    block->was_offered_for_pinning = false;
     count_change(account, &old, -(int64_t)old.bytes);
-    if (old.memory) {
+    if (old.is_pinned) {
+        gpu_unpin(old.memory);
+    }
+    if (old.memory && old.is_managed) {
+        gpu_free(old.memory);
+    } else if (old.memory) {
         allocator.release(allocator.user, old.location, old.memory, old.bytes);
     }
 }
@@ -194,8 +201,9 @@ static thimble_status fill_block(const Resize *resize, thimble_error *error) {
     Block *block = resize->block;
     const thimble_allocator *allocator = &resize->account->allocator;
     if (!block->is_mapped) {
-        void *memory =
-            allocator->allocate(allocator->user, block->location, resize->bytes, BLOCK_ALIGNMENT);
+        void *memory = block->is_managed ? gpu_allocate_managed(resize->bytes)
+                                         : allocator->allocate(allocator->user, block->location,
+                                                               resize->bytes, BLOCK_ALIGNMENT);
         if (!memory) {
             return FAIL(error, THIMBLE_ERROR_MEMORY, "out of %s memory: cannot allocate %s for %s",
                         block->location == THIMBLE_DEVICE ? "device" : "host",
@@ -253,6 +261,15 @@ void block_release(Account *account, Block *block) {
     add_to_claim(&refund, block, -(int64_t)block->bytes);
     empty_block(account, block);
     change_claim(pool, refund, NULL);
+}
+
+// Only these blocks have their pages to themselves.
+void block_try_to_pin(const Account *account, Block *block) {
+    if (account->allocator.allocate == default_allocate && !block->is_managed &&
+        block->bytes >= LARGE_HOST_BLOCK_BYTES && !block->was_offered_for_pinning) {
+        block->was_offered_for_pinning = true;
+        block->is_pinned = gpu_pin(block->memory, block->bytes);
+    }
 }
 
 // ---- Pools ----

@@ -15,10 +15,14 @@ typedef struct Account {
     thimble_memory_use use;
 } Account;
 
-// A zeroed Block is an empty one on the host. Device blocks need their CUDA context current.
+// A zeroed Block is an empty one on the host. Device, managed and pinned blocks need their CUDA
+// context current.
 typedef struct Block {
     thimble_location location;
-    bool is_mapped; // only counted: a file mapping or the driver holds the bytes
+    bool is_mapped;  // only counted: a file mapping or the driver holds the bytes
+    bool is_managed; // on the host, and kernels use it in place
+    bool is_pinned;
+    bool was_offered_for_pinning;
     void *memory;
     size_t bytes;
 } Block;
@@ -45,6 +49,9 @@ thimble_status blocks_check_room(const Resize *resizes, int count, thimble_error
 thimble_status block_allocate(Account *account, Block *block, size_t bytes, thimble_error *error);
 // `account` and `block` may lie in the block itself.
 void block_release(Account *account, Block *block);
+
+// Pins a large host block of Thimble's own until it is freed, if the system can.
+void block_try_to_pin(const Account *account, Block *block);
 
 // A byte count for messages, such as "1.5 MiB".
 typedef struct BytesText {

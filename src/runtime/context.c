@@ -152,6 +152,10 @@ thimble_status thimble_context_create(const thimble_engine *engine,
     thimble_context *context = block.memory;
     *context = carve_context(engine, threads, &carver);
     context->own_block = block;
+    context->io[THIMBLE_HOST].is_managed = engine->info.shares_buffers;
+    for (uint32_t i = 0; i < engine->plan.input_count; i++) {
+        context->own_inputs[i].block.is_managed = engine->info.shares_buffers;
+    }
     geometry_set_threads(&context->geometry, engine, threads);
     context->geometry.only_profile = profile;
     context->arena = options->arena ? options->arena : &context->own_arena;

@@ -260,7 +260,9 @@ thimble_status context_size_own_input(thimble_context *context, uint32_t input, 
             all_inputs += i == input ? 0 : context->own_inputs[i].block.bytes;
         }
         TRY(make_room_for_inputs(context, all_inputs, error));
+        TRY(gpu_enter(&context->engine->gpu, error));
         thimble_status status = blocks_resize(&resize, 1, error);
+        gpu_leave(&context->engine->gpu);
         if (status != THIMBLE_OK && status != THIMBLE_ERROR_OVER_CAP) {
             forget_own_input(context, input);
         }
@@ -273,12 +275,14 @@ thimble_status context_size_own_input(thimble_context *context, uint32_t input, 
 void thimble_context_trim(thimble_context *context) {
     const thimble_engine *engine = context->engine;
     enter_and_release_working_memory(context);
+    bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
     for (uint32_t i = 0; i < engine->plan.input_count; i++) {
         forget_own_input(context, i);
         context->own_inputs[i].reserved_bytes = 0;
         block_release(&engine->state->account, &context->own_inputs[i].block);
     }
     block_release(&engine->state->account, &context->io[THIMBLE_HOST]);
+    gpu_leave_if(&engine->gpu, has_entered);
     for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
         context->reserved_orders[profile].count = 0;
     }

@@ -43,6 +43,7 @@ struct thimble_engine {
     const PlanProgram *programs; // the target's, by profile
     uint32_t max_buffers;        // of any of these programs
     bool uses_ptx;
+    bool is_on_jetson; // or another GPU that shares the host's memory
     uint64_t code_bytes;
     int plugin_count;
     EnginePlugin *plugins;
@@ -63,6 +64,7 @@ typedef struct InfoArrays {
     thimble_port *inputs;
     thimble_port *outputs;
     int *architectures;
+    int *oldest_drivers;
 } InfoArrays;
 
 // Needs only the plan's counts.

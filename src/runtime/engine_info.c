@@ -1,4 +1,5 @@
 // An engine's inputs, outputs and profiles, as the public API describes them.
+#include "runtime/cuda/target.h"
 #include "runtime/engine.h"
 
 #include <string.h>
@@ -8,6 +9,7 @@ InfoArrays info_carve(const Plan *plan, Carver *carver) {
     arrays.inputs = CARVE(carver, thimble_port, plan->input_count);
     arrays.outputs = CARVE(carver, thimble_port, plan->output_count);
     arrays.architectures = CARVE(carver, int, plan->target_count);
+    arrays.oldest_drivers = CARVE(carver, int, plan->target_count);
     return arrays;
 }
 
@@ -27,6 +29,7 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
     describe_ports(plan, plan->outputs, plan->output_count, arrays->outputs);
     for (uint32_t i = 0; i < plan->target_count; i++) {
         arrays->architectures[i] = (int)plan->targets[i].architecture;
+        arrays->oldest_drivers[i] = cuda_oldest_driver(&plan->targets[i]);
     }
     bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
     return (thimble_engine_info){.device = plan->device,
@@ -40,7 +43,8 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
                                  .architecture_count = is_cuda ? (int)plan->target_count : 0,
                                  .architectures = arrays->architectures,
                                  .budget = (int64_t)plan->budget,
-                                 .process_budget = (int64_t)plan->process_budget};
+                                 .process_budget = (int64_t)plan->process_budget,
+                                 .oldest_drivers = arrays->oldest_drivers};
 }
 
 const thimble_engine_info *thimble_engine_get_info(const thimble_engine *engine) {

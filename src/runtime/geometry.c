@@ -11,7 +11,8 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     for (uint32_t profile = 0; profile < plan->profile_count; profile++) {
         work_bytes = larger_of(work_bytes, placement_work_bytes(&engine->programs[profile]));
     }
-    Geometry geometry = {.plan = plan, .programs = engine->programs};
+    Geometry geometry = {
+        .plan = plan, .programs = engine->programs, .shares_buffers = engine->info.shares_buffers};
     geometry.sizes = sizes_carve(plan, engine->repeat_masks, carver);
     geometry.ports = CARVE(carver, PortGeometry, port_count(plan));
     geometry.buffer_bytes = CARVE(carver, uint64_t, engine->max_buffers);
@@ -116,8 +117,9 @@ static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
         }
         geometry->needs.inputs += own_input_bytes(geometry, i);
         port->has_copy[THIMBLE_HOST] = port->home == HOME_CONTEXT && i >= plan->input_count;
-        port->has_copy[THIMBLE_DEVICE] =
-            plan->device == THIMBLE_DEVICE_CUDA && port->home != HOME_DEVICE;
+        bool is_in_place =
+            port->home == HOME_DEVICE || (port->home == HOME_CONTEXT && geometry->shares_buffers);
+        port->has_copy[THIMBLE_DEVICE] = plan->device == THIMBLE_DEVICE_CUDA && !is_in_place;
         for (int location = 0; location < LOCATION_COUNT; location++) {
             uint64_t *used = &geometry->needs.io[location];
             port->copy_offsets[location] = *used;

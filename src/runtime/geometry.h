@@ -46,6 +46,7 @@ typedef struct PlacementOrder {
 typedef struct Geometry {
     const Plan *plan;
     const PlanProgram *programs; // of one target, by profile
+    bool shares_buffers;         // see thimble_engine_info
 
     // Set by the owner, with each port's `home`.
     int threads;

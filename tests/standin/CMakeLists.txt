@@ -41,7 +41,7 @@ target_compile_options(standin_executor PRIVATE -O3 -fno-sanitize=all)
 
 file(GLOB driver_sources ${rescan} driver/*.c)
 list(FILTER driver_sources EXCLUDE REGEX "newer_calls\\.c$")
-add_library(standin_driver OBJECT ${driver_sources} ${PROJECT_SOURCE_DIR}/src/base/system.c)
+add_library(standin_driver OBJECT ${driver_sources} ${PROJECT_SOURCE_DIR}/src/base/posix/system.c)
 
 set(driver_objects $<TARGET_OBJECTS:standin_driver> $<TARGET_OBJECTS:standin_executor>)
 add_library(cuda-standin SHARED ${driver_objects} driver/newer_calls.c)

@@ -66,7 +66,7 @@ const char *read_test_kernel(Work *work, const char *file_name) {
 }
 
 static void compile_job(void *job) {
-    cuda_compile(gpu.work, gpu.architecture, NULL, job, 1);
+    cuda_compile(gpu.work, (GpuChoice){gpu.architecture}, NULL, job, 1);
 }
 
 CompileJob gpu_compile(const char *name, const char *source) {

@@ -2,7 +2,7 @@
 #include "support_gpu.h"
 
 #include "base/file.h"
-#include "builder/cuda/nvrtc.h"
+#include "builder/cuda/nvrtc_search.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,8 +29,8 @@ typedef struct Request {
 
 static void run_request(void *argument) {
     const Request *request = argument;
-    int version = cuda_compile(work, request->architecture, request->cache, request->jobs,
-                               request->job_count);
+    int version = cuda_compile(work, (GpuChoice){request->architecture}, request->cache,
+                               request->jobs, request->job_count);
     assert_in_range(version, 11020, 99990);
 }
 
@@ -110,7 +110,7 @@ static void a_damaged_entry_is_replaced(void **state) {
     (void)state;
     CompileJob original = compile_one(87, "cache", job_with_body("a", "*x = 1;"));
     char entry[PATH_CAPACITY];
-    assert_true(find_path("cache/*", copy_found_path, entry));
+    assert_true(find_path(".", "/cache/*", copy_found_path, entry));
 
     const long offsets[] = {39, 48, 500}; // in a size, in the register count and in the code
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
@@ -127,7 +127,7 @@ static void a_damaged_entry_is_replaced(void **state) {
 
     compile_one(87, "elsewhere", job_with_body("b", "*x = 2;"));
     char stranger[PATH_CAPACITY];
-    assert_true(find_path("elsewhere/*", copy_found_path, stranger));
+    assert_true(find_path(".", "/elsewhere/*", copy_found_path, stranger));
     assert_int_equal(rename(stranger, entry), 0);
     assert_entry_is_rebuilt(&original);
 }
@@ -154,12 +154,13 @@ static void the_first_bad_source_is_reported_and_can_be_kept(void **state) {
 
     char kept[PATH_CAPACITY];
     assert_int_equal(count_directory_entries("kept"), 3);
-    assert_true(find_path("kept/layer_1-*.cu", copy_found_path, kept));
+    assert_true(find_path(".", "/kept/layer_1-*.cu", copy_found_path, kept));
     assert_file_holds(kept, jobs[1].source);
 }
 
 static void assert_no_compiler(int architecture, const char *words) {
-    assert_int_equal(cuda_compiler_check(architecture, &error), THIMBLE_ERROR_COMPILER);
+    assert_int_equal(cuda_compiler_check((GpuChoice){architecture}, &error),
+                     THIMBLE_ERROR_COMPILER);
     assert_contains(error.message, words);
 }
 
@@ -172,24 +173,24 @@ static void a_missing_compiler_is_explained(void **state) {
     assert_no_compiler(110, "`pip install nvidia-cuda-nvrtc`");
     assert_no_compiler(87, "./absent.so: cannot open shared object file");
     setenv("THIMBLE_NVRTC", "libm.so.6", 1);
-    assert_no_compiler(87, "is not NVRTC 11.2 or later");
+    assert_no_compiler(87, "is not NVRTC 10.2 or later");
 }
 
 static void thimble_nvrtc_may_name_a_directory(void **state) {
     (void)state;
     Nvrtc nvrtc;
-    assert_int_equal(nvrtc_open(&nvrtc, 87, &error), THIMBLE_OK);
+    assert_int_equal(nvrtc_find(&nvrtc, (GpuChoice){87}, &error), THIMBLE_OK);
     assert_int_equal(make_directories("odd [name]", &error), THIMBLE_OK);
-    assert_int_equal(symlink(nvrtc.path, "odd [name]/libnvrtc.so.12"), 0);
+    assert_int_equal(symlink(nvrtc.path.text, "odd [name]/libnvrtc.so.12"), 0);
     setenv("THIMBLE_NVRTC", "odd [name]", 1);
-    assert_int_equal(cuda_compiler_check(87, &error), THIMBLE_OK);
+    assert_int_equal(cuda_compiler_check((GpuChoice){87}, &error), THIMBLE_OK);
 }
 
 // ---- With a real NVRTC ----
 
 static void require_real_nvrtc(int architecture) {
     unsetenv("THIMBLE_NVRTC");
-    if (cuda_compiler_check(architecture, &error) != THIMBLE_OK) {
+    if (cuda_compiler_check((GpuChoice){architecture}, &error) != THIMBLE_OK) {
         print_message("%s\n", error.message);
         skip();
     }

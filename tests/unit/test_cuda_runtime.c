@@ -18,7 +18,7 @@ static CudaStream streams[2];
 static int open_example(void **state) {
     enter_cuda_test(state);
     toy = toy_example(THIMBLE_DEVICE_CUDA);
-    engine = toy_load(&toy, NULL);
+    engine = toy_load(&toy, &(thimble_engine_options){.copies_buffers = true});
     context = create_context(engine, NULL);
     enter_gpu();
     assert_cuda(gpu.cuStreamCreate(&streams[0], CUDA_STREAM_NON_BLOCKING));

@@ -184,7 +184,7 @@ static void directories_are_made_with_their_parents(void **state) {
 
 static bool accept_version_2(void *offered, const char *path) {
     snprintf((char *)offered + strlen(offered), 16, "%s ", path);
-    return strcmp(path, "v2/lib") == 0;
+    return strcmp(path, "./v2/lib") == 0;
 }
 
 static void paths_are_offered_last_name_first(void **state) {
@@ -193,9 +193,9 @@ static void paths_are_offered_last_name_first(void **state) {
     scratch_write("v2/lib", "");
     scratch_write("v3/lib", "");
     char offered[64] = "";
-    assert_true(find_path("v*/lib", accept_version_2, offered));
-    assert_false(find_path("w*/lib", accept_version_2, offered));
-    assert_string_equal(offered, "v3/lib v2/lib ");
+    assert_true(find_path(".", "/v*/lib", accept_version_2, offered));
+    assert_false(find_path(".", "/w*/lib", accept_version_2, offered));
+    assert_string_equal(offered, "./v3/lib ./v2/lib ");
 }
 
 int main(void) {

@@ -28,7 +28,8 @@ static Toy bounded(Toy toy) {
 // What the toy takes at these shapes without a budget.
 static int64_t total_of(Toy toy, int threads, int64_t rows, int64_t columns) {
     toy.budget = 0;
-    thimble_engine *engine = toy_load(&toy, &(thimble_engine_options){.plan_only = true});
+    thimble_engine *engine =
+        toy_load(&toy, &(thimble_engine_options){.plan_only = true, .copies_buffers = true});
     int64_t total =
         predict_memory(engine, (thimble_usage){.threads = threads}, rows, columns).total;
     thimble_engine_destroy(engine);
@@ -140,7 +141,7 @@ static void assert_runs_on_what_is_set(const Toy *toy, thimble_context *context,
 static void an_own_input_lasts_until_it_is_replaced(void **state) {
     (void)state;
     Toy toy = bounded(toy_example(device_under_test()));
-    thimble_engine *engine = toy_load(&toy, NULL);
+    thimble_engine *engine = toy_load(&toy, &(thimble_engine_options){.copies_buffers = true});
     thimble_context *context = create_context(engine, NULL);
     thimble_tensor input = toy_input(8, 16);
     thimble_usage own = {.input_owner = THIMBLE_INPUT_OWNER_CONTEXT};
@@ -254,7 +255,8 @@ static void details_count_rounds_and_show_the_arena(void **state) {
     };
     Toy toy = toy_streaming(device_under_test(), TABLE_ROWS);
     toy.steps[1].is_banded = true;
-    thimble_engine *engine = toy_load(&toy, &(thimble_engine_options){.plan_only = true});
+    thimble_engine *engine =
+        toy_load(&toy, &(thimble_engine_options){.plan_only = true, .copies_buffers = true});
     Visits visits = {0};
     thimble_shape shape = toy_shape(ROUNDS, TOY_BAND);
     thimble_memory memory;

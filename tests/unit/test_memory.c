@@ -79,7 +79,8 @@ static void the_prediction_is_the_peak_for_random_plans_and_shapes(void **state)
         thimble_usage usage = random_usage(&seed);
         int64_t rows = random_below(&seed, 17);
         int64_t columns = random_below(&seed, 21);
-        thimble_engine *engine = toy_load(&toy, &(thimble_engine_options){.plan_only = true});
+        thimble_engine *engine =
+            toy_load(&toy, &(thimble_engine_options){.plan_only = true, .copies_buffers = true});
         thimble_memory memory = predict_memory(engine, usage, rows, columns);
         thimble_engine_destroy(engine);
 

@@ -16,7 +16,8 @@ static thimble_pool *create_pool(int64_t total_cap, int64_t device_cap) {
 }
 
 static thimble_memory predict_toy(const Toy *toy, int64_t rows, int64_t columns) {
-    thimble_engine *engine = toy_load(toy, &(thimble_engine_options){.plan_only = true});
+    thimble_engine *engine =
+        toy_load(toy, &(thimble_engine_options){.plan_only = true, .copies_buffers = true});
     thimble_memory memory = predict_memory(engine, DEFAULT_USAGE, rows, columns);
     thimble_engine_destroy(engine);
     return memory;

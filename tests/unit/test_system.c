@@ -100,7 +100,9 @@ static void libraries_open_by_name(void **state) {
 
     void *library = library_open("libm.so.6");
     assert_non_null(library);
-    assert_contains(library_path(library), "/libm.so.6");
+    char path[PATH_CAPACITY];
+    assert_true(library_path_of(library_function(library, "cbrt"), path));
+    assert_contains(path, "/libm.so.6");
     assert_true(library_function(library, "absent") == NULL);
     double (*square_root)(double) = (double (*)(double))library_function(library, "sqrt");
     assert_true(square_root(9) == 3);

@@ -114,7 +114,9 @@ static void destroy_engine(void *engine) {
 // The runtime has the one definition of the total, so the builder asks it.
 static void measure(Attempt *attempt, int descriptor, int architecture) {
     Work *work = attempt->work;
-    thimble_engine_options options = {.plan_only = true, .architecture = architecture};
+    // With the copies, so that the budget holds however the engine is loaded.
+    thimble_engine_options options = {
+        .plan_only = true, .architecture = architecture, .copies_buffers = true};
     thimble_engine *engine = NULL;
     work_check(work,
                thimble_engine_load_descriptor(descriptor, &options, &engine, work_error(work)));

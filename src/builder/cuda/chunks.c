@@ -46,7 +46,8 @@ static Chunks cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool 
     const Expr *chunk = expr_modulo(runs_across ? line : step, chunks_in_run);
     const Expr *bytes = expr_select(expr_less(step, group_size(&depth)), chunk_bytes(length, chunk),
                                     expr_integer(graph, 0));
-    return (Chunks){value_at(product, operand, indices), bytes, length->max > 1};
+    return (Chunks){value_at(product, operand, indices), bytes, length->max > 1,
+                    !expr_is_multiple(length, CHUNK)};
 }
 
 // A read's offset for lane 0, or NULL unless its lanes are consecutive and aligned.
@@ -122,12 +123,13 @@ void emit_chunk_return(Scope *body, Kernel *kernel, const Chunks *chunks) {
     const char *address = emit_address(body, kernel, chunks->value, chunks->has_lanes, &is_valid);
     const Expr *bytes = expr_select(is_valid, chunks->bytes, expr_integer(is_valid->graph, 0));
     // An address is not looked at when no bytes are read, so it may be out of range.
-    emit_line(body, "return Chunk{%s, (int)%s};", address ? address : "0", emit_value(body, bytes));
+    emit_line(body, "return Chunk{%s, (int)%s, %s};", address ? address : "0",
+              emit_value(body, bytes), chunks->may_be_cut ? "true" : "false");
 }
 
 void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, const char *name,
                          const Expr *depth) {
-    const Expr *operand = side == OPERAND_LEFT ? gemm->product.left : gemm->product.right;
+    const Expr *operand = gemm_operand(gemm, side);
     bool runs_across = side == OPERAND_RIGHT && right_runs_across(gemm);
     const Expr *steps =
         expr_floor_divide(depth, expr_integer(depth->graph, runs_across ? 1 : CHUNK));

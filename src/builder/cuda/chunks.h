@@ -1,5 +1,6 @@
-// Operands for tensor cores. They arrive by cp.async, so each must be readable as aligned chunks of
-// 8 consecutive halves: along the depth, or for a right operand also across the columns.
+// Operands for arithmetic on halves. They are moved as they are, so each must be readable as
+// aligned chunks of 8 consecutive halves: along the depth, or for a right operand also across the
+// columns.
 #ifndef THIMBLE_BUILDER_CUDA_CHUNKS_H
 #define THIMBLE_BUILDER_CUDA_CHUNKS_H
 
@@ -13,7 +14,8 @@ enum {
 typedef struct Chunks {
     const Expr *value; // at one lane of a chunk, with layouts applied
     const Expr *bytes;
-    bool has_lanes; // more than one
+    bool has_lanes;  // more than one
+    bool may_be_cut; // short of 16 bytes, at the end of a run
 } Chunks;
 
 // The lane's index, and the bytes of one chunk, in a run of `length` halves.

@@ -1,9 +1,11 @@
 #include "builder/cuda/compiler.h"
 
+#include "base/cuda_facts.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "builder/cuda/kernel_cache.h"
-#include "builder/cuda/nvrtc.h"
+#include "builder/cuda/linker.h"
+#include "builder/cuda/nvrtc_search.h"
 
 #include <ctype.h>
 #include <stdatomic.h>
@@ -26,6 +28,7 @@ typedef struct Task {
 
 typedef struct Batch {
     Nvrtc nvrtc;
+    const Linker *linker; // if NVRTC makes no cubins, and the driver can
     int architecture;
     const char *cache_directory;
     LIST(const char *) options;  // the first names the architecture
@@ -73,9 +76,9 @@ static int32_t largest_number_before(const char *log, const char *words) {
 static NvrtcResult read_code(const Nvrtc *nvrtc, NvrtcProgram program, Task *task) {
     size_t cubin_size = 0;
     size_t ptx_size = 0;
-    NvrtcResult result = nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
-    if (result == NVRTC_OK) {
-        result = nvrtc->nvrtcGetPTXSize(program, &ptx_size);
+    NvrtcResult result = nvrtc->nvrtcGetPTXSize(program, &ptx_size);
+    if (result == NVRTC_OK && nvrtc_makes_cubins(nvrtc)) {
+        result = nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
     }
     if (result != NVRTC_OK) {
         return result;
@@ -84,14 +87,35 @@ static NvrtcResult read_code(const Nvrtc *nvrtc, NvrtcProgram program, Task *tas
     if (!task->kernel || !task->log) {
         return NVRTC_OUT_OF_MEMORY;
     }
-    task->kernel->registers = largest_number_before(task->log, " registers");
-    task->kernel->stack_bytes = largest_number_before(task->log, " bytes stack frame");
-    task->kernel->spilled_bytes = largest_number_before(task->log, " bytes spill stores");
-    result = nvrtc->nvrtcGetCUBIN(program, task->kernel->code);
+    result = cubin_size > 0 ? nvrtc->nvrtcGetCUBIN(program, task->kernel->code) : NVRTC_OK;
     if (result != NVRTC_OK) {
         return result;
     }
     return nvrtc->nvrtcGetPTX(program, task->kernel->code + cubin_size);
+}
+
+static NvrtcResult link_task(const Linker *linker, Task *task) {
+    host_release(task->log);
+    task->log = host_allocate(LINK_LOG_CAPACITY, 1);
+    if (!task->log) {
+        return NVRTC_OUT_OF_MEMORY;
+    }
+    CompiledKernel *linked = linker_link(linker, task->kernel, task->log);
+    host_release(task->kernel);
+    task->kernel = linked;
+    return linked ? NVRTC_OK : NVRTC_COMPILATION_FAILED;
+}
+
+static NvrtcResult finish_task(const Batch *batch, Task *task) {
+    nvrtc_retarget(&batch->nvrtc, task->kernel->code + task->kernel->cubin_size,
+                   batch->architecture);
+    NvrtcResult result = batch->linker ? link_task(batch->linker, task) : NVRTC_OK;
+    if (result == NVRTC_OK) {
+        task->kernel->registers = largest_number_before(task->log, " registers");
+        task->kernel->stack_bytes = largest_number_before(task->log, " bytes stack");
+        task->kernel->spilled_bytes = largest_number_before(task->log, " bytes spill stores");
+    }
+    return result;
 }
 
 static NvrtcResult compile_task(const Batch *batch, Task *task) {
@@ -115,7 +139,7 @@ static NvrtcResult compile_task(const Batch *batch, Task *task) {
         result = read_code(nvrtc, program, task);
     }
     nvrtc->nvrtcDestroyProgram(&program);
-    return result;
+    return result == NVRTC_OK ? finish_task(batch, task) : result;
 }
 
 static void store_task(Batch *batch, Task *task) {
@@ -158,11 +182,15 @@ static void take_tasks(void *argument) {
 // ---- Setting up ----
 
 static void choose_options(Work *work, Batch *batch) {
-    const char *target = work_format(work, "--gpu-architecture=sm_%d", batch->architecture);
+    bool makes_cubins = nvrtc_makes_cubins(&batch->nvrtc);
+    const char *target = work_format(work, "--gpu-architecture=%s_%d",
+                                     makes_cubins ? "sm" : "compute", batch->nvrtc.architecture);
     batch->specific_target = work_format(work, "%sa", target);
     LIST_PUSH(work, batch->options, target);
     LIST_PUSH(work, batch->options, "--std=c++14"); // the newest that JetPack 4 compiles
-    LIST_PUSH(work, batch->options, "--ptxas-options=--verbose");
+    if (makes_cubins) {
+        LIST_PUSH(work, batch->options, "--ptxas-options=--verbose");
+    }
     if (batch->nvrtc.version >= 12040) {
         // Skips declaring textures and other features that no kernel uses.
         LIST_PUSH(work, batch->options, "--minimal");
@@ -187,7 +215,7 @@ static void list_headers(Work *work, Batch *batch) {
 static void hash_compiler(Sha256 *hash, const Nvrtc *nvrtc) {
     uint8_t start[4096] = {0};
     Source library;
-    if (source_open(&library, nvrtc->path, NULL) == THIMBLE_OK) {
+    if (source_open(&library, nvrtc->path.text, NULL) == THIMBLE_OK) {
         source_read(&library, 0, start, sizeof start, NULL);
         source_close(&library);
     }
@@ -199,6 +227,8 @@ static void hash_compiler(Sha256 *hash, const Nvrtc *nvrtc) {
 static Sha256 hash_setting(const Batch *batch) {
     Sha256 hash = sha256_start();
     hash_compiler(&hash, &batch->nvrtc);
+    sha256_add(&hash, &batch->architecture, sizeof batch->architecture);
+    sha256_add_string(&hash, batch->linker ? "linked" : "");
     for (int i = 0; i < batch->options.count; i++) {
         sha256_add_string(&hash, batch->options.items[i]);
     }
@@ -283,7 +313,7 @@ static void report_task(Work *work, const Batch *batch, const Task *task) {
         work_fail(work, THIMBLE_ERROR_COMPILER,
                   "%s could not compile kernel %s for sm_%d (%s); to see its source, set "
                   "THIMBLE_KEEP_KERNELS to a directory\n%s",
-                  batch->nvrtc.path, name, batch->architecture,
+                  batch->nvrtc.path.text, name, batch->architecture,
                   batch->nvrtc.nvrtcGetErrorString(task->result), task->log ? task->log : "");
     }
     const CompiledKernel *kernel = task->kernel;
@@ -297,27 +327,57 @@ static void report_task(Work *work, const Batch *batch, const Task *task) {
     }
 }
 
-thimble_status cuda_compiler_check(int architecture, thimble_error *error) {
+thimble_status cuda_compiler_check(GpuChoice gpu, thimble_error *error) {
     Nvrtc nvrtc;
-    return nvrtc_open(&nvrtc, architecture, error);
+    return nvrtc_find(&nvrtc, gpu, error);
 }
 
-int cuda_compile(Work *work, int architecture, const char *cache_directory, CompileJob *jobs,
+// A driver's cubins are of its own version, so only one of the compiler's time is of use.
+static const Linker *find_linker(Work *work, const Nvrtc *nvrtc, GpuChoice gpu) {
+    thimble_gpu_info local;
+    if (nvrtc_makes_cubins(nvrtc)) {
+        return NULL;
+    }
+    if (thimble_gpu_query(gpu.ordinal, &local, NULL) == THIMBLE_OK &&
+        local.architecture == gpu.architecture &&
+        local.driver_version / 1000 == nvrtc->version / 1000) {
+        return linker_open(work, gpu.ordinal);
+    }
+    log_message(work_logger(work), THIMBLE_LOG_INFO,
+                "NVRTC %s makes cubins only on the GPU that they are for, so the code for sm_%d is "
+                "PTX. The driver there will compile it, which makes the first load slow",
+                version_text(nvrtc->version).text, gpu.architecture);
+    return NULL;
+}
+
+static void warn_of_newer_compiler(Work *work, const Nvrtc *nvrtc, GpuChoice gpu) {
+    int newest = newest_driver_for_gpu(gpu.architecture);
+    if (!gpu.driver_version && newest && oldest_driver_for_cubins(nvrtc->version) > newest) {
+        log_message(work_logger(work), THIMBLE_LOG_WARNING,
+                    "a Jetson with sm_%d has at most CUDA %s, which cannot load the code of NVRTC "
+                    "%s. Add --cuda-version to build for that board",
+                    gpu.architecture, version_text(newest).text, version_text(nvrtc->version).text);
+    }
+}
+
+int cuda_compile(Work *work, GpuChoice gpu, const char *cache_directory, CompileJob *jobs,
                  int job_count) {
     Batch *batch = WORK_NEW(work, Batch, 1);
-    batch->architecture = architecture;
+    batch->architecture = gpu.architecture;
     batch->cache_directory = cache_directory;
-    work_check(work, nvrtc_open(&batch->nvrtc, architecture, work_error(work)));
+    work_check(work, nvrtc_find(&batch->nvrtc, gpu, work_error(work)));
+    warn_of_newer_compiler(work, &batch->nvrtc, gpu);
+    batch->linker = find_linker(work, &batch->nvrtc, gpu);
     choose_options(work, batch);
     list_headers(work, batch);
     Task **task_of_job = make_tasks(work, batch, jobs, job_count);
 
-    const char *keep_directory = getenv("THIMBLE_KEEP_KERNELS");
-    if (keep_directory && *keep_directory) {
-        keep_sources(work, batch, keep_directory);
+    Path keep_directory;
+    if (read_variable("THIMBLE_KEEP_KERNELS", keep_directory.text)) {
+        keep_sources(work, batch, keep_directory.text);
     }
     log_message(work_logger(work), THIMBLE_LOG_VERBOSE, "compiling %d kernels for sm_%d with %s",
-                batch->task_count, architecture, batch->nvrtc.path);
+                batch->task_count, gpu.architecture, batch->nvrtc.path.text);
     run_tasks(work, batch);
 
     for (int i = 0; i < batch->task_count; i++) {
@@ -327,12 +387,13 @@ int cuda_compile(Work *work, int architecture, const char *cache_directory, Comp
         log_message(work_logger(work), THIMBLE_LOG_WARNING, "compiled kernels were not cached: %s",
                     batch->cache_error.message);
     }
+    bool loads_ptx = !gpu.driver_version || batch->nvrtc.version <= gpu.driver_version;
     for (int i = 0; i < job_count; i++) {
         const CompiledKernel *kernel = task_of_job[i]->kernel;
         jobs[i].cubin = kernel->code;
         jobs[i].cubin_size = kernel->cubin_size;
         jobs[i].ptx = kernel->code + kernel->cubin_size;
-        jobs[i].ptx_size = kernel->ptx_size;
+        jobs[i].ptx_size = loads_ptx ? kernel->ptx_size : 0;
         jobs[i].registers = kernel->registers;
         jobs[i].stack_bytes = kernel->stack_bytes;
     }

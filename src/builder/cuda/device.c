@@ -3,18 +3,26 @@
 #include "base/status.h"
 
 enum {
-    KIB = 1024
+    K = 1024
 };
 
 // An architecture that is not listed is taken to be like the nearest one below it.
 static const DeviceTraits DEVICES[] = {
-    {50, 1, 48 * KIB, false},         {60, 10, 48 * KIB, false},
-    {62, 2, 48 * KIB, false},         {70, 80, 96 * KIB, false},
-    {72, 6, 96 * KIB, false},         {75, 36, 64 * KIB, false},
-    {80, 108, 163 * KIB, true, 1024}, {86, 28, 99 * KIB, true, 256},
-    {87, 8, 163 * KIB, true, 512},    {88, 12, 99 * KIB, true, 256},
-    {89, 46, 99 * KIB, true, 256},    {90, 132, 227 * KIB, true, 1150},
-    {101, 48, 99 * KIB, true, 512},
+    {50, 5, 48 * K, 64 * K, 64 * K, 128, FAMILY_FLOATS},
+    {53, 1, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF_PAIRS, 200},
+    {60, 56, 48 * K, 64 * K, 64 * K, 64, FAMILY_HALF_PAIRS, 100},
+    {61, 10, 48 * K, 96 * K, 64 * K, 128, FAMILY_FLOATS},
+    {62, 2, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF_PAIRS, 200},
+    {70, 80, 96 * K, 96 * K, 64 * K, 64, FAMILY_QUADS, 512},
+    {72, 6, 96 * K, 96 * K, 64 * K, 64, FAMILY_QUADS, 512},
+    {75, 36, 64 * K, 64 * K, 64 * K, 64, FAMILY_MMA, 256},
+    {80, 108, 163 * K, 164 * K, 64 * K, 64, FAMILY_MMA, 1024},
+    {86, 28, 99 * K, 100 * K, 64 * K, 128, FAMILY_MMA, 256},
+    {87, 8, 163 * K, 164 * K, 64 * K, 128, FAMILY_MMA, 512},
+    {88, 12, 99 * K, 100 * K, 64 * K, 128, FAMILY_MMA, 256},
+    {89, 46, 99 * K, 100 * K, 64 * K, 128, FAMILY_MMA, 256},
+    {90, 132, 227 * K, 228 * K, 64 * K, 128, FAMILY_MMA, 1150},
+    {101, 48, 99 * K, 100 * K, 64 * K, 128, FAMILY_MMA, 512},
 };
 
 DeviceTraits device_traits(int architecture, int multiprocessors) {
@@ -24,6 +32,7 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     }
     traits.architecture = architecture;
     traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
+    traits.has_async_copies = architecture >= 80;
     traits.has_clusters = architecture == 90;
     traits.has_wgmma = architecture == 90;
     return traits;

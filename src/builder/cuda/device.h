@@ -4,12 +4,35 @@
 
 #include <stdbool.h>
 
+// A GPU to build for.
+typedef struct GpuChoice {
+    int architecture;
+    int multiprocessors; // 0 if that is not known
+    int driver_version;  // 11040 for CUDA 11.4; 0 if that is not known
+    int ordinal;         // at which to look for such a GPU on this machine
+} GpuChoice;
+
+// The kinds of arithmetic for a matrix product.
+typedef enum Family {
+    FAMILY_FLOATS,
+    FAMILY_HALF_PAIRS, // two halves at once, without tensor cores
+    FAMILY_QUADS,      // Volta's tensor cores
+    FAMILY_MMA,
+    FAMILY_WGMMA,
+    FAMILY_PATCH, // mma, in kernels/conv_patch.cu
+    FAMILY_COUNT
+} Family;
+
 typedef struct DeviceTraits {
     int architecture;
     int multiprocessors;
     int shared_bytes;       // the most that one block can opt in to
-    bool has_tensor_cores;  // with mma.m16n8k16 and cp.async
-    int products_per_clock; // FP16 multiply-adds that one multiprocessor sustains through mma
+    int all_shared_bytes;   // of one multiprocessor
+    int block_registers;    // the most that one block can have
+    int floats_per_clock;   // multiply-adds of one multiprocessor
+    Family half_family;     // the fastest for FP16, short of wgmma
+    int products_per_clock; // that one multiprocessor sustains in it
+    bool has_async_copies;
     bool has_clusters;
     bool has_wgmma;
 } DeviceTraits;

@@ -19,6 +19,10 @@ typedef struct Gemm {
 // Fills in `gemm`, which must then stay where it is.
 void gemm_from_node(const Node *node, Gemm *gemm);
 
+static inline const Expr *gemm_operand(const Gemm *gemm, OperandSide side) {
+    return side == OPERAND_LEFT ? gemm->product.left : gemm->product.right;
+}
+
 // Replaces a constant operand by a copy laid out for a kernel: by depth within each row or column,
 // each run of channels padded to a multiple of `alignment`. Other operands are left alone.
 void gemm_pack(Gemm *gemm, OperandSide side, int alignment, thimble_type stored_type);

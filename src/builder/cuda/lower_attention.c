@@ -76,6 +76,9 @@ static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, const Devi
                                   shared_bytes_of(&tile, keys) > device->shared_bytes)) {
         tile.key_warps /= 2;
     }
+    while (shared_bytes_of(&tile, keys) > device->shared_bytes) {
+        tile.warp_keys /= 2;
+    }
     tile.shared_bytes = shared_bytes_of(&tile, keys);
     return tile;
 }
@@ -86,7 +89,8 @@ bool attention_fits(const Attention *attention, const DeviceTraits *device) {
     gemm_by_heads(attention->scores, &scores);
     gemm_by_heads(attention->mix, &mix);
     const Node *first = &scores.product;
-    return device->has_tensor_cores && first->left->graph->precision == THIMBLE_PRECISION_FP16 &&
+    return device->half_family == FAMILY_MMA &&
+           first->left->graph->precision == THIMBLE_PRECISION_FP16 &&
            is_head_size(group_size(&scores.depth)) && is_head_size(group_size(&mix.columns)) &&
            mma_can_read(&scores, OPERAND_LEFT, first->left) &&
            mma_can_read(&scores, OPERAND_RIGHT, first->right) &&

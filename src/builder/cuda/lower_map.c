@@ -164,7 +164,8 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
         description = work_format(graph->work, "%sx%d", description, share.places.lanes);
     }
     bool is_large = expr_typical(count) >= (int64_t)1024 * lowering->device->multiprocessors;
-    int threads = is_large ? 256 : 128;
+    // Where a block has half the registers, 256 threads could not hold all that they read.
+    int threads = is_large && lowering->device->block_registers >= 256 * 256 ? 256 : 128;
     kernel_launch(&kernel,
                   &(Launch){"map", description,
                             expr_ceil_divide(count, expr_integer(graph, threads)), threads});

@@ -24,8 +24,8 @@ static int64_t channels_of(const Node *node) {
 static bool has_patch_shape(const DeviceTraits *device, const Node *node) {
     const Convolution *conv = &node->conv;
     if (node->kind != NODE_CONV || conv->input.rank != 4 || conv->groups != 1 ||
-        !device->has_tensor_cores || node->left->type != VALUE_FLOAT || channels_of(node) == 0 ||
-        node->left->graph->precision != THIMBLE_PRECISION_FP16) {
+        device->half_family != FAMILY_MMA || node->left->type != VALUE_FLOAT ||
+        channels_of(node) == 0 || node->left->graph->precision != THIMBLE_PRECISION_FP16) {
         return false;
     }
     for (int i = 0; i < 2; i++) {
@@ -97,7 +97,8 @@ static Chunks cut_input(const Node *node) {
     const Expr *chunk = expr_index(AXIS_TERM, count);
     const Expr *channel = expr_add(expr_times(chunk, CHUNK), chunk_lane(channels));
     return (Chunks){input_at(node, channel, input_index(node, AXIS_X, 1)),
-                    chunk_bytes(channels, chunk), channels->max > 1};
+                    chunk_bytes(channels, chunk), channels->max > 1,
+                    !expr_is_multiple(channels, CHUNK)};
 }
 
 void describe_patch(const DeviceTraits *device, const Node *node, Problem *problem) {

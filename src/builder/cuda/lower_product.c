@@ -26,22 +26,28 @@ static bool is_direct(const Gemm *gemm) {
            (is_short && (channels->max < 8 || columns->max < 4));
 }
 
-static bool may_use_mma(const DeviceTraits *device, const Gemm *gemm) {
+static bool may_multiply_halves(const DeviceTraits *device, const Gemm *gemm) {
     const Expr *right = gemm->product.right;
     // The channels of a group must start a chunk.
     bool has_aligned_groups =
         gemm->group_axis < 0 || expr_is_multiple(group_last_extent(&gemm->depth), 8);
-    return device->has_tensor_cores && right->graph->precision == THIMBLE_PRECISION_FP16 &&
-           !is_direct(gemm) && has_aligned_groups &&
+    const Tensor *output = gemm->product.outputs[0];
+    bool may_overflow =
+        device->half_family == FAMILY_HALF_PAIRS && (output->may_be_huge || output->keeps_fp32);
+    return device->half_family != FAMILY_FLOATS && !may_overflow &&
+           right->graph->precision == THIMBLE_PRECISION_FP16 && !is_direct(gemm) &&
+           has_aligned_groups &&
            (!value_is_constant(right) || weight_storage_type(right) == THIMBLE_FLOAT16);
 }
 
-static bool is_mma_operand(const Gemm *gemm, OperandSide side) {
-    const Expr *operand = side == OPERAND_LEFT ? gemm->product.left : gemm->product.right;
+static bool is_half_operand(const DeviceTraits *device, const Gemm *gemm, OperandSide side) {
+    const Expr *operand = gemm_operand(gemm, side);
     if (gemm_is_packable(gemm, operand)) {
         return weight_storage_type(operand) == THIMBLE_FLOAT16;
     }
-    return mma_can_read(gemm, side, operand);
+    // Only ldmatrix can transpose.
+    return device->half_family == FAMILY_MMA ? mma_can_read(gemm, side, operand)
+                                             : can_cut(gemm, side, operand, false);
 }
 
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
@@ -51,8 +57,8 @@ bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide 
     Gemm gemm;
     gemm_from_node(&trial, &gemm);
     bool is_huge = operand->tensor && operand->tensor->may_be_huge;
-    return !may_use_mma(device, &gemm) || is_huge || patch_can_gather(device, &trial) ||
-           is_mma_operand(&gemm, side);
+    return !may_multiply_halves(device, &gemm) || is_huge || patch_can_gather(device, &trial) ||
+           is_half_operand(device, &gemm, side);
 }
 
 static void lower_direct(const Lowering *lowering, const Node *node, const Gemm *gemm) {
@@ -112,28 +118,35 @@ static const char *name_problem(const Node *node, const Problem *problem) {
     if (problem->epilogue_reads > 0) {
         text_append(&name, "+%d", problem->epilogue_reads);
     }
+    if (problem->family == FAMILY_FLOATS) {
+        text_append(&name, " fp32");
+    }
     return text_string(&name);
 }
 
 static Problem describe_problem(const DeviceTraits *device, const Node *node, const Gemm *gemm,
-                                bool suits_gemm) {
-    const Expr *depth = padded_depth(gemm);
+                                Family family, bool suits_gemm) {
+    const Expr *depth = product_depth(gemm, family);
     const Node *product = &gemm->product;
     uint32_t taps = product->reduced & ~(1U << gemm->depth.axes[gemm->depth.count - 1]);
     int64_t overlap = expr_typical(node_extent_product(product, taps));
     for (int axis = 0; axis + 1 < gemm->depth.count; axis++) {
         overlap /= product->conv.strides[axis];
     }
-    Problem problem = {.batch = expr_typical(group_size(&gemm->batch)),
+    Problem problem = {.family = family,
+                       .batch = expr_typical(group_size(&gemm->batch)),
                        .rows = expr_typical(group_size(&gemm->rows)),
                        .columns = expr_typical(group_size(&gemm->columns)),
                        .depth = expr_typical(depth),
                        .depth_is_fixed = expr_is_constant(depth),
-                       .right_runs_across = suits_gemm && right_runs_across(gemm),
+                       .right_runs_across =
+                           suits_gemm && family == FAMILY_MMA && right_runs_across(gemm),
                        .overlap = overlap > 1 ? overlap : 1,
                        .epilogue_reads = count_epilogue_reads(gemm),
                        .suits_gemm = suits_gemm};
-    describe_patch(device, node, &problem);
+    if (family == FAMILY_MMA) {
+        describe_patch(device, node, &problem);
+    }
     problem.name = name_problem(node, &problem);
     return problem;
 }
@@ -164,36 +177,43 @@ static TilingList choose_tilings(const Lowering *lowering, const Problem *proble
     return ranked;
 }
 
-// Returns false if the product is not one for tensor cores.
-static bool lower_on_tensor_cores(const Lowering *lowering, const Node *node) {
-    Gemm gemm;
-    gemm_from_node(node, &gemm);
-    bool is_gathered = patch_can_gather(lowering->device, node);
-    if (!is_gathered) {
-        if (!may_use_mma(lowering->device, &gemm) || !is_mma_operand(&gemm, OPERAND_LEFT) ||
-            !is_mma_operand(&gemm, OPERAND_RIGHT)) {
-            return false;
-        }
-        gemm_pack(&gemm, OPERAND_LEFT, CHUNK, THIMBLE_FLOAT16);
-        gemm_pack(&gemm, OPERAND_RIGHT, CHUNK, THIMBLE_FLOAT16);
-    }
-    Problem problem = describe_problem(lowering->device, node, &gemm, !is_gathered);
+// Returns false if no tiling fits.
+static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *gemm, Family family,
+                        bool suits_gemm) {
+    Problem problem = describe_problem(lowering->device, node, gemm, family, suits_gemm);
     TilingList tilings = choose_tilings(lowering, &problem);
     for (int i = 0; i < tilings.count; i++) {
         Tiling tile = tilings.items[i];
         tile.name = work_format(lowering->graph->work, "%s%s" TILING_SEPARATOR "%s",
                                 tilings.count > 1 ? TRIAL_PREFIX : "", problem.name, tile.name);
         if (tile.family == FAMILY_PATCH) {
-            lower_patch(lowering, node, &gemm, &problem, &tile);
+            lower_patch(lowering, node, gemm, &problem, &tile);
         } else {
-            lower_mma(lowering, &gemm, &problem, &tile);
+            lower_gemm(lowering, gemm, &problem, &tile);
         }
     }
     return tilings.count > 0;
 }
 
+// Returns false if the product is not one for arithmetic on halves.
+static bool lower_on_halves(const Lowering *lowering, const Node *node) {
+    const DeviceTraits *device = lowering->device;
+    Gemm gemm;
+    gemm_from_node(node, &gemm);
+    bool is_gathered = patch_can_gather(device, node);
+    if (!is_gathered) {
+        if (!may_multiply_halves(device, &gemm) || !is_half_operand(device, &gemm, OPERAND_LEFT) ||
+            !is_half_operand(device, &gemm, OPERAND_RIGHT)) {
+            return false;
+        }
+        gemm_pack(&gemm, OPERAND_LEFT, CHUNK, THIMBLE_FLOAT16);
+        gemm_pack(&gemm, OPERAND_RIGHT, CHUNK, THIMBLE_FLOAT16);
+    }
+    return lower_tiled(lowering, node, &gemm, device->half_family, !is_gathered);
+}
+
 void cuda_lower_product(const Lowering *lowering, const Node *node) {
-    if (lower_on_tensor_cores(lowering, node)) {
+    if (lower_on_halves(lowering, node)) {
         return;
     }
     Gemm gemm;
@@ -202,11 +222,13 @@ void cuda_lower_product(const Lowering *lowering, const Node *node) {
         lower_direct(lowering, node, &gemm);
         return;
     }
-    // The same layout as for tensor cores, so that an engine for both holds it once.
+    // The same layout as for arithmetic on halves, so that an engine for both holds it once.
     const Expr *right = gemm.product.right;
     if (gemm_is_packable(&gemm, right)) {
         thimble_type type = weight_storage_type(right);
         gemm_pack(&gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? CHUNK : 1, type);
     }
-    lower_simt(lowering, &gemm);
+    if (!lower_tiled(lowering, node, &gemm, FAMILY_FLOATS, true)) {
+        graph_fail(lowering->graph, THIMBLE_ERROR_INTERNAL, "internal error: no tile fits");
+    }
 }

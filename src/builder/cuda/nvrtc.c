@@ -1,227 +1,119 @@
 #include "builder/cuda/nvrtc.h"
 
-#include "base/file.h"
+#include "base/cuda_facts.h"
 #include "base/system.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-// Newest first. Every release from 11.2 to 11.8 has the last name.
-static const char *const LIBRARY_NAMES[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
-
-typedef struct Place {
-    const char *variable;  // holds the start of the directory; NULL if that is absolute
-    const char *directory; // a shell pattern; NULL for wherever the system's loader looks
-} Place;
-
-// Pip's packages for CUDA 11 and 12 use nvidia/cuda_nvrtc/lib, and later ones nvidia/cu13/lib.
-#define PIP_DIRECTORY "/lib/python3*/*-packages/nvidia/cu*/lib"
-
-// Toolkits come before packages, because they usually match the driver.
-static const Place PLACES[] = {
-    {"CUDA_HOME", "/lib*"},
-    {"CUDA_PATH", "/lib*"},
-    {NULL, NULL},
-    {NULL, "/usr/local/cuda/lib64"},
-    {NULL, "/usr/local/cuda-*/lib64"},
-    {NULL, "/opt/cuda/lib64"},
-    {"VIRTUAL_ENV", PIP_DIRECTORY},
-    {"CONDA_PREFIX", "/lib"},
-    {"CONDA_PREFIX", PIP_DIRECTORY},
-    {"HOME", "/.local" PIP_DIRECTORY},
-    {"HOME", "/.pyenv/versions/*" PIP_DIRECTORY},
-    {NULL, "/usr/local" PIP_DIRECTORY},
-};
-
-typedef struct Search {
-    int architecture;
-    Nvrtc *nvrtc;
-    thimble_error rejected; // a line for each library that will not do
-} Search;
-
-// ---- One candidate ----
-
-// Returns the name of a call that the library lacks, or NULL.
-static const char *load_calls(Nvrtc *nvrtc, void *library) {
+thimble_status nvrtc_load(Nvrtc *nvrtc, void *library, const char *name, thimble_error *error) {
     const char *missing = NULL;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are the parts of a type.
-#define LOAD_CALL(Result, name, parameters)                                                        \
-    nvrtc->name = (Result(*) parameters)library_function(library, #name);                          \
-    missing = nvrtc->name ? missing : #name;
+#define LOAD_CALL(Result, call, parameters)                                                        \
+    nvrtc->call = (Result(*) parameters)library_function(library, #call);                          \
+    missing = nvrtc->call ? missing : #call;
     // NOLINTEND(bugprone-macro-parentheses)
     NVRTC_CALLS(LOAD_CALL)
-#undef LOAD_CALL
-    return missing;
+    if (!missing) {
+        int major = 0;
+        int minor = 0;
+        nvrtc->nvrtcVersion(&major, &minor);
+        nvrtc->version = 1000 * major + 10 * minor;
+    }
+    if (!missing && nvrtc_makes_cubins(nvrtc)) {
+        NVRTC_NEWER_CALLS(LOAD_CALL)
+    }
+    if (missing || nvrtc->version < OLDEST_CUDA) {
+        return FAIL(error, THIMBLE_ERROR_COMPILER, "%s is not NVRTC 10.2 or later", name);
+    }
+    library_path_of((AnyFunction)nvrtc->nvrtcVersion, nvrtc->path.text);
+    return THIMBLE_OK;
 }
 
-static bool check_architecture(Search *search) {
-    const Nvrtc *nvrtc = search->nvrtc;
+// NVRTC opens its built-in functions by bare name, which fails in a directory that the loader does
+// not search unless they are loaded already. If they are absent, the first compilation says so.
+static void preload_builtins(const Nvrtc *nvrtc) {
+#ifdef _WIN32
+#define BUILTINS "%.*snvrtc-builtins64_%d%d.dll"
+#else
+#define BUILTINS "%.*slibnvrtc-builtins.so.%d.%d"
+#endif
+    const char *own = nvrtc->path.text;
+    Path builtins = path_format(BUILTINS, (int)(path_base_name(own) - own), own,
+                                nvrtc->version / 1000, nvrtc->version % 1000 / 10);
+    library_open(builtins.text);
+}
+
+// On Linux 10.2 asks for a name with no version, which no preloaded library answers to. It would
+// take another release's built-ins without a word.
+static thimble_status check_old_builtins(const Nvrtc *nvrtc, thimble_error *error) {
+    const char *own = nvrtc->path.text;
+    int folder_length = (int)(path_base_name(own) - own);
+    Path beside = path_format("%.*slibnvrtc-builtins.so.10.2", folder_length, own);
+    if (nvrtc->version != OLDEST_CUDA || !path_exists(beside.text) ||
+        library_open("libnvrtc-builtins.so") == library_open(beside.text)) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_COMPILER,
+                "%s is NVRTC 10.2, which works only with %.*s first on LD_LIBRARY_PATH", own,
+                folder_length, own);
+}
+
+static bool compiles_for(const Nvrtc *nvrtc, int architecture) {
+    NvrtcProgram program;
+    if (nvrtc->nvrtcCreateProgram(&program, NVRTC_PROBE, "probe.cu", 0, NULL, NULL) != NVRTC_OK) {
+        return false;
+    }
+    char target[64];
+    snprintf(target, sizeof target, "--gpu-architecture=compute_%d", architecture);
+    const char *options[] = {target};
+    NvrtcResult result = nvrtc->nvrtcCompileProgram(program, 1, options);
+    nvrtc->nvrtcDestroyProgram(&program);
+    return result == NVRTC_OK;
+}
+
+// These list no architectures, and those for x86 lack the Jetsons'. Code for the desktop GPU just
+// below differs only in what it leaves out, and the kernels' inline PTX brings that in.
+static thimble_status aim_old(Nvrtc *nvrtc, int architecture, thimble_error *error) {
+    TRY(check_old_builtins(nvrtc, error));
+    if (compiles_for(nvrtc, architecture)) {
+        return THIMBLE_OK;
+    }
+    nvrtc->architecture = architecture == 72 ? 70 : architecture - 1;
+    if (newest_driver_for_gpu(architecture) && compiles_for(nvrtc, nvrtc->architecture)) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_COMPILER, "%s is NVRTC %s, which does not know sm_%d",
+                nvrtc->path.text, version_text(nvrtc->version).text, architecture);
+}
+
+thimble_status nvrtc_aim(Nvrtc *nvrtc, int architecture, thimble_error *error) {
+    nvrtc->architecture = architecture;
+    preload_builtins(nvrtc);
+    if (!nvrtc_makes_cubins(nvrtc)) {
+        return aim_old(nvrtc, architecture, error);
+    }
     int known[256];
     int count = 0;
     if (nvrtc->nvrtcGetNumSupportedArchs(&count) != NVRTC_OK || count > (int)COUNT_OF(known) ||
         nvrtc->nvrtcGetSupportedArchs(known) != NVRTC_OK) {
         count = 0;
     }
+    error_set(error, THIMBLE_ERROR_COMPILER, "%s is NVRTC %s, which knows", nvrtc->path.text,
+              version_text(nvrtc->version).text);
     for (int i = 0; i < count; i++) {
-        if (known[i] == search->architecture) {
-            return true;
+        if (known[i] == architecture) {
+            return THIMBLE_OK;
         }
+        error_append(error, " sm_%d", known[i]);
     }
-    if (!strstr(search->rejected.message, nvrtc->path)) {
-        error_append(&search->rejected, "\n  %s is NVRTC %d.%d, which knows", nvrtc->path,
-                     nvrtc->version / 1000, nvrtc->version % 1000 / 10);
-        for (int i = 0; i < count; i++) {
-            error_append(&search->rejected, " sm_%d", known[i]);
-        }
-    }
-    return false;
-}
-
-// NVRTC opens its built-in functions by bare name, which fails in a directory that the loader does
-// not search unless they are loaded already. If they are absent, the first compilation says so.
-static void preload_builtins(const Nvrtc *nvrtc) {
-    const char *slash = strrchr(nvrtc->path, '/');
-    if (slash) {
-        char path[PATH_CAPACITY];
-        snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - nvrtc->path),
-                 nvrtc->path, nvrtc->version / 1000, nvrtc->version % 1000 / 10);
-        library_open(path);
-    }
-}
-
-// A library that will not do stays loaded too, because NVRTC leaks each time that it is unloaded.
-static bool adopt_library(Search *search, void *library) {
-    Nvrtc *nvrtc = search->nvrtc;
-    nvrtc->path = library_path(library);
-    const char *missing = load_calls(nvrtc, library);
-    if (missing) {
-        error_append(&search->rejected, "\n  %s is not NVRTC 11.2 or later: it has no %s",
-                     nvrtc->path, missing);
-        return false;
-    }
-    int major = 0;
-    int minor = 0;
-    nvrtc->nvrtcVersion(&major, &minor);
-    nvrtc->version = 1000 * major + 10 * minor;
-    if (!check_architecture(search)) {
-        return false;
-    }
-    preload_builtins(nvrtc);
-    return true;
-}
-
-static bool try_file(void *argument, const char *path) {
-    Search *search = argument;
-    void *library = library_open(path);
-    if (!library) {
-        error_append(&search->rejected, "\n  %s", library_error());
-        return false;
-    }
-    return adopt_library(search, library);
-}
-
-// ---- The search ----
-
-static bool try_loader(Search *search) {
-    for (size_t i = 0; i < COUNT_OF(LIBRARY_NAMES); i++) {
-        void *library = library_open(LIBRARY_NAMES[i]);
-        if (library && adopt_library(search, library)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-// `root` is taken literally, and `directory` as a pattern.
-static bool try_directory(Search *search, const char *root, const char *directory) {
-    char pattern[2 * PATH_CAPACITY];
-    size_t length = 0;
-    for (const char *next = root; *next && length < PATH_CAPACITY; next++) {
-        if (strchr("*?[\\", *next)) {
-            pattern[length++] = '\\';
-        }
-        pattern[length++] = *next;
-    }
-    for (size_t i = 0; i < COUNT_OF(LIBRARY_NAMES); i++) {
-        snprintf(pattern + length, sizeof pattern - length, "%s/%s", directory, LIBRARY_NAMES[i]);
-        if (find_path(pattern, try_file, search)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool try_place(Search *search, const Place *place) {
-    if (!place->directory) {
-        return try_loader(search);
-    }
-    if (!place->variable) {
-        return try_directory(search, "", place->directory);
-    }
-    const char *root = getenv(place->variable);
-    return root && *root && try_directory(search, root, place->directory);
-}
-
-static bool try_chosen(Search *search, const char *path) {
-    if (try_directory(search, path, "")) {
-        return true;
-    }
-    bool was_directory = search->rejected.message[0] != '\0';
-    return !was_directory && try_file(search, path);
-}
-
-// NVRTC 12.9 knows the most architectures, and its code loads on more drivers than that of 13.
-static const char *package_for(int architecture) {
-    static const int KNOWN_TO_12[] = {50, 52, 53, 60, 61,  62,  70,  72,  75, 80,
-                                      86, 87, 89, 90, 100, 101, 103, 120, 121};
-    static const int KNOWN_ONLY_TO_13[] = {88, 110};
-    for (size_t i = 0; i < COUNT_OF(KNOWN_TO_12); i++) {
-        if (KNOWN_TO_12[i] == architecture) {
-            return "nvidia-cuda-nvrtc-cu12";
-        }
-    }
-    for (size_t i = 0; i < COUNT_OF(KNOWN_ONLY_TO_13); i++) {
-        if (KNOWN_ONLY_TO_13[i] == architecture) {
-            return "nvidia-cuda-nvrtc";
-        }
-    }
-    return NULL;
-}
-
-static thimble_status fail_search(const Search *search, const char *chosen, thimble_error *error) {
-    error_set(error, THIMBLE_ERROR_COMPILER,
-              "building for sm_%d needs NVRTC, NVIDIA's run-time compiler, but ",
-              search->architecture);
-    if (chosen) {
-        error_append(error, "THIMBLE_NVRTC (%s) names none that can do it. Correct or unset it",
-                     chosen);
-    } else {
-        error_append(error, "none was found that can do it. Set THIMBLE_NVRTC to a libnvrtc.so");
-    }
-    const char *package = package_for(search->architecture);
-    if (package) {
-        error_append(error, ", or run `pip install %s`", package);
-    } else {
-        error_append(error,
-                     ", check that sm_%d exists, or for a new GPU run "
-                     "`pip install --upgrade nvidia-cuda-nvrtc`",
-                     search->architecture);
-    }
-    error_append(error, "%s", search->rejected.message);
     return THIMBLE_ERROR_COMPILER;
 }
 
-thimble_status nvrtc_open(Nvrtc *nvrtc, int architecture, thimble_error *error) {
-    Search search = {architecture, nvrtc};
-    const char *chosen = getenv("THIMBLE_NVRTC");
-    if (chosen && *chosen) {
-        return try_chosen(&search, chosen) ? THIMBLE_OK : fail_search(&search, chosen, error);
+void nvrtc_retarget(const Nvrtc *nvrtc, char *ptx, int architecture) {
+    static const char DIRECTIVE[] = ".target sm_";
+    char *target = nvrtc->architecture == architecture ? NULL : strstr(ptx, DIRECTIVE);
+    if (target) {
+        // Only the last digit differs.
+        target[strlen(DIRECTIVE) + 1] = (char)('0' + architecture % 10);
     }
-    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
-        if (try_place(&search, &PLACES[i])) {
-            return THIMBLE_OK;
-        }
-    }
-    return fail_search(&search, NULL, error);
 }

@@ -14,8 +14,9 @@ void describe_patch(const DeviceTraits *device, const Node *node, Problem *probl
 // takes the tiling's name.
 void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
                  const Problem *problem, const Tiling *tile);
-void lower_mma(const Lowering *lowering, const Gemm *gemm, const Problem *problem,
-               const Tiling *tile);
-void lower_simt(const Lowering *lowering, const Gemm *gemm);
+void lower_gemm(const Lowering *lowering, const Gemm *gemm, const Problem *problem,
+                const Tiling *tile);
+// The depth that kernels/gemm.cu steps through, with any padding between taps.
+const Expr *product_depth(const Gemm *gemm, Family family);
 
 #endif

@@ -1,12 +1,14 @@
 // The CUDA back end, for one architecture.
+#include "builder/cache/folders.h"
 #include "builder/cuda/attention.h"
 #include "builder/cuda/lower.h"
-#include "builder/cuda/nvrtc.h"
+#include "builder/cuda/nvrtc_search.h"
 #include "builder/lower_plugin.h"
 
 typedef struct CudaTarget {
     Target base;
     Graph *graph;
+    GpuChoice gpu;
     DeviceTraits device;
     const char *cache_directory;
     KernelSet kernels;
@@ -42,14 +44,16 @@ static void write_code(Target *target, EngineWriter *writer, PlanTarget *result)
     Work *work = cuda->graph->work;
     CompileJob *jobs = cuda->kernels.jobs.items;
     int count = cuda->kernels.jobs.count;
-    int version = cuda_compile(work, cuda->device.architecture, cuda->cache_directory, jobs, count);
+    int version = cuda_compile(work, cuda->gpu, cuda->cache_directory, jobs, count);
 
     PlanKernel *kernels = WORK_NEW(work, PlanKernel, (size_t)count);
     for (int i = 0; i < count; i++) {
         kernels[i].entry = jobs[i].name;
-        work_check(work, engine_writer_add_code(writer, jobs[i].cubin, jobs[i].cubin_size,
-                                                &kernels[i].cubin, work_error(work)));
-        if (!jobs[i].is_architecture_specific) {
+        if (jobs[i].cubin_size > 0) {
+            work_check(work, engine_writer_add_code(writer, jobs[i].cubin, jobs[i].cubin_size,
+                                                    &kernels[i].cubin, work_error(work)));
+        }
+        if (jobs[i].ptx_size > 0 && !jobs[i].is_architecture_specific) {
             work_check(work, engine_writer_add_code(writer, jobs[i].ptx, jobs[i].ptx_size,
                                                     &kernels[i].ptx, work_error(work)));
         }
@@ -58,24 +62,24 @@ static void write_code(Target *target, EngineWriter *writer, PlanTarget *result)
                            kernels};
 }
 
-static bool compiles_wgmma(int architecture) {
+static bool compiles_wgmma(GpuChoice gpu) {
     Nvrtc nvrtc;
-    return nvrtc_open(&nvrtc, architecture, NULL) == THIMBLE_OK && nvrtc.version >= 12000;
+    return nvrtc_find(&nvrtc, gpu, NULL) == THIMBLE_OK && nvrtc.version >= 12000;
 }
 
-Target *cuda_target_create(Graph *graph, int architecture, int multiprocessors,
-                           const thimble_build_options *options) {
+Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_options *options) {
     CudaTarget *cuda = WORK_NEW(graph->work, CudaTarget, 1);
     *cuda = (CudaTarget){.base = {THIMBLE_DEVICE_CUDA, 8, can_read, lower, write_code},
                          .graph = graph,
-                         .device = device_traits(architecture, multiprocessors),
-                         .cache_directory = options->cache_directory,
+                         .gpu = gpu,
+                         .device = device_traits(gpu.architecture, gpu.multiprocessors),
+                         .cache_directory = cache_part(graph->work, options, KERNEL_PART),
                          .kernels.by_source = {graph->work},
                          .timings =
                              timing_cache_read(graph->work, options->timing_cache, options->tune),
                          .is_trial = options->tune};
-    timing_cache_keep_device(&cuda->timings, architecture, multiprocessors);
-    if (cuda->device.has_wgmma && (options->portable || !compiles_wgmma(architecture))) {
+    timing_cache_keep_device(&cuda->timings, gpu.architecture, gpu.multiprocessors);
+    if (cuda->device.has_wgmma && (options->portable || !compiles_wgmma(gpu))) {
         cuda->device.has_wgmma = false;
     }
     return &cuda->base;

@@ -4,24 +4,74 @@
 
 #include <string.h>
 
+const FamilyTraits FAMILIES[FAMILY_COUNT] = {
+    [FAMILY_FLOATS] = {"float32", "USES_FLOATS", 4},
+    [FAMILY_HALF_PAIRS] = {"half2", "USES_HALF_PAIRS", 2},
+    [FAMILY_QUADS] = {"volta", "USES_QUADS", 2},
+    [FAMILY_MMA] = {"mma", "USES_MMA", 2},
+    [FAMILY_WGMMA] = {"wgmma", "USES_WGMMA", 2},
+    [FAMILY_PATCH] = {"patch", NULL, 2},
+};
+
 // Each is {family, m, n, k, warps along m, n and k, stages}.
 static const Tiling GEMM_TILES[] = {
-    {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},   {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
-    {FAMILY_MMA, 128, 64, 64, 2, 2, 1, 3},    {FAMILY_MMA, 128, 64, 64, 4, 2, 1, 3},
-    {FAMILY_MMA, 64, 128, 64, 2, 4, 1, 4},    {FAMILY_MMA, 64, 96, 64, 4, 2, 1, 4},
-    {FAMILY_MMA, 64, 64, 64, 2, 2, 1, 4},     {FAMILY_MMA, 64, 64, 128, 2, 2, 2, 4},
-    {FAMILY_MMA, 128, 32, 32, 4, 1, 1, 3},    {FAMILY_MMA, 128, 16, 32, 4, 1, 1, 3},
-    {FAMILY_MMA, 64, 32, 64, 4, 1, 1, 4},     {FAMILY_MMA, 64, 32, 128, 2, 1, 4, 4},
-    {FAMILY_MMA, 32, 64, 128, 1, 2, 4, 4},    {FAMILY_MMA, 32, 32, 64, 2, 2, 1, 4},
-    {FAMILY_MMA, 32, 32, 256, 1, 1, 8, 4},    {FAMILY_MMA, 16, 32, 256, 1, 1, 8, 4},
+    {FAMILY_FLOATS, 128, 128, 16, 2, 4, 1},
+    {FAMILY_FLOATS, 128, 64, 16, 2, 2, 1},
+    {FAMILY_FLOATS, 64, 64, 16, 2, 2, 1},
+    {FAMILY_FLOATS, 64, 64, 32, 2, 2, 2},
+    {FAMILY_FLOATS, 128, 32, 16, 4, 1, 1},
+    {FAMILY_FLOATS, 128, 16, 16, 4, 1, 1},
+    {FAMILY_FLOATS, 64, 32, 64, 2, 1, 4},
+    {FAMILY_FLOATS, 32, 32, 32, 1, 1, 4},
+    {FAMILY_FLOATS, 32, 32, 64, 1, 1, 8},
+    {FAMILY_FLOATS, 16, 32, 64, 1, 1, 4},
+    {FAMILY_FLOATS, 16, 16, 128, 1, 1, 8},
+
+    // A warp has a depth of 32 in each step, so that a half sums only 16 terms.
+    {FAMILY_HALF_PAIRS, 64, 64, 32, 2, 2, 1},
+    {FAMILY_HALF_PAIRS, 128, 32, 32, 4, 1, 1},
+    {FAMILY_HALF_PAIRS, 128, 16, 32, 4, 1, 1},
+    {FAMILY_HALF_PAIRS, 32, 64, 64, 1, 2, 2},
+    {FAMILY_HALF_PAIRS, 16, 32, 128, 1, 1, 4},
+
+    {FAMILY_QUADS, 128, 128, 32, 2, 4, 1},
+    {FAMILY_QUADS, 128, 64, 32, 2, 2, 1},
+    {FAMILY_QUADS, 64, 64, 64, 2, 2, 1},
+    {FAMILY_QUADS, 128, 32, 32, 4, 1, 1},
+    {FAMILY_QUADS, 128, 16, 32, 4, 1, 1},
+    {FAMILY_QUADS, 32, 64, 128, 1, 2, 4},
+    {FAMILY_QUADS, 16, 32, 256, 1, 1, 8},
+
+    {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
+    {FAMILY_MMA, 128, 64, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 128, 64, 64, 4, 2, 1, 3},
+    {FAMILY_MMA, 64, 128, 64, 2, 4, 1, 4},
+    {FAMILY_MMA, 64, 96, 64, 4, 2, 1, 4},
+    {FAMILY_MMA, 64, 64, 64, 2, 2, 1, 4},
+    {FAMILY_MMA, 64, 64, 128, 2, 2, 2, 4},
+    {FAMILY_MMA, 128, 32, 32, 4, 1, 1, 3},
+    {FAMILY_MMA, 128, 16, 32, 4, 1, 1, 3},
+    {FAMILY_MMA, 64, 32, 64, 4, 1, 1, 4},
+    {FAMILY_MMA, 64, 32, 128, 2, 1, 4, 4},
+    {FAMILY_MMA, 32, 64, 128, 1, 2, 4, 4},
+    {FAMILY_MMA, 32, 32, 64, 2, 2, 1, 4},
+    {FAMILY_MMA, 32, 32, 256, 1, 1, 8, 4},
+    {FAMILY_MMA, 16, 32, 256, 1, 1, 8, 4},
     {FAMILY_MMA, 16, 16, 256, 1, 1, 8, 5},
 
-    {FAMILY_WGMMA, 128, 128, 64, 8, 1, 1, 3}, {FAMILY_WGMMA, 128, 128, 64, 4, 1, 1, 3},
-    {FAMILY_WGMMA, 128, 64, 64, 8, 1, 1, 4},  {FAMILY_WGMMA, 128, 64, 64, 4, 1, 1, 3},
-    {FAMILY_WGMMA, 64, 128, 64, 4, 1, 1, 3},  {FAMILY_WGMMA, 64, 128, 128, 4, 2, 1, 4},
-    {FAMILY_WGMMA, 64, 96, 128, 4, 1, 2, 4},  {FAMILY_WGMMA, 64, 96, 64, 4, 1, 1, 5},
-    {FAMILY_WGMMA, 64, 64, 64, 4, 1, 1, 4},   {FAMILY_WGMMA, 64, 64, 128, 4, 2, 1, 5},
-    {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},  {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
+    {FAMILY_WGMMA, 128, 128, 64, 8, 1, 1, 3},
+    {FAMILY_WGMMA, 128, 128, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 128, 64, 64, 8, 1, 1, 4},
+    {FAMILY_WGMMA, 128, 64, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 64, 128, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 64, 128, 128, 4, 2, 1, 4},
+    {FAMILY_WGMMA, 64, 96, 128, 4, 1, 2, 4},
+    {FAMILY_WGMMA, 64, 96, 64, 4, 1, 1, 5},
+    {FAMILY_WGMMA, 64, 64, 64, 4, 1, 1, 4},
+    {FAMILY_WGMMA, 64, 64, 128, 4, 2, 1, 5},
+    {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},
+    {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
 };
 
 // A patch's `k` is the most channels in a slice.
@@ -42,6 +92,10 @@ enum {
 
 int tiling_warps(const Tiling *tiling) {
     return tiling->warps_m * tiling->warps_n * tiling->warps_k;
+}
+
+bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
+    return device->has_async_copies && tiling->family >= FAMILY_MMA;
 }
 
 int64_t tiles_in(int64_t extent, int tile) {
@@ -71,10 +125,16 @@ int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
 
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
     bool uses_groups = tile->family == FAMILY_WGMMA;
-    if (uses_groups && (!device->has_wgmma || problem->right_runs_across || problem->depth < 64)) {
+    int element_bytes = FAMILIES[tile->family].element_bytes;
+    int least_depth = (uses_groups ? 8 : 2) * CHUNK_BYTES / element_bytes;
+    if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
         return false;
     }
-    while (tile->k > (uses_groups ? 64 : 16) && problem->depth <= tile->k / 2) {
+    if (uses_groups &&
+        (!device->has_wgmma || problem->right_runs_across || problem->depth < least_depth)) {
+        return false;
+    }
+    while (tile->k > least_depth && problem->depth <= tile->k / 2) {
         tile->k /= 2;
         tile->warps_k = tile->warps_k > 1 ? tile->warps_k / 2 : 1;
     }
@@ -83,7 +143,8 @@ static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *d
         (steps < 2 || tiling_blocks(tile, problem) > 2 * (int64_t)device->multiprocessors)) {
         return false;
     }
-    int stage_bytes = 2 * tile->k * (tile->m + tile->n);
+    int stage_bytes = element_bytes * tile->k * (tile->m + tile->n);
+    tile->stages = copies_ahead(tile, device) ? tile->stages : 2;
     while (tile->stages > 2 &&
            (tile->stages > steps + 1 || tile->stages * stage_bytes > device->shared_bytes)) {
         tile->stages--;
@@ -120,15 +181,14 @@ static bool fit_patch(Tiling *tile, const Problem *problem, const DeviceTraits *
 // ---- Ranking ----
 
 static const char *name_of(Work *work, const Tiling *tile) {
-    static const char *const families[] = {"mma", "wgmma", "patch"};
-    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s", families[tile->family], tile->m,
+    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s", FAMILIES[tile->family].name, tile->m,
                        tile->n, tile->k, tile->warps_m, tile->warps_n, tile->warps_k, tile->stages,
                        tile->split > 1 ? work_format(work, " c%d", tile->split) : "");
 }
 
 static void insert(Work *work, TilingList *list, Tiling tile, const Problem *problem,
                    const DeviceTraits *device) {
-    if (tile.shared_bytes > device->shared_bytes) {
+    if (tile.shared_bytes > device->shared_bytes || !fits_registers(&tile, device)) {
         return;
     }
     tile.name = name_of(work, &tile);

@@ -1,4 +1,4 @@
-// The ways to run one product on tensor cores, ranked by a model of their cost. All of this is a
+// The ways to run one product, ranked by a model of their cost. All of this is a
 // pure function of the problem and the device.
 #ifndef THIMBLE_BUILDER_CUDA_TILING_H
 #define THIMBLE_BUILDER_CUDA_TILING_H
@@ -17,6 +17,7 @@ typedef struct PatchAxis {
 // At typical shapes.
 typedef struct Problem {
     const char *name;
+    Family family; // FAMILY_MMA stands for wgmma and patches too
     int64_t batch;
     int64_t rows;
     int64_t columns;
@@ -34,13 +35,16 @@ typedef struct Problem {
     PatchAxis x;
 } Problem;
 
-typedef enum Family {
-    FAMILY_MMA,
-    FAMILY_WGMMA,
-    FAMILY_PATCH
-} Family;
+typedef struct FamilyTraits {
+    const char *name;
+    const char *macro; // that picks it in kernels/gemm.cu
+    int element_bytes; // in shared memory
+} FamilyTraits;
+
+extern const FamilyTraits FAMILIES[FAMILY_COUNT];
 
 enum {
+    CHUNK_BYTES = 16,
     PATCH_WIDTH = 16
 };
 
@@ -67,6 +71,8 @@ typedef LIST(Tiling) TilingList;
 TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *device);
 
 int tiling_warps(const Tiling *tiling);
+// Whether its operands come by cp.async, and not through registers.
+bool copies_ahead(const Tiling *tiling, const DeviceTraits *device);
 int64_t tiles_in(int64_t extent, int tile);
 int64_t tiling_blocks(const Tiling *tiling, const Problem *problem);
 // How many inputs lie under that many outputs.

@@ -35,14 +35,21 @@ static double mean_tile(int64_t extent, int tile) {
     return extent > 0 ? (double)extent / (double)tiles_in(extent, tile) : 0;
 }
 
+// How much more shared memory has to deliver than it would to ldmatrix, since several lanes read
+// the same line.
+static double reading_factor(Family family) {
+    return family == FAMILY_QUADS ? 1.5 : family < FAMILY_QUADS ? 3 : 1;
+}
+
 static Load gemm_load(const Tiling *tile, const Problem *problem) {
-    double line_bytes = 2.0 * tile->k;
+    double line_bytes = (double)FAMILIES[tile->family].element_bytes * tile->k;
     double lines = mean_tile(problem->rows, tile->m) + mean_tile(problem->columns, tile->n);
     double right_readers = tile->family == FAMILY_WGMMA ? tile->m / 64.0 : tile->warps_m;
     return (Load){.steps = (double)tiles_in(problem->depth, tile->k * tile->split),
                   .fetched_bytes = line_bytes * lines,
                   .copied_bytes = line_bytes * (tile->m + tile->n),
-                  .read_bytes = line_bytes * (tile->m * tile->warps_n + tile->n * right_readers),
+                  .read_bytes = reading_factor(tile->family) * line_bytes *
+                                (tile->m * tile->warps_n + tile->n * right_readers),
                   .products = (double)tile->m * tile->n * tile->k,
                   .copy_clocks = problem->overlap > 1 ? TAP_COPY_CLOCKS : PLAIN_COPY_CLOCKS};
 }
@@ -68,6 +75,9 @@ static double sums_per_thread(const Tiling *tile) {
 }
 
 static double multiplying_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
+    if (tile->family == FAMILY_FLOATS) {
+        return load->products / device->floats_per_clock;
+    }
     double speed_up = tile->family == FAMILY_WGMMA ? WGMMA_SPEED_UP : 1;
     return load->products / (device->products_per_clock * speed_up);
 }
@@ -97,14 +107,40 @@ static double waiting_clocks(const Tiling *tile, const Load *load, const DeviceT
     return BLOCK_CLOCKS + load->steps * step + SUM_CLOCKS * sums_per_thread(tile) + joining;
 }
 
+static double registers_per_thread(const Tiling *tile, const DeviceTraits *device) {
+    enum {
+        OTHER_REGISTERS = 56
+    };
+    double registers = sums_per_thread(tile) + OTHER_REGISTERS;
+    if (tile->family != FAMILY_PATCH && !copies_ahead(tile, device)) {
+        // The next stage, with about half as much again for its addresses.
+        double stage_words =
+            FAMILIES[tile->family].element_bytes * tile->k * (tile->m + tile->n) / 4.0;
+        registers += 1.5 * stage_words / (32 * tiling_warps(tile));
+    }
+    if (tile->family < FAMILY_QUADS) {
+        registers += (double)tile->n / tile->warps_n; // a chunk of each of its columns
+    }
+    return registers + (tile->family == FAMILY_HALF_PAIRS ? sums_per_thread(tile) : 0);
+}
+
+bool fits_registers(const Tiling *tile, const DeviceTraits *device) {
+    enum {
+        MOST_REGISTERS = 220, // of 255, since this is only an estimate
+        MARGIN = 24
+    };
+    double registers = registers_per_thread(tile, device);
+    return registers <= MOST_REGISTERS &&
+           (registers + MARGIN) * 32 * tiling_warps(tile) <= device->block_registers;
+}
+
 static double resident_blocks(const Tiling *tile, const DeviceTraits *device) {
     enum {
         RESERVED_BYTES = 1024, // of shared memory, for each block
-        REGISTERS_PER_LANE = 2048,
-        OTHER_REGISTERS = 56
+        REGISTERS_PER_LANE = 2048
     };
-    int by_memory = (device->shared_bytes + RESERVED_BYTES) / (tile->shared_bytes + RESERVED_BYTES);
-    double registers = tiling_warps(tile) * (sums_per_thread(tile) + OTHER_REGISTERS);
+    int by_memory = device->all_shared_bytes / (tile->shared_bytes + RESERVED_BYTES);
+    double registers = tiling_warps(tile) * registers_per_thread(tile, device);
     return fmax(1, fmin(by_memory, floor(REGISTERS_PER_LANE / registers)));
 }
 

@@ -6,5 +6,7 @@
 
 // In clocks of one multiprocessor.
 double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceTraits *device);
+// Whether a thread is expected to hold all that it needs without spilling.
+bool fits_registers(const Tiling *tile, const DeviceTraits *device);
 
 #endif

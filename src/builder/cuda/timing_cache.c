@@ -1,10 +1,10 @@
 #include "builder/cuda/timing_cache.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char HEADING[] = "thimble timings 1\n";
 
@@ -37,16 +37,16 @@ static int parse_count(const char *field) {
 }
 
 static bool parse_line(char *line, Timing *timing) {
-    timing->architecture = parse_count(strsep(&line, "\t"));
-    timing->multiprocessors = parse_count(strsep(&line, "\t"));
-    timing->problem = strsep(&line, "\t");
-    timing->tiling = strsep(&line, "\t");
+    timing->architecture = parse_count(cut_at(&line, '\t'));
+    timing->multiprocessors = parse_count(cut_at(&line, '\t'));
+    timing->problem = cut_at(&line, '\t');
+    timing->tiling = cut_at(&line, '\t');
     return timing->architecture && timing->multiprocessors && timing->tiling && !line;
 }
 
 TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) {
     TimingCache cache = {0};
-    if (!path || (may_be_absent && access(path, F_OK) != 0)) {
+    if (!path || (may_be_absent && !path_exists(path))) {
         return cache;
     }
     char *rest = read_text(work, path);
@@ -56,7 +56,7 @@ TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) 
     }
     rest += strlen(HEADING);
     for (int number = 2; rest; number++) {
-        char *line = strsep(&rest, "\n");
+        char *line = cut_at(&rest, '\n');
         Timing timing;
         if (!*line) {
             continue;

@@ -1,11 +1,11 @@
 #include "builder/cuda/tuner.h"
 
 #include "base/element.h"
+#include "base/system.h"
 #include "builder/cuda/timing_cache.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 // One tiling of one problem, over all the layers that have it.
 typedef struct Trial {
@@ -24,11 +24,11 @@ typedef struct Tuner {
 } Tuner;
 
 static void remove_file(void *path) {
-    unlink(path);
+    os_remove(path);
 }
 
 static char *temporary_path(Work *work, const char *beside, const char *kind) {
-    char *path = work_format(work, "%s.%ld.%s", beside, (long)getpid(), kind);
+    char *path = work_format(work, "%s.%lld.%s", beside, (long long)process_number(), kind);
     work_defer(work, remove_file, path);
     return path;
 }

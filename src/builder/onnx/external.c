@@ -7,8 +7,7 @@
 
 // With its final slash; empty for a bare name.
 static const char *folder_of(Work *work, const char *path) {
-    const char *slash = strrchr(path, '/');
-    return work_format(work, "%.*s", slash ? (int)(slash - path) + 1 : 0, path);
+    return work_format(work, "%.*s", (int)(path_base_name(path) - path), path);
 }
 
 static const char *resolve(Work *work, const char *path) {
@@ -76,5 +75,6 @@ const Source *open_external_data(OnnxModel *model, const char *tensor, const cha
     work_defer(work, close_source, source);
     work_check(work, source_open(source, work_format(work, "%s", resolved), work_error(work)));
     table_put(&model->external_files, location, strlen(location), source);
+    LIST_PUSH(work, model->sources, source);
     return source;
 }

@@ -69,6 +69,7 @@ const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
     *own_source = *source;
     model->reader.work = work;
     model->reader.source = own_source;
+    LIST_PUSH(work, model->sources, own_source);
     model->path = path ? work_format(work, "%s", path) : NULL;
     model->external_files = (Table){work};
     model->functions_by_name = (Table){work};
@@ -87,6 +88,11 @@ const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
 const thimble_port *onnx_inputs(const OnnxModel *model, int *count) {
     *count = model->ports.count;
     return model->ports.items;
+}
+
+const Source *const *onnx_sources(const OnnxModel *model, int *count) {
+    *count = model->sources.count;
+    return model->sources.items;
 }
 
 const struct thimble_plugin *onnx_plugins(const OnnxModel *model, int *count) {

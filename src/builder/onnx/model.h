@@ -89,7 +89,8 @@ struct OnnxModel {
     Reader reader;
     const char *path; // NULL for a model in memory
     Table external_files;
-    int64_t opset; // of ONNX's own operators
+    LIST(const Source *) sources; // its own, and then those files
+    int64_t opset;                // of ONNX's own operators
     OnnxGraph graph;
     LIST(OnnxFunction *) functions;
     Table functions_by_name;

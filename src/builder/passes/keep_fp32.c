@@ -1,17 +1,17 @@
 // Marks what the caller's patterns keep out of float16: all that a matching step reads and stores.
 // It follows the fusion of epilogues, so naming a convolution also keeps the result of its Relu.
+#include "base/text.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/passes/passes.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 static bool matches(const Node *node, const char *pattern) {
     for (int i = 0; i < node->origins.count; i++) {
         // Names may have brackets, which in a pattern mean something else.
         const char *name = node->origins.items[i];
-        if (strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0) {
+        if (strcmp(pattern, name) == 0 || matches_pattern(name, pattern)) {
             return true;
         }
     }

@@ -12,7 +12,7 @@ thimble_context *open_probe(const Build *build, Graph *graph, const EngineReques
     Work *work = graph->work;
     thimble_error *error = work_error(work);
     EngineRequest temporary = *request;
-    temporary.path = work_format(work, "%s/thimble-probe.engine", temporary_directory());
+    temporary.path = work_format(work, "%s/thimble-probe.engine", temporary_directory().text);
     Draft draft = draft_engine(graph, &temporary);
     int descriptor = -1;
     work_check(work, engine_writer_seal(draft.writer, &draft.plan, &descriptor, error));

@@ -1,12 +1,9 @@
 #include "runtime/cuda/driver.h"
 
+#include "base/cuda_facts.h"
 #include "base/system.h"
 
 #include <stdatomic.h>
-
-enum {
-    OLDEST_DRIVER_VERSION = 10020
-};
 
 // The library stays open for the life of the process: the driver cannot be unloaded once started.
 static Monitor driver_lock = MONITOR_INITIALIZER;
@@ -30,7 +27,7 @@ static const char *find_functions(void *library, CudaDriver *driver) {
 }
 
 static thimble_status start_driver(CudaDriver *driver, thimble_error *error) {
-    void *library = library_open("libcuda.so.1");
+    void *library = library_open(DRIVER_LIBRARY);
     if (!library) {
         return FAIL(error, THIMBLE_ERROR_DEVICE,
                     "no NVIDIA driver was found (%s). Install one, or use --device cpu",
@@ -59,7 +56,7 @@ static thimble_status start_driver(CudaDriver *driver, thimble_error *error) {
     int version = 0;
     TRY(cuda_check(driver, driver->cuDriverGetVersion(&version), "get the driver's version",
                    error));
-    if (version < OLDEST_DRIVER_VERSION) {
+    if (version < OLDEST_CUDA) {
         return FAIL(error, THIMBLE_ERROR_DEVICE,
                     "the NVIDIA driver is too old: it has CUDA %d.%d. Update it to 10.2 or later",
                     version / 1000, version % 1000 / 10);

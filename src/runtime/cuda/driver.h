@@ -50,7 +50,9 @@ enum {
     CUDA_LIMIT_STACK = 0,
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_EVENT_NO_TIMING = 2,
-    CUDA_CAPTURE_NONE = 0
+    CUDA_CAPTURE_NONE = 0,
+    CUDA_ATTACH_TO_HOST = 2,
+    CUDA_ATTACH_TO_STREAM = 4
 };
 
 // The exact symbols, all of which CUDA 10.2 has.
@@ -78,6 +80,9 @@ enum {
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
                        unsigned shared_bytes, CudaStream stream, void **parameters, void **extra)) \
     X(cuMemAlloc_v2, (CudaAddress *address, size_t bytes))                                         \
+    X(cuMemAllocManaged, (CudaAddress *address, size_t bytes, unsigned attachment))                \
+    X(cuStreamAttachMemAsync, (CudaStream stream, CudaAddress address, size_t bytes,               \
+                               unsigned attachment))                                               \
     X(cuMemFree_v2, (CudaAddress address))                                                         \
     X(cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                          \
     X(cuMemHostUnregister, (void *memory))                                                         \

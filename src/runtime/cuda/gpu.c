@@ -174,3 +174,26 @@ void gpu_free(void *memory) {
         driver->cuMemFree_v2((uintptr_t)memory);
     }
 }
+
+void *gpu_allocate_managed(size_t bytes) {
+    const CudaDriver *driver = NULL;
+    CudaAddress address = 0;
+    if (cuda_driver_open(&driver, NULL) != THIMBLE_OK ||
+        driver->cuMemAllocManaged(&address, bytes, CUDA_ATTACH_TO_HOST) != CUDA_OK) {
+        return NULL;
+    }
+    return (void *)(uintptr_t)address;
+}
+
+bool gpu_pin(void *memory, size_t bytes) {
+    const CudaDriver *driver = NULL;
+    return cuda_driver_open(&driver, NULL) == THIMBLE_OK &&
+           driver->cuMemHostRegister_v2(memory, bytes, 0) == CUDA_OK;
+}
+
+void gpu_unpin(void *memory) {
+    const CudaDriver *driver = NULL;
+    if (cuda_driver_open(&driver, NULL) == THIMBLE_OK) {
+        driver->cuMemHostUnregister(memory);
+    }
+}

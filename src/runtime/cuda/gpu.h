@@ -33,6 +33,11 @@ thimble_status gpu_check_capture(const Gpu *gpu, CudaStream stream, bool *is_cap
 
 // Device memory in the current context, aligned to 256. Returns NULL on failure.
 void *gpu_allocate(size_t bytes);
+// The same for memory that the host uses too. A stream must borrow it before its kernels do.
+void *gpu_allocate_managed(size_t bytes);
 void gpu_free(void *memory);
+// Lets the GPU copy straight to and from whole pages. Returns false where it cannot.
+bool gpu_pin(void *memory, size_t bytes);
+void gpu_unpin(void *memory);
 
 #endif

@@ -68,13 +68,62 @@ static bool has_host_ports(const thimble_context *context) {
     return false;
 }
 
+// Those that a caller fills or reads: one for each input, and one for all the outputs.
+static Block *host_block(thimble_context *context, uint32_t index) {
+    return index < context->engine->plan.input_count ? &context->own_inputs[index].block
+                                                     : &context->io[THIMBLE_HOST];
+}
+
+// On a Jetson, the host faults on managed memory that any running kernel might use. So it belongs
+// to a stream only during a run.
+static thimble_status attach_managed_blocks(thimble_context *context, CudaStream stream,
+                                            unsigned owner, thimble_error *error) {
+    const CudaDriver *driver = context->engine->gpu.driver;
+    thimble_status status = THIMBLE_OK;
+    for (uint32_t i = 0; i <= context->engine->plan.input_count; i++) {
+        const Block *block = host_block(context, i);
+        if (block->is_managed && block->memory) {
+            CudaResult result =
+                driver->cuStreamAttachMemAsync(stream, (uintptr_t)block->memory, 0, owner);
+            status = status == THIMBLE_OK
+                         ? cuda_check(driver, result, "share a buffer with the GPU", error)
+                         : status;
+        }
+    }
+    return status;
+}
+
+// Pinning takes longer than a copy, so it waits until the shapes repeat, as a graph does.
+static void pin_steady_blocks(thimble_context *context) {
+    const CudaRunner *runner = context->backend_state;
+    if (runner->replay.solution_count == context->solution_count &&
+        !context->engine->is_on_jetson) {
+        for (uint32_t i = 0; i <= context->engine->plan.input_count; i++) {
+            block_try_to_pin(&context->engine->state->account, host_block(context, i));
+        }
+    }
+}
+
 static thimble_status queue_all(thimble_context *context, const Job *job, RunBody *body,
                                 CudaStream stream, thimble_error *error) {
     const Plan *plan = &context->engine->plan;
     TRY(arena_order_stream(context->arena, stream, error));
+    pin_steady_blocks(context);
     TRY(copy_ports(context, 0, plan->input_count, stream, error));
     TRY(body(context, job, stream, error));
     return copy_ports(context, plan->input_count, plan->output_count, stream, error);
+}
+
+static thimble_status queue_with_managed_blocks(thimble_context *context, const Job *job,
+                                                RunBody *body, CudaStream stream,
+                                                thimble_error *error) {
+    thimble_status status = attach_managed_blocks(context, stream, CUDA_ATTACH_TO_STREAM, error);
+    if (status == THIMBLE_OK) {
+        status = queue_all(context, job, body, stream, error);
+    }
+    thimble_status returned = attach_managed_blocks(context, stream, CUDA_ATTACH_TO_HOST,
+                                                    status == THIMBLE_OK ? error : NULL);
+    return status == THIMBLE_OK ? returned : status;
 }
 
 thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody *body,
@@ -82,8 +131,10 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
     const CudaRunner *runner = context->backend_state;
     const CudaDriver *driver = context->engine->gpu.driver;
     CudaStream stream = job->stream ? job->stream : runner->stream;
-    thimble_status status = queue_all(context, job, body, stream, error);
-    if (status == THIMBLE_OK && job->stream && !has_host_ports(context)) {
+    bool waits = !job->stream || has_host_ports(context);
+    thimble_status status = waits ? queue_with_managed_blocks(context, job, body, stream, error)
+                                  : queue_all(context, job, body, stream, error);
+    if (status == THIMBLE_OK && !waits) {
         status = arena_mark_stream(context->arena, stream, error);
         if (status == THIMBLE_OK) {
             return THIMBLE_OK;

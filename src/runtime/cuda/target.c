@@ -1,5 +1,7 @@
 #include "runtime/cuda/target.h"
 
+#include "base/cuda_facts.h"
+
 #include <inttypes.h>
 
 // From worst to best.
@@ -9,39 +11,64 @@ typedef enum Fit {
     FIT_CUBIN
 } Fit;
 
-static bool is_jetson(uint32_t architecture) {
-    return architecture == 53 || architecture == 62 || architecture == 72 || architecture == 87;
+static bool has_all(const PlanTarget *target, Fit kind) {
+    for (uint32_t i = 0; i < target->kernel_count; i++) {
+        const PlanKernel *kernel = &target->kernels[i];
+        if ((kind == FIT_CUBIN ? kernel->cubin : kernel->ptx).size == 0) {
+            return false;
+        }
+    }
+    return true;
 }
 
-static Fit fit_of(const PlanTarget *target, uint32_t architecture, bool is_integrated) {
-    bool has_cubins = true;
-    bool has_ptx = true;
-    for (uint32_t i = 0; i < target->kernel_count; i++) {
-        has_cubins &= target->kernels[i].cubin.size > 0;
-        has_ptx &= target->kernels[i].ptx.size > 0;
-    }
-    if (target->architecture > architecture) {
-        return FIT_NONE;
-    }
+int cuda_oldest_driver(const PlanTarget *target) {
+    int compiler = (int)target->compiler_version;
+    int for_code = has_all(target, FIT_CUBIN) ? oldest_driver_for_cubins(compiler) : compiler;
+    int for_gpu = oldest_driver_for_gpu((int)target->architecture);
+    return for_code > for_gpu ? for_code : for_gpu;
+}
+
+static Fit fit_of(const PlanTarget *target, const thimble_gpu_info *gpu) {
+    int built = (int)target->architecture;
+    int compiler = (int)target->compiler_version;
     // A cubin also runs on later minor versions, but NVIDIA promises that only between desktop
     // GPUs.
-    bool is_same_family = target->architecture / 10 == architecture / 10 && !is_integrated &&
-                          !is_jetson(architecture) && !is_jetson(target->architecture);
-    if (has_cubins && (target->architecture == architecture || is_same_family)) {
+    bool is_same_family = built / 10 == gpu->architecture / 10 && !gpu->integrated &&
+                          !is_jetson(gpu->architecture) && !is_jetson(built);
+    if (built > gpu->architecture) {
+        return FIT_NONE;
+    }
+    if (has_all(target, FIT_CUBIN) && (built == gpu->architecture || is_same_family) &&
+        oldest_driver_for_cubins(compiler) <= gpu->driver_version) {
         return FIT_CUBIN;
     }
-    return has_ptx ? FIT_PTX : FIT_NONE;
+    return has_all(target, FIT_PTX) && compiler <= gpu->driver_version ? FIT_PTX : FIT_NONE;
 }
 
-static thimble_status refuse_architecture(const thimble_engine *engine, const thimble_gpu_info *gpu,
-                                          thimble_error *error) {
+static thimble_status refuse_gpu(const thimble_engine *engine, const thimble_gpu_info *gpu,
+                                 thimble_error *error) {
+    thimble_gpu_info updated = *gpu;
+    updated.driver_version = INT32_MAX;
+    bool needs_newer_driver = false;
     error_set(error, THIMBLE_ERROR_DEVICE, "%s has code for", engine->name);
     for (uint32_t i = 0; i < engine->plan.target_count; i++) {
-        error_append(error, "%s sm_%" PRIu32, i > 0 ? "," : "",
-                     engine->plan.targets[i].architecture);
+        const PlanTarget *target = &engine->plan.targets[i];
+        error_append(error, "%s sm_%" PRIu32, i > 0 ? "," : "", target->architecture);
+        if (fit_of(target, &updated) != FIT_NONE) {
+            needs_newer_driver = true;
+            error_append(error, " from NVRTC %s", version_text((int)target->compiler_version).text);
+        }
     }
-    error_append(error, ", which %s (sm_%d) cannot run. Rebuild it with --arch sm_%d", gpu->name,
-                 gpu->architecture, gpu->architecture);
+    VersionText driver = version_text(gpu->driver_version);
+    error_append(error, ", which %s (sm_%d) cannot run", gpu->name, gpu->architecture);
+    if (needs_newer_driver) {
+        error_append(error,
+                     " with a driver for CUDA %s. Update that, or rebuild the engine with --arch "
+                     "sm_%d --cuda-version %s",
+                     driver.text, gpu->architecture, driver.text);
+    } else {
+        error_append(error, ". Rebuild it with --arch sm_%d", gpu->architecture);
+    }
     return THIMBLE_ERROR_DEVICE;
 }
 
@@ -58,7 +85,8 @@ bool cuda_starts_module(const thimble_engine *engine, uint32_t kernel) {
 thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_options *options,
                                 thimble_error *error) {
     const PlanTarget *targets = engine->plan.targets;
-    thimble_gpu_info gpu = {.name = "that GPU", .architecture = options->architecture};
+    thimble_gpu_info gpu = {
+        .name = "that GPU", .architecture = options->architecture, .driver_version = INT32_MAX};
     if (!options->plan_only) {
         TRY(thimble_gpu_query(options->gpu, &gpu, error));
         log_message(&engine->logger, THIMBLE_LOG_VERBOSE, "found %s (sm_%d) and its driver",
@@ -69,7 +97,7 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
 
     Fit best = FIT_NONE;
     for (uint32_t i = 0; i < engine->plan.target_count; i++) {
-        Fit fit = fit_of(&targets[i], (uint32_t)gpu.architecture, gpu.integrated);
+        Fit fit = fit_of(&targets[i], &gpu);
         bool is_newer = targets[i].architecture > targets[engine->target].architecture;
         if (fit > best || (fit == best && is_newer)) {
             best = fit;
@@ -77,9 +105,12 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
         }
     }
     if (best == FIT_NONE) {
-        return refuse_architecture(engine, &gpu, error);
+        return refuse_gpu(engine, &gpu, error);
     }
     engine->uses_ptx = best == FIT_PTX;
+    engine->is_on_jetson = options->plan_only ? is_jetson(gpu.architecture) : gpu.integrated;
+    engine->info.shares_buffers =
+        engine->is_on_jetson && !options->copies_buffers && !options->allocator.allocate;
     for (uint32_t i = 0; i < targets[engine->target].kernel_count; i++) {
         engine->code_bytes += cuda_starts_module(engine, i) ? cuda_image_of(engine, i).size : 0;
     }

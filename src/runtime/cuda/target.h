@@ -11,5 +11,7 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
 PlanImage cuda_image_of(const thimble_engine *engine, uint32_t kernel);
 // Kernels that follow each other may share an image, which is then loaded once.
 bool cuda_starts_module(const thimble_engine *engine, uint32_t kernel);
+// The oldest that loads its code on its own GPU: 11040 for CUDA 11.4.
+int cuda_oldest_driver(const PlanTarget *target);
 
 #endif

@@ -1,4 +1,4 @@
-// NVRTC's calls, over the host's compiler. It poses as 12.9, which knows the most architectures.
+// NVRTC's calls, over the host's compiler. It poses as THIMBLE_STANDIN_NVRTC_VERSION, or as 12.9.
 #include "builder/cuda/nvrtc.h"
 
 #include "compiler/host_compiler.h"
@@ -11,6 +11,7 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are the parts of a declaration.
 #define EXPORT_CALL(Result, name, parameters) THIMBLE_API Result name parameters;
 NVRTC_CALLS(EXPORT_CALL)
+NVRTC_NEWER_CALLS(EXPORT_CALL)
 
 static const int ARCHITECTURES[] = {50, 52, 53, 60, 61,  62,  70,  72,  75, 80,
                                     86, 87, 89, 90, 100, 101, 103, 120, 121};
@@ -23,9 +24,14 @@ struct NvrtcProgramHandle {
     Bytes ptx;
 };
 
+static int posed_version(void) {
+    const char *text = getenv("THIMBLE_STANDIN_NVRTC_VERSION");
+    return text ? (int)strtol(text, NULL, 10) : 12090;
+}
+
 NvrtcResult nvrtcVersion(int *major, int *minor) {
-    *major = 12;
-    *minor = 9;
+    *major = posed_version() / 1000;
+    *minor = posed_version() % 1000 / 10;
     return NVRTC_OK;
 }
 
@@ -89,29 +95,20 @@ NvrtcResult nvrtcDestroyProgram(NvrtcProgram *program) {
 
 // The one option that matters on the host. Returns 0 if it is absent.
 static int find_architecture(int option_count, const char *const *options) {
-    static const char PREFIX[] = "--gpu-architecture=sm_";
+    const char *prefix = posed_version() < NVRTC_WITH_CUBINS ? "--gpu-architecture=compute_"
+                                                             : "--gpu-architecture=sm_";
     for (int i = 0; i < option_count; i++) {
-        if (strncmp(options[i], PREFIX, strlen(PREFIX)) == 0) {
-            return (int)strtol(options[i] + strlen(PREFIX), NULL, 10);
+        if (strncmp(options[i], prefix, strlen(prefix)) == 0) {
+            return (int)strtol(options[i] + strlen(prefix), NULL, 10);
         }
     }
     return 0;
 }
 
 static void make_images(NvrtcProgram program, int architecture, const Bytes *library) {
-    FILE *cubin = open_memstream(&program->cubin.data, &program->cubin.size);
-    fprintf(cubin, CUBIN_PREFIX "%d %zu\n", architecture, library->size);
-    fwrite(library->data, 1, library->size, cubin);
-    fclose(cubin);
-
-    FILE *ptx = open_memstream(&program->ptx.data, &program->ptx.size);
-    fprintf(ptx, PTX_PREFIX "%d %zu\n", architecture, library->size);
-    for (size_t i = 0; i < library->size; i++) {
-        unsigned char byte = (unsigned char)library->data[i];
-        putc_unlocked('a' + byte % 16, ptx);
-        putc_unlocked('a' + byte / 16, ptx);
-    }
-    fclose(ptx);
+    const Image image = {false, architecture, posed_version(), library->size, library->data};
+    write_image(&image, false, &program->cubin.data, &program->cubin.size);
+    write_image(&image, true, &program->ptx.data, &program->ptx.size);
 }
 
 NvrtcResult nvrtcCompileProgram(NvrtcProgram program, int option_count,

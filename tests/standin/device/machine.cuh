@@ -22,6 +22,7 @@ typedef struct Machine {
     void (*load_matrices)(unsigned *words, unsigned address);
     void (*load_matrices_transposed)(unsigned *words, unsigned address);
     void (*multiply_matrices)(float *sums, const unsigned *left, const unsigned *right);
+    void (*multiply_quads)(float *sums, const unsigned *left, const unsigned *right);
     void (*cluster_barrier)(int blocks);
     const char *(*shared_memory_of)(int rank);
     void (*multiply_panels)(float *sums, int width, unsigned left, unsigned right);

@@ -21,6 +21,15 @@ DEVICE unsigned floats_to_halves(float low, float high) {
     return float_to_half(low) | (unsigned)float_to_half(high) << 16;
 }
 
+DEVICE unsigned multiply_add_halves(unsigned a, unsigned b, unsigned c) {
+    float sums[2];
+    for (int i = 0; i < 2; i++) {
+        sums[i] = fmaf(half_to_float(a >> 16 * i), half_to_float(b >> 16 * i),
+                       half_to_float(c >> 16 * i));
+    }
+    return floats_to_halves(sums[0], sums[1]);
+}
+
 DEVICE float min_or_nan(float a, float b) {
     return a < b || isnan(a) ? a : b;
 }
@@ -71,7 +80,18 @@ template <int PENDING> DEVICE void wait_for_copies() {
     machine->wait_for_copies(PENDING);
 }
 
+#endif
+
 // ---- Tensor cores ----
+
+DEVICE void multiply_quads(float (*sums)[4], unsigned left_low, unsigned left_high,
+                           unsigned right_low, unsigned right_high) {
+    const unsigned left[] = {left_low, left_high};
+    const unsigned right[] = {right_low, right_high};
+    machine->multiply_quads(sums[0], left, right);
+}
+
+#if __CUDA_ARCH__ >= 750
 
 DEVICE void load_matrices(unsigned *words, unsigned address) {
     machine->load_matrices(words, address);

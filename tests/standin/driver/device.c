@@ -112,7 +112,7 @@ CudaResult cuDeviceGetAttribute(int *value, int attribute, CudaDevice device) {
         {ATTRIBUTE_WARP_SIZE, WARP_SIZE},
         {ATTRIBUTE_BLOCK_SHARED_OPT_IN, (int)most_shared_bytes()},
         {CUDA_ATTRIBUTE_MULTIPROCESSORS, (int)setting("MULTIPROCESSORS", 8)},
-        {CUDA_ATTRIBUTE_INTEGRATED, device_is_integrated(architecture)},
+        {CUDA_ATTRIBUTE_INTEGRATED, (int)setting("INTEGRATED", device_is_integrated(architecture))},
         {CUDA_ATTRIBUTE_KILOHERTZ, 1000000},
         {CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, 2000000},
         {CUDA_ATTRIBUTE_MEMORY_BUS_BITS, 128},

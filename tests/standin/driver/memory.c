@@ -7,20 +7,23 @@
 #include <string.h>
 
 enum {
-    DEVICE_ALIGNMENT = 256
+    DEVICE_ALIGNMENT = 256,
+    NOT_SUPPORTED = 801
 };
 
 typedef struct Allocation {
     struct Allocation *next;
     CudaContext context;
     Guarded memory;
+    bool is_managed;
+    bool is_with_host; // only of managed memory; kernels then cannot touch it
 } Allocation;
 
 static Allocation *allocations;
 
 void allow_device_access(bool is_allowed) {
     for (const Allocation *each = allocations; each; each = each->next) {
-        guarded_allow_access(&each->memory, is_allowed);
+        guarded_allow_access(&each->memory, is_allowed != each->is_with_host);
     }
 }
 
@@ -56,8 +59,7 @@ CudaResult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     return CUDA_OK;
 }
 
-CudaResult cuMemAlloc_v2(CudaAddress *address, size_t bytes) {
-    ENTER(NEEDS_CONTEXT);
+static CudaResult add_allocation(CudaAddress *address, size_t bytes, bool is_managed) {
     CHECK(check_no_strict_capture());
     if (bytes == 0) {
         return MISUSE(CUDA_INVALID_VALUE, "an allocation cannot be empty");
@@ -66,9 +68,9 @@ CudaResult cuMemAlloc_v2(CudaAddress *address, size_t bytes) {
     if (bytes > available_bytes() || !guarded_create(&memory, bytes, DEVICE_ALIGNMENT)) {
         return CUDA_OUT_OF_MEMORY;
     }
-    guarded_allow_access(&memory, false);
+    guarded_allow_access(&memory, is_managed);
     Allocation *allocation = allocate(1, sizeof *allocation);
-    *allocation = (Allocation){allocations, current_context(), memory};
+    *allocation = (Allocation){allocations, current_context(), memory, is_managed, is_managed};
     allocations = allocation;
 
     counts.allocations++;
@@ -78,6 +80,39 @@ CudaResult cuMemAlloc_v2(CudaAddress *address, size_t bytes) {
         counts.peak_bytes = counts.live_bytes;
     }
     *address = (uintptr_t)memory.bytes;
+    return CUDA_OK;
+}
+
+CudaResult cuMemAlloc_v2(CudaAddress *address, size_t bytes) {
+    ENTER(NEEDS_CONTEXT);
+    return add_allocation(address, bytes, false);
+}
+
+// As on a Jetson, where the host and the GPU cannot use it at the same time.
+CudaResult cuMemAllocManaged(CudaAddress *address, size_t bytes, unsigned attachment) {
+    ENTER(NEEDS_CONTEXT);
+    if (attachment != CUDA_ATTACH_TO_HOST) {
+        return MISUSE(CUDA_INVALID_VALUE, "any other context's kernel would lock the host out");
+    }
+    return add_allocation(address, bytes, true);
+}
+
+// It counts as releasing, since a caller has no other way to get its memory back.
+CudaResult cuStreamAttachMemAsync(CudaStream stream, CudaAddress address, size_t bytes,
+                                  unsigned attachment) {
+    ENTER(NEEDS_CONTEXT | (attachment == CUDA_ATTACH_TO_HOST ? RELEASES : 0));
+    Allocation *allocation = allocations;
+    while (allocation && (uintptr_t)allocation->memory.bytes != address) {
+        allocation = allocation->next;
+    }
+    if (!allocation || !allocation->is_managed || bytes != 0 || !stream) {
+        return MISUSE(CUDA_INVALID_VALUE, "%#llx is no whole managed allocation", address);
+    }
+    CHECK(resolve_stream(&stream));
+    CHECK(check_not_capturing(stream));
+    run_stream(stream);
+    allocation->is_with_host = attachment == CUDA_ATTACH_TO_HOST;
+    guarded_allow_access(&allocation->memory, allocation->is_with_host);
     return CUDA_OK;
 }
 
@@ -124,6 +159,9 @@ static const PinnedRange *find_pinned(const void *memory, size_t bytes) {
 CudaResult cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags) {
     ENTER(NEEDS_CONTEXT);
     CHECK(check_no_strict_capture());
+    if (device_architecture() == 53 || device_architecture() == 62) {
+        return NOT_SUPPORTED;
+    }
     if (bytes == 0 || flags != 0 || find_pinned(memory, bytes)) {
         return MISUSE(CUDA_INVALID_VALUE, "%zu bytes at %p cannot be registered", bytes, memory);
     }
@@ -159,8 +197,17 @@ static CudaResult check_range(CudaAddress device, size_t bytes) {
     return MISUSE(CUDA_INVALID_VALUE, "no allocation holds %zu bytes at %#llx", bytes, device);
 }
 
+static bool is_managed(const void *memory, size_t bytes) {
+    for (const Allocation *each = allocations; each; each = each->next) {
+        if (guarded_holds(&each->memory, (uintptr_t)memory, bytes)) {
+            return each->is_managed;
+        }
+    }
+    return false;
+}
+
 static CudaResult check_copy(CudaAddress device, const void *host, size_t bytes) {
-    if (!host || is_near_device_memory((uintptr_t)host)) {
+    if (!host || (is_near_device_memory((uintptr_t)host) && !is_managed(host, bytes))) {
         return MISUSE(CUDA_INVALID_VALUE, "%p is not host memory", host);
     }
     return check_range(device, bytes);

@@ -29,34 +29,15 @@ struct CudaModuleHandle {
 
 // ---- Loading ----
 
-typedef struct Image {
-    bool is_ptx;
-    int architecture;
-    size_t library_size;
-    const char *payload;
-} Image;
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool parse_image(const char *text, Image *image) {
-    image->is_ptx = starts_with(text, PTX_PREFIX);
-    if (!image->is_ptx && !starts_with(text, CUBIN_PREFIX)) {
-        return false;
-    }
-    char *rest;
-    text += strlen(image->is_ptx ? PTX_PREFIX : CUBIN_PREFIX);
-    image->architecture = (int)strtol(text, &rest, 10);
-    image->library_size = strtoul(rest, &rest, 10);
-    image->payload = rest + 1;
-    return true;
-}
-
 // PTX runs on any later GPU. A cubin runs on later ones of its family, unless either is a Jetson.
 static CudaResult check_image_runs(const Image *image) {
     int built = image->architecture;
     int actual = device_architecture();
+    int driver = (int)setting("VERSION", 13000);
+    if (image->is_ptx ? image->compiler_version > driver
+                      : image->compiler_version / 1000 > driver / 1000) {
+        return image->is_ptx ? CUDA_PTX_TOO_NEW : CUDA_INVALID_IMAGE;
+    }
     if (image->is_ptx) {
         return built <= actual ? CUDA_OK : CUDA_INVALID_PTX;
     }
@@ -69,13 +50,8 @@ static CudaResult check_image_runs(const Image *image) {
 static int unpack_library(const Image *image) {
     size_t size = image->library_size;
     char *bytes = allocate(size, 1);
-    if (image->is_ptx) {
-        for (size_t i = 0; i < size; i++) {
-            const char *letters = &image->payload[2 * i];
-            bytes[i] = (char)((letters[0] - 'a') + 16 * (letters[1] - 'a'));
-        }
-    } else {
-        memcpy(bytes, image->payload, size);
+    for (size_t i = 0; i < size; i++) {
+        bytes[i] = library_byte(image, i);
     }
     int descriptor = memfd_create("kernel", MFD_CLOEXEC);
     if (descriptor < 0 || write(descriptor, bytes, size) != (ssize_t)size) {

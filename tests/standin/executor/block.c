@@ -197,6 +197,7 @@ Machine machine = {
     .wait_for_copies = wait_for_copies,
     .load_matrices = load_matrices,
     .load_matrices_transposed = load_matrices_transposed,
+    .multiply_quads = multiply_quads,
     .multiply_matrices = multiply_matrices,
     .cluster_barrier = cluster_barrier,
     .shared_memory_of = shared_memory_of,

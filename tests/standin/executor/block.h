@@ -36,6 +36,7 @@ float half_to_float(unsigned short bits);
 unsigned exchange_in_warp(unsigned word, int mask);
 void load_matrices(unsigned *words, unsigned address);
 void load_matrices_transposed(unsigned *words, unsigned address);
+void multiply_quads(float *sums, const unsigned *left, const unsigned *right);
 void multiply_matrices(float *sums, const unsigned *left, const unsigned *right);
 
 #endif

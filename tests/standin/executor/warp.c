@@ -165,3 +165,33 @@ void multiply_matrices(float *sums, const unsigned *left, const unsigned *right)
     Product product = {sums, left, right};
     join_warp(run_product, &product);
 }
+
+// ---- Volta's mma ----
+
+// A group is four neighbouring lanes and the four that are 16 above them. Member i gives row i of
+// the left operand and column i of the right one.
+static const Product *member_of_group(void *const operands[WARP_SIZE], size_t lane, size_t member) {
+    return operands[(lane & 12) + member % 4 + member / 4 * 16];
+}
+
+static void run_quads(void *const operands[WARP_SIZE]) {
+    for (size_t lane = 0; lane < WARP_SIZE; lane++) {
+        const Product *own = operands[lane];
+        for (size_t i = 0; i < TILE; i++) {
+            size_t row = (lane & 1) + (i & 2) + lane / 16 * 4;
+            size_t column = (i & 4) + (lane & 2) + (i & 1);
+            const unsigned *left = member_of_group(operands, lane, row)->left;
+            const unsigned *right = member_of_group(operands, lane, column)->right;
+            for (size_t depth = 0; depth < 4; depth++) {
+                size_t shift = depth % 2 * 16;
+                own->sums[i] += floats_of_halves[left[depth / 2] >> shift & 0xffff] *
+                                floats_of_halves[right[depth / 2] >> shift & 0xffff];
+            }
+        }
+    }
+}
+
+void multiply_quads(float *sums, const unsigned *left, const unsigned *right) {
+    Product product = {sums, left, right};
+    join_warp(run_quads, &product);
+}

@@ -36,7 +36,7 @@ DEVICE void fetch_queries(PARAMETERS, Tile tile, unsigned place) {
         const int row = tile.row + Queries::line(turn);
         const Chunk chunk =
             query_chunk(ARGUMENTS, tile.batch, smaller(row, ROWS - 1), Queries::chunk(turn));
-        Queries::fetch(place, turn, chunk, row < ROWS);
+        Queries::fetch(place, turn, only_if(chunk, row < ROWS));
     }
 }
 
@@ -48,7 +48,7 @@ DEVICE void fetch_stage(PARAMETERS, Tile tile, int first_key, unsigned stage) {
         const int last = KEYS_RUN_ACROSS ? (KEYS - 1) / 8 : KEYS - 1;
         const int depth = KEYS_RUN_ACROSS ? Keys::line(turn) : Keys::chunk(turn);
         const Chunk chunk = key_chunk(ARGUMENTS, tile.batch, smaller(key, last), depth);
-        Keys::fetch(stage, turn, chunk, key <= last);
+        Keys::fetch(stage, turn, only_if(chunk, key <= last));
     }
 #pragma unroll
     for (int turn = 0; turn < Values::TURNS; turn++) {
@@ -57,7 +57,7 @@ DEVICE void fetch_stage(PARAMETERS, Tile tile, int first_key, unsigned stage) {
         const int column = VALUES_RUN_ACROSS ? Values::chunk(turn) : Values::line(turn);
         const int last = VALUES_RUN_ACROSS ? (COLUMNS - 1) / 8 : COLUMNS - 1;
         const Chunk chunk = value_chunk(ARGUMENTS, tile.batch, smaller(column, last), key);
-        Values::fetch(stage + Keys::BYTES, turn, chunk, column <= last);
+        Values::fetch(stage + Keys::BYTES, turn, only_if(chunk, column <= last));
     }
     commit_copies();
 }

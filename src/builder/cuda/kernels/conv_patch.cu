@@ -77,7 +77,7 @@ DEVICE void fetch_patch(PARAMETERS, Spot corner, int slice, int stage) {
 #else
         const Chunk found = patch_chunk(ARGUMENTS, source, slice * SLICE_CHUNKS + chunk);
         if (first + threadIdx.x < PATCH_CHUNKS) {
-            copy_async(shared_address(place), found.address, found.bytes);
+            copy_chunk<false>(shared_address(place), found);
         }
 #endif
     }
@@ -95,8 +95,7 @@ DEVICE void fetch_filters(PARAMETERS, int first_column, int slice, int stage) {
         const int column = first_column + column_of_line(line);
         const bool exists = along < ROW_CHUNKS && (COLUMNS_ARE_WHOLE || column < COLUMNS);
         const Chunk found = right_chunk(ARGUMENTS, 0, exists ? column : 0, exists ? depth : 0);
-        copy_async_cached(filters + line * FILTER_BYTES + chunk * 16, found.address,
-                          exists ? found.bytes : 0);
+        copy_chunk<true>(filters + line * FILTER_BYTES + chunk * 16, only_if(found, exists));
     }
 }
 

@@ -1,11 +1,12 @@
 // The way out through the epilogue straight from a warp's registers.
 //
-// Tensor cores leave each thread two neighbouring columns of every eight. The right operand's
+// Each thread is left with two neighbouring columns of every eight. The right operand's
 // columns are therefore shuffled on their way in, so that these add up to runs of RUN neighbours.
 // Given: RUN (2, 4 or 8), COLUMNS, COLUMNS_ARE_WHOLE, STORE_LANES, start_sums and store_sums.
 #ifndef THIMBLE_FRAGMENTS_CUH
 #define THIMBLE_FRAGMENTS_CUH
 
+#include "lanes.cuh"
 #include "scalar.cuh"
 
 // The column that a line of the right operand's tile holds.
@@ -20,7 +21,7 @@ DEVICE float &sum_at(float (*sums)[4], int half, int number) {
 }
 
 DEVICE int column_of_sum(int number) {
-    return number / RUN * (4 * RUN) + threadIdx.x % 4 * RUN + number % RUN;
+    return number / RUN * (4 * RUN) + pair_of_lane() * RUN + number % RUN;
 }
 
 // `spot` must exist. The warp has SPAN columns, from `first_column`.

@@ -1,4 +1,4 @@
-// How a tile of halves lies in shared memory: LINES lines, each of CHUNKS chunks of 16 bytes.
+// How a tile of an operand lies in shared memory: LINES lines, each of CHUNKS chunks of 16 bytes.
 //
 // Lines are cut into panels at most 128 bytes wide, within which the chunks are swizzled. The same
 // chunk of any eight consecutive lines then lies in different banks, as ldmatrix needs. Padding
@@ -6,9 +6,9 @@
 #ifndef THIMBLE_PANELS_CUH
 #define THIMBLE_PANELS_CUH
 
-#include "scalar.cuh"
+#include "chunks.cuh"
 
-template <int LINES, int CHUNKS> struct Panels {
+template <int LINES, int CHUNKS, bool IS_READ_DOWN = false> struct Panels {
     static constexpr int PANEL_CHUNKS = CHUNKS % 8 == 0 ? 8 : CHUNKS & -CHUNKS;
     static constexpr int LINE_BYTES = PANEL_CHUNKS * 16;
     static constexpr int PANEL_BYTES = LINES * LINE_BYTES;
@@ -33,33 +33,50 @@ template <int LINES, int CHUNKS> struct Panels {
                place(lane / 16 * 8 + lane % 8, first_chunk + lane / 8 % 2);
     }
 
-    // The block fetches a tile in turns, each thread one chunk in each.
+    // The block fetches a tile in turns, each thread one chunk in each. Neighbouring threads take
+    // neighbouring chunks of a line, or with IS_READ_DOWN neighbouring lines.
     static constexpr int TURNS = (LINES * CHUNKS + THREADS - 1) / THREADS;
-    static constexpr bool IS_REGULAR = THREADS % CHUNKS == 0;
+    static constexpr int RUN_LENGTH = IS_READ_DOWN ? LINES : CHUNKS;
+    static constexpr int RUNS = IS_READ_DOWN ? CHUNKS : LINES;
+    static constexpr bool IS_REGULAR = THREADS % RUN_LENGTH == 0;
 
+    DEVICE int run(int turn) {
+        return IS_REGULAR ? turn * (THREADS / RUN_LENGTH) + threadIdx.x / RUN_LENGTH
+                          : (turn * THREADS + threadIdx.x) / RUN_LENGTH;
+    }
+    DEVICE int place_in_run(int turn) {
+        return (IS_REGULAR ? threadIdx.x : turn * THREADS + threadIdx.x) % RUN_LENGTH;
+    }
+    // In the last turn some threads may have none left, and are given the last run's.
+    DEVICE bool has_chunk(int turn) {
+        return (turn + 1) * THREADS <= LINES * CHUNKS || run(turn) < RUNS;
+    }
+    DEVICE int nearest_run(int turn) {
+        return has_chunk(turn) ? run(turn) : RUNS - 1;
+    }
     DEVICE int line(int turn) {
-        return IS_REGULAR ? turn * (THREADS / CHUNKS) + threadIdx.x / CHUNKS
-                          : (turn * THREADS + threadIdx.x) / CHUNKS;
+        return IS_READ_DOWN ? place_in_run(turn) : nearest_run(turn);
     }
     DEVICE int chunk(int turn) {
-        return (IS_REGULAR ? threadIdx.x : turn * THREADS + threadIdx.x) % CHUNKS;
+        return IS_READ_DOWN ? nearest_run(turn) : place_in_run(turn);
     }
 
-    // Where `exists` is false it writes zeros and reads nothing. Reading the last line over and
-    // over instead would make every block at an edge queue for one address.
-    template <bool IS_REREAD = false>
-    DEVICE void fetch(unsigned tile, int turn, Chunk source, bool exists) {
-        const unsigned destination =
-            IS_REGULAR && THREADS / CHUNKS % 8 == 0
-                ? tile + place(line(0), chunk(0)) + turn * (THREADS / CHUNKS) * LINE_BYTES
-                : tile + place(line(turn), chunk(turn));
-        if ((turn + 1) * THREADS > LINES * CHUNKS && line(turn) >= LINES) {
-            return;
+    DEVICE unsigned place_of_turn(int turn) {
+        if (!IS_READ_DOWN && IS_REGULAR && THREADS / CHUNKS % 8 == 0) {
+            return place(run(0), chunk(0)) + turn * (THREADS / CHUNKS) * LINE_BYTES;
         }
-        if (IS_REREAD) {
-            copy_async_cached(destination, source.address, exists ? source.bytes : 0);
-        } else {
-            copy_async(destination, source.address, exists ? source.bytes : 0);
+        return place(line(turn), chunk(turn));
+    }
+
+    template <bool IS_REREAD = false> DEVICE void fetch(unsigned tile, int turn, Chunk source) {
+        if (has_chunk(turn)) {
+            copy_chunk<IS_REREAD>(tile + place_of_turn(turn), source);
+        }
+    }
+
+    DEVICE void put(unsigned tile, int turn, uint4 words) {
+        if (has_chunk(turn)) {
+            shared_chunk(tile + place_of_turn(turn)) = words;
         }
     }
 };

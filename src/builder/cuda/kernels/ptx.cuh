@@ -29,6 +29,13 @@ DEVICE unsigned floats_to_halves(float low, float high) {
 #endif
 }
 
+// a * b + c on two halves at once, from sm_53 on.
+DEVICE unsigned multiply_add_halves(unsigned a, unsigned b, unsigned c) {
+    unsigned result;
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    return result;
+}
+
 // Unlike fminf and fmaxf, these pass NaN on.
 DEVICE float min_or_nan(float a, float b) {
 #if __CUDA_ARCH__ >= 800
@@ -109,7 +116,23 @@ template <int PENDING> DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
+#endif
+
 // ---- Tensor cores. The whole warp must call these. ----
+
+// Volta's: four groups of eight lanes each add (8x4) * (4x8) to their sums. A lane gives four
+// halves of one row and of one column, and has 2 x 4 sums.
+DEVICE void multiply_quads(float (*sums)[4], unsigned left_low, unsigned left_high,
+                           unsigned right_low, unsigned right_high) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, {%10, %11}, "
+                 "{%0, %1, %2, %3, %4, %5, %6, %7};"
+                 : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[0][2]), "+f"(sums[0][3]),
+                   "+f"(sums[1][0]), "+f"(sums[1][1]), "+f"(sums[1][2]), "+f"(sums[1][3])
+                 : "r"(left_low), "r"(left_high), "r"(right_low), "r"(right_high));
+}
+
+#if __CUDA_ARCH__ >= 750
 
 // Loads four 8x8 matrices of halves. Lane i gives the address of row i % 8 of matrix i / 8.
 DEVICE void load_matrices(unsigned *words, unsigned address) {
@@ -126,11 +149,21 @@ DEVICE void load_matrices_transposed(unsigned *words, unsigned address) {
 
 // sums (16x8, 4 floats a lane) += left (16x16, 4 words a lane) * right (16x8, 2 words a lane)
 DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
+#if __CUDA_ARCH__ >= 800
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),
                    "r"(right[1]));
+#else
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+                     "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                     : "r"(left[2 * half]), "r"(left[2 * half + 1]), "r"(right[half]));
+    }
+#endif
 }
 
 #endif

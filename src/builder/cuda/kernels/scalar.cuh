@@ -115,11 +115,17 @@ DEVICE void write_at(float *place, float a, float b, float c, float d) {
     *(float4 *)place = make_float4(a, b, c, d);
 }
 
-// Up to 8 consecutive halves of a product's operand; the rest of the 8 count as 0.
+// Up to 16 consecutive bytes of a product's operand; the rest of the 16 count as 0.
 struct Chunk {
-    const Half *address;
+    const void *address;
     int bytes;
+    bool may_be_cut; // a constant: `bytes` can be other than 0 and 16
 };
+
+DEVICE uint4 words_of(float a, float b, float c, float d) {
+    return make_uint4(__float_as_uint(a), __float_as_uint(b), __float_as_uint(c),
+                      __float_as_uint(d));
+}
 
 // A row of a product's result. A convolution in patches counts the pixels along a row separately.
 struct Spot {

@@ -5,6 +5,7 @@
 #ifndef THIMBLE_TILE_CUH
 #define THIMBLE_TILE_CUH
 
+#include "lanes.cuh"
 #include "scalar.cuh"
 
 struct Tile {
@@ -40,9 +41,8 @@ constexpr int SUMS_STRIDE = TILE_N + 8;
 
 // Puts a warp's 16 rows by WIDTH columns into one part's tile of sums.
 template <int WIDTH> DEVICE void share_sums(float (*sums)[4], int part, int row, int column) {
-    const int lane = threadIdx.x % 32;
-    float *corner = (float *)shared_memory() + (part * TILE_M + row + lane / 4) * SUMS_STRIDE +
-                    column + lane % 4 * 2;
+    float *corner = (float *)shared_memory() + (part * TILE_M + row + row_of_lane()) * SUMS_STRIDE +
+                    column + pair_of_lane() * 2;
 #pragma unroll
     for (int n = 0; n < WIDTH / 8; n++) {
         write_at(corner + n * 8, sums[n][0], sums[n][1]);

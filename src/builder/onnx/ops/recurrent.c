@@ -1,9 +1,8 @@
 // RNN, GRU and LSTM, unrolled. The inputs of all steps go through one matrix product; each step is
 // then a product with the state, and maps over batch and hidden units.
+#include "base/text.h"
 #include "builder/ir/control.h"
 #include "builder/onnx/ops/shared.h"
-
-#include <strings.h>
 
 enum {
     INPUT_X,
@@ -83,7 +82,7 @@ static const Expr *activate(const Activation *activation, const Expr *x) {
 
 static Activation activation_named(const Call *call, const char *name) {
     for (size_t i = 0; i < COUNT_OF(ACTIVATIONS); i++) {
-        if (strcasecmp(name, ACTIVATIONS[i].name) == 0) {
+        if (equal_ignoring_case(name, ACTIVATIONS[i].name)) {
             return ACTIVATIONS[i];
         }
     }

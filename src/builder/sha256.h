@@ -1,6 +1,6 @@
-// SHA-256 (FIPS 180-4). The kernel cache trusts that equal digests mean equal content.
-#ifndef THIMBLE_BUILDER_CUDA_SHA256_H
-#define THIMBLE_BUILDER_CUDA_SHA256_H
+// SHA-256 (FIPS 180-4). The caches trust that equal digests mean equal content.
+#ifndef THIMBLE_BUILDER_SHA256_H
+#define THIMBLE_BUILDER_SHA256_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,5 @@
 #include "base/system.h"
 
-#include "base/file.h"
-
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -146,6 +144,18 @@ int usable_core_count(void) {
     return limit_cores_by_quota(cores > 0 ? cores : 1, "/proc/self/cgroup", "/sys/fs/cgroup");
 }
 
+// ---- The process ----
+
+int64_t process_number(void) {
+    return getpid();
+}
+
+bool read_variable(const char *name, char value[PATH_CAPACITY]) {
+    const char *found = getenv(name);
+    snprintf(value, PATH_CAPACITY, "%s", found ? found : "");
+    return value[0] != '\0';
+}
+
 // ---- Time and memory ----
 
 double monotonic_milliseconds(void) {
@@ -186,9 +196,22 @@ AnyFunction library_function(void *library, const char *name) {
     return function;
 }
 
-const char *library_path(void *library) {
-    struct link_map *map;
-    return dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
+bool library_path_of(AnyFunction function, char path[PATH_CAPACITY]) {
+    void *address;
+    memcpy(&address, &function, sizeof address);
+    Dl_info info;
+    struct link_map *map = NULL;
+    path[0] = '\0';
+    if (!dladdr1(address, &info, (void **)&map, RTLD_DL_LINKMAP)) {
+        return false;
+    }
+    // The loader has no name for the program itself.
+    if (!map->l_name[0]) {
+        ssize_t length = readlink("/proc/self/exe", path, PATH_CAPACITY - 1);
+        path[length > 0 ? length : 0] = '\0';
+        return length > 0;
+    }
+    return snprintf(path, PATH_CAPACITY, "%s", map->l_name) < PATH_CAPACITY;
 }
 
 void library_close(void *library) {

@@ -1,4 +1,4 @@
-#include "builder/cuda/sha256.h"
+#include "builder/sha256.h"
 
 #include <stdio.h>
 #include <string.h>

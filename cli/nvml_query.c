@@ -1,12 +1,14 @@
-#include "nvml.h"
+#include "nvml_query.h"
 
 #include "base/system.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
+
+#ifdef _WIN32
+#define NVML_LIBRARY "nvml.dll"
+#else
+#define NVML_LIBRARY "libnvidia-ml.so.1"
+#endif
 
 enum {
     NVML_OK = 0,
@@ -46,17 +48,12 @@ typedef struct NvmlProcess {
     complete &= nvml->name != NULL;
 // NOLINTEND(bugprone-macro-parentheses)
 
-typedef struct Nvml {
+struct Nvml {
     NVML_CALLS(AS_FIELD)
     unsigned gpu_count;
     NvmlDevice gpus[MAX_GPUS];
     int64_t used_at_start[MAX_GPUS];
-} Nvml;
-
-// NVML and CUDA number GPUs differently, but agree on where they sit.
-typedef struct PciAddress {
-    char text[32];
-} PciAddress;
+};
 
 static int64_t used_on_device(const Nvml *nvml, NvmlDevice gpu) {
     NvmlMemory memory;
@@ -64,7 +61,7 @@ static int64_t used_on_device(const Nvml *nvml, NvmlDevice gpu) {
     return known ? (int64_t)memory.used : THIMBLE_UNKNOWN;
 }
 
-static int64_t used_by_process(const Nvml *nvml, NvmlDevice gpu, pid_t process) {
+static int64_t used_by_process(const Nvml *nvml, NvmlDevice gpu, int64_t process) {
     NvmlProcess processes[MAX_PROCESSES];
     unsigned count = MAX_PROCESSES;
     if (nvml->nvmlDeviceGetComputeRunningProcesses(gpu, &count, processes) != NVML_OK) {
@@ -79,7 +76,7 @@ static int64_t used_by_process(const Nvml *nvml, NvmlDevice gpu, pid_t process) 
 }
 
 static bool open_nvml(Nvml *nvml) {
-    void *library = library_open("libnvidia-ml.so.1");
+    void *library = library_open(NVML_LIBRARY);
     if (!library) {
         return false;
     }
@@ -96,7 +93,7 @@ static bool open_nvml(Nvml *nvml) {
     return true;
 }
 
-static DeviceReading measure(const Nvml *nvml, const PciAddress *address, pid_t process) {
+DeviceReading nvml_measure(const Nvml *nvml, const PciAddress *address, int64_t process) {
     NvmlDevice gpu = nvml->gpus[0];
     if (nvml->gpu_count != 1 &&
         nvml->nvmlDeviceGetHandleByPciBusId_v2(address->text, &gpu) != NVML_OK) {
@@ -113,24 +110,19 @@ static DeviceReading measure(const Nvml *nvml, const PciAddress *address, pid_t 
     return (DeviceReading){own};
 }
 
-static void serve(int socket, pid_t client) {
-    Nvml nvml = {0};
-    if (!open_nvml(&nvml)) {
-        return;
+Nvml *nvml_open(void) {
+    Nvml *nvml = calloc(1, sizeof *nvml);
+    if (nvml && !open_nvml(nvml)) {
+        free(nvml);
+        return NULL;
     }
-    PciAddress address;
-    while (recv(socket, &address, sizeof address, MSG_WAITALL) == sizeof address) {
-        DeviceReading reading = measure(&nvml, &address, client);
-        send(socket, &reading, sizeof reading, MSG_NOSIGNAL);
-    }
+    return nvml;
 }
 
-// Empty until the driver has been started.
-static PciAddress find_address(int gpu) {
+PciAddress find_pci_address(void *driver, int gpu) {
     typedef int (*GetDevice)(int *device, int ordinal);
     typedef int (*GetAddress)(char *text, int capacity, int device);
     PciAddress address = {""};
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (driver) {
         GetDevice get_device = (GetDevice)library_function(driver, "cuDeviceGet");
         GetAddress get_address = (GetAddress)library_function(driver, "cuDeviceGetPCIBusId");
@@ -138,55 +130,6 @@ static PciAddress find_address(int gpu) {
         if (get_device && get_address && get_device(&device, gpu) == 0) {
             get_address(address.text, sizeof address.text, device);
         }
-        dlclose(driver);
     }
     return address;
-}
-
-static DeviceReading ask(const NvmlHelper *helper, const PciAddress *address) {
-    DeviceReading reading;
-    if (send(helper->socket, address, sizeof *address, MSG_NOSIGNAL) != sizeof *address ||
-        recv(helper->socket, &reading, sizeof reading, MSG_WAITALL) != sizeof reading) {
-        return (DeviceReading){THIMBLE_UNKNOWN};
-    }
-    return reading;
-}
-
-void nvml_start(NvmlHelper *helper, int gpu) {
-    *helper = (NvmlHelper){0};
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
-        return;
-    }
-    pid_t client = getpid();
-    pid_t process = fork();
-    if (process == 0) {
-        close(sockets[0]);
-        serve(sockets[1], client);
-        _exit(EXIT_SUCCESS);
-    }
-    close(sockets[1]);
-    if (process < 0) {
-        close(sockets[0]);
-        return;
-    }
-    *helper = (NvmlHelper){process, sockets[0], gpu};
-    // An answer shows that the helper has noted what the GPUs held before.
-    ask(helper, &(PciAddress){""});
-}
-
-DeviceReading nvml_read(const NvmlHelper *helper) {
-    if (!helper->process) {
-        return (DeviceReading){THIMBLE_UNKNOWN};
-    }
-    PciAddress address = find_address(helper->gpu);
-    return ask(helper, &address);
-}
-
-void nvml_stop(NvmlHelper *helper) {
-    if (helper->process) {
-        close(helper->socket);
-        waitpid(helper->process, NULL, 0);
-        *helper = (NvmlHelper){0};
-    }
 }

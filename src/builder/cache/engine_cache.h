@@ -1,0 +1,20 @@
+// Finds an engine in the cache, or has it built there.
+#ifndef THIMBLE_BUILDER_CACHE_ENGINE_CACHE_H
+#define THIMBLE_BUILDER_CACHE_ENGINE_CACHE_H
+
+#include "builder/cuda/tuner.h"
+#include "builder/inputs.h"
+#include "builder/onnx/import.h"
+
+typedef struct CacheRequest {
+    const OnnxModel *model;
+    const InputChoices *choices;
+    const thimble_build_options *options;
+    BuildEngine *build;
+    void *user;
+} CacheRequest;
+
+// Release `engine` after a failure.
+void find_or_build(Work *work, const CacheRequest *request, thimble_cached_engine *engine);
+
+#endif

@@ -1,0 +1,67 @@
+// The names by which a GPU that is elsewhere can be given.
+#include "base/status.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <thimble/builder.h>
+
+static const struct {
+    const char *name;
+    int architecture;
+    int multiprocessors;
+} BOARDS[] = {
+    {"nano", 53, 1},       {"tx1", 53, 2},        {"tx2", 62, 2},       {"xavier-nx", 72, 6},
+    {"agx-xavier", 72, 8}, {"orin-nano", 87, 8},  {"orin-nx", 87, 8},   {"orin-nano-4gb", 87, 4},
+    {"agx-orin", 87, 16},  {"agx-thor", 110, 20}, {"gtx-1060", 61, 10}, {"quadro-p2000", 61, 8},
+    {"rtx-2070", 75, 36},  {"t4", 75, 40},        {"rtx-3060", 86, 28}, {"a100", 80, 108},
+    {"rtx-4060", 89, 24},  {"rtx-4090", 89, 128}, {"h100", 90, 132},
+};
+
+// Leaves the lower-case letters and digits, so that "Jetson Orin_Nano" is "jetsonorinnano".
+static void squeeze(const char *name, char *letters, size_t capacity) {
+    size_t length = 0;
+    for (; *name && length + 1 < capacity; name++) {
+        if (!strchr("-_ ", *name)) {
+            letters[length++] = (char)tolower((unsigned char)*name);
+        }
+    }
+    letters[length] = '\0';
+}
+
+static bool parse_architecture(const char *name, int *architecture) {
+    if (!starts_with(name, "sm_") || !isdigit((unsigned char)name[3])) {
+        return false;
+    }
+    char *end = NULL;
+    long number = strtol(name + 3, &end, 10);
+    *architecture = (int)number;
+    return !*end && number >= 10 && number <= 999;
+}
+
+thimble_status thimble_gpu_from_name(const char *name, int *architecture, int *multiprocessors,
+                                     thimble_error *error) {
+    *multiprocessors = 0;
+    if (parse_architecture(name, architecture)) {
+        return THIMBLE_OK;
+    }
+    char given[64];
+    squeeze(name, given, sizeof given);
+    const char *wanted = starts_with(given, "jetson") ? given + strlen("jetson") : given;
+    for (size_t i = 0; i < COUNT_OF(BOARDS); i++) {
+        char known[64];
+        squeeze(BOARDS[i].name, known, sizeof known);
+        if (strcmp(wanted, known) == 0) {
+            *architecture = BOARDS[i].architecture;
+            *multiprocessors = BOARDS[i].multiprocessors;
+            return THIMBLE_OK;
+        }
+    }
+    error_set(error, THIMBLE_ERROR_ARGUMENT,
+              "\"%s\" is no GPU's name; write an architecture such as sm_87, or one of", name);
+    for (size_t i = 0; i < COUNT_OF(BOARDS); i++) {
+        error_append(error, "%s %s", i ? "," : "", BOARDS[i].name);
+    }
+    return THIMBLE_ERROR_ARGUMENT;
+}

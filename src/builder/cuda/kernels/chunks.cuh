@@ -1,0 +1,67 @@
+// Moving an operand's chunks of 16 bytes into shared memory.
+#ifndef THIMBLE_CHUNKS_CUH
+#define THIMBLE_CHUNKS_CUH
+
+#include "scalar.cuh"
+
+// Where `exists` is false it gives zeros and reads nothing. Reading the last line over and over
+// instead would make every block at an edge queue for one address.
+DEVICE Chunk only_if(Chunk chunk, bool exists) {
+    chunk.bytes = exists ? chunk.bytes : 0;
+    return chunk;
+}
+
+// A chunk that has been computed already may as well be used: its sums are never stored.
+DEVICE uint4 only_if(uint4 words, bool) {
+    return words;
+}
+
+DEVICE unsigned word_of_cut_chunk(Chunk chunk, int index) {
+    const unsigned short *halves = (const unsigned short *)chunk.address + 2 * index;
+    const unsigned low = chunk.bytes > 4 * index ? halves[0] : 0;
+    const unsigned high = chunk.bytes > 4 * index + 2 ? halves[1] : 0;
+    return low | high << 16;
+}
+
+DEVICE uint4 words_of(Chunk chunk) {
+    if (chunk.may_be_cut && chunk.bytes < 16) {
+        return make_uint4(word_of_cut_chunk(chunk, 0), word_of_cut_chunk(chunk, 1),
+                          word_of_cut_chunk(chunk, 2), word_of_cut_chunk(chunk, 3));
+    }
+    return read_vector<uint4>((const char *)chunk.address, 0, chunk.bytes > 0);
+}
+
+DEVICE uint4 words_of(uint4 words) {
+    return words;
+}
+
+DEVICE uint4 &shared_chunk(unsigned address) {
+    return *(uint4 *)(shared_memory() + (address - shared_address(shared_memory())));
+}
+
+#if __CUDA_ARCH__ >= 800
+
+template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, Chunk source) {
+    if (IS_REREAD) {
+        copy_async_cached(destination, source.address, source.bytes);
+    } else {
+        copy_async(destination, source.address, source.bytes);
+    }
+}
+
+#else
+
+// Without cp.async a copy is done at once, and other warps have to fill the wait.
+template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, Chunk source) {
+    shared_chunk(destination) = words_of(source);
+}
+
+DEVICE void commit_copies() {
+}
+
+template <int PENDING> DEVICE void wait_for_copies() {
+}
+
+#endif
+
+#endif
