@@ -1,5 +1,6 @@
 #include "support_toy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -155,6 +156,8 @@ int toy_open_gpu(void **state) {
     for (int i = 0; i < MAX_ELEMENTS; i++) {
         input_values[i] = (float)(i % 997);
     }
+    // So that every input and output is copied, whichever architecture it poses as.
+    setenv("THIMBLE_STANDIN_INTEGRATED", "0", 1);
     gpu_open(state);
     leave_gpu();
     return 0;
