@@ -86,11 +86,19 @@ add_library(thimble_static STATIC
 target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
+# A Python wheel has its own install rules, in python/, and needs no tests or examples.
+set(directories cli integrations/trtexec integrations/onnxruntime python)
+if(NOT SKBUILD)
+  list(APPEND directories bench examples tests)
+endif()
+
 enable_testing()
-foreach(directory bench cli integrations/trtexec integrations/onnxruntime python examples tests)
+foreach(directory IN LISTS directories)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)
     add_subdirectory(${directory})
   endif()
 endforeach()
 
-include(cmake/install.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
