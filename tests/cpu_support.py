@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import platform
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from harness import Thimble, assert_close, make_model, node, randn, reference
 @functools.cache
 def variants() -> list[str]:
     """The values of THIMBLE_CPU that this processor runs, best first."""
+    if "THIMBLE_TEST_VARIANTS" in os.environ:  # under an emulator
+        return os.environ["THIMBLE_TEST_VARIANTS"].split()
     if platform.machine() == "aarch64":
         return ["neon", "scalar"]
     flags = set(Path("/proc/cpuinfo").read_text().split())
