@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,27 @@ def count(kernels: list[str], word: str) -> int:
 def pose_as(cuda: Thimble, architecture: int) -> None:
     """Makes the stand-in this GPU. A real one stays what it is."""
     cuda.environment["THIMBLE_STANDIN_ARCH"] = str(architecture)
+
+
+def every_family() -> GpuCases:
+    """Large enough for the tiles that need the most registers."""
+    cases = GpuCases()
+    hidden = cases.linear(cases.input(2000, 512), 512, 1024)
+    cases.output(cases.op("Softmax", hidden))
+    cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, pads=[1] * 4))
+    cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
+    queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
+    weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
+    cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))
+    cases.output(cases.conv(cases.input(1, 3, 300, 300), 3, 64, 7, 7, strides=[2, 2]))
+    return cases
+
+
+def families_compiled(thimble: Thimble, cases: GpuCases, *options: str) -> tuple[set[str], str]:
+    """Returns the log too. No kernel may have a stack."""
+    result = thimble.command(
+        *("build", thimble.save(cases.model()), "-o", thimble.new_path(".engine"), "--verbose"),
+        *("--precision", cases.precision, *options),
+    )
+    assert "of stack" not in result.stderr
+    return set(re.findall(r"kernel (\w+): \d+ registers", result.stderr)), result.stderr

@@ -44,9 +44,9 @@ def possible_tilings(cuda, gpu, add_case):
     return problem, re.findall(r"possible tiling: (.*)", result.stderr)
 
 
-def check_tilings(cuda, add_case, pattern, rows_for_each):
+def check_tilings(cuda, add_case, pattern, rows_for_each, architecture=90):
     """Runs each matching tiling on a case with more rows than the last, which sets it apart."""
-    pose_as(cuda, 90)
+    pose_as(cuda, architecture)
     cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "132"
     gpu = gpu_of(cuda)
     problem, possible = possible_tilings(cuda, gpu, add_case)
@@ -77,6 +77,18 @@ def add_deep_matmul(cases, number):
 @pytest.mark.parametrize(("family", "least"), [("mma", 12), ("wgmma", 6)])
 def test_every_tile_of_a_matmul(cuda, family, least):
     assert check_tilings(cuda, add_matmul, family + r" .* s\d", 1) >= least
+
+
+def add_small_matmul(cases, number):
+    cases.output(cases.linear(cases.input(131 + number, 264), 264, 70))
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize(
+    ("architecture", "family", "least"), [(53, "half2", 4), (61, "float32", 10), (72, "volta", 6)]
+)
+def test_every_tile_of_an_older_gpu(cuda, architecture, family, least):
+    assert check_tilings(cuda, add_small_matmul, family + " .*", 1, architecture) >= least
 
 
 def test_a_cluster_divides_the_depth(cuda):

@@ -7,7 +7,9 @@
 #include "report.h"
 #include "shapes.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_PEAK_ROWS = 12
@@ -259,24 +261,30 @@ static void write_page(Page *page) {
     fputs("</html>\n", page->file);
 }
 
+static bool write_page_to(const OutputFile *file, Page *page) {
+    int descriptor = os_duplicate(file->descriptor);
+    page->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    if (!page->file) {
+        os_close(descriptor);
+        return false;
+    }
+    write_page(page);
+    bool has_failed = ferror(page->file) != 0;
+    return fclose(page->file) == 0 && !has_failed;
+}
+
 static thimble_status save_page(const char *path, Page *page, thimble_error *error) {
     if (page->map.memory.total == THIMBLE_UNKNOWN) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
                     "the engine's shapes have no bound; give --shape NAME=DIMS to draw one");
     }
-    char *text = NULL;
-    size_t size = 0;
-    page->file = open_memstream(&text, &size);
-    if (!page->file) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    OutputFile file;
+    TRY(output_file_open(&file, path, error));
+    if (!write_page_to(&file, page)) {
+        output_file_discard(&file);
+        return FAIL(error, THIMBLE_ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
     }
-    write_page(page);
-    bool failed = ferror(page->file) != 0;
-    failed |= fclose(page->file) != 0;
-    thimble_status status = failed ? FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory")
-                                   : replace_file(path, text, size, error);
-    free(text);
-    return status;
+    return output_file_commit(&file, false, error);
 }
 
 thimble_status write_memory_page(const char *path, const PageSubject *subject,

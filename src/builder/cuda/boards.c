@@ -30,20 +30,27 @@ static void squeeze(const char *name, char *letters, size_t capacity) {
     letters[length] = '\0';
 }
 
-static bool parse_architecture(const char *name, int *architecture) {
-    if (!starts_with(name, "sm_") || !isdigit((unsigned char)name[3])) {
+// Returns 0 unless the text starts with a number from 1 to 999.
+static int read_count(const char *text, char **end) {
+    long number = strtol(text, end, 10);
+    return isdigit((unsigned char)*text) && number <= 999 ? (int)number : 0;
+}
+
+// "sm_87", or with the multiprocessors "sm_87:4".
+static bool parse_architecture(const char *name, int *architecture, int *multiprocessors) {
+    if (!starts_with(name, "sm_")) {
         return false;
     }
     char *end = NULL;
-    long number = strtol(name + 3, &end, 10);
-    *architecture = (int)number;
-    return !*end && number >= 10 && number <= 999;
+    *architecture = read_count(name + strlen("sm_"), &end);
+    bool has_size = *end == ':';
+    *multiprocessors = has_size ? read_count(end + 1, &end) : 0;
+    return !*end && *architecture >= 10 && (!has_size || *multiprocessors > 0);
 }
 
 thimble_status thimble_gpu_from_name(const char *name, int *architecture, int *multiprocessors,
                                      thimble_error *error) {
-    *multiprocessors = 0;
-    if (parse_architecture(name, architecture)) {
+    if (parse_architecture(name, architecture, multiprocessors)) {
         return THIMBLE_OK;
     }
     char given[64];

@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Usage: test-platforms.sh [aarch64] [windows] [nvrtc] [nvrtc10] [gcc7]
+# Builds for other systems and with other compilers, and tests the results. With no argument it does
+# all. It needs this machine's own build too, in BUILD.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/tools.sh
+
+export THIMBLE_NATIVE_BUILD=${BUILD:-build} THIMBLE_TOOLS=$TOOLS
+CPU_TESTS=(tests/platforms/other_system.py tests/test_cpu_products.py tests/test_cpu_maps.py)
+
+run_tests() {
+    .venv/bin/python -m pytest -q -n "${JOBS:-$(nproc)}" "$@"
+}
+
+# Takes the launcher's path, and then the command that it stands for.
+write_launcher() {
+    mkdir -p "${1%/*}"
+    printf '#!/bin/sh\nexec %s "$@"\n' "${*:2}" >"$1"
+    chmod +x "$1"
+}
+
+test_aarch64() {
+    need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    local folder=$PWD/build-aarch64 emulator="qemu-aarch64 -cpu cortex-a57 -L /usr/aarch64-linux-gnu"
+    build_in "$folder" -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/toolchains/aarch64-linux.cmake"
+    write_launcher "$folder/launchers/thimble" "$emulator '$folder/thimble'"
+    write_launcher "$folder/launchers/classify" "$emulator '$folder/examples/classify'"
+    THIMBLE_BUILD=$folder/launchers THIMBLE_TEST_VARIANTS=neon run_tests "${CPU_TESTS[@]}"
+}
+
+test_windows() {
+    need_packages gcc-mingw-w64-x86-64 wine wine64
+    local folder=$PWD/build-windows
+    build_in "$folder" -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/toolchains/windows.cmake"
+    write_launcher "$folder/launchers/thimble" "wine '$folder/thimble.exe'"
+    write_launcher "$folder/launchers/classify" "wine '$folder/examples/classify.exe'"
+    (
+        export WINEPREFIX=$TOOLS/wine WINEPATH=$folder WINEDEBUG=-all LC_ALL=C.UTF-8
+        export WINEDLLOVERRIDES=mscoree,mshtml= # so that it offers to download nothing
+        mkdir -p "$WINEPREFIX"
+        wineserver --persistent >/dev/null 2>&1
+        trap 'wineserver --kill' EXIT
+        wineboot --init >/dev/null 2>&1
+        THIMBLE_BUILD=$folder/launchers run_tests "${CPU_TESTS[@]:0:2}"
+    )
+}
+
+test_nvrtc() {
+    need_wheel nvrtc-11 'nvidia-cuda-nvrtc-cu11~=11.8'
+    need_wheel nvrtc-13 'nvidia-cuda-nvrtc~=13.0'
+    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cubins
+}
+
+test_nvrtc10() {
+    need_conda cuda-10 --no-deps cudatoolkit=10.2
+    need_conda ptxas --no-deps cuda-nvcc-tools=12.6
+    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_10
+}
+
+# JetPack 4's compiler, with a C library that is older than that board's.
+test_gcc7() {
+    need_conda gcc-7 gcc_linux-64=7.5 sysroot_linux-64=2.17
+    local folder=$PWD/build-gcc7
+    CC=$TOOLS/gcc-7/bin/x86_64-conda-linux-gnu-gcc build_in "$folder" -DCMAKE_SYSTEM_NAME=Linux \
+        -DCMAKE_SYSTEM_PROCESSOR=x86_64 -DCMAKE_DISABLE_FIND_PACKAGE_{PNG,JPEG}=ON
+    THIMBLE_BUILD=$folder run_tests "${CPU_TESTS[@]:1}"
+}
+
+[ $# -gt 0 ] || set -- aarch64 windows nvrtc nvrtc10 gcc7
+for platform in "$@"; do
+    echo "---- $platform ($SECONDS s in)"
+    "test_$platform"
+done

@@ -1,0 +1,36 @@
+# Sourced by the scripts that build for other platforms. Tools are fetched once, into build-tools.
+
+TOOLS=$PWD/build-tools
+
+need_packages() {
+    dpkg-query --show "$@" >/dev/null 2>&1 && return
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@"
+}
+
+# Takes a folder's name, and then what to install in it.
+need_conda() {
+    local folder=$TOOLS/$1
+    shift
+    [ -d "$folder" ] && return
+    command -v micromamba >/dev/null ||
+        { echo "Install micromamba, which fetches $* from conda-forge." >&2 && exit 1; }
+    micromamba create --quiet --yes --channel conda-forge --prefix "$folder" "$@"
+}
+
+need_wheel() {
+    [ -d "$TOOLS/$1" ] || .venv/bin/python -m pip install --quiet --disable-pip-version-check \
+        --no-deps --target "$TOOLS/$1" "$2"
+}
+
+# Takes the build folder, and then options for CMake.
+build_in() {
+    local folder=$1
+    shift
+    mkdir -p "$folder"
+    (cd "$folder" && cmake "$OLDPWD" -DTHIMBLE_WERROR="${WERROR:-OFF}" "$@" >/dev/null)
+    MAKEFLAGS= cmake --build "$folder" -- -s -j"${JOBS:-$(nproc)}" >/dev/null
+}
