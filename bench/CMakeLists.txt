@@ -9,4 +9,6 @@ target_link_libraries(host_times PRIVATE thimble)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_executable(fma_peak fma_peak.c)
+  # GCC 7 has no pragma for unrolling, and needs this level to do it unasked.
+  target_compile_options(fma_peak PRIVATE -O3 -Wno-unknown-pragmas)
 endif()

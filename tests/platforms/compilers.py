@@ -34,7 +34,7 @@ def test_with_cuda_10(thimble, architecture):
     engine = every_family().build(thimble, *target)
     assert thimble.inspect(engine)["oldest_drivers"] == ["10.2"]
     modules = re.findall(rb"\.version 6\.5\n[^\0]*", engine.read_bytes())
-    assert len(modules) >= 8
+    assert len(modules) >= len(every_family().outputs)
     for module in modules:
         assert b".target sm_%d\n" % architecture in module
         (thimble.folder / "kernel.ptx").write_bytes(module)

@@ -41,6 +41,7 @@ def test_engines_cross_between_systems(cpu, options):
 
 
 def test_a_gpu_engine_is_described_alike(cpu):
+    cpu.environment["THIMBLE_NVRTC"] = str(NATIVE.parent / "standin/libnvrtc-standin.so")
     cpu.command("build", cpu.save(network()), "-o", "m.engine", "--arch=sm_86", program=NATIVE)
     arguments = ["inspect", "m.engine", "--shape=x=1x8x9x9", "--json"]
     other = json.loads(cpu.command(*arguments).stdout)

@@ -1,29 +1,30 @@
-// Operands for arithmetic on halves. They are moved as they are, so each must be readable as
-// aligned chunks of 8 consecutive halves: along the depth, or for a right operand also across the
-// columns.
+// Operands for arithmetic on halves or bytes. They are moved as they are, so each must be readable
+// as aligned chunks of 16 bytes: along the depth, or for a right operand also across the columns.
 #ifndef THIMBLE_BUILDER_CUDA_CHUNKS_H
 #define THIMBLE_BUILDER_CUDA_CHUNKS_H
 
 #include "builder/cuda/gemm.h"
 
+// In elements.
 enum {
-    CHUNK = 8
+    HALF_CHUNK = 8,
+    BYTE_CHUNK = 16
 };
 
 // One way to cut an operand into chunks.
 typedef struct Chunks {
-    const Expr *value; // at one lane of a chunk, with layouts applied
-    const Expr *bytes;
-    bool has_lanes;  // more than one
-    bool may_be_cut; // short of 16 bytes, at the end of a run
+    const Expr *value;  // at one lane of a chunk, with layouts applied
+    const Expr *length; // of the run of elements that is cut
+    const Expr *chunk;  // its number in that run
+    int lanes;
 } Chunks;
 
-// The lane's index, and the bytes of one chunk, in a run of `length` halves.
-const Expr *chunk_lane(const Expr *length);
-const Expr *chunk_bytes(const Expr *length, const Expr *chunk);
+int chunk_length(const Gemm *gemm);
+// The index of a lane, in a run of `length` elements.
+const Expr *chunk_lane(const Expr *length, int lanes);
 bool chunks_are_readable(const Chunks *chunks);
-// Ends a function that returns a Chunk.
-void emit_chunk_return(Scope *body, Kernel *kernel, const Chunks *chunks);
+// Ends a function that returns a Chunk. It is empty unless `exists`.
+void emit_chunk_return(Scope *body, Kernel *kernel, const Chunks *chunks, const Expr *exists);
 
 // The depth that a kernel steps through: each run of channels is rounded up to whole chunks.
 const Expr *padded_depth(const Gemm *gemm);
@@ -32,8 +33,10 @@ bool can_cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool runs_
 bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand);
 bool right_runs_across(const Gemm *gemm);
 // Adds `Chunk name(PARAMETERS, batch, row or column, depth)`, where the direction that chunks run
-// in is counted in chunks. The kernel may ask for up to `depth` halves, past the operand's end.
+// in is counted in chunks. The kernel may ask for up to `depth` elements, past the operand's end.
 void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, const char *name,
                          const Expr *depth);
+// Defines what both matrix kernels need to know about the types of their operands.
+void define_operand_types(Kernel *kernel, const Node *node, const Gemm *gemm);
 
 #endif

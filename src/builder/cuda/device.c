@@ -32,6 +32,10 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     }
     traits.architecture = architecture;
     traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
+    traits.byte_family = architecture >= 75   ? FAMILY_MMA
+                         : architecture == 72 ? FAMILY_BYTE_SQUARES
+                         : architecture >= 61 ? FAMILY_BYTE_DOTS
+                                              : FAMILY_FLOATS;
     traits.has_async_copies = architecture >= 80;
     traits.has_clusters = architecture == 90;
     traits.has_wgmma = architecture == 90;

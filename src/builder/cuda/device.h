@@ -15,8 +15,10 @@ typedef struct GpuChoice {
 // The kinds of arithmetic for a matrix product.
 typedef enum Family {
     FAMILY_FLOATS,
-    FAMILY_HALF_PAIRS, // two halves at once, without tensor cores
-    FAMILY_QUADS,      // Volta's tensor cores
+    FAMILY_HALF_PAIRS,   // two halves at once, without tensor cores
+    FAMILY_BYTE_DOTS,    // dp4a
+    FAMILY_BYTE_SQUARES, // Xavier's tensor cores for bytes
+    FAMILY_QUADS,        // Volta's tensor cores for halves
     FAMILY_MMA,
     FAMILY_WGMMA,
     FAMILY_PATCH, // mma, in kernels/conv_patch.cu
@@ -32,6 +34,7 @@ typedef struct DeviceTraits {
     int floats_per_clock;   // multiply-adds of one multiprocessor
     Family half_family;     // the fastest for FP16, short of wgmma
     int products_per_clock; // that one multiprocessor sustains in it
+    Family byte_family;
     bool has_async_copies;
     bool has_clusters;
     bool has_wgmma;

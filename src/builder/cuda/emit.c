@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/cuda/spelling.h"
+#include "builder/ir/bytes.h"
 
 #include <stdio.h>
 
@@ -103,7 +104,23 @@ static Operand define(Scope *scope, const Expr *x, const char *value, bool is_wi
 static int widest_access(const Tensor *tensor) {
     bool is_float =
         tensor->stored_type == THIMBLE_FLOAT16 || tensor->stored_type == THIMBLE_FLOAT32;
+    if (type_is_byte(tensor->stored_type)) {
+        return MAX_LANES;
+    }
     return is_float ? 16 / (int)type_size(tensor->stored_type) : 1;
+}
+
+// The fewest, since a vector is at least a word.
+static int narrowest_vector(const Tensor *tensor) {
+    return type_is_byte(tensor->stored_type) ? 4 : 2;
+}
+
+static const char *unpacker_of(const Tensor *tensor) {
+    if (type_is_byte(tensor->stored_type)) {
+        return tensor->stored_type == THIMBLE_INT8 ? "byte_in<signed char>"
+                                                   : "byte_in<unsigned char>";
+    }
+    return tensor->stored_type == THIMBLE_FLOAT16 ? "half_in" : "float_in";
 }
 
 // The offset rounded down to a multiple of `width`, or NULL if its place there is not fixed.
@@ -142,16 +159,16 @@ static bool emit_wide_read(Scope *scope, const Expr *read, int width) {
     const char *address = emit_address(scope, read, start);
     const char *vector =
         declare(scope, type, work_format(work, "read_vector<%s>(%s)", type, address));
-    const char *unpack = read->tensor->stored_type == THIMBLE_FLOAT16 ? "half_in" : "float_in";
     for (int lane = 0; lane < width; lane++) {
-        const char *text = work_format(work, "%s(%s, %d)", unpack, vector, lane);
+        const char *text = work_format(work, "%s(%s, %d)", unpacker_of(read->tensor), vector, lane);
         remember(scope, lanes[lane], (Operand){text});
     }
     return find_known(scope, read) != NULL;
 }
 
 static Operand emit_read(Scope *scope, const Expr *read) {
-    for (int width = widest_access(read->tensor); width > 1; width /= 2) {
+    for (int width = widest_access(read->tensor); width >= narrowest_vector(read->tensor);
+         width /= 2) {
         if (emit_wide_read(scope, read, width)) {
             return *find_known(scope, read);
         }
@@ -162,6 +179,12 @@ static Operand emit_read(Scope *scope, const Expr *read) {
 }
 
 // ---- Values ----
+
+// Not yet held within the byte's range.
+static const char *emit_unclamped(Scope *scope, const Quantizer *quantizer) {
+    const char *steps = emit(scope, quantizer->steps, false).text;
+    return work_format(work_of(scope), "quantize<%d>(%s)", quantizer->zero, steps);
+}
 
 // `is_narrow` says that x is a term or factor of something that fits in 32 bits.
 static Operand emit(Scope *scope, const Expr *x, bool is_narrow) {
@@ -186,6 +209,13 @@ static Operand emit(Scope *scope, const Expr *x, bool is_narrow) {
     if (operation_arity(x->op) == 0) {
         graph_fail(x->graph, THIMBLE_ERROR_INTERNAL, "internal error: a kernel has no value for %s",
                    expr_to_string(x));
+    }
+    Quantizer quantizer;
+    if (as_quantizer(x, &quantizer)) {
+        int least = quantizer.type == THIMBLE_INT8 ? INT8_MIN : 0;
+        const char *text = work_format(work_of(scope), "smaller(larger(%s, %d), %d)",
+                                       emit_unclamped(scope, &quantizer), least, least + UINT8_MAX);
+        return define(scope, x, text, false);
     }
     bool covers_arguments = x->type == VALUE_INTEGER && !is_wide && !is_bounded &&
                             (x->op == OP_ADD || x->op == OP_MULTIPLY);
@@ -248,7 +278,8 @@ void emit_invariants(Scope *scope, const ExprList *values, uint32_t axes) {
 // How many stores from `first` on make one aligned access.
 static int run_length(const StoreList *stores, int first) {
     const Store *store = &stores->items[first];
-    for (int width = widest_access(store->tensor); width > 1; width /= 2) {
+    for (int width = widest_access(store->tensor); width >= narrowest_vector(store->tensor);
+         width /= 2) {
         bool is_run =
             first + width <= stores->count && aligned_start(store->offset, width) == store->offset;
         for (int lane = 1; lane < width && is_run; lane++) {
@@ -262,22 +293,35 @@ static int run_length(const StoreList *stores, int first) {
     return 1;
 }
 
-void emit_stores(Scope *scope, const StoreList *stores) {
-    ExprList values = {0};
-    for (int i = 0; i < stores->count; i++) {
-        LIST_PUSH(work_of(scope), values, stores->items[i].value);
+// A vector of bytes is clamped as it is packed.
+static const char *emit_stored_value(Scope *scope, const Store *store, int width) {
+    Quantizer quantizer;
+    if (width > 1 && as_quantizer(store->value, &quantizer) &&
+        quantizer.type == store->tensor->stored_type) {
+        return declare(scope, "int", emit_unclamped(scope, &quantizer));
     }
-    const char *const *names = emit_values(scope, &values);
-    for (int first = 0; first < stores->count;) {
-        const Store *store = &stores->items[first];
+    return emit(scope, store->value, false).text;
+}
+
+void emit_stores(Scope *scope, const StoreList *stores) {
+    for (int i = 0; i < stores->count; i++) {
+        note_reads(scope, stores->items[i].value);
+    }
+    Text *elements = WORK_NEW(work_of(scope), Text, (size_t)stores->count);
+    for (int first = 0; first < stores->count; first += run_length(stores, first)) {
         int width = run_length(stores, first);
-        Text elements = {work_of(scope)};
+        elements[first] = (Text){work_of(scope)};
         for (int lane = 0; lane < width; lane++) {
-            text_append(&elements, ", %s", names[first + lane]);
+            text_append(&elements[first], ", %s",
+                        emit_stored_value(scope, &stores->items[first + lane], width));
         }
+    }
+    for (int first = 0; first < stores->count; first += run_length(stores, first)) {
+        const Store *store = &stores->items[first];
+        bool is_bytes = type_is_byte(store->tensor->stored_type) && run_length(stores, first) > 1;
         const char *offset = emit(scope, store->offset, false).text;
-        emit_line(scope, "write_at(%s + %s%s);", kernel_tensor(scope->kernel, store->tensor),
-                  offset, text_string(&elements));
-        first += width;
+        emit_line(scope, "%s(%s + %s%s);", is_bytes ? "write_bytes_at" : "write_at",
+                  kernel_tensor(scope->kernel, store->tensor), offset,
+                  text_string(&elements[first]));
     }
 }

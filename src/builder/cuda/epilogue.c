@@ -1,15 +1,20 @@
 #include "builder/cuda/epilogue.h"
 
+#include "builder/ir/expr_map.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 // An epilogue in two parts. The sums begin as `start`, so a bias or a residual is read while the
-// operands are still on their way, and takes no registers of its own.
+// operands are still on their way, and takes no registers of its own. What cannot be added
+// beforehand is read as early, into registers, if there are enough: `finish` has a placeholder for
+// each.
 typedef struct Epilogue {
     const Expr *start;
     const Expr *finish;
+    ExprList early;
 } Epilogue;
 
 // Returns NULL unless exactly one of the parts has `x` as an argument.
@@ -35,7 +40,8 @@ static bool is_mild_scale(const Node *product, const Expr *x, double earlier) {
 }
 
 // This changes the order of additions, which only an approximate kernel may.
-static Epilogue divide_epilogue(const Kernel *kernel, const Node *product) {
+static Epilogue divide_epilogue(const Kernel *kernel, const Gemm *gemm) {
+    const Node *product = &gemm->product;
     Graph *graph = kernel->lowering->graph;
     const Expr *value = product->values[0];
     const Expr *sum = expr_accumulator(graph, VALUE_FLOAT);
@@ -45,7 +51,8 @@ static Epilogue divide_epilogue(const Kernel *kernel, const Node *product) {
 
     double scale = 1;
     const Expr *core = sum;
-    for (const Expr *user; kernel->is_approximate && (user = only_user(&parts, core));
+    for (const Expr *user;
+         kernel->is_approximate && !gemm_is_of_bytes(gemm) && (user = only_user(&parts, core));
          core = user) {
         const Expr *other =
             user->arguments[user->argument_count == 2 && user->arguments[0] == core];
@@ -61,6 +68,53 @@ static Epilogue divide_epilogue(const Kernel *kernel, const Node *product) {
         }
     }
     return epilogue;
+}
+
+// The largest parts that read memory and do not need the sum.
+static ExprList early_parts(const Expr *finish) {
+    ExprList parts = {0};
+    ExprList early = {0};
+    ExprMap seen = {0};
+    expr_collect(finish, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        for (int k = 0; part->contents & HAS_ACCUMULATOR && k < part->argument_count; k++) {
+            const Expr *argument = part->arguments[k];
+            if (argument->type == VALUE_FLOAT && !expr_map_find(&seen, argument) &&
+                (argument->contents & (HAS_LOAD | HAS_ACCUMULATOR)) == HAS_LOAD) {
+                expr_map_put(&seen, argument);
+                LIST_PUSH(finish->graph->work, early, argument);
+            }
+        }
+    }
+    return early;
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return (*(const Expr *const *)a)->id - (*(const Expr *const *)b)->id;
+}
+
+static const Expr *early_placeholder(Graph *graph, int value, int lane) {
+    return expr_placeholder(graph, VALUE_FLOAT, MAX_LANES * (1 + value) + lane);
+}
+
+static void read_early(Epilogue *epilogue, const Gemm *gemm, int sums) {
+    enum {
+        SPARE_REGISTERS = 64
+    };
+    ExprList early = early_parts(epilogue->finish);
+    int registers = 0;
+    for (int i = 0; i < early.count; i++) {
+        // A thread's sums are in at least two rows.
+        registers += early.items[i]->axes & ~(1U << gemm->column_axis) ? sums : sums / 2;
+    }
+    if (sums > 0 && registers <= SPARE_REGISTERS) {
+        // One part may lie within another, which must then be replaced first.
+        if (early.count > 1) {
+            qsort((void *)early.items, (size_t)early.count, sizeof *early.items, compare_ids);
+        }
+        epilogue->early = early;
+    }
 }
 
 static Scope *open_sums_function(Kernel *kernel, const char *name, const char *sums) {
@@ -88,23 +142,26 @@ static void lane_indices(const Gemm *gemm, const AxisGroup *columns, int lane,
 }
 
 static void emit_start(Kernel *kernel, const Gemm *gemm, const AxisGroup *columns,
-                       const Expr *start) {
+                       const Epilogue *epilogue) {
     ExprList values = {0};
-    for (int lane = 0; lane < columns->lanes; lane++) {
-        const Expr *indices[MAX_AXES];
-        lane_indices(gemm, columns, lane, indices);
-        LIST_PUSH(kernel->code.work, values, value_at(&gemm->product, start, indices));
+    for (int i = -1; i < epilogue->early.count; i++) {
+        const Expr *value = i < 0 ? epilogue->start : epilogue->early.items[i];
+        for (int lane = 0; lane < columns->lanes; lane++) {
+            const Expr *indices[MAX_AXES];
+            lane_indices(gemm, columns, lane, indices);
+            LIST_PUSH(kernel->code.work, values, value_at(&gemm->product, value, indices));
+        }
     }
     Scope *body = open_sums_function(kernel, "start_sums", "float *sums");
     const char *const *names = emit_values(body, &values);
-    for (int lane = 0; lane < columns->lanes; lane++) {
-        emit_line(body, "sums[%d] = %s;", lane, names[lane]);
+    for (int i = 0; i < values.count; i++) {
+        emit_line(body, "sums[%d] = %s;", i, names[i]);
     }
     close_scope(body);
 }
 
 static void emit_finish(Kernel *kernel, const Gemm *gemm, const AxisGroup *columns,
-                        const Expr *finish) {
+                        const Epilogue *epilogue) {
     Graph *graph = kernel->lowering->graph;
     Tensor *output = gemm->product.outputs[0];
     Scope *body = open_sums_function(kernel, "store_sums", "const float *sums");
@@ -114,7 +171,14 @@ static void emit_finish(Kernel *kernel, const Gemm *gemm, const AxisGroup *colum
         lane_indices(gemm, columns, lane, indices);
         const Expr *sum = expr_placeholder(graph, VALUE_FLOAT, lane);
         bind_value(body, sum, work_format(graph->work, "sums[%d]", lane));
-        const Expr *value = expr_replace(finish, expr_accumulator(graph, VALUE_FLOAT), sum);
+        const Expr *value = epilogue->finish;
+        for (int i = epilogue->early.count - 1; i >= 0; i--) {
+            const Expr *early = early_placeholder(graph, i, lane);
+            bind_value(body, early,
+                       work_format(graph->work, "sums[%d]", (1 + i) * columns->lanes + lane));
+            value = expr_replace(value, epilogue->early.items[i], early);
+        }
+        value = expr_replace(value, expr_accumulator(graph, VALUE_FLOAT), sum);
         Store store = {output, tensor_offset(output, indices),
                        value_at(&gemm->product, value, indices)};
         LIST_PUSH(graph->work, stores, store);
@@ -132,7 +196,9 @@ static bool columns_are_contiguous(const Gemm *gemm) {
     return output->order[place] == gemm->column_axis;
 }
 
-void emit_epilogue(Kernel *kernel, const Gemm *gemm, int tile_n, int most_lanes) {
+void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet) {
+    int tile_n = outlet->tile_n;
+    int most_lanes = outlet->most_lanes;
     AxisGroup stored = gemm->columns;
     bool is_contiguous = columns_are_contiguous(gemm);
     stored.lanes = group_widest_lanes(&stored, is_contiguous || most_lanes < 4 ? most_lanes : 4);
@@ -143,13 +209,15 @@ void emit_epilogue(Kernel *kernel, const Gemm *gemm, int tile_n, int most_lanes)
     kernel_define(kernel, "COLUMNS_ARE_WHOLE", expr_is_multiple(columns, tile_n));
     kernel_define(kernel, "STORE_LANES", stored.lanes);
     kernel_define(kernel, "STORES_DOWN_COLUMNS", !is_contiguous);
-    Epilogue epilogue = divide_epilogue(kernel, &gemm->product);
-    emit_start(kernel, gemm, &stored, epilogue.start);
-    emit_finish(kernel, gemm, &stored, epilogue.finish);
+    Epilogue epilogue = divide_epilogue(kernel, gemm);
+    read_early(&epilogue, gemm, outlet->early_sums);
+    kernel_define(kernel, "EARLY_VALUES", epilogue.early.count);
+    emit_start(kernel, gemm, &stored, &epilogue);
+    emit_finish(kernel, gemm, &stored, &epilogue);
 }
 
-const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n, int split,
-                            int most_lanes) {
+const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int split,
+                            const Outlet *outlet) {
     Graph *graph = kernel->lowering->graph;
     const Expr *rows = group_size(&gemm->rows);
     kernel_define(kernel, "TILE_M", tile_m);
@@ -157,11 +225,11 @@ const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int ti
     kernel_define_size(kernel, "ROWS", rows);
     kernel_define(kernel, "IS_BATCHED", gemm->batch.count > 0);
     kernel_define(kernel, "ROWS_ARE_WHOLE", expr_is_multiple(rows, tile_m));
-    emit_epilogue(kernel, gemm, tile_n, most_lanes);
+    emit_epilogue(kernel, gemm, outlet);
 
     const Expr *tiles[] = {
         group_size(&gemm->batch), expr_ceil_divide(rows, expr_integer(graph, tile_m)),
-        expr_ceil_divide(group_size(&gemm->columns), expr_integer(graph, tile_n))};
+        expr_ceil_divide(group_size(&gemm->columns), expr_integer(graph, outlet->tile_n))};
     return expr_times(expr_product(graph, tiles, COUNT_OF(tiles)), split);
 }
 

@@ -4,11 +4,17 @@
 
 #include "builder/cuda/gemm.h"
 
-// Adds the two functions, for up to `most_lanes` columns at once, and the macros about columns.
-void emit_epilogue(Kernel *kernel, const Gemm *gemm, int tile_n, int most_lanes);
+typedef struct Outlet {
+    int tile_n;
+    int most_lanes; // columns that a thread stores at once
+    int early_sums; // see tiling.h
+} Outlet;
+
+// Adds the two functions, and the macros about columns.
+void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet);
 // Adds all that kernels/tile.cuh needs, and returns the number of blocks.
-const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int tile_n, int split,
-                            int most_lanes);
+const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int split,
+                            const Outlet *outlet);
 // RUN of kernels/fragments.cuh, for a warp with this many columns.
 int longest_run(int warp_columns);
 

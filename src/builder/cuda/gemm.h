@@ -14,6 +14,7 @@ typedef struct Gemm {
     AxisGroup depth;
     int column_axis;
     int group_axis; // of a grouped convolution, or -1
+    Tensor *fill;   // of a product of bytes: a chunk of what its padding holds; NULL if that is 0
 } Gemm;
 
 // Fills in `gemm`, which must then stay where it is.
@@ -21,6 +22,16 @@ void gemm_from_node(const Node *node, Gemm *gemm);
 
 static inline const Expr *gemm_operand(const Gemm *gemm, OperandSide side) {
     return side == OPERAND_LEFT ? gemm->product.left : gemm->product.right;
+}
+
+// Arithmetic on halves or bytes takes its operands as they are stored: an integer one is bytes.
+static inline bool gemm_is_of_bytes(const Gemm *gemm) {
+    return gemm->product.left->type == VALUE_INTEGER;
+}
+
+// Whether bytes on the right must become halves.
+static inline bool gemm_has_narrow_weights(const Gemm *gemm) {
+    return gemm->product.right->type == VALUE_INTEGER && !gemm_is_of_bytes(gemm);
 }
 
 // Replaces a constant operand by a copy laid out for a kernel: by depth within each row or column,

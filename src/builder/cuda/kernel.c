@@ -1,14 +1,17 @@
 #include "builder/cuda/kernel.h"
 
+#include "builder/ir/bytes.h"
 #include "format/cuda_launch.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 // Rounding would turn the last bits of a quick division into a whole step.
-static bool rounds_to_integers(const Expr *value) {
+static bool rounds_to_integers(const Expr *value, bool is_output) {
+    // A quantiser's step is an error that the model has accepted, unless it is the model's result.
+    Quantizer quantizer;
     ExprList parts = {0};
-    expr_collect(value, &parts);
+    expr_collect(!is_output && as_quantizer(value, &quantizer) ? quantizer.steps : value, &parts);
     for (int i = 0; i < parts.count; i++) {
         const Expr *part = parts.items[i];
         if (part->op == OP_FLOOR || part->op == OP_CEIL || part->op == OP_ROUND ||
@@ -24,7 +27,8 @@ Kernel kernel_begin(const Lowering *lowering, const Node *node) {
     Kernel kernel = {lowering, node, .code = {lowering->graph->work}};
     kernel.is_approximate = lowering->graph->precision == THIMBLE_PRECISION_FP16;
     for (int i = 0; i < node->output_count; i++) {
-        kernel.is_approximate &= !rounds_to_integers(node->values[i]);
+        kernel.is_approximate &=
+            !rounds_to_integers(node->values[i], node->outputs[i]->output_index >= 0);
     }
     return kernel;
 }

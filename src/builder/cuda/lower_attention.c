@@ -146,7 +146,7 @@ void cuda_lower_attention(const Lowering *lowering, const Attention *attention) 
     emit_chunk_function(&kernel, &mix, OPERAND_RIGHT, "value_chunk", padded_keys);
     emit_score(&kernel, attention, &scores);
     const Expr *blocks =
-        emit_tile_parts(&kernel, &mix, 16 * tile.query_warps, tile.width, 1, MAX_LANES);
+        emit_tile_parts(&kernel, &mix, 16 * tile.query_warps, 1, &(Outlet){tile.width, MAX_LANES});
 
     node_add_origins(attention->mix, attention->softmax);
     node_add_origins(attention->mix, attention->scores);

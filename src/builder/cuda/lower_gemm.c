@@ -17,20 +17,21 @@ static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const
     }
 }
 
-void lower_gemm(const Lowering *lowering, const Gemm *gemm, const Problem *problem,
-                const Tiling *tile) {
+void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
+                const Problem *problem, const Tiling *tile) {
     Graph *graph = lowering->graph;
     int64_t cluster_depth = (int64_t)tile->k * tile->split;
     const Expr *steps =
         expr_ceil_divide(product_depth(gemm, problem->family), expr_integer(graph, cluster_depth));
-    bool is_in_parts = tile->warps_k > 1 || tile->split > 1;
     // Columns are shuffled as whole lines, and only for stores straight from registers.
-    int run = is_in_parts || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
+    int run =
+        is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
     kernel_define(&kernel, FAMILIES[tile->family].macro, 1);
     kernel_define(&kernel, "TILE_K", tile->k);
-    kernel_define(&kernel, "CHUNK_LENGTH", CHUNK_BYTES / FAMILIES[tile->family].element_bytes);
+    kernel_define(&kernel, "CHUNK_LENGTH", tiling_chunk(tile));
+    kernel_define(&kernel, "IS_IN_PARTS", is_in_parts(tile));
     kernel_define(&kernel, "WARPS_M", tile->warps_m);
     kernel_define(&kernel, "WARPS_N", tile->warps_n);
     kernel_define(&kernel, "WARPS_K", tile->warps_k);
@@ -40,9 +41,11 @@ void lower_gemm(const Lowering *lowering, const Gemm *gemm, const Problem *probl
     kernel_define(&kernel, "COPIES_AHEAD", copies_ahead(tile, lowering->device));
     kernel_define(&kernel, "LEFT_IS_REREAD", problem->overlap > 1);
     kernel_define(&kernel, "RIGHT_RUNS_ACROSS", problem->right_runs_across);
+    define_operand_types(&kernel, node, gemm);
     emit_operands(&kernel, gemm, tile->family, expr_times(steps, cluster_depth));
-    const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->n, tile->split,
-                                         is_in_parts ? MAX_LANES : run);
+    const Outlet outlet = {tile->n, is_in_parts(tile) ? MAX_LANES : run,
+                           early_sums(tile, lowering->device)};
+    const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
     kernel_launch(&kernel,
                   &(Launch){"gemm", tile->name, blocks, 32 * tiling_warps(tile), tile->shared_bytes,
                             .is_architecture_specific = tile->family == FAMILY_WGMMA});

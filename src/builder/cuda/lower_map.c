@@ -21,7 +21,8 @@ static int choose_lanes(const Lowering *lowering, const AxisGroup *rows) {
     }
     int lanes = group_widest_lanes(rows, type_size(output->stored_type) <= 2 ? 8 : 4);
     int64_t points = expr_typical(group_size(rows));
-    while (lanes > 2 &&
+    int fewest = type_size(output->stored_type) == 1 ? 4 : 2; // that make a word
+    while (lanes > fewest &&
            points / lanes < (int64_t)BUSY_THREADS * lowering->device->multiprocessors) {
         lanes /= 2;
     }
@@ -67,7 +68,9 @@ static void count_reads(Share *share) {
             if (!expr_map_find(&seen, reads.items[k])) {
                 expr_map_put(&seen, reads.items[k]);
                 share->reads++;
-                share->read_bytes += (int)type_size(reads.items[k]->tensor->stored_type);
+                // A byte is soon unpacked, and then takes as much room as a half does.
+                size_t bytes = type_size(reads.items[k]->tensor->stored_type);
+                share->read_bytes += bytes > 2 ? (int)bytes : 2;
             }
         }
     }

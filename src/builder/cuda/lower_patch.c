@@ -5,6 +5,7 @@
 #include "builder/cuda/chunks.h"
 #include "builder/cuda/epilogue.h"
 #include "builder/cuda/products.h"
+#include "builder/cuda/stored_operands.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -12,7 +13,7 @@ enum {
     AXIS_Y = 2,
     AXIS_X = 3,
     GATHERED_CHANNELS = 4,
-    GATHERED_TAPS = CHUNK / GATHERED_CHANNELS,
+    GATHERED_TAPS = HALF_CHUNK / GATHERED_CHANNELS,
     LONGEST_REACH = 16, // of the taps along one axis
     LONGEST_STRIDE = 2
 };
@@ -24,8 +25,8 @@ static int64_t channels_of(const Node *node) {
 static bool has_patch_shape(const DeviceTraits *device, const Node *node) {
     const Convolution *conv = &node->conv;
     if (node->kind != NODE_CONV || conv->input.rank != 4 || conv->groups != 1 ||
-        device->half_family != FAMILY_MMA || node->left->type != VALUE_FLOAT ||
-        channels_of(node) == 0 || node->left->graph->precision != THIMBLE_PRECISION_FP16) {
+        device->half_family != FAMILY_MMA || node->left->type == VALUE_DOUBLE ||
+        channels_of(node) == 0) {
         return false;
     }
     for (int i = 0; i < 2; i++) {
@@ -49,8 +50,10 @@ static bool reads_huge_values(const Expr *operand) {
 }
 
 bool patch_can_gather(const DeviceTraits *device, const Node *node) {
-    return has_patch_shape(device, node) && channels_of(node) <= GATHERED_CHANNELS &&
-           node->conv.weights.dims[0]->max >= CHUNK && !reads_huge_values(node->left) &&
+    return has_patch_shape(device, node) && node->left->type == VALUE_FLOAT &&
+           node->left->graph->precision == THIMBLE_PRECISION_FP16 &&
+           channels_of(node) <= GATHERED_CHANNELS &&
+           node->conv.weights.dims[0]->max >= HALF_CHUNK && !reads_huge_values(node->left) &&
            value_is_constant(node->right) && weight_storage_type(node->right) == THIMBLE_FLOAT16;
 }
 
@@ -80,33 +83,35 @@ static const Expr *input_index(const Node *node, int axis, int spacing) {
     return expr_add(start, expr_times(position, spacing));
 }
 
-static const Expr *input_at(const Node *node, const Expr *channel, const Expr *x) {
+static const Expr *input_at(const Node *node, const Gemm *gemm, const Expr *channel,
+                            const Expr *x) {
     Window images = node_window(node, 0);
     const Expr *y = input_index(node, AXIS_Y, 1);
     const Expr *indices[] = {expr_add(images.begin, expr_index(AXIS_BATCH, images.extent)), channel,
                              y, x};
     const Expr *is_inside = expr_and(expr_in_range(y, node->conv.input.dims[AXIS_Y]),
                                      expr_in_range(x, node->conv.input.dims[AXIS_X]));
-    return apply_layouts(
-        expr_guard(expr_substitute(node->left, indices, COUNT_OF(indices)), is_inside));
+    return apply_layouts(padded_value(gemm, expr_substitute(node->left, indices, COUNT_OF(indices)),
+                                      is_inside, channel));
 }
 
-static Chunks cut_input(const Node *node) {
+static Chunks cut_input(const Node *node, const Gemm *gemm) {
     const Expr *channels = node->conv.weights.dims[1];
-    const Expr *count = expr_integer(channels->graph, tiles_in(channels->max, CHUNK));
+    int lanes = chunk_length(gemm);
+    const Expr *count = expr_integer(channels->graph, tiles_in(channels->max, lanes));
     const Expr *chunk = expr_index(AXIS_TERM, count);
-    const Expr *channel = expr_add(expr_times(chunk, CHUNK), chunk_lane(channels));
-    return (Chunks){input_at(node, channel, input_index(node, AXIS_X, 1)),
-                    chunk_bytes(channels, chunk), channels->max > 1,
-                    !expr_is_multiple(channels, CHUNK)};
+    const Expr *channel = expr_add(expr_times(chunk, lanes), chunk_lane(channels, lanes));
+    return (Chunks){input_at(node, gemm, channel, input_index(node, AXIS_X, 1)), channels, chunk,
+                    lanes};
 }
 
-void describe_patch(const DeviceTraits *device, const Node *node, Problem *problem) {
+void describe_patch(const DeviceTraits *device, const Node *node, const Gemm *gemm,
+                    Problem *problem) {
     if (!has_patch_shape(device, node)) {
         return;
     }
-    problem->is_gathered = patch_can_gather(device, node);
-    problem->channel_chunks = (int)tiles_in(channels_of(node), CHUNK);
+    problem->is_gathered = !problem->suits_gemm;
+    problem->channel_chunks = (int)tiles_in(channels_of(node), chunk_length(gemm));
     problem->y = patch_axis(node, AXIS_Y);
     problem->x = patch_axis(node, AXIS_X);
     if (problem->is_gathered) {
@@ -116,7 +121,7 @@ void describe_patch(const DeviceTraits *device, const Node *node, Problem *probl
         problem->x.stride /= spacing;
         problem->suits_patch = true;
     } else {
-        Chunks chunks = cut_input(node);
+        Chunks chunks = cut_input(node, gemm);
         problem->suits_patch = !problem->right_runs_across && chunks_are_readable(&chunks);
     }
 }
@@ -131,31 +136,31 @@ static Scope *open_patch_function(Kernel *kernel, const char *head) {
     return body;
 }
 
-static void emit_patch_chunk(Kernel *kernel, const Node *node) {
+static void emit_patch_chunk(Kernel *kernel, const Node *node, const Gemm *gemm) {
     Scope *body =
         open_patch_function(kernel, "Chunk patch_chunk(PARAMETERS, Spot spot, int chunk)");
     bind_axis(body, AXIS_TERM, "chunk");
-    Chunks chunks = cut_input(node);
-    emit_chunk_return(body, kernel, &chunks);
+    Chunks chunks = cut_input(node, gemm);
+    emit_chunk_return(body, kernel, &chunks, expr_integer(node->left->graph, 1));
     close_scope(body);
 }
 
-static void emit_gather_chunk(Kernel *kernel, const Node *node) {
+static void emit_gather_chunk(Kernel *kernel, const Node *node, const Gemm *gemm) {
     Graph *graph = kernel->lowering->graph;
     const Expr *first = input_index(node, AXIS_X, spacing_of(node, true));
     ExprList lanes = {0};
-    for (int lane = 0; lane < CHUNK; lane++) {
+    for (int lane = 0; lane < HALF_CHUNK; lane++) {
         int channel = lane % GATHERED_CHANNELS;
         const Expr *x = expr_plus(first, lane / GATHERED_CHANNELS * node->conv.dilations[1]);
         const Expr *value = channel < channels_of(node)
-                                ? input_at(node, expr_integer(graph, channel), x)
+                                ? input_at(node, gemm, expr_integer(graph, channel), x)
                                 : expr_number(graph, VALUE_FLOAT, 0);
         LIST_PUSH(graph->work, lanes, value);
     }
     Scope *body =
         open_patch_function(kernel, "void gather_chunk(PARAMETERS, Spot spot, float *lanes)");
     const char *const *names = emit_values(body, &lanes);
-    for (int lane = 0; lane < CHUNK; lane++) {
+    for (int lane = 0; lane < HALF_CHUNK; lane++) {
         emit_line(body, "lanes[%d] = %s;", lane, names[lane]);
     }
     close_scope(body);
@@ -165,7 +170,8 @@ static void emit_gather_chunk(Kernel *kernel, const Node *node) {
 static Tensor *pack_gathered_weights(const Node *node, const Problem *problem) {
     Graph *graph = node->right->graph;
     const Shape *weights = &node->conv.weights;
-    int64_t dims[] = {weights->dims[0]->max, (int64_t)problem->y.taps * problem->x.taps, CHUNK};
+    int64_t dims[] = {weights->dims[0]->max, (int64_t)problem->y.taps * problem->x.taps,
+                      HALF_CHUNK};
     Shape shape = shape_from_dims(graph, dims, COUNT_OF(dims));
     const Expr *packed[MAX_RANK];
     shape_indices(&shape, packed);
@@ -188,11 +194,11 @@ static void emit_gathered_weights(Kernel *kernel, const Node *node, const Proble
     Window columns = node_window(node, 1);
     const Expr *indices[] = {expr_add(columns.begin, expr_index(AXIS_COLUMN, columns.extent)),
                              expr_index(AXIS_TERM, packed->shape.dims[1]),
-                             chunk_lane(packed->shape.dims[2])};
-    Chunks chunks = {apply_layouts(expr_load(packed, indices)),
-                     expr_integer(packed->graph, 2 * (int64_t)CHUNK), true};
+                             chunk_lane(packed->shape.dims[2], HALF_CHUNK)};
+    Chunks chunks = {apply_layouts(expr_load(packed, indices)), packed->shape.dims[2],
+                     expr_integer(packed->graph, 0), HALF_CHUNK};
     Scope *body = open_operand_function(kernel, "Chunk", "right_chunk", OPERAND_RIGHT);
-    emit_chunk_return(body, kernel, &chunks);
+    emit_chunk_return(body, kernel, &chunks, expr_integer(node->left->graph, 1));
     close_scope(body);
 }
 
@@ -220,19 +226,20 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "WARPS_M", tile->warps_m);
     kernel_define(&kernel, "WARPS_N", tile->warps_n);
     kernel_define(&kernel, "RUN", run);
-    kernel_define(&kernel, "SLICE_CHUNKS", tile->k / CHUNK);
-    kernel_define(&kernel, "SLICES", problem->channel_chunks / (tile->k / CHUNK));
+    kernel_define(&kernel, "SLICE_CHUNKS", tile->k / tiling_chunk(tile));
+    kernel_define(&kernel, "SLICES", problem->channel_chunks / (tile->k / tiling_chunk(tile)));
     kernel_define(&kernel, "IS_GATHERED", problem->is_gathered);
+    define_operand_types(&kernel, node, gemm);
     define_axis(&kernel, "Y", &problem->y);
     define_axis(&kernel, "X", &problem->x);
     if (problem->is_gathered) {
-        emit_gather_chunk(&kernel, node);
+        emit_gather_chunk(&kernel, node, gemm);
         emit_gathered_weights(&kernel, node, problem);
     } else {
-        emit_patch_chunk(&kernel, node);
+        emit_patch_chunk(&kernel, node, gemm);
         emit_chunk_function(&kernel, gemm, OPERAND_RIGHT, "right_chunk", padded_depth(gemm));
     }
-    emit_epilogue(&kernel, &image, tile->n, run);
+    emit_epilogue(&kernel, &image, &(Outlet){tile->n, run, early_sums(tile, lowering->device)});
 
     const Expr *tiles[] = {
         group_size(&image.batch),

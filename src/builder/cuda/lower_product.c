@@ -2,7 +2,9 @@
 #include "builder/cuda/chunks.h"
 #include "builder/cuda/lower.h"
 #include "builder/cuda/products.h"
+#include "builder/cuda/stored_operands.h"
 #include "builder/cuda/tuner.h"
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -26,39 +28,85 @@ static bool is_direct(const Gemm *gemm) {
            (is_short && (channels->max < 8 || columns->max < 4));
 }
 
+// A product as a kernel for halves or for bytes takes it. It must stay where it is.
+typedef struct Stored {
+    Node node;
+    Gemm gemm;
+    Family family;
+} Stored;
+
+// The channels of a group must start a chunk.
+static bool suits_chunks(const Gemm *gemm, int length) {
+    return !is_direct(gemm) &&
+           (gemm->group_axis < 0 || expr_is_multiple(group_last_extent(&gemm->depth), length));
+}
+
 static bool may_multiply_halves(const DeviceTraits *device, const Gemm *gemm) {
     const Expr *right = gemm->product.right;
-    // The channels of a group must start a chunk.
-    bool has_aligned_groups =
-        gemm->group_axis < 0 || expr_is_multiple(group_last_extent(&gemm->depth), 8);
     const Tensor *output = gemm->product.outputs[0];
     bool may_overflow =
         device->half_family == FAMILY_HALF_PAIRS && (output->may_be_huge || output->keeps_fp32);
     return device->half_family != FAMILY_FLOATS && !may_overflow &&
-           right->graph->precision == THIMBLE_PRECISION_FP16 && !is_direct(gemm) &&
-           has_aligned_groups &&
+           right->graph->precision == THIMBLE_PRECISION_FP16 && suits_chunks(gemm, HALF_CHUNK) &&
            (!value_is_constant(right) || weight_storage_type(right) == THIMBLE_FLOAT16);
 }
 
-static bool is_half_operand(const DeviceTraits *device, const Gemm *gemm, OperandSide side) {
+// Returns false if the product is one for float32 arithmetic, whatever its operands' layout.
+static bool take_as_stored(const DeviceTraits *device, const Node *node, Stored *stored) {
+    stored->node = *node;
+    gemm_from_node(node, &stored->gemm);
+    if (is_byte_product(node)) {
+        stored->family = device->byte_family;
+        if (stored->family == FAMILY_FLOATS || !suits_chunks(&stored->gemm, BYTE_CHUNK)) {
+            return false;
+        }
+        gemm_from_bytes(&stored->node, stored->family, &stored->gemm);
+        return true;
+    }
+    stored->family = device->half_family;
+    if (!may_multiply_halves(device, &stored->gemm)) {
+        return false;
+    }
+    if (has_byte_weights(node) && gemm_is_packable(&stored->gemm, stored->gemm.product.right)) {
+        stored->node = with_narrow_weights(node);
+        gemm_from_node(&stored->node, &stored->gemm);
+    }
+    return true;
+}
+
+static bool is_readable(const Stored *stored, OperandSide side) {
+    const Gemm *gemm = &stored->gemm;
     const Expr *operand = gemm_operand(gemm, side);
     if (gemm_is_packable(gemm, operand)) {
-        return weight_storage_type(operand) == THIMBLE_FLOAT16;
+        return operand->type == VALUE_INTEGER ? side == OPERAND_RIGHT
+                                              : weight_storage_type(operand) == THIMBLE_FLOAT16;
     }
-    // Only ldmatrix can transpose.
-    return device->half_family == FAMILY_MMA ? mma_can_read(gemm, side, operand)
-                                             : can_cut(gemm, side, operand, false);
+    // Only ldmatrix can transpose, and only halves.
+    return stored->family == FAMILY_MMA && operand->type == VALUE_FLOAT
+               ? mma_can_read(gemm, side, operand)
+               : can_cut(gemm, side, operand, false);
 }
 
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
                       const Expr *operand) {
     Node trial = *node;
     *(side == OPERAND_LEFT ? &trial.left : &trial.right) = operand;
-    Gemm gemm;
-    gemm_from_node(&trial, &gemm);
+    Stored stored;
     bool is_huge = operand->tensor && operand->tensor->may_be_huge;
-    return !may_multiply_halves(device, &gemm) || is_huge || patch_can_gather(device, &trial) ||
-           is_half_operand(device, &gemm, side);
+    return !take_as_stored(device, &trial, &stored) || is_huge ||
+           patch_can_gather(device, &trial) || is_readable(&stored, side);
+}
+
+// Bytes have the same layout for every family, and so have halves. An engine for several GPUs
+// therefore holds them once.
+static void pack_weights(Gemm *gemm, bool are_bytes) {
+    const Expr *right = gemm->product.right;
+    if (are_bytes) {
+        gemm_pack(gemm, OPERAND_RIGHT, BYTE_CHUNK, THIMBLE_INT8);
+    } else if (gemm_is_packable(gemm, right)) {
+        thimble_type type = weight_storage_type(right);
+        gemm_pack(gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? HALF_CHUNK : 1, type);
+    }
 }
 
 static void lower_direct(const Lowering *lowering, const Node *node, const Gemm *gemm) {
@@ -81,7 +129,12 @@ static void lower_direct(const Lowering *lowering, const Node *node, const Gemm 
         bool is_large = shape_element_count(lowering->graph, weights)->max >= FEWEST_HALVED_WEIGHTS;
         thimble_type type = is_large ? weight_storage_type(node->right) : THIMBLE_FLOAT32;
         const Expr *value = expr_substitute(node->right, from_packed, shape.rank);
-        packed.right = expr_load(pack_constant(lowering->graph, &shape, value, type), from_weights);
+        if (has_byte_weights(node) && is_large) {
+            type = THIMBLE_INT8;
+            value = value->arguments[0];
+        }
+        Tensor *stored = pack_constant(lowering->graph, &shape, value, type);
+        packed.right = expr_convert(expr_load(stored, from_weights), VALUE_FLOAT);
     }
     Node map = node_as_map(&packed);
     const char *role = node->kind == NODE_CONV ? "direct conv" : "direct matmul";
@@ -118,8 +171,10 @@ static const char *name_problem(const Node *node, const Problem *problem) {
     if (problem->epilogue_reads > 0) {
         text_append(&name, "+%d", problem->epilogue_reads);
     }
-    if (problem->family == FAMILY_FLOATS) {
-        text_append(&name, " fp32");
+    if (problem->element_bytes != 2) {
+        text_append(&name, problem->element_bytes == 1 ? " int8" : " fp32");
+    } else if (node->right->type == VALUE_INTEGER) {
+        text_append(&name, " w8");
     }
     return text_string(&name);
 }
@@ -133,19 +188,20 @@ static Problem describe_problem(const DeviceTraits *device, const Node *node, co
     for (int axis = 0; axis + 1 < gemm->depth.count; axis++) {
         overlap /= product->conv.strides[axis];
     }
-    Problem problem = {.family = family,
-                       .batch = expr_typical(group_size(&gemm->batch)),
-                       .rows = expr_typical(group_size(&gemm->rows)),
-                       .columns = expr_typical(group_size(&gemm->columns)),
-                       .depth = expr_typical(depth),
-                       .depth_is_fixed = expr_is_constant(depth),
-                       .right_runs_across =
-                           suits_gemm && family == FAMILY_MMA && right_runs_across(gemm),
-                       .overlap = overlap > 1 ? overlap : 1,
-                       .epilogue_reads = count_epilogue_reads(gemm),
-                       .suits_gemm = suits_gemm};
+    Problem problem = {
+        .family = family,
+        .element_bytes = family == FAMILY_FLOATS ? 4 : CHUNK_BYTES / chunk_length(gemm),
+        .batch = expr_typical(group_size(&gemm->batch)),
+        .rows = expr_typical(group_size(&gemm->rows)),
+        .columns = expr_typical(group_size(&gemm->columns)),
+        .depth = expr_typical(depth),
+        .depth_is_fixed = expr_is_constant(depth),
+        .right_runs_across = suits_gemm && family == FAMILY_MMA && right_runs_across(gemm),
+        .overlap = overlap > 1 ? overlap : 1,
+        .epilogue_reads = count_epilogue_reads(gemm),
+        .suits_gemm = suits_gemm};
     if (family == FAMILY_MMA) {
-        describe_patch(device, node, &problem);
+        describe_patch(device, node, gemm, &problem);
     }
     problem.name = name_problem(node, &problem);
     return problem;
@@ -189,31 +245,30 @@ static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *
         if (tile.family == FAMILY_PATCH) {
             lower_patch(lowering, node, gemm, &problem, &tile);
         } else {
-            lower_gemm(lowering, gemm, &problem, &tile);
+            lower_gemm(lowering, node, gemm, &problem, &tile);
         }
     }
     return tilings.count > 0;
 }
 
-// Returns false if the product is not one for arithmetic on halves.
-static bool lower_on_halves(const Lowering *lowering, const Node *node) {
-    const DeviceTraits *device = lowering->device;
-    Gemm gemm;
-    gemm_from_node(node, &gemm);
-    bool is_gathered = patch_can_gather(device, node);
-    if (!is_gathered) {
-        if (!may_multiply_halves(device, &gemm) || !is_half_operand(device, &gemm, OPERAND_LEFT) ||
-            !is_half_operand(device, &gemm, OPERAND_RIGHT)) {
-            return false;
-        }
-        gemm_pack(&gemm, OPERAND_LEFT, CHUNK, THIMBLE_FLOAT16);
-        gemm_pack(&gemm, OPERAND_RIGHT, CHUNK, THIMBLE_FLOAT16);
+// Returns false if the product is not one for arithmetic on halves or bytes.
+static bool lower_as_stored(const Lowering *lowering, const Node *node) {
+    Stored stored;
+    if (patch_can_gather(lowering->device, node)) {
+        gemm_from_node(node, &stored.gemm);
+        return lower_tiled(lowering, node, &stored.gemm, FAMILY_MMA, false);
     }
-    return lower_tiled(lowering, node, &gemm, device->half_family, !is_gathered);
+    if (!take_as_stored(lowering->device, node, &stored) || !is_readable(&stored, OPERAND_LEFT) ||
+        !is_readable(&stored, OPERAND_RIGHT)) {
+        return false;
+    }
+    gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, THIMBLE_FLOAT16);
+    pack_weights(&stored.gemm, stored.node.right->type == VALUE_INTEGER);
+    return lower_tiled(lowering, &stored.node, &stored.gemm, stored.family, true);
 }
 
 void cuda_lower_product(const Lowering *lowering, const Node *node) {
-    if (lower_on_halves(lowering, node)) {
+    if (lower_as_stored(lowering, node)) {
         return;
     }
     Gemm gemm;
@@ -222,12 +277,11 @@ void cuda_lower_product(const Lowering *lowering, const Node *node) {
         lower_direct(lowering, node, &gemm);
         return;
     }
-    // The same layout as for arithmetic on halves, so that an engine for both holds it once.
-    const Expr *right = gemm.product.right;
-    if (gemm_is_packable(&gemm, right)) {
-        thimble_type type = weight_storage_type(right);
-        gemm_pack(&gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? CHUNK : 1, type);
+    if (has_byte_weights(node)) {
+        gemm.product.right = gemm.product.right->arguments[0];
     }
+    pack_weights(&gemm, has_byte_weights(node));
+    gemm.product.right = expr_convert(gemm.product.right, VALUE_FLOAT);
     if (!lower_tiled(lowering, node, &gemm, FAMILY_FLOATS, true)) {
         graph_fail(lowering->graph, THIMBLE_ERROR_INTERNAL, "internal error: no tile fits");
     }

@@ -168,11 +168,19 @@ static const char *spell_on_floats(Kernel *kernel, const Expr *x, const Operand 
                                   : work_format(work, "%s(%s, %s)", name, a, arguments[1].text);
 }
 
+static bool is_small_datum(const Expr *x) {
+    const int64_t limit = 1 << 22;
+    return x->type == VALUE_INTEGER && x->contents & HAS_LOAD && x->min > -limit && x->max < limit;
+}
+
 const char *spell_operation(Kernel *kernel, const Expr *x, const Operand *arguments, bool is_wide) {
     Work *work = kernel->code.work;
     if (x->op == OP_SELECT) {
         return work_format(work, "%s ? %s : %s", arguments[0].text, arguments[1].text,
                            arguments[2].text);
+    }
+    if (x->op == OP_CONVERT && is_small_datum(x->arguments[0]) && x->type == VALUE_FLOAT) {
+        return work_format(work, "small_to_float(%s)", arguments[0].text);
     }
     if (x->op == OP_CONVERT) {
         // The variable's type does the other conversions.

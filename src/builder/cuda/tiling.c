@@ -5,15 +5,18 @@
 #include <string.h>
 
 const FamilyTraits FAMILIES[FAMILY_COUNT] = {
-    [FAMILY_FLOATS] = {"float32", "USES_FLOATS", 4},
-    [FAMILY_HALF_PAIRS] = {"half2", "USES_HALF_PAIRS", 2},
-    [FAMILY_QUADS] = {"volta", "USES_QUADS", 2},
-    [FAMILY_MMA] = {"mma", "USES_MMA", 2},
-    [FAMILY_WGMMA] = {"wgmma", "USES_WGMMA", 2},
-    [FAMILY_PATCH] = {"patch", NULL, 2},
+    [FAMILY_FLOATS] = {"float32", "USES_FLOATS"},
+    [FAMILY_HALF_PAIRS] = {"half2", "USES_HALF_PAIRS"},
+    [FAMILY_BYTE_DOTS] = {"dp4a", "USES_BYTE_DOTS"},
+    [FAMILY_BYTE_SQUARES] = {"wmma", "USES_BYTE_SQUARES"},
+    [FAMILY_QUADS] = {"volta", "USES_QUADS"},
+    [FAMILY_MMA] = {"mma", "USES_MMA"},
+    [FAMILY_WGMMA] = {"wgmma", "USES_WGMMA"},
+    [FAMILY_PATCH] = {"patch", NULL},
 };
 
-// Each is {family, m, n, k, warps along m, n and k, stages}.
+// Each is {family, m, n, k, warps along m, n and k, stages}. With mma and wgmma, bytes go twice as
+// deep.
 static const Tiling GEMM_TILES[] = {
     {FAMILY_FLOATS, 128, 128, 16, 2, 4, 1},
     {FAMILY_FLOATS, 128, 64, 16, 2, 2, 1},
@@ -33,6 +36,19 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_HALF_PAIRS, 128, 16, 32, 4, 1, 1},
     {FAMILY_HALF_PAIRS, 32, 64, 64, 1, 2, 2},
     {FAMILY_HALF_PAIRS, 16, 32, 128, 1, 1, 4},
+
+    {FAMILY_BYTE_DOTS, 128, 64, 64, 2, 2, 1},
+    {FAMILY_BYTE_DOTS, 64, 64, 64, 2, 2, 1},
+    {FAMILY_BYTE_DOTS, 128, 32, 64, 4, 1, 1},
+    {FAMILY_BYTE_DOTS, 128, 16, 64, 4, 1, 1},
+    {FAMILY_BYTE_DOTS, 32, 32, 128, 1, 1, 4},
+    {FAMILY_BYTE_DOTS, 16, 32, 256, 1, 1, 4},
+
+    {FAMILY_BYTE_SQUARES, 128, 64, 64, 4, 2, 1},
+    {FAMILY_BYTE_SQUARES, 64, 64, 64, 2, 2, 1},
+    {FAMILY_BYTE_SQUARES, 128, 32, 64, 4, 1, 1},
+    {FAMILY_BYTE_SQUARES, 128, 16, 64, 4, 1, 1},
+    {FAMILY_BYTE_SQUARES, 16, 32, 256, 1, 1, 4},
 
     {FAMILY_QUADS, 128, 128, 32, 2, 4, 1},
     {FAMILY_QUADS, 128, 64, 32, 2, 2, 1},
@@ -94,8 +110,22 @@ int tiling_warps(const Tiling *tiling) {
     return tiling->warps_m * tiling->warps_n * tiling->warps_k;
 }
 
+int tiling_chunk(const Tiling *tiling) {
+    return CHUNK_BYTES / tiling->element_bytes;
+}
+
+bool is_in_parts(const Tiling *tiling) {
+    return tiling->warps_k > 1 || tiling->split > 1 || tiling->family == FAMILY_BYTE_SQUARES;
+}
+
 bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
     return device->has_async_copies && tiling->family >= FAMILY_MMA;
+}
+
+int early_sums(const Tiling *tiling, const DeviceTraits *device) {
+    int threads = 32 * tiling_warps(tiling) * tiling->split;
+    return copies_ahead(tiling, device) ? (int)tiles_in((int64_t)tiling->m * tiling->n, threads)
+                                        : 0;
 }
 
 int64_t tiles_in(int64_t extent, int tile) {
@@ -118,15 +148,15 @@ int patch_span(const PatchAxis *axis, int outputs) {
 }
 
 int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
-    return problem->y.taps * 2 * (int)tiles_in(problem->x.taps * tiling->k / 8, 2);
+    return problem->y.taps * 2 *
+           (int)tiles_in(problem->x.taps * tiling->k / tiling_chunk(tiling), 2);
 }
 
 // ---- Fitting a tile to the problem and the device. These return false if it has no use. ----
 
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
     bool uses_groups = tile->family == FAMILY_WGMMA;
-    int element_bytes = FAMILIES[tile->family].element_bytes;
-    int least_depth = (uses_groups ? 8 : 2) * CHUNK_BYTES / element_bytes;
+    int least_depth = (uses_groups ? 8 : 2) * tiling_chunk(tile);
     if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
         return false;
     }
@@ -143,34 +173,34 @@ static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *d
         (steps < 2 || tiling_blocks(tile, problem) > 2 * (int64_t)device->multiprocessors)) {
         return false;
     }
-    int stage_bytes = element_bytes * tile->k * (tile->m + tile->n);
+    int stage_bytes = tile->element_bytes * tile->k * (tile->m + tile->n);
     tile->stages = copies_ahead(tile, device) ? tile->stages : 2;
     while (tile->stages > 2 &&
            (tile->stages > steps + 1 || tile->stages * stage_bytes > device->shared_bytes)) {
         tile->stages--;
     }
     int filled = problem->depth_is_fixed && steps < tile->stages ? (int)steps : tile->stages;
-    bool is_in_parts = tile->warps_k > 1 || tile->split > 1;
-    int sum_bytes = is_in_parts ? 4 * tile->warps_k * tile->m * (tile->n + 8) : 0;
+    int sum_bytes = is_in_parts(tile) ? 4 * tile->warps_k * tile->m * (tile->n + 8) : 0;
     tile->shared_bytes = filled * stage_bytes > sum_bytes ? filled * stage_bytes : sum_bytes;
     // What a thread stores through shared memory, it holds in registers beside its sums.
-    return !is_in_parts || tile->m * tile->n <= 32 * 32 * tiling_warps(tile) * tile->split;
+    return !is_in_parts(tile) || tile->m * tile->n <= 32 * 32 * tiling_warps(tile) * tile->split;
 }
 
 static int patch_shared_bytes(const Tiling *tile, const Problem *problem) {
     int stride = problem->x.stride;
     int64_t pixels = tiles_in(patch_span(&problem->x, PATCH_WIDTH), stride) * stride;
-    int row_bytes = (int)tiles_in(pixels * 2 * tile->k, 128) * 128;
+    int row_bytes = (int)tiles_in(pixels * tile->element_bytes * tile->k, 128) * 128;
     int patch_bytes = patch_span(&problem->y, tile->m / PATCH_WIDTH) * row_bytes;
     return tile->stages * (patch_bytes + tile->n * (patch_filter_chunks(tile, problem) + 1) * 16);
 }
 
 static bool fit_patch(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
     for (;; tile->k /= 2) {
-        tile->stages = problem->channel_chunks > tile->k / 8 ? 2 : 1;
+        int chunks = tile->k / tiling_chunk(tile);
+        tile->stages = problem->channel_chunks > chunks ? 2 : 1;
         tile->shared_bytes = patch_shared_bytes(tile, problem);
-        bool divides = problem->channel_chunks % (tile->k / 8) == 0;
-        if (tile->k == 8 || (divides && tile->shared_bytes <= device->shared_bytes)) {
+        bool divides = problem->channel_chunks % chunks == 0;
+        if (chunks == 1 || (divides && tile->shared_bytes <= device->shared_bytes)) {
             break;
         }
     }
@@ -205,11 +235,17 @@ static void insert(Work *work, TilingList *list, Tiling tile, const Problem *pro
     }
 }
 
+static Tiling for_elements(Tiling tile, const Problem *problem) {
+    tile.element_bytes = problem->element_bytes;
+    tile.k *= tile.family >= FAMILY_MMA && problem->element_bytes == 1 ? 2 : 1;
+    return tile;
+}
+
 TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *device) {
     TilingList list = {0};
     for (size_t i = 0; problem->suits_gemm && i < COUNT_OF(GEMM_TILES); i++) {
         for (int split = 1; split <= (device->has_clusters ? MOST_SPLIT : 1); split *= 2) {
-            Tiling tile = GEMM_TILES[i];
+            Tiling tile = for_elements(GEMM_TILES[i], problem);
             tile.split = split;
             if (fit_gemm(&tile, problem, device)) {
                 insert(work, &list, tile, problem, device);
@@ -217,7 +253,7 @@ TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *
         }
     }
     for (size_t i = 0; problem->suits_patch && i < COUNT_OF(PATCH_TILES); i++) {
-        Tiling tile = PATCH_TILES[i];
+        Tiling tile = for_elements(PATCH_TILES[i], problem);
         tile.split = 1;
         if (fit_patch(&tile, problem, device)) {
             insert(work, &list, tile, problem, device);

@@ -17,7 +17,8 @@ typedef struct PatchAxis {
 // At typical shapes.
 typedef struct Problem {
     const char *name;
-    Family family; // FAMILY_MMA stands for wgmma and patches too
+    Family family;     // FAMILY_MMA stands for wgmma and patches too
+    int element_bytes; // in shared memory
     int64_t batch;
     int64_t rows;
     int64_t columns;
@@ -38,7 +39,6 @@ typedef struct Problem {
 typedef struct FamilyTraits {
     const char *name;
     const char *macro; // that picks it in kernels/gemm.cu
-    int element_bytes; // in shared memory
 } FamilyTraits;
 
 extern const FamilyTraits FAMILIES[FAMILY_COUNT];
@@ -60,6 +60,7 @@ typedef struct Tiling {
     int stages;
     int split; // blocks that divide the depth
 
+    int element_bytes;
     int shared_bytes;
     const char *name;
     double clocks; // as estimated
@@ -71,8 +72,14 @@ typedef LIST(Tiling) TilingList;
 TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *device);
 
 int tiling_warps(const Tiling *tiling);
+// The elements in a chunk.
+int tiling_chunk(const Tiling *tiling);
+// Whether its sums leave through shared memory.
+bool is_in_parts(const Tiling *tiling);
 // Whether its operands come by cp.async, and not through registers.
 bool copies_ahead(const Tiling *tiling, const DeviceTraits *device);
+// How many sums a thread stores, if it has registers to spare for their epilogue; or else 0.
+int early_sums(const Tiling *tiling, const DeviceTraits *device);
 int64_t tiles_in(int64_t extent, int tile);
 int64_t tiling_blocks(const Tiling *tiling, const Problem *problem);
 // How many inputs lie under that many outputs.

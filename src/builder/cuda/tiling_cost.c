@@ -38,11 +38,11 @@ static double mean_tile(int64_t extent, int tile) {
 // How much more shared memory has to deliver than it would to ldmatrix, since several lanes read
 // the same line.
 static double reading_factor(Family family) {
-    return family == FAMILY_QUADS ? 1.5 : family < FAMILY_QUADS ? 3 : 1;
+    return family == FAMILY_QUADS ? 1.5 : family <= FAMILY_BYTE_DOTS ? 3 : 1;
 }
 
 static Load gemm_load(const Tiling *tile, const Problem *problem) {
-    double line_bytes = (double)FAMILIES[tile->family].element_bytes * tile->k;
+    double line_bytes = (double)tile->element_bytes * tile->k;
     double lines = mean_tile(problem->rows, tile->m) + mean_tile(problem->columns, tile->n);
     double right_readers = tile->family == FAMILY_WGMMA ? tile->m / 64.0 : tile->warps_m;
     return (Load){.steps = (double)tiles_in(problem->depth, tile->k * tile->split),
@@ -58,15 +58,15 @@ static Load patch_load(const Tiling *tile, const Problem *problem) {
     int height = tile->m / PATCH_WIDTH;
     double filter_bytes = 16.0 * patch_filter_chunks(tile, problem);
     double pixels = patch_span(&problem->y, height) * patch_span(&problem->x, PATCH_WIDTH);
-    double bytes = 2.0 * tile->k * pixels + filter_bytes * tile->n;
+    double bytes = tile->element_bytes * tile->k * pixels + filter_bytes * tile->n;
     double warp_pixels = patch_span(&problem->y, height / tile->warps_m) * PATCH_WIDTH;
     double lines_read = warp_pixels * tiling_warps(tile) / problem->y.taps +
                         fmax(tile->n, 16 * tile->warps_n) * tile->warps_m;
-    return (Load){.steps = 8.0 * problem->channel_chunks / tile->k,
+    return (Load){.steps = (double)tiling_chunk(tile) * problem->channel_chunks / tile->k,
                   .fetched_bytes = bytes,
                   .copied_bytes = bytes,
                   .read_bytes = filter_bytes * lines_read,
-                  .products = filter_bytes / 2 * tile->m * tile->n,
+                  .products = filter_bytes / tile->element_bytes * tile->m * tile->n,
                   .copy_clocks = PATCH_COPY_CLOCKS};
 }
 
@@ -75,11 +75,13 @@ static double sums_per_thread(const Tiling *tile) {
 }
 
 static double multiplying_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
-    if (tile->family == FAMILY_FLOATS) {
-        return load->products / device->floats_per_clock;
+    // Each step of an instruction takes a word from either side, whatever is in it.
+    double word_products = load->products * tile->element_bytes / 4;
+    if (tile->family == FAMILY_FLOATS || tile->family == FAMILY_BYTE_DOTS) {
+        return word_products / device->floats_per_clock;
     }
     double speed_up = tile->family == FAMILY_WGMMA ? WGMMA_SPEED_UP : 1;
-    return load->products / (device->products_per_clock * speed_up);
+    return 2 * word_products / (device->products_per_clock * speed_up);
 }
 
 // How long a block keeps the multiprocessor's units busy. They overlap, but not perfectly.
@@ -102,8 +104,8 @@ static double waiting_clocks(const Tiling *tile, const Load *load, const DeviceT
     double step = STEP_CLOCKS + load->copy_clocks * load->copied_bytes / (16 * 32 * warps) +
                   held_up * multiplying_clocks(tile, load, device) * 4 / warps +
                   (load->steps > ahead ? MEMORY_CLOCKS / fmax(ahead, 1) : 0);
-    double joining = (tile->warps_k > 1 || tile->split > 1 ? PARTS_CLOCKS : 0) +
-                     (tile->split > 1 ? CLUSTER_CLOCKS : 0);
+    double joining =
+        (is_in_parts(tile) ? PARTS_CLOCKS : 0) + (tile->split > 1 ? CLUSTER_CLOCKS : 0);
     return BLOCK_CLOCKS + load->steps * step + SUM_CLOCKS * sums_per_thread(tile) + joining;
 }
 
@@ -114,11 +116,10 @@ static double registers_per_thread(const Tiling *tile, const DeviceTraits *devic
     double registers = sums_per_thread(tile) + OTHER_REGISTERS;
     if (tile->family != FAMILY_PATCH && !copies_ahead(tile, device)) {
         // The next stage, with about half as much again for its addresses.
-        double stage_words =
-            FAMILIES[tile->family].element_bytes * tile->k * (tile->m + tile->n) / 4.0;
+        double stage_words = tile->element_bytes * tile->k * (tile->m + tile->n) / 4.0;
         registers += 1.5 * stage_words / (32 * tiling_warps(tile));
     }
-    if (tile->family < FAMILY_QUADS) {
+    if (tile->family <= FAMILY_BYTE_DOTS) {
         registers += (double)tile->n / tile->warps_n; // a chunk of each of its columns
     }
     return registers + (tile->family == FAMILY_HALF_PAIRS ? sums_per_thread(tile) : 0);

@@ -2,6 +2,13 @@
 #ifndef THIMBLE_STANDIN_MACHINE_CUH
 #define THIMBLE_STANDIN_MACHINE_CUH
 
+// What a wgmma's left operand holds.
+typedef enum PanelKind {
+    PANEL_HALVES,
+    PANEL_SIGNED_BYTES,
+    PANEL_UNSIGNED_BYTES
+} PanelKind;
+
 // The GPU as the running thread sees it. ptx.cuh says what the functions do.
 typedef struct Machine {
     struct {
@@ -17,15 +24,18 @@ typedef struct Machine {
     unsigned (*exchange_in_warp)(unsigned word, int mask);
     unsigned (*shared_address)(const void *pointer);
     void (*copy_async)(unsigned destination, const void *source, int bytes);
+    void (*copy_async_short)(unsigned destination, const void *source, int bytes);
     void (*commit_copies)(void);
     void (*wait_for_copies)(int pending);
     void (*load_matrices)(unsigned *words, unsigned address);
     void (*load_matrices_transposed)(unsigned *words, unsigned address);
     void (*multiply_matrices)(float *sums, const unsigned *left, const unsigned *right);
     void (*multiply_quads)(float *sums, const unsigned *left, const unsigned *right);
+    void (*multiply_byte_matrices)(int *sums, const unsigned *left, const unsigned *right,
+                                   bool is_signed);
     void (*cluster_barrier)(int blocks);
     const char *(*shared_memory_of)(int rank);
-    void (*multiply_panels)(float *sums, int width, unsigned left, unsigned right);
+    void (*multiply_panels)(void *sums, PanelKind kind, int width, unsigned left, unsigned right);
     void (*commit_products)(void);
     void (*wait_for_products)(int pending);
 } Machine;

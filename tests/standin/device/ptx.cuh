@@ -42,6 +42,40 @@ DEVICE float quick_divide(float a, float b) {
     return a / b;
 }
 
+// ---- Bytes ----
+
+DEVICE int round_to_int(float value) {
+    return isnan(value) ? 0 : (int)fmin(fmax(rint((double)value), -2147483648.0), 2147483647.0);
+}
+
+DEVICE unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
+    const unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned word = 0;
+    for (int i = 0; i < 4; i++) {
+        word |= (unsigned)(bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+    }
+    return word;
+}
+
+template <bool IS_SIGNED> DEVICE unsigned pack_bytes(int a, int b, int c, int d) {
+    const int least = IS_SIGNED ? -128 : 0;
+    const int values[] = {a, b, c, d};
+    unsigned word = 0;
+    for (int i = 0; i < 4; i++) {
+        word |= (min(max(values[i], least), least + 255) & 0xffU) << 8 * i;
+    }
+    return word;
+}
+
+template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned right, int sum) {
+    for (int shift = 0; shift < 32; shift += 8) {
+        const int factor =
+            IS_SIGNED ? (signed char)(left >> shift) : (unsigned char)(left >> shift);
+        sum += factor * (signed char)(right >> shift);
+    }
+    return sum;
+}
+
 // ---- Threads ----
 
 DEVICE void block_barrier() {
@@ -72,6 +106,10 @@ DEVICE void copy_async_cached(unsigned destination, const void *source, int byte
     machine->copy_async(destination, source, bytes);
 }
 
+DEVICE void copy_async_short(unsigned destination, const void *source, int bytes) {
+    machine->copy_async_short(destination, source, bytes);
+}
+
 DEVICE void commit_copies() {
     machine->commit_copies();
 }
@@ -91,7 +129,43 @@ DEVICE void multiply_quads(float (*sums)[4], unsigned left_low, unsigned left_hi
     machine->multiply_quads(sums[0], left, right);
 }
 
+// Any layout will do, so these take that of later GPUs.
+DEVICE void load_left_square(unsigned *words, unsigned address) {
+    const char *square = shared_memory() + (address - shared_address(shared_memory()));
+    words[0] = ((const unsigned *)square)[threadIdx.x % 32];
+    words[1] = ((const unsigned *)square)[threadIdx.x % 32 + 32];
+}
+
+DEVICE void load_right_square(unsigned *words, unsigned address) {
+    load_left_square(words, address);
+}
+
+DEVICE void multiply_squares(int (*sums)[4], const unsigned *left, const unsigned *right) {
+    for (int half = 0; half < 2; half++) {
+        const unsigned rows[4] = {left[0], left[1]};
+        const unsigned columns[2] = {right[half]};
+        machine->multiply_byte_matrices(sums[half], rows, columns, true);
+    }
+}
+
+DEVICE void store_square(unsigned address, int (*sums)[4], int stride) {
+    if (address % 32 != 0 || stride % 8 != 0) {
+        machine->fault("wmma.store is misaligned");
+    }
+    int *square = (int *)(shared_memory() + (address - shared_address(shared_memory())));
+    const int lane = threadIdx.x % 32;
+    for (int i = 0; i < 8; i++) {
+        square[(lane / 4 + i / 2 % 2 * 8) * stride + i / 4 * 8 + lane % 4 * 2 + i % 2] =
+            sums[i / 4][i % 4];
+    }
+}
+
 #if __CUDA_ARCH__ >= 750
+
+template <bool IS_SIGNED>
+DEVICE void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right) {
+    machine->multiply_byte_matrices(sums, left, right, IS_SIGNED);
+}
 
 DEVICE void load_matrices(unsigned *words, unsigned address) {
     machine->load_matrices(words, address);
@@ -130,7 +204,13 @@ DEVICE void begin_products() {
 }
 
 template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
-    machine->multiply_panels(sums[0], WIDTH, left, right);
+    machine->multiply_panels(sums[0], PANEL_HALVES, WIDTH, left, right);
+}
+
+template <int WIDTH, bool IS_SIGNED>
+DEVICE void multiply_byte_panels(int (*sums)[4], unsigned left, unsigned right) {
+    machine->multiply_panels(sums[0], IS_SIGNED ? PANEL_SIGNED_BYTES : PANEL_UNSIGNED_BYTES, WIDTH,
+                             left, right);
 }
 
 DEVICE void commit_products() {
@@ -141,7 +221,7 @@ template <int PENDING> DEVICE void wait_for_products() {
     machine->wait_for_products(PENDING);
 }
 
-DEVICE void pin_sum(float &) {
+template <class Sum> DEVICE void pin_sum(Sum &) {
 }
 
 #endif

@@ -20,13 +20,14 @@ void join_warp(WarpInstruction *instruction, void *operands);
 char *shared_vector(unsigned address, const char *instruction);
 unsigned shared_address(const void *pointer);
 void copy_async(unsigned destination, const void *source, int bytes);
+void copy_async_short(unsigned destination, const void *source, int bytes);
 void commit_copies(void);
 void wait_for_copies(int pending);
 void forget_copies(unsigned thread);
 
 // ---- warp_group.c ----
 
-void multiply_panels(float *sums, int width, unsigned left, unsigned right);
+void multiply_panels(void *sums, PanelKind kind, int width, unsigned left, unsigned right);
 void commit_products(void);
 void wait_for_products(int pending);
 
@@ -36,6 +37,7 @@ float half_to_float(unsigned short bits);
 unsigned exchange_in_warp(unsigned word, int mask);
 void load_matrices(unsigned *words, unsigned address);
 void load_matrices_transposed(unsigned *words, unsigned address);
+void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right, bool is_signed);
 void multiply_quads(float *sums, const unsigned *left, const unsigned *right);
 void multiply_matrices(float *sums, const unsigned *left, const unsigned *right);
 

@@ -76,6 +76,23 @@ void copy_async(unsigned destination, const void *source, int bytes) {
     memset(copy->destination, POISON_BYTE, VECTOR_BYTES);
 }
 
+// The rest of the chunk is left spoilt, which is no loss to a kernel that goes on to fill it.
+void copy_async_short(unsigned destination, const void *source, int bytes) {
+    enum {
+        SHORT_BYTES = 8
+    };
+    if ((bytes != 0 && bytes != SHORT_BYTES) || (uintptr_t)source % SHORT_BYTES != 0) {
+        fault("a short cp.async cannot read %d bytes at %p", bytes, source);
+    }
+    _Alignas(VECTOR_BYTES) char chunk[VECTOR_BYTES];
+    memset(chunk, POISON_BYTE, sizeof chunk);
+    memset(chunk, 0, SHORT_BYTES);
+    if (bytes > 0) {
+        memcpy(chunk, source, SHORT_BYTES);
+    }
+    copy_async(destination, chunk, VECTOR_BYTES);
+}
+
 void commit_copies(void) {
     queues[machine.thread.x].open_group++;
 }

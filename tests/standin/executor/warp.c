@@ -166,6 +166,44 @@ void multiply_matrices(float *sums, const unsigned *left, const unsigned *right)
     join_warp(run_product, &product);
 }
 
+// ---- mma on bytes, where a word holds four elements in place of two ----
+
+typedef struct ByteProduct {
+    int *sums;
+    const unsigned *left;
+    const unsigned *right;
+    bool is_signed;
+} ByteProduct;
+
+static int dot_of_words(unsigned left, unsigned right, bool is_signed) {
+    int sum = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+        int factor = is_signed ? (int8_t)(left >> shift) : (uint8_t)(left >> shift);
+        sum += factor * (int8_t)(right >> shift);
+    }
+    return sum;
+}
+
+static void run_byte_product(void *const operands[WARP_SIZE]) {
+    for (size_t lane = 0; lane < WARP_SIZE; lane++) {
+        const ByteProduct *own = operands[lane];
+        for (size_t i = 0; i < 4; i++) {
+            for (size_t word = 0; word < TILE; word++) {
+                const ByteProduct *row = operands[4 * row_of(lane) + word % 4];
+                const ByteProduct *column = operands[4 * (column_of(lane) + i % 2) + word % 4];
+                own->sums[i] += dot_of_words(row->left[word / 4 * 2 + i / 2],
+                                             column->right[word / 4], own->is_signed);
+            }
+        }
+    }
+}
+
+void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right,
+                            bool is_signed) {
+    ByteProduct product = {sums, left, right, is_signed};
+    join_warp(run_byte_product, &product);
+}
+
 // ---- Volta's mma ----
 
 // A group is four neighbouring lanes and the four that are 16 above them. Member i gives row i of

@@ -6,14 +6,14 @@
 
 enum {
     MOST_UNFINISHED = 32,
-    DEPTH = 16,
-    CHUNK_HALVES = 8,
+    DEEPEST = 32,
     CHUNK_BYTES = 16,
     LINE_BYTES = 128
 };
 
 typedef struct GroupProduct {
-    float *sums;
+    void *sums;
+    PanelKind kind;
     int width;
     unsigned left;
     unsigned right;
@@ -29,43 +29,57 @@ typedef struct ProductQueue {
 
 static ProductQueue queues[MOST_BLOCK_THREADS];
 
-// The hardware swizzles the address itself: bits 7 to 9 flip bits 4 to 6.
-static void read_line(unsigned panel, unsigned line, float *values) {
-    for (unsigned chunk = 0; chunk < DEPTH / CHUNK_HALVES; chunk++) {
+// The hardware swizzles the address itself: bits 7 to 9 flip bits 4 to 6. Bytes are twice as many,
+// and floats hold the sum of their 32 products exactly.
+static void read_line(unsigned panel, unsigned line, PanelKind kind, float *values) {
+    for (unsigned chunk = 0; chunk < 2; chunk++) {
         unsigned address = panel + line * LINE_BYTES + chunk * CHUNK_BYTES;
-        uint16_t halves[CHUNK_HALVES];
-        memcpy(halves, shared_vector(address ^ (address >> 3 & 0x70), "wgmma"), sizeof halves);
-        for (unsigned i = 0; i < CHUNK_HALVES; i++) {
-            values[chunk * CHUNK_HALVES + i] = half_to_float(halves[i]);
+        const char *bytes = shared_vector(address ^ (address >> 3 & 0x70), "wgmma");
+        for (size_t i = 0; kind == PANEL_HALVES && i < CHUNK_BYTES / 2; i++) {
+            uint16_t half;
+            memcpy(&half, bytes + 2 * i, sizeof half);
+            *values++ = half_to_float(half);
+        }
+        for (size_t i = 0; kind != PANEL_HALVES && i < CHUNK_BYTES; i++) {
+            *values++ =
+                kind == PANEL_SIGNED_BYTES ? (float)(int8_t)bytes[i] : (float)(uint8_t)bytes[i];
         }
     }
 }
 
 static void run_product(const GroupProduct *product) {
+    bool is_of_halves = product->kind == PANEL_HALVES;
     unsigned lane = machine.thread.x % WARP_SIZE;
     unsigned row = machine.thread.x / WARP_SIZE % 4 * 16 + lane / 4;
-    float rows[2][DEPTH];
-    read_line(product->left, row, rows[0]);
-    read_line(product->left, row + 8, rows[1]);
+    float rows[2][DEEPEST];
+    read_line(product->left, row, product->kind, rows[0]);
+    read_line(product->left, row + 8, product->kind, rows[1]);
     for (unsigned i = 0; i < (unsigned)product->width / 4; i++) {
-        float column[DEPTH];
-        read_line(product->right, i / 2 * 8 + lane % 4 * 2 + i % 2, column);
+        float column[DEEPEST];
+        read_line(product->right, i / 2 * 8 + lane % 4 * 2 + i % 2,
+                  is_of_halves ? PANEL_HALVES : PANEL_SIGNED_BYTES, column);
         for (unsigned half = 0; half < 2; half++) {
             float sum = 0;
-            for (unsigned depth = 0; depth < DEPTH; depth++) {
+            for (unsigned depth = 0; depth < (is_of_halves ? DEEPEST / 2 : DEEPEST); depth++) {
                 sum += rows[half][depth] * column[depth];
             }
-            product->sums[i / 2 * 4 + half * 2 + i % 2] += sum;
+            unsigned place = i / 2 * 4 + half * 2 + i % 2;
+            if (is_of_halves) {
+                ((float *)product->sums)[place] += sum;
+            } else {
+                ((int *)product->sums)[place] += (int)sum;
+            }
         }
     }
 }
 
-void multiply_panels(float *sums, int width, unsigned left, unsigned right) {
+void multiply_panels(void *sums, PanelKind kind, int width, unsigned left, unsigned right) {
     ProductQueue *queue = &queues[machine.thread.x];
     if (queue->count == MOST_UNFINISHED) {
         fault("more than %d wgmma instructions are unfinished", MOST_UNFINISHED);
     }
-    queue->products[queue->count++] = (GroupProduct){sums, width, left, right, queue->open_group};
+    queue->products[queue->count++] =
+        (GroupProduct){sums, kind, width, left, right, queue->open_group};
 }
 
 void commit_products(void) {

@@ -6,7 +6,7 @@
 
 // Where `exists` is false it gives zeros and reads nothing. Reading the last line over and over
 // instead would make every block at an edge queue for one address.
-DEVICE Chunk only_if(Chunk chunk, bool exists) {
+template <class Source> DEVICE Source only_if(Source chunk, bool exists) {
     chunk.bytes = exists ? chunk.bytes : 0;
     return chunk;
 }
@@ -35,6 +35,28 @@ DEVICE uint4 words_of(uint4 words) {
     return words;
 }
 
+DEVICE uint2 words_of(NarrowChunk chunk) {
+    return read_vector<uint2>((const char *)chunk.address, 0, chunk.bytes > 0);
+}
+
+// Two of a word's bytes as halves, divided by 128 so that sums in halves stay in range. The half
+// 0x6400 + n is 1024 + n, and flipping a byte's sign bit adds 128: so this is exact.
+DEVICE unsigned widen_pair(unsigned word, unsigned selector) {
+    constexpr unsigned ONE_128TH = 0x20002000;
+    constexpr unsigned MINUS_NINE = 0xc880c880;
+    return multiply_add_halves(pick_bytes(word ^ 0x80808080, 0x64, selector), ONE_128TH,
+                               MINUS_NINE);
+}
+
+DEVICE uint4 widened(uint2 bytes) {
+    return make_uint4(widen_pair(bytes.x, 0x4140), widen_pair(bytes.x, 0x4342),
+                      widen_pair(bytes.y, 0x4140), widen_pair(bytes.y, 0x4342));
+}
+
+DEVICE uint4 widened(uint4 words) {
+    return words;
+}
+
 DEVICE uint4 &shared_chunk(unsigned address) {
     return *(uint4 *)(shared_memory() + (address - shared_address(shared_memory())));
 }
@@ -49,11 +71,25 @@ template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, Chunk sou
     }
 }
 
+// It lands in the first half of its place. Once it has, the same thread calls widen_in_place.
+template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, NarrowChunk source) {
+    copy_async_short(destination, source.address, source.bytes);
+}
+
+DEVICE void widen_in_place(unsigned address) {
+    uint4 &chunk = shared_chunk(address);
+    chunk = widened(make_uint2(chunk.x, chunk.y));
+}
+
 #else
 
 // Without cp.async a copy is done at once, and other warps have to fill the wait.
-template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, Chunk source) {
-    shared_chunk(destination) = words_of(source);
+template <bool IS_REREAD, class Source>
+DEVICE void copy_chunk(unsigned destination, Source source) {
+    shared_chunk(destination) = widened(words_of(source));
+}
+
+DEVICE void widen_in_place(unsigned) {
 }
 
 DEVICE void commit_copies() {

@@ -1,10 +1,12 @@
-// A two-dimensional convolution of halves on tensor cores. A block fetches the patch of input under
-// its TILE_H x 16 outputs once, a slice of the channels at a time, and every tap reads it there. A
-// warp has several rows of outputs, so a row of input in its registers serves several taps too.
+// A two-dimensional convolution of halves or bytes on tensor cores. A block fetches the patch of
+// input under its TILE_H x 16 outputs once, a slice of the channels at a time, and every tap reads
+// it there. A warp has several rows of outputs, so a row of input in its registers serves several
+// taps too.
 //
 // Given: what fragments.cuh needs; HEIGHT and WIDTH of the output; TILE_H, TILE_N, WARPS_M,
-// WARPS_N; SLICES of SLICE_CHUNKS each; TAPS_, STRIDE_ and DILATION_ for Y and X; right_chunk; and
-// patch_chunk, or with IS_GATHERED gather_chunk, which computes a chunk that is not in memory.
+// WARPS_N; SLICES of SLICE_CHUNKS each; TAPS_, STRIDE_ and DILATION_ for Y and X; right_chunk and
+// RIGHT_IS_NARROW; and patch_chunk, or with IS_GATHERED gather_chunk, which computes a chunk that
+// is not in memory.
 #include "fragments.cuh"
 #include "panels.cuh"
 
@@ -33,7 +35,7 @@ constexpr int FILTER_BYTES = (FILTER_CHUNKS + 1) * 16; // odd, to spread over th
 constexpr int PATCH_BYTES = PATCH_H * PATCH_ROW_BYTES;
 constexpr int STAGE_BYTES = PATCH_BYTES + TILE_N * FILTER_BYTES;
 
-typedef float Sums[WARP_H][WARP_N / 8][4];
+typedef Total Sums[WARP_H][WARP_N / 8][4];
 
 struct Corner {
     Spot spot;
@@ -94,8 +96,17 @@ DEVICE void fetch_filters(PARAMETERS, int first_column, int slice, int stage) {
         const int depth = (tap * SLICES + slice) * SLICE_CHUNKS + along % SLICE_CHUNKS;
         const int column = first_column + column_of_line(line);
         const bool exists = along < ROW_CHUNKS && (COLUMNS_ARE_WHOLE || column < COLUMNS);
-        const Chunk found = right_chunk(ARGUMENTS, 0, exists ? column : 0, exists ? depth : 0);
+        const auto found = right_chunk(ARGUMENTS, 0, exists ? column : 0, exists ? depth : 0);
         copy_chunk<true>(filters + line * FILTER_BYTES + chunk * 16, only_if(found, exists));
+    }
+}
+
+// Each thread takes the chunks that it fetched.
+DEVICE void widen_filters(int stage) {
+    const unsigned filters = shared_address(shared_memory()) + stage + PATCH_BYTES;
+#pragma unroll 4
+    for (unsigned item = threadIdx.x; item < TILE_N * FILTER_CHUNKS; item += THREADS) {
+        widen_in_place(filters + item / FILTER_CHUNKS * FILTER_BYTES + item % FILTER_CHUNKS * 16);
     }
 }
 
@@ -132,7 +143,7 @@ DEVICE void multiply_step(Sums sums, unsigned patch, unsigned filters, int step)
             is_loaded[y] = true;
 #pragma unroll
             for (int n = 0; n < WARP_N / 8; n++) {
-                multiply_matrices(sums[row][n], input_words[y], weight_words[n / 2] + n % 2 * 2);
+                add_matrix_product(sums[row][n], input_words[y], weight_words[n / 2] + n % 2 * 2);
             }
         }
     }
@@ -151,17 +162,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) conv_patch(PARAMETERS) 
     fetch_stage(ARGUMENTS, corner, 0);
 
     Sums sums;
+    Early<WARP_N> early[2 * WARP_H];
 #pragma unroll
     for (int i = 0; i < 2 * WARP_H; i++) {
         Spot spot = own_spot(corner.spot, row, i);
         spot.row = smaller(spot.row, HEIGHT - 1);
         spot.pixel = smaller(spot.pixel, WIDTH - 1);
-        start_row<WARP_N>(ARGUMENTS, spot, corner.column + column, sums[i / 2], i % 2);
+        start_row<WARP_N>(ARGUMENTS, spot, corner.column + column, sums[i / 2], i % 2, early[i]);
     }
 
 #pragma unroll 1
     for (int slice = 0; slice < SLICES; slice++) {
         wait_for_copies<0>();
+        if (RIGHT_IS_NARROW) {
+            widen_filters(slice % 2 * STAGE_BYTES);
+        }
         block_barrier();
         if (slice + 1 < SLICES) {
             fetch_stage(ARGUMENTS, corner, slice + 1);
@@ -178,7 +193,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) conv_patch(PARAMETERS) 
     for (int i = 0; i < 2 * WARP_H; i++) {
         const Spot spot = own_spot(corner.spot, row, i);
         if (spot.row < HEIGHT && spot.pixel < WIDTH) {
-            store_row<WARP_N>(ARGUMENTS, spot, corner.column + column, sums[i / 2], i % 2);
+            store_row<WARP_N>(ARGUMENTS, spot, corner.column + column, sums[i / 2], i % 2,
+                              early[i]);
         }
     }
 }

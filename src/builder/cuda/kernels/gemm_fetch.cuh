@@ -1,7 +1,7 @@
 // The two ways in which gemm.cu's operands reach shared memory. With COPIES_AHEAD, cp.async brings
 // them several steps early. Otherwise they pass through registers, one step early.
 // Given: COPIES_AHEAD, LEFT_IS_REREAD, left_chunk and right_chunk. These return a Chunk to be read,
-// or four words that they have computed.
+// four words that they have computed, or with RIGHT_IS_NARROW a NarrowChunk.
 #ifndef THIMBLE_GEMM_FETCH_CUH
 #define THIMBLE_GEMM_FETCH_CUH
 
@@ -41,12 +41,31 @@ DEVICE void copy_stage(PARAMETERS, Tile tile, int step, unsigned stage) {
     commit_copies();
 }
 
+// Waits for this thread's share of the oldest stage that is on its way.
+DEVICE void receive_stage(PARAMETERS, int step, unsigned stage) {
+    wait_for_copies<STAGES - 2>();
+    if (RIGHT_IS_NARROW && step < DEPTH_TILES) {
+        Right::widen(stage + Left::BYTES);
+    }
+}
+
+// Where a step's stage lies, the next one's, and the one that is free to be filled.
+struct Stages {
+    unsigned full;
+    unsigned next;
+    unsigned empty;
+};
+
 #else
 
 // One thread's share of a stage.
 struct Held {
     uint4 left[Left::TURNS];
+#if RIGHT_IS_NARROW
+    uint2 right[Right::TURNS];
+#else
     uint4 right[Right::TURNS];
+#endif
 };
 
 DEVICE void read_stage(PARAMETERS, Tile tile, int step, Held &held) {
@@ -67,7 +86,7 @@ DEVICE void share_stage(const Held &held, unsigned stage) {
     }
 #pragma unroll
     for (int turn = 0; turn < Right::TURNS; turn++) {
-        Right::put(stage + Left::BYTES, turn, held.right[turn]);
+        Right::put(stage + Left::BYTES, turn, widened(held.right[turn]));
     }
 }
 

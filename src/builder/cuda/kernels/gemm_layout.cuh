@@ -15,18 +15,23 @@ constexpr int STRIP_STRIDE = 16 * WARPS_M;
 constexpr int WARP_N = TILE_N / WARPS_N;
 constexpr int DEPTH_CHUNKS = TILE_K / CHUNK_LENGTH;
 constexpr int WARP_CHUNKS = DEPTH_CHUNKS / WARPS_K;
-constexpr bool IS_IN_PARTS = WARPS_K > 1 || SPLIT > 1;
+
+#ifdef USES_BYTE_SQUARES
+constexpr int PANEL_CHUNKS = 1;
+#else
+constexpr int PANEL_CHUNKS = 8;
+#endif
 
 static_assert(THREADS == 32 * WARPS_M * WARPS_N * WARPS_K, "one thread for each lane of each warp");
 static_assert(TILE_M % (16 * WARPS_M) == 0 && TILE_N % (16 * WARPS_N) == 0 &&
                   DEPTH_CHUNKS % (2 * WARPS_K) == 0,
               "a warp works in steps of 16 rows, 16 columns and two chunks");
 
-typedef Panels<TILE_M, DEPTH_CHUNKS, LEFT_IS_READ_DOWN> Left;
+typedef Panels<TILE_M, DEPTH_CHUNKS, LEFT_IS_READ_DOWN, PANEL_CHUNKS> Left;
 typedef Panels<RIGHT_RUNS_ACROSS ? TILE_K : TILE_N, RIGHT_RUNS_ACROSS ? TILE_N / 8 : DEPTH_CHUNKS,
-               RIGHT_IS_READ_DOWN>
+               RIGHT_IS_READ_DOWN, PANEL_CHUNKS>
     Right;
-typedef float Sums[STRIPS][WARP_N / 8][4];
+typedef Total Sums[STRIPS][WARP_N / 8][4];
 
 constexpr int STAGE_BYTES = Left::BYTES + Right::BYTES;
 

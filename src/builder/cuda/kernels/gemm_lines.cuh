@@ -1,5 +1,5 @@
 // gemm.cu's arithmetic where each thread reads its own lines from shared memory: float32, pairs of
-// halves, and Volta's tensor cores. The sums lie in the lanes as lanes.cuh says.
+// halves, fours of bytes, and Volta's tensor cores. The sums lie in the lanes as lanes.cuh says.
 #include "gemm_layout.cuh"
 
 static_assert(!RIGHT_RUNS_ACROSS && !COPIES_AHEAD, "chunks run along the depth, through registers");
@@ -49,6 +49,12 @@ DEVICE void add_product(float &sum, unsigned left, unsigned right) {
 DEVICE void add_product(unsigned &two_sums, unsigned left, unsigned right) {
     two_sums = multiply_add_halves(left, right, two_sums);
 }
+
+#ifdef USES_BYTE_DOTS
+DEVICE void add_product(int &sum, unsigned left, unsigned right) {
+    sum = multiply_add_bytes<LEFT_IS_SIGNED>(left, right, sum);
+}
+#endif
 
 template <class Sum>
 DEVICE void add_products(Sum (*sums)[WARP_N / 8][4], Place place, unsigned stage) {

@@ -27,7 +27,7 @@ DEVICE void multiply_stage(Sums sums, Place place, unsigned stage) {
         for (int m = 0; m < STRIPS; m++) {
 #pragma unroll
             for (int n = 0; n < WARP_N / 8; n++) {
-                multiply_matrices(sums[m][n], left_words[m], right_words[n / 2] + n % 2 * 2);
+                add_matrix_product(sums[m][n], left_words[m], right_words[n / 2] + n % 2 * 2);
             }
         }
     }
@@ -35,11 +35,11 @@ DEVICE void multiply_stage(Sums sums, Place place, unsigned stage) {
 
 #if COPIES_AHEAD
 
-DEVICE void run_step(PARAMETERS, Sums sums, Tile tile, Place place, int step, unsigned full,
-                     unsigned empty) {
+DEVICE void run_step(PARAMETERS, Sums sums, Tile tile, Place place, int step, Stages stages) {
     block_barrier();
-    copy_stage(ARGUMENTS, tile, step + STAGES - 1, empty);
-    multiply_stage(sums, place, full);
+    copy_stage(ARGUMENTS, tile, step + STAGES - 1, stages.empty);
+    multiply_stage(sums, place, stages.full);
+    receive_stage(ARGUMENTS, step + 1, stages.next);
 }
 
 #endif

@@ -4,6 +4,14 @@
 static_assert(WARPS_M % 4 == 0 && DEPTH_CHUNKS % 8 == 0 && !RIGHT_RUNS_ACROSS,
               "what wgmma can read");
 
+DEVICE void add_panel_product(Total (*sums)[4], unsigned left, unsigned right) {
+#ifdef LEFT_IS_SIGNED
+    multiply_byte_panels<WARP_N, LEFT_IS_SIGNED>(sums, left, right);
+#else
+    multiply_panels<WARP_N>(sums, left, right);
+#endif
+}
+
 // Only starts the products, which then run while the next stage is being asked for.
 DEVICE void multiply_stage(Sums sums, Place place, unsigned stage) {
     const unsigned left = stage + place.row / 64 * 64 * Left::LINE_BYTES;
@@ -14,8 +22,8 @@ DEVICE void multiply_stage(Sums sums, Place place, unsigned stage) {
         const int chunk = place.part * WARP_CHUNKS + turn;
 #pragma unroll
         for (int m = 0; m < STRIPS; m++) {
-            multiply_panels<WARP_N>(sums[m], left + Left::place(m * STRIP_STRIDE, chunk),
-                                    right + Right::place(0, chunk));
+            add_panel_product(sums[m], left + Left::place(m * STRIP_STRIDE, chunk),
+                              right + Right::place(0, chunk));
         }
     }
     commit_products();
@@ -28,13 +36,13 @@ DEVICE void pin_sums(Sums sums) {
     }
 }
 
-DEVICE void run_step(PARAMETERS, Sums sums, Tile tile, Place place, int step, unsigned full,
-                     unsigned empty) {
+DEVICE void run_step(PARAMETERS, Sums sums, Tile tile, Place place, int step, Stages stages) {
     publish_copies();
     block_barrier();
     pin_sums(sums);
-    multiply_stage(sums, place, full);
-    copy_stage(ARGUMENTS, tile, step + STAGES - 1, empty);
+    multiply_stage(sums, place, stages.full);
+    copy_stage(ARGUMENTS, tile, step + STAGES - 1, stages.empty);
+    receive_stage(ARGUMENTS, step + 1, stages.next);
     wait_for_products<0>();
     pin_sums(sums);
 }

@@ -1,15 +1,15 @@
 // How a tile of an operand lies in shared memory: LINES lines, each of CHUNKS chunks of 16 bytes.
 //
-// Lines are cut into panels at most 128 bytes wide, within which the chunks are swizzled. The same
-// chunk of any eight consecutive lines then lies in different banks, as ldmatrix needs. Padding
-// would do that too, but cp.async is slower when it lands off the alignment of its source.
+// Lines are cut into panels at most WIDEST chunks wide, within which the chunks are swizzled. The
+// same chunk of any eight consecutive lines then lies in different banks, as ldmatrix needs.
+// Padding would do that too, but cp.async is slower when it lands off the alignment of its source.
 #ifndef THIMBLE_PANELS_CUH
 #define THIMBLE_PANELS_CUH
 
 #include "chunks.cuh"
 
-template <int LINES, int CHUNKS, bool IS_READ_DOWN = false> struct Panels {
-    static constexpr int PANEL_CHUNKS = CHUNKS % 8 == 0 ? 8 : CHUNKS & -CHUNKS;
+template <int LINES, int CHUNKS, bool IS_READ_DOWN = false, int WIDEST = 8> struct Panels {
+    static constexpr int PANEL_CHUNKS = CHUNKS % WIDEST == 0 ? WIDEST : CHUNKS & -CHUNKS;
     static constexpr int LINE_BYTES = PANEL_CHUNKS * 16;
     static constexpr int PANEL_BYTES = LINES * LINE_BYTES;
     static constexpr int BYTES = LINES * CHUNKS * 16;
@@ -68,9 +68,19 @@ template <int LINES, int CHUNKS, bool IS_READ_DOWN = false> struct Panels {
         return place(line(turn), chunk(turn));
     }
 
-    template <bool IS_REREAD = false> DEVICE void fetch(unsigned tile, int turn, Chunk source) {
+    template <bool IS_REREAD = false, class Source>
+    DEVICE void fetch(unsigned tile, int turn, Source source) {
         if (has_chunk(turn)) {
             copy_chunk<IS_REREAD>(tile + place_of_turn(turn), source);
+        }
+    }
+
+    DEVICE void widen(unsigned tile) {
+#pragma unroll
+        for (int turn = 0; turn < TURNS; turn++) {
+            if (has_chunk(turn)) {
+                widen_in_place(tile + place_of_turn(turn));
+            }
         }
     }
 

@@ -64,6 +64,54 @@ DEVICE float quick_divide(float a, float b) {
     return result;
 }
 
+// ---- Bytes. The left operand of a product may be unsigned; weights never are. ----
+
+// To the nearest, and even on a tie. It saturates, and NaN gives 0.
+DEVICE int round_to_int(float value) {
+    int result;
+    asm("cvt.rni.s32.f32 %0, %1;" : "=r"(result) : "f"(value));
+    return result;
+}
+
+// Each of the selector's four hexadecimal digits picks one of the eight bytes.
+DEVICE unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
+    return __byte_perm(low, high, selector);
+}
+
+// Four integers, each held within a byte's range. `a` goes to the lowest address.
+template <bool IS_SIGNED> DEVICE unsigned pack_bytes(int a, int b, int c, int d) {
+#if __CUDA_ARCH__ >= 750
+#define PACK(type)                                                                                 \
+    asm("{ .reg .b32 high; cvt.pack.sat." type ".s32.b32 high, %4, %3, 0;"                         \
+        "cvt.pack.sat." type ".s32.b32 %0, %2, %1, high; }"                                        \
+        : "=r"(word)                                                                               \
+        : "r"(a), "r"(b), "r"(c), "r"(d))
+    unsigned word;
+    if (IS_SIGNED) {
+        PACK("s8");
+    } else {
+        PACK("u8");
+    }
+    return word;
+#else
+    const int least = IS_SIGNED ? -128 : 0;
+    const int most = least + 255;
+    const unsigned low = pick_bytes(min(max(a, least), most), min(max(b, least), most), 0x40);
+    const unsigned high = pick_bytes(min(max(c, least), most), min(max(d, least), most), 0x40);
+    return pick_bytes(low, high, 0x5410);
+#endif
+}
+
+// sum + the four products of two words' bytes, from sm_61 on.
+template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned right, int sum) {
+    if (IS_SIGNED) {
+        asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(left), "r"(right));
+    } else {
+        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(left), "r"(right));
+    }
+    return sum;
+}
+
 // ---- Threads ----
 
 DEVICE void block_barrier() {
@@ -106,6 +154,12 @@ DEVICE void copy_async_cached(unsigned destination, const void *source, int byte
                  "r"(bytes));
 }
 
+// The same for 8 bytes or none, between addresses that are aligned to 8.
+DEVICE void copy_async_short(unsigned destination, const void *source, int bytes) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(destination), "l"(source),
+                 "r"(bytes));
+}
+
 // Closes a group of this thread's copies.
 DEVICE void commit_copies() {
     asm volatile("cp.async.commit_group;");
@@ -130,6 +184,39 @@ DEVICE void multiply_quads(float (*sums)[4], unsigned left_low, unsigned left_hi
                  : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[0][2]), "+f"(sums[0][3]),
                    "+f"(sums[1][0]), "+f"(sums[1][1]), "+f"(sums[1][2]), "+f"(sums[1][3])
                  : "r"(left_low), "r"(left_high), "r"(right_low), "r"(right_high));
+}
+
+// Xavier's, for signed bytes. An operand is 16 lines of 16 bytes, one after another in shared
+// memory. How the operands and the 16 x 16 sums lie in the lanes is not documented.
+DEVICE void load_left_square(unsigned *words, unsigned address) {
+#define LOAD_SQUARE(form)                                                                          \
+    asm volatile("wmma.load." form " {%0, %1}, [%2], 16;"                                          \
+                 : "=r"(words[0]), "=r"(words[1])                                                  \
+                 : "r"(address)                                                                    \
+                 : "memory")
+    LOAD_SQUARE("a.sync.aligned.row.m16n16k16.shared.s8");
+}
+
+DEVICE void load_right_square(unsigned *words, unsigned address) {
+    LOAD_SQUARE("b.sync.aligned.col.m16n16k16.shared.s8");
+}
+
+DEVICE void multiply_squares(int (*sums)[4], const unsigned *left, const unsigned *right) {
+    asm volatile("wmma.mma.sync.aligned.row.col.m16n16k16.s32.s8.s8.s32 "
+                 "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, {%10, %11}, "
+                 "{%0, %1, %2, %3, %4, %5, %6, %7};"
+                 : "+r"(sums[0][0]), "+r"(sums[0][1]), "+r"(sums[0][2]), "+r"(sums[0][3]),
+                   "+r"(sums[1][0]), "+r"(sums[1][1]), "+r"(sums[1][2]), "+r"(sums[1][3])
+                 : "r"(left[0]), "r"(left[1]), "r"(right[0]), "r"(right[1]));
+}
+
+// Row-major, with `stride` sums from one row to the next. Each row is aligned to 32 bytes.
+DEVICE void store_square(unsigned address, int (*sums)[4], int stride) {
+    asm volatile("wmma.store.d.sync.aligned.row.m16n16k16.shared.s32 [%0], "
+                 "{%1, %2, %3, %4, %5, %6, %7, %8}, %9;" ::"r"(address),
+                 "r"(sums[0][0]), "r"(sums[0][1]), "r"(sums[0][2]), "r"(sums[0][3]),
+                 "r"(sums[1][0]), "r"(sums[1][1]), "r"(sums[1][2]), "r"(sums[1][3]), "r"(stride)
+                 : "memory");
 }
 
 #if __CUDA_ARCH__ >= 750
@@ -164,6 +251,32 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
                      : "r"(left[2 * half]), "r"(left[2 * half + 1]), "r"(right[half]));
     }
 #endif
+}
+
+// The same on bytes, so 32 deep.
+template <bool IS_SIGNED>
+DEVICE void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right) {
+#if __CUDA_ARCH__ >= 800
+#define BYTE_PRODUCT(type)                                                                         \
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." type ".s8.s32 "                          \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                      \
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),          \
+                   "r"(right[1]))
+#else
+#define BYTE_PRODUCT(type)                                                                         \
+    _Pragma("unroll") for (int i = 0; i < 4; i++) {                                                \
+        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 "                       \
+                     "{%0, %1}, {%2}, {%3}, {%0, %1};"                                             \
+                     : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])                            \
+                     : "r"(left[i]), "r"(right[i / 2]));                                           \
+    }
+#endif
+    if (IS_SIGNED) {
+        BYTE_PRODUCT("s8");
+    } else {
+        BYTE_PRODUCT("u8");
+    }
 }
 
 #endif
@@ -216,8 +329,10 @@ DEVICE unsigned long long describe_panel(unsigned address) {
     return layout | (address & 0x3ffff) / 16;
 }
 
-#define FOUR_SUMS(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
-#define SIXTEEN_SUMS(n) FOUR_SUMS(n), FOUR_SUMS((n) + 1), FOUR_SUMS((n) + 2), FOUR_SUMS((n) + 3)
+// `kind` is the constraint for a sum.
+#define FOUR_SUMS(kind, n) kind(sums[n][0]), kind(sums[n][1]), kind(sums[n][2]), kind(sums[n][3])
+#define SIXTEEN_SUMS(kind, n)                                                                      \
+    FOUR_SUMS(kind, n), FOUR_SUMS(kind, (n) + 1), FOUR_SUMS(kind, (n) + 2), FOUR_SUMS(kind, (n) + 3)
 #define SUMS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define SUMS_64                                                                                    \
     SUMS_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
@@ -225,25 +340,39 @@ DEVICE unsigned long long describe_panel(unsigned address) {
     SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
 #define SUMS_128                                                                                   \
     SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
-#define GROUP_PRODUCT(width, ...)                                                                  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.f16.f16 "                     \
-                 "{" SUMS_##width "}, %0, %1, 1, 1, 1, 0, 0;"                                      \
+#define PRODUCT_OF_WIDTH(width, types, flags, ...)                                                 \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" SUMS_##width                \
+                 "}, %0, %1, " flags ";"                                                           \
                  : "+l"(left_panel), "+l"(right_panel), __VA_ARGS__)
+#define GROUP_PRODUCT(types, flags, kind)                                                          \
+    static_assert(WIDTH % 32 == 0 && WIDTH <= 128, "one of the widths below");                     \
+    unsigned long long left_panel = describe_panel(left);                                          \
+    unsigned long long right_panel = describe_panel(right);                                        \
+    if (WIDTH == 32) {                                                                             \
+        PRODUCT_OF_WIDTH(32, types, flags, SIXTEEN_SUMS(kind, 0));                                 \
+    } else if (WIDTH == 64) {                                                                      \
+        PRODUCT_OF_WIDTH(64, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4));          \
+    } else if (WIDTH == 96) {                                                                      \
+        PRODUCT_OF_WIDTH(96, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4),           \
+                         SIXTEEN_SUMS(kind, 8));                                                   \
+    } else {                                                                                       \
+        PRODUCT_OF_WIDTH(128, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4),          \
+                         SIXTEEN_SUMS(kind, 8), SIXTEEN_SUMS(kind, 12));                           \
+    }
 
 // Starts sums (64 x WIDTH; 16 rows a warp, as multiply_matrices has them) += left (64x16) * right
 // (WIDTH x 16, transposed). Both lie in panels of 128 bytes, as panels.cuh lays them out.
 template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
-    static_assert(WIDTH % 32 == 0 && WIDTH <= 128, "one of the widths below");
-    unsigned long long left_panel = describe_panel(left);
-    unsigned long long right_panel = describe_panel(right);
-    if (WIDTH == 32) {
-        GROUP_PRODUCT(32, SIXTEEN_SUMS(0));
-    } else if (WIDTH == 64) {
-        GROUP_PRODUCT(64, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4));
-    } else if (WIDTH == 96) {
-        GROUP_PRODUCT(96, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4), SIXTEEN_SUMS(8));
+    GROUP_PRODUCT("k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f")
+}
+
+// The same on bytes, so 32 deep.
+template <int WIDTH, bool IS_SIGNED>
+DEVICE void multiply_byte_panels(int (*sums)[4], unsigned left, unsigned right) {
+    if (IS_SIGNED) {
+        GROUP_PRODUCT("k32.s32.s8.s8", "1", "+r")
     } else {
-        GROUP_PRODUCT(128, SIXTEEN_SUMS(0), SIXTEEN_SUMS(4), SIXTEEN_SUMS(8), SIXTEEN_SUMS(12));
+        GROUP_PRODUCT("k32.s32.u8.s8", "1", "+r")
     }
 }
 
@@ -260,6 +389,10 @@ template <int PENDING> DEVICE void wait_for_products() {
 // Keeps the compiler from moving its own use of a sum across this point.
 DEVICE void pin_sum(float &sum) {
     asm volatile("" : "+f"(sum)::"memory");
+}
+
+DEVICE void pin_sum(int &sum) {
+    asm volatile("" : "+r"(sum)::"memory");
 }
 
 #endif

@@ -76,6 +76,32 @@ template <class Vector> DEVICE float half_in(Vector vector, int lane) {
     return half_to_float((unsigned short)(word_in(vector, lane / 2) >> (lane % 2 * 16)));
 }
 
+template <class Byte, class Vector> DEVICE int byte_in(Vector vector, int lane) {
+    return (Byte)(word_in(vector, lane / 4) >> (lane % 4 * 8));
+}
+
+// For an integer below 2^22. Most GPUs convert at an eighth of the rate at which they add.
+DEVICE float small_to_float(int value) {
+    return __int_as_float(0x4b400000 + value) - 12582912.0F;
+}
+
+// round(steps) + ZERO, not yet held within a byte's range.
+template <int ZERO> DEVICE int quantize(float steps) {
+    return ZERO == 0 ? round_to_int(steps) : round_to_int(fminf(fmaxf(steps, -512), 512)) + ZERO;
+}
+
+// These hold each integer within the byte's range.
+template <class Byte> DEVICE void write_bytes_at(Byte *place, int a, int b, int c, int d) {
+    *(unsigned *)place = pack_bytes<((Byte)-1 < 0)>(a, b, c, d);
+}
+
+template <class Byte>
+DEVICE void write_bytes_at(Byte *place, int a, int b, int c, int d, int e, int f, int g, int h) {
+    constexpr bool IS_SIGNED = (Byte)-1 < 0;
+    *(uint2 *)place =
+        make_uint2(pack_bytes<IS_SIGNED>(a, b, c, d), pack_bytes<IS_SIGNED>(e, f, g, h));
+}
+
 template <class Element, class Value> DEVICE void write_at(Element *place, Value value) {
     *place = (Element)value;
 }
@@ -120,6 +146,12 @@ struct Chunk {
     const void *address;
     int bytes;
     bool may_be_cut; // a constant: `bytes` can be other than 0 and 16
+};
+
+// Eight weights of one byte, which become halves on their way to a product; or none.
+struct NarrowChunk {
+    const void *address;
+    int bytes;
 };
 
 DEVICE uint4 words_of(float a, float b, float c, float d) {

@@ -1,7 +1,7 @@
 // Which tile of a matrix product a block has, and the way out through shared memory.
 // Given: THREADS, TILE_M, TILE_N, ROWS, COLUMNS, IS_BATCHED; ROWS_ARE_WHOLE and COLUMNS_ARE_WHOLE
 // if the tiles fit exactly; SPLIT, the blocks of a cluster that divide a tile's depth; STORE_LANES,
-// STORES_DOWN_COLUMNS, start_sums and store_sums.
+// STORES_DOWN_COLUMNS, EARLY_VALUES, start_sums and store_sums.
 #ifndef THIMBLE_TILE_CUH
 #define THIMBLE_TILE_CUH
 
@@ -39,14 +39,31 @@ DEVICE int nearest_row(PARAMETERS, int row) {
 // In floats. The padding spreads the rows of a tile of sums over the banks of shared memory.
 constexpr int SUMS_STRIDE = TILE_N + 8;
 
+// Shared memory holds a sum in its own type.
+DEVICE float bits_of(float sum) {
+    return sum;
+}
+
+DEVICE float bits_of(int sum) {
+    return __int_as_float(sum);
+}
+
+DEVICE float value_of(float bits) {
+#ifdef LEFT_IS_SIGNED
+    return (float)__float_as_int(bits);
+#else
+    return bits;
+#endif
+}
+
 // Puts a warp's 16 rows by WIDTH columns into one part's tile of sums.
-template <int WIDTH> DEVICE void share_sums(float (*sums)[4], int part, int row, int column) {
+template <int WIDTH> DEVICE void share_sums(Total (*sums)[4], int part, int row, int column) {
     float *corner = (float *)shared_memory() + (part * TILE_M + row + row_of_lane()) * SUMS_STRIDE +
                     column + pair_of_lane() * 2;
 #pragma unroll
     for (int n = 0; n < WIDTH / 8; n++) {
-        write_at(corner + n * 8, sums[n][0], sums[n][1]);
-        write_at(corner + n * 8 + 8 * SUMS_STRIDE, sums[n][2], sums[n][3]);
+        write_at(corner + n * 8, bits_of(sums[n][0]), bits_of(sums[n][1]));
+        write_at(corner + n * 8 + 8 * SUMS_STRIDE, bits_of(sums[n][2]), bits_of(sums[n][3]));
     }
 }
 
@@ -72,7 +89,7 @@ DEVICE Piece piece_of_turn(PARAMETERS, Tile tile, int turn) {
     return piece;
 }
 
-typedef float Starts[STORE_TURNS][STORE_LANES];
+typedef float Starts[STORE_TURNS][STORE_LANES * (1 + EARLY_VALUES)];
 
 // Reads what the epilogue adds to this thread's pieces. The earlier, the less it is waited for.
 DEVICE void start_tile(PARAMETERS, Tile tile, Starts starts) {
@@ -89,14 +106,14 @@ DEVICE void add_sums(float *lanes, const float *sums) {
 #pragma unroll
     for (int lane = 0; lane + 4 <= STORE_LANES; lane += 4) {
         const float4 four = *(const float4 *)(sums + lane);
-        lanes[lane] += four.x;
-        lanes[lane + 1] += four.y;
-        lanes[lane + 2] += four.z;
-        lanes[lane + 3] += four.w;
+        lanes[lane] += value_of(four.x);
+        lanes[lane + 1] += value_of(four.y);
+        lanes[lane + 2] += value_of(four.z);
+        lanes[lane + 3] += value_of(four.w);
     }
 #pragma unroll
     for (int lane = STORE_LANES / 4 * 4; lane < STORE_LANES; lane++) {
-        lanes[lane] += sums[lane];
+        lanes[lane] += value_of(sums[lane]);
     }
 }
 
