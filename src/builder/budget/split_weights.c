@@ -1,6 +1,7 @@
 // Each piece is a product of its own, with its own weights, that stores into a slice of the output.
 #include "base/element.h"
 #include "builder/budget/rewrites.h"
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -8,21 +9,23 @@ enum {
     CHANNEL_STEP = 32 // whole panels and tiles for either back end
 };
 
-static int column_axis_of(const Node *product) {
-    return product->kind == NODE_CONV ? 1 : product->axis_count - 2;
+static int64_t weight_bytes(const Node *product) {
+    Node whole = node_as_product(product);
+    const Expr *count = node_extent_product(&whole, whole.right->axes);
+    size_t size = has_byte_weights(product) ? 1 : type_size(weight_storage_type(product->right));
+    return expr_is_constant(count) ? count->max * (int64_t)size : 0;
 }
 
 // How many output channels a piece should have; 0 if the node stays whole.
 static int64_t piece_channels(const Node *node, int64_t piece_bytes) {
     bool is_product =
         node->kind == NODE_MATMUL || (node->kind == NODE_CONV && node->conv.groups == 1);
-    if (!is_product || !node->right->tensor || !value_is_constant(node->right) ||
-        !expr_is_constant(node->extents[column_axis_of(node)])) {
+    if (!is_product || !value_is_constant(node->right) ||
+        !expr_is_constant(node->extents[node_channel_axis(node)])) {
         return 0;
     }
-    int64_t channels = node->extents[column_axis_of(node)]->max;
-    int64_t bytes = shape_element_count(node->right->graph, &node->right->tensor->shape)->max *
-                    (int64_t)type_size(weight_storage_type(node->right));
+    int64_t channels = node->extents[node_channel_axis(node)]->max;
+    int64_t bytes = weight_bytes(node);
     int64_t pieces = (bytes + piece_bytes - 1) / piece_bytes;
     int64_t steps = (channels + CHANNEL_STEP - 1) / CHANNEL_STEP;
     int64_t chosen = pieces > 1 ? (steps + pieces - 1) / pieces * CHANNEL_STEP : channels;
@@ -38,7 +41,7 @@ static const Expr *shift_along(const Expr *value, int axis, const Expr *extent, 
 static Node *make_piece(const Node *node, int64_t begin, int64_t count) {
     Tensor *whole = node->outputs[0];
     Graph *graph = whole->graph;
-    int axis = column_axis_of(node);
+    int axis = node_channel_axis(node);
     Node *piece = WORK_NEW(graph->work, Node, 1);
     *piece = *node;
     piece->extents[axis] = expr_integer(graph, count);
@@ -71,7 +74,7 @@ bool split_large_weights(Graph *graph, int64_t piece_bytes) {
             LIST_PUSH(graph->work, nodes, node);
             continue;
         }
-        int64_t channels = node->extents[column_axis_of(node)]->max;
+        int64_t channels = node->extents[node_channel_axis(node)]->max;
         for (int64_t begin = 0; begin < channels; begin += step) {
             Node *piece =
                 make_piece(node, begin, begin + step < channels ? step : channels - begin);

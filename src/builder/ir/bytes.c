@@ -6,12 +6,8 @@
 
 #include <math.h>
 
-static int least_of(thimble_type type) {
-    return type == THIMBLE_INT8 ? INT8_MIN : 0;
-}
-
 static bool is_in_range(double value, thimble_type type) {
-    return value >= least_of(type) && value <= least_of(type) + UINT8_MAX;
+    return value >= least_byte(type) && value <= least_byte(type) + UINT8_MAX;
 }
 
 // The other argument of an operation with one constant, which goes to `constant`; or else NULL.
@@ -106,6 +102,7 @@ const Expr *weight_sums(const Node *product) {
         }
         sums = graph_tensor(graph, THIMBLE_FLOAT32, &shape);
         sums->is_constant = true;
+        sums->keeps_fp32 = true;
         Node *recipe = graph_map_node(sums, expr_convert(sum, VALUE_FLOAT));
         recipe->axis_count = whole.axis_count;
         recipe->reduced = whole.reduced;
@@ -125,7 +122,7 @@ const Expr *quantizer_value(Quantizer quantizer) {
     if (quantizer.zero != 0) {
         value = expr_plus(value, quantizer.zero);
     }
-    int least = least_of(quantizer.type);
+    int least = least_byte(quantizer.type);
     value = expr_max(expr_convert(value, VALUE_INTEGER), expr_integer(graph, least));
     return expr_min(value, expr_integer(graph, least + UINT8_MAX));
 }

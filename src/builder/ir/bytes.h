@@ -11,6 +11,10 @@ static inline bool type_is_byte(thimble_type type) {
     return type == THIMBLE_INT8 || type == THIMBLE_UINT8;
 }
 
+static inline int least_byte(thimble_type type) {
+    return type == THIMBLE_INT8 ? INT8_MIN : 0;
+}
+
 // float(stored - zero). Its scale belongs to what follows, such as a product's epilogue.
 typedef struct ByteOperand {
     const Expr *stored; // a load or a view, of tensors that all have `type`

@@ -232,6 +232,10 @@ const Expr *node_unroll(const Node *node, const Expr *value) {
 
 // ---- Products ----
 
+int node_channel_axis(const Node *product) {
+    return product->kind == NODE_CONV ? 1 : product->axis_count - 2;
+}
+
 Node node_as_product(const Node *node) {
     Node product = *node;
     if (node->kind != NODE_CONV) {

@@ -26,6 +26,8 @@ const Expr *largest_load(const Node *node);
 void node_add_origins(Node *node, const Node *from);
 // The product of the extents of some of its axes.
 const Expr *node_extent_product(const Node *node, uint32_t axes);
+// The axis of a product's domain that has its output channels or columns.
+int node_channel_axis(const Node *product);
 // Rewrites its values and operands.
 void node_rewrite(Node *node, ExprRewriter rewriter, void *user);
 // A value with its reductions written out term by term. The reduced extents are fixed.

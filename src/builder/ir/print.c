@@ -1,6 +1,7 @@
 #include "builder/ir/print.h"
 
 #include "base/element.h"
+#include "builder/ir/bytes.h"
 
 #include <inttypes.h>
 
@@ -77,6 +78,13 @@ const char *shape_to_string(Graph *graph, const Shape *shape) {
     return text_string(&text);
 }
 
+static const char *kind_of_operands(const Node *product) {
+    if (has_byte_weights(product)) {
+        return is_byte_product(product) ? "bytes" : "byte weights";
+    }
+    return product->left->type == VALUE_INTEGER ? "integers" : "floats";
+}
+
 const char *node_to_string(const Node *node) {
     static const char *const kinds[] = {"map", "matmul", "conv", "plugin"};
     Text text = {node->outputs[0]->graph->work};
@@ -84,7 +92,7 @@ const char *node_to_string(const Node *node) {
     print_list(&text, node->extents, node->axis_count);
     text_append(&text, "] reducing 0x%x", node->reduced);
     if (node->left) {
-        text_append(&text, " of %s", expr_to_string(node->left));
+        text_append(&text, " on %s: %s", kind_of_operands(node), expr_to_string(node->left));
         text_append(&text, " and %s", expr_to_string(node->right));
     }
     for (int i = 0; i < node->output_count; i++) {

@@ -230,7 +230,7 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
     } else if (function) {
         inline_function(&call, function);
     } else {
-        call.op = find_operator(node->op_type, scope->opset);
+        call.op = find_operator(operator_name(graph->work, node), scope->opset);
         check_signature(&call);
         call.op->lower(&call);
     }

@@ -23,6 +23,7 @@
     X(SELECTION_OPERATORS)                                                                         \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
+    X(ONNX_RUNTIME_OPERATORS)                                                                      \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LOSS_OPERATORS)
 
@@ -43,6 +44,11 @@ const Operator *find_operator(const char *name, int64_t opset) {
         }
     }
     return newest;
+}
+
+const char *operator_name(Work *work, const OnnxNode *node) {
+    return node->domain[0] ? work_format(work, "%s.%s", node->domain, node->op_type)
+                           : node->op_type;
 }
 
 // ---- Signatures ----

@@ -35,6 +35,8 @@ extern const OperatorFamily *const OPERATOR_FAMILIES[];
 
 // The row that gives an operator's meaning in an opset, or NULL.
 const Operator *find_operator(const char *name, int64_t opset);
+// The name of a node's row: its operator's, after its domain if that is not the standard one.
+const char *operator_name(Work *work, const OnnxNode *node);
 
 // Fails unless the call has the inputs and attributes that its row allows.
 void check_signature(const Call *call);

@@ -24,7 +24,7 @@ typedef struct Survey {
 
 static const char *describe(Work *work, const OnnxNode *node, int64_t opset) {
     if (node->domain[0]) {
-        return work_format(work, "%s.%s", node->domain, node->op_type);
+        return operator_name(work, node);
     }
     if (find_operator(node->op_type, NEWEST_OPSET)) {
         return work_format(work, "%s at opset %" PRId64, node->op_type, opset);
@@ -68,7 +68,7 @@ static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset) 
         const OnnxFunction *function = find_function(survey->model, survey->work, node);
         if (function) {
             note_call(survey, function);
-        } else if (node->domain[0] || !find_operator(node->op_type, opset)) {
+        } else if (!find_operator(operator_name(survey->work, node), opset)) {
             note_missing(survey, node, opset);
         }
         for (int k = 0; k < node->attributes.count; k++) {

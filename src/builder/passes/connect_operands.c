@@ -1,5 +1,6 @@
 // Gives each convolution and matmul operands that its kernel can read. In order of preference: the
 // view behind the operand, in place; the operand as it is; the same with padded rows; a copy.
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -14,7 +15,25 @@ typedef struct Connector {
     Tensor **copies[2]; // by tensor id, for a matmul and for a convolution
 } Connector;
 
-static bool try_operand(Connector *connector, Node *node, OperandSide side, const Expr *operand) {
+// What a side reads, without the zero point and the conversion that bytes have around them.
+static const Expr *stored_side(const Node *node, OperandSide side) {
+    const Expr *operand = side == OPERAND_LEFT ? node->left : node->right;
+    ByteOperand bytes;
+    return as_byte_operand(operand, &bytes) ? bytes.stored : operand;
+}
+
+// The side with something else stored in it.
+static const Expr *side_reading(const Node *node, OperandSide side, const Expr *stored) {
+    ByteOperand bytes;
+    bool is_bytes = as_byte_operand(side == OPERAND_LEFT ? node->left : node->right, &bytes);
+    return is_bytes ? byte_operand(stored, bytes.zero) : stored;
+}
+
+static bool try_operand(Connector *connector, Node *node, OperandSide side, const Expr *stored) {
+    const Expr *operand = side_reading(node, side, stored);
+    if (operand != stored && !as_byte_operand(operand, &(ByteOperand){0})) {
+        return false;
+    }
     Node trial = *node;
     *(side == OPERAND_LEFT ? &trial.left : &trial.right) = operand;
     if (node_inputs(&trial).count > MAX_NODE_TENSORS ||
@@ -45,6 +64,13 @@ static bool try_view(Connector *connector, Node *node, OperandSide side, const E
     return true;
 }
 
+static int row_alignment_for(const Target *target, const Tensor *tensor) {
+    if (target->row_alignment <= 1) {
+        return 1;
+    }
+    return type_is_byte(tensor->type) ? 2 * target->row_alignment : target->row_alignment;
+}
+
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
@@ -52,7 +78,7 @@ static bool try_padding(Connector *connector, Node *node, OperandSide side, cons
         connector->is_settled[tensor->id]) {
         return false;
     }
-    tensor->row_alignment = connector->target->row_alignment;
+    tensor->row_alignment = row_alignment_for(connector->target, tensor);
     if (try_operand(connector, node, side, load)) {
         return true;
     }
@@ -69,7 +95,7 @@ static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) 
     const Target *target = connector->target;
     Tensor *copy = graph_tensor(graph, tensor->type, &tensor->shape);
     copy->name = tensor->name;
-    copy->row_alignment = target->row_alignment > 1 ? target->row_alignment : 1;
+    copy->row_alignment = row_alignment_for(target, tensor);
     if (value_type_of(tensor->type) == VALUE_FLOAT) {
         bool is_halved = graph->precision == THIMBLE_PRECISION_FP16 &&
                          target->device == THIMBLE_DEVICE_CUDA && !tensor->may_be_huge;
@@ -89,7 +115,7 @@ static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) 
 
 static void connect(Connector *connector, Node *node, OperandSide side) {
     const Expr **operand = side == OPERAND_LEFT ? &node->left : &node->right;
-    const Expr *load = *operand;
+    const Expr *load = stored_side(node, side);
     if (load->op != OP_LOAD || (side == OPERAND_RIGHT && load->tensor->is_constant)) {
         return;
     }
@@ -98,7 +124,8 @@ static void connect(Connector *connector, Node *node, OperandSide side) {
         return;
     }
     Tensor *copy = copy_for(connector, node, load->tensor);
-    *operand = expr_load_if(copy, load->arguments + 1, load->arguments[0]);
+    *operand =
+        side_reading(node, side, expr_load_if(copy, load->arguments + 1, load->arguments[0]));
 }
 
 void connect_operands(Graph *graph, const Target *target) {

@@ -11,19 +11,23 @@ typedef struct NamedPass {
 } NamedPass;
 
 static const NamedPass PASSES[] = {
+    {"keep_bytes", keep_bytes},
+    {"multiply_bytes", multiply_bytes},
     {"shape_reductions", shape_reductions},
     {"inline_views", inline_views},
     {"share_equal_maps", share_equal_maps},
     {"hoist_scales", hoist_scales},
     {"fuse_epilogues", fuse_epilogues},
-    {"fold_channel_scales", fold_channel_scales},
     {"keep_fp32", keep_fp32},
+    {"fold_channel_scales", fold_channel_scales},
+    {"fold_byte_epilogues", fold_byte_epilogues},
     {"merge_matmuls", merge_matmuls},
     {"choose_layouts", choose_layouts},
     {"choose_precision", choose_precision},
     {"connect_operands", connect_operands},
     {"fuse_maps", fuse_maps},
     {"merge_reductions", merge_reductions},
+    {"merge_quantizers", merge_quantizers},
 };
 
 static void log_nodes(const Graph *graph) {

@@ -13,12 +13,15 @@ void keep_declared_fp32(Graph *graph);
 typedef void Pass(Graph *graph, const Target *target);
 
 Pass remove_dead_nodes;
+Pass keep_bytes;
+Pass multiply_bytes;
 Pass shape_reductions;
 Pass inline_views;
 Pass share_equal_maps;
 Pass hoist_scales;
 Pass fuse_epilogues;
 Pass fold_channel_scales;
+Pass fold_byte_epilogues;
 Pass merge_matmuls;
 Pass choose_layouts;
 Pass keep_fp32;
@@ -26,5 +29,6 @@ Pass choose_precision;
 Pass connect_operands;
 Pass fuse_maps;
 Pass merge_reductions;
+Pass merge_quantizers;
 
 #endif

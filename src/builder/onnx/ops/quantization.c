@@ -1,4 +1,4 @@
-// Quantised operators, computed exactly as written: in integers, by the general kernels.
+// Quantised operators, as the standard defines them. The passes find the products of bytes in them.
 #include "builder/onnx/ops/shared.h"
 
 static bool is_single(const Tensor *parameter) {
@@ -105,20 +105,14 @@ static Tensor *centered(Tensor *x, const Expr *zero_point) {
                      expr_subtract(load_in_place(x), zero_point));
 }
 
-// For a matrix, a parameter is one for all, a vector along `axis`, or has the matrix's own rank.
-static const Expr *load_for_matrix(const Call *call, int index, const Shape *shape, int axis) {
+const Expr *load_for_matrix(const Call *call, int index, const Shape *shape, int axis) {
     Tensor *parameter = call_input(call, index);
     bool is_tensor = parameter && parameter->shape.rank > 1 && !is_single(parameter);
     return is_tensor ? load_stretched(call, parameter, shape)
                      : load_along(call, index, shape, axis);
 }
 
-enum {
-    BY_ROW = -2,
-    BY_COLUMN = -1
-};
-
-static Tensor *integer_product(const Call *call, Tensor *a, int a_zero, Tensor *b, int b_zero) {
+Tensor *integer_product(const Call *call, Tensor *a, int a_zero, Tensor *b, int b_zero) {
     Tensor *left = centered(a, load_for_matrix(call, a_zero, &a->shape, BY_ROW));
     Tensor *right = centered(b, load_for_matrix(call, b_zero, &b->shape, BY_COLUMN));
     return matrix_product(call, left, right);
@@ -152,13 +146,14 @@ enum {
     BIAS
 };
 
-static Tensor *requantize(const Call *call, Tensor *sum, const Expr *left_scale,
+static Tensor *requantize(const Call *call, Tensor *sum, const Expr *bias, const Expr *left_scale,
                           const Expr *right_scale) {
     thimble_type type = call->inputs[RESULT_ZERO]->type;
     require_quantized_type(call, type);
     const Expr *factor = expr_divide(expr_multiply(as_float(left_scale), as_float(right_scale)),
                                      as_float(scalar_input(call, RESULT_SCALE)));
-    const Expr *steps = expr_multiply(as_float(load_in_place(sum)), factor);
+    const Expr *total = expr_add(as_float(load_in_place(sum)), as_float(bias));
+    const Expr *steps = expr_multiply(total, factor);
     return graph_map(call->graph, type, &sum->shape,
                      quantized(steps, scalar_input(call, RESULT_ZERO), type));
 }
@@ -168,15 +163,18 @@ static void lower_qlinear_matmul(Call *call) {
         integer_product(call, call->inputs[LEFT], LEFT_ZERO, call->inputs[RIGHT], RIGHT_ZERO);
     const Expr *left_scale = load_for_matrix(call, LEFT_SCALE, &sum->shape, BY_ROW);
     const Expr *right_scale = load_for_matrix(call, RIGHT_SCALE, &sum->shape, BY_COLUMN);
-    set_output(call, 0, requantize(call, sum, left_scale, right_scale));
+    const Expr *no_bias = expr_integer(call->graph, 0);
+    set_output(call, 0, requantize(call, sum, no_bias, left_scale, right_scale));
 }
 
 static void lower_qlinear_conv(Call *call) {
     Tensor *sum =
         integer_convolution(call, call->inputs[LEFT], LEFT_ZERO, call->inputs[RIGHT], RIGHT_ZERO);
-    sum = add_channel_bias(call, sum, BIAS);
+    const Expr *channels = sum->shape.dims[1];
+    Tensor *biases = shaped_input(call, BIAS, &SHAPE(channels));
+    const Expr *bias = biases ? LOAD(biases, expr_index(1, channels)) : number_like(channels, 0);
     const Expr *right_scale = load_along(call, RIGHT_SCALE, &sum->shape, 1);
-    set_output(call, 0, requantize(call, sum, scalar_input(call, LEFT_SCALE), right_scale));
+    set_output(call, 0, requantize(call, sum, bias, scalar_input(call, LEFT_SCALE), right_scale));
 }
 
 #define QLINEAR_INPUTS "integer float integer integer float integer float integer"

@@ -47,6 +47,19 @@ Tensor *convolve(const Call *call, Tensor *x, Tensor *weights);
 // Adds input `index`, if there is one, along axis 1.
 Tensor *add_channel_bias(const Call *call, Tensor *y, int index);
 
+// ---- quantization.c ----
+
+enum {
+    BY_ROW = -2,
+    BY_COLUMN = -1
+};
+
+// A matrix's scale or zero point from input `index`: one for all, a vector along `axis`, or of the
+// matrix's own rank. It is 0 if it is left out.
+const Expr *load_for_matrix(const Call *call, int index, const Shape *shape, int axis);
+// The int32 product of two matrices, less the zero points that are those inputs of the call.
+Tensor *integer_product(const Call *call, Tensor *a, int a_zero, Tensor *b, int b_zero);
+
 // ---- resize.c ----
 
 // The neighbours of a coordinate on one axis, and their shares of the interpolated value.

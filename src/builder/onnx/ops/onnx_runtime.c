@@ -1,0 +1,221 @@
+// The operators of the com.microsoft domain that ONNX Runtime's quantiser writes. Most are a
+// standard operator between DequantizeLinear and QuantizeLinear, and are lowered as that.
+#include "builder/onnx/ops/shared.h"
+
+#include <string.h>
+
+#define TENSORS(...) ((Tensor *[]){__VA_ARGS__})
+
+enum {
+    STANDARD_OPSET = 21,
+    PARTS = 3 // of a quantised input: the bytes, their scale and their zero point
+};
+
+// A call of a standard operator, with no attributes and one output.
+static Call standard_call(const Call *call, const char *name, Tensor **inputs, int count) {
+    Call inner = *call;
+    inner.opset = STANDARD_OPSET;
+    inner.op = find_operator(name, inner.opset);
+    inner.attributes = (AttributeList){0};
+    inner.inputs = inputs;
+    inner.input_count = count;
+    inner.outputs = WORK_NEW(call->graph->work, Tensor *, PARTS);
+    inner.output_count = 1;
+    return inner;
+}
+
+static Tensor *result_of(Call *inner) {
+    check_signature(inner);
+    inner->op->lower(inner);
+    return inner->outputs[0];
+}
+
+// The standard operator behind the call, with the call's attributes.
+static Tensor *apply(const Call *call, const char *name, int64_t opset, Tensor **inputs,
+                     int count) {
+    Call inner = standard_call(call, name, inputs, count);
+    inner.opset = opset;
+    inner.op = find_operator(name, opset);
+    for (int i = 0; i < call->attributes.count; i++) {
+        const OnnxAttribute *attribute = &call->attributes.items[i];
+        if (strcmp(attribute->name, "channels_last") != 0 &&
+            strcmp(attribute->name, "opset") != 0) {
+            LIST_PUSH(call->graph->work, inner.attributes, *attribute);
+        }
+    }
+    return result_of(&inner);
+}
+
+static Tensor *dequantized(const Call *call, int first) {
+    Tensor *parts[PARTS] = {call_input(call, first), call_input(call, first + 1),
+                            call_input(call, first + 2)};
+    Call inner = standard_call(call, "DequantizeLinear", parts, PARTS);
+    return result_of(&inner);
+}
+
+// Input `scale` and the next are the result's scale and zero point; without that, it is like
+// `model`.
+static void set_quantized_output(Call *call, Tensor *x, int scale, const Tensor *model) {
+    Tensor *zero = call_input(call, scale + 1);
+    zero = zero ? zero : map_filled(call->graph, model->type, &(Shape){0}, 0);
+    Call inner =
+        standard_call(call, "QuantizeLinear", TENSORS(x, call_input(call, scale), zero), PARTS);
+    set_output(call, 0, result_of(&inner));
+}
+
+static const char *standard_name(const Call *call) {
+    return call->op->name + strlen("com.microsoft.QLinear");
+}
+
+static void lower_unary(Call *call) {
+    if (flag_attribute(call, "channels_last", false)) {
+        call_refuse(call,
+                    "channels_last is not supported; use the model as the quantiser wrote it, "
+                    "before ONNX Runtime optimised it for one machine");
+    }
+    const int64_t whole_axis_softmax = 13;
+    int64_t opset = integer_attribute(call, "opset", STANDARD_OPSET);
+    opset = opset < whole_axis_softmax ? whole_axis_softmax - 1 : STANDARD_OPSET;
+    Tensor *y = apply(call, standard_name(call), opset, TENSORS(dequantized(call, 0)), 1);
+    set_quantized_output(call, y, PARTS, call->inputs[0]);
+}
+
+static void lower_binary(Call *call) {
+    Tensor *a = dequantized(call, 0);
+    Tensor *b = dequantized(call, PARTS);
+    Tensor *y = apply(call, standard_name(call), STANDARD_OPSET, TENSORS(a, b), 2);
+    set_quantized_output(call, y, 2 * PARTS, call->inputs[0]);
+}
+
+static void lower_where(Call *call) {
+    Tensor *a = dequantized(call, 1);
+    Tensor *b = dequantized(call, 1 + PARTS);
+    Tensor *y = apply(call, "Where", STANDARD_OPSET, TENSORS(call->inputs[0], a, b), 3);
+    set_quantized_output(call, y, 1 + 2 * PARTS, call->inputs[1]);
+}
+
+static void lower_concat(Call *call) {
+    const int first = 2;
+    if ((call->input_count - first) % PARTS != 0) {
+        call_fail(call, "each tensor must be followed by its scale and its zero point");
+    }
+    TensorList parts = {0};
+    for (int i = first; i < call->input_count; i += PARTS) {
+        LIST_PUSH(call->graph->work, parts, dequantized(call, i));
+    }
+    Tensor *y = apply(call, "Concat", STANDARD_OPSET, parts.items, parts.count);
+    set_quantized_output(call, y, 0, call->inputs[first]);
+}
+
+// ---- Products ----
+
+static const Expr *as_float(const Expr *x) {
+    return expr_convert(x, VALUE_FLOAT);
+}
+
+// Input `index` broadcast over a product, or 0.
+static const Expr *load_bias(const Call *call, int index, const Shape *shape) {
+    Tensor *bias = call_input(call, index);
+    return as_float(bias ? load_stretched(call, bias, shape) : expr_integer(call->graph, 0));
+}
+
+static Tensor *gemm_operand(const Call *call, int index, const char *attribute) {
+    Tensor *matrix = ranked_input(call, index, 2, 2);
+    return flag_attribute(call, attribute, false) ? view_transpose(matrix, (int[]){1, 0}) : matrix;
+}
+
+static void lower_gemm(Call *call) {
+    enum {
+        A,
+        A_SCALE,
+        A_ZERO,
+        B,
+        B_SCALE,
+        B_ZERO,
+        BIAS,
+        RESULT_SCALE
+    };
+    Tensor *a = gemm_operand(call, A, "transA");
+    Tensor *sum = integer_product(call, a, A_ZERO, gemm_operand(call, B, "transB"), B_ZERO);
+    const Expr *total = expr_add(as_float(load_in_place(sum)), load_bias(call, BIAS, &sum->shape));
+    const Expr *scale =
+        expr_multiply(as_float(scalar_input(call, A_SCALE)),
+                      as_float(load_for_matrix(call, B_SCALE, &sum->shape, BY_COLUMN)));
+    const Expr *value = expr_multiply(total, scaled(scale, real_attribute(call, "alpha", 1)));
+    Tensor *y = graph_map(call->graph, THIMBLE_FLOAT32, &sum->shape, value);
+    if (call_input(call, RESULT_SCALE)) {
+        set_quantized_output(call, y, RESULT_SCALE, a);
+    } else {
+        set_output(call, 0, y);
+    }
+}
+
+static void lower_matmul_to_float(Call *call) {
+    enum {
+        A,
+        B,
+        A_SCALE,
+        B_SCALE,
+        A_ZERO,
+        B_ZERO,
+        BIAS
+    };
+    Tensor *sum = integer_product(call, call->inputs[A], A_ZERO, call->inputs[B], B_ZERO);
+    const Shape *shape = &sum->shape;
+    const Expr *value = as_float(load_in_place(sum));
+    value = expr_multiply(value, as_float(load_for_matrix(call, B_SCALE, shape, BY_COLUMN)));
+    value = expr_multiply(value, as_float(load_for_matrix(call, A_SCALE, shape, BY_ROW)));
+    value = expr_add(value, load_bias(call, BIAS, shape));
+    set_output(call, 0, graph_map(call->graph, call->inputs[A_SCALE]->type, shape, value));
+}
+
+static void lower_dynamic_matmul(Call *call) {
+    OnnxNode node = *call->node;
+    node.outputs = (NameList){(const char *[]){"bytes", "scale", "zero"}, PARTS};
+    Call quantizer = standard_call(call, "DynamicQuantizeLinear", call->inputs, 1);
+    quantizer.node = &node;
+    quantizer.output_count = PARTS;
+    result_of(&quantizer);
+
+    Tensor *const *a = quantizer.outputs;
+    Tensor *inputs[] = {a[0],
+                        call->inputs[1],
+                        a[1],
+                        call->inputs[2],
+                        a[2],
+                        call_input(call, 3),
+                        call_input(call, 4)};
+    Call product =
+        standard_call(call, "com.microsoft.MatMulIntegerToFloat", inputs, (int)COUNT_OF(inputs));
+    set_output(call, 0, result_of(&product));
+}
+
+#define QUANTIZED "integer float integer? "
+#define UNARY QUANTIZED "float integer?"
+#define BINARY QUANTIZED UNARY
+#define CHANNELS_FIRST "channels_last must be 0."
+
+static const Operator ROWS[] = {
+    {"com.microsoft.DynamicQuantizeMatMul", 1, lower_dynamic_matmul,
+     "float integer float integer? float?"},
+    {"com.microsoft.MatMulIntegerToFloat", 1, lower_matmul_to_float,
+     "integer integer float float integer? integer? float?"},
+    {"com.microsoft.QGemm", 1, lower_gemm, QUANTIZED QUANTIZED "integer? float? integer?",
+     "alpha transA transB"},
+    {"com.microsoft.QLinearAdd", 1, lower_binary, BINARY},
+    {"com.microsoft.QLinearAveragePool", 1, lower_unary, UNARY,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+     .limits = CHANNELS_FIRST},
+    {"com.microsoft.QLinearConcat", 1, lower_concat, "float integer integer float integer number*",
+     "axis"},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, lower_unary, UNARY, "channels_last",
+     .limits = CHANNELS_FIRST},
+    {"com.microsoft.QLinearLeakyRelu", 1, lower_unary, UNARY, "alpha"},
+    {"com.microsoft.QLinearMul", 1, lower_binary, BINARY},
+    {"com.microsoft.QLinearSigmoid", 1, lower_unary, UNARY},
+    {"com.microsoft.QLinearSoftmax", 1, lower_unary, UNARY, "axis opset"},
+    {"com.microsoft.QLinearWhere", 1, lower_where, "bool " BINARY},
+};
+
+const OperatorFamily ONNX_RUNTIME_OPERATORS = {"ONNX Runtime's quantised operators", ROWS,
+                                               COUNT_OF(ROWS)};

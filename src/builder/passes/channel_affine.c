@@ -1,0 +1,74 @@
+#include "builder/passes/channel_affine.h"
+
+#include "builder/ir/interpreter.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+
+#include <math.h>
+
+// NULL if there are several or none.
+static const Expr *only_user(const ExprList *parts, const Expr *used) {
+    const Expr *user = NULL;
+    int uses = 0;
+    for (int i = 0; i < parts->count; i++) {
+        for (int k = 0; k < parts->items[i]->argument_count; k++) {
+            if (parts->items[i]->arguments[k] == used) {
+                user = parts->items[i];
+                uses++;
+            }
+        }
+    }
+    return uses == 1 ? user : NULL;
+}
+
+// Returns false if `user` is not affine too.
+static bool extend(ChannelAffine *affine, const Expr *user, int channel_axis) {
+    if (!user || user->argument_count != 2) {
+        return false;
+    }
+    bool comes_first = user->arguments[0] == affine->part;
+    const Expr *other = user->arguments[comes_first];
+    bool scales = user->op == OP_MULTIPLY || (user->op == OP_DIVIDE && comes_first);
+    bool shifts = user->op == OP_ADD || (user->op == OP_SUBTRACT && comes_first);
+    if ((!scales && !shifts) || !value_is_constant(other) || other->axes & ~(1U << channel_axis)) {
+        return false;
+    }
+    affine->part = user;
+    affine->scale = scales ? expr_binary(user->op, affine->scale, other) : affine->scale;
+    if (shifts || !expr_is(affine->bias, 0)) {
+        affine->bias = expr_binary(user->op, affine->bias, other);
+    }
+    return true;
+}
+
+ChannelAffine find_channel_affine(const Node *product) {
+    Graph *graph = product->left->graph;
+    ChannelAffine affine = {expr_accumulator(graph, VALUE_FLOAT),
+                            expr_number(graph, VALUE_FLOAT, 1), expr_number(graph, VALUE_FLOAT, 0)};
+    ExprList parts = {0};
+    expr_collect(product->values[0], &parts);
+    while (extend(&affine, only_user(&parts, affine.part), node_channel_axis(product))) {
+    }
+    return affine;
+}
+
+Tensor *pack_by_channel(const Node *product, const Expr *value) {
+    int axis = node_channel_axis(product);
+    Shape channels = {1, {product->extents[axis]}};
+    const Expr *indices[MAX_AXES] = {0};
+    indices[axis] = expr_index(0, channels.dims[0]);
+    return pack_constant(value->graph, &channels, expr_substitute(value, indices, MAX_AXES),
+                         THIMBLE_FLOAT32);
+}
+
+static void check_finite(void *are_finite, const void *elements, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        *(bool *)are_finite &= isfinite(((const float *)elements)[i]) != 0;
+    }
+}
+
+bool constant_is_finite(Tensor *constant) {
+    bool are_finite = true;
+    evaluate_constant(constant, THIMBLE_FLOAT32, check_finite, &are_finite);
+    return are_finite;
+}
