@@ -29,8 +29,42 @@ THIMBLE_API thimble_status thimble_builder_create_from_bytes(const void *bytes, 
                                                              thimble_error *error);
 THIMBLE_API void thimble_builder_destroy(thimble_builder *builder);
 
-// The model's inputs, without its initializers. A rank that it leaves open is THIMBLE_UNKNOWN.
+// The model's inputs, without its initializers. A rank that it leaves open is THIMBLE_UNKNOWN. An
+// input that has a format is described as the engine will take it.
 THIMBLE_API const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count);
+
+typedef enum thimble_pixel_layout {
+    THIMBLE_PIXELS_NHWC, // uint8 N x H x W x C
+    THIMBLE_PIXELS_NV12  // uint8 N x 3H/2 x W: H rows of luma, then H/2 rows of U and V in turn
+} thimble_pixel_layout;
+
+// How NV12 becomes RGB. Without FULL, luma runs from 16 to 235 and chroma from 16 to 240.
+typedef enum thimble_color_space {
+    THIMBLE_COLOR_BT601,
+    THIMBLE_COLOR_BT601_FULL,
+    THIMBLE_COLOR_BT709,
+    THIMBLE_COLOR_BT709_FULL
+} thimble_color_space;
+
+#define THIMBLE_MAX_CHANNELS 4
+
+// The model's channel c gets (level - mean[c]) * scale[c], where a level runs from 0 to 255.
+typedef struct thimble_input_format {
+    thimble_pixel_layout layout;
+    thimble_color_space color_space;
+    bool swaps_red_and_blue; // the first and third channels change places; NV12 then gives BGR
+    float mean[THIMBLE_MAX_CHANNELS];
+    float scale[THIMBLE_MAX_CHANNELS]; // 0 means 1
+    THIMBLE_ROOM_TO_GROW;
+} thimble_input_format;
+
+// Makes the engine take a camera's bytes for an input that the model declares as floating point,
+// NCHW or NHWC. Call it before giving that input a shape, a profile or a value: those, and all
+// samples and data, are then of the bytes.
+THIMBLE_API thimble_status thimble_builder_set_input_format(thimble_builder *builder,
+                                                            const char *input,
+                                                            const thimble_input_format *format,
+                                                            thimble_error *error);
 
 // Fixes an input's dynamic axes.
 THIMBLE_API thimble_status thimble_builder_set_shape(thimble_builder *builder, const char *input,
@@ -51,6 +85,12 @@ THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
                                                const thimble_tensor *value, thimble_error *error);
 
+// Imports the model with the choices so far, and compiles nothing. Gives the outputs that an engine
+// would have, which last as long as the builder. `outputs` and `output_count` may be NULL.
+THIMBLE_API thimble_status thimble_builder_check(thimble_builder *builder,
+                                                 const thimble_port **outputs, int *output_count,
+                                                 thimble_error *error);
+
 // Reads an architecture, such as "sm_87", or a board's name, such as "orin-nano". Of an
 // architecture, `multiprocessors` is 0. On failure the message lists the names.
 THIMBLE_API thimble_status thimble_gpu_from_name(const char *name, int *architecture,
@@ -68,6 +108,13 @@ typedef struct thimble_samples {
                            thimble_error *error);
     void *user;
 } thimble_samples;
+
+// Hears how far a build is, on the calling thread. A stage may come more than once, and later
+// releases may add stages. Returning false ends the build with THIMBLE_ERROR_CANCELLED.
+typedef struct thimble_progress {
+    bool (*report)(void *user, const char *stage, int64_t done, int64_t total);
+    void *user;
+} thimble_progress;
 
 typedef struct thimble_build_options {
     thimble_device device;
@@ -95,6 +142,11 @@ typedef struct thimble_build_options {
     bool tune;                // time candidate kernels on the GPU, unless the timing cache has them
     const char *timing_cache; // a file of earlier timings, to which `tune` adds; may be NULL
     bool portable;            // use no instruction that later GPUs lack, such as sm_90's wgmma
+
+    // The most bytes of scratch that one step may take, for each thread on the CPU; 0 means no
+    // limit. One that cannot be met fails with THIMBLE_ERROR_OVER_CAP.
+    int64_t scratch_limit;
+    thimble_progress progress;
     THIMBLE_ROOM_TO_GROW;
 } thimble_build_options;
 
@@ -105,6 +157,9 @@ THIMBLE_API thimble_status thimble_builder_build(thimble_builder *builder,
 
 // After THIMBLE_ERROR_NEEDS_PIN, the input to pin before building again; otherwise NULL.
 THIMBLE_API const char *thimble_builder_input_to_pin(const thimble_builder *builder);
+// The name of the node at which the last check or build failed. NULL if it succeeded, or if no one
+// node was the cause. A node without a name goes by that of its first output.
+THIMBLE_API const char *thimble_builder_failed_node(const thimble_builder *builder);
 
 // ---- The cache ----
 

@@ -49,7 +49,8 @@ typedef enum thimble_status {
     THIMBLE_ERROR_INTERNAL,    // a fault in Thimble
     THIMBLE_ERROR_OVER_CAP,    // the request would exceed a budget, a cap or the caller's arena
     THIMBLE_ERROR_BUSY,        // another thread is using the engine
-    THIMBLE_ERROR_DEVICE_LOST  // a fault has ruined the CUDA context; restart the process
+    THIMBLE_ERROR_DEVICE_LOST, // a fault has ruined the CUDA context; restart the process
+    THIMBLE_ERROR_CANCELLED    // the caller stopped the build or the run
 } thimble_status;
 
 // Filled in when a call fails. The message names the cause and, where there is one, the remedy.
@@ -424,6 +425,10 @@ THIMBLE_API void thimble_context_trim(thimble_context *context);
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
 THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *stream,
                                                thimble_error *error);
+// Makes the context's run, or timing, fail with THIMBLE_ERROR_CANCELLED before its next step. Any
+// thread or signal handler may call this. A run that starts later is not affected, so repeat the
+// call until the run has returned. Work that is already queued on a GPU is not taken back.
+THIMBLE_API void thimble_context_cancel(thimble_context *context);
 // An output of the last run. Data that the context owns lasts until the next run.
 THIMBLE_API thimble_status thimble_context_get_output(const thimble_context *context, int index,
                                                       thimble_tensor *tensor, thimble_error *error);

@@ -3,7 +3,7 @@
 #include "builder/passes/passes.h"
 #include "builder/probe/calibrate.h"
 
-static Target *create_target(const Build *build, Graph *graph, int index) {
+Target *create_target(const Build *build, Graph *graph, int index) {
     if (build->gpus.count == 0) {
         return cpu_target_create(graph);
     }
@@ -18,8 +18,10 @@ void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
     graph->precision =
         precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
+    work_report(graph->work, "importing", 0, 1);
     onnx_lower(build->model, graph, declare_inputs(graph, build->choices));
     graph->origin = NULL;
+    work_report(graph->work, "importing", 1, 1);
     for (int i = 0; i < build->options->keep_fp32_count; i++) {
         LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
     }

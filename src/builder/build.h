@@ -20,6 +20,8 @@ typedef struct Build {
     const bool *is_large;
 } Build;
 
+// For one of `gpus`, or for the CPU if there are none.
+Target *create_target(const Build *build, Graph *graph, int index);
 // The newest is the most particular about its operands; the others read anything that it can.
 Target *create_newest_target(const Build *build, Graph *graph);
 // Imports the model into a new graph.

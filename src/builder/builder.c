@@ -14,7 +14,9 @@ struct thimble_builder {
     Source source;
     const OnnxModel *model;
     InputChoices choices;
+    thimble_port *ports; // of the choices
     const char *input_to_pin;
+    const char *failed_node;
 };
 
 // The arguments of one call, for the function that work_run is given.
@@ -28,6 +30,7 @@ typedef struct Call {
     Graph *graph;
     Work *work;
     const thimble_builder_options *options;
+    const thimble_port *outputs;
 } Call;
 
 static void *copy_of(Work *work, const void *bytes, size_t size) {
@@ -57,8 +60,9 @@ static void read_model(void *argument) {
     InputChoices *choices = &builder->choices;
     const thimble_port *ports = onnx_inputs(builder->model, &choices->count);
     choices->inputs = WORK_NEW(work, InputChoice, (size_t)choices->count);
+    builder->ports = copy_of(work, ports, (size_t)choices->count * sizeof *ports);
     for (int i = 0; i < choices->count; i++) {
-        choices->inputs[i].port = &ports[i];
+        choices->inputs[i].port = &builder->ports[i];
     }
     call->builder = builder;
 }
@@ -104,11 +108,16 @@ void thimble_builder_destroy(thimble_builder *builder) {
 }
 
 const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count) {
-    return onnx_inputs(builder->model, count);
+    *count = builder->choices.count;
+    return builder->ports;
 }
 
 const char *thimble_builder_input_to_pin(const thimble_builder *builder) {
     return builder->input_to_pin;
+}
+
+const char *thimble_builder_failed_node(const thimble_builder *builder) {
+    return builder->failed_node;
 }
 
 // ---- Choices about inputs ----
@@ -119,6 +128,29 @@ static thimble_status choose(void (*function)(void *), Call call, thimble_error 
     }
     call.work = call.builder->work;
     return work_run(call.work, function, &call, error);
+}
+
+static void set_input_format(void *argument) {
+    const Call *call = argument;
+    thimble_builder *builder = call->builder;
+    InputChoice *input = find_input_choice(call->work, &builder->choices, call->name);
+    bool is_chosen = input->pixels || input->shape || input->pinned;
+    for (int i = 0; i < input->ranges.count; i++) {
+        is_chosen |= input->ranges.items[i] != NULL;
+    }
+    if (is_chosen) {
+        work_fail(call->work, THIMBLE_ERROR_ARGUMENT,
+                  "input \"%s\" takes one format, and before any shape, profile or pinned value",
+                  call->name);
+    }
+    input->pixels = describe_pixels(call->work, input->port, call->value);
+    builder->ports[input - builder->choices.inputs] = input->pixels->port;
+}
+
+thimble_status thimble_builder_set_input_format(thimble_builder *builder, const char *input,
+                                                const thimble_input_format *format,
+                                                thimble_error *error) {
+    return choose(set_input_format, (Call){builder, input, format}, error);
 }
 
 static void set_shape(void *argument) {
@@ -196,22 +228,92 @@ thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
 
 // ---- Building ----
 
+// While kernels are chosen, the graph's origin is the name of a result and not of a node.
+static void keep_failed_node(void *argument) {
+    const Call *call = argument;
+    const char *name = call->graph->origin;
+    for (int i = 0; i < call->graph->nodes.count; i++) {
+        const Node *node = call->graph->nodes.items[i];
+        if (node->outputs[0]->name == call->graph->origin && node->origins.count > 0) {
+            name = node->origins.items[0];
+        }
+    }
+    call->builder->failed_node = work_format(call->builder->work, "%s", name);
+}
+
 // Gives `function` a Work of its own, so that the builder can be used again after any failure.
-static thimble_status use_model(void (*function)(void *), Call call, thimble_error *error) {
-    thimble_builder *builder = call.builder;
-    const thimble_build_options *options = call.value;
+static thimble_status use_model(void (*function)(void *), Call *call, thimble_error *error) {
+    thimble_builder *builder = call->builder;
+    builder->input_to_pin = NULL;
+    builder->failed_node = NULL;
+    static const thimble_build_options defaults;
+    const thimble_build_options *options = call->value ? call->value : &defaults;
     TRY(CHECK_OPTIONS(options, error));
-    const thimble_build_options defaults = {0};
-    call.value = options ? options : &defaults;
-    call.work = work_create(work_logger(builder->work));
-    if (!call.work) {
+    call->value = options;
+    call->work = work_create(work_logger(builder->work));
+    if (!call->work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    thimble_status status = work_run(call.work, function, &call, error);
-    // The name belongs to the model, so it outlives this build.
-    bool needs_pin = status == THIMBLE_ERROR_NEEDS_PIN && call.graph;
-    builder->input_to_pin = needs_pin ? call.graph->input_to_pin : NULL;
-    work_destroy(call.work);
+    work_set_progress(call->work, options->progress);
+    thimble_status status = work_run(call->work, function, call, error);
+    if (status != THIMBLE_OK && call->graph) {
+        // The name belongs to the model, so it outlives this build.
+        builder->input_to_pin =
+            status == THIMBLE_ERROR_NEEDS_PIN ? call->graph->input_to_pin : NULL;
+        if (call->graph->origin) {
+            work_run(builder->work, keep_failed_node, call, NULL);
+        }
+    }
+    work_destroy(call->work);
+    return status;
+}
+
+static thimble_port port_of_output(Work *work, const Tensor *output) {
+    thimble_port port = {work_format(work, "%s", output->name), output->type, {output->shape.rank}};
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        const char *name = output->dim_names[axis];
+        port.dim_names[axis] = name ? work_format(work, "%s", name) : "";
+    }
+    for (int axis = 0; axis < output->shape.rank; axis++) {
+        const Expr *size = output->shape.dims[axis];
+        port.shape.dims[axis] = expr_is_constant(size) ? size->max : THIMBLE_UNKNOWN;
+    }
+    return port;
+}
+
+static void keep_outputs(void *argument) {
+    Call *call = argument;
+    const TensorList *outputs = &call->graph->outputs;
+    thimble_port *ports = WORK_NEW(call->builder->work, thimble_port, (size_t)outputs->count);
+    for (int i = 0; i < outputs->count; i++) {
+        ports[i] = port_of_output(call->builder->work, outputs->items[i]);
+    }
+    call->outputs = ports;
+    call->count = (size_t)outputs->count;
+}
+
+static void check(void *argument) {
+    Call *call = argument;
+    const thimble_builder *builder = call->builder;
+    call->graph = graph_create(call->work);
+    import_graph(&(Build){builder->model, &builder->choices, call->value}, call->graph);
+    profile_ranges(call->graph, &builder->choices);
+    work_check(call->work, work_run(builder->work, keep_outputs, call, work_error(call->work)));
+}
+
+thimble_status thimble_builder_check(thimble_builder *builder, const thimble_port **outputs,
+                                     int *output_count, thimble_error *error) {
+    if (!builder) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder must not be NULL");
+    }
+    Call call = {builder};
+    thimble_status status = use_model(check, &call, error);
+    if (outputs) {
+        *outputs = call.outputs;
+    }
+    if (output_count) {
+        *output_count = (int)call.count;
+    }
     return status;
 }
 
@@ -251,7 +353,7 @@ thimble_status thimble_builder_build_cached(thimble_builder *builder,
     }
     *engine = (thimble_cached_engine){0};
     thimble_status status =
-        use_model(build_cached, (Call){builder, .value = options, .cached = engine}, error);
+        use_model(build_cached, &(Call){builder, .value = options, .cached = engine}, error);
     if (status != THIMBLE_OK) {
         thimble_cached_engine_release(engine, false);
     }
@@ -263,7 +365,7 @@ thimble_status thimble_builder_build(thimble_builder *builder, const thimble_bui
     if (!builder || !engine_path) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the path must not be NULL");
     }
-    return use_model(build, (Call){builder, engine_path, options}, error);
+    return use_model(build, &(Call){builder, engine_path, options}, error);
 }
 
 // ---- Checking results ----
@@ -288,7 +390,7 @@ thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble
                                          thimble_error *error) {
     const ReferenceRun run = {inputs, visit, user};
     TRY(check_run(builder, &run, error));
-    return use_model(interpret, (Call){builder, .run = &run}, error);
+    return use_model(interpret, &(Call){builder, .run = &run}, error);
 }
 
 static void trace(void *argument) {
@@ -304,5 +406,5 @@ thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_bui
                                      void *user, thimble_error *error) {
     const ReferenceRun run = {inputs, visit, user};
     TRY(check_run(builder, &run, error));
-    return use_model(trace, (Call){builder, .value = options, .run = &run}, error);
+    return use_model(trace, &(Call){builder, .value = options, .run = &run}, error);
 }

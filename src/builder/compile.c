@@ -4,6 +4,7 @@
 #include "builder/budget/fit.h"
 #include "builder/budget/rewrites.h"
 #include "builder/cuda/compiler.h"
+#include "builder/scratch_limit.h"
 
 static bool has_valid_fp32_options(const thimble_build_options *options) {
     bool is_valid = options->keep_fp32_count >= 0;
@@ -18,7 +19,7 @@ void check_build_options(Work *work, const thimble_build_options *options) {
     if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_FP16 ||
         options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
         options->process_budget < 0 || options->threads < 0 || options->cuda_version < 0 ||
-        !has_valid_fp32_options(options) ||
+        options->scratch_limit < 0 || !has_valid_fp32_options(options) ||
         (options->architecture_count && !options->architectures)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
     }
@@ -109,6 +110,7 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
     if (build.gpus.count == 0) {
         band_large_scores(graph);
     }
+    limit_scratch(&build, graph, &request);
     Draft draft = draft_engine(graph, &request);
     work_check(work, engine_writer_finish(draft.writer, &draft.plan, work_error(work)));
 }

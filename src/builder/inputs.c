@@ -1,6 +1,7 @@
 #include "builder/inputs.h"
 
 #include "base/element.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,15 +14,20 @@ enum {
 
 InputChoice *find_input_choice(Work *work, const InputChoices *choices, const char *name) {
     Text names = {work};
+    Suggestion suggestion = {name ? name : ""};
     for (int i = 0; i < choices->count; i++) {
         if (name && strcmp(choices->inputs[i].port->name, name) == 0) {
             return &choices->inputs[i];
         }
         text_append(&names, "%s\"%s\"", i ? ", " : "", choices->inputs[i].port->name);
+        suggestion_consider(&suggestion, choices->inputs[i].port->name);
     }
-    work_fail(work, THIMBLE_ERROR_ARGUMENT,
-              "the model has no input named \"%s\"; its inputs are: %s", name ? name : "",
+    thimble_error *error = work_error(work);
+    error_set(error, THIMBLE_ERROR_ARGUMENT,
+              "the model has no input named \"%s\"; its inputs are: %s", suggestion.typed,
               choices->count ? text_string(&names) : "none");
+    suggestion_append(&suggestion, error);
+    work_fail(work, THIMBLE_ERROR_ARGUMENT, "%s", error->message);
 }
 
 static const char *describe(Work *work, const thimble_shape *shape, const char *const *names) {
@@ -114,6 +120,9 @@ static bool stated_range(const InputChoice *input, int axis, int profile, AxisRa
 static AxisRange axis_range(const InputChoices *choices, const InputChoice *input, int axis,
                             int profile) {
     AxisRange range = {1, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION};
+    if (input->pixels && input->pixels->format.layout == THIMBLE_PIXELS_NV12 && axis == 1) {
+        range.opt = (int64_t)TYPICAL_OTHER_AXIS / 2 * 3;
+    }
     const char *name = axis_name(input, axis);
     if (stated_range(input, axis, profile, &range) || !name[0]) {
         return range;
@@ -185,25 +194,30 @@ static const Expr *declare_axis(Graph *graph, const InputChoices *choices, const
     return graph_symbol(graph, name, range.min, range.max, range.opt);
 }
 
+static Tensor *declare_input(Graph *graph, const InputChoices *choices, const InputChoice *input) {
+    const thimble_port *port = input->port;
+    Shape shape = {rank_of(graph->work, input)};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = declare_axis(graph, choices, input, axis);
+    }
+    if (input->pinned) {
+        size_t bytes = (size_t)shape_element_count(graph, &shape)->max * type_size(port->type);
+        Source source = source_from_bytes(input->pinned->data, bytes);
+        return graph_literal(graph, port->name, port->type, &shape, &source, 0);
+    }
+    Tensor *tensor = graph_input(graph, port->name, port->type, &shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        tensor->dim_names[axis] = axis_name(input, axis);
+    }
+    return tensor;
+}
+
 Tensor *const *declare_inputs(Graph *graph, const InputChoices *choices) {
     Tensor **tensors = WORK_NEW(graph->work, Tensor *, (size_t)choices->count);
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
-        const thimble_port *port = input->port;
-        Shape shape = {rank_of(graph->work, input)};
-        for (int axis = 0; axis < shape.rank; axis++) {
-            shape.dims[axis] = declare_axis(graph, choices, input, axis);
-        }
-        if (input->pinned) {
-            size_t bytes = (size_t)shape_element_count(graph, &shape)->max * type_size(port->type);
-            Source source = source_from_bytes(input->pinned->data, bytes);
-            tensors[i] = graph_literal(graph, port->name, port->type, &shape, &source, 0);
-            continue;
-        }
-        tensors[i] = graph_input(graph, port->name, port->type, &shape);
-        for (int axis = 0; axis < shape.rank; axis++) {
-            tensors[i]->dim_names[axis] = axis_name(input, axis);
-        }
+        Tensor *given = declare_input(graph, choices, input);
+        tensors[i] = input->pixels ? decode_pixels(input->pixels, given) : given;
     }
     return tensors;
 }

@@ -2,13 +2,14 @@
 #ifndef THIMBLE_BUILDER_INPUTS_H
 #define THIMBLE_BUILDER_INPUTS_H
 
-#include "builder/ir/graph.h"
+#include "builder/pixels.h"
 
 typedef struct InputChoice {
     const thimble_port *port;
     const thimble_shape *shape;               // if it is fixed
     const thimble_tensor *pinned;             // if it is a constant
     LIST(const thimble_shape_range *) ranges; // for each profile; NULL where that leaves it out
+    const PixelInput *pixels;                 // if it has a format; `port` is then of the bytes
 } InputChoice;
 
 typedef struct InputChoices {
@@ -22,7 +23,8 @@ InputChoice *find_input_choice(Work *work, const InputChoices *choices, const ch
 void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape *shape);
 void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_range *range);
 
-// Returns a tensor for each of the model's inputs: an input of the graph, or a pinned literal.
+// Returns a tensor for each of the model's inputs: an input of the graph or a pinned literal,
+// decoded if it has a format.
 Tensor *const *declare_inputs(Graph *graph, const InputChoices *choices);
 // For each profile, of which there is at least one, the range of each of the graph's inputs. Call
 // it after lowering, which may limit them.

@@ -225,7 +225,7 @@ NodeNeeds measure_node(Target *target, const Node *node, int threads) {
     PlanBuilder plan = {graph, &tables, .buffer_of_tensor = {graph->work}};
     lower_node(&plan, target, node);
 
-    NodeNeeds needs = {.launches = plan.steps.count};
+    NodeNeeds needs = {.launches = plan.steps.count, .scratch = expr_integer(graph, 0)};
     for (int i = 0; i < tables.resident.weights.count; i++) {
         LIST_PUSH(graph->work, needs.weights, tables.resident.weights.items[i]->tensor);
     }
@@ -234,7 +234,9 @@ NodeNeeds measure_node(Target *target, const Node *node, int threads) {
         const PlanBuffer *buffer = &plan.buffers.items[i];
         const BufferUse *use = &plan.uses.items[i];
         if (buffer->kind == BUFFER_ARENA && !is_tensor_of(node, &inputs, use->tensor)) {
-            needs.scratch_bytes += expr_typical(use->bytes) * (buffer->per_thread ? threads : 1);
+            const Expr *bytes = expr_times(use->bytes, buffer->per_thread ? threads : 1);
+            needs.scratch_bytes += expr_typical(bytes);
+            needs.scratch = expr_add(needs.scratch, bytes);
         }
     }
     return needs;
@@ -269,7 +271,7 @@ static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, i
                 assign_buffer(plan, node->outputs[0], plan_buffer(plan, plan->overwritten[next]));
             }
             lower_node(plan, target, node);
-            next++;
+            work_report(plan->graph->work, "choosing kernels", ++next, nodes->count);
         } else if (inner) {
             uint32_t first = (uint32_t)plan->steps.count + 1;
             PlanStep step = {.kind = STEP_REPEAT,

@@ -38,6 +38,7 @@ PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, cons
 typedef struct NodeNeeds {
     TensorList weights; // as the back end packs them
     int64_t scratch_bytes;
+    const Expr *scratch; // the same at any sizes
     int launches;
 } NodeNeeds;
 

@@ -71,6 +71,7 @@ void weight_table_write(const WeightTable *table, EngineWriter *writer) {
         stream.element_size = type_size(tensor->stored_type);
         evaluate_constant(tensor, tensor->stored_type, append, &stream);
         flush(&stream);
+        work_report(work, "writing weights", (int64_t)stream.offset, (int64_t)table->end);
     }
     work_give_back(work, stream.buffer);
 }

@@ -5,6 +5,8 @@
 #include "runtime/arena.h"
 #include "runtime/engine.h"
 
+#include <stdatomic.h>
+
 // What the caller has said about an input or output.
 typedef struct Binding {
     bool is_set; // of an input
@@ -46,6 +48,7 @@ struct thimble_context {
     Resize *resizes;  // room to list all the blocks above
     void **addresses; // of the program's buffers, where the kernels run
 
+    atomic_bool is_cancelled; // the one field that other threads may write
     bool has_results;
     thimble_tensor *results;
 

@@ -70,6 +70,7 @@ static void record_results(thimble_context *context) {
 // Every job leaves the outputs of a run behind.
 static thimble_status perform(thimble_context *context, JobFunction *function, Job job,
                               thimble_error *error) {
+    context->is_cancelled = false;
     thimble_status status = context_perform(context, function, job, error);
     if (status == THIMBLE_OK) {
         record_results(context);
@@ -80,6 +81,12 @@ static thimble_status perform(thimble_context *context, JobFunction *function, J
 thimble_status thimble_context_run(thimble_context *context, void *stream, thimble_error *error) {
     TRY(check_ready(context, error));
     return perform(context, context->engine->backend->run, (Job){.stream = stream}, error);
+}
+
+void thimble_context_cancel(thimble_context *context) {
+    if (context) {
+        context->is_cancelled = true;
+    }
 }
 
 thimble_status thimble_context_time_runs(thimble_context *context, int count, double *milliseconds,

@@ -36,6 +36,9 @@ static thimble_status walk_repeat(const Walk *walk, uint32_t index, uint32_t num
 
 static thimble_status walk_steps(const Walk *walk, uint32_t first, uint32_t end, uint32_t number) {
     for (uint32_t index = first; index < end; index++) {
+        if (atomic_load_explicit(&walk->context->is_cancelled, memory_order_relaxed)) {
+            return FAIL(walk->error, THIMBLE_ERROR_CANCELLED, "the run was cancelled");
+        }
         const PlanStep *step = &walk->steps[index];
         if (step->kind == STEP_REPEAT) {
             TRY(walk_repeat(walk, index, number));

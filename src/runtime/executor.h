@@ -14,7 +14,8 @@ typedef struct Launch {
 
 typedef thimble_status LaunchVisitor(const Launch *launch, void *user, thimble_error *error);
 
-// Calls `visit` for each launch, with the context's sizes set for that round. Stops at a failure.
+// Calls `visit` for each launch, with the context's sizes set for that round. Stops at a failure,
+// or when the context is cancelled.
 thimble_status for_each_launch(thimble_context *context, LaunchVisitor *visit, void *user,
                                thimble_error *error);
 

@@ -1,6 +1,7 @@
 #include "builder/budget/attempt.h"
 
 #include "builder/budget/rewrites.h"
+#include "builder/scratch_limit.h"
 
 #include <string.h>
 
@@ -75,7 +76,7 @@ Attempt *attempt_plan(Work *parent, const Build *build, Means means, int64_t ava
     Attempt *attempt = WORK_NEW(parent, Attempt, 1);
     *attempt = (Attempt){build, means, available};
     work_defer(parent, discard_later, attempt);
-    attempt->work = work_create(work_logger(parent));
+    attempt->work = work_create_like(parent);
     if (!attempt->work) {
         work_fail(parent, THIMBLE_ERROR_MEMORY, "out of memory");
     }
@@ -146,6 +147,7 @@ static void write_and_measure(void *argument) {
     Attempt *attempt = argument;
     Work *work = attempt->work;
     apply_schedule(&attempt->schedule);
+    limit_scratch(attempt->build, attempt->schedule.survey.graph, &attempt->request);
     attempt->draft = draft_engine(attempt->schedule.survey.graph, &attempt->request);
     Plan *plan = &attempt->draft.plan;
     plan->budget = INT64_MAX; // the runtime is thriftier with any, and this one limits nothing

@@ -151,7 +151,19 @@ static void add_model(Key *key, const OnnxModel *model) {
     }
 }
 
+static void add_format(Key *key, const thimble_input_format *format) {
+    add_number(key, format->layout);
+    add_number(key, format->color_space);
+    add_number(key, format->swaps_red_and_blue);
+    sha256_add(&key->hash, format->mean, sizeof format->mean);
+    sha256_add(&key->hash, format->scale, sizeof format->scale);
+}
+
 static void add_choice(Key *key, const InputChoice *input) {
+    add_number(key, input->pixels != NULL);
+    if (input->pixels) {
+        add_format(key, &input->pixels->format);
+    }
     add_shape(key, input->shape);
     add_number(key, input->pinned != NULL);
     if (input->pinned) {
@@ -190,7 +202,8 @@ static void add_options(Key *key, const thimble_build_options *options) {
                                options->budget ? options->threads : 0,
                                options->keep_fp32_count,
                                options->tune,
-                               options->portable};
+                               options->portable,
+                               options->scratch_limit};
     sha256_add(&key->hash, numbers, sizeof numbers);
     for (int i = 0; i < options->architecture_count; i++) {
         add_number(key, options->architectures[i]);

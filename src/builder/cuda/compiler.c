@@ -39,7 +39,8 @@ typedef struct Batch {
     Task *tasks;
     int task_count;
     atomic_int next_task;
-    atomic_bool has_failed;
+    atomic_int finished_tasks;
+    atomic_bool must_stop;
     atomic_bool cache_has_failed;
     thimble_error cache_error; // written by the thread that set cache_has_failed
 } Batch;
@@ -161,21 +162,25 @@ static void run_task(Batch *batch, Task *task) {
     }
     task->result = compile_task(batch, task);
     if (task->result != NVRTC_OK) {
-        batch->has_failed = true;
+        batch->must_stop = true;
     } else if (batch->cache_directory) {
         store_task(batch, task);
     }
 }
 
 // Tasks are taken in order and never dropped, so the first that fails is the same in every run.
-static void take_tasks(void *argument) {
-    Batch *batch = argument;
-    while (!batch->has_failed) {
-        int index = batch->next_task++;
-        if (index >= batch->task_count) {
-            return;
-        }
-        run_task(batch, &batch->tasks[index]);
+static bool take_task(Batch *batch) {
+    int index = batch->must_stop ? batch->task_count : batch->next_task++;
+    if (index >= batch->task_count) {
+        return false;
+    }
+    run_task(batch, &batch->tasks[index]);
+    batch->finished_tasks++;
+    return true;
+}
+
+static void take_tasks(void *batch) {
+    while (take_task(batch)) {
     }
 }
 
@@ -298,10 +303,19 @@ static void run_tasks(Work *work, Batch *batch) {
     while (started < thread_count - 1 && thread_start(&helpers[started], take_tasks, batch)) {
         started++;
     }
-    take_tasks(batch);
+    static const char stage[] = "compiling kernels";
+    thimble_status status = THIMBLE_OK;
+    do {
+        status = work_try_report(work, stage, batch->finished_tasks, batch->task_count);
+    } while (status == THIMBLE_OK && take_task(batch));
+    if (status != THIMBLE_OK) {
+        batch->must_stop = true;
+    }
     for (int i = 0; i < started; i++) {
         thread_join(&helpers[i]);
     }
+    work_check(work, status);
+    work_report(work, stage, batch->finished_tasks, batch->task_count);
 }
 
 static void report_task(Work *work, const Batch *batch, const Task *task) {

@@ -84,7 +84,8 @@ static const Expr *row_number(const AxisGroup *rows) {
 bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, int slices, Node *partial,
                      Node *finish) {
     const Node *map = terms->node;
-    ExprList reductions = slices > 1 && node_shrinks(map) ? find_reductions(map) : (ExprList){0};
+    bool may_split = slices > 1 && node_shrinks(map) && !map->saves_scratch;
+    ExprList reductions = may_split ? find_reductions(map) : (ExprList){0};
     if (reductions.count == 0) {
         return false;
     }

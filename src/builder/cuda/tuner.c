@@ -181,8 +181,11 @@ void build_tuned(Work *work, const thimble_build_options *options, const char *e
     work_check(work, thimble_engine_load(trial_path, &loading, &tuner.engine, work_error(work)));
     work_defer(work, destroy_engine, tuner.engine);
     remove_file(trial_path);
-    for (int i = 0; i < thimble_engine_get_info(tuner.engine)->profile_count; i++) {
+    int profiles = thimble_engine_get_info(tuner.engine)->profile_count;
+    work_report(work, "tuning", 0, profiles);
+    for (int i = 0; i < profiles; i++) {
         time_profile(&tuner, i);
+        work_report(work, "tuning", i + 1, profiles);
     }
 
     thimble_build_options tuned = *options;

@@ -39,6 +39,7 @@ struct Work {
     Deferred *deferred;
     jmp_buf *handler; // the innermost work_run
     thimble_logger logger;
+    thimble_progress progress;
     thimble_error error;
 };
 
@@ -49,6 +50,14 @@ Work *work_create(const thimble_logger *logger) {
     if (work) {
         *work = (Work){.blocks = {&work->blocks, &work->blocks}};
         work->logger = logger ? *logger : (thimble_logger){0};
+    }
+    return work;
+}
+
+Work *work_create_like(const Work *parent) {
+    Work *work = work_create(&parent->logger);
+    if (work) {
+        work->progress = parent->progress;
     }
     return work;
 }
@@ -117,6 +126,24 @@ void work_check(Work *work, thimble_status status) {
 
 const thimble_logger *work_logger(const Work *work) {
     return &work->logger;
+}
+
+// ---- Progress ----
+
+void work_set_progress(Work *work, thimble_progress progress) {
+    work->progress = progress;
+}
+
+thimble_status work_try_report(Work *work, const char *stage, int64_t done, int64_t total) {
+    const thimble_progress *progress = &work->progress;
+    if (progress->report && total > 0 && !progress->report(progress->user, stage, done, total)) {
+        return FAIL(&work->error, THIMBLE_ERROR_CANCELLED, "the build was cancelled");
+    }
+    return THIMBLE_OK;
+}
+
+void work_report(Work *work, const char *stage, int64_t done, int64_t total) {
+    work_check(work, work_try_report(work, stage, done, total));
 }
 
 // ---- Memory ----

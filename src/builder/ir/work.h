@@ -7,10 +7,14 @@
 
 #include "base/status.h"
 
+#include <thimble/builder.h>
+
 typedef struct Work Work;
 
 // Returns NULL when there is no memory.
 Work *work_create(const thimble_logger *logger);
+// One that logs and reports progress as `parent` does.
+Work *work_create_like(const Work *parent);
 // Runs the deferred calls, last first, and frees the arena.
 void work_destroy(Work *work);
 
@@ -24,6 +28,12 @@ void work_check(Work *work, thimble_status status);
 
 const thimble_logger *work_logger(const Work *work);
 void work_defer(Work *work, void (*release)(void *resource), void *resource);
+
+void work_set_progress(Work *work, thimble_progress progress);
+// Tells the caller how far a stage is, and fails if the caller cancels.
+void work_report(Work *work, const char *stage, int64_t done, int64_t total);
+// For where a failure must wait: sets work_error and returns the status, for a later work_check.
+thimble_status work_try_report(Work *work, const char *stage, int64_t done, int64_t total);
 
 // Zeroed memory that lasts as long as `work`.
 void *work_allocate(Work *work, size_t count, size_t size);

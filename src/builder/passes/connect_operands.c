@@ -71,6 +71,19 @@ static int row_alignment_for(const Target *target, const Tensor *tensor) {
     return type_is_byte(tensor->type) ? 2 * target->row_alignment : target->row_alignment;
 }
 
+static const Expr *read_bytes(const Expr *part, void *user) {
+    (void)user;
+    bool is_decoded = part->op == OP_LOAD && part->tensor->is_decoded_input;
+    return is_decoded && !part->tensor->is_constant ? inline_load(part) : part;
+}
+
+static void try_decoding(Connector *connector, Node *node, OperandSide side, const Expr *operand) {
+    const Expr *decoding = expr_rewrite(operand, read_bytes, NULL);
+    if (decoding != operand) {
+        try_operand(connector, node, side, decoding);
+    }
+}
+
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
@@ -121,6 +134,7 @@ static void connect(Connector *connector, Node *node, OperandSide side) {
     }
     if (try_view(connector, node, side, load) || try_operand(connector, node, side, load) ||
         try_padding(connector, node, side, load)) {
+        try_decoding(connector, node, side, stored_side(node, side));
         return;
     }
     Tensor *copy = copy_for(connector, node, load->tensor);

@@ -45,6 +45,7 @@ void run_passes(Graph *graph, const Target *target) {
         remove_dead_nodes(graph, target);
         log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s leaves %d nodes",
                     PASSES[i].name, graph->nodes.count);
+        work_report(graph->work, "optimizing", (int64_t)i + 1, COUNT_OF(PASSES));
     }
     verify_graph(graph, "fusion");
     if (getenv("THIMBLE_LOG_GRAPH")) {

@@ -141,6 +141,7 @@ static void calibrate(void *argument) {
     double *largest = WORK_NEW(work, double, (size_t)tensors.count);
     for (int sample = 0; sample < samples->count; sample++) {
         measure_sample(work, &build, context, sample, first_output, tensors.count, largest);
+        work_report(work, "calibrating", sample + 1, samples->count);
     }
     int large_count = 0;
     for (int i = 0; i < tensors.count; i++) {
@@ -159,7 +160,7 @@ static void calibrate(void *argument) {
 const bool *find_large_tensors(const Build *build, const Graph *graph) {
     Work *work = graph->work;
     bool *is_large = WORK_NEW(work, bool, (size_t)graph->tensor_count);
-    Calibration calibration = {work_create(work_logger(work)), build, is_large};
+    Calibration calibration = {work_create_like(work), build, is_large};
     if (!calibration.work) {
         work_fail(work, THIMBLE_ERROR_MEMORY, "out of memory");
     }

@@ -59,7 +59,8 @@ static InputChoices at_given_shapes(Work *work, const InputChoices *choices,
     InputChoices fixed = {choices->count, WORK_NEW(work, InputChoice, (size_t)choices->count)};
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
-        fixed.inputs[i] = (InputChoice){input->port, &given[i].shape, input->pinned};
+        fixed.inputs[i] =
+            (InputChoice){input->port, &given[i].shape, input->pinned, .pixels = input->pixels};
     }
     return fixed;
 }

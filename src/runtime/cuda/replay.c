@@ -105,12 +105,12 @@ static void make_graph(Replay *replay, thimble_context *context) {
         status = chain_instantiate(&replay->chain, engine->gpu.driver, &error);
     }
     if (status != THIMBLE_OK) {
-        bool is_expected = status == THIMBLE_ERROR_UNSUPPORTED;
+        bool is_expected = status == THIMBLE_ERROR_UNSUPPORTED || status == THIMBLE_ERROR_CANCELLED;
         log_message(&engine->logger, is_expected ? THIMBLE_LOG_VERBOSE : THIMBLE_LOG_WARNING,
                     "running without a CUDA graph: %s", error.message);
         chain_destroy(&replay->chain, engine->gpu.driver);
     }
-    replay->has_given_up = !replay->chain.executable;
+    replay->has_given_up = !replay->chain.executable && status != THIMBLE_ERROR_CANCELLED;
     remember_ports(replay, context);
 }
 
