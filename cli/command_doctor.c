@@ -33,14 +33,23 @@ static const char *half_arithmetic(int architecture) {
                                          : "tensor cores";
 }
 
+static const char *byte_arithmetic(int architecture) {
+    Family family = device_traits(architecture, 0).byte_family;
+    return family == FAMILY_FLOATS ? "none" : family == FAMILY_BYTE_DOTS ? "dp4a" : "tensor cores";
+}
+
 static void print_precisions(int architecture) {
     static const char *const ADVICE[FAMILY_COUNT] = {
-        [FAMILY_FLOATS] = "halves the memory, but computes in FP32",
+        [FAMILY_FLOATS] = "saves memory, but computes in FP32",
         [FAMILY_HALF_PAIRS] = "is fast: up to twice the arithmetic of FP32",
+        [FAMILY_BYTE_DOTS] = "is fast: up to four times the arithmetic of FP32",
+        [FAMILY_BYTE_SQUARES] = "is fast: it runs on tensor cores",
         [FAMILY_QUADS] = "is fast: it runs on tensor cores",
         [FAMILY_MMA] = "is fast: it runs on tensor cores",
     };
-    printf("  FP16    %s\n", ADVICE[device_traits(architecture, 0).half_family]);
+    DeviceTraits traits = device_traits(architecture, 0);
+    printf("  FP16    %s\n", ADVICE[traits.half_family]);
+    printf("  INT8    %s\n", ADVICE[traits.byte_family]);
 }
 
 static SizeText measured_text(int64_t bytes) {
@@ -154,6 +163,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     json_bool(json, "integrated", info->integrated);
     json_string(json, "driver_version", version_text(info->driver_version).text);
     json_string(json, "fp16_arithmetic", half_arithmetic(info->architecture));
+    json_string(json, "int8_arithmetic", byte_arithmetic(info->architecture));
     json_compiler(json, &gpu->compiler);
     if (gpu->problem.status == THIMBLE_OK) {
         json_cost(json, "default_context", &gpu->by_default);

@@ -208,6 +208,7 @@ def test_doctor_names_the_board_its_mode_and_its_clocks(cuda, board):
         "memory_hertz": None,
     }
     assert report["gpus"][0]["fp16_arithmetic"] == "tensor cores"
+    assert report["gpus"][0]["int8_arithmetic"] == "tensor cores"
     pose_as(cuda, 61)
     text = cuda.command("doctor").stdout
     assert "power mode 7W" in text

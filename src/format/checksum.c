@@ -46,6 +46,7 @@ WITH_CRC_INSTRUCTION static inline uint32_t add_byte(uint32_t state, uint8_t byt
 
 #elif defined(__aarch64__) && defined(__linux__)
 
+#include <asm/hwcap.h> // which sys/auxv.h leaves out before glibc 2.24
 #include <sys/auxv.h>
 // Inline assembly, because GCC 7 and Clang disagree on how to enable the intrinsics.
 #define WITH_CRC_INSTRUCTION

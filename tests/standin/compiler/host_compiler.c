@@ -12,9 +12,10 @@
 #include <unistd.h>
 
 // As on the GPU, signed integers wrap, char is signed and memory may be read as any type.
+// NVRTC has none of GCC's extensions, such as arrays of no length.
 #define LANGUAGE_FLAGS                                                                             \
     "-std=c++14 -nostdinc -fwrapv -fsigned-char -fno-strict-aliasing -fno-exceptions -fno-rtti "   \
-    "-fno-threadsafe-statics -Werror=return-type -Werror=vla -fmax-errors=5"
+    "-fno-threadsafe-statics -Werror=return-type -pedantic-errors -fmax-errors=5"
 
 // Paths stay relative so that the same text gives the same bytes.
 #define CODE_FLAGS                                                                                 \

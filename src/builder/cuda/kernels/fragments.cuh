@@ -26,7 +26,8 @@ DEVICE int column_of_sum(int number) {
 }
 
 // For one row of a thread: a place for each sum, and then each of the early values.
-template <int SPAN> using Early = float[SPAN / 4 / STORE_LANES][STORE_LANES * (1 + EARLY_VALUES)];
+template <int SPAN>
+using Early = float[(SPAN / 4 + STORE_LANES - 1) / STORE_LANES][STORE_LANES * (1 + EARLY_VALUES)];
 
 // `spot` must exist. The warp has SPAN columns, from `first_column`.
 template <int SPAN>
