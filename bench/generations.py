@@ -46,7 +46,7 @@ def check(bench: Workbench, case: Case, target: str, precision: str, runs: bool)
         bench.thimble("run", engine, given, "--output-dir", outputs)
         expected = np.load(case.output_file(bench.zoo))
         record["error"] = relative_error(np.load(outputs / "y.npy"), expected)
-    if target in BOARDS:
+    else:
         engine.unlink()
     return record
 
@@ -60,7 +60,7 @@ def measure(bench: Workbench, arguments: argparse.Namespace, timed: list[str]) -
     cases = [CASES[name] for name in arguments.models]
     for case in cases:
         bench.export_if_missing(case)
-    pairs = list(itertools.product(cases, [*BOARDS, *timed]))
+    pairs = list(itertools.product(cases, timed or BOARDS))
     with ThreadPoolExecutor(CORES) as pool:
         records = pool.map(
             lambda pair: attempt(
@@ -86,7 +86,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.set_defaults(device="cuda")
     parser.add_argument("--models", nargs="+", choices=list(CASES), default=ZOO, metavar="NAME")
-    parser.add_argument("--offline", action="store_true", help="only build, which needs no GPU")
+    parser.add_argument(
+        "--offline", action="store_true", help="only build, for boards; needs no GPU"
+    )
     arguments = setting.parse_with_shared_options(parser)
     # So that the driver compiles each piece of PTX only once.
     os.environ["CUDA_CACHE_MAXSIZE"] = str(2**32 - 1)
@@ -97,10 +99,13 @@ def main() -> int:
             timed = [f"{name}:{multiprocessors}" for name in TIMED_ARCHITECTURES]
         report: Record = {"setting": setting.describe_device(bench, arguments)}
         models = report["models"] = measure(bench, arguments, timed)
-    sections = [section("Steps, none with a stack", models, BOARDS, "steps", "d")]
     if timed:
-        sections.append(section("Error", models, [*BOARDS, *timed], "error", ".1e"))
-        sections.append(section("Time (ms), with tiles for this GPU", models, timed, "ms", ".3f"))
+        sections = [
+            section("Error", models, timed, "error", ".1e"),
+            section("Time (ms), with tiles for this GPU", models, timed, "ms", ".3f"),
+        ]
+    else:
+        sections = [section("Steps, none with a stack", models, BOARDS, "steps", "d")]
     setting.publish(
         arguments.out / f"generations-{arguments.precision}", report, page(report, sections)
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from cuda_support import every_family, families_compiled
+from test_cuda_bytes import every_byte_family
 
 TOOLS = Path(os.environ["THIMBLE_TOOLS"]).resolve()
 
@@ -23,18 +24,22 @@ def test_with_cubins(thimble, major, architectures):
     thimble.environment["THIMBLE_NVRTC"] = str(library)
     families, _ = families_compiled(thimble, every_family(), "--arch", architectures)
     assert families == {"map", "reduce", "gemm", "conv_patch", "attention"}
+    families, _ = families_compiled(thimble, every_byte_family(), "--arch", architectures)
+    assert families >= {"gemm", "conv_patch"}
 
 
 @pytest.mark.parametrize("architecture", [53, 61, 62, 72, 75])
-def test_with_cuda_10(thimble, architecture):
+@pytest.mark.parametrize("make_cases", [every_family, every_byte_family])
+def test_with_cuda_10(thimble, architecture, make_cases):
     """It does not check inline PTX, so a later assembler reads what it wrote."""
     libraries = TOOLS / "cuda-10/lib"
     thimble.environment.update(THIMBLE_NVRTC=str(libraries), LD_LIBRARY_PATH=str(libraries))
     target = [f"--arch=sm_{architecture}", "--cuda-version=10.2"]
-    engine = every_family().build(thimble, *target)
+    cases = make_cases()
+    engine = cases.build(thimble, *target)
     assert thimble.inspect(engine)["oldest_drivers"] == ["10.2"]
     modules = re.findall(rb"\.version 6\.5\n[^\0]*", engine.read_bytes())
-    assert len(modules) >= len(every_family().outputs)
+    assert len(modules) >= len(cases.outputs)
     for module in modules:
         assert b".target sm_%d\n" % architecture in module
         (thimble.folder / "kernel.ptx").write_bytes(module)

@@ -37,8 +37,8 @@ static void fill_padding(const Node *node, const ByteOperand *operand, Gemm *gem
     Shape chunk = {1, {expr_integer(graph, CHUNK_BYTES)}};
     gemm->fill = pack_constant(graph, &chunk, expr_integer(graph, operand->zero), operand->type);
     Node *product = &gemm->product;
-    product->left =
-        padded_value(gemm, product->left, is_inside, node_index(product, product->axis_count - 1));
+    const Expr *channel = node_index(product, gemm->depth.axes[gemm->depth.count - 1]);
+    product->left = padded_value(gemm, product->left, is_inside, channel);
 }
 
 void gemm_from_bytes(Node *node, Family family, Gemm *gemm) {
