@@ -40,6 +40,9 @@ static void find_top(const thimble_tensor *tensor, int wanted, Top *top) {
 static void print_output(const Output *output, const Top *top) {
     printf("  output  %s: %s %s%s%s\n", output->name, thimble_type_name(output->tensor.type),
            written_shape(&output->tensor.shape).text, output->path[0] ? " in " : "", output->path);
+    if (output->picture_path) {
+        printf("          as a picture in %s\n", output->picture_path);
+    }
     for (int i = 0; i < top->count; i++) {
         printf("          [%zu] %.6g\n", top->entries[i].index, top->entries[i].value);
     }
@@ -51,6 +54,7 @@ static void json_output(Json *json, const Output *output, const Top *top) {
     json_string(json, "type", thimble_type_name(output->tensor.type));
     json_shape(json, "shape", &output->tensor.shape);
     json_string(json, "file", output->path[0] ? output->path : NULL);
+    json_string(json, "picture", output->picture_path);
     json_open_array(json, "top");
     for (int i = 0; i < top->count; i++) {
         json_open_object(json, NULL);
@@ -96,9 +100,13 @@ static thimble_status deliver(Inference *inference, Output *outputs, thimble_err
         outputs[i].name = inference->info->outputs[i].name;
         TRY(thimble_context_get_output(inference->context, i, &outputs[i].tensor, error));
     }
-    if (options->output_directory) {
-        TRY(write_outputs(options->output_directory, outputs, count, error));
+    for (int i = 0; i < options->output_pictures.count; i++) {
+        const Binding *picture = &options->output_pictures.items[i];
+        int index = 0;
+        TRY(thimble_engine_find_output(inference->engine, picture->name, &index, error));
+        outputs[index].picture_path = picture->path;
     }
+    TRY(write_outputs(options, outputs, count, error));
     gauge_read(&inference->gauge);
     if (options->json) {
         print_json(inference, outputs);

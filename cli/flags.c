@@ -2,6 +2,7 @@
 
 #include "base/cuda_facts.h"
 #include "base/text.h"
+#include "input_formats.h"
 #include "shapes.h"
 #include "sizes.h"
 
@@ -71,6 +72,36 @@ static thimble_status parse_pin(Options *options, char *value, thimble_error *er
     return add_file(&options->pins, value, error);
 }
 
+static thimble_status parse_output_picture(Options *options, char *value, thimble_error *error) {
+    const char *path = cut_name(value);
+    if (!path || !has_extension(path, ".png")) {
+        return WRONG(error, "write the output's name and a PNG file, as in mask=mask.png");
+    }
+    return add_binding(&options->output_pictures, (Binding){.name = value, .path = path}, error);
+}
+
+static thimble_status parse_output_range(Options *options, char *value, thimble_error *error) {
+    ValueRange *range = &options->picture.output_range;
+    *range = (ValueRange){0};
+    options->picture.stretches_output = strcmp(value, "auto") == 0;
+    if (options->picture.stretches_output) {
+        return THIMBLE_OK;
+    }
+    const char *black = cut_at(&value, ':');
+    if (!value || !parse_number(black, &range->black) || !parse_number(value, &range->white) ||
+        range->black == range->white) {
+        return WRONG(error, "give the values of black and of white, as in -1:1, or auto");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_input_format(Options *options, char *value, thimble_error *error) {
+    Binding binding = {.name = value};
+    const char *format = cut_name(value);
+    TRY(input_format_parse(format ? format : "", &binding.format, error));
+    return add_binding(&options->input_formats, binding, error);
+}
+
 static thimble_status parse_shape(Options *options, char *value, thimble_error *error) {
     Binding binding = {.name = value};
     const char *dims = cut_name(value);
@@ -91,6 +122,20 @@ static bool parse_range(char *text, thimble_shape_range *range) {
     return text == NULL;
 }
 
+// Like cut_at a comma, but only at one that comes before a name. The others are within shapes.
+static char *cut_entry(char **rest) {
+    char *entry = *rest;
+    char *comma = strchr(entry, ',');
+    while (comma && comma[1 + strcspn(comma + 1, ",=")] != '=') {
+        comma = strchr(comma + 1, ',');
+    }
+    *rest = comma ? comma + 1 : NULL;
+    if (comma) {
+        *comma = '\0';
+    }
+    return entry;
+}
+
 static thimble_status parse_profile(Options *options, char *value, thimble_error *error) {
     size_t capacity = 1;
     for (const char *letter = value; *letter; letter++) {
@@ -103,7 +148,7 @@ static thimble_status parse_profile(Options *options, char *value, thimble_error
     }
     while (value) {
         thimble_profile_entry *entry = &profile->entries[profile->entry_count++];
-        char *text = cut_at(&value, ',');
+        char *text = cut_entry(&value);
         entry->input = text;
         if (!parse_range(cut_name(text), &entry->range)) {
             return WRONG(error, "write NAME=MIN:OPT:MAX for each input, as in x=1x16:1x128:8x512");
@@ -323,6 +368,8 @@ const Flag FLAGS[] = {
      "an input's data: .npy, .pb, .bin, PNG or JPEG; repeatable", parse_input},
     {"--output-dir", "DIR", GROUP_COMMAND, COMMAND_RUN, "write each output to DIR/<name>.npy",
      parse_output_directory},
+    {"--output-picture", "NAME=FILE", GROUP_COMMAND, COMMAND_RUN,
+     "write an output as a PNG; repeatable", parse_output_picture},
     {"--top", "N", GROUP_COMMAND, COMMAND_RUN, "print the N largest values of each output",
      parse_top},
     {"--shape", "NAME=DIMS", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
@@ -380,6 +427,10 @@ const Flag FLAGS[] = {
      parse_deviation},
     {"--bgr", NULL, GROUP_PICTURE, BUILDING, "order the channels blue, green, red",
      .switch_offset = offsetof(Options, picture.blue_first)},
+    {"--input-format", "NAME=FORMAT", GROUP_PICTURE, BUILDING,
+     "nhwc or nv12: the engine takes bytes, and does the above", parse_input_format},
+    {"--output-range", "LOW:HIGH", GROUP_PICTURE, COMMAND_RUN,
+     "black and white in an output picture, or auto (default: 0:1)", parse_output_range},
 
     {"--json", NULL, GROUP_GENERAL, ANY, "print one JSON object and nothing else",
      .switch_offset = offsetof(Options, json)},

@@ -1,6 +1,8 @@
 #include "model.h"
 
+#include "input_formats.h"
 #include "log.h"
+#include "progress.h"
 #include "shapes.h"
 #include "sizes.h"
 
@@ -14,6 +16,7 @@ TensorRequest bound_file_request(const Options *options, const Binding *file,
         .port = port,
         .shape = shape ? &shape->shape : NULL,
         .picture = &options->picture,
+        .engine_normalises = find_binding(&options->input_formats, port->name) != NULL,
     };
 }
 
@@ -101,6 +104,7 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
         .plugins = options->plugins.items,
     };
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
+    TRY(apply_input_formats(options, model->builder, error));
     if (options->sample_directory) {
         TRY(sample_folder_open(&model->samples, options, model->builder, error));
     }
@@ -134,11 +138,13 @@ thimble_build_options model_build_options(const Model *model, Path *cache) {
         .keep_fp32_count = options->fp32_pattern_count,
         .keep_fp32 = options->fp32_patterns,
         .samples = options->sample_directory ? &model->samples.samples : NULL,
+        .progress = options->verbose ? (thimble_progress){0} : terminal_progress(),
     };
 }
 
-static thimble_status explain_budget(const Model *model, thimble_status status,
-                                     thimble_error *error) {
+static thimble_status finish_build(const Model *model, thimble_status status,
+                                   thimble_error *error) {
+    progress_clear();
     if (status == THIMBLE_ERROR_OVER_CAP && model->options->process_budget != 0) {
         error_append(error, ". The budget is the process's %s, less a fixed cost of %s",
                      size_text(model->options->process_budget).text,
@@ -150,14 +156,14 @@ static thimble_status explain_budget(const Model *model, thimble_status status,
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
     Path cache;
     const thimble_build_options options = model_build_options(model, &cache);
-    return explain_budget(
-        model, thimble_builder_build(model->builder, &options, engine_path, error), error);
+    return finish_build(model, thimble_builder_build(model->builder, &options, engine_path, error),
+                        error);
 }
 
 thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error) {
     Path cache;
     const thimble_build_options options = model_build_options(model, &cache);
-    return explain_budget(
+    return finish_build(
         model, thimble_builder_build_cached(model->builder, &options, engine, error), error);
 }

@@ -14,23 +14,50 @@ typedef struct CommandHelp {
     const char *name;
     const char *operands;
     const char *summary;
+    const char *examples[3]; // what follows the command's name
 } CommandHelp;
 
 static const CommandHelp COMMANDS[] = {
-    {COMMAND_BUILD, "build", "MODEL.onnx -o ENGINE", "Compile an ONNX model into an engine file"},
-    {COMMAND_RUN, "run", "MODEL_OR_ENGINE --input NAME=FILE... --output-dir DIR",
-     "Run once and write the outputs"},
-    {COMMAND_INSPECT, "inspect", "ENGINE...",
-     "Show an engine's steps and memory, without a GPU or its weights"},
-    {COMMAND_BENCH, "bench", "MODEL_OR_ENGINE", "Measure time and memory"},
-    {COMMAND_VERIFY, "verify", "MODEL.onnx", "Compare an engine with the reference interpreter"},
-    {COMMAND_DOCTOR, "doctor", "", "Describe this machine's devices, and measure their fixed cost"},
+    {COMMAND_BUILD,
+     "build",
+     "MODEL.onnx -o ENGINE",
+     "Compile an ONNX model into an engine file",
+     {"model.onnx -o model.engine --precision fp16 --budget 64MiB",
+      "model.onnx -o model.engine --profile x=1x3x32x32:1x3x64x64:4x3x96x96",
+      "model.onnx -o model.engine --arch orin-nano --input-format x=nv12"}},
+    {COMMAND_RUN,
+     "run",
+     "MODEL_OR_ENGINE --input NAME=FILE... --output-dir DIR",
+     "Run once and write the outputs",
+     {"model.engine --input x=x.npy --output-dir results",
+      "model.onnx --input x=cat.jpg --fit crop --mean 0.5 --std 0.5 --top 5",
+      "model.onnx --input x=cat.jpg --output-picture y=mask.png"}},
+    {COMMAND_INSPECT,
+     "inspect",
+     "ENGINE...",
+     "Show an engine's steps and memory, without a GPU or its weights",
+     {"model.engine --shape x=1x3x64x64", "model.engine --shape x=1x3x64x64 --html memory.html"}},
+    {COMMAND_BENCH,
+     "bench",
+     "MODEL_OR_ENGINE",
+     "Measure time and memory",
+     {"model.engine --layers", "model.onnx --precision fp16 --json"}},
+    {COMMAND_VERIFY,
+     "verify",
+     "MODEL.onnx",
+     "Compare an engine with the reference interpreter",
+     {"model.onnx --precision fp16 --input x=x.npy", "model.onnx --engine model.engine"}},
+    {COMMAND_DOCTOR,
+     "doctor",
+     "",
+     "Describe this machine's devices, and measure their fixed cost",
+     {"--json"}},
 };
 
 static const char *const GROUP_TITLES[GROUP_COUNT] = {
     [GROUP_COMMAND] = "Options",
     [GROUP_BUILD] = "Building a model",
-    [GROUP_PICTURE] = "Reading pictures",
+    [GROUP_PICTURE] = "Pictures",
     [GROUP_GENERAL] = "General",
 };
 
@@ -66,6 +93,12 @@ static void print_flags(Command command, FlagGroup group) {
     }
 }
 
+static void print_examples(const CommandHelp *help, size_t most) {
+    for (size_t i = 0; i < most && help->examples[i]; i++) {
+        printf("  thimble %s %s\n", help->name, help->examples[i]);
+    }
+}
+
 void print_help(Command command) {
     const CommandHelp *help = find_command(command);
     if (help) {
@@ -74,6 +107,8 @@ void print_help(Command command) {
         for (int group = 0; group < GROUP_COUNT; group++) {
             print_flags(command, (FlagGroup)group);
         }
+        printf("\nExamples:\n");
+        print_examples(help, COUNT_OF(help->examples));
         return;
     }
     printf("Usage: thimble COMMAND [options]\n\n"
@@ -82,6 +117,9 @@ void print_help(Command command) {
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         printf("  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     }
+    printf("\nExamples:\n");
+    print_examples(find_command(COMMAND_BUILD), 1);
+    print_examples(find_command(COMMAND_RUN), 1);
     printf("\n`thimble COMMAND --help` lists a command's options.\n");
 }
 
@@ -124,9 +162,12 @@ static thimble_status parse_command(Options *options, const char *word, thimble_
         }
     }
     error_set(error, THIMBLE_ERROR_ARGUMENT, "\"%s\" is not a command; the commands are", word);
+    Suggestion suggestion = {word};
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         error_append(error, "%s %s", i ? "," : "", COMMANDS[i].name);
+        suggestion_consider(&suggestion, COMMANDS[i].name);
     }
+    suggestion_append(&suggestion, error);
     return THIMBLE_ERROR_ARGUMENT;
 }
 
@@ -138,6 +179,19 @@ static const Flag *find_flag(const char *name) {
         }
     }
     return NULL;
+}
+
+static thimble_status refuse_flag(Command command, const char *name, thimble_error *error) {
+    Suggestion suggestion = {name};
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
+        if (flag->group == GROUP_GENERAL || flag->commands & command) {
+            suggestion_consider(&suggestion, flag->name);
+        }
+    }
+    error_set(error, THIMBLE_ERROR_ARGUMENT, "%s is not an option%s%s", name, command ? " of " : "",
+              command_name(command));
+    suggestion_append(&suggestion, error);
+    return THIMBLE_ERROR_ARGUMENT;
 }
 
 static thimble_status parse_value(Options *options, const Flag *flag, char *value,
@@ -159,13 +213,13 @@ static thimble_status parse_flag(Parser *parser, char *word, thimble_error *erro
     const char *name = cut_at(&value, '=');
     const Flag *flag = find_flag(name);
     if (!flag) {
-        return WRONG(error, "%s is not an option", name);
+        return refuse_flag(options->command, name, error);
     }
     if (flag->group != GROUP_GENERAL && options->command == COMMAND_NONE) {
         return WRONG(error, "give the command before %s", name);
     }
     if (flag->group != GROUP_GENERAL && !(flag->commands & options->command)) {
-        return WRONG(error, "%s is not an option of %s", name, command_name(options->command));
+        return refuse_flag(options->command, name, error);
     }
     if (flag->group == GROUP_BUILD) {
         parser->build_flag = flag;
@@ -219,8 +273,10 @@ static thimble_status check_operands(const Options *options, thimble_error *erro
     if (options->command == COMMAND_BUILD && !options->engine_path) {
         return WRONG(error, "say where to write the engine, with -o ENGINE");
     }
-    if (options->command == COMMAND_RUN && !options->output_directory && !options->top) {
-        return WRONG(error, "say what to do with the outputs: --output-dir DIR or --top N");
+    bool uses_outputs = options->output_directory || options->top || options->output_pictures.count;
+    if (options->command == COMMAND_RUN && !uses_outputs) {
+        return WRONG(error, "say what to do with the outputs: --output-dir DIR, --output-picture "
+                            "NAME=FILE or --top N");
     }
     return THIMBLE_OK;
 }
@@ -251,6 +307,9 @@ static thimble_status check_build_options(Options *options, thimble_error *error
 static thimble_status check_engine_options(const Parser *parser, thimble_error *error) {
     const Options *options = parser->options;
     const char *flag = parser->build_flag ? parser->build_flag->name : NULL;
+    if (options->input_formats.count > 0) {
+        flag = "--input-format";
+    }
     for (int i = 0; options->command == COMMAND_RUN && i < options->shapes.count; i++) {
         // It still serves to give a shape to raw data or to a picture.
         const Binding *input = find_binding(&options->inputs, options->shapes.items[i].name);
@@ -278,8 +337,11 @@ bool options_init(Options *options, int argument_count) {
     options->shapes.items = calloc(capacity, sizeof(Binding));
     options->pins.items = calloc(capacity, sizeof(Binding));
     options->inputs.items = calloc(capacity, sizeof(Binding));
+    options->input_formats.items = calloc(capacity, sizeof(Binding));
+    options->output_pictures.items = calloc(capacity, sizeof(Binding));
     return options->files && options->fp32_patterns && options->profiles && options->shapes.items &&
-           options->pins.items && options->inputs.items;
+           options->pins.items && options->inputs.items && options->input_formats.items &&
+           options->output_pictures.items;
 }
 
 thimble_status options_parse(Options *options, int count, char **arguments, thimble_error *error) {
@@ -325,4 +387,6 @@ void options_release(Options *options) {
     free(options->shapes.items);
     free(options->pins.items);
     free(options->inputs.items);
+    free(options->input_formats.items);
+    free(options->output_pictures.items);
 }

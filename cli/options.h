@@ -23,11 +23,12 @@ typedef enum Command {
     COMMAND_DOCTOR = 32
 } Command;
 
-// NAME=FILE or NAME=DIMS.
+// NAME=FILE, NAME=DIMS or NAME=FORMAT.
 typedef struct Binding {
     const char *name;
     const char *path;
     thimble_shape shape;
+    thimble_input_format format;
 } Binding;
 
 typedef struct Bindings {
@@ -61,6 +62,7 @@ typedef struct Options {
     thimble_precision precision;
     Bindings shapes;
     Bindings pins;
+    Bindings input_formats;
     Profile *profiles;
     int profile_count;
     int64_t budget; // 0 for none, or THIMBLE_BUDGET_MIN
@@ -79,6 +81,7 @@ typedef struct Options {
     Bindings inputs;
     PictureOptions picture;
     const char *output_directory;
+    Bindings output_pictures;
     const char *html_path;
     int top;
     int threads;

@@ -1,6 +1,6 @@
 #include "output_folder.h"
 
-#include "files/tensor_file.h"
+#include "files/picture_output.h"
 #include "log.h"
 #include "text.h"
 
@@ -59,23 +59,45 @@ static thimble_status choose_path(const char *folder, Output *outputs, int index
     return THIMBLE_OK;
 }
 
-static thimble_status write_and_commit(const char *folder, Output *outputs, int count,
-                                       thimble_error *error) {
+static thimble_status write_arrays(const char *folder, Output *outputs, int count,
+                                   thimble_error *error) {
     TRY(make_directories(folder, error));
     for (int i = 0; i < count; i++) {
         TRY(choose_path(folder, outputs, i, error));
         TRY(npy_write(&outputs[i].file, outputs[i].path, &outputs[i].tensor, error));
     }
+    return THIMBLE_OK;
+}
+
+static thimble_status commit_if_open(OutputFile *file, thimble_error *error) {
+    return file->is_open ? output_file_commit(file, false, error) : THIMBLE_OK;
+}
+
+static thimble_status write_and_commit(const Options *options, Output *outputs, int count,
+                                       thimble_error *error) {
+    if (options->output_directory) {
+        TRY(write_arrays(options->output_directory, outputs, count, error));
+    }
     for (int i = 0; i < count; i++) {
-        TRY(output_file_commit(&outputs[i].file, false, error));
+        Output *output = &outputs[i];
+        if (output->picture_path) {
+            TRY(picture_write(&output->picture, output->picture_path, output->name, &output->tensor,
+                              &options->picture, error));
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(commit_if_open(&outputs[i].file, error));
+        TRY(commit_if_open(&outputs[i].picture, error));
     }
     return THIMBLE_OK;
 }
 
-thimble_status write_outputs(const char *folder, Output *outputs, int count, thimble_error *error) {
-    thimble_status status = write_and_commit(folder, outputs, count, error);
+thimble_status write_outputs(const Options *options, Output *outputs, int count,
+                             thimble_error *error) {
+    thimble_status status = write_and_commit(options, outputs, count, error);
     for (int i = 0; i < count; i++) {
         output_file_discard(&outputs[i].file);
+        output_file_discard(&outputs[i].picture);
     }
     return status;
 }

@@ -1,8 +1,8 @@
-// Writes a run's outputs as .npy files. None appears until all of them are complete.
+// Writes a run's outputs as .npy files and pictures. None appears until all of them are complete.
 #ifndef THIMBLE_CLI_OUTPUT_FOLDER_H
 #define THIMBLE_CLI_OUTPUT_FOLDER_H
 
-#include "base/file.h"
+#include "options.h"
 
 typedef struct FileStem {
     char text[200]; // a file's name has 255 bytes, and its temporary name is longer
@@ -16,8 +16,11 @@ typedef struct Output {
     thimble_tensor tensor;
     char path[PATH_CAPACITY]; // set by write_outputs
     OutputFile file;
+    const char *picture_path; // NULL for none
+    OutputFile picture;
 } Output;
 
-thimble_status write_outputs(const char *folder, Output *outputs, int count, thimble_error *error);
+thimble_status write_outputs(const Options *options, Output *outputs, int count,
+                             thimble_error *error);
 
 #endif

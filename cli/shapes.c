@@ -1,5 +1,7 @@
 #include "shapes.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,11 +13,12 @@ bool shape_parse(const char *text, thimble_shape *shape) {
     if (strcmp(text, "scalar") == 0) {
         return true;
     }
+    const char *separators = strchr(text, ',') ? "," : "xX";
     while (shape->rank < THIMBLE_MAX_RANK && *text >= '0' && *text <= '9') {
         char *end = NULL;
         errno = 0;
         shape->dims[shape->rank++] = strtoll(text, &end, 10);
-        if (errno != 0 || *end != 'x') {
+        if (errno != 0 || *end == '\0' || !strchr(separators, *end)) {
             return errno == 0 && *end == '\0';
         }
         text = end + 1;
@@ -179,8 +182,11 @@ thimble_status find_port(const thimble_port *ports, int count, const char *name,
     }
     error_set(error, THIMBLE_ERROR_ARGUMENT, "there is no input \"%s\"; the model has%s", name,
               count ? "" : " none");
+    Suggestion suggestion = {name};
     for (int i = 0; i < count; i++) {
         error_append(error, "%s \"%s\"", i ? "," : "", ports[i].name);
+        suggestion_consider(&suggestion, ports[i].name);
     }
+    suggestion_append(&suggestion, error);
     return THIMBLE_ERROR_ARGUMENT;
 }

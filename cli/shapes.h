@@ -9,9 +9,9 @@ typedef struct ShapeText {
     char text[THIMBLE_MAX_RANK * 32];
 } ShapeText;
 
-// "1x3x224x224" or "scalar".
+// "1x3x224x224", with X or commas too, or "scalar".
 bool shape_parse(const char *text, thimble_shape *shape);
-// The same, with "?" for an unknown size.
+// The first form, with "?" for an unknown size.
 ShapeText written_shape(const thimble_shape *shape);
 // Dynamic axes go by their names: "[batch, 3, 224, 224]".
 ShapeText port_shape_text(const thimble_port *port);

@@ -146,6 +146,7 @@ static void find_departure(Verification *verification) {
     Path cache;
     thimble_build_options options = model_build_options(&verification->model, &cache);
     options.tune = false;
+    options.progress = (thimble_progress){0};
     options.precision = verification->inference.info->precision;
     verification->trace_problem.status =
         thimble_builder_trace(verification->model.builder, &options, verification->inputs,

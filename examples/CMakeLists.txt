@@ -1,7 +1,9 @@
 # Linked as an application would be: against the shared libraries, with only the public headers.
-add_executable(classify classify.c)
-target_link_libraries(classify PRIVATE thimble-builder)
-set_target_properties(classify PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name classify cameras)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE thimble-builder)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
 
 # A plugin needs only the public headers.
 add_library(moving_median MODULE moving_median.c)

@@ -18,7 +18,7 @@ def test_version_is_the_headers(thimble):
 
 def test_help_lists_the_commands(thimble):
     text = thimble.command("--help").stdout
-    assert re.findall(r"^  (\w+) ", text, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  (\w+) ", text, re.MULTILINE) == [*COMMANDS, "thimble", "thimble"]
     assert thimble.command("help", "run").stdout == thimble.command("run", "-h").stdout
 
 
@@ -50,7 +50,7 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("build m.onnx -o e --arch sm_87,", "sm_87"),
         ("build m.onnx -o e --precision half", "fp32 or fp16"),
         ("build m.onnx -o e --shape 1x3", "x=1x3x224x224"),
-        ("build m.onnx -o e --shape x=1,3", "--shape x=1,3:"),
+        ("build m.onnx -o e --shape x=1,3x4", "--shape x=1,3x4:"),
         ("build m.onnx -o e --shape x=1x", "x=1x3x224x224"),
         ("build m.onnx -o e --shape x=-1x3", "x=1x3x224x224"),
         ("build m.onnx -o e --shape x=99999999999999999999", "x=1x3x224x224"),
@@ -85,6 +85,12 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("bench e --fit fill", "stretch, crop or pad"),
         ("verify m.onnx --tolerance 0", "above 0"),
         ("build m.onnx -o e --keep-fp32 ''", "a node's name"),
+        ("bulid m.onnx", 'Did you mean "build"?'),
+        ("build m.onnx -o e --percision fp16", 'Did you mean "--precision"?'),
+        ("run e --output o", 'Did you mean "--output-dir"?'),
+        ("build m.onnx -o e --input-format nv12", "NAME=FORMAT, with one of nhwc, nv12"),
+        ("run e --output-picture y=y.jpg", "mask=mask.png"),
+        ("run e --top 1 --output-range 1:1", "-1:1"),
         ("doctor e", "too many"),
     ],
 )

@@ -1,6 +1,7 @@
 #include "files/picture.h"
 
 #include "base/element.h"
+#include "base/text.h"
 #include "files/decoder.h"
 #include "files/resample.h"
 #include "log.h"
@@ -10,18 +11,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <thimble/builder.h>
 
 enum {
-    NO_AXIS = -1,
     MAX_SIDE = 1 << 20
 };
-
-// Which axes of the input hold what. Any other axis is a batch of one.
-typedef struct Layout {
-    int channel;
-    int row;
-    int column;
-} Layout;
 
 // One axis of the stored picture, and where its resized pixels go in the tensor.
 typedef struct Axis {
@@ -32,6 +26,7 @@ typedef struct Axis {
 
 struct Canvas {
     const TensorRequest *request;
+    const PictureOptions *options;
     HostTensor *tensor;
     PictureHeader header;
     int channels; // of the tensor
@@ -57,10 +52,10 @@ static bool is_channel_count(int64_t size) {
     return size == 1 || size == COLOUR_CHANNELS;
 }
 
-static bool find_layout(const thimble_shape *shape, Layout *layout) {
+bool find_picture_layout(const thimble_shape *shape, PictureLayout *layout) {
     int last = shape->rank - 1;
     if (shape->rank == 2) {
-        *layout = (Layout){NO_AXIS, 0, 1};
+        *layout = (PictureLayout){NO_AXIS, 0, 1};
         return true;
     }
     if (shape->rank < 2) {
@@ -68,23 +63,24 @@ static bool find_layout(const thimble_shape *shape, Layout *layout) {
     }
     bool channels_first = is_channel_count(shape->dims[last - 2]);
     if (!channels_first && is_channel_count(shape->dims[last])) {
-        *layout = (Layout){last, last - 2, last - 1};
+        *layout = (PictureLayout){last, last - 2, last - 1};
         return true;
     }
-    *layout = (Layout){last - 2, last - 1, last};
+    *layout = (PictureLayout){last - 2, last - 1, last};
     return channels_first || shape->dims[last - 2] == THIMBLE_UNKNOWN;
 }
 
 // Dynamic axes take the picture's own sizes.
 static thimble_status choose_shape(const Canvas *canvas, int width, int height,
-                                   thimble_shape *shape, Layout *layout, thimble_error *error) {
+                                   thimble_shape *shape, PictureLayout *layout,
+                                   thimble_error *error) {
     const TensorRequest *request = canvas->request;
     *shape = request->shape ? *request->shape : request->port->shape;
     if (shape->rank == THIMBLE_UNKNOWN) {
         *shape = (thimble_shape){4, {1, canvas->header.channels, height, width}};
     }
     ShapeText wanted = request->shape ? written_shape(shape) : port_shape_text(request->port);
-    bool fits = find_layout(shape, layout) && request->port->type != THIMBLE_BOOL;
+    bool fits = find_picture_layout(shape, layout) && request->port->type != THIMBLE_BOOL;
     for (int axis = 0; fits && axis < shape->rank; axis++) {
         int64_t *size = &shape->dims[axis];
         int64_t own = 1;
@@ -127,13 +123,13 @@ static bool place_axis(Axis *axis, int source_size, double zoom, int target_size
     return resampler_init(&axis->resampler, source_size, (source_size - length) / 2, length, size);
 }
 
-static bool place_picture(Canvas *canvas, int width, int height, const Layout *layout) {
+static bool place_picture(Canvas *canvas, int width, int height, const PictureLayout *layout) {
     const thimble_shape *shape = &canvas->sums.shape;
     int target_width = (int)shape->dims[layout->column];
     int target_height = (int)shape->dims[layout->row];
     double zoom_x = (double)target_width / width;
     double zoom_y = (double)target_height / height;
-    PictureFit fit = canvas->request->picture->fit;
+    PictureFit fit = canvas->options->fit;
     if (fit != FIT_STRETCH) {
         zoom_x = fit == FIT_CROP ? fmax(zoom_x, zoom_y) : fmin(zoom_x, zoom_y);
         zoom_y = zoom_x;
@@ -154,11 +150,11 @@ thimble_status canvas_start(Canvas *canvas, const PictureHeader *header, thimble
     int height = transposed ? header->width : header->height;
 
     thimble_shape shape;
-    Layout layout;
+    PictureLayout layout;
     TRY(choose_shape(canvas, width, height, &shape, &layout, error));
     canvas->channels = layout.channel == NO_AXIS ? 1 : (int)shape.dims[layout.channel];
-    if (request->picture->mean.count > canvas->channels ||
-        request->picture->deviation.count > canvas->channels) {
+    if (canvas->options->mean.count > canvas->channels ||
+        canvas->options->deviation.count > canvas->channels) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "input \"%s\" has one channel, so give --mean and --std one number each",
                     request->port->name);
@@ -199,7 +195,7 @@ static float channel_value(const Canvas *canvas, const uint8_t *pixel, int chann
         return 0.299F * stored_sample(header, pixel, 0) + 0.587F * stored_sample(header, pixel, 1) +
                0.114F * stored_sample(header, pixel, 2);
     }
-    bool blue_first = canvas->request->picture->blue_first;
+    bool blue_first = canvas->options->blue_first;
     return stored_sample(header, pixel, blue_first ? COLOUR_CHANNELS - 1 - channel : channel);
 }
 
@@ -241,12 +237,15 @@ void canvas_add_row(Canvas *canvas, int row, const uint8_t *samples) {
     }
 }
 
-static double value_for_channel(const ChannelValues *given, size_t channel, double otherwise) {
-    return given->count == 0 ? otherwise : given->values[given->count == 1 ? 0 : channel];
+double value_for_channel(const ChannelValues *given, size_t channel, double otherwise) {
+    if (given->count == 1) {
+        return given->values[0];
+    }
+    return channel < (size_t)given->count ? given->values[channel] : otherwise;
 }
 
 static thimble_status normalise(Canvas *canvas, thimble_error *error) {
-    const PictureOptions *options = canvas->request->picture;
+    const PictureOptions *options = canvas->options;
     thimble_type type = canvas->request->port->type;
     const float *sums = (const float *)canvas->sums.data;
     HostTensor *tensor = canvas->tensor;
@@ -290,11 +289,20 @@ static thimble_status decode(FILE *file, PictureFormat format, Canvas *canvas,
 thimble_status picture_read(const Source *source, PictureFormat format,
                             const TensorRequest *request, HostTensor *tensor,
                             thimble_error *error) {
+    const char *rows = request->port->dim_names[1];
+    if (rows && starts_with(rows, THIMBLE_NV12_AXIS)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "%s is a picture, but input \"%s\" takes NV12; give it a raw frame, as from "
+                    "`ffmpeg -i PICTURE -s WIDTHxHEIGHT -pix_fmt nv12 -f rawvideo frame.raw`",
+                    source->name, request->port->name);
+    }
     FILE *file = os_open_stream(source->name);
     if (!file) {
         return FAIL(error, THIMBLE_ERROR_FILE, "cannot open %s: %s", source->name, strerror(errno));
     }
+    const PictureOptions only_fit = {request->picture->fit};
     Canvas canvas = {.request = request, .tensor = tensor};
+    canvas.options = request->engine_normalises ? &only_fit : request->picture;
     thimble_status status = decode(file, format, &canvas, error);
     if (status == THIMBLE_OK) {
         status = normalise(&canvas, error);

@@ -5,8 +5,18 @@
 #include "files/tensor_file.h"
 
 enum {
-    COLOUR_CHANNELS = 3
+    COLOUR_CHANNELS = 3,
+    NO_AXIS = -1
 };
+
+// Which axes of a tensor hold what. Any other axis is a batch of one.
+typedef struct PictureLayout {
+    int channel;
+    int row;
+    int column;
+} PictureLayout;
+
+bool find_picture_layout(const thimble_shape *shape, PictureLayout *layout);
 
 typedef enum PictureFit {
     FIT_STRETCH,
@@ -20,6 +30,13 @@ typedef struct ChannelValues {
     double values[COLOUR_CHANNELS];
 } ChannelValues;
 
+double value_for_channel(const ChannelValues *given, size_t channel, double otherwise);
+
+typedef struct ValueRange {
+    double black;
+    double white;
+} ValueRange;
+
 // A zeroed struct means the defaults.
 struct PictureOptions {
     PictureFit fit;
@@ -27,6 +44,8 @@ struct PictureOptions {
     ChannelValues mean;
     ChannelValues deviation;
     bool blue_first;
+    ValueRange output_range;
+    bool stretches_output; // from its least value to its largest
 };
 
 typedef enum PictureFormat {

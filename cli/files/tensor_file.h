@@ -13,6 +13,7 @@ typedef struct TensorRequest {
     const thimble_shape *shape; // from --shape, or NULL
     const PictureOptions *picture;
     InputHome home;
+    bool engine_normalises; // so a picture is only resized
 } TensorRequest;
 
 // The result has the port's type. Whether its shape will do is for the engine to say.

@@ -38,6 +38,9 @@ typedef enum thimble_pixel_layout {
     THIMBLE_PIXELS_NV12  // uint8 N x 3H/2 x W: H rows of luma, then H/2 rows of U and V in turn
 } thimble_pixel_layout;
 
+// The name of an NV12 input's second axis starts with this, in the builder and in the engine.
+#define THIMBLE_NV12_AXIS "nv12 rows of "
+
 // How NV12 becomes RGB. Without FULL, luma runs from 16 to 235 and chroma from 16 to 240.
 typedef enum thimble_color_space {
     THIMBLE_COLOR_BT601,

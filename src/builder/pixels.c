@@ -77,10 +77,10 @@ static thimble_port nv12_port(Work *work, thimble_port port) {
     port.dim_names[3] = "";
     if (height != THIMBLE_UNKNOWN) {
         port.shape.dims[1] = height / 2 * 3;
-    } else if (port.dim_names[1][0]) {
-        // Axes of one name are taken to be equal, and this one is no longer the height.
-        port.dim_names[1] = work_format(work, "%s*3/2", port.dim_names[1]);
     }
+    // Axes of one name are taken to be equal, and this one is no longer the height.
+    const char *name = port.dim_names[1][0] ? port.dim_names[1] : port.name;
+    port.dim_names[1] = work_format(work, THIMBLE_NV12_AXIS "%s", name);
     return port;
 }
 

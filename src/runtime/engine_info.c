@@ -1,4 +1,5 @@
 // An engine's inputs, outputs and profiles, as the public API describes them.
+#include "base/text.h"
 #include "runtime/cuda/target.h"
 #include "runtime/engine.h"
 
@@ -64,9 +65,12 @@ static thimble_status find_port(const thimble_port *ports, int count, const char
     }
     error_set(error, THIMBLE_ERROR_ARGUMENT, "the engine has no %s \"%s\". It has%s", kind, name,
               count == 0 ? " none" : "");
+    Suggestion suggestion = {name};
     for (int i = 0; i < count; i++) {
         error_append(error, "%s \"%s\"", i > 0 ? "," : "", ports[i].name);
+        suggestion_consider(&suggestion, ports[i].name);
     }
+    suggestion_append(&suggestion, error);
     return THIMBLE_ERROR_ARGUMENT;
 }
 
