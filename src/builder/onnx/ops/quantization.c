@@ -1,6 +1,8 @@
 // Quantised operators, as the standard defines them. The passes find the products of bytes in them.
 #include "builder/onnx/ops/shared.h"
 
+#include "builder/ir/bytes.h"
+
 static bool is_single(const Tensor *parameter) {
     return expr_is(shape_element_count(parameter->graph, &parameter->shape), 1);
 }
@@ -41,6 +43,10 @@ static const Expr *as_float(const Expr *x) {
 
 // `steps` is the value divided by its scale.
 static const Expr *quantized(const Expr *steps, const Expr *zero_point, thimble_type type) {
+    bool has_fixed_zero = expr_is_constant(zero_point) && expr_cast(zero_point, type) == zero_point;
+    if (type_is_byte(type) && steps->type == VALUE_FLOAT && has_fixed_zero) {
+        return quantizer_value((Quantizer){steps, type, (int)zero_point->min});
+    }
     const Expr *rounded = expr_unary(OP_ROUND, steps);
     return round_and_saturate(expr_add(rounded, expr_convert(zero_point, steps->type)), type);
 }
