@@ -90,7 +90,7 @@ static void explain_departure(const Verification *verification, thimble_error *e
     }
     error_append(error, "The first layer to depart is \"%s\": \"%s\" has %s. ", departure->node,
                  departure->tensor, difference_text(&departure->difference).text);
-    if (verification->inference.info->precision == THIMBLE_PRECISION_FP16) {
+    if (verification->inference.info->precision != THIMBLE_PRECISION_FP32) {
         error_append(error, "Try --keep-fp32 on it and on the layers before it; --verbose lists "
                             "each layer's error");
     } else {
@@ -107,6 +107,13 @@ static thimble_status explain_mismatch(const Verification *verification, thimble
     } else if (verification->trace_problem.status != THIMBLE_OK) {
         error_append(error, "Its layers could not be traced: %s",
                      verification->trace_problem.message);
+    } else if (verification->inference.info->has_int8_weights) {
+        error_append(error,
+                     "Each layer computes its 8-bit form rightly, so that form is too coarse. "
+                     "Calibrate on inputs like these, try another --calibration-method, or "
+                     "leave layers out with --keep-fp32%s",
+                     options->engine_path ? ". Or else the engine was built from other weights"
+                                          : "");
     } else if (options->engine_path) {
         error_append(error, "No layer of a fresh build departs, so it probably has other weights "
                             "or pinned values than these; build it again");

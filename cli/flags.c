@@ -206,8 +206,30 @@ static thimble_status parse_precision(Options *options, char *value, thimble_err
         options->precision = THIMBLE_PRECISION_FP32;
     } else if (strcmp(value, "fp16") == 0) {
         options->precision = THIMBLE_PRECISION_FP16;
+    } else if (strcmp(value, "int8") == 0) {
+        options->precision = THIMBLE_PRECISION_INT8;
     } else {
-        return WRONG(error, "choose fp32 or fp16");
+        return WRONG(error, "choose fp32, fp16 or int8");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status parse_weights(Options *options, char *value, thimble_error *error) {
+    options->weights_int8 = strcmp(value, "int8") == 0;
+    return options->weights_int8 ? THIMBLE_OK
+                                 : WRONG(error, "choose int8; otherwise --precision decides");
+}
+
+static thimble_status parse_calibration_method(Options *options, char *value,
+                                               thimble_error *error) {
+    if (strcmp(value, "percentile") == 0) {
+        options->calibration_method = THIMBLE_CALIBRATION_PERCENTILE;
+    } else if (strcmp(value, "minmax") == 0) {
+        options->calibration_method = THIMBLE_CALIBRATION_MINMAX;
+    } else if (strcmp(value, "entropy") == 0) {
+        options->calibration_method = THIMBLE_CALIBRATION_ENTROPY;
+    } else {
+        return WRONG(error, "choose percentile, minmax or entropy");
     }
     return THIMBLE_OK;
 }
@@ -233,6 +255,10 @@ static thimble_status parse_plugin(Options *options, char *value, thimble_error 
 
 static thimble_status parse_timing_cache(Options *options, char *value, thimble_error *error) {
     return set_path(&options->timing_cache, value, error);
+}
+
+static thimble_status parse_calibration_cache(Options *options, char *value, thimble_error *error) {
+    return set_path(&options->calibration_cache, value, error);
 }
 
 static thimble_status set_count(int *count, const char *value, int most, thimble_error *error) {
@@ -391,12 +417,18 @@ const Flag FLAGS[] = {
      "as in sm_87 or orin-nano; needs no GPU, implies cuda", parse_architectures},
     {"--cuda-version", "11.4", GROUP_BUILD, BUILDING,
      "the target's driver, when that is not this machine's", parse_cuda_version},
-    {"--precision", "fp32|fp16", GROUP_BUILD, BUILDING, "default: the model's own",
+    {"--precision", "fp32|fp16|int8", GROUP_BUILD, BUILDING, "default: the model's own",
      parse_precision},
+    {"--weights", "int8", GROUP_BUILD, BUILDING, "store weights in 8 bits; needs no calibration",
+     parse_weights},
     {"--keep-fp32", "PATTERN", GROUP_BUILD, BUILDING,
-     "leave the nodes of this name out of FP16; repeatable", parse_fp32_pattern},
+     "keep these nodes out of FP16 and INT8; repeatable", parse_fp32_pattern},
     {"--calibrate", "DIR", GROUP_BUILD, BUILDING,
-     "keep in FP32 what would overflow on these sample inputs", parse_sample_directory},
+     "sample inputs, for INT8's scales and FP16's range", parse_sample_directory},
+    {"--calibration-method", "NAME", GROUP_BUILD, BUILDING,
+     "percentile (default), minmax or entropy", parse_calibration_method},
+    {"--calibration-cache", "FILE", GROUP_BUILD, BUILDING,
+     "INT8's scales: written with --calibrate, or else read", parse_calibration_cache},
     {"--profile", "NAME=MIN:OPT:MAX", GROUP_BUILD, BUILDING,
      "allowed shapes, with commas between inputs; repeatable", parse_profile},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",

@@ -9,10 +9,12 @@ static const struct {
     int architecture;
     int fp32;
     int fp16;
+    int int8;
 } RATES[] = {
-    {50, 128, 128}, {52, 128, 128}, {53, 128, 256},  {60, 64, 128},   {61, 128, 128},
-    {62, 128, 256}, {70, 64, 512},  {72, 64, 512},   {75, 64, 512},   {80, 64, 1024},
-    {86, 128, 512}, {89, 128, 512}, {87, 128, 1024}, {90, 128, 2048},
+    {50, 128, 128, 128},   {52, 128, 128, 128},   {53, 128, 256, 256},  {60, 64, 128, 128},
+    {61, 128, 128, 512},   {62, 128, 256, 512},   {70, 64, 512, 512},   {72, 64, 512, 1024},
+    {75, 64, 512, 1024},   {80, 64, 1024, 2048},  {86, 128, 512, 1024}, {89, 128, 512, 1024},
+    {87, 128, 1024, 2048}, {90, 128, 2048, 4096},
 };
 
 PeakRates peak_rates(const thimble_gpu_info *gpu, thimble_precision precision) {
@@ -20,6 +22,7 @@ PeakRates peak_rates(const thimble_gpu_info *gpu, thimble_precision precision) {
     for (size_t i = 0; i < COUNT_OF(RATES); i++) {
         if (RATES[i].architecture == gpu->architecture) {
             int products = precision == THIMBLE_PRECISION_FP16 ? RATES[i].fp16 : RATES[i].fp32;
+            products = precision == THIMBLE_PRECISION_INT8 ? RATES[i].int8 : products;
             rates.operations = 2.0 * products * gpu->multiprocessors * (double)gpu->clock_hertz;
         }
     }

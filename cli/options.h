@@ -72,6 +72,9 @@ typedef struct Options {
     const char **fp32_patterns;
     int fp32_pattern_count;
     const char *sample_directory;
+    bool weights_int8;
+    thimble_calibration_method calibration_method;
+    const char *calibration_cache;
     bool no_cache;
     bool tune;
     const char *timing_cache;

@@ -15,6 +15,9 @@ const char *device_name(const thimble_engine_info *info) {
 }
 
 const char *precision_name(const thimble_engine_info *info) {
+    if (info->precision == THIMBLE_PRECISION_INT8) {
+        return "int8";
+    }
     return info->precision == THIMBLE_PRECISION_FP16 ? "fp16" : "fp32";
 }
 
@@ -23,7 +26,8 @@ void print_engine_heading(const char *path, const thimble_engine_info *info) {
     for (int i = 0; i < info->architecture_count; i++) {
         printf(" sm_%d", info->architectures[i]);
     }
-    printf(", %s\n", precision_name(info));
+    bool names_weights = info->has_int8_weights && info->precision != THIMBLE_PRECISION_INT8;
+    printf(", %s%s\n", precision_name(info), names_weights ? " with int8 weights" : "");
 }
 
 void print_drivers(const thimble_engine_info *info) {
@@ -111,6 +115,7 @@ void json_open_report(Json *json) {
 void json_engine_kind(Json *json, const thimble_engine_info *info) {
     json_string(json, "device", device_name(info));
     json_string(json, "precision", precision_name(info));
+    json_bool(json, "int8_weights", info->has_int8_weights);
     json_open_array(json, "architectures");
     for (int i = 0; i < info->architecture_count; i++) {
         char name[16];

@@ -10,15 +10,23 @@
 // Several times the error of a deep network, and far below that of a wrong layer.
 static const double FP32_TOLERANCE = 1e-4;
 static const double FP16_TOLERANCE = 2e-2;
+// The reference is not quantised, or rounds a tie the other way and then drifts by whole steps.
+static const double INT8_WEIGHTS_TOLERANCE = 5e-2;
+static const double INT8_TOLERANCE = 0.15;
 
 static double tolerance_for(const Verification *verification, thimble_type type) {
     if (verification->options->tolerance > 0) {
         return verification->options->tolerance;
     }
-    if (!type_is_float(type)) {
+    const thimble_engine_info *info = verification->inference.info;
+    bool is_byte = type == THIMBLE_INT8 || type == THIMBLE_UINT8;
+    if (!type_is_float(type) && !(is_byte && info->has_int8_weights)) {
         return 0;
     }
-    bool is_halved = verification->inference.info->precision == THIMBLE_PRECISION_FP16;
+    if (info->has_int8_weights) {
+        return info->precision == THIMBLE_PRECISION_INT8 ? INT8_TOLERANCE : INT8_WEIGHTS_TOLERANCE;
+    }
+    bool is_halved = info->precision == THIMBLE_PRECISION_FP16;
     return is_halved || thimble_type_size(type) == 2 ? FP16_TOLERANCE : FP32_TOLERANCE;
 }
 
@@ -148,6 +156,8 @@ static void find_departure(Verification *verification) {
     options.tune = false;
     options.progress = (thimble_progress){0};
     options.precision = verification->inference.info->precision;
+    options.weights_int8 |=
+        verification->options->engine_path && verification->inference.info->has_int8_weights;
     verification->trace_problem.status =
         thimble_builder_trace(verification->model.builder, &options, verification->inputs,
                               check_layer, verification, &verification->trace_problem);

@@ -86,7 +86,8 @@ def fused_nodes(program, model, *options):
     source = [program.save(model), "--device", program.name, *options]
     log = program.command("build", *source, "-o", program.new_path(".engine"), "--verbose").stderr
     del program.environment["THIMBLE_LOG_GRAPH"]
-    return re.findall(r"(?:map|matmul|conv) over .*", log)
+    after_calibration = re.split(r"leaves \d+ nodes", log)[-1]
+    return re.findall(r"(?:map|matmul|conv) over .*", after_calibration)
 
 
 def products(program, model, *options):

@@ -200,7 +200,9 @@ static void write_savings(const Page *page) {
           "<th class=\"number\">At most</th><th class=\"number\">Of the total</th><th>How</th>"
           "</tr>\n",
           page->file);
-    if (page->info->precision == THIMBLE_PRECISION_FP16) {
+    if (page->info->precision == THIMBLE_PRECISION_INT8) {
+        write_saving(page, "--precision int8", 0, "this engine already has it");
+    } else if (page->info->precision == THIMBLE_PRECISION_FP16) {
         write_saving(page, "--precision fp16", 0, "this engine already has it");
     } else if (page->info->device == THIMBLE_DEVICE_CUDA) {
         write_saving(page, "--precision fp16", (memory->weights + memory->activations) / 2,

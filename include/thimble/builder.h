@@ -102,7 +102,15 @@ THIMBLE_API thimble_status thimble_gpu_from_name(const char *name, int *architec
 // As a budget: the smallest that the builder can reach.
 #define THIMBLE_BUDGET_MIN (-1)
 
-// Typical inputs, from which an FP16 build learns which tensors need FP32's range.
+// How an INT8 build chooses the magnitude at which a tensor is clipped.
+typedef enum thimble_calibration_method {
+    THIMBLE_CALIBRATION_PERCENTILE, // all but one value in 100,000 fit
+    THIMBLE_CALIBRATION_MINMAX,     // all fit
+    THIMBLE_CALIBRATION_ENTROPY     // the distribution changes least, as TensorRT measures it
+} thimble_calibration_method;
+
+// Typical inputs. An INT8 build learns its scales from them, and an FP16 build which tensors need
+// FP32's range.
 typedef struct thimble_samples {
     int count;
     // Gives one input of one sample, in host memory that lasts until that input is next read or the
@@ -137,7 +145,7 @@ typedef struct thimble_build_options {
     bool no_streaming;      // keep every weight resident, whatever the budget
     int threads;            // how many a CPU engine's budget should leave room for; 0 means 2
 
-    // What an FP16 build leaves in FP32.
+    // What an FP16 or INT8 build leaves in FP32.
     int keep_fp32_count;
     const char *const *keep_fp32;   // node names, or shell patterns such as "*norm*"
     const thimble_samples *samples; // NULL means no calibration
@@ -150,6 +158,12 @@ typedef struct thimble_build_options {
     // limit. One that cannot be met fails with THIMBLE_ERROR_OVER_CAP.
     int64_t scratch_limit;
     thimble_progress progress;
+
+    bool weights_int8; // with any precision; it needs no calibration
+    // For INT8, unless the model is quantised. The cache is a file in TensorRT's format, or NULL.
+    // With `samples` it is written, and without them it is read.
+    thimble_calibration_method calibration_method;
+    const char *calibration_cache;
     THIMBLE_ROOM_TO_GROW;
 } thimble_build_options;
 

@@ -144,7 +144,8 @@ typedef enum thimble_device {
 typedef enum thimble_precision {
     THIMBLE_PRECISION_MODEL, // only in build options: the model's own
     THIMBLE_PRECISION_FP32,
-    THIMBLE_PRECISION_FP16
+    THIMBLE_PRECISION_FP16,
+    THIMBLE_PRECISION_INT8 // and for the rest, FP16 on a GPU and FP32 on the CPU
 } thimble_precision;
 
 typedef struct thimble_gpu_info {
@@ -254,6 +255,7 @@ typedef struct thimble_engine_info {
     int64_t process_budget;    // what the builder's caller derived `budget` from, or 0
     const int *oldest_drivers; // that can load each architecture's code: 11040 for CUDA 11.4
     bool shares_buffers;       // kernels use the context's host buffers in place, as on a Jetson
+    bool has_int8_weights;     // from the build options, or from a quantised model
 } thimble_engine_info;
 
 // The result lives as long as the engine.

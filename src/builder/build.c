@@ -2,6 +2,8 @@
 
 #include "builder/passes/passes.h"
 #include "builder/probe/calibrate.h"
+#include "builder/probe/find_scales.h"
+#include "builder/quantize/calibration_cache.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
     if (build->gpus.count == 0) {
@@ -14,10 +16,23 @@ Target *create_newest_target(const Build *build, Graph *graph) {
     return create_target(build, graph, build->gpus.count - 1);
 }
 
+static thimble_precision float_precision(const Build *build) {
+    thimble_precision precision = build->options->precision;
+    if (precision == THIMBLE_PRECISION_INT8) {
+        return build->gpus.count > 0 ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_FP32;
+    }
+    return precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
+}
+
 void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
-    graph->precision =
-        precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
+    graph->precision = float_precision(build);
+    if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8) {
+        graph->quantization = WORK_NEW(graph->work, Quantization, 1);
+        *graph->quantization = (Quantization){.of_weights = build->options->weights_int8,
+                                              .of_activations = precision == THIMBLE_PRECISION_INT8,
+                                              .scales = build->scales};
+    }
     work_report(graph->work, "importing", 0, 1);
     onnx_lower(build->model, graph, declare_inputs(graph, build->choices));
     graph->origin = NULL;
@@ -59,14 +74,34 @@ EngineRequest prepare_graph(const Build *build, Graph *graph) {
     return optimize_graph(build, graph);
 }
 
+static const Scales *scales_for(const Build *build, Work *work) {
+    const char *cache = build->options->calibration_cache;
+    if (!build->options->samples) {
+        return cache ? calibration_cache_read(work, cache) : NULL;
+    }
+    if (cache) {
+        calibration_cache_check_path(work, cache);
+    }
+    const Scales *scales = find_scales(work, build);
+    if (cache && scales) {
+        calibration_cache_write(work, cache, scales, build->options->calibration_method);
+    }
+    return scales;
+}
+
 EngineRequest calibrate_and_prepare_graph(Build *build, Graph *graph) {
+    bool is_int8 = build->options->precision == THIMBLE_PRECISION_INT8;
+    build->scales = is_int8 ? scales_for(build, graph->work) : NULL;
     import_graph(build, graph);
+    if (is_int8) {
+        graph->quantization->is_reported = true;
+    }
     bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
     if (build->options->samples && halves_activations) {
         build->is_large = find_large_tensors(build, graph);
-    } else if (build->options->samples) {
+    } else if (build->options->samples && !is_int8) {
         log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
-                    "the samples are not needed: only an FP16 build for a GPU halves activations");
+                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow activations");
     }
     return optimize_graph(build, graph);
 }

@@ -18,6 +18,7 @@ typedef struct Build {
     GpuList gpus; // from the oldest to the newest; none for the CPU
     // From calibration, by tensor id, which is the same in every import. NULL if there was none.
     const bool *is_large;
+    const struct Scales *scales; // for INT8, from calibration or its cache; or NULL
 } Build;
 
 // For one of `gpus`, or for the CPU if there are none.

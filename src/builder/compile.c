@@ -16,12 +16,17 @@ static bool has_valid_fp32_options(const thimble_build_options *options) {
 }
 
 void check_build_options(Work *work, const thimble_build_options *options) {
-    if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_FP16 ||
+    if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_INT8 ||
+        (unsigned)options->calibration_method > THIMBLE_CALIBRATION_ENTROPY ||
         options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
         options->process_budget < 0 || options->threads < 0 || options->cuda_version < 0 ||
         options->scratch_limit < 0 || !has_valid_fp32_options(options) ||
         (options->architecture_count && !options->architectures)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
+    }
+    if (options->calibration_cache && options->precision != THIMBLE_PRECISION_INT8) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "a calibration cache holds INT8's scales; add --precision int8, or leave it out");
     }
     bool names_gpu = options->architecture_count > 0 || options->cuda_version > 0;
     if (names_gpu && options->device == THIMBLE_DEVICE_CPU) {

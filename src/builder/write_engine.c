@@ -1,5 +1,6 @@
 #include "builder/write_engine.h"
 
+#include "builder/quantize/quantization.h"
 static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, Graph *graph) {
     PlanPort *ports = WORK_NEW(graph->work, PlanPort, (size_t)tensors->count);
     for (int i = 0; i < tensors->count; i++) {
@@ -76,8 +77,10 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     work_defer(work, close_writer, writer);
 
     PlanTables tables = plan_tables_create(work);
+    bool is_int8 = graph->quantization && graph->quantization->of_activations;
     Plan plan = {.device = request->targets[0]->device,
-                 .precision = graph->precision,
+                 .precision = is_int8 ? THIMBLE_PRECISION_INT8 : graph->precision,
+                 .has_int8_weights = graph->has_int8_weights,
                  .symbol_count = (uint32_t)graph->symbols.count,
                  .symbols = make_symbols(graph),
                  .input_count = (uint32_t)graph->inputs.count,

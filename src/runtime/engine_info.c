@@ -35,6 +35,7 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
     bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
     return (thimble_engine_info){.device = plan->device,
                                  .precision = plan->precision,
+                                 .has_int8_weights = plan->has_int8_weights,
                                  .input_count = (int)plan->input_count,
                                  .inputs = arrays->inputs,
                                  .output_count = (int)plan->output_count,

@@ -64,7 +64,8 @@ void find_or_build(Work *work, const CacheRequest *request, thimble_cached_engin
     }
     Digest key = engine_key(work, request, &gpu);
     set_path(engine, path_format("%s/%.32s.engine", folder, digest_text(&key).digits));
-    engine->was_cached = is_usable(engine->path, &options);
+    bool must_write_scales = options.samples && options.calibration_cache;
+    engine->was_cached = !must_write_scales && is_usable(engine->path, &options);
     if (engine->was_cached) {
         if (options.device == THIMBLE_DEVICE_AUTO && gpu.architecture) {
             log_message(work_logger(work), THIMBLE_LOG_INFO, "using the GPU: found %s (sm_%d)",

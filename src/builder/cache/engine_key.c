@@ -196,6 +196,8 @@ static void add_options(Key *key, const thimble_build_options *options) {
     const int64_t numbers[] = {options->architecture_count,
                                options->cuda_version,
                                options->precision,
+                               options->weights_int8,
+                               options->calibration_method,
                                options->budget,
                                options->process_budget,
                                options->budget ? options->no_streaming : 0,
@@ -213,6 +215,7 @@ static void add_options(Key *key, const thimble_build_options *options) {
         add_text(key, options->keep_fp32[i]);
     }
     add_file(key, options->timing_cache);
+    add_file(key, options->samples ? NULL : options->calibration_cache);
 }
 
 Digest engine_key(Work *work, const CacheRequest *request, const thimble_gpu_info *gpu) {

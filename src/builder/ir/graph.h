@@ -163,11 +163,13 @@ struct Graph {
     NodeList nodes; // in running order
     LIST(Symbol) symbols;
     LIST(Constraint) constraints;
-    thimble_precision precision; // FP32 or FP16, once the model is imported
-    NameList fp32_patterns;      // of the nodes that an FP16 build leaves in FP32
-    const char *origin;          // the model's node being lowered; names new nodes and errors
-    const char *input_to_pin;    // set with THIMBLE_ERROR_NEEDS_PIN
-    const Repeat *repeat;        // that new nodes belong to
+    thimble_precision precision;       // FP32 or FP16, once the model is imported
+    NameList fp32_patterns;            // of the nodes that an FP16 build leaves in FP32
+    struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
+    bool has_int8_weights;
+    const char *origin;       // the model's node being lowered; names new nodes and errors
+    const char *input_to_pin; // set with THIMBLE_ERROR_NEEDS_PIN
+    const Repeat *repeat;     // that new nodes belong to
     int tensor_count;
     int expr_count;
     struct ExprStore *store;

@@ -11,24 +11,6 @@
 
 #include <math.h>
 
-// Gives the node's work to a new node in front of it, whose result is returned.
-static Tensor *compute_bytes_first(Node *node, thimble_type type, const Expr *value) {
-    Tensor *output = node->outputs[0];
-    Graph *graph = output->graph;
-    Tensor *bytes = graph_tensor(graph, type, &output->shape);
-    bytes->name = output->name;
-    Node *first = WORK_NEW(graph->work, Node, 1);
-    *first = *node;
-    first->outputs[0] = bytes;
-    first->values[0] = value;
-    bytes->producer = first;
-    LIST_PUSH(graph->work, graph->nodes, first);
-
-    *node = *graph_map_node(output, NULL);
-    output->producer = node;
-    return bytes;
-}
-
 // ---- Views and pooling ----
 
 // The one decoding that all of a node's inputs have.

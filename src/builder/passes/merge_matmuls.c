@@ -2,9 +2,11 @@
 // of attention. The result has all their columns, and their readers each read a part of it.
 //
 //     q = (x * A + a) * s;  k = x * B  ->  qk = x * [A*s B] + [a*s 0]
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
+#include "builder/passes/channel_affine.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
 
@@ -55,6 +57,16 @@ static Affine as_affine(const Expr *value) {
     return (Affine){0};
 }
 
+// Float weights take their scale in; bytes keep one for each column in the epilogue.
+static bool has_mergeable_epilogue(const Node *node) {
+    if (has_byte_weights(node)) {
+        return find_channel_affine(node).part == node->values[0];
+    }
+    Affine epilogue = as_affine(node->values[0]);
+    return epilogue.bias && !(epilogue.bias->axes & ~(1U << column_axis(node))) &&
+           epilogue.scale >= LEAST_SCALE && epilogue.scale <= 1;
+}
+
 static bool is_mergeable(const Node *node) {
     if (node->kind != NODE_MATMUL || node->left->type != VALUE_FLOAT) {
         return false;
@@ -62,9 +74,7 @@ static bool is_mergeable(const Node *node) {
     const Tensor *output = node->outputs[0];
     uint32_t columns = 1U << column_axis(node);
     const Expr *width = node->extents[column_axis(node)];
-    Affine epilogue = as_affine(node->values[0]);
-    return epilogue.bias && !(epilogue.bias->axes & ~columns) && epilogue.scale >= LEAST_SCALE &&
-           epilogue.scale <= 1 && output->producer == node && output->output_index < 0 &&
+    return has_mergeable_epilogue(node) && output->producer == node && output->output_index < 0 &&
            !output->keeps_fp32 && typical_elements(output) <= MOST_ELEMENTS &&
            expr_is_constant(width) && expr_is_multiple(width, COLUMN_ALIGNMENT) &&
            value_is_constant(node->right) && node->right->axes == (columns | node->reduced);
@@ -72,7 +82,7 @@ static bool is_mergeable(const Node *node) {
 
 static bool are_alike(const Node *a, const Node *b) {
     if (a->axis_count != b->axis_count || a->left != b->left ||
-        a->outputs[0]->type != b->outputs[0]->type ||
+        has_byte_weights(a) != has_byte_weights(b) || a->outputs[0]->type != b->outputs[0]->type ||
         weight_storage_type(a->right) != weight_storage_type(b->right)) {
         return false;
     }
@@ -97,11 +107,50 @@ static const Expr *side_by_side(const Siblings *siblings, const Node *merged,
         Shape shape = {rank, {node->extents[columns], node->extents[columns + 1]}};
         const Expr *indices[MAX_AXES] = {0};
         shape_indices(&shape, indices + columns);
-        pieces[i] = graph_map(graph, THIMBLE_FLOAT32, &shape,
-                              expr_substitute(parts[i], indices, node->axis_count));
+        thimble_type type = parts[i]->type == VALUE_INTEGER ? THIMBLE_INT8 : THIMBLE_FLOAT32;
+        pieces[i] =
+            graph_map(graph, type, &shape, expr_substitute(parts[i], indices, node->axis_count));
     }
     const Expr *indices[] = {node_index(merged, columns), node_index(merged, columns + 1)};
     return expr_load(view_concat(pieces, siblings->count, 0), indices);
+}
+
+static void merge_float_weights(const Siblings *siblings, Node *merged) {
+    Graph *graph = merged->left->graph;
+    const Expr *weights[MOST_MERGED];
+    const Expr *biases[MOST_MERGED];
+    for (int i = 0; i < siblings->count; i++) {
+        const Node *node = siblings->nodes[i];
+        Affine epilogue = as_affine(node->values[0]);
+        weights[i] = expr_multiply(node->right, expr_number(graph, VALUE_FLOAT, epilogue.scale));
+        biases[i] = epilogue.bias;
+    }
+    merged->right = side_by_side(siblings, merged, weights, 2);
+    merged->values[0] =
+        expr_add(expr_accumulator(graph, VALUE_FLOAT), side_by_side(siblings, merged, biases, 1));
+}
+
+static const Expr *in_fp32(const Expr *load) {
+    if (load->tensor) {
+        load->tensor->keeps_fp32 = true;
+    }
+    return load;
+}
+
+static void merge_byte_weights(const Siblings *siblings, Node *merged) {
+    const Expr *weights[MOST_MERGED];
+    const Expr *scales[MOST_MERGED];
+    const Expr *biases[MOST_MERGED];
+    for (int i = 0; i < siblings->count; i++) {
+        ChannelAffine epilogue = find_channel_affine(siblings->nodes[i]);
+        weights[i] = siblings->nodes[i]->right->arguments[0];
+        scales[i] = epilogue.scale;
+        biases[i] = epilogue.bias;
+    }
+    merged->right = expr_convert(side_by_side(siblings, merged, weights, 2), VALUE_FLOAT);
+    const Expr *sum = expr_accumulator(merged->left->graph, VALUE_FLOAT);
+    const Expr *scaled = expr_multiply(sum, in_fp32(side_by_side(siblings, merged, scales, 1)));
+    merged->values[0] = expr_add(scaled, in_fp32(side_by_side(siblings, merged, biases, 1)));
 }
 
 static Node merge(const Siblings *siblings) {
@@ -114,18 +163,14 @@ static Node merge(const Siblings *siblings) {
     merged.outputs[0] = graph_tensor(graph, first->outputs[0]->type, &shape);
     merged.outputs[0]->name = first->outputs[0]->name;
 
-    const Expr *weights[MOST_MERGED];
-    const Expr *biases[MOST_MERGED];
-    for (int i = 0; i < siblings->count; i++) {
-        const Node *node = siblings->nodes[i];
-        Affine epilogue = as_affine(node->values[0]);
-        weights[i] = expr_multiply(node->right, expr_number(graph, VALUE_FLOAT, epilogue.scale));
-        biases[i] = epilogue.bias;
-        node_add_origins(&merged, node);
+    if (has_byte_weights(first)) {
+        merge_byte_weights(siblings, &merged);
+    } else {
+        merge_float_weights(siblings, &merged);
     }
-    merged.right = side_by_side(siblings, &merged, weights, 2);
-    merged.values[0] =
-        expr_add(expr_accumulator(graph, VALUE_FLOAT), side_by_side(siblings, &merged, biases, 1));
+    for (int i = 0; i < siblings->count; i++) {
+        node_add_origins(&merged, siblings->nodes[i]);
+    }
     return merged;
 }
 

@@ -173,6 +173,7 @@ static const Expr *less_product(const Expr *sum, const Expr *zero, const Expr *s
 static const Expr *read_bytes(Node *product, const Decoding *input, const Weights *weights) {
     const Expr *sum = expr_accumulator(product->left->graph, VALUE_FLOAT);
     product->right = expr_convert(weights->bytes, VALUE_FLOAT);
+    sum->graph->has_int8_weights = true;
     if (input) {
         product->left = expr_convert(expr_subtract(input->load, input->zero), VALUE_FLOAT);
     }

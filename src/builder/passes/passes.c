@@ -2,6 +2,7 @@
 
 #include "builder/ir/print.h"
 #include "builder/ir/verify.h"
+#include "builder/quantize/quantization.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ static const NamedPass PASSES[] = {
     {"hoist_scales", hoist_scales},
     {"fuse_epilogues", fuse_epilogues},
     {"keep_fp32", keep_fp32},
+    {"quantize", quantize},
     {"fold_channel_scales", fold_channel_scales},
     {"fold_byte_epilogues", fold_byte_epilogues},
     {"merge_matmuls", merge_matmuls},
@@ -34,6 +36,14 @@ static void log_nodes(const Graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s",
                     node_to_string(graph->nodes.items[i]));
+    }
+}
+
+void run_passes_before_quantizing(Graph *graph, const Target *target) {
+    remove_dead_nodes(graph, target);
+    for (size_t i = 0; PASSES[i].run != quantize; i++) {
+        PASSES[i].run(graph, target);
+        remove_dead_nodes(graph, target);
     }
 }
 

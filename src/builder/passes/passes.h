@@ -5,6 +5,8 @@
 #include "builder/target.h"
 
 void run_passes(Graph *graph, const Target *target);
+// Only the first of them, which fuse what decides the tensors to calibrate. They may run again.
+void run_passes_before_quantizing(Graph *graph, const Target *target);
 // Fails if one of the graph's patterns names none of its nodes. Call it before the passes.
 void check_fp32_patterns(Graph *graph);
 // Keeps in FP32 what a mostly FP16 model computes in float32. Call it before the passes.

@@ -93,28 +93,9 @@ static void add_measurements(Graph *graph, const TensorList *tensors) {
     }
 }
 
-static thimble_status run_sample(const Build *build, thimble_context *context, int sample,
-                                 thimble_error *error) {
-    const thimble_samples *samples = build->options->samples;
-    int index = 0;
-    for (int i = 0; i < build->choices->count; i++) {
-        if (!build->choices->inputs[i].pinned) {
-            thimble_tensor tensor = {0};
-            TRY(samples->read(samples->user, sample, i, &tensor, error));
-            TRY(thimble_context_set_input(context, index++, &tensor, error));
-        }
-    }
-    return thimble_context_run(context, NULL, error);
-}
-
 static void measure_sample(Work *work, const Build *build, thimble_context *context, int sample,
                            int first_output, int count, double *largest) {
-    thimble_error cause = {0};
-    thimble_status status = run_sample(build, context, sample, &cause);
-    if (status != THIMBLE_OK) {
-        work_fail(work, status, "calibration sample %d of %d: %s", sample + 1,
-                  build->options->samples->count, cause.message);
-    }
+    run_probe_on_sample(work, build, context, sample);
     for (int i = 0; i < count; i++) {
         thimble_tensor output;
         work_check(
@@ -141,7 +122,6 @@ static void calibrate(void *argument) {
     double *largest = WORK_NEW(work, double, (size_t)tensors.count);
     for (int sample = 0; sample < samples->count; sample++) {
         measure_sample(work, &build, context, sample, first_output, tensors.count, largest);
-        work_report(work, "calibrating", sample + 1, samples->count);
     }
     int large_count = 0;
     for (int i = 0; i < tensors.count; i++) {

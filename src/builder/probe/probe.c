@@ -9,6 +9,24 @@ static void destroy_context(void *context) {
 }
 
 thimble_context *open_probe(const Build *build, Graph *graph, const EngineRequest *request) {
+    return open_probe_with(build, graph, request, NULL);
+}
+
+static const thimble_plugin *all_plugins(Work *work, const Build *build,
+                                         const thimble_plugin *extra, int *count) {
+    const thimble_plugin *own = onnx_plugins(build->model, count);
+    thimble_plugin *all = WORK_NEW(work, thimble_plugin, (size_t)*count + 1);
+    for (int i = 0; i < *count; i++) {
+        all[i] = own[i];
+    }
+    if (extra) {
+        all[(*count)++] = *extra;
+    }
+    return all;
+}
+
+thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineRequest *request,
+                                 const thimble_plugin *plugin) {
     Work *work = graph->work;
     thimble_error *error = work_error(work);
     EngineRequest temporary = *request;
@@ -19,7 +37,7 @@ thimble_context *open_probe(const Build *build, Graph *graph, const EngineReques
 
     thimble_engine *engine = NULL;
     thimble_engine_options options = {.gpu = build->options->gpu};
-    options.plugins = onnx_plugins(build->model, &options.plugin_count);
+    options.plugins = all_plugins(work, build, plugin, &options.plugin_count);
     work_check(work, thimble_engine_load_descriptor(descriptor, &options, &engine, error));
     work_defer(work, destroy_engine, engine);
     thimble_context *context = NULL;
@@ -35,4 +53,28 @@ void add_probe_output(Tensor *tensor) {
         output->type = THIMBLE_FLOAT32;
         output->stored_type = THIMBLE_FLOAT32;
     }
+}
+
+static thimble_status run_sample(const Build *build, thimble_context *context, int sample,
+                                 thimble_error *error) {
+    const thimble_samples *samples = build->options->samples;
+    int index = 0;
+    for (int i = 0; i < build->choices->count; i++) {
+        if (!build->choices->inputs[i].pinned) {
+            thimble_tensor tensor = {0};
+            TRY(samples->read(samples->user, sample, i, &tensor, error));
+            TRY(thimble_context_set_input(context, index++, &tensor, error));
+        }
+    }
+    return thimble_context_run(context, NULL, error);
+}
+
+void run_probe_on_sample(Work *work, const Build *build, thimble_context *context, int sample) {
+    thimble_error cause = {0};
+    thimble_status status = run_sample(build, context, sample, &cause);
+    if (status != THIMBLE_OK) {
+        work_fail(work, status, "calibration sample %d of %d: %s", sample + 1,
+                  build->options->samples->count, cause.message);
+    }
+    work_report(work, "calibrating", sample + 1, build->options->samples->count);
 }

@@ -4,9 +4,16 @@
 
 #include "builder/build.h"
 
+#include <thimble/plugin.h>
+
 // Writes a graph that has been through the passes to a temporary file, and loads that. The context
 // lasts as long as the graph's Work.
 thimble_context *open_probe(const Build *build, Graph *graph, const EngineRequest *request);
+// The same with one more plugin than the model's.
+thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineRequest *request,
+                                 const thimble_plugin *plugin);
+// Runs it on one of the build's samples.
+void run_probe_on_sample(Work *work, const Build *build, thimble_context *context, int sample);
 // Adds an output that gives the tensor's values, as float32 if they are floats.
 void add_probe_output(Tensor *tensor);
 

@@ -1,0 +1,141 @@
+// Stores weights as int8, with a scale for each output channel and for each row of a table that is
+// looked up. The bytes are recipes, so they too are computed only on their way into the engine.
+#include "builder/ir/interpreter.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/decoding.h"
+#include "builder/passes/usage.h"
+#include "builder/quantize/candidates.h"
+#include "builder/quantize/quantization.h"
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    // Smaller ones would save too little, unless they allow a product of bytes.
+    FEWEST_WEIGHTS = 1024,
+    FEWEST_TABLE_ELEMENTS = 1 << 14,
+    SHORTEST_TABLE_ROW = 16
+};
+
+typedef struct QuantizedWeights {
+    Tensor *bytes; // NULL if some weight is not finite
+    Tensor *scales;
+} QuantizedWeights;
+
+// The largest magnitude at each position of one axis, while the elements stream by.
+typedef struct Maxima {
+    float *largest;
+    int64_t count;
+    int64_t run;      // consecutive elements with the same position
+    int64_t position; // of the next element
+    int64_t run_done; // elements of its run that are past
+    bool are_finite;
+} Maxima;
+
+static void raise_maxima(void *user, const void *elements, size_t count) {
+    Maxima maxima = *(Maxima *)user;
+    for (size_t i = 0; i < count; i++) {
+        float magnitude = fabsf(((const float *)elements)[i]);
+        float *largest = &maxima.largest[maxima.position];
+        *largest = magnitude > *largest ? magnitude : *largest;
+        maxima.are_finite &= magnitude <= FLT_MAX;
+        if (++maxima.run_done == maxima.run) {
+            maxima.run_done = 0;
+            maxima.position = maxima.position + 1 < maxima.count ? maxima.position + 1 : 0;
+        }
+    }
+    *(Maxima *)user = maxima;
+}
+
+// An axis of -1 means one scale for all.
+static QuantizedWeights quantize_along(Tensor *weights, int axis) {
+    Graph *graph = weights->graph;
+    const Shape *shape = &weights->shape;
+    Shape channels = {1, {axis >= 0 ? shape->dims[axis] : expr_integer(graph, 1)}};
+    Maxima maxima = {.largest = WORK_NEW(graph->work, float, (size_t)channels.dims[0]->max),
+                     .count = channels.dims[0]->max,
+                     .run =
+                         expr_product(graph, shape->dims + axis + 1, shape->rank - axis - 1)->max,
+                     .are_finite = true};
+    evaluate_constant(weights, THIMBLE_FLOAT32, raise_maxima, &maxima);
+    if (!maxima.are_finite) {
+        return (QuantizedWeights){0};
+    }
+    for (int64_t i = 0; i < maxima.count; i++) {
+        maxima.largest[i] = fmaxf(maxima.largest[i] / INT8_MAX, FLT_MIN);
+    }
+    Source source = source_from_bytes(maxima.largest, (size_t)maxima.count * sizeof(float));
+    Tensor *scales = graph_literal(graph, weights->name, THIMBLE_FLOAT32, &channels, &source, 0);
+    scales->keeps_fp32 = true;
+
+    const Expr *channel = expr_index(axis >= 0 ? axis : 0, channels.dims[0]);
+    const Expr *steps = expr_divide(load_in_place(weights), expr_load(scales, &channel));
+    Tensor *bytes =
+        graph_map(graph, THIMBLE_INT8, shape, quantizer_value((Quantizer){steps, THIMBLE_INT8}));
+    bytes->name = weights->name;
+    graph->has_int8_weights = true;
+    return (QuantizedWeights){bytes, scales};
+}
+
+// The same element from the bytes. `known` keeps weights that are shared from being stored twice.
+static const Expr *load_quantized(Table *known, const Expr *load, int axis) {
+    Graph *graph = load->graph;
+    int key[] = {load->tensor->id, axis};
+    QuantizedWeights *quantized = table_find(known, key, sizeof key);
+    if (!quantized) {
+        quantized = WORK_NEW(graph->work, QuantizedWeights, 1);
+        *quantized = quantize_along(load->tensor, axis);
+        table_put(known, key, sizeof key, quantized);
+    }
+    if (!quantized->bytes) {
+        return load;
+    }
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *is_valid = load->arguments[0];
+    const Expr *channel = axis >= 0 ? load->arguments[1 + axis] : zero;
+    return decoding_value((Decoding){expr_load_if(quantized->bytes, load->arguments + 1, is_valid),
+                                     zero, expr_load_if(quantized->scales, &channel, is_valid)});
+}
+
+static void quantize_product(Table *known, Node *product) {
+    const Expr *load = product->right;
+    Decoding input;
+    bool has_byte_input = product->left->tensor && is_decoded(product->left->tensor, &input);
+    if (!has_byte_input && typical_elements(load->tensor) < FEWEST_WEIGHTS) {
+        return;
+    }
+    int channels = product->kind == NODE_CONV ? 0 : node_channel_axis(product);
+    int axis = -1;
+    for (int i = 0; i < load->tensor->shape.rank; i++) {
+        axis = load->arguments[1 + i]->axes == 1U << channels ? i : axis;
+    }
+    product->right = load_quantized(known, load, axis);
+}
+
+static const Expr *quantize_table(const Expr *part, void *known) {
+    const Tensor *table = part->op == OP_LOAD ? part->tensor : NULL;
+    if (!table || !table->is_constant || table->keeps_fp32 || part->type != VALUE_FLOAT ||
+        table->shape.rank < 2 || !(part->arguments[1]->contents & HAS_LOAD)) {
+        return part;
+    }
+    double elements = typical_elements(table);
+    bool is_worth_it = elements >= FEWEST_TABLE_ELEMENTS &&
+                       elements >= SHORTEST_TABLE_ROW * (double)table->shape.dims[0]->max;
+    return is_worth_it ? load_quantized(known, part, 0) : part;
+}
+
+void quantize_weights(Graph *graph) {
+    Table known = {graph->work};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        Node *node = graph->nodes.items[i];
+        if (takes_byte_weights(node)) {
+            quantize_product(&known, node);
+        }
+        Node trial = *node;
+        trial.values[0] = expr_rewrite(node->values[0], quantize_table, &known);
+        if (trial.values[0] != node->values[0] && node_inputs(&trial).count <= MAX_NODE_TENSORS) {
+            *node = trial;
+        }
+    }
+}

@@ -1,0 +1,276 @@
+"""--weights int8, and --precision int8 with its calibration."""
+
+import struct
+
+import numpy as np
+import pytest
+from harness import parse, randint, randn, reference, relative_error
+from int8_support import (
+    fused_nodes,
+    products,
+    residual_network,
+    stored_types,
+    transformer_block,
+    weights,
+)
+
+WEIGHTS = ("--weights", "int8")
+NETWORKS = [(residual_network, (2, 8, 12, 12)), (transformer_block, (2, 9, 32))]
+
+
+def calibrating(program, samples):
+    folder = program.new_path(".samples")
+    folder.mkdir()
+    for number, sample in enumerate(samples):
+        np.save(folder / f"{number}.npy", sample)
+    return ("--precision", "int8", "--calibrate", folder)
+
+
+def on_noise(program, *shape):
+    return calibrating(program, [randn(*shape) for _ in range(8)])
+
+
+def error_of(program, model, inputs, *options, engine=None):
+    actual = program.run(engine or model, inputs, *options)["y"]
+    return relative_error(actual, reference(model, inputs)["y"])
+
+
+def one_matmul(columns=40):
+    return parse("(float[n,64] x) => (y) { [dense] y = MatMul(x, w) }", w=weights(64, columns))
+
+
+def read_cache(path):
+    title, *lines = path.read_text().splitlines()
+    pairs = (line.rsplit(": ", 1) for line in lines)
+    return title, {name: struct.unpack(">f", bytes.fromhex(bits))[0] for name, bits in pairs}
+
+
+def rounded_by_channel(values, axis):
+    others = tuple(other for other in range(values.ndim) if other != axis)
+    step = np.abs(values).max(others, keepdims=True) / np.float32(127)
+    return np.round(values / step) * step
+
+
+# ---- Weights ----
+
+
+def test_each_output_channel_has_its_own_scale(device):
+    sizes = np.logspace(-3, 3, 24, dtype=np.float32)
+    filters = randn(24, 16, 3, 3) * sizes[:, None, None, None]
+    matrix = randn(50, 24) * sizes
+    text = """(float[1,16,5,5] x, float[3,50] v) => (y, z) {
+        c = Conv(x, filters)   y = Div(c, per_channel)
+        m = MatMul(v, matrix)   z = Div(m, sizes)
+    }"""
+    shared = {"sizes": sizes, "per_channel": sizes[:, None, None]}
+    model = parse(text, filters=filters, matrix=matrix, **shared)
+    rounded = parse(
+        text, filters=rounded_by_channel(filters, 0), matrix=rounded_by_channel(matrix, 1), **shared
+    )
+    inputs = {"x": randn(1, 16, 5, 5), "v": randn(3, 50)}
+    device.check(model, inputs, *WEIGHTS, expected=reference(rounded, inputs))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_weights_and_tables_take_a_quarter(device, precision):
+    text = "(int64[5] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }"
+    table, w = randn(900, 256), weights(256, 384)
+    model = parse(text, table=table, w=w)
+    engine = device.build(model, *WEIGHTS, "--precision", precision)
+    report = device.inspect(engine)
+    assert report["int8_weights"]
+    assert report["precision"] == precision
+    assert report["memory"]["weights"] <= 0.26 * (table.nbytes + w.nbytes)
+
+    inputs = {"x": randint(-900, 900, 5)}
+    rounded = parse(text, table=rounded_by_channel(table, 0), w=rounded_by_channel(w, 1))
+    tolerance = 5e-3 if precision == "fp16" else None
+    device.check(rounded, inputs, engine=engine, tolerance=tolerance)
+
+
+def test_weights_that_bytes_cannot_hold_stay_floats(cpu):
+    w = weights(64, 40)
+    w[:, 0] = 0
+    assert (
+        error_of(
+            cpu,
+            parse("(float[2,64] x) => (y) { y = MatMul(x, w) }", w=w),
+            {"x": randn(2, 64)},
+            *WEIGHTS,
+        )
+        < 0.02
+    )
+    w[3, 5] = np.inf
+    cpu.check(parse("(float[2,64] x) => (y) { y = MatMul(x, w) }", w=w), None, *WEIGHTS)
+
+
+def test_streamed_weights_are_split_and_fetched_as_bytes(device):
+    model = parse(
+        "(int64[4] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }",
+        table=randn(4000, 256),
+        w=weights(256, 4096),
+    )
+    inputs = {"x": randint(0, 4000, 4)}
+    engine = device.build(model, *WEIGHTS, "--budget", "min")
+    assert device.inspect(engine)["memory"]["total"] < 4096 * 256
+    device.check(model, inputs, engine=engine, expected=device.run(model, inputs, *WEIGHTS))
+
+
+# ---- Activations ----
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS)
+def test_calibrated_networks_agree_with_fp32(device, make, shape):
+    model = make()
+    engine = device.build(model, *on_noise(device, *shape))
+    assert device.inspect(engine)["precision"] == "int8"
+    inputs = {"x": randn(*shape)}
+    assert 1e-3 < error_of(device, model, inputs, engine=engine) < 0.06
+    device.verify(model, engine, inputs)
+
+
+def test_a_residual_network_stores_only_bytes(device):
+    options = on_noise(device, 2, 8, 12, 12)
+    assert products(device, residual_network(), *options) == ["bytes"] * 6
+    expected = {"uint8"} if device.name == "cpu" else {"uint8", "int8"}
+    assert stored_types(device, residual_network(), *options) == expected
+
+
+def test_a_first_layer_of_few_channels_stays_float(cpu):
+    options = on_noise(cpu, 2, 3, 12, 12)
+    assert products(cpu, residual_network(3), *options) == ["floats"] + ["bytes"] * 5
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS)
+def test_int8_adds_no_launch_to_fp16(cuda, make, shape):
+    model = make()
+    in_int8 = fused_nodes(cuda, model, *on_noise(cuda, *shape))
+    assert len(in_int8) <= len(fused_nodes(cuda, model, "--precision", "fp16"))
+
+
+def test_a_residual_stream_and_attention_stay_float(cpu):
+    options = on_noise(cpu, 2, 9, 32)
+    assert (
+        products(cpu, transformer_block(), *options)
+        == ["bytes"] * 3 + ["floats"] * 2 + ["bytes"] * 3
+    )
+    lines = fused_nodes(cpu, transformer_block(), *options)
+    assert sum("(float32," in line and "(uint8," in line for line in lines) == 2
+
+
+def test_named_layers_stay_fp32(cpu):
+    options = (*on_noise(cpu, 2, 8, 12, 12), "--keep-fp32", "head")
+    assert products(cpu, residual_network(), *options) == ["bytes"] * 5 + ["floats"]
+
+
+def test_a_sensitive_layer_is_named_and_keeps_a_float_input(cpu):
+    samples = randn(4, 500, 64)
+    samples[:, ::50, 7] = 400
+    options = calibrating(cpu, samples)
+    model = one_matmul()
+    log = cpu.command("build", cpu.save(model), "--device=cpu", *options, "-o", "e.engine").stderr
+    assert '"dense" keeps a float input: "x"' in log
+    assert products(cpu, model, *options) == ["byte weights"]
+    assert error_of(cpu, model, {"x": randn(9, 64)}, *options) < 0.015
+
+
+@pytest.mark.parametrize("special", [0, np.inf, np.nan])
+def test_samples_that_give_no_range_give_no_scale(cpu, special):
+    sample = randn(9, 64) * (special != 0)
+    sample[0, 0] = special
+    assert products(cpu, one_matmul(), *calibrating(cpu, [sample])) == ["byte weights"]
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS)
+def test_a_budget_gives_the_same_results(device, make, shape):
+    model, options, inputs = make(), on_noise(device, *shape), {"x": randn(*shape)}
+    whole = device.run(model, inputs, *options)["y"]
+    assert relative_error(device.run(model, inputs, *options, "--budget", "min")["y"], whole) < 2e-3
+
+
+def test_a_profile_takes_shapes_that_no_sample_had(device):
+    model = one_matmul()
+    options = calibrating(device, [randn(30, 64), randn(50, 64)])
+    engine = device.build(model, *options, "--profile", "x=1x64:8x64:70x64")
+    for rows in (1, 70):
+        assert error_of(device, model, {"x": randn(rows, 64)}, engine=engine) < 0.03
+
+
+# ---- Methods and the cache ----
+
+
+def test_each_method_clips_where_it_should(cpu):
+    samples = [randn(2000, 64, scale=scale) for scale in (0.1, 1, 0.5)]
+    magnitudes = np.abs(samples)
+    ranges = {}
+    for method in ("minmax", "percentile", "entropy"):
+        cache = cpu.new_path(".cache")
+        options = ("--calibration-method", method, "--calibration-cache", cache)
+        cpu.build(one_matmul(), *calibrating(cpu, samples), *options)
+        title, scales = read_cache(cache)
+        assert title.endswith("MinMaxCalibration" if method == "minmax" else "EntropyCalibration2")
+        ranges[method] = 127 * scales["x"]
+    assert ranges["minmax"] == pytest.approx(magnitudes.max(), rel=1e-6)
+    assert ranges["percentile"] == pytest.approx(np.sort(magnitudes, None)[-4], abs=0.003)
+    assert np.quantile(magnitudes, 0.99) < ranges["entropy"] < ranges["minmax"]
+
+
+def test_a_cache_gives_the_engine_that_its_samples_gave(device):
+    model, cache = device.save(residual_network()), device.new_path(".cache")
+    first = device.build(model, *on_noise(device, 2, 8, 12, 12), "--calibration-cache", cache)
+    second = device.build(model, "--precision", "int8", "--calibration-cache", cache)
+    assert first.read_bytes() == second.read_bytes()
+    assert {"x", "r1", "pooled", "r3", "r4", "joined"} <= read_cache(cache)[1].keys()
+
+
+def test_a_cache_from_tensorrt_is_followed_and_its_changes_are_seen(cpu):
+    identity = np.eye(64, dtype=np.float32)
+    model = parse("(float[1,64] x) => (y) { y = MatMul(x, w) }", w=identity)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "in put:0"
+    model, cache, x = cpu.save(model), cpu.new_path(".cache"), randn(1, 64, scale=30)
+    for bits, step in [("3e800000", 0.25), ("3F000000", 0.5)]:
+        cache.write_bytes(
+            f"TRT-8502-EntropyCalibration2\r\nin put:0: {bits}\r\n(Unnamed): 7f800000\r\n".encode()
+        )
+        y = cpu.run(model, {"in put:0": x}, "--precision=int8", "--calibration-cache", cache)["y"]
+        np.testing.assert_allclose(y, np.clip(np.round(x / step), -128, 127) * step, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [
+        (None, "there is no calibration cache"),
+        ("", "is not a calibration cache"),
+        ("x: 3c010a14\n", "is not a calibration cache"),
+        ("TRT-8600-MinMaxCalibration\nx: 0.5\n", "line 2 of"),
+        ("TRT-8600-MinMaxCalibration\n\nx: bc010a14\n", "line 3 of"),
+        ("TRT-8600-MinMaxCalibration\nother: 3c010a14\n", "is for another model"),
+    ],
+)
+def test_a_bad_cache_is_refused(cpu, text, saying):
+    cache = cpu.new_path(".cache")
+    if text is not None:
+        cache.write_text(text)
+    cpu.refuse_build(one_matmul(), "--precision=int8", "--calibration-cache", cache, saying=saying)
+
+
+def test_another_kind_of_file_is_not_replaced_by_a_cache(cpu):
+    model = cpu.save(one_matmul())
+    before = model.read_bytes()
+    options = (*on_noise(cpu, 3, 64), "--calibration-cache", model)
+    cpu.refuse_build(model, *options, saying="so it is not replaced")
+    assert model.read_bytes() == before
+
+
+def test_int8_without_ranges_is_refused(cpu):
+    cpu.refuse_build(one_matmul(), "--precision=int8", saying=["--calibrate DIR", "--weights int8"])
+    cpu.refuse_build(one_matmul(), "--calibration-cache=c", saying="add --precision int8")
+
+
+def test_verify_says_when_the_samples_were_unlike_the_input(cpu):
+    options = calibrating(cpu, [randn(50, 64, scale=0.1)])
+    given = f"--input=x={cpu.save_array(randn(5, 64))}"
+    result = cpu.command(
+        "verify", cpu.save(one_matmul()), "--device=cpu", *options, given, status=1
+    )
+    assert "Calibrate on inputs like these" in result.stderr
