@@ -22,10 +22,10 @@ def weights(*shape):
     return randn(*shape, scale=np.sqrt(2 * shape[0] / np.prod(shape)))
 
 
-def residual_network(channels=8):
+def residual_network(channels=8, size=12):
     """Five convolutions and a classifier, with pooling, a shortcut and a concatenation."""
     return parse(
-        f"""(float[2,{channels},12,12] x) => (y) {{
+        f"""(float[2,{channels},{size},{size}] x) => (y) {{
             [stem] c1 = Conv<pads=[1,1,1,1]>(x, w1, b1)
             r1 = Relu(c1)
             pooled = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(r1)

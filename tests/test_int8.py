@@ -181,11 +181,19 @@ def test_samples_that_give_no_range_give_no_scale(cpu, special):
     assert products(cpu, one_matmul(), *calibrating(cpu, [sample])) == ["byte weights"]
 
 
-@pytest.mark.parametrize(("make", "shape"), NETWORKS)
-def test_a_budget_gives_the_same_results(device, make, shape):
-    model, options, inputs = make(), on_noise(device, *shape), {"x": randn(*shape)}
-    whole = device.run(model, inputs, *options)["y"]
-    assert relative_error(device.run(model, inputs, *options, "--budget", "min")["y"], whole) < 2e-3
+def test_bands_of_bytes_give_the_same_results(device):
+    model, inputs = residual_network(size=96), {"x": randn(2, 8, 96, 96)}
+    options = calibrating(device, [inputs["x"]])
+    whole = device.build(model, *options)
+    banded = device.build(model, *options, "--budget", "min", "--no-stream")
+    sizes = [device.inspect(engine)["memory"]["activations"] for engine in (whole, banded)]
+    assert sizes[1] < 0.7 * sizes[0]
+    assert relative_error(device.run(banded, inputs)["y"], device.run(whole, inputs)["y"]) < 2e-3
+
+
+def test_a_budget_keeps_both_outputs_of_a_normalisation(cpu):
+    model, options, inputs = transformer_block(), on_noise(cpu, 2, 9, 32), {"x": randn(2, 9, 32)}
+    cpu.check(model, inputs, *options, "--budget=min", expected=cpu.run(model, inputs, *options))
 
 
 def test_a_profile_takes_shapes_that_no_sample_had(device):
