@@ -60,7 +60,8 @@ def test_static_quantisation_runs_on_bytes(device, form, activations, weights, p
     check_rounding_alike(device, model, inputs)
     assert products(device, model) == ["bytes"] * 6
     if weights == INT8:
-        assert stored_types(device, model) <= {"int8", "uint8"}
+        preferred = {"uint8"} if device.name == "cpu" else {"int8", "uint8"}
+        assert stored_types(device, model) <= preferred
 
 
 @pytest.mark.parametrize("weights", [INT8, UINT8])
