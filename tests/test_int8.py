@@ -72,12 +72,12 @@ def test_each_output_channel_has_its_own_scale(device):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_weights_and_tables_take_a_quarter(device, precision):
+def test_weights_and_tables_take_a_quarter(cuda, precision):
     text = "(int64[5] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }"
     table, w = randn(900, 256), weights(256, 384)
     model = parse(text, table=table, w=w)
-    engine = device.build(model, *WEIGHTS, "--precision", precision)
-    report = device.inspect(engine)
+    engine = cuda.build(model, *WEIGHTS, "--precision", precision)
+    report = cuda.inspect(engine)
     assert report["int8_weights"]
     assert report["precision"] == precision
     assert report["memory"]["weights"] <= 0.26 * (table.nbytes + w.nbytes)
@@ -85,7 +85,7 @@ def test_weights_and_tables_take_a_quarter(device, precision):
     inputs = {"x": randint(-900, 900, 5)}
     rounded = parse(text, table=rounded_by_channel(table, 0), w=rounded_by_channel(w, 1))
     tolerance = 5e-3 if precision == "fp16" else None
-    device.check(rounded, inputs, engine=engine, tolerance=tolerance)
+    cuda.check(rounded, inputs, engine=engine, tolerance=tolerance)
 
 
 def test_weights_that_bytes_cannot_hold_stay_floats(cpu):
@@ -104,16 +104,16 @@ def test_weights_that_bytes_cannot_hold_stay_floats(cpu):
     cpu.check(parse("(float[2,64] x) => (y) { y = MatMul(x, w) }", w=w), None, *WEIGHTS)
 
 
-def test_streamed_weights_are_split_and_fetched_as_bytes(device):
+def test_streamed_weights_are_split_and_fetched_as_bytes(cuda):
     model = parse(
         "(int64[4] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }",
         table=randn(4000, 256),
         w=weights(256, 4096),
     )
     inputs = {"x": randint(0, 4000, 4)}
-    engine = device.build(model, *WEIGHTS, "--budget", "min")
-    assert device.inspect(engine)["memory"]["total"] < 4096 * 256
-    device.check(model, inputs, engine=engine, expected=device.run(model, inputs, *WEIGHTS))
+    engine = cuda.build(model, *WEIGHTS, "--budget", "min")
+    assert cuda.inspect(engine)["memory"]["total"] < 4096 * 256
+    cuda.check(model, inputs, engine=engine, expected=cuda.run(model, inputs, *WEIGHTS))
 
 
 # ---- Activations ----
