@@ -8,8 +8,15 @@ target_compile_options(runtime_objects PRIVATE -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set_source_files_properties(${simd_directory}/avx2.c PROPERTIES
     COMPILE_FLAGS "-mavx2 -mfma -mf16c")
-  set_source_files_properties(${simd_directory}/avx512.c PROPERTIES
+  set_source_files_properties(${simd_directory}/avx512.c ${simd_directory}/avx512_vnni.c PROPERTIES
     COMPILE_FLAGS "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+  # GCC 7 does not know the extension, but its assembler does.
+  set(dot_flags "-march=armv8.2-a+dotprod")
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
+    set(dot_flags "-DASSEMBLER_NEEDS_ARCH")
+  endif()
+  set_source_files_properties(${simd_directory}/neon_dot.c PROPERTIES COMPILE_FLAGS ${dot_flags})
 endif()
 
 # Windows aligns the stack to only 16 bytes, and GCC spills wider vectors as if it were more.

@@ -18,11 +18,13 @@ def variants() -> list[str]:
     """The values of THIMBLE_CPU that this processor runs, best first."""
     if "THIMBLE_TEST_VARIANTS" in os.environ:  # under an emulator
         return os.environ["THIMBLE_TEST_VARIANTS"].split()
-    if platform.machine() == "aarch64":
-        return ["neon", "scalar"]
     flags = set(Path("/proc/cpuinfo").read_text().split())
+    if platform.machine() == "aarch64":
+        return ["neondot", "neon", "scalar"] if "asimddp" in flags else ["neon", "scalar"]
+    avx512 = {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
     needs = {
-        "avx512": {"avx512f", "avx512dq", "avx512bw", "avx512vl"},
+        "avx512vnni": avx512 | {"avx512_vnni"},
+        "avx512": avx512,
         "avx2": {"avx2", "fma", "f16c"},
         "scalar": set(),
     }

@@ -43,6 +43,8 @@ void cpu_read_product(CpuWords *words, CpuProduct *product) {
         words->is_short = true;
         return;
     }
+    bool has_bytes = header->weight_layout == CPU_WEIGHTS_QUADS;
+    product->bytes = has_bytes ? take(words, 1, sizeof(CpuByteProduct)) : NULL;
     product->positions = take(words, header->position_count, sizeof(CpuPositionAxis));
     for (uint32_t i = 0; i < header->piece_count; i++) {
         product->pieces[i].channels = take(words, 1, sizeof(CpuRange));
@@ -53,11 +55,16 @@ void cpu_read_product(CpuWords *words, CpuProduct *product) {
     product->epilogue = read_formula(words);
 }
 
-const CpuAccess *cpu_plain_read(const CpuFormula *formula) {
+const CpuAccess *cpu_plain_input(const CpuProduct *product, uint32_t piece) {
+    const CpuFormula *formula = &product->pieces[piece].formula;
     if (formula->counts.instructions != 1 || formula->instructions[0].op != OP_READ) {
         return NULL;
     }
     const CpuAccess *access = &formula->accesses[formula->instructions[0].arguments[2]];
+    if (product->bytes) {
+        bool has_same_zero = (uint32_t)access->zero == product->bytes->zero;
+        return access->element_type == THIMBLE_UINT8 && has_same_zero ? access : NULL;
+    }
     return access->element_type == THIMBLE_FLOAT32 ? access : NULL;
 }
 
@@ -69,7 +76,7 @@ bool cpu_epilogue_is_empty(const CpuProduct *product) {
 // The interpreter takes only neighbouring positions.
 static bool can_skip_positions(const CpuProduct *product) {
     for (uint32_t i = 0; i < product->header->piece_count; i++) {
-        if (!cpu_plain_read(&product->pieces[i].formula)) {
+        if (!cpu_plain_input(product, i)) {
             return false;
         }
     }
@@ -107,7 +114,7 @@ static size_t operand_strip_bytes(const CpuProduct *product) {
     for (uint32_t i = 0; i < product->header->piece_count; i++) {
         const CpuFormula *formula = &product->pieces[i].formula;
         size_t bytes = formula_bytes(formula, CPU_PRODUCT_STRIP_BYTES);
-        if (!cpu_plain_read(formula) && bytes > most) {
+        if (!cpu_plain_input(product, i) && bytes > most) {
             most = bytes;
         }
     }
@@ -122,10 +129,12 @@ CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     if (!cpu_epilogue_is_empty(product)) {
         scratch.epilogue_strips = formula_bytes(&product->epilogue, CPU_PRODUCT_STRIP_BYTES);
     }
-    if (header->weight_layout == CPU_WEIGHTS_FORMULA) {
+    bool widens =
+        header->weight_layout == CPU_WEIGHTS_PANELS && header->weight_type == THIMBLE_INT8;
+    if (header->weight_layout == CPU_WEIGHTS_FORMULA || widens) {
         scratch.weight_block = CPU_WEIGHT_BLOCK_BYTES;
     }
-    if (!header->sums_in_output) {
+    if (!header->sums_in_output || product->bytes) {
         scratch.sum_tile = CPU_SUM_TILE_BYTES;
     }
     scratch.total = scratch.tables + scratch.operand_strips + scratch.epilogue_strips +

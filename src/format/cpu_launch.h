@@ -16,7 +16,8 @@ enum {
     CPU_MAX_REDUCTIONS = 30, // in one formula
     CPU_MAX_STEP = 1 << 20,  // taps, stride or dilation on one axis
     CPU_MAX_PIECES = 32,
-    CPU_PANEL = 16 // output channels that packed weights interleave
+    CPU_PANEL = 16, // output channels that packed weights interleave
+    CPU_QUAD = 4    // input channels that a product of bytes takes at a time
 };
 
 typedef enum CpuLaunchKind {
@@ -45,9 +46,13 @@ typedef struct CpuInstruction {
 } CpuInstruction;
 
 // The part of an offset that is linear in the indices, in elements.
+//
+// 8-bit elements may be read and stored as floats. A read then gives stored - zero. A store keeps
+// round(value) + zero, held within the type's range, and keeps 0 for NaN.
 typedef struct CpuAccess {
     uint32_t operand;
     uint32_t element_type;
+    int32_t zero; // within the range of an 8-bit type, and otherwise 0
     SizeId base;
     SizeId strides[CPU_MAX_AXES];
 } CpuAccess;
@@ -87,6 +92,7 @@ typedef enum CpuWeightLayout {
     CPU_WEIGHTS_ROWS,      // [G][N][T][C], for very few outputs
     CPU_WEIGHTS_DEPTHWISE, // [ceil(N / 16)][T][16]; G is 1, and output n reads only input n
     CPU_WEIGHTS_FORMULA,   // a formula over the position axes, C and N; T and G are 1
+    CPU_WEIGHTS_QUADS,     // [G][ceil(N / 16)][T][ceil(C / 4)][16][4]; see CpuByteProduct
     CPU_WEIGHT_LAYOUT_COUNT
 } CpuWeightLayout;
 
@@ -101,12 +107,12 @@ typedef struct CpuPositionAxis {
     uint32_t dilation;
 } CpuPositionAxis;
 
-// The sums become clamp(sum + bias + residual, low, high), and the epilogue then sees that as
-// OP_ACCUMULATOR. Its axes are the position axes and the output channel.
+// The sums become clamp(sum * scale + bias + residual, low, high), and the epilogue then sees that
+// as OP_ACCUMULATOR. Its axes are the position axes and the output channel.
 //
-// Followed by the position axes, of which there are at least two; the pieces of the input; the
-// formula of the weights, if they have that layout; and the epilogue. Weights may not depend on the
-// last two position axes.
+// Followed by a CpuByteProduct, if the weights are in quads; the position axes, of which there are
+// at least two; the pieces of the input; the formula of the weights, if they have that layout; and
+// the epilogue. Weights may not depend on the last two position axes.
 typedef struct CpuProductHeader {
     uint32_t position_count;
     uint32_t piece_count;
@@ -115,16 +121,39 @@ typedef struct CpuProductHeader {
     SizeId outputs;    // channels of one group
     CpuRange channels; // the outputs to compute in each group
     uint32_t weight_layout;
-    uint32_t weight_type; // float32 or float16
+    uint32_t weight_type; // float32, float16 or int8
     uint32_t weights;     // an operand, or CPU_NONE for a formula
     // Set if the output is float32, linear in the indices and contiguous in channels, and the
-    // channel range starts at a panel. The output can then hold the sums while they grow.
+    // channel range starts at a panel. The output can then hold the sums while they grow. A product
+    // of bytes with an empty epilogue may have an 8-bit output, which the limits keep it within.
     uint32_t sums_in_output;
-    uint32_t bias;     // an operand of G * N float32, or CPU_NONE
+    uint32_t scale;    // an operand of G * N float32, or CPU_NONE
+    uint32_t bias;     // likewise
     uint32_t residual; // a float32 operand read at the output's offsets, or CPU_NONE
     SizeId low;        // floats
     SizeId high;
 } CpuProductHeader;
+
+// A product of bytes sums in 32-bit integers. Its weights are int8, and every value of its input is
+// a uint8 less `zero`. What quantised networks do next is built in, each step rounding to float32:
+//
+//     x = sum * scale + bias
+//     x = round(clamp(x * inner_factor, inner_low, inner_high)) * inner_step    if it `rounds`
+//     x = x + residual, or x + (byte_residual - residual_zero) * residual_scale
+//     x = clamp(x * factor, low, high)
+typedef struct CpuByteProduct {
+    uint32_t zero;
+    uint32_t weight_sums; // an operand of G * N int32
+    uint32_t rounds;
+    SizeId inner_factor; // every size here is a float
+    SizeId inner_low;
+    SizeId inner_high;
+    SizeId inner_step;
+    uint32_t byte_residual; // a uint8 operand read at the output's offsets, or CPU_NONE
+    uint32_t residual_zero;
+    SizeId residual_scale;
+    SizeId factor;
+} CpuByteProduct;
 
 // A piece of the input is a CpuRange of channels, followed by a formula over the input positions
 // and the channel within that range. The pieces are in order, and cover all channels.
@@ -172,6 +201,7 @@ typedef struct CpuPiece {
 
 typedef struct CpuProduct {
     const CpuProductHeader *header;
+    const CpuByteProduct *bytes; // or NULL
     const CpuPositionAxis *positions;
     CpuPiece pieces[CPU_MAX_PIECES];
     CpuFormula weights;
@@ -184,8 +214,9 @@ const CpuLaunch *cpu_read_launch(CpuWords *words);
 void cpu_read_map(CpuWords *words, CpuMap *map);
 void cpu_read_product(CpuWords *words, CpuProduct *product);
 
-// The access of a formula that only reads float32 at linear offsets; otherwise NULL.
-const CpuAccess *cpu_plain_read(const CpuFormula *formula);
+// The access of a piece that only reads at linear offsets what the kernels take: float32, or for a
+// product of bytes uint8 with the product's zero. Otherwise NULL.
+const CpuAccess *cpu_plain_input(const CpuProduct *product, uint32_t piece);
 // Whether an epilogue leaves nothing to do once the sums are in the output.
 bool cpu_epilogue_is_empty(const CpuProduct *product);
 

@@ -1,5 +1,7 @@
 #include "builder/cpu/encoder.h"
 
+#include "builder/cpu/byte_floats.h"
+
 #include <string.h>
 
 // One formula's instructions, as they are added.
@@ -123,6 +125,14 @@ static uint32_t place_of_index(const Listing *listing, const Expr *index) {
                expr_to_string(index));
 }
 
+static void translate_read(Listing *listing, const Expr *read, int zero, uint32_t *arguments) {
+    const Expr *is_valid = read->arguments[0];
+    arguments[0] = expr_is(is_valid, 1) ? CPU_NONE : add_value(listing, is_valid);
+    arguments[2] = add_access(listing, plan_buffer(listing->encoder->plan, read->tensor),
+                              read->tensor->stored_type, read->arguments[1], &arguments[1]);
+    listing->accesses.items[arguments[2]].zero = zero;
+}
+
 static CpuInstruction translate(Listing *listing, const Expr *value) {
     PlanBuilder *plan = listing->encoder->plan;
     CpuInstruction instruction = {.op = value->op, .type = value->type};
@@ -135,16 +145,16 @@ static CpuInstruction translate(Listing *listing, const Expr *value) {
     if (inner && outer) {
         return join_parts(listing, OP_AND, outer, inner);
     }
+    int zero = 0;
+    const Expr *read = value->op == OP_READ ? value : as_byte_read(value, &zero);
     if (expr_is_size(value)) {
         instruction.op = OP_SYMBOL;
         arguments[0] = plan_size(plan, value);
     } else if (value->op == OP_INDEX) {
         arguments[0] = place_of_index(listing, value);
-    } else if (value->op == OP_READ) {
-        const Expr *is_valid = value->arguments[0];
-        arguments[0] = expr_is(is_valid, 1) ? CPU_NONE : add_value(listing, is_valid);
-        arguments[2] = add_access(listing, plan_buffer(plan, value->tensor),
-                                  value->tensor->stored_type, value->arguments[1], &arguments[1]);
+    } else if (read) {
+        instruction.op = OP_READ;
+        translate_read(listing, read, zero, arguments);
     } else {
         for (int i = 0; i < value->argument_count; i++) {
             arguments[i] = add_value(listing, value->arguments[i]);
@@ -172,14 +182,15 @@ void encode_formula(Encoder *encoder, const Formula *formula, const Axis *axes, 
     Listing listing = {encoder, axes, axis_count, .numbers = {encoder->graph->work}};
     CpuOutput outputs[CPU_MAX_OUTPUTS];
     for (int i = 0; i < formula->result_count; i++) {
-        const Result *result = &formula->results[i];
+        Result result = carry_bytes_in_floats(formula->results[i], axes, axis_count);
         outputs[i] = (CpuOutput){.offset = CPU_NONE, .access = CPU_NONE};
         // The offset comes first, so that the last instruction can write straight to its place.
-        if (result->offset) {
-            outputs[i].access = add_access(&listing, result->buffer, result->stored_type,
-                                           result->offset, &outputs[i].offset);
+        if (result.offset) {
+            outputs[i].access = add_access(&listing, result.buffer, result.stored_type,
+                                           result.offset, &outputs[i].offset);
+            listing.accesses.items[outputs[i].access].zero = result.zero;
         }
-        outputs[i].value = add_value(&listing, result->value);
+        outputs[i].value = add_value(&listing, result.value);
     }
     CpuFormulaCounts counts = {(uint32_t)listing.instructions.count,
                                (uint32_t)listing.accesses.count, (uint32_t)formula->result_count};

@@ -22,6 +22,7 @@ typedef struct Result {
     const Expr *offset; // where it is stored; NULL for an operand of a product
     uint32_t buffer;
     thimble_type stored_type;
+    int zero; // of a float that is stored in 8 bits, as in a CpuAccess
 } Result;
 
 typedef struct Formula {

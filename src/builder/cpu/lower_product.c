@@ -2,6 +2,7 @@
 #include "builder/cpu/epilogue.h"
 #include "builder/cpu/lower.h"
 #include "builder/cpu/weights.h"
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -35,6 +36,8 @@ typedef struct Product {
     Formula formulas[FORMULA_COUNT];
     Epilogue epilogue;
     PackedWeights weights;
+    int zero; // these two are of a product of bytes
+    Tensor *weight_sums;
     Text kernel;
 } Product;
 
@@ -84,7 +87,9 @@ static void describe_conv(Product *product, PlanBuilder *plan, const Node *node)
     product->output_channels = axis_of_node(node, 1);
     product->groups = conv->groups;
     product->group_inputs = conv->weights.dims[1];
-    product->weights = pack_weights(plan, &(Filter){node->right, conv->weights, conv->groups});
+    Filter filter = {node->right, conv->weights, conv->groups, has_byte_weights(node),
+                     is_byte_product(node)};
+    product->weights = pack_weights(plan, &filter);
 
     bool is_depthwise = product->weights.layout == CPU_WEIGHTS_DEPTHWISE;
     product->formulas[LEFT] =
@@ -111,7 +116,10 @@ static void describe_matmul(Product *product, PlanBuilder *plan, const Node *nod
     product->formulas[LEFT] = formula_of_operand(node->left);
     text_append(&product->kernel, "matmul");
 
-    Filter filter = {.shape = {2, {columns, depth}}, .groups = 1};
+    Filter filter = {.shape = {2, {columns, depth}},
+                     .groups = 1,
+                     .has_bytes = has_byte_weights(node),
+                     .meets_bytes = is_byte_product(node)};
     bool is_one_matrix = node->right->axes >> column_axis << column_axis == node->right->axes;
     if (is_one_matrix && value_is_constant(node->right) && shape_is_fixed(&filter.shape) &&
         depth->max > 0 && columns->max > 0) {
@@ -124,6 +132,20 @@ static void describe_matmul(Product *product, PlanBuilder *plan, const Node *nod
         product->weights = (PackedWeights){CPU_WEIGHTS_FORMULA, THIMBLE_FLOAT32};
         product->formulas[RIGHT] = formula_of_operand(node->right);
     }
+}
+
+// The kernels take uint8, so the values of an int8 input count from 128 higher.
+static void describe_bytes(Product *product, const Node *node) {
+    ByteOperand left;
+    as_byte_operand(node->left, &left);
+    product->zero = left.type == THIMBLE_INT8 ? left.zero - INT8_MIN : left.zero;
+
+    const Axis *channels = &product->output_channels;
+    const Expr *indices[MAX_AXES] = {0};
+    indices[channels->index] = expr_index(0, channels->extent);
+    const Expr *sum = expr_substitute(weight_sums(node), indices, MAX_AXES);
+    product->weight_sums =
+        pack_constant(product->graph, &(Shape){1, {channels->extent}}, sum, THIMBLE_INT32);
 }
 
 static void merge_positions(Product *product) {
@@ -165,6 +187,10 @@ static uint32_t optional_operand(Encoder *encoder, Tensor *tensor) {
     return tensor ? encode_operand(encoder, plan_buffer(encoder->plan, tensor)) : CPU_NONE;
 }
 
+static SizeId encode_float(Encoder *encoder, float value) {
+    return plan_size(encoder->plan, expr_number(encoder->graph, VALUE_FLOAT, value));
+}
+
 static void encode_header(Encoder *encoder, const Product *product, int piece_count) {
     PlanBuilder *plan = encoder->plan;
     const Epilogue *epilogue = &product->epilogue;
@@ -185,11 +211,28 @@ static void encode_header(Encoder *encoder, const Product *product, int piece_co
     header.outputs = plan_size(plan, outputs);
     header.channels = encode_range(encoder, channels);
     header.weights = is_packed ? encode_operand(encoder, product->weights.buffer) : CPU_NONE;
+    header.scale = optional_operand(encoder, epilogue->scale);
     header.bias = optional_operand(encoder, epilogue->bias);
     header.residual = optional_operand(encoder, epilogue->residual);
-    header.low = plan_size(plan, epilogue->low);
-    header.high = plan_size(plan, epilogue->high);
+    header.low = encode_float(encoder, epilogue->low);
+    header.high = encode_float(encoder, epilogue->high);
     encode_words(encoder, &header, sizeof header);
+}
+
+static void encode_byte_product(Encoder *encoder, const Product *product) {
+    const ByteSteps *steps = &product->epilogue.bytes;
+    CpuByteProduct words = {.zero = (uint32_t)product->zero,
+                            .rounds = steps->rounds,
+                            .residual_zero = (uint32_t)steps->residual_zero};
+    words.weight_sums = optional_operand(encoder, product->weight_sums);
+    words.inner_factor = encode_float(encoder, steps->inner.factor);
+    words.inner_low = encode_float(encoder, steps->inner.low);
+    words.inner_high = encode_float(encoder, steps->inner.high);
+    words.inner_step = encode_float(encoder, steps->inner_step);
+    words.byte_residual = optional_operand(encoder, steps->residual);
+    words.residual_scale = encode_float(encoder, steps->residual_scale);
+    words.factor = encode_float(encoder, steps->factor);
+    encode_words(encoder, &words, sizeof words);
 }
 
 static void encode_position(Encoder *encoder, const PositionAxis *position) {
@@ -206,6 +249,9 @@ static void encode_product(Encoder *encoder, const Product *product) {
     Piece *pieces = WORK_NEW(product->graph->work, Piece, CPU_MAX_PIECES);
     int piece_count = split_into_pieces(&product->formulas[LEFT], &product->input_channels, pieces);
     encode_header(encoder, product, piece_count);
+    if (product->weights.layout == CPU_WEIGHTS_QUADS) {
+        encode_byte_product(encoder, product);
+    }
 
     Axis axes[CPU_MAX_AXES];
     int count = product->position_count;
@@ -255,7 +301,13 @@ void lower_product(PlanBuilder *plan, const Node *node) {
     } else {
         describe_matmul(&product, plan, node);
     }
-    product.epilogue = split_epilogue(plan, node, product.output_channels.index);
+    if (product.weights.layout == CPU_WEIGHTS_QUADS) {
+        describe_bytes(&product, node);
+        text_append(&product.kernel, " int8");
+    } else if (product.weights.type == THIMBLE_INT8) {
+        text_append(&product.kernel, " int8 weights");
+    }
+    product.epilogue = split_epilogue(plan, node, product.output_channels.index, &product.weights);
     product.formulas[EPILOGUE] = product.epilogue.rest;
     merge_positions(&product);
     complete_tile_axes(&product);

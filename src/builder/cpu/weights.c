@@ -15,8 +15,12 @@ static int64_t dimension(const Filter *filter, int axis) {
 static CpuWeightLayout choose_layout(const Filter *filter) {
     int64_t inputs = dimension(filter, 1);
     int64_t outputs = dimension(filter, 0) / filter->groups;
+    // Depthwise sums of bytes are short enough to be exact in floats.
     if (filter->groups > 1 && inputs == 1 && outputs < CPU_PANEL) {
         return CPU_WEIGHTS_DEPTHWISE;
+    }
+    if (filter->meets_bytes) {
+        return CPU_WEIGHTS_QUADS;
     }
     bool suits_rows = outputs <= MOST_ROW_OUTPUTS && inputs >= FEWEST_ROW_INPUTS;
     return suits_rows ? CPU_WEIGHTS_ROWS : CPU_WEIGHTS_PANELS;
@@ -35,6 +39,8 @@ static const Expr *describe_packing(const Filter *filter, CpuWeightLayout layout
     int64_t groups = layout == CPU_WEIGHTS_DEPTHWISE ? 1 : filter->groups;
     int64_t outputs = dimension(filter, 0) / groups;
     int64_t lanes = layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL;
+    int64_t inputs = dimension(filter, 1);
+    int64_t depth = layout == CPU_WEIGHTS_QUADS ? CPU_QUAD : 1;
 
     const Expr *source[MAX_RANK];
     const Expr *group = add_axis(shape, graph, groups);
@@ -42,11 +48,16 @@ static const Expr *describe_packing(const Filter *filter, CpuWeightLayout layout
     for (int axis = 2; axis < filter->shape.rank; axis++) {
         source[axis] = add_axis(shape, graph, dimension(filter, axis));
     }
-    source[1] = add_axis(shape, graph, dimension(filter, 1));
+    source[1] = expr_times(add_axis(shape, graph, (inputs + depth - 1) / depth), depth);
     const Expr *output = expr_add(expr_times(panel, lanes), add_axis(shape, graph, lanes));
     source[0] = expr_add(expr_times(group, outputs), output);
-    return expr_guard(expr_substitute(filter->value, source, filter->shape.rank),
-                      expr_less(output, expr_integer(graph, outputs)));
+    if (depth > 1) {
+        source[1] = expr_add(source[1], add_axis(shape, graph, depth));
+    }
+    const Expr *value = filter->has_bytes ? filter->value->arguments[0] : filter->value;
+    return expr_guard(expr_substitute(value, source, filter->shape.rank),
+                      expr_and(expr_less(output, expr_integer(graph, outputs)),
+                               expr_less(source[1], expr_integer(graph, inputs))));
 }
 
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
@@ -54,7 +65,7 @@ PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
     Shape shape = {0};
     const Expr *value = describe_packing(filter, packed.layout, &shape);
     if (value_is_constant(value)) {
-        packed.type = weight_storage_type(filter->value);
+        packed.type = filter->has_bytes ? THIMBLE_INT8 : weight_storage_type(filter->value);
         packed.buffer = plan_buffer(plan, pack_constant(value->graph, &shape, value, packed.type));
     } else {
         packed.buffer = lower_map_to_scratch(plan, &shape, value, "pack weights");

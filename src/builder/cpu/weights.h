@@ -10,6 +10,8 @@ typedef struct Filter {
     const Expr *value; // over shape_indices(&shape)
     Shape shape;       // outputs, inputs of one group, taps; all fixed
     int64_t groups;
+    bool has_bytes;   // see has_byte_weights
+    bool meets_bytes; // see is_byte_product
 } Filter;
 
 typedef struct PackedWeights {

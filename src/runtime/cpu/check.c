@@ -44,9 +44,24 @@ static const PlanBuffer *check_operand(Checker *checker, uint32_t operand) {
     return exists ? &checker->program->buffers[step->operands[operand]] : NULL;
 }
 
+static bool is_byte(uint32_t element_type) {
+    return element_type == THIMBLE_INT8 || element_type == THIMBLE_UINT8;
+}
+
+// Whether its elements can be read or stored as values of this type.
+static bool holds(const CpuAccess *access, uint32_t type) {
+    if (is_byte(access->element_type) && type == VALUE_FLOAT) {
+        return true;
+    }
+    return value_type_of(access->element_type) == type && access->zero == 0;
+}
+
 static void check_access(Checker *checker, const CpuAccess *access, uint32_t axis_count) {
     check_operand(checker, access->operand);
     require(checker, type_size(access->element_type) > 0, "an element type is unknown");
+    int32_t least = access->element_type == THIMBLE_INT8 ? INT8_MIN : 0;
+    require(checker, access->zero >= least && access->zero <= least + UINT8_MAX,
+            "a zero point is out of range");
     check_size(checker, access->base, VALUE_INTEGER);
     for (uint32_t axis = 0; axis < axis_count; axis++) {
         check_size(checker, access->strides[axis], VALUE_INTEGER);
@@ -106,7 +121,7 @@ static bool is_sound(Checker *checker, const CpuFormula *formula, uint32_t index
         return is_integer_or_none(formula, arguments[0], index) &&
                is_integer_or_none(formula, arguments[1], index) &&
                arguments[2] < formula->counts.accesses &&
-               value_type_of(formula->accesses[arguments[2]].element_type) == instruction->type;
+               holds(&formula->accesses[arguments[2]], instruction->type);
     default:
         return operation_arity(instruction->op) > 0 && is_sound_arithmetic(formula, index);
     }
@@ -129,7 +144,7 @@ static void check_output(Checker *checker, const CpuFormula *formula, const CpuO
     BufferKind kind = check_operand(checker, access->operand)->kind;
     require(checker, kind == BUFFER_OUTPUT || kind == BUFFER_ARENA, "an output is read-only");
     require(checker,
-            is_value(formula, output->value, end, value_type_of(access->element_type)) &&
+            output->value < end && holds(access, formula->instructions[output->value].type) &&
                 is_integer_or_none(formula, output->offset, end),
             "an output has no value of its type");
 }
@@ -193,14 +208,17 @@ static void check_positions(Checker *checker, const CpuProduct *product) {
 static void check_product_header(Checker *checker, const CpuProductHeader *header) {
     require(checker, header->position_count >= 2 && header->position_count + 2 <= CPU_MAX_AXES,
             "its axes are not valid");
-    bool has_groups =
-        header->weight_layout == CPU_WEIGHTS_PANELS || header->weight_layout == CPU_WEIGHTS_ROWS;
+    bool has_quads = header->weight_layout == CPU_WEIGHTS_QUADS;
+    bool has_groups = header->weight_layout == CPU_WEIGHTS_PANELS ||
+                      header->weight_layout == CPU_WEIGHTS_ROWS || has_quads;
     require(checker, header->groups >= 1 && header->groups <= (has_groups ? INT32_MAX : 1),
             "its groups are not valid");
     require(checker, header->piece_count >= 1, "it has no input");
+    bool has_floats =
+        header->weight_type == THIMBLE_FLOAT32 || header->weight_type == THIMBLE_FLOAT16;
     require(checker,
             header->weight_layout < CPU_WEIGHT_LAYOUT_COUNT &&
-                (header->weight_type == THIMBLE_FLOAT32 || header->weight_type == THIMBLE_FLOAT16),
+                (header->weight_type == THIMBLE_INT8 || (has_floats && !has_quads)),
             "the layout of its weights is unknown");
     check_size(checker, header->inputs, VALUE_INTEGER);
     check_size(checker, header->outputs, VALUE_INTEGER);
@@ -210,6 +228,9 @@ static void check_product_header(Checker *checker, const CpuProductHeader *heade
     if (header->weight_layout != CPU_WEIGHTS_FORMULA) {
         check_operand(checker, header->weights);
     }
+    if (header->scale != CPU_NONE) {
+        check_operand(checker, header->scale);
+    }
     if (header->bias != CPU_NONE) {
         check_operand(checker, header->bias);
     }
@@ -217,6 +238,32 @@ static void check_product_header(Checker *checker, const CpuProductHeader *heade
         check_operand(checker, header->residual);
         require(checker, header->sums_in_output, "its residual has no place");
     }
+}
+
+static void check_byte_product(Checker *checker, const CpuProduct *product) {
+    const CpuByteProduct *bytes = product->bytes;
+    require(checker, bytes->zero <= UINT8_MAX && bytes->residual_zero <= UINT8_MAX,
+            "a zero point is out of range");
+    require(checker, bytes->rounds <= 1, "its rounding is unknown");
+    check_operand(checker, bytes->weight_sums);
+    const SizeId floats[] = {bytes->inner_factor, bytes->inner_low,      bytes->inner_high,
+                             bytes->inner_step,   bytes->residual_scale, bytes->factor};
+    for (size_t i = 0; i < COUNT_OF(floats); i++) {
+        check_size(checker, floats[i], VALUE_FLOAT);
+    }
+    if (bytes->byte_residual != CPU_NONE) {
+        check_operand(checker, bytes->byte_residual);
+        require(checker, product->header->sums_in_output, "its residual has no place");
+    }
+}
+
+static bool output_can_hold_sums(const CpuProduct *product) {
+    const CpuOutput *output = &product->epilogue.outputs[0];
+    uint32_t type = product->epilogue.accesses[output->access].element_type;
+    bool takes_bytes =
+        product->bytes && cpu_epilogue_is_empty(product) && product->header->residual == CPU_NONE;
+    return output->offset == CPU_NONE &&
+           (type == THIMBLE_FLOAT32 || (is_byte(type) && takes_bytes));
 }
 
 // Returns the scratch that it needs.
@@ -230,6 +277,9 @@ static size_t check_product(Checker *checker, CpuWords *words) {
     check_product_header(checker, header);
     if (checker->fault) {
         return 0;
+    }
+    if (product.bytes) {
+        check_byte_product(checker, &product);
     }
     check_positions(checker, &product);
     uint32_t axis_count = header->position_count + 1;
@@ -245,10 +295,8 @@ static size_t check_product(Checker *checker, CpuWords *words) {
     if (checker->fault) {
         return 0;
     }
-    const CpuOutput *output = &product.epilogue.outputs[0];
-    bool can_hold_sums = output->offset == CPU_NONE &&
-                         product.epilogue.accesses[output->access].element_type == THIMBLE_FLOAT32;
-    require(checker, header->sums_in_output <= can_hold_sums, "its output cannot hold its sums");
+    require(checker, header->sums_in_output <= output_can_hold_sums(&product),
+            "its output cannot hold its sums");
     return cpu_product_scratch(&product).total;
 }
 

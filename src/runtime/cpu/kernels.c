@@ -20,6 +20,30 @@ static bool has_avx512(void) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
+
+static bool has_avx512_vnni(void) {
+    const unsigned vnni = 1U << 11; // older compilers have no name for it
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    return has_avx512() && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & vnni);
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static bool has_dot_products(void) {
+    const unsigned long dot_products = 1UL << 20; // older headers have no name for it
+    return getauxval(AT_HWCAP) & dot_products;
+}
+#elif defined(__aarch64__)
+static bool has_dot_products(void) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    return true;
+#else
+    return false;
+#endif
+}
 #endif
 
 typedef struct Variant {
@@ -30,9 +54,11 @@ typedef struct Variant {
 // Best first.
 static const Variant VARIANTS[] = {
 #if defined(__x86_64__)
+    {&AVX512_VNNI_KERNELS, has_avx512_vnni},
     {&AVX512_KERNELS, has_avx512},
     {&AVX2_KERNELS, has_avx2},
 #elif defined(__aarch64__)
+    {&NEON_DOT_KERNELS, has_dot_products},
     {&NEON_KERNELS, NULL},
 #endif
     {&SCALAR_KERNELS, NULL},

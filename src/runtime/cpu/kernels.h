@@ -25,6 +25,14 @@ typedef struct Gather {
     float fill;
 } Gather;
 
+// 8-bit elements that stand for floats, as in a CpuAccess. Their column step is 1.
+typedef struct ByteRows {
+    void *data;
+    ptrdiff_t row_step;
+    bool is_signed;
+    int zero;
+} ByteRows;
+
 // A read that is not valid may lead outside its tensor, where pointer arithmetic is undefined.
 static inline float *float_at(const void *start, int64_t offset) {
     return (float *)((uintptr_t)start + (uintptr_t)offset * sizeof(float));
@@ -64,19 +72,43 @@ typedef struct Block {
     const ptrdiff_t *left_rows; // the offset of each row
 
     const void *right;
-    bool right_is_half;   // float16, and not float32
+    thimble_type right_type;
     ptrdiff_t panel_step; // for dot products, from one output's weights to the next
     const void *upcoming; // weights of the same shape to fetch into the cache meanwhile, or NULL
+    float *widened;       // CPU_WEIGHT_BLOCK_BYTES, if the weights are panels of int8
 
     float *sums;
     const ptrdiff_t *sum_rows;
     bool continues;        // add to what `sums` holds
+    const float *scale;    // or NULL; it multiplies the whole sum, before the bias is added
     const float *bias;     // or NULL
     const float *residual; // at the same offsets as the sums, or NULL
     bool clamps;
     float low;
     float high;
 } Block;
+
+// What a Block needs besides in a product of bytes, which CpuByteProduct describes. The block's
+// elements are then quads on both sides, and its sums are only ever finished ones.
+typedef struct ByteBlock {
+    int zero;
+    const int32_t *weight_sums;
+    int32_t *partials; // what a block that `continues` adds to, and one that is not the last leaves
+    ptrdiff_t partial_step;
+    bool is_last;
+
+    bool rounds;
+    float inner_factor;
+    float inner_low;
+    float inner_high;
+    float inner_step;
+    const uint8_t *residual; // at the same offsets as the sums, or NULL
+    int residual_zero;
+    float residual_scale;
+    float factor;
+    uint8_t *output; // in place of the block's sums, or NULL
+    int output_zero;
+} ByteBlock;
 
 // Floats with contiguous channels.
 typedef struct Image {
@@ -85,12 +117,13 @@ typedef struct Image {
     ptrdiff_t x_step;
 } Image;
 
-// Where a kernel that computes whole sums puts them. The last four are as in a Block.
+// Where a kernel that computes whole sums puts them. The last five are as in a Block.
 typedef struct OutputBox {
     Image image;
     int height;
     int width;
     int channels;
+    const float *scale;
     const float *bias;
     const float *residual;
     float low;
@@ -111,7 +144,7 @@ typedef struct Stencil {
     StencilAxis y;
     StencilAxis x;
     const void *weights;
-    bool weights_are_half;
+    thimble_type weight_type;
     OutputBox output;
 } Stencil;
 
@@ -130,7 +163,7 @@ typedef struct Spectra {
 // Adds the products of some inputs to the sums of one or two panels of outputs.
 typedef struct WinogradBlock {
     const void *weights; // in panels, not transformed
-    bool weights_are_half;
+    thimble_type weight_type;
     ptrdiff_t tap_step;
     ptrdiff_t panel_step;
     const void *upcoming; // weights to fetch into the cache meanwhile
@@ -162,6 +195,9 @@ typedef struct Kernels {
     void (*copy)(const View *from, const View *to, Extent extent);
     void (*gather_rows)(const Gather *gather, const View *to, Extent extent);
     void (*widen)(const uint16_t *halves, float *floats, size_t count);
+    // The floats have a column step of 1.
+    void (*read_bytes)(const ByteRows *from, const View *to, Extent extent);
+    void (*store_bytes)(const View *from, const ByteRows *to, Extent extent);
 
     // ---- Sum, minimum, maximum and variance of floats with a column step of 1 ----
 
@@ -171,6 +207,7 @@ typedef struct Kernels {
     // ---- Products ----
 
     void (*multiply_panels)(const Block *block);
+    void (*multiply_quads)(const Block *block, const ByteBlock *bytes);
     void (*multiply_rows)(const Block *block);
     void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
@@ -184,8 +221,12 @@ extern const Kernels SCALAR_KERNELS;
 #if defined(__x86_64__)
 extern const Kernels AVX2_KERNELS;
 extern const Kernels AVX512_KERNELS;
+extern const Kernels AVX512_VNNI_KERNELS;
+void multiply_quads_with_vnni(const Block *block, const ByteBlock *bytes);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
+extern const Kernels NEON_DOT_KERNELS;
+void multiply_quads_with_dot(const Block *block, const ByteBlock *bytes);
 #endif
 
 // The best that this processor runs, or the one that the variable THIMBLE_CPU names.

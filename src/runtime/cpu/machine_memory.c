@@ -13,6 +13,7 @@ enum {
 // A strip's place in a tensor: `linear` counts elements from `start`, and both offsets add to that.
 typedef struct Place {
     thimble_type type;
+    int zero;
     void *elements;
     int64_t start;
     View linear;
@@ -32,6 +33,7 @@ static Place place_of(const Machine *machine, const CpuAccess *access, const Reg
                       const Register *column_offset) {
     const Launch *launch = machine->launch;
     Place place = {.type = access->element_type,
+                   .zero = access->zero,
                    .elements = launch_operand(launch, access->operand),
                    .start =
                        access_offset(launch, access, machine->position, machine->domain.axis_count),
@@ -67,6 +69,17 @@ static int64_t row_start(const Place *place, int row) {
 
 static int64_t offset_in_row(const Place *place, int row, int column) {
     return column * place->linear.column_step + integer_at(&place->column_offsets, row, column);
+}
+
+// From `offset` on.
+static ByteRows byte_rows(const Place *place, int64_t offset) {
+    return (ByteRows){(uint8_t *)place->elements + offset, place->linear.row_step,
+                      place->type == THIMBLE_INT8, place->zero};
+}
+
+static View float_row(const View *floats, int row) {
+    return (View){(float *)floats->data + row * floats->row_step, floats->row_step,
+                  floats->column_step};
 }
 
 // ---- Reading ----
@@ -212,6 +225,44 @@ static void gather_columns(const Kernels *kernels, Place *place, const View *out
     }
 }
 
+// Rows that are evenly spaced and all valid, or all not, go together.
+static void read_byte_rows(const Kernels *kernels, Place *place, const View *out, Extent extent) {
+    bool is_even = place->row_offsets.data == &no_offset;
+    for (int row = 0, end = 1; row < extent.rows; row = end++) {
+        bool is_valid = integer_at(&place->row_is_valid, row, 0);
+        while (is_even && end < extent.rows &&
+               (integer_at(&place->row_is_valid, end, 0) != 0) == is_valid) {
+            end++;
+        }
+        View to = float_row(out, row);
+        Extent part = {end - row, extent.columns};
+        if (is_valid) {
+            ByteRows from = byte_rows(place, row_start(place, row));
+            kernels->read_bytes(&from, &to, part);
+        } else {
+            kernels->copy(&(View){&place->fill}, &to, part);
+        }
+    }
+}
+
+// For 8-bit elements as floats, in any pattern.
+static void read_each_byte(Place place, View out, Extent extent) {
+    int flip = place.type == THIMBLE_INT8 ? -INT8_MIN : 0; // makes it a uint8 that is 128 larger
+    const uint8_t *bytes = place.elements;
+    for (int row = 0; row < extent.rows; row++) {
+        bool row_is_valid = integer_at(&place.row_is_valid, row, 0);
+        int64_t start = row_is_valid ? row_start(&place, row) : 0;
+        float *floats = (float *)out.data + row * out.row_step;
+        for (int column = 0; column < extent.columns; column++) {
+            floats[column] = place.fill;
+            if (row_is_valid && integer_at(&place.column_is_valid, row, column)) {
+                int stored = bytes[start + offset_in_row(&place, row, column)] ^ flip;
+                floats[column] = (float)(stored - flip - place.zero);
+            }
+        }
+    }
+}
+
 void machine_read(const Machine *machine, Register *reg, const View *out) {
     const Kernels *kernels = machine->launch->kernels;
     Register *const *arguments = reg->arguments;
@@ -231,6 +282,7 @@ void machine_read(const Machine *machine, Register *reg, const View *out) {
 
     Extent extent = machine_extent(machine, reg->varies);
     bool is_float32 = place.type == THIMBLE_FLOAT32;
+    bool is_byte_as_float = reg->type != value_type_of(place.type);
     bool has_whole_rows =
         source.column_step == 1 && !column_guard && !arguments[READ_COLUMN_OFFSET];
     bool rows_are_alike = !place.column_offsets.row_step && !place.column_is_valid.row_step;
@@ -242,6 +294,10 @@ void machine_read(const Machine *machine, Register *reg, const View *out) {
         look_up(&place, out, extent);
     } else if (is_float32 && rows_are_alike && extent.rows > 1 && out->data != source.data) {
         gather_columns(kernels, &place, out, extent);
+    } else if (is_byte_as_float && has_whole_rows) {
+        read_byte_rows(kernels, &place, out, extent);
+    } else if (is_byte_as_float) {
+        read_each_byte(place, *out, extent);
     } else if (place.type == THIMBLE_FLOAT16 && has_whole_rows && !is_guarded) {
         for (int row = 0; row < extent.rows; row++) {
             kernels->widen((const uint16_t *)place.elements + row_start(&place, row),
@@ -300,6 +356,42 @@ static void scatter(const Machine *machine, const Register *value, const Place *
     }
 }
 
+// For floats into 8-bit elements, in any pattern. They are quantised a chunk of a row at a time.
+static void scatter_bytes(const Kernels *kernels, View from, Place place, Extent extent) {
+    uint8_t *elements = place.elements;
+    for (int row = 0; row < extent.rows; row++) {
+        int64_t start = row_start(&place, row);
+        for (int begin = 0; begin < extent.columns; begin += CHUNK_COLUMNS) {
+            int count = (int)smaller(CHUNK_COLUMNS, extent.columns - begin);
+            uint8_t chunk[CHUNK_COLUMNS];
+            View floats = float_row(&from, row);
+            floats.data = (float *)floats.data + begin * from.column_step;
+            ByteRows bytes = {chunk, 0, place.type == THIMBLE_INT8, place.zero};
+            kernels->store_bytes(&floats, &bytes, (Extent){1, from.column_step ? count : 1});
+            for (int i = 0; i < count; i++) {
+                elements[start + offset_in_row(&place, row, begin + i)] =
+                    chunk[i * from.column_step];
+            }
+        }
+    }
+}
+
+static void store_bytes(const Machine *machine, const View *from, const Place *place) {
+    const Kernels *kernels = machine->launch->kernels;
+    Extent extent = output_extent(machine);
+    if (place->linear.column_step != 1 || from->column_step != 1 ||
+        place->column_offsets.data != &no_offset) {
+        scatter_bytes(kernels, *from, *place, extent);
+        return;
+    }
+    int rows_together = is_linear(place) ? extent.rows : 1;
+    for (int row = 0; row < extent.rows; row += rows_together) {
+        View floats = float_row(from, row);
+        ByteRows to = byte_rows(place, row_start(place, row));
+        kernels->store_bytes(&floats, &to, (Extent){rows_together, extent.columns});
+    }
+}
+
 void machine_store(const Machine *machine, const CpuOutput *output) {
     const Register *value = &machine->registers[output->value];
     bool may_point = value->may_point || value->op == OP_ACCUMULATOR;
@@ -309,6 +401,10 @@ void machine_store(const Machine *machine, const CpuOutput *output) {
     View to = machine->block;
     if (output->access != CPU_NONE) {
         Place place = output_place(machine, output);
+        if (value->type != value_type_of(place.type)) {
+            store_bytes(machine, &value->view, &place);
+            return;
+        }
         if (place.type != THIMBLE_FLOAT32 || !is_linear(&place)) {
             scatter(machine, value, &place);
             return;

@@ -74,7 +74,7 @@ Box locate_box(const Product *product, int64_t task, int64_t *group) {
 }
 
 OutputBox output_box(const Product *product, const Box *box, const Destination *to) {
-    return (OutputBox){to->sums, box->height,  box->width,   box->channels,
+    return (OutputBox){to->sums, box->height,  box->width,   box->channels, to->scale,
                        to->bias, to->residual, product->low, product->high};
 }
 
@@ -85,6 +85,10 @@ Destination locate_destination(const Product *product, const Workspace *space, c
     int count = product->position_count;
     Destination to = {
         .sums = {space->sum_tile, (ptrdiff_t)box->width * box->channels, box->channels}};
+    if (header->scale != CPU_NONE) {
+        const float *scale = launch_operand(launch, header->scale);
+        to.scale = scale + group * product->outputs + box->corner[count];
+    }
     if (header->bias != CPU_NONE) {
         const float *bias = launch_operand(launch, header->bias);
         to.bias = bias + group * product->outputs + box->corner[count];
@@ -95,13 +99,14 @@ Destination locate_destination(const Product *product, const Workspace *space, c
     }
     const CpuFormula *epilogue = &product->words->epilogue;
     const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
-    int64_t offset =
-        access_offset(launch, access, box->corner, count + 1) + group * product->outputs;
-    to.sums = (Image){(float *)launch_operand(launch, access->operand) + offset,
-                      launch_size(launch, access->strides[count - 2]) * product->y->spacing,
-                      launch_size(launch, access->strides[count - 1]) * product->x->spacing};
+    to.offset = access_offset(launch, access, box->corner, count + 1) + group * product->outputs;
+    bool has_floats = access->element_type == THIMBLE_FLOAT32;
+    to.sums =
+        (Image){has_floats ? (float *)launch_operand(launch, access->operand) + to.offset : NULL,
+                launch_size(launch, access->strides[count - 2]) * product->y->spacing,
+                launch_size(launch, access->strides[count - 1]) * product->x->spacing};
     if (header->residual != CPU_NONE) {
-        to.residual = (const float *)launch_operand(launch, header->residual) + offset;
+        to.residual = (const float *)launch_operand(launch, header->residual) + to.offset;
     }
     return to;
 }
@@ -121,10 +126,12 @@ void run_epilogue(const Product *product, const Workspace *space, Box box, int64
 
 static const CpuAccess *find_plain_input(const Product *product) {
     const CpuProduct *words = product->words;
-    const CpuAccess *access =
-        words->header->piece_count == 1 ? cpu_plain_read(&words->pieces[0].formula) : NULL;
+    const CpuAccess *access = words->header->piece_count == 1 ? cpu_plain_input(words, 0) : NULL;
     if (!access) {
         return NULL;
+    }
+    if (words->bytes) {
+        return has_whole_quads(product, access) ? access : NULL;
     }
     bool has_one_channel = launch_size(product->launch, words->pieces[0].channels->extent) == 1;
     int64_t channel_step = launch_size(product->launch, access->strides[product->position_count]);
@@ -156,7 +163,9 @@ static bool resolve_sizes(Product *product) {
         product->taps *= axis->taps;
         has_outputs &= position->extent > 0;
     }
-    product->inputs = launch_size(launch, header->inputs);
+    product->channels_in_input = product->words->bytes ? CPU_QUAD : 1;
+    product->input_channels = launch_size(launch, header->inputs);
+    product->inputs = divide_up(product->input_channels, product->channels_in_input);
     product->outputs = launch_size(launch, header->outputs);
     product->first_output = launch_size(launch, header->channels.begin);
     product->end_output = product->first_output + launch_size(launch, header->channels.extent);

@@ -4,6 +4,9 @@
 // The kernels read the input where it lies if they can, and otherwise from a patch: a dense copy of
 // a box of it, with the padding and any view applied. A patch holds each element once, however many
 // taps read it.
+//
+// In a product of bytes, four input channels make a quad, which takes the place of a float on both
+// sides. Images of its input, runs, chunks and weights are then all counted in quads.
 #ifndef THIMBLE_RUNTIME_CPU_PRODUCT_H
 #define THIMBLE_RUNTIME_CPU_PRODUCT_H
 
@@ -47,8 +50,10 @@ typedef struct Product {
     Position *x;
     int64_t taps;
     int64_t groups;
-    int64_t inputs;  // of a group
-    int64_t outputs; // of a group
+    int64_t channels_in_input; // CPU_QUAD in a product of bytes, and otherwise 1
+    int64_t input_channels;    // these three are of a group
+    int64_t inputs;
+    int64_t outputs;
     // The outputs to compute in each group. Weights are used from the start of a panel, so sums
     // start at `first_sum`, and any before `first_output` are dropped.
     int64_t first_sum;
@@ -77,9 +82,11 @@ typedef struct Box {
 
 // Where a box of sums goes, and what is added to it.
 typedef struct Destination {
-    Image sums;
+    Image sums;            // has only its steps if the output is 8-bit
+    const float *scale;    // or NULL
     const float *bias;     // or NULL
     const float *residual; // laid out like the sums, or NULL
+    int64_t offset;        // of the box in an output that holds the sums
 } Destination;
 
 // A thread's scratch, divided up.
@@ -126,19 +133,34 @@ bool try_winograd(Product *product);
 // Fills in the tiles, chunks, parts and threads. The chunks decide the order of each sum, and do
 // not depend on the number of threads.
 void choose_tiling(Product *product);
+bool has_many_chunks(const Product *product);
 
 // ---- product_operands.c ----
 
-// Of a plain read.
+// Of a plain read, which in a product of bytes must be the product's `plain_input`.
 Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner);
 bool is_all_padding(const Product *product, const Box *box);
 // A box of the input, which may reach into the padding: where it lies, or in the patch.
 Image locate_input(const Product *product, const Workspace *space, const Box *box);
+// Evaluates a piece for a box that is inside the input, and counts its channels from the piece's.
+void evaluate_piece(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
+                    Image to);
 // Of packed weights. In panels, `output` is the first of one.
 const void *weight_address(const Product *product, int64_t group, int64_t output, int64_t tap,
                            int64_t input);
 // Evaluates the weights' formula into panels of `inputs` rows, for a box of the output.
 void gather_weights(const Product *product, const Workspace *space, const Box *box,
                     int64_t first_input, int inputs);
+
+// ---- product_bytes.c ----
+
+// Whether a plain read of bytes has whole, aligned quads.
+bool has_whole_quads(const Product *product, const CpuAccess *access);
+// As evaluate_piece, into a patch of quads from `first_channel` of each position on.
+void gather_bytes(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
+                  Image patch, int64_t first_channel);
+// For the outputs from `column` on of a task's box. It is not yet marked as the last.
+ByteBlock describe_byte_block(const Product *product, const Workspace *space, const Box *box,
+                              int64_t group, const Destination *to, int column);
 
 #endif

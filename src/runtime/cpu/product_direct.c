@@ -39,7 +39,7 @@ static void fill_runs(const Task *task, Image image, Extent taps, Block *block) 
     block->length = task->inputs;
     // Neighbouring taps that are contiguous on both sides make one longer run. That keeps the order
     // of a sum, unless it would shift the lanes of a dot product.
-    bool may_join = product->layout == CPU_WEIGHTS_PANELS ||
+    bool may_join = product->layout == CPU_WEIGHTS_PANELS || product->layout == CPU_WEIGHTS_QUADS ||
                     (product->layout == CPU_WEIGHTS_ROWS && product->inputs % CPU_PANEL == 0);
     if (may_join && taps.columns > 0 && task->inputs == product->inputs &&
         left_step == product->inputs) {
@@ -58,7 +58,7 @@ static void fill_runs(const Task *task, Image image, Extent taps, Block *block) 
 }
 
 // Sets the block's taps and its left side to the task's current chunk. One that lies wholly in the
-// padding gets no taps.
+// padding gets no taps, except in a product of bytes, whose correction counts every weight.
 static void prepare_left(const Task *task, Block *block) {
     const Product *product = task->product;
     const Position *y = product->y;
@@ -76,11 +76,13 @@ static void prepare_left(const Task *task, Block *block) {
     box.height = (int)input_span(y, box.height, taps.rows);
     box.width = (int)input_span(x, box.width, taps.columns);
     if (product->layout != CPU_WEIGHTS_DEPTHWISE) {
-        box.corner[count] = task->group * product->inputs + task->first_input;
-        box.channels = task->inputs;
+        int64_t first = task->first_input * product->channels_in_input;
+        box.corner[count] = task->group * product->input_channels + first;
+        box.channels = (int)smaller(task->inputs * product->channels_in_input,
+                                    product->input_channels - first);
     }
     Image image = {task->space->patch};
-    if (is_all_padding(product, &box)) {
+    if (task->inputs == 0 || (!product->words->bytes && is_all_padding(product, &box))) {
         taps = (Extent){0, 0};
     } else {
         image = locate_input(product, task->space, &box);
@@ -123,31 +125,42 @@ static void prepare_right(const Task *task, const Box *box, Block *block) {
             gather_weights(product, task->space, box, task->first_input, task->inputs);
         }
         block->right = task->space->weight_block;
+        block->right_type = THIMBLE_FLOAT32;
         block->panel_step = (ptrdiff_t)task->inputs * CPU_PANEL;
         return;
     }
     int64_t output = box->corner[product->position_count];
     ptrdiff_t row_length = product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL;
     block->right = chunk_weights(task, output, task->first_input);
-    block->right_is_half = product->words->header->weight_type == THIMBLE_FLOAT16;
+    block->right_type = product->words->header->weight_type;
+    block->widened = product->scratch.weight_block > 0 ? task->space->weight_block : NULL;
     block->panel_step = product->taps * product->inputs * row_length;
     block->upcoming = upcoming_weights(task, output + box->channels);
 }
 
 // `column` is the block's first output, counted within the task.
 static void prepare_sums(const Task *task, int column, Block *block) {
-    block->sums = task->to.sums.data + column;
+    block->sums = task->to.sums.data ? task->to.sums.data + column : NULL;
     block->continues = !task->is_first;
-    block->bias = task->is_first && task->to.bias ? task->to.bias + column : NULL;
+    bool starts_with_bias = !task->to.scale && !task->product->words->bytes;
+    bool adds_bias = starts_with_bias ? task->is_first : task->is_last;
+    block->bias = adds_bias && task->to.bias ? task->to.bias + column : NULL;
     if (task->is_last) {
+        block->scale = task->to.scale ? task->to.scale + column : NULL;
         block->residual = task->to.residual ? task->to.residual + column : NULL;
         block->clamps = block->low > -INFINITY || block->high < INFINITY;
     }
 }
 
-static void multiply(const Product *product, const Block *block) {
+static void multiply(const Task *task, int column, const Block *block) {
+    const Product *product = task->product;
     const Kernels *kernels = product->launch->kernels;
-    if (product->layout == CPU_WEIGHTS_DEPTHWISE) {
+    if (product->layout == CPU_WEIGHTS_QUADS) {
+        ByteBlock bytes =
+            describe_byte_block(product, task->space, &task->box, task->group, &task->to, column);
+        bytes.is_last = task->is_last;
+        kernels->multiply_quads(block, &bytes);
+    } else if (product->layout == CPU_WEIGHTS_DEPTHWISE) {
         kernels->multiply_depthwise(block);
     } else if (product->layout == CPU_WEIGHTS_ROWS) {
         kernels->multiply_rows(block);
@@ -180,7 +193,7 @@ static void add_chunk(const Task *task) {
         block.columns = box.channels;
         prepare_right(task, &box, &block);
         prepare_sums(task, column, &block);
-        multiply(product, &block);
+        multiply(task, column, &block);
         if (task->is_last) {
             Image sums = task->to.sums;
             sums.data = block.sums;

@@ -1,6 +1,8 @@
 // Bringing a product's operands into the form that the kernels read.
 #include "runtime/cpu/product.h"
 
+#include "base/element.h"
+
 #include <string.h>
 
 static bool is_inside(const Position *axis, int64_t begin, int64_t extent) {
@@ -20,9 +22,13 @@ Image image_at(const Product *product, const CpuAccess *access, const int64_t *c
     const Launch *launch = product->launch;
     int count = product->position_count;
     float *elements = launch_operand(launch, access->operand);
-    return (Image){elements + access_offset(launch, access, corner, count + 1),
-                   launch_size(launch, access->strides[count - 2]) * product->y->spacing,
-                   launch_size(launch, access->strides[count - 1]) * product->x->spacing};
+    int64_t offset = access_offset(launch, access, corner, count + 1);
+    int64_t y_step = launch_size(launch, access->strides[count - 2]);
+    int64_t x_step = launch_size(launch, access->strides[count - 1]);
+    if (product->words->bytes) {
+        return (Image){elements + offset / CPU_QUAD, y_step / CPU_QUAD, x_step / CPU_QUAD};
+    }
+    return (Image){elements + offset, y_step * product->y->spacing, x_step * product->x->spacing};
 }
 
 // The operands take turns with one machine, which is made again only for another formula or for a
@@ -41,32 +47,37 @@ static Machine *operand_machine(const Product *product, const Workspace *space,
                           product->scratch.operand_strips);
 }
 
-// The box is inside the input, and its channels are counted from the start of the piece.
-static void gather_piece(const Product *product, const Workspace *space, const CpuFormula *formula,
-                         Box box, Image patch) {
-    const Launch *launch = product->launch;
-    int count = product->position_count;
-    Extent extent = {box.width, box.channels};
-    const CpuAccess *access = cpu_plain_read(formula);
-    if (access) {
-        Image source = image_at(product, access, box.corner);
-        ptrdiff_t channel_step = launch_size(launch, access->strides[count]);
-        for (int y = 0; y < box.height; y++) {
-            View from = {source.data + y * source.y_step, source.x_step, channel_step};
-            View to = {patch.data + y * patch.y_step, patch.x_step, 1};
-            launch->kernels->copy(&from, &to, extent);
-        }
-        return;
-    }
-    Machine *machine = operand_machine(product, space, formula, count + 1, extent);
-    machine_run_block(machine, box.corner, box.height, extent, patch);
+void evaluate_piece(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
+                    Image to) {
+    Extent extent = {box->width, box->channels};
+    Machine *machine = operand_machine(product, space, &product->words->pieces[piece].formula,
+                                       product->position_count + 1, extent);
+    machine_run_block(machine, box->corner, box->height, extent, to);
 }
 
-static void clear(const Product *product, Image patch, int y, int x, Extent extent) {
-    static float zero = 0;
-    if (extent.rows > 0) {
-        View to = {patch.data + y * patch.y_step + x * patch.x_step, patch.x_step, 1};
-        product->launch->kernels->copy(&(View){&zero}, &to, extent);
+static void gather_floats(const Product *product, const Workspace *space, uint32_t piece,
+                          const Box *box, Image patch) {
+    const Launch *launch = product->launch;
+    const CpuAccess *access = cpu_plain_input(product->words, piece);
+    if (!access) {
+        evaluate_piece(product, space, piece, box, patch);
+        return;
+    }
+    Image source = image_at(product, access, box->corner);
+    ptrdiff_t channel_step = launch_size(launch, access->strides[product->position_count]);
+    for (int y = 0; y < box->height; y++) {
+        View from = {source.data + y * source.y_step, source.x_step, channel_step};
+        View to = {patch.data + y * patch.y_step, patch.x_step, 1};
+        launch->kernels->copy(&from, &to, (Extent){box->width, box->channels});
+    }
+}
+
+// Makes padding of `count` positions of a row.
+static void clear(const Product *product, Image patch, int y, int x, int count) {
+    const CpuByteProduct *bytes = product->words->bytes;
+    if (count > 0) {
+        memset(patch.data + y * patch.y_step + x * patch.x_step, bytes ? (int)bytes->zero : 0,
+               sizeof(float) * count * patch.x_step);
     }
 }
 
@@ -95,8 +106,8 @@ static void gather_input(const Product *product, const Workspace *space, const B
     }
     for (int y = 0; y < box->height; y++) {
         bool is_padding = y < top || y >= bottom;
-        clear(product, patch, y, 0, (Extent){is_padding ? right : left, box->channels});
-        clear(product, patch, y, right, (Extent){box->width - right, box->channels});
+        clear(product, patch, y, 0, is_padding ? right : left);
+        clear(product, patch, y, right, box->width - right);
     }
     if (top == bottom || left == right) {
         return;
@@ -114,12 +125,18 @@ static void gather_input(const Product *product, const Workspace *space, const B
         int64_t piece_end = piece_begin + launch_size(product->launch, piece->channels->extent);
         int64_t begin = larger(piece_begin, first_channel);
         int64_t end = smaller(piece_end, first_channel + box->channels);
-        if (begin < end) {
-            Image part = patch;
-            part.data += top * patch.y_step + left * patch.x_step + (begin - first_channel);
-            inside.corner[count] = begin - piece_begin;
-            inside.channels = (int)(end - begin);
-            gather_piece(product, space, &piece->formula, inside, part);
+        if (begin >= end) {
+            continue;
+        }
+        Image part = patch;
+        part.data += top * patch.y_step + left * patch.x_step;
+        inside.corner[count] = begin - piece_begin;
+        inside.channels = (int)(end - begin);
+        if (product->words->bytes) {
+            gather_bytes(product, space, i, &inside, part, begin - first_channel);
+        } else {
+            part.data += begin - first_channel;
+            gather_floats(product, space, i, &inside, part);
         }
     }
 }
@@ -137,7 +154,8 @@ bool is_all_padding(const Product *product, const Box *box) {
 
 Image locate_input(const Product *product, const Workspace *space, const Box *box) {
     int count = product->position_count;
-    Image patch = {space->patch, (ptrdiff_t)box->width * box->channels, box->channels};
+    ptrdiff_t inputs = product->words->bytes ? divide_up(box->channels, CPU_QUAD) : box->channels;
+    Image patch = {space->patch, box->width * inputs, inputs};
     if (box->channels == 0) {
         return patch;
     }
@@ -160,7 +178,7 @@ const void *weight_address(const Product *product, int64_t group, int64_t output
                          ? (group * product->outputs + output) * depth + row
                          : (panel * depth + row) * CPU_PANEL;
     const CpuProductHeader *header = product->words->header;
-    size_t bytes = header->weight_type == THIMBLE_FLOAT16 ? sizeof(uint16_t) : sizeof(float);
+    size_t bytes = type_size(header->weight_type) * (size_t)product->channels_in_input;
     return (const char *)launch_operand(product->launch, header->weights) + offset * bytes;
 }
 

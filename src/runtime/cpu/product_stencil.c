@@ -29,7 +29,7 @@ static void run_task(const Product *product, const Workspace *space, int64_t num
                        .y = stencil_axis(product->y, box.corner[count - 2]),
                        .x = stencil_axis(product->x, box.corner[count - 1]),
                        .weights = weight_address(product, 0, box.corner[count], 0, 0),
-                       .weights_are_half = product->words->header->weight_type == THIMBLE_FLOAT16,
+                       .weight_type = product->words->header->weight_type,
                        .output = output_box(product, &box, &to)};
     product->launch->kernels->depthwise_3x3(&stencil);
     run_epilogue(product, space, box, 0, to.sums);

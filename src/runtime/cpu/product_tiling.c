@@ -11,6 +11,9 @@ enum {
     INPUTS_IN_PLACE = 256,
     INPUTS_WITH_ONE_TAP = 128,
     INPUTS_WITH_TAPS = 64,
+    // A product of bytes has little room for unfinished sums, so it goes in one chunk if it can.
+    QUADS_IN_PLACE = 4096,
+    QUADS_IN_PATCH = 128,
     SUMS_IN_CACHE = 32 * 1024, // floats that later chunks should find in the second-level cache
     // In copies of one position, roughly.
     PATCH_ROW_COST = 4,
@@ -43,6 +46,27 @@ static int64_t channels_in_patch(const Product *product) {
     return larger((int64_t)((double)patch_floats(product) / positions), CPU_PANEL);
 }
 
+static int64_t most_chunk_inputs(const Product *product, bool is_in_place) {
+    if (product->layout == CPU_WEIGHTS_QUADS) {
+        return is_in_place ? QUADS_IN_PLACE : QUADS_IN_PATCH;
+    }
+    if (product->y->chunk_taps * product->x->chunk_taps > 1) {
+        return INPUTS_WITH_TAPS;
+    }
+    bool fills_weight_block = product->scratch.weight_block > 0;
+    return is_in_place && !fills_weight_block ? INPUTS_IN_PLACE : INPUTS_WITH_ONE_TAP;
+}
+
+bool has_many_chunks(const Product *product) {
+    bool has_more_taps = product->y->chunk_taps * product->x->chunk_taps < product->taps;
+    return has_more_taps || product->chunk_inputs < product->inputs;
+}
+
+static bool uses_sum_tile(const Product *product) {
+    return !product->words->header->sums_in_output ||
+           (product->layout == CPU_WEIGHTS_QUADS && has_many_chunks(product));
+}
+
 static void choose_chunks(Product *product, bool is_in_place) {
     Position *y = product->y;
     Position *x = product->x;
@@ -54,11 +78,7 @@ static void choose_chunks(Product *product, bool is_in_place) {
         y->chunk_taps = y->dilation < FAR_DILATION ? y->chunk_taps : 1;
     }
 
-    int64_t limit = INPUTS_WITH_TAPS;
-    if (y->chunk_taps * x->chunk_taps == 1) {
-        bool has_room = is_in_place && product->layout != CPU_WEIGHTS_FORMULA;
-        limit = has_room ? INPUTS_IN_PLACE : INPUTS_WITH_ONE_TAP;
-    }
+    int64_t limit = most_chunk_inputs(product, is_in_place);
     if (!is_in_place) {
         limit = smaller(limit, channels_in_patch(product));
     }
@@ -66,7 +86,7 @@ static void choose_chunks(Product *product, bool is_in_place) {
     bool is_depthwise = product->layout == CPU_WEIGHTS_DEPTHWISE;
     product->chunk_inputs = even_part(product->inputs, limit, CPU_PANEL);
     product->part_outputs = is_depthwise ? even_part(sums, limit, CPU_PANEL) : sums;
-    if (!product->words->header->sums_in_output) {
+    if (uses_sum_tile(product)) {
         product->part_outputs = even_part(product->part_outputs, WIDEST_BLOCK, CPU_PANEL);
     }
 }
@@ -134,7 +154,7 @@ void choose_tiling(Product *product) {
     bool is_depthwise = product->layout == CPU_WEIGHTS_DEPTHWISE;
     int64_t patch_channels = is_depthwise ? product->part_outputs : product->chunk_inputs;
     int64_t most_outputs = MAX_TILE_POSITIONS;
-    if (!product->words->header->sums_in_output) {
+    if (uses_sum_tile(product)) {
         int64_t floats = (int64_t)(product->scratch.sum_tile / sizeof(float));
         most_outputs = smaller(most_outputs, floats / product->part_outputs);
     }

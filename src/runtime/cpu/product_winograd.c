@@ -152,8 +152,7 @@ static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_
 static void multiply(const Task *task, const Spectra *sums, int64_t first_input, int inputs,
                      int64_t output, int64_t end_output) {
     const Product *product = task->plan->product;
-    WinogradBlock block = {.weights_are_half =
-                               product->words->header->weight_type == THIMBLE_FLOAT16,
+    WinogradBlock block = {.weight_type = product->words->header->weight_type,
                            .tap_step = product->inputs * CPU_PANEL,
                            .panel_step = product->taps * product->inputs * CPU_PANEL,
                            .columns = end_output - output > CPU_PANEL ? BLOCK_OUTPUTS : CPU_PANEL,

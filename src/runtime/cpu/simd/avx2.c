@@ -2,7 +2,7 @@
 #include "runtime/cpu/kernels.h"
 
 #if defined(__x86_64__)
-#include "runtime/cpu/simd/inline.h"
+#include "runtime/cpu/simd/few_bytes.h"
 
 #include <immintrin.h>
 
@@ -16,6 +16,7 @@ enum {
 };
 
 typedef float Vector __attribute__((vector_size(32)));
+typedef int32_t Words __attribute__((vector_size(32)));
 typedef __m256 Mask;
 
 INLINE __m256i first_lanes(int count) {
@@ -131,6 +132,42 @@ INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     *low = _mm256_permute2f128_ps(first, second, 0x20);
     *high = _mm256_permute2f128_ps(first, second, 0x31);
 }
+
+INLINE Vector vector_from_words(Words x) {
+    return _mm256_cvtepi32_ps((__m256i)x);
+}
+
+INLINE Words words_from_vector(Vector x) {
+    return (Words)_mm256_cvtps_epi32(x);
+}
+
+INLINE Words words_load_bytes(const uint8_t *from, int count) {
+    __m128i bytes = count == LANES ? _mm_loadl_epi64((const __m128i *)from)
+                                   : _mm_cvtsi64_si128((int64_t)load_few_bytes(from, count, LANES));
+    return (Words)_mm256_cvtepu8_epi32(bytes);
+}
+
+INLINE Words words_load_signed_bytes(const int8_t *from) {
+    return (Words)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from));
+}
+
+INLINE void words_store_bytes(uint8_t *to, Words x, int count) {
+    __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    __m128i bytes =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1));
+    store_few_bytes(to, (uint64_t)_mm_cvtsi128_si64(bytes), count, LANES);
+}
+
+// Given intrinsics, the compiler reorders the sums and runs out of registers.
+INLINE Words words_add_pairs(Words sums, Words a, Words b) {
+    Words products;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+            : "+x"(sums), "=&x"(products)
+            : "x"(a), "x"(b));
+    return sums;
+}
+
+#include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"
 #endif

@@ -12,6 +12,11 @@
 //     exponent                 floor(log2(x)), for x positive and normal
 //     in_register              x, which the compiler then cannot load again for each use
 //     zip                      a0 b0 a1 b1 ..., in two vectors
+//   Words                  LANES 32-bit integers, on which + - * ^ work
+//   words_*                from_vector rounds ties to even; store_bytes keeps each low byte
+//   sum_bytes              by including sum_quads.h or sum_pairs.h
+//   EXTENSION*             optionally, a second table that differs only in its products of bytes
+#include "runtime/cpu/simd/bytes.h"
 #include "runtime/cpu/simd/copy.h"
 #include "runtime/cpu/simd/depthwise.h"
 #include "runtime/cpu/simd/dots.h"
@@ -19,24 +24,33 @@
 #include "runtime/cpu/simd/fold.h"
 #include "runtime/cpu/simd/integers.h"
 #include "runtime/cpu/simd/panels.h"
+#include "runtime/cpu/simd/quads.h"
 #include "runtime/cpu/simd/winograd.h"
 
-const Kernels VARIANT = {
-    .name = VARIANT_NAME,
-    .apply = apply,
-    .apply_to_integers = apply_to_integers,
-    .apply_two = apply_two,
-    .choose = choose,
-    .copy = copy,
-    .gather_rows = gather_rows,
-    .widen = widen,
-    .fold_each_row = fold_each_row,
-    .fold_each_column = fold_each_column,
-    .multiply_panels = multiply_panels,
-    .multiply_rows = multiply_rows,
-    .multiply_depthwise = multiply_depthwise,
-    .depthwise_3x3 = depthwise_3x3,
-    .winograd_inputs = winograd_inputs,
-    .winograd_multiply = winograd_multiply,
-    .winograd_outputs = winograd_outputs,
-};
+// clang-format off
+#define COMMON_KERNELS                                                                             \
+    .apply = apply,                                                                                \
+    .apply_to_integers = apply_to_integers,                                                        \
+    .apply_two = apply_two,                                                                        \
+    .choose = choose,                                                                              \
+    .copy = copy,                                                                                  \
+    .gather_rows = gather_rows,                                                                    \
+    .widen = widen,                                                                                \
+    .read_bytes = read_bytes,                                                                      \
+    .store_bytes = store_bytes,                                                                    \
+    .fold_each_row = fold_each_row,                                                                \
+    .fold_each_column = fold_each_column,                                                          \
+    .multiply_panels = multiply_panels,                                                            \
+    .multiply_rows = multiply_rows,                                                                \
+    .multiply_depthwise = multiply_depthwise,                                                      \
+    .depthwise_3x3 = depthwise_3x3,                                                                \
+    .winograd_inputs = winograd_inputs,                                                            \
+    .winograd_multiply = winograd_multiply,                                                        \
+    .winograd_outputs = winograd_outputs
+// clang-format on
+
+const Kernels VARIANT = {.name = VARIANT_NAME, COMMON_KERNELS, .multiply_quads = multiply_quads};
+#if defined(EXTENSION)
+const Kernels EXTENSION = {
+    .name = EXTENSION_NAME, COMMON_KERNELS, .multiply_quads = EXTENSION_QUADS};
+#endif

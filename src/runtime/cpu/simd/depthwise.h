@@ -11,7 +11,7 @@ INLINE void depthwise_tile(const Block *block, const Tile *tile, const float **l
     start_tile(block, tile, sums, MAX_KERNEL_ROWS, 1);
     ptrdiff_t panel = tile->column / CPU_PANEL * block->panel_step + tile->column % CPU_PANEL;
     for (const Run *run = block->runs; run < block->runs_end; run++) {
-        Vector weights = load_weights(block->right, panel + run->right, block->right_is_half);
+        Vector weights = load_weights(block->right, panel + run->right, block->right_type);
         ptrdiff_t k = run->left + tile->column;
         UNROLLED
         for (int i = 0; i < MAX_KERNEL_ROWS; i++) {
@@ -46,6 +46,8 @@ static void multiply_depthwise(const Block *block) {
 // One vector of channels.
 typedef struct Filter {
     Vector weights[3][3];
+    Vector start;
+    Vector scale; // these two are unused if the sums have no scale
     Vector bias;
     Vector low;
     Vector high;
@@ -78,12 +80,16 @@ INLINE void filter_outputs(const Stencil *stencil, const Filter *filter, int y, 
     ptrdiff_t at = y * output->image.y_step + begin * output_step + channel;
     float *results = output->image.data;
     const float *residual = output->residual;
+    bool scales = output->scale;
     for (int x = begin; x < end; x++) {
-        Vector sum = filter->bias;
+        Vector sum = filter->start;
         UNROLLED
         for (int k = 0; k < 3; k++) {
             const float *row = float_at(from, k * tap_row_step);
             sum = add_tap_row(filter, k, row, tap_step, (rows >> k) & 1 ? columns : 0, lanes, sum);
+        }
+        if (scales) {
+            sum = sum * filter->scale + filter->bias;
         }
         if (residual) {
             sum += vector_load_first(residual + at, lanes);
@@ -111,11 +117,13 @@ INLINE Filter load_filter(const Stencil *stencil, int channel, int lanes) {
                                           : vector_of(0),
                      .low = vector_of(output->low),
                      .high = vector_of(output->high)};
+    filter.start = output->scale ? vector_of(0) : filter.bias;
+    filter.scale = output->scale ? vector_load_first(output->scale + channel, lanes) : vector_of(1);
     ptrdiff_t panel = channel / CPU_PANEL * 9 * CPU_PANEL + channel % CPU_PANEL;
     UNROLLED
     for (ptrdiff_t tap = 0; tap < 9; tap++) {
         filter.weights[tap / 3][tap % 3] =
-            load_weights(stencil->weights, panel + tap * CPU_PANEL, stencil->weights_are_half);
+            load_weights(stencil->weights, panel + tap * CPU_PANEL, stencil->weight_type);
     }
     return filter;
 }

@@ -9,9 +9,14 @@ enum {
     DOT_COLUMNS = 4
 };
 
-INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, bool is_half, int count) {
-    if (!is_half) {
+INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, thimble_type type,
+                                 int count) {
+    if (type == THIMBLE_FLOAT32) {
         return vector_load_first((const float *)weights + index, count);
+    }
+    if (type == THIMBLE_INT8) {
+        Words bytes = words_load_bytes((const uint8_t *)weights + index, count);
+        return vector_from_words((bytes ^ -INT8_MIN) + INT8_MIN);
     }
     uint16_t halves[LANES] = {0};
     for (int i = 0; i < count; i++) {
@@ -21,13 +26,13 @@ INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, bool is_h
 }
 
 INLINE void dot_step(const Block *block, const float **left, ptrdiff_t k, ptrdiff_t index,
-                     Sums sums, int columns, bool is_half, int count) {
+                     Sums sums, int columns, thimble_type type, int count) {
     Vector weights[DOT_COLUMNS];
     UNROLLED
     for (int j = 0; j < columns; j++) {
         ptrdiff_t at = index + j * block->panel_step;
-        weights[j] = count == LANES ? load_weights(block->right, at, is_half)
-                                    : load_first_weights(block->right, at, is_half, count);
+        weights[j] = count == LANES ? load_weights(block->right, at, type)
+                                    : load_first_weights(block->right, at, type, count);
     }
     UNROLLED
     for (int i = 0; i < DOT_ROWS; i++) {
@@ -41,27 +46,29 @@ INLINE void dot_step(const Block *block, const float **left, ptrdiff_t k, ptrdif
     }
 }
 
-INLINE void sum_dots(const Block *block, const Tile *tile, Sums sums, int columns, bool is_half) {
+INLINE void sum_dots(const Block *block, const Tile *tile, Sums sums, int columns,
+                     thimble_type type) {
     const float *left[DOT_ROWS];
     find_left_rows(block, tile, left, DOT_ROWS);
     for (const Run *run = block->runs; run < block->runs_end; run++) {
         ptrdiff_t k = run->left;
         ptrdiff_t index = run->right + tile->column * block->panel_step;
         for (int count = block->length / LANES; count > 0; count--) {
-            dot_step(block, left, k, index, sums, columns, is_half, LANES);
+            dot_step(block, left, k, index, sums, columns, type, LANES);
             k += LANES;
             index += LANES;
         }
         if (block->length % LANES) {
-            dot_step(block, left, k, index, sums, columns, is_half, block->length % LANES);
+            dot_step(block, left, k, index, sums, columns, type, block->length % LANES);
         }
     }
 }
 
 INLINE void finish_element(const Block *block, int row, int column, float sum) {
     ptrdiff_t offset = block->sum_rows[row] + column;
-    sum += block->bias ? block->bias[column] : 0;
     sum += block->continues ? block->sums[offset] : 0;
+    sum *= block->scale ? block->scale[column] : 1;
+    sum += block->bias ? block->bias[column] : 0;
     sum += block->residual ? block->residual[offset] : 0;
     if (block->clamps) {
         sum = block->low > sum ? block->low : sum;
@@ -79,10 +86,12 @@ INLINE void dot_tile(const Block *block, const Tile *tile, int columns) {
             sums[i][j] = vector_of(0);
         }
     }
-    if (block->right_is_half) {
-        sum_dots(block, tile, sums, columns, true);
+    if (block->right_type == THIMBLE_INT8) {
+        sum_dots(block, tile, sums, columns, THIMBLE_INT8);
+    } else if (block->right_type == THIMBLE_FLOAT16) {
+        sum_dots(block, tile, sums, columns, THIMBLE_FLOAT16);
     } else {
-        sum_dots(block, tile, sums, columns, false);
+        sum_dots(block, tile, sums, columns, THIMBLE_FLOAT32);
     }
     float totals[DOT_ROWS][DOT_COLUMNS];
     UNROLLED

@@ -3,16 +3,15 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_PANELS_H
 #define THIMBLE_RUNTIME_CPU_SIMD_PANELS_H
 
-#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/tile_order.h"
 
 enum {
-    TILE_COLUMNS = TILE_VECTORS * LANES,
-    MOST_PREFETCH_BITS = 2
+    FEWEST_WIDENED_ROWS = 18
 };
 
 INLINE void sum_panels(const Block *block, const Tile *tile, Sums sums, int rows, int vectors,
-                       bool is_half) {
-    ptrdiff_t weight_bytes = is_half ? sizeof(uint16_t) : sizeof(float);
+                       thimble_type type) {
+    ptrdiff_t weight_bytes = weight_size(type);
     const float *left[MAX_KERNEL_ROWS];
     find_left_rows(block, tile, left, rows);
     for (const Run *run = block->runs; run < block->runs_end; run++) {
@@ -23,7 +22,7 @@ INLINE void sum_panels(const Block *block, const Tile *tile, Sums sums, int rows
             UNROLLED
             for (int j = 0; j < vectors; j++) {
                 ptrdiff_t panel = j * LANES / CPU_PANEL * block->panel_step;
-                weights[j] = load_weights(right, panel + j * LANES % CPU_PANEL, is_half);
+                weights[j] = load_weights(right, panel + j * LANES % CPU_PANEL, type);
             }
             right += CPU_PANEL * weight_bytes;
             if (vectors > 1) { // a narrower tile has no load to spare
@@ -49,22 +48,15 @@ INLINE void panel_tile(const Block *block, const Tile *tile, int rows, int vecto
     Sums sums;
     prefetch_destination(block, tile, rows, vectors);
     start_tile(block, tile, sums, rows, vectors);
-    if (block->right_is_half) {
-        sum_panels(block, tile, sums, rows, vectors, true);
+    if (block->right_type == THIMBLE_INT8) {
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_INT8);
+    } else if (block->right_type == THIMBLE_FLOAT16) {
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT16);
     } else {
-        sum_panels(block, tile, sums, rows, vectors, false);
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT32);
     }
     finish_tile(block, tile, sums, rows, vectors);
 }
-
-// Rows and vectors. For each width, the shortest comes first.
-// clang-format off
-#define TILE_SHAPES(X)                                                                             \
-    X(1, 1) X(4, 1) X(8, 1)                                                                        \
-    X(1, 2) X(4, 2) X(6, 2) X(8, 2)                                                                \
-    X(1, 3) X(4, 3) X(6, 3) X(8, 3)                                                                \
-    X(1, 4) X(2, 4) X(4, 4) X(5, 4) X(6, 4)
-// clang-format on
 
 #define DEFINE_TILE(rows, vectors)                                                                 \
     OUTLINE void panel_tile_##rows##_by_##vectors(const Block *block, const Tile *tile) {          \
@@ -83,61 +75,44 @@ static TileKernel panel_kernel(int rows, int vectors) {
     __builtin_unreachable();
 }
 
-// Ends with tiles one row short of the tallest, since a very short tile is slow.
-static int next_tile_rows(int remaining, int tiles_left, int tallest) {
-    if (remaining >= tiles_left * tallest || tiles_left > 4) {
-        return tallest;
-    }
-    int even = (remaining + tiles_left - 1) / tiles_left;
-    return tallest == MAX_KERNEL_ROWS && tiles_left > 1 ? tallest : even;
+// Widening costs a third as much as a tile's multiplications, so tiles share it if there are many.
+static bool should_widen(const Block *block) {
+    size_t panels = (size_t)(block->columns + CPU_PANEL - 1) / CPU_PANEL;
+    size_t bytes = sizeof(float) * CPU_PANEL * panels * (size_t)block->length;
+    return block->widened && block->rows >= FEWEST_WIDENED_ROWS &&
+           block->runs + 1 == block->runs_end && block->runs->right == 0 &&
+           bytes <= CPU_WEIGHT_BLOCK_BYTES;
 }
 
-// Weights often come from main memory, so the first tiles of a block take turns to prefetch the
-// next block's, as slowly as their number allows.
-static void multiply_tile_columns(const Block *block) {
-    int vectors = (block->columns + LANES - 1) / LANES;
-    int tallest =
-        ACCUMULATORS / vectors < MAX_KERNEL_ROWS ? ACCUMULATORS / vectors : MAX_KERNEL_ROWS;
-    int tile_count = (block->rows + tallest - 1) / tallest;
-    int panels = (block->columns + CPU_PANEL - 1) / CPU_PANEL;
-    ptrdiff_t weight_bytes = block->right_is_half ? sizeof(uint16_t) : sizeof(float);
-    int bits = 0; // 2^bits tiles share each panel
-    while (bits < MOST_PREFETCH_BITS && panels << (bits + 1) <= tile_count) {
-        bits++;
-    }
-
-    TileKernel tallest_kernel = panel_kernel(tallest, vectors);
-    Tile tile = {.last_lanes = block->columns - (vectors - 1) * LANES,
-                 .prefetch_step = CPU_PANEL * weight_bytes >> bits};
-    for (int i = 0; i < tile_count; i++) {
-        tile.rows = next_tile_rows(block->rows - tile.row, tile_count - i, tallest);
-        tile.upcoming = (uintptr_t)block->right;
-        if (block->upcoming && i >> bits < panels) {
-            ptrdiff_t share = i & ((1 << bits) - 1);
-            tile.upcoming = (uintptr_t)block->upcoming +
-                            (i >> bits) * block->panel_step * weight_bytes +
-                            share * block->length * tile.prefetch_step;
+static Block widen_weights(const Block *narrow) {
+    Block block = *narrow;
+    block.right = block.widened;
+    block.right_type = THIMBLE_FLOAT32;
+    block.panel_step = (ptrdiff_t)block.length * CPU_PANEL;
+    for (int column = 0; column < block.columns; column += LANES) {
+        ptrdiff_t panel = column / CPU_PANEL;
+        const int8_t *from =
+            (const int8_t *)narrow->right + panel * narrow->panel_step + column % CPU_PANEL;
+        float *to = block.widened + panel * block.panel_step + column % CPU_PANEL;
+        for (ptrdiff_t i = 0; i < block.panel_step; i += CPU_PANEL) {
+            vector_store(to + i, load_weights(from, i, THIMBLE_INT8));
         }
-        (tile.rows == tallest ? tallest_kernel : panel_kernel(tile.rows, vectors))(block, &tile);
-        tile.row += tile.rows;
     }
+    return block;
 }
 
 static void multiply_panels(const Block *whole) {
-    Block block = *whole;
-    ptrdiff_t weight_bytes = block.right_is_half ? sizeof(uint16_t) : sizeof(float);
+    ptrdiff_t weight_bytes = weight_size(whole->right_type);
     for (int column = 0; column < whole->columns; column += TILE_COLUMNS) {
-        ptrdiff_t offset = column / CPU_PANEL * block.panel_step + column % CPU_PANEL;
-        int remaining = whole->columns - column;
-        block.columns = remaining < TILE_COLUMNS ? remaining : TILE_COLUMNS;
-        block.right = (const char *)whole->right + offset * weight_bytes;
-        if (whole->upcoming) {
-            block.upcoming = (const void *)((uintptr_t)whole->upcoming + offset * weight_bytes);
+        Block stored = columns_from(whole, column, weight_bytes);
+        Block block = should_widen(&stored) ? widen_weights(&stored) : stored;
+        int vectors = (block.columns + LANES - 1) / LANES;
+        TileOrder order = order_tiles(&stored, ACCUMULATORS, weight_bytes);
+        TileKernel tallest_kernel = panel_kernel(order.tallest, vectors);
+        for (Tile tile = {0}; next_tile(&order, &tile);) {
+            bool is_tallest = tile.rows == order.tallest;
+            (is_tallest ? tallest_kernel : panel_kernel(tile.rows, vectors))(&block, &tile);
         }
-        block.sums = whole->sums + column;
-        block.bias = whole->bias ? whole->bias + column : NULL;
-        block.residual = whole->residual ? whole->residual + column : NULL;
-        multiply_tile_columns(&block);
     }
 }
 

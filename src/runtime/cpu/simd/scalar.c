@@ -15,6 +15,7 @@ enum {
 };
 
 typedef float Vector;
+typedef int32_t Words;
 typedef bool Mask;
 
 INLINE Vector vector_of(float value) {
@@ -112,5 +113,52 @@ INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     *low = a;
     *high = b;
 }
+
+INLINE Vector vector_from_words(Words x) {
+    return (float)x;
+}
+
+INLINE Words words_from_vector(Vector x) {
+    return (Words)lrintf(x);
+}
+
+INLINE Words words_load_bytes(const uint8_t *from, int count) {
+    (void)count;
+    return *from;
+}
+
+INLINE Words words_load_signed_bytes(const int8_t *from) {
+    return *from;
+}
+
+INLINE void words_store_bytes(uint8_t *to, Words x, int count) {
+    (void)count;
+    *to = (uint8_t)x;
+}
+
+enum {
+    TOTALS = ACCUMULATORS,
+    LEFT_OFFSET = 0
+};
+
+typedef Words Total;
+
+INLINE Total total_from_words(Words x) {
+    return x;
+}
+
+INLINE Words words_from_total(Total total) {
+    return total;
+}
+
+INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
+    UNROLLED
+    for (int shift = 0; shift < 32; shift += 8) {
+        total += (uint8_t)(quad >> shift) * (int8_t)(weights >> shift);
+    }
+    return total;
+}
+
+#include "runtime/cpu/simd/sum_quads.h"
 
 #include "runtime/cpu/simd/body.h"

@@ -17,9 +17,16 @@ typedef struct Tile {
 
 typedef Vector Sums[MAX_KERNEL_ROWS][4];
 
-INLINE Vector load_weights(const void *weights, ptrdiff_t index, bool is_half) {
-    return is_half ? vector_load_halves((const uint16_t *)weights + index)
-                   : vector_load((const float *)weights + index);
+INLINE ptrdiff_t weight_size(thimble_type type) {
+    return type == THIMBLE_INT8 ? 1 : type == THIMBLE_FLOAT16 ? 2 : 4;
+}
+
+INLINE Vector load_weights(const void *weights, ptrdiff_t index, thimble_type type) {
+    if (type == THIMBLE_INT8) {
+        return vector_from_words(words_load_signed_bytes((const int8_t *)weights + index));
+    }
+    return type == THIMBLE_FLOAT16 ? vector_load_halves((const uint16_t *)weights + index)
+                                   : vector_load((const float *)weights + index);
 }
 
 INLINE Vector load_in_row(const float *row, ptrdiff_t j, int vectors, int last_lanes) {
@@ -38,7 +45,7 @@ INLINE void find_left_rows(const Block *block, const Tile *tile, const float **l
 INLINE void start_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
     UNROLLED
     for (int j = 0; j < vectors; j++) {
-        Vector bias = block->bias
+        Vector bias = block->bias && !block->scale
                           ? load_in_row(block->bias + tile->column, j, vectors, tile->last_lanes)
                           : vector_of(0);
         UNROLLED
@@ -74,6 +81,20 @@ INLINE void add_to_tile(const float *from, const ptrdiff_t *offsets, int last_la
     }
 }
 
+INLINE void scale_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
+    UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        Vector scale = load_in_row(block->scale + tile->column, j, vectors, tile->last_lanes);
+        Vector bias = block->bias
+                          ? load_in_row(block->bias + tile->column, j, vectors, tile->last_lanes)
+                          : vector_of(-0.0F);
+        UNROLLED
+        for (int i = 0; i < rows; i++) {
+            sums[i][j] = sums[i][j] * scale + bias;
+        }
+    }
+}
+
 INLINE void finish_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
     const ptrdiff_t *offsets = block->sum_rows + tile->row;
     float *out = block->sums + tile->column;
@@ -81,6 +102,9 @@ INLINE void finish_tile(const Block *block, const Tile *tile, Sums sums, int row
     int stored_rows = tile->rows;
     if (block->continues) {
         add_to_tile(out, offsets, last_lanes, sums, rows, vectors);
+    }
+    if (block->scale) {
+        scale_tile(block, tile, sums, rows, vectors);
     }
     if (block->residual) {
         add_to_tile(block->residual + tile->column, offsets, last_lanes, sums, rows, vectors);

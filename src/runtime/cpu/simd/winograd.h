@@ -113,7 +113,7 @@ static void winograd_inputs(const Image *image, int channels, const Spectra *spe
 // ---- Weights ----
 
 // Transforms one of the six rows, into [point of the row][input][column].
-INLINE void weight_row(const WinogradBlock *block, int y, bool is_half) {
+INLINE void weight_row(const WinogradBlock *block, int y, thimble_type type) {
     WinogradBlock b = *block;
     ptrdiff_t point_step = (ptrdiff_t)b.inputs * b.columns + CPU_PANEL;
     for (int column = 0; column < b.columns; column += LANES) {
@@ -127,7 +127,7 @@ INLINE void weight_row(const WinogradBlock *block, int y, bool is_half) {
                 Vector points[6];
                 UNROLLED
                 for (int k = 0; k < 3; k++) {
-                    taps[k] = load_weights(b.weights, index + (k * 3 + x) * b.tap_step, is_half);
+                    taps[k] = load_weights(b.weights, index + (k * 3 + x) * b.tap_step, type);
                 }
                 transform_weights(taps, points);
                 line[x] = points[y];
@@ -147,10 +147,12 @@ INLINE void weight_row(const WinogradBlock *block, int y, bool is_half) {
 OUTLINE void transform_weight_row(const WinogradBlock *block, int y) {
     UNROLLED
     for (int row = 0; row < 6; row++) {
-        if (row == y && block->weights_are_half) {
-            weight_row(block, row, true);
+        if (row == y && block->weight_type == THIMBLE_INT8) {
+            weight_row(block, row, THIMBLE_INT8);
+        } else if (row == y && block->weight_type == THIMBLE_FLOAT16) {
+            weight_row(block, row, THIMBLE_FLOAT16);
         } else if (row == y) {
-            weight_row(block, row, false);
+            weight_row(block, row, THIMBLE_FLOAT32);
         }
     }
 }
@@ -183,6 +185,7 @@ INLINE void point_tile(const WinogradBlock *block, PointProduct at, int rows, in
         }
     }
     ptrdiff_t columns = block->columns;
+    ptrdiff_t prefetch_step = weight_size(block->weight_type) * CPU_PANEL / 2;
     for (int remaining = block->inputs; remaining > 0; remaining -= CPU_PANEL) {
         int count = remaining < CPU_PANEL ? remaining : CPU_PANEL;
         for (ptrdiff_t k = 0; k < count; k++) {
@@ -194,7 +197,7 @@ INLINE void point_tile(const WinogradBlock *block, PointProduct at, int rows, in
             at.right += columns;
             if (vectors > 1) {
                 __builtin_prefetch((const void *)at.upcoming, 0, 2);
-                at.upcoming += block->weights_are_half ? CPU_PANEL : 2 * CPU_PANEL;
+                at.upcoming += prefetch_step;
             }
             UNROLLED
             for (ptrdiff_t i = 0; i < rows; i++) {
@@ -241,7 +244,7 @@ INLINE void point_column(const WinogradBlock *block, PointProduct at, int vector
 INLINE uintptr_t upcoming_share(const WinogradBlock *block, int point) {
     ptrdiff_t index = point / 18 * block->panel_step + point % 18 / 2 * block->tap_step +
                       (ptrdiff_t)(point % 2) * block->inputs * CPU_PANEL / 2;
-    return (uintptr_t)block->upcoming + index * (block->weights_are_half ? 2 : 4);
+    return (uintptr_t)block->upcoming + index * weight_size(block->weight_type);
 }
 
 static void winograd_multiply(const WinogradBlock *shared_block) {
@@ -269,7 +272,7 @@ static void winograd_multiply(const WinogradBlock *shared_block) {
 // ---- Outputs ----
 
 INLINE void output_tile(const OutputBox *output, const float *points, ptrdiff_t offset, int width,
-                        Vector bias, int lanes) {
+                        Vector scale, Vector bias, int lanes) {
     Vector columns[6][4];
     UNROLLED
     for (int x = 0; x < 6; x++) {
@@ -295,7 +298,7 @@ INLINE void output_tile(const OutputBox *output, const float *points, ptrdiff_t 
                 continue;
             }
             ptrdiff_t at = offset + y * output->image.y_step + x * output->image.x_step;
-            Vector sum = row[x] + bias;
+            Vector sum = vector_multiply_add(row[x], scale, bias);
             if (output->residual) {
                 sum += vector_load_first(output->residual + at, lanes);
             }
@@ -314,10 +317,12 @@ static void winograd_outputs(const Spectra *spectra, const OutputBox *shared_out
             int lanes = lanes_of(output.channels - channel);
             const float *points = from.data + channel / CPU_PANEL * from.panel_step +
                                   (ptrdiff_t)i * SPECTRUM_FLOATS + channel % CPU_PANEL;
+            Vector scale =
+                output.scale ? vector_load_first(output.scale + channel, lanes) : vector_of(1);
             Vector bias =
                 output.bias ? vector_load_first(output.bias + channel, lanes) : vector_of(0);
             output_tile(&output, points, 4 * output.image.x_step * i + channel,
-                        output.width - 4 * i, bias, lanes);
+                        output.width - 4 * i, scale, bias, lanes);
         }
     }
 }

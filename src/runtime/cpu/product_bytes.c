@@ -1,0 +1,121 @@
+// What a product of bytes does differently: its patches of quads, and the end of its sums.
+#include "runtime/cpu/product.h"
+
+#include <string.h>
+
+enum {
+    STAGED_FLOATS = 1024
+};
+
+bool has_whole_quads(const Product *product, const CpuAccess *access) {
+    const Launch *launch = product->launch;
+    int count = product->position_count;
+    uint64_t addresses = (uintptr_t)launch_operand(launch, access->operand);
+    addresses |= (uint64_t)launch_size(launch, access->base) | (uint64_t)product->input_channels;
+    for (int axis = 0; axis < count; axis++) {
+        addresses |= (uint64_t)launch_size(launch, access->strides[axis]);
+    }
+    return addresses % CPU_QUAD == 0 && launch_size(launch, access->strides[count]) == 1;
+}
+
+// A row of positions, whose steps are in bytes.
+static void copy_bytes(View from, uint8_t *to, ptrdiff_t to_step, Extent extent) {
+    const uint8_t *source = from.data;
+    size_t channels = (size_t)extent.columns;
+    if (from.column_step == 1 && from.row_step == extent.columns && to_step == extent.columns) {
+        memcpy(to, source, channels * (size_t)extent.rows);
+    } else if (from.column_step == 1 && extent.columns >= CPU_QUAD) {
+        for (int x = 0; x < extent.rows; x++) {
+            memcpy(to + x * to_step, source + x * from.row_step, channels);
+        }
+    } else {
+        for (int channel = 0; channel < extent.columns; channel++) {
+            for (int x = 0; x < extent.rows; x++) {
+                to[x * to_step + channel] = source[x * from.row_step + channel * from.column_step];
+            }
+        }
+    }
+}
+
+// The interpreter gives floats, which hold any byte exactly.
+static void evaluate_row(const Product *product, const Workspace *space, uint32_t piece,
+                         const Box *row, uint8_t *to, ptrdiff_t to_step) {
+    int count = product->position_count;
+    int most_channels = (int)smaller(row->channels, STAGED_FLOATS);
+    int most_positions = STAGED_FLOATS / most_channels;
+    for (int x = 0; x < row->width; x += most_positions) {
+        for (int channel = 0; channel < row->channels; channel += most_channels) {
+            Box box = *row;
+            box.corner[count - 1] += x;
+            box.corner[count] += channel;
+            box.width = (int)smaller(most_positions, row->width - x);
+            box.channels = (int)smaller(most_channels, row->channels - channel);
+            float staged[STAGED_FLOATS];
+            evaluate_piece(product, space, piece, &box, (Image){staged, 0, box.channels});
+            ByteRows bytes = {.data = to + x * to_step + channel,
+                              .row_step = to_step,
+                              .zero = (int)product->words->bytes->zero};
+            product->launch->kernels->store_bytes(&(View){staged, box.channels, 1}, &bytes,
+                                                  (Extent){box.width, box.channels});
+        }
+    }
+}
+
+void gather_bytes(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
+                  Image patch, int64_t first_channel) {
+    const Launch *launch = product->launch;
+    const CpuAccess *access = cpu_plain_input(product->words, piece);
+    int count = product->position_count;
+    ptrdiff_t to_step = patch.x_step * CPU_QUAD;
+    Box row = *box;
+    row.height = 1;
+    for (int y = 0; y < box->height; y++, row.corner[count - 2]++) {
+        uint8_t *to = (uint8_t *)(patch.data + y * patch.y_step) + first_channel;
+        if (!access) {
+            evaluate_row(product, space, piece, &row, to, to_step);
+            continue;
+        }
+        uint8_t *elements = launch_operand(launch, access->operand);
+        View from = {elements + access_offset(launch, access, row.corner, count + 1),
+                     launch_size(launch, access->strides[count - 1]),
+                     launch_size(launch, access->strides[count])};
+        copy_bytes(from, to, to_step, (Extent){box->width, box->channels});
+    }
+}
+
+static float float_size(const Launch *launch, SizeId size) {
+    return (float)launch->sizes[size].real;
+}
+
+ByteBlock describe_byte_block(const Product *product, const Workspace *space, const Box *box,
+                              int64_t group, const Destination *to, int column) {
+    const Launch *launch = product->launch;
+    const CpuByteProduct *words = product->words->bytes;
+    const int32_t *weight_sums = launch_operand(launch, words->weight_sums);
+    int64_t output = group * product->outputs + box->corner[product->position_count] + column;
+    // The partial sums lie as a tile of finished ones would, and so can be finished in place.
+    ByteBlock block = {.zero = (int)words->zero,
+                       .weight_sums = weight_sums + output,
+                       .partials =
+                           has_many_chunks(product) ? (int32_t *)space->sum_tile + column : NULL,
+                       .partial_step = box->channels,
+                       .rounds = words->rounds,
+                       .inner_factor = float_size(launch, words->inner_factor),
+                       .inner_low = float_size(launch, words->inner_low),
+                       .inner_high = float_size(launch, words->inner_high),
+                       .inner_step = float_size(launch, words->inner_step),
+                       .residual_zero = (int)words->residual_zero,
+                       .residual_scale = float_size(launch, words->residual_scale),
+                       .factor = float_size(launch, words->factor)};
+    if (words->byte_residual != CPU_NONE) {
+        const uint8_t *residual = launch_operand(launch, words->byte_residual);
+        block.residual = residual + to->offset + column;
+    }
+    if (!to->sums.data) {
+        const CpuFormula *epilogue = &product->words->epilogue;
+        const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
+        block.output = (uint8_t *)launch_operand(launch, access->operand) + to->offset + column;
+        block.output_zero = access->zero;
+    }
+    return block;
+}

@@ -1,0 +1,39 @@
+// Products of bytes for Arm's dot-product instructions. The other kernels are those of neon.c.
+#include "runtime/cpu/kernels.h"
+
+#if defined(__aarch64__)
+#include "runtime/cpu/simd/neon_vectors.h"
+
+#if defined(ASSEMBLER_NEEDS_ARCH)
+__asm__(".arch armv8.2-a+dotprod");
+#endif
+
+enum {
+    TOTALS = ACCUMULATORS,
+    LEFT_OFFSET = 128
+};
+
+typedef Words Total;
+
+INLINE Total total_from_words(Words x) {
+    return x;
+}
+
+INLINE Words words_from_total(Total total) {
+    return total;
+}
+
+// GCC 7 lacks the intrinsic.
+INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(signed_quads(quad)), "w"(weights));
+    return total;
+}
+
+#include "runtime/cpu/simd/sum_quads.h"
+
+#include "runtime/cpu/simd/quads.h"
+
+void multiply_quads_with_dot(const Block *block, const ByteBlock *bytes) {
+    multiply_quads(block, bytes);
+}
+#endif
