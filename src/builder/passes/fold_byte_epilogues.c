@@ -53,10 +53,10 @@ static const Expr *round_in_floats(const Expr *part, void *user) {
         return part;
     }
     const Expr *centered = part->arguments[0];
-    bool is_shifted = centered->op == OP_ADD && expr_is_constant(centered->arguments[1]);
+    bool is_shifted = centered->op == OP_ADD && expr_is_constant(centered->arguments[0]);
     Quantizer quantizer;
-    if (!as_quantizer(is_shifted ? centered->arguments[0] : centered, &quantizer) ||
-        quantizer.zero != (is_shifted ? -centered->arguments[1]->min : 0)) {
+    if (!as_quantizer(is_shifted ? centered->arguments[1] : centered, &quantizer) ||
+        quantizer.zero != (is_shifted ? -centered->arguments[0]->min : 0)) {
         return part;
     }
     double least = least_byte(quantizer.type) - quantizer.zero;
