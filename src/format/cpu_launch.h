@@ -52,9 +52,9 @@ typedef struct CpuInstruction {
 typedef struct CpuAccess {
     uint32_t operand;
     uint32_t element_type;
-    int32_t zero; // within the range of an 8-bit type, and otherwise 0
     SizeId base;
     SizeId strides[CPU_MAX_AXES];
+    int32_t zero; // within the range of an 8-bit type, and otherwise 0
 } CpuAccess;
 
 typedef struct CpuOutput {
