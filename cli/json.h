@@ -1,11 +1,13 @@
-// Writes one JSON value to standard output. `key` is NULL in an array and at the top.
+// Writes one JSON value. `key` is NULL in an array and at the top.
 #ifndef THIMBLE_CLI_JSON_H
 #define THIMBLE_CLI_JSON_H
 
 #include <thimble/runtime.h>
 
-// A zeroed Json is ready to use.
+// A zeroed Json writes to standard output.
 typedef struct Json {
+    void (*write)(void *user, const char *text, size_t length);
+    void *user;
     int depth;
     bool needs_comma;
 } Json;
@@ -15,6 +17,8 @@ void json_close_object(Json *json);
 void json_open_array(Json *json, const char *key);
 void json_close_array(Json *json);
 
+// `text` is a JSON value already.
+void json_literal(Json *json, const char *key, const char *text);
 // NULL is null. Bytes that are not UTF-8 become U+FFFD.
 void json_string(Json *json, const char *key, const char *text);
 // A size or a count; THIMBLE_UNKNOWN is null.

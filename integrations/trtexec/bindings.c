@@ -1,0 +1,152 @@
+#include "bindings.h"
+
+#include "base/file.h"
+#include "base/pages.h"
+#include "items.h"
+#include "shapes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Whole pages, so that they can be pinned, and never none, so that an empty tensor has an address.
+static size_t held_bytes(const PortBuffer *buffer) {
+    return (buffer->bytes / page_size() + 1) * page_size();
+}
+
+static thimble_status allocate(const BoundContext *bound, int index, const thimble_shape *shape,
+                               thimble_error *error) {
+    const thimble_port *port = session_port(bound->session, index);
+    PortBuffer *buffer = &bound->ports[index];
+    int64_t bytes = tensor_bytes(port->type, shape);
+    if (bytes >= 0) {
+        buffer->bytes = (size_t)bytes;
+        buffer->host = (HostTensor){port->type, *shape, (size_t)shape_elements(shape),
+                                    pages_allocate(held_bytes(buffer))};
+    }
+    bool is_allocated = buffer->host.data != NULL;
+    if (is_allocated && bound->session->info->device == THIMBLE_DEVICE_CUDA) {
+        buffer->is_pinned = gpu_pin(buffer->host.data, held_bytes(buffer));
+        buffer->device = gpu_allocate(buffer->bytes ? buffer->bytes : 1);
+        is_allocated = buffer->device != NULL;
+    }
+    if (!is_allocated) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "there is not enough memory for \"%s\" of %s",
+                    port->name, written_shape(shape).text);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status read_input(const char *path, const char *name, const PortBuffer *buffer,
+                                 thimble_error *error) {
+    Source source = {0};
+    TRY(source_open(&source, path, error));
+    thimble_status status = THIMBLE_OK;
+    if (source.size == buffer->bytes) {
+        status = source_read(&source, 0, buffer->host.data, buffer->bytes, error);
+    } else {
+        status = FAIL(error, THIMBLE_ERROR_FILE,
+                      "%s has %" PRIu64 " bytes, but input \"%s\" is %s of %s and takes %zu", path,
+                      source.size, name, written_shape(&buffer->host.shape).text,
+                      thimble_type_name(buffer->host.type), buffer->bytes);
+    }
+    source_close(&source);
+    return status;
+}
+
+static thimble_status bind_input(const BoundContext *bound, int index, thimble_error *error) {
+    const Session *session = bound->session;
+    const char *name = session->info->inputs[index].name;
+    PortBuffer *buffer = &bound->ports[index];
+    TRY(allocate(bound, index, &session->shapes[index], error));
+    const Item *file = find_item(session->settings, ROLE_INPUT_FILE, 0, name);
+    if (file) {
+        TRY(read_input(file->value, name, buffer, error));
+    } else {
+        host_tensor_fill_randomly(&buffer->host);
+    }
+    thimble_tensor tensor = host_tensor_view(&buffer->host);
+    if (buffer->device) {
+        tensor.location = THIMBLE_DEVICE;
+        tensor.data = buffer->device;
+    }
+    return thimble_context_set_input(bound->context, index, &tensor, error);
+}
+
+static thimble_status bind_output(const BoundContext *bound, int index, thimble_error *error) {
+    int port = bound->session->info->input_count + index;
+    const PortBuffer *buffer = &bound->ports[port];
+    thimble_shape shape;
+    TRY(thimble_context_output_shape(bound->context, index, &shape, error));
+    TRY(allocate(bound, port, &shape, error));
+    return thimble_context_set_output(bound->context, index,
+                                      buffer->device ? buffer->device : buffer->host.data,
+                                      buffer->bytes, bound->session->usage.output_location, error);
+}
+
+thimble_status bound_context_open(BoundContext *bound, const Session *session,
+                                  thimble_error *error) {
+    *bound = (BoundContext){
+        .session = session,
+        .ports = calloc((size_t)session_port_count(session) + 1, sizeof(PortBuffer)),
+    };
+    if (!bound->ports) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    const thimble_context_options options = {.has_profile = true,
+                                             .profile = session->usage.profile};
+    TRY(thimble_context_create(session->engine, &options, &bound->context, error));
+    for (int i = 0; i < session->info->input_count; i++) {
+        TRY(bind_input(bound, i, error));
+    }
+    for (int i = 0; i < session->info->output_count; i++) {
+        TRY(bind_output(bound, i, error));
+    }
+    return THIMBLE_OK;
+}
+
+void bound_context_close(BoundContext *bound) {
+    thimble_context_destroy(bound->context);
+    for (int i = 0; bound->ports && i < session_port_count(bound->session); i++) {
+        const PortBuffer *buffer = &bound->ports[i];
+        if (buffer->device) {
+            gpu_free(buffer->device);
+        }
+        if (buffer->is_pinned) {
+            gpu_unpin(buffer->host.data);
+        }
+        if (buffer->host.data) {
+            pages_release(buffer->host.data, held_bytes(buffer));
+        }
+    }
+    free(bound->ports);
+}
+
+thimble_status queue_input_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
+                                  thimble_error *error) {
+    for (int i = 0; i < bound->session->info->input_count; i++) {
+        const PortBuffer *buffer = &bound->ports[i];
+        CudaResult result = gpu->driver->cuMemcpyHtoDAsync_v2(
+            (uintptr_t)buffer->device, buffer->host.data, buffer->bytes, stream);
+        TRY(cuda_check(gpu->driver, result, "copy an input to the device", error));
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status queue_output_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
+                                   thimble_error *error) {
+    for (int i = bound->session->info->input_count; i < session_port_count(bound->session); i++) {
+        const PortBuffer *buffer = &bound->ports[i];
+        CudaResult result = gpu->driver->cuMemcpyDtoHAsync_v2(
+            buffer->host.data, (uintptr_t)buffer->device, buffer->bytes, stream);
+        TRY(cuda_check(gpu->driver, result, "copy an output from the device", error));
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status host_output(const BoundContext *bound, int index, thimble_tensor *output,
+                           thimble_error *error) {
+    TRY(thimble_context_get_output(bound->context, index, output, error));
+    output->location = THIMBLE_HOST;
+    output->data = bound->ports[bound->session->info->input_count + index].host.data;
+    return THIMBLE_OK;
+}

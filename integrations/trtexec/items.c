@@ -1,0 +1,164 @@
+#include "items.h"
+
+#include "base/text.h"
+#include "shapes.h"
+
+#include <string.h>
+
+#define WRONG(error, ...) FAIL(error, THIMBLE_ERROR_ARGUMENT, __VA_ARGS__)
+
+// A name may hold colons, so the value starts at the last one, or else after the closing quote.
+static char *find_separator(char *text, Role role) {
+    if (text[0] == '\'') {
+        char *quote = strchr(text + 1, '\'');
+        return quote && quote[1] == ':' ? quote + 1 : NULL;
+    }
+    char *colon = strrchr(text, ':');
+    bool ends_drive_letter = role == ROLE_INPUT_FILE && colon && colon - text > 2 &&
+                             colon[-2] == ':' && colon[1] == '\\';
+    return ends_drive_letter ? colon - 2 : colon;
+}
+
+static thimble_status parse_named(Item *item, char *text, thimble_error *error) {
+    char *separator = find_separator(text, item->role);
+    if (!separator || separator == text) {
+        return WRONG(error, "\"%s\" is not NAME:VALUE", text);
+    }
+    *separator = '\0';
+    if (text[0] == '\'') {
+        separator[-1] = '\0';
+        text++;
+    }
+    item->name = text;
+    item->value = separator + 1;
+    if (strchr(text, '*') != strrchr(text, '*')) {
+        return WRONG(error, "\"%s\" has more than one *", text);
+    }
+    if (item->role <= ROLE_RUN_SHAPE && *item->value && !shape_parse(item->value, &item->shape)) {
+        return WRONG(error, "\"%s\" is not a shape such as 1x3x224x224 or scalar", item->value);
+    }
+    return THIMBLE_OK;
+}
+
+// TYPE:LAYOUT[+LAYOUT], where the builder may choose any of the layouts. 11.x leaves out the type.
+static thimble_status parse_format(Item *item, char *text, thimble_error *error) {
+    item->name = strchr(text, ':') ? cut_at(&text, ':') : NULL;
+    while (text) {
+        if (strcmp(cut_at(&text, '+'), "chw") == 0) {
+            return THIMBLE_OK;
+        }
+    }
+    return WRONG(error, "Thimble's inputs and outputs are row-major, so the layout must be chw");
+}
+
+thimble_status items_parse(Settings *settings, Role role, char *list, thimble_error *error) {
+    while (list) {
+        char *text = cut_at(&list, ',');
+        Item *item = &settings->items[settings->item_count];
+        *item = (Item){.role = role};
+        if (role <= ROLE_MAX_SHAPE) {
+            item->profile = settings->current_profile;
+        }
+        bool is_format = role == ROLE_INPUT_FORMAT || role == ROLE_OUTPUT_FORMAT;
+        TRY(is_format ? parse_format(item, text, error) : parse_named(item, text, error));
+        settings->item_count++;
+    }
+    return THIMBLE_OK;
+}
+
+bool name_matches(const char *name, const char *pattern) {
+    const char *star = strchr(pattern, '*');
+    if (!star) {
+        return strcmp(name, pattern) == 0;
+    }
+    size_t head = (size_t)(star - pattern);
+    size_t tail = strlen(star + 1);
+    size_t length = strlen(name);
+    return length >= head + tail && strncmp(name, pattern, head) == 0 &&
+           strcmp(name + length - tail, star + 1) == 0;
+}
+
+const Item *find_item(const Settings *settings, Role role, int profile, const char *name) {
+    const Item *by_pattern = NULL;
+    for (int i = settings->item_count - 1; i >= 0; i--) {
+        const Item *item = &settings->items[i];
+        if (item->role != role || item->profile != profile) {
+            continue;
+        }
+        if (strcmp(item->name, name) == 0) {
+            return item;
+        }
+        if (!by_pattern && name_matches(name, item->name)) {
+            by_pattern = item;
+        }
+    }
+    return by_pattern;
+}
+
+int count_items(const Settings *settings, Role role) {
+    int count = 0;
+    for (int i = 0; i < settings->item_count; i++) {
+        count += settings->items[i].role == role;
+    }
+    return count;
+}
+
+thimble_status check_item_names(const Settings *settings, Role role, const thimble_port *inputs,
+                                int count, thimble_error *error) {
+    for (int i = 0; i < settings->item_count; i++) {
+        const Item *item = &settings->items[i];
+        bool is_fine = item->role != role;
+        for (int k = 0; k < count && !is_fine; k++) {
+            is_fine = name_matches(inputs[k].name, item->name);
+        }
+        if (!is_fine) {
+            int index = 0;
+            return find_port(inputs, count, item->name, &index, error);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+const char *short_type_name(thimble_type type) {
+    switch (type) {
+    case THIMBLE_FLOAT32:
+        return "fp32";
+    case THIMBLE_FLOAT16:
+        return "fp16";
+    case THIMBLE_BFLOAT16:
+        return "bf16";
+    default:
+        return thimble_type_name(type);
+    }
+}
+
+static thimble_status check_type(const Item *format, const thimble_port *port,
+                                 thimble_error *error) {
+    const char *actual = short_type_name(port->type);
+    if (format->name && strcmp(format->name, actual) != 0) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
+                    "\"%s\" is %s in the model, and cannot be made %s: Thimble keeps the types of "
+                    "inputs and outputs. Leave out the I/O format, or export the model with that "
+                    "type",
+                    port->name, actual, format->name);
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status check_formats(const Settings *settings, Role role, const thimble_port *ports,
+                             int count, thimble_error *error) {
+    int given = count_items(settings, role);
+    if (given > 1 && given != count) {
+        const char *kind = role == ROLE_INPUT_FORMAT ? "input" : "output";
+        return WRONG(error, "--%sIOFormats has %d formats; give 1, or one for each %s, which is %d",
+                     kind, given, kind, count);
+    }
+    int next = 0;
+    for (int i = 0; i < settings->item_count; i++) {
+        int end = given == 1 ? count : next + 1;
+        for (; settings->items[i].role == role && next < end; next++) {
+            TRY(check_type(&settings->items[i], &ports[next], error));
+        }
+    }
+    return THIMBLE_OK;
+}

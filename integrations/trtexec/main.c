@@ -1,0 +1,103 @@
+// `thimble-trtexec`: Thimble behind the flags and the output of TensorRT's trtexec.
+#include "base/file.h"
+#include "console.h"
+#include "engine_build.h"
+#include "host.h"
+#include "layers.h"
+#include "measure.h"
+#include "usage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Finds a path that cannot be written before minutes are spent.
+static thimble_status check_writable(const Settings *settings, thimble_error *error) {
+    const char *paths[] = {settings->save_path, settings->times_path, settings->output_path,
+                           settings->profile_path, settings->layers_path};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (paths[i]) {
+            OutputFile file;
+            TRY(output_file_open(&file, paths[i], error));
+            output_file_discard(&file);
+        }
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status use_engine(const Settings *settings, const char *path, thimble_error *error) {
+    Session session;
+    thimble_status status = session_open(&session, settings, path, error);
+    if (status == THIMBLE_OK) {
+        status = report_layers(&session, error);
+    }
+    if (status == THIMBLE_OK && !settings->skips_inference) {
+        status = measure_and_report(&session, error);
+    }
+    session_close(&session);
+    return status;
+}
+
+static thimble_status build_and_use(const Settings *settings, const char *path,
+                                    thimble_error *error) {
+    TRY(build_engine_file(settings, path, error));
+    return use_engine(settings, path, error);
+}
+
+static thimble_status execute(Settings *settings, thimble_error *error) {
+    console_set_verbose(settings->verbose);
+    TRY(check_writable(settings, error));
+    TRY(plugins_load(&settings->plugins, error));
+    if (settings->load_path) {
+        return use_engine(settings, settings->load_path, error);
+    }
+    if (settings->save_path) {
+        return build_and_use(settings, settings->save_path, error);
+    }
+    Path folder;
+    TRY(make_temporary_directory(&folder, error));
+    Path engine = path_format("%s/engine", folder.text);
+    thimble_status status = build_and_use(settings, engine.text, error);
+    os_remove(engine.text);
+    os_remove_directory(folder.text);
+    return status;
+}
+
+// A copy, since parsing cuts the arguments up. NULL if out of memory.
+static char *join_arguments(int count, char **arguments) {
+    size_t size = 1;
+    for (int i = 0; i < count; i++) {
+        size += strlen(arguments[i]) + 1;
+    }
+    char *line = calloc(size, 1);
+    size_t used = 0;
+    for (int i = 0; line && i < count; i++) {
+        used += (size_t)snprintf(line + used, size - used, " %s", arguments[i]);
+    }
+    return line;
+}
+
+static void print_verdict(const char *verdict, const char *command_line) {
+    printf("&&&& %s TensorRT.trtexec [Thimble v%s] #%s\n", verdict, thimble_version(),
+           command_line ? command_line : "");
+    fflush(stdout);
+}
+
+int program_main(int count, char **arguments) {
+    char *command_line = join_arguments(count, arguments);
+    Settings settings;
+    thimble_error error = {0};
+    print_verdict("RUNNING", command_line);
+    thimble_status status = settings_parse(&settings, count - 1, arguments + 1, &error);
+    if (status == THIMBLE_OK && settings.help) {
+        print_usage();
+    } else {
+        status = status == THIMBLE_OK ? execute(&settings, &error) : status;
+        if (status != THIMBLE_OK) {
+            say_error("%s", error.message);
+        }
+        print_verdict(status == THIMBLE_OK ? "PASSED" : "FAILED", command_line);
+    }
+    settings_release(&settings);
+    free(command_line);
+    return status == THIMBLE_OK && !ferror(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,162 @@
+#include "measure.h"
+
+#include "base/system.h"
+#include "console.h"
+#include "lane.h"
+#include "layers.h"
+#include "outputs.h"
+#include "pause.h"
+#include "summary.h"
+
+#include <stdlib.h>
+
+// The lanes that one thread steps in turn.
+typedef struct Driver {
+    Lane *lanes;
+    int lane_count;
+    Thread thread;
+    thimble_status status;
+    thimble_error error;
+} Driver;
+
+typedef struct Measurement {
+    const Session *session;
+    Origin origin;
+    Lane *lanes;
+    Driver *drivers;
+    Trace trace;
+} Measurement;
+
+// The duration and the iterations are both minimums.
+static bool has_run_enough(const Settings *settings, const Trace *trace) {
+    if (trace->count == 0 || trace->count < (size_t)settings->iterations) {
+        return false;
+    }
+    double first = trace->queries[0].start[STAGE_INPUT];
+    double last = trace->queries[trace->count - 1].end[STAGE_OUTPUT];
+    return last - first >= 1000 * settings->duration_seconds;
+}
+
+static thimble_status step_lanes(Lane *lanes, int count, thimble_error *error) {
+    const Settings *settings = lanes->bound.session->settings;
+    for (bool is_done = false; !is_done;) {
+        is_done = true;
+        for (int i = 0; i < count; i++) {
+            TRY(lane_step(&lanes[i], error));
+            is_done &= has_run_enough(settings, &lanes[i].trace);
+        }
+        if (!is_done && settings->idle_ms > 0) {
+            pause_for(settings->idle_ms);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(lane_finish(&lanes[i], error));
+    }
+    return THIMBLE_OK;
+}
+
+static void drive(void *argument) {
+    Driver *driver = argument;
+    const Gpu *gpu = &driver->lanes->origin->gpu;
+    driver->status = gpu_enter(gpu, &driver->error);
+    if (driver->status == THIMBLE_OK) {
+        driver->status = step_lanes(driver->lanes, driver->lane_count, &driver->error);
+        gpu_leave(gpu);
+    }
+}
+
+static thimble_status drive_on_threads(const Measurement *measurement, thimble_error *error) {
+    int count = measurement->session->settings->streams;
+    int started = 0;
+    thimble_status status = THIMBLE_OK;
+    for (; started < count; started++) {
+        Driver *driver = &measurement->drivers[started];
+        *driver = (Driver){.lanes = &measurement->lanes[started], .lane_count = 1};
+        if (!thread_start(&driver->thread, drive, driver)) {
+            status = FAIL(error, THIMBLE_ERROR_MEMORY, "cannot start %d threads", count);
+            break;
+        }
+    }
+    for (int i = 0; i < started; i++) {
+        Driver *driver = &measurement->drivers[i];
+        thread_join(&driver->thread);
+        if (driver->status != THIMBLE_OK) {
+            status = driver->status;
+            *error = driver->error;
+        }
+    }
+    return status;
+}
+
+static thimble_status start_clocks(Origin *origin, CudaStream stream, thimble_error *error) {
+    static const char action[] = "start the GPU's clock";
+    const CudaDriver *driver = origin->gpu.driver;
+    if (gpu_is_attached(&origin->gpu)) {
+        TRY(cuda_check(driver, driver->cuEventCreate(&origin->event, 0), action, error));
+        TRY(cuda_check(driver, driver->cuEventRecord(origin->event, stream), action, error));
+        TRY(cuda_check(driver, driver->cuEventSynchronize(origin->event), action, error));
+    }
+    origin->host_ms = monotonic_milliseconds();
+    return THIMBLE_OK;
+}
+
+static thimble_status run_lanes(Measurement *measurement, thimble_error *error) {
+    const Settings *settings = measurement->session->settings;
+    Lane *lanes = measurement->lanes;
+    for (int i = 0; i < settings->streams; i++) {
+        TRY(lane_open(&lanes[i], measurement->session, &measurement->origin, error));
+    }
+    print_bindings(&lanes->bound);
+    say("Starting inference");
+    pause_for(settings->sleep_ms);
+    TRY(start_clocks(&measurement->origin, lanes->streams[STAGE_COMPUTE], error));
+    TRY(settings->uses_threads ? drive_on_threads(measurement, error)
+                               : step_lanes(lanes, settings->streams, error));
+    for (int i = 0; i < settings->streams; i++) {
+        TRY(trace_merge(&measurement->trace, &lanes[i].trace, error));
+        trace_release(&lanes[i].trace);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status run_and_report(Measurement *measurement, thimble_error *error) {
+    const BoundContext *first = &measurement->lanes->bound;
+    TRY(run_lanes(measurement, error));
+    TRY(report_times(measurement->session->settings, &measurement->trace, error));
+    TRY(report_outputs(first, error));
+    return report_layer_times(measurement->session, first->context, error);
+}
+
+static thimble_status measure_in_context(Measurement *measurement, thimble_error *error) {
+    int count = measurement->session->settings->streams;
+    measurement->lanes = calloc((size_t)count, sizeof(Lane));
+    measurement->drivers = calloc((size_t)count, sizeof(Driver));
+    thimble_status status = measurement->lanes && measurement->drivers
+                                ? run_and_report(measurement, error)
+                                : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    for (int i = 0; measurement->lanes && i < count; i++) {
+        lane_close(&measurement->lanes[i]);
+    }
+    if (measurement->origin.event) {
+        measurement->origin.gpu.driver->cuEventDestroy_v2(measurement->origin.event);
+    }
+    trace_release(&measurement->trace);
+    free(measurement->lanes);
+    free(measurement->drivers);
+    return status;
+}
+
+thimble_status measure_and_report(const Session *session, thimble_error *error) {
+    Measurement measurement = {session};
+    Gpu *gpu = &measurement.origin.gpu;
+    if (session->info->device == THIMBLE_DEVICE_CUDA) {
+        TRY(gpu_attach(gpu, session->settings->gpu, NULL, error));
+    }
+    thimble_status status = gpu_enter(gpu, error);
+    if (status == THIMBLE_OK) {
+        status = measure_in_context(&measurement, error);
+        gpu_leave(gpu);
+    }
+    gpu_detach(gpu);
+    return status;
+}
