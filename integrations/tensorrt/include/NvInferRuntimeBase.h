@@ -1,0 +1,7 @@
+// The types that building and running share.
+#ifndef THIMBLE_NV_INFER_RUNTIME_BASE_H
+#define THIMBLE_NV_INFER_RUNTIME_BASE_H
+
+#include "thimble_tensorrt/types.h"
+
+#endif

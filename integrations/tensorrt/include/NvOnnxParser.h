@@ -1,0 +1,161 @@
+// Reading an ONNX model into a network.
+#ifndef THIMBLE_NV_ONNX_PARSER_H
+#define THIMBLE_NV_ONNX_PARSER_H
+
+#include "NvInfer.h"
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+
+namespace nvonnxparser {
+
+enum class ErrorCode : int {
+    kSUCCESS,
+    kINTERNAL_ERROR,
+    kMEM_ALLOC_FAILED,
+    kMODEL_DESERIALIZE_FAILED,
+    kINVALID_VALUE,
+    kINVALID_GRAPH,
+    kINVALID_NODE,
+    kUNSUPPORTED_GRAPH,
+    kUNSUPPORTED_NODE
+};
+
+using OnnxParserFlags = uint32_t;
+
+enum class OnnxParserFlag : int32_t {
+    kNATIVE_INSTANCENORM
+};
+
+class IParserError {
+  public:
+    ErrorCode code() const noexcept {
+        return code_;
+    }
+    const char *desc() const noexcept {
+        return description_.c_str();
+    }
+    const char *nodeName() const noexcept {
+        return node_.c_str();
+    }
+    // Thimble knows a node by its name, and its messages name no place in its own source.
+    int node() const noexcept {
+        return -1;
+    }
+    const char *file() const noexcept {
+        return "";
+    }
+    int line() const noexcept {
+        return 0;
+    }
+    const char *func() const noexcept {
+        return "";
+    }
+
+  private:
+    friend class IParser;
+
+    IParserError(const thimble_error &error, const char *node)
+        : code_(code_of(error.status, node != nullptr)), description_(error.message),
+          node_(node ? node : "") {
+    }
+
+    static ErrorCode code_of(thimble_status status, bool has_node) {
+        switch (status) {
+        case THIMBLE_ERROR_FILE:
+            return ErrorCode::kMODEL_DESERIALIZE_FAILED;
+        case THIMBLE_ERROR_MODEL:
+        case THIMBLE_ERROR_SHAPE:
+            return has_node ? ErrorCode::kINVALID_NODE : ErrorCode::kINVALID_GRAPH;
+        case THIMBLE_ERROR_UNSUPPORTED:
+        case THIMBLE_ERROR_NEEDS_PIN:
+            return has_node ? ErrorCode::kUNSUPPORTED_NODE : ErrorCode::kUNSUPPORTED_GRAPH;
+        case THIMBLE_ERROR_MEMORY:
+            return ErrorCode::kMEM_ALLOC_FAILED;
+        case THIMBLE_ERROR_ARGUMENT:
+            return ErrorCode::kINVALID_VALUE;
+        default:
+            return ErrorCode::kINTERNAL_ERROR;
+        }
+    }
+
+    ErrorCode code_;
+    std::string description_;
+    std::string node_;
+};
+
+class IParser : public thimble_tensorrt::Object {
+  public:
+    IParser(nvinfer1::INetworkDefinition &network, nvinfer1::ILogger &logger)
+        : network_(network), log_(logger) {
+    }
+
+    bool parseFromFile(const char *path, int /*verbosity*/) noexcept {
+        thimble_tensorrt::Model model;
+        model.path = path ? path : "";
+        return read(std::move(model));
+    }
+
+    // With its path, a model can have its weights in other files.
+    bool parse(const void *bytes, size_t size, const char *path = nullptr) noexcept {
+        const char *begin = static_cast<const char *>(bytes);
+        thimble_tensorrt::Model model;
+        if (begin && path && file_holds(path, begin, size)) {
+            model.path = path;
+        } else if (begin) {
+            model.bytes.assign(begin, begin + size);
+        }
+        return read(std::move(model));
+    }
+
+    int getNbErrors() const noexcept {
+        return static_cast<int>(errors_.size());
+    }
+    const IParserError *getError(int index) const noexcept {
+        return index >= 0 && index < getNbErrors() ? &errors_[index] : nullptr;
+    }
+    void clearErrors() noexcept {
+        errors_.clear();
+    }
+
+    void setFlags(OnnxParserFlags /*flags*/) noexcept {
+        log_.no_effect("A parser flag", "InstanceNormalization is built in");
+    }
+    void setFlag(OnnxParserFlag /*flag*/) noexcept {
+        setFlags(0);
+    }
+    void clearFlag(OnnxParserFlag /*flag*/) noexcept {
+        setFlags(0);
+    }
+
+  private:
+    static bool file_holds(const char *path, const char *bytes, size_t size) {
+        std::ifstream file(path, std::ios::binary | std::ios::ate);
+        return file && file.tellg() == static_cast<std::streamoff>(size) && file.seekg(0) &&
+               std::equal(bytes, bytes + size, std::istreambuf_iterator<char>(file));
+    }
+
+    bool read(thimble_tensorrt::Model model) {
+        thimble_error error;
+        std::string node;
+        if (network_.read(std::move(model), node, error)) {
+            return true;
+        }
+        errors_.push_back(IParserError(error, node.empty() ? nullptr : node.c_str()));
+        return log_.fail(error.message);
+    }
+
+    nvinfer1::INetworkDefinition &network_;
+    thimble_tensorrt::Log log_;
+    std::vector<IParserError> errors_;
+};
+
+inline IParser *createParser(nvinfer1::INetworkDefinition &network,
+                             nvinfer1::ILogger &logger) noexcept {
+    return new IParser(network, logger);
+}
+
+} // namespace nvonnxparser
+
+#endif

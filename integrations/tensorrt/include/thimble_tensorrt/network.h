@@ -1,0 +1,230 @@
+// INetworkDefinition: here, one ONNX model and what the program has said about its ports.
+#ifndef THIMBLE_TENSORRT_NETWORK_H
+#define THIMBLE_TENSORRT_NETWORK_H
+
+#include "bridge.h"
+
+#include <thimble/builder.h>
+
+#include <cstdio>
+
+namespace nvonnxparser {
+class IParser;
+}
+
+namespace thimble_tensorrt {
+
+struct DestroyBuilder {
+    void operator()(thimble_builder *builder) const {
+        thimble_builder_destroy(builder);
+    }
+};
+
+using Builder = std::unique_ptr<thimble_builder, DestroyBuilder>;
+
+// A file, or else bytes.
+struct Model {
+    std::string path;
+    std::vector<char> bytes;
+
+    // Null on failure.
+    Builder open(const Log &log, thimble_error &error) const {
+        thimble_builder_options options = {};
+        options.logger = log.for_library();
+        thimble_builder *builder = nullptr;
+        if (bytes.empty()) {
+            thimble_builder_create(path.c_str(), &options, &builder, &error);
+        } else {
+            thimble_builder_create_from_bytes(bytes.data(), bytes.size(), &options, &builder,
+                                              &error);
+        }
+        return Builder(builder);
+    }
+};
+
+// Stops the compiler at a call that has no counterpart, with a better message than "no member".
+template <typename... Arguments> struct NoLayers {
+    static_assert(sizeof...(Arguments) < 0,
+                  "Thimble builds only from ONNX: a network cannot be built, read or changed "
+                  "layer by layer. Export the model to ONNX, and use nvonnxparser");
+};
+
+} // namespace thimble_tensorrt
+
+namespace nvinfer1 {
+
+using NetworkDefinitionCreationFlags = uint32_t;
+
+enum class NetworkDefinitionCreationFlag : int32_t {
+    kEXPLICIT_BATCH = 0,
+    kEXPLICIT_PRECISION = 1,
+    kSTRONGLY_TYPED = 1
+};
+
+// What cannot be honoured in a setter makes the build fail.
+class ITensor {
+  public:
+    const char *getName() const noexcept {
+        return name_.c_str();
+    }
+    Dims getDimensions() const noexcept {
+        return dims_;
+    }
+    DataType getType() const noexcept {
+        return type_;
+    }
+    bool isNetworkInput() const noexcept {
+        return is_input_;
+    }
+    bool isNetworkOutput() const noexcept {
+        return !is_input_;
+    }
+    bool isShapeTensor() const noexcept {
+        return false;
+    }
+    bool isExecutionTensor() const noexcept {
+        return true;
+    }
+
+    void setDimensions(const Dims &dims) noexcept {
+        refuse_unless(is_input_, "is an output, so its dimensions follow from the inputs");
+        dims_ = dims;
+    }
+    void setName(const char *name) noexcept {
+        refuse_unless(name && name_ == name, "cannot be renamed; rename it in the model");
+    }
+    void setType(DataType type) noexcept {
+        refuse_unless(type == type_, "keeps the model's type; export the model with the other");
+    }
+    void setAllowedFormats(TensorFormats formats) noexcept {
+        refuse_unless(formats & 1U, "is row-major, so its formats must include kLINEAR");
+    }
+
+  private:
+    friend class INetworkDefinition;
+    friend class IBuilder;
+
+    ITensor(const thimble_port &port, bool is_input)
+        : name_(port.name), dims_(thimble_tensorrt::to_dims(port.shape)), is_input_(is_input),
+          problem_(thimble_tensorrt::type_problem(port)) {
+        thimble_tensorrt::to_data_type(port.type, type_);
+    }
+
+    void refuse_unless(bool is_possible, const char *reason) {
+        if (!is_possible) {
+            problem_ = thimble_tensorrt::in_quotes(getName()) + " " + reason;
+        }
+    }
+
+    std::string name_;
+    Dims dims_;
+    DataType type_ = DataType::kFLOAT;
+    bool is_input_;
+    std::string problem_;
+};
+
+#define THIMBLE_LAYER_CALL(name)                                                                   \
+    template <typename... Arguments>                                                               \
+    thimble_tensorrt::NoLayers<Arguments...> name(Arguments &&...) const {                         \
+        return {};                                                                                 \
+    }
+
+class INetworkDefinition : public thimble_tensorrt::Object {
+  public:
+    explicit INetworkDefinition(thimble_tensorrt::Log log) : log_(log) {
+    }
+
+    int32_t getNbInputs() const noexcept {
+        return static_cast<int32_t>(inputs_.size());
+    }
+    int32_t getNbOutputs() const noexcept {
+        return static_cast<int32_t>(outputs_.size());
+    }
+    ITensor *getInput(int32_t index) const noexcept {
+        return index >= 0 && index < getNbInputs() ? &inputs_[index] : nullptr;
+    }
+    ITensor *getOutput(int32_t index) const noexcept {
+        return index >= 0 && index < getNbOutputs() ? &outputs_[index] : nullptr;
+    }
+    bool hasImplicitBatchDimension() const noexcept {
+        return false;
+    }
+    void setName(const char *name) noexcept {
+        name_ = name ? name : "";
+    }
+    const char *getName() const noexcept {
+        return name_.c_str();
+    }
+
+    // Any other call for layers follows one of these.
+    THIMBLE_LAYER_CALL(addInput)
+    THIMBLE_LAYER_CALL(addConstant)
+    THIMBLE_LAYER_CALL(addSoftMax)
+    THIMBLE_LAYER_CALL(addShuffle)
+    THIMBLE_LAYER_CALL(addPluginV2)
+    THIMBLE_LAYER_CALL(getNbLayers)
+    THIMBLE_LAYER_CALL(getLayer)
+    THIMBLE_LAYER_CALL(markOutput)
+    THIMBLE_LAYER_CALL(unmarkOutput)
+
+  private:
+    friend class IBuilder;
+    friend class nvonnxparser::IParser;
+
+    bool read(thimble_tensorrt::Model model, std::string &failed_node, thimble_error &error) {
+        if (!outputs_.empty()) {
+            error.status = THIMBLE_ERROR_ARGUMENT;
+            std::snprintf(error.message, sizeof error.message, "The network has a model already");
+            return false;
+        }
+        model_ = std::move(model);
+        unused_builder_ = model_.open(log_, error);
+        if (!unused_builder_) {
+            return false;
+        }
+        const thimble_port *ports = nullptr;
+        int count = 0;
+        if (thimble_builder_check(unused_builder_.get(), &ports, &count, &error) != THIMBLE_OK) {
+            const char *node = thimble_builder_failed_node(unused_builder_.get());
+            failed_node = node ? node : "";
+            unused_builder_.reset();
+            return false;
+        }
+        for (int i = 0; i < count; i++) {
+            outputs_.push_back(ITensor(ports[i], false));
+        }
+        ports = thimble_builder_inputs(unused_builder_.get(), &count);
+        for (int i = 0; i < count; i++) {
+            inputs_.push_back(ITensor(ports[i], true));
+        }
+        return true;
+    }
+
+    // A Thimble builder keeps the profiles that it is given, so each build takes a fresh one.
+    thimble_tensorrt::Builder take_builder() {
+        if (outputs_.empty()) {
+            log_.fail("The network is empty. Parse an ONNX model into it first");
+            return nullptr;
+        }
+        thimble_error error;
+        thimble_tensorrt::Builder builder =
+            unused_builder_ ? std::move(unused_builder_) : model_.open(log_, error);
+        if (!builder) {
+            log_.fail(error.message);
+        }
+        return builder;
+    }
+
+    thimble_tensorrt::Log log_;
+    std::string name_;
+    thimble_tensorrt::Model model_;
+    thimble_tensorrt::Builder unused_builder_;
+    mutable std::vector<ITensor> inputs_; // TensorRT hands them out from a const network
+    mutable std::vector<ITensor> outputs_;
+};
+
+#undef THIMBLE_LAYER_CALL
+
+} // namespace nvinfer1
+
+#endif

@@ -1,0 +1,311 @@
+// The less usual calls, and the refusals. Usage: behaviours NAME MODEL_OR_ENGINE
+// Unless a case says otherwise, the model takes x of n by 4, and gives y = softmax(x) @ I.
+#include "common.h"
+
+#include <NvOnnxParser.h>
+
+#include <cmath>
+#include <map>
+
+using namespace nvinfer1;
+
+template <typename Type> std::unique_ptr<Type> own(Type *object) {
+    CHECK(object);
+    return std::unique_ptr<Type>(object);
+}
+
+class DeviceFloats {
+  public:
+    explicit DeviceFloats(const std::vector<float> &values)
+        : bytes_(values.size() * sizeof(float)) {
+        CHECK_CUDA(cudaMalloc(&address, bytes_));
+        CHECK_CUDA(
+            cudaMemcpyAsync(address, values.data(), bytes_, cudaMemcpyHostToDevice, nullptr));
+        CHECK_CUDA(cudaStreamSynchronize(nullptr));
+    }
+    ~DeviceFloats() {
+        cudaFree(address);
+    }
+
+    std::vector<float> read() const {
+        std::vector<float> values(bytes_ / sizeof(float));
+        CHECK_CUDA(
+            cudaMemcpyAsync(values.data(), address, bytes_, cudaMemcpyDeviceToHost, nullptr));
+        CHECK_CUDA(cudaStreamSynchronize(nullptr));
+        return values;
+    }
+
+    void *address = nullptr;
+
+  private:
+    size_t bytes_;
+};
+
+struct Case {
+    explicit Case(const char *file) : path(file) {
+    }
+
+    void parse() {
+        CHECK(parser->parseFromFile(path, 0));
+    }
+
+    void add_profile(int least, int most) {
+        IOptimizationProfile *profile = builder->createOptimizationProfile();
+        profile->setDimensions("x", OptProfileSelector::kMIN, Dims2(least, 4));
+        profile->setDimensions("x", OptProfileSelector::kOPT, Dims2(least, 4));
+        profile->setDimensions("x", OptProfileSelector::kMAX, Dims2(most, 4));
+        config->addOptimizationProfile(profile);
+    }
+
+    ICudaEngine *build() {
+        return builder->buildEngineWithConfig(*network, *config);
+    }
+
+    std::unique_ptr<ICudaEngine> usual_engine() {
+        parse();
+        add_profile(1, 4);
+        return own(build());
+    }
+
+    bool refused(bool has_succeeded, const char *saying) {
+        std::string message = std::move(logger.last_error);
+        logger.last_error.clear();
+        return !has_succeeded && message.find(saying) != std::string::npos;
+    }
+
+    const char *path;
+    Logger logger;
+    std::unique_ptr<IBuilder> builder = own(createInferBuilder(logger));
+    std::unique_ptr<INetworkDefinition> network = own(builder->createNetworkV2(0));
+    std::unique_ptr<nvonnxparser::IParser> parser =
+        own(nvonnxparser::createParser(*network, logger));
+    std::unique_ptr<IBuilderConfig> config = own(builder->createBuilderConfig());
+};
+
+static void check_quarters(const std::vector<float> &values) {
+    for (float value : values) {
+        CHECK(std::fabs(value - 0.25F) < 1e-6F);
+    }
+}
+
+// On the default stream. Returns false if it is refused.
+static bool run_rows(IExecutionContext &context, int rows) {
+    DeviceFloats x(std::vector<float>(size_t{4} * rows, 3));
+    DeviceFloats y(std::vector<float>(size_t{4} * rows, 0));
+    context.setTensorAddress("x", x.address);
+    context.setTensorAddress("y", y.address);
+    if (!context.setInputShape("x", Dims2(rows, 4)) || !context.enqueueV3(nullptr)) {
+        return false;
+    }
+    check_quarters(y.read());
+    return true;
+}
+
+static void profiles(Case &test) {
+    test.parse();
+    test.add_profile(1, 2);
+    test.add_profile(3, 6);
+    auto engine = own(test.build());
+    auto context = own(engine->createExecutionContext());
+    CHECK(context->getTensorShape("y").d[0] == -1 && context->inferShapes(0, nullptr) == 1);
+    CHECK(run_rows(*context, 2));
+    CHECK(test.refused(run_rows(*context, 5), "profile 0 allows 1 to 2"));
+    CHECK(context->setOptimizationProfileAsync(1, nullptr) && run_rows(*context, 5));
+    CHECK(context->getTensorShape("y").d[0] == 5 && context->getTensorStrides("y").d[0] == 4);
+    CHECK(test.refused(context->setOptimizationProfile(2), "no profile 2"));
+
+    CHECK(engine->getNbBindings() == 4 && engine->getBindingIndex("y [profile 1]") == 3);
+    CHECK(engine->getProfileDimensions(2, 1, OptProfileSelector::kMAX).d[0] == 6);
+    DeviceFloats x(std::vector<float>(12, 1));
+    DeviceFloats y(std::vector<float>(12, 0));
+    void *bindings[] = {nullptr, nullptr, x.address, y.address};
+    CHECK(context->setBindingDimensions(2, Dims2(3, 4)) && context->executeV2(bindings));
+    check_quarters(y.read());
+
+    // A second build from one network starts afresh.
+    test.config = own(test.builder->createBuilderConfig());
+    test.network->getInput(0)->setDimensions(Dims2(7, 4));
+    engine = own(test.build());
+    CHECK(engine->getNbOptimizationProfiles() == 1 && engine->getTensorShape("y").d[0] == 7);
+}
+
+struct CountingAllocator : IGpuAllocator {
+    void *allocate(uint64_t size, uint64_t /*alignment*/, AllocatorFlags) noexcept override {
+        void *memory = nullptr;
+        CHECK_CUDA(cudaMalloc(&memory, size));
+        calls++;
+        live++;
+        return memory;
+    }
+    bool deallocate(void *memory) noexcept override {
+        live--;
+        return cudaFree(memory) == cudaSuccess;
+    }
+
+    int calls = 0;
+    int live = 0;
+};
+
+static void memory(Case &test) {
+    CountingAllocator allocator;
+    test.builder->setGpuAllocator(&allocator);
+    {
+        auto engine = test.usual_engine();
+        auto context = own(engine->createExecutionContext());
+        int calls = allocator.calls;
+        CHECK(calls > 0 && run_rows(*context, 1) && run_rows(*context, 4));
+
+        CHECK(engine->getDeviceMemorySize() > 0);
+        DeviceFloats arena(std::vector<float>(engine->getDeviceMemorySize() / sizeof(float)));
+        auto lodger = own(engine->createExecutionContextWithoutDeviceMemory());
+        CHECK(test.refused(run_rows(*lodger, 4), "setDeviceMemory"));
+        lodger->setDeviceMemory(arena.address);
+        CHECK(run_rows(*lodger, 4) && allocator.calls == calls);
+    }
+    CHECK(allocator.live == 0);
+}
+
+struct Listener : IProfiler, IProgressMonitor {
+    void reportLayerTime(const char *name, float milliseconds) noexcept override {
+        CHECK(*name && milliseconds >= 0);
+        layers++;
+    }
+    void phaseStart(const char * /*phase*/, const char * /*parent*/, int32_t) noexcept override {
+        open_phases++;
+    }
+    bool stepComplete(const char * /*phase*/, int32_t /*step*/) noexcept override {
+        CHECK(open_phases == 1);
+        return false;
+    }
+    void phaseFinish(const char * /*phase*/) noexcept override {
+        open_phases--;
+    }
+
+    int layers = 0;
+    int open_phases = 0;
+};
+
+static void listeners(Case &test) {
+    Listener listener;
+    auto context = own(test.usual_engine()->createExecutionContext());
+    context->setProfiler(&listener);
+    CHECK(run_rows(*context, 4));
+
+    int steps = 0;
+    thimble_prediction_details details = {};
+    details.visit_step = [](void *count, const thimble_step_info *) {
+        ++*static_cast<int *>(count);
+    };
+    details.user = &steps;
+    thimble_memory memory;
+    const thimble_engine *engine = context->getEngine().getThimbleEngine();
+    CHECK(thimble_engine_predict(engine, nullptr, &memory, &details, nullptr) == THIMBLE_OK);
+    CHECK(steps > 0 && listener.layers == steps);
+
+    test.config->setProgressMonitor(&listener);
+    test.config->setFlag(BuilderFlag::kDISABLE_COMPILATION_CACHE);
+    CHECK(test.refused(test.build(), "cancelled") && listener.open_phases == 0);
+}
+
+struct GrowingOutput : IOutputAllocator {
+    void *reallocateOutput(const char * /*name*/, void * /*current*/, uint64_t size,
+                           uint64_t /*alignment*/) noexcept override {
+        buffer = own(new DeviceFloats(std::vector<float>(size / sizeof(float))));
+        return buffer->address;
+    }
+    void notifyShape(const char * /*name*/, const Dims &dims) noexcept override {
+        shape = dims;
+    }
+
+    std::unique_ptr<DeviceFloats> buffer;
+    Dims shape = {};
+};
+
+// The model gives the int64 indices of those of its 4 inputs that are not zero.
+static void data_dependence(Case &test) {
+    test.parse();
+    CHECK(test.network->getOutput(0)->getType() == DataType::kINT64);
+    auto context = own(own(test.build())->createExecutionContext());
+    DeviceFloats x({0, 5, 0, 5});
+    GrowingOutput y;
+    CHECK(context->getMaxOutputSize("y") == 4 * sizeof(int64_t));
+    CHECK(context->setTensorAddress("x", x.address) && context->setOutputAllocator("y", &y));
+    CHECK(context->enqueueV3(nullptr) && y.shape.d[1] == 2);
+    int64_t indices[2];
+    std::memcpy(indices, y.buffer->read().data(), sizeof indices);
+    CHECK(indices[0] == 1 && indices[1] == 3 && context->getTensorShape("y").d[1] == 2);
+
+    void *bindings[] = {x.address, y.buffer->address};
+    CHECK(test.refused(context->enqueueV2(bindings, nullptr, nullptr), "takes to be int32"));
+}
+
+static void refusals(Case &test) {
+    CHECK(test.refused(test.build(), "network is empty"));
+    CHECK(test.refused(test.parser->parseFromFile("missing.onnx", 0), "missing.onnx"));
+    test.parse();
+    CHECK(test.refused(test.build(), "optimization profile"));
+    test.add_profile(1, 4);
+    test.config->setFlag(BuilderFlag::kREFIT);
+    CHECK(test.refused(test.build(), "kREFIT"));
+    test.config->clearFlag(BuilderFlag::kREFIT);
+    test.config->setDefaultDeviceType(DeviceType::kDLA);
+    CHECK(test.refused(test.build(), "DLA"));
+    test.config->setDefaultDeviceType(DeviceType::kGPU);
+    test.config->setThimbleBudget(1);
+    CHECK(test.refused(test.build(), "budget"));
+    test.config->setThimbleBudget(0);
+
+    auto context = own(own(test.build())->createExecutionContext());
+    CHECK(test.refused(context->setInputShape("z", Dims2(1, 4)), "\"x\", \"y\""));
+    CHECK(test.refused(context->setInputShape("x", Dims2(1, 5)), "\"x\""));
+    CHECK(test.refused(context->enqueueV3(nullptr), "has not been set"));
+    CHECK(context->setInputShape("x", Dims2(1, 4)));
+    CHECK(test.refused(context->enqueueV3(nullptr), "no address"));
+    CHECK(run_rows(*context, 1));
+
+    test.network->getInput(0)->setType(DataType::kHALF);
+    CHECK(test.refused(test.build(), "keeps the model's type"));
+    const char foreign[256] = "ftrt";
+    auto runtime = own(createInferRuntime(test.logger));
+    CHECK(test.refused(runtime->deserializeCudaEngine(foreign, sizeof foreign), "TensorRT engine"));
+}
+
+// The model has a node "odd" of an operator "Oddity".
+static void parser_errors(Case &test) {
+    CHECK(!test.parser->parseFromFile(test.path, 0) && test.parser->getNbErrors() == 1);
+    const nvonnxparser::IParserError *error = test.parser->getError(0);
+    CHECK(std::strstr(error->desc(), "Oddity") && std::strcmp(error->nodeName(), "odd") == 0);
+    CHECK(error->code() == nvonnxparser::ErrorCode::kUNSUPPORTED_NODE);
+}
+
+// The file is an engine for the CPU.
+static void cpu_engine(Case &test) {
+    auto runtime = own(createInferRuntime(test.logger));
+    std::vector<char> bytes = read_file(test.path);
+    auto engine = own(runtime->deserializeCudaEngine(bytes.data(), bytes.size()));
+    auto copy = own(engine->serialize());
+    CHECK(copy->size() == bytes.size() && !std::memcmp(copy->data(), bytes.data(), bytes.size()));
+    bytes.assign(bytes.size(), 0);
+
+    auto context = own(engine->createExecutionContext());
+    CHECK(test.refused(run_rows(*context, 2), "is on a GPU"));
+    std::vector<float> x(8, 3);
+    std::vector<float> y(8, 0);
+    void *bindings[] = {x.data(), y.data()};
+    CHECK(engine->getTensorLocation("x") == TensorLocation::kHOST && context->executeV2(bindings));
+    check_quarters(y);
+}
+
+int main(int count, char **arguments) {
+    const std::map<std::string, void (*)(Case &)> cases = {
+        {"profiles", profiles},     {"memory", memory},
+        {"listeners", listeners},   {"data_dependence", data_dependence},
+        {"refusals", refusals},     {"parser_errors", parser_errors},
+        {"cpu_engine", cpu_engine},
+    };
+    CHECK(count == 3 && cases.count(arguments[1]));
+    // As in most programs, CUDA has started before an allocator is called.
+    CHECK_CUDA(cudaStreamSynchronize(nullptr));
+    Case test(arguments[2]);
+    cases.find(arguments[1])->second(test);
+}

@@ -1,0 +1,86 @@
+"""C++ programs that were written for TensorRT, compiled against Thimble's headers."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, REAL_GPU, ROOT, assert_close, make_model, node, parse, randn, reference
+
+SOURCES = ROOT / "tests/tensorrt_cpp"
+COMPILER = [os.environ.get("CXX", "c++"), "-Wall", "-Wextra", "-Wshadow", "-Werror"]
+COMPILER += [f"-I{ROOT}/include", f"-I{ROOT}/integrations/tensorrt/include"]
+SANITIZED = "THIMBLE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+
+
+def cuda_runtime():
+    """The real one, if there is a GPU to use it on."""
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    if REAL_GPU and (toolkit / "include/cuda_runtime_api.h").exists():
+        libraries = toolkit / "lib64"
+        return [
+            f"-isystem{toolkit}/include",
+            f"-L{libraries}",
+            f"-Wl,-rpath,{libraries}",
+            "-lcudart",
+        ]
+    return [f"-I{SOURCES}/standin", "-ldl"]
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tensorrt_cpp")
+
+    @functools.cache
+    def compile_program(name, *flags):
+        flags += (f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lthimble-builder", "-lthimble")
+        flags += ("-fsanitize=address,undefined",) if SANITIZED else ()
+        command = [*COMPILER, SOURCES / f"{name}.cpp", "-o", folder / name, *flags]
+        subprocess.run([*command, *cuda_runtime()], check=True)
+        return folder / name
+
+    return compile_program
+
+
+@pytest.mark.parametrize(
+    "program",
+    [("style_8", "-std=c++11", "-DTHIMBLE_TENSORRT_MAJOR=8"), ("style_10", "-std=c++17")],
+    ids=["8", "10"],
+)
+def test_a_typical_program_needs_only_recompiling(cuda, compiled, program):
+    model = parse("(float[n,8] x) => (y) { h = MatMul(x, w) y = Tanh(h) }", w=randn(8, 5))
+    x = randn(3, 8)
+    x.tofile(cuda.folder / "x.bin")
+    cuda.command(cuda.save(model), "x.bin", "y.bin", program=compiled(*program))
+    y = np.fromfile(cuda.folder / "y.bin", np.float32).reshape(3, 5)
+    assert_close(y, reference(model, {"x": x})["y"], tolerance=5e-3)
+
+
+def test_the_less_usual_calls_and_the_refusals(cuda, cpu, compiled):
+    """One test, so that one worker compiles the program."""
+    identity = np.eye(4, dtype=np.float32)
+    usual = parse("(float[n,4] x) => (y) { h = Softmax(x) y = MatMul(h, w) }", w=identity)
+    files = dict.fromkeys(["profiles", "memory", "listeners", "refusals"], cuda.save(usual))
+    files["data_dependence"] = cuda.save(parse("(float[4] x) => (y) { y = NonZero(x) }"))
+    files["parser_errors"] = cuda.save(
+        make_model([node("Oddity", "x", "y", name="odd")], {"x": [1]})
+    )
+    files["cpu_engine"] = cpu.build(usual)
+    for case, file in files.items():
+        cuda.command(case, file, program=compiled("behaviours", "-std=c++14"))
+
+
+def test_building_layer_by_layer_is_refused_with_a_reason():
+    source = """
+        #include <NvInfer.h>
+        void add(nvinfer1::INetworkDefinition &network) {
+            network.addInput("x", nvinfer1::DataType::kFLOAT, nvinfer1::Dims2(1, 2));
+        }
+    """
+    command = [*COMPILER, "-fsyntax-only", "-xc++", "-"]
+    result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    assert result.returncode != 0
+    [error] = [line for line in result.stderr.splitlines() if "error:" in line]
+    assert "Export the model to ONNX" in error
