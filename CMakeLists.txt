@@ -71,7 +71,7 @@ include(cmake/cpu_variants.cmake OPTIONAL)
 set(common_objects $<TARGET_OBJECTS:base_objects> $<TARGET_OBJECTS:format_objects>)
 
 add_library(thimble SHARED ${common_objects} $<TARGET_OBJECTS:runtime_objects>)
-target_include_directories(thimble PUBLIC include)
+target_include_directories(thimble PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(thimble PRIVATE ${system_libraries})
 
 add_library(thimble-builder SHARED ${common_objects} $<TARGET_OBJECTS:builder_objects>)
@@ -92,6 +92,7 @@ if(NOT SKBUILD)
   list(APPEND directories bench examples tests)
 endif()
 
+include(GNUInstallDirs)
 enable_testing()
 foreach(directory IN LISTS directories)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)

@@ -1,17 +1,20 @@
 """An installed tree is all that an application needs, wherever it is moved to."""
 
 import re
+import shutil
 import subprocess
+import tarfile
 
 import pytest
 from harness import BUILD, ROOT
 
-LIBRARIES = ["libthimble.so", "libthimble-builder.so"]
+LIBRARIES = {"libthimble": "runtime.h", "libthimble-builder": "builder.h"}
 SANITIZED = "THIMBLE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+SANITIZERS = ["-fsanitize=address,undefined"] if SANITIZED else []
 
 
-def output_of(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
 @pytest.fixture(scope="module")
@@ -27,35 +30,78 @@ def installed(prefix, name):
     return path
 
 
-def test_the_example_builds_with_pkg_config(prefix, thimble):
-    folder = installed(prefix, "thimble-builder.pc").parent
-    flags = output_of(
-        "env", f"PKG_CONFIG_PATH={folder}", "pkg-config", "--cflags", "--libs", "thimble-builder"
-    ).split()
-    flags += [f"-Wl,-rpath,{folder.parent}"]
-    if SANITIZED:
-        flags += ["-fsanitize=address,undefined"]
-    program = thimble.new_path()
-    output_of("cc", "-std=c11", ROOT / "examples/classify.c", "-o", program, *flags)
+def pkg_config(prefix, *arguments):
+    folder = installed(prefix, "thimble.pc").parent
+    flags = output_of("env", f"PKG_CONFIG_PATH={folder}", "pkg-config", *arguments).split()
+    return [*flags, f"-Wl,-rpath,{folder.parent}", *SANITIZERS]
 
+
+def needed_libraries(path):
+    return set(re.findall(r"\(NEEDED\).*\[(lib[\w-]+)\.so", output_of("readelf", "-d", path)))
+
+
+def check_classifies(thimble, program):
     result = thimble.command(ROOT / "examples/digits.onnx", "digits.engine", program=program)
     assert "digit 7" in result.stdout
+
+
+def test_the_example_builds_with_pkg_config(prefix, thimble):
+    thimble.environment["THIMBLE_STANDIN_DEVICES"] = "0"
+    flags = pkg_config(prefix, "--cflags", "--libs", "thimble-builder")
+    program = thimble.new_path()
+    output_of("cc", "-std=c11", ROOT / "examples/classify.c", "-o", program, *flags)
+    check_classifies(thimble, program)
     result = thimble.command("inspect", "digits.engine", program=prefix / "bin/thimble")
     assert "probabilities" in result.stdout
+    options = ["--loadEngine=digits.engine", "--skipInference"]
+    assert "PASSED" in thimble.command(*options, program=prefix / "bin/thimble-trtexec").stdout
+
+
+def test_the_example_builds_with_cmake_both_shared_and_static(prefix, thimble):
+    thimble.environment["THIMBLE_STANDIN_DEVICES"] = "0"
+    (thimble.folder / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.10)
+        project(application C)
+        find_package(thimble 0.1 REQUIRED)
+        foreach(library builder builder_static tensorrt)
+          add_executable(${{library}} {ROOT}/examples/classify.c)
+          target_link_libraries(${{library}} thimble::${{library}})
+        endforeach()
+    """)
+    flags = f"-DCMAKE_EXE_LINKER_FLAGS={' '.join(SANITIZERS)}"
+    output_of("cmake", ".", f"-DCMAKE_PREFIX_PATH={prefix}", flags, cwd=thimble.folder)
+    output_of("cmake", "--build", thimble.folder)
+    for name in ("builder", "builder_static"):
+        check_classifies(thimble, thimble.folder / name)
+        assert ("libthimble" in needed_libraries(thimble.folder / name)) == (name == "builder")
+
+
+def test_tensorrt_headers_are_found_only_on_request(prefix, thimble):
+    assert installed(prefix, "NvInfer.h").parent == prefix / "include/thimble-tensorrt"
+    source = thimble.folder / "main.cpp"
+    source.write_text("""
+        #include <NvOnnxParser.h>
+        int main() { return getInferLibVersion() / 10000; }
+    """)
+    flags = pkg_config(prefix, "--cflags", "--libs", "thimble-tensorrt")
+    output_of("c++", "-std=c++11", source, "-o", thimble.folder / "main", *flags)
+    thimble.command(program=thimble.folder / "main", status=10)
 
 
 def test_the_stand_ins_are_not_installed(prefix):
-    assert sorted(path.name for path in prefix.rglob("*.so")) == sorted(LIBRARIES)
-    assert not list(prefix.rglob("libcuda*"))
+    names = [path.name for path in prefix.rglob("lib*.*")]
+    assert names
+    assert all(name.startswith("libthimble") for name in names)
 
 
-def test_the_libraries_export_exactly_the_public_api(prefix):
-    for library, header in zip(LIBRARIES, ["runtime.h", "builder.h"], strict=True):
-        text = installed(prefix, header).read_text()
-        declared = set(re.findall(r"^THIMBLE_API [^(]*?(\w+)\(", text, re.MULTILINE))
-        symbols = output_of("nm", "--dynamic", "--defined-only", installed(prefix, library))
-        # Names with a leading underscore are the toolchain's.
-        assert set(re.findall(r" ([A-Za-z]\w*)$", symbols, re.MULTILINE)) == declared
+@pytest.mark.parametrize(("suffix", "table"), [(".so", "--dynamic"), (".a", "--extern-only")])
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_libraries_export_exactly_the_public_api(prefix, library, suffix, table):
+    text = (prefix / "include/thimble" / LIBRARIES[library]).read_text()
+    declared = set(re.findall(r"^THIMBLE_API [^(]*?(\w+)\(", text, re.MULTILINE))
+    symbols = output_of("nm", table, "--defined-only", installed(prefix, library + suffix))
+    # Names with a leading underscore are the toolchain's.
+    assert set(re.findall(r" ([A-Za-z]\w*)$", symbols, re.MULTILINE)) == declared
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -63,7 +109,39 @@ def test_the_libraries_need_only_the_c_library(prefix, library):
     allowed = {"libc", "libm", "libdl", "libpthread", "libthimble"}
     if SANITIZED:
         allowed |= {"libasan", "libubsan"}
-    section = output_of("readelf", "--dynamic", installed(prefix, library))
-    needed = set(re.findall(r"\(NEEDED\).*\[(lib\w+)\.so", section))
+    needed = needed_libraries(installed(prefix, f"{library}.so"))
     assert "libc" in needed
     assert needed <= allowed
+
+
+@pytest.mark.parametrize(
+    ("program", "commands"),
+    [
+        ("thimble", ["build", "run", "inspect", "bench", "verify", "doctor"]),
+        ("thimble-trtexec", []),
+    ],
+)
+def test_the_manual_pages_have_an_entry_for_every_flag(prefix, thimble, program, commands):
+    page = installed(prefix, f"{program}.1").read_text().replace("\\-", "-")
+    tags = " ".join(re.findall(r"^\.TP\n(.*)", page, re.MULTILINE))
+    for command in [[name] for name in commands] or [[]]:
+        usage = thimble.command(*command, "--help", program=prefix / "bin" / program).stdout
+        flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", usage, re.MULTILINE))
+        assert flags
+        assert flags <= set(re.findall(r"--[\w-]+", tags))
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs Debian's tools")
+def test_cpack_packs_the_installed_tree(prefix, tmp_path):
+    # With Ninja named, cpack does not run make while other tests use the build.
+    config = BUILD / "CPackConfig.cmake"
+    output_of("cpack", "--config", config, "-B", tmp_path, "-D", "CPACK_CMAKE_GENERATOR=Ninja")
+    files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
+
+    [tarball] = tmp_path.glob("thimble-*.tar.gz")
+    with tarfile.open(tarball) as archive:
+        assert {item.name.split("/", 1)[1] for item in archive if not item.isdir()} == files
+    [package] = tmp_path.glob("thimble_*.deb")
+    listing = output_of("dpkg-deb", "--contents", package)
+    assert set(re.findall(r" \./usr/(\S*[^/\s])(?:$| ->)", listing, re.MULTILINE)) == files
+    assert "libc6" in output_of("dpkg-deb", "--field", package, "Depends")
