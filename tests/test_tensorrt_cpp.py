@@ -65,7 +65,7 @@ def test_the_less_usual_calls_and_the_refusals(cuda, cpu, compiled):
     files = dict.fromkeys(["profiles", "memory", "listeners", "refusals"], cuda.save(usual))
     files["data_dependence"] = cuda.save(parse("(float[4] x) => (y) { y = NonZero(x) }"))
     files["parser_errors"] = cuda.save(
-        make_model([node("Oddity", "x", "y", name="odd")], {"x": [1]})
+        make_model([node("Softmax", "x", "y", name="odd", axis=4)], {"x": [1]})
     )
     files["cpu_engine"] = cpu.build(usual)
     for case, file in files.items():

@@ -137,7 +137,7 @@ static thimble_status int8(const Switch *flag, Settings *settings, char *value,
     (void)flag;
     (void)settings;
     (void)value;
-    return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "Thimble has no INT8 kernels; use --fp16");
+    return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "INT8 is not supported here; use --fp16");
 }
 
 static thimble_status profile(const Switch *flag, Settings *settings, char *value,

@@ -1,5 +1,5 @@
 // The less usual calls, and the refusals. Usage: behaviours NAME MODEL_OR_ENGINE
-// Unless a case says otherwise, the model takes x of n by 4, and gives y = softmax(x) @ I.
+// Unless a case says otherwise, the model takes x of n by 4, and gives the softmax of each row.
 #include "common.h"
 
 #include <NvOnnxParser.h>
@@ -270,12 +270,12 @@ static void refusals(Case &test) {
     CHECK(test.refused(runtime->deserializeCudaEngine(foreign, sizeof foreign), "TensorRT engine"));
 }
 
-// The model has a node "odd" of an operator "Oddity".
+// The model has a node "odd" with an axis that is out of range.
 static void parser_errors(Case &test) {
     CHECK(!test.parser->parseFromFile(test.path, 0) && test.parser->getNbErrors() == 1);
     const nvonnxparser::IParserError *error = test.parser->getError(0);
-    CHECK(std::strstr(error->desc(), "Oddity") && std::strcmp(error->nodeName(), "odd") == 0);
-    CHECK(error->code() == nvonnxparser::ErrorCode::kUNSUPPORTED_NODE);
+    CHECK(std::strstr(error->desc(), "axis 4") && std::strcmp(error->nodeName(), "odd") == 0);
+    CHECK(error->code() == nvonnxparser::ErrorCode::kINVALID_NODE);
 }
 
 // The file is an engine for the CPU.
