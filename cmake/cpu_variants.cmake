@@ -17,6 +17,12 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
     set(dot_flags "-DASSEMBLER_NEEDS_ARCH")
   endif()
   set_source_files_properties(${simd_directory}/neon_dot.c PROPERTIES COMPILE_FLAGS ${dot_flags})
+
+  # GCC orders instructions before it has assigned registers, and then spills a tile's sums.
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    set_property(SOURCE ${simd_directory}/neon.c ${simd_directory}/neon_dot.c
+      APPEND_STRING PROPERTY COMPILE_FLAGS " -fno-schedule-insns")
+  endif()
 endif()
 
 # Windows aligns the stack to only 16 bytes, and GCC spills wider vectors as if it were more.

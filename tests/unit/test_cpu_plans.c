@@ -1,6 +1,7 @@
 // The CPU back end on graphs made by hand: windows, rings, and words that are damaged.
 #include "support_scratch.h"
 
+#include "builder/ir/bytes.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -18,7 +19,8 @@ enum {
     WIDTH = 22,
     ELEMENTS = CHANNELS * HEIGHT * WIDTH,
     CHANNEL_AXIS = 1,
-    ROW_AXIS = 2
+    ROW_AXIS = 2,
+    ZERO_POINT = 110
 };
 
 // input -> map -> convolution -> map -> output, computed in windows along one axis.
@@ -27,6 +29,7 @@ typedef struct Scenario {
     int groups;
     int axis;
     int band; // the windows' extent
+    bool has_bytes;
     Work *work;
     float input[ELEMENTS];
     const float *expected;
@@ -41,14 +44,29 @@ static Tensor *random_weights(Graph *graph, const Scenario *scenario) {
     int64_t dims[] = {CHANNELS, CHANNELS / scenario->groups, scenario->taps, scenario->taps};
     size_t count = (size_t)(dims[0] * dims[1] * dims[2] * dims[3]);
     float *values = WORK_NEW(graph->work, float, count);
+    int8_t *bytes = WORK_NEW(graph->work, int8_t, count);
     uint32_t state = 2;
     for (size_t i = 0; i < count; i++) {
         values[i] = noise(&state) / (float)scenario->taps / sqrtf((float)dims[1]);
+        bytes[i] = (int8_t)(state >> 24);
     }
     Source *source = WORK_NEW(graph->work, Source, 1);
-    *source = source_from_bytes(values, count * sizeof(float));
+    *source = scenario->has_bytes ? source_from_bytes(bytes, count)
+                                  : source_from_bytes(values, count * sizeof(float));
     Shape shape = shape_from_dims(graph, dims, 4);
-    return graph_literal(graph, "w", THIMBLE_FLOAT32, &shape, source, 0);
+    return graph_literal(graph, "w", scenario->has_bytes ? THIMBLE_INT8 : THIMBLE_FLOAT32, &shape,
+                         source, 0);
+}
+
+static Tensor *convolve_bytes(Tensor *bytes, Tensor *weights, const Convolution *conv) {
+    Graph *graph = bytes->graph;
+    Tensor *sums =
+        graph_conv(graph, &bytes->shape, graph_tensor(graph, THIMBLE_FLOAT32, &bytes->shape),
+                   graph_tensor(graph, THIMBLE_FLOAT32, &weights->shape), conv);
+    sums->producer->left = byte_operand(load_in_place(bytes), ZERO_POINT);
+    sums->producer->right = expr_convert(load_in_place(weights), VALUE_FLOAT);
+    assert_true(is_byte_product(sums->producer));
+    return sums;
 }
 
 static void store_channels_last(Tensor *tensor) {
@@ -86,8 +104,17 @@ static void build(void *argument) {
                         .pads_before = {padding, padding}};
 
     Tensor *x = graph_input(graph, "x", THIMBLE_FLOAT32, &shape);
-    Tensor *before = graph_map(graph, x->type, &shape, expr_unary(OP_TANH, load_in_place(x)));
-    Tensor *sums = graph_conv(graph, &shape, before, random_weights(graph, scenario), &conv);
+    Tensor *weights = random_weights(graph, scenario);
+    Tensor *before = NULL;
+    Tensor *sums = NULL;
+    if (scenario->has_bytes) {
+        Quantizer quantizer = {expr_times(load_in_place(x), 128), THIMBLE_UINT8, ZERO_POINT};
+        before = graph_map(graph, quantizer.type, &shape, quantizer_value(quantizer));
+        sums = convolve_bytes(before, weights, &conv);
+    } else {
+        before = graph_map(graph, x->type, &shape, expr_unary(OP_TANH, load_in_place(x)));
+        sums = graph_conv(graph, &shape, before, weights, &conv);
+    }
     Tensor *y = graph_output(graph, "y", sums);
     thimble_tensor input = {THIMBLE_FLOAT32, dims, THIMBLE_HOST, scenario->input};
     thimble_tensor output;
@@ -125,8 +152,7 @@ static thimble_engine *load_scenario(Scenario *scenario) {
     return engine;
 }
 
-static void assert_matches_reference(int taps, int groups, int axis, int band) {
-    Scenario scenario = {taps, groups, axis, band};
+static void assert_runs_rightly(Scenario scenario) {
     thimble_engine *engine = load_scenario(&scenario);
     thimble_context *context = NULL;
     thimble_context_options options = {.threads = 2};
@@ -143,6 +169,11 @@ static void assert_matches_reference(int taps, int groups, int axis, int band) {
     thimble_context_destroy(context);
     thimble_engine_destroy(engine);
     work_destroy(scenario.work);
+}
+
+static void assert_matches_reference(int taps, int groups, int axis, int band) {
+    assert_runs_rightly((Scenario){taps, groups, axis, band});
+    assert_runs_rightly((Scenario){taps, groups, axis, band, .has_bytes = true});
 }
 
 static void bands_of_rows_go_through_rings(void **state) {
@@ -212,9 +243,7 @@ static int count_used_words(const PlanStep *step) {
     return (int)used;
 }
 
-static void damaged_words_are_refused(void **state) {
-    (void)state;
-    Scenario scenario = {3, 2, ROW_AXIS, 5};
+static void assert_refuses_damage(Scenario scenario) {
     thimble_engine *engine = load_scenario(&scenario);
     int launches = 0;
     for (uint32_t i = 0; i < engine->programs->step_count; i++) {
@@ -235,6 +264,12 @@ static void damaged_words_are_refused(void **state) {
     assert_int_equal(launches, 3);
     thimble_engine_destroy(engine);
     work_destroy(scenario.work);
+}
+
+static void damaged_words_are_refused(void **state) {
+    (void)state;
+    assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5});
+    assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5, .has_bytes = true});
 }
 
 int main(void) {

@@ -159,6 +159,10 @@ bool has_whole_quads(const Product *product, const CpuAccess *access);
 // As evaluate_piece, into a patch of quads from `first_channel` of each position on.
 void gather_bytes(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
                   Image patch, int64_t first_channel);
+bool has_contiguous_bytes(const Product *product, const CpuAccess *access);
+// These two take such an access. They spare a float kernel the interpreter's cost for each row.
+void widen_box(const Product *product, const CpuAccess *access, const Box *box, Image to);
+void quantize_box(const Product *product, const CpuAccess *access, const Box *box, Image from);
 // For the outputs from `column` on of a task's box. It is not yet marked as the last.
 ByteBlock describe_byte_block(const Product *product, const Workspace *space, const Box *box,
                               int64_t group, const Destination *to, int column);

@@ -1,4 +1,5 @@
-// What a product of bytes does differently: its patches of quads, and the end of its sums.
+// The 8-bit tensors of a product: patches of quads, conversions to and from floats, and the end of
+// an integer sum.
 #include "runtime/cpu/product.h"
 
 #include <string.h>
@@ -80,6 +81,37 @@ void gather_bytes(const Product *product, const Workspace *space, uint32_t piece
                      launch_size(launch, access->strides[count - 1]),
                      launch_size(launch, access->strides[count])};
         copy_bytes(from, to, to_step, (Extent){box->width, box->channels});
+    }
+}
+
+bool has_contiguous_bytes(const Product *product, const CpuAccess *access) {
+    bool has_bytes = access->element_type == THIMBLE_UINT8 || access->element_type == THIMBLE_INT8;
+    return has_bytes && launch_size(product->launch, access->strides[product->position_count]) == 1;
+}
+
+static ByteRows row_of_box(const Product *product, const CpuAccess *access, const Box *box, int y) {
+    const Launch *launch = product->launch;
+    int count = product->position_count;
+    int64_t offset = access_offset(launch, access, box->corner, count + 1) +
+                     y * launch_size(launch, access->strides[count - 2]);
+    return (ByteRows){(uint8_t *)launch_operand(launch, access->operand) + offset,
+                      launch_size(launch, access->strides[count - 1]),
+                      access->element_type == THIMBLE_INT8, access->zero};
+}
+
+void widen_box(const Product *product, const CpuAccess *access, const Box *box, Image to) {
+    for (int y = 0; y < box->height; y++) {
+        ByteRows bytes = row_of_box(product, access, box, y);
+        View floats = {to.data + y * to.y_step, to.x_step, 1};
+        product->launch->kernels->read_bytes(&bytes, &floats, (Extent){box->width, box->channels});
+    }
+}
+
+void quantize_box(const Product *product, const CpuAccess *access, const Box *box, Image from) {
+    for (int y = 0; y < box->height; y++) {
+        ByteRows bytes = row_of_box(product, access, box, y);
+        View floats = {from.data + y * from.y_step, from.x_step, 1};
+        product->launch->kernels->store_bytes(&floats, &bytes, (Extent){box->width, box->channels});
     }
 }
 

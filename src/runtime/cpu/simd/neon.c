@@ -12,7 +12,7 @@
 
 enum {
     TOTALS = ACCUMULATORS / 2,
-    LEFT_OFFSET = 128
+    LEFT_OFFSET = 128 // both sides must be signed
 };
 
 // Two sums for each of four outputs. A Cortex-A57 multiplies in one pipe and adds pairs in the
@@ -31,7 +31,7 @@ INLINE Words words_from_total(Total total) {
 }
 
 INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
-    int8x16_t left = signed_quads(quad);
+    int8x16_t left = veorq_s8(vreinterpretq_s8_s32(vdupq_n_s32(quad)), vdupq_n_s8(INT8_MIN));
     int8x16_t right = vreinterpretq_s8_s32(weights);
     return (Total){vpadalq_s16(total.first, vmull_s8(vget_low_s8(left), vget_low_s8(right))),
                    vpadalq_s16(total.second, vmull_high_s8(left, right))};

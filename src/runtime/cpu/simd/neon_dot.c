@@ -10,7 +10,7 @@ __asm__(".arch armv8.2-a+dotprod");
 
 enum {
     TOTALS = ACCUMULATORS,
-    LEFT_OFFSET = 128
+    LEFT_OFFSET = 128 // both sides must be signed
 };
 
 typedef Words Total;
@@ -25,7 +25,8 @@ INLINE Words words_from_total(Total total) {
 
 // GCC 7 lacks the intrinsic.
 INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(signed_quads(quad)), "w"(weights));
+    uint32_t lowered = (uint32_t)quad ^ 0x80808080U;
+    __asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(total) : "w"(weights), "w"(lowered));
     return total;
 }
 

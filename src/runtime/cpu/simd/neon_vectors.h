@@ -153,9 +153,4 @@ INLINE void words_store_bytes(uint8_t *to, Words x, int count) {
     store_few_bytes(to, vget_lane_u32(vreinterpret_u32_u8(low_bytes), 0), count, LANES);
 }
 
-// These processors multiply only bytes that are both signed, so the left ones are lowered by 128.
-INLINE int8x16_t signed_quads(int32_t quad) {
-    return veorq_s8(vreinterpretq_s8_s32(vdupq_n_s32(quad)), vdupq_n_s8(INT8_MIN));
-}
-
 #endif
