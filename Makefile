@@ -18,7 +18,8 @@ CHECKS := check-c-format check-c check-python-format check-python check-python-t
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure test test-models demo lint format install clean $(CHECKS)
+.PHONY: all configure test test-models test-integrations test-platforms fuzz demo \
+	lint format install clean $(CHECKS)
 
 all: configure
 	@MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
@@ -41,6 +42,18 @@ test-models:
 	scripts/setup.sh models
 	$(MAKE) all
 	$(IN_PROJECT) '$(VENV)/bin/python' -m pytest tests/models $(PYTEST_OPTIONS)
+
+# Against a real wheel, which is installed in a folder of its own.
+test-integrations:
+	scripts/setup.sh integrations
+	$(MAKE) all
+	scripts/test-wheel.sh '$(VENV)/bin/python' '$(BUILD)' $(PYTEST_OPTIONS)
+
+test-platforms:
+	scripts/test-platforms.sh
+
+fuzz:
+	scripts/fuzz.sh
 
 demo:
 	scripts/setup.sh demo

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh demo|test|models|lint
+# Usage: setup.sh demo|test|models|integrations|lint
 # Installs what that make target needs and this machine lacks: packages with apt, and the rest
 # with pip into .venv. PYTHON names the interpreter for a new .venv.
 set -euo pipefail
@@ -106,12 +106,16 @@ models)
     scripts/setup.sh test
     install_requirements scripts/requirements-models.txt
     ;;
+integrations)
+    scripts/setup.sh test
+    install_requirements scripts/requirements-integrations.txt
+    ;;
 lint)
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
     install_requirements scripts/requirements-test.txt # mypy reads their types
     install_requirements scripts/requirements-lint.txt
     ;;
 *)
-    fail "usage: $0 demo|test|models|lint"
+    fail "usage: $0 demo|test|models|integrations|lint"
     ;;
 esac

@@ -1,0 +1,71 @@
+"""An ONNX inference engine that runs in a small, known and cappable amount of memory.
+
+engine = thimble.load("model.onnx", precision="fp16", budget="64MiB")
+outputs = engine.run(x)
+"""
+
+from . import _library
+from ._build_options import BuildOptions, InputFormat
+from ._device_array import DeviceArray
+from ._engine import Context, Engine
+from ._errors import (
+    ArgumentError,
+    BusyError,
+    CancelledError,
+    CompilerError,
+    DeviceError,
+    DeviceLostError,
+    EngineError,
+    Error,
+    FileError,
+    InternalError,
+    ModelError,
+    NeedsPinError,
+    OutOfMemoryError,
+    OverCapError,
+    ShapeError,
+    UnsupportedError,
+)
+from ._gpu import GpuInfo, gpu_info
+from ._loading import build, load
+from ._memory import Memory, MemoryUse, parse_size
+from ._ports import Port, ShapeRange
+from ._sharing import Arena, DeviceAllocator, Pool
+
+__version__: str = _library.runtime().thimble_version().decode()
+
+__all__ = [
+    "Arena",
+    "ArgumentError",
+    "BuildOptions",
+    "BusyError",
+    "CancelledError",
+    "CompilerError",
+    "Context",
+    "DeviceAllocator",
+    "DeviceArray",
+    "DeviceError",
+    "DeviceLostError",
+    "Engine",
+    "EngineError",
+    "Error",
+    "FileError",
+    "GpuInfo",
+    "InputFormat",
+    "InternalError",
+    "Memory",
+    "MemoryUse",
+    "ModelError",
+    "NeedsPinError",
+    "OutOfMemoryError",
+    "OverCapError",
+    "Pool",
+    "Port",
+    "ShapeError",
+    "ShapeRange",
+    "UnsupportedError",
+    "build",
+    "gpu_info",
+    "load",
+    "parse_size",
+]

@@ -1,0 +1,148 @@
+"""The options of a build, and their translation to thimble_build_options."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import re
+from ctypes import c_char_p, c_int
+from typing import Any, Callable, Mapping, Sequence, TypedDict
+
+from . import _abi
+from ._errors import ArgumentError, look_up, no_such
+from ._gpu import parse_device
+from ._library import FilePath, builder, call, from_path, from_text, to_int
+from ._memory import Size
+from ._sharing import parse_cap
+
+
+@dataclasses.dataclass(frozen=True)
+class InputFormat:
+    """Makes an engine take a camera's bytes. The model's channel c gets (level - mean) * scale."""
+
+    layout: str
+    """"nhwc", or "nv12" for N x 3H/2 x W."""
+    mean: float | Sequence[float] = 0.0
+    scale: float | Sequence[float] = 1.0
+    swap_red_and_blue: bool = False
+    color_space: str = "bt601"
+    """Of NV12: "bt601", "bt709", or either with "_full"."""
+
+
+class BuildOptions(TypedDict, total=False):
+    """The keywords of `load` and `build`. docs/python.md describes them. None means the default."""
+
+    device: str | None
+    arch: str | Sequence[str] | None
+    cuda_version: str | None
+    precision: str | None
+    keep_fp32: str | Sequence[str] | None
+    samples: Sequence[Mapping[str, Any]] | None
+    shapes: Mapping[str, Sequence[int]] | None
+    profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]] | None
+    pins: Mapping[str, Any] | None
+    input_formats: Mapping[str, InputFormat] | None
+    budget: Size | None
+    scratch_limit: Size | None
+    no_streaming: bool | None
+    threads: int | None
+    tune: bool | None
+    timing_cache: FilePath | None
+    portable: bool | None
+    plugins: Sequence[FilePath] | None
+    cache: FilePath | bool | None
+    progress: Callable[[str, int, int], bool | None] | None
+    isolate: bool | None
+
+
+# Options that are a field of the same name in C.
+_SWITCHES = ("no_streaming", "tune", "portable")
+
+
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    for name in options:
+        if name not in BuildOptions.__annotations__:
+            raise no_such("build option", name, BuildOptions.__annotations__)
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def from_options(options: Mapping[str, Any]) -> _abi.BuildOptions:
+    """All but the callbacks."""
+    kind, gpu = parse_device(options.get("device", "auto"))
+    budget = options.get("budget")
+    patterns = [from_text(pattern) for pattern in _as_list(options.get("keep_fp32", []))]
+    result = _abi.BuildOptions(
+        device=_abi.DEVICES[kind],
+        gpu=gpu,
+        precision=look_up("precision", options.get("precision", "model"), _abi.PRECISIONS),
+        cache_directory=_cache_directory(options.get("cache", True)),
+        budget=_abi.BUDGET_MIN if budget == "min" else parse_cap(budget),
+        scratch_limit=parse_cap(options.get("scratch_limit")),
+        threads=to_int(options.get("threads", 0), "threads"),
+        keep_fp32_count=len(patterns),
+        keep_fp32=(c_char_p * len(patterns))(*patterns),
+    )
+    for name in _SWITCHES:
+        setattr(result, name, bool(options.get(name)))
+    if "timing_cache" in options:
+        result.timing_cache = from_path(options["timing_cache"])
+    if "cuda_version" in options:
+        result.cuda_version = _cuda_version(options["cuda_version"])
+    if "arch" in options:
+        _set_architectures(result, _as_list(options["arch"]))
+    return result
+
+
+def from_input_format(given: InputFormat) -> _abi.InputFormat:
+    if not isinstance(given, InputFormat):
+        raise ArgumentError(f"an input's format is a thimble.InputFormat, not {given!r}")
+    scale = _for_each_channel(given.scale, "scale")
+    if 0 in scale:
+        raise ArgumentError("an input format's scale cannot be 0")
+    return _abi.InputFormat(
+        layout=look_up("pixel layout", given.layout, _abi.PIXEL_LAYOUTS),
+        color_space=look_up("color space", given.color_space, _abi.COLOR_SPACES),
+        swaps_red_and_blue=given.swap_red_and_blue,
+        mean=_for_each_channel(given.mean, "mean"),
+        scale=scale,
+    )
+
+
+def _for_each_channel(given: Any, subject: str) -> tuple[float, ...]:
+    values = tuple(map(float, given)) if hasattr(given, "__len__") else (float(given),)
+    if not 1 <= len(values) <= _abi.MAX_CHANNELS:
+        raise ArgumentError(f"{subject} must have from 1 to {_abi.MAX_CHANNELS} values")
+    return values * _abi.MAX_CHANNELS if len(values) == 1 else values
+
+
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _cache_directory(cache: FilePath | bool) -> bytes | None:
+    if not isinstance(cache, bool):
+        return from_path(cache)
+    path = ctypes.create_string_buffer(_abi.PATH_CAPACITY)
+    return path.value if cache and builder().thimble_default_cache_directory(path) else None
+
+
+def _cuda_version(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,2})\.(\d{1,2})", str(text))
+    if not match:
+        raise ArgumentError(f'cuda_version must look like "11.4", but is {text!r}')
+    return int(match[1]) * 1000 + int(match[2]) * 10
+
+
+def _set_architectures(options: _abi.BuildOptions, names: Sequence[str]) -> None:
+    architectures = (c_int * len(names))()
+    multiprocessors = (c_int * len(names))()
+    for index, name in enumerate(names):
+        architecture, count = c_int(), c_int()
+        call(builder().thimble_gpu_from_name, from_text(name), architecture, count)
+        architectures[index] = architecture.value
+        multiprocessors[index] = count.value
+    options.architecture_count = len(names)
+    options.architectures = architectures
+    options.multiprocessors = multiprocessors
+    if options.device == _abi.DEVICES["auto"]:
+        options.device = _abi.DEVICES["cuda"]

@@ -1,0 +1,194 @@
+"""Drives the C builder in this process."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, Mapping, NamedTuple, Protocol, Sequence
+
+import numpy as np
+
+from . import _abi
+from ._build_options import from_input_format, from_options
+from ._errors import ArgumentError, Error, NeedsPinError, ShapeError, UnsupportedError, no_such
+from ._library import (
+    Log,
+    builder,
+    call,
+    create,
+    from_path,
+    from_text,
+    load_plugins,
+    make_logger,
+    to_text,
+)
+from ._ports import Port, from_shape, to_port
+from ._views import to_array, view_array
+
+_ARGUMENT_ERROR = 1
+
+
+class Request(NamedTuple):
+    """All of a build that can be sent to another process."""
+
+    model: str | bytes
+    """A path, or the model itself."""
+    options: Mapping[str, Any]
+    sample_count: int
+    output: str | None
+    """None builds into the cache."""
+
+
+class Listener(Protocol):
+    """The rest of it, which stays with the caller."""
+
+    def log(self, level: int, message: str) -> None: ...
+
+    def report(self, stage: str, done: int, total: int) -> bool: ...
+
+    def read_sample(self, sample: int, port: Port) -> np.ndarray: ...
+
+
+class Built(NamedTuple):
+    path: str
+    was_cached: bool
+    is_temporary: bool
+
+    def release(self, is_damaged: bool) -> None:
+        if self.is_temporary or is_damaged:
+            engine = _abi.CachedEngine(from_path(self.path), self.was_cached, self.is_temporary)
+            builder().thimble_cached_engine_release(engine, is_damaged)
+
+
+def needs_fixed_shapes(error: Error) -> bool:
+    """Whether the model may yet build, with its inputs' shapes fixed. No status says this."""
+    return isinstance(error, (ShapeError, UnsupportedError)) and "--shape" in str(error)
+
+
+class Builder:
+    """A model, with the choices that the options make about its inputs."""
+
+    def __init__(self, model: str | bytes, options: Mapping[str, Any], log: Log) -> None:
+        plugins = load_plugins(options.get("plugins", ()))
+        settings = _abi.BuilderOptions(make_logger(log), len(plugins), ctypes.addressof(plugins))
+        source: tuple[Any, ...]
+        if isinstance(model, bytes):
+            source = (builder().thimble_builder_create_from_bytes, model, len(model))
+        else:
+            source = (builder().thimble_builder_create, from_path(model))
+        self._handle = create(
+            *source,
+            settings,
+            destroy=builder().thimble_builder_destroy,
+            needs=(model, settings, plugins),
+        )
+        for name, given in options.get("input_formats", {}).items():
+            self._choose(builder().thimble_builder_set_input_format, name, from_input_format(given))
+        for name, shape in options.get("shapes", {}).items():
+            self._choose(builder().thimble_builder_set_shape, name, from_shape(shape))
+        for name, value in options.get("pins", {}).items():
+            view = view_array(to_array(value, self._input(name).dtype, f'the pin of "{name}"'))
+            self._choose(builder().thimble_builder_pin, name, view.tensor())
+        for profile in options.get("profiles", ()):
+            self._add_profile(profile)
+
+    def inputs(self) -> tuple[Port, ...]:
+        count = ctypes.c_int()
+        ports = builder().thimble_builder_inputs(self._handle, count)
+        return tuple(map(to_port, ports[: count.value]))
+
+    def check(self) -> tuple[Port, ...]:
+        """Imports the model without compiling it, and returns its outputs."""
+        ports = ctypes.POINTER(_abi.Port)()
+        count = ctypes.c_int()
+        self._use_model(builder().thimble_builder_check, ports, count)
+        return tuple(map(to_port, ports[: count.value]))
+
+    def build(self, options: _abi.BuildOptions, output: str | None) -> Built:
+        if output is not None:
+            self._use_model(builder().thimble_builder_build, options, from_path(output))
+            return Built(output, was_cached=False, is_temporary=False)
+        engine = _abi.CachedEngine()
+        self._use_model(builder().thimble_builder_build_cached, options, engine)
+        return Built(to_text(engine.path), engine.was_cached, engine.is_temporary)
+
+    def _input(self, name: str) -> Port:
+        ports = {port.name: port for port in self.inputs()}
+        if name not in ports:
+            raise no_such("input", name, ports)
+        return ports[name]
+
+    def _choose(self, function: Any, name: str, choice: object) -> None:
+        call(function, self._handle, from_text(self._input(name).name), choice)
+
+    def _add_profile(self, profile: Mapping[str, Sequence[Sequence[int]]]) -> None:
+        if not isinstance(profile, Mapping) or any(len(each) != 3 for each in profile.values()):
+            raise ArgumentError("`profiles` is a list of dicts, each {input: (min, opt, max)}")
+        entries = (_abi.ProfileEntry * len(profile))()
+        for index, (name, shapes) in enumerate(profile.items()):
+            entries[index].input = from_text(self._input(name).name)
+            entries[index].range = _abi.ShapeRange(*map(from_shape, shapes))
+        call(builder().thimble_builder_add_profile, self._handle, entries, len(entries))
+
+    def _use_model(self, function: Any, *arguments: Any) -> None:
+        try:
+            call(function, self._handle, *arguments)
+        except Error as error:
+            error.node = to_text(builder().thimble_builder_failed_node(self._handle)) or None
+            if isinstance(error, NeedsPinError):
+                error.input = to_text(builder().thimble_builder_input_to_pin(self._handle))
+            raise
+
+
+class _Callbacks:
+    """An exception cannot pass through C. So it ends the build, and is kept to be raised after."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._held: dict[int, np.ndarray] = {}
+        self.inputs: Sequence[Port] = ()
+        self.failure: BaseException | None = None
+
+    def log(self, level: int, message: str) -> None:
+        try:
+            self._listener.log(level, message)
+        except BaseException as error:
+            self.failure = self.failure or error
+
+    def report(self, _user: int | None, stage: bytes, done: int, total: int) -> bool:
+        try:
+            return self.failure is None and self._listener.report(to_text(stage), done, total)
+        except BaseException as error:
+            self.failure = error
+            return False
+
+    def read_sample(self, _user: Any, sample: int, index: int, tensor: Any, error: Any) -> int:
+        try:
+            self._held[index] = self._listener.read_sample(sample, self.inputs[index])
+            tensor[0] = view_array(self._held[index]).tensor()
+            return 0
+        except BaseException as failure:
+            self.failure = failure
+            if error:
+                error[0] = _abi.Error(_ARGUMENT_ERROR, b"the sample cannot be read")
+            return _ARGUMENT_ERROR
+
+
+def build_here(request: Request, listener: Listener) -> Built:
+    callbacks = _Callbacks(listener)
+    options = from_options(request.options)
+    options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
+    if request.sample_count:
+        samples = _abi.Samples(request.sample_count, _abi.ReadSample(callbacks.read_sample))
+        options.samples = ctypes.pointer(samples)
+    model = Builder(request.model, request.options, callbacks.log)
+    callbacks.inputs = model.inputs()
+    try:
+        built = model.build(options, request.output)
+    except Error:
+        if callbacks.failure:
+            raise callbacks.failure from None
+        raise
+    if callbacks.failure:
+        built.release(is_damaged=False)
+        raise callbacks.failure
+    return built

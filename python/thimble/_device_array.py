@@ -1,0 +1,140 @@
+"""Arrays in device memory that Thimble allocates."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from . import _dlpack
+from ._cuda import DEFAULT_STREAM, Gpu
+from ._library import to_int
+from ._ports import Shape, byte_count, numpy_dtype, type_code
+
+_NO_SYNCHRONIZATION = -1  # DLPack's stream for a consumer that orders the work itself
+_UNKNOWN_STREAM = 0
+
+
+class Block:
+    """Device memory, and what is known about the work that uses it."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        self.gpu = gpu
+        self.size = size
+        self._memory = gpu.allocate(size)
+        self.address = self._memory.address or 0
+        self.written = gpu.create_event()
+        self.writer: int | None = None  # the stream of a write that may not have finished
+        self.streams: set[int] = set()  # all that it was handed to
+
+    def mark_written(self, stream: int) -> None:
+        self.gpu.record(self.written, stream)
+        self.writer = stream
+
+
+class Recycler:
+    """Keeps one spare block for an output, because freeing device memory waits for the GPU."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._spare: dict[str, Block] = {}  # a dict, as its operations are atomic
+
+    def new_array(self, dtype: str, shape: Shape, stream: int) -> DeviceArray:
+        size = byte_count(dtype, shape)
+        block = self._spare.pop("block", None)
+        # Only work on the same stream is sure to finish before the next write starts.
+        if block is None or block.size != size or block.streams != {stream}:
+            block = None  # frees it before the next is allocated
+            block = Block(self._gpu, size)
+        block.streams = {stream}
+        block.writer = None
+        array = DeviceArray(block, dtype, shape)
+        weakref.finalize(array, Recycler._take_back, weakref.ref(self), block)
+        return array
+
+    @staticmethod
+    def _take_back(reference: weakref.ref[Recycler], block: Block) -> None:
+        recycler = reference()
+        if recycler:
+            recycler._spare["block"] = block
+
+
+class DeviceArray:
+    """A dense array on a GPU. `torch.from_dlpack` and `cupy.from_dlpack` take it without a copy."""
+
+    def __init__(self, block: Block, dtype: str, shape: Shape, whole: object = None) -> None:
+        self._block = block
+        self._whole = whole  # keeps the block from being recycled
+        self.dtype = dtype
+        self.shape = shape
+
+    @classmethod
+    def from_numpy(cls, array: np.ndarray, gpu: int = 0) -> DeviceArray:
+        """Copies an array to a GPU."""
+        type_code(array.dtype.name, "the array")
+        dense = np.require(array, numpy_dtype(array.dtype.name), "C")
+        block = Block(Gpu(to_int(gpu, "gpu")), dense.nbytes)
+        block.gpu.upload(block.address, dense)
+        return cls(block, dense.dtype.name, dense.shape)
+
+    def numpy(self) -> np.ndarray:
+        """Waits for the run that writes the array, and copies it to the host."""
+        array = np.empty(self.shape, numpy_dtype(self.dtype))
+        if self._block.writer is not None:
+            self._block.gpu.wait_for_event(self._block.written)
+        self._block.gpu.download(array, self._block.address)
+        return array
+
+    def _start(self, shape: Shape) -> DeviceArray:
+        return DeviceArray(self._block, self.dtype, shape, whole=self)
+
+    @property
+    def gpu(self) -> int:
+        return self._block.gpu.ordinal
+
+    @property
+    def nbytes(self) -> int:
+        return byte_count(self.dtype, self.shape)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({self.dtype}{list(self.shape)} on cuda:{self.gpu})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        raise TypeError("a DeviceArray is on the GPU; its numpy() makes a copy on the host")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CUDA, self.gpu
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Makes the consumer's stream wait for the run. The host does not wait."""
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is only lent, in place; its numpy() makes a copy")
+        block = self._block
+        stream = stream or DEFAULT_STREAM
+        if stream != _NO_SYNCHRONIZATION and block.writer not in (None, stream):
+            block.gpu.make_wait(stream, block.written)
+        block.streams.add(stream)
+        layout = _dlpack.Layout(block.address, self.dtype, self.shape, None)
+        return _dlpack.export(layout, self.gpu, owner=self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """For consumers without DLPack. It waits for the run, since some ignore streams."""
+        block = self._block
+        if block.writer is not None:
+            block.gpu.wait_for_event(block.written)
+        block.streams.add(_UNKNOWN_STREAM)
+        return {
+            "version": 3,
+            "data": (block.address if self.nbytes else 0, False),
+            "typestr": numpy_dtype(self.dtype).str,
+            "shape": self.shape,
+        }

@@ -1,0 +1,247 @@
+"""The public engine and context."""
+
+from __future__ import annotations
+
+import html
+import os
+import threading
+from typing import Any, Literal, Mapping, Sequence
+
+from . import _abi
+from ._cuda import stream_handle
+from ._errors import ArgumentError, look_up
+from ._gpu import parse_device
+from ._library import FilePath, log_to_logging
+from ._memory import Memory, MemoryUse, size_text
+from ._ports import Port, ShapeRange, check_names, in_input_order
+from ._runner import Runner
+from ._runtime import Bytes, RawContext, RawEngine, make_usage
+from ._sharing import Arena, DeviceAllocator, Pool
+
+Location = Literal["host", "device"]
+Shapes = Mapping[str, Sequence[int]]
+
+_LOCATIONS = {"host": _abi.HOST, "device": _abi.DEVICE}
+
+
+def _parse_location(location: str) -> int:
+    return look_up("location", location, _LOCATIONS)
+
+
+def _arrange(inputs: Sequence[Any], ports: Sequence[Port]) -> Sequence[Any]:
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        return in_input_order(inputs[0], ports)
+    if len(inputs) != len(ports):
+        raise ArgumentError(
+            f"{len(inputs)} inputs were given, but the engine takes {len(ports)}: "
+            + "; ".join(map(repr, ports))
+        )
+    return inputs
+
+
+class Context:
+    """The state of one inference, from Engine.create_context. Threads that share it take turns."""
+
+    def __init__(self, raw: RawContext) -> None:
+        self._runner: Runner | None = Runner(raw)
+        self._turn = threading.Lock()
+        self._process = os.getpid()
+
+    def run(
+        self,
+        *inputs: Any,
+        out: Mapping[str, Any] | None = None,
+        stream: Any = None,
+        location: Location | None = None,
+    ) -> dict[str, Any]:
+        """Runs the model, and returns its outputs by name.
+
+        Args:
+            inputs: Arrays in the order of Engine.inputs, or one dict of them by name.
+            out: Arrays to write outputs to, by name.
+            stream: A CUDA stream or its handle. If every array is on the GPU, the run is only
+                queued there. Without one, the outputs are complete on return.
+            location: Whether new outputs are NumPy arrays or DeviceArrays. By default they are on
+                the device if any input is.
+        """
+        runner = self._open()
+        engine = runner.context.engine
+        if out is not None and not isinstance(out, Mapping):
+            raise ArgumentError("`out` is a dict of arrays by output name")
+        check_names("output", out or {}, engine.outputs)
+        with self._turn:
+            return runner.run(
+                _arrange(inputs, engine.inputs),
+                out or {},
+                None if stream is None else stream_handle(stream),
+                None if location is None else _parse_location(location),
+            )
+
+    def reserve(self, shapes: Shapes | None = None, *, location: Location = "host") -> None:
+        """Holds room for these shapes and all smaller ones; by default, for all that are allowed.
+
+        `location` is where the arrays will be.
+        """
+        raw = self._open().context
+        ordered = None if shapes is None else in_input_order(shapes, raw.engine.inputs)
+        with self._turn:
+            raw.reserve(make_usage(ordered, buffers=_parse_location(location)))
+
+    def trim(self) -> None:
+        """Ends a reservation, and frees the activations until the next run."""
+        runner = self._open()
+        with self._turn:
+            runner.trim()
+
+    def cancel(self) -> None:
+        """Makes a run that has begun in another thread raise CancelledError at its next step."""
+        self._open().context.cancel()
+
+    def close(self) -> None:
+        self._runner = None
+
+    def __enter__(self) -> Context:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _open(self) -> Runner:
+        runner = self._runner
+        if runner is None:
+            raise ArgumentError("the context is closed")
+        if self._process != os.getpid():
+            raise ArgumentError("a context does not survive a fork; create one in this process")
+        return runner
+
+
+class Engine:
+    """A compiled model. Threads may share it.
+
+    Args:
+        source: An engine file, or its bytes.
+        device: "cuda:1" chooses the GPU. "cpu" or "cuda" refuses an engine for the other.
+        threads: For `run` on the CPU; 0 means one for each core.
+        pool: Caps this engine together with others.
+        arena: Where `run` keeps its activations, if not in memory of its own.
+        allocator: Serves the device memory.
+        plugins: The libraries of operators that a CPU engine was built with.
+        plan_only: Reads no weights and needs no GPU. The engine can be described, not run.
+    """
+
+    def __init__(
+        self,
+        source: FilePath | Bytes,
+        *,
+        device: str = "auto",
+        threads: int = 0,
+        pool: Pool | None = None,
+        arena: Arena | None = None,
+        allocator: DeviceAllocator | None = None,
+        plugins: Sequence[FilePath] = (),
+        plan_only: bool = False,
+    ) -> None:
+        kind, gpu = parse_device(device)
+        raw = RawEngine(
+            source,
+            log=log_to_logging,
+            gpu=gpu,
+            plan_only=plan_only,
+            pool=pool,
+            allocator=allocator,
+            plugins=plugins,
+        )
+        self.device = "cpu" if raw.gpu is None else f"cuda:{raw.gpu}"
+        if kind != "auto" and not self.device.startswith(kind):
+            raise ArgumentError(f"the engine was built for {self.device}, not {device}")
+        self.precision = raw.precision
+        self.budget = raw.budget
+        self.inputs: tuple[Port, ...] = raw.inputs
+        self.outputs: tuple[Port, ...] = raw.outputs
+        self.profiles: tuple[dict[str, ShapeRange], ...] = raw.profiles
+        self._raw: RawEngine | None = raw
+        self._threads = threads
+        self._arena = arena
+        self._context: Context | None = None
+        self._lock = threading.Lock()
+
+    def run(
+        self,
+        *inputs: Any,
+        out: Mapping[str, Any] | None = None,
+        stream: Any = None,
+        location: Location | None = None,
+    ) -> dict[str, Any]:
+        """Runs the engine's own context, and returns the outputs by name. See Context.run."""
+        return self.context.run(*inputs, out=out, stream=stream, location=location)
+
+    @property
+    def context(self) -> Context:
+        """The context that `run` uses. It is made at first use in each process."""
+        with self._lock:
+            if self._context is None or self._context._process != os.getpid():
+                self._context = self.create_context(threads=self._threads, arena=self._arena)
+            return self._context
+
+    def create_context(
+        self, *, threads: int = 0, profile: int | None = None, arena: Arena | None = None
+    ) -> Context:
+        """Another context, to run at the same time. It shares the weights."""
+        return Context(RawContext(self._open(), threads=threads, profile=profile, arena=arena))
+
+    @property
+    def memory(self) -> Memory:
+        """What the engine and one context take at the largest allowed shapes."""
+        return self.predict()
+
+    def predict(self, shapes: Shapes | None = None, *, profile: int | None = None) -> Memory:
+        """What the engine and one context take at these input shapes. Allocates nothing."""
+        ordered = None if shapes is None else in_input_order(shapes, self.inputs)
+        usage = make_usage(ordered, profile=profile, threads=self._threads)
+        memory, _output_shapes = self._open().predict(usage)
+        return memory
+
+    @property
+    def memory_use(self) -> MemoryUse:
+        """What has been measured for the engine and its contexts, without the arrays."""
+        return self._open().memory_use()
+
+    def release_device(self) -> None:
+        """Frees the device memory of an idle engine. The next run takes it back."""
+        self._open().release_device()
+
+    def close(self) -> None:
+        """Frees the engine, as soon as no run and no other context is using it."""
+        with self._lock:
+            if self._context is not None:
+                self._context.close()
+            self._raw = self._context = self._arena = None
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(map(repr, self.inputs))
+        outputs = ", ".join(map(repr, self.outputs))
+        return f"<Engine on {self.device} in {self.precision}: ({inputs}) -> ({outputs})>"
+
+    def _repr_html_(self) -> str | None:
+        if self._raw is None:
+            return None
+        budget = f", within {size_text(self.budget)}" if self.budget else ""
+        ports = "".join(
+            f"<br>{kind} <code>{html.escape(repr(port))}</code>"
+            for kind, group in (("in", self.inputs), ("out", self.outputs))
+            for port in group
+        )
+        heading = f"<b>Thimble engine</b> on {self.device} in {self.precision}{budget}"
+        return f"<p>{heading}{ports}</p>{self.memory._repr_html_()}"
+
+    def _open(self) -> RawEngine:
+        raw = self._raw
+        if raw is None:
+            raise ArgumentError("the engine is closed")
+        return raw

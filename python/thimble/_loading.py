@@ -1,0 +1,132 @@
+"""From a model to an engine file, or to a loaded engine."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import TYPE_CHECKING, Any, Mapping, Union
+
+import numpy as np
+
+from ._build_options import BuildOptions, given_options
+from ._build_process import build_in_child, can_start_python
+from ._builder import Built, Request, build_here
+from ._engine import Engine
+from ._errors import ArgumentError, EngineError, FileError
+from ._library import FilePath, Log, log_to_logging
+from ._ports import Port
+from ._runtime import Bytes
+from ._sharing import Arena, DeviceAllocator, Pool
+from ._views import to_array
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Model = Union[FilePath, Bytes, Any]
+"""A path, bytes, or an onnx.ModelProto."""
+
+_ENGINE_MAGIC = b"THIMBLE"
+_LOADING_OPTIONS = ("device", "threads", "plugins")
+# These say how to build and not what, so an engine file does not contradict them.
+_PROCESS_OPTIONS = ("cache", "progress", "isolate")
+
+
+def load(
+    model: Model,
+    *,
+    pool: Pool | None = None,
+    arena: Arena | None = None,
+    allocator: DeviceAllocator | None = None,
+    **options: Unpack[BuildOptions],
+) -> Engine:
+    """Loads an engine file, or the engine for an ONNX model, which is built if it is not cached."""
+    source = to_source(model)
+    given = given_options(options)
+    loading = {name: given[name] for name in _LOADING_OPTIONS if name in given}
+    loading.update(pool=pool, arena=arena, allocator=allocator)
+    if is_engine(source):
+        unused = sorted(given.keys() - {*_LOADING_OPTIONS, *_PROCESS_OPTIONS})
+        if unused:
+            raise ArgumentError(
+                f"an engine is built already, so {', '.join(unused)} cannot apply; give the model"
+            )
+        return Engine(source, **loading)
+
+    built = run_build(source, given, None)
+    try:
+        return _load_built(built, loading)
+    except (EngineError, FileError) as error:
+        log_to_logging(logging.WARNING, f"building again, since the cached engine is lost: {error}")
+    return _load_built(run_build(source, given, None), loading)
+
+
+def build(model: Model, path: FilePath, **options: Unpack[BuildOptions]) -> None:
+    """Compiles an ONNX model to an engine file. On failure, what was at `path` is left alone."""
+    source = to_source(model)
+    if isinstance(source, str) and _is_same_file(source, path):
+        raise ArgumentError(f"the engine would replace the model {source}; give another path")
+    run_build(source, given_options(options), os.fsdecode(path))
+
+
+def _is_same_file(first: FilePath, second: FilePath) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
+def _load_built(built: Built, loading: Mapping[str, Any]) -> Engine:
+    is_damaged = False
+    try:
+        return Engine(built.path, **loading)
+    except EngineError:
+        is_damaged = True
+        raise
+    finally:
+        built.release(is_damaged)
+
+
+def to_source(model: Model) -> str | bytes:
+    if isinstance(model, (str, os.PathLike)):
+        return os.fsdecode(model)
+    if isinstance(model, (bytes, bytearray, memoryview)):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    raise ArgumentError(f"a model is a path, bytes or a ModelProto, not a {type(model).__name__}")
+
+
+def is_engine(source: str | bytes) -> bool:
+    if isinstance(source, bytes):
+        return source.startswith(_ENGINE_MAGIC)
+    if not os.path.isfile(source) or not os.access(source, os.R_OK):
+        return False  # the builder says what is wrong
+    with open(source, "rb") as file:
+        return file.read(len(_ENGINE_MAGIC)) == _ENGINE_MAGIC
+
+
+class _Caller:
+    def __init__(self, options: Mapping[str, Any], log: Log) -> None:
+        self._progress = options.get("progress")
+        self._samples = options.get("samples", ())
+        self._log = log
+
+    def log(self, level: int, message: str) -> None:
+        self._log(level, message)
+
+    def report(self, stage: str, done: int, total: int) -> bool:
+        return self._progress is None or self._progress(stage, done, total) is not False
+
+    def read_sample(self, sample: int, port: Port) -> np.ndarray:
+        inputs = self._samples[sample]
+        if not isinstance(inputs, Mapping) or port.name not in inputs:
+            raise ArgumentError(f'sample {sample} must be a dict that has input "{port.name}"')
+        return to_array(inputs[port.name], port.dtype, f'"{port.name}" of sample {sample}')
+
+
+def run_build(
+    source: str | bytes, options: Mapping[str, Any], output: str | None, log: Log = log_to_logging
+) -> Built:
+    if "samples" in options and len(options["samples"]) == 0:
+        raise ArgumentError("`samples` is empty; leave it out to build without calibration")
+    sent = {name: value for name, value in options.items() if name not in ("progress", "samples")}
+    request = Request(source, sent, len(options.get("samples", ())), output)
+    is_isolated = options.get("isolate", can_start_python())
+    return (build_in_child if is_isolated else build_here)(request, _Caller(options, log))

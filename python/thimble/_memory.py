@@ -1,0 +1,108 @@
+"""Sizes, and reports of memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import re
+from fractions import Fraction
+from typing import Union
+
+from . import _abi
+from ._errors import ArgumentError
+
+Size = Union[int, str]
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([KMGT])(i?B)?|B)?", re.IGNORECASE)
+_LARGEST_SIZE = 2**53
+
+
+def parse_size(size: Size) -> int:
+    """Bytes, from a number or from text such as "64MiB". K, M and G count in 1024s too."""
+    match = _SIZE.fullmatch(size) if isinstance(size, str) else None
+    count = -1
+    if match:
+        number, prefix, unit = match.groups("")
+        base = 1000 if unit.upper() == "B" else 1024
+        if prefix:
+            count = round(Fraction(number) * base ** ("KMGT".index(prefix.upper()) + 1))
+        elif Fraction(number).denominator == 1:
+            count = int(Fraction(number))
+    elif hasattr(size, "__index__") and not isinstance(size, bool):
+        count = operator.index(size)
+    if not 0 <= count <= _LARGEST_SIZE:
+        raise ArgumentError(f'{size!r} is not a size; give bytes, or text such as "64MiB"')
+    return count
+
+
+def size_text(count: int | None) -> str:
+    if count is None:
+        return "no bound"
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 1 << power:
+            return f"{count / (1 << power):.1f} {unit}"
+    return f"{count} B"
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    """The predicted bytes of an engine and one context. What has no bound is None."""
+
+    weights: int
+    code: int
+    activations: int | None
+    io: int | None
+    bookkeeping: int
+    total: int | None
+    """The sum of the above, and also of `host` and `device`."""
+    host: int | None
+    device: int | None
+    streamed: int | None
+    """Read from the engine's file in each run; no part of `total`."""
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name:<12}{size_text(count):>10}" for name, count in self._rows())
+
+    def _rows(self) -> list[tuple[str, int | None]]:
+        rows = dataclasses.asdict(self)
+        if self.device == 0:
+            del rows["host"], rows["device"]
+        if self.streamed == 0:
+            del rows["streamed"]
+        return list(rows.items())
+
+    def _repr_html_(self) -> str:
+        return "<table>" + "".join(self._html_row(*row) for row in self._rows()) + "</table>"
+
+    def _html_row(self, name: str, count: int | None) -> str:
+        bar = ""
+        if self.total and count is not None and name != "streamed":
+            width = 16 * count / self.total
+            bar = f'<div style="background:#4878a8;height:0.8em;width:{width:.2f}em"></div>'
+        cell = "th" if name == "total" else "td"
+        return (
+            f'<tr><{cell} style="text-align:left">{name}</{cell}>'
+            f'<{cell} style="text-align:right">{size_text(count)}</{cell}><td>{bar}</td></tr>'
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class MemoryUse:
+    """Bytes as measured. `total_peak + mapped` is what to compare with `Memory.total`."""
+
+    host_peak: int
+    device_peak: int
+    total_peak: int
+    mapped: int
+    host: int
+    device: int
+
+
+def to_memory(memory: _abi.Memory) -> Memory:
+    counts = {field.name: getattr(memory, field.name) for field in dataclasses.fields(Memory)}
+    counts.update({name: None for name, count in counts.items() if count == _abi.UNKNOWN})
+    return Memory(**counts)
+
+
+def to_memory_use(use: _abi.MemoryUse) -> MemoryUse:
+    return MemoryUse(*(getattr(use, field.name) for field in dataclasses.fields(MemoryUse)))

@@ -1,0 +1,146 @@
+"""Runs a context on arrays: binds the inputs, provides the outputs, and keeps streams in order."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from . import _abi
+from ._cuda import DEFAULT_STREAM, Gpu
+from ._device_array import DeviceArray, Recycler
+from ._errors import ArgumentError, OutOfMemoryError, ShapeError
+from ._library import Handle
+from ._ports import Port, Shape, byte_count, numpy_dtype
+from ._runtime import RawContext
+from ._views import Place, View, view_array, view_input, view_output
+
+# Enough to keep the GPU busy while the host prepares the next run.
+_MOST_QUEUED_RUNS = 2
+
+
+class QueuedRuns:
+    """Keeps the arrays of unfinished runs alive, so that their libraries do not reuse them."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._runs: collections.deque[tuple[Handle, object]] = collections.deque()
+
+    def add(self, stream: int, arrays: object) -> None:
+        if len(self._runs) < _MOST_QUEUED_RUNS:
+            event = self._gpu.create_event()
+        else:
+            self._gpu.wait_for_event(self._runs[0][0])
+            event, _arrays = self._runs.popleft()
+        self._runs.append((event, arrays))
+        self._gpu.record(event, stream)
+
+    def clear(self) -> None:
+        """For when they are known to have finished."""
+        self._runs.clear()
+
+
+class Runner:
+    def __init__(self, context: RawContext) -> None:
+        # First, so that it is dropped first: destroying it waits for the queued runs.
+        self.context = context
+        self._inputs = context.engine.inputs
+        self._outputs = context.engine.outputs
+        self._gpu = None if context.engine.gpu is None else Gpu(context.engine.gpu)
+        self._queued = QueuedRuns(self._gpu) if self._gpu else None
+        self._recyclers: dict[int, Recycler] = {}
+
+    def run(
+        self,
+        inputs: Sequence[Any],
+        out: Mapping[str, Any],
+        stream: int | None,
+        location: int | None,
+    ) -> dict[str, Any]:
+        if self._gpu is None and (stream or location == _abi.DEVICE):
+            raise ArgumentError("the engine is for the CPU, so it has no stream or device memory")
+        place = Place(self._gpu, stream or DEFAULT_STREAM)
+        is_capturing = bool(stream and self._gpu and self._gpu.is_capturing(stream))
+        if is_capturing and len(out) < len(self._outputs):
+            raise ArgumentError("on a stream that is capturing, `out` must have every output")
+
+        views = [view_input(value, port, place) for value, port in zip(inputs, self._inputs)]
+        for index, view in enumerate(views):
+            self.context.set_input(index, view)
+        if location is None:
+            is_on_device = any(view.location == _abi.DEVICE for view in views)
+            location = _abi.DEVICE if is_on_device else _abi.HOST
+
+        buffers = []
+        for index, port in enumerate(self._outputs):
+            shape = self.context.output_bound(index)
+            if port.name in out:
+                buffer = out[port.name]
+                view = _view_of_given(buffer, port, shape, place)
+                views.append(view)
+            else:
+                buffer, view = self._new_buffer(index, shape, location, place)
+            capacity = byte_count(port.dtype, shape)
+            self.context.set_output(index, view.address, capacity, view.location)
+            buffers.append(buffer)
+
+        self.context.run(stream)
+        if not is_capturing:
+            self._note_run(stream, views, buffers)
+        return {
+            port.name: _cut(buffer, self.context.result_shape(index), port.name in out)
+            for index, (port, buffer) in enumerate(zip(self._outputs, buffers))
+        }
+
+    def trim(self) -> None:
+        self.context.trim()
+        self._recyclers.clear()
+        if self._queued:
+            self._queued.clear()
+
+    def _new_buffer(
+        self, index: int, shape: Shape, location: int, place: Place
+    ) -> tuple[Any, View]:
+        port = self._outputs[index]
+        if place.gpu and location == _abi.DEVICE:
+            if index not in self._recyclers:
+                self._recyclers[index] = Recycler(place.gpu)
+            on_device = self._recyclers[index].new_array(port.dtype, shape, place.stream)
+            return on_device, View(on_device._block.address, port.dtype, shape, location, None)
+        try:
+            array = np.empty(shape, numpy_dtype(port.dtype))
+        except MemoryError as error:
+            raise OutOfMemoryError(f'there is no room for output "{port.name}": {error}') from None
+        return array, view_array(array)
+
+    def _note_run(self, stream: int | None, views: list[View], buffers: list[Any]) -> None:
+        if self._queued is None:
+            return
+        if stream is None:
+            self._queued.clear()
+            return
+        for buffer in buffers:
+            if isinstance(buffer, DeviceArray):
+                buffer._block.mark_written(stream)
+        self._queued.add(stream, views)
+
+
+def _view_of_given(buffer: Any, port: Port, shape: Shape, place: Place) -> View:
+    view = view_output(buffer, port, place)
+    if view.shape != shape:
+        raise ShapeError(
+            f'the buffer for output "{port.name}" must have shape {shape}, but has {view.shape}'
+        )
+    return view
+
+
+def _cut(buffer: Any, shape: Shape, is_callers: bool) -> Any:
+    """An output whose size depends on the data fills only the start of its buffer."""
+    if tuple(buffer.shape) == shape:
+        return buffer
+    if isinstance(buffer, DeviceArray):
+        return buffer._start(shape)
+    start = buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
+    return start if is_callers else start.copy()

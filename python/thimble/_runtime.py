@@ -1,0 +1,188 @@
+"""Engines and contexts as the C API has them, with addresses in place of arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+from typing import IO, Any, Sequence, Union
+
+import numpy as np
+
+from . import _abi
+from ._errors import ArgumentError
+from ._library import (
+    FilePath,
+    Handle,
+    Log,
+    call,
+    create,
+    from_path,
+    load_plugins,
+    make_logger,
+    runtime,
+    to_int,
+)
+from ._memory import Memory, MemoryUse, to_memory, to_memory_use
+from ._ports import Shape, ShapeRange, from_shape, to_port, to_shape
+from ._sharing import Arena, DeviceAllocator, Pool, aligned_bytes, make_allocator
+from ._views import View
+
+Bytes = Union[bytes, bytearray, memoryview]
+_ENGINE_ALIGNMENT = 64
+
+
+def _load(source: FilePath | Bytes | IO[bytes], options: _abi.EngineOptions, needs: Any) -> Handle:
+    arguments: tuple[Any, ...]
+    if isinstance(source, (str, os.PathLike)):
+        arguments = (runtime().thimble_engine_load, from_path(source))
+    elif isinstance(source, (bytes, bytearray, memoryview)):
+        given = np.frombuffer(source, np.uint8)
+        copy = aligned_bytes(given.size, _ENGINE_ALIGNMENT)
+        copy[:] = given
+        needs = (needs, copy)
+        arguments = (runtime().thimble_engine_load_bytes, copy.ctypes.data, copy.size)
+    elif isinstance(source, io.IOBase):
+        arguments = (runtime().thimble_engine_load_descriptor, source.fileno())
+    else:
+        raise ArgumentError(f"an engine is a path or bytes, not a {type(source).__name__}")
+    return create(*arguments, options, destroy=runtime().thimble_engine_destroy, needs=needs)
+
+
+def _name_of(names: dict[str, int], value: int) -> str:
+    return {code: name for name, code in names.items()}[value]
+
+
+def make_usage(
+    shapes: Sequence[Sequence[int]] | None = None,
+    *,
+    buffers: int | None = None,
+    profile: int | None = None,
+    threads: int = 0,
+    reserved: bool = False,
+) -> _abi.Usage:
+    """`buffers` is the location of the caller's inputs and outputs; None is the default usage."""
+    usage = _abi.Usage(
+        threads=to_int(threads, "threads"),
+        has_profile=profile is not None,
+        profile=to_int(profile or 0, "profile"),
+        reserved=reserved,
+    )
+    if shapes is not None:
+        usage.input_shapes = (_abi.Shape * len(shapes))(*map(from_shape, shapes))
+    if buffers is not None:
+        usage.input_owner = _abi.INPUT_OWNER_CALLER
+        usage.caller_owns_outputs = True
+        usage.input_location = usage.output_location = buffers
+    return usage
+
+
+class RawEngine:
+    def __init__(
+        self,
+        source: FilePath | Bytes | IO[bytes],
+        *,
+        log: Log,
+        gpu: int = 0,
+        plan_only: bool = False,
+        pool: Pool | None = None,
+        allocator: DeviceAllocator | None = None,
+        plugins: Sequence[FilePath] = (),
+    ) -> None:
+        loaded_plugins = load_plugins(plugins)
+        options = _abi.EngineOptions(
+            gpu=gpu,
+            plan_only=plan_only,
+            logger=make_logger(log),
+            pool=pool._handle.address if pool else None,
+            plugin_count=len(loaded_plugins),
+            plugins=ctypes.addressof(loaded_plugins),
+        )
+        if allocator is not None:
+            options.allocator = make_allocator(allocator, log)
+        self.handle = _load(source, options, needs=(options, loaded_plugins, pool))
+
+        info = runtime().thimble_engine_get_info(self.handle).contents
+        self.gpu = gpu if info.device == _abi.DEVICES["cuda"] else None
+        self.precision = _name_of(_abi.PRECISIONS, info.precision)
+        self.budget: int | None = info.budget or None
+        self.inputs = tuple(map(to_port, info.inputs[: info.input_count]))
+        self.outputs = tuple(map(to_port, info.outputs[: info.output_count]))
+        self.profiles = tuple(self._read_profile(info, i) for i in range(info.profile_count))
+
+    def _read_profile(self, info: _abi.EngineInfo, profile: int) -> dict[str, ShapeRange]:
+        ranges = info.ranges[profile * info.input_count : (profile + 1) * info.input_count]
+        return {
+            port.name: ShapeRange(to_shape(each.min), to_shape(each.opt), to_shape(each.max))
+            for port, each in zip(self.inputs, ranges)
+        }
+
+    def predict(self, usage: _abi.Usage) -> tuple[Memory, list[Shape]]:
+        """Also gives the shapes of the outputs."""
+        memory = _abi.Memory()
+        shapes = (_abi.Shape * len(self.outputs))()
+        details = _abi.PredictionDetails(output_shapes=shapes)
+        call(runtime().thimble_engine_predict, self.handle, usage, memory, details)
+        return to_memory(memory), [to_shape(shape) for shape in shapes]
+
+    def memory_use(self) -> MemoryUse:
+        return to_memory_use(runtime().thimble_engine_memory_use(self.handle))
+
+    def release_device(self) -> None:
+        call(runtime().thimble_engine_release_device, self.handle)
+
+
+class RawContext:
+    """Belongs to one thread at a time, except for `cancel`."""
+
+    def __init__(
+        self,
+        engine: RawEngine,
+        *,
+        threads: int = 0,
+        profile: int | None = None,
+        arena: Arena | None = None,
+    ) -> None:
+        self.engine = engine
+        options = _abi.ContextOptions(
+            threads=to_int(threads, "threads"),
+            has_profile=profile is not None,
+            profile=to_int(profile or 0, "profile"),
+            arena=arena._handle.address if arena else None,
+        )
+        self._handle = create(
+            runtime().thimble_context_create,
+            engine.handle,
+            options,
+            destroy=runtime().thimble_context_destroy,
+            needs=(engine.handle, arena),
+        )
+
+    def set_input(self, index: int, view: View) -> None:
+        call(runtime().thimble_context_set_input, self._handle, index, view.tensor())
+
+    def set_output(self, index: int, address: int, capacity: int, location: int) -> None:
+        function = runtime().thimble_context_set_output
+        call(function, self._handle, index, address, capacity, location)
+
+    def output_bound(self, index: int) -> Shape:
+        shape = _abi.Shape()
+        call(runtime().thimble_context_output_shape, self._handle, index, shape)
+        return to_shape(shape)
+
+    def run(self, stream: int | None) -> None:
+        call(runtime().thimble_context_run, self._handle, stream)
+
+    def result_shape(self, index: int) -> Shape:
+        tensor = _abi.Tensor()
+        call(runtime().thimble_context_get_output, self._handle, index, tensor)
+        return to_shape(tensor.shape)
+
+    def reserve(self, usage: _abi.Usage) -> None:
+        call(runtime().thimble_context_reserve, self._handle, usage)
+
+    def trim(self) -> None:
+        runtime().thimble_context_trim(self._handle)
+
+    def cancel(self) -> None:
+        runtime().thimble_context_cancel(self._handle)

@@ -1,0 +1,224 @@
+"""The session."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any, Mapping, NamedTuple, NoReturn, Sequence
+
+import numpy as np
+
+from .._builder import Builder, needs_fixed_shapes
+from .._engine import Engine
+from .._errors import ArgumentError, CancelledError, Error, NeedsPinError, UnsupportedError
+from .._library import log_to_logging
+from .._loading import Model, load, to_source
+from .._ports import Port, check_names, in_input_order
+from .._sharing import Pool
+from .._views import to_array
+from .._metadata import ModelMetadata, read_metadata, read_outputs
+from ._providers import CPU, choose_provider, load_options
+from ._settings import RunOptions, SessionOptions, note_idle
+
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_NO_LIMIT = 2**53  # programs give the largest size_t to mean this
+# What the builder assumes of a dynamic axis that has no profile.
+_TYPICAL_SIZE = 256
+_NO_BOUND = 2**31 - 1
+
+
+class NodeArg(NamedTuple):
+    name: str
+    type: str
+    """Such as "tensor(float)"."""
+    shape: list[int | str | None]
+    """A dynamic axis is its name, or None."""
+
+
+def _to_node_arg(port: Port) -> NodeArg:
+    axes = zip(port.shape or (), port.dim_names)
+    shape = [size if size >= 0 else name or None for size, name in axes]
+    return NodeArg(port.name, f"tensor({_TYPE_NAMES.get(port.dtype, port.dtype)})", shape)
+
+
+def _axis_key(port: Port, axis: int) -> str:
+    return port.dim_names[axis] or f"{port.name}[{axis}]"
+
+
+class InferenceSession:
+    """Builds an engine for the model, or finds it in the cache.
+
+    Some models compile only once the values or shapes of their inputs are known. Such a session
+    builds at its first run, and again whenever those change.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Model,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **other: object,
+    ) -> None:
+        note_idle(other)
+        source = to_source(path_or_bytes)
+        self._model = os.path.abspath(source) if isinstance(source, str) else source
+        self._settings = sess_options or SessionOptions()
+        self._settings._check()
+        self._inputs = Builder(self._model, {}, log_to_logging).inputs()
+        self._outputs = read_outputs(self._model)
+        self._lock = threading.Lock()
+        self.set_providers(providers, provider_options)
+
+    def set_providers(
+        self,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        provider, given = choose_provider(providers, provider_options)
+        options = load_options(provider, given)
+        cap = options.pop("device_cap")
+        options["pool"] = Pool(device=cap) if 0 < cap < _NO_LIMIT else None
+        options["threads"] = self._settings.intra_op_num_threads
+        options["shapes"] = self._overridden_shapes()
+        try:
+            engine = load(self._model, **options)
+        except Error as error:
+            if not isinstance(error, NeedsPinError) and not needs_fixed_shapes(error):
+                raise
+            engine = None
+        with self._lock:
+            self._provider, self._provider_options, self._options = provider, given, options
+            self._engine: Engine | None = engine
+            self._is_specialized = engine is None
+            self._empty_axes: set[str] = set()
+            self._pins: dict[str, np.ndarray] = {}
+            self._shapes: dict[str, tuple[int, ...]] = {}
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[np.ndarray]:
+        if run_options and run_options.terminate:
+            raise CancelledError("the run's options have `terminate` set")
+        if isinstance(output_names, str):
+            raise ArgumentError("`output_names` is a list of names, or None for all")
+        with self._lock:
+            engine = self._engine
+            if engine is None or self._is_specialized:
+                engine = self._specialize(input_feed)
+                input_feed = {port.name: input_feed[port.name] for port in engine.inputs}
+            elif self._needs_emptier_engine(engine, input_feed):
+                engine = self._engine = self._load_for_empty_axes()
+            check_names("output", dict.fromkeys(output_names or ()), engine.outputs)
+            outputs = engine.run(input_feed, location="host")
+        return [outputs[name] for name in output_names or [port.name for port in engine.outputs]]
+
+    def get_inputs(self) -> list[NodeArg]:
+        shapes = self._options["shapes"]
+        fixed = [port._replace(shape=shapes.get(port.name, port.shape)) for port in self._inputs]
+        return [_to_node_arg(port) for port in fixed]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """As the model declares them, or as Thimble works them out where it does not."""
+        built = {port.name: port for port in self._engine.outputs} if self._engine else {}
+        return [
+            _to_node_arg(built.get(port.name, port) if port.shape is None else port)
+            for port in self._outputs
+        ]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return read_metadata(self._model)
+
+    def get_providers(self) -> list[str]:
+        return list(dict.fromkeys([self._provider, CPU]))
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        options = {key: str(value) for key, value in self._provider_options.items()}
+        return {CPU: {}, self._provider: options}
+
+    def get_session_options(self) -> SessionOptions:
+        return self._settings
+
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried again on another provider."""
+
+    def io_binding(self) -> NoReturn:
+        raise UnsupportedError(
+            "Thimble has no IOBinding. thimble.load(...).run takes and gives GPU arrays directly"
+        )
+
+    def _overridden_shapes(self) -> dict[str, tuple[int, ...]]:
+        sizes = self._settings._axis_sizes
+        shapes = {}
+        for port in self._inputs:
+            axes = zip(port.shape or (), port.dim_names)
+            shape = tuple(sizes.get(name, size) for size, name in axes)
+            if sizes.keys() & set(port.dim_names):
+                if -1 in shape:
+                    raise UnsupportedError(f"override every dynamic axis of {port!r}, or none")
+                shapes[port.name] = shape
+        return shapes
+
+    def _needs_emptier_engine(self, engine: Engine, feed: Mapping[str, Any]) -> bool:
+        """Without a profile, an engine takes dynamic axes from 1 up, and ONNX Runtime from 0."""
+        if self._options["profiles"]:
+            return False
+        count = len(self._empty_axes)
+        for port in engine.inputs:
+            given = getattr(feed.get(port.name), "shape", ())
+            for axis, (size, declared) in enumerate(zip(given, port.shape or ())):
+                if size == 0 and declared == -1:
+                    self._empty_axes.add(_axis_key(port, axis))
+        return len(self._empty_axes) > count
+
+    def _load_for_empty_axes(self) -> Engine:
+        profile = {}
+        for port in self._inputs:
+            if port.shape and port.name not in self._options["shapes"]:
+                ranges = [self._axis_range(port, *each) for each in enumerate(port.shape)]
+                profile[port.name] = tuple(zip(*ranges))
+        options: dict[str, Any] = {**self._options, "profiles": [profile]}
+        return load(self._model, **options)
+
+    def _axis_range(self, port: Port, axis: int, declared: int) -> tuple[int, int, int]:
+        if declared != -1:
+            return declared, declared, declared
+        least = 0 if _axis_key(port, axis) in self._empty_axes else 1
+        return least, _TYPICAL_SIZE if axis else 1, _NO_BOUND
+
+    def _specialize(self, feed: Mapping[str, Any]) -> Engine:
+        """The engine for these shapes, and for these values of the inputs that decide shapes."""
+        arrays = {
+            port.name: to_array(value, port.dtype, f'input "{port.name}"')
+            for port, value in zip(self._inputs, in_input_order(feed, self._inputs))
+        }
+        is_current = all(np.array_equal(arrays[name], pin) for name, pin in self._pins.items())
+        is_current &= all(arrays[name].shape == shape for name, shape in self._shapes.items())
+        if self._engine is not None and is_current:
+            return self._engine
+        self._engine = None
+        pinned, needs_shapes = list(self._pins), bool(self._shapes)
+        while True:
+            self._pins = {name: arrays[name].copy() for name in pinned}
+            self._shapes = {name: arrays[name].shape for name in arrays if needs_shapes}
+            shapes = {**self._options["shapes"], **self._shapes}
+            options: dict[str, Any] = {**self._options, "pins": self._pins, "shapes": shapes}
+            if needs_shapes:
+                options["profiles"] = None
+            try:
+                self._engine = load(self._model, **options)
+                return self._engine
+            except NeedsPinError as error:
+                if error.input in pinned:
+                    raise
+                pinned.append(error.input)
+            except Error as error:
+                if needs_shapes or not needs_fixed_shapes(error):
+                    raise
+                needs_shapes = True

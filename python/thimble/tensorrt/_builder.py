@@ -1,0 +1,110 @@
+"""The builder."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .._build_options import given_options
+from .._errors import ArgumentError
+from .._gpu import gpu_info
+from .._loading import run_build
+from ._config import IBuilderConfig, IOptimizationProfile
+from ._engine import ICudaEngine, Runtime
+from ._enums import BuilderFlag
+from ._interfaces import IProgressMonitor
+from ._logging import ILogger, log_to, logs_errors
+from ._network import INetworkDefinition
+from ._options import build_options
+from ._values import IHostMemory, Strict, current_gpu
+
+_FIRST_WITH_TENSOR_CORES = 80
+
+
+class _Phases:
+    """Tells an IProgressMonitor of the stages of a build."""
+
+    def __init__(self, monitor: IProgressMonitor) -> None:
+        self._monitor = monitor
+        self._stage: str | None = None
+        self._done = 0
+
+    def report(self, stage: str, done: int, total: int) -> bool:
+        if stage != self._stage or done < self._done:
+            self.finish()
+            self._monitor.phase_start(stage, None, total)
+            self._stage, self._done = stage, 0
+        steps, self._done = range(self._done, done), done
+        return all(self._monitor.step_complete(stage, step) is not False for step in steps)
+
+    def finish(self) -> None:
+        stage, self._stage = self._stage, None
+        if stage is not None:
+            self._monitor.phase_finish(stage)
+
+
+class Builder(Strict):
+    num_DLA_cores = 0
+    platform_has_tf32 = False
+    # Every network has an explicit batch, and then TensorRT ignores this too.
+    max_batch_size = 1
+
+    def __init__(self, logger: ILogger) -> None:
+        self._logger = logger
+
+    @property
+    def logger(self) -> ILogger:
+        return self._logger
+
+    @property
+    def platform_has_fast_fp16(self) -> bool:
+        return gpu_info(current_gpu()).architecture >= _FIRST_WITH_TENSOR_CORES
+
+    @property
+    def platform_has_fast_int8(self) -> bool:
+        return False
+
+    def create_network(self, flags: int = 0) -> INetworkDefinition:
+        return INetworkDefinition(self._logger, int(flags))
+
+    def create_builder_config(self) -> IBuilderConfig:
+        return IBuilderConfig(self._logger)
+
+    def create_optimization_profile(self) -> IOptimizationProfile:
+        return IOptimizationProfile()
+
+    def build_engine(
+        self, network: INetworkDefinition, config: IBuilderConfig
+    ) -> ICudaEngine | None:
+        serialized = self.build_serialized_network(network, config)
+        if serialized is None:
+            return None
+        return Runtime(self._logger).deserialize_cuda_engine(serialized)
+
+    @logs_errors(None)
+    def build_serialized_network(
+        self, network: INetworkDefinition, config: IBuilderConfig
+    ) -> IHostMemory | None:
+        if network._model is None:
+            raise ArgumentError("the network is empty; give it a model with OnnxParser")
+        options = {**build_options(network, config), "device": f"cuda:{current_gpu()}"}
+        phases = _Phases(config.progress_monitor or IProgressMonitor())
+        try:
+            return self._build(network._model, {**options, "progress": phases.report}, config)
+        finally:
+            phases.finish()
+
+    def _build(
+        self, model: str | bytes, options: dict[str, Any], config: IBuilderConfig
+    ) -> IHostMemory:
+        cache = None if config.get_flag(BuilderFlag.DISABLE_TIMING_CACHE) else config._timing_cache
+        with tempfile.TemporaryDirectory(prefix="thimble-") as folder:
+            engine, timings = Path(folder, "model.engine"), Path(folder, "timings")
+            if cache:
+                timings.write_bytes(cache._text)
+                options["timing_cache"] = timings
+            run_build(model, given_options(options), str(engine), log_to(self._logger))
+            if cache:
+                cache._text = timings.read_bytes()
+            return IHostMemory(engine.read_bytes())

@@ -1,0 +1,162 @@
+"""The builder's configuration, which only records what it is told. _builder.py acts on it."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn, Sequence
+
+from .._errors import UnsupportedError
+from .._memory import Size
+from ._enums import (
+    BuilderFlag,
+    DeviceType,
+    EngineCapability,
+    HardwareCompatibilityLevel,
+    MemoryPoolType,
+    PreviewFeature,
+    ProfilingVerbosity,
+    to_mask,
+)
+from ._interfaces import IInt8Calibrator, IProgressMonitor
+from ._logging import ILogger
+from ._values import Dims, IHostMemory, Strict
+
+_TIMINGS_HEADING = b"thimble timings 1\n"
+
+
+class IOptimizationProfile(Strict):
+    def __init__(self) -> None:
+        self._ranges: dict[str, list[Dims]] = {}
+
+    def set_shape(
+        self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]
+    ) -> None:
+        is_ordered = all(0 <= low <= mid <= high for low, mid, high in zip(min, opt, max))
+        if not is_ordered or not len(min) == len(opt) == len(max):
+            raise RuntimeError(
+                f'the profile of "{input}" needs min <= opt <= max on every axis, '
+                f"but is {tuple(min)}, {tuple(opt)}, {tuple(max)}"
+            )
+        self._ranges[input] = [Dims(min), Dims(opt), Dims(max)]
+
+    def get_shape(self, input: str) -> list[Dims]:
+        return list(self._ranges.get(input, []))
+
+    def set_shape_input(self, input: str, *_values: object, **_named: object) -> NoReturn:
+        raise UnsupportedError(
+            f'Thimble has no shape tensors. Make "{input}" a constant of the model'
+        )
+
+
+class ITimingCache(Strict):
+    """The text of one of Thimble's timing caches, in which later lines win."""
+
+    def __init__(self, timings: bytes) -> None:
+        self._text = timings or _TIMINGS_HEADING
+
+    def serialize(self) -> IHostMemory:
+        return IHostMemory(self._text)
+
+    def combine(self, input_cache: ITimingCache, ignore_mismatch: bool) -> bool:
+        lines = [*self._text.splitlines(), *input_cache._text.splitlines()]
+        self._text = b"".join(line + b"\n" for line in dict.fromkeys(lines))
+        return True
+
+    def reset(self) -> bool:
+        self._text = _TIMINGS_HEADING
+        return True
+
+
+class IBuilderConfig(Strict):
+    flags = 0
+    builder_optimization_level = 3
+    hardware_compatibility_level = HardwareCompatibilityLevel.NONE
+    progress_monitor: IProgressMonitor | None = None
+    int8_calibrator: IInt8Calibrator | None = None
+    # Refused unless they have these values.
+    default_device_type = DeviceType.GPU
+    engine_capability = EngineCapability.STANDARD
+    algorithm_selector: Any = None
+    # These have no effect.
+    DLA_core = -1
+    avg_timing_iterations = 1
+    min_timing_iterations = 1
+    max_aux_streams = -1
+    profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
+    # Thimble's own, as in thimble.build.
+    budget: Size | None = None
+    keep_fp32: Sequence[str] = ()
+
+    def __init__(self, logger: ILogger) -> None:
+        self._logger = logger
+        self._profiles: list[IOptimizationProfile] = []
+        self._calibration_profile: IOptimizationProfile | None = None
+        self._pool_limits: dict[MemoryPoolType, int] = {}
+        self._preview_features: set[PreviewFeature] = set()
+        self._tactic_sources = 0
+        self._timing_cache: ITimingCache | None = None
+
+    def set_flag(self, flag: BuilderFlag) -> None:
+        self.flags |= to_mask([flag])
+
+    def clear_flag(self, flag: BuilderFlag) -> None:
+        self.flags &= ~to_mask([flag])
+
+    def get_flag(self, flag: BuilderFlag) -> bool:
+        return bool(self.flags & to_mask([flag]))
+
+    def add_optimization_profile(self, profile: IOptimizationProfile) -> int:
+        self._profiles.append(profile)
+        return len(self._profiles) - 1
+
+    @property
+    def num_optimization_profiles(self) -> int:
+        return len(self._profiles)
+
+    def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
+        self._calibration_profile = profile
+        return True
+
+    def get_calibration_profile(self) -> IOptimizationProfile | None:
+        return self._calibration_profile
+
+    def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
+        self._pool_limits[pool] = int(pool_size)
+
+    def get_memory_pool_limit(self, pool: MemoryPoolType) -> int:
+        """0 if none was set."""
+        return self._pool_limits.get(pool, 0)
+
+    @property
+    def max_workspace_size(self) -> int:
+        return self.get_memory_pool_limit(MemoryPoolType.WORKSPACE)
+
+    @max_workspace_size.setter
+    def max_workspace_size(self, size: int) -> None:
+        self.set_memory_pool_limit(MemoryPoolType.WORKSPACE, size)
+
+    def set_tactic_sources(self, tactic_sources: int) -> bool:
+        self._tactic_sources = tactic_sources
+        return True
+
+    def get_tactic_sources(self) -> int:
+        return self._tactic_sources
+
+    def set_preview_feature(self, feature: PreviewFeature, enable: bool) -> None:
+        (self._preview_features.add if enable else self._preview_features.discard)(feature)
+
+    def get_preview_feature(self, feature: PreviewFeature) -> bool:
+        return feature in self._preview_features
+
+    def create_timing_cache(self, serialized_timing_cache: bytes) -> ITimingCache:
+        timings = bytes(serialized_timing_cache)
+        if timings and not timings.startswith(_TIMINGS_HEADING):
+            self._logger.log(ILogger.WARNING, "the timing cache is not Thimble's; starting anew")
+            timings = b""
+        return ITimingCache(timings)
+
+    def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool) -> bool:
+        self._timing_cache = cache
+        return True
+
+    def get_timing_cache(self) -> ITimingCache | None:
+        return self._timing_cache

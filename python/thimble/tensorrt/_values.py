@@ -1,0 +1,97 @@
+"""Shapes, blobs, and what all the other classes have in common."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Iterable, List, TypeVar
+
+from .._cuda import current_context, gpu_of_context
+from .._errors import DeviceError, UnsupportedError
+from .._ports import numpy_dtype
+from ._enums import DTYPE_NAMES, DataType
+
+Self = TypeVar("Self")
+
+
+class Dims(List[int]):
+    """Equal to a tuple or a list of the same sizes, and printed as a tuple."""
+
+    MAX_DIMS = 8
+
+    def __init__(self, sizes: Iterable[int] = ()) -> None:
+        super().__init__(map(operator.index, sizes))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (tuple, list)) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+    def __repr__(self) -> str:
+        return repr(tuple(self))
+
+
+class _DimsOfRank(Dims):
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__(sizes[0] if len(sizes) == 1 else sizes)
+
+
+Dims2 = Dims3 = Dims4 = _DimsOfRank
+
+
+def volume(dims: Iterable[int]) -> int:
+    return math.prod(dims)
+
+
+def nptype(trt_type: DataType) -> type:
+    return numpy_dtype(DTYPE_NAMES[trt_type]).type
+
+
+class Scoped:
+    """Programs for 8.x use `with` on every object. As in TensorRT, leaving it frees nothing."""
+
+    __slots__ = ()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        return None
+
+
+class Strict(Scoped):
+    """Refuses a setting that it does not know, which would otherwise be dropped in silence."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            raise UnknownSetting(f"Thimble does not support {type(self).__name__}.{name}")
+        super().__setattr__(name, value)
+
+
+class UnknownSetting(UnsupportedError, AttributeError):
+    """Also an AttributeError, by which programs find out what a release lacks."""
+
+
+class IHostMemory(bytes, Scoped):
+    dtype = DataType.INT8
+
+    @property
+    def nbytes(self) -> int:
+        return len(self)
+
+
+def current_gpu() -> int:
+    """As in TensorRT, the thread's CUDA context decides."""
+    context = current_context()
+    gpu = gpu_of_context(context) if context else 0
+    if gpu is None:
+        raise DeviceError(
+            "this thread has a CUDA context of its own, but Thimble uses the GPU's primary one. "
+            "With PyCUDA, import pycuda.autoprimaryctx in place of pycuda.autoinit, or use "
+            "retain_primary_context() in place of make_context()"
+        )
+    return gpu

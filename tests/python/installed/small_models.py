@@ -1,0 +1,51 @@
+"""Models, with what they compute in NumPy. There are few, since each costs a compilation."""
+
+import numpy as np
+import onnx.parser
+from onnx import numpy_helper
+
+
+def parse(graph, opsets='"" : 17', **constants):
+    model = onnx.parser.parse_model(f"<ir_version: 8, opset_import: [{opsets}]> test {graph}")
+    for name, value in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model.SerializeToString()
+
+
+def randn(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+WEIGHTS = randn(8, 4, seed=1)
+PROFILES = [{"x": [(1, 8), (4, 8), (64, 8)]}]
+LAYER = parse(
+    """(float[n, 8] x) => (float[n, 4] y, float[n] total) {
+        product = MatMul(x, weights)
+        y = Relu(product)
+        squares = Mul(x, x)
+        total = ReduceSum<keepdims = 0>(squares, axes)
+    }""",
+    weights=WEIGHTS,
+    axes=np.array([1]),
+)
+NONZERO = parse("(float[6] x) => (int64[1, found] y) { y = NonZero(x) }")
+SUM_OVER_AXES = parse(
+    "(float[2, 3] x, int64[1] axes) => (float[n] y) { y = ReduceSum<keepdims = 0>(x, axes) }"
+)
+TABLE = randn(3, 3, seed=1)
+# The length of an index decides the output's rank.
+NEEDS_FIXED_SHAPES = parse(
+    "(int64[n, depth] x) => (float[] y) { y = GatherND(table, x) }", table=TABLE
+)
+INVALID_NODE = parse('(float[3] x) => (float[3] y) { y = Softmax<axis = 4>(x) }')
+UNKNOWN_OPERATOR = parse(
+    "(float[2] x) => (float[2] y) { y = com.example.Mystery(x) }", '"" : 17, "com.example" : 1'
+)
+
+
+def check_layer(outputs, x, tolerance=1e-5):
+    x = np.asarray(x, np.float64)
+    assert list(outputs) == ["y", "total"]
+    for actual, expected in zip(outputs.values(), [np.maximum(x @ WEIGHTS, 0), (x * x).sum(1)]):
+        assert (actual.dtype, actual.shape) == (np.float32, expected.shape)
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)

@@ -1,0 +1,164 @@
+"""Engines and contexts, on arrays in host memory."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import small_models
+import thimble
+from small_models import check_layer, parse, randn
+
+
+class Foreign:
+    """An array of some other library, known only through DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+        self.shape = array.shape
+
+
+def load_here(model, **options):
+    return thimble.load(model, **{"device": "cpu", "isolate": False, **options})
+
+
+def test_outputs_come_by_name_and_outlast_the_next_run(engine):
+    first, second = randn(3, 8), randn(3, 8, seed=2)
+    outputs = engine.run(first)
+    check_layer(engine.run({"x": second}), second)
+    engine.close()
+    check_layer(outputs, first)
+
+
+def test_any_layout_of_an_input_works(engine):
+    x = randn(5, 8)
+    misaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(np.float32).reshape(x.shape)
+    misaligned[:] = x
+    arrays = [x[::-1], x[::2], np.asfortranarray(x), misaligned, x.astype(">f4")]
+    for array in [*arrays, np.broadcast_to(x[0], (3, 8)), x.tolist()]:
+        check_layer(engine.run(array), array)
+    for array in [x, x[1:], randn(8, 6).T]:
+        check_layer(engine.run(Foreign(array)), array)
+
+
+def test_outputs_can_be_written_in_place(engine):
+    x = randn(3, 8)
+    y, total = np.zeros((3, 4), np.float32), np.zeros(3, np.float32)
+    assert engine.run(x, out={"y": y, "total": Foreign(total)})["y"] is y
+    check_layer({"y": y, "total": total}, x)
+
+
+def test_wrong_calls_say_why_and_leave_the_engine_usable(engine):
+    x = randn(3, 8)
+    frozen = np.zeros((3, 4), np.float32)
+    frozen.flags.writeable = False
+    for arguments, out, kind, phrase in [
+        ([x.astype(np.float64)], {}, thimble.ArgumentError, "must be float32, but is float64"),
+        ([x.astype(np.complex64)], {}, thimble.ArgumentError, "complex64"),
+        (["words"], {}, thimble.ArgumentError, 'input "x" holds str'),
+        ([randn(3, 7)], {}, thimble.ShapeError, "3x7"),
+        ([randn(65, 8)], {}, thimble.ShapeError, "65x8"),
+        ([randn(*[1] * 9)], {}, thimble.ShapeError, "8 axes"),
+        ([x, x], {}, thimble.ArgumentError, r"takes 1: x: float32\[n, 8\]"),
+        ([{}], {}, thimble.ArgumentError, "missing: x"),
+        ([{"xx": x}], {}, thimble.ArgumentError, 'did you mean "x"'),
+        ([x], {"totl": x}, thimble.ArgumentError, 'did you mean "total"'),
+        ([x], {"y": randn(4, 3)}, thimble.ShapeError, r"shape \(3, 4\)"),
+        ([x], {"y": randn(4, 3).T}, thimble.ArgumentError, "dense"),
+        ([x], {"y": frozen}, thimble.ArgumentError, "writable"),
+        ([x], {"y": np.zeros((3, 4))}, thimble.ArgumentError, "must be float32"),
+        ([x], {"total": x[0, :3]}, thimble.ArgumentError, "overlaps"),
+    ]:
+        with pytest.raises(kind, match=phrase):
+            engine.run(*arguments, out=out)
+    check_layer(engine.run(x), x)
+
+
+def test_plain_numbers_are_converted_only_without_loss():
+    engine = load_here(parse("(uint8 a, uint8[n] b) => (uint8[n] y) { y = Add(a, b) }"))
+    assert engine.run(3, [1, 2])["y"].tolist() == [4, 5]
+    assert engine.run(np.uint8(3), (1,))["y"].tolist() == [4]
+    for wrong in (256, -1, 1.5):
+        with pytest.raises(thimble.ArgumentError, match="cannot hold"):
+            engine.run(wrong, [1])
+
+
+def test_an_output_may_depend_on_the_data():
+    engine = load_here(small_models.NONZERO)
+    assert engine.run([0, 1, 0, 2, 3, 0])["y"].tolist() == [[1, 3, 4]]
+    assert engine.run([0] * 6)["y"].shape == (1, 0)
+    room = np.zeros((1, 6), np.int64)
+    y = engine.run([0, 0, 1, 0, 0, 1], out={"y": room})["y"]
+    assert y.tolist() == [[2, 5]]
+    assert np.shares_memory(y, room)
+
+
+def test_threads_share_an_engine(engine):
+    def work(seed):
+        runner = engine if seed % 2 else engine.create_context()
+        for rows in range(1, 6):
+            x = randn(rows, 8, seed=seed)
+            check_layer(runner.run(x), x)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+
+
+def test_python_goes_on_during_a_run_and_can_cancel_it():
+    engine = load_here(
+        parse(
+            """(int64 rounds, float[4] x) => (float[4] y) {
+                y = Loop(rounds, yes, x) <body = step (int64 i, bool go, float[4] a) =>
+                    (bool still, float[4] b) { still = Identity(go) b = Sin(a) }>
+            }""",
+            yes=True,
+        )
+    )
+    has_ended = threading.Event()
+
+    def cancel():
+        while not has_ended.wait(0.01):
+            engine.context.cancel()
+
+    thread = threading.Thread(target=cancel)
+    thread.start()
+    with pytest.raises(thimble.CancelledError):
+        engine.run(2**30, randn(4))
+    has_ended.set()
+    thread.join()
+    np.testing.assert_allclose(engine.run(1, randn(4))["y"], np.sin(randn(4)), rtol=1e-5)
+
+
+def test_closing_in_any_order_is_safe(engine_files, device):
+    pool = thimble.Pool("1MiB")
+    engine = thimble.load(engine_files(device), pool=pool)
+    context = engine.create_context()
+    engine.close()
+    with pytest.raises(thimble.ArgumentError, match="closed"):
+        engine.run(randn(1, 8))
+    check_layer(context.run(randn(2, 8)), randn(2, 8))
+    context.close()
+    with pytest.raises(thimble.ArgumentError, match="closed"):
+        context.run(randn(1, 8))
+    use = pool.memory_use
+    assert use.total_peak > 0
+    assert (use.host, use.device, use.mapped) == (0, 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_cpu_engine_runs_after_a_fork(engine_files):
+    engine = thimble.load(engine_files("cpu"), threads=2)
+    inherited = engine.context
+    engine.run(randn(2, 8))
+
+    def in_child():
+        check_layer(engine.run(randn(3, 8)), randn(3, 8))
+        with pytest.raises(thimble.ArgumentError, match="fork"):
+            inherited.run(randn(3, 8))
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join()
+    assert child.exitcode == 0

@@ -1,0 +1,125 @@
+"""thimble.onnxruntime, beside the real one."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import small_models
+import thimble
+import thimble.onnxruntime as ort
+from small_models import LAYER, check_layer, parse, randn
+
+CPU = ["CPUExecutionProvider"]
+
+
+@pytest.fixture(autouse=True)
+def build_in_this_process(monkeypatch):
+    """It saves time, and test_building.py covers the other way."""
+    monkeypatch.setattr(thimble._loading, "can_start_python", lambda: False)
+
+
+def described(ports):
+    return [(port.name, port.type, port.shape) for port in ports]
+
+
+def test_a_session_answers_as_onnx_runtimes_does(tmp_path):
+    model = onnx.load_from_string(LAYER)
+    model.producer_name, model.model_version, model.doc_string = "tests", 300, "a layer"
+    onnx.helper.set_model_props(model, {"names": "{0: 'héron'}", "stride": "32"})
+    path = str(tmp_path / "model.onnx")
+    onnx.save(model, path)
+    ours, real = (module.InferenceSession(path, providers=CPU) for module in (ort, onnxruntime))
+
+    assert described(ours.get_inputs()) == described(real.get_inputs())
+    assert described(ours.get_outputs()) == described(real.get_outputs())
+    assert ours.get_providers() == real.get_providers()
+    for name, value in vars(ours.get_modelmeta()).items():
+        assert value == getattr(real.get_modelmeta(), name)
+    feed = {"x": randn(3, 8)}
+    for names in (None, [], ["total", "y"], ["total"]):
+        actual, expected = ours.run(names, feed), real.run(names, feed)
+        assert len(actual) == len(expected)
+        for pair in zip(actual, expected):
+            np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-5)
+    with pytest.raises(ValueError, match='no output "z"'):
+        ours.run(["z"], feed)
+
+
+def test_values_that_decide_shapes_may_change_between_runs():
+    session = ort.InferenceSession(small_models.SUM_OVER_AXES, providers=CPU)
+    assert described(session.get_outputs()) == [("y", "tensor(float)", ["n"])]
+    axes = np.array([0])
+    for axis, seed in [(0, 0), (0, 1), (1, 2), (0, 3)]:
+        axes[0], x = axis, randn(2, 3, seed=seed)
+        [y] = session.run(None, {"x": x, "axes": axes})
+        np.testing.assert_allclose(y, x.sum(axis), atol=1e-6)
+
+
+def test_a_model_that_needs_fixed_shapes_gets_them_from_each_run():
+    with pytest.raises(thimble.UnsupportedError):
+        thimble.load(small_models.NEEDS_FIXED_SHAPES, device="cpu")
+    session = ort.InferenceSession(small_models.NEEDS_FIXED_SHAPES, providers=CPU)
+    for x in (np.array([[2], [0]]), np.array([[2, 1], [0, 2], [1, 1]])):
+        [y] = session.run(None, {"x": x})
+        np.testing.assert_array_equal(y, small_models.TABLE[tuple(x.T)])
+
+
+def test_an_input_may_be_empty_as_a_decoders_first_past_is():
+    model = parse(
+        "(float[n, t] past, float[n, 1] x) => (float[n, u] y) { y = Concat<axis = 1>(past, x) }"
+    )
+    session = ort.InferenceSession(model, providers=CPU)
+    past = np.zeros((2, 0), np.float32)
+    for step in range(3):
+        [past] = session.run(None, {"past": past, "x": np.full((2, 1), step, np.float32)})
+    assert past.tolist() == [[0, 1, 2]] * 2
+
+
+def test_an_unsupported_model_fails_at_once():
+    with pytest.raises(thimble.UnsupportedError, match="Mystery"):
+        ort.InferenceSession(small_models.UNKNOWN_OPERATOR, providers=CPU)
+
+
+def test_the_gpu_providers_options_apply(caplog):
+    options = {
+        "trt_profile_min_shapes": "x:1x8",
+        "trt_profile_opt_shapes": "x:4x8",
+        "trt_profile_max_shapes": "x:64x8",
+        "trt_engine_cache_enable": True,
+        "trt_min_subgraph_size": 5,
+    }
+    providers = ["CoreMLExecutionProvider", ("TensorrtExecutionProvider", options), *CPU]
+    session = ort.InferenceSession(LAYER, providers=providers)
+    assert session.get_providers() == ["TensorrtExecutionProvider", *CPU]
+    assert "CoreMLExecutionProvider is not available" in caplog.text
+    assert "no effect in Thimble: trt_min_subgraph_size\n" in caplog.text
+    check_layer(dict(zip(["y", "total"], session.run(None, {"x": randn(3, 8)}))), randn(3, 8))
+    with pytest.raises(thimble.ShapeError):
+        session.run(None, {"x": randn(65, 8)})
+    with pytest.raises(thimble.OverCapError):
+        session.set_providers([providers[1]], [{"gpu_mem_limit": 16}])
+
+
+def test_a_variable_turns_fp16_on(monkeypatch):
+    model = parse("(float[1, 16] x) => (float[1, 16] y) { y = MatMul(x, w) }", w=np.eye(16, dtype="f"))
+    monkeypatch.setenv("ORT_TENSORRT_FP16_ENABLE", "1")
+    x = randn(1, 16)
+    [y] = ort.InferenceSession(model).run(None, {"x": x})
+    np.testing.assert_array_equal(y, x.astype(np.float16))
+
+
+def test_session_options_apply_or_are_noted_or_are_refused(caplog):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False
+    options.add_free_dimension_override_by_name("n", 2)
+    session = ort.InferenceSession(LAYER, options, CPU)
+    assert "no effect in Thimble: enable_mem_pattern\n" in caplog.text
+    assert session.get_inputs()[0].shape == [2, 8]
+    with pytest.raises(thimble.ShapeError):
+        session.run(None, {"x": randn(3, 8)})
+    options.enable_profiling = True
+    with pytest.raises(NotImplementedError, match="profile"):
+        ort.InferenceSession(LAYER, options, CPU)
+    with pytest.raises(NotImplementedError, match="trt_dla_enable"):
+        ort.InferenceSession(LAYER, None, ["TensorrtExecutionProvider"], [{"trt_dla_enable": True}])

@@ -1,0 +1,332 @@
+"""Programs in the styles of TensorRT 8 and 10."""
+
+import gc
+import subprocess
+import sys
+from ctypes import c_size_t, c_void_p
+
+import numpy as np
+import pytest
+import small_models
+import thimble
+import thimble.tensorrt as trt
+from small_models import LAYER, check_layer, parse, randn
+
+EXPLICIT_BATCH = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+CHAIN = parse("(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, x) y = MatMul(a, x) }")
+
+
+class Recorder(trt.ILogger):
+    def __init__(self):
+        trt.ILogger.__init__(self)
+        self.lines = []
+
+    def log(self, severity, msg):
+        if severity <= trt.ILogger.WARNING:
+            self.lines.append(f"{severity.name}: {msg}")
+
+    def said(self, phrase):
+        lines, self.lines = self.lines, []
+        return any(phrase in line for line in lines)
+
+
+@pytest.fixture
+def logger():
+    return Recorder()
+
+
+@pytest.fixture(autouse=True)
+def build_in_this_process(monkeypatch):
+    """It saves time, and the test of `python -m` covers the other way."""
+    monkeypatch.setattr(thimble._loading, "can_start_python", lambda: False)
+
+
+@pytest.fixture
+def engine(engine_files, logger):
+    return trt.Runtime(logger).deserialize_cuda_engine(engine_files("cuda").read_bytes())
+
+
+def start(logger, model=LAYER, *ranges):
+    builder = trt.Builder(logger)
+    network = builder.create_network(EXPLICIT_BATCH)
+    assert trt.OnnxParser(network, logger).parse(model)
+    config = builder.create_builder_config()
+    for shapes in ranges:
+        profile = builder.create_optimization_profile()
+        profile.set_shape("x", *shapes)
+        config.add_optimization_profile(profile)
+    return builder, network, config
+
+
+def run_by_name(context, driver, x, stream=0):
+    assert context.set_input_shape("x", x.shape)
+    assert context.set_tensor_address("x", driver.upload(x, stream))
+    names = [name for name in context.engine if name != "x"]
+    for name in names:
+        context.set_tensor_address(name, driver.allocate(context.get_max_output_size(name)))
+    assert context.execute_async_v3(stream_handle=stream)
+    return read_outputs(context, driver, stream)
+
+
+def read_outputs(context, driver, stream):
+    return {
+        name: driver.read(
+            context.get_tensor_address(name), context.get_tensor_shape(name), stream=stream
+        )
+        for name in context.engine
+        if context.engine.get_tensor_mode(name) == trt.TensorIOMode.OUTPUT
+    }
+
+
+def test_a_program_for_10(logger, driver, model, tmp_path):
+    builder = trt.Builder(logger)
+    network = builder.create_network(0)
+    assert trt.OnnxParser(network, logger).parse_from_file(str(model))
+    assert [network.get_input(0).shape, network.get_output(1).shape] == [(-1, 8), (-1,)]
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 1 << 30)
+    config.set_flag(trt.BuilderFlag.FP16)
+    config.set_timing_cache(config.create_timing_cache(b""), ignore_mismatch=False)
+    profile = builder.create_optimization_profile()
+    profile.set_shape("x", min=(1, 8), opt=(4, 8), max=(64, 8))
+    config.add_optimization_profile(profile)
+    (tmp_path / "plan").write_bytes(builder.build_serialized_network(network, config))
+    assert thimble.Engine(tmp_path / "plan", plan_only=True).precision == "fp16"
+
+    engine = trt.Runtime(logger).deserialize_cuda_engine((tmp_path / "plan").read_bytes())
+    assert [engine.get_tensor_name(i) for i in range(engine.num_io_tensors)] == ["x", "y", "total"]
+    assert engine.get_tensor_profile_shape("x", 0) == [(1, 8), (4, 8), (64, 8)]
+    assert trt.nptype(engine.get_tensor_dtype("y")) is np.float32
+    assert bytes(engine.serialize()) == (tmp_path / "plan").read_bytes()
+    context = engine.create_execution_context()
+    assert context.get_tensor_shape("y") == (-1, 4)
+    for rows, stream in [(3, driver.stream()), (64, 0)]:
+        check_layer(run_by_name(context, driver, randn(rows, 8), stream), randn(rows, 8), 5e-3)
+    assert logger.lines == []
+
+
+def test_a_program_for_8(logger, driver):
+    builder, network, config = start(logger)
+    with builder, network, config:
+        builder.max_batch_size = 1
+        config.max_workspace_size = 1 << 28
+        network.get_input(0).shape = [3, 8]
+        engine = builder.build_engine(network, config)
+
+    stream = driver.stream()
+    bindings, outputs = [], []
+    for binding in engine:
+        shape, dtype = engine.get_binding_shape(binding), engine.get_binding_dtype(binding)
+        bindings.append(driver.allocate(trt.volume(shape) * engine.max_batch_size * dtype.itemsize))
+        if not engine.binding_is_input(binding):
+            outputs.append((binding, bindings[engine[binding]], shape))
+    with engine.create_execution_context() as context:
+        driver.write(bindings[0], randn(3, 8), stream)
+        assert context.execute_async_v2(bindings=bindings, stream_handle=stream)
+        read = {name: driver.read(*where, stream=stream) for name, *where in outputs}
+        check_layer(read, randn(3, 8))
+        driver.write(bindings[0], randn(3, 8, seed=2))
+        assert context.execute_v2(bindings)
+        check_layer({name: driver.read(*where) for name, *where in outputs}, randn(3, 8, seed=2))
+    assert logger.lines == []
+
+
+def test_each_profile_has_its_own_bindings(logger, driver):
+    model = parse("(int64[n] x) => (int64[n] y) { y = Neg(x) }")
+    builder, *definition = start(logger, model, [(1,), (1,), (2,)], [(3,), (4,), (4,)])
+    engine = builder.build_engine(*definition)
+    assert (engine.num_bindings, engine.get_binding_index("y [profile 1]")) == (4, 3)
+    assert engine.get_profile_shape(1, 2) == [(3,), (4,), (4,)]
+    context = engine.create_execution_context()
+    assert not context.set_binding_shape(0, (3,))
+    assert logger.said("profile 0 allows (1,) to (2,)")
+    assert context.set_optimization_profile_async(1, 0)
+    assert not context.all_binding_shapes_specified
+    assert context.set_binding_shape(2, (3,))
+    y = driver.allocate(24)
+    assert context.execute_v2([0, 0, driver.upload(np.array([1, 2, 3])), y])
+    assert driver.read(y, context.get_binding_shape(3), np.int64).tolist() == [-1, -2, -3]
+    assert logger.said("these are INT64")
+
+
+def test_a_captured_graph_outlasts_runs_at_other_shapes(engine, driver):
+    context = engine.create_execution_context()
+    stream = driver.stream()
+    run_by_name(context, driver, randn(3, 8), stream)
+    x, y, total = map(context.get_tensor_address, engine)
+    launch = driver.capture(stream, lambda: context.execute_async_v3(stream))
+    run_by_name(context, driver, randn(64, 8), stream)
+    driver.write(x, randn(3, 8, seed=2), stream)
+    launch()
+    read = {"y": driver.read(y, (3, 4), stream=stream), "total": driver.read(total, 3)}
+    check_layer(read, randn(3, 8, seed=2))
+
+
+def test_the_users_allocator_serves_the_device(engine_files, logger, driver):
+    class Allocator(trt.IGpuAllocator):
+        def __init__(self):
+            trt.IGpuAllocator.__init__(self)
+            self.live = set()
+
+        def allocate(self, size, alignment, flags):
+            address = driver.create("cuMemAlloc_v2", c_size_t(size))
+            self.live.add(address)
+            return address
+
+        def deallocate(self, memory):
+            self.live.remove(memory)
+            driver.call("cuMemFree_v2", c_void_p(memory))
+            return True
+
+    plan = engine_files("cuda").read_bytes()
+    runtime = trt.Runtime(logger)
+    runtime.gpu_allocator = allocator = Allocator()
+    context = runtime.deserialize_cuda_engine(plan).create_execution_context()
+    check_layer(run_by_name(context, driver, randn(3, 8)), randn(3, 8))
+    assert allocator.live
+    del context
+    gc.collect()
+    assert not allocator.live
+
+    runtime.gpu_allocator = trt.IGpuAllocator()
+    assert runtime.deserialize_cuda_engine(plan) is None
+    assert logger.said("must define allocate")
+
+
+def test_the_user_may_own_a_contexts_memory(logger, driver):
+    builder, *definition = start(logger, CHAIN)
+    engine = builder.build_engine(*definition)
+    context = engine.create_execution_context_without_device_memory()
+    assert not context.execute_async_v3(0)
+    assert logger.said("no device memory")
+    memory = driver.upload(np.zeros(engine.device_memory_size, np.uint8))
+    context.device_memory = memory
+    x = np.full((16, 16), 2, np.float32)
+    np.testing.assert_array_equal(run_by_name(context, driver, x)["y"], x @ x @ x)
+    assert driver.read(memory, engine.device_memory_size, np.uint8).any()
+
+
+def test_an_output_that_depends_on_the_data_needs_an_allocator(logger, driver):
+    class Outputs(trt.IOutputAllocator):
+        def reallocate_output(self, tensor_name, memory, size, alignment):
+            self.address = driver.allocate(size)
+            return self.address
+
+        def notify_shape(self, tensor_name, shape):
+            self.shape = shape
+
+    builder, *definition = start(logger, small_models.NONZERO)
+    context = builder.build_engine(*definition).create_execution_context()
+    context.set_tensor_address("x", driver.upload(np.float32([0, 1, 0, 2, 3, 0])))
+    context.set_tensor_address("y", driver.allocate(context.get_max_output_size("y")))
+    assert not context.execute_async_v3(0)
+    assert logger.said("set_output_allocator")
+    outputs = Outputs()
+    assert context.set_output_allocator("y", outputs)
+    assert context.execute_async_v3(0)
+    assert driver.read(outputs.address, outputs.shape, np.int64).tolist() == [[1, 3, 4]]
+
+
+def test_a_failed_call_logs_its_reason(engine, engine_files, logger, driver):
+    context = engine.create_execution_context()
+    assert not context.execute_async_v3(0)
+    assert logger.said("no shape yet: x")
+    context.set_input_shape("x", (3, 8))
+    context.set_tensor_address("x", driver.allocate(96))
+    assert not context.execute_async_v3(0)
+    assert logger.said('output "y" has no address')
+    assert not context.set_tensor_address("totl", 256)
+    assert logger.said('did you mean "total"')
+    run_by_name(context, driver, randn(3, 8))
+    assert not context.set_input_shape("x", (65, 8))
+    assert not context.execute_async_v3(0)
+
+    runtime = trt.Runtime(logger)
+    assert runtime.deserialize_cuda_engine(b"ftrt" + bytes(200)) is None
+    assert logger.said("is a TensorRT engine")
+    assert runtime.deserialize_cuda_engine(engine_files("cpu").read_bytes()) is None
+    assert logger.said("for the CPU")
+
+
+def test_a_context_other_than_the_primary_one_is_refused(engine_files, logger, monkeypatch):
+    monkeypatch.setattr(trt._values, "current_context", lambda: 64)
+    assert trt.Runtime(logger).deserialize_cuda_engine(engine_files("cuda").read_bytes()) is None
+    assert logger.said("pycuda.autoprimaryctx")
+
+
+def test_the_parser_reports_what_it_cannot_take(logger):
+    parser = trt.OnnxParser(trt.Builder(logger).create_network(), logger)
+    for model in (small_models.INVALID_NODE, b"not a model", small_models.SUM_OVER_AXES):
+        assert not parser.parse(model)
+    invalid, damaged, shape_tensor = map(parser.get_error, range(parser.num_errors))
+    assert (invalid.code(), invalid.node_name()) == (trt.ErrorCode.INVALID_NODE, "y")
+    assert damaged.code() == trt.ErrorCode.MODEL_DESERIALIZE_FAILED
+    assert '"axes" is a shape tensor' in str(shape_tensor)
+
+
+def test_a_profile_may_fix_the_shapes_that_a_model_needs(logger):
+    builder, *definition = start(logger, small_models.NEEDS_FIXED_SHAPES, [(2, 1)] * 3)
+    assert builder.build_engine(*definition).get_tensor_shape("y") == (2, 3)
+
+
+def test_nothing_is_dropped_in_silence(logger):
+    builder, network, config = start(logger)
+    config.set_flag(trt.BuilderFlag.SPARSE_WEIGHTS)
+    assert builder.build_serialized_network(network, config) is None
+    assert logger.lines[0].endswith("no effect in Thimble: BuilderFlag.SPARSE_WEIGHTS")
+    assert logger.said("every profile must give it a range")
+    config.set_flag(trt.BuilderFlag.REFIT)
+    config.default_device_type = trt.DeviceType.DLA
+    assert builder.build_serialized_network(network, config) is None
+    assert logger.said("does not support BuilderFlag.REFIT, the DLA")
+    assert list(network) == []
+    assert logger.said("shows no layers")
+    with pytest.raises(NotImplementedError, match="layer by layer"):
+        network.add_convolution_nd(network.get_input(0))
+    with pytest.raises(NotImplementedError, match="dtype"):
+        network.get_input(0).dtype = trt.float16
+    with pytest.raises(NotImplementedError, match="runtime_platform"):
+        config.runtime_platform = 1
+
+    builder, network, config = start(logger, CHAIN)
+    config.budget = "1KiB"
+    assert builder.build_serialized_network(network, config) is None
+    assert logger.said("budget")
+
+
+def test_a_monitor_hears_of_progress_and_can_cancel(logger):
+    class Monitor(trt.IProgressMonitor):
+        def phase_start(self, phase_name, parent_phase, num_steps):
+            events.append("start")
+
+        def step_complete(self, phase_name, step):
+            return False
+
+        def phase_finish(self, phase_name):
+            events.append("finish")
+
+    events = []
+    builder, network, config = start(logger, CHAIN)
+    config.progress_monitor = Monitor()
+    assert builder.build_serialized_network(network, config) is None
+    assert events[:2] == events[-2:] == ["start", "finish"]
+
+
+def test_a_program_runs_unedited(tmp_path):
+    (tmp_path / "pycuda").mkdir()
+    (tmp_path / "pycuda/autoinit.py").write_text("context = 'a new one'")
+    (tmp_path / "pycuda/autoprimaryctx.py").write_text("device, context = 0, 'primary'")
+    (tmp_path / "model.onnx").write_bytes(CHAIN)
+    (tmp_path / "program.py").write_text("""
+import sys
+import pycuda.autoinit
+import tensorrt as trt
+builder = trt.Builder(trt.Logger())
+network = builder.create_network(0)
+trt.OnnxParser(network, trt.Logger()).parse_from_file(sys.argv[1])
+engine = builder.build_engine(network, builder.create_builder_config())
+context = engine.create_execution_context()
+print(__name__, pycuda.autoinit.context, context.get_tensor_shape("y"))
+""")
+    command = [sys.executable, "-m", "thimble.tensorrt", "program.py", "model.onnx"]
+    assert subprocess.check_output(command, cwd=tmp_path) == b"__main__ primary (16, 16)\n"
