@@ -28,7 +28,8 @@ HOST = 0
 DEVICE = 1
 INPUT_OWNER_CALLER = 1
 DEVICES = {"auto": 0, "cpu": 1, "cuda": 2}
-PRECISIONS = {"model": 0, "fp32": 1, "fp16": 2}
+PRECISIONS = {"model": 0, "fp32": 1, "fp16": 2, "int8": 3}
+CALIBRATION_METHODS = {"percentile": 0, "minmax": 1, "entropy": 2}
 PIXEL_LAYOUTS = {"nhwc": 0, "nv12": 1}
 COLOR_SPACES = {"bt601": 0, "bt601_full": 1, "bt709": 2, "bt709_full": 3}
 TYPES = {
@@ -158,6 +159,7 @@ class EngineInfo(Structure):
         ("process_budget", c_int64),
         ("oldest_drivers", POINTER(c_int)),
         ("shares_buffers", c_bool),
+        ("has_int8_weights", c_bool),
     )
 
 
@@ -304,6 +306,9 @@ class BuildOptions(Structure):
         ("portable", c_bool),
         ("scratch_limit", c_int64),
         ("progress", Progress),
+        ("weights_int8", c_bool),
+        ("calibration_method", c_int),
+        ("calibration_cache", c_char_p),
         ROOM_TO_GROW,
     )
 

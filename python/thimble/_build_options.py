@@ -38,6 +38,9 @@ class BuildOptions(TypedDict, total=False):
     precision: str | None
     keep_fp32: str | Sequence[str] | None
     samples: Sequence[Mapping[str, Any]] | None
+    calibration_method: str | None
+    calibration_cache: FilePath | None
+    weights_int8: bool | None
     shapes: Mapping[str, Sequence[int]] | None
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]] | None
     pins: Mapping[str, Any] | None
@@ -56,7 +59,8 @@ class BuildOptions(TypedDict, total=False):
 
 
 # Options that are a field of the same name in C.
-_SWITCHES = ("no_streaming", "tune", "portable")
+_SWITCHES = ("no_streaming", "tune", "portable", "weights_int8")
+_PATHS = ("timing_cache", "calibration_cache")
 
 
 def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,8 +88,11 @@ def from_options(options: Mapping[str, Any]) -> _abi.BuildOptions:
     )
     for name in _SWITCHES:
         setattr(result, name, bool(options.get(name)))
-    if "timing_cache" in options:
-        result.timing_cache = from_path(options["timing_cache"])
+    for name in _PATHS:
+        setattr(result, name, from_path(options[name]) if name in options else None)
+    if "calibration_method" in options:
+        method = options["calibration_method"]
+        result.calibration_method = look_up("calibration method", method, _abi.CALIBRATION_METHODS)
     if "cuda_version" in options:
         result.cuda_version = _cuda_version(options["cuda_version"])
     if "arch" in options:

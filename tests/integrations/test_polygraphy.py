@@ -1,5 +1,6 @@
 """NVIDIA's Polygraphy, unchanged, as a client of thimble.tensorrt. It runs on a real GPU too."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -38,9 +39,18 @@ def cuda_runtime_folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def cuda_runtime(cuda_runtime_folders, driver, monkeypatch):
-    """Polygraphy searches this variable itself. `driver` makes a context current, as cudart does."""
+    """Polygraphy searches this variable itself. `driver` makes a context current, like cudart."""
     folders = [os.environ.get("LD_LIBRARY_PATH"), *map(str, cuda_runtime_folders)]
     monkeypatch.setenv("LD_LIBRARY_PATH", ":".join(filter(None, folders)))
+
+
+@contextlib.contextmanager
+def running(engine, **options):
+    """The runner never frees its output buffers, which the stand-in would report as a leak."""
+    with backend.TrtRunner(engine, **options) as runner:
+        yield runner
+        for buffer in runner.output_allocator.buffers.values():
+            buffer.free()
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +63,8 @@ def engine_path(model):
 
 
 def test_its_runner_runs_each_profile_of_an_engine_that_it_built(engine_path):
-    with backend.TrtRunner(backend.EngineFromPath(engine_path)) as runner:
-        assert runner.get_input_metadata()["x"].shape == (-1, 8)
+    with running(backend.EngineFromPath(engine_path)) as runner:
+        assert list(runner.get_input_metadata(use_numpy_dtypes=False)["x"].shape) == [-1, 8]
         for profile, rows in [(0, 3), (0, 8), (1, 40)]:
             runner.set_profile(profile)
             check_layer(runner.infer({"x": randn(rows, 8)}), randn(rows, 8), 5e-3)
@@ -67,14 +77,23 @@ def test_it_may_own_the_activations(strategy):
     model = parse("(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, x) y = MatMul(a, x) }")
     engine = backend.EngineFromNetwork(backend.NetworkFromOnnxBytes(model))
     x = np.full((16, 16), 2, np.float32)
-    with backend.TrtRunner(engine, allocation_strategy=strategy) as runner:
+    with running(engine, allocation_strategy=strategy) as runner:
         np.testing.assert_array_equal(runner.infer({"x": x})["y"], x @ x @ x)
 
 
 def test_it_gets_an_output_that_depends_on_the_data():
     engine = backend.EngineFromNetwork(backend.NetworkFromOnnxBytes(small_models.NONZERO))
-    with backend.TrtRunner(engine) as runner:
+    with running(engine) as runner:
         assert runner.infer({"x": np.float32([0, 1, 0, 2, 3, 0])})["y"].tolist() == [[1, 3, 4]]
+
+
+def test_its_calibrator_makes_an_int8_engine():
+    x = randn(16, 64)
+    calibrator = backend.Calibrator([{"x": x}], BaseClass=thimble.tensorrt.IInt8MinMaxCalibrator)
+    config = backend.CreateConfig(int8=True, calibrator=calibrator)
+    engine = backend.EngineFromNetwork(backend.NetworkFromOnnxBytes(small_models.WIDE), config)
+    with running(engine) as runner:
+        small_models.check_wide_in_8_bits(runner.infer({"x": x})["y"], x)
 
 
 def test_it_reports_a_model_that_does_not_parse():

@@ -33,7 +33,14 @@ def test_the_installed_package(part, tmp_path, program_cache):
         # The sanitizer needs the C++ library from the start, to see exceptions in ONNX's modules.
         environment["LD_PRELOAD"] = " ".join(map(compiler_library, ["libasan.so", "libstdc++.so"]))
         environment["ASAN_OPTIONS"] += ":detect_leaks=0"  # Python never frees everything
-    options = ["-k", part, "--noconftest", "-p", "package_fixtures", f"--basetemp={tmp_path / 'runs'}"]
+    options = [
+        "-k",
+        part,
+        "--noconftest",
+        "-p",
+        "package_fixtures",
+        f"--basetemp={tmp_path / 'runs'}",
+    ]
     # Without capture, a report from a sanitizer or the stand-in survives the abort.
     options += ["--capture=sys", "-p", "no:cacheprovider"]
     result = subprocess.run(

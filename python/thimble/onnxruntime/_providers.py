@@ -14,10 +14,12 @@ CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 
 _PROFILE_KEYS = ("trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes")
-_REFUSED_SWITCHES = ("trt_dla_enable", "trt_int8_enable", "trt_dump_ep_context_model")
+_REFUSED_SWITCHES = ("trt_dla_enable", "trt_dump_ep_context_model")
 _VARIABLES = {
     "ORT_TENSORRT_FP16_ENABLE": "trt_fp16_enable",
     "ORT_TENSORRT_INT8_ENABLE": "trt_int8_enable",
+    "ORT_TENSORRT_INT8_CALIBRATION_TABLE_NAME": "trt_int8_calibration_table_name",
+    "ORT_TENSORRT_INT8_USE_NATIVE_CALIBRATION_TABLE": "trt_int8_use_native_calibration_table",
     "ORT_TENSORRT_DLA_ENABLE": "trt_dla_enable",
     "ORT_TENSORRT_MAX_WORKSPACE_SIZE": "trt_max_workspace_size",
     "ORT_TENSORRT_ENGINE_CACHE_ENABLE": "trt_engine_cache_enable",
@@ -67,6 +69,7 @@ def load_options(provider: str, given: Mapping[str, Any]) -> dict[str, Any]:
         if _is_on(rest.pop(key, False)):
             raise UnsupportedError(f"Thimble does not support {key}")
 
+    table = _calibration_table(rest)
     options = {
         "device": "cpu" if provider == CPU else f"cuda:{rest.pop('device_id', 0)}",
         "precision": "fp16" if _is_on(rest.pop("trt_fp16_enable", False)) else None,
@@ -76,10 +79,28 @@ def load_options(provider: str, given: Mapping[str, Any]) -> dict[str, Any]:
         "profiles": _profiles([rest.pop(key, "") for key in _PROFILE_KEYS]),
         "device_cap": int(rest.pop("gpu_mem_limit", 0)),
     }
+    if table:
+        options.update(precision="int8", calibration_cache=table)
     if _is_on(rest.get("trt_engine_cache_enable", False)):
         del rest["trt_engine_cache_enable"]  # the cache is always on
     note_idle(rest)
     return options
+
+
+def _calibration_table(rest: dict[str, Any]) -> str | None:
+    """Takes its options out of `rest`. A quantised model needs none of them."""
+    if not _is_on(rest.get("trt_int8_enable", False)):
+        return None
+    name = rest.pop("trt_int8_calibration_table_name", None)
+    if not name:
+        return None
+    del rest["trt_int8_enable"]
+    if not _is_on(rest.pop("trt_int8_use_native_calibration_table", False)):
+        raise UnsupportedError(
+            "Thimble reads calibration tables only in TensorRT's own format, which "
+            "trt_int8_use_native_calibration_table selects"
+        )
+    return os.path.join(rest.get("trt_engine_cache_path") or "", name)
 
 
 def _is_on(value: object) -> bool:

@@ -13,10 +13,10 @@ from .._engine import Engine
 from .._errors import ArgumentError, CancelledError, Error, NeedsPinError, UnsupportedError
 from .._library import log_to_logging
 from .._loading import Model, load, to_source
+from .._metadata import ModelMetadata, read_metadata, read_outputs
 from .._ports import Port, check_names, in_input_order
 from .._sharing import Pool
 from .._views import to_array
-from .._metadata import ModelMetadata, read_metadata, read_outputs
 from ._providers import CPU, choose_provider, load_options
 from ._settings import RunOptions, SessionOptions, note_idle
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from .._build_options import given_options
 from .._errors import ArgumentError
 from .._gpu import gpu_info
 from .._loading import run_build
+from ._calibration import calibration_options, hand_back_cache
 from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import ICudaEngine, Runtime
 from ._enums import BuilderFlag
@@ -63,7 +63,7 @@ class Builder(Strict):
 
     @property
     def platform_has_fast_int8(self) -> bool:
-        return False
+        return self.platform_has_fast_fp16
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
         return INetworkDefinition(self._logger, int(flags))
@@ -86,25 +86,28 @@ class Builder(Strict):
     def build_serialized_network(
         self, network: INetworkDefinition, config: IBuilderConfig
     ) -> IHostMemory | None:
-        if network._model is None:
+        model = network._model
+        if model is None:
             raise ArgumentError("the network is empty; give it a model with OnnxParser")
-        options = {**build_options(network, config), "device": f"cuda:{current_gpu()}"}
         phases = _Phases(config.progress_monitor or IProgressMonitor())
-        try:
-            return self._build(network._model, {**options, "progress": phases.report}, config)
-        finally:
-            phases.finish()
-
-    def _build(
-        self, model: str | bytes, options: dict[str, Any], config: IBuilderConfig
-    ) -> IHostMemory:
+        options = build_options(network, config)
+        options.update(device=f"cuda:{current_gpu()}", progress=phases.report)
+        calibrator = config.int8_calibrator if config.get_flag(BuilderFlag.INT8) else None
         cache = None if config.get_flag(BuilderFlag.DISABLE_TIMING_CACHE) else config._timing_cache
+
         with tempfile.TemporaryDirectory(prefix="thimble-") as folder:
             engine, timings = Path(folder, "model.engine"), Path(folder, "timings")
+            if calibrator is not None:
+                options.update(calibration_options(calibrator, network, config, Path(folder)))
             if cache:
                 timings.write_bytes(cache._text)
                 options["timing_cache"] = timings
-            run_build(model, given_options(options), str(engine), log_to(self._logger))
+            try:
+                run_build(model, given_options(options), str(engine), log_to(self._logger))
+            finally:
+                phases.finish()
+            if calibrator is not None:
+                hand_back_cache(calibrator, options)
             if cache:
                 cache._text = timings.read_bytes()
             return IHostMemory(engine.read_bytes())

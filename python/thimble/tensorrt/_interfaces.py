@@ -90,6 +90,12 @@ class IInt8Calibrator:
         """The device address of each input, or None after the last batch."""
         raise NotImplementedError("a calibrator must define get_batch")
 
+    def read_calibration_cache(self) -> bytes | None:
+        return None
+
+    def write_calibration_cache(self, cache: memoryview) -> None:
+        pass
+
 
 class IInt8EntropyCalibrator2(IInt8Calibrator):
     pass
@@ -103,3 +109,10 @@ class IInt8EntropyCalibrator(IInt8Calibrator):
 class IInt8MinMaxCalibrator(IInt8Calibrator):
     def get_algorithm(self) -> CalibrationAlgoType:
         return CalibrationAlgoType.MINMAX_CALIBRATION
+
+
+class IInt8LegacyCalibrator(IInt8Calibrator):
+    """Thimble clips at a percentile of its own, and asks for no quantile."""
+
+    def get_algorithm(self) -> CalibrationAlgoType:
+        return CalibrationAlgoType.LEGACY_CALIBRATION

@@ -30,6 +30,7 @@ _REFUSED_FLAGS = (
 )
 _HONOURED_FLAGS = (
     BuilderFlag.FP16,
+    BuilderFlag.INT8,
     BuilderFlag.DISABLE_COMPILATION_CACHE,
     BuilderFlag.DISABLE_TIMING_CACHE,
 )
@@ -76,8 +77,6 @@ def _refuse_the_impossible(config: IBuilderConfig) -> None:
         refused.append(str(config.engine_capability))
     if config.algorithm_selector is not None:
         refused.append("an algorithm selector")
-    if config.int8_calibrator is not None and config.get_flag(BuilderFlag.INT8):
-        refused.append("an INT8 calibrator")
     if refused:
         raise UnsupportedError(f"Thimble does not support {', '.join(refused)}")
 
@@ -85,6 +84,8 @@ def _refuse_the_impossible(config: IBuilderConfig) -> None:
 def _idle_settings(config: IBuilderConfig) -> list[str]:
     flags = [flag for flag in BuilderFlag if config.get_flag(flag)]
     idle = [str(flag) for flag in flags if flag not in _HONOURED_FLAGS]
+    if config.get_flag(BuilderFlag.INT8) and config.int8_calibrator is None:
+        idle.append("BuilderFlag.INT8 without a calibrator (a quantised model needs neither)")
     idle += [str(pool) for pool in config._pool_limits if pool != MemoryPoolType.WORKSPACE]
     idle += sorted(map(str, config._preview_features))
     idle += [name for name in _IDLE_SETTINGS if name in vars(config)]

@@ -28,6 +28,8 @@ LAYER = parse(
     weights=WEIGHTS,
     axes=np.array([1]),
 )
+WIDE_WEIGHTS = randn(64, 64, seed=1)
+WIDE = parse("(float[16, 64] x) => (float[16, 64] y) { y = MatMul(x, w) }", w=WIDE_WEIGHTS)
 NONZERO = parse("(float[6] x) => (int64[1, found] y) { y = NonZero(x) }")
 SUM_OVER_AXES = parse(
     "(float[2, 3] x, int64[1] axes) => (float[n] y) { y = ReduceSum<keepdims = 0>(x, axes) }"
@@ -37,7 +39,7 @@ TABLE = randn(3, 3, seed=1)
 NEEDS_FIXED_SHAPES = parse(
     "(int64[n, depth] x) => (float[] y) { y = GatherND(table, x) }", table=TABLE
 )
-INVALID_NODE = parse('(float[3] x) => (float[3] y) { y = Softmax<axis = 4>(x) }')
+INVALID_NODE = parse("(float[3] x) => (float[3] y) { y = Softmax<axis = 4>(x) }")
 UNKNOWN_OPERATOR = parse(
     "(float[2] x) => (float[2] y) { y = com.example.Mystery(x) }", '"" : 17, "com.example" : 1'
 )
@@ -49,3 +51,9 @@ def check_layer(outputs, x, tolerance=1e-5):
     for actual, expected in zip(outputs.values(), [np.maximum(x @ WEIGHTS, 0), (x * x).sum(1)]):
         assert (actual.dtype, actual.shape) == (np.float32, expected.shape)
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def check_wide_in_8_bits(y, x):
+    """Rounding normal values to 8 bits costs about 1%, and FP16 would cost under 0.1%."""
+    error = np.linalg.norm(y - x @ WIDE_WEIGHTS) / np.linalg.norm(x @ WIDE_WEIGHTS)
+    assert 0.002 < error < 0.03

@@ -49,11 +49,14 @@ def test_structs_have_the_layout_that_the_compiler_gives(tmp_path):
 
 
 def test_constants_have_the_values_of_the_headers(tmp_path):
-    expected = {f"THIMBLE_{name}": value for name, value in vars(_abi).items() if type(value) is int}
+    expected = {
+        f"THIMBLE_{name}": value for name, value in vars(_abi).items() if type(value) is int
+    }
     for prefix, codes in [
         ("", _abi.TYPES),
         ("DEVICE_", _abi.DEVICES),
         ("PRECISION_", _abi.PRECISIONS),
+        ("CALIBRATION_", _abi.CALIBRATION_METHODS),
         ("PIXELS_", _abi.PIXEL_LAYOUTS),
         ("COLOR_", _abi.COLOR_SPACES),
     ]:

@@ -155,11 +155,22 @@ def test_samples_keep_large_values_out_of_fp16(caplog):
     model = parse("(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, x) y = MatMul(a, x) }")
     x = np.full((16, 16), 128, np.float32)
     with caplog.at_level(logging.DEBUG, "thimble"):
-        engine = thimble.load(model, device="cuda", precision="fp16", samples=[{"x": x}], cache=False)
+        engine = thimble.load(
+            model, device="cuda", precision="fp16", samples=[{"x": x}], cache=False
+        )
     np.testing.assert_array_equal(engine.run(x)["y"], x @ x @ x)
     assert "FP32" in caplog.text
     with pytest.raises(thimble.ArgumentError, match='sample 0 must be a dict that has input "x"'):
         thimble.load(model, device="cuda", precision="fp16", samples=[{}], isolate=False)
+
+
+def test_int8_from_samples_or_their_cache_or_for_weights_alone(tmp_path):
+    x = randn(16, 64)
+    int8 = {"precision": "int8", "calibration_cache": tmp_path / "scales"}
+    calibrating = {**int8, "samples": [{"x": x}], "calibration_method": "minmax"}
+    for options in (calibrating, int8, {"weights_int8": True}):
+        engine = thimble.load(small_models.WIDE, cache=False, **HERE, **options)
+        small_models.check_wide_in_8_bits(engine.run(x)["y"], x)
 
 
 def test_an_engine_takes_a_cameras_bytes():

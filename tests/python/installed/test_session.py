@@ -101,11 +101,31 @@ def test_the_gpu_providers_options_apply(caplog):
 
 
 def test_a_variable_turns_fp16_on(monkeypatch):
-    model = parse("(float[1, 16] x) => (float[1, 16] y) { y = MatMul(x, w) }", w=np.eye(16, dtype="f"))
+    model = parse(
+        "(float[1, 16] x) => (float[1, 16] y) { y = MatMul(x, w) }", w=np.eye(16, dtype="f")
+    )
     monkeypatch.setenv("ORT_TENSORRT_FP16_ENABLE", "1")
     x = randn(1, 16)
     [y] = ort.InferenceSession(model).run(None, {"x": x})
     np.testing.assert_array_equal(y, x.astype(np.float16))
+
+
+def test_int8_takes_a_table_in_tensorrts_format(tmp_path):
+    x, table = randn(16, 64), tmp_path / "table"
+    thimble.load(
+        small_models.WIDE,
+        device="cpu",
+        precision="int8",
+        samples=[{"x": x}],
+        calibration_cache=table,
+    )
+    providers = ["TensorrtExecutionProvider"]
+    options = {"trt_int8_enable": True, "trt_int8_calibration_table_name": str(table)}
+    with pytest.raises(NotImplementedError, match="own format"):
+        ort.InferenceSession(small_models.WIDE, None, providers, [options])
+    options["trt_int8_use_native_calibration_table"] = True
+    session = ort.InferenceSession(small_models.WIDE, None, providers, [options])
+    small_models.check_wide_in_8_bits(session.run(None, {"x": x})[0], x)
 
 
 def test_session_options_apply_or_are_noted_or_are_refused(caplog):

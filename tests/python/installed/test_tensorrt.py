@@ -227,6 +227,30 @@ def test_an_output_that_depends_on_the_data_needs_an_allocator(logger, driver):
     assert driver.read(outputs.address, outputs.shape, np.int64).tolist() == [[1, 3, 4]]
 
 
+def test_a_calibrator_gives_batches_and_then_its_cache(logger, driver):
+    class Calibrator(trt.IInt8MinMaxCalibrator):
+        def __init__(self, batches):
+            self.batches, self.cache = batches, None
+
+        def get_batch(self, names):
+            return [driver.upload(self.batches.pop())] if self.batches else None
+
+        def read_calibration_cache(self):
+            return self.cache
+
+        def write_calibration_cache(self, cache):
+            self.cache = bytes(cache)
+
+    x = randn(16, 64)
+    builder, network, config = start(logger, small_models.WIDE)
+    config.set_flag(trt.BuilderFlag.INT8)
+    config.int8_calibrator = Calibrator([x / 10, x, x / 10])
+    for _ in range(2):
+        context = builder.build_engine(network, config).create_execution_context()
+        small_models.check_wide_in_8_bits(run_by_name(context, driver, x)["y"], x)
+    assert config.int8_calibrator.cache.startswith(b"TRT-")
+
+
 def test_a_failed_call_logs_its_reason(engine, engine_files, logger, driver):
     context = engine.create_execution_context()
     assert not context.execute_async_v3(0)
