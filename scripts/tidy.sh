@@ -47,8 +47,13 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 generate_kernels "$scratch"
 
+# The provider for ONNX Runtime can be read only if the build has found that project's headers.
+left_out=(-e /windows/)
+grep -q integrations/onnxruntime/ "$build/compile_commands.json" ||
+    left_out+=(-e integrations/onnxruntime/)
+
 status=0
-printf '%s\0' "$@" | grep -zv /windows/ | tidy_each -p "$build" {} || status=1
+printf '%s\0' "$@" | grep -zv "${left_out[@]}" | tidy_each -p "$build" {} || status=1
 printf '%s\0' "$scratch"/*.generated | tidy_kernels || status=1
 printf '%s\0' tests/unit/kernels/*.cu | tidy_kernels -include tests/unit/kernels/mistakes.h ||
     status=1

@@ -1,0 +1,221 @@
+#include "profiles.h"
+
+#include "base/text.h"
+#include "shapes.h"
+
+#include <string.h>
+
+// What the builder assumes of an axis that has no profile.
+enum {
+    TYPICAL_FIRST_AXIS = 1,
+    TYPICAL_OTHER_AXIS = 256,
+    NO_BOUND = INT32_MAX
+};
+
+static StatedRange *find_range(const Profiles *profiles, const char *name, int profile) {
+    for (size_t i = 0; i < profiles->range_count; i++) {
+        StatedRange *range = &profiles->ranges[i];
+        if (range->profile == profile && strcmp(range->entry.input, name) == 0) {
+            return range;
+        }
+    }
+    return NULL;
+}
+
+// ---- The options ----
+
+// Puts each shape in `min`.
+static thimble_status parse_list(Profiles *list, Pile *pile, const char *which, char *text,
+                                 thimble_error *error) {
+    TAKE(pile, list->ranges, text ? strlen(text) / 2 + 1 : 0);
+    while (text) {
+        StatedRange range = {{cut_at(&text, ',')}};
+        char *colon = strrchr(range.entry.input, ':'); // a name may have one too
+        if (!colon || !shape_parse(colon + 1, &range.entry.range.min)) {
+            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                        "trt_profile_%s_shapes has \"%s\"; write it as in x:1x3x224x224,y:1x8",
+                        which, range.entry.input);
+        }
+        *colon = '\0';
+        while (find_range(list, range.entry.input, range.profile)) {
+            range.profile++;
+        }
+        list->count = range.profile < list->count ? list->count : range.profile + 1;
+        list->ranges[list->range_count++] = range;
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status profiles_parse(Profiles *profiles, Pile *pile, char *min, char *opt, char *max,
+                              thimble_error *error) {
+    Profiles typical = {0};
+    Profiles largest = {0};
+    TRY(parse_list(profiles, pile, "min", min, error));
+    TRY(parse_list(&typical, pile, "opt", opt, error));
+    TRY(parse_list(&largest, pile, "max", max, error));
+    bool is_complete = typical.range_count == profiles->range_count &&
+                       largest.range_count == profiles->range_count;
+    for (size_t i = 0; is_complete && i < profiles->range_count; i++) {
+        StatedRange *range = &profiles->ranges[i];
+        const StatedRange *middle = find_range(&typical, range->entry.input, range->profile);
+        const StatedRange *end = find_range(&largest, range->entry.input, range->profile);
+        is_complete = middle && end;
+        if (is_complete) {
+            range->entry.range.opt = middle->entry.range.min;
+            range->entry.range.max = end->entry.range.min;
+        }
+    }
+    if (!is_complete) {
+        return FAIL(
+            error, THIMBLE_ERROR_ARGUMENT,
+            "trt_profile_min_shapes, _opt_shapes and _max_shapes must name the same inputs");
+    }
+    return THIMBLE_OK;
+}
+
+// ---- The model ----
+
+static bool range_fits(const thimble_shape_range *range, const thimble_shape *declared) {
+    int rank = declared->rank;
+    bool fits = range->min.rank == rank && range->opt.rank == rank && range->max.rank == rank;
+    for (int axis = 0; fits && axis < rank; axis++) {
+        int64_t min = range->min.dims[axis];
+        int64_t max = range->max.dims[axis];
+        int64_t fixed = declared->dims[axis];
+        fits = min <= range->opt.dims[axis] && range->opt.dims[axis] <= max && max <= NO_BOUND &&
+               (fixed == THIMBLE_UNKNOWN || (min == fixed && max == fixed));
+    }
+    return fits;
+}
+
+static thimble_status check_entry(const Graph *graph, const thimble_profile_entry *entry,
+                                  thimble_error *error) {
+    const Value *value = find_value(graph, entry->input);
+    if (!value) {
+        Suggestion suggestion = {entry->input};
+        for (size_t i = 0; i < graph->value_count; i++) {
+            if (graph->values[i].is_graph_input) {
+                suggestion_consider(&suggestion, graph->values[i].port.name);
+            }
+        }
+        error_set(error, THIMBLE_ERROR_ARGUMENT,
+                  "a profile names \"%s\", which the model does not use", entry->input);
+        suggestion_append(&suggestion, error);
+        return THIMBLE_ERROR_ARGUMENT;
+    }
+    if (!range_fits(&entry->range, &value->port.shape)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the profile of \"%s\" must fit its shape, %s, with min <= opt <= max",
+                    entry->input, port_shape_text(&value->port).text);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status add_leader(Profiles *profiles, Pile *pile, thimble_port port,
+                                 thimble_error *error) {
+    char *copy = NULL;
+    TRY(pile_copy_text(pile, port.name, &copy, error));
+    port.name = copy;
+    for (int axis = 0; axis < port.shape.rank; axis++) {
+        TRY(pile_copy_text(pile, port.dim_names[axis], &copy, error));
+        port.dim_names[axis] = copy;
+    }
+    profiles->leaders[profiles->leader_count++] = port;
+    return THIMBLE_OK;
+}
+
+thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *graph,
+                                   thimble_error *error) {
+    profiles->knows_model = true;
+    size_t capacity = profiles->range_count;
+    for (size_t i = 0; i < profiles->range_count; i++) {
+        TRY(check_entry(graph, &profiles->ranges[i].entry, error));
+    }
+    for (size_t i = 0; i < graph->value_count; i++) {
+        capacity += graph->values[i].is_graph_input;
+    }
+    TAKE(pile, profiles->leaders, capacity);
+    for (size_t i = 0; i < graph->value_count; i++) {
+        const Value *value = &graph->values[i];
+        if (value->is_graph_input || find_range(profiles, value->port.name, 0)) {
+            TRY(add_leader(profiles, pile, value->port, error));
+        }
+    }
+    return THIMBLE_OK;
+}
+
+// ---- A group ----
+
+typedef struct AxisRange {
+    int64_t min;
+    int64_t opt;
+    int64_t max;
+} AxisRange;
+
+static AxisRange axis_of(const StatedRange *stated, int axis) {
+    const thimble_shape_range *range = &stated->entry.range;
+    return (AxisRange){range->min.dims[axis], range->opt.dims[axis], range->max.dims[axis]};
+}
+
+// Exporters write "?" and the like for axes that have nothing in common.
+static bool is_same_name(const char *a, const char *b) {
+    bool is_placeholder = !a[0] || !strcmp(a, "?") || !strcmp(a, "None") || !strcmp(a, "-1");
+    return !is_placeholder && strcmp(a, b) == 0;
+}
+
+// An axis that follows none of the model's inputs may come from the data, and so may be empty.
+static AxisRange follow_leaders(const Profiles *profiles, int profile, const thimble_port *port,
+                                int axis) {
+    AxisRange range = {0, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, NO_BOUND};
+    for (size_t i = 0; i < profiles->leader_count; i++) {
+        const thimble_port *leader = &profiles->leaders[i];
+        const StatedRange *stated = find_range(profiles, leader->name, profile);
+        range.min |= strcmp(leader->name, port->name) == 0;
+        for (int k = 0; k < leader->shape.rank; k++) {
+            bool follows = is_same_name(leader->dim_names[k], port->dim_names[axis]);
+            if (follows && stated) {
+                return axis_of(stated, k);
+            }
+            range.min |= follows;
+        }
+    }
+    return range;
+}
+
+static thimble_shape_range range_of(const Profiles *profiles, int profile,
+                                    const thimble_port *port) {
+    const StatedRange *stated = find_range(profiles, port->name, profile);
+    if (stated && range_fits(&stated->entry.range, &port->shape)) {
+        return stated->entry.range;
+    }
+    thimble_shape_range range = {port->shape, port->shape, port->shape};
+    for (int axis = 0; axis < port->shape.rank; axis++) {
+        if (port->shape.dims[axis] == THIMBLE_UNKNOWN) {
+            AxisRange sizes = follow_leaders(profiles, profile, port, axis);
+            range.min.dims[axis] = sizes.min;
+            range.opt.dims[axis] = sizes.opt;
+            range.max.dims[axis] = sizes.max;
+        }
+    }
+    return range;
+}
+
+thimble_status profiles_apply(const Profiles *profiles, Group *group, thimble_builder *builder,
+                              thimble_error *error) {
+    thimble_profile_entry *entries = NULL;
+    TAKE(&group->pile, entries, group->inputs.count);
+    for (int profile = 0; profile == 0 || profile < profiles->count; profile++) {
+        int count = 0;
+        for (size_t i = 0; i < group->inputs.count; i++) {
+            const thimble_port *port = &group->inputs.items[i]->port;
+            if (!shape_is_known(&port->shape)) {
+                entries[count++] =
+                    (thimble_profile_entry){port->name, range_of(profiles, profile, port)};
+            }
+        }
+        if (count > 0) {
+            TRY(thimble_builder_add_profile(builder, entries, count, error));
+        }
+    }
+    return THIMBLE_OK;
+}
