@@ -7,7 +7,7 @@
 enum {
     LARGE_BYTES = 4 << 20,
     BAND_BYTES = 2 << 20,
-    FEWEST_ROWS = 48, // each band gathers the keys and values again
+    FEWEST_ROWS = 144, // each band gathers the keys and values again
     MOST_STEPS = 4
 };
 

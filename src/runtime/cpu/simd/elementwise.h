@@ -97,12 +97,8 @@ INLINE Vector load_or_keep(bool varies, const float *from, int count, Vector kep
     return count == LANES ? vector_load(from) : vector_load_first(from, count);
 }
 
-// The tests of what varies are the same all through, so they cost next to nothing.
-INLINE void operate_twice(Operation first, Operation second, const View *arguments, View out,
-                          Extent extent) {
-    const View a = arguments[0];
-    const View b = arguments[1];
-    const View c = arguments[2];
+INLINE void operate_twice_on_rows(Operation first, Operation second, View a, View b, View c,
+                                  View out, Extent extent) {
     for (int row = 0; row < extent.rows; row++) {
         const float *as = (const float *)a.data + row * a.row_step;
         const float *bs = (const float *)b.data + row * b.row_step;
@@ -125,6 +121,27 @@ INLINE void operate_twice(Operation first, Operation second, const View *argumen
             z = load_or_keep(c.column_step, cs + i, count, z);
             vector_store_first(results + i, operate(second, operate(first, x, y), z), count);
         }
+    }
+}
+
+INLINE View with_column_step(View view, ptrdiff_t step) {
+    return (View){view.data, view.row_step, step};
+}
+
+// A scale and a shift have loops of their own, with no tests of what varies.
+INLINE void operate_twice(Operation first, Operation second, const View *arguments, View out,
+                          Extent extent) {
+    const View a = arguments[0];
+    const View b = arguments[1];
+    const View c = arguments[2];
+    if (a.column_step && !b.column_step && !c.column_step) {
+        operate_twice_on_rows(first, second, with_column_step(a, 1), with_column_step(b, 0),
+                              with_column_step(c, 0), out, extent);
+    } else if (a.column_step && b.column_step && c.column_step) {
+        operate_twice_on_rows(first, second, with_column_step(a, 1), with_column_step(b, 1),
+                              with_column_step(c, 1), out, extent);
+    } else {
+        operate_twice_on_rows(first, second, a, b, c, out, extent);
     }
 }
 
