@@ -28,8 +28,8 @@ fetch_picture_libraries() {
 
 check_glibc() {
     local needed
-    needed=$(find "$1/bin" "$1/lib" -type f \( -perm -u+x -o -name '*.so*' \) -print0 |
-        xargs -0 readelf --version-info 2>/dev/null | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
+    needed=$(readelf --version-info "$1"/bin/thimble{,-trtexec} "$1"/lib/*.so |
+        grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
     echo "$1 needs $needed"
     [ "$(printf '%s\n' "$needed" "GLIBC_$NEWEST_GLIBC" | sort -V | tail -1)" = "GLIBC_$NEWEST_GLIBC" ]
 }
