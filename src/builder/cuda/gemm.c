@@ -9,6 +9,7 @@ void gemm_from_node(const Node *node, Gemm *gemm) {
     bool is_conv = node->kind == NODE_CONV;
     gemm->column_axis = is_conv ? 1 : node->axis_count - 2;
     gemm->group_axis = -1;
+    gemm->fill = NULL;
 
     // The output channels of a grouped convolution become two axes: the group, and the channel in
     // it.
