@@ -112,15 +112,65 @@ def test_files_that_are_not_tensors(cpu):
     cpu.refuse("run", engine, "--input", "x=.", "--top=1", saying="directory")
 
 
+@pytest.mark.parametrize(
+    ("stored", "wanted", "values"),
+    [
+        (np.float64, np.float32, [0.1, -3e38, 1e-60, np.inf, np.nan, 7]),
+        (np.float64, np.float16, [0.1, -65504, 1e-9, -np.inf, 2, 3]),
+        (np.int32, np.int64, [-(2**31), 2**31 - 1, -1, 0, 1, 2]),
+        (np.int64, np.int8, [-128, 127, -1, 0, 1, 2]),
+        (np.uint64, np.int64, [2**63 - 1, 2**53 + 1, 0, 1, 2, 3]),
+        (np.int64, np.float32, [-(2**63), 2**24, -1, 0, 1, 2]),
+        (np.float64, np.int64, [-(2.0**63), 2.0**60, -0.0, 1, 2, 3]),
+        (np.int64, np.bool_, [0, 1, 1, 0, 0, 1]),
+    ],
+)
+def test_another_type_is_converted_with_a_notice(cpu, stored, wanted, values):
+    x = np.array(values, stored).reshape(2, 3)
+    engine = echo_engine(cpu, (wanted, [2, 3]))
+    np.save(cpu.folder / "x.npy", np.asfortranarray(x).astype(x.dtype.newbyteorder(">")))
+    onnx.save_tensor(numpy_helper.from_array(x), cpu.folder / "raw.pb")
+    element_type = helper.np_dtype_to_tensor_dtype(x.dtype)
+    listed = helper.make_tensor("x", element_type, x.shape, x.ravel().tolist())
+    onnx.save_tensor(listed, cpu.folder / "listed.pb")
+    for file in ["x.npy", "raw.pb", "listed.pb"]:
+        notes = cpu.command("run", engine, "--input", f"x={file}", "--output-dir", "out").stderr
+        assert f"converted {file} from {x.dtype} to {np.dtype(wanted)}" in notes
+        assert_same(np.load(cpu.folder / "out/y.npy"), x.astype(wanted))
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted", "value", "written"),
+    [
+        (np.float64, np.float32, 1e39, "1e+39"),
+        (np.float32, np.float16, -70000, "-70000"),
+        (np.int64, np.int32, 2**31, "2147483648"),
+        (np.int64, np.int32, -(2**31) - 1, "-2147483649"),
+        (np.int8, np.uint64, -1, "-1"),
+        (np.uint64, np.int64, 2**63, "9223372036854775808"),
+        (np.int32, np.float32, 2**24 + 1, "16777217"),
+        (np.int64, np.float64, 2**63 - 1, "9223372036854775807"),
+        (np.float64, np.int64, 1.5, "1.5"),
+        (np.float64, np.int64, np.nan, "nan"),
+        (np.float64, np.uint64, 2.0**64, "1.84467441e+19"),
+        (np.int32, np.bool_, 2, "2"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(cpu, stored, wanted, value, written):
+    engine = echo_engine(cpu, (wanted, [3]))
+    saying = [f"element 2, {written};", np.dtype(wanted).name]
+    cpu.refuse_run(engine, {"x": np.array([0, 1, value], stored)}, saying=saying)
+
+
 def test_tensors_of_the_wrong_kind(cpu):
     engine = echo_engine(cpu, [2, 3])
-    cpu.refuse_run(engine, {"x": np.zeros((2, 3))}, saying=["float64", '.astype("float32")'])
+    cpu.refuse_run(engine, {"x": np.zeros((2, 3), np.uint8)}, saying=["uint8", "scale them"])
     cpu.refuse_run(engine, {"x": np.zeros((2, 3), np.complex64)}, saying=["c8", "float32"])
     cpu.refuse_run(engine, {"x": np.zeros(2, [("a", "f4")])}, saying="structured")
     cpu.refuse_run(engine, {"x": randn(*[1] * 9)}, saying=["9 axes", "2x3"])
     cpu.refuse_run(engine, {"x": randn(3, 2)}, saying=['"x"', "3x2"])
-    wide = numpy_helper.from_array(np.zeros((2, 3)))
-    refuse(cpu, engine, "x.pb", wide.SerializeToString(), ["float64", "float32"])
+    wide = numpy_helper.from_array(np.zeros((2, 3), np.complex64))
+    refuse(cpu, engine, "x.pb", wide.SerializeToString(), ["type 14", "float32"])
 
 
 def test_every_truncation_is_refused(cpu):

@@ -2,6 +2,7 @@
 #include "files/tensor_file.h"
 
 #include "base/element.h"
+#include "files/conversion.h"
 #include "shapes.h"
 
 #include <errno.h>
@@ -119,12 +120,11 @@ static thimble_type stored_type(thimble_type type) {
 
 static thimble_status check_header(const Source *source, const NpyHeader *header,
                                    const thimble_port *port, thimble_error *error) {
-    if (header->type != stored_type(port->type)) {
+    if (!header->type) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "%s holds %s values, but input \"%s\" takes %s; save it with .astype(\"%s\")",
-                    source->name,
-                    header->type ? thimble_type_name(header->type) : header->type_code, port->name,
-                    thimble_type_name(port->type), thimble_type_name(stored_type(port->type)));
+                    source->name, header->type_code, port->name, thimble_type_name(port->type),
+                    thimble_type_name(stored_type(port->type)));
     }
     if (header->shape.rank > THIMBLE_MAX_RANK) {
         return FAIL(error, THIMBLE_ERROR_SHAPE, "%s has %d axes, but input \"%s\" takes %s",
@@ -152,27 +152,17 @@ static size_t row_major_index(const thimble_shape *shape, size_t column_major_in
     return index;
 }
 
-static void store_element(const NpyHeader *header, const uint8_t *stored, HostTensor *tensor,
-                          size_t index) {
-    size_t size = thimble_type_size(header->type);
-    uint8_t element[sizeof(double)];
-    for (size_t i = 0; i < size; i++) {
-        element[i] = stored[header->big_endian ? size - 1 - i : i];
-    }
-    if (header->column_major) {
-        index = row_major_index(&header->shape, index);
-    }
-    if (tensor->type == header->type) {
-        memcpy(tensor->data + index * size, element, size);
-    } else {
-        float value = 0;
-        memcpy(&value, element, sizeof value);
-        host_tensor_set(tensor, index, value);
+static void reverse_bytes(uint8_t *bytes, size_t size) {
+    for (size_t i = 0; i < size / 2; i++) {
+        uint8_t first = bytes[i];
+        bytes[i] = bytes[size - 1 - i];
+        bytes[size - 1 - i] = first;
     }
 }
 
 static thimble_status read_converting(const Source *source, const NpyHeader *header,
-                                      HostTensor *tensor, thimble_error *error) {
+                                      const TensorRequest *request, HostTensor *tensor,
+                                      thimble_error *error) {
     uint8_t chunk[CHUNK_BYTES];
     size_t size = thimble_type_size(header->type);
     for (size_t first = 0; first < tensor->elements; first += CHUNK_BYTES / size) {
@@ -180,7 +170,13 @@ static thimble_status read_converting(const Source *source, const NpyHeader *hea
         size_t count = left < CHUNK_BYTES / size ? left : CHUNK_BYTES / size;
         TRY(source_read(source, header->data_offset + first * size, chunk, count * size, error));
         for (size_t i = 0; i < count; i++) {
-            store_element(header, chunk + i * size, tensor, first + i);
+            uint8_t *element = chunk + i * size;
+            if (header->big_endian) {
+                reverse_bytes(element, size);
+            }
+            size_t index =
+                header->column_major ? row_major_index(&header->shape, first + i) : first + i;
+            TRY(conversion_store(request, header->type, element, tensor, index, error));
         }
     }
     return THIMBLE_OK;
@@ -195,9 +191,13 @@ thimble_status npy_read(const Source *source, const TensorRequest *request, Host
                     source->name);
     }
     TRY(check_header(source, &header, request->port, error));
+    TRY(conversion_check(request, header.type, error));
     TRY(host_tensor_allocate_in(tensor, request->home, request->port->type, &header.shape, error));
+    if (header.type != stored_type(tensor->type)) {
+        conversion_notice(request, header.type);
+    }
     if (header.big_endian || header.column_major || header.type != tensor->type) {
-        return read_converting(source, &header, tensor, error);
+        return read_converting(source, &header, request, tensor, error);
     }
     return source_read(source, header.data_offset, tensor->data,
                        (size_t)(source->size - header.data_offset), error);

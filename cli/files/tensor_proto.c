@@ -1,10 +1,9 @@
 // A .pb file: one ONNX TensorProto, as the test data of ONNX models comes.
 #include "files/tensor_file.h"
 
+#include "files/conversion.h"
 #include "files/wire.h"
 #include "shapes.h"
-
-#include <string.h>
 
 enum {
     FIELD_DIMS = 1,
@@ -16,6 +15,10 @@ enum {
     FIELD_DOUBLE_DATA = 10,
     FIELD_UINT64_DATA = 11,
     FIELD_EXTERNAL_DATA = 13
+};
+
+enum {
+    CHUNK_ELEMENTS = 2048
 };
 
 typedef struct ProtoHeader {
@@ -73,10 +76,16 @@ static Field value_field(thimble_type type) {
     }
 }
 
-// Returns whether the file has exactly the tensor's number of values.
-static bool read_values(Wire *wire, HostTensor *tensor) {
-    const Field wanted = value_field(tensor->type);
-    const size_t size = thimble_type_size(tensor->type);
+static thimble_status wrong_amount(const Source *source, const thimble_shape *shape,
+                                   thimble_error *error) {
+    return FAIL(error, THIMBLE_ERROR_FILE,
+                "the data in %s does not match its shape, %s; write the file again", source->name,
+                written_shape(shape).text);
+}
+
+static thimble_status read_listed(Wire *wire, thimble_type stored, const TensorRequest *request,
+                                  HostTensor *tensor, thimble_error *error) {
+    const Field wanted = value_field(stored);
     size_t count = 0;
     Span message = {0, wire->source->size};
     Field field;
@@ -85,19 +94,34 @@ static bool read_values(Wire *wire, HostTensor *tensor) {
         while (field.number == wanted.number &&
                wire_next_number(wire, &field.payload, wanted.kind, &bits)) {
             if (count == tensor->elements) {
-                return false;
+                return wrong_amount(wire->source, &tensor->shape, error);
             }
-            memcpy(tensor->data + size * count++, &bits, size);
+            TRY(conversion_store(request, stored, &bits, tensor, count++, error));
         }
     }
-    return !wire->failed && count == tensor->elements;
+    if (wire->failed || count < tensor->elements) {
+        return wrong_amount(wire->source, &tensor->shape, error);
+    }
+    return THIMBLE_OK;
 }
 
-static thimble_status wrong_amount(const Source *source, const thimble_shape *shape,
-                                   thimble_error *error) {
-    return FAIL(error, THIMBLE_ERROR_FILE,
-                "the data in %s does not match its shape, %s; write the file again", source->name,
-                written_shape(shape).text);
+static thimble_status read_raw(const Source *source, uint64_t offset, thimble_type stored,
+                               const TensorRequest *request, HostTensor *tensor,
+                               thimble_error *error) {
+    size_t size = thimble_type_size(stored);
+    if (stored == tensor->type) {
+        return source_read(source, offset, tensor->data, tensor->elements * size, error);
+    }
+    uint8_t chunk[CHUNK_ELEMENTS * sizeof(double)];
+    for (size_t first = 0; first < tensor->elements; first += CHUNK_ELEMENTS) {
+        size_t left = tensor->elements - first;
+        size_t count = left < CHUNK_ELEMENTS ? left : CHUNK_ELEMENTS;
+        TRY(source_read(source, offset + first * size, chunk, count * size, error));
+        for (size_t i = 0; i < count; i++) {
+            TRY(conversion_store(request, stored, chunk + i * size, tensor, first + i, error));
+        }
+    }
+    return THIMBLE_OK;
 }
 
 thimble_status tensor_proto_read(const Source *source, const TensorRequest *request,
@@ -111,26 +135,29 @@ thimble_status tensor_proto_read(const Source *source, const TensorRequest *requ
                     "onnx.save_tensor",
                     source->name, THIMBLE_MAX_RANK);
     }
-    if (header.type != port->type) {
+    const thimble_type stored = (thimble_type)header.type;
+    if (thimble_type_size(stored) == 0) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "%s holds %s values, but input \"%s\" takes %s; save it in that type",
-                    source->name, thimble_type_name((thimble_type)header.type), port->name,
-                    thimble_type_name(port->type));
+                    "%s holds values of ONNX's type %d, but input \"%s\" takes %s; save it in "
+                    "that type",
+                    source->name, (int)stored, port->name, thimble_type_name(port->type));
     }
+    TRY(conversion_check(request, stored, error));
     if (header.is_external) {
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "%s keeps its data in another file; save it with the data inside",
                     source->name);
     }
     // Every value takes at least a byte, so a shape that lies is caught before it is allocated.
-    int64_t bytes = tensor_bytes(port->type, &header.shape);
+    int64_t bytes = tensor_bytes(stored, &header.shape);
     if (bytes < 0 || (uint64_t)shape_elements(&header.shape) > source->size ||
         (header.has_raw_data && header.raw_data.end - header.raw_data.start != (uint64_t)bytes)) {
         return wrong_amount(source, &header.shape, error);
     }
     TRY(host_tensor_allocate_in(tensor, request->home, port->type, &header.shape, error));
+    conversion_notice(request, stored);
     if (header.has_raw_data) {
-        return source_read(source, header.raw_data.start, tensor->data, (size_t)bytes, error);
+        return read_raw(source, header.raw_data.start, stored, request, tensor, error);
     }
-    return read_values(&wire, tensor) ? THIMBLE_OK : wrong_amount(source, &header.shape, error);
+    return read_listed(&wire, stored, request, tensor, error);
 }
