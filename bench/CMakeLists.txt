@@ -7,6 +7,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(host_times host_times.c)
 target_link_libraries(host_times PRIVATE thimble)
 
+foreach(program soak races)
+  add_executable(${program} ${program}.c workload.c)
+  target_link_libraries(${program} PRIVATE thimble Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_executable(fma_peak fma_peak.c)
   # GCC 7 has no pragma for unrolling, and needs this level to do it unasked.
