@@ -5,7 +5,8 @@
 #include "base/status.h"
 
 bool starts_with(const char *text, const char *start);
-// For ASCII letters, whatever the locale.
+// These two are for ASCII letters, whatever the locale: in a Turkish one, tolower('I') is not 'i'.
+char lower_case(char letter);
 bool equal_ignoring_case(const char *a, const char *b);
 // Ignores case.
 bool has_extension(const char *path, const char *extension);

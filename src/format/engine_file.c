@@ -3,7 +3,6 @@
 #include "format/bytes.h"
 #include "format/checksum.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -117,7 +116,7 @@ static thimble_status read_entry(const Source *source, const uint8_t *entry, Eng
             return THIMBLE_OK;
         }
     }
-    if (islower(entry[0])) {
+    if (entry[0] >= 'a' && entry[0] <= 'z') {
         return THIMBLE_OK; // an optional section from a later release
     }
     return FAIL(error, THIMBLE_ERROR_ENGINE,

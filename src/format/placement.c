@@ -3,9 +3,9 @@
 // the buffers that stuck out above the bound move to the front, and the order is tried again.
 #include "format/placement.h"
 
+#include "base/invariant.h"
 #include "format/carver.h"
 
-#include <assert.h>
 #include <string.h>
 
 enum {
@@ -73,7 +73,7 @@ static Packer carve_packer(const PlanProgram *program, Carver *carver) {
 }
 
 static Packer packer_in(const PlanProgram *program, void *work) {
-    assert(work);
+    INVARIANT(work);
     Carver carver = {.block = work, .capacity = SIZE_MAX};
     return carve_packer(program, &carver);
 }

@@ -1,14 +1,8 @@
 #include "runtime/poison.h"
 
-#if defined(__SANITIZE_ADDRESS__)
-#define HAS_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define HAS_ADDRESS_SANITIZER
-#endif
-#endif
+#include "base/sanitizer.h"
 
-#ifdef HAS_ADDRESS_SANITIZER
+#if HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 static const bool IS_ENABLED = true;
 #else

@@ -24,7 +24,7 @@ static void squeeze(const char *name, char *letters, size_t capacity) {
     size_t length = 0;
     for (; *name && length + 1 < capacity; name++) {
         if (!strchr("-_ ", *name)) {
-            letters[length++] = (char)tolower((unsigned char)*name);
+            letters[length++] = lower_case(*name);
         }
     }
     letters[length] = '\0';

@@ -1,6 +1,6 @@
+#include "base/text.h"
 #include "builder/onnx/call.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define FAMILIES(X)                                                                                \
@@ -69,8 +69,8 @@ static const char *skip_word(const char *words) {
 
 static Parameter parse_parameter(const char *word) {
     char last = word[strcspn(word, " ") - 1];
-    return (Parameter){.kind = (char)tolower(word[0]),
-                       .shares_type = isupper(word[0]),
+    return (Parameter){.kind = lower_case(word[0]),
+                       .shares_type = word[0] != lower_case(word[0]),
                        .is_optional = last == '?',
                        .repeats = last == '*'};
 }

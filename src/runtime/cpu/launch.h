@@ -2,11 +2,10 @@
 #ifndef THIMBLE_RUNTIME_CPU_LAUNCH_H
 #define THIMBLE_RUNTIME_CPU_LAUNCH_H
 
+#include "base/invariant.h"
 #include "format/cpu_launch.h"
 #include "runtime/cpu/kernels.h"
 #include "runtime/cpu/pool.h"
-
-#include <assert.h>
 
 typedef struct Launch {
     Pool *pool;
@@ -49,7 +48,7 @@ static inline int64_t larger(int64_t a, int64_t b) {
 }
 
 static inline int64_t divide_up(int64_t count, int64_t divisor) {
-    assert(divisor > 0);
+    INVARIANT(divisor > 0);
     return (count + divisor - 1) / divisor;
 }
 

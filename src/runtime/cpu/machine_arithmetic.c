@@ -1,8 +1,8 @@
 // Arithmetic on strips. The common operations go to the vector kernels or have loops here, and
 // operation_apply does the rest, an element at a time.
+#include "base/invariant.h"
 #include "runtime/cpu/machine.h"
 
-#include <assert.h>
 #include <math.h>
 
 typedef struct Operands {
@@ -222,7 +222,7 @@ static int64_t compute_one_integer(const Register *reg) {
 }
 
 void machine_compute(const Machine *machine, const Register *reg, const View *out) {
-    assert(reg->argument_count >= (reg->op == OP_SELECT ? 3 : 1));
+    INVARIANT(reg->argument_count >= (reg->op == OP_SELECT ? 3 : 1));
     if (!reg->varies && reg->type == VALUE_INTEGER && reg->arguments[0]->type == VALUE_INTEGER) {
         *(int64_t *)out->data = compute_one_integer(reg);
         return;

@@ -1,4 +1,5 @@
 // Running a formula over strips.
+#include "base/invariant.h"
 #include "runtime/cpu/machine.h"
 
 #include <string.h>
@@ -80,7 +81,7 @@ static int64_t step_of(const Machine *machine, int axis) {
 }
 
 static void move_reduced_axis(Machine *machine, int axis, int64_t done) {
-    assert(axis < CPU_MAX_AXES);
+    INVARIANT(axis < CPU_MAX_AXES);
     machine->position[axis] = machine->domain.begins[axis] + done;
     machine->moved |= 1U << axis;
     int length = (int)smaller(step_of(machine, axis), machine->domain.extents[axis] - done);

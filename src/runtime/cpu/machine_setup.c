@@ -1,7 +1,6 @@
 // Preparing a formula for the shapes at hand: what each value varies over, and which pass needs it.
+#include "base/invariant.h"
 #include "runtime/cpu/machine.h"
-
-#include <assert.h>
 
 enum {
     NARROW_COLUMNS = 8, // rows this short would leave most of a vector idle
@@ -122,7 +121,7 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
         split_by_direction(OP_AND, &arguments[READ_ROW_IS_VALID], &arguments[READ_COLUMN_IS_VALID]);
         split_by_direction(OP_ADD, &arguments[READ_ROW_OFFSET], &arguments[READ_COLUMN_OFFSET]);
     } else if (reg->op == OP_SELECT) {
-        assert(reg->arguments[0] && reg->arguments[1] && reg->arguments[2]);
+        INVARIANT(reg->arguments[0] && reg->arguments[1] && reg->arguments[2]);
         undo_negation(machine, reg);
         if (is_float_comparison(reg->arguments[0])) {
             fuse_comparison(reg);
@@ -130,7 +129,7 @@ static void decode(Machine *machine, Register *reg, const CpuInstruction *instru
             fuse_fill(machine, reg);
         }
     } else if (is_simple_arithmetic(reg)) {
-        assert(reg->arguments[0] && reg->arguments[1]);
+        INVARIANT(reg->arguments[0] && reg->arguments[1]);
         fuse_arithmetic(reg);
     }
 }

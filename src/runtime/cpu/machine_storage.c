@@ -1,4 +1,5 @@
 // Where a machine's values are kept, and how large a strip then fits its memory.
+#include "base/invariant.h"
 #include "runtime/cpu/machine.h"
 
 #include <assert.h>
@@ -154,6 +155,6 @@ void machine_lay_out(Machine *machine, size_t bytes) {
     Footprint footprint = assign_slots(machine);
     machine->capacity = choose_capacity(machine, &footprint, bytes - used);
     char *end = place_storage(machine, &footprint, (char *)machine + used);
-    assert(end <= (char *)machine + bytes);
+    INVARIANT(end <= (char *)machine + bytes);
     (void)end;
 }

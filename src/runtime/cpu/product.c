@@ -1,5 +1,6 @@
 // Starting a product, and finishing its sums.
 #include "runtime/cpu/product.h"
+#include "base/invariant.h"
 
 #include <assert.h>
 
@@ -94,7 +95,7 @@ Destination locate_destination(const Product *product, const Workspace *space, c
         to.bias = bias + group * product->outputs + box->corner[count];
     }
     if (!header->sums_in_output) {
-        assert(sizeof(float) * box->height * to.sums.y_step <= product->scratch.sum_tile);
+        INVARIANT(sizeof(float) * box->height * to.sums.y_step <= product->scratch.sum_tile);
         return to;
     }
     const CpuFormula *epilogue = &product->words->epilogue;

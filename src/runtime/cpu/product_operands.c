@@ -1,4 +1,5 @@
 // Bringing a product's operands into the form that the kernels read.
+#include "base/invariant.h"
 #include "runtime/cpu/product.h"
 
 #include "base/element.h"
@@ -178,7 +179,7 @@ Image locate_input(const Product *product, const Workspace *space, const Box *bo
         is_inside(product->x, box->corner[count - 1], box->width)) {
         return image_at(product, product->plain_input, box->corner);
     }
-    assert(sizeof(float) * box->height * patch.y_step <= product->scratch.patch);
+    INVARIANT(sizeof(float) * box->height * patch.y_step <= product->scratch.patch);
     gather_input(product, space, box, patch);
     return patch;
 }
