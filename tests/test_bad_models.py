@@ -330,7 +330,7 @@ def test_functions_that_stand_for_too_many_nodes_are_refused(cpu):
     text += f"{LOCAL} F0(x) => (y) {{ y = Identity(x) }}"
     for level in range(40):
         text += f"{LOCAL} F{level + 1}(x) => (y) {{ t = local.F{level}(x) y = local.F{level}(t) }}"
-    cpu.refuse_build(onnx.parser.parse_model(text), saying="written out")
+    cpu.refuse_build(onnx.parser.parse_model(text), saying=["written out", "limit of 262144"])
 
 
 # ---- Nodes ----

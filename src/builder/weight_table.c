@@ -1,6 +1,7 @@
 #include "builder/weight_table.h"
 
 #include "base/element.h"
+#include "builder/ir/folding.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/layout.h"
 
@@ -61,8 +62,18 @@ static void append(void *user, const void *elements, size_t count) {
     }
 }
 
+// A refusal should come before the work, and not when most of that is done.
+static void check_folding_limit(const WeightTable *table) {
+    double steps = 0;
+    for (int i = 0; i < table->weights.count; i++) {
+        steps += folding_steps(table->weights.items[i]->tensor);
+        require_folding_steps(table->weights.items[i]->tensor, steps);
+    }
+}
+
 void weight_table_write(const WeightTable *table, EngineWriter *writer) {
     Work *work = table->by_id.work;
+    check_folding_limit(table);
     WeightStream stream = {work, writer, table->is_streamed,
                            .buffer = work_borrow(work, BUFFER_BYTES)};
     for (int i = 0; i < table->weights.count; i++) {

@@ -134,47 +134,58 @@ static bool is_softmax(const Tensor *tensor) {
     return map && map->kind == NODE_MAP && softmax_argument(map);
 }
 
-static bool begins_attention(const Node *node, const DeviceTraits *device, Attention *attention) {
+static void follow_graph(AttentionFinder *finder, Graph *graph) {
+    if (finder->nodes.items != graph->nodes.items || finder->nodes.count != graph->nodes.count) {
+        finder->nodes = graph->nodes;
+        finder->tensor_count = graph->tensor_count;
+        finder->readers = find_readers(graph);
+        finder->positions = find_positions(graph);
+    }
+}
+
+static bool begins_attention(const Node *node, AttentionFinder *finder, Attention *attention) {
     if (!node || node->kind != NODE_MATMUL || !is_whole(node) || value_is_constant(node->right) ||
         is_softmax(node->left->tensor)) {
         return false;
     }
-    Graph *graph = node->left->graph;
-    const NodeList *readers = find_readers(graph);
+    follow_graph(finder, node->left->graph);
+    if (node->outputs[0]->id >= finder->tensor_count) {
+        return false; // a trial node, which is not in the graph
+    }
+    const NodeList *readers = finder->readers;
     *attention = (Attention){node, only_reader(node, readers)};
     attention->mix = attention->softmax ? only_reader(attention->softmax, readers) : NULL;
     return attention->mix && match_softmax(attention) && match_mix(attention) &&
-           inputs_last(attention, readers, find_positions(graph)) &&
-           attention_fits(attention, device);
+           inputs_last(attention, readers, finder->positions) &&
+           attention_fits(attention, finder->device);
 }
 
-static bool is_attentions_softmax(const Node *node, const DeviceTraits *device,
-                                  Attention *attention) {
+static bool is_attentions_softmax(const Node *node, AttentionFinder *finder, Attention *attention) {
     if (!node || node->kind != NODE_MAP || !node->reduced) {
         return false;
     }
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
-        if (begins_attention(inputs.items[i]->producer, device, attention)) {
+        if (begins_attention(inputs.items[i]->producer, finder, attention)) {
             return true;
         }
     }
     return false;
 }
 
-bool find_attention(const Node *node, const DeviceTraits *device, Attention *attention) {
+bool find_attention(const Node *node, AttentionFinder *finder, Attention *attention) {
     if (!is_whole(node)) {
         return false;
     }
     if (node->kind != NODE_MATMUL) {
-        return is_attentions_softmax(node, device, attention);
+        return is_attentions_softmax(node, finder, attention);
     }
     const Tensor *weights = node->left->tensor;
     if (is_softmax(weights)) {
-        return is_attentions_softmax(weights->producer, device, attention);
+        return is_attentions_softmax(weights->producer, finder, attention);
     }
     // Where a softmax is of the sum of two products, only the first that it reads is put off.
-    return begins_attention(node, device, attention) &&
-           is_attentions_softmax(attention->softmax, device, attention) &&
+    return begins_attention(node, finder, attention) &&
+           is_attentions_softmax(attention->softmax, finder, attention) &&
            attention->scores->outputs[0] == node->outputs[0];
 }

@@ -13,6 +13,7 @@ typedef struct CudaTarget {
     const char *cache_directory;
     KernelSet kernels;
     TimingCache timings;
+    AttentionFinder attention_finder;
     bool is_trial;
 } CudaTarget;
 
@@ -28,7 +29,7 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     Attention attention;
     if (node->plugin) {
         cuda_lower_plugin(&lowering, node);
-    } else if (find_attention(node, &cuda->device, &attention)) {
+    } else if (find_attention(node, &cuda->attention_finder, &attention)) {
         if (node->outputs[0] == attention.mix->outputs[0]) {
             cuda_lower_attention(&lowering, &attention);
         }
@@ -74,6 +75,7 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
                          .gpu = gpu,
                          .device = device_traits(gpu.architecture, gpu.multiprocessors),
                          .cache_directory = cache_part(graph->work, options, KERNEL_PART),
+                         .attention_finder = {&cuda->device},
                          .kernels.by_source = {graph->work},
                          .timings =
                              timing_cache_read(graph->work, options->timing_cache, options->tune),

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/expr_store.h"
+#include "builder/ir/folding.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -14,6 +15,8 @@ Graph *graph_create(Work *work) {
     graph->precision = THIMBLE_PRECISION_FP32;
     graph->store = expr_store_create(work);
     graph->packed_constants = (Table){work};
+    graph->constraint_places = (Table){work};
+    graph->folding_steps_left = FOLDING_STEPS;
     return graph;
 }
 
@@ -123,6 +126,8 @@ Tensor *graph_literal(Graph *graph, const char *name, thimble_type type, const S
     tensor->is_constant = true;
     tensor->literal = *source;
     tensor->literal_offset = offset;
+    graph->folding_steps_left +=
+        FOLDING_STEPS_PER_WEIGHT * (double)shape_element_count(graph, shape)->max;
 
     int count = folded_count(graph, shape);
     if (count >= 0) {
@@ -269,10 +274,19 @@ static Tensor *add_map(Node *node) {
     for (int i = 0; i < inputs.count; i++) {
         output->is_constant &= inputs.items[i]->is_constant;
     }
-    int count = folded_count(graph, &output->shape);
     if (!output->is_constant) {
         LIST_PUSH(graph->work, graph->nodes, node);
-    } else if (count >= 0) {
+        return output;
+    }
+    output->recipe_count = 1;
+    for (int i = 0; i < inputs.count; i++) {
+        output->recipe_count += inputs.items[i]->recipe_count;
+    }
+    if (output->recipe_count > MOST_RECIPES) {
+        make_literal(output);
+    }
+    int count = folded_count(graph, &output->shape);
+    if (count >= 0) {
         output->elements = evaluate_elements(output, count);
     }
     return output;
@@ -345,20 +359,27 @@ Tensor *graph_conv(Graph *graph, const Shape *shape, Tensor *input, Tensor *weig
 
 // ---- Values that decide shapes ----
 
-static const Tensor *find_input_behind(const Tensor *tensor, bool *seen) {
-    if (tensor->input_index >= 0) {
-        return tensor;
+// Depth first, with a stack of its own because chains can be very long.
+static const Tensor *find_input_behind(Tensor *result) {
+    Work *work = result->graph->work;
+    bool *seen = WORK_NEW(work, bool, (size_t)result->graph->tensor_count);
+    TensorList pending = {0};
+    LIST_PUSH(work, pending, result);
+    while (pending.count > 0) {
+        const Tensor *tensor = pending.items[--pending.count];
+        if (tensor->input_index >= 0) {
+            return tensor;
+        }
+        if (seen[tensor->id] || tensor->is_constant || !tensor->producer) {
+            continue;
+        }
+        seen[tensor->id] = true;
+        TensorList inputs = node_inputs(tensor->producer);
+        for (int i = inputs.count - 1; i >= 0; i--) {
+            LIST_PUSH(work, pending, inputs.items[i]);
+        }
     }
-    if (seen[tensor->id] || tensor->is_constant || !tensor->producer) {
-        return NULL;
-    }
-    seen[tensor->id] = true;
-    TensorList inputs = node_inputs(tensor->producer);
-    const Tensor *found = NULL;
-    for (int i = 0; i < inputs.count && !found; i++) {
-        found = find_input_behind(inputs.items[i], seen);
-    }
-    return found;
+    return NULL;
 }
 
 const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_be_constant,
@@ -376,8 +397,7 @@ const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_
         return evaluate_elements(tensor, *count);
     }
 
-    const Tensor *input =
-        find_input_behind(tensor, WORK_NEW(graph->work, bool, (size_t)graph->tensor_count));
+    const Tensor *input = find_input_behind(tensor);
     if (!input) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
                    "a value that decides a shape or an axis must be known when the engine is "

@@ -10,7 +10,8 @@ typedef struct Node Node;
 enum {
     MAX_FOLDED_ELEMENTS = 64, // tensors up to this size keep an expression for each element
     MAX_NODE_OUTPUTS = 4,
-    MAX_NODE_TENSORS = 32, // that one node may read
+    MAX_NODE_TENSORS = 32,  // that one node may read
+    MAX_NODE_ORIGINS = 256, // that one node lists
     MAX_SPATIAL_RANK = 3,
     MAX_DIMENSION = INT32_MAX
 };
@@ -35,8 +36,9 @@ struct Tensor {
     // A constant can be computed while building: it is a literal, or a map of constants. Such a map
     // is a recipe, which is evaluated only when its values are asked for.
     bool is_constant;
-    bool is_plain;  // a plugin reads or writes it, so it stays row-major and in its own type
-    Source literal; // row-major elements of `type`, from `literal_offset`
+    int recipe_count; // of those that are evaluated to get its values
+    bool is_plain;    // a plugin reads or writes it, so it stays row-major and in its own type
+    Source literal;   // row-major elements of `type`, from `literal_offset`
     uint64_t literal_offset;
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
@@ -163,13 +165,15 @@ struct Graph {
     NodeList nodes; // in running order
     LIST(Symbol) symbols;
     LIST(Constraint) constraints;
+    Table constraint_places;           // finds one in that list without a search
     thimble_precision precision;       // FP32 or FP16, once the model is imported
     NameList fp32_patterns;            // of the nodes that an FP16 build leaves in FP32
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
     bool has_int8_weights;
-    const char *origin;       // the model's node being lowered; names new nodes and errors
-    const char *input_to_pin; // set with THIMBLE_ERROR_NEEDS_PIN
-    const Repeat *repeat;     // that new nodes belong to
+    const char *origin;        // the model's node being lowered; names new nodes and errors
+    const char *input_to_pin;  // set with THIMBLE_ERROR_NEEDS_PIN
+    const Repeat *repeat;      // that new nodes belong to
+    double folding_steps_left; // see folding.h
     int tensor_count;
     int expr_count;
     struct ExprStore *store;

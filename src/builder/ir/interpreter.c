@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/evaluator.h"
+#include "builder/ir/folding.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/product_evaluator.h"
@@ -66,6 +67,8 @@ static Held *find_held(const Memory *memory, const Tensor *tensor) {
     return NULL;
 }
 
+static void evaluate(Tensor *tensor, thimble_type type, ConstantSink sink, void *user);
+
 static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
     Memory *memory = user;
     const Held *held = find_held(memory, tensor);
@@ -76,7 +79,7 @@ static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
     *type = tensor->producer ? working_type(tensor) : tensor->type;
     void *elements = hold(memory, tensor, *type);
     if (tensor->producer) {
-        evaluate_constant(tensor, *type, fill, &(Filler){elements, type_size(*type)});
+        evaluate(tensor, *type, fill, &(Filler){elements, type_size(*type)});
     } else {
         work_check(memory->work, source_read(&tensor->literal, tensor->literal_offset, elements,
                                              bytes_of(tensor, *type), work_error(memory->work)));
@@ -85,20 +88,6 @@ static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
 }
 
 // ---- Constants ----
-
-static bool is_view_recipe(const Tensor *tensor) {
-    return tensor->producer && !tensor->producer->reduced &&
-           value_is_view(tensor->producer->values[0]);
-}
-
-// Reads through recipes that only move elements, so that they never take memory.
-static const Expr *skip_views(const Expr *part, void *user) {
-    if (part->op != OP_LOAD || !is_view_recipe(part->tensor) ||
-        part->tensor->producer->values[0]->op == OP_SELECT) {
-        return part;
-    }
-    return expr_rewrite(inline_load(part), skip_views, user);
-}
 
 static void stream_literal(const Tensor *tensor, ConstantSink sink, void *user) {
     enum {
@@ -139,7 +128,7 @@ static void convert_floats(void *user, const void *elements, size_t count) {
     }
 }
 
-void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user) {
+static void evaluate(Tensor *tensor, thimble_type type, ConstantSink sink, void *user) {
     if (!tensor->producer && type == tensor->type) {
         stream_literal(tensor, sink, user);
         return;
@@ -152,10 +141,27 @@ void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, voi
     Node recipe = tensor->producer ? *tensor->producer
                                    : *graph_map_node(graph_tensor(graph, type, &tensor->shape),
                                                      load_in_place(tensor));
-    recipe.values[0] = expr_cast(expr_rewrite(recipe.values[0], skip_views, NULL), type);
+    recipe.values[0] = expr_cast(recipe_value(&recipe), type);
     Memory memory = {graph->work};
     evaluate_map(&recipe, 0, elements_of, &memory, type, sink, user);
     release(&memory);
+}
+
+void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user) {
+    double steps = folding_steps(tensor);
+    require_folding_steps(tensor, steps);
+    tensor->graph->folding_steps_left -= steps;
+    evaluate(tensor, type, sink, user);
+}
+
+void make_literal(Tensor *recipe) {
+    require_folding_steps(recipe, folding_steps(recipe));
+    size_t bytes = bytes_of(recipe, recipe->type);
+    char *elements = work_borrow(recipe->graph->work, bytes + 1);
+    evaluate_constant(recipe, recipe->type, fill, &(Filler){elements, type_size(recipe->type)});
+    recipe->literal = source_from_bytes(elements, bytes);
+    recipe->producer = NULL;
+    recipe->recipe_count = 0;
 }
 
 static void find_largest(void *user, const void *elements, size_t count) {

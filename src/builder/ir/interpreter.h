@@ -11,8 +11,11 @@ void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor 
 
 // Gets consecutive pieces of a constant.
 typedef void (*ConstantSink)(void *user, const void *elements, size_t count);
-// Evaluates a constant in row-major order, as elements of `type`, a slice at a time.
+// Evaluates a constant in row-major order, as elements of `type`, a slice at a time. Fails if
+// that is beyond the limit in folding.h.
 void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, void *user);
+// Evaluates a recipe once and for all, into memory that lasts as long as the graph.
+void make_literal(Tensor *recipe);
 // The largest finite magnitude among a constant's elements, or a bound on it.
 double constant_magnitude(Tensor *tensor);
 

@@ -121,7 +121,9 @@ const Expr *largest_load(const Node *node) {
 void node_add_origins(Node *node, const Node *from) {
     Work *work = graph_of(node)->work;
     NameList joined = {0};
-    for (int i = 0; i < from->origins.count; i++) {
+    // A long chain of views folds into one node, which then names only the nearest of them.
+    int excess = from->origins.count + node->origins.count - MAX_NODE_ORIGINS;
+    for (int i = excess > 0 ? excess : 0; i < from->origins.count; i++) {
         bool is_new = true;
         for (int k = 0; k < node->origins.count; k++) {
             is_new &= node->origins.items[k] != from->origins.items[i];

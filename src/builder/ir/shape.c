@@ -40,23 +40,40 @@ int constraint_trigger(const Constraint *constraint) {
     return (int)latest;
 }
 
-static bool is_in_force(const Graph *graph, const Constraint *constraint) {
-    const Repeat *repeat = graph->repeat;
-    while (repeat && repeat != constraint->repeat) {
-        repeat = repeat->outer;
-    }
-    return repeat == constraint->repeat;
+typedef struct ConstraintKey {
+    int left;
+    int right;
+    int is_limit;
+    int repeat;
+} ConstraintKey;
+
+static ConstraintKey key_of(const Constraint *constraint) {
+    return (ConstraintKey){constraint->left->id, constraint->right->id, constraint->is_limit,
+                           constraint->repeat ? constraint->repeat->index->id : -1};
 }
 
-static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
-    for (int i = 0; i < graph->constraints.count; i++) {
-        const Constraint *known = &graph->constraints.items[i];
-        if (known->left == a && known->right == b && known->is_limit == is_limit &&
-            is_in_force(graph, known)) {
-            return true;
-        }
+// A lowering that is undone shortens the list, so the place may hold another by now, or nothing.
+static bool is_listed(const Graph *graph, const Constraint *wanted) {
+    const ConstraintKey key = key_of(wanted);
+    const int *place = table_find(&graph->constraint_places, &key, sizeof key);
+    if (!place || *place >= graph->constraints.count) {
+        return false;
     }
-    return false;
+    const Constraint *known = &graph->constraints.items[*place];
+    return known->left == wanted->left && known->right == wanted->right &&
+           known->is_limit == wanted->is_limit && known->repeat == wanted->repeat;
+}
+
+// Those of the current repeat, and of all around it, are in force.
+static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
+    Constraint wanted = {a, b, is_limit, .repeat = graph->repeat};
+    while (!is_listed(graph, &wanted)) {
+        if (!wanted.repeat) {
+            return false;
+        }
+        wanted.repeat = wanted.repeat->outer;
+    }
+    return true;
 }
 
 static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_limit,
@@ -68,6 +85,10 @@ static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_l
                                  graph->origin ? graph->origin : "",
                                  work_format(graph->work, "%s", subject),
                                  graph->repeat};
+        const ConstraintKey key = key_of(&constraint);
+        int *place = WORK_NEW(graph->work, int, 1);
+        *place = graph->constraints.count;
+        table_put(&graph->constraint_places, &key, sizeof key, place);
         LIST_PUSH(graph->work, graph->constraints, constraint);
     }
 }

@@ -1,5 +1,7 @@
 #include "builder/ir/work.h"
 
+#include "base/invariant.h"
+#include "base/sanitizer.h"
 #include "base/system.h"
 
 #include <limits.h>
@@ -13,7 +15,7 @@ enum {
     ALIGNMENT = alignof(max_align_t),
     BORROWED_ALIGNMENT = 64, // a cache line, and the widest vector
     CHUNK_BYTES = 64 * 1024,
-#ifdef __SANITIZE_ADDRESS__
+#if HAS_ADDRESS_SANITIZER
     LARGEST_SHARED_REQUEST = 0 // a block for each request, so that the sanitizer sees overruns
 #else
     LARGEST_SHARED_REQUEST = CHUNK_BYTES / 8
@@ -36,6 +38,8 @@ struct Work {
     Block blocks;
     char *chunk; // the unused end of the block that small requests share
     size_t chunk_room;
+    size_t allowance;           // the bytes that it may still take, while it is rationed
+    const char *over_allowance; // NULL while it is not
     Deferred *deferred;
     jmp_buf *handler; // the innermost work_run
     thimble_logger logger;
@@ -96,9 +100,7 @@ thimble_status work_run(Work *work, void (*function)(void *argument), void *argu
 }
 
 static _Noreturn void unwind(Work *work) {
-    if (!work->handler) {
-        abort(); // a fault in Thimble: whatever can fail belongs inside work_run
-    }
+    INVARIANT(work->handler); // whatever can fail belongs inside work_run
     longjmp(*work->handler, 1);
 }
 
@@ -204,10 +206,26 @@ static void *try_to_allocate(Work *work, size_t bytes) {
     return memory;
 }
 
+void work_ration(Work *work, size_t bytes, const char *refusal) {
+    work->allowance = bytes;
+    work->over_allowance = refusal;
+}
+
+static void take_ration(Work *work, size_t bytes) {
+    size_t rounded = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (bytes > work->allowance || rounded > work->allowance) {
+        work_fail(work, THIMBLE_ERROR_UNSUPPORTED, "%s", work->over_allowance);
+    }
+    work->allowance -= rounded;
+}
+
 void *work_allocate(Work *work, size_t count, size_t size) {
     if (size != 0 && count > SIZE_MAX / size) {
         work_fail(work, THIMBLE_ERROR_MEMORY, "out of memory: %zu items of %zu bytes are too many",
                   count, size);
+    }
+    if (work->over_allowance) {
+        take_ration(work, count * size);
     }
     void *memory = try_to_allocate(work, count * size);
     if (!memory) {

@@ -74,6 +74,11 @@ const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
     model->external_files = (Table){work};
     model->functions_by_name = (Table){work};
     adopt_plugins(model, plugins, plugin_count);
+    work_ration(work, (size_t)MAX_STRUCTURE_MIB << 20,
+                work_format(work,
+                            "the names and attributes in %s are beyond the limit of %d MiB; store "
+                            "long lists as tensors",
+                            source->name, MAX_STRUCTURE_MIB));
     parse_model(model);
 
     sort_graph(work, &model->graph);
@@ -81,7 +86,9 @@ const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
         sort_graph(work, &model->functions.items[i]->body);
     }
     require_supported_operators(model);
+    check_node_count(model);
     collect_ports(model);
+    work_ration(work, 0, NULL);
     return model;
 }
 

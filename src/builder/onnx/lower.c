@@ -3,11 +3,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_SCOPE_DEPTH = 64,
-    MAX_LOWERED_NODES = 1 << 18 // a few nested functions or loops can stand for billions
-};
-
 typedef struct Lowering {
     const OnnxModel *model;
     Graph *graph;
@@ -217,9 +212,9 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
     graph->origin =
         scope->prefix ? work_format(graph->work, "%s%s", scope->prefix, node->name) : node->name;
     Call call = prepare_call(scope, node);
-    if (++lowering->node_count > MAX_LOWERED_NODES) {
+    if (++lowering->node_count > MAX_NODES) {
         call_refuse(&call, "with functions and loops written out, the model has over %d nodes",
-                    MAX_LOWERED_NODES);
+                    MAX_NODES);
     }
 
     int first_new_tensor = graph->tensor_count;

@@ -6,6 +6,12 @@
 #include "builder/onnx/import.h"
 #include "builder/onnx/protobuf.h"
 
+enum {
+    MAX_NODES = 1 << 18,    // with functions and short loops written out
+    MAX_SCOPE_DEPTH = 64,   // of graphs and calls of functions
+    MAX_STRUCTURE_MIB = 224 // that all but the weights may take in memory, once read
+};
+
 typedef struct OnnxGraph OnnxGraph;
 
 typedef struct OnnxTensor {
@@ -96,6 +102,7 @@ struct OnnxModel {
     Table functions_by_name;
     const struct thimble_plugin *plugins;
     int plugin_count;
+    int node_count; // in all its graphs and functions
     LIST(thimble_port) ports;
     // Float weights by the number of their elements, in initializers and attributes alike.
     double half_weights;
@@ -125,6 +132,9 @@ void sort_graph(Work *work, OnnxGraph *graph);
 void adopt_plugins(OnnxModel *model, const struct thimble_plugin *plugins, int count);
 // The plugin for a node, which comes before any function or operator of that name; or NULL.
 const struct thimble_plugin *find_plugin(const OnnxModel *model, Work *work, const OnnxNode *node);
+
+// node_count.c: fails if the model stands for more than MAX_NODES.
+void check_node_count(const OnnxModel *model);
 
 // support.c: fails, listing them all, if the model uses operators that Thimble lacks.
 void require_supported_operators(const OnnxModel *model);

@@ -56,7 +56,7 @@ enum {
 static void parse_graph(OnnxModel *model, Message message, OnnxGraph *graph);
 
 static const char *parse_domain(const Field *field) {
-    const char *domain = field_string(field);
+    const char *domain = field_name(field);
     return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
@@ -96,7 +96,7 @@ static void parse_dim(Message message, OnnxValue *value) {
         if (field.number == DIM_VALUE) {
             dim = field_integer(&field);
         } else if (field.number == DIM_NAME) {
-            name = field_string(&field);
+            name = field_name(&field);
         }
     }
     LIST_PUSH(message.reader->work, value->dims, dim < 0 ? THIMBLE_UNKNOWN : dim);
@@ -135,7 +135,7 @@ static OnnxValue parse_value(Message message) {
     OnnxValue value = {.name = ""};
     for (Field field; message_next(&message, &field);) {
         if (field.number == VALUE_INFO_NAME) {
-            value.name = field_string(&field);
+            value.name = field_name(&field);
         } else if (field.number == VALUE_INFO_TYPE) {
             parse_type(field_message(&field), &value);
         }
@@ -182,9 +182,9 @@ static OnnxAttribute parse_attribute(OnnxModel *model, Message message) {
     for (Field field; message_next(&message, &field);) {
         uint64_t value_type = field.number - ATTRIBUTE_FIRST_VALUE + ATTRIBUTE_FLOAT;
         if (field.number == ATTRIBUTE_NAME) {
-            attribute.name = field_string(&field);
+            attribute.name = field_name(&field);
         } else if (field.number == ATTRIBUTE_REFERENCE) {
-            attribute.reference = field_string(&field);
+            attribute.reference = field_name(&field);
         } else if (field.number == ATTRIBUTE_TYPE) {
             declared_type = field_integer(&field);
         } else if (value_type <= ATTRIBUTE_STRINGS) {
@@ -202,21 +202,25 @@ static OnnxAttribute parse_attribute(OnnxModel *model, Message message) {
 
 static const OnnxNode *parse_node(OnnxModel *model, Message message) {
     Work *work = model->reader.work;
+    if (++model->node_count > MAX_NODES) {
+        work_fail(work, THIMBLE_ERROR_UNSUPPORTED, "%s has more nodes than the limit of %d",
+                  model->reader.source->name, MAX_NODES);
+    }
     OnnxNode *node = WORK_NEW(work, OnnxNode, 1);
     *node = (OnnxNode){.name = "", .op_type = "", .domain = "", .overload = ""};
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case NODE_INPUT:
-            LIST_PUSH(work, node->inputs, field_string(&field));
+            LIST_PUSH(work, node->inputs, field_name(&field));
             break;
         case NODE_OUTPUT:
-            LIST_PUSH(work, node->outputs, field_string(&field));
+            LIST_PUSH(work, node->outputs, field_name(&field));
             break;
         case NODE_NAME:
-            node->name = field_string(&field);
+            node->name = field_name(&field);
             break;
         case NODE_OP_TYPE:
-            node->op_type = field_string(&field);
+            node->op_type = field_name(&field);
             break;
         case NODE_ATTRIBUTE:
             LIST_PUSH(work, node->attributes, parse_attribute(model, field_message(&field)));
@@ -225,7 +229,7 @@ static const OnnxNode *parse_node(OnnxModel *model, Message message) {
             node->domain = parse_domain(&field);
             break;
         case NODE_OVERLOAD:
-            node->overload = field_string(&field);
+            node->overload = field_name(&field);
             break;
         default:
             break;
@@ -286,13 +290,13 @@ static void parse_function(OnnxModel *model, Message message) {
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case FUNCTION_NAME:
-            function->name = field_string(&field);
+            function->name = field_name(&field);
             break;
         case FUNCTION_INPUT:
-            LIST_PUSH(work, function->body.inputs, (OnnxValue){.name = field_string(&field)});
+            LIST_PUSH(work, function->body.inputs, (OnnxValue){.name = field_name(&field)});
             break;
         case FUNCTION_OUTPUT:
-            LIST_PUSH(work, function->body.outputs, (OnnxValue){.name = field_string(&field)});
+            LIST_PUSH(work, function->body.outputs, (OnnxValue){.name = field_name(&field)});
             break;
         case FUNCTION_NODE:
             LIST_PUSH(work, function->body.nodes, parse_node(model, field_message(&field)));
@@ -307,7 +311,7 @@ static void parse_function(OnnxModel *model, Message message) {
             LIST_PUSH(work, function->defaults, parse_attribute(model, field_message(&field)));
             break;
         case FUNCTION_OVERLOAD:
-            function->overload = field_string(&field);
+            function->overload = field_name(&field);
             break;
         default:
             break;

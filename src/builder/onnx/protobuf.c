@@ -5,8 +5,8 @@
 
 enum {
     MAX_DEPTH = 100, // the limit of Google's parser; a nested graph takes three levels
-    MAX_STRING_BYTES = 1 << 20,
-    MAX_LIST_LENGTH = 1 << 26
+    MAX_NAME_BYTES = 1 << 14,
+    MAX_STRING_BYTES = 1 << 20
 };
 
 void message_fail(const Message *message, const char *problem) {
@@ -136,17 +136,31 @@ double field_float(const Field *field) {
     return next_float(&payload);
 }
 
-const char *field_string(const Field *field) {
+static const char *read_string(const Field *field, const char *kind, int most_bytes) {
     Message payload = payload_of(field, WIRE_BYTES);
+    const Reader *reader = payload.reader;
     uint64_t size = message_size(&payload);
-    if (size > MAX_STRING_BYTES) {
-        message_fail(&payload, "a name is longer than a mebibyte");
+    if (size > (uint64_t)most_bytes) {
+        if (reader->evidence < SEEN_GRAPH) {
+            message_fail(&payload, "a string is too long");
+        }
+        work_fail(reader->work, THIMBLE_ERROR_UNSUPPORTED,
+                  "%s has a %s of %" PRIu64 " bytes, at byte %" PRIu64 "; the limit is %d",
+                  reader->source->name, kind, size, payload.position, most_bytes);
     }
-    char *string = WORK_NEW(payload.reader->work, char, size + 1);
+    char *string = WORK_NEW(reader->work, char, size + 1);
     for (uint64_t i = 0; i < size; i++) {
         string[i] = (char)next_byte(&payload);
     }
     return string;
+}
+
+const char *field_name(const Field *field) {
+    return read_string(field, "name", MAX_NAME_BYTES);
+}
+
+const char *field_string(const Field *field) {
+    return read_string(field, "string", MAX_STRING_BYTES);
 }
 
 Message field_message(const Field *field) {
@@ -163,16 +177,9 @@ Message field_numbers(const Field *field, WireType wire_type) {
     return payload_of(field, field->wire_type == WIRE_BYTES ? WIRE_BYTES : wire_type);
 }
 
-static void require_room(const Message *numbers, int count) {
-    if (count == MAX_LIST_LENGTH) {
-        message_fail(numbers, "a list is too long");
-    }
-}
-
 void field_append_integers(const Field *field, IntegerList *list) {
     Message numbers = field_numbers(field, WIRE_VARINT);
     while (message_size(&numbers) > 0) {
-        require_room(&numbers, list->count);
         LIST_PUSH(numbers.reader->work, *list, (int64_t)next_varint(&numbers));
     }
 }
@@ -180,7 +187,6 @@ void field_append_integers(const Field *field, IntegerList *list) {
 void field_append_floats(const Field *field, RealList *list) {
     Message numbers = field_numbers(field, WIRE_FIXED32);
     while (message_size(&numbers) > 0) {
-        require_room(&numbers, list->count);
         LIST_PUSH(numbers.reader->work, *list, next_float(&numbers));
     }
 }

@@ -57,6 +57,7 @@ _Noreturn void message_fail(const Message *message, const char *problem);
 // Each of these fails if the field has another wire type.
 int64_t field_integer(const Field *field);
 double field_float(const Field *field);
+const char *field_name(const Field *field); // a string with a lower limit
 const char *field_string(const Field *field);
 Message field_message(const Field *field);
 // The numbers in a repeated field, whether it is packed or holds just one.

@@ -175,7 +175,7 @@ static void decode_elements(const OnnxModel *model, OnnxTensor *tensor, Message 
     Field wanted = typed_field((thimble_type)tensor->type);
     size_t element_size = type_size((thimble_type)tensor->type);
     size_t size = (size_t)byte_count(tensor);
-    uint8_t *bytes = WORK_NEW(work, uint8_t, size + 1);
+    uint8_t *bytes = work_borrow(work, size + 1); // weights are outside the structure's ration
     size_t filled = 0;
     for (Field field; message_next(&message, &field);) {
         if (field.number != wanted.number) {
@@ -232,7 +232,7 @@ const OnnxTensor *parse_tensor(OnnxModel *model, Message message) {
             tensor->type = field_integer(&field);
             break;
         case TENSOR_NAME:
-            tensor->name = field_string(&field);
+            tensor->name = field_name(&field);
             break;
         case TENSOR_RAW_DATA:
             storage.raw = field_message(&field);

@@ -24,7 +24,6 @@ typedef struct Siblings {
     int count;
     Node *nodes[MOST_MERGED];
     int64_t starts[MOST_MERGED + 1]; // of each one's columns
-    Tensor *merged;
 } Siblings;
 
 static int column_axis(const Node *node) {
@@ -174,28 +173,35 @@ static Node merge(const Siblings *siblings) {
     return merged;
 }
 
-static const Expr *read_part(const Expr *part, void *user) {
-    const Siblings *siblings = user;
-    for (int i = 0; i < siblings->count && part->op == OP_LOAD; i++) {
-        if (part->tensor == siblings->nodes[i]->outputs[0]) {
-            int rank = part->tensor->shape.rank;
-            const Expr *indices[MAX_RANK];
-            for (int axis = 0; axis < rank; axis++) {
-                indices[axis] = expr_plus(part->arguments[1 + axis],
-                                          axis == rank - 1 ? siblings->starts[i] : 0);
-            }
-            return expr_load_if(siblings->merged, indices, part->arguments[0]);
-        }
+// Where the result of a matmul has gone.
+typedef struct Part {
+    Tensor *merged;
+    int64_t start;
+} Part;
+
+// `user` has a Part for each tensor id.
+static const Expr *read_part(const Expr *load, void *user) {
+    const Part *part = load->op == OP_LOAD ? (const Part *)user + load->tensor->id : NULL;
+    if (!part || !part->merged) {
+        return load;
     }
-    return part;
+    int rank = load->tensor->shape.rank;
+    const Expr *indices[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        indices[axis] = expr_plus(load->arguments[1 + axis], axis == rank - 1 ? part->start : 0);
+    }
+    return expr_load_if(part->merged, indices, load->arguments[0]);
 }
 
-static Siblings find_siblings(const Graph *graph, int position) {
+// Drops the readers before `first` from the list, so that none is looked at again.
+static Siblings find_siblings(const Node *first, NodeList *readers) {
+    for (; readers->items[0] != first; readers->count--) {
+        readers->items++;
+    }
     Siblings siblings = {0};
-    for (int i = position; i < graph->nodes.count && siblings.count < MOST_MERGED; i++) {
-        Node *node = graph->nodes.items[i];
-        if (node->left == graph->nodes.items[position]->left && is_mergeable(node) &&
-            are_alike(graph->nodes.items[position], node)) {
+    for (int i = 0; i < readers->count && siblings.count < MOST_MERGED; i++) {
+        Node *node = readers->items[i];
+        if (is_mergeable(node) && are_alike(first, node)) {
             siblings.starts[siblings.count + 1] =
                 siblings.starts[siblings.count] + node->extents[column_axis(node)]->max;
             siblings.nodes[siblings.count++] = node;
@@ -205,21 +211,29 @@ static Siblings find_siblings(const Graph *graph, int position) {
 }
 
 void merge_matmuls(Graph *graph, const Target *target) {
-    for (int i = 0; i < graph->nodes.count && target->device == THIMBLE_DEVICE_CUDA; i++) {
+    if (target->device != THIMBLE_DEVICE_CUDA) {
+        return;
+    }
+    NodeList *readers = find_readers(graph);
+    Part *parts = WORK_NEW(graph->work, Part, (size_t)graph->tensor_count);
+    for (int i = 0; i < graph->nodes.count; i++) {
         Node *first = graph->nodes.items[i];
-        Siblings siblings = is_mergeable(first) ? find_siblings(graph, i) : (Siblings){0};
+        // Before the rewrite, which the later siblings have not had yet.
+        Siblings siblings = {0};
+        if (is_mergeable(first) && first->left->tensor) {
+            siblings = find_siblings(first, &readers[first->left->tensor->id]);
+        }
+        node_rewrite(first, read_part, parts);
         if (siblings.count < 2) {
             continue;
         }
         Node merged = merge(&siblings);
-        siblings.merged = merged.outputs[0];
-        for (int later = i + 1; later < graph->nodes.count; later++) {
-            node_rewrite(graph->nodes.items[later], read_part, &siblings);
-        }
         for (int k = 0; k < siblings.count; k++) {
-            siblings.nodes[k]->outputs[0]->producer = NULL;
+            Tensor *result = siblings.nodes[k]->outputs[0];
+            parts[result->id] = (Part){merged.outputs[0], siblings.starts[k]};
+            result->producer = NULL;
         }
         *first = merged;
-        siblings.merged->producer = first;
+        merged.outputs[0]->producer = first;
     }
 }

@@ -165,6 +165,10 @@ static void collect(const Rounds *rounds, int index, const Expr *most, const Exp
 static thimble_status try_lowering(Graph *graph, void (*lower)(void *argument), void *argument) {
     Graph before = *graph;
     thimble_status status = work_run(graph->work, lower, argument, work_error(graph->work));
+    // A lack of memory says nothing about the model, so it must not choose another lowering.
+    if (status == THIMBLE_ERROR_MEMORY) {
+        work_check(graph->work, status);
+    }
     if (status != THIMBLE_OK) {
         graph->nodes = before.nodes;
         graph->constraints = before.constraints;

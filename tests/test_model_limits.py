@@ -1,0 +1,124 @@
+"""Each limit in docs/robustness.md: a model within it works, and one beyond it is refused."""
+
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+from harness import make_model, node, parse, randn, single
+from test_bad_models import HEADER, LOCAL, field, write
+
+MAX_NODES = 2**18
+MAX_NAME_BYTES = 2**14
+MAX_NESTED_BRANCHES = 16
+
+
+def with_more_graph(program, fields):
+    """A valid model, followed by more fields of its graph."""
+    return write(program, single("Relu", {"x": [2]}).SerializeToString() + field(7, fields))
+
+
+def test_nodes(cpu):
+    cpu.build(with_more_graph(cpu, field(1, b"") * (MAX_NODES - 1)))
+    beyond = with_more_graph(cpu, field(1, b"") * MAX_NODES)
+    cpu.refuse_build(beyond, saying=f"more nodes than the limit of {MAX_NODES}")
+
+
+def test_the_length_of_a_name(cpu):
+    cpu.check(single("Relu", {"x": [2]}, name="n" * MAX_NAME_BYTES))
+    beyond = single("Relu", {"x": [2]}, name="n" * (MAX_NAME_BYTES + 1))
+    cpu.refuse_build(beyond, saying=["a name of", f"the limit is {MAX_NAME_BYTES}"])
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [field(5, b"") * 2**21, field(5, field(8, bytes(2**24)))],
+    ids=["many attributes", "a long list"],
+)
+def test_the_size_of_the_structure(cpu, attributes):
+    cpu.refuse_build(with_more_graph(cpu, field(1, attributes)), saying="limit of 224 MiB")
+
+
+def nested_functions(depth):
+    text = f"{HEADER} main (float[2] x) => (float[2] y) {{ y = local.F{depth}(x) }}"
+    text += f"{LOCAL} F1(x) => (y) {{ y = Neg(x) }}"
+    for level in range(1, depth):
+        text += f"{LOCAL} F{level + 1}(x) => (y) {{ y = local.F{level}(x) }}"
+    return onnx.parser.parse_model(text)
+
+
+def test_nested_functions(cpu):
+    cpu.check(nested_functions(64), {"x": [1.0, -2.0]}, expected={"y": np.float32([-1, 2])})
+    cpu.refuse_build(nested_functions(65), saying="nested more than 64 deep")
+
+
+def nested_branches(depth):
+    value = "Neg(x)"
+    for level in range(depth):
+        taken = f"g () => (float[2] t{level}) {{ t{level} = {value} }}"
+        other = f"g () => (float[2] e{level}) {{ e{level} = Abs(x) }}"
+        value = f"If<then_branch = {taken}, else_branch = {other}>(c)"
+    return parse(f"(float[2] x, bool c) => (float[2] y) {{ y = {value} }}")
+
+
+def test_nested_branches(cpu):
+    inputs = {"x": [1.0, -2.0], "c": True}
+    cpu.check(nested_branches(MAX_NESTED_BRANCHES), inputs, expected={"y": np.float32([-1, 2])})
+    beyond = nested_branches(MAX_NESTED_BRANCHES + 1)
+    cpu.refuse_build(beyond, saying=f"more than {MAX_NESTED_BRANCHES} deep")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = ConstantOfShape(shape) e = Exp(c) s = ReduceSum(e) y = Add(x, s)",
+        "c = ConstantOfShape(shape) e = Exp(c) s = ReduceMax<axes = [1]>(e) y = Add(x, s)",
+    ],
+    ids=["needed at once", "stored as weights"],
+)
+def test_the_work_of_folding_constants(cpu, body):
+    text = f"(float[1] x) => (y) {{ {body} }}"
+    cpu.check(parse(text, shape=[100, 100]))
+    cpu.refuse_build(parse(text, shape=[2**20, 2**20]), saying="limit on constant folding")
+
+
+def test_constants_that_share_their_parts_are_not_computed_over_and_over(cpu):
+    """Naively, the last constant takes 2^200 evaluations of the first."""
+    nodes = []
+    for i in range(200):
+        nodes += [node("Sin", f"c{i}", f"a{i}"), node("Cos", f"c{i}", f"b{i}")]
+        nodes.append(node("Mul", f"a{i} b{i}", f"c{i + 1}"))
+    model = make_model([*nodes, node("Add", "x c200", "y")], {"x": [100]}, "y", {"c0": randn(100)})
+    cpu.check(model)
+    assert len(cpu.kernels(model)) == 1
+
+
+def chain(operator, first, length):
+    names = [first, *(f"{first}{i}" for i in range(length))]
+    return [node(operator, [a], [b]) for a, b in itertools.pairwise(names)], names[-1]
+
+
+def test_a_long_chain_of_constants_does_not_overflow_the_stack(cpu):
+    nodes, last = chain("Neg", "c", 5001)
+    x, c = randn(100), randn(100)
+    model = make_model([*nodes, node("Add", ["x", last], "y")], {"x": x}, "y", {"c": c})
+    cpu.check(model, {"x": x}, expected={"y": x - c})
+
+
+def test_a_step_names_only_the_nearest_of_a_long_chain_of_views(cpu):
+    nodes, last = chain("Transpose", "x", 600)
+    model = make_model([*nodes, node("Relu", [last], "y")], {"x": [2, 3]})
+    engine = cpu.build(model)
+    cpu.check(model, engine=engine)
+    (step,) = cpu.inspect(engine)["steps"]
+    assert len(step["nodes"]) == 256
+    assert step["nodes"][-1] == "y"
+
+
+def test_the_size_of_a_tensor(cpu):
+    def expanded(*shape):
+        return single("Expand", {"x": [1]}, {"shape": list(shape)})
+
+    cpu.build(expanded(2**31 - 1, 2**10))
+    cpu.refuse_build(expanded(2**31), saying="limit")
+    cpu.refuse_build(expanded(2**24, 2**24, 2), saying="too large")
