@@ -6,6 +6,8 @@ if(CMAKE_CROSSCOMPILING OR WIN32)
   return()
 endif()
 
+add_subdirectory(fuzz)
+
 # The fibers of the stand-in driver switch in assembly language.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   add_subdirectory(standin)
