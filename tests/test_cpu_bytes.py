@@ -232,6 +232,30 @@ def test_other_epilogues(cpu):
     cases.check_exactly(cpu)
 
 
+def test_convolutions_of_other_ranks(cpu):
+    cases = Network()
+    zero = np.uint8(77)
+    for size, taps in [((50,), (5,)), ((4, 5, 6), (3, 2, 3))]:
+        x = cases.dequantize(cases.given(random_bytes(2, 10, *size)), 2**-5, zero)
+        y = cases.byte_conv(x, 10, 70, *taps, pads=[1, 2] * len(taps))
+        cases.output(cases.quantize(cases.op("Relu", y), 2**-5, zero))
+    weights = cases.byte_weights(12, 20, 3, 3, axis=1)
+    cases.output(cases.op("ConvTranspose", cases.byte_image(12, zero), weights, strides=[2, 2]))
+    assert all(" int8 " in name + " " for name in product_kernels(cpu, cases))
+    cases.check_exactly(cpu)
+
+
+def test_streamed_weights_change_no_byte(cpu):
+    cases = Network()
+    zero = np.uint8(90)
+    x = cases.dequantize(cases.given(random_bytes(3, 256)), 2**-5, zero)
+    y = cases.op("MatMul", x, cases.byte_weights(256, 9000, axis=1))
+    cases.output(cases.quantize(y, 2**-3, zero))
+    options = ["--budget", "min", "--threads", 3]
+    assert cpu.inspect(cpu.build(cases.model(), *options))["memory"]["streamed"] >= 256 * 9000
+    cases.check_exactly(cpu, *options)
+
+
 def test_a_budget_changes_no_byte(cpu):
     cases = Network()
     zero = np.uint8(11)
@@ -299,6 +323,35 @@ def test_maps_over_bytes(cpu, dtype):
             cases.output(y)
         cases.output(cases.quantize(cases.op("Add", x, other), 2**-4, zero))
     cases.check_exactly(cpu)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_integer_operators_on_bytes_stay_exact(cpu, dtype):
+    cases = Network()
+    a, b = (cases.given(random_bytes(70, 37, dtype=dtype)) for _ in range(2))
+    rows = cases.given(randint(-70, 70, 9))
+    for y in [
+        cases.op("Min", a, b),
+        cases.op("Where", cases.op("Less", a, b), b, cases.constant(dtype(5))),
+        cases.op("ReduceMax", a, axes=[0]),
+        cases.op("ReduceMin", a, axes=[1]),
+        cases.op("Gather", a, rows),
+        cases.op("Transpose", a),
+        cases.op("Expand", cases.op("ReduceMax", b, axes=[1]), cases.constant(np.array([70, 300]))),
+        cases.op("Add", a, b),  # which wraps
+        cases.op("Cast", a, to=TensorProto.INT8 if dtype == np.uint8 else TensorProto.UINT8),
+    ]:
+        cases.output(y)
+        cases.output(cases.op("Cast", y, to=TensorProto.FLOAT))
+    expected = reference(cases.model(), cases.inputs)
+
+    for count in [1000, 150_001]:  # the longer sum is too large for a float
+        terms = np.full(count, 127, dtype)
+        total = cases.op("ReduceSum", cases.op("Cast", cases.given(terms), to=TensorProto.INT64))
+        rest = cases.op("Sub", total, cases.constant(np.int64(127 * count - 1)))
+        name = cases.output(cases.op("Cast", rest, to=TensorProto.FLOAT))
+        expected[name] = np.ones(1, np.float32)
+    assert_all_equal(cpu, cases, expected)
 
 
 @pytest.mark.parametrize("zero", [np.uint8(0), np.uint8(131), np.int8(0), np.int8(-7)])

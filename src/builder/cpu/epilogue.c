@@ -43,7 +43,7 @@ static Tensor *take_for_each_channel(const Expr **value, Operation op, const Nod
                                      int channel_axis) {
     const Expr *channels = node->extents[channel_axis];
     FirstStep first = first_step(*value, op);
-    if (!first.step || !expr_is_constant(channels) || !value_is_constant(first.other) ||
+    if (!first.other || !expr_is_constant(channels) || !value_is_constant(first.other) ||
         first.other->axes & ~(1U << channel_axis)) {
         return NULL;
     }
@@ -73,7 +73,7 @@ static Tensor *take_residual(Result *result) {
 // Takes `op` of the accumulator and a constant, or else gives the constant that changes nothing.
 static float take_constant(const Expr **value, Operation op, float otherwise) {
     FirstStep first = first_step(*value, op);
-    if (!first.step || !expr_is_constant(first.other) || isnan(first.other->value.real)) {
+    if (!first.other || !expr_is_constant(first.other) || isnan(first.other->value.real)) {
         return otherwise;
     }
     *value = without(*value, first);
@@ -123,7 +123,7 @@ static void take_inner_rounding(const Expr **value, ByteSteps *steps) {
 
 static void take_byte_residual(Result *result, ByteSteps *steps) {
     FirstStep first = first_step(result->value, OP_ADD);
-    if (!first.step) {
+    if (!first.other) {
         return;
     }
     bool is_scaled = first.other->op == OP_MULTIPLY && expr_is_constant(first.other->arguments[1]);
