@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -63,13 +64,24 @@ SENTENCES = [
 ]
 
 
-def run_engine(bench: Workbench, model: Path, feed: Feed, *options: object) -> np.ndarray:
+class Result(NamedTuple):
+    values: np.ndarray
+    int8_layers: int | None = None  # those that multiply bytes by bytes
+
+
+def run_engine(bench: Workbench, model: Path, feed: Feed, *options: object) -> Result:
+    engine = bench.scratch / "model.engine"
+    bench.thimble("build", model, "-o", engine, "--device=cpu", *options)
     given = []
     for name, values in feed.items():
         np.save(bench.scratch / f"{name}.npy", values)
         given.append(f"--input={name}={bench.scratch / name}.npy")
-    given += ["--device=cpu", "--no-cache", f"--output-dir={bench.scratch}"]
-    return np.load(bench.thimble("run", model, *options, *given)["outputs"][0]["file"])
+    run = bench.thimble("run", engine, *given, f"--output-dir={bench.scratch}")
+    shapes = [f"--shape={name}={'x'.join(map(str, x.shape))}" for name, x in feed.items()]
+    steps = bench.thimble("inspect", engine, *shapes)["steps"]
+    kernels = [step["kernel"] for step in steps]
+    layers = sum("int8" in kernel and "int8 weights" not in kernel for kernel in kernels)
+    return Result(np.load(run["outputs"][0]["file"]), layers)
 
 
 def run_onnxruntime(model: Path, feed: Feed) -> np.ndarray:
@@ -110,14 +122,15 @@ def measure_resnet(bench: Workbench, model: Path) -> Record:
         logits[f"Thimble, {ours}"] = run_engine(bench, model, feed, *options)
         quantized = bench.scratch / "quantized.onnx"
         bench.call(sys.executable, HERE / "ort_quantize.py", model, quantized, samples, theirs)
-        logits[f"ONNX Runtime, {ours}"] = run_onnxruntime(quantized, feed)
+        logits[f"ONNX Runtime, {ours}"] = Result(run_onnxruntime(quantized, feed))
     expected = run_onnxruntime(model, feed)
     return {
         name: {
             "error": relative_error(values, expected),
             "same_class": float(np.mean(values.argmax(1) == expected.argmax(1))),
+            "layers": layers,
         }
-        for name, values in sorted(logits.items())
+        for name, (values, layers) in sorted(logits.items())
     }
 
 
@@ -156,8 +169,13 @@ def measure_minilm(bench: Workbench, model: Path) -> Record:
     expected = embeddings(run_onnxruntime(model, feed), feed)
     results = {}
     for name, options in variants.items():
-        cosines = (embeddings(run_engine(bench, model, feed, *options), feed) * expected).sum(1)
-        results[name] = {"least": float(cosines.min()), "mean": float(cosines.mean())}
+        states, layers = run_engine(bench, model, feed, *options)
+        cosines = (embeddings(states, feed) * expected).sum(1)
+        results[name] = {
+            "least": float(cosines.min()),
+            "mean": float(cosines.mean()),
+            "layers": layers,
+        }
     return results
 
 
@@ -169,7 +187,8 @@ def table(title: str, rows: Record, columns: Mapping[str, tuple[str, str]]) -> s
         tables.Column(name, [row[key] for row in rows.values()], style)
         for key, (name, style) in columns.items()
     ]
-    return tables.table(title, [tables.Column("Engine", list(rows)), *figures])
+    layers = tables.Column("Layers in INT8", [row["layers"] for row in rows.values()], "d")
+    return tables.table(title, [tables.Column("Engine", list(rows)), *figures, layers])
 
 
 def main() -> None:

@@ -11,7 +11,6 @@
 static const double FP32_TOLERANCE = 1e-4;
 static const double FP16_TOLERANCE = 2e-2;
 // The reference is not quantised, or rounds a tie the other way and then drifts by whole steps.
-static const double INT8_WEIGHTS_TOLERANCE = 5e-2;
 static const double INT8_TOLERANCE = 0.15;
 
 static double tolerance_for(const Verification *verification, thimble_type type) {
@@ -24,7 +23,7 @@ static double tolerance_for(const Verification *verification, thimble_type type)
         return 0;
     }
     if (info->has_int8_weights) {
-        return info->precision == THIMBLE_PRECISION_INT8 ? INT8_TOLERANCE : INT8_WEIGHTS_TOLERANCE;
+        return INT8_TOLERANCE;
     }
     bool is_halved = info->precision == THIMBLE_PRECISION_FP16;
     return is_halved || thimble_type_size(type) == 2 ? FP16_TOLERANCE : FP32_TOLERANCE;

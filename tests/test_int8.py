@@ -72,12 +72,12 @@ def test_each_output_channel_has_its_own_scale(device):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_weights_and_tables_take_a_quarter(cuda, precision):
+def test_weights_and_tables_take_a_quarter(device, precision):
     text = "(int64[5] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }"
     table, w = randn(900, 256), weights(256, 384)
     model = parse(text, table=table, w=w)
-    engine = cuda.build(model, *WEIGHTS, "--precision", precision)
-    report = cuda.inspect(engine)
+    engine = device.build(model, *WEIGHTS, "--precision", precision)
+    report = device.inspect(engine)
     assert report["int8_weights"]
     assert report["precision"] == precision
     assert report["memory"]["weights"] <= 0.26 * (table.nbytes + w.nbytes)
@@ -85,7 +85,7 @@ def test_weights_and_tables_take_a_quarter(cuda, precision):
     inputs = {"x": randint(-900, 900, 5)}
     rounded = parse(text, table=rounded_by_channel(table, 0), w=rounded_by_channel(w, 1))
     tolerance = 5e-3 if precision == "fp16" else None
-    cuda.check(rounded, inputs, engine=engine, tolerance=tolerance)
+    device.check(rounded, inputs, engine=engine, tolerance=tolerance)
 
 
 def test_weights_that_bytes_cannot_hold_stay_floats(cpu):
@@ -104,16 +104,16 @@ def test_weights_that_bytes_cannot_hold_stay_floats(cpu):
     cpu.check(parse("(float[2,64] x) => (y) { y = MatMul(x, w) }", w=w), None, *WEIGHTS)
 
 
-def test_streamed_weights_are_split_and_fetched_as_bytes(cuda):
+def test_streamed_weights_are_split_and_fetched_as_bytes(device):
     model = parse(
         "(int64[4] x) => (y) { rows = Gather(table, x)   y = MatMul(rows, w) }",
         table=randn(4000, 256),
         w=weights(256, 4096),
     )
     inputs = {"x": randint(0, 4000, 4)}
-    engine = cuda.build(model, *WEIGHTS, "--budget", "min")
-    assert cuda.inspect(engine)["memory"]["total"] < 4096 * 256
-    cuda.check(model, inputs, engine=engine, expected=cuda.run(model, inputs, *WEIGHTS))
+    engine = device.build(model, *WEIGHTS, "--budget", "min")
+    assert device.inspect(engine)["memory"]["total"] < 4096 * 256
+    device.check(model, inputs, engine=engine, expected=device.run(model, inputs, *WEIGHTS))
 
 
 # ---- Activations ----
@@ -282,3 +282,64 @@ def test_verify_says_when_the_samples_were_unlike_the_input(cpu):
         "verify", cpu.save(one_matmul()), "--device=cpu", *options, given, status=1
     )
     assert "Calibrate on inputs like these" in result.stderr
+
+
+# ---- Other kinds of model ----
+
+
+def test_a_loop_keeps_float_activations_and_gets_byte_weights(cpu):
+    model = parse(
+        """(float[3,64] x) => (y) {
+            start = MatMul(x, w)
+            last = Loop(rounds, "", start) <body = step (int64 i, bool go, float[3,64] h)
+                    => (bool more, float[3,64] next) {
+                more = Identity(go)   product = MatMul(h, turn)   next = Tanh(product)
+            }>
+            y = MatMul(last, w)
+        }""",
+        rounds=40,
+        w=weights(64, 64),
+        turn=weights(64, 64) / 3,
+    )
+    options = on_noise(cpu, 3, 64)
+    assert products(cpu, model, *options)[:2] == ["bytes", "byte weights"]
+    assert error_of(cpu, model, {"x": randn(3, 64)}, *options) < 0.05
+
+
+def test_an_fp16_model_with_a_transposed_convolution(device):
+    text = """({type}[1,16,6,6] x) => (y, features) {{
+        c = Conv<pads=[1,1,1,1]>(x, w1)   features = Relu(c)
+        up = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(features, w2)
+        y = Conv<group=16>(up, w3)
+    }}"""
+    filters = {"w1": weights(16, 16, 3, 3), "w2": weights(16, 16, 3, 3), "w3": weights(16, 1, 3, 3)}
+    halves = {name: values.astype(np.float16) for name, values in filters.items()}
+    model = parse(text.format(type="float16"), **halves)
+    x = randn(1, 16, 6, 6, dtype=np.float16)
+    actual = device.run(model, {"x": x}, *calibrating(device, [x]))
+    expected = reference(parse(text.format(type="float"), **filters), {"x": x.astype(np.float32)})
+    for name, values in expected.items():
+        assert relative_error(actual[name], values) < 0.03
+
+
+def test_a_camera_input_is_calibrated_on_its_bytes(cpu):
+    pictures = [randint(0, 256, 2, 12, 12, 3, dtype=np.uint8) for _ in range(4)]
+    model, inputs = residual_network(3), {"x": pictures[0]}
+    floats = cpu.run(model, inputs, "--input-format=x=nhwc")["y"]
+    actual = cpu.run(model, inputs, "--input-format=x=nhwc", *calibrating(cpu, pictures))["y"]
+    assert 0 < relative_error(actual, floats) < 0.05
+
+
+def test_a_quantised_model_keeps_its_own_scales(cpu):
+    model = parse(
+        """(float[3,64] x) => (y) {
+            q = QuantizeLinear(x, s)   a = DequantizeLinear(q, s)   b = DequantizeLinear(w, s)
+            hidden = MatMul(a, b)   y = MatMul(hidden, left_float)
+        }""",
+        s=0.02,
+        w=randint(-128, 128, 64, 64, dtype=np.int8),
+        left_float=weights(64, 64),
+    )
+    for options in (["--precision=int8"], on_noise(cpu, 3, 64)):
+        cpu.check(model, None, *options)
+    assert products(cpu, model, *WEIGHTS) == ["bytes", "byte weights"]
