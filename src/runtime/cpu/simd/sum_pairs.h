@@ -11,7 +11,7 @@
 enum {
     TOTALS = ACCUMULATORS,
     LEFT_OFFSET = 0,
-    STRETCH_QUADS = 64
+    STRETCH_QUADS = 128
 };
 
 typedef int16_t SignedPairs __attribute__((vector_size(sizeof(Words))));
@@ -26,8 +26,8 @@ INLINE void split_left(Words quads, int32_t *even, int32_t *odd) {
     words_store_first(odd, (Words)(bytes >> 8), LANES);
 }
 
-INLINE void widen_left(const Block *block, const Tile *tile, ptrdiff_t first, int count,
-                       LeftPairs pairs, int rows) {
+OUTLINE void widen_left(const Block *block, const Tile *tile, ptrdiff_t first, int count,
+                        LeftPairs pairs, int rows) {
     for (int i = 0; i < rows; i++) {
         const float *quads = block->left + block->left_rows[tile->row + i] + first;
         int k = 0;
@@ -59,15 +59,25 @@ INLINE void add_pairs(const int32_t *right, ptrdiff_t panel_step, LeftPairs pair
     }
 }
 
-// Every row's sums begin at `start`.
-INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, WordTile sums,
-                      int rows, int vectors) {
-    WordTile totals;
+INLINE void copy_word_tile(WordTile from, WordTile to, int rows, int vectors) {
     UNROLLED
     for (int i = 0; i < rows; i++) {
         UNROLLED
         for (int j = 0; j < vectors; j++) {
-            totals[i][j] = start[j];
+            to[i][j] = from[i][j];
+        }
+    }
+}
+
+// Every row's sums begin at `start`. They are in registers only for one stretch at a time, since
+// widening the next needs some too.
+INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, WordTile sums,
+                      int rows, int vectors) {
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        UNROLLED
+        for (int j = 0; j < vectors; j++) {
+            sums[i][j] = start[j];
         }
     }
     for (const Run *run = block->runs; run < block->runs_end; run++) {
@@ -77,6 +87,8 @@ INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, 
             int count = block->length - done < STRETCH_QUADS ? block->length - done : STRETCH_QUADS;
             LeftPairs pairs;
             widen_left(block, tile, run->left + done, count, pairs, rows);
+            WordTile totals;
+            copy_word_tile(sums, totals, rows, vectors);
             int k = 0;
             do {
                 __builtin_prefetch((const void *)prefetch, 0, 2);
@@ -86,13 +98,7 @@ INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, 
                 add_pairs(right, block->panel_step, pairs, k, 1, totals, rows, vectors);
                 right += CPU_PANEL;
             } while (++k < count);
-        }
-    }
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++) {
-            sums[i][j] = totals[i][j];
+            copy_word_tile(totals, sums, rows, vectors);
         }
     }
 }
