@@ -10,20 +10,20 @@
 
 #include <stdlib.h>
 
-// The lanes that one thread steps in turn.
-typedef struct Driver {
-    Lane *lanes;
-    int lane_count;
+// A lane with a thread of its own.
+typedef struct Worker {
+    const Settings *settings;
+    Lane *lane;
     Thread thread;
     thimble_status status;
     thimble_error error;
-} Driver;
+} Worker;
 
 typedef struct Measurement {
     const Session *session;
     Origin origin;
     Lane *lanes;
-    Driver *drivers;
+    Worker *workers;
     Trace trace;
 } Measurement;
 
@@ -37,8 +37,8 @@ static bool has_run_enough(const Settings *settings, const Trace *trace) {
     return last - first >= 1000 * settings->duration_seconds;
 }
 
-static thimble_status step_lanes(Lane *lanes, int count, thimble_error *error) {
-    const Settings *settings = lanes->bound.session->settings;
+static thimble_status step_lanes(const Settings *settings, Lane *lanes, int count,
+                                 thimble_error *error) {
     for (bool is_done = false; !is_done;) {
         is_done = true;
         for (int i = 0; i < count; i++) {
@@ -56,11 +56,11 @@ static thimble_status step_lanes(Lane *lanes, int count, thimble_error *error) {
 }
 
 static void drive(void *argument) {
-    Driver *driver = argument;
-    const Gpu *gpu = &driver->lanes->origin->gpu;
-    driver->status = gpu_enter(gpu, &driver->error);
-    if (driver->status == THIMBLE_OK) {
-        driver->status = step_lanes(driver->lanes, driver->lane_count, &driver->error);
+    Worker *worker = argument;
+    const Gpu *gpu = &worker->lane->origin->gpu;
+    worker->status = gpu_enter(gpu, &worker->error);
+    if (worker->status == THIMBLE_OK) {
+        worker->status = step_lanes(worker->settings, worker->lane, 1, &worker->error);
         gpu_leave(gpu);
     }
 }
@@ -70,19 +70,19 @@ static thimble_status drive_on_threads(const Measurement *measurement, thimble_e
     int started = 0;
     thimble_status status = THIMBLE_OK;
     for (; started < count; started++) {
-        Driver *driver = &measurement->drivers[started];
-        *driver = (Driver){.lanes = &measurement->lanes[started], .lane_count = 1};
-        if (!thread_start(&driver->thread, drive, driver)) {
+        Worker *worker = &measurement->workers[started];
+        *worker = (Worker){measurement->session->settings, &measurement->lanes[started]};
+        if (!thread_start(&worker->thread, drive, worker)) {
             status = FAIL(error, THIMBLE_ERROR_MEMORY, "cannot start %d threads", count);
             break;
         }
     }
     for (int i = 0; i < started; i++) {
-        Driver *driver = &measurement->drivers[i];
-        thread_join(&driver->thread);
-        if (driver->status != THIMBLE_OK) {
-            status = driver->status;
-            *error = driver->error;
+        Worker *worker = &measurement->workers[i];
+        thread_join(&worker->thread);
+        if (worker->status != THIMBLE_OK) {
+            status = worker->status;
+            *error = worker->error;
         }
     }
     return status;
@@ -111,7 +111,7 @@ static thimble_status run_lanes(Measurement *measurement, thimble_error *error) 
     pause_for(settings->sleep_ms);
     TRY(start_clocks(&measurement->origin, lanes->streams[STAGE_COMPUTE], error));
     TRY(settings->uses_threads ? drive_on_threads(measurement, error)
-                               : step_lanes(lanes, settings->streams, error));
+                               : step_lanes(settings, lanes, settings->streams, error));
     for (int i = 0; i < settings->streams; i++) {
         TRY(trace_merge(&measurement->trace, &lanes[i].trace, error));
         trace_release(&lanes[i].trace);
@@ -130,8 +130,8 @@ static thimble_status run_and_report(Measurement *measurement, thimble_error *er
 static thimble_status measure_in_context(Measurement *measurement, thimble_error *error) {
     int count = measurement->session->settings->streams;
     measurement->lanes = calloc((size_t)count, sizeof(Lane));
-    measurement->drivers = calloc((size_t)count, sizeof(Driver));
-    thimble_status status = measurement->lanes && measurement->drivers
+    measurement->workers = calloc((size_t)count, sizeof(Worker));
+    thimble_status status = measurement->lanes && measurement->workers
                                 ? run_and_report(measurement, error)
                                 : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     for (int i = 0; measurement->lanes && i < count; i++) {
@@ -142,7 +142,7 @@ static thimble_status measure_in_context(Measurement *measurement, thimble_error
     }
     trace_release(&measurement->trace);
     free(measurement->lanes);
-    free(measurement->drivers);
+    free(measurement->workers);
     return status;
 }
 

@@ -1,0 +1,72 @@
+"""Includes point one way, so that the runtime ships without the builder, and the integrations
+reach engines through the public API."""
+
+import re
+
+import pytest
+from harness import ROOT
+
+RUNTIME_API = ["include/thimble/runtime.h", "include/thimble/plugin.h"]
+
+# What the files of each folder may include from outside it. The first row that fits applies.
+ALLOWED = {
+    "include": [],
+    "src/base": ["include/thimble/runtime.h"],
+    "src/format": [*RUNTIME_API, "src/base"],
+    "src/runtime": [*RUNTIME_API, "src/base", "src/format"],
+    "src/builder": ["include", "src/base", "src/format"],
+    "cli": ["include", "src"],
+    # It has buffers and streams of its own, for which it borrows the driver's declarations.
+    "integrations/trtexec": ["include", "src/base", "src/runtime/cuda/gpu.h", "cli"],
+    "integrations/tensorrt": ["include"],
+    "integrations/onnxruntime": ["include", "src/base", "cli"],
+    "integrations": ["include"],
+    "python": ["include", "src/base"],
+    "examples": ["include"],
+}
+SEARCH_PATH = ["include", "src", "cli"]
+
+
+def is_within(path, folder):
+    return path.is_relative_to(ROOT / folder)
+
+
+def included_files(path, text):
+    """Those of the project, as the compiler finds them."""
+    for opening, name in re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, re.MULTILINE):
+        folders = [path.parent] if opening == '"' else []
+        found = [
+            f / name for f in folders + [ROOT / f for f in SEARCH_PATH] if (f / name).is_file()
+        ]
+        yield from (file.resolve() for file in found[:1])
+
+
+def wrong_includes(path, text):
+    folder = next((folder for folder in ALLOWED if is_within(path, folder)), None)
+    assert folder, f"{path} is in a new folder, which needs a row in ALLOWED"
+    return [
+        f"{path.relative_to(ROOT)} includes {file.relative_to(ROOT)}"
+        for file in included_files(path, text)
+        if not any(is_within(file, allowed) for allowed in [folder, *ALLOWED[folder]])
+    ]
+
+
+def test_includes_point_one_way():
+    tops = {folder.split("/")[0] for folder in ALLOWED}
+    files = [file for top in tops for file in (ROOT / top).rglob("*")]
+    sources = [file for file in files if file.suffix in (".c", ".h", ".cu", ".cuh")]
+    assert sources
+    assert [line for file in sources for line in wrong_includes(file, file.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("src/runtime/new.c", "#include <thimble/builder.h>"),
+        ("src/builder/new.c", '#include "runtime/engine.h"'),
+        ("src/base/new.c", '#include "../format/plan.h"'),
+        ("examples/new.c", '#include "base/status.h"'),
+    ],
+)
+def test_a_wrong_direction_is_noticed(path, line):
+    assert len(wrong_includes(ROOT / path, line)) == 1
