@@ -127,10 +127,10 @@ def test_each_kind_of_attribute_and_inputs_that_are_left_out(cpu):
             "RNN", "sum w r", ["", "y"], hidden_size=3, activations=["Elu"], activation_alpha=[0.4]
         ),
     ]
-    constants = {"w": randn(1, 3, 4), "r": randn(1, 3, 3)}
-    model = make_model(nodes, {"x": [2, "n", 4], "limit": []}, "y", constants)
+    constants = {"w": randn(1, 3, 4), "r": randn(1, 3, 3), "limit": 0.5}
+    model = make_model(nodes, {"x": [2, "n", 4]}, "y", constants)
     session = open_session(cpu, model)
-    check(session, model, {"x": randn(2, 5, 4), "limit": np.array(0.5, np.float32)})
+    check(session, model, {"x": randn(2, 5, 4)})
     assert placement(session) == (1, [])
 
 

@@ -51,12 +51,12 @@ thimble_logger logger_for(const OrtLogger *logger) {
     return (thimble_logger){write_message, (void *)logger};
 }
 
-bool is_scalar(const OrtTensorTypeAndShapeInfo *without_axes, bool otherwise) {
+bool is_scalar(const OrtTensorTypeAndShapeInfo *without_axes) {
 #if ORT_API_VERSION >= 24
     if (api_version >= 24) {
         return ort->TensorTypeAndShape_HasShape(without_axes);
     }
 #endif
     (void)without_axes;
-    return otherwise;
+    return false;
 }

@@ -23,7 +23,7 @@ OrtStatus *to_ort(thimble_status status, const thimble_error *error);
 
 thimble_logger logger_for(const OrtLogger *logger);
 
-// Before 1.24, a tensor of unknown rank looks like a scalar; the answer is then `otherwise`.
-bool is_scalar(const OrtTensorTypeAndShapeInfo *without_axes, bool otherwise);
+// Before 1.24, a tensor of unknown rank looks like a scalar, so none is known to be one.
+bool is_scalar(const OrtTensorTypeAndShapeInfo *without_axes);
 
 #endif

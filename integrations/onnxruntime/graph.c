@@ -65,7 +65,7 @@ static thimble_status describe_value(Value *value, thimble_error *error) {
     ASK(CastTypeInfoToTensorInfo(type, &tensor));
     thimble_shape *shape = &value->port.shape;
     TRY(describe_tensor(tensor, &value->port, error));
-    if (shape->rank == 0 && !is_scalar(tensor, value->is_graph_input)) {
+    if (shape->rank == 0 && !is_scalar(tensor)) {
         shape->rank = THIMBLE_UNKNOWN;
     }
     for (int axis = 0; axis < shape->rank; axis++) {
