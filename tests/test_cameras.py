@@ -176,6 +176,7 @@ def test_the_example_serves_four_cameras_inside_its_cap(device):
     used, cap = map(int, re.fullmatch(r"used (\d+) of (\d+) bytes", last).groups())
     assert 0 < used <= cap == 8 << 20
     assert len(lines) == 12
+    assert "cannot be met" in device.command(*paths, "0.01", program=program, status=1).stderr
     for number, line in enumerate(lines):
         time, camera = divmod(number, 4)
         scores = re.findall(r"\] (\S+)", line)

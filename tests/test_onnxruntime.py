@@ -23,6 +23,9 @@ def test_the_provider_in_onnx_runtime(device):
         # It must be the first library, and must find the C++ library's exceptions when it starts.
         device.environment["LD_PRELOAD"] = f"{sanitizer[1]} libstdc++.so.6"
         device.environment["ASAN_OPTIONS"] += ":detect_leaks=0"  # Python never frees everything
+        # Its dlopen hides the search path that ONNX Runtime has for its own libraries.
+        folders = [device.environment.get("LD_LIBRARY_PATH"), f"{onnxruntime.__path__[0]}/capi"]
+        device.environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     cases = ROOT / "tests/onnxruntime_provider.py"
     options = ["-q", "--tb=short", "-m", device.name, f"--basetemp={device.folder / 'cases'}"]
     device.environment.pop("PYTEST_XDIST_WORKER", None)
