@@ -148,11 +148,14 @@ def _finalize(
     pointer: c_void_p,
     _needs: Any,
 ) -> None:
-    # A handle that is alive is being finalized at exit, when daemon threads may still be using it.
-    may_be_in_use = handle() is not None and threading.active_count() > 1
-    # After a fork, the object's threads and GPU belong to the parent.
-    if not may_be_in_use and process == os.getpid():
-        destroy(pointer)
+    if process != os.getpid():
+        return  # after a fork, the object's threads and GPU belong to the parent
+    alive_at_exit = handle()
+    if alive_at_exit:
+        if threading.active_count() > 1:
+            return  # a daemon thread may be using it
+        del alive_at_exit._as_parameter_  # so that a later exit handler gets an exception
+    destroy(pointer)
 
 
 def create(

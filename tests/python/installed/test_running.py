@@ -1,6 +1,8 @@
 """Engines and contexts, on arrays in host memory."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +147,18 @@ def test_closing_in_any_order_is_safe(engine_files, device):
     use = pool.memory_use
     assert use.total_peak > 0
     assert (use.host, use.device, use.mapped) == (0, 0, 0)
+
+
+def test_a_run_after_python_has_freed_the_engine_is_an_exception(engine_files):
+    program = """
+import atexit, sys
+atexit.register(lambda: engine.run([[0] * 8]))  # the first to be registered is the last to run
+import thimble
+engine = thimble.load(sys.argv[1])
+engine.run([[0] * 8])
+"""
+    command = [sys.executable, "-c", program, engine_files("cpu")]
+    assert b"ArgumentError" in subprocess.run(command, capture_output=True, check=True).stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
