@@ -12,7 +12,7 @@ IN_PROJECT := THIMBLE_BUILD='$(abspath $(BUILD))' VIRTUAL_ENV='$(VENV)'
 
 FOLDERS := $(wildcard include src cli integrations python examples tests bench)
 C_SOURCES = $(shell find $(FOLDERS) -name '*.c')
-C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 PYTHON_SOURCES = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')
 CHECKS := check-c-format check-c check-python-format check-python check-python-types
 
