@@ -143,6 +143,11 @@ def test_convolutions_read_views(cpu):
     planes = random_bytes(1, 23, 8, 50)
     cases.convolution(cases.given(planes), planes, weights, np.uint8(200), **SAME)
 
+    for channels, width in [(2, 5), (3, 50), (4, 32)]:
+        picture = random_bytes(1, channels, 4, width)
+        filters = random_bytes(20, channels, 3, 3, dtype=np.int8)
+        cases.convolution(cases.given(picture), picture, filters, np.uint8(9), **SAME)
+
     doubling = cases.constant(np.array([1, 1, 2, 2], np.float32))
     larger = cases.op("Resize", cases.channels_last(planes), "", doubling)
     cases.convolution(larger, planes.repeat(2, 2).repeat(2, 3), weights, np.uint8(3), **SAME)
@@ -229,6 +234,21 @@ def test_other_epilogues(cpu):
         cases.output_image(cases.quantize(y, 2**-6, zero))
     cases.output_image(cases.op("Add", layer(), shortcut))
     cases.output(cases.quantize(layer(), 2**-6, zero))
+    cases.check_exactly(cpu)
+
+
+def test_depthwise_3x3_from_bytes_to_bytes(cpu):
+    cases = Network()
+    limits = cases.constant(np.float32(0)), cases.constant(np.float32(1.3))
+    shapes = [(21, (7, 9)), (32, (1, 2)), (1100, (5, 40))]
+    strides = [[1, 1], [2, 2], [3, 1]]
+    pads = [[1, 1, 1, 1], [4, 0, 1, 5]]
+    for (channels, size), stride, pad in itertools.product(shapes, strides, pads):
+        x = cases.byte_image(channels, np.uint8(117), size)
+        y = cases.byte_conv(x, channels, channels, 3, 3, group=channels, strides=stride, pads=pad)
+        cases.output_image(cases.quantize(y, 2**-6, np.int8(-9)))
+        y = cases.byte_conv(x, channels, channels, 3, 3, group=channels, strides=stride, pads=pad)
+        cases.output_image(cases.quantize(cases.op("Clip", y, *limits), 2**-7, np.uint8(31)))
     cases.check_exactly(cpu)
 
 
@@ -329,10 +349,12 @@ def test_maps_over_bytes(cpu, dtype):
 def test_integer_operators_on_bytes_stay_exact(cpu, dtype):
     cases = Network()
     a, b = (cases.given(random_bytes(70, 37, dtype=dtype)) for _ in range(2))
+    smaller = cases.op("Less", a, b)
+    wide = [cases.op("Cast", x, to=TensorProto.INT32) for x in (b, cases.constant(dtype(5)))]
     rows = cases.given(randint(-70, 70, 9))
     for y in [
         cases.op("Min", a, b),
-        cases.op("Where", cases.op("Less", a, b), b, cases.constant(dtype(5))),
+        cases.op("Where", smaller, *wide),
         cases.op("ReduceMax", a, axes=[0]),
         cases.op("ReduceMin", a, axes=[1]),
         cases.op("Gather", a, rows),

@@ -155,10 +155,16 @@ def test_long_reductions_with_few_results_go_in_parts(cpu):
         x = cases.given(1 + randn(*shape))
         cases.output(cases.op("ReduceMean", x, axes=axes))
         cases.output(cases.op("ReduceMax", cases.input(*shape), axes=axes))
-    cases.output(cases.op("ReduceMin", cases.given(randint(5, 2**40, 70_001))))
     factors = [cases.constant(randn(20)) for _ in range(2)]
     cases.output(cases.op("InstanceNormalization", cases.image(1, 20, 90, 91), *factors))
     cases.check(cpu)
+
+    # Some builds of ONNX Runtime get this one wrong.
+    integers = randint(5, 2**40, 70_001)
+    cases = Cases()
+    least = cases.output(cases.op("ReduceMin", cases.given(integers)))
+    for outputs in cases.run(cpu).values():
+        assert outputs[least].tolist() == [integers.min()]
 
 
 def test_reductions_of_other_types(cpu):

@@ -148,6 +148,32 @@ typedef struct Stencil {
     OutputBox output;
 } Stencil;
 
+// Bytes with contiguous channels.
+typedef struct ByteImage {
+    uint8_t *data;
+    ptrdiff_t y_step;
+    ptrdiff_t x_step;
+    int zero;
+} ByteImage;
+
+// The same from uint8 to 8 bits, with no dilation and a stride of 1 or 2 along the rows. It stores
+// round(clamp((sum * scale + bias) * factor, low, high)) + zero, which must be in range.
+typedef struct ByteStencil {
+    ByteImage input; // at its own first position
+    StencilAxis y;
+    StencilAxis x;
+    const int8_t *weights;
+    ByteImage output;
+    int height;
+    int width;
+    int channels;
+    const float *scale; // either may be NULL
+    const float *bias;
+    float factor;
+    float low;
+    float high;
+} ByteStencil;
+
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
     WINOGRAD_TILE_STEP = 4 // spectra have room for a multiple of this many tiles
@@ -195,6 +221,9 @@ typedef struct Kernels {
     void (*copy)(const View *from, const View *to, Extent extent);
     void (*gather_rows)(const Gather *gather, const View *to, Extent extent);
     void (*widen)(const uint16_t *halves, float *floats, size_t count);
+    // Makes `count` quads of up to four planes of bytes, such as a picture's colours.
+    void (*interleave_bytes)(const uint8_t *from, ptrdiff_t plane_step, int planes, int32_t *quads,
+                             int count);
     // The floats have a column step of 1.
     void (*read_bytes)(const ByteRows *from, const View *to, Extent extent);
     void (*store_bytes)(const View *from, const ByteRows *to, Extent extent);
@@ -211,6 +240,7 @@ typedef struct Kernels {
     void (*multiply_rows)(const Block *block);
     void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
+    void (*depthwise_bytes_3x3)(const ByteStencil *stencil);
     // Takes 6 rows of 4 * tiles + 2 positions.
     void (*winograd_inputs)(const Image *image, int channels, const Spectra *spectra);
     void (*winograd_multiply)(const WinogradBlock *block);

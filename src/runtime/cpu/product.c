@@ -112,15 +112,6 @@ Destination locate_destination(const Product *product, const Workspace *space, c
     return to;
 }
 
-// The access of an epilogue that only stores contiguous channels of bytes; otherwise NULL.
-static const CpuAccess *byte_store(const Product *product) {
-    const CpuFormula *epilogue = &product->words->epilogue;
-    const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
-    bool only_stores =
-        epilogue->counts.instructions == 1 && epilogue->instructions[0].op == OP_ACCUMULATOR;
-    return only_stores && has_contiguous_bytes(product, access) ? access : NULL;
-}
-
 void run_epilogue(const Product *product, const Workspace *space, Box box, int64_t group,
                   Image sums) {
     int count = product->position_count;
@@ -131,8 +122,9 @@ void run_epilogue(const Product *product, const Workspace *space, Box box, int64
     box.corner[count] += group * product->outputs + dropped;
     Extent extent = {box.width, box.channels - (int)dropped};
     sums.data += dropped;
-    const CpuAccess *bytes = byte_store(product);
-    if (bytes) {
+    float factor = 1;
+    const CpuAccess *bytes = byte_store(product, &factor);
+    if (bytes && factor == 1) {
         box.channels = extent.columns;
         quantize_box(product, bytes, &box, sums);
         return;

@@ -159,7 +159,10 @@ bool has_whole_quads(const Product *product, const CpuAccess *access);
 // As evaluate_piece, into a patch of quads from `first_channel` of each position on.
 void gather_bytes(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
                   Image patch, int64_t first_channel);
-bool has_contiguous_bytes(const Product *product, const CpuAccess *access);
+// The access of a piece that only reads contiguous channels of bytes; otherwise NULL.
+const CpuAccess *byte_read(const Product *product, uint32_t piece);
+// The same for an epilogue that only multiplies by `factor`, and stores.
+const CpuAccess *byte_store(const Product *product, float *factor);
 // These two take such an access. They spare a float kernel the interpreter's cost for each row.
 void widen_box(const Product *product, const CpuAccess *access, const Box *box, Image to);
 void quantize_box(const Product *product, const CpuAccess *access, const Box *box, Image from);

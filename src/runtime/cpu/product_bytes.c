@@ -80,13 +80,44 @@ void gather_bytes(const Product *product, const Workspace *space, uint32_t piece
         View from = {elements + access_offset(launch, access, row.corner, count + 1),
                      launch_size(launch, access->strides[count - 1]),
                      launch_size(launch, access->strides[count])};
-        copy_bytes(from, to, to_step, (Extent){box->width, box->channels});
+        bool fills_quad = patch.x_step == 1 && product->words->header->piece_count == 1;
+        if (fills_quad && from.row_step == 1) {
+            launch->kernels->interleave_bytes(from.data, from.column_step, box->channels,
+                                              (int32_t *)to, box->width);
+        } else {
+            copy_bytes(from, to, to_step, (Extent){box->width, box->channels});
+        }
     }
 }
 
-bool has_contiguous_bytes(const Product *product, const CpuAccess *access) {
+static float float_size(const Launch *launch, SizeId size) {
+    return (float)launch->sizes[size].real;
+}
+
+static bool has_contiguous_bytes(const Product *product, const CpuAccess *access) {
     bool has_bytes = access->element_type == THIMBLE_UINT8 || access->element_type == THIMBLE_INT8;
     return has_bytes && launch_size(product->launch, access->strides[product->position_count]) == 1;
+}
+
+const CpuAccess *byte_read(const Product *product, uint32_t piece) {
+    const CpuFormula *formula = &product->words->pieces[piece].formula;
+    const CpuInstruction *first = formula->instructions;
+    bool only_reads = formula->counts.instructions == 1 && first->op == OP_READ;
+    const CpuAccess *access = only_reads ? &formula->accesses[first->arguments[2]] : NULL;
+    return access && has_contiguous_bytes(product, access) ? access : NULL;
+}
+
+const CpuAccess *byte_store(const Product *product, float *factor) {
+    const CpuFormula *epilogue = &product->words->epilogue;
+    const CpuInstruction *steps = epilogue->instructions;
+    uint32_t count = epilogue->counts.instructions;
+    bool scales = count == 3 && steps[1].op == OP_SYMBOL && steps[2].op == OP_MULTIPLY &&
+                  steps[2].arguments[0] == 0 && steps[2].arguments[1] == 1;
+    *factor = scales ? float_size(product->launch, steps[1].arguments[0]) : 1;
+    bool only_stores = steps[0].op == OP_ACCUMULATOR && (count == 1 || scales) &&
+                       epilogue->outputs[0].value == count - 1;
+    const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
+    return only_stores && has_contiguous_bytes(product, access) ? access : NULL;
 }
 
 static ByteRows row_of_box(const Product *product, const CpuAccess *access, const Box *box, int y) {
@@ -113,10 +144,6 @@ void quantize_box(const Product *product, const CpuAccess *access, const Box *bo
         View floats = {from.data + y * from.y_step, from.x_step, 1};
         product->launch->kernels->store_bytes(&floats, &bytes, (Extent){box->width, box->channels});
     }
-}
-
-static float float_size(const Launch *launch, SizeId size) {
-    return (float)launch->sizes[size].real;
 }
 
 ByteBlock describe_byte_block(const Product *product, const Workspace *space, const Box *box,

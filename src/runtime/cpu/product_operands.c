@@ -56,15 +56,6 @@ void evaluate_piece(const Product *product, const Workspace *space, uint32_t pie
     machine_run_block(machine, box->corner, box->height, extent, to);
 }
 
-// The access of a piece that only reads contiguous channels of bytes; otherwise NULL.
-static const CpuAccess *byte_read(const Product *product, uint32_t piece) {
-    const CpuFormula *formula = &product->words->pieces[piece].formula;
-    const CpuInstruction *first = formula->instructions;
-    bool only_reads = formula->counts.instructions == 1 && first->op == OP_READ;
-    const CpuAccess *access = only_reads ? &formula->accesses[first->arguments[2]] : NULL;
-    return access && has_contiguous_bytes(product, access) ? access : NULL;
-}
-
 static void gather_floats(const Product *product, const Workspace *space, uint32_t piece,
                           const Box *box, Image patch) {
     const Launch *launch = product->launch;

@@ -2,6 +2,8 @@
 // copying patches would double their time.
 #include "runtime/cpu/product.h"
 
+#include <math.h>
+
 enum {
     TASK_FLOATS = 32 * 1024, // of output, so that an epilogue finds it in the cache
     ROW_FLOATS = 4 * 1024,   // so that three rows of input stay in the first-level cache
@@ -44,6 +46,68 @@ static void run_tasks(const void *job, Tasks *tasks) {
     }
 }
 
+// ---- From bytes to bytes ----
+
+static bool suits_byte_stencil(const Product *product) {
+    const CpuProductHeader *header = product->words->header;
+    const CpuAccess *input = header->piece_count == 1 ? byte_read(product, 0) : NULL;
+    float factor = 1;
+    return input && input->element_type == THIMBLE_UINT8 && header->weight_type == THIMBLE_INT8 &&
+           byte_store(product, &factor) && factor > 0 && isfinite(factor) &&
+           product->first_sum == product->first_output && product->y->dilation == 1 &&
+           product->x->dilation == 1 && product->x->stride <= 2;
+}
+
+static ByteImage byte_image(const Product *product, const CpuAccess *access,
+                            const int64_t *corner) {
+    const Launch *launch = product->launch;
+    int count = product->position_count;
+    uint8_t *elements = launch_operand(launch, access->operand);
+    return (ByteImage){elements + access_offset(launch, access, corner, count + 1),
+                       launch_size(launch, access->strides[count - 2]),
+                       launch_size(launch, access->strides[count - 1]), access->zero};
+}
+
+static const float *from_channel(const Product *product, uint32_t operand, int64_t channel) {
+    return operand == CPU_NONE ? NULL
+                               : (const float *)launch_operand(product->launch, operand) + channel;
+}
+
+static void run_byte_task(const Product *product, int64_t number) {
+    const CpuProductHeader *header = product->words->header;
+    int count = product->position_count;
+    int64_t group = 0;
+    Box box = locate_box(product, number, &group);
+    Box origin = box;
+    origin.corner[count - 2] = 0;
+    origin.corner[count - 1] = 0;
+    float factor = 1;
+    const CpuAccess *output = byte_store(product, &factor);
+    float least = (float)((output->element_type == THIMBLE_INT8 ? INT8_MIN : 0) - output->zero);
+    ByteStencil stencil = {.input = byte_image(product, byte_read(product, 0), origin.corner),
+                           .y = stencil_axis(product->y, box.corner[count - 2]),
+                           .x = stencil_axis(product->x, box.corner[count - 1]),
+                           .weights = weight_address(product, 0, box.corner[count], 0, 0),
+                           .output = byte_image(product, output, box.corner),
+                           .height = box.height,
+                           .width = box.width,
+                           .channels = box.channels,
+                           .scale = from_channel(product, header->scale, box.corner[count]),
+                           .bias = from_channel(product, header->bias, box.corner[count]),
+                           .factor = factor,
+                           .low = fminf(fmaxf(product->low * factor, least), least + UINT8_MAX),
+                           .high = fminf(fmaxf(product->high * factor, least), least + UINT8_MAX)};
+    product->launch->kernels->depthwise_bytes_3x3(&stencil);
+}
+
+static void run_byte_tasks(const void *job, Tasks *tasks) {
+    for (int64_t task = 0; tasks_next(tasks, &task);) {
+        run_byte_task(job, task);
+    }
+}
+
+// ---- Choosing ----
+
 static bool is_stencil(const Product *product) {
     for (int i = 0; i < product->position_count - 2; i++) {
         const Position *axis = &product->positions[i];
@@ -52,12 +116,13 @@ static bool is_stencil(const Product *product) {
             return false;
         }
     }
-    return product->layout == CPU_WEIGHTS_DEPTHWISE && product->plain_input &&
-           product->words->header->sums_in_output && product->y->taps == 3 && product->x->taps == 3;
+    return product->layout == CPU_WEIGHTS_DEPTHWISE && product->y->taps == 3 &&
+           product->x->taps == 3;
 }
 
 bool try_stencil(Product *product) {
-    if (!is_stencil(product)) {
+    bool has_floats = product->plain_input && product->words->header->sums_in_output;
+    if (!is_stencil(product) || !(has_floats || suits_byte_stencil(product))) {
         return false;
     }
     Position *y = product->y;
@@ -73,6 +138,7 @@ bool try_stencil(Product *product) {
         rows = smaller(rows, divide_up(y->extent, (int64_t)product->threads * TASKS_PER_THREAD));
     }
     y->tile = even_part(y->extent, rows, 1);
-    pool_run(product->launch->pool, product->threads, count_tasks(product), run_tasks, product);
+    pool_run(product->launch->pool, product->threads, count_tasks(product),
+             has_floats ? run_tasks : run_byte_tasks, product);
     return true;
 }

@@ -12,10 +12,11 @@
 //     exponent                 floor(log2(x)), for x positive and normal
 //     in_register              x, which the compiler then cannot load again for each use
 //     zip                      a0 b0 a1 b1 ..., in two vectors
-//   Words                  LANES 32-bit integers, on which + - * ^ work
+//   Words                  LANES 32-bit integers, on which arithmetic and logic work
 //   words_*                from_vector rounds ties to even; store_bytes keeps each low byte
 //   sum_bytes              by including sum_quads.h or sum_pairs.h
 //   EXTENSION*             optionally, a second table that differs only in its products of bytes
+#include "runtime/cpu/simd/byte_stencil.h"
 #include "runtime/cpu/simd/bytes.h"
 #include "runtime/cpu/simd/copy.h"
 #include "runtime/cpu/simd/depthwise.h"
@@ -36,6 +37,7 @@
     .copy = copy,                                                                                  \
     .gather_rows = gather_rows,                                                                    \
     .widen = widen,                                                                                \
+    .interleave_bytes = interleave_bytes,                                                          \
     .read_bytes = read_bytes,                                                                      \
     .store_bytes = store_bytes,                                                                    \
     .fold_each_row = fold_each_row,                                                                \
@@ -44,6 +46,7 @@
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \
     .depthwise_3x3 = depthwise_3x3,                                                                \
+    .depthwise_bytes_3x3 = depthwise_bytes_3x3,                                                    \
     .winograd_inputs = winograd_inputs,                                                            \
     .winograd_multiply = winograd_multiply,                                                        \
     .winograd_outputs = winograd_outputs

@@ -1,4 +1,4 @@
-// Reading 8-bit elements as floats, and storing floats as them.
+// Moving 8-bit elements: to floats, from floats, and into quads.
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_BYTES_H
 #define THIMBLE_RUNTIME_CPU_SIMD_BYTES_H
 
@@ -60,6 +60,22 @@ static void store_bytes(const View *shared_from, const ByteRows *shared_to, Exte
             Vector x = vector_load_first(floats + i, extent.columns - i);
             words_store_bytes(bytes + i, quantize_vector(x, least, to.zero), extent.columns - i);
         }
+    }
+}
+
+typedef uint32_t Bits __attribute__((vector_size(sizeof(Words))));
+
+static void interleave_bytes(const uint8_t *from, ptrdiff_t plane_step, int planes, int32_t *quads,
+                             int count) {
+    for (int done = 0; done < count; done += LANES) {
+        // The last vector overlaps the one before it where it can, since a partial one is slow.
+        int first = done + LANES > count && count >= LANES ? count - LANES : done;
+        int lanes = lanes_of(count - first);
+        Bits packed = {0};
+        for (int plane = planes - 1; plane >= 0; plane--) {
+            packed = packed << 8 | (Bits)words_load_bytes(from + plane * plane_step + first, lanes);
+        }
+        words_store_first(quads + first, (Words)packed, lanes);
     }
 }
 
