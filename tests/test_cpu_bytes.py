@@ -147,6 +147,8 @@ def test_convolutions_read_views(cpu):
         picture = random_bytes(1, channels, 4, width)
         filters = random_bytes(20, channels, 3, 3, dtype=np.int8)
         cases.convolution(cases.given(picture), picture, filters, np.uint8(9), **SAME)
+        pixels = random_bytes(1, channels, 4, width)
+        cases.convolution(cases.channels_last(pixels), pixels, filters, np.uint8(9), **SAME)
 
     doubling = cases.constant(np.array([1, 1, 2, 2], np.float32))
     larger = cases.op("Resize", cases.channels_last(planes), "", doubling)

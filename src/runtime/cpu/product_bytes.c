@@ -38,6 +38,16 @@ static void copy_bytes(View from, uint8_t *to, ptrdiff_t to_step, Extent extent)
     }
 }
 
+// Pixels of two to four channels. A quad's spare bytes meet weights of 0, so they may as well be
+// the next pixel's.
+static void spread_pixels(const uint8_t *from, uint8_t *quads, Extent extent) {
+    ptrdiff_t last = extent.rows - 1;
+    for (ptrdiff_t x = 0; x < last; x++) {
+        memcpy(quads + x * CPU_QUAD, from + x * extent.columns, CPU_QUAD);
+    }
+    memcpy(quads + last * CPU_QUAD, from + last * extent.columns, (size_t)extent.columns);
+}
+
 // The interpreter gives floats, which hold any byte exactly.
 static void evaluate_row(const Product *product, const Workspace *space, uint32_t piece,
                          const Box *row, uint8_t *to, ptrdiff_t to_step) {
@@ -84,6 +94,8 @@ void gather_bytes(const Product *product, const Workspace *space, uint32_t piece
         if (fills_quad && from.row_step == 1) {
             launch->kernels->interleave_bytes(from.data, from.column_step, box->channels,
                                               (int32_t *)to, box->width);
+        } else if (fills_quad && from.column_step == 1 && from.row_step == box->channels) {
+            spread_pixels(from.data, to, (Extent){box->width, box->channels});
         } else {
             copy_bytes(from, to, to_step, (Extent){box->width, box->channels});
         }
