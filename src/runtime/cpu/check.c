@@ -334,9 +334,7 @@ thimble_status cpu_check_step(const Plan *plan, const PlanProgram *program, cons
     Checker checker = {plan, program, step};
     check_launch(&checker);
     if (checker.fault) {
-        return FAIL(error, THIMBLE_ERROR_ENGINE,
-                    "the engine is damaged: in step \"%s\", %s; build it again", step->name,
-                    checker.fault);
+        return FAIL(error, THIMBLE_ERROR_ENGINE, "in step \"%s\", %s", step->name, checker.fault);
     }
     return THIMBLE_OK;
 }
