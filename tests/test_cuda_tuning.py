@@ -138,6 +138,17 @@ def test_a_tuned_build_is_repeated_from_its_cache(cuda):
     assert cache.read_text() == heading + line
 
 
+def test_a_cache_may_have_been_saved_on_windows(cuda):
+    cases = small_model()
+    (usual,) = kernels_of(cuda, cases.build(cuda, "--arch", "sm_80"))
+    choice = (usual.split(" in ")[0], "mma 128x128x16 w2x2x1 s2")
+    assert usual != " in ".join(choice)
+    cache = write_cache(cuda, ("80", "3"), [choice])
+    cache.write_bytes(cache.read_text().replace("\n", " \r\n").encode("utf-8-sig"))
+    engine = cases.build(cuda, "--timing-cache", cache, "--arch", "sm_80")
+    assert kernels_of(cuda, engine) == [" in ".join(choice)]
+
+
 def test_tuning_leaves_only_the_engine(cuda):
     engine = small_model().build(cuda, "--tune")
     assert {path.suffix for path in cuda.folder.iterdir()} == {".onnx", ".engine"}

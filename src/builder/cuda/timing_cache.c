@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char HEADING[] = "thimble timings 1\n";
+static const char HEADING[] = "thimble timings 1";
+static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
 enum {
     LARGEST_FILE = 64 << 20,
@@ -36,11 +37,26 @@ static int parse_count(const char *field) {
     return number > 0 && number <= LARGEST_NUMBER && !*end ? (int)number : 0;
 }
 
+// Editors and Git on Windows add a carriage return, and hands add spaces. Left in, either would
+// silently make a tiling's name unknown.
+static char *trim(char *text) {
+    static const char BLANKS[] = " \t\r";
+    if (!text) {
+        return NULL;
+    }
+    text += strspn(text, BLANKS);
+    size_t length = strlen(text);
+    while (length > 0 && strchr(BLANKS, text[length - 1])) {
+        text[--length] = '\0';
+    }
+    return text;
+}
+
 static bool parse_line(char *line, Timing *timing) {
-    timing->architecture = parse_count(cut_at(&line, '\t'));
-    timing->multiprocessors = parse_count(cut_at(&line, '\t'));
-    timing->problem = cut_at(&line, '\t');
-    timing->tiling = cut_at(&line, '\t');
+    timing->architecture = parse_count(trim(cut_at(&line, '\t')));
+    timing->multiprocessors = parse_count(trim(cut_at(&line, '\t')));
+    timing->problem = trim(cut_at(&line, '\t'));
+    timing->tiling = trim(cut_at(&line, '\t'));
     return timing->architecture && timing->multiprocessors && timing->tiling && !line;
 }
 
@@ -50,13 +66,13 @@ TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) 
         return cache;
     }
     char *rest = read_text(work, path);
-    if (strncmp(rest, HEADING, strlen(HEADING)) != 0) {
+    rest += starts_with(rest, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    if (strcmp(trim(cut_at(&rest, '\n')), HEADING) != 0) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
                   "%s is not a timing cache; give one that --tune wrote, or a new path", path);
     }
-    rest += strlen(HEADING);
     for (int number = 2; rest; number++) {
-        char *line = cut_at(&rest, '\n');
+        char *line = trim(cut_at(&rest, '\n'));
         Timing timing;
         if (!*line) {
             continue;
@@ -72,7 +88,7 @@ TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) 
 
 void timing_cache_write(Work *work, const TimingCache *cache, const char *path) {
     Text text = {work};
-    text_append(&text, "%s", HEADING);
+    text_append(&text, "%s\n", HEADING);
     for (int i = 0; i < cache->count; i++) {
         const Timing *timing = &cache->items[i];
         text_append(&text, "%d\t%d\t%s\t%s\n", timing->architecture, timing->multiprocessors,
