@@ -6,6 +6,9 @@ if(CMAKE_CROSSCOMPILING OR WIN32)
   return()
 endif()
 
+add_library(locale_plugin MODULE locale_plugin.c)
+target_include_directories(locale_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 add_subdirectory(fuzz)
 
 # The fibers of the stand-in driver switch in assembly language.
@@ -40,6 +43,11 @@ foreach(source IN LISTS test_sources)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME ${name} COMMAND ${PROJECT_BINARY_DIR}/standin/with $<TARGET_FILE:${name}>)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+foreach(call host_allocate host_release malloc calloc realloc strdup
+             os_write os_truncate os_sync os_give_name os_rename)
+  target_link_libraries(test_builder_faults PRIVATE -Wl,--wrap=${call})
 endforeach()
 
 # The runtime's fallbacks, on a driver that has only the calls of CUDA 10.2.
