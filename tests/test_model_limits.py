@@ -115,6 +115,13 @@ def test_a_step_names_only_the_nearest_of_a_long_chain_of_views(cpu):
     assert step["nodes"][-1] == "y"
 
 
+def test_fusion_stops_before_a_step_has_too_many_reductions(cpu):
+    inputs = {f"x{i}": [2, 20] for i in range(20)}
+    nodes = [node("Softmax", name, f"{name}_soft") for name in inputs]
+    nodes.append(node("Sum", [f"{name}_soft" for name in inputs], "y"))
+    cpu.check(make_model(nodes, inputs))
+
+
 def test_the_size_of_a_tensor(cpu):
     def expanded(*shape):
         return single("Expand", {"x": [1]}, {"shape": list(shape)})

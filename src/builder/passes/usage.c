@@ -69,12 +69,17 @@ bool is_shallow(const Node *node) {
 
 bool is_within_fusion_limits(const Node *node) {
     enum {
-        MOST_PARTS = 400
+        MOST_PARTS = 400,
+        MOST_REDUCTIONS = 16 // each is a pass over the row, and the CPU has room for few more
     };
     ExprList parts = {0};
     for (int i = 0; i < node->output_count; i++) {
         expr_collect(node->values[i], &parts);
     }
-    return is_shallow(node) && parts.count <= MOST_PARTS &&
+    int reductions = 0;
+    for (int i = 0; i < parts.count; i++) {
+        reductions += operation_is_reduction(parts.items[i]->op);
+    }
+    return is_shallow(node) && parts.count <= MOST_PARTS && reductions <= MOST_REDUCTIONS &&
            node_inputs(node).count <= MAX_NODE_TENSORS;
 }
