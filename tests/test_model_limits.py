@@ -68,6 +68,23 @@ def test_nested_branches(cpu):
     cpu.refuse_build(beyond, saying=f"more than {MAX_NESTED_BRANCHES} deep")
 
 
+def nested_loops(depth, steps):
+    value = "Add(a0, one)"
+    for level in range(depth):
+        ports = f"(int64 i{level}, bool c{level}, float[2] a{level})"
+        results = f"(bool k{level}, float[2] b{level})"
+        body = f"g {ports} => {results} {{ k{level} = Identity(c{level}) b{level} = {value} }}"
+        value = f'Loop<body = {body}>(steps, "", a{level + 1})'
+    return parse(f"(float[2] a{depth}) => (float[2] y) {{ y = {value} }}", steps=steps, one=1.0)
+
+
+def test_short_loops_inside_one_another_are_not_all_written_out(cpu):
+    """Written out, the 4^12 rounds would be far beyond the limit on nodes."""
+    cpu.build(nested_loops(12, 4))
+    expected = {"y": np.float32([4**7, 4**7 + 1])}
+    cpu.check(nested_loops(7, 4), {"a7": [0.0, 1.0]}, expected=expected)
+
+
 @pytest.mark.parametrize(
     "body",
     [

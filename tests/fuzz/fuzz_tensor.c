@@ -2,6 +2,7 @@
 // the rest is the file.
 #include "files/tensor_file.h"
 #include "fuzz.h"
+#include "log.h"
 #include "shapes.h"
 
 #include <string.h>
@@ -28,5 +29,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(tensor.elements <= size, "the tensor has more values than the file");
     }
     host_tensor_release(&tensor);
+    log_notes()->text[0] = '\0'; // or the notices of conversions would overflow to the terminal
     return 0;
 }

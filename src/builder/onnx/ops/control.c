@@ -309,6 +309,14 @@ static void repeat_loop(void *argument) {
     }
 }
 
+// Short loops inside one another multiply, so a graph that is large already takes no more of them.
+static bool is_better_unrolled(const Expr *count) {
+    enum {
+        MOST_TENSORS = 1 << 13
+    };
+    return count->max <= MOST_STEPS_BETTER_UNROLLED && count->graph->tensor_count < MOST_TENSORS;
+}
+
 static void unroll_attempt(void *call) {
     unroll_loop(call);
 }
@@ -322,7 +330,7 @@ static void lower_loop(Call *call) {
         call_fail(call, "it has neither a number of steps nor a condition, so it never ends");
     }
     const Expr *count = scalar_input(call, 0);
-    bool is_short = count && count->max <= MOST_STEPS_BETTER_UNROLLED;
+    bool is_short = count && is_better_unrolled(count);
     if (is_short && try_lowering(graph, unroll_attempt, call) == THIMBLE_OK) {
         return;
     }
@@ -419,7 +427,7 @@ static Tensor **scan(const Call *call, Tensor *const *inputs, int input_count) {
         length = length ? graph_require_equal(graph, length, dim, "the lengths of what is scanned")
                         : dim;
     }
-    if (!expr_is_constant(length) || length->max > MOST_STEPS_BETTER_UNROLLED || length->max == 0) {
+    if (!expr_is_constant(length) || !is_better_unrolled(length) || length->max == 0) {
         return repeat_scan(call, inputs, carried, scanned, axes, length);
     }
     int step_count = (int)length->max;
