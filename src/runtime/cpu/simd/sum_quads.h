@@ -7,17 +7,47 @@
 
 #include "runtime/cpu/simd/words.h"
 
+// GCC 7 unrolls a loop over many rows too late to keep their totals in registers.
+#define FOR_ROW(row, rows, call)                                                                   \
+    if ((row) < (rows)) {                                                                          \
+        const int i = (row);                                                                       \
+        call;                                                                                      \
+    }
+// clang-format off
+#define FOR_EACH_ROW(rows, call)                                                                   \
+    FOR_ROW(0, rows, call) FOR_ROW(1, rows, call) FOR_ROW(2, rows, call) FOR_ROW(3, rows, call)    \
+    FOR_ROW(4, rows, call) FOR_ROW(5, rows, call) FOR_ROW(6, rows, call) FOR_ROW(7, rows, call)
+// clang-format on
+_Static_assert(MAX_KERNEL_ROWS == 8, "FOR_EACH_ROW lists every row");
+
+INLINE void start_row(Total *totals, const Words *start, int vectors) {
+    UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        totals[j] = total_from_words(start[j]);
+    }
+}
+
+INLINE void add_to_row(Total *totals, const void *left, const Words *weights, int vectors) {
+    int32_t quad;
+    memcpy(&quad, left, sizeof quad);
+    UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        totals[j] = total_add_quads(totals[j], quad, weights[j]);
+    }
+}
+
+INLINE void end_row(const Total *totals, Words *sums, int vectors) {
+    UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        sums[j] = words_from_total(totals[j]);
+    }
+}
+
 // Every row's sums begin at `start`.
 INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, WordTile sums,
                       int rows, int vectors) {
     Total totals[MAX_KERNEL_ROWS][4];
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++) {
-            totals[i][j] = total_from_words(start[j]);
-        }
-    }
+    FOR_EACH_ROW(rows, start_row(totals[i], start, vectors))
     const float *left[MAX_KERNEL_ROWS];
     find_left_rows(block, tile, left, rows);
     for (const Run *run = block->runs; run < block->runs_end; run++) {
@@ -35,24 +65,10 @@ INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, 
                 __builtin_prefetch((const void *)prefetch, 0, 2);
                 prefetch += tile->prefetch_step;
             }
-            UNROLLED
-            for (int i = 0; i < rows; i++) {
-                int32_t quad;
-                memcpy(&quad, left[i] + k, sizeof quad);
-                UNROLLED
-                for (int j = 0; j < vectors; j++) {
-                    totals[i][j] = total_add_quads(totals[i][j], quad, weights[j]);
-                }
-            }
+            FOR_EACH_ROW(rows, add_to_row(totals[i], left[i] + k, weights, vectors))
         } while (++k < run->left + block->length);
     }
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++) {
-            sums[i][j] = words_from_total(totals[i][j]);
-        }
-    }
+    FOR_EACH_ROW(rows, end_row(totals[i], sums[i], vectors))
 }
 
 #endif
