@@ -251,7 +251,6 @@ def test_the_log_has_notices_and_the_partition(cpu, capfd, monkeypatch):
     ("options", "saying"),
     [
         ({"trt_dla_enable": True}, "trt_dla_enable cannot be honoured"),
-        ({"trt_int8_calibration_table_name": "table"}, "quantize the model"),
         ({"trt_fp16_enabled": True}, 'Did you mean "trt_fp16_enable"'),
         ({"trt_fp16_enable": "yes"}, "True, False"),
         ({"budget": "lots"}, "64MiB"),
@@ -265,3 +264,20 @@ def test_the_log_has_notices_and_the_partition(cpu, capfd, monkeypatch):
 def test_what_cannot_be_honoured_is_an_error(cpu, options, saying):
     with pytest.raises(Exception, match=f"Thimble: .*{saying}"):
         open_session(cpu, split_network(), **options)
+
+
+def test_int8_reads_a_native_calibration_table(device):
+    nodes = [node("MatMul", "x w", "h"), foreign("h", "g"), node("Neg", "g", "y")]
+    model = with_contrib(nodes, {"x": [2, 32]}, constants={"w": np.eye(32, dtype=np.float32)})
+    (device.folder / "table").write_text("TRT-8600-EntropyCalibration2\nx: 3e800000\n")
+    options = {
+        "trt_int8_enable": True,
+        "trt_int8_calibration_table_name": "table",
+        "trt_engine_cache_path": device.folder,
+    }
+    session = open_session(device, model, **options, trt_int8_use_native_calibration_table=True)
+    x = randn(2, 32)
+    expected = reference(model, {"x": np.round(4 * x) / 4})["y"]
+    assert_close(session.run(None, {"x": x})[0], expected)
+    with pytest.raises(Exception, match="only in TensorRT's own format"):
+        open_session(device, model, **options)

@@ -268,3 +268,21 @@ def test_the_manual_has_every_flag(thimble):
 
     usage = thimble.command("--help", program=BUILD / "thimble-trtexec").stdout
     assert flags(usage) - flags((ROOT / "docs/migrating.md").read_text()) == set()
+
+
+def test_int8_takes_its_scales_from_the_calibration_cache(device):
+    identity = np.eye(32, dtype=np.float32)
+    model = onnx(device, parse("(float[2,32] x) => (y) { y = MatMul(x, w) }", w=identity))
+    (device.folder / "scales").write_text("TRT-8600-EntropyCalibration2\nx: 3e800000\n")
+    x = {"x": randn(2, 32)}
+    for flag in ("--int8", "--best"):
+        y = run_on(device, x, model, flag, "--calib=scales")["y"]
+        np.testing.assert_allclose(y, np.round(4 * x["x"]) / 4, rtol=1e-5)
+
+
+def test_int8_invents_no_scales(cpu):
+    model, x = onnx(cpu, dense()), {"input:0": randn(1, 8)}
+    assert "Without --calib" in trtexec(cpu, model, "--int8").stderr
+    y = run_on(cpu, x, model, "--int8")["y"]
+    assert_close(y.astype(np.float32), reference(dense(), x)["y"])
+    assert "no calibration cache" in refusal(cpu, model, "--int8", "--calib=missing")

@@ -16,6 +16,9 @@
 typedef struct Draft {
     Settings *settings;
     bool skips_cache;
+    bool allows_int8;
+    bool has_native_table;
+    char *calibration_table;
     char *cache_directory;
     char *excluded_operators;
     char *min_shapes;
@@ -85,6 +88,14 @@ static thimble_status set_fp16(Draft *draft, char *value, thimble_error *error) 
     return THIMBLE_OK;
 }
 
+static thimble_status set_int8(Draft *draft, char *value, thimble_error *error) {
+    return read_switch(value, &draft->allows_int8, error);
+}
+
+static thimble_status set_native_table(Draft *draft, char *value, thimble_error *error) {
+    return read_switch(value, &draft->has_native_table, error);
+}
+
 static thimble_status set_portable(Draft *draft, char *value, thimble_error *error) {
     return read_switch(value, &draft->settings->build.portable, error);
 }
@@ -120,7 +131,6 @@ typedef struct Option {
 #define TEXT(field) .text_offset = offsetof(Draft, field)
 
 static const char NO_SEARCH[] = "Thimble chooses kernels without timing them";
-static const char NO_CALIBRATION[] = "there is no INT8 calibration; quantize the model instead";
 static const char NO_STREAM[] = "the provider runs on a stream of its own";
 static const char NO_DECRYPTION[] = "engines cannot be encrypted";
 static const char NO_CONTEXT[] = "no EPContext model is written; the engine cache serves instead";
@@ -132,6 +142,11 @@ static const Option OPTIONS[] = {
     {"threads", NULL, set_threads},
     {"budget", NULL, set_budget},
     {"trt_fp16_enable", VARIABLE("FP16_ENABLE"), set_fp16},
+    {"trt_int8_enable", VARIABLE("INT8_ENABLE"), set_int8},
+    {"trt_int8_calibration_table_name", VARIABLE("INT8_CALIBRATION_TABLE_NAME"),
+     TEXT(calibration_table)},
+    {"trt_int8_use_native_calibration_table", VARIABLE("INT8_USE_NATIVE_CALIBRATION_TABLE"),
+     set_native_table},
     {"trt_engine_hw_compatible", NULL, set_portable},
     {"trt_max_workspace_size", VARIABLE("MAX_WORKSPACE_SIZE"), set_scratch},
     {"trt_min_subgraph_size", VARIABLE("MIN_SUBGRAPH_SIZE"), set_fewest_nodes},
@@ -143,7 +158,6 @@ static const Option OPTIONS[] = {
     {"trt_profile_opt_shapes", VARIABLE("PROFILE_OPT_SHAPES"), TEXT(opt_shapes)},
     {"trt_profile_max_shapes", VARIABLE("PROFILE_MAX_SHAPES"), TEXT(max_shapes)},
 
-    {"trt_int8_enable", VARIABLE("INT8_ENABLE"), .notice = "only what the model quantizes is INT8"},
     {"trt_bf16_enable", VARIABLE("BF16_ENABLE"), .notice = "no layer is narrowed to bfloat16"},
     {"trt_sparsity_enable", VARIABLE("SPARSITY_ENABLE"), .notice = "weights are dense"},
     {"trt_layer_norm_fp32_fallback", VARIABLE("LAYER_NORM_FP32_FALLBACK"),
@@ -175,10 +189,6 @@ static const Option OPTIONS[] = {
 
     {"has_user_compute_stream", .refusal = NO_STREAM},
     {"user_compute_stream", .refusal = NO_STREAM},
-    {"trt_int8_calibration_table_name", VARIABLE("INT8_CALIBRATION_TABLE_NAME"),
-     .refusal = NO_CALIBRATION},
-    {"trt_int8_use_native_calibration_table", VARIABLE("INT8_USE_NATIVE_CALIBRATION_TABLE"),
-     .refusal = NO_CALIBRATION},
     {"trt_dla_enable", VARIABLE("DLA_ENABLE"), .refusal = "Thimble cannot use the DLA"},
     {"trt_dump_subgraphs", VARIABLE("DUMP_SUBGRAPHS"),
      .refusal = "subgraphs are not written; log_severity_level 1 shows the partition"},
@@ -257,6 +267,31 @@ static thimble_status read_entries(Draft *draft, const OrtKeyValuePairs *entries
     return THIMBLE_OK;
 }
 
+// As in the TensorRT provider, the table is first looked for in the engines' `folder`, if any.
+static thimble_status choose_int8(const Draft *draft, const char *folder, thimble_error *error) {
+    Settings *settings = draft->settings;
+    const char *name = draft->calibration_table;
+    if (draft->allows_int8 != (name != NULL)) {
+        log_message(&settings->logger, THIMBLE_LOG_WARNING,
+                    "without both trt_int8_enable and trt_int8_calibration_table_name, only what "
+                    "the model quantizes is INT8");
+    }
+    if (!draft->allows_int8 || !name) {
+        return THIMBLE_OK;
+    }
+    if (!draft->has_native_table) {
+        return WRONG(error, "calibration tables are read only in TensorRT's own format; write one "
+                            "with `thimble build --calibration-cache`, and set "
+                            "trt_int8_use_native_calibration_table");
+    }
+    Path path = path_format("%s/%s", folder ? folder : ".", name);
+    char *copy = NULL;
+    TRY(pile_copy_text(&settings->pile, path_exists(path.text) ? path.text : name, &copy, error));
+    settings->build.precision = THIMBLE_PRECISION_INT8;
+    settings->build.calibration_cache = copy;
+    return THIMBLE_OK;
+}
+
 thimble_status settings_read(Settings *settings, const OrtSessionOptions *session,
                              thimble_logger logger, thimble_error *error) {
     *settings = (Settings){.logger = logger};
@@ -270,6 +305,8 @@ thimble_status settings_read(Settings *settings, const OrtSessionOptions *sessio
     thimble_status status = read_entries(&draft, entries, error);
     ort->ReleaseKeyValuePairs(entries);
     TRY(status);
+    TRY(choose_int8(&draft, draft.cache_directory == usual_cache ? NULL : draft.cache_directory,
+                    error));
     settings->build.cache_directory = draft.skips_cache ? NULL : draft.cache_directory;
     settings->excluded_operators = draft.excluded_operators;
     return profiles_parse(&settings->profiles, &settings->pile, draft.min_shapes, draft.opt_shapes,

@@ -63,6 +63,19 @@ static void choose_tuning(const Settings *settings, thimble_build_options *optio
     }
 }
 
+// Without scales trtexec invents some, and its engine gives wrong results.
+static void choose_int8(const Settings *settings, thimble_build_options *options) {
+    if (settings->allows_int8 && settings->calibration_cache) {
+        options->precision = THIMBLE_PRECISION_INT8;
+        options->calibration_cache = settings->calibration_cache;
+    } else if (settings->allows_int8) {
+        say_warning("Without --calib, only what the model itself quantises is INT8. `thimble build "
+                    "--precision int8 --calibrate DIR --calibration-cache FILE` writes a cache");
+    } else if (settings->calibration_cache) {
+        say_warning("--calib has no effect without --int8 or --best");
+    }
+}
+
 static thimble_status check_ports(const Settings *settings, thimble_builder *builder,
                                   thimble_error *error) {
     int count = 0;
@@ -95,6 +108,7 @@ static thimble_status compile(const Settings *settings, thimble_builder *builder
         .portable = settings->portable,
     };
     TRY(choose_device(settings, &options.device, error));
+    choose_int8(settings, &options);
     choose_tuning(settings, &options, &timings);
     return thimble_builder_build(builder, &options, engine_path, error);
 }

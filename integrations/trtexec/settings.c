@@ -82,6 +82,7 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
         return WRONG(error, "a budget is met while building, so --budget needs --onnx");
     }
     bool has_build_options = settings->model_path || settings->timing_cache ||
+                             settings->allows_int8 || settings->calibration_cache ||
                              settings->precision != THIMBLE_PRECISION_MODEL ||
                              settings->scratch_limit != 0 || settings->portable;
     for (int i = 0; i < settings->item_count; i++) {
@@ -95,7 +96,8 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
 }
 
 static thimble_status check_destinations(const Settings *settings, thimble_error *error) {
-    const char *sources[] = {settings->model_path, settings->load_path};
+    const char *sources[] = {settings->model_path, settings->load_path,
+                             settings->calibration_cache};
     const char *destinations[] = {settings->save_path, settings->times_path, settings->output_path,
                                   settings->profile_path, settings->layers_path};
     for (size_t i = 0; i < COUNT_OF(destinations); i++) {

@@ -51,6 +51,8 @@ typedef struct Settings {
     int current_profile; // while parsing
     int profile_count;
     thimble_precision precision;
+    bool allows_int8;
+    const char *calibration_cache;
     Constraints constraints;
     int64_t scratch_limit;
     int64_t budget;

@@ -118,26 +118,14 @@ static thimble_status list(const Switch *flag, Settings *settings, char *value,
 
 // ---- Building ----
 
+// --fp16, and --best, which is --int8 too.
 static thimble_status fp16(const Switch *flag, Settings *settings, char *value,
                            thimble_error *error) {
     (void)value;
     (void)error;
-    if (strcmp(flag->name, "--best") == 0) {
-        say_warning("--best means --fp16 here, since INT8 without scales gives wrong results");
-    }
-    if (settings->precision == THIMBLE_PRECISION_MODEL) {
-        settings->precision = THIMBLE_PRECISION_FP16;
-    }
+    settings->allows_int8 |= strcmp(flag->name, "--best") == 0;
+    settings->precision = THIMBLE_PRECISION_FP16;
     return THIMBLE_OK;
-}
-
-// --int8 and --calib.
-static thimble_status int8(const Switch *flag, Settings *settings, char *value,
-                           thimble_error *error) {
-    (void)flag;
-    (void)settings;
-    (void)value;
-    return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "INT8 is not supported here; use --fp16");
 }
 
 static thimble_status profile(const Switch *flag, Settings *settings, char *value,
@@ -276,9 +264,9 @@ const Switch SWITCHES[] = {
     {"--maxShapes", "NAME:DIMS,...", list, ROLE_MAX_SHAPE, "its largest shapes"},
     {"--profile", "N", profile, 0, "the profile that the next shapes belong to"},
     {"--fp16", NULL, fp16, 0, "store weights and activations in FP16"},
-    {"--best", NULL, fp16, 0, "the same"},
-    {"--int8", NULL, int8, 0, "not supported"},
-    {"--calib", "FILE", int8, 0, "not supported"},
+    {"--int8", NULL, set, FIELD(allows_int8), "store them in 8 bits, with the scales of --calib"},
+    {"--best", NULL, fp16, 0, "both"},
+    {"--calib", "FILE", path, FIELD(calibration_cache), "a calibration cache to read"},
     {"--precisionConstraints", "none|prefer|obey", constraints, 0, "whether the next two apply"},
     {"--layerPrecisions", "NAME:TYPE,...", list, ROLE_LAYER_TYPE, "nodes to keep in fp32"},
     {"--layerOutputTypes", "NAME:TYPE,...", list, ROLE_LAYER_TYPE, "the same"},

@@ -296,12 +296,56 @@ static void cpu_engine(Case &test) {
     check_quarters(y);
 }
 
+// Only the second row of its second batch has a share above a quarter, which is a half.
+class Calibrator : public IInt8MinMaxCalibrator {
+  public:
+    int32_t getBatchSize() const noexcept override {
+        return 1;
+    }
+    bool getBatch(void *bindings[], const char *names[], int32_t count) noexcept override {
+        CHECK(count == 1 && std::string(names[0]) == "x");
+        bindings[0] = calls == 1 ? uneven_.address : even_.address;
+        return ++calls <= 3;
+    }
+    const void *readCalibrationCache(size_t &size) noexcept override {
+        size = cache.size();
+        return cache.data();
+    }
+    void writeCalibrationCache(const void *bytes, size_t size) noexcept override {
+        cache.assign(static_cast<const char *>(bytes), size);
+    }
+
+    int calls = 0;
+    std::string cache;
+
+  private:
+    DeviceFloats even_{std::vector<float>(8, 0)};
+    DeviceFloats uneven_{{0, 0, 0, 0, 0, 0, -200, -200}};
+};
+
+static void int8(Case &test) {
+    Calibrator calibrator;
+    test.parse();
+    test.add_profile(2, 4);
+    test.config->setFlag(BuilderFlag::kINT8);
+    test.config->setInt8Calibrator(&calibrator);
+    auto calibrated = own(test.builder->buildSerializedNetwork(*test.network, *test.config));
+    CHECK(calibrator.cache == "TRT-8600-MinMaxCalibration\nh: 3b810204\n"); // 0.5 / 127
+
+    auto from_cache = own(test.builder->buildSerializedNetwork(*test.network, *test.config));
+    CHECK(calibrator.calls == 4 && from_cache->size() == calibrated->size());
+    CHECK(!std::memcmp(from_cache->data(), calibrated->data(), calibrated->size()));
+
+    calibrator.cache.clear();
+    CHECK(test.refused(test.build(), "neither a cache nor a batch"));
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(Case &)> cases = {
         {"profiles", profiles},     {"memory", memory},
         {"listeners", listeners},   {"data_dependence", data_dependence},
         {"refusals", refusals},     {"parser_errors", parser_errors},
-        {"cpu_engine", cpu_engine},
+        {"cpu_engine", cpu_engine}, {"int8", int8},
     };
     CHECK(count == 3 && cases.count(arguments[1]));
     // As in most programs, CUDA has started before an allocator is called.

@@ -138,11 +138,13 @@ static void check_scales_fit(Graph *graph, const Scales *scales) {
 
 void quantize_activations(Graph *graph, const Target *target) {
     const Quantization *request = graph->quantization;
-    check_scales_fit(graph, request->scales);
     size_t count = (size_t)graph->tensor_count;
     Inserter inserter = {find_candidates(graph), graph->tensor_count,
                          WORK_NEW(graph->work, Encoding, count),
                          WORK_NEW(graph->work, Tensor *, count)};
+    if (inserter.candidates.groups.count > 0) {
+        check_scales_fit(graph, request->scales);
+    }
     for (int i = 0; i < inserter.candidates.groups.count; i++) {
         const ByteGroup *group = inserter.candidates.groups.items[i];
         Encoding encoding = choose_encoding(group, request->scales, target);

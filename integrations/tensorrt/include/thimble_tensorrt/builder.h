@@ -2,6 +2,7 @@
 #ifndef THIMBLE_TENSORRT_BUILDER_H
 #define THIMBLE_TENSORRT_BUILDER_H
 
+#include "calibration.h"
 #include "config.h"
 #include "engine.h"
 #include "network.h"
@@ -14,7 +15,7 @@ class IBuilder : public thimble_tensorrt::Object {
     explicit IBuilder(ILogger &logger) : log_(logger) {
     }
 
-    // The batch is always explicit, and the model's types are kept unless kFP16 is set.
+    // The batch is always explicit, and the model's types are kept unless kFP16 or kINT8 is set.
     INetworkDefinition *createNetworkV2(NetworkDefinitionCreationFlags /*flags*/) noexcept {
         return new INetworkDefinition(log_);
     }
@@ -59,12 +60,12 @@ class IBuilder : public thimble_tensorrt::Object {
         return log_.logger();
     }
 
-    // FP16 halves the memory on any device, even one that computes no faster in it.
+    // These two save memory on any device, even one that computes no faster in them.
     bool platformHasFastFp16() const noexcept {
         return true;
     }
     bool platformHasFastInt8() const noexcept {
-        return false;
+        return true;
     }
     bool platformHasTf32() const noexcept {
         return false;
@@ -154,6 +155,22 @@ class IBuilder : public thimble_tensorrt::Object {
         return THIMBLE_DEVICE_CPU;
     }
 
+    // As in TensorRT, a batch has the opt shapes of the calibration profile, or else of the first.
+    static std::vector<thimble_shape> batch_shapes(const INetworkDefinition &network,
+                                                   const IBuilderConfig &config) {
+        const IOptimizationProfile *profile = config.calibration_profile_;
+        if (!profile && !config.profiles_.empty()) {
+            profile = config.profiles_.front();
+        }
+        std::vector<thimble_shape> shapes;
+        for (const ITensor &input : network.inputs_) {
+            bool is_in_profile = profile && profile->ranges_.count(input.name_);
+            shapes.push_back(is_in_profile ? profile->ranges_.at(input.name_).opt
+                                           : thimble_tensorrt::to_shape(input.dims_));
+        }
+        return shapes;
+    }
+
     bool build(INetworkDefinition &network, const IBuilderConfig &config,
                BuiltEngine &built) const {
         thimble_tensorrt::Progress progress(config.monitor_);
@@ -171,13 +188,21 @@ class IBuilder : public thimble_tensorrt::Object {
             return false;
         }
         thimble_tensorrt::Builder builder = network.take_builder();
+        if (!builder || !add_profiles(builder.get(), network, config)) {
+            return false;
+        }
+        thimble_tensorrt::Calibration calibration(log_, config.calibrator_);
+        if (options.precision == THIMBLE_PRECISION_INT8 &&
+            !calibration.prepare(builder.get(), batch_shapes(network, config), options)) {
+            return false;
+        }
         thimble_error error;
-        if (!builder || !add_profiles(builder.get(), network, config) ||
-            !log_.check(
+        if (!log_.check(
                 thimble_builder_build_cached(builder.get(), &options, &built.cached, &error),
                 error)) {
             return false;
         }
+        calibration.hand_back_cache();
         built.file.reset(std::fopen(built.cached.path, "rb"));
         return built.file || log_.fail(std::string("Cannot open ") + built.cached.path);
     }

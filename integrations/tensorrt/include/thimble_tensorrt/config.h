@@ -91,6 +91,13 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     IInt8Calibrator *getInt8Calibrator() const noexcept {
         return calibrator_;
     }
+    bool setCalibrationProfile(const IOptimizationProfile *profile) noexcept {
+        calibration_profile_ = profile;
+        return true;
+    }
+    const IOptimizationProfile *getCalibrationProfile() const noexcept {
+        return calibration_profile_;
+    }
     void setDefaultDeviceType(DeviceType type) noexcept {
         device_type_ = type;
     }
@@ -138,10 +145,6 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     }
     void setProfilingVerbosity(ProfilingVerbosity /*verbosity*/) noexcept {
         log_.no_effect("setProfilingVerbosity", "an engine always has the names of its layers");
-    }
-    bool setCalibrationProfile(const IOptimizationProfile * /*profile*/) noexcept {
-        log_.no_effect("setCalibrationProfile", "no calibration is run");
-        return true;
     }
     void setDLACore(int32_t /*core*/) noexcept {
         log_.no_effect("setDLACore", "no layer runs on a DLA");
@@ -200,13 +203,14 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         return true;
     }
 
-    bool choose_precision(thimble_build_options &options) const {
-        if (getFlag(BuilderFlag::kINT8)) {
-            return log_.fail("BuilderFlag::kINT8 is not supported: use kFP16");
+    thimble_precision choose_precision() const {
+        if (getFlag(BuilderFlag::kINT8) && calibrator_) {
+            return THIMBLE_PRECISION_INT8;
         }
-        options.precision =
-            getFlag(BuilderFlag::kFP16) ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_MODEL;
-        return true;
+        if (getFlag(BuilderFlag::kINT8)) {
+            log_.warn("Without a calibrator, only what the model itself quantises is INT8");
+        }
+        return getFlag(BuilderFlag::kFP16) ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_MODEL;
     }
 
     // `options.device` is set already.
@@ -222,7 +226,8 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         options.budget = budget_;
         options.tune = level_ >= first_tuning_level && options.device == THIMBLE_DEVICE_CUDA;
         options.portable = compatibility_ == HardwareCompatibilityLevel::kAMPERE_PLUS;
-        return check_flags() && choose_precision(options);
+        options.precision = choose_precision();
+        return check_flags();
     }
 
     thimble_tensorrt::Log log_;
@@ -236,6 +241,7 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     TacticSources tactic_sources_ = 0;
     IProgressMonitor *monitor_ = nullptr;
     IInt8Calibrator *calibrator_ = nullptr;
+    const IOptimizationProfile *calibration_profile_ = nullptr;
     const ITimingCache *timing_cache_ = nullptr;
 };
 

@@ -107,6 +107,13 @@ class IProgressMonitor {
     virtual void phaseFinish(const char *phase) noexcept = 0;
 };
 
+enum class CalibrationAlgoType : int32_t {
+    kLEGACY_CALIBRATION,
+    kENTROPY_CALIBRATION,
+    kENTROPY_CALIBRATION_2,
+    kMINMAX_CALIBRATION
+};
+
 class IInt8Calibrator {
   public:
     virtual ~IInt8Calibrator() = default;
@@ -114,11 +121,29 @@ class IInt8Calibrator {
     virtual bool getBatch(void *bindings[], const char *names[], int32_t count) noexcept = 0;
     virtual const void *readCalibrationCache(size_t &size) noexcept = 0;
     virtual void writeCalibrationCache(const void *bytes, size_t size) noexcept = 0;
+    virtual CalibrationAlgoType getAlgorithm() noexcept = 0;
 };
 
-class IInt8EntropyCalibrator : public IInt8Calibrator {};
-class IInt8EntropyCalibrator2 : public IInt8Calibrator {};
-class IInt8MinMaxCalibrator : public IInt8Calibrator {};
+class IInt8EntropyCalibrator : public IInt8Calibrator {
+  public:
+    CalibrationAlgoType getAlgorithm() noexcept override {
+        return CalibrationAlgoType::kENTROPY_CALIBRATION;
+    }
+};
+
+class IInt8EntropyCalibrator2 : public IInt8Calibrator {
+  public:
+    CalibrationAlgoType getAlgorithm() noexcept override {
+        return CalibrationAlgoType::kENTROPY_CALIBRATION_2;
+    }
+};
+
+class IInt8MinMaxCalibrator : public IInt8Calibrator {
+  public:
+    CalibrationAlgoType getAlgorithm() noexcept override {
+        return CalibrationAlgoType::kMINMAX_CALIBRATION;
+    }
+};
 
 } // namespace nvinfer1
 

@@ -3,6 +3,8 @@
 #ifndef THIMBLE_TENSORRT_CUDA_CALLS_H
 #define THIMBLE_TENSORRT_CUDA_CALLS_H
 
+#include <cstring>
+
 #if __has_include(<cuda_runtime_api.h>)
 
 #include <cuda_runtime_api.h>
@@ -36,6 +38,15 @@ inline bool wait_for_stream(cudaStream_t stream) {
     return cuda_succeeded(cudaStreamSynchronize(stream));
 }
 
+inline bool copy_to_host(void *to, const void *from, size_t bytes, bool /*has_gpu*/) {
+    if (!is_device_memory(from)) {
+        std::memcpy(to, from, bytes);
+        return true;
+    }
+    return cuda_succeeded(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, nullptr)) &&
+           wait_for_stream(nullptr);
+}
+
 } // namespace thimble_tensorrt
 
 #else
@@ -59,6 +70,14 @@ inline bool record_event(cudaEvent_t /*event*/, cudaStream_t /*stream*/) {
 
 inline bool wait_for_stream(cudaStream_t /*stream*/) {
     return false;
+}
+
+// With a GPU the address may be the device's, and there is no telling.
+inline bool copy_to_host(void *to, const void *from, size_t bytes, bool has_gpu) {
+    if (!has_gpu) {
+        std::memcpy(to, from, bytes);
+    }
+    return !has_gpu;
 }
 
 } // namespace thimble_tensorrt
