@@ -209,3 +209,19 @@ def test_onnx_runtimes_own_operators(cpu, operator, make_parts, attributes):
     model = make_model([only], inputs, "y", constants)
     model.opset_import.add(domain="com.microsoft", version=1)
     cpu.check(model, inputs)
+
+
+def test_computed_scales_are_not_halved(cuda):
+    """Their product, about 1e-8, is below the least float16."""
+    model = parse(
+        """(float[4,32] x) => (y) {
+            q, step, zero = DynamicQuantizeLinear(x)
+            sum = MatMulInteger(q, w, zero)
+            floats = Cast<to=1>(sum)
+            scales = Mul(step, w_scales)
+            y = Mul(floats, scales)
+        }""",
+        w=randint(-64, 64, 32, 80, dtype=np.int8),
+        w_scales=1e-3 + np.abs(randn(80, scale=1e-4)),
+    )
+    check_rounding_alike(cuda, model, {"x": randn(4, 32, scale=5e-4)}, "--precision=fp16")

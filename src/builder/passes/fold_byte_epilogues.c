@@ -65,13 +65,16 @@ static const Expr *round_in_floats(const Expr *part, void *user) {
                     expr_number(part->graph, VALUE_FLOAT, least + UINT8_MAX));
 }
 
-// Halving a vector of scales would save little, and cost what 8 bits leave of the precision.
-static void keep_constants_in_fp32(const Node *product) {
+// Halving scales would save little, and a product of two is often below float16's normal range.
+static void keep_scales_in_fp32(const Node *product) {
     ExprList loads = {0};
     expr_collect_loads(product->values[0], &loads);
     for (int i = 0; i < loads.count; i++) {
+        bool is_by_channel = !(loads.items[i]->axes & ~(1U << node_channel_axis(product)));
         Tensor *tensor = loads.items[i]->tensor;
-        tensor->keeps_fp32 |= tensor->is_constant && tensor->shape.rank == 1;
+        // With one row, a residual is by channel too.
+        bool is_parameter = tensor->is_constant || tensor->shape.rank <= 1;
+        tensor->keeps_fp32 |= is_by_channel && is_parameter;
     }
 }
 
@@ -83,7 +86,7 @@ void fold_byte_epilogues(Graph *graph, const Target *target) {
             fold_factors(node);
             node->values[0] = expr_rewrite(node->values[0], multiply_by_reciprocal, NULL);
             node->values[0] = expr_rewrite(node->values[0], round_in_floats, NULL);
-            keep_constants_in_fp32(node);
+            keep_scales_in_fp32(node);
         }
     }
 }

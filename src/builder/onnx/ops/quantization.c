@@ -93,6 +93,7 @@ static void lower_dynamic_quantize(Call *call) {
     const Expr *step = expr_select(expr_equal(range, number_like(range, 0)), number_like(range, 1),
                                    expr_divide(range, number_like(range, UINT8_MAX)));
     Tensor *scale = graph_map(graph, THIMBLE_FLOAT32, &(Shape){0}, step);
+    scale->keeps_fp32 = true;
     const Expr *zero = expr_divide(expr_unary(OP_NEGATE, low), load_in_place(scale));
     Tensor *zero_point =
         graph_map(graph, THIMBLE_UINT8, &(Shape){0}, round_and_saturate(zero, THIMBLE_UINT8));
