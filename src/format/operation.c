@@ -89,6 +89,19 @@ bool operation_is_reduction(Operation op) {
     return op >= OP_REDUCE_SUM && op <= OP_REDUCE_VARIANCE;
 }
 
+Operation reduction_step(Operation reduction) {
+    switch (reduction) {
+    case OP_REDUCE_PRODUCT:
+        return OP_MULTIPLY;
+    case OP_REDUCE_MIN:
+        return OP_MIN;
+    case OP_REDUCE_MAX:
+        return OP_MAX;
+    default:
+        return OP_ADD;
+    }
+}
+
 bool operation_accepts(Operation op, ValueType argument_type) {
     if (op >= OP_SUBTRACT) {
         return argument_type != VALUE_INTEGER;

@@ -93,6 +93,8 @@ const char *operation_name(Operation op);
 // The number of arguments of OP_SELECT and every operation after it; 0 for those before.
 int operation_arity(Operation op);
 bool operation_is_reduction(Operation op);
+// The operation that joins two parts of a reduction.
+Operation reduction_step(Operation reduction);
 // Whether an operation with an arity is defined for a last argument of this type.
 bool operation_accepts(Operation op, ValueType argument_type);
 

@@ -169,19 +169,6 @@ const Expr *inline_load(const Expr *load) {
 
 // ---- Reductions ----
 
-Operation reduction_step(Operation reduction) {
-    switch (reduction) {
-    case OP_REDUCE_PRODUCT:
-        return OP_MULTIPLY;
-    case OP_REDUCE_MIN:
-        return OP_MIN;
-    case OP_REDUCE_MAX:
-        return OP_MAX;
-    default:
-        return OP_ADD;
-    }
-}
-
 const Expr *reduction_start(const Expr *reduction) {
     double start = reduction->op == OP_REDUCE_PRODUCT;
     start = reduction->op == OP_REDUCE_MIN ? INFINITY : start;

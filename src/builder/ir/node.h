@@ -34,9 +34,8 @@ void node_rewrite(Node *node, ExprRewriter rewriter, void *user);
 const Expr *node_unroll(const Node *node, const Expr *value);
 // What a load gives, in terms of what the tensor's producer reads. That is a map with no reduction.
 const Expr *inline_load(const Expr *load);
-// What a reduction starts from, and the operation that adds one more element. Not for a variance.
+// What a reduction starts from. Not for a variance.
 const Expr *reduction_start(const Expr *reduction);
-Operation reduction_step(Operation reduction);
 
 // A convolution as a product over one domain: its own axes, then the taps, then the channels of a
 // group, those last being reduced. `left` includes the zero padding. A matmul is returned as it is.

@@ -19,19 +19,6 @@ typedef struct State {
     int count;
 } State;
 
-static Operation combining_operation(Operation reduction) {
-    switch (reduction) {
-    case OP_REDUCE_PRODUCT:
-        return OP_MULTIPLY;
-    case OP_REDUCE_MIN:
-        return OP_MIN;
-    case OP_REDUCE_MAX:
-        return OP_MAX;
-    default:
-        return OP_ADD;
-    }
-}
-
 static Value identity_of(const Register *reg) {
     bool is_integer = reg->type == VALUE_INTEGER;
     switch (reg->op) {
@@ -101,7 +88,7 @@ static void merge_moments(const State *state, int i, double mean, double spread,
 static void merge_value(const Register *reg, const State *state, int i, Value value) {
     ValueType type = reg->type == VALUE_INTEGER ? VALUE_INTEGER : VALUE_DOUBLE;
     Value pair[2] = {state->totals[i], value};
-    state->totals[i] = operation_apply(combining_operation(reg->op), type, type, pair);
+    state->totals[i] = operation_apply(reduction_step(reg->op), type, type, pair);
 }
 
 // Each partial stands for `length` elements.
@@ -164,7 +151,7 @@ static void combine_in_result(const Machine *machine, const Register *reg, int64
     if (seen == 0) {
         kernels->copy(&arguments[1], &arguments[0], extent);
     } else {
-        kernels->apply(combining_operation(reg->op), arguments, &arguments[0], extent);
+        kernels->apply(reduction_step(reg->op), arguments, &arguments[0], extent);
     }
 }
 
