@@ -210,6 +210,11 @@ static Siblings find_siblings(const Node *first, NodeList *readers) {
     return siblings;
 }
 
+static const Tensor *left_tensor(const Node *product) {
+    ByteOperand bytes;
+    return as_byte_operand(product->left, &bytes) ? bytes.stored->tensor : product->left->tensor;
+}
+
 void merge_matmuls(Graph *graph, const Target *target) {
     if (target->device != THIMBLE_DEVICE_CUDA) {
         return;
@@ -220,8 +225,9 @@ void merge_matmuls(Graph *graph, const Target *target) {
         Node *first = graph->nodes.items[i];
         // Before the rewrite, which the later siblings have not had yet.
         Siblings siblings = {0};
-        if (is_mergeable(first) && first->left->tensor) {
-            siblings = find_siblings(first, &readers[first->left->tensor->id]);
+        const Tensor *input = is_mergeable(first) ? left_tensor(first) : NULL;
+        if (input) {
+            siblings = find_siblings(first, &readers[input->id]);
         }
         node_rewrite(first, read_part, parts);
         if (siblings.count < 2) {
