@@ -62,8 +62,10 @@ def build_model(bench: Workbench, name: str, precision: str = "fp32") -> Path:
     return engine
 
 
-def run_bench(bench: Workbench, engine: Path, threads: int, **variables: str) -> Record:
-    options = ["--json", "--layers", "--duration=0.1", f"--threads={threads}"]
+def run_bench(
+    bench: Workbench, engine: Path, threads: int, *flags: str, **variables: str
+) -> Record:
+    options = ["--json", "--duration=0.1", f"--threads={threads}", *flags]
     return json.loads(bench.call(bench.build / "thimble", "bench", engine, *options, **variables))
 
 
@@ -73,7 +75,7 @@ def measure_peak(bench: Workbench, kernel: str, variant: str) -> Record:
     pairs = []
     for _ in range(PAIRS):
         peak = float(bench.call(bench.build / "bench" / "fma_peak", variant))
-        layers = run_bench(bench, engine, 1, THIMBLE_CPU=variant)["layers"]
+        layers = run_bench(bench, engine, 1, "--layers", THIMBLE_CPU=variant)["layers"]
         layer = max(layers, key=lambda step: step["operations"])
         pairs.append((layer["operations"] / layer["ms"] / 1e6, peak))
     return {
