@@ -126,15 +126,28 @@ static void trim_part(Work *work, const char *folder, int64_t limit, const char 
     }
 }
 
-void trim_cache(Work *work, const thimble_build_options *options, const char *spared) {
-    if (!options->cache_directory) {
-        return;
-    }
+typedef struct Trimming {
+    Work *work;
+    const thimble_build_options *options;
+    const char *spared;
+} Trimming;
+
+static void trim_parts(void *argument) {
+    const Trimming *trimming = argument;
+    Work *work = trimming->work;
+    const thimble_build_options *options = trimming->options;
     int64_t limit = size_limit(work_logger(work));
-    if (spared) {
-        trim_part(work, cache_part(work, options, ENGINE_PART), limit, spared);
+    if (trimming->spared) {
+        trim_part(work, cache_part(work, options, ENGINE_PART), limit, trimming->spared);
         trim_part(work, cache_part(work, options, DIGEST_PART), DIGEST_BYTES, NULL);
     } else {
         trim_part(work, cache_part(work, options, KERNEL_PART), limit / KERNEL_SHARE, NULL);
+    }
+}
+
+void trim_cache(Work *work, const thimble_build_options *options, const char *spared) {
+    if (options->cache_directory) {
+        // The engine is in place by now, so a failure here must not be reported as the build's.
+        work_run(work, trim_parts, &(Trimming){work, options, spared}, NULL);
     }
 }
