@@ -166,9 +166,7 @@ def _input_port(name: str, description: Any) -> onnx.ValueInfoProto:
 def _finish(graph: onnx.GraphProto, constants: Mapping[str, Any], opset: int) -> onnx.ModelProto:
     for name, value in constants.items():
         graph.initializer.append(numpy_helper.from_array(as_array(value), name))
-    known = min(opset, onnx.defs.onnx_opset_version())  # Thimble may be ahead of the package
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", known)])
-    model.opset_import[0].version = opset
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
     model.ir_version = max(model.ir_version, 4)  # before 4, an initializer had to be an input too
     _declare_output_types(model)
     return model

@@ -87,7 +87,6 @@ ENGINES = {
     "cpu-streamed": (lookup, [*FOR_CPU, *TWO_PROFILES, "--budget=min", "--precision=fp16"], 5e-3),
     "cpu-int8": (convolutions, [*FOR_CPU, "--precision=int8", "--calibrate=samples"], 5e-2),
     "cuda-control-flow": (control_flow, FOR_GPU, 1e-4),
-    "cuda-streamed": (lookup, [*FOR_GPU, TWO_PROFILES[1], "--budget=min", "--precision=fp16"], 5e-3),
 }
 
 

@@ -195,3 +195,16 @@ def test_nodes_are_reordered_before_anything_costs_time(cpu):
     engine = build_with_share(cpu, model, "activations", 0.35)
     assert sorted(s["kernel"] for s in cpu.inspect(engine)["steps"]) == sorted(cpu.kernels(model))
     assert_computes(cpu, engine, model, {"x": randn(200, 8)})
+
+
+def test_the_least_budget_is_never_more_than_none(device):
+    model = parse(
+        "(int64[3] x) => (y) { rows = Gather(table, x)  y = MatMul(rows, w) }",
+        table=randn(300, 32),
+        w=randn(32, 128),
+    )
+    totals = [
+        device.inspect(device.build(model, *options), "--threads=1")["memory"]["total"]
+        for options in ([], ["--budget=min"])
+    ]
+    assert totals[1] <= totals[0]

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 from harness import randn, single
 from operator_cases import Cases, specification
@@ -155,6 +156,9 @@ def test_gemm(device):
     cases.add("Gemm", cases.input("m", 5), cases.input(5, 3), [NAN], beta=0.0)
     cases.check(device, m=[1, 4])
 
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="needs a newer onnx package")
+def test_gemm_of_any_rank(device):
     any_rank = Cases(opset=29, oracle=specification)
     any_rank.add("Gemm", any_rank.input(5), randn(5, 3), randn(3), transA=1)
     any_rank.add("Gemm", any_rank.input(2, 5, 4), randn(3, 5), randn(4, 1), transA=1, transB=1)

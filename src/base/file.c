@@ -50,11 +50,7 @@ static thimble_status adopt_descriptor(Source *source, int descriptor, const cha
         os_close(descriptor);
         return status;
     }
-    *source = (Source){.name = name,
-                       .is_file = true,
-                       .descriptor = descriptor,
-                       .size = facts.size,
-                       .modified = facts.modified};
+    *source = (Source){.name = name, .is_file = true, .descriptor = descriptor, .size = facts.size};
     return THIMBLE_OK;
 }
 
@@ -108,12 +104,6 @@ thimble_status source_read(const Source *source, uint64_t offset, void *buffer, 
         }
     }
     return THIMBLE_OK;
-}
-
-bool source_has_changed(const Source *source) {
-    FileFacts facts;
-    return source->is_file && os_describe(source->descriptor, &facts) &&
-           (facts.size != source->size || facts.modified != source->modified);
 }
 
 bool source_is_cached(const Source *source, uint64_t offset) {

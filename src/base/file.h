@@ -11,7 +11,6 @@ typedef struct Source {
     bool is_file;
     int descriptor;
     uint64_t size;
-    int64_t modified; // when it was opened
 } Source;
 
 thimble_status source_open(Source *source, const char *path, thimble_error *error);
@@ -23,8 +22,6 @@ void source_close(Source *source);
 thimble_status source_read(const Source *source, uint64_t offset, void *buffer, size_t size,
                            thimble_error *error);
 
-// Whether the file has been written to since it was opened.
-bool source_has_changed(const Source *source);
 // Whether the byte at `offset` can be read without waiting for a disk. False if the system cannot
 // say.
 bool source_is_cached(const Source *source, uint64_t offset);

@@ -7,6 +7,7 @@
 #include "format/engine_file.h"
 #include "fuzz.h"
 
+#include <malloc.h>
 #include <string.h>
 
 // From docs/engine-format.md.
@@ -28,8 +29,8 @@ enum {
 };
 
 static uint8_t *allocate_aligned(size_t size) {
-    void *memory = NULL;
-    require(posix_memalign(&memory, SECTION_ALIGNMENT, size) == 0, "out of memory");
+    void *memory = memalign(SECTION_ALIGNMENT, size);
+    require(memory != NULL, "out of memory");
     return memory;
 }
 

@@ -28,7 +28,8 @@ static bool is_better(const Attempt *a, const Attempt *b) {
 }
 
 // Returns the quickest attempt that is estimated to fit, or else the smallest.
-static Attempt *plan_best(Work *work, const Build *build, int64_t available, int threads) {
+static Attempt *plan_best(Work *work, const Build *build, int64_t available, int threads,
+                          bool may_stream) {
     int64_t piece = available / 8 < SMALLEST_PIECE ? SMALLEST_PIECE : available / 8;
     piece = piece > LARGEST_PIECE ? LARGEST_PIECE : piece;
     const Means choices[] = {
@@ -46,8 +47,7 @@ static Attempt *plan_best(Work *work, const Build *build, int64_t available, int
         means.threads = threads;
         bool is_free =
             best && fits(best) && best->schedule.seconds == best->schedule.survey.seconds;
-        if (is_free || (means.streams && build->options->no_streaming) ||
-            (means.recomputes && !can_recompute)) {
+        if (is_free || (means.streams && !may_stream) || (means.recomputes && !can_recompute)) {
             continue;
         }
         Attempt *attempt = attempt_plan(work, build, means, available);
@@ -75,7 +75,8 @@ static int64_t port_bytes(const Build *build, const Graph *graph) {
 static bool publish_quickest(Work *work, const Build *build, int64_t aside, int threads) {
     int64_t budget = build->options->budget;
     for (int writes = 0; writes < MOST_WRITES; writes++) {
-        Attempt *attempt = plan_best(work, build, budget - aside, threads);
+        Attempt *attempt =
+            plan_best(work, build, budget - aside, threads, !build->options->no_streaming);
         if (!fits(attempt)) {
             attempt_discard(attempt);
             return false;
@@ -93,6 +94,21 @@ static bool publish_quickest(Work *work, const Build *build, int64_t aside, int 
         attempt_discard(attempt);
     }
     return false;
+}
+
+// Streaming has bookkeeping of its own, which can outweigh the weights of a small model.
+static Attempt *write_smallest(Work *work, const Build *build, int threads) {
+    Attempt *first = plan_best(work, build, 0, threads, !build->options->no_streaming);
+    attempt_write(work, first);
+    const thimble_memory *memory = &first->memory;
+    if (memory->streamed == 0 || memory->streamed > MIB) {
+        return first;
+    }
+    Attempt *resident = plan_best(work, build, 0, threads, false);
+    attempt_write(work, resident);
+    bool wins = resident->memory.total < memory->total;
+    attempt_discard(wins ? first : resident);
+    return wins ? resident : first;
 }
 
 // Rounded up, so that a size in a message can be given back as a budget.
@@ -133,8 +149,7 @@ void build_within_budget(const Build *build, Graph *graph, const EngineRequest *
         publish_quickest(work, build, port_bytes(build, graph), threads)) {
         return;
     }
-    Attempt *smallest = plan_best(work, build, 0, build->options->threads ? threads : 1);
-    attempt_write(work, smallest);
+    Attempt *smallest = write_smallest(work, build, build->options->threads ? threads : 1);
     if (budget != THIMBLE_BUDGET_MIN && smallest->memory.total > budget) {
         refuse(work, build, smallest);
     }
