@@ -31,7 +31,8 @@ def build(bench: Workbench, case: Case, target: str, precision: str) -> None:
     words = [bench.build / "thimble", "build", case.model_file(bench.zoo)]
     words += ["-o", engine_of(bench, case, target)]
     options = [f"--arch={target}", f"--precision={precision}", *case.profile_options()]
-    result = subprocess.run([*words, *options], capture_output=True, text=True, check=False)
+    command = [str(word) for word in (*words, *options)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0 or "stack" in result.stderr:
         raise MeasurementError(result.stderr[-600:])
 
