@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: test-platforms.sh [aarch64] [windows] [nvrtc] [nvrtc10] [gcc7]
+# Usage: test-platforms.sh [aarch64] [windows] [nvrtc13] [nvrtc11] [nvrtc10] [gcc7]
 # Builds for other systems and with other compilers, and tests the results. With no argument it does
 # all. It needs this machine's own build too, in BUILD.
 set -euo pipefail
@@ -46,10 +46,14 @@ test_windows() {
     )
 }
 
-test_nvrtc() {
-    need_wheel nvrtc-11 'nvidia-cuda-nvrtc-cu11~=11.8'
+test_nvrtc13() {
     need_wheel nvrtc-13 'nvidia-cuda-nvrtc~=13.0'
-    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cubins
+    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_13
+}
+
+test_nvrtc11() {
+    need_wheel nvrtc-11 'nvidia-cuda-nvrtc-cu11~=11.8'
+    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_11
 }
 
 test_nvrtc10() {
@@ -67,7 +71,7 @@ test_gcc7() {
     THIMBLE_BUILD=$folder run_tests "${CPU_TESTS[@]:1}"
 }
 
-[ $# -gt 0 ] || set -- aarch64 windows nvrtc nvrtc10 gcc7
+[ $# -gt 0 ] || set -- aarch64 windows nvrtc13 nvrtc11 nvrtc10 gcc7
 for platform in "$@"; do
     echo "---- $platform ($SECONDS s in)"
     "test_$platform"

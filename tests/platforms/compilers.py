@@ -18,6 +18,7 @@ TOOLS = Path(os.environ["THIMBLE_TOOLS"]).resolve()
 @pytest.mark.parametrize(
     ("major", "architectures"),
     [(11, "tx2,gtx-1060,xavier-nx,rtx-2070,orin-nano"), (13, "rtx-2070,rtx-3060,h100,sm_120")],
+    ids=["cuda_11", "cuda_13"],
 )
 def test_with_cubins(thimble, major, architectures):
     (library,) = (TOOLS / f"nvrtc-{major}").glob(f"nvidia/*/lib/libnvrtc.so.{major}*")
