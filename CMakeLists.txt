@@ -63,10 +63,16 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
   DEPENDS ${kernel_files} cmake/embed_kernels.cmake)
 
+# What is in a folder of src/compat that is named running/ needs no builder, and goes with the runtime.
+file(GLOB_RECURSE compat_building ${rescan} src/compat/*.c)
+set(compat_running ${compat_building})
+list(FILTER compat_running INCLUDE REGEX "/src/compat/[^/]+/running/")
+list(FILTER compat_building EXCLUDE REGEX "/src/compat/[^/]+/running/")
+
 add_part(base)
 add_part(format)
-add_part(runtime)
-add_part(builder ${PROJECT_BINARY_DIR}/kernel_files.c)
+add_part(runtime ${compat_running})
+add_part(builder ${PROJECT_BINARY_DIR}/kernel_files.c ${compat_building})
 include(cmake/cpu_variants.cmake OPTIONAL)
 set(common_objects $<TARGET_OBJECTS:base_objects> $<TARGET_OBJECTS:format_objects>)
 

@@ -146,8 +146,8 @@ def test_a_damaged_cached_engine_is_replaced(thimble, engines):
     weights = np.full(8, 1.25, "f4").tobytes()
     engine.write_bytes(whole.replace(weights, bytes(len(weights)), 1))
     arguments = ["run", model, "--device=cpu", f"--input=x={thimble.save_array(x)}", "--top=1"]
-    assert "run the command again" in thimble.command(*arguments, status=1).stderr
-    assert_close(run(thimble, model, x=x)[0], 1.25 * x)
+    assert "is damaged, so it is built again" in thimble.command(*arguments).stderr
+    assert engine.read_bytes() == whole
 
 
 def test_the_least_recently_used_engine_makes_room(thimble, engines):

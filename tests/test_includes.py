@@ -6,15 +6,16 @@ import re
 import pytest
 from harness import ROOT
 
-RUNTIME_API = ["include/thimble/runtime.h", "include/thimble/plugin.h"]
+RUNTIME_API = [f"include/thimble/{name}.h" for name in ("runtime", "plugin", "text")]
 
 # What the files of each folder may include from outside it. The first row that fits applies.
 ALLOWED = {
     "include": [],
-    "src/base": ["include/thimble/runtime.h"],
+    "src/base": ["include/thimble/runtime.h", "include/thimble/text.h"],
     "src/format": [*RUNTIME_API, "src/base"],
     "src/runtime": [*RUNTIME_API, "src/base", "src/format"],
     "src/builder": ["include", "src/base", "src/format"],
+    "src/compat": ["include", "src/base"],
     "cli": ["include", "src"],
     # It has buffers and streams of its own, for which it borrows the driver's declarations.
     "integrations/trtexec": ["include", "src/base", "src/runtime/cuda/gpu.h", "cli"],

@@ -3,10 +3,10 @@
 #include "arguments/input_formats.h"
 #include "arguments/port_types.h"
 #include "arguments/shapes.h"
-#include "arguments/sizes.h"
 #include "arguments/wrong.h"
 #include "base/cuda_facts.h"
 #include "base/text.h"
+#include "base/values.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,15 +3,14 @@
 #define THIMBLE_CLI_ARGUMENTS_SHAPES_H
 
 #include "base/status.h"
+#include "base/values.h"
 
 // Returned by value, so that a call can stand among the arguments of printf.
 typedef struct ShapeText {
     char text[THIMBLE_MAX_RANK * 32];
 } ShapeText;
 
-// "1x3x224x224", with X or commas too, or "scalar".
-bool shape_parse(const char *text, thimble_shape *shape);
-// The first form, with "?" for an unknown size.
+// As shape_parse reads it, with "?" for an unknown size.
 ShapeText written_shape(const thimble_shape *shape);
 // Dynamic axes go by their names: "[batch, 3, 224, 224]".
 ShapeText port_shape_text(const thimble_port *port);

@@ -1,6 +1,6 @@
 #include "inference/budget.h"
 
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "output/log.h"
 
 #define ASK_FOR_COST "give --fixed-cost SIZE, which `thimble doctor` prints on the target"

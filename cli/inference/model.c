@@ -3,7 +3,7 @@
 #include "arguments/input_formats.h"
 #include "arguments/port_types.h"
 #include "arguments/shapes.h"
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "output/log.h"
 #include "output/progress.h"
 

@@ -1,6 +1,6 @@
 #include "machine/survey.h"
 
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "builder/cuda/compiler/nvrtc_search.h"
 #include "machine/child.h"
 #include "machine/gauge.h"

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_CLI_OUTPUT_REPORT_H
 #define THIMBLE_CLI_OUTPUT_REPORT_H
 
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "output/json.h"
 
 const char *device_name(const thimble_engine_info *info);

@@ -1,6 +1,6 @@
 #include "page/arena_picture.h"
 
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "page/html.h"
 
 #include <math.h>

@@ -195,20 +195,39 @@ THIMBLE_API const char *thimble_builder_failed_node(const thimble_builder *build
 // Returns false if none of these is set.
 THIMBLE_API bool thimble_default_cache_directory(char path[THIMBLE_PATH_CAPACITY]);
 
+// Loads the engine for this content of the model, these choices and this GPU from the options'
+// cache, and first builds it there if it is absent or damaged. Processes may share a cache, and any
+// may evict an entry at any time. The engine does not need the builder.
+THIMBLE_API thimble_status thimble_builder_load(thimble_builder *builder,
+                                                const thimble_build_options *options,
+                                                const thimble_engine_options *loading,
+                                                thimble_engine **engine, thimble_error *error);
+
 typedef struct thimble_cached_engine {
-    char path[THIMBLE_PATH_CAPACITY];
+    char path[THIMBLE_PATH_CAPACITY]; // in the cache, the name may be gone at any time
     bool was_cached;
     bool is_temporary; // there was no cache, or it could not be written to
-    THIMBLE_ROOM_TO_GROW;
+    int64_t size;
+    int descriptor; // for thimble_engine_load_descriptor, if `is_open`
+    bool is_open;
+    uint64_t future[14];
 } thimble_cached_engine;
 
-// Finds the engine for this content of the model, these choices and this GPU in the options' cache,
-// or builds it there. Processes may share a cache. Load the engine soon, since it may be evicted.
+// Finds or builds in the same way, for whoever wants the engine's file. All of that has been
+// checked, and it is open, so that it stays whatever happens to the cache.
+THIMBLE_API thimble_status thimble_builder_open_cached(thimble_builder *builder,
+                                                       const thimble_build_options *options,
+                                                       thimble_cached_engine *engine,
+                                                       thimble_error *error);
+// Copies an open engine to `bytes`, which has room for its size.
+THIMBLE_API thimble_status thimble_cached_engine_read(const thimble_cached_engine *engine,
+                                                      void *bytes, thimble_error *error);
+// Gives only the path. Load the engine soon, since it may be evicted.
 THIMBLE_API thimble_status thimble_builder_build_cached(thimble_builder *builder,
                                                         const thimble_build_options *options,
                                                         thimble_cached_engine *engine,
                                                         thimble_error *error);
-// Removes the file if it is temporary, or if `is_damaged`. A loaded engine stays usable.
+// Closes the file, and removes it if it is temporary or `is_damaged`. A loaded engine stays usable.
 THIMBLE_API void thimble_cached_engine_release(thimble_cached_engine *engine, bool is_damaged);
 
 // ---- Checking results ----

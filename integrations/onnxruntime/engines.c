@@ -1,6 +1,6 @@
 #include "engines.h"
 
-#include "arguments/sizes.h"
+#include "base/values.h"
 #include "onnx_writer.h"
 #include "runner.h"
 

@@ -1,10 +1,10 @@
 #include "settings.h"
 
-#include "arguments/sizes.h"
 #include "arguments/wrong.h"
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/values.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "session.h"
 
 #include "arguments/shapes.h"
-#include "arguments/sizes.h"
 #include "base/os_file.h"
 #include "base/system.h"
+#include "base/values.h"
 #include "console.h"
 #include "io_formats.h"
 #include "profiles.h"

@@ -1,9 +1,9 @@
 // The flags that Thimble acts on.
 #include "switches.h"
 
-#include "arguments/sizes.h"
 #include "arguments/wrong.h"
 #include "base/text.h"
+#include "base/values.h"
 #include "console.h"
 #include "items.h"
 

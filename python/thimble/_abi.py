@@ -318,5 +318,8 @@ class CachedEngine(Structure):
         ("path", c_char * PATH_CAPACITY),
         ("was_cached", c_bool),
         ("is_temporary", c_bool),
-        ROOM_TO_GROW,
+        ("size", c_int64),
+        ("descriptor", c_int),
+        ("is_open", c_bool),
+        ("future", c_uint64 * 14),
     )

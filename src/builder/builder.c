@@ -28,6 +28,8 @@ typedef struct Call {
     size_t count;
     const ReferenceRun *run;
     thimble_cached_engine *cached;
+    const thimble_engine_options *loading;
+    thimble_engine **loaded;
     Graph *graph;
     Work *work;
     const thimble_builder_options *options;
@@ -379,26 +381,53 @@ static void build(void *argument) {
     tune_and_build(call, call->value, call->name);
 }
 
-static void build_cached(void *argument) {
+static void open_cached(void *argument) {
     Call *call = argument;
-    const CacheRequest request = {call->builder->model, &call->builder->choices, call->value,
-                                  tune_and_build, call};
+    const CacheRequest request = {call->builder->model,
+                                  &call->builder->choices,
+                                  call->value,
+                                  tune_and_build,
+                                  call,
+                                  call->loading,
+                                  call->loaded};
     find_or_build(call->work, &request, call->cached);
+}
+
+static thimble_status use_cache(Call call, thimble_error *error) {
+    if (!call.builder || !call.cached) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the result must not be NULL");
+    }
+    *call.cached = (thimble_cached_engine){0};
+    thimble_status status = use_model(open_cached, &call, error);
+    if (status != THIMBLE_OK || call.loaded) {
+        thimble_cached_engine_release(call.cached, false);
+    }
+    return status;
+}
+
+thimble_status thimble_builder_load(thimble_builder *builder, const thimble_build_options *options,
+                                    const thimble_engine_options *loading, thimble_engine **engine,
+                                    thimble_error *error) {
+    CHECK_NOT_NULL(engine, error);
+    *engine = NULL;
+    thimble_cached_engine file;
+    return use_cache(
+        (Call){builder, .value = options, .cached = &file, .loading = loading, .loaded = engine},
+        error);
+}
+
+thimble_status thimble_builder_open_cached(thimble_builder *builder,
+                                           const thimble_build_options *options,
+                                           thimble_cached_engine *engine, thimble_error *error) {
+    return use_cache((Call){builder, .value = options, .cached = engine}, error);
 }
 
 thimble_status thimble_builder_build_cached(thimble_builder *builder,
                                             const thimble_build_options *options,
                                             thimble_cached_engine *engine, thimble_error *error) {
-    if (!builder || !engine) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the result must not be NULL");
-    }
-    *engine = (thimble_cached_engine){0};
-    thimble_status status =
-        use_model(build_cached, &(Call){builder, .value = options, .cached = engine}, error);
-    if (status != THIMBLE_OK) {
-        thimble_cached_engine_release(engine, false);
-    }
-    return status;
+    TRY(thimble_builder_open_cached(builder, options, engine, error));
+    cached_engine_close(engine);
+    return THIMBLE_OK;
 }
 
 thimble_status thimble_builder_build(thimble_builder *builder, const thimble_build_options *options,

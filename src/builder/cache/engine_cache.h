@@ -12,9 +12,12 @@ typedef struct CacheRequest {
     const thimble_build_options *options;
     BuildEngine *build;
     void *user;
+    const thimble_engine_options *loading;
+    thimble_engine **loaded; // NULL if only the file is wanted
 } CacheRequest;
 
-// Release `engine` after a failure.
+// Leaves `engine` open. Release it after a failure too.
 void find_or_build(Work *work, const CacheRequest *request, thimble_cached_engine *engine);
+void cached_engine_close(thimble_cached_engine *engine);
 
 #endif

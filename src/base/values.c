@@ -1,12 +1,35 @@
-#include "arguments/sizes.h"
+#include "base/values.h"
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <thimble/builder.h>
+
+static const char DIGITS[] = "0123456789";
+
+static bool is_all_digits(const char *text) {
+    return text[0] && !text[strspn(text, DIGITS)];
+}
+
+bool count_parse(const char *text, int least, int most, int *count) {
+    long long number = strtoll(text, NULL, 10);
+    if (!is_all_digits(text) || number < least || number > most) {
+        return false;
+    }
+    *count = (int)number;
+    return true;
+}
+
+bool switch_parse(const char *text, bool *is_on) {
+    *is_on = strcmp(text, "1") == 0 || equal_ignoring_case(text, "true");
+    return *is_on || strcmp(text, "0") == 0 || equal_ignoring_case(text, "false");
+}
+
+// ---- Byte counts ----
 
 SizeText size_text(int64_t bytes) {
     static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB"};
@@ -42,10 +65,8 @@ static double unit_bytes(const char *unit) {
     return 0;
 }
 
-// Returns what follows the number, or NULL if there is none. strtod would follow the locale, which
-// in ONNX Runtime's process is the application's.
+// Returns what follows the number, or NULL if there is none. strtod would follow the locale.
 static const char *read_decimal(const char *text, double *number) {
-    static const char DIGITS[] = "0123456789";
     size_t whole_digits = strspn(text, DIGITS);
     bool has_point = text[whole_digits] == '.';
     size_t decimals = has_point ? strspn(text + whole_digits + 1, DIGITS) : 0;
@@ -76,10 +97,35 @@ bool size_parse(const char *text, int64_t *bytes) {
     return true;
 }
 
+bool limit_parse(const char *text, int64_t *bytes) {
+    *bytes = 0;
+    return size_parse(text, bytes) || is_all_digits(text);
+}
+
 bool budget_parse(const char *text, int64_t *budget) {
     if (strcmp(text, "min") == 0) {
-        *budget = THIMBLE_BUDGET_MIN;
+        *budget = -1; // THIMBLE_BUDGET_MIN
         return true;
     }
     return size_parse(text, budget) && *budget > 0;
+}
+
+// ---- Shapes ----
+
+bool shape_parse(const char *text, thimble_shape *shape) {
+    *shape = (thimble_shape){0};
+    if (strcmp(text, "scalar") == 0) {
+        return true;
+    }
+    const char *separators = strchr(text, ',') ? "," : "xX";
+    while (shape->rank < THIMBLE_MAX_RANK && *text >= '0' && *text <= '9') {
+        char *end = NULL;
+        errno = 0;
+        shape->dims[shape->rank++] = strtoll(text, &end, 10);
+        if (errno != 0 || *end == '\0' || !strchr(separators, *end)) {
+            return errno == 0 && *end == '\0';
+        }
+        text = end + 1;
+    }
+    return false;
 }
