@@ -1,5 +1,6 @@
 // The `thimble` program. docs/cli.md describes it.
 #include "arguments/help.h"
+#include "arguments/mentions.h"
 #include "commands/commands.h"
 #include "machine/host.h"
 #include "output/log.h"
@@ -54,7 +55,7 @@ static int execute(Options *options) {
                       strerror(errno));
     }
     if (status != THIMBLE_OK) {
-        fprintf(stderr, "thimble: error: %s\n", error.message);
+        fprintf(stderr, "thimble: error: %s\n", with_flags(error.message).text);
         return EXIT_FAILURE;
     }
     log_print_notes();
@@ -72,7 +73,7 @@ int program_main(int count, char **arguments) {
         exit_status = execute(&options);
     } else {
         const char *command = command_name(options.command);
-        fprintf(stderr, "thimble: error: %s\nSee `thimble %s%s--help`.\n", error.message, command,
+        fprintf(stderr, "thimble: error: %s\nSee `thimble %s%s--help`.\n", with_flags(error.message).text, command,
                 *command ? " " : "");
     }
     options_release(&options);

@@ -66,15 +66,16 @@ static thimble_status check_results(const Options *options, thimble_error *error
 
 static thimble_status check_build_options(const Options *options, const bool *is_given,
                                           thimble_error *error) {
-    if (names_gpus(options) && options->device == THIMBLE_DEVICE_CPU) {
+    const thimble_build_options *build = &options->build;
+    if ((build->architecture_count || build->cuda_version) && build->device == THIMBLE_DEVICE_CPU) {
         return WRONG(error, "%s builds for a GPU, so it cannot go with --device cpu",
-                     options->architecture_count > 0 ? "--arch" : "--cuda-version");
+                     build->architecture_count > 0 ? "--arch" : "--cuda-version");
     }
     if (has_flag(is_given, "--calibration-method") &&
-        (options->precision != THIMBLE_PRECISION_INT8 || !options->sample_directory)) {
+        (build->precision != THIMBLE_PRECISION_INT8 || !options->sample_directory)) {
         return WRONG(error, "--calibration-method needs --precision int8 and --calibrate DIR");
     }
-    if (options->budget != 0 && options->process_budget != 0) {
+    if (build->budget != 0 && options->process_budget != 0) {
         return WRONG(error, "--process-budget works out the --budget, so give only one of them");
     }
     if (options->fixed_cost != THIMBLE_UNKNOWN && options->process_budget == 0) {

@@ -1,10 +1,7 @@
 #include "arguments/flags.h"
 
 #include "arguments/input_formats.h"
-#include "arguments/port_types.h"
-#include "arguments/shapes.h"
 #include "arguments/wrong.h"
-#include "base/cuda_facts.h"
 #include "base/text.h"
 #include "base/values.h"
 
@@ -13,19 +10,8 @@
 #include <string.h>
 
 enum {
-    MAX_THREADS = 1024,
-    MAX_ORDINAL = 1023
+    MAX_THREADS = 1024
 };
-
-static bool parse_integer(const char *text, long least, long most, int *value) {
-    char *end = NULL;
-    long number = strtol(text, &end, 10);
-    if (text[0] < '0' || text[0] > '9' || *end || number < least || number > most) {
-        return false;
-    }
-    *value = (int)number;
-    return true;
-}
 
 static bool parse_number(const char *text, double *value) {
     char *end = NULL;
@@ -102,143 +88,22 @@ static thimble_status parse_input_format(Options *options, char *value, thimble_
     return add_binding(&options->input_formats, binding, error);
 }
 
-static thimble_status parse_port_type(Options *options, char *value, thimble_error *error) {
-    Binding binding = {.name = value};
-    const char *type = cut_name(value);
-    TRY(port_type_parse(type ? type : "", &binding.type, error));
-    return add_binding(&options->port_types, binding, error);
-}
-
+// These are not among the settings, since they also give the shapes of files and of runs.
 static thimble_status parse_shape(Options *options, char *value, thimble_error *error) {
-    Binding binding = {.name = value};
-    const char *dims = cut_name(value);
-    if (!dims || !shape_parse(dims, &binding.shape)) {
-        return WRONG(error, "write the input's name and up to %d sizes, as in x=1x3x224x224",
-                     THIMBLE_MAX_RANK);
+    const char *name = NULL;
+    thimble_shape_range range;
+    TRY(thimble_named_shape_from_text(&value, '=', false, &name, &range, error));
+    if (value) {
+        return WRONG(error, "give one shape, as in x=1x3x224x224, and repeat the flag for more");
     }
-    return add_binding(&options->shapes, binding, error);
-}
-
-static bool parse_range(char *text, thimble_shape_range *range) {
-    thimble_shape *shapes[] = {&range->min, &range->opt, &range->max};
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        if (!text || !shape_parse(cut_at(&text, ':'), shapes[i])) {
-            return false;
-        }
-    }
-    return text == NULL;
-}
-
-// Like cut_at a comma, but only at one that comes before a name. The others are within shapes.
-static char *cut_entry(char **rest) {
-    char *entry = *rest;
-    char *comma = strchr(entry, ',');
-    while (comma && comma[1 + strcspn(comma + 1, ",=")] != '=') {
-        comma = strchr(comma + 1, ',');
-    }
-    *rest = comma ? comma + 1 : NULL;
-    if (comma) {
-        *comma = '\0';
-    }
-    return entry;
-}
-
-static thimble_status parse_profile(Options *options, char *value, thimble_error *error) {
-    size_t capacity = 1;
-    for (const char *letter = value; *letter; letter++) {
-        capacity += *letter == ',';
-    }
-    Profile *profile = &options->profiles[options->profile_count++];
-    profile->entries = calloc(capacity, sizeof *profile->entries);
-    if (!profile->entries) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
-    }
-    while (value) {
-        thimble_profile_entry *entry = &profile->entries[profile->entry_count++];
-        char *text = cut_entry(&value);
-        entry->input = text;
-        if (!parse_range(cut_name(text), &entry->range)) {
-            return WRONG(error, "write NAME=MIN:OPT:MAX for each input, as in x=1x16:1x128:8x512");
-        }
-    }
-    return THIMBLE_OK;
-}
-
-static thimble_status parse_device(Options *options, char *value, thimble_error *error) {
-    const char *kind = cut_at(&value, ':');
-    options->gpu = 0;
-    if (!value && strcmp(kind, "auto") == 0) {
-        options->device = THIMBLE_DEVICE_AUTO;
-    } else if (!value && strcmp(kind, "cpu") == 0) {
-        options->device = THIMBLE_DEVICE_CPU;
-    } else if (strcmp(kind, "cuda") == 0 &&
-               (!value || parse_integer(value, 0, MAX_ORDINAL, &options->gpu))) {
-        options->device = THIMBLE_DEVICE_CUDA;
-    } else {
-        return WRONG(error, "choose auto, cpu, cuda, or cuda:N for GPU number N");
-    }
-    return THIMBLE_OK;
-}
-
-static thimble_status parse_architectures(Options *options, char *value, thimble_error *error) {
-    while (value) {
-        int index = options->architecture_count;
-        if (index == MAX_ARCHITECTURES) {
-            return WRONG(error, "give at most %d architectures", MAX_ARCHITECTURES);
-        }
-        TRY(thimble_gpu_from_name(cut_at(&value, ','), &options->architectures[index],
-                                  &options->multiprocessors[index], error));
-        options->architecture_count++;
-    }
-    return THIMBLE_OK;
-}
-
-// Takes "12", "12.6" or "12.6.68".
-static thimble_status parse_cuda_version(Options *options, char *value, thimble_error *error) {
-    int parts[3] = {0};
-    bool is_valid = true;
-    for (size_t i = 0; value && i < COUNT_OF(parts); i++) {
-        is_valid &= parse_integer(cut_at(&value, '.'), 0, i < 2 ? 99 : 9999, &parts[i]);
-    }
-    options->cuda_version = 1000 * parts[0] + 10 * parts[1];
-    if (!is_valid || value || options->cuda_version < OLDEST_CUDA) {
-        return WRONG(error, "give the driver's CUDA version, from 10.2 on, as `thimble doctor` "
-                            "prints it on the target");
-    }
-    return THIMBLE_OK;
-}
-
-static thimble_status parse_precision(Options *options, char *value, thimble_error *error) {
-    if (strcmp(value, "fp32") == 0) {
-        options->precision = THIMBLE_PRECISION_FP32;
-    } else if (strcmp(value, "fp16") == 0) {
-        options->precision = THIMBLE_PRECISION_FP16;
-    } else if (strcmp(value, "int8") == 0) {
-        options->precision = THIMBLE_PRECISION_INT8;
-    } else {
-        return WRONG(error, "choose fp32, fp16 or int8");
-    }
-    return THIMBLE_OK;
+    return add_binding(&options->shapes, (Binding){.name = name, .shape = range.opt}, error);
 }
 
 static thimble_status parse_weights(Options *options, char *value, thimble_error *error) {
-    options->weights_int8 = strcmp(value, "int8") == 0;
-    return options->weights_int8 ? THIMBLE_OK
-                                 : WRONG(error, "choose int8; otherwise --precision decides");
-}
-
-static thimble_status parse_calibration_method(Options *options, char *value,
-                                               thimble_error *error) {
-    if (strcmp(value, "percentile") == 0) {
-        options->calibration_method = THIMBLE_CALIBRATION_PERCENTILE;
-    } else if (strcmp(value, "minmax") == 0) {
-        options->calibration_method = THIMBLE_CALIBRATION_MINMAX;
-    } else if (strcmp(value, "entropy") == 0) {
-        options->calibration_method = THIMBLE_CALIBRATION_ENTROPY;
-    } else {
-        return WRONG(error, "choose percentile, minmax or entropy");
+    if (strcmp(value, "int8") != 0) {
+        return WRONG(error, "choose int8; otherwise --precision decides");
     }
-    return THIMBLE_OK;
+    return thimble_settings_set(options->settings, "weights_int8", "true", error);
 }
 
 static thimble_status set_path(const char **path, const char *value, thimble_error *error) {
@@ -260,16 +125,8 @@ static thimble_status parse_plugin(Options *options, char *value, thimble_error 
     return plugins_add_path(&options->plugins, path, error);
 }
 
-static thimble_status parse_timing_cache(Options *options, char *value, thimble_error *error) {
-    return set_path(&options->timing_cache, value, error);
-}
-
-static thimble_status parse_calibration_cache(Options *options, char *value, thimble_error *error) {
-    return set_path(&options->calibration_cache, value, error);
-}
-
 static thimble_status set_count(int *count, const char *value, int most, thimble_error *error) {
-    if (!parse_integer(value, 1, most, count)) {
+    if (!count_parse(value, 1, most, count)) {
         return WRONG(error, "give a whole number from 1 to %d", most);
     }
     return THIMBLE_OK;
@@ -338,13 +195,6 @@ static thimble_status parse_deviation(Options *options, char *value, thimble_err
     return THIMBLE_OK;
 }
 
-static thimble_status parse_budget(Options *options, char *value, thimble_error *error) {
-    if (!budget_parse(value, &options->budget)) {
-        return WRONG(error, "give a size such as 40MiB, 1.5GiB or 500MB, or min");
-    }
-    return THIMBLE_OK;
-}
-
 static thimble_status parse_process_budget(Options *options, char *value, thimble_error *error) {
     if (!size_parse(value, &options->process_budget) || options->process_budget == 0) {
         return WRONG(error, "give a size such as 400MiB, 1.5GiB or 500MB");
@@ -361,14 +211,6 @@ static thimble_status parse_fixed_cost(Options *options, char *value, thimble_er
 
 static thimble_status parse_html_path(Options *options, char *value, thimble_error *error) {
     return set_path(&options->html_path, value, error);
-}
-
-static thimble_status parse_fp32_pattern(Options *options, char *value, thimble_error *error) {
-    if (!*value) {
-        return WRONG(error, "give a node's name, or a pattern such as '*norm*'");
-    }
-    options->fp32_patterns[options->fp32_pattern_count++] = value;
-    return THIMBLE_OK;
 }
 
 static thimble_status parse_sample_directory(Options *options, char *value, thimble_error *error) {
@@ -404,58 +246,58 @@ const Flag FLAGS[] = {
     {"--top", "N", GROUP_COMMAND, COMMAND_RUN, "print the N largest values of each output",
      parse_top},
     {"--shape", "NAME=DIMS", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
-     "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape},
+     "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape, "shapes"},
     {"--threads", "N", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
-     "threads of a CPU engine, which a budget leaves room for", parse_threads},
+     "threads of a CPU engine, which a budget leaves room for", parse_threads, "threads"},
     {"--html", "FILE", GROUP_COMMAND, COMMAND_INSPECT, "write a page with a picture of the memory",
      parse_html_path},
     {"--plugin", "LIB", GROUP_COMMAND, BUILDING, "load a library of operators; repeatable",
-     parse_plugin},
+     parse_plugin, "plugins"},
     {"--layers", NULL, GROUP_COMMAND, COMMAND_BENCH, "time each step too",
      .switch_offset = offsetof(Options, layers)},
     {"--duration", "SECONDS", GROUP_COMMAND, COMMAND_BENCH, "the least time to run (default: 1)",
      parse_duration},
 
     {"--device", "DEVICE", GROUP_BUILD, BUILDING,
-     "cpu, cuda[:N], or auto (default): a usable GPU, else the CPU", parse_device},
+     "cpu, cuda[:N], or auto (default): a usable GPU, else the CPU", .option = "device"},
     {"--arch", "GPU[,GPU]", GROUP_BUILD, BUILDING,
-     "as in sm_87 or orin-nano; needs no GPU, implies cuda", parse_architectures},
+     "as in sm_87 or orin-nano; needs no GPU, implies cuda", .option = "arch"},
     {"--cuda-version", "11.4", GROUP_BUILD, BUILDING,
-     "the target's driver, when that is not this machine's", parse_cuda_version},
+     "the target's driver, when that is not this machine's", .option = "cuda_version"},
     {"--precision", "fp32|fp16|int8", GROUP_BUILD, BUILDING, "default: the model's own",
-     parse_precision},
+     .option = "precision"},
     {"--weights", "int8", GROUP_BUILD, BUILDING, "store weights in 8 bits; needs no calibration",
-     parse_weights},
+     parse_weights, "weights_int8", .mention = "--weights int8"},
     {"--io-type", "NAME=TYPE", GROUP_BUILD, BUILDING,
-     "an input's or output's type, as in x=float16; repeatable", parse_port_type},
+     "an input's or output's type, as in x=float16; repeatable", .option = "io_types"},
     {"--keep-fp32", "PATTERN", GROUP_BUILD, BUILDING,
-     "keep these nodes out of FP16 and INT8; repeatable", parse_fp32_pattern},
+     "keep these nodes out of FP16 and INT8; repeatable", .option = "keep_fp32"},
     {"--calibrate", "DIR", GROUP_BUILD, BUILDING,
-     "sample inputs, for INT8's scales and FP16's range", parse_sample_directory},
+     "sample inputs, for INT8's scales and FP16's range", parse_sample_directory, "samples", .mention = "--calibrate DIR"},
     {"--calibration-method", "NAME", GROUP_BUILD, BUILDING,
-     "percentile (default), minmax or entropy", parse_calibration_method},
+     "percentile (default), minmax or entropy", .option = "calibration_method"},
     {"--calibration-cache", "FILE", GROUP_BUILD, BUILDING,
-     "INT8's scales: written with --calibrate, or else read", parse_calibration_cache},
+     "INT8's scales: written with --calibrate, or else read", .option = "calibration_cache"},
     {"--profile", "NAME=MIN:OPT:MAX", GROUP_BUILD, BUILDING,
-     "allowed shapes, with commas between inputs; repeatable", parse_profile},
+     "allowed shapes, with commas between inputs; repeatable", .option = "profiles"},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
-     parse_pin},
+     parse_pin, "pins"},
     {"--budget", "SIZE|min", GROUP_BUILD, BUILDING,
-     "the most that memory.total may be, as in 40MiB", parse_budget},
+     "the most that memory.total may be, as in 40MiB", .option = "budget"},
     {"--process-budget", "SIZE", GROUP_BUILD, BUILDING,
      "the same for the whole process, with the driver", parse_process_budget},
     {"--fixed-cost", "SIZE", GROUP_BUILD, BUILDING,
      "the target's, from `thimble doctor` (default: measured here)", parse_fixed_cost},
     {"--no-stream", NULL, GROUP_BUILD, BUILDING, "keep every weight resident, whatever the budget",
-     .switch_offset = offsetof(Options, no_streaming)},
+     .option = "no_streaming"},
     {"--tune", NULL, GROUP_BUILD, BUILDING, "time candidate kernels on this GPU",
-     .switch_offset = offsetof(Options, tune)},
+     .option = "tune"},
     {"--timing-cache", "FILE", GROUP_BUILD, BUILDING, "use these timings; with --tune, add to them",
-     parse_timing_cache},
+     .option = "timing_cache"},
     {"--portable", NULL, GROUP_BUILD, BUILDING, "use nothing that later GPUs lack",
-     .switch_offset = offsetof(Options, portable)},
+     .option = "portable"},
     {"--no-cache", NULL, GROUP_BUILD, BUILDING, "neither use nor keep cached kernels and engines",
-     .switch_offset = offsetof(Options, no_cache)},
+     .option = "cache", .turns_off = true},
 
     {"--fit", "stretch|crop|pad", GROUP_PICTURE, BUILDING,
      "how a picture takes the input's size (default: stretch)", parse_fit},
@@ -467,7 +309,7 @@ const Flag FLAGS[] = {
     {"--bgr", NULL, GROUP_PICTURE, BUILDING, "order the channels blue, green, red",
      .switch_offset = offsetof(Options, picture.blue_first)},
     {"--input-format", "NAME=FORMAT", GROUP_PICTURE, BUILDING,
-     "nhwc or nv12: the engine takes bytes, and does the above", parse_input_format},
+     "nhwc or nv12: the engine takes bytes, and does the above", parse_input_format, "input_formats"},
     {"--output-range", "LOW:HIGH", GROUP_PICTURE, COMMAND_RUN,
      "black and white in an output picture, or auto (default: 0:1)", parse_output_range},
 

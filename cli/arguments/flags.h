@@ -20,7 +20,10 @@ typedef struct Flag {
     const char *help;
     // The message of a failure follows the flag and its value.
     thimble_status (*parse)(Options *options, char *value, thimble_error *error);
-    size_t switch_offset; // of the bool in Options that a switch sets
+    const char *option;   // the libraries' name for it; without `parse`, the flag sets that
+    const char *mention;  // how to write that name in a message, if not as `name`
+    bool turns_off;       // a switch that clears its option
+    size_t switch_offset; // of the bool in Options that any other switch sets
     const char *short_name;
 } Flag;
 

@@ -27,14 +27,12 @@ bool binds_file(const Bindings *files, const char *path) {
     return false;
 }
 
-bool names_gpus(const Options *options) {
-    return options->architecture_count > 0 || options->cuda_version > 0;
-}
-
 bool has_profile(const Options *options, const char *input) {
-    for (int profile = 0; profile < options->profile_count; profile++) {
-        for (int i = 0; i < options->profiles[profile].entry_count; i++) {
-            if (strcmp(options->profiles[profile].entries[i].input, input) == 0) {
+    int count = 0;
+    const thimble_profile_entry *entries = NULL;
+    for (int i = 0; (entries = thimble_settings_profile(options->settings, i, &count)); i++) {
+        for (int k = 0; k < count; k++) {
+            if (strcmp(entries[k].input, input) == 0) {
                 return true;
             }
         }
@@ -64,6 +62,9 @@ static thimble_status refuse_flag(Command command, const char *name, thimble_err
 
 static thimble_status parse_value(Options *options, const Flag *flag, char *value,
                                   thimble_error *error) {
+    if (!flag->parse) {
+        return thimble_settings_set(options->settings, flag->option, value, error);
+    }
     char as_typed[256]; // parsing cuts the value up
     snprintf(as_typed, sizeof as_typed, "%s", value);
     thimble_error cause;
@@ -90,9 +91,15 @@ static thimble_status parse_flag(Parser *parser, char *word, thimble_error *erro
         return refuse_flag(options->command, name, error);
     }
     parser->is_given[flag - FLAGS] = true;
+    if (!flag->value_name && value) {
+        return WRONG(error, "%s takes no value", name);
+    }
+    if (!flag->value_name && flag->option) {
+        return parse_value(options, flag, flag->turns_off ? "false" : "true", error);
+    }
     if (!flag->value_name) {
         *(bool *)((char *)options + flag->switch_offset) = true;
-        return value ? WRONG(error, "%s takes no value", name) : THIMBLE_OK;
+        return THIMBLE_OK;
     }
     if (!value && parser->next < parser->end && !find_flag(*parser->next)) {
         value = *parser->next++;
@@ -123,7 +130,7 @@ static bool is_model(const char *path) {
 #define BINDING_LISTS(options)                                                                     \
     {                                                                                              \
         &(options)->shapes, &(options)->pins, &(options)->inputs, &(options)->input_formats,       \
-            &(options)->port_types, &(options)->output_pictures                                    \
+            &(options)->output_pictures                                    \
     }
 
 // No list can be longer than the command line.
@@ -131,9 +138,7 @@ bool options_init(Options *options, int argument_count) {
     size_t capacity = (size_t)argument_count + 1;
     *options = (Options){.duration_seconds = 1, .fixed_cost = THIMBLE_UNKNOWN};
     options->files = (const char **)calloc(capacity, sizeof *options->files);
-    options->fp32_patterns = (const char **)calloc(capacity, sizeof *options->fp32_patterns);
-    options->profiles = calloc(capacity, sizeof *options->profiles);
-    bool is_allocated = options->files && options->fp32_patterns && options->profiles;
+    bool is_allocated = options->files && thimble_settings_create(&options->settings, NULL) == THIMBLE_OK;
     Bindings *lists[] = BINDING_LISTS(options);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         lists[i]->items = calloc(capacity, sizeof(Binding));
@@ -166,20 +171,14 @@ thimble_status options_parse(Options *options, int count, char **arguments, thim
         bool takes_only_models = options->command & (COMMAND_BUILD | COMMAND_VERIFY);
         options->is_model = takes_only_models || is_model(options->files[0]);
     }
-    if (options->device == THIMBLE_DEVICE_AUTO && names_gpus(options)) {
-        options->device = THIMBLE_DEVICE_CUDA;
-    }
+    options->build = thimble_settings_build_options(options->settings);
     return check_combinations(options, parser.is_given, error);
 }
 
 void options_release(Options *options) {
     plugins_release(&options->plugins);
-    for (int i = 0; i < options->profile_count; i++) {
-        free(options->profiles[i].entries);
-    }
+    thimble_settings_destroy(options->settings);
     free((void *)options->files);
-    free((void *)options->fp32_patterns);
-    free(options->profiles);
     Bindings *lists[] = BINDING_LISTS(options);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         free(lists[i]->items);

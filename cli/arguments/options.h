@@ -5,10 +5,9 @@
 #include "files/picture.h"
 #include "inference/plugins.h"
 
-#include <thimble/builder.h>
+#include <thimble/settings.h>
 
 enum {
-    MAX_ARCHITECTURES = 16,
     MAX_TOP = 1000
 };
 
@@ -23,24 +22,18 @@ typedef enum Command {
     COMMAND_DOCTOR = 32
 } Command;
 
-// NAME=FILE, NAME=DIMS, NAME=FORMAT or NAME=TYPE.
+// NAME=FILE, NAME=DIMS or NAME=FORMAT.
 typedef struct Binding {
     const char *name;
     const char *path;
     thimble_shape shape;
     thimble_input_format format;
-    thimble_type type;
 } Binding;
 
 typedef struct Bindings {
     Binding *items;
     int count;
 } Bindings;
-
-typedef struct Profile {
-    thimble_profile_entry *entries;
-    int entry_count;
-} Profile;
 
 typedef struct Options {
     Command command;
@@ -54,33 +47,14 @@ typedef struct Options {
     bool json;
 
     const char *engine_path; // to write, or to verify
-    thimble_device device;
-    int gpu;
-    int architectures[MAX_ARCHITECTURES];
-    int multiprocessors[MAX_ARCHITECTURES];
-    int architecture_count;
-    int cuda_version;
-    thimble_precision precision;
+    thimble_settings *settings;
+    thimble_build_options build; // of the settings, once all are read
     Bindings shapes;
     Bindings pins;
     Bindings input_formats;
-    Bindings port_types;
-    Profile *profiles;
-    int profile_count;
-    int64_t budget; // 0 for none, or THIMBLE_BUDGET_MIN
     int64_t process_budget;
     int64_t fixed_cost; // or THIMBLE_UNKNOWN
-    bool no_streaming;
-    const char **fp32_patterns;
-    int fp32_pattern_count;
     const char *sample_directory;
-    bool weights_int8;
-    thimble_calibration_method calibration_method;
-    const char *calibration_cache;
-    bool no_cache;
-    bool tune;
-    const char *timing_cache;
-    bool portable;
 
     Plugins plugins;
     Bindings inputs;
@@ -104,8 +78,6 @@ void options_release(Options *options);
 // NULL if there is none of that name.
 const Binding *find_binding(const Bindings *bindings, const char *name);
 bool binds_file(const Bindings *files, const char *path);
-// With --arch or --cuda-version.
-bool names_gpus(const Options *options);
 bool has_profile(const Options *options, const char *input);
 
 #endif

@@ -4,10 +4,6 @@
 
 #include "arguments/options.h"
 
-// On failure the message lists the names.
-thimble_status port_type_parse(const char *name, thimble_type *type, thimble_error *error);
-thimble_status apply_port_types(const Options *options, thimble_builder *builder,
-                                thimble_error *error);
 // Gives the model the types that an engine was built with.
 thimble_status adopt_port_types(const thimble_engine *engine, thimble_builder *builder,
                                 thimble_error *error);

@@ -42,7 +42,7 @@ static thimble_status time_layers(Bench *bench, thimble_error *error) {
     const Inference *inference = &bench->inference;
     if (inference->info->device == THIMBLE_DEVICE_CUDA) {
         thimble_gpu_info gpu;
-        TRY(thimble_gpu_query(inference->options->gpu, &gpu, error));
+        TRY(thimble_gpu_query(inference->options->build.gpu, &gpu, error));
         bench->rates = peak_rates(&gpu, inference->info);
     }
     TRY(visit_steps(bench, count_step, error));

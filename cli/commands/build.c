@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 
+#include "arguments/mentions.h"
 #include "arguments/shapes.h"
 #include "base/system.h"
 #include "files/model_files.h"
@@ -11,7 +12,7 @@
 #include <string.h>
 
 static bool is_source(const Options *options, const char *path) {
-    const char *caches[] = {options->calibration_cache, options->timing_cache};
+    const char *caches[] = {options->build.calibration_cache, options->build.timing_cache};
     for (size_t i = 0; i < COUNT_OF(caches); i++) {
         // This build may be the one that writes the cache.
         if (caches[i] && (strcmp(caches[i], path) == 0 || is_same_file(caches[i], path))) {
@@ -82,7 +83,7 @@ static void print_point(Summary *summary, int profile, ProfilePoint point) {
     if (status == THIMBLE_OK) {
         print_memory(summary->info, &summary->memory);
     } else {
-        printf("  not known: %s\n", why.message);
+        printf("  not known: %s\n", with_flags(why.message).text);
     }
 }
 

@@ -6,9 +6,9 @@
 #define ASK_FOR_COST "give --fixed-cost SIZE, which `thimble doctor` prints on the target"
 
 static bool builds_for(const Options *options, int architecture) {
-    bool is_listed = options->architecture_count == 0;
-    for (int i = 0; i < options->architecture_count; i++) {
-        is_listed |= options->architectures[i] == architecture;
+    bool is_listed = options->build.architecture_count == 0;
+    for (int i = 0; i < options->build.architecture_count; i++) {
+        is_listed |= options->build.architectures[i] == architecture;
     }
     return is_listed;
 }
@@ -23,15 +23,15 @@ static thimble_status measure_target(const Options *options, Budget *budget, thi
     int64_t idle = idle_process_bytes();
     GpuSurvey gpu;
     thimble_error why = {0};
-    bool has_gpu = options->device != THIMBLE_DEVICE_CPU &&
-                   measure_gpu(options->gpu, &gpu, &why) == THIMBLE_OK;
-    if (has_gpu && options->device == THIMBLE_DEVICE_AUTO) {
+    bool has_gpu = options->build.device != THIMBLE_DEVICE_CPU &&
+                   measure_gpu(options->build.gpu, &gpu, &why) == THIMBLE_OK;
+    if (has_gpu && options->build.device == THIMBLE_DEVICE_AUTO) {
         CompilerSurvey compiler;
         survey_compiler(&gpu.info, &compiler);
         has_gpu = compiler.version != 0;
         why = compiler.problem;
     }
-    if (options->device == THIMBLE_DEVICE_AUTO) {
+    if (options->build.device == THIMBLE_DEVICE_AUTO) {
         log_message(&LOGGER, THIMBLE_LOG_INFO, "building for the %s: %s", has_gpu ? "GPU" : "CPU",
                     has_gpu ? gpu.info.name : why.message);
         budget->device = has_gpu ? THIMBLE_DEVICE_CUDA : THIMBLE_DEVICE_CPU;
@@ -66,7 +66,7 @@ static void warn_of_start_up(const FixedCost *fixed, int64_t process_budget) {
 }
 
 thimble_status budget_from_options(const Options *options, Budget *budget, thimble_error *error) {
-    *budget = (Budget){options->budget, options->device, UNKNOWN_FIXED_COST};
+    *budget = (Budget){options->build.budget, options->build.device, UNKNOWN_FIXED_COST};
     if (options->process_budget == 0) {
         return THIMBLE_OK;
     }
@@ -97,7 +97,7 @@ thimble_status check_process_budget(const thimble_engine *engine, const Options 
     FixedCost fixed = cpu_fixed_cost(idle);
     if (info->device == THIMBLE_DEVICE_CUDA) {
         GpuSurvey gpu;
-        TRY(measure_gpu(options->gpu, &gpu, error));
+        TRY(measure_gpu(options->build.gpu, &gpu, error));
         fixed = gpu_fixed_cost(&gpu, idle);
     }
     if (fixed.measured == THIMBLE_UNKNOWN) {

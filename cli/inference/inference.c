@@ -8,9 +8,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *engine_path(const Inference *inference) {
-    const Options *options = inference->options;
-    return options->is_model ? inference->built.file.path : options->files[0];
+static thimble_status open_engine(Inference *inference, const thimble_engine_options *loading,
+                                  thimble_error *error) {
+    const thimble_cached_engine *built = &inference->built.file;
+    TRY(built->is_open
+            ? thimble_engine_load_descriptor(built->descriptor, loading, &inference->engine, error)
+            : thimble_engine_load(inference->options->files[0], loading, &inference->engine, error));
+    inference->info = thimble_engine_get_info(inference->engine);
+    return THIMBLE_OK;
 }
 
 static thimble_status check_names(const thimble_engine_info *info, const Bindings *bindings,
@@ -110,19 +115,12 @@ static thimble_status read_inputs(Inference *inference, thimble_error *error) {
 static thimble_status load(Inference *inference, thimble_error *error) {
     const Options *options = inference->options;
     const thimble_engine_options engine_options = {
-        .gpu = options->gpu,
+        .gpu = options->build.gpu,
         .logger = gauge_logger(&inference->gauge),
         .plugin_count = options->plugins.count,
         .plugins = options->plugins.items,
     };
-    thimble_status status =
-        thimble_engine_load(engine_path(inference), &engine_options, &inference->engine, error);
-    if (status == THIMBLE_ERROR_ENGINE && inference->built.file.was_cached) {
-        thimble_cached_engine_release(&inference->built.file, true);
-        error_append(error, ". It has been removed from the cache, so run the command again");
-    }
-    TRY(status);
-    inference->info = thimble_engine_get_info(inference->engine);
+    TRY(open_engine(inference, &engine_options, error));
     const thimble_context_options context_options = {.threads = options->threads};
     return thimble_context_create(inference->engine, &context_options, &inference->context, error);
 }
@@ -149,8 +147,7 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
         TRY(cached_engine_get(options, &inference->built, error));
     }
 
-    TRY(load_plan(engine_path(inference), &inference->engine, error));
-    inference->info = thimble_engine_get_info(inference->engine);
+    TRY(open_engine(inference, &(thimble_engine_options){.plan_only = true}, error));
     TRY(check_inputs(inference, error));
     TRY(check_process_budget(inference->engine, options, error));
     // A GPU is slow to start, so its inputs are read, and perhaps refused, first. Where kernels
@@ -164,7 +161,7 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
     thimble_engine_destroy(inference->engine);
     inference->engine = NULL;
 
-    gauge_start(&inference->gauge, reads_device ? options->gpu : GAUGE_HOST_ONLY);
+    gauge_start(&inference->gauge, reads_device ? options->build.gpu : GAUGE_HOST_ONLY);
     double start = working_milliseconds(inference);
     TRY(load(inference, error));
     inference->load_ms = working_milliseconds(inference) - start;

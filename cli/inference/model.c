@@ -1,7 +1,6 @@
 #include "inference/model.h"
 
 #include "arguments/input_formats.h"
-#include "arguments/port_types.h"
 #include "arguments/shapes.h"
 #include "base/values.h"
 #include "output/log.h"
@@ -92,11 +91,6 @@ static thimble_status describe_inputs(Model *model, thimble_error *error) {
             TRY(thimble_builder_set_shape(model->builder, shape->name, &shape->shape, error));
         }
     }
-    for (int i = 0; i < options->profile_count; i++) {
-        const Profile *profile = &options->profiles[i];
-        TRY(thimble_builder_add_profile(model->builder, profile->entries, profile->entry_count,
-                                        error));
-    }
     TRY(model_take_shapes(model, true, error)); // an engine needs every rank
     for (int i = 0; i < options->pins.count; i++) {
         TRY(model_pin(model, &options->pins.items[i], error));
@@ -115,7 +109,7 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
     };
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
     TRY(apply_input_formats(options, model->builder, error));
-    TRY(apply_port_types(options, model->builder, error));
+    TRY(thimble_settings_apply(options->settings, model->builder, error));
     if (options->sample_directory) {
         TRY(sample_folder_open(&model->samples, options, model->builder, error));
     }
@@ -127,33 +121,16 @@ void model_close(Model *model) {
     thimble_builder_destroy(model->builder);
 }
 
-thimble_build_options model_build_options(const Model *model, Path *cache) {
+thimble_build_options model_build_options(const Model *model) {
     const Options *options = model->options;
-    bool caching = !options->no_cache && thimble_default_cache_directory(cache->text);
-    return (thimble_build_options){
-        .device = model->budget.device,
-        .gpu = options->gpu,
-        .architecture_count = options->architecture_count,
-        .architectures = options->architectures,
-        .multiprocessors = options->multiprocessors,
-        .cuda_version = options->cuda_version,
-        .precision = options->precision,
-        .cache_directory = caching ? cache->text : NULL,
-        .tune = options->tune,
-        .timing_cache = options->timing_cache,
-        .portable = options->portable,
-        .budget = model->budget.engine,
-        .process_budget = options->process_budget,
-        .no_streaming = options->no_streaming,
-        .threads = options->threads,
-        .weights_int8 = options->weights_int8,
-        .calibration_method = options->calibration_method,
-        .calibration_cache = options->calibration_cache,
-        .keep_fp32_count = options->fp32_pattern_count,
-        .keep_fp32 = options->fp32_patterns,
-        .samples = options->sample_directory ? &model->samples.samples : NULL,
-        .progress = options->verbose ? (thimble_progress){0} : terminal_progress(),
-    };
+    thimble_build_options build = options->build;
+    build.device = model->budget.device;
+    build.budget = model->budget.engine;
+    build.process_budget = options->process_budget;
+    build.threads = options->threads;
+    build.samples = options->sample_directory ? &model->samples.samples : NULL;
+    build.progress = options->verbose ? (thimble_progress){0} : terminal_progress();
+    return build;
 }
 
 static thimble_status finish_build(const Model *model, thimble_status status,
@@ -168,16 +145,14 @@ static thimble_status finish_build(const Model *model, thimble_status status,
 }
 
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error) {
-    Path cache;
-    const thimble_build_options options = model_build_options(model, &cache);
+    const thimble_build_options options = model_build_options(model);
     return finish_build(model, thimble_builder_build(model->builder, &options, engine_path, error),
                         error);
 }
 
 thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error) {
-    Path cache;
-    const thimble_build_options options = model_build_options(model, &cache);
+    const thimble_build_options options = model_build_options(model);
     return finish_build(
-        model, thimble_builder_build_cached(model->builder, &options, engine, error), error);
+        model, thimble_builder_open_cached(model->builder, &options, engine, error), error);
 }

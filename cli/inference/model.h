@@ -20,8 +20,8 @@ void model_close(Model *model);
 // Fixes inputs at the shapes of their --input files, unless they have a --shape or a --profile.
 thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_error *error);
 thimble_status model_pin(Model *model, const Binding *file, thimble_error *error);
-// The result points to `cache` and into the model.
-thimble_build_options model_build_options(const Model *model, Path *cache);
+// The result points into the model.
+thimble_build_options model_build_options(const Model *model);
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error);
 thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error);

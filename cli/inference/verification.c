@@ -153,8 +153,7 @@ static void check_layer(void *user, const thimble_layer *layer) {
 }
 
 static void find_departure(Verification *verification) {
-    Path cache;
-    thimble_build_options options = model_build_options(&verification->model, &cache);
+    thimble_build_options options = model_build_options(&verification->model);
     options.tune = false;
     options.progress = (thimble_progress){0};
     options.precision = verification->inference.info->precision;

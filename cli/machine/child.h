@@ -10,5 +10,8 @@ typedef thimble_status (*ChildWork)(const void *argument, void *result, thimble_
 // for messages. A child cannot use the CUDA driver if this process has already started it.
 thimble_status call_in_child(const char *name, ChildWork work, const void *argument, void *result,
                              size_t result_size, thimble_error *error);
+// Likewise, for work that leaves an open file in `*descriptor`, which is a part of `result`.
+thimble_status open_in_child(const char *name, ChildWork work, const void *argument, void *result,
+                             size_t result_size, int *descriptor, thimble_error *error);
 
 #endif

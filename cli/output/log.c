@@ -1,5 +1,6 @@
 #include "output/log.h"
 
+#include "arguments/mentions.h"
 #include "base/system.h"
 
 #include <stdio.h>
@@ -26,7 +27,7 @@ static void write_message(void *user, thimble_log_level level, const char *messa
     (void)user;
     char line[2048];
     const char *kind = level == THIMBLE_LOG_WARNING ? "warning: " : "";
-    snprintf(line, sizeof line, "thimble: %s%.2000s\n", kind, message);
+    snprintf(line, sizeof line, "thimble: %s%.2000s\n", kind, with_flags(message).text);
     if (is_verbose) {
         fputs(line, stderr);
     } else if (level != THIMBLE_LOG_VERBOSE) {

@@ -72,14 +72,19 @@ static void set_path(Change *change) {
     *(const char **)field_of(change) = change->text;
 }
 
-// The index of the name, or else -1.
-static int find_name(const char *name, const char *const *names, size_t count) {
+// The index of the text among the names.
+static int choose(Change *change, const char *const *names, size_t count, const char *choices) {
+    Suggestion suggestion = {change->text};
     for (size_t i = 0; i < count; i++) {
-        if (strcmp(name, names[i]) == 0) {
+        if (strcmp(change->text, names[i]) == 0) {
             return (int)i;
         }
+        suggestion_consider(&suggestion, names[i]);
     }
-    return -1;
+    if (suggestion.best) {
+        REFUSE(change, "choose %s; did you mean \"%s\"?", choices, suggestion.best);
+    }
+    REFUSE(change, "choose %s", choices);
 }
 
 // ---- The target ----
@@ -123,10 +128,7 @@ static void set_precision(Change *change) {
                                         [THIMBLE_PRECISION_FP32] = "fp32",
                                         [THIMBLE_PRECISION_FP16] = "fp16",
                                         [THIMBLE_PRECISION_INT8] = "int8"};
-    int index = find_name(change->text, NAMES, COUNT_OF(NAMES));
-    if (index < 0) {
-        REFUSE(change, "choose fp32, fp16 or int8");
-    }
+    int index = choose(change, NAMES, COUNT_OF(NAMES), "fp32, fp16 or int8");
     change->settings.build.precision = (thimble_precision)index;
 }
 
@@ -141,10 +143,7 @@ static void set_calibration_method(Change *change) {
     static const char *const NAMES[] = {[THIMBLE_CALIBRATION_PERCENTILE] = "percentile",
                                         [THIMBLE_CALIBRATION_MINMAX] = "minmax",
                                         [THIMBLE_CALIBRATION_ENTROPY] = "entropy"};
-    int index = find_name(change->text, NAMES, COUNT_OF(NAMES));
-    if (index < 0) {
-        REFUSE(change, "choose percentile, minmax or entropy");
-    }
+    int index = choose(change, NAMES, COUNT_OF(NAMES), "percentile, minmax or entropy");
     change->settings.build.calibration_method = (thimble_calibration_method)index;
 }
 
@@ -170,6 +169,9 @@ static void add_type(Change *change) {
         REFUSE(change, "write NAME=TYPE, with one of float16, bfloat16, float32, float64, int32");
     }
     *separator = '\0';
+    for (char *escape; (escape = strstr(change->text, "\\="));) {
+        memmove(escape, escape + 1, strlen(escape));
+    }
     for (int i = 0; i < change->settings.types.count; i++) {
         check_is_new(change, change->text, change->settings.types.items[i].name);
     }
@@ -206,7 +208,7 @@ static void set_budget(Change *change) {
     if (strcmp(change->text, "min") == 0) {
         *budget = THIMBLE_BUDGET_MIN;
     } else if (!size_parse(change->text, budget) || *budget == 0) {
-        REFUSE(change, "give a size such as 40MiB, 1.5GiB or 500MB, or min");
+        REFUSE(change, "give a size such as 40MiB, 1.5GiB or 500MB, or min; it cannot be 0");
     }
 }
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,5 +77,59 @@ thimble_status call_in_child(const char *name, ChildWork work, const void *argum
         status = take_reply(name, reply, result, result_size, error);
     }
     munmap(reply, reply_size);
+    return status;
+}
+
+// ---- Handing over a file ----
+
+typedef struct Opening {
+    ChildWork work;
+    const void *argument;
+    int *descriptor;
+    int sockets[2];
+} Opening;
+
+// The descriptor waits in the socket, even after its sender has ended.
+static thimble_status pass_descriptor(const Opening *opening, bool sends, thimble_error *error) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct iovec byte = {&(char){0}, 1};
+    struct msghdr message = {
+        .msg_iov = &byte, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct cmsghdr *header = (struct cmsghdr *)control;
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), opening->descriptor, sizeof(int));
+    ssize_t count = sends ? sendmsg(opening->sockets[0], &message, 0)
+                          : recvmsg(opening->sockets[1], &message, MSG_CMSG_CLOEXEC);
+    if (count != 1 || message.msg_flags & MSG_CTRUNC) {
+        return FAIL(error, THIMBLE_ERROR_FILE, "cannot take a file from another process: %s",
+                    strerror(count < 0 ? errno : EMFILE));
+    }
+    memcpy(opening->descriptor, CMSG_DATA(header), sizeof(int));
+    return THIMBLE_OK;
+}
+
+static thimble_status work_and_send(const void *argument, void *result, thimble_error *error) {
+    const Opening *opening = argument;
+    TRY(opening->work(opening->argument, result, error));
+    return pass_descriptor(opening, true, error);
+}
+
+thimble_status open_in_child(const char *name, ChildWork work, const void *argument, void *result,
+                             size_t result_size, int *descriptor, thimble_error *error) {
+    Opening opening = {work, argument, descriptor};
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, opening.sockets) != 0) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "cannot start %s: %s", name, strerror(errno));
+    }
+    thimble_status status =
+        call_in_child(name, work_and_send, &opening, result, result_size, error);
+    if (status == THIMBLE_OK) {
+        status = pass_descriptor(&opening, false, error);
+    }
+    if (status != THIMBLE_OK) {
+        *descriptor = -1; // the child's number is not ours to close
+    }
+    close(opening.sockets[0]);
+    close(opening.sockets[1]);
     return status;
 }

@@ -7,3 +7,9 @@ thimble_status call_in_child(const char *name, ChildWork work, const void *argum
     (void)result_size;
     return work(argument, result, error);
 }
+
+thimble_status open_in_child(const char *name, ChildWork work, const void *argument, void *result,
+                             size_t result_size, int *descriptor, thimble_error *error) {
+    (void)descriptor;
+    return call_in_child(name, work, argument, result, result_size, error);
+}
