@@ -8,7 +8,6 @@ from harness import randint, randn, single
 from operator_cases import Cases, specification
 
 LARGEST = 2**63 - 1
-NAN = float("nan")
 
 
 def dimension(cases, x, axis):
@@ -173,17 +172,12 @@ def test_gathers(device):
     cases.check(device, n=[3, 6], m=[1, 4])
 
 
-def test_an_index_out_of_range_reads_nothing(device):
-    cases = Cases()
-    data = cases.given([1.0, 2.0, 3.0])
-    indices = cases.given([2, 3, -4, LARGEST, -LARGEST - 1, 2**32])
-    expected = [3.0, NAN, NAN, NAN, NAN, NAN]
-    cases.add("Gather", data, indices, expect=expected)
-    cases.add("GatherElements", data, indices, expect=expected)
-    cases.add("GatherND", data, cases.step("Unsqueeze", indices, [1]), expect=expected)
-    cases.add("Gather", [1, 2, 3], indices, expect=[3, 0, 0, 0, 0, 0])
-    cases.add("ScatterElements", data, indices, [9.0] * 6, expect=[1.0, 2.0, 9.0])
-    cases.check(device)
+@pytest.mark.parametrize("operator", ["Gather", "GatherElements", "GatherND", "ScatterElements"])
+def test_an_index_out_of_range_touches_no_other_memory(device, operator):
+    indices = np.array([2, 3, -4, LARGEST, -LARGEST - 1, 2**32])
+    inputs = {"x": randn(3), "i": indices[:, None] if operator == "GatherND" else indices}
+    inputs |= {"v": randn(6)} if operator == "ScatterElements" else {}
+    device.refuse_run(single(operator, inputs), inputs, saying="out of range")
 
 
 def test_a_constant_index_is_checked_against_the_shape(cpu):

@@ -52,7 +52,9 @@ typedef enum thimble_status {
     THIMBLE_ERROR_BUSY,        // another thread is using the engine
     THIMBLE_ERROR_DEVICE_LOST, // a fault has ruined the CUDA context; restart the process
     THIMBLE_ERROR_CANCELLED,   // the caller stopped the build or the run
-    THIMBLE_ERROR_NEEDS_SHAPE  // the model builds only if the builder is given its inputs' shapes
+    THIMBLE_ERROR_NEEDS_SHAPE, // the model builds only if the builder is given its inputs' shapes
+    THIMBLE_ERROR_INDEX,       // an index, such as a token's id, is out of range
+    THIMBLE_ERROR_OVERFLOW     // a value was too large for a tensor that Thimble stores in FP16
 } thimble_status;
 
 // Filled in when a call fails. The message names the cause and, where there is one, the remedy.
@@ -387,7 +389,9 @@ typedef struct thimble_context_options {
     bool has_profile; // use `profile` alone, and not the first that holds the shapes
     int profile;
     thimble_arena *arena; // NULL means one of the context's own
-    THIMBLE_ROOM_TO_GROW;
+    // What is too large for FP16 becomes infinite, and the run goes on. For timing made-up inputs.
+    bool ignores_overflow;
+    uint64_t future[15];
 } thimble_context_options;
 
 THIMBLE_API thimble_status thimble_context_create(const thimble_engine *engine,
@@ -427,8 +431,15 @@ THIMBLE_API void thimble_context_trim(thimble_context *context);
 // Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.
 // With the caller's stream and every buffer on the device, the call only queues the work.
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
+//
+// The data can fail a run, with THIMBLE_ERROR_INDEX or THIMBLE_ERROR_OVERFLOW, and the context
+// stays usable. The failure of a run that
+// was only queued is reported once: by thimble_context_wait, or else by a later run, in its stead.
 THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *stream,
                                                thimble_error *error);
+// Waits for the context's queued runs, and fails if one of them did. Of a graph that the caller has
+// captured, it reports the launches that have finished.
+THIMBLE_API thimble_status thimble_context_wait(thimble_context *context, thimble_error *error);
 // Makes the context's run, or timing, fail with THIMBLE_ERROR_CANCELLED before its next step. Any
 // thread or signal handler may call this. A run that starts later is not affected, so repeat the
 // call until the run has returned. Work that is already queued on a GPU is not taken back.

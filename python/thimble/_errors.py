@@ -80,6 +80,14 @@ class CancelledError(Error):
     """The build or the run was stopped on request."""
 
 
+class IndexRangeError(Error, IndexError):
+    """An index, such as a token's id, is out of range."""
+
+
+class Float16OverflowError(Error, OverflowError):
+    """A value was too large for a tensor that Thimble stores in FP16."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: ArgumentError,
     2: FileError,
@@ -97,6 +105,8 @@ BY_STATUS: dict[int, type[Error]] = {
     14: DeviceLostError,
     15: CancelledError,
     16: NeedsShapeError,
+    17: IndexRangeError,
+    18: Float16OverflowError,
 }
 
 

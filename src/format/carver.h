@@ -23,13 +23,4 @@ static inline void *carve_bytes(Carver *carver, size_t bytes, size_t alignment) 
 #define CARVE(carver, type, count)                                                                 \
     ((type *)carve_bytes((carver), sizeof(type) * (size_t)(count), _Alignof(type)))
 
-// A record takes a fixed `room` that is more than it needs. An engine may fill its budget to the
-// byte, and must still fit where the system's types are larger, or once the record has grown.
-#define CARVE_RECORD(carver, type, room)                                                           \
-    ((void)sizeof(struct {                                                                         \
-         _Static_assert(sizeof(type) <= (room), #type " has outgrown its room");                   \
-         int unused;                                                                               \
-     }),                                                                                           \
-     (type *)carve_bytes((carver), (room), _Alignof(type)))
-
 #endif

@@ -13,7 +13,7 @@ typedef enum SectionKind {
 } SectionKind;
 
 enum {
-    ENGINE_FORMAT_VERSION = 1,
+    ENGINE_FORMAT_VERSION = 2,
     ENGINE_PREAMBLE_BYTES = 32,
     SECTION_ENTRY_BYTES = 24,
     ENGINE_HEADER_BYTES = ENGINE_PREAMBLE_BYTES + SECTION_KIND_COUNT * SECTION_ENTRY_BYTES,
@@ -29,6 +29,7 @@ typedef struct Section {
 
 typedef struct EngineHeader {
     uint64_t file_size;
+    uint32_t version; // as read; a header is always written in the newest
     Section sections[SECTION_KIND_COUNT];
 } EngineHeader;
 

@@ -43,6 +43,20 @@ typedef struct PlanConstraint {
     const char *subject; // such as "the inputs' sizes on axis 2"
 } PlanConstraint;
 
+typedef enum CheckKind {
+    CHECK_INDEX,    // its slot gets an index that is out of range, plus 1 unless that is negative
+    CHECK_OVERFLOW, // its slot gets 1 if a finite value becomes infinite as a float16
+    CHECK_KIND_COUNT
+} CheckKind;
+
+// What only a run can find wrong. A context has an int64 for each, its slot, which is 0 until a
+// step finds the fault. They are in running order, so the first that is set is the cause.
+typedef struct PlanCheck {
+    CheckKind kind;
+    const char *node;
+    const char *subject; // the valid range of an index, such as "from 0 to 9"
+} PlanCheck;
+
 // An input's dimensions are constants or bare symbols. Axes that share a symbol must be equal.
 typedef struct PlanPort {
     const char *name;
@@ -60,12 +74,13 @@ typedef enum BufferKind {
     BUFFER_OUTPUT,
     BUFFER_WEIGHT,
     BUFFER_ARENA,
+    BUFFER_CHECK, // a check's slot
     BUFFER_KIND_COUNT
 } BufferKind;
 
 typedef struct PlanBuffer {
     BufferKind kind;
-    uint64_t position; // the input's or output's index, or the offset in the weights section
+    uint64_t position; // the index of the input, output or check, or the offset among the weights
     SizeId bytes;      // never depends on a repeat's index
     // Arena buffers only. Scratch that is `per_thread` takes `bytes`, a multiple of 64, for each.
     bool per_thread;
@@ -146,6 +161,12 @@ typedef struct PlanTarget {
     const PlanKernel *kernels;
 } PlanTarget;
 
+// What a budget leaves unused, where the builder can choose, so that it still holds on a system or
+// in a release whose tables are larger.
+enum {
+    BUDGET_HEADROOM = 4096
+};
+
 enum {
     PLAN_INT8_WEIGHTS = 1 << 16 // in the file, a bit beside the precision
 };
@@ -162,6 +183,8 @@ typedef struct Plan {
     const PlanSymbol *symbols;
     uint32_t constraint_count;
     const PlanConstraint *constraints;
+    uint32_t check_count;
+    const PlanCheck *checks;
     uint32_t input_count;
     const PlanPort *inputs;
     uint32_t output_count;

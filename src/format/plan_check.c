@@ -179,6 +179,9 @@ static bool is_in_place(const Checker *checker, const PlanProgram *program,
                            checker->header->sections[SECTION_WEIGHTS].size);
     case BUFFER_ARENA:
         return buffer->first_step <= buffer->last_step && buffer->last_step < program->step_count;
+    case BUFFER_CHECK:
+        return buffer->position < checker->plan->check_count && bytes->op == OP_CONSTANT &&
+               bytes->value.integer == sizeof(int64_t);
     default:
         return false;
     }

@@ -6,6 +6,7 @@
 typedef struct Decoder {
     const uint8_t *bytes;
     size_t remaining;
+    uint32_t version;
     bool has_failed;
     Carver *carver;
 } Decoder;
@@ -130,6 +131,14 @@ static PlanConstraint get_constraint(Decoder *decoder) {
     return constraint;
 }
 
+static PlanCheck get_check(Decoder *decoder) {
+    PlanCheck check = {0};
+    check.kind = (CheckKind)get_below(decoder, CHECK_KIND_COUNT);
+    check.node = get_string(decoder);
+    check.subject = get_string(decoder);
+    return check;
+}
+
 static PlanPort get_port(Decoder *decoder) {
     PlanPort port = {0};
     port.name = get_string(decoder);
@@ -237,6 +246,8 @@ static void get_arithmetic(Decoder *decoder, Plan *plan) {
     GET_LIST(decoder, PlanSymbol, plan->symbols, plan->symbol_count, get_symbol);
     plan->constraint_count = get_count(decoder);
     GET_LIST(decoder, PlanConstraint, plan->constraints, plan->constraint_count, get_constraint);
+    plan->check_count = decoder->version >= 2 ? get_count(decoder) : 0;
+    GET_LIST(decoder, PlanCheck, plan->checks, plan->check_count, get_check);
 }
 
 static void get_interface(Decoder *decoder, Plan *plan) {
@@ -256,8 +267,8 @@ static void get_programs(Decoder *decoder, Plan *plan) {
     GET_LIST(decoder, PlanProgram, plan->programs, programs, get_program);
 }
 
-bool plan_decode(const uint8_t *bytes, size_t size, Carver *carver, Plan *plan) {
-    Decoder decoder = {.bytes = bytes, .remaining = size, .carver = carver};
+bool plan_decode(const uint8_t *bytes, size_t size, uint32_t version, Carver *carver, Plan *plan) {
+    Decoder decoder = {.bytes = bytes, .remaining = size, .version = version, .carver = carver};
     *plan = (Plan){0};
     plan->device = (thimble_device)get_u32(&decoder);
     uint32_t precision = get_u32(&decoder);

@@ -62,6 +62,12 @@ static void put_constraint(Encoder *encoder, const PlanConstraint *constraint) {
     put_string(encoder, constraint->subject);
 }
 
+static void put_check(Encoder *encoder, const PlanCheck *check) {
+    put_u32(encoder, check->kind);
+    put_string(encoder, check->node);
+    put_string(encoder, check->subject);
+}
+
 static void put_ports(Encoder *encoder, const PlanPort *ports, uint32_t count) {
     put_u32(encoder, count);
     for (uint32_t i = 0; i < count; i++) {
@@ -174,6 +180,10 @@ size_t plan_encode(const Plan *plan, uint8_t *bytes) {
     put_u32(&encoder, plan->constraint_count);
     for (uint32_t i = 0; i < plan->constraint_count; i++) {
         put_constraint(&encoder, &plan->constraints[i]);
+    }
+    put_u32(&encoder, plan->check_count);
+    for (uint32_t i = 0; i < plan->check_count; i++) {
+        put_check(&encoder, &plan->checks[i]);
     }
     put_ports(&encoder, plan->inputs, plan->input_count);
     put_ports(&encoder, plan->outputs, plan->output_count);

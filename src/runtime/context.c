@@ -23,7 +23,7 @@ static PlacementOrder *carve_orders(const thimble_engine *engine, Carver *carver
 static thimble_context carve_context(const thimble_engine *engine, int threads, Carver *carver) {
     const Plan *plan = &engine->plan;
     thimble_context context = {.engine = engine, .io[THIMBLE_DEVICE].location = THIMBLE_DEVICE};
-    (void)CARVE_RECORD(carver, thimble_context, 1536);
+    (void)CARVE(carver, thimble_context, 1);
     context.bindings = CARVE(carver, Binding, port_count(plan));
     context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
     context.geometry = geometry_carve(engine, carver);
@@ -154,6 +154,7 @@ thimble_status thimble_context_create(const thimble_engine *engine,
     thimble_context *context = block.memory;
     *context = carve_context(engine, threads, &carver);
     context->own_block = block;
+    context->ignores_overflow = options->ignores_overflow;
     context->io[THIMBLE_HOST].is_managed = engine->info.shares_buffers;
     for (uint32_t i = 0; i < engine->plan.input_count; i++) {
         context->own_inputs[i].block.is_managed = engine->info.shares_buffers;

@@ -48,6 +48,11 @@ struct thimble_context {
     Resize *resizes;  // room to list all the blocks above
     void **addresses; // of the program's buffers, where the kernels run
 
+    // One for each of the plan's checks, which the back end provides.
+    volatile int64_t *check_slots;
+    void *check_slots_for_kernels;
+    bool ignores_overflow;
+
     atomic_bool is_cancelled; // the one field that other threads may write
     bool has_results;
     thimble_tensor *results;

@@ -1,6 +1,6 @@
 // Running and timing a context.
 #include "base/options.h"
-#include "runtime/context.h"
+#include "runtime/checks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -86,6 +86,17 @@ thimble_status thimble_context_run(thimble_context *context, void *stream, thimb
     return perform(context, context->engine->backend->run, (Job){.stream = stream}, error);
 }
 
+thimble_status thimble_context_wait(thimble_context *context, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    TRY(gpu_enter(&context->engine->gpu, error));
+    monitor_lock(&context->arena->turn);
+    thimble_status status = arena_wait(context->arena, error);
+    monitor_unlock(&context->arena->turn);
+    gpu_leave(&context->engine->gpu);
+    TRY(status);
+    return checks_report(context, error);
+}
+
 void thimble_context_cancel(thimble_context *context) {
     if (context) {
         context->is_cancelled = true;
@@ -123,5 +134,11 @@ thimble_status thimble_context_time_steps(thimble_context *context, int step_cou
         milliseconds[i] = 0;
     }
     Job job = {.count = step_count, .milliseconds = milliseconds};
-    return perform(context, context->engine->backend->time_steps, job, error);
+    // A GPU repeats each step, so one that works in place is given its own results.
+    TRY(thimble_context_wait(context, error));
+    bool ignored_overflow = context->ignores_overflow;
+    context->ignores_overflow = true;
+    thimble_status status = perform(context, context->engine->backend->time_steps, job, error);
+    context->ignores_overflow = ignored_overflow;
+    return status;
 }

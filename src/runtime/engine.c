@@ -5,6 +5,7 @@
 #include "format/plan_check.h"
 #include "format/plan_encoding.h"
 #include "runtime/cpu/plugin.h"
+#include "runtime/memory/budget.h"
 
 #include <stdio.h>
 
@@ -17,11 +18,12 @@ typedef struct EngineParts {
     InfoArrays info;
 } EngineParts;
 
-static bool carve_parts(const uint8_t *plan_bytes, size_t size, Carver *carver,
+static bool carve_parts(const EngineHeader *header, const uint8_t *plan_bytes, Carver *carver,
                         EngineParts *parts) {
-    parts->engine = CARVE_RECORD(carver, thimble_engine, 1280);
-    parts->state = CARVE_RECORD(carver, EngineState, 1024);
-    if (!plan_decode(plan_bytes, size, carver, &parts->plan)) {
+    parts->engine = CARVE(carver, thimble_engine, 1);
+    parts->state = CARVE(carver, EngineState, 1);
+    size_t size = header->sections[SECTION_PLAN].size;
+    if (!plan_decode(plan_bytes, size, header->version, carver, &parts->plan)) {
         return false;
     }
     parts->repeat_masks = CARVE(carver, uint64_t, parts->plan.size_count);
@@ -32,14 +34,13 @@ static bool carve_parts(const uint8_t *plan_bytes, size_t size, Carver *carver,
 static thimble_status decode_and_check(const Source *source, const EngineHeader *header,
                                        const uint8_t *plan_bytes, Account *account, Block *block,
                                        EngineParts *parts, thimble_error *error) {
-    size_t size = header->sections[SECTION_PLAN].size;
     Carver counter = {0};
-    if (!carve_parts(plan_bytes, size, &counter, parts)) {
+    if (!carve_parts(header, plan_bytes, &counter, parts)) {
         return engine_is_damaged(source, "its plan is malformed", error);
     }
     TRY(block_allocate(account, block, counter.used, error));
     Carver carver = {.block = block->memory, .capacity = block->bytes};
-    if (!carve_parts(plan_bytes, size, &carver, parts)) {
+    if (!carve_parts(header, plan_bytes, &carver, parts)) {
         return engine_is_damaged(source, "it changed while it was being read", error);
     }
     thimble_error fault;
@@ -134,6 +135,7 @@ static thimble_status finish_loading(thimble_engine *engine, const thimble_engin
                                      thimble_error *error) {
     TRY(engine->backend->choose_target(engine, options, error));
     TRY(prepare_for_target(engine, error));
+    budget_allow_for_tables(engine);
     engine_log_step(engine, "read the plan", (thimble_memory_use){0});
     if (!engine->plan_only) {
         TRY(engine_find_plugins(engine, options, error));

@@ -64,6 +64,7 @@ static void a_context_has_as_many_threads_as_fit(void **state) {
 static void what_exceeds_the_budget_is_refused_and_loses_nothing(void **state) {
     (void)state;
     Toy toy = bounded(toy_example(device_under_test()));
+    toy.steps[0].bytes_per_row = 1 << 16; // far more than any tables grow by
     toy.budget = (uint64_t)total_of(toy, 1, 8, MAX_COLUMNS);
     thimble_engine *engine = toy_load(&toy, NULL);
     thimble_context *context = create_context(engine, NULL);
@@ -80,6 +81,20 @@ static void what_exceeds_the_budget_is_refused_and_loses_nothing(void **state) {
 
     assert_toy_runs(&toy, context, 8, MAX_COLUMNS);
     assert_int_equal(peak_of(engine), toy.budget);
+    thimble_context_destroy(context);
+    thimble_engine_destroy(engine);
+}
+
+static void an_engine_runs_where_the_tables_have_outgrown_its_budget(void **state) {
+    (void)state;
+    Toy toy = bounded(toy_example(device_under_test()));
+    int64_t total = total_of(toy, 1, MAX_ROWS, MAX_COLUMNS);
+    toy.budget = (uint64_t)total - 512;
+    thimble_engine *engine = toy_load(&toy, NULL);
+    assert_int_equal(thimble_engine_get_info(engine)->budget, total);
+    thimble_context *context = create_context(engine, NULL);
+    assert_toy_runs(&toy, context, MAX_ROWS, MAX_COLUMNS);
+    assert_true(peak_of(engine) <= total);
     thimble_context_destroy(context);
     thimble_engine_destroy(engine);
 }
@@ -312,6 +327,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_context_has_as_many_threads_as_fit),
         ON_BOTH_DEVICES(what_exceeds_the_budget_is_refused_and_loses_nothing),
+        ON_BOTH_DEVICES(an_engine_runs_where_the_tables_have_outgrown_its_budget),
         ON_BOTH_DEVICES(smaller_shapes_that_pack_worse_stay_within_the_budget),
         SCRATCH_TEST(a_process_budget_leaves_no_room_for_a_graph),
         ON_BOTH_DEVICES(an_own_input_lasts_until_it_is_replaced),

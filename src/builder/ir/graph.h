@@ -47,6 +47,8 @@ struct Tensor {
     // It belongs to a state or a read-back size (see control.h), so the passes leave it as it is.
     bool is_pinned;
 
+    struct Check *check; // if set, this is that check's slot; see checks.h
+
     bool is_decoded_input; // from a camera's bytes; a product computes it as it reads, if it can
 
     bool range_is_known;

@@ -1,6 +1,7 @@
 #include "builder/ir/interpreter.h"
 
 #include "base/element.h"
+#include "builder/ir/checks.h"
 #include "builder/ir/evaluator.h"
 #include "builder/ir/folding.h"
 #include "builder/ir/layout.h"
@@ -256,6 +257,9 @@ static void run_node(Memory *memory, const Node *node) {
         char *elements = place_for(memory, result, type);
         evaluate_map(&map, k, elements_of, memory, type, fill,
                      &(Filler){elements, type_size(type)});
+        if (result->check) {
+            require_check_passed(result, value_load(type, elements, 0).integer);
+        }
         if (node->sets_symbol) {
             set_symbol(result->graph, node->sets_symbol, value_load(type, elements, 0).integer);
         }

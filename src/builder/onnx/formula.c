@@ -129,12 +129,6 @@ const Expr *load_stretched(const Call *call, Tensor *tensor, const Shape *shape)
     return load_broadcast(tensor, shape);
 }
 
-const Expr *load_or_nan(Tensor *tensor, const Expr *const *indices, const Expr *is_valid) {
-    const Expr *element = expr_load_if(tensor, indices, is_valid);
-    return type_is_float(tensor->type) ? expr_select(is_valid, element, number_like(element, NAN))
-                                       : element;
-}
-
 Tensor *view_slice(Tensor *tensor, int axis, const Expr *begin, const Expr *extent) {
     if (expr_is(begin, 0) && extent == tensor->shape.dims[axis]) {
         return tensor;
@@ -316,6 +310,23 @@ const Expr *is_nan(const Expr *x) {
 
 const Expr *wrap_index(const Expr *index, const Expr *extent) {
     return expr_select(is_negative(index), expr_add(index, extent), index);
+}
+
+void check_wrapping_indices(Tensor *indices, const Expr *extent, const Tensor *user) {
+    graph_check_indices(indices, expr_times(extent, -1), extent, user);
+}
+
+void check_index_tuples(Tensor *indices, const Expr *const *extents, const Tensor *user) {
+    int last = indices->shape.rank - 1;
+    for (int64_t k = 0; k < indices->shape.dims[last]->max; k++) {
+        check_wrapping_indices(view_at(indices, last, k), extents[k], user);
+    }
+}
+
+void check_lengths(Tensor *lengths, const Expr *longest, const Tensor *user) {
+    if (lengths) {
+        graph_check_indices(lengths, number_like(longest, 0), expr_plus(longest, 1), user);
+    }
 }
 
 const Expr *quotient_by(const Expr *x, int64_t divisor) {

@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_ONNX_FORMULA_H
 #define THIMBLE_BUILDER_ONNX_FORMULA_H
 
+#include "builder/ir/checks.h"
 #include "builder/ir/views.h"
 #include "builder/onnx/call.h"
 
@@ -57,8 +58,6 @@ Tensor *map_filled(Graph *graph, thimble_type type, const Shape *shape, double v
 Tensor *map_cast(Tensor *tensor, thimble_type type);
 // The element of a tensor that must broadcast to `shape` without enlarging it.
 const Expr *load_stretched(const Call *call, Tensor *tensor, const Shape *shape);
-// An element where `is_valid`; elsewhere NaN, or for integers 0.
-const Expr *load_or_nan(Tensor *tensor, const Expr *const *indices, const Expr *is_valid);
 
 Tensor *view_slice(Tensor *tensor, int axis, const Expr *begin, const Expr *extent);
 // One position of an axis, without that axis.
@@ -102,6 +101,12 @@ const Expr *is_negative(const Expr *x);
 const Expr *is_nan(const Expr *x);
 // Counts a negative index from the end.
 const Expr *wrap_index(const Expr *index, const Expr *extent);
+// Checks indices that may count from the end. See graph_check_indices.
+void check_wrapping_indices(Tensor *indices, const Expr *extent, const Tensor *user);
+// The same for indices whose last axis lists a position along each of `extents`.
+void check_index_tuples(Tensor *indices, const Expr *const *extents, const Tensor *user);
+// Checks that lengths are from 0 to `longest`. They may be NULL.
+void check_lengths(Tensor *lengths, const Expr *longest, const Tensor *user);
 // Quotient and remainder by a fixed divisor.
 const Expr *quotient_by(const Expr *x, int64_t divisor);
 const Expr *remainder_by(const Expr *x, int64_t divisor);

@@ -12,6 +12,7 @@ typedef struct NamedPass {
 } NamedPass;
 
 static const NamedPass PASSES[] = {
+    {"settle_checks", settle_checks},
     {"keep_bytes", keep_bytes},
     {"multiply_bytes", multiply_bytes},
     {"shape_reductions", shape_reductions},

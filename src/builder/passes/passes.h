@@ -18,6 +18,7 @@ void keep_declared_fp32(Graph *graph);
 typedef void Pass(Graph *graph, const Target *target);
 
 Pass remove_dead_nodes;
+Pass settle_checks;
 Pass keep_bytes;
 Pass multiply_bytes;
 Pass shape_reductions;

@@ -1,5 +1,6 @@
 // Drops the nodes that no output depends on. Other passes rely on this: they replace a node by
 // giving its output a new producer, or by reading around it.
+#include "builder/ir/checks.h"
 #include "builder/ir/node.h"
 #include "builder/passes/passes.h"
 
@@ -13,7 +14,9 @@ void remove_dead_nodes(Graph *graph, const Target *target) {
     int first_kept = nodes->count;
     for (int i = nodes->count - 1; i >= 0; i--) {
         Node *node = nodes->items[i];
-        bool is_live = node->sets_symbol || node->outputs[0]->whole;
+        const Check *check = node->outputs[0]->check;
+        bool is_live = node->sets_symbol || node->outputs[0]->whole ||
+                       (check && (!check->user || is_needed[check->user->id]));
         for (int k = 0; k < node->output_count; k++) {
             is_live |= is_needed[node->outputs[k]->id] && node->outputs[k]->producer == node;
         }

@@ -1,5 +1,6 @@
 #include "builder/plan/plan_builder.h"
 
+#include "builder/ir/checks.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/plan/effort.h"
@@ -8,6 +9,7 @@
 #include "format/placement.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     NO_STEP = INT32_MAX
@@ -104,6 +106,20 @@ static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buff
     table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
 }
 
+// The profiles and targets of an engine share a check, as do the bands of one layer.
+static uint64_t check_number(PlanTables *tables, const PlanCheck *check) {
+    Work *work = tables->check_numbers.work;
+    const char *key = work_format(work, "%d %s %s", check->kind, check->subject, check->node);
+    int *number = table_find(&tables->check_numbers, key, strlen(key));
+    if (!number) {
+        number = WORK_NEW(work, int, 1);
+        *number = tables->checks.count;
+        table_put(&tables->check_numbers, key, strlen(key), number);
+        LIST_PUSH(work, tables->checks, *check);
+    }
+    return (uint64_t)*number;
+}
+
 uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
     tensor = tensor_storage(tensor);
     const Assignment *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
@@ -115,6 +131,8 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
         buffer = (PlanBuffer){BUFFER_INPUT, (uint64_t)tensor->input_index};
     } else if (tensor->output_index >= 0) {
         buffer = (PlanBuffer){BUFFER_OUTPUT, (uint64_t)tensor->output_index};
+    } else if (tensor->check) {
+        buffer = (PlanBuffer){BUFFER_CHECK, check_number(plan->tables, &tensor->check->report)};
     } else if (tensor->is_constant && !tensor->is_streamed) {
         buffer = (PlanBuffer){BUFFER_WEIGHT, weight_table_add(&plan->tables->resident, tensor)};
     }
@@ -206,7 +224,8 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
 
 PlanTables plan_tables_create(Work *work) {
     return (PlanTables){.resident = {.by_id = {work}},
-                        .streamed = {.by_id = {work}, .is_streamed = true}};
+                        .streamed = {.by_id = {work}, .is_streamed = true},
+ .check_numbers = {work}};
 }
 
 static bool is_tensor_of(const Node *node, const TensorList *inputs, const Tensor *tensor) {

@@ -27,6 +27,8 @@ typedef struct PlanTables {
     SizeTable sizes;
     WeightTable resident;
     WeightTable streamed;
+    LIST(PlanCheck) checks;
+    Table check_numbers;
 } PlanTables;
 
 PlanTables plan_tables_create(Work *work);

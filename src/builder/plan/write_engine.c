@@ -113,6 +113,8 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     plan.programs = programs;
     plan.constraint_count = (uint32_t)graph->constraints.count;
     plan.constraints = make_constraints(graph, &tables.sizes);
+    plan.check_count = (uint32_t)tables.checks.count;
+    plan.checks = tables.checks.items;
     plan.size_count = (uint32_t)tables.sizes.rows.count;
     plan.sizes = tables.sizes.rows.items;
     return (Draft){writer, plan};

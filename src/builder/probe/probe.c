@@ -41,7 +41,9 @@ thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineR
     work_check(work, thimble_engine_load_descriptor(descriptor, &options, &engine, error));
     work_defer(work, destroy_engine, engine);
     thimble_context *context = NULL;
-    work_check(work, thimble_context_create(engine, NULL, &context, error));
+    // An overflow is what a trace is to find.
+    const thimble_context_options context_options = {.ignores_overflow = true};
+    work_check(work, thimble_context_create(engine, &context_options, &context, error));
     work_defer(work, destroy_context, context);
     return context;
 }

@@ -1,4 +1,5 @@
 // Connects the CPU's kernels to engines and contexts.
+#include "runtime/checks.h"
 #include "runtime/cpu/fetch.h"
 #include "runtime/cpu/plugin.h"
 #include "runtime/memory/poison.h"
@@ -11,7 +12,7 @@ enum {
 typedef struct CpuContext {
     CpuWorkers *workers;
     Lookahead lookahead;
-    _Alignas(CPU_DATA_ALIGNMENT) uint8_t workers_memory[];
+    _Alignas(CPU_DATA_ALIGNMENT) uint8_t workers_memory[]; // and after it the checks' slots
 } CpuContext;
 
 static thimble_status choose_target(thimble_engine *engine, const thimble_engine_options *options,
@@ -41,8 +42,8 @@ static size_t engine_bytes(const thimble_engine *engine) {
 }
 
 static size_t context_bytes(const thimble_engine *engine, int threads) {
-    (void)engine;
-    return sizeof(CpuContext) + cpu_workers_bytes(threads);
+    return sizeof(CpuContext) + cpu_workers_bytes(threads) +
+           engine->plan.check_count * sizeof(int64_t);
 }
 
 static thimble_status load(const thimble_engine *engine, thimble_error *error) {
@@ -58,6 +59,9 @@ static void unload(const thimble_engine *engine) {
 
 static thimble_status start(thimble_context *context, thimble_error *error) {
     CpuContext *cpu = context->backend_state;
+    context->check_slots_for_kernels =
+        cpu->workers_memory + cpu_workers_bytes(context->geometry.threads);
+    context->check_slots = context->check_slots_for_kernels;
     CpuWorkers *workers = NULL;
     TRY(cpu_workers_start(cpu->workers_memory, context->geometry.threads, &context->engine->logger,
                           &workers, error));
@@ -68,6 +72,17 @@ static thimble_status start(thimble_context *context, thimble_error *error) {
 static void stop(thimble_context *context) {
     CpuContext *cpu = context->backend_state;
     cpu_workers_stop(cpu->workers);
+}
+
+static bool has_failed_check(const Launch *launch) {
+    const PlanProgram *program = geometry_program(&launch->context->geometry);
+    for (uint32_t i = 0; i < launch->step->operand_count; i++) {
+        const PlanBuffer *buffer = &program->buffers[launch->step->operands[i]];
+        if (buffer->kind == BUFFER_CHECK && launch->context->check_slots[buffer->position] != 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 // `user` is NULL, or the milliseconds of each step.
@@ -87,6 +102,7 @@ static thimble_status launch_on_cpu(const Launch *launch, void *user, thimble_er
         status = accept_read_size(launch, *value, error);
     } else {
         cpu_launch(cpu->workers, launch->step, context->geometry.sizes.values, context->addresses);
+        status = has_failed_check(launch) ? checks_report(launch->context, error) : THIMBLE_OK;
     }
     if (milliseconds) {
         milliseconds[launch->number] += monotonic_milliseconds() - begin;

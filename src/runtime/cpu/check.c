@@ -142,7 +142,7 @@ static void check_output(Checker *checker, const CpuFormula *formula, const CpuO
     }
     const CpuAccess *access = &formula->accesses[output->access];
     BufferKind kind = check_operand(checker, access->operand)->kind;
-    require(checker, kind == BUFFER_OUTPUT || kind == BUFFER_ARENA, "an output is read-only");
+    require(checker, kind != BUFFER_INPUT && kind != BUFFER_WEIGHT, "an output is read-only");
     require(checker,
             output->value < end && holds(access, formula->instructions[output->value].type) &&
                 is_integer_or_none(formula, output->offset, end),

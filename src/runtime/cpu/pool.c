@@ -149,14 +149,8 @@ static void announce(Pool *pool, uint64_t flags) {
     }
 }
 
-// Fixed, whatever the size of the system's locks: see CARVE_RECORD.
 size_t pool_bytes(int threads) {
-    enum {
-        POOL_ROOM = 5 * CACHE_LINE,
-        MEMBER_ROOM = CACHE_LINE
-    };
-    _Static_assert(sizeof(Pool) <= POOL_ROOM && sizeof(Member) <= MEMBER_ROOM, "room is fixed");
-    return POOL_ROOM + (size_t)threads * MEMBER_ROOM;
+    return sizeof(Pool) + (size_t)threads * sizeof(Member);
 }
 
 thimble_status pool_start(void *memory, int threads, Pool **result, thimble_error *error) {

@@ -1,11 +1,12 @@
 // Connects the CUDA parts to engines and contexts.
+#include "runtime/cuda/check_slots.h"
 #include "runtime/cuda/run.h"
 #include "runtime/cuda/target.h"
 #include "runtime/cuda/upload.h"
 
 // The runner itself takes the start of the block.
 static CudaRunner carve_runner(const thimble_engine *engine, Carver *carver) {
-    (void)CARVE_RECORD(carver, CudaRunner, 384);
+    (void)CARVE(carver, CudaRunner, 1);
     CudaRunner runner = {.replay = replay_carve(engine, carver)};
     runner.staging = staging_carve(engine, carver);
     return runner;
@@ -29,12 +30,14 @@ static thimble_status start(thimble_context *context, thimble_error *error) {
     TRY(cuda_check(engine->gpu.driver, engine->gpu.driver->cuStreamCreate(&stream, 0),
                    "create a stream", error));
     runner->stream = stream;
+    TRY(map_check_slots(context, error));
     return staging_start(&runner->staging, engine, error);
 }
 
 static void stop(thimble_context *context) {
     CudaRunner *runner = context->backend_state;
     staging_stop(&runner->staging, context->engine->gpu.driver);
+    unmap_check_slots(context);
     if (runner->stream) {
         context->engine->gpu.driver->cuStreamDestroy_v2(runner->stream);
     }

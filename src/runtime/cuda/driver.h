@@ -51,6 +51,7 @@ enum {
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_EVENT_NO_TIMING = 2,
     CUDA_CAPTURE_NONE = 0,
+    CUDA_HOST_MAPPED = 2,
     CUDA_ATTACH_TO_HOST = 2,
     CUDA_ATTACH_TO_STREAM = 4
 };
@@ -84,6 +85,9 @@ enum {
     X(cuStreamAttachMemAsync, (CudaStream stream, CudaAddress address, size_t bytes,               \
                                unsigned attachment))                                               \
     X(cuMemFree_v2, (CudaAddress address))                                                         \
+    X(cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))                               \
+    X(cuMemHostGetDevicePointer_v2, (CudaAddress *address, void *memory, unsigned flags))          \
+    X(cuMemFreeHost, (void *memory))                                                               \
     X(cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                          \
     X(cuMemHostUnregister, (void *memory))                                                         \
     X(cuMemcpyHtoDAsync_v2, (CudaAddress to, const void *from, size_t bytes, CudaStream stream))   \

@@ -1,5 +1,6 @@
 #include "runtime/cuda/run.h"
 
+#include "runtime/checks.h"
 #include "runtime/memory/poison.h"
 #include "runtime/read_size.h"
 
@@ -11,6 +12,8 @@ static thimble_status read_size(const Launch *launch, CudaStream stream, thimble
     TRY(cuda_check(driver, driver->cuMemcpyDtoHAsync_v2(value, source, sizeof *value, stream),
                    action, error));
     TRY(cuda_check(driver, driver->cuStreamSynchronize(stream), action, error));
+    // A size that comes from spoilt values could keep a loop running for ever.
+    TRY(checks_report(launch->context, error));
     return accept_read_size(launch, *value, error);
 }
 
@@ -126,12 +129,29 @@ static thimble_status queue_with_managed_blocks(thimble_context *context, const 
     return status == THIMBLE_OK ? returned : status;
 }
 
+// A caller who never asks must still hear of it. A run that will wait anyway waits here, so that it
+// is not blamed for another's failure.
+static thimble_status report_earlier_runs(thimble_context *context, bool waits,
+                                          thimble_error *error) {
+    if (context->engine->plan.check_count == 0 || (!waits && !checks_have_failed(context))) {
+        return THIMBLE_OK;
+    }
+    TRY(arena_wait(context->arena, error));
+    thimble_status status = checks_report(context, error);
+    if (status != THIMBLE_OK) {
+        error_append(error, ". That was in an earlier run, which was only queued; this one has not run");
+    }
+    return status;
+}
+
 thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody *body,
                                thimble_error *error) {
     const CudaRunner *runner = context->backend_state;
     const CudaDriver *driver = context->engine->gpu.driver;
     CudaStream stream = job->stream ? job->stream : runner->stream;
     bool waits = !job->stream || has_host_ports(context);
+    bool reads_sizes = program_reads_sizes(geometry_program(&context->geometry));
+    TRY(report_earlier_runs(context, waits || reads_sizes, error));
     thimble_status status = waits ? queue_with_managed_blocks(context, job, body, stream, error)
                                   : queue_all(context, job, body, stream, error);
     if (status == THIMBLE_OK && !waits) {
@@ -142,10 +162,13 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
     }
     // After a failure too, so that nothing is left using the caller's buffers or ours.
     CudaResult result = driver->cuStreamSynchronize(stream);
-    TRY(status);
+    if (status != THIMBLE_OK) {
+        checks_report(context, NULL); // the next run is not to hear of this one
+        return status;
+    }
     TRY(cuda_check(driver, result, "finish the run", error));
     context->arena->has_queued_work = false;
-    return THIMBLE_OK;
+    return checks_report(context, error);
 }
 
 static thimble_status queue_kernels(thimble_context *context, const Job *job, CudaStream stream,

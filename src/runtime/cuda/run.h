@@ -11,6 +11,7 @@ typedef struct CudaRunner {
     Replay replay;
     Staging staging;
     int64_t read_size; // where one lands
+    bool has_registered_slots; // see check_slots.c
 } CudaRunner;
 
 // Queues whatever comes between the copies.

@@ -20,22 +20,39 @@ void geometry_set_threads(Geometry *geometry, const thimble_engine *engine, int 
 }
 
 // At each profile's largest shapes and in the default usage, which no other exceeds on the CPU.
-static bool threads_fit(const thimble_engine *engine, int threads, int only_profile) {
+static uint64_t largest_total(const thimble_engine *engine, int threads, int only_profile) {
     Geometry *geometry = &engine->state->prediction;
     geometry_set_threads(geometry, engine, threads);
     geometry_set_homes(geometry, &(thimble_usage){0}, NULL);
+    uint64_t total = 0;
     for (int profile = 0; profile < (int)engine->plan.profile_count; profile++) {
         if (only_profile != ANY_PROFILE && profile != only_profile) {
             continue;
         }
         geometry->profile = profile;
         if (!evaluate_largest(&geometry->sizes, profile, NULL) ||
-            geometry_measure(geometry, NULL) != THIMBLE_OK ||
-            !geometry_allows(geometry, geometry->needs)) {
-            return false;
+            geometry_measure(geometry, NULL) != THIMBLE_OK) {
+            return UINT64_MAX;
         }
+        total = larger_of(total, geometry->fixed_bytes + needs_sum(geometry->needs));
     }
-    return true;
+    return total;
+}
+
+static bool threads_fit(const thimble_engine *engine, int threads, int only_profile) {
+    return largest_total(engine, threads, only_profile) <= engine->plan.budget;
+}
+
+void budget_allow_for_tables(thimble_engine *engine) {
+    uint64_t budget = engine->plan.budget;
+    uint64_t total = budget > 0 ? largest_total(engine, 1, ANY_PROFILE) : 0;
+    if (total > budget && total - budget <= bookkeeping_bytes(engine, 1)) {
+        log_message(&engine->logger, THIMBLE_LOG_INFO,
+                    "this runtime's tables take the engine %s past its budget. Rebuild it to "
+                    "hold it to that again", bytes_text(total - budget).text);
+        engine->plan.budget = total;
+        engine->info.budget = (int64_t)total;
+    }
 }
 
 static int most_threads_that_fit(const thimble_engine *engine, int wanted, int only_profile) {

@@ -184,7 +184,8 @@ void run_launch(const Operation *launch) {
     const HostKernel *kernel = launch->function->kernel;
     for (int i = 0; i < kernel->parameter_count; i++) {
         CudaAddress address = parameters[i];
-        if (kernel->is_pointer[i] && address != 0 && !is_near_device_memory(address)) {
+        if (kernel->is_pointer[i] && address != 0 && !is_near_device_memory(address) &&
+            !is_mapped_for_kernels(address)) {
             fault("parameter %d of kernel %s, %#llx, is not device memory", i, kernel->name,
                   address);
         }

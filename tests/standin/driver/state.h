@@ -99,6 +99,8 @@ unsigned most_shared_bytes(void);
 void allow_device_access(bool is_allowed);
 // Counts a little on either side, where a kernel's base pointer may lie.
 bool is_near_device_memory(CudaAddress address);
+bool is_pinned(const void *memory, size_t bytes);
+bool is_mapped_for_kernels(CudaAddress address);
 size_t live_bytes_of(CudaContext context);
 // Fails unless one allocation holds all those bytes.
 CudaResult check_device_range(CudaAddress device, size_t bytes);

@@ -85,10 +85,41 @@ DEVICE void add_products(Sum (*sums)[WARP_N / 8][4], Place place, unsigned stage
 
 #ifdef USES_HALF_PAIRS
 
-// Halves are twice as fast but round at every step, so they sum only one stage's few terms.
+// A word at a time, since this is rare and must take few registers.
+DEVICE void add_products_in_float32(Sums sums, Place place, unsigned stage) {
+#pragma unroll 1
+    for (int turn = 0; turn < 4 * WARP_CHUNKS; turn++) {
+        const int chunk = place.part * WARP_CHUNKS + turn / 4;
+#pragma unroll
+        for (int m = 0; m < 2 * STRIPS; m++) {
+            const int first_row = place.row + m / 2 * STRIP_STRIDE + m % 2 * 8;
+            const unsigned row = word_in(left_words(stage, first_row, row_of_lane(), chunk), turn % 4);
+#pragma unroll
+            for (int n = 0; n < WARP_N / 4; n++) {
+                const unsigned column = word_in(
+                    right_words(stage, place.column + n / 2 * 8, pair_of_lane() * 2 + n % 2, chunk), turn % 4);
+                sums[m / 2][n / 2][m % 2 * 2 + n % 2] +=
+                    half_in(row, 0) * half_in(column, 0) + half_in(row, 1) * half_in(column, 1);
+            }
+        }
+    }
+}
+
+// Halves are twice as fast but round at every step, so they sum only one stage's few terms. If that
+// overflows, the stage is done again.
 DEVICE void multiply_stage(Sums sums, Place place, unsigned stage) {
     unsigned pairs[STRIPS][WARP_N / 8][4] = {};
     add_products(pairs, place, stage);
+    unsigned zero_if_finite = 0;
+#pragma unroll
+    for (int i = 0; i < STRIPS * WARP_N / 2; i++) {
+        const unsigned pair = pairs[i / (WARP_N / 2)][i % (WARP_N / 2) / 4][i % 4];
+        zero_if_finite = multiply_add_halves(pair, 0, zero_if_finite);
+    }
+    if (zero_if_finite != 0) {
+        add_products_in_float32(sums, place, stage);
+        return;
+    }
 #pragma unroll
     for (int m = 0; m < STRIPS; m++) {
 #pragma unroll

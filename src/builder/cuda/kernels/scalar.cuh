@@ -141,6 +141,30 @@ DEVICE void write_at(float *place, float a, float b, float c, float d) {
     *(float4 *)place = make_float4(a, b, c, d);
 }
 
+// ---- Checks. A slot is in the host's memory, and is touched only when its check fails. ----
+
+DEVICE void report_to(long long *slot, long long value) {
+    if (value != 0) {
+        *slot = value;
+    }
+}
+
+// Times 0, an infinity is NaN, which fmaxf passes over.
+DEVICE float finite_magnitude(float value) {
+    return fabsf(fmaf(value, 0, value));
+}
+
+template <class... Rest> DEVICE float finite_magnitude(float first, float second, Rest... rest) {
+    return fmaxf(finite_magnitude(first), finite_magnitude(second, rest...));
+}
+
+template <class... Values> DEVICE void check_halves(long long *slot, Values... values) {
+    const float first_to_round_to_infinity = 65520;
+    report_to(slot, finite_magnitude(values...) >= first_to_round_to_infinity);
+}
+
+// ---- Operands and results of products ----
+
 // Up to 16 consecutive bytes of a product's operand; the rest of the 16 count as 0.
 struct Chunk {
     const void *address;

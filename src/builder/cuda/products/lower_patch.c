@@ -165,6 +165,9 @@ static void emit_gather_chunk(Kernel *kernel, const Node *node, const Gemm *gemm
     for (int lane = 0; lane < HALF_CHUNK; lane++) {
         emit_line(body, "lanes[%d] = %s;", lane, names[lane]);
     }
+    if (node->outputs[0]->type != THIMBLE_FLOAT16) {
+        emit_overflow_check(body, &lanes, names);
+    }
     close_scope(body);
 }
 

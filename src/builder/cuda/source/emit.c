@@ -1,6 +1,7 @@
 #include "builder/cuda/source/emit.h"
 
 #include "base/element.h"
+#include "builder/cuda/source/overflow.h"
 #include "builder/cuda/source/spelling.h"
 #include "builder/ir/bytes.h"
 
@@ -309,6 +310,37 @@ static const char *emit_stored_value(Scope *scope, const Store *store, int width
     return emit(scope, store->value, false).text;
 }
 
+void emit_overflow_check(Scope *scope, const ExprList *values, const char *const *names) {
+    Text checked = {work_of(scope)};
+    for (int i = 0; i < values->count; i++) {
+        if (may_overflow_half(values->items[i])) {
+            text_append(&checked, ", %s", names[i]);
+        }
+    }
+    if (checked.length > 0) {
+        emit_line(scope, "check_halves(%s%s);", kernel_overflow_slot(scope->kernel),
+                  text_string(&checked));
+    }
+}
+
+static void check_chosen_halves(Scope *scope, const StoreList *stores) {
+    ExprList values = {0};
+    for (int i = 0; i < stores->count; i++) {
+        const Tensor *tensor = stores->items[i].tensor;
+        if (tensor->stored_type == THIMBLE_FLOAT16 && tensor->type != THIMBLE_FLOAT16) {
+            LIST_PUSH(work_of(scope), values, stores->items[i].value);
+        }
+    }
+    emit_overflow_check(scope, &values, emit_values(scope, &values));
+}
+
+static const char *writer_of(const Tensor *tensor, int width) {
+    if (tensor->check) {
+        return "report_to";
+    }
+    return type_is_byte(tensor->stored_type) && width > 1 ? "write_bytes_at" : "write_at";
+}
+
 void emit_stores(Scope *scope, const StoreList *stores) {
     for (int i = 0; i < stores->count; i++) {
         note_reads(scope, stores->items[i].value);
@@ -324,10 +356,10 @@ void emit_stores(Scope *scope, const StoreList *stores) {
     }
     for (int first = 0; first < stores->count; first += run_length(stores, first)) {
         const Store *store = &stores->items[first];
-        bool is_bytes = type_is_byte(store->tensor->stored_type) && run_length(stores, first) > 1;
         const char *offset = emit(scope, store->offset, false).text;
-        emit_line(scope, "%s(%s + %s%s);", is_bytes ? "write_bytes_at" : "write_at",
+        emit_line(scope, "%s(%s + %s%s);", writer_of(store->tensor, run_length(stores, first)),
                   kernel_tensor(scope->kernel, store->tensor), offset,
                   text_string(&elements[first]));
     }
+    check_chosen_halves(scope, stores);
 }

@@ -49,7 +49,11 @@ typedef struct Store {
 
 typedef LIST(Store) StoreList;
 
-// Computes all the values before it stores any, so a map may work in place.
+// Makes the run fail if one of the values, which have these names, is finite but too large for a
+// half.
+void emit_overflow_check(Scope *scope, const ExprList *values, const char *const *names);
+// Computes all the values before it stores any, so a map may work in place. It checks those that
+// are halves by Thimble's choice.
 void emit_stores(Scope *scope, const StoreList *stores);
 
 const char *value_type_name(ValueType type);

@@ -1,6 +1,7 @@
 #include "builder/cuda/source/kernel.h"
 
 #include "builder/ir/bytes.h"
+#include "builder/ir/checks.h"
 #include "format/cuda_launch.h"
 
 #include <inttypes.h>
@@ -83,6 +84,15 @@ const char *kernel_size(Kernel *kernel, const Expr *size) {
     return work_format(kernel->code.work, "s%d", index);
 }
 
+const char *kernel_overflow_slot(Kernel *kernel) {
+    if (!kernel->overflow_slot) {
+        const Node *node = kernel->node;
+        const char *name = node->origins.count ? node->origins.items[0] : node->outputs[0]->name;
+        kernel->overflow_slot = check_slot(kernel->lowering->graph, CHECK_OVERFLOW, name, "");
+    }
+    return kernel_tensor(kernel, kernel->overflow_slot);
+}
+
 void kernel_define(Kernel *kernel, const char *name, int value) {
     text_append(&kernel->code, "#define %s %d\n", name, value);
 }
@@ -120,7 +130,7 @@ static bool is_written(const Kernel *kernel, const Tensor *tensor) {
             return true;
         }
     }
-    return false;
+    return tensor == kernel->overflow_slot;
 }
 
 static const char *whole_source(const Kernel *kernel, const Launch *launch) {

@@ -35,6 +35,7 @@ typedef struct Kernel {
     const Node *node;
     TensorList tensors;
     ExprList sizes;
+    Tensor *overflow_slot; // NULL until it is asked for
     Text code;
     bool is_approximate;         // its results end as float16, so quick functions will do
     const Expr *largest_integer; // a bound on what it computes in 32 bits without proof, or NULL
@@ -56,6 +57,8 @@ void kernel_also_computes(Kernel *kernel, const Expr *value);
 // The names of parameters, which are added as they are first asked for.
 const char *kernel_tensor(Kernel *kernel, Tensor *tensor);
 const char *kernel_size(Kernel *kernel, const Expr *size);
+// The name of the parameter in which it reports that a value overflowed as a half.
+const char *kernel_overflow_slot(Kernel *kernel);
 // Defines a macro: a constant, or an int that may depend on the shapes.
 void kernel_define(Kernel *kernel, const char *name, int value);
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);

@@ -1,4 +1,5 @@
-// Operators that read where their data says. An index out of range is never followed.
+// Operators that read where their data says. An index out of range is never followed, and
+// fails the run.
 #include "builder/onnx/formula.h"
 
 // Sets one index of `source` from data, and returns whether it is in range.
@@ -35,7 +36,9 @@ static Tensor *gather(const Call *call, Tensor *data, Tensor *indices, int axis)
     Point out = point_in(&shape);
     const Expr *is_valid =
         place_index(call, data, axis, expr_load(indices, out.at + axis), &source);
-    return graph_map(call->graph, data->type, &shape, load_or_nan(data, source.at, is_valid));
+    Tensor *result = graph_map(call->graph, data->type, &shape, expr_load_if(data, source.at, is_valid));
+    check_wrapping_indices(indices, data->shape.dims[axis], result);
+    return result;
 }
 
 static void lower_gather(Call *call) {
@@ -57,8 +60,9 @@ static void lower_gather_elements(Call *call) {
     }
     Point source = point_in(&indices->shape);
     const Expr *is_valid = place_index(call, data, axis, load_in_place(indices), &source);
-    const Expr *value = load_or_nan(data, source.at, is_valid);
+    const Expr *value = expr_load_if(data, source.at, is_valid);
     set_output(call, 0, graph_map(call->graph, data->type, &indices->shape, value));
+    check_wrapping_indices(indices, data->shape.dims[axis], call->outputs[0]);
 }
 
 static void lower_gather_nd(Call *call) {
@@ -93,8 +97,9 @@ static void lower_gather_nd(Call *call) {
         const Expr *index = expr_load(indices, lookup.at);
         is_valid = expr_and(is_valid, place_index(call, data, axis, index, &source));
     }
-    const Expr *value = load_or_nan(data, source.at, is_valid);
+    const Expr *value = expr_load_if(data, source.at, is_valid);
     set_output(call, 0, graph_map(call->graph, data->type, &shape, value));
+    check_index_tuples(indices, data->shape.dims + batch_rank, call->outputs[0]);
 }
 
 static void lower_reverse_sequence(Call *call) {
@@ -111,7 +116,8 @@ static void lower_reverse_sequence(Call *call) {
     const Expr *mirrored = expr_subtract(expr_plus(length, -1), time);
     source.at[time_axis] = expr_select(expr_less(time, length), mirrored, time);
     const Expr *is_valid = expr_in_range(source.at[time_axis], x->shape.dims[time_axis]);
-    set_output(call, 0, map_like(x, load_or_nan(x, source.at, is_valid)));
+    set_output(call, 0, map_like(x, expr_load_if(x, source.at, is_valid)));
+    check_lengths(lengths, x->shape.dims[time_axis], call->outputs[0]);
 }
 
 static const Operator ROWS[] = {

@@ -24,14 +24,15 @@ static Tensor *negative_log_likelihood(const Call *call, Tensor *log_probabiliti
         source.at[axis] = expr_index(shape.rank, scores->dims[axis]);
         shape.dims[shape.rank++] = scores->dims[axis];
     }
-    const Expr *label = expr_load(shaped_input(call, 1, &shape), point_in(&shape).at);
+    Tensor *labels = shaped_input(call, 1, &shape);
+    const Expr *label = load_in_place(labels);
     source.at[1] = label;
     const Expr *is_valid = expr_in_range(label, classes);
     const OnnxAttribute *ignored = find_attribute(call, "ignore_index", ATTRIBUTE_INTEGER);
     const Expr *is_ignored =
         ignored ? expr_equal(label, expr_integer(graph, ignored->integer)) : number_like(label, 0);
 
-    const Expr *loss = expr_unary(OP_NEGATE, load_or_nan(log_probabilities, source.at, is_valid));
+    const Expr *loss = expr_unary(OP_NEGATE, expr_load_if(log_probabilities, source.at, is_valid));
     Tensor *class_weights = shaped_input(call, 2, &SHAPE(classes));
     const Expr *weight =
         class_weights ? expr_load_if(class_weights, &label, is_valid) : number_like(loss, 1);
@@ -39,6 +40,8 @@ static Tensor *negative_log_likelihood(const Call *call, Tensor *log_probabiliti
     thimble_type type = call->inputs[0]->type;
     Tensor *losses = graph_map(graph, wide_type(type), &shape,
                                expr_select(is_ignored, zero, expr_multiply(loss, weight)));
+    const Expr *first = expr_integer(graph, 0);
+    graph_check_indices(map_like(labels, expr_select(is_ignored, first, label)), first, classes, losses);
 
     int reduction = choice_attribute(call, "reduction", REDUCTIONS);
     if (reduction == NONE) {

@@ -1,6 +1,6 @@
 // Operators that write where their data says. A node can only read, so each output element searches
 // the indices for the updates that land on it. That also makes repeated indices deterministic: the
-// last one wins. An index out of range lands nowhere.
+// last one wins. An index out of range lands nowhere, and fails the run.
 #include "builder/onnx/ops/sliding.h"
 
 typedef enum Merge {
@@ -74,12 +74,13 @@ static void lower_scatter_elements(Call *call) {
     if (merge != MERGE_REPLACE) {
         const Expr *update = expr_load_if(updates, source.at, is_covered);
         set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
-        return;
-    }
+    } else {
     source.at[axis] = load_in_place(last_landing(call, &domain, lands, source.at[axis]));
     const Expr *is_hit = expr_not(is_negative(source.at[axis]));
     const Expr *update = expr_load_if(updates, source.at, is_hit);
     set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+    }
+    check_wrapping_indices(indices, data->shape.dims[axis], call->outputs[0]);
 }
 
 // Whether row `row` of ScatterND's indices names the current element of `places`.
@@ -133,12 +134,13 @@ static void lower_scatter_nd(Call *call) {
     if (merge != MERGE_REPLACE) {
         const Expr *update = load_update(updates, row_rank, row, &data->shape, number_like(row, 1));
         set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
-        return;
-    }
+    } else {
     const Expr *winner = load_in_place(last_landing(call, &domain, lands, row));
     const Expr *is_hit = expr_not(is_negative(winner));
     const Expr *update = load_update(updates, row_rank, winner, &data->shape, is_hit);
     set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+    }
+    check_index_tuples(indices, places.dims, call->outputs[0]);
 }
 
 // The updates are consecutive, so this one needs no search.
@@ -161,13 +163,17 @@ static void lower_tensor_scatter(Call *call) {
     if (starts) {
         source.at[axis] = expr_subtract(source.at[axis], LOAD(starts, source.at[0]));
     }
-    if (choice_attribute(call, "mode", MODES) == 1) {
+    bool is_circular = choice_attribute(call, "mode", MODES) == 1;
+    if (is_circular) {
         source.at[axis] = expr_modulo(source.at[axis], cache->shape.dims[axis]);
     }
     const Expr *is_new = expr_in_range(source.at[axis], expected.dims[axis]);
     const Expr *value =
         expr_select(is_new, expr_load_if(update, source.at, is_new), load_in_place(cache));
     set_output(call, 0, map_like(cache, value));
+    if (!is_circular) {
+        check_lengths(starts, expr_subtract(cache->shape.dims[axis], expected.dims[axis]), call->outputs[0]);
+    }
 }
 
 // ---- The reverse of a sliding window ----
@@ -255,6 +261,7 @@ static void lower_max_unpool(Call *call) {
     const Expr *winner = load_in_place(last_landing(call, &domain, lands, candidate));
     const Expr *value = expr_load_if(view_flat(x), &winner, expr_not(is_negative(winner)));
     set_output(call, 0, view_reshape(graph_map(graph, x->type, &flat, value), &shape));
+    graph_check_indices(indices, expr_integer(graph, 0), flat.dims[0], call->outputs[0]);
 }
 
 #define SEARCHES "Takes time in the size of the data times the number of indices."
