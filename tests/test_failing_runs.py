@@ -141,7 +141,9 @@ def test_a_failure_ends_a_loop_that_would_not_end(device):
 
 
 def test_streamed_rows_are_checked(cpu):
-    engine = cpu.build(parse(EMBEDDING.replace("[n]", "[4]"), table=randn(9000, 16)), "--budget=min")
+    engine = cpu.build(
+        parse(EMBEDDING.replace("[n]", "[4]"), table=randn(9000, 16)), "--budget=min"
+    )
     assert cpu.inspect(engine)["memory"]["streamed"] > 0
     cpu.refuse_run(engine, {"ids": np.array([0, 9000, 1, 2])}, saying="index 9000 is out of range")
 

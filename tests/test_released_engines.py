@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import REAL_GPU, assert_close, parse
+from harness import REAL_GPU, ROOT, assert_close, parse
 from released_engines import FOLDER, lasting_facts
 
 
@@ -43,7 +43,9 @@ def test_it_runs_on_the_gpu(cuda, engine):
     check_results(cuda, engine)
 
 
-def test_the_current_format_has_its_engines(cpu):
+def test_each_released_format_has_its_engines(cpu):
     engine = cpu.build(parse("(float[2] x) => (y) { y = Relu(x) }"))
     version = int.from_bytes(engine.read_bytes()[8:12], "little")
-    assert (FOLDER / f"format-{version}").is_dir(), "run tests/released_engines.py"
+    is_released = "(unreleased)" not in (ROOT / "CHANGELOG.md").read_text()
+    for released in range(1, version + is_released):
+        assert (FOLDER / f"format-{released}").is_dir(), "run tests/released_engines.py"

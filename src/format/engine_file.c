@@ -127,7 +127,8 @@ static thimble_status read_entry(const Source *source, const uint8_t *entry, Eng
 
 static thimble_status read_table(const Source *source, const uint8_t *bytes, EngineHeader *header,
                                  thimble_error *error) {
-    *header = (EngineHeader){.file_size = load_u64(bytes + AT_FILE_SIZE), .version = load_u32(bytes + AT_VERSION)};
+    *header = (EngineHeader){.file_size = load_u64(bytes + AT_FILE_SIZE),
+                             .version = load_u32(bytes + AT_VERSION)};
     if (source->size < header->file_size) {
         return FAIL(error, THIMBLE_ERROR_ENGINE,
                     "%s is cut short: it has %" PRIu64 " of its %" PRIu64

@@ -4,7 +4,8 @@
 
 static bool has_failed(const thimble_context *context, uint32_t check) {
     return context->check_slots[check] != 0 &&
-           !(context->ignores_overflow && context->engine->plan.checks[check].kind == CHECK_OVERFLOW);
+           !(context->ignores_overflow &&
+             context->engine->plan.checks[check].kind == CHECK_OVERFLOW);
 }
 
 bool checks_have_failed(const thimble_context *context) {

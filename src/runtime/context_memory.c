@@ -38,7 +38,8 @@ static void set_addresses(thimble_context *context) {
         } else if (buffer->kind == BUFFER_WEIGHT) {
             *address = address_in(context->engine->state->weights_address, buffer->position);
         } else if (buffer->kind == BUFFER_CHECK) {
-            *address = address_in(context->check_slots_for_kernels, buffer->position * sizeof(int64_t));
+            *address =
+                address_in(context->check_slots_for_kernels, buffer->position * sizeof(int64_t));
         } else {
             *address = port_address_for_kernels(context, port_of_buffer(geometry->plan, buffer));
         }

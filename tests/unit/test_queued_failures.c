@@ -32,7 +32,8 @@ static Lookup open_lookup(void) {
 
     Lookup lookup = {0};
     assert_int_equal(thimble_engine_load("engine", NULL, &lookup.engine, NULL), THIMBLE_OK);
-    assert_int_equal(thimble_context_create(lookup.engine, NULL, &lookup.context, NULL), THIMBLE_OK);
+    assert_int_equal(thimble_context_create(lookup.engine, NULL, &lookup.context, NULL),
+                     THIMBLE_OK);
     assert_cuda(gpu.cuStreamCreate(&lookup.stream, CUDA_STREAM_NON_BLOCKING));
     set_on_device(&lookup, 0, THIMBLE_FLOAT32, (float[TABLE_ROWS]){1, 2, 3, 4}, TABLE_ROWS);
     void *output = (void *)(uintptr_t)gpu_upload(NULL, sizeof(float));
@@ -48,7 +49,8 @@ static void close_lookup(const Lookup *lookup) {
     assert_cuda(gpu.cuStreamDestroy_v2(lookup->stream));
 }
 
-static thimble_status run(const Lookup *lookup, int64_t id, CudaStream stream, thimble_error *error) {
+static thimble_status run(const Lookup *lookup, int64_t id, CudaStream stream,
+                          thimble_error *error) {
     set_on_device(lookup, 1, THIMBLE_INT64, &id, 1);
     return thimble_context_run(lookup->context, stream, error);
 }

@@ -59,7 +59,8 @@ static Range range_of(Tensor *tensor, Range *ranges, int depth) {
     if (tensor->is_constant) {
         *range = (Range){true, INT64_MAX, INT64_MIN};
         evaluate_constant(tensor, THIMBLE_INT64, widen_range, range);
-    } else if (depth < DEEPEST_SEARCH && is_pointwise_result(tensor) && is_shallow(tensor->producer)) {
+    } else if (depth < DEEPEST_SEARCH && is_pointwise_result(tensor) &&
+               is_shallow(tensor->producer)) {
         Search search = {ranges, depth, MAX_AXES};
         const Expr *value = expr_rewrite(tensor->producer->values[0], bound_load, &search);
         *range = (Range){true, value->min, value->max};

@@ -225,7 +225,7 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
 PlanTables plan_tables_create(Work *work) {
     return (PlanTables){.resident = {.by_id = {work}},
                         .streamed = {.by_id = {work}, .is_streamed = true},
- .check_numbers = {work}};
+                        .check_numbers = {work}};
 }
 
 static bool is_tensor_of(const Node *node, const TensorList *inputs, const Tensor *tensor) {

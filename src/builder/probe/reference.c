@@ -97,7 +97,8 @@ static TracedList copy_results_out(Graph *graph) {
         Node *node = nodes.items[i];
         LIST_PUSH(graph->work, graph->nodes, node);
         // A loop or a branch shows only in its results.
-        if (node->repeat || node->outputs[0]->whole || node->sets_symbol || node->outputs[0]->check) {
+        if (node->repeat || node->outputs[0]->whole || node->sets_symbol ||
+            node->outputs[0]->check) {
             continue;
         }
         for (int k = 0; k < node->output_count; k++) {

@@ -139,7 +139,8 @@ static thimble_status report_earlier_runs(thimble_context *context, bool waits,
     TRY(arena_wait(context->arena, error));
     thimble_status status = checks_report(context, error);
     if (status != THIMBLE_OK) {
-        error_append(error, ". That was in an earlier run, which was only queued; this one has not run");
+        error_append(error,
+                     ". That was in an earlier run, which was only queued; this one has not run");
     }
     return status;
 }

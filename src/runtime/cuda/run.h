@@ -10,7 +10,7 @@ typedef struct CudaRunner {
     CudaStream stream;
     Replay replay;
     Staging staging;
-    int64_t read_size; // where one lands
+    int64_t read_size;         // where one lands
     bool has_registered_slots; // see check_slots.c
 } CudaRunner;
 

@@ -49,7 +49,8 @@ void budget_allow_for_tables(thimble_engine *engine) {
     if (total > budget && total - budget <= bookkeeping_bytes(engine, 1)) {
         log_message(&engine->logger, THIMBLE_LOG_INFO,
                     "this runtime's tables take the engine %s past its budget. Rebuild it to "
-                    "hold it to that again", bytes_text(total - budget).text);
+                    "hold it to that again",
+                    bytes_text(total - budget).text);
         engine->plan.budget = total;
         engine->info.budget = (int64_t)total;
     }

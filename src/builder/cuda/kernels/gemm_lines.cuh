@@ -93,11 +93,13 @@ DEVICE void add_products_in_float32(Sums sums, Place place, unsigned stage) {
 #pragma unroll
         for (int m = 0; m < 2 * STRIPS; m++) {
             const int first_row = place.row + m / 2 * STRIP_STRIDE + m % 2 * 8;
-            const unsigned row = word_in(left_words(stage, first_row, row_of_lane(), chunk), turn % 4);
+            const unsigned row =
+                word_in(left_words(stage, first_row, row_of_lane(), chunk), turn % 4);
 #pragma unroll
             for (int n = 0; n < WARP_N / 4; n++) {
                 const unsigned column = word_in(
-                    right_words(stage, place.column + n / 2 * 8, pair_of_lane() * 2 + n % 2, chunk), turn % 4);
+                    right_words(stage, place.column + n / 2 * 8, pair_of_lane() * 2 + n % 2, chunk),
+                    turn % 4);
                 sums[m / 2][n / 2][m % 2 * 2 + n % 2] +=
                     half_in(row, 0) * half_in(column, 0) + half_in(row, 1) * half_in(column, 1);
             }

@@ -35,7 +35,8 @@ static Interval of_operation(const Expr *x, const Interval *arguments) {
     switch (x->op) {
     case OP_CONSTANT:
         // An infinity adds no finite result.
-        return isfinite(x->value.real) ? (Interval){x->value.real, x->value.real} : (Interval){0, 0};
+        return isfinite(x->value.real) ? (Interval){x->value.real, x->value.real}
+                                       : (Interval){0, 0};
     case OP_LOAD:
     case OP_READ:
         return x->tensor->stored_type == THIMBLE_FLOAT16 ? (Interval){-FLOAT16_MAX, FLOAT16_MAX}

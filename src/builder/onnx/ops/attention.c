@@ -189,7 +189,7 @@ static const Expr *load_rotation(const Call *call, int index, const Shape *shape
     Tensor *table = shaped_input(call, index, &SHAPE(length, pair_count));
     const Expr *position = LOAD(positions, point.at[0], point.at[2]);
     return expr_load_if(table, EXPRS(position, pair),
-                       expr_and(is_rotated, expr_in_range(position, length)));
+                        expr_and(is_rotated, expr_in_range(position, length)));
 }
 
 static void lower_rotary_embedding(Call *call) {
@@ -222,7 +222,8 @@ static void lower_rotary_embedding(Call *call) {
     Tensor *y = map_like(x, expr_select(is_rotated, rotated, own));
     set_output(call, 0, call->inputs[0]->shape.rank == 3 ? join_heads(y) : y);
     if (call_input(call, 3)) {
-        graph_check_indices(call->inputs[3], expr_integer(call->graph, 0), call->inputs[1]->shape.dims[0], call->outputs[0]);
+        graph_check_indices(call->inputs[3], expr_integer(call->graph, 0),
+                            call->inputs[1]->shape.dims[0], call->outputs[0]);
     }
 }
 

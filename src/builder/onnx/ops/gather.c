@@ -36,7 +36,8 @@ static Tensor *gather(const Call *call, Tensor *data, Tensor *indices, int axis)
     Point out = point_in(&shape);
     const Expr *is_valid =
         place_index(call, data, axis, expr_load(indices, out.at + axis), &source);
-    Tensor *result = graph_map(call->graph, data->type, &shape, expr_load_if(data, source.at, is_valid));
+    Tensor *result =
+        graph_map(call->graph, data->type, &shape, expr_load_if(data, source.at, is_valid));
     check_wrapping_indices(indices, data->shape.dims[axis], result);
     return result;
 }

@@ -41,7 +41,8 @@ static Tensor *negative_log_likelihood(const Call *call, Tensor *log_probabiliti
     Tensor *losses = graph_map(graph, wide_type(type), &shape,
                                expr_select(is_ignored, zero, expr_multiply(loss, weight)));
     const Expr *first = expr_integer(graph, 0);
-    graph_check_indices(map_like(labels, expr_select(is_ignored, first, label)), first, classes, losses);
+    graph_check_indices(map_like(labels, expr_select(is_ignored, first, label)), first, classes,
+                        losses);
 
     int reduction = choice_attribute(call, "reduction", REDUCTIONS);
     if (reduction == NONE) {

@@ -427,7 +427,8 @@ static void lower_recurrent(Call *call, const Cell *cell) {
             set_output(call, i, view_stack(call, results[i], direction_axis));
         }
     }
-    check_lengths(call_input(call, INPUT_LENGTHS), x->shape.dims[is_batch_first(call) ? 1 : 0], NULL);
+    check_lengths(call_input(call, INPUT_LENGTHS), x->shape.dims[is_batch_first(call) ? 1 : 0],
+                  NULL);
 }
 
 static void lower_rnn(Call *call) {

@@ -217,7 +217,8 @@ static void lower_roi_align(Call *call) {
     const Expr *pooled = takes_maximum ? domain_reduce(&domain, OP_REDUCE_MAX, sample)
                                        : domain_mean(&domain, sample);
     set_output(call, 0, domain_compute(&domain, image->type, pooled));
-    graph_check_indices(call->inputs[2], expr_integer(graph, 0), image->shape.dims[0], call->outputs[0]);
+    graph_check_indices(call->inputs[2], expr_integer(graph, 0), image->shape.dims[0],
+                        call->outputs[0]);
 }
 
 // ---- DeformConv ----

@@ -75,10 +75,10 @@ static void lower_scatter_elements(Call *call) {
         const Expr *update = expr_load_if(updates, source.at, is_covered);
         set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
     } else {
-    source.at[axis] = load_in_place(last_landing(call, &domain, lands, source.at[axis]));
-    const Expr *is_hit = expr_not(is_negative(source.at[axis]));
-    const Expr *update = expr_load_if(updates, source.at, is_hit);
-    set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+        source.at[axis] = load_in_place(last_landing(call, &domain, lands, source.at[axis]));
+        const Expr *is_hit = expr_not(is_negative(source.at[axis]));
+        const Expr *update = expr_load_if(updates, source.at, is_hit);
+        set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
     }
     check_wrapping_indices(indices, data->shape.dims[axis], call->outputs[0]);
 }
@@ -135,10 +135,10 @@ static void lower_scatter_nd(Call *call) {
         const Expr *update = load_update(updates, row_rank, row, &data->shape, number_like(row, 1));
         set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
     } else {
-    const Expr *winner = load_in_place(last_landing(call, &domain, lands, row));
-    const Expr *is_hit = expr_not(is_negative(winner));
-    const Expr *update = load_update(updates, row_rank, winner, &data->shape, is_hit);
-    set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+        const Expr *winner = load_in_place(last_landing(call, &domain, lands, row));
+        const Expr *is_hit = expr_not(is_negative(winner));
+        const Expr *update = load_update(updates, row_rank, winner, &data->shape, is_hit);
+        set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
     }
     check_index_tuples(indices, places.dims, call->outputs[0]);
 }
@@ -172,7 +172,8 @@ static void lower_tensor_scatter(Call *call) {
         expr_select(is_new, expr_load_if(update, source.at, is_new), load_in_place(cache));
     set_output(call, 0, map_like(cache, value));
     if (!is_circular) {
-        check_lengths(starts, expr_subtract(cache->shape.dims[axis], expected.dims[axis]), call->outputs[0]);
+        check_lengths(starts, expr_subtract(cache->shape.dims[axis], expected.dims[axis]),
+                      call->outputs[0]);
     }
 }
 
