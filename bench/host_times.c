@@ -107,7 +107,8 @@ int main(int count, char **arguments) {
         return 2;
     }
     thimble_engine *engine = NULL; // keeps the CUDA context alive
-    check(thimble_engine_load(arguments[1], NULL, &engine, &error));
+    check(thimble_engine_load(arguments[1], &(thimble_engine_options){.exclusive_gpu = true},
+                              &engine, &error));
     thimble_tensor input = input_at_opt_shape(engine);
     printf("{\"first_result_ms\": %g", time_first_result(arguments[1], &input));
     if (count == 4) {

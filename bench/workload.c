@@ -22,7 +22,9 @@ uint32_t next_random(uint32_t *state) {
 thimble_engine *load_engine(const char *path) {
     thimble_engine *engine = NULL;
     thimble_error error;
-    check(thimble_engine_load(path, NULL, &engine, &error), &error);
+    check(thimble_engine_load(path, &(thimble_engine_options){.exclusive_gpu = true}, &engine,
+                              &error),
+          &error);
     return engine;
 }
 

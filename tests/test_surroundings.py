@@ -28,13 +28,13 @@ def small_inputs():
 
 
 @pytest.mark.parametrize("library", ["libthimble.so", "libthimble-builder.so"])
-def test_the_libraries_cannot_print_exit_or_abort(library):
+def test_the_libraries_cannot_print_end_or_change_the_process(library):
     listing = subprocess.check_output(["nm", "-D", "--undefined-only", BUILD / library], text=True)
     imported = {line.split()[-1].split("@")[0] for line in listing.splitlines()}
     forbidden = re.compile(
         r"_*(abort|[eE]xit|quick_exit|pthread_exit|raise|kill|assert_fail|signal|sigaction"
         r"|setlocale|stdout|stderr|v?[fd]?printf|f?puts|f?putc|putchar|fwrite|perror|v?syslog"
-        r"|v?errx?|v?warnx?|error)(_chk)?"
+        r"|v?errx?|v?warnx?|error|setenv|unsetenv|putenv|chdir|umask|setrlimit)(_chk)?"
     )
     if "__asan_init" in imported:
         imported.discard("__assert_fail")  # only such a build checks INVARIANT

@@ -91,7 +91,8 @@ static void print_costs(const GpuSurvey *gpu) {
         "\n  This comes on top of an engine's memory.total. It differs between GPUs mostly because"
         "\n  the driver reserves a stack for every thread that the GPU can hold, here on %d"
         "\n  multiprocessors. Thimble's kernels use no stack, so it gives that back, and it opens"
-        "\n  one connection to the GPU instead of eight, which saves host memory.\n",
+        "\n  one connection to the GPU instead of eight, which saves host memory. In a program of"
+        "\n  your own, set the engine option exclusive_gpu and CUDA_DEVICE_MAX_CONNECTIONS=1.\n",
         gpu->info.multiprocessors);
     if (gpu->with_thimble.is_whole_device) {
         printf("  The device figures are the growth of the whole GPU's use, since the system does "

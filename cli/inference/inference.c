@@ -119,6 +119,7 @@ static thimble_status load(Inference *inference, thimble_error *error) {
         .logger = gauge_logger(&inference->gauge),
         .plugin_count = options->plugins.count,
         .plugins = options->plugins.items,
+        .exclusive_gpu = true,
     };
     TRY(open_engine(inference, &engine_options, error));
     const thimble_context_options context_options = {.threads = options->threads};

@@ -51,6 +51,13 @@ static thimble_status attach_plainly(Gpu *gpu, int ordinal, thimble_error *error
                       "start a CUDA context", error);
 }
 
+static thimble_status attach_exclusively(Gpu *gpu, int ordinal, const thimble_logger *logger,
+                                         thimble_error *error) {
+    TRY(gpu_attach(gpu, ordinal, logger, error));
+    gpu_give_back_stacks(gpu, logger);
+    return THIMBLE_OK;
+}
+
 static thimble_status measure_context(const void *argument, void *result, thimble_error *error) {
     const ContextRequest *request = argument;
     Gauge gauge;
@@ -59,8 +66,9 @@ static thimble_status measure_context(const void *argument, void *result, thimbl
 
     Gpu gpu = {0};
     const thimble_logger logger = gauge_logger(&gauge);
-    thimble_status status = request->as_thimble ? gpu_attach(&gpu, request->ordinal, &logger, error)
-                                                : attach_plainly(&gpu, request->ordinal, error);
+    thimble_status status = request->as_thimble
+                                ? attach_exclusively(&gpu, request->ordinal, &logger, error)
+                                : attach_plainly(&gpu, request->ordinal, error);
     gauge_read(&gauge);
     int64_t taken = available_before - host_memory().available;
     *(ContextCost *)result = (ContextCost){

@@ -213,6 +213,9 @@ typedef struct thimble_engine_options {
     // Even on a GPU that shares the host's memory, kernels work on copies of the context's host
     // buffers. An allocator of the caller's implies it.
     bool copies_buffers;
+    // Nothing else in the process runs kernels on this GPU. Thimble then frees the stacks that the
+    // driver reserves for every thread, without which a recursive kernel faults.
+    bool exclusive_gpu;
     THIMBLE_ROOM_TO_GROW;
 } thimble_engine_options;
 

@@ -27,6 +27,7 @@ static thimble_status load(Session *session, const char *path, thimble_error *er
         .logger = CONSOLE_LOGGER,
         .plugin_count = settings->plugins.count,
         .plugins = settings->plugins.items,
+        .exclusive_gpu = true,
     };
     double start = monotonic_milliseconds();
     thimble_status status = thimble_engine_load(path, &options, &session->engine, error);

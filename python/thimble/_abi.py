@@ -135,6 +135,7 @@ class EngineOptions(Structure):
         ("plugin_count", c_int),
         ("plugins", c_void_p),
         ("copies_buffers", c_bool),
+        ("exclusive_gpu", c_bool),
         ROOM_TO_GROW,
     )
 

@@ -131,6 +131,8 @@ class Engine:
         allocator: Serves the device memory.
         plugins: The libraries of operators that a CPU engine was built with.
         plan_only: Reads no weights and needs no GPU. The engine can be described, not run.
+        exclusive_gpu: Nothing else in the process runs kernels on this GPU. Thimble then frees the
+            stacks that the driver reserves, without which a recursive kernel faults.
     """
 
     device: str
@@ -153,6 +155,7 @@ class Engine:
         allocator: DeviceAllocator | None = None,
         plugins: Sequence[FilePath] = (),
         plan_only: bool = False,
+        exclusive_gpu: bool = False,
     ) -> None:
         kind, gpu = parse_device(device)
         # The context is made only at first use, but a wrong argument for it is refused now.
@@ -166,6 +169,7 @@ class Engine:
             pool=pool,
             allocator=allocator,
             plugins=plugins,
+            exclusive_gpu=exclusive_gpu,
         )
         self.device = "cpu" if raw.gpu is None else f"cuda:{raw.gpu}"
         if kind != "auto" and not self.device.startswith(kind):

@@ -37,13 +37,14 @@ def load(
     pool: Pool | None = None,
     arena: Arena | None = None,
     allocator: DeviceAllocator | None = None,
+    exclusive_gpu: bool = False,
     **options: Unpack[BuildOptions],
 ) -> Engine:
     """Loads an engine file, or the engine for an ONNX model, which is built if it is not cached."""
     source = to_source(model)
     given = given_options(options)
     loading = {name: given[name] for name in _LOADING_OPTIONS if name in given}
-    loading.update(pool=pool, arena=arena, allocator=allocator)
+    loading.update(pool=pool, arena=arena, allocator=allocator, exclusive_gpu=exclusive_gpu)
     if is_engine(source):
         unused = sorted(given.keys() - {*_LOADING_OPTIONS, *_PROCESS_OPTIONS})
         if unused:

@@ -91,6 +91,7 @@ class RawEngine:
         pool: Pool | None = None,
         allocator: DeviceAllocator | None = None,
         plugins: Sequence[FilePath] = (),
+        exclusive_gpu: bool = False,
     ) -> None:
         loaded_plugins = load_plugins(plugins)
         options = _abi.EngineOptions(
@@ -100,6 +101,7 @@ class RawEngine:
             pool=address_of(pool, Pool),
             plugin_count=len(loaded_plugins),
             plugins=ctypes.addressof(loaded_plugins),
+            exclusive_gpu=exclusive_gpu,
         )
         if allocator is not None:
             options.allocator = make_allocator(allocator, log)

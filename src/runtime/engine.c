@@ -113,7 +113,8 @@ static thimble_status prepare_for_target(thimble_engine *engine, thimble_error *
     return THIMBLE_OK;
 }
 
-static thimble_status make_runnable(thimble_engine *engine, int gpu, thimble_error *error) {
+static thimble_status make_runnable(thimble_engine *engine, const thimble_engine_options *options,
+                                    thimble_error *error) {
     Account *account = &engine->state->account;
     TRY(engine_check_room(engine, error));
     TRY(engine_section_scan(&engine->source, &engine->header, SECTION_STREAM, error));
@@ -123,7 +124,10 @@ static thimble_status make_runnable(thimble_engine *engine, int gpu, thimble_err
     engine_log_step(engine, "prepared the back end", before);
 
     if (engine->backend->location == THIMBLE_DEVICE) {
-        TRY(gpu_attach(&engine->gpu, gpu, &engine->logger, error));
+        TRY(gpu_attach(&engine->gpu, options->gpu, &engine->logger, error));
+        if (options->exclusive_gpu) {
+            gpu_give_back_stacks(&engine->gpu, &engine->logger);
+        }
     }
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine_load_weights_and_code(engine, error);
@@ -139,7 +143,7 @@ static thimble_status finish_loading(thimble_engine *engine, const thimble_engin
     engine_log_step(engine, "read the plan", (thimble_memory_use){0});
     if (!engine->plan_only) {
         TRY(engine_find_plugins(engine, options, error));
-        TRY(make_runnable(engine, options->gpu, error));
+        TRY(make_runnable(engine, options, error));
     }
     if (engine->plan_only || (!gpu_is_attached(&engine->gpu) && !engine_runs_from_file(engine))) {
         source_close(&engine->source);

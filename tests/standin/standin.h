@@ -12,7 +12,6 @@
 #define CUDA_APPLICATION_CALLS(X)                                                                  \
     X(cuCtxGetCurrent, (CudaContext *context))                                                     \
     X(cuCtxSetCurrent, (CudaContext context))                                                      \
-    X(cuCtxGetLimit, (size_t *value, int limit))                                                   \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                                  \
     X(cuStreamBeginCapture_v2, (CudaStream stream, int mode))                                      \

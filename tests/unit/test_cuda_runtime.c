@@ -290,33 +290,8 @@ static void the_best_code_for_each_gpu_is_chosen(void **state) {
     assert_contains(error.message, "there is no GPU 99");
 }
 
-static size_t stack_limit(void) {
-    size_t limit = 0;
-    enter_gpu();
-    assert_cuda(gpu.cuCtxGetLimit(&limit, CUDA_LIMIT_STACK));
-    leave_gpu();
-    return limit;
-}
-
-static void stacks_are_given_back_only_in_a_context_that_thimble_started(void **state) {
-    (void)state;
-    size_t usual = stack_limit();
-    toy = toy_example(THIMBLE_DEVICE_CUDA);
-    engine = toy_load(&toy, NULL);
-    assert_int_equal(stack_limit(), usual);
-    thimble_engine_destroy(engine);
-
-    assert_cuda(gpu.cuDevicePrimaryCtxRelease(0));
-    assert_ok(thimble_engine_load("toy.engine", NULL, &engine, NULL));
-    assert_cuda(gpu.cuDevicePrimaryCtxRetain(&gpu.context, 0));
-    assert_true(stack_limit() < usual);
-    thimble_engine_destroy(engine);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        // This one restarts the CUDA context, so it comes before any that keep memory in it.
-        SCRATCH_TEST(stacks_are_given_back_only_in_a_context_that_thimble_started),
         EXAMPLE_TEST(a_graph_is_made_on_the_second_run_at_the_same_shapes),
         EXAMPLE_TEST(new_pointers_update_only_the_nodes_that_use_them),
         EXAMPLE_TEST(a_long_repeat_gets_a_new_graph_for_new_pointers),

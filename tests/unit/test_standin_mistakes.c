@@ -112,6 +112,18 @@ static void an_incomplete_warp_aborts(void **state) {
     assert_dies(launch, DIVERGED_WARP, "different instructions");
 }
 
+static void recurse(long long stack_limit) {
+    long long n = 10;
+    assert_cuda(gpu.cuCtxSetLimit(CUDA_LIMIT_STACK, (size_t)stack_limit));
+    assert_cuda(gpu_launch(gpu_load("fibonacci"), 1, 32, 0, (void *[]){&out, &n}));
+    assert_cuda(gpu.cuStreamSynchronize(NULL));
+}
+
+static void recursion_past_the_stack_limit_aborts(void **state) {
+    (void)state;
+    assert_dies(recurse, 0, "recursion overflows the stack limit of 0 bytes");
+}
+
 static void launch_on_host_memory(long long mistake) {
     static _Alignas(16) float host[FLOATS];
     out = (uintptr_t)host;
@@ -146,6 +158,7 @@ int main(void) {
         cmocka_unit_test(misaligned_accesses_abort),
         cmocka_unit_test(accesses_out_of_bounds_abort),
         cmocka_unit_test(an_incomplete_warp_aborts),
+        cmocka_unit_test(recursion_past_the_stack_limit_aborts),
         cmocka_unit_test(host_and_device_memory_are_apart),
         cmocka_unit_test(a_leak_aborts),
     };

@@ -48,6 +48,7 @@ enum {
     CUDA_ATTRIBUTE_MINOR = 76,
     CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8,
     CUDA_LIMIT_STACK = 0,
+    CUDA_DEFAULT_STACK_BYTES = 1024,
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_EVENT_NO_TIMING = 2,
     CUDA_CAPTURE_NONE = 0,
@@ -72,6 +73,7 @@ enum {
     X(cuDevicePrimaryCtxRelease, (CudaDevice device))                                              \
     X(cuCtxPushCurrent_v2, (CudaContext context))                                                  \
     X(cuCtxPopCurrent_v2, (CudaContext *context))                                                  \
+    X(cuCtxGetLimit, (size_t *value, int limit))                                                   \
     X(cuCtxSetLimit, (int limit, size_t value))                                                    \
     X(cuModuleLoadData, (CudaModule *module, const void *image))                                   \
     X(cuModuleGetFunction, (CudaFunction *function, CudaModule module, const char *name))          \

@@ -1,10 +1,6 @@
 #include "runtime/cuda/gpu.h"
 
 #include "base/options.h"
-#include "base/system.h"
-
-// Keeps two threads from both believing that they started a context.
-static Monitor context_lock = MONITOR_INITIALIZER;
 
 static thimble_status find_device(int ordinal, Gpu *gpu, thimble_error *error) {
     *gpu = (Gpu){.ordinal = ordinal};
@@ -64,24 +60,9 @@ thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_er
     return query_speeds(&gpu, info, error);
 }
 
-// The driver sets aside 1 KiB of stack for every thread that the GPU can hold, which is half of an
-// empty context on a large one. Our kernels use none, and it grows again for any kernel that does.
-static void give_back_stacks(const Gpu *gpu, const thimble_logger *logger) {
-    thimble_error error;
-    thimble_status status = gpu_enter(gpu, &error);
-    if (status == THIMBLE_OK) {
-        status = cuda_check(gpu->driver, gpu->driver->cuCtxSetLimit(CUDA_LIMIT_STACK, 0),
-                            "give back the driver's stack reservation", &error);
-        gpu_leave(gpu);
-    }
-    if (status == THIMBLE_OK) {
-        log_message(logger, THIMBLE_LOG_VERBOSE, "gave back the driver's stack reservation");
-    } else {
-        log_message(logger, THIMBLE_LOG_WARNING, "%s", error.message);
-    }
-}
-
-static thimble_status retain_context(Gpu *gpu, const thimble_logger *logger, thimble_error *error) {
+thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
+                          thimble_error *error) {
+    TRY(find_device(ordinal, gpu, error));
     const CudaDriver *driver = gpu->driver;
     unsigned flags = 0;
     int was_active = 0;
@@ -91,37 +72,48 @@ static thimble_status retain_context(Gpu *gpu, const thimble_logger *logger, thi
     TRY(cuda_check(driver, driver->cuDevicePrimaryCtxRetain(&context, gpu->device),
                    "start the CUDA context", error));
     gpu->context = context;
-    if (was_active) {
-        log_message(logger, THIMBLE_LOG_VERBOSE,
-                    "joined the CUDA context on GPU %d, and left its limits alone", gpu->ordinal);
-    } else {
-        log_message(logger, THIMBLE_LOG_VERBOSE, "started the CUDA context on GPU %d",
-                    gpu->ordinal);
-        give_back_stacks(gpu, logger);
-    }
+    log_message(logger, THIMBLE_LOG_VERBOSE, "%s the CUDA context on GPU %d",
+                was_active ? "joined" : "started", ordinal);
     return THIMBLE_OK;
-}
-
-thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
-                          thimble_error *error) {
-    TRY(find_device(ordinal, gpu, error));
-    monitor_lock(&context_lock);
-    thimble_status status = retain_context(gpu, logger, error);
-    monitor_unlock(&context_lock);
-    return status;
 }
 
 void gpu_detach(Gpu *gpu) {
     if (gpu_is_attached(gpu)) {
-        monitor_lock(&context_lock);
         if (gpu->driver->cuDevicePrimaryCtxRelease_v2) {
             gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->device);
         } else {
             gpu->driver->cuDevicePrimaryCtxRelease(gpu->device);
         }
-        monitor_unlock(&context_lock);
     }
     *gpu = (Gpu){0};
+}
+
+// Any other limit is the program's choice, or has grown for a kernel that needs it.
+static CudaResult lower_default_stack_limit(const CudaDriver *driver,
+                                            const thimble_logger *logger) {
+    size_t limit = 0;
+    CudaResult result = driver->cuCtxGetLimit(&limit, CUDA_LIMIT_STACK);
+    if (result != CUDA_OK || limit != CUDA_DEFAULT_STACK_BYTES) {
+        return result;
+    }
+    result = driver->cuCtxSetLimit(CUDA_LIMIT_STACK, 0);
+    if (result == CUDA_OK) {
+        log_message(logger, THIMBLE_LOG_VERBOSE, "gave back the driver's stack reservation");
+    }
+    return result;
+}
+
+void gpu_give_back_stacks(const Gpu *gpu, const thimble_logger *logger) {
+    thimble_error error;
+    thimble_status status = gpu_enter(gpu, &error);
+    if (status == THIMBLE_OK) {
+        status = cuda_check(gpu->driver, lower_default_stack_limit(gpu->driver, logger),
+                            "give back the driver's stack reservation", &error);
+        gpu_leave(gpu);
+    }
+    if (status != THIMBLE_OK) {
+        log_message(logger, THIMBLE_LOG_WARNING, "%s", error.message);
+    }
 }
 
 thimble_status gpu_enter(const Gpu *gpu, thimble_error *error) {

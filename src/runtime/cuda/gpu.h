@@ -15,6 +15,9 @@ typedef struct Gpu {
 thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
                           thimble_error *error);
 void gpu_detach(Gpu *gpu);
+// The driver reserves a stack for every thread that the GPU can hold, which is half of an empty
+// context on a large one. Our kernels use none, but another's recursion would overflow without it.
+void gpu_give_back_stacks(const Gpu *gpu, const thimble_logger *logger);
 
 static inline bool gpu_is_attached(const Gpu *gpu) {
     return gpu->context != NULL;

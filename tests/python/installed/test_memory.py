@@ -1,5 +1,6 @@
 """Predicting, capping and sharing memory."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -82,3 +83,13 @@ def test_engines_share_an_arena():
     for engine in engines:
         np.testing.assert_array_equal(engine.run(np.ones((64, 64), np.float32))["y"], 64 * 64)
     assert arena.memory_use.host == engines[0].memory.activations > 0
+
+
+def test_only_an_exclusive_engine_lowers_the_stack_limit(engine_files, driver):
+    def limit_after(**options):
+        thimble.load(engine_files("cuda"), **options).close()
+        return driver.create("cuCtxGetLimit", 0) or 0
+
+    assert limit_after() == 1024
+    assert limit_after(exclusive_gpu=True) < 1024
+    driver.call("cuCtxSetLimit", 0, ctypes.c_size_t(1024))

@@ -22,11 +22,17 @@
     "-O1 -fno-math-errno -fsanitize=alignment -fPIC -fvisibility=hidden -pipe -shared -nostdlib "  \
     "-Wl,-z,noseparate-code -fdebug-prefix-map=\"$PWD\"=. " HOST_SANITIZER_FLAGS
 
+// They are slow, so only a source that says __noinline__, as a recursive one should, gets them.
+#define RECURSION_FLAGS                                                                            \
+    "-include recursion.cuh -finstrument-functions "                                               \
+    "-finstrument-functions-exclude-file-list=entry.cuh,recursion.cuh"
+
 static const char ENTRY_MARKER[] = "static standin_entry_follows";
 
 typedef struct Workshop {
     char directory[PATH_CAPACITY];
     FILE *log;
+    bool may_recurse;
 } Workshop;
 
 static FILE *open_file(Workshop *workshop, const char *name, const char *mode) {
@@ -74,8 +80,9 @@ static bool read_file(Workshop *workshop, const char *name, Bytes *bytes) {
 
 static bool run_compiler(Workshop *workshop, const char *arguments) {
     char command[3 * PATH_CAPACITY];
-    snprintf(command, sizeof command, "cd '%s' && '%s' %s %s 2>&1", workshop->directory,
-             HOST_COMPILER, LANGUAGE_FLAGS, arguments);
+    snprintf(command, sizeof command, "cd '%s' && '%s' %s %s %s 2>&1", workshop->directory,
+             HOST_COMPILER, LANGUAGE_FLAGS, workshop->may_recurse ? RECURSION_FLAGS : "",
+             arguments);
     // NOLINTNEXTLINE(cert-env33-c): the command is made of constants and a temporary name.
     FILE *output = popen(command, "re");
     if (!output) {
@@ -118,7 +125,7 @@ static bool describe_entry(Workshop *workshop, const char *text) {
         return false;
     }
     fprintf(file,
-            "extern \"C\" __attribute__((visibility(\"default\")))\n"
+            "extern \"C\" __attribute__((visibility(\"default\"), no_instrument_function))\n"
             "const HostKernel *standin_kernel() {\n"
             "    typedef standin::Entry<decltype(%.*s), %.*s> Entry;\n"
             "    return Entry::describe(\"%.*s\", STANDIN_MOST_THREADS);\n"
@@ -163,7 +170,8 @@ static void clear_workshop(const Workshop *workshop, const KernelFile *files, in
 
 bool compile_for_host(const KernelFile *files, int file_count, int architecture, Bytes *library,
                       Bytes *log) {
-    Workshop workshop = {.log = open_memstream(&log->data, &log->size)};
+    Workshop workshop = {.log = open_memstream(&log->data, &log->size),
+                         .may_recurse = strstr(files[0].text, "__noinline__") != NULL};
     const char *parent = getenv("TMPDIR");
     if (!parent || !*parent || strchr(parent, '\'')) {
         parent = "/tmp";

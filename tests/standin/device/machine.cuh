@@ -10,6 +10,7 @@ typedef enum PanelKind {
 } PanelKind;
 
 // The GPU as the running thread sees it. ptx.cuh says what the functions do.
+// The kernels in tests/engines were built against this and HostKernel, so both grow at their end.
 typedef struct Machine {
     struct {
         unsigned x, y, z;
@@ -38,6 +39,7 @@ typedef struct Machine {
     void (*multiply_panels)(void *sums, PanelKind kind, int width, unsigned left, unsigned right);
     void (*commit_products)(void);
     void (*wait_for_products)(int pending);
+    long long stack_limit; // the context's, in bytes
 } Machine;
 
 // Each module exports a function, `standin_kernel`, that returns a pointer to one of these.

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-StandinCounts counts = {.stack_limit = DEFAULT_STACK_BYTES};
+StandinCounts counts = {.stack_limit = CUDA_DEFAULT_STACK_BYTES};
 bool is_initialized;
 bool was_context_denied;
 

@@ -153,7 +153,7 @@ CudaResult cuDevicePrimaryCtxRetain(CudaContext *context, CudaDevice device) {
     ENTER(NEEDS_INIT);
     CHECK(check_device(device));
     if (contexts[device].references++ == 0) {
-        counts.stack_limit = DEFAULT_STACK_BYTES;
+        counts.stack_limit = CUDA_DEFAULT_STACK_BYTES;
     }
     counts.context_references++;
     *context = &contexts[device];

@@ -191,7 +191,7 @@ void run_launch(const Operation *launch) {
         }
     }
     counts.kernels_run++;
-    run_kernel(kernel, launch->shape, parameters);
+    run_kernel(kernel, launch->shape, parameters, counts.stack_limit);
 }
 
 CudaResult cuLaunchKernel(CudaFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

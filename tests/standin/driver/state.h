@@ -82,8 +82,7 @@ void check_for_leaks(CudaContext context, const char *when);
 // ---- device.c ----
 
 enum {
-    DEFAULT_SHARED_BYTES = 48 * 1024, // a kernel must opt in to more
-    DEFAULT_STACK_BYTES = 1024
+    DEFAULT_SHARED_BYTES = 48 * 1024 // a kernel must opt in to more
 };
 
 CudaContext current_context(void);

@@ -249,7 +249,9 @@ static unsigned run_cluster(unsigned first, unsigned shared_bytes) {
     return launch.cluster_size;
 }
 
-void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters) {
+void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters,
+                long long stack_limit) {
+    machine.stack_limit = stack_limit;
     machine.block_size.x = shape.threads;
     machine.grid_size.x = shape.blocks;
     launch.kernel = kernel;

@@ -16,7 +16,8 @@ typedef struct LaunchShape {
     unsigned shared_bytes;
 } LaunchShape;
 
-void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters);
+void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters,
+                long long stack_limit);
 
 // For what would crash a GPU, hang it or go unnoticed there. It names the running kernel, if there
 // is one, and aborts: an error code could be mistaken for a refusal that the test expects.
