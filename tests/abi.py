@@ -65,17 +65,22 @@ def layout_statements(text):
             yield f'printf("value of {macro}: %d\\n", (int){macro});'
 
 
-def describe(include=ROOT / "include"):
-    """One line for each fact that a compiled program may rely on."""
-    text = "".join((include / "thimble" / header).read_text() for header in HEADERS)
-    text = re.sub(r"//.*", "", text)
-    source = [f"#include <thimble/{header}>" for header in HEADERS]
-    source += ["#include <stdio.h>", "int main(void) {", *layout_statements(text), "}"]
+def printed_by(statements, headers, include_folders):
+    source = [f'#include "{header}"' for header in headers]
+    source += ["#include <stdio.h>", "int main(void) {", *statements, "}"]
+    flags = [f"-I{folder}" for folder in include_folders]
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "layout"
         program.with_suffix(".c").write_text("\n".join(source))
-        output_of(os.environ.get("CC", "cc"), f"-I{include}", f"{program}.c", "-o", program)
-        lines = output_of(program).splitlines()
+        output_of(os.environ.get("CC", "cc"), *flags, f"{program}.c", "-o", program)
+        return output_of(program).splitlines()
+
+
+def describe(include=ROOT / "include"):
+    """One line for each fact that a compiled program may rely on."""
+    headers = [include / "thimble" / header for header in HEADERS]
+    text = re.sub(r"//.*", "", "".join(header.read_text() for header in headers))
+    lines = printed_by(layout_statements(text), headers, [include])
 
     functions = re.findall(r"^ *(?:THIMBLE_API|typedef) ([^;{]*\));", text, re.MULTILINE)
     lines += [f"function: {without_parameter_names(function)}" for function in functions]
@@ -86,24 +91,23 @@ def describe(include=ROOT / "include"):
     return lines
 
 
-def differences(lines):
+def differences(lines, record=RECORD):
     """What the record has and `lines` lack, and the reverse."""
-    recorded = RECORD.read_text().splitlines() if RECORD.exists() else []
+    recorded = record.read_text().splitlines() if record.exists() else []
     lost = [line for line in recorded if line not in lines]
     return lost, [line for line in lines if line not in recorded]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def update_record(record, lines, dependents, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--unreleased", action="store_true", help="no release has the lost lines")
     is_unreleased = parser.parse_args().unreleased
-    lines = describe()
-    lost, added = differences(lines)
+    lost, added = differences(lines, record)
     if lost and not is_unreleased:
-        sys.exit("\n  ".join(["These are gone, which breaks compiled programs:", *lost]))
-    RECORD.write_text("\n".join(lines) + "\n")
+        sys.exit("\n  ".join([f"These are gone, which breaks {dependents}:", *lost]))
+    record.write_text("\n".join(lines) + "\n")
     print(f"{len(added)} lines added, and {len(lost)} removed")
 
 
 if __name__ == "__main__":
-    main()
+    update_record(RECORD, describe(), "compiled programs", __doc__)
