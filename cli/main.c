@@ -73,8 +73,8 @@ int program_main(int count, char **arguments) {
         exit_status = execute(&options);
     } else {
         const char *command = command_name(options.command);
-        fprintf(stderr, "thimble: error: %s\nSee `thimble %s%s--help`.\n", with_flags(error.message).text, command,
-                *command ? " " : "");
+        fprintf(stderr, "thimble: error: %s\nSee `thimble %s%s--help`.\n",
+                with_flags(error.message).text, command, *command ? " " : "");
     }
     options_release(&options);
     return exit_status;

@@ -6,7 +6,8 @@
 #include <string.h>
 
 // What a shell takes as it is.
-static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/";
+static const char PLAIN[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/";
 
 // `mention` is what follows a backtick.
 static const Flag *flag_for(const char *mention) {

@@ -130,7 +130,7 @@ static bool is_model(const char *path) {
 #define BINDING_LISTS(options)                                                                     \
     {                                                                                              \
         &(options)->shapes, &(options)->pins, &(options)->inputs, &(options)->input_formats,       \
-            &(options)->output_pictures                                    \
+            &(options)->output_pictures                                                            \
     }
 
 // No list can be longer than the command line.
@@ -138,7 +138,8 @@ bool options_init(Options *options, int argument_count) {
     size_t capacity = (size_t)argument_count + 1;
     *options = (Options){.duration_seconds = 1, .fixed_cost = THIMBLE_UNKNOWN};
     options->files = (const char **)calloc(capacity, sizeof *options->files);
-    bool is_allocated = options->files && thimble_settings_create(&options->settings, NULL) == THIMBLE_OK;
+    bool is_allocated =
+        options->files && thimble_settings_create(&options->settings, NULL) == THIMBLE_OK;
     Bindings *lists[] = BINDING_LISTS(options);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         lists[i]->items = calloc(capacity, sizeof(Binding));

@@ -50,8 +50,8 @@ thimble_status cached_engine_get(const Options *options, CachedEngine *engine,
     Request request = {.options = options};
     TRY(budget_from_options(options, &request.budget, error));
     double start = monotonic_milliseconds();
-    TRY(open_in_child("the builder", build_in_child, &request, &engine->file, sizeof engine->file, &engine->file.descriptor,
-                      error));
+    TRY(open_in_child("the builder", build_in_child, &request, &engine->file, sizeof engine->file,
+                      &engine->file.descriptor, error));
     engine->build_ms = monotonic_milliseconds() - start;
     return THIMBLE_OK;
 }

@@ -13,7 +13,8 @@ static thimble_status open_engine(Inference *inference, const thimble_engine_opt
     const thimble_cached_engine *built = &inference->built.file;
     TRY(built->is_open
             ? thimble_engine_load_descriptor(built->descriptor, loading, &inference->engine, error)
-            : thimble_engine_load(inference->options->files[0], loading, &inference->engine, error));
+            : thimble_engine_load(inference->options->files[0], loading, &inference->engine,
+                                  error));
     inference->info = thimble_engine_get_info(inference->engine);
     return THIMBLE_OK;
 }

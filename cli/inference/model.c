@@ -153,6 +153,6 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
 thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error) {
     const thimble_build_options options = model_build_options(model);
-    return finish_build(
-        model, thimble_builder_open_cached(model->builder, &options, engine, error), error);
+    return finish_build(model, thimble_builder_open_cached(model->builder, &options, engine, error),
+                        error);
 }
