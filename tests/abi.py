@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import BUILD, ROOT
 
 RECORD = ROOT / "tests/abi.txt"
-HEADERS = ["runtime.h", "builder.h", "plugin.h", "text.h", "settings.h"]
+HEADERS = ["runtime.h", "builder.h", "plugin.h", "text.h", "settings.h", "onnxruntime.h"]
 LIBRARIES = ["libthimble.so", "libthimble-builder.so"]
 
 # Only the library makes these, one at a time, so they may grow at the end.

@@ -261,7 +261,7 @@ def test_the_log_has_notices_and_the_partition(cpu, capfd, monkeypatch):
         ({"trt_dla_enable": True}, "trt_dla_enable cannot be honoured"),
         ({"trt_fp16_enabled": True}, 'Did you mean "trt_fp16_enable"'),
         ({"trt_fp16_enable": "yes"}, "True, False"),
-        ({"budget": "lots"}, "64MiB"),
+        ({"budget": "lots"}, "budget=lots: give a size"),
         ({"trt_max_workspace_size": 1}, "scratch"),
         ({"trt_profile_min_shapes": "x:1x4x12x12"}, "the same inputs"),
         (profile("x=1", "x=1", "x=1"), "write it as in"),

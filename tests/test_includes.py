@@ -20,7 +20,7 @@ ALLOWED = {
     # It has buffers and streams of its own, for which it borrows the driver's declarations.
     "integrations/trtexec": ["include", "src/base", "src/runtime/cuda/gpu.h", "cli"],
     "integrations/tensorrt": ["include"],
-    "integrations/onnxruntime": ["include", "src/base", "cli"],
+    "integrations/onnxruntime": ["include", "src/base"],
     "integrations": ["include"],
     "python": ["include", "src/base"],
     "examples": ["include"],

@@ -19,7 +19,7 @@ THIMBLE_API thimble_status thimble_size_from_text(const char *text, int64_t *byt
 // Writes such as "12.5 MiB", or "no bound" for THIMBLE_UNKNOWN. Returns `text`.
 THIMBLE_API const char *thimble_size_to_text(int64_t bytes, char text[THIMBLE_SIZE_TEXT_CAPACITY]);
 
-// "auto", "cpu", "cuda", or "cuda:N" for GPU number N.
+// "auto", "cpu" or "cuda". GPU number N is "cuda:N", or "auto:N" if the CPU may take its place.
 THIMBLE_API thimble_status thimble_device_from_text(const char *text, thimble_device *device,
                                                     int *gpu, thimble_error *error);
 

@@ -13,9 +13,7 @@ endif()
 
 # It has Thimble inside, so that there is one file to register.
 file(GLOB sources ${rescan} *.c)
-add_library(thimble-onnxruntime MODULE ${sources}
-  ${PROJECT_SOURCE_DIR}/cli/arguments/shapes.c)
-target_include_directories(thimble-onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+add_library(thimble-onnxruntime MODULE ${sources})
 target_include_directories(thimble-onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_link_libraries(thimble-onnxruntime PRIVATE thimble_static)
 if(NOT WIN32)

@@ -19,16 +19,11 @@ static thimble_status load_cached(const Engines *engines, thimble_builder *build
     thimble_build_options options = settings->build;
     options.device = engines->device;
     options.budget = request->budget;
-    thimble_cached_engine cached;
-    TRY(thimble_builder_build_cached(builder, &options, &cached, error));
-    const thimble_engine_options loading = {
-        .gpu = options.gpu, .plan_only = request->plan_only, .logger = settings->logger};
-    thimble_status status = thimble_engine_load(cached.path, &loading, engine, error);
-    thimble_cached_engine_release(&cached, status == THIMBLE_ERROR_ENGINE);
-    if (status == THIMBLE_ERROR_ENGINE && cached.was_cached) {
-        error_append(error, ". It has been removed from the cache, so try again");
-    }
-    return status;
+    const thimble_engine_options loading = {.gpu = options.gpu,
+                                            .plan_only = request->plan_only,
+                                            .logger = settings->logger,
+                                            .pool = engines->pool};
+    return thimble_builder_load(builder, &options, &loading, engine, error);
 }
 
 static thimble_status build_group(const Engines *engines, Group *group, const Request *request,
@@ -107,7 +102,7 @@ static thimble_status start_runner(Engines *engines, thimble_engine *engine, con
     if (status == THIMBLE_OK && !engines->arena) {
         bool is_on_gpu = engines->device == THIMBLE_DEVICE_CUDA;
         const thimble_arena_options sharing = {is_on_gpu ? THIMBLE_DEVICE : THIMBLE_HOST,
-                                               settings->build.gpu};
+                                               settings->build.gpu, .pool = engines->pool};
         status = thimble_arena_create(&sharing, &engines->arena, error);
     }
     if (status != THIMBLE_OK) {
@@ -126,6 +121,10 @@ static thimble_status compile_all(Engines *engines, Pile *pile, const OrtGraph *
     int64_t *needs = NULL;
     int64_t spare = 0;
     TAKE(pile, needs, count);
+    const thimble_pool_options capping = {.device_cap = settings->choices.device_cap};
+    if (capping.device_cap && !engines->pool) {
+        TRY(thimble_pool_create(&capping, &engines->pool, error));
+    }
     if (shares_budget) {
         TRY(find_needs(engines, graphs, count, needs, &spare, error));
     }

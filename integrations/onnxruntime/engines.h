@@ -8,6 +8,7 @@ typedef struct Engines {
     const Settings *settings;
     thimble_device device; // that of the first engine, once there is one
     thimble_arena *arena;  // the groups run in turn, so they share it
+    thimble_pool *pool;    // for gpu_mem_limit, or NULL
     int64_t spent;         // of the budget
 } Engines;
 

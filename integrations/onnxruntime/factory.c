@@ -9,7 +9,7 @@
 
 static const char *ORT_API_CALL get_name(const OrtEpFactory *factory) {
     (void)factory;
-    return PROVIDER_NAME;
+    return THIMBLE_PROVIDER_NAME;
 }
 
 static const char *ORT_API_CALL get_vendor(const OrtEpFactory *factory) {

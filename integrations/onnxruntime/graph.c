@@ -1,6 +1,6 @@
 #include "graph.h"
 
-#include "arguments/shapes.h"
+#include "base/shape.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -172,7 +172,7 @@ static thimble_status check_group(const Settings *settings, Graph *graph, Group 
         Node *node = group->nodes[i];
         if (group->outputs.count == 0) {
             node->obstacle = "nothing reads its result";
-        } else if (group->node_count < (size_t)settings->fewest_nodes) {
+        } else if (group->node_count < (size_t)settings->choices.fewest_nodes) {
             node->obstacle = "its group is smaller than trt_min_subgraph_size";
         } else if (reads_unknown_rank(node)) {
             node->obstacle = "ONNX Runtime does not know the rank of one of its inputs";

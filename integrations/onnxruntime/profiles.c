@@ -1,6 +1,6 @@
 #include "profiles.h"
 
-#include "arguments/shapes.h"
+#include "base/shape.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -12,65 +12,17 @@ enum {
     NO_BOUND = INT32_MAX
 };
 
-static StatedRange *find_range(const Profiles *profiles, const char *name, int profile) {
-    for (size_t i = 0; i < profiles->range_count; i++) {
-        StatedRange *range = &profiles->ranges[i];
-        if (range->profile == profile && strcmp(range->entry.input, name) == 0) {
-            return range;
+static const thimble_shape_range *find_range(const Profiles *profiles, const char *name,
+                                             int profile) {
+    int count = 0;
+    const thimble_profile_entry *entries =
+        thimble_settings_profile(profiles->stated, profile, &count);
+    for (int i = 0; i < count; i++) {
+        if (strcmp(entries[i].input, name) == 0) {
+            return &entries[i].range;
         }
     }
     return NULL;
-}
-
-// ---- The options ----
-
-// Puts each shape in `min`.
-static thimble_status parse_list(Profiles *list, Pile *pile, const char *which, char *text,
-                                 thimble_error *error) {
-    TAKE(pile, list->ranges, text ? strlen(text) / 2 + 1 : 0);
-    while (text) {
-        StatedRange range = {{cut_at(&text, ',')}};
-        char *colon = strrchr(range.entry.input, ':'); // a name may have one too
-        if (!colon || !shape_parse(colon + 1, &range.entry.range.min)) {
-            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                        "trt_profile_%s_shapes has \"%s\"; write it as in x:1x3x224x224,y:1x8",
-                        which, range.entry.input);
-        }
-        *colon = '\0';
-        while (find_range(list, range.entry.input, range.profile)) {
-            range.profile++;
-        }
-        list->count = range.profile < list->count ? list->count : range.profile + 1;
-        list->ranges[list->range_count++] = range;
-    }
-    return THIMBLE_OK;
-}
-
-thimble_status profiles_parse(Profiles *profiles, Pile *pile, char *min, char *opt, char *max,
-                              thimble_error *error) {
-    Profiles typical = {0};
-    Profiles largest = {0};
-    TRY(parse_list(profiles, pile, "min", min, error));
-    TRY(parse_list(&typical, pile, "opt", opt, error));
-    TRY(parse_list(&largest, pile, "max", max, error));
-    bool is_complete = typical.range_count == profiles->range_count &&
-                       largest.range_count == profiles->range_count;
-    for (size_t i = 0; is_complete && i < profiles->range_count; i++) {
-        StatedRange *range = &profiles->ranges[i];
-        const StatedRange *middle = find_range(&typical, range->entry.input, range->profile);
-        const StatedRange *end = find_range(&largest, range->entry.input, range->profile);
-        is_complete = middle && end;
-        if (is_complete) {
-            range->entry.range.opt = middle->entry.range.min;
-            range->entry.range.max = end->entry.range.min;
-        }
-    }
-    if (!is_complete) {
-        return FAIL(
-            error, THIMBLE_ERROR_ARGUMENT,
-            "trt_profile_min_shapes, _opt_shapes and _max_shapes must name the same inputs");
-    }
-    return THIMBLE_OK;
 }
 
 // ---- The model ----
@@ -127,9 +79,14 @@ static thimble_status add_leader(Profiles *profiles, Pile *pile, thimble_port po
 thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *graph,
                                    thimble_error *error) {
     profiles->knows_model = true;
-    size_t capacity = profiles->range_count;
-    for (size_t i = 0; i < profiles->range_count; i++) {
-        TRY(check_entry(graph, &profiles->ranges[i].entry, error));
+    size_t capacity = 0;
+    int count = 0;
+    const thimble_profile_entry *entries = NULL;
+    for (int i = 0; (entries = thimble_settings_profile(profiles->stated, i, &count)); i++) {
+        for (int k = 0; k < count; k++) {
+            TRY(check_entry(graph, &entries[k], error));
+        }
+        capacity += (size_t)count;
     }
     for (size_t i = 0; i < graph->value_count; i++) {
         capacity += graph->values[i].is_graph_input;
@@ -152,8 +109,7 @@ typedef struct AxisRange {
     int64_t max;
 } AxisRange;
 
-static AxisRange axis_of(const StatedRange *stated, int axis) {
-    const thimble_shape_range *range = &stated->entry.range;
+static AxisRange axis_of(const thimble_shape_range *range, int axis) {
     return (AxisRange){range->min.dims[axis], range->opt.dims[axis], range->max.dims[axis]};
 }
 
@@ -174,7 +130,7 @@ static AxisRange follow_leaders(const Profiles *profiles, int profile, const thi
     bool is_of_input = false;
     for (size_t i = 0; i < profiles->leader_count; i++) {
         const thimble_port *leader = &profiles->leaders[i];
-        const StatedRange *stated = find_range(profiles, leader->name, profile);
+        const thimble_shape_range *stated = find_range(profiles, leader->name, profile);
         is_of_input |= strcmp(leader->name, port->name) == 0;
         for (int k = 0; k < leader->shape.rank; k++) {
             bool follows = is_same_name(leader->dim_names[k], port->dim_names[axis]);
@@ -193,9 +149,9 @@ static AxisRange follow_leaders(const Profiles *profiles, int profile, const thi
 
 static thimble_shape_range range_of(const Profiles *profiles, int profile,
                                     const thimble_port *port) {
-    const StatedRange *stated = find_range(profiles, port->name, profile);
-    if (stated && range_fits(&stated->entry.range, &port->shape)) {
-        return stated->entry.range;
+    const thimble_shape_range *stated = find_range(profiles, port->name, profile);
+    if (stated && range_fits(stated, &port->shape)) {
+        return *stated;
     }
     thimble_shape_range range = {port->shape, port->shape, port->shape};
     for (int axis = 0; axis < port->shape.rank; axis++) {
@@ -213,8 +169,10 @@ thimble_status profiles_apply(const Profiles *profiles, Group *group, thimble_bu
                               thimble_error *error) {
     thimble_profile_entry *entries = NULL;
     TAKE(&group->pile, entries, group->inputs.count);
-    for (int profile = 0; profile == 0 || profile < profiles->count; profile++) {
-        int count = 0;
+    int count = 0;
+    for (int profile = 0;
+         profile == 0 || thimble_settings_profile(profiles->stated, profile, &count); profile++) {
+        count = 0;
         for (size_t i = 0; i < group->inputs.count; i++) {
             const thimble_port *port = &group->inputs.items[i]->port;
             if (!shape_is_known(&port->shape)) {

@@ -4,17 +4,10 @@
 
 #include "group.h"
 
-#include <thimble/builder.h>
-
-typedef struct StatedRange {
-    thimble_profile_entry entry;
-    int profile; // how often the name has come before
-} StatedRange;
+#include <thimble/settings.h>
 
 typedef struct Profiles {
-    int count;
-    size_t range_count;
-    StatedRange *ranges;
+    const thimble_settings *stated; // for the whole model
 
     // The model's inputs, and the values that a profile names. Others follow their axes by name.
     bool knows_model;
@@ -22,9 +15,6 @@ typedef struct Profiles {
     thimble_port *leaders;
 } Profiles;
 
-// Takes the three options, each like "x:1x3,y:1" or NULL, and cuts them up.
-thimble_status profiles_parse(Profiles *profiles, Pile *pile, char *min, char *opt, char *max,
-                              thimble_error *error);
 // Takes the whole model. Fails if the profiles do not fit it.
 thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *graph,
                                    thimble_error *error);

@@ -15,7 +15,7 @@ typedef struct Provider {
 
 static const char *ORT_API_CALL get_name(const OrtEp *interface) {
     (void)interface;
-    return PROVIDER_NAME;
+    return THIMBLE_PROVIDER_NAME;
 }
 
 static thimble_status partition(Settings *settings, const OrtGraph *original, Graph *graph,
@@ -89,7 +89,8 @@ void provider_destroy(OrtEp *provider) {
     Provider *own = (Provider *)provider;
     if (own) {
         thimble_arena_destroy(own->engines.arena);
-        pile_release(&own->settings.pile);
+        thimble_pool_destroy(own->engines.pool);
+        settings_release(&own->settings);
         free(own);
     }
 }

@@ -1,6 +1,6 @@
 #include "runner.h"
 
-#include "arguments/shapes.h"
+#include "base/shape.h"
 #include "base/system.h"
 #include "graph.h"
 

@@ -1,23 +1,24 @@
-// The provider's options, with those of the TensorRT provider and its environment variables.
+// The provider's options, from those of the session.
 #ifndef THIMBLE_ONNXRUNTIME_SETTINGS_H
 #define THIMBLE_ONNXRUNTIME_SETTINGS_H
 
 #include "profiles.h"
 
-#define PROVIDER_NAME "ThimbleExecutionProvider"
+#include <thimble/onnxruntime.h>
 
 typedef struct Settings {
     Pile pile;
     thimble_logger logger;
-    thimble_build_options build; // its budget is for all the session's engines
-    int fewest_nodes;            // in a group
-    char *excluded_operators;    // with commas between them, or NULL
+    thimble_settings *given;
+    thimble_build_options build; // of those; its budget is for all the session's engines
+    thimble_provider_choices choices;
     Profiles profiles;
 } Settings;
 
-// Release the pile even after a failure.
+// Release them even after a failure.
 thimble_status settings_read(Settings *settings, const OrtSessionOptions *session,
                              thimble_logger logger, thimble_error *error);
+void settings_release(Settings *settings);
 bool is_excluded(const Settings *settings, const char *operator_name);
 
 #endif

@@ -22,14 +22,13 @@ MAX_RANK = 8
 MAX_CHANNELS = 4
 PATH_CAPACITY = 4096
 UNKNOWN = -1
-BUDGET_MIN = -1
+SIZE_TEXT_CAPACITY = 32
 
 HOST = 0
 DEVICE = 1
 INPUT_OWNER_CALLER = 1
 DEVICES = {"auto": 0, "cpu": 1, "cuda": 2}
 PRECISIONS = {"model": 0, "fp32": 1, "fp16": 2, "int8": 3}
-CALIBRATION_METHODS = {"percentile": 0, "minmax": 1, "entropy": 2}
 PIXEL_LAYOUTS = {"nhwc": 0, "nv12": 1}
 COLOR_SPACES = {"bt601": 0, "bt601_full": 1, "bt709": 2, "bt709_full": 3}
 TYPES = {
@@ -323,4 +322,13 @@ class CachedEngine(Structure):
         ("descriptor", c_int),
         ("is_open", c_bool),
         ("future", c_uint64 * 14),
+    )
+
+
+class ProviderChoices(Structure):
+    _fields_ = (
+        ("device_cap", c_int64),
+        ("fewest_nodes", c_int),
+        ("excluded_operators", c_char * 1024),
+        ROOM_TO_GROW,
     )

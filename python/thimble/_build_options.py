@@ -1,22 +1,19 @@
-"""The options of a build, and their translation to thimble_build_options."""
+"""The options of a build, and how the C library's settings spell them."""
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import os
-import re
-from ctypes import c_char_p, c_int
-from typing import Any, Callable, Collection, Mapping, Sequence, Sized, TypedDict
+from typing import Any, Callable, Collection, Iterator, Mapping, Sequence, Sized, TypedDict
 
 import numpy as np
 
 from . import _abi
 from ._errors import ArgumentError, look_up, no_such, wrong_kind
-from ._gpu import parse_device
-from ._library import FilePath, builder, call, from_path, from_text, to_int
-from ._memory import Size, parse_cap
+from ._library import FilePath, from_path, to_int, to_text
+from ._memory import Size, size_as_text
 from ._ports import Port
+from ._settings import Setting
 
 _NV12_CHANNELS = 3
 
@@ -64,7 +61,6 @@ class BuildOptions(TypedDict, total=False):
     isolate: bool | None
 
 
-# Options that are a field of the same name in C.
 _SWITCHES = ("no_streaming", "tune", "portable", "weights_int8")
 _PATHS = ("timing_cache", "calibration_cache")
 
@@ -100,34 +96,27 @@ def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def from_options(options: Mapping[str, Any]) -> _abi.BuildOptions:
-    """All but the callbacks."""
-    kind, gpu = parse_device(options.get("device", "auto"))
-    budget = options.get("budget")
-    patterns = [from_text(pattern) for pattern in _as_list(options.get("keep_fp32", []))]
-    result = _abi.BuildOptions(
-        device=_abi.DEVICES[kind],
-        gpu=gpu,
-        precision=look_up("precision", options.get("precision", "model"), _abi.PRECISIONS),
-        cache_directory=_cache_directory(options.get("cache", True)),
-        budget=_abi.BUDGET_MIN if budget == "min" else parse_cap(budget),
-        scratch_limit=parse_cap(options.get("scratch_limit")),
-        threads=to_int(options.get("threads", 0), "threads"),
-        keep_fp32_count=len(patterns),
-        keep_fp32=(c_char_p * len(patterns))(*patterns),
-    )
-    for name in _SWITCHES:
-        setattr(result, name, bool(options.get(name)))
-    for name in _PATHS:
-        setattr(result, name, from_path(options[name]) if name in options else None)
-    if "calibration_method" in options:
-        method = options["calibration_method"]
-        result.calibration_method = look_up("calibration method", method, _abi.CALIBRATION_METHODS)
-    if "cuda_version" in options:
-        result.cuda_version = _cuda_version(options["cuda_version"])
-    if "arch" in options:
-        _set_architectures(result, _as_list(options["arch"]))
-    return result
+def to_settings(options: Mapping[str, Any]) -> Iterator[Setting]:
+    """Leaves out what is not text: arrays, callbacks, plugins, and dicts by the names of ports.
+
+    Under "settings", a layer of this package may add some that are text already.
+    """
+    yield from options.get("settings", ())
+    for name, value in options.items():
+        if name in ("device", "cuda_version", "precision", "calibration_method"):
+            yield name, str(value)
+        elif name in _SWITCHES or (name == "cache" and isinstance(value, bool)):
+            yield name, str(bool(value))
+        elif name in (*_PATHS, "cache"):
+            yield "cache_directory" if name == "cache" else name, to_text(from_path(value))
+        elif name in ("budget", "scratch_limit"):
+            yield name, size_as_text(value)
+        elif name == "threads":
+            yield name, str(to_int(value, name))
+        elif name in ("arch", "keep_fp32"):
+            if name == "arch" and len(value) == 0:
+                raise ArgumentError("`arch` is empty; leave it out to build for this machine")
+            yield from ((name, each) for each in ([value] if isinstance(value, str) else value))
 
 
 def from_input_format(given: InputFormat) -> _abi.InputFormat:
@@ -164,38 +153,3 @@ def _for_each_channel(given: Any, subject: str) -> tuple[float, ...]:
     if not 1 <= len(values) <= _abi.MAX_CHANNELS:
         raise ArgumentError(f"{subject} must have from 1 to {_abi.MAX_CHANNELS} values")
     return values * _abi.MAX_CHANNELS if len(values) == 1 else values
-
-
-def _as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _cache_directory(cache: FilePath | bool) -> bytes | None:
-    if not isinstance(cache, bool):
-        return from_path(cache)
-    path = ctypes.create_string_buffer(_abi.PATH_CAPACITY)
-    return path.value if cache and builder().thimble_default_cache_directory(path) else None
-
-
-def _cuda_version(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,2})\.(\d{1,2})", str(text))
-    if not match:
-        raise ArgumentError(f'cuda_version must look like "11.4", but is {text!r}')
-    return int(match[1]) * 1000 + int(match[2]) * 10
-
-
-def _set_architectures(options: _abi.BuildOptions, names: Sequence[str]) -> None:
-    if not names:
-        raise ArgumentError("`arch` is empty; leave it out to build for this machine")
-    architectures = (c_int * len(names))()
-    multiprocessors = (c_int * len(names))()
-    for index, name in enumerate(names):
-        architecture, count = c_int(), c_int()
-        call(builder().thimble_gpu_from_name, from_text(name), architecture, count)
-        architectures[index] = architecture.value
-        multiprocessors[index] = count.value
-    options.architecture_count = len(names)
-    options.architectures = architectures
-    options.multiprocessors = multiprocessors
-    if options.device == _abi.DEVICES["auto"]:
-        options.device = _abi.DEVICES["cuda"]

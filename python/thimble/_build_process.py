@@ -2,6 +2,7 @@
 
 The parent sends a Request. The child calls the parent's Listener by sending a method's name and
 arguments, and ends with "return" or "raise". All is pickled, over the child's standard streams.
+An engine from the cache comes back as an open file, which no other process can evict.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ import contextlib
 import os
 import pickle
 import signal
+import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -17,14 +20,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from ._builder import Built, Listener, Request, build_here
-from ._errors import InternalError
+from ._builder import Listener, Request, build_here
+from ._errors import FileError, InternalError
 from ._ports import Port
 
 # Not multiprocessing, which would run the caller's main module again or fork its CUDA context.
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from thimble._build_process import serve; serve()"
 )
+_DESCRIPTOR = struct.Struct("i")
 
 
 def can_start_python() -> bool:
@@ -37,47 +41,56 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def build_in_child(request: Request, listener: Listener) -> Built:
+def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
     search_path = [*map(os.fspath, sys.path), str(Path(__file__).parent.parent)]
-    child = subprocess.Popen(
-        [sys.executable, "-c", _PROGRAM, *search_path],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    )
-    assert child.stdin
+    command = [sys.executable, "-c", _PROGRAM, *search_path]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.PIPE)
     assert child.stdout
     try:
-        built = _converse(child.stdin, child.stdout, request, listener)
+        # If it is still building when these close, its next call fails, and it cleans up.
+        with ours, child.stdout:
+            if _converse(ours, child.stdout, request, listener):
+                return _receive_file(ours) if request.output is None else None
     finally:
-        # If it is still building, its next call fails, and it cleans up after itself.
-        child.stdout.close()
-        with contextlib.suppress(BrokenPipeError):
-            child.stdin.close()
         status = child.wait()
-    if built is None:
-        cause = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
-        raise InternalError(
-            f"the builder's process {cause}. It may have run out of memory; "
-            "with isolate=False, the build runs in this process"
-        )
-    return built
+    cause = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
+    raise InternalError(
+        f"the builder's process {cause}. It may have run out of memory; "
+        "with isolate=False, the build runs in this process"
+    )
 
 
 def _converse(
-    to_child: IO[bytes], from_child: IO[bytes], request: Request, listener: Listener
-) -> Built | None:
+    to_child: socket.socket, from_child: IO[bytes], request: Request, listener: Listener
+) -> bool:
+    """Whether the child came to its end."""
     answer: object = request
     while True:
         try:
-            _send(to_child, answer)
+            to_child.sendall(pickle.dumps(answer))
             name, arguments = pickle.load(from_child)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            return None
+        except (ConnectionError, EOFError, pickle.UnpicklingError):
+            return False
         if name == "return":
-            return arguments[0]
+            return True
         if name == "raise":
             raise arguments[0]
         answer = getattr(listener, name)(*arguments)
+
+
+def _send_file(file: IO[bytes]) -> None:
+    with file, socket.socket(fileno=os.dup(0)) as parent:
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno()))
+        parent.sendmsg([b"."], [rights])
+
+
+def _receive_file(child: socket.socket) -> IO[bytes]:
+    rights = child.recvmsg(1, socket.CMSG_LEN(_DESCRIPTOR.size))[1]
+    if not rights or not rights[0][2]:
+        raise FileError("cannot open the engine: this process has too many open files")
+    return os.fdopen(_DESCRIPTOR.unpack(rights[0][2])[0], "rb")
 
 
 class _Parent:
@@ -104,9 +117,11 @@ class _Parent:
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and decides
     parent = _Parent()
-    outcome: tuple[str, tuple[object]]
+    outcome: tuple[str, tuple[object, ...]] = ("return", ())
     try:
-        outcome = ("return", (build_here(pickle.load(parent.incoming), parent),))
+        file = build_here(pickle.load(parent.incoming), parent)
+        if file:
+            _send_file(file)
     except Exception as error:
         outcome = ("raise", (error,))
     with contextlib.suppress(BrokenPipeError), parent.outgoing:

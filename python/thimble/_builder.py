@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any, Mapping, NamedTuple, Protocol, Sequence, Sized
+import os
+from typing import IO, Any, Mapping, NamedTuple, Protocol, Sequence, Sized
 
 import numpy as np
 
 from . import _abi
-from ._build_options import check_channels, from_element_type, from_input_format, from_options
+from ._build_options import check_channels, from_element_type, from_input_format, to_settings
 from ._errors import ArgumentError, Error, NeedsPinError, no_such
 from ._library import (
     Log,
@@ -23,6 +24,7 @@ from ._library import (
 )
 from ._metadata import read_outputs
 from ._ports import Port, ShapeRange, check_names, from_shape, to_port
+from ._settings import Settings
 from ._views import to_array, view_array
 
 _ARGUMENT_ERROR = 1
@@ -49,17 +51,6 @@ class Listener(Protocol):
     def read_sample(self, sample: int, port: Port) -> np.ndarray: ...
 
 
-class Built(NamedTuple):
-    path: str
-    was_cached: bool
-    is_temporary: bool
-
-    def release(self, is_damaged: bool) -> None:
-        if self.is_temporary or is_damaged:
-            engine = _abi.CachedEngine(from_path(self.path), self.was_cached, self.is_temporary)
-            builder().thimble_cached_engine_release(engine, is_damaged)
-
-
 def _is_range(shapes: object) -> bool:
     return isinstance(shapes, Sized) and len(shapes) == len(ShapeRange._fields)
 
@@ -69,7 +60,8 @@ class Builder:
 
     def __init__(self, model: str | bytes, options: Mapping[str, Any], log: Log) -> None:
         plugins = load_plugins(options.get("plugins", ()))
-        settings = _abi.BuilderOptions(make_logger(log), len(plugins), ctypes.addressof(plugins))
+        self._settings = Settings(to_settings(options))
+        creation = _abi.BuilderOptions(make_logger(log), len(plugins), ctypes.addressof(plugins))
         source: tuple[Any, ...]
         if isinstance(model, bytes):
             source = (builder().thimble_builder_create_from_bytes, model, len(model))
@@ -77,13 +69,14 @@ class Builder:
             source = (builder().thimble_builder_create, from_path(model))
         self._handle = create(
             *source,
-            settings,
+            creation,
             destroy=builder().thimble_builder_destroy,
-            needs=(model, settings, plugins),
+            needs=(model, creation, plugins),
         )
         for name, given in options.get("input_formats", {}).items():
             self._choose(builder().thimble_builder_set_input_format, name, from_input_format(given))
             check_channels(given, self._input(name))
+        call(builder().thimble_settings_apply, self._settings.handle, self._handle)
         if options.get("io_types"):
             self._set_types(options["io_types"], read_outputs(model))
         for name, shape in options.get("shapes", {}).items():
@@ -106,13 +99,21 @@ class Builder:
         self._use_model(builder().thimble_builder_check, ports, count)
         return tuple(map(to_port, ports[: count.value]))
 
-    def build(self, options: _abi.BuildOptions, output: str | None) -> Built:
-        if output is not None:
-            self._use_model(builder().thimble_builder_build, options, from_path(output))
-            return Built(output, was_cached=False, is_temporary=False)
+    def build(self, request: Request, callbacks: _Callbacks) -> IO[bytes] | None:
+        options = self._settings.build_options()
+        options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
+        if request.sample_count:
+            samples = _abi.Samples(request.sample_count, _abi.ReadSample(callbacks.read_sample))
+            options.samples = ctypes.pointer(samples)
+        if request.output is not None:
+            self._use_model(builder().thimble_builder_build, options, from_path(request.output))
+            return None
         engine = _abi.CachedEngine()
-        self._use_model(builder().thimble_builder_build_cached, options, engine)
-        return Built(to_text(engine.path), engine.was_cached, engine.is_temporary)
+        self._use_model(builder().thimble_builder_open_cached, options, engine)
+        try:
+            return os.fdopen(os.dup(engine.descriptor), "rb")
+        finally:
+            builder().thimble_cached_engine_release(engine, False)
 
     def _input(self, name: str) -> Port:
         ports = {port.name: port for port in self.inputs()}
@@ -186,22 +187,19 @@ class _Callbacks:
             return _ARGUMENT_ERROR
 
 
-def build_here(request: Request, listener: Listener) -> Built:
+def build_here(request: Request, listener: Listener) -> IO[bytes] | None:
+    """Returns the engine's file, if the request is for the cache."""
     callbacks = _Callbacks(listener)
-    options = from_options(request.options)
-    options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
-    if request.sample_count:
-        samples = _abi.Samples(request.sample_count, _abi.ReadSample(callbacks.read_sample))
-        options.samples = ctypes.pointer(samples)
     model = Builder(request.model, request.options, callbacks.log)
     callbacks.inputs = model.inputs()
     try:
-        built = model.build(options, request.output)
+        file = model.build(request, callbacks)
     except Error:
         if callbacks.failure:
             raise callbacks.failure from None
         raise
     if callbacks.failure:
-        built.release(is_damaged=False)
+        if file:
+            file.close()
         raise callbacks.failure
-    return built
+    return file

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
-import re
 
 from . import _abi
 from ._errors import ArgumentError
-from ._library import call, runtime, to_int, to_text
+from ._library import call, from_text, runtime, to_int, to_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,9 @@ def gpu_info(gpu: int = 0) -> GpuInfo:
 
 def parse_device(device: str) -> tuple[str, int]:
     """Splits "cuda:1" into the kind and the GPU's number."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d{1,4})?", str(device)):
-        raise ArgumentError(f'device must be "auto", "cpu", "cuda" or "cuda:N", but is {device!r}')
-    kind, _, number = str(device).partition(":")
-    return kind, int(number or 0)
+    kind, gpu = ctypes.c_int(), ctypes.c_int()
+    try:
+        call(runtime().thimble_device_from_text, from_text(device), kind, gpu)
+    except ArgumentError as error:
+        raise ArgumentError(f"`device={device}`: {error}") from None
+    return device.partition(":")[0], gpu.value

@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import weakref
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, Callable, Sequence, Union
 
@@ -30,11 +30,17 @@ BUILDER_OPTIONS = POINTER(_abi.BuilderOptions)
 BUILD_OPTIONS = POINTER(_abi.BuildOptions)
 INPUT_FORMAT = POINTER(_abi.InputFormat)
 CACHED_ENGINE = POINTER(_abi.CachedEngine)
+LOGGER = POINTER(_abi.Logger)
+TEXTS = POINTER(c_char_p)
 STATUS = c_int
 
 # The result, and then the parameters.
 RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_version": (c_char_p,),
+    "thimble_size_from_text": (STATUS, c_char_p, POINTER(c_int64), ERROR),
+    "thimble_size_to_text": (c_char_p, c_int64, c_char_p),
+    "thimble_device_from_text": (STATUS, c_char_p, POINTER(c_int), POINTER(c_int), ERROR),
+    "thimble_notice": (None, LOGGER, c_char_p),
     "thimble_gpu_query": (STATUS, c_int, POINTER(_abi.GpuInfo), ERROR),
     "thimble_pool_create": (STATUS, POINTER(_abi.PoolOptions), NEW_HANDLE, ERROR),
     "thimble_pool_destroy": (None, HANDLE),
@@ -89,12 +95,27 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_builder_set_output_type": (STATUS, HANDLE, c_char_p, c_int, ERROR),
     "thimble_builder_check": (STATUS, HANDLE, POINTER(POINTER(_abi.Port)), POINTER(c_int), ERROR),
     "thimble_builder_failed_node": (c_char_p, HANDLE),
-    "thimble_gpu_from_name": (STATUS, c_char_p, POINTER(c_int), POINTER(c_int), ERROR),
     "thimble_builder_build": (STATUS, HANDLE, BUILD_OPTIONS, c_char_p, ERROR),
     "thimble_builder_input_to_pin": (c_char_p, HANDLE),
-    "thimble_default_cache_directory": (c_bool, c_char_p),
-    "thimble_builder_build_cached": (STATUS, HANDLE, BUILD_OPTIONS, CACHED_ENGINE, ERROR),
+    "thimble_builder_open_cached": (STATUS, HANDLE, BUILD_OPTIONS, CACHED_ENGINE, ERROR),
     "thimble_cached_engine_release": (None, CACHED_ENGINE, c_bool),
+    "thimble_settings_create": (STATUS, NEW_HANDLE, ERROR),
+    "thimble_settings_destroy": (None, HANDLE),
+    "thimble_settings_set": (STATUS, HANDLE, c_char_p, c_char_p, ERROR),
+    "thimble_settings_get": (c_bool, HANDLE, c_int, TEXTS, TEXTS),
+    "thimble_settings_apply": (STATUS, HANDLE, HANDLE, ERROR),
+    "thimble_settings_build_options": (_abi.BuildOptions, HANDLE),
+    "thimble_provider_read_options": (
+        STATUS,
+        c_char_p,
+        TEXTS,
+        TEXTS,
+        c_int,
+        LOGGER,
+        HANDLE,
+        POINTER(_abi.ProviderChoices),
+        ERROR,
+    ),
 }
 
 

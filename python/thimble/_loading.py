@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from typing import TYPE_CHECKING, Any, Mapping, Union
+from typing import IO, TYPE_CHECKING, Any, Mapping, Union
 
 import numpy as np
 
 from ._build_options import BuildOptions, given_options
 from ._build_process import build_in_child, can_start_python
-from ._builder import Built, Request, build_here
+from ._builder import Request, build_here
 from ._engine import Engine
-from ._errors import ArgumentError, EngineError, FileError
+from ._errors import ArgumentError
 from ._library import FilePath, Log, log_to_logging
 from ._ports import Port
-from ._runtime import Bytes
+from ._runtime import Bytes, OpenFile
 from ._sharing import Arena, DeviceAllocator, Pool
 from ._views import to_array
 
@@ -52,13 +51,21 @@ def load(
                 f"an engine is built already, so {', '.join(unused)} cannot apply; give the model"
             )
         return Engine(source, **loading)
+    return load_model(source, given, **loading)
 
-    built = run_build(source, given, None)
-    try:
-        return _load_built(built, loading)
-    except (EngineError, FileError) as error:
-        log_to_logging(logging.WARNING, f"building again, since the cached engine is lost: {error}")
-    return _load_built(run_build(source, given, None), loading)
+
+def load_model(source: str | bytes, options: Mapping[str, Any], **loading: Any) -> Engine:
+    with open_cached(source, options) as file:
+        return Engine(OpenFile(file.fileno()), **loading)  # type: ignore[arg-type]
+
+
+def open_cached(
+    source: str | bytes, options: Mapping[str, Any], log: Log = log_to_logging
+) -> IO[bytes]:
+    """The file of the model's engine, which is built if the cache has none that is whole."""
+    file = run_build(source, options, None, log)
+    assert file
+    return file
 
 
 def build(model: Model, path: FilePath, **options: Unpack[BuildOptions]) -> None:
@@ -71,17 +78,6 @@ def build(model: Model, path: FilePath, **options: Unpack[BuildOptions]) -> None
 
 def _is_same_file(first: FilePath, second: FilePath) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
-
-
-def _load_built(built: Built, loading: Mapping[str, Any]) -> Engine:
-    is_damaged = False
-    try:
-        return Engine(built.path, **loading)
-    except EngineError:
-        is_damaged = True
-        raise
-    finally:
-        built.release(is_damaged)
 
 
 def to_source(model: Model) -> str | bytes:
@@ -125,10 +121,11 @@ class _Caller:
 
 def run_build(
     source: str | bytes, options: Mapping[str, Any], output: str | None, log: Log = log_to_logging
-) -> Built:
+) -> IO[bytes] | None:
     if "samples" in options and len(options["samples"]) == 0:
         raise ArgumentError("`samples` is empty; leave it out to build without calibration")
     sent = {name: value for name, value in options.items() if name not in ("progress", "samples")}
     request = Request(source, sent, len(options.get("samples", ())), output)
-    is_isolated = options.get("isolate", can_start_python())
+    # Windows cannot hand an open file to another process in the same way.
+    is_isolated = options.get("isolate", can_start_python()) and os.name == "posix"
     return (build_in_child if is_isolated else build_here)(request, _Caller(options, log))

@@ -2,37 +2,33 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import operator
-import re
-from fractions import Fraction
 from typing import Union
 
 from . import _abi
 from ._errors import ArgumentError
+from ._library import call, from_text, runtime
 
 Size = Union[int, str]
 
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([KMGT])(i?B)?|B)?", re.IGNORECASE)
 _LARGEST_SIZE = 2**53
 
 
 def parse_size(size: Size) -> int:
     """Bytes, from a number or from text such as "64MiB". K, M and G count in 1024s too."""
-    match = _SIZE.fullmatch(size) if isinstance(size, str) else None
-    count = -1
-    if match:
-        number, prefix, unit = match.groups("")
-        base = 1000 if unit.upper() == "B" else 1024
-        if prefix:
-            count = round(Fraction(number) * base ** ("KMGT".index(prefix.upper()) + 1))
-        elif Fraction(number).denominator == 1:
-            count = int(Fraction(number))
-    elif hasattr(size, "__index__") and not isinstance(size, bool):
-        count = operator.index(size)
-    if not 0 <= count <= _LARGEST_SIZE:
+    count = ctypes.c_int64()
+    call(runtime().thimble_size_from_text, from_text(size_as_text(size)), count)
+    return count.value
+
+
+def size_as_text(size: Size) -> str:
+    if hasattr(size, "__index__") and not isinstance(size, (bool, str)):
+        return str(operator.index(size))
+    if not isinstance(size, str):
         raise ArgumentError(f'{size!r} is not a size; give bytes, or text such as "64MiB"')
-    return count
+    return size
 
 
 def parse_cap(cap: Size | None) -> int:
@@ -51,12 +47,9 @@ def to_limit(count: int) -> int | None:
 
 
 def size_text(count: int | None) -> str:
-    if count is None:
-        return "no bound"
-    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >= 1 << power:
-            return f"{count / (1 << power):.1f} {unit}"
-    return f"{count} B"
+    text = ctypes.create_string_buffer(_abi.SIZE_TEXT_CAPACITY)
+    runtime().thimble_size_to_text(_abi.UNKNOWN if count is None else count, text)
+    return text.value.decode()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -108,24 +107,4 @@ bool budget_parse(const char *text, int64_t *budget) {
         return true;
     }
     return size_parse(text, budget) && *budget > 0;
-}
-
-// ---- Shapes ----
-
-bool shape_parse(const char *text, thimble_shape *shape) {
-    *shape = (thimble_shape){0};
-    if (strcmp(text, "scalar") == 0) {
-        return true;
-    }
-    const char *separators = strchr(text, ',') ? "," : "xX";
-    while (shape->rank < THIMBLE_MAX_RANK && *text >= '0' && *text <= '9') {
-        char *end = NULL;
-        errno = 0;
-        shape->dims[shape->rank++] = strtoll(text, &end, 10);
-        if (errno != 0 || *end == '\0' || !strchr(separators, *end)) {
-            return errno == 0 && *end == '\0';
-        }
-        text = end + 1;
-    }
-    return false;
 }

@@ -1,4 +1,4 @@
-// Numbers, switches, byte counts and shapes as people write them. None follows the locale, which
+// Numbers, switches and byte counts as people write them. None follows the locale, which
 // is the application's.
 #ifndef THIMBLE_BASE_VALUES_H
 #define THIMBLE_BASE_VALUES_H
@@ -28,8 +28,5 @@ typedef struct SizeText {
 
 // Such as "12.5 MiB"; THIMBLE_UNKNOWN is "no bound".
 SizeText size_text(int64_t bytes);
-
-// "1x3x224x224", with X or commas too, or "scalar".
-bool shape_parse(const char *text, thimble_shape *shape);
 
 #endif

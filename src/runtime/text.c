@@ -1,6 +1,7 @@
 // The public calls that read and write sizes, devices and named shapes.
 #include "base/text.h"
 #include "base/options.h"
+#include "base/shape.h"
 #include "base/values.h"
 
 #include <string.h>
@@ -30,14 +31,14 @@ thimble_status thimble_device_from_text(const char *text, thimble_device *device
     CHECK_NOT_NULL(text, error);
     CHECK_NOT_NULL(device, error);
     CHECK_NOT_NULL(gpu, error);
+    const char *colon = strchr(text, ':');
     int number = 0;
-    if (strcmp(text, "auto") == 0) {
-        *device = THIMBLE_DEVICE_AUTO;
-    } else if (strcmp(text, "cpu") == 0) {
+    bool is_numbered = colon && count_parse(colon + 1, 0, MAX_ORDINAL, &number);
+    if (strcmp(text, "cpu") == 0) {
         *device = THIMBLE_DEVICE_CPU;
-    } else if (strcmp(text, "cuda") == 0 ||
-               (starts_with(text, "cuda:") &&
-                count_parse(text + strlen("cuda:"), 0, MAX_ORDINAL, &number))) {
+    } else if (is_numbered ? starts_with(text, "auto:") : strcmp(text, "auto") == 0) {
+        *device = THIMBLE_DEVICE_AUTO;
+    } else if (is_numbered ? starts_with(text, "cuda:") : strcmp(text, "cuda") == 0) {
         *device = THIMBLE_DEVICE_CUDA;
     } else {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

@@ -1,32 +1,21 @@
-"""Turns a list of execution providers into the options of thimble.load."""
+"""Turns a list of execution providers into the settings of a build."""
 
 from __future__ import annotations
 
-import os
-from typing import Any, Mapping, Sequence
+from ctypes import c_char_p
+from typing import Any, Mapping, NamedTuple, Sequence
 
-from .._errors import ArgumentError, DeviceError, UnsupportedError
+from .. import _abi
+from .._errors import ArgumentError, DeviceError
 from .._gpu import gpu_info
-from .._memory import to_limit
+from .._library import builder, call, from_text, log_to_logging, make_logger
+from .._settings import Setting, Settings
 from .._sharing import Pool
 from ._settings import logger, note_idle
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
-
-_PROFILE_KEYS = ("trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes")
-_REFUSED_SWITCHES = ("trt_dla_enable", "trt_dump_ep_context_model")
-_VARIABLES = {
-    "ORT_TENSORRT_FP16_ENABLE": "trt_fp16_enable",
-    "ORT_TENSORRT_INT8_ENABLE": "trt_int8_enable",
-    "ORT_TENSORRT_INT8_CALIBRATION_TABLE_NAME": "trt_int8_calibration_table_name",
-    "ORT_TENSORRT_INT8_USE_NATIVE_CALIBRATION_TABLE": "trt_int8_use_native_calibration_table",
-    "ORT_TENSORRT_DLA_ENABLE": "trt_dla_enable",
-    "ORT_TENSORRT_MAX_WORKSPACE_SIZE": "trt_max_workspace_size",
-    "ORT_TENSORRT_ENGINE_CACHE_ENABLE": "trt_engine_cache_enable",
-    "ORT_TENSORRT_CACHE_PATH": "trt_engine_cache_path",
-}
 
 
 def get_all_providers() -> list[str]:
@@ -61,75 +50,29 @@ def choose_provider(
     return CPU, {}
 
 
-def load_options(provider: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    rest = dict(given)
-    if provider == TENSORRT:
-        for variable, key in _VARIABLES.items():
-            if os.environ.get(variable):
-                rest.setdefault(key, os.environ[variable])
-    for key in _REFUSED_SWITCHES:
-        if _is_on(rest.pop(key, False)):
-            raise UnsupportedError(f"Thimble does not support {key}")
+class Choices(NamedTuple):
+    settings: list[Setting]
+    profiles: list[Setting]
+    """Apart, since a build for fixed shapes leaves them out."""
+    loading: dict[str, Any]
+    """Keywords of Engine."""
 
-    table = _calibration_table(rest)
-    device_cap = to_limit(int(rest.pop("gpu_mem_limit", 0)))
-    options = {
-        "device": "cpu" if provider == CPU else f"cuda:{rest.pop('device_id', 0)}",
-        "precision": "fp16" if _is_on(rest.pop("trt_fp16_enable", False)) else None,
-        "budget": rest.pop("budget", None),
-        "scratch_limit": to_limit(int(rest.pop("trt_max_workspace_size", 0))),
-        "cache": rest.pop("trt_engine_cache_path", None) or True,
-        "profiles": _profiles([rest.pop(key, "") for key in _PROFILE_KEYS]),
-        "pool": Pool(device_cap=device_cap) if device_cap else None,
+
+def read_options(provider: str, given: Mapping[str, Any], threads: int) -> Choices:
+    texts = {key: str(value) for key, value in given.items() if value is not None}
+    keys = (c_char_p * len(texts))(*map(from_text, texts))
+    values = (c_char_p * len(texts))(*map(from_text, texts.values()))
+    settings, rest = Settings([("threads", str(threads))]), _abi.ProviderChoices()
+    arguments = (keys, values, len(texts), make_logger(log_to_logging), settings.handle, rest)
+    call(builder().thimble_provider_read_options, from_text(provider), *arguments)
+    # No other provider is there to leave nodes to.
+    note_idle(["trt_min_subgraph_size"] if rest.fewest_nodes else [])
+    note_idle(["trt_op_types_to_exclude"] if rest.excluded_operators else [])
+    pairs = settings.pairs()
+    loading = {
+        "device": dict(pairs)["device"],
+        "threads": settings.build_options().threads,
+        "pool": Pool(device_cap=rest.device_cap) if rest.device_cap else None,
     }
-    if table:
-        options.update(precision="int8", calibration_cache=table)
-    if _is_on(rest.get("trt_engine_cache_enable", False)):
-        del rest["trt_engine_cache_enable"]  # the cache is always on
-    note_idle(rest)
-    return options
-
-
-def _calibration_table(rest: dict[str, Any]) -> str | None:
-    """Takes its options out of `rest`. A quantised model needs none of them."""
-    if not _is_on(rest.get("trt_int8_enable", False)):
-        rest.pop("trt_int8_enable", None)
-        return None
-    name = rest.pop("trt_int8_calibration_table_name", None)
-    if not name:
-        return None
-    del rest["trt_int8_enable"]
-    if not _is_on(rest.pop("trt_int8_use_native_calibration_table", False)):
-        raise UnsupportedError(
-            "Thimble reads calibration tables only in TensorRT's own format, which "
-            "trt_int8_use_native_calibration_table selects"
-        )
-    return os.path.join(rest.get("trt_engine_cache_path") or "", name)
-
-
-def _is_on(value: object) -> bool:
-    if str(value).lower() not in ("0", "1", "false", "true"):
-        raise ArgumentError(f"a switch is True or False, not {value!r}")
-    return str(value).lower() in ("1", "true")
-
-
-def _profiles(texts: Sequence[str]) -> list[dict[str, Any]]:
-    """From the minimum, optimal and maximum shapes. A name comes once for each profile."""
-    low, typical, high = map(_parse_shapes, texts)
-    counts = {len(shapes) for each in (low, typical, high) for shapes in each.values()}
-    if len(counts) > 1 or not low.keys() == typical.keys() == high.keys():
-        raise ArgumentError(f"{', '.join(_PROFILE_KEYS)} must name the same inputs equally often")
-    return [
-        {name: (low[name][index], typical[name][index], high[name][index]) for name in low}
-        for index in range(max(counts, default=0))
-    ]
-
-
-def _parse_shapes(text: str) -> dict[str, list[tuple[int, ...]]]:
-    shapes: dict[str, list[tuple[int, ...]]] = {}
-    for entry in filter(None, text.split(",")):
-        name, _, sizes = entry.strip().rpartition(":")
-        if not name or not all(size.isdecimal() for size in sizes.split("x")):
-            raise ArgumentError(f'"{entry}" must look like "input:1x3x224x224"')
-        shapes.setdefault(name, []).append(tuple(map(int, sizes.split("x"))))
-    return shapes
+    profiles = [pair for pair in pairs if pair[0] == "profiles"]
+    return Choices([pair for pair in pairs if pair not in profiles], profiles, loading)

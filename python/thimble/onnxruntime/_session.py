@@ -20,11 +20,11 @@ from .._errors import (
     wrong_kind,
 )
 from .._library import log_to_logging
-from .._loading import Model, load, to_source
+from .._loading import Model, load_model, to_source
 from .._metadata import ModelMetadata, read_metadata, read_outputs
 from .._ports import Port, ShapeRange, check_names, in_input_order
 from .._views import to_array
-from ._providers import CPU, choose_provider, load_options
+from ._providers import CPU, Choices, choose_provider, read_options
 from ._settings import RunOptions, SessionOptions, note_idle
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
@@ -105,15 +105,15 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         provider, given = choose_provider(providers, provider_options)
-        options = load_options(provider, given)
-        options["threads"] = self._settings.intra_op_num_threads
-        options["shapes"] = self._overridden_shapes()
+        choices = read_options(provider, given, self._settings.intra_op_num_threads)
+        fixed = self._overridden_shapes()
         try:
-            engine = load(self._model, **options)
+            engine = self._load(choices, shapes=fixed)
         except (NeedsPinError, NeedsShapeError):
             engine = None  # the first run brings them
         with self._lock:
-            self._provider, self._provider_options, self._options = provider, given, options
+            self._provider, self._provider_options = provider, given
+            self._choices, self._fixed_shapes = choices, fixed
             self._engine: Engine | None = engine
             self._is_specialized = engine is None
             self._empty_axes: set[str] = set()
@@ -137,14 +137,14 @@ class InferenceSession:
             if engine is None or self._is_specialized:
                 engine = self._specialize(input_feed)
                 input_feed = {port.name: input_feed[port.name] for port in engine.inputs}
-            elif not self._options["profiles"]:
+            elif not self._choices.profiles:
                 engine = self._admit_empty_axes(engine, input_feed)
             check_names("output", dict.fromkeys(output_names or ()), engine.outputs)
             outputs = engine.run(input_feed, location="host")
         return [outputs[name] for name in output_names or [port.name for port in engine.outputs]]
 
     def get_inputs(self) -> list[NodeArg]:
-        shapes = self._options["shapes"]
+        shapes = self._fixed_shapes
         return [
             _to_node_arg(dataclasses.replace(port, shape=shapes.get(port.name, port.shape)))
             for port in self._inputs
@@ -182,6 +182,10 @@ class InferenceSession:
             "Thimble has no IOBinding. thimble.load(...).run takes and gives GPU arrays directly"
         )
 
+    def _load(self, choices: Choices, **options: Any) -> Engine:
+        options["settings"] = [*choices.settings, *choices.profiles]
+        return load_model(self._model, options, **choices.loading)
+
     def _overridden_shapes(self) -> dict[str, tuple[int, ...]]:
         sizes = self._settings._axis_sizes
         shapes = {}
@@ -202,10 +206,9 @@ class InferenceSession:
         profile = {
             port.name: _range_of(port, empty_axes)
             for port in self._inputs
-            if port.shape and port.name not in self._options["shapes"]
+            if port.shape and port.name not in self._fixed_shapes
         }
-        options: dict[str, Any] = {**self._options, "profiles": [profile]}
-        self._engine = load(self._model, **options)
+        self._engine = self._load(self._choices, shapes=self._fixed_shapes, profiles=[profile])
         self._empty_axes = empty_axes
         return self._engine
 
@@ -227,12 +230,10 @@ class InferenceSession:
         while True:
             self._pins = {name: arrays[name].copy() for name in pinned}
             self._shapes = {name: arrays[name].shape for name in arrays if needs_shapes}
-            shapes = {**self._options["shapes"], **self._shapes}
-            options: dict[str, Any] = {**self._options, "pins": self._pins, "shapes": shapes}
-            if needs_shapes:
-                options["profiles"] = None
+            shapes = {**self._fixed_shapes, **self._shapes}
+            choices = self._choices._replace(profiles=[]) if needs_shapes else self._choices
             try:
-                self._engine = load(self._model, **options)
+                self._engine = self._load(choices, pins=self._pins, shapes=shapes)
                 return self._engine
             except NeedsPinError as error:
                 if error.input in pinned:

@@ -8,6 +8,7 @@ import logging
 from typing import Any, Iterable, NoReturn
 
 from .._errors import UnsupportedError
+from .._library import from_text, log_to_logging, make_logger, runtime
 
 logger = logging.getLogger("thimble")
 
@@ -30,9 +31,9 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def note_idle(names: Iterable[str]) -> None:
-    listed = ", ".join(names)
-    if listed:
-        logger.warning("these have no effect in Thimble: %s", listed)
+    for name in names:
+        notice = from_text(f"this has no effect in Thimble: {name}")
+        runtime().thimble_notice(make_logger(log_to_logging), notice)
 
 
 @dataclasses.dataclass

@@ -19,7 +19,7 @@ STRUCTS = {
 
 def check_in_c(tmp_path, expected):
     """Each constant expression has the given value."""
-    lines = ["#include <thimble/builder.h>", "#include <thimble/plugin.h>"]
+    lines = [f"#include <thimble/{path.name}>" for path in INCLUDE.glob("thimble/*.h")]
     lines += [f'_Static_assert(({text}) == {value}, "{text}");' for text, value in expected.items()]
     (tmp_path / "check.c").write_text("\n".join(lines))
     command = [os.environ.get("CC", "cc"), "-fsyntax-only", f"-I{INCLUDE}", tmp_path / "check.c"]
@@ -56,7 +56,6 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
         ("", _abi.TYPES),
         ("DEVICE_", _abi.DEVICES),
         ("PRECISION_", _abi.PRECISIONS),
-        ("CALIBRATION_", _abi.CALIBRATION_METHODS),
         ("PIXELS_", _abi.PIXEL_LAYOUTS),
         ("COLOR_", _abi.COLOR_SPACES),
     ]:
@@ -70,6 +69,7 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
 
 def test_functions_have_the_parameters_of_the_headers():
     scalars = {"int": ctypes.c_int, "bool": ctypes.c_bool, "size_t": ctypes.c_size_t}
+    scalars["int64_t"] = ctypes.c_int64
     scalars["thimble_location"] = scalars["thimble_type"] = ctypes.c_int
     functions = {**_library.RUNTIME_FUNCTIONS, **_library.BUILDER_FUNCTIONS}
     for name, (_result, *kinds) in functions.items():

@@ -58,24 +58,24 @@ def test_a_damaged_cache_entry_is_built_again(model, tmp_path, caplog):
     assert weight in content
     entry.write_bytes(content.replace(weight, bytes(4)))
     assert stages_of_load(model, cache=tmp_path)
-    assert "building again" in caplog.text
+    assert "built again" in caplog.text
     assert entry.read_bytes() == content
 
 
-def test_an_entry_that_is_evicted_before_loading_is_built_again(model, tmp_path, monkeypatch):
-    evicted = []
-    run_build = thimble._loading.run_build
+@BOTH_WAYS
+def test_an_entry_that_is_evicted_after_its_lookup_still_loads(isolate, model, tmp_path, caplog):
+    def evict(record):
+        if record.getMessage().startswith("found "):
+            os.remove(record.getMessage()[len("found ") :])
+        return True
 
-    def build_and_evict(*arguments):
-        built = run_build(*arguments)
-        if not evicted:
-            evicted.append(built.path)
-            os.remove(built.path)
-        return built
-
-    monkeypatch.setattr(thimble._loading, "run_build", build_and_evict)
     stages_of_load(model, cache=tmp_path)
-    assert os.path.exists(evicted[0])
+    caplog.handler.addFilter(evict)
+    with caplog.at_level(logging.DEBUG, "thimble"):
+        engine = thimble.load(model, device="cpu", cache=tmp_path, isolate=isolate)
+    caplog.handler.removeFilter(evict)
+    assert not list(tmp_path.rglob("*.engine"))
+    check_layer(engine.run(randn(2, 8)), randn(2, 8))
 
 
 def test_engines_load_from_bytes_and_refuse_build_options(engine_files, device):
