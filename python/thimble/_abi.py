@@ -223,7 +223,8 @@ class ContextOptions(Structure):
         ("has_profile", c_bool),
         ("profile", c_int),
         ("arena", c_void_p),
-        ROOM_TO_GROW,
+        ("ignores_overflow", c_bool),
+        ("future", c_uint64 * 15),
     )
 
 
