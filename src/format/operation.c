@@ -19,6 +19,14 @@ static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
+static double round_to_float16(double x) {
+    return float16_to_float(float_to_float16((float)x));
+}
+
+static double round_to_bfloat16(double x) {
+    return bfloat16_to_float(float_to_bfloat16((float)x));
+}
+
 static const OperationTraits OPERATIONS[OPERATION_COUNT] = {
     [OP_CONSTANT] = {"constant"},
     [OP_SYMBOL] = {"symbol"},
@@ -75,6 +83,8 @@ static const OperationTraits OPERATIONS[OPERATION_COUNT] = {
     [OP_ASINH] = {"asinh", 1, asinh},
     [OP_ACOSH] = {"acosh", 1, acosh},
     [OP_ATANH] = {"atanh", 1, atanh},
+    [OP_ROUND_TO_FLOAT16] = {"round_to_float16", 1, round_to_float16},
+    [OP_ROUND_TO_BFLOAT16] = {"round_to_bfloat16", 1, round_to_bfloat16},
 };
 
 const char *operation_name(Operation op) {
@@ -87,6 +97,10 @@ int operation_arity(Operation op) {
 
 bool operation_is_reduction(Operation op) {
     return op >= OP_REDUCE_SUM && op <= OP_REDUCE_VARIANCE;
+}
+
+bool operation_rounds_to_16_bits(Operation op) {
+    return op == OP_ROUND_TO_FLOAT16 || op == OP_ROUND_TO_BFLOAT16;
 }
 
 Operation reduction_step(Operation reduction) {

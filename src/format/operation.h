@@ -85,6 +85,8 @@ typedef enum Operation {
     OP_ASINH,
     OP_ACOSH,
     OP_ATANH,
+    OP_ROUND_TO_FLOAT16, // what an element of that type would hold
+    OP_ROUND_TO_BFLOAT16,
     OPERATION_COUNT
 } Operation;
 
@@ -93,6 +95,7 @@ const char *operation_name(Operation op);
 // The number of arguments of OP_SELECT and every operation after it; 0 for those before.
 int operation_arity(Operation op);
 bool operation_is_reduction(Operation op);
+bool operation_rounds_to_16_bits(Operation op);
 // The operation that joins two parts of a reduction.
 Operation reduction_step(Operation reduction);
 // Whether an operation with an arity is defined for a last argument of this type.

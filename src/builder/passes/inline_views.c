@@ -13,9 +13,9 @@ enum {
     LEAST_EXPANSION = 3 // elements stored for each that is read
 };
 
-// Roots and transcendental functions are the last of the operations.
+// Roots and transcendental functions.
 static bool is_slow(Operation op) {
-    return op >= OP_SQRT || op == OP_POWER;
+    return (op >= OP_SQRT && op <= OP_ATANH) || op == OP_POWER;
 }
 
 static bool is_cheap(const Expr *value) {
@@ -47,8 +47,9 @@ static bool is_free(const Tensor *tensor) {
         return false;
     }
     const Expr *value = tensor->producer->values[0];
+    const Expr *moved = operation_rounds_to_16_bits(value->op) ? value->arguments[0] : value;
     // Any other constant is better stored, in the order in which it is read.
-    return (!tensor->is_constant && value_is_view(value)) || (is_cheap(value) && expands(tensor));
+    return (!tensor->is_constant && value_is_view(moved)) || (is_cheap(value) && expands(tensor));
 }
 
 static const Expr *read_through(const Expr *part, void *user) {

@@ -110,9 +110,18 @@ template <class Value> DEVICE void write_at(Boolean *place, Value value) {
     place->byte = value != 0;
 }
 
-DEVICE void write_at(Brain *place, float value) {
+DEVICE float round_to_float16(float value) {
+    return half_to_float(float_to_half(value));
+}
+
+DEVICE float round_to_bfloat16(float value) {
     const unsigned bits = __float_as_uint(value);
-    place->bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return value != value ? not_a_number()
+                          : __uint_as_float((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
+DEVICE void write_at(Brain *place, float value) {
+    place->bits = __float_as_uint(round_to_bfloat16(value)) >> 16;
 }
 
 DEVICE void write_at(Half *place, float value) {

@@ -164,6 +164,9 @@ static const char *spell_on_floats(Kernel *kernel, const Expr *x, const Operand 
     if (x->op == OP_NEGATE) {
         return work_format(work, "-%s", a);
     }
+    if (operation_rounds_to_16_bits(x->op)) {
+        return work_format(work, "%s(%s)", operation_name(x->op), a);
+    }
     bool is_ours = x->op == OP_MIN || x->op == OP_MAX;
     const char *suffix = x->type == VALUE_FLOAT ? "f" : "";
     const char *name =

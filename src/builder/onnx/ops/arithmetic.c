@@ -62,12 +62,48 @@ static void lower_is_inf(Call *call) {
 
 // ---- Casts ----
 
+// Whether the tensor only moves elements of this type, as a Resize does between two casts.
+static bool holds_only(const Tensor *tensor, thimble_type type, int *steps_left) {
+    if (tensor->type == type) {
+        return true;
+    }
+    const Node *view = tensor->producer;
+    if (!view || view->kind != NODE_MAP || !value_is_view(view->values[0]) || --*steps_left < 0) {
+        return false;
+    }
+    ExprList parts = {0};
+    expr_collect(view->values[0], &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        bool is_other_number =
+            expr_is_constant(part) && part->type != VALUE_INTEGER && !expr_is(part, 0);
+        if (is_other_number || (part->tensor && !holds_only(part->tensor, type, steps_left))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Elsewhere a 16-bit float is only a storage format, but a model's own cast to one rounds.
+static Tensor *cast_to(Tensor *x, thimble_type type) {
+    enum {
+        MOST_VIEWS = 16
+    };
+    if (wide_type(type) == type || holds_only(x, type, &(int){MOST_VIEWS})) {
+        return map_cast(x, type);
+    }
+    Operation op = type == THIMBLE_FLOAT16 ? OP_ROUND_TO_FLOAT16 : OP_ROUND_TO_BFLOAT16;
+    const Expr *value = convert_element(load_in_place(x), x->type, type);
+    bool is_exact = type_size(x->type) == 1;
+    return graph_map(x->graph, type, &x->shape, is_exact ? value : expr_unary(op, value));
+}
+
 static void lower_cast(Call *call) {
-    set_output(call, 0, map_cast(call->inputs[0], type_attribute(call, "to", 0)));
+    set_output(call, 0, cast_to(call->inputs[0], type_attribute(call, "to", 0)));
 }
 
 static void lower_cast_like(Call *call) {
-    set_output(call, 0, map_cast(call->inputs[0], call->inputs[1]->type));
+    set_output(call, 0, cast_to(call->inputs[0], call->inputs[1]->type));
 }
 
 static void lower_bit_cast(Call *call) {
@@ -225,8 +261,6 @@ static void lower_where(Call *call) {
     set_output(call, 0, graph_map(call->graph, if_true->type, &shape, choice));
 }
 
-#define CAST_LIMITS "A cast to a 16-bit float rounds only where the value is stored."
-
 static const Operator ROWS[] = {
     {"Abs", 6, lower_unary, "number", .variant = OP_ABS},
     {"Acos", 7, lower_unary, "float", .variant = OP_ACOS},
@@ -243,8 +277,8 @@ static const Operator ROWS[] = {
     {"BitwiseNot", 18, lower_bitwise_not, "integer"},
     {"BitwiseOr", 18, lower_fold, "Integer Integer", .variant = OP_OR},
     {"BitwiseXor", 18, lower_fold, "Integer Integer", .variant = OP_XOR},
-    {"Cast", 6, lower_cast, "any", "round_mode saturate to", .limits = CAST_LIMITS},
-    {"CastLike", 15, lower_cast_like, "any any", "round_mode saturate", .limits = CAST_LIMITS},
+    {"Cast", 6, lower_cast, "any", "round_mode saturate to"},
+    {"CastLike", 15, lower_cast_like, "any any", "round_mode saturate"},
     {"Ceil", 6, lower_unary, "float", .variant = OP_CEIL},
     {"Cos", 7, lower_unary, "float", .variant = OP_COS},
     {"Cosh", 9, lower_unary, "float", .variant = OP_COSH},

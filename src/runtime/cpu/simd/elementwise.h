@@ -3,6 +3,7 @@
 #define THIMBLE_RUNTIME_CPU_SIMD_ELEMENTWISE_H
 
 #include "runtime/cpu/simd/functions.h"
+#include "runtime/cpu/simd/rounding.h"
 
 #define UNARY_OPERATIONS(X)                                                                        \
     X(OP_NEGATE, -a)                                                                               \
@@ -16,7 +17,9 @@
     X(OP_LOG1P, vector_log1p(a))                                                                   \
     X(OP_SIGMOID, vector_sigmoid(a))                                                               \
     X(OP_TANH, vector_tanh(a))                                                                     \
-    X(OP_ERF, vector_erf(a))
+    X(OP_ERF, vector_erf(a)) \
+    X(OP_ROUND_TO_FLOAT16, vector_round_to_float16(a)) \
+    X(OP_ROUND_TO_BFLOAT16, vector_round_to_bfloat16(a))
 
 #define BINARY_OPERATIONS(X)                                                                       \
     X(OP_ADD, a + b)                                                                               \
