@@ -5,6 +5,7 @@
 #include <thimble/runtime.h>
 
 #define FLOAT16_MAX 65504.0
+#define FLOAT16_LEAST_NORMAL 0x1p-14
 
 // These two are behind thimble_type_size and thimble_type_name.
 size_t type_size(thimble_type type);

@@ -54,7 +54,8 @@ struct Tensor {
     bool range_is_known;
     double largest_finite; // of a constant's magnitudes; see constant_magnitude
 
-    bool keeps_fp32; // the caller asked for that, or calibration found it too large for float16
+    bool keeps_fp32;    // the caller asked for that, or calibration or a pass found the need
+    bool is_coordinate; // stored in FP32 for its digits, though a layer may read a halved copy
 
     // Chosen by the passes.
     thimble_type stored_type;

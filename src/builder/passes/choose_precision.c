@@ -1,10 +1,13 @@
 // Chooses how each float tensor is stored; arithmetic is float32 regardless. An FP16 build halves
-// large constants and, on a GPU, activations, except where float16's range is at risk.
+// large constants and, on a GPU, activations, except where float16's range or digits
+// would not do.
 #include "base/element.h"
+#include "builder/ir/expr_map.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
+#include "builder/passes/flow.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
 
@@ -15,12 +18,18 @@ enum {
     FEWEST_SUMMED_TERMS = 16
 };
 
-static bool is_huge_leaf(const Expr *part) {
+// A mask that float16 only just holds overflows once a score or another mask is added to it, which
+// only a model that asks for float16 has accepted.
+static double largest_safe_constant(const Node *node) {
+    return node->outputs[0]->type == THIMBLE_FLOAT16 ? FLOAT16_MAX : 0x1p15;
+}
+
+static bool is_huge_leaf(const Expr *part, double limit) {
     if (expr_is_constant(part)) {
-        return isfinite(part->value.real) && fabs(part->value.real) > FLOAT16_MAX;
+        return isfinite(part->value.real) && fabs(part->value.real) > limit;
     }
     if (part->tensor && part->tensor->is_constant) {
-        return constant_magnitude(part->tensor) > FLOAT16_MAX;
+        return constant_magnitude(part->tensor) > limit;
     }
     return part->tensor && part->tensor->may_be_huge;
 }
@@ -35,7 +44,7 @@ static bool passes_size_on(const Expr *part, const Expr *argument) {
            part->op != OP_ERF;
 }
 
-static bool may_be_huge(const Expr *value) {
+static bool may_be_huge(const Expr *value, double limit) {
     ExprList parts = {0};
     ExprList huge = {0};
     expr_collect(value, &parts);
@@ -44,7 +53,7 @@ static bool may_be_huge(const Expr *value) {
         if (part->type == VALUE_INTEGER) {
             continue;
         }
-        bool is_huge = is_huge_leaf(part);
+        bool is_huge = is_huge_leaf(part, limit);
         for (int k = 0; k < part->argument_count; k++) {
             for (int h = 0; h < huge.count; h++) {
                 is_huge |=
@@ -59,7 +68,8 @@ static bool may_be_huge(const Expr *value) {
 }
 
 static bool operands_may_be_huge(const Node *node) {
-    return node->left && (may_be_huge(node->left) || may_be_huge(node->right));
+    return node->left &&
+           (may_be_huge(node->left, FLOAT16_MAX) || may_be_huge(node->right, FLOAT16_MAX));
 }
 
 // A long sum, or what is computed from such alone. `statistics` has the earlier ones, by tensor id.
@@ -84,10 +94,49 @@ static bool is_statistic(const Node *node, const bool *statistics) {
     return has_statistic;
 }
 
-// Squares and exponentials leave the range long before their arguments do.
+static bool is_tiny_floor(const Expr *x) {
+    return expr_is_constant(x) && x->value.real > 0 && x->value.real < FLOAT16_LEAST_NORMAL;
+}
+
+static bool is_square(const Expr *x) {
+    return x->op == OP_MULTIPLY && x->arguments[0] == x->arguments[1];
+}
+
+static bool is_scaling(Operation op) {
+    return op == OP_ADD || op == OP_MULTIPLY || op == OP_DIVIDE || op == OP_MIN || op == OP_MAX ||
+           op == OP_SQRT || op == OP_POWER || op == OP_SELECT || op == OP_REDUCE_SUM;
+}
+
+// Squares or a tiny floor, or a sum, root or reciprocal of such alone, however few the terms.
+// `norms` has the earlier ones, by tensor id.
+static bool is_norm(const Expr *value, const bool *norms) {
+    ExprList parts = {0};
+    ExprMap found = {0};
+    expr_collect(value, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        bool has_floor = false;
+        bool has_norm = false;
+        bool has_other = false;
+        for (int k = 0; k < part->argument_count && is_scaling(part->op); k++) {
+            const Expr *argument = part->arguments[k];
+            bool is_found = expr_map_find(&found, argument);
+            has_floor |= argument->type != VALUE_INTEGER && is_tiny_floor(argument) &&
+                         (part->op == OP_ADD || part->op == OP_MAX || part->op == OP_SELECT);
+            has_norm |= is_found;
+            has_other |= !is_found && argument->type != VALUE_INTEGER && !expr_is_size(argument);
+        }
+        if (has_floor || (has_norm && !has_other) || is_square(part) ||
+            part->op == OP_REDUCE_VARIANCE || (part->tensor && norms[part->tensor->id])) {
+            expr_map_put(&found, part);
+        }
+    }
+    return expr_map_find(&found, value);
+}
+
+// Powers and exponentials leave the range long before their arguments do.
 static bool grows_quickly(const Expr *value) {
-    bool is_square = value->op == OP_MULTIPLY && value->arguments[0] == value->arguments[1];
-    return is_square || value->op == OP_POWER || value->op == OP_EXP;
+    return value->op == OP_POWER || value->op == OP_EXP;
 }
 
 static bool feeds_only_products(const Tensor *tensor, const NodeList *readers) {
@@ -129,8 +178,15 @@ static void choose_for_constants(const Node *node) {
 void choose_precision(Graph *graph, const Target *target) {
     bool halves_activations =
         graph->precision == THIMBLE_PRECISION_FP16 && target->device == THIMBLE_DEVICE_CUDA;
+    if (graph->precision == THIMBLE_PRECISION_FP16) {
+        keep_integers(graph);
+        keep_faint_weights(graph);
+        keep_coordinates(graph);
+        keep_masks(graph);
+    }
     const NodeList *readers = find_readers(graph);
-    bool *statistics = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
+    bool *statistics = new_marks(graph);
+    bool *norms = new_marks(graph);
 
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
@@ -141,12 +197,16 @@ void choose_precision(Graph *graph, const Target *target) {
         }
         thimble_type chosen = THIMBLE_FLOAT32;
         if (halves_activations) {
-            bool is_huge = may_be_huge(node->values[0]) || operands_may_be_huge(node);
+            bool is_huge = may_be_huge(node->values[0], largest_safe_constant(node)) ||
+                           operands_may_be_huge(node);
             statistics[output->id] = is_statistic(node, statistics);
-            bool is_at_risk = statistics[output->id] || grows_quickly(node->values[0]);
+            norms[output->id] = is_norm(node->values[0], norms);
+            bool is_at_risk =
+                statistics[output->id] || norms[output->id] || grows_quickly(node->values[0]);
             bool fits = !is_at_risk || feeds_only_products(output, &readers[output->id]);
             output->keeps_fp32 |= moves_kept_values(node);
-            chosen = fits && !is_huge && !output->keeps_fp32 ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+            bool is_kept = is_huge || output->keeps_fp32 || output->is_coordinate;
+            chosen = fits && !is_kept ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
             output->may_be_huge = is_huge;
         }
         output->stored_type = leaves_engine(output) ? output->type : chosen;

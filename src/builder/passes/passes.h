@@ -15,6 +15,12 @@ bool is_named_for_fp32(const Graph *graph, const Node *node);
 // Keeps in FP32 what a mostly FP16 model computes in float32. Call it before the passes.
 void keep_declared_fp32(Graph *graph);
 
+// The parts of choose_precision that mark what float16 cannot hold.
+void keep_integers(Graph *graph);
+void keep_coordinates(Graph *graph);
+void keep_faint_weights(Graph *graph);
+void keep_masks(Graph *graph);
+
 typedef void Pass(Graph *graph, const Target *target);
 
 Pass remove_dead_nodes;

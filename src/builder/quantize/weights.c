@@ -1,6 +1,6 @@
 // Stores weights as int8, with a scale for each output channel and for each row of a table that is
 // looked up. The bytes are recipes, so they too are computed only on their way into the engine.
-#include "builder/ir/interpreter.h"
+#include "builder/ir/magnitudes.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/passes/decoding.h"
@@ -23,50 +23,21 @@ typedef struct QuantizedWeights {
     Tensor *scales;
 } QuantizedWeights;
 
-// The largest magnitude at each position of one axis, while the elements stream by.
-typedef struct Maxima {
-    float *largest;
-    int64_t count;
-    int64_t run;      // consecutive elements with the same position
-    int64_t position; // of the next element
-    int64_t run_done; // elements of its run that are past
-    bool are_finite;
-} Maxima;
-
-static void raise_maxima(void *user, const void *elements, size_t count) {
-    Maxima maxima = *(Maxima *)user; // a copy can stay in registers
-    for (size_t i = 0; i < count; i++) {
-        float magnitude = fabsf(((const float *)elements)[i]);
-        float *largest = &maxima.largest[maxima.position];
-        *largest = magnitude > *largest ? magnitude : *largest;
-        maxima.are_finite &= magnitude <= FLT_MAX;
-        if (++maxima.run_done == maxima.run) {
-            maxima.run_done = 0;
-            maxima.position = maxima.position + 1 < maxima.count ? maxima.position + 1 : 0;
-        }
-    }
-    *(Maxima *)user = maxima;
-}
-
 // An axis of -1 means one scale for all.
 static QuantizedWeights quantize_along(Tensor *weights, int axis) {
     Graph *graph = weights->graph;
     const Shape *shape = &weights->shape;
     Shape channels = {1, {axis >= 0 ? shape->dims[axis] : expr_integer(graph, 1)}};
-    const Expr *run = expr_product(graph, shape->dims + axis + 1, shape->rank - axis - 1);
-    Maxima maxima = {.largest = WORK_NEW(graph->work, float, (size_t)channels.dims[0]->max),
-                     .count = channels.dims[0]->max,
-                     .run = run->max,
-                     .are_finite = true};
-    evaluate_constant(weights, THIMBLE_FLOAT32, raise_maxima, &maxima);
-    if (!maxima.are_finite) {
+    size_t count = (size_t)channels.dims[0]->max;
+    bool are_finite = false;
+    float *step_sizes = largest_along(weights, axis, &are_finite);
+    if (!are_finite) {
         return (QuantizedWeights){0};
     }
-    float *step_sizes = maxima.largest;
-    for (int64_t i = 0; i < maxima.count; i++) {
-        step_sizes[i] = fmaxf(maxima.largest[i] / INT8_MAX, FLT_MIN); // a channel may be all zeros
+    for (size_t i = 0; i < count; i++) {
+        step_sizes[i] = fmaxf(step_sizes[i] / INT8_MAX, FLT_MIN); // a channel may be all zeros
     }
-    Source source = source_from_bytes(step_sizes, (size_t)maxima.count * sizeof(float));
+    Source source = source_from_bytes(step_sizes, count * sizeof(float));
     Tensor *scales = graph_literal(graph, weights->name, THIMBLE_FLOAT32, &channels, &source, 0);
     scales->keeps_fp32 = true;
 

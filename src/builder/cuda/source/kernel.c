@@ -49,7 +49,7 @@ Kernel kernel_begin(const Lowering *lowering, const Node *node) {
                      .code = {lowering->graph->work},
                      .is_approximate = lowering->graph->precision == THIMBLE_PRECISION_FP16};
     for (int i = 0; i < node->output_count; i++) {
-        kernel.is_approximate &= !result_is_rounded(node, i);
+        kernel.is_approximate &= !result_is_rounded(node, i) && !node->outputs[i]->is_coordinate;
     }
     if (node->kind == NODE_CONV || node->kind == NODE_MATMUL) {
         kernel_also_computes(&kernel, node->left);

@@ -17,8 +17,8 @@
     X(OP_LOG1P, vector_log1p(a))                                                                   \
     X(OP_SIGMOID, vector_sigmoid(a))                                                               \
     X(OP_TANH, vector_tanh(a))                                                                     \
-    X(OP_ERF, vector_erf(a)) \
-    X(OP_ROUND_TO_FLOAT16, vector_round_to_float16(a)) \
+    X(OP_ERF, vector_erf(a))                                                                       \
+    X(OP_ROUND_TO_FLOAT16, vector_round_to_float16(a))                                             \
     X(OP_ROUND_TO_BFLOAT16, vector_round_to_bfloat16(a))
 
 #define BINARY_OPERATIONS(X)                                                                       \

@@ -1,0 +1,170 @@
+// Keeps out of float16 the integers that a model holds in floats, if they can be beyond 2,048,
+// where it starts to skip some: positions, counts and identifiers. Once one is scaled down, or
+// meets other data, it is a number like any other.
+#include "base/element.h"
+#include "builder/ir/expr_map.h"
+#include "builder/ir/interpreter.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+#include "builder/passes/flow.h"
+#include "builder/passes/passes.h"
+
+#include <math.h>
+
+static const double LAST_CONSECUTIVE_HALF = 2048;
+
+// What arithmetic on several gives is the first of these that any of them is.
+typedef enum Origin {
+    ORIGIN_DATA,
+    ORIGIN_INTEGERS,
+    ORIGIN_CONSTANTS
+} Origin;
+
+typedef struct Range {
+    Origin origin;
+    double largest; // of the magnitudes, unless they are data
+} Range;
+
+typedef struct Walk {
+    const Node *node;
+    const Range *tensors; // by id
+    ExprMap known;
+} Walk;
+
+static Range range_of(Walk *walk, const Expr *value);
+
+static Range joined(Range a, Range b, double largest) {
+    return (Range){a.origin < b.origin ? a.origin : b.origin, largest};
+}
+
+static Range product_range(Range a, Range b) {
+    bool shrinks = (a.origin == ORIGIN_CONSTANTS && a.largest < 1) ||
+                   (b.origin == ORIGIN_CONSTANTS && b.largest < 1);
+    return shrinks ? (Range){ORIGIN_DATA} : joined(a, b, a.largest * b.largest);
+}
+
+static Range sum_range(const Node *node, Range term) {
+    Node product = node_as_product(node);
+    term.largest *= (double)node_extent_product(&product, product.reduced)->max;
+    return term;
+}
+
+static Range binary_range(const Expr *part, Range a, Range b) {
+    if (part->op == OP_MULTIPLY) {
+        return product_range(a, b);
+    }
+    if (part->op == OP_SELECT && (a.origin == ORIGIN_INTEGERS || b.origin == ORIGIN_INTEGERS)) {
+        Range integers = a.origin == ORIGIN_INTEGERS ? a : b;
+        // As in a concatenation, each side stays what it is.
+        if (a.origin == ORIGIN_DATA || b.origin == ORIGIN_DATA) {
+            return integers;
+        }
+    }
+    bool adds = part->op == OP_ADD || part->op == OP_SUBTRACT;
+    return joined(a, b, adds ? a.largest + b.largest : fmax(a.largest, b.largest));
+}
+
+static Range compute_range(Walk *walk, const Expr *part) {
+    const Node *node = walk->node;
+    int last = part->argument_count - 1;
+    if (part->type == VALUE_INTEGER) {
+        // A product of integers is a quantised layer's.
+        return (Range){part->contents & HAS_ACCUMULATOR ? ORIGIN_DATA : ORIGIN_INTEGERS,
+                       fmax(-(double)part->min, (double)part->max)};
+    }
+    switch (part->op) {
+    case OP_CONSTANT:
+        return (Range){ORIGIN_CONSTANTS, isfinite(part->value.real) ? fabs(part->value.real) : 0};
+    case OP_LOAD:
+        return part->tensor->is_constant
+                   ? (Range){ORIGIN_CONSTANTS, constant_magnitude(part->tensor)}
+                   : walk->tensors[part->tensor->id];
+    case OP_ACCUMULATOR:
+        return !node->left || is_layer(node)
+                   ? (Range){ORIGIN_DATA}
+                   : sum_range(node, product_range(range_of(walk, node->left),
+                                                   range_of(walk, node->right)));
+    case OP_REDUCE_SUM:
+        return sum_range(node, range_of(walk, part->arguments[0]));
+    case OP_CONVERT:
+    case OP_NEGATE:
+    case OP_ABS:
+    case OP_REDUCE_MIN:
+    case OP_REDUCE_MAX:
+        return range_of(walk, part->arguments[0]);
+    case OP_SELECT:
+    case OP_ADD:
+    case OP_SUBTRACT:
+    case OP_MULTIPLY:
+    case OP_MIN:
+    case OP_MAX:
+        return binary_range(part, range_of(walk, part->arguments[last - 1]),
+                            range_of(walk, part->arguments[last]));
+    default:
+        return (Range){ORIGIN_DATA};
+    }
+}
+
+static Range range_of(Walk *walk, const Expr *value) {
+    const ExprMapEntry *known = expr_map_find(&walk->known, value);
+    if (known) {
+        return *(const Range *)known->pointer;
+    }
+    Range *range = WORK_NEW(value->graph->work, Range, 1);
+    *range = compute_range(walk, value);
+    expr_map_put(&walk->known, value)->pointer = range;
+    return *range;
+}
+
+typedef struct Tally {
+    bool are_whole;
+    bool fit;
+} Tally;
+
+static void tally_elements(void *user, const void *elements, size_t count) {
+    Tally *tally = user;
+    for (size_t i = 0; i < count && tally->are_whole; i++) {
+        float value = ((const float *)elements)[i];
+        tally->are_whole = value == rintf(value);
+        tally->fit &= value == float16_to_float(float_to_float16(value));
+    }
+}
+
+// Constant folding leaves tables of positions.
+static void keep_tables(const Node *node, bool *is_seen) {
+    TensorList inputs = node_inputs(node);
+    for (int i = 0; i < inputs.count; i++) {
+        Tensor *table = inputs.items[i];
+        if (!table->is_constant || value_type_of(table->type) != VALUE_FLOAT ||
+            is_seen[table->id]) {
+            continue;
+        }
+        is_seen[table->id] = true;
+        double largest = constant_magnitude(table);
+        if (largest > LAST_CONSECUTIVE_HALF && largest <= FLOAT16_MAX) {
+            Tally tally = {true, true};
+            evaluate_constant(table, THIMBLE_FLOAT32, tally_elements, &tally);
+            table->keeps_fp32 |= tally.are_whole && !tally.fit;
+        }
+    }
+}
+
+void keep_integers(Graph *graph) {
+    Range *ranges = WORK_NEW(graph->work, Range, (size_t)graph->tensor_count);
+    bool *is_seen = new_marks(graph);
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        Tensor *result = tensor_storage(node->outputs[0]);
+        keep_tables(node, is_seen);
+        if (node->values[0]->type == VALUE_INTEGER) {
+            continue;
+        }
+        Range range = range_of(&(Walk){node, ranges}, node->values[0]);
+        if (range.origin == ORIGIN_INTEGERS) {
+            // Later rounds may add to a state.
+            ranges[result->id] = result->is_pinned ? (Range){ORIGIN_INTEGERS, INFINITY} : range;
+            result->keeps_fp32 |= range.largest > LAST_CONSECUTIVE_HALF;
+        }
+    }
+}
