@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 
+#include "arguments/mentions.h"
 #include "base/cuda_facts.h"
 #include "base/system.h"
 #include "builder/cuda/device.h"
@@ -66,7 +67,7 @@ static void print_compiler(const CompilerSurvey *compiler) {
         printf("  NVRTC   %s, %s\n", version_text(compiler->version).text, compiler->path);
     } else {
         printf("  NVRTC   none, which matters only when building for a GPU: %s\n",
-               compiler->problem.message);
+               with_flags(compiler->problem.message).text);
     }
 }
 
@@ -112,7 +113,7 @@ static void print_gpu(int ordinal, const GpuSurvey *gpu, int64_t idle_process) {
         print_fixed_cost(gpu_fixed_cost(gpu, idle_process));
         print_costs(gpu);
     } else {
-        printf("  It cannot be used: %s\n", gpu->problem.message);
+        printf("  It cannot be used: %s\n", with_flags(gpu->problem.message).text);
     }
 }
 
@@ -127,7 +128,7 @@ static void print_report(const Machine *machine) {
         print_gpu(i, &machine->gpus[i], machine->idle_process);
     }
     if (machine->gpu_count == 0) {
-        printf("\ncuda: %s\n", machine->no_gpu.message);
+        printf("\ncuda: %s\n", with_flags(machine->no_gpu.message).text);
         print_compiler(&machine->compiler);
     }
 }
@@ -137,7 +138,7 @@ static void json_compiler(Json *json, const CompilerSurvey *compiler) {
     json_open_object(json, "nvrtc");
     json_string(json, "version", found ? version_text(compiler->version).text : NULL);
     json_string(json, "path", found ? compiler->path : NULL);
-    json_string(json, "problem", found ? NULL : compiler->problem.message);
+    json_string(json, "problem", found ? NULL : with_flags(compiler->problem.message).text);
     json_close_object(json);
 }
 
@@ -170,7 +171,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
         json_cost(json, "thimble_context", &gpu->with_thimble);
         json_count(json, "fixed_cost", gpu_fixed_cost(gpu, idle_process).allowed);
     } else {
-        json_string(json, "problem", gpu->problem.message);
+        json_string(json, "problem", with_flags(gpu->problem.message).text);
     }
     json_close_object(json);
 }
@@ -192,7 +193,7 @@ static void print_json(const Machine *machine) {
     }
     json_close_array(&json);
     if (machine->gpu_count == 0) {
-        json_string(&json, "problem", machine->no_gpu.message);
+        json_string(&json, "problem", with_flags(machine->no_gpu.message).text);
         json_compiler(&json, &machine->compiler);
     }
     json_close_object(&json);

@@ -226,6 +226,19 @@ def make_logger(log: Log) -> _abi.Logger:
     return _abi.Logger(_abi.WriteLog(write))
 
 
+def with_notices(log: Log) -> Log:
+    """Lets each warning through once in this process."""
+
+    def filtered(level: int, message: str) -> None:
+        passed = [level] if level != logging.WARNING else []
+        if not passed:
+            runtime().thimble_notice(make_logger(lambda *_: passed.append(level)), message.encode())
+        if passed:
+            log(level, message)
+
+    return filtered
+
+
 def load_plugins(paths: Sequence[FilePath]) -> ctypes.Array[_abi.Plugin]:
     """The plugins of these libraries, which stay loaded."""
     if isinstance(paths, (str, os.PathLike)):

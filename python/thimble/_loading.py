@@ -12,7 +12,7 @@ from ._build_process import build_in_child, can_start_python
 from ._builder import Request, build_here
 from ._engine import Engine
 from ._errors import ArgumentError
-from ._library import FilePath, Log, log_to_logging
+from ._library import FilePath, Log, log_to_logging, with_notices
 from ._ports import Port
 from ._runtime import Bytes, OpenFile
 from ._sharing import Arena, DeviceAllocator, Pool
@@ -128,4 +128,6 @@ def run_build(
     request = Request(source, sent, len(options.get("samples", ())), output)
     # Windows cannot hand an open file to another process in the same way.
     is_isolated = options.get("isolate", can_start_python()) and os.name == "posix"
-    return (build_in_child if is_isolated else build_here)(request, _Caller(options, log))
+    if is_isolated:  # each child would give its notices afresh
+        return build_in_child(request, _Caller(options, with_notices(log)))
+    return build_here(request, _Caller(options, log))

@@ -30,20 +30,32 @@ bool switch_parse(const char *text, bool *is_on) {
 
 // ---- Byte counts ----
 
-SizeText size_text(int64_t bytes) {
-    static const char *const UNITS[] = {"KiB", "MiB", "GiB", "TiB"};
+// In whole numbers and tenths, since %f would follow the locale.
+static SizeText write_size(int64_t bytes, bool rounds_up) {
+    static const char *const UNITS[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t last = rounds_up ? 2 : COUNT_OF(UNITS) - 1; // a tenth of a GiB is too much to add
+    size_t unit = 0;
+    double amount = (double)bytes;
+    for (; amount >= 1024 && unit < last; unit++) {
+        amount /= 1024;
+    }
+    int steps = unit >= (rounds_up ? 2 : 1) ? 10 : 1;
+    int64_t count = llrint(rounds_up ? ceil(steps * amount) : steps * amount);
+    const char tenth[] = {steps > 1 ? '.' : '\0', (char)('0' + count % steps), '\0'};
     SizeText result = {"no bound"};
-    if (bytes >= 1024) {
-        size_t unit = 0;
-        double amount = (double)bytes / 1024;
-        for (; amount >= 1024 && unit + 1 < COUNT_OF(UNITS); unit++) {
-            amount /= 1024;
-        }
-        snprintf(result.text, sizeof result.text, "%.1f %s", amount, UNITS[unit]);
-    } else if (bytes >= 0) {
-        snprintf(result.text, sizeof result.text, "%" PRId64 " B", bytes);
+    if (bytes >= 0) {
+        snprintf(result.text, sizeof result.text, "%" PRId64 "%s%s%s", count / steps, tenth,
+                 rounds_up ? "" : " ", UNITS[unit]);
     }
     return result;
+}
+
+SizeText size_text(int64_t bytes) {
+    return write_size(bytes, false);
+}
+
+SizeText size_text_rounded_up(int64_t bytes) {
+    return write_size(bytes, true);
 }
 
 // 0 if it is no unit.

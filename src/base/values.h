@@ -28,5 +28,7 @@ typedef struct SizeText {
 
 // Such as "12.5 MiB"; THIMBLE_UNKNOWN is "no bound".
 SizeText size_text(int64_t bytes);
+// Such as "12.6MiB", for a size that may be given back as a budget.
+SizeText size_text_rounded_up(int64_t bytes);
 
 #endif

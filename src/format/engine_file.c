@@ -76,17 +76,17 @@ static bool looks_like_onnx(const uint8_t *bytes, size_t size) {
 static thimble_status refuse_other_file(const Source *source, const uint8_t *bytes, size_t size,
                                         thimble_error *error) {
     const char *verdict = "is not a Thimble engine. Make one from an ONNX model with "
-                          "`thimble build MODEL.onnx -o ENGINE`";
+                          "`thimble build`";
     if (size == 0) {
         verdict = "is empty. Copy it again, or rebuild it";
     } else if (starts_with(bytes, size, "ptrt") || starts_with(bytes, size, "ftrt")) {
         verdict = "is a TensorRT engine, which only TensorRT can load. Build a Thimble engine from "
-                  "the same ONNX model with `thimble build MODEL.onnx -o ENGINE`";
+                  "the same ONNX model with `thimble build`";
     } else if (starts_with(bytes, size, "version https://git-lfs")) {
         verdict = "is a Git LFS pointer, not the engine itself. Fetch it with `git lfs pull`";
     } else if (looks_like_onnx(bytes, size)) {
         verdict = "is an ONNX model, not an engine. Compile it first with "
-                  "`thimble build MODEL.onnx -o ENGINE`";
+                  "`thimble build`";
     }
     return FAIL(error, THIMBLE_ERROR_ENGINE, "%s %s", source->name, verdict);
 }

@@ -14,10 +14,9 @@ void engine_log_step(const thimble_engine *engine, const char *step, thimble_mem
     int64_t mapped = now.mapped - before.mapped;
     log_message(&engine->logger, THIMBLE_LOG_VERBOSE,
                 "%s: host %c%s, device %c%s, mapped %c%s; now %s in all", step,
-                host < 0 ? '-' : '+', bytes_text((uint64_t)llabs(host)).text,
-                device < 0 ? '-' : '+', bytes_text((uint64_t)llabs(device)).text,
-                mapped < 0 ? '-' : '+', bytes_text((uint64_t)llabs(mapped)).text,
-                bytes_text((uint64_t)(now.host + now.device + now.mapped)).text);
+                host < 0 ? '-' : '+', size_text(llabs(host)).text, device < 0 ? '-' : '+',
+                size_text(llabs(device)).text, mapped < 0 ? '-' : '+',
+                size_text(llabs(mapped)).text, size_text(now.host + now.device + now.mapped).text);
 }
 
 static Resize weights_resize(const thimble_engine *engine) {

@@ -143,7 +143,7 @@ static thimble_status refuse_by_profiles(const Sizes *sizes, int only_profile,
             separator = ";";
         }
     }
-    error_append(error, ". Change the shape, or build the engine with a --profile that holds it");
+    error_append(error, ". Change the shape, or build the engine for it, with `profiles`");
     return THIMBLE_ERROR_SHAPE;
 }
 

@@ -250,7 +250,7 @@ static void kernels_get_large_shared_memory_or_say_what_to_rebuild(void **state)
     assert_int_equal(thimble_engine_load("toy.engine", NULL, &engine, &error),
                      THIMBLE_ERROR_DEVICE);
     assert_contains(error.message, "could not give a kernel its shared memory");
-    assert_contains(error.message, "Rebuild it with --arch");
+    assert_contains(error.message, "Rebuild it with `arch=");
 }
 
 static void ptx_serves_where_there_is_no_cubin(void **state) {
@@ -283,7 +283,7 @@ static void the_best_code_for_each_gpu_is_chosen(void **state) {
     assert_int_equal(thimble_engine_load("toy.engine", NULL, &engine, &error),
                      THIMBLE_ERROR_DEVICE);
     assert_contains(error.message, "toy.engine has code for sm_199, which");
-    assert_contains(error.message, "Rebuild it with --arch sm_");
+    assert_contains(error.message, "Rebuild it with `arch=sm_");
     thimble_engine_options options = {.gpu = 99};
     assert_int_equal(thimble_engine_load("toy.engine", &options, &engine, &error),
                      THIMBLE_ERROR_DEVICE);

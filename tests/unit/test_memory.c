@@ -271,8 +271,8 @@ static void each_step_of_loading_logs_its_memory(void **state) {
     assert_toy_runs(&toy, context, 1, 64);
     assert_contains(log, "read the plan: host +");
     assert_contains(log, toy.device == THIMBLE_DEVICE_CUDA
-                             ? "loaded weights and code: host +0 bytes, device +2.0 KiB"
-                             : "device +0 bytes, mapped +2.0 KiB");
+                             ? "loaded weights and code: host +0 B, device +2.0 KiB"
+                             : "device +0 B, mapped +2.0 KiB");
     assert_contains(log, "created a context: host +");
     assert_contains(log, "sized a context for its shapes: host +");
     thimble_context_destroy(context);

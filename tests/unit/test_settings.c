@@ -1,5 +1,6 @@
 // Options by name, values as text, notices, and loading through the cache.
 #include "base/file.h"
+#include "base/values.h"
 #include "support_onnx.h"
 #include "support_scratch.h"
 
@@ -49,6 +50,27 @@ static void named_shapes_are_read_in_each_spelling(void **state) {
         }
         assert_null(list);
         assert_int_equal(range.max.dims[range.max.rank - 1], CASES[i].last_size);
+    }
+}
+
+static void sizes_are_written_in_their_largest_unit(void **state) {
+    (void)state;
+    static const struct {
+        int64_t bytes;
+        const char *nearest;
+        const char *rounded_up;
+    } CASES[] = {
+        {1023, "1023 B", "1023B"},
+        {1025, "1.0 KiB", "2KiB"},
+        {(3 << 19) + 1, "1.5 MiB", "1.6MiB"},
+        {(int64_t)3 << 30, "3.0 GiB", "3072.0MiB"},
+        {THIMBLE_UNKNOWN, "no bound", "no bound"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        char text[THIMBLE_SIZE_TEXT_CAPACITY];
+        assert_string_equal(thimble_size_to_text(CASES[i].bytes, text), CASES[i].nearest);
+        const SizeText budget = size_text_rounded_up(CASES[i].bytes);
+        assert_string_equal(budget.text, CASES[i].rounded_up);
     }
 }
 
@@ -237,6 +259,7 @@ static void an_entry_that_is_evicted_after_its_lookup_still_serves(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(named_shapes_are_read_in_each_spelling),
+        cmocka_unit_test(sizes_are_written_in_their_largest_unit),
         cmocka_unit_test(a_notice_is_given_once_to_whoever_listens_first),
         cmocka_unit_test(settings_become_build_options_and_can_be_copied),
         cmocka_unit_test(a_wrong_setting_is_named_and_changes_nothing),

@@ -136,7 +136,7 @@ static void a_capturing_stream_is_refused(void **state) {
     assert_cuda(gpu.cuStreamCreate(&stream, 0));
     assert_cuda(gpu.cuStreamBeginCapture_v2(stream, 0));
     assert_int_equal(thimble_context_run(context, stream, &error), THIMBLE_ERROR_ARGUMENT);
-    assert_contains(error.message, "--no-stream");
+    assert_contains(error.message, "`no_streaming`");
     assert_cuda(gpu.cuStreamEndCapture(stream, &graph));
     assert_cuda(gpu.cuGraphDestroy(graph));
     assert_cuda(gpu.cuStreamDestroy_v2(stream));

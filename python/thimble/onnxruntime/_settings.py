@@ -8,7 +8,7 @@ import logging
 from typing import Any, Iterable, NoReturn
 
 from .._errors import UnsupportedError
-from .._library import from_text, log_to_logging, make_logger, runtime
+from .._library import with_notices
 
 logger = logging.getLogger("thimble")
 
@@ -32,8 +32,7 @@ def set_default_logger_severity(severity: int) -> None:
 
 def note_idle(names: Iterable[str]) -> None:
     for name in names:
-        notice = from_text(f"this has no effect in Thimble: {name}")
-        runtime().thimble_notice(make_logger(log_to_logging), notice)
+        with_notices(logger.log)(logging.WARNING, f"this has no effect in Thimble: {name}")
 
 
 @dataclasses.dataclass

@@ -2,11 +2,11 @@
 // over teaches the next attempt how much to leave aside.
 #include "builder/budget/fit.h"
 
+#include "base/values.h"
 #include "builder/budget/attempt.h"
 
 enum {
     KIB = 1 << 10,
-    MIB = 1 << 20,
     DEFAULT_THREADS = 2,
     SMALLEST_PIECE = 512 * KIB,
     LARGEST_PIECE = 8 * MIB,
@@ -126,32 +126,25 @@ static Attempt *write_smallest(Work *work, const Build *build, int threads) {
     return wins ? resident : first;
 }
 
-// Rounded up, so that a size in a message can be given back as a budget.
-static const char *size_text(Work *work, int64_t bytes) {
-    if (bytes < MIB) {
-        return work_format(work, "%lldKiB", (long long)((bytes + KIB - 1) / KIB));
-    }
-    long long tenths = (bytes * 10 + MIB - 1) / MIB;
-    return work_format(work, "%lld.%lldMiB", tenths / 10, tenths % 10);
-}
-
 static _Noreturn void refuse(Work *work, const Build *build, const Attempt *smallest) {
     const thimble_memory *memory = &smallest->memory;
     Text message = {work};
     text_append(&message, "a budget of %s cannot be met; the smallest that can is %s: ",
-                size_text(work, build->options->budget), size_text(work, memory->total));
-    text_append(&message, "%s of inputs and outputs, %s of weights", size_text(work, memory->io),
-                size_text(work, memory->weights));
+                size_text_rounded_up(build->options->budget).text,
+                size_text_rounded_up(memory->total).text);
+    text_append(&message, "%s of inputs and outputs, %s of weights",
+                size_text_rounded_up(memory->io).text, size_text_rounded_up(memory->weights).text);
     text_append(&message, ", %s of code and bookkeeping",
-                size_text(work, memory->code + memory->bookkeeping));
-    text_append(&message, ", and %s of activations", size_text(work, memory->activations));
+                size_text_rounded_up(memory->code + memory->bookkeeping).text);
+    text_append(&message, ", and %s of activations",
+                size_text_rounded_up(memory->activations).text);
     if (smallest->peak_steps[0]) {
         text_append(&message, ", which peak at %s", smallest->peak_steps);
     }
     bool can_halve = smallest->draft.plan.precision == THIMBLE_PRECISION_FP32;
     text_append(&message, ". Raise the budget%s%s, or use smaller shapes",
-                build->options->no_streaming ? ", leave out --no-stream" : "",
-                can_halve ? ", try --precision fp16" : "");
+                build->options->no_streaming ? ", leave out `no_streaming`" : "",
+                can_halve ? ", try `precision=fp16`" : "");
     work_fail(work, THIMBLE_ERROR_OVER_CAP, "%s", text_string(&message));
 }
 

@@ -328,7 +328,7 @@ int64_t fixed_size(const Call *call, const Expr *size, const char *subject) {
     if (!expr_is_constant(size)) {
         fail_with(call, THIMBLE_ERROR_NEEDS_SHAPE,
                   work_format(call->graph->work,
-                              "%s must be fixed, but is %s; fix the input's shape with --shape",
+                              "%s must be fixed, but is %s; fix the input's shape with `shapes`",
                               subject, expr_to_string(size)));
     }
     return size->value.integer;

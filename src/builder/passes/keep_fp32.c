@@ -36,10 +36,11 @@ void check_fp32_patterns(Graph *graph) {
             is_used = matches(graph->nodes.items[i], pattern);
         }
         if (!is_used) {
-            graph_fail(graph, THIMBLE_ERROR_ARGUMENT,
-                       "\"%s\" matches no node that is computed at run time; a pattern covers a "
-                       "whole name, as in '*norm*', and `thimble inspect --json` lists the nodes",
-                       pattern);
+            graph_fail(
+                graph, THIMBLE_ERROR_ARGUMENT,
+                "\"%s\" matches no node that is computed at run time; a pattern covers a "
+                "whole name, as in '*norm*', and the JSON of `thimble inspect` lists the nodes",
+                pattern);
         }
     }
 }

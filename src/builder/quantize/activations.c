@@ -134,7 +134,7 @@ static void check_scales_fit(Graph *graph, const Scales *scales) {
     if (!fits) {
         graph_fail(graph, THIMBLE_ERROR_ARGUMENT,
                    "the calibration cache is for another model: this one stores none of its "
-                   "tensors, such as \"%s\"; write a new cache with --calibrate DIR",
+                   "tensors, such as \"%s\"; write a new cache with `samples`",
                    scales->list.items[0]->tensor);
     }
 }

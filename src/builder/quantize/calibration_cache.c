@@ -65,7 +65,7 @@ static bool parse_scale(Scales *scales, char *line) {
 const Scales *calibration_cache_read(Work *work, const char *path) {
     if (!path_exists(path)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "there is no calibration cache %s; add --calibrate DIR to write it", path);
+                  "there is no calibration cache %s; add `samples` to write it", path);
     }
     char *rest = read_text(work, path);
     if (!rest || !*rest) {
@@ -88,8 +88,7 @@ const Scales *calibration_cache_read(Work *work, const char *path) {
     }
     if (scales->list.count == 0) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "the calibration cache %s has no scales; add --calibrate DIR to write it again",
-                  path);
+                  "the calibration cache %s has no scales; add `samples` to write it again", path);
     }
     return scales;
 }

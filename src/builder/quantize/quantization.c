@@ -34,8 +34,8 @@ void quantize(Graph *graph, const Target *target) {
     bool adds_activations = request->of_activations && !graph->has_int8_weights;
     if (adds_activations && !request->scales) {
         graph_fail(graph, THIMBLE_ERROR_ARGUMENT,
-                   "INT8 needs the ranges of this model's activations; give --calibrate DIR or "
-                   "--calibration-cache FILE, or use --weights int8, which needs neither");
+                   "INT8 needs the ranges of this model's activations; give `samples` or "
+                   "`calibration_cache`, or use `weights_int8`, which needs neither");
     }
     if (!adds_activations && request->scales && request->is_reported) {
         log_message(work_logger(graph->work), THIMBLE_LOG_INFO,

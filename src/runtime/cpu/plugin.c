@@ -50,8 +50,7 @@ static thimble_status find_plugin(thimble_engine *engine, const PlanStep *step,
         plugins_find(options->plugins, options->plugin_count, step->kernel);
     if (!plugin || !plugin->run) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
-                    "%s needs the CPU function of the plugin %s. Give its library with --plugin, "
-                    "or pass it in the engine's options",
+                    "%s needs the CPU function of the plugin %s. Give its library with `plugins`",
                     engine->name, step->kernel);
     }
     int version = (int)step->words[PLUGIN_WORD_VERSION];

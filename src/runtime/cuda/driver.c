@@ -30,7 +30,7 @@ static thimble_status start_driver(CudaDriver *driver, thimble_error *error) {
     void *library = library_open(DRIVER_LIBRARY);
     if (!library) {
         return FAIL(error, THIMBLE_ERROR_DEVICE,
-                    "no NVIDIA driver was found (%s). Install one, or use --device cpu",
+                    "no NVIDIA driver was found (%s). Install one, or use `device=cpu`",
                     library_error());
     }
     const char *missing = find_functions(library, driver);
@@ -44,12 +44,12 @@ static thimble_status start_driver(CudaDriver *driver, thimble_error *error) {
     if (result == CUDA_STUB_LIBRARY) {
         return FAIL(error, THIMBLE_ERROR_DEVICE,
                     "libcuda.so.1 is the CUDA toolkit's stub, not a driver. Take its folder off "
-                    "LD_LIBRARY_PATH, or use --device cpu");
+                    "LD_LIBRARY_PATH, or use `device=cpu`");
     }
     if (result == CUDA_NO_DEVICE) {
         return FAIL(error, THIMBLE_ERROR_DEVICE,
                     "the NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or "
-                    "use --device cpu");
+                    "use `device=cpu`");
     }
     TRY(cuda_check(driver, result, "start the NVIDIA driver", error));
 

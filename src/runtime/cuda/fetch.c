@@ -31,7 +31,7 @@ static void try_to_pin(Staging *staging, const thimble_engine *engine) {
     staging->is_pinned = has_own_pages && engine->gpu.driver->cuMemHostRegister_v2(
                                               staging->slots, bytes, 0) == CUDA_OK;
     log_message(&engine->logger, THIMBLE_LOG_VERBOSE, "streaming weights through %s of %s memory",
-                bytes_text(bytes).text, staging->is_pinned ? "pinned" : "pageable");
+                size_text((int64_t)bytes).text, staging->is_pinned ? "pinned" : "pageable");
 }
 
 thimble_status staging_start(Staging *staging, const thimble_engine *engine, thimble_error *error) {

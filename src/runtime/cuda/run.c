@@ -187,7 +187,7 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
     if (engine_streams(context->engine)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "an engine that streams weights cannot run on a stream that is capturing. "
-                    "Build it with --no-stream");
+                    "Build it with `no_streaming`");
     }
     if (program_reads_sizes(geometry_program(&context->geometry))) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

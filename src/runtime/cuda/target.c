@@ -63,11 +63,11 @@ static thimble_status refuse_gpu(const thimble_engine *engine, const thimble_gpu
     error_append(error, ", which %s (sm_%d) cannot run", gpu->name, gpu->architecture);
     if (needs_newer_driver) {
         error_append(error,
-                     " with a driver for CUDA %s. Update that, or rebuild the engine with --arch "
-                     "sm_%d --cuda-version %s",
+                     " with a driver for CUDA %s. Update that, or rebuild the engine with "
+                     "`arch=sm_%d` `cuda_version=%s`",
                      driver.text, gpu->architecture, driver.text);
     } else {
-        error_append(error, ". Rebuild it with --arch sm_%d", gpu->architecture);
+        error_append(error, ". Rebuild it with `arch=sm_%d`", gpu->architecture);
     }
     return THIMBLE_ERROR_DEVICE;
 }
@@ -125,7 +125,7 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
     if (engine->uses_ptx && (int)targets[engine->target].architecture != gpu.architecture) {
         log_message(&engine->logger, THIMBLE_LOG_WARNING,
                     "%s has no code for %s (sm_%d), so the driver compiles its PTX for sm_%" PRIu32
-                    ". With --arch sm_%d it would load faster and in less memory",
+                    ". With `arch=sm_%d` it would load faster and in less memory",
                     engine->name, gpu.name, gpu.architecture, targets[engine->target].architecture,
                     gpu.architecture);
     }

@@ -91,7 +91,7 @@ static void append_remedy_for_code(const thimble_engine *engine, thimble_error *
     int compiler = (int)target->compiler_version;
     error_append(error,
                  ". %s was built for sm_%" PRIu32 " with NVRTC %d.%d, and this is sm_%d with a "
-                 "driver for CUDA %d.%d. Rebuild it with --arch sm_%d%s",
+                 "driver for CUDA %d.%d. Rebuild it with `arch=sm_%d`%s",
                  engine->name, target->architecture, compiler / 1000, compiler % 1000 / 10,
                  gpu.architecture, gpu.driver_version / 1000, gpu.driver_version % 1000 / 10,
                  gpu.architecture,
@@ -167,7 +167,7 @@ thimble_status cuda_upload_engine(const thimble_engine *engine, thimble_error *e
     TRY(load_kernels(engine, error));
     log_message(&engine->logger, THIMBLE_LOG_VERBOSE,
                 "handed %" PRIu32 " kernels to the driver, in %s of %s",
-                target_of(engine)->kernel_count, bytes_text(engine->code_bytes).text,
+                target_of(engine)->kernel_count, size_text((int64_t)engine->code_bytes).text,
                 engine->uses_ptx ? "PTX" : "cubins");
     return upload_weights(engine, error);
 }

@@ -30,22 +30,6 @@ struct thimble_pool {
 // Guards the counts of all accounts and pools. It is never held while allocating.
 static Monitor counts_lock = MONITOR_INITIALIZER;
 
-BytesText bytes_text(uint64_t bytes) {
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
-    BytesText result;
-    if (bytes < 1024) {
-        snprintf(result.text, sizeof result.text, "%" PRIu64 " bytes", bytes);
-        return result;
-    }
-    size_t unit = 0;
-    double amount = (double)bytes / 1024;
-    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++) {
-        amount /= 1024;
-    }
-    snprintf(result.text, sizeof result.text, "%.1f %s", amount, units[unit]);
-    return result;
-}
-
 static void *default_allocate(void *user, thimble_location location, size_t bytes,
                               size_t alignment) {
     (void)user;
@@ -142,8 +126,8 @@ static thimble_status check_cap(const char *cap_name, int64_t cap, int64_t claim
                 "this needs %s more, but the pool already holds %s of its %s cap of %s. Use "
                 "smaller shapes, trim or release what is idle, or raise the cap to %" PRId64
                 " bytes",
-                bytes_text((uint64_t)growth).text, bytes_text((uint64_t)claimed).text, cap_name,
-                bytes_text((uint64_t)cap).text, claimed + growth);
+                size_text(growth).text, size_text(claimed).text, cap_name, size_text(cap).text,
+                claimed + growth);
 }
 
 // A change that is not positive always succeeds.
@@ -207,7 +191,7 @@ static thimble_status fill_block(const Resize *resize, thimble_error *error) {
         if (!memory) {
             return FAIL(error, THIMBLE_ERROR_MEMORY, "out of %s memory: cannot allocate %s for %s",
                         block->location == THIMBLE_DEVICE ? "device" : "host",
-                        bytes_text(resize->bytes).text, resize->purpose);
+                        size_text((int64_t)resize->bytes).text, resize->purpose);
         }
         if ((uintptr_t)memory % BLOCK_ALIGNMENT != 0) {
             allocator->release(allocator->user, block->location, memory, resize->bytes);

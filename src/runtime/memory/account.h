@@ -3,6 +3,7 @@
 #define THIMBLE_RUNTIME_MEMORY_ACCOUNT_H
 
 #include "base/status.h"
+#include "base/values.h"
 
 enum {
     LOCATION_COUNT = 2,
@@ -52,12 +53,5 @@ void block_release(Account *account, Block *block);
 
 // Pins a large host block of Thimble's own until it is freed, if the system can.
 void block_try_to_pin(const Account *account, Block *block);
-
-// A byte count for messages, such as "1.5 MiB".
-typedef struct BytesText {
-    char text[32];
-} BytesText;
-
-BytesText bytes_text(uint64_t bytes);
 
 #endif

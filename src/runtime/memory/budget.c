@@ -50,7 +50,7 @@ void budget_allow_for_tables(thimble_engine *engine) {
         log_message(&engine->logger, THIMBLE_LOG_INFO,
                     "this runtime's tables take the engine %s past its budget. Rebuild it to "
                     "hold it to that again",
-                    bytes_text(total - budget).text);
+                    size_text((int64_t)(total - budget)).text);
         engine->plan.budget = total;
         engine->info.budget = (int64_t)total;
     }
@@ -97,6 +97,7 @@ thimble_status budget_check(const Geometry *geometry, Needs needs, thimble_error
     uint64_t total = geometry->fixed_bytes + needs_sum(needs);
     return FAIL(error, THIMBLE_ERROR_OVER_CAP,
                 "this needs %s in all, but the engine was built for a budget of %s. Use smaller "
-                "shapes or buffers of your own, or rebuild it with --budget %" PRIu64,
-                bytes_text(total).text, bytes_text(geometry->plan->budget).text, total);
+                "shapes or buffers of your own, or rebuild it with `budget=%" PRIu64 "`",
+                size_text((int64_t)total).text, size_text((int64_t)geometry->plan->budget).text,
+                total);
 }

@@ -30,7 +30,7 @@ thimble_status home_of_location(const Plan *plan, thimble_location location, Por
     if (location == THIMBLE_DEVICE && plan->device != THIMBLE_DEVICE_CUDA) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "a CPU engine cannot use device memory. Pass host memory, or build the engine "
-                    "with --device cuda");
+                    "with `device=cuda`");
     }
     *home = location == THIMBLE_DEVICE ? HOME_DEVICE : HOME_HOST;
     return THIMBLE_OK;
@@ -255,7 +255,7 @@ thimble_status geometry_cover(Geometry *geometry, const thimble_shape *limits,
         if (!evaluate_largest(sizes, profile, limits)) {
             error_set(error, THIMBLE_ERROR_SHAPE, "there is no largest shape to reserve for: ");
             append_input_shapes(sizes, error);
-            error_append(error, ". Give the shapes, or build the engine with a --profile");
+            error_append(error, ". Give the shapes, or bound them with `profiles` when building");
             return THIMBLE_ERROR_SHAPE;
         }
         if (find_profile(sizes, profile) < 0) {

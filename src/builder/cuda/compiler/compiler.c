@@ -2,6 +2,7 @@
 
 #include "base/cuda_facts.h"
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/system.h"
 #include "builder/cuda/compiler/kernel_cache.h"
 #include "builder/cuda/compiler/linker.h"
@@ -367,9 +368,9 @@ static const Linker *find_linker(Work *work, const Nvrtc *nvrtc, GpuChoice gpu) 
 static void warn_of_newer_compiler(Work *work, const Nvrtc *nvrtc, GpuChoice gpu) {
     int newest = newest_driver_for_gpu(gpu.architecture);
     if (!gpu.driver_version && newest && oldest_driver_for_cubins(nvrtc->version) > newest) {
-        log_message(work_logger(work), THIMBLE_LOG_WARNING,
+        give_notice(work_logger(work),
                     "a Jetson with sm_%d has at most CUDA %s, which cannot load the code of NVRTC "
-                    "%s. Add --cuda-version to build for that board",
+                    "%s. Add `cuda_version` to build for that board",
                     gpu.architecture, version_text(newest).text, version_text(nvrtc->version).text);
     }
 }

@@ -239,7 +239,7 @@ static thimble_status fail_search(const Search *search, thimble_error *error) {
     } else {
         error_append(error,
                      ", check that sm_%d exists, or for a new GPU run "
-                     "`pip install --upgrade nvidia-cuda-nvrtc`",
+                     "`pip install -U nvidia-cuda-nvrtc`",
                      gpu.architecture);
     }
     error_append(error, "%s", search->rejected.message);

@@ -69,7 +69,7 @@ TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) 
     rest += starts_with(rest, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     if (strcmp(trim(cut_at(&rest, '\n')), HEADING) != 0) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "%s is not a timing cache; give one that --tune wrote, or a new path", path);
+                  "%s is not a timing cache; give one that `tune` wrote, or a new path", path);
     }
     for (int number = 2; rest; number++) {
         char *line = trim(cut_at(&rest, '\n'));

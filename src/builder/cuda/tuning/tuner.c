@@ -160,7 +160,7 @@ static thimble_gpu_info find_gpu(Work *work, const thimble_build_options *option
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
                   "tuning is for this machine's GPU, so leave out %s. To build for a GPU that is "
                   "elsewhere, tune there and bring its timing cache",
-                  options->device == THIMBLE_DEVICE_CPU ? "--device cpu" : "--arch");
+                  options->device == THIMBLE_DEVICE_CPU ? "`device=cpu`" : "`arch`");
     }
     thimble_gpu_info gpu;
     work_check(work, thimble_gpu_query(options->gpu, &gpu, work_error(work)));
