@@ -179,3 +179,19 @@ def test_scan_takes_any_length_under_a_budget(cpu):
     )
     cases = [{"start": randn(4), "x": randn(4, length)} for length in (1, 40)]
     check_each(cpu, model, cases, "--budget", "min", "--profile", "x=4x1:4x9:4x40")
+
+
+def test_an_output_is_bounded_axis_by_axis(device):
+    """Multiplied out, its size has a negative term that changes with the branch."""
+    model = parse(
+        """(float[1,2,length] x, bool c) => (y) {
+            a = If(c) <then_branch = yes () => (float[] once) { once = Tanh(x) },
+                       else_branch = no () => (float[] twice) { twice = Concat<axis=0>(x, x) }>
+            y = Conv(a, w)
+        }""",
+        w=randn(3, 2, 3),
+    )
+    for options in ([], ["--budget=min", "--profile=x=1x2x8:1x2x20:1x2x20"]):
+        engine = device.build(model, *options)
+        for condition in (True, False):
+            device.check(model, {"x": randn(1, 2, 17), "c": np.array(condition)}, engine=engine)

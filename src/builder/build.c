@@ -4,6 +4,7 @@
 #include "builder/probe/calibrate.h"
 #include "builder/probe/find_scales.h"
 #include "builder/quantize/calibration_cache.h"
+#include "builder/schedule/groups.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
     if (build->gpus.count == 0) {
@@ -64,6 +65,7 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
     for (int i = 0; i < count; i++) {
         targets[i] = create_target(build, graph, i);
     }
+    form_groups(graph, targets, count);
     int profiles = build->choices->profile_count;
     return (EngineRequest){build->engine_path, count, targets, profiles ? profiles : 1, ranges};
 }

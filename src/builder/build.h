@@ -27,7 +27,7 @@ Target *create_target(const Build *build, Graph *graph, int index);
 Target *create_newest_target(const Build *build, Graph *graph);
 // Imports the model into a new graph.
 void import_graph(const Build *build, Graph *graph);
-// Runs the passes on an imported graph. The request has targets that are unused.
+// Runs the passes on an imported graph, and forms groups. The request has targets that are unused.
 EngineRequest optimize_graph(const Build *build, Graph *graph);
 // Both of the above.
 EngineRequest prepare_graph(const Build *build, Graph *graph);

@@ -2,7 +2,6 @@
 
 #include "base/cuda_facts.h"
 #include "builder/budget/fit.h"
-#include "builder/budget/rewrites.h"
 #include "builder/cuda/compiler/compiler.h"
 #include "builder/plan/scratch_limit.h"
 
@@ -111,9 +110,6 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
     if (options->budget != 0) {
         build_within_budget(&build, graph, &request);
         return;
-    }
-    if (build.gpus.count == 0) {
-        band_large_scores(graph);
     }
     limit_scratch(&build, graph, &request);
     Draft draft = draft_engine(graph, &request);

@@ -55,8 +55,8 @@ static void plan(void *argument) {
         attempt->is_redundant |= !split_large_weights(graph, means->piece_bytes);
     }
     if (!attempt->is_redundant) {
-        Survey survey =
-            survey_graph(graph, create_newest_target(attempt->build, graph), means->threads);
+        Survey survey = survey_graph(graph, &attempt->request,
+                                     create_newest_target(attempt->build, graph), means->threads);
         attempt->schedule = choose_schedule(&survey, attempt->available, means->streams);
     }
 }

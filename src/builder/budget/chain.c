@@ -1,6 +1,7 @@
 #include "builder/budget/chain.h"
 
 #include "builder/budget/reach.h"
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -59,7 +60,8 @@ static bool can_window(const Node *node, int axis) {
     int rank = node->outputs[0]->shape.rank;
     bool is_columns = node->left && axis == node_channel_axis(node);
     return node_takes_windows(node) && axis >= 0 && axis < rank && !is_columns &&
-           !(node->reduced >> axis & 1) && expr_typical(node->extents[axis]) > 1;
+           (!node->group || node->group->row_axes >> axis & 1) && !(node->reduced >> axis & 1) &&
+           expr_typical(node->extents[axis]) > 1;
 }
 
 static bool add_link(Chain *chain, Link link) {

@@ -115,8 +115,9 @@ static Node *compute_again(Tensor *tensor, const NodeList *readers) {
 static bool can_take_two_passes(const Tensor *tensor, const Node *reduction,
                                 const NodeList *readers) {
     const Node *producer = tensor->producer;
-    return producer && producer->output_count == 1 && node_takes_windows(producer) &&
-           node_takes_windows(reduction) && readers->items[0] == reduction;
+    return producer && producer->output_count == 1 && !producer->group &&
+           node_takes_windows(producer) && node_takes_windows(reduction) &&
+           readers->items[0] == reduction;
 }
 
 bool recompute_after_statistics(Graph *graph) {

@@ -16,7 +16,4 @@ bool split_large_weights(Graph *graph, int64_t piece_bytes);
 // Leaves large tables in the file, and fetches only the rows that are looked up.
 void fetch_table_rows(Graph *graph);
 
-// This one is for a CPU engine with no budget, which it makes both smaller and faster.
-void band_large_scores(Graph *graph);
-
 #endif

@@ -34,7 +34,7 @@ static Candidate *rank_weights(const Survey *survey, const StretchList *path) {
     for (int i = 0; i < path->count; i++) {
         const Stretch *stretch = &path->items[i];
         for (int node = stretch->first; node < stretch->first + stretch->count; node++) {
-            const TensorList *weights = &survey->nodes[node].needs.weights;
+            const TensorList *weights = &survey->nodes[node].weights;
             for (int k = 0; k < weights->count; k++) {
                 reads[weights->items[k]->id] += stretch->rounds;
             }
@@ -129,7 +129,7 @@ void apply_schedule(const Schedule *schedule) {
     for (int i = 0; i < schedule->path.count; i++) {
         const Stretch *stretch = &schedule->path.items[i];
         for (int node = stretch->first; node < stretch->first + stretch->count; node++) {
-            graph->nodes.items[node]->saves_scratch = stretch->saves_scratch;
+            set_scratch_level(graph->nodes.items[node], stretch->scratch_level);
         }
         if (stretch->band == 0) {
             LIST_PUSH(graph->work, nodes, graph->nodes.items[stretch->first]);

@@ -2,9 +2,7 @@
 
 #include <math.h>
 
-// How much longer a node takes when it saves scratch.
-static const double SAVING_COST = 0.5;
-// The same for a chain whose kernels want linear rows, and get rings.
+// How much longer a chain takes whose kernels want linear rows, and get rings.
 static const double RING_COST = 0.3;
 // Bands along an inner axis have shorter runs, so each place in memory costs this much more.
 static const double INNER_AXIS_COST = 0.25;
@@ -19,23 +17,23 @@ static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-// Adds the stretch as it is and, if that lowers its peak, saving scratch. `tensor_bytes` has what
-// is live at each of its nodes.
-static void add_stretch(Lister *lister, Stretch stretch, const int64_t *tensor_bytes) {
-    Stretch saving = stretch;
-    saving.saves_scratch = true;
-    for (int i = 0; i < stretch.count; i++) {
-        const NodeCosts *costs = &lister->survey->nodes[stretch.first + i];
-        int64_t bytes = tensor_bytes[i] + (lister->streams ? costs->weight_bytes : 0);
-        stretch.peak_bytes = larger(stretch.peak_bytes, bytes + costs->needs.scratch_bytes);
-        saving.peak_bytes = larger(saving.peak_bytes, bytes + costs->least_scratch_bytes);
-        if (costs->least_scratch_bytes < costs->needs.scratch_bytes) {
-            saving.extra_seconds += SAVING_COST * costs->seconds;
+// Adds the stretch as it is, and at each level of scratch that lowers its peak further.
+// `tensor_bytes` has what is live at each of its nodes.
+static void add_stretch(Lister *lister, Stretch plain, const int64_t *tensor_bytes) {
+    int64_t lowest = INT64_MAX;
+    for (int level = 0; level < lister->survey->scratch_levels; level++) {
+        Stretch stretch = plain;
+        stretch.scratch_level = level;
+        for (int i = 0; i < stretch.count; i++) {
+            const NodeCosts *costs = &lister->survey->nodes[stretch.first + i];
+            int64_t bytes = tensor_bytes[i] + (lister->streams ? costs->weight_bytes : 0);
+            stretch.peak_bytes = larger(stretch.peak_bytes, bytes + costs->scratch[level].bytes);
+            stretch.extra_seconds += costs->scratch[level].extra_seconds;
         }
-    }
-    LIST_PUSH(lister->survey->graph->work, lister->stretches, stretch);
-    if (saving.peak_bytes < stretch.peak_bytes) {
-        LIST_PUSH(lister->survey->graph->work, lister->stretches, saving);
+        if (stretch.peak_bytes < lowest) {
+            LIST_PUSH(lister->survey->graph->work, lister->stretches, stretch);
+            lowest = stretch.peak_bytes;
+        }
     }
 }
 
@@ -95,7 +93,7 @@ static bool add_band(Lister *lister, const Chain *chain, int64_t band, double we
         const NodeCosts *costs = &lister->survey->nodes[chain->first + i];
         plain_peak = larger(plain_peak, costs->live_bytes);
         plain_seconds += costs->seconds;
-        seconds_per_round += costs->needs.launches * rates->launch +
+        seconds_per_round += costs->launches * rates->launch +
                              (double)costs->weight_bytes / rates->reread_bytes_per_second;
     }
     Stretch stretch = {.first = chain->first,

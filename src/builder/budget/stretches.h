@@ -11,8 +11,8 @@ typedef struct Stretch {
     int axis;     // of a chain's first link
     int64_t band; // 0 unless it is a chain
     int64_t rounds;
-    int thrift; // see chain.h
-    bool saves_scratch;
+    int thrift;           // see chain.h
+    int scratch_level;    // see survey.h
     int64_t peak_bytes;   // of the arena
     double extra_seconds; // over running its nodes plainly
 } Stretch;

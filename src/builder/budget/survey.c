@@ -1,5 +1,6 @@
 #include "builder/budget/survey.h"
 
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/plan/in_place.h"
@@ -16,9 +17,12 @@ static const Rates CUDA_RATES = {.launch = 2.5e-6,
                                  .reread_bytes_per_second = 1e12,
                                  .stream_bytes_per_second = 2e9};
 
+// How much longer a node takes when it saves scratch.
+static const double SAVING_COST = 0.5;
+
 int64_t typical_bytes(const Tensor *tensor) {
     const int64_t most = (int64_t)1 << 48;
-    int64_t bytes = expr_typical(expr_over_all_rounds(tensor_stored_bytes(tensor)));
+    int64_t bytes = expr_typical(tensor_most_bytes(tensor));
     bytes = bytes < 0 || bytes > most ? most : bytes;
     return (bytes + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
 }
@@ -64,37 +68,104 @@ static void add_up_live_bytes(Survey *survey, int tensor_count) {
     }
 }
 
-static NodeCosts measure_costs(const Survey *survey, Target *target, const Node *node,
-                               int threads) {
-    Node saving = *node;
-    saving.saves_scratch = true;
-    NodeCosts costs = {measure_node(target, node, threads)};
-    costs.least_scratch_bytes = target->device == THIMBLE_DEVICE_CPU
-                                    ? measure_node(target, &saving, threads).scratch_bytes
-                                    : costs.needs.scratch_bytes;
-    for (int i = 0; i < costs.needs.weights.count; i++) {
-        costs.weight_bytes += typical_bytes(costs.needs.weights.items[i]);
+void set_scratch_level(Node *node, int level) {
+    node->saves_scratch = level > 0;
+    node->band_thrift = level;
+}
+
+static double points_of(const Node *node) {
+    double points = 0;
+    for (int i = 0; node->group && i < node->group->members.count; i++) {
+        points += points_of(node->group->members.items[i]);
     }
     Node product = node_as_product(node);
-    double points = (double)expr_typical(node_extent_product(&product, ~0U));
-    costs.seconds =
-        costs.needs.launches * survey->rates.launch + points / survey->rates.products_per_second;
+    return node->group ? points : (double)expr_typical(node_extent_product(&product, ~0U));
+}
+
+typedef struct Surveyor {
+    const Rates *rates;
+    const EngineRequest *request;
+    Target *target;
+    int threads;
+} Surveyor;
+
+// Adds one of the nodes that the target lowers in the place of a graph's node.
+static void add_launches(const Surveyor *surveyor, const Node *node, NodeCosts *costs) {
+    Work *work = node->outputs[0]->graph->work;
+    NodeNeeds needs = measure_node(surveyor->target, node, surveyor->threads);
+    for (int i = 0; i < needs.weights.count; i++) {
+        LIST_PUSH(work, costs->weights, needs.weights.items[i]);
+        costs->weight_bytes += typical_bytes(needs.weights.items[i]);
+    }
+    double seconds = needs.launches * surveyor->rates->launch +
+                     points_of(node) / surveyor->rates->products_per_second;
+    costs->launches += needs.launches;
+    costs->seconds += seconds;
+
+    Node saving = *node;
+    set_scratch_level(&saving, 1);
+    int64_t least = surveyor->target->device == THIMBLE_DEVICE_CPU
+                        ? measure_node(surveyor->target, &saving, surveyor->threads).scratch_bytes
+                        : needs.scratch_bytes;
+    for (int level = 0; level < SCRATCH_LEVELS; level++) {
+        Scratch *scratch = &costs->scratch[level];
+        int64_t bytes = level > 0 ? least : needs.scratch_bytes;
+        scratch->bytes = bytes > scratch->bytes ? bytes : scratch->bytes;
+        scratch->extra_seconds += bytes < needs.scratch_bytes ? SAVING_COST * seconds : 0;
+    }
+}
+
+// The most that any target takes.
+static BandCosts band_costs(const EngineRequest *request, const Node *group, int level) {
+    Node thrifty = *group;
+    set_scratch_level(&thrifty, level);
+    BandCosts most = {0};
+    for (int i = 0; i < request->target_count; i++) {
+        if (!target_fuses(request->targets[i], group)) {
+            BandCosts costs = group_band_costs(&thrifty, request->targets[i]);
+            most = costs.bytes > most.bytes ? costs : most;
+        }
+    }
+    return most;
+}
+
+static NodeCosts measure_costs(const Surveyor *surveyor, const Node *node) {
+    NodeCosts costs = {0};
+    if (node->group && !target_fuses(surveyor->target, node)) {
+        for (int i = 0; i < node->group->members.count; i++) {
+            add_launches(surveyor, node->group->members.items[i], &costs);
+        }
+    } else {
+        add_launches(surveyor, node, &costs);
+    }
+    int64_t plain_rounds = 0;
+    for (int level = 0; node->group && level < SCRATCH_LEVELS; level++) {
+        BandCosts bands = band_costs(surveyor->request, node, level);
+        plain_rounds = level == 0 ? bands.rounds : plain_rounds;
+        costs.scratch[level].bytes += bands.bytes;
+        costs.scratch[level].extra_seconds +=
+            (double)(bands.rounds - plain_rounds) * costs.launches * surveyor->rates->launch;
+    }
     return costs;
 }
 
-Survey survey_graph(Graph *graph, Target *target, int threads) {
+Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, int threads) {
     int tensor_count = graph->tensor_count;
     bool is_cpu = target->device == THIMBLE_DEVICE_CPU;
     Survey survey = {.graph = graph,
                      .rates = is_cpu ? CPU_RATES : CUDA_RATES,
                      .wants_linear_rows = is_cpu,
+                     .scratch_levels = 2,
                      .spans = find_spans(graph, &graph->nodes),
                      .nodes = WORK_NEW(graph->work, NodeCosts, (size_t)graph->nodes.count)};
+    const Surveyor surveyor = {&survey.rates, request, target, threads};
     Table counted = {graph->work};
     for (int i = 0; i < graph->nodes.count; i++) {
-        survey.nodes[i] = measure_costs(&survey, target, graph->nodes.items[i], threads);
+        survey.nodes[i] = measure_costs(&surveyor, graph->nodes.items[i]);
+        survey.scratch_levels =
+            graph->nodes.items[i]->group ? SCRATCH_LEVELS : survey.scratch_levels;
         survey.seconds += survey.nodes[i].seconds;
-        const TensorList *weights = &survey.nodes[i].needs.weights;
+        const TensorList *weights = &survey.nodes[i].weights;
         for (int k = 0; k < weights->count; k++) {
             Tensor *weight = weights->items[k];
             if (!table_find(&counted, &weight->id, sizeof weight->id)) {

@@ -2,7 +2,8 @@
 #ifndef THIMBLE_BUILDER_BUDGET_SURVEY_H
 #define THIMBLE_BUILDER_BUDGET_SURVEY_H
 
-#include "builder/plan/target.h"
+#include "builder/plan/group_bands.h"
+#include "builder/plan/write_engine.h"
 
 // Rough figures, which only have to rank the ways of saving memory. Times are in seconds.
 typedef struct Rates {
@@ -19,9 +20,20 @@ typedef struct TensorSpan {
     int last_reader;
 } TensorSpan;
 
+// From level 1 on a node saves scratch, and the level is also a group's `band_thrift`.
+enum {
+    SCRATCH_LEVELS = GROUP_THRIFT_LEVELS
+};
+
+typedef struct Scratch {
+    int64_t bytes;        // with the inner tensors of a group that is not fused
+    double extra_seconds; // over level 0
+} Scratch;
+
 typedef struct NodeCosts {
-    NodeNeeds needs;
-    int64_t least_scratch_bytes; // if it saves scratch
+    TensorList weights; // as the target packs them
+    int launches;
+    Scratch scratch[SCRATCH_LEVELS];
     int64_t weight_bytes;
     int64_t live_bytes;    // of the tensors that exist while it runs
     int64_t carried_bytes; // of those that earlier nodes leave to it or to later ones
@@ -32,6 +44,7 @@ typedef struct Survey {
     Graph *graph;
     Rates rates;
     bool wants_linear_rows; // its kernels are slower on a ring than a copy of a few rows is
+    int scratch_levels;     // that can differ
     TensorSpan *spans;      // by tensor id
     NodeCosts *nodes;
     TensorList weights; // distinct
@@ -42,7 +55,8 @@ typedef struct Survey {
 int64_t typical_bytes(const Tensor *tensor);
 // For each tensor id, given the nodes in some running order.
 TensorSpan *find_spans(Graph *graph, const NodeList *nodes);
-// Uses up the target; see measure_node.
-Survey survey_graph(Graph *graph, Target *target, int threads);
+// `target` is one more like the request's last, and is used up; see measure_node.
+Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, int threads);
+void set_scratch_level(Node *node, int level);
 
 #endif

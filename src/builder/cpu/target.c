@@ -49,6 +49,10 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
 
 Target *cpu_target_create(Graph *graph) {
     Target *target = WORK_NEW(graph->work, Target, 1);
-    *target = (Target){.device = THIMBLE_DEVICE_CPU, .can_read = can_read, .lower = lower};
+    // A band stays in the cache from one member to the next, and is whole tiles of any kernel.
+    *target = (Target){.device = THIMBLE_DEVICE_CPU,
+                       .band_limits = {.elements = 512 << 10, .rows = 144},
+                       .can_read = can_read,
+                       .lower = lower};
     return target;
 }

@@ -11,7 +11,10 @@ void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role)
 void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role);
 // A convolution or a matmul.
 void cuda_lower_product(const Lowering *lowering, const Node *node);
+// A group for which attention_fits.
+void cuda_lower_attention(const Lowering *lowering, const Node *group);
 
+bool attention_fits(const DeviceTraits *device, const Node *group);
 // See Target.can_read.
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
                       const Expr *operand);

@@ -2,7 +2,6 @@
 #include "builder/cache/folders.h"
 #include "builder/cuda/compiler/nvrtc_search.h"
 #include "builder/cuda/lower.h"
-#include "builder/cuda/products/attention.h"
 #include "builder/cuda/products/chunks.h"
 #include "builder/plan/lower_plugin.h"
 
@@ -14,13 +13,29 @@ typedef struct CudaTarget {
     const char *cache_directory;
     KernelSet kernels;
     TimingCache timings;
-    AttentionFinder attention_finder;
     bool is_trial;
 } CudaTarget;
 
 static bool can_read(const Target *target, const Node *node, OperandSide side,
                      const Expr *operand) {
     return product_can_read(&((const CudaTarget *)target)->device, node, side, operand);
+}
+
+static bool can_fuse(const Target *target, const Node *group) {
+    return attention_fits(&((const CudaTarget *)target)->device, group);
+}
+
+// A band must keep every multiprocessor busy.
+static BandLimits band_limits(int64_t multiprocessors) {
+    enum {
+        FEWEST_MULTIPROCESSORS = 16,
+        ELEMENTS_FOR_EACH = 128 << 10,
+        ROWS_FOR_FEW = 256,
+        ROWS_FOR_MANY = 1024
+    };
+    bool has_many = multiprocessors > FEWEST_MULTIPROCESSORS;
+    return (BandLimits){ELEMENTS_FOR_EACH * (has_many ? multiprocessors : FEWEST_MULTIPROCESSORS),
+                        has_many ? ROWS_FOR_MANY : ROWS_FOR_FEW};
 }
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
@@ -31,14 +46,10 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
                          .kernels = &cuda->kernels,
                          .timings = &cuda->timings,
                          .is_trial = cuda->is_trial};
-    Attention attention;
     if (node->plugin) {
         cuda_lower_plugin(&lowering, node);
-    } else if (find_attention(node, &cuda->attention_finder, &attention)) {
-        // Its three nodes are one launch, in place of the last.
-        if (node->outputs[0] == attention.mix->outputs[0]) {
-            cuda_lower_attention(&lowering, &attention);
-        }
+    } else if (node->group) {
+        cuda_lower_attention(&lowering, node);
     } else if (node->kind == NODE_MAP) {
         cuda_lower_map(&lowering, node, NULL);
     } else {
@@ -79,17 +90,18 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
     *cuda = (CudaTarget){.base = {.device = THIMBLE_DEVICE_CUDA,
                                   .row_alignment = HALF_CHUNK,
                                   .can_read = can_read,
+                                  .can_fuse = can_fuse,
                                   .lower = lower,
                                   .write_code = write_code},
                          .graph = graph,
                          .gpu = gpu,
                          .device = device_traits(gpu.architecture, gpu.multiprocessors),
                          .cache_directory = cache_part(graph->work, options, KERNEL_PART),
-                         .attention_finder = {&cuda->device},
                          .kernels.by_source = {graph->work},
                          .timings =
                              timing_cache_read(graph->work, options->timing_cache, options->tune),
                          .is_trial = options->tune};
+    cuda->base.band_limits = band_limits(cuda->device.multiprocessors);
     timing_cache_keep_device(&cuda->timings, gpu.architecture, gpu.multiprocessors);
     if (options->portable) {
         device_make_portable(&cuda->device);

@@ -65,6 +65,7 @@ struct Tensor {
     const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
     const Expr *ring_origin; // if set too, it is stored at r - ring_origin instead
     int ring_axis;
+    const struct Band *band; // if set, only this part is stored
 
     // Chosen to meet a budget, or by control.h.
     bool is_streamed;     // a constant that is read from the file each time that it is needed
@@ -86,7 +87,9 @@ typedef enum NodeKind {
     // `right` over those of conv.weights.
     NODE_CONV,
     // Opaque: a plugin computes the outputs from `plugin->inputs`. Its values are only stand-ins.
-    NODE_PLUGIN
+    NODE_PLUGIN,
+    // Several of the above; see group.h. The passes never meet one.
+    NODE_GROUP
 } NodeKind;
 
 typedef struct Convolution {
@@ -103,6 +106,11 @@ typedef struct Window {
     const Expr *begin;
     const Expr *extent;
 } Window;
+
+typedef struct Band {
+    Window windows[MAX_RANK];  // with no NULLs
+    const Expr *most_elements; // that it takes in any round; NULL to have that worked out
+} Band;
 
 // Consecutive nodes that share a Repeat run `count` times; their windows use `index`.
 typedef struct Repeat {
@@ -132,12 +140,14 @@ struct Node {
     const Expr *right;
     Convolution conv;
     const struct PluginCall *plugin;
+    struct Group *group;
 
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
     const Repeat *repeat;
     const Expr *sets_symbol; // its output is one integer, which the host reads back into this
     int64_t typical_round;   // one in which its window is full
     bool saves_scratch;      // even where more would be faster
+    int band_thrift;         // of a group; see plan/group_bands.h
     bool fetches_rows;       // it gathers rows of a streamed table, so only those are read
 };
 

@@ -4,6 +4,7 @@
 #include "builder/ir/checks.h"
 #include "builder/ir/evaluator.h"
 #include "builder/ir/folding.h"
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/product_evaluator.h"
@@ -266,6 +267,12 @@ static void run_node(Memory *memory, const Node *node) {
     }
 }
 
+static void forget(Memory *memory, const Tensor *tensor) {
+    Held *held = find_held(memory, tensor);
+    work_give_back(memory->work, held->elements);
+    *held = memory->held.items[--memory->held.count];
+}
+
 static void run_product(Memory *memory, const Node *product) {
     const Shape *shape = &product->outputs[0]->shape;
     Graph *graph = product->outputs[0]->graph;
@@ -278,10 +285,23 @@ static void run_product(Memory *memory, const Node *product) {
     epilogue.values[0] =
         expr_replace(epilogue.values[0], expr_accumulator(graph, VALUE_FLOAT), load_in_place(sums));
     run_node(memory, &epilogue);
+    forget(memory, sums);
+}
 
-    Held *held = find_held(memory, sums);
-    work_give_back(memory->work, held->elements);
-    *held = memory->held.items[--memory->held.count];
+static void run_step(Memory *memory, const Node *node) {
+    if (node->group) {
+        const NodeList *members = &node->group->members;
+        for (int i = 0; i < members->count; i++) {
+            run_step(memory, members->items[i]);
+        }
+        for (int i = 0; i + 1 < members->count; i++) {
+            forget(memory, group_inner_tensor(node, i));
+        }
+    } else if (has_plain_sums(node)) {
+        run_product(memory, node);
+    } else {
+        run_node(memory, node);
+    }
 }
 
 // Runs the nodes from `first` up to `end`, which are the body of `repeat` or the whole graph.
@@ -293,10 +313,8 @@ static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int fir
                node_repeat_below(graph->nodes.items[next], repeat) == inner) {
             next++;
         }
-        if (!inner && has_plain_sums(graph->nodes.items[first])) {
-            run_product(memory, graph->nodes.items[first]);
-        } else if (!inner) {
-            run_node(memory, graph->nodes.items[first]);
+        if (!inner) {
+            run_step(memory, graph->nodes.items[first]);
         }
         for (int64_t round = 0; inner && round < expr_typical(inner->count); round++) {
             set_symbol(graph, inner->index, round);

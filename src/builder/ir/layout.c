@@ -13,6 +13,7 @@ static void stored_extents(const Tensor *tensor, const Expr **extents) {
         int axis = tensor->order[i];
         bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
         extents[i] = is_ring ? tensor->ring_height : tensor->shape.dims[axis];
+        extents[i] = tensor->band ? tensor->band->windows[axis].extent : extents[i];
     }
     if (rank > 0 && tensor->row_alignment > 1) {
         const Expr *alignment = expr_integer(tensor->graph, tensor->row_alignment);
@@ -50,6 +51,9 @@ const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
         int axis = tensor->order[i];
         bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
         ordered[i] = is_ring ? place_in_ring(tensor, indices[axis]) : indices[axis];
+        if (tensor->band) {
+            ordered[i] = expr_subtract(ordered[i], tensor->band->windows[axis].begin);
+        }
     }
     return flatten_indices(tensor->graph, ordered, extents, tensor->shape.rank);
 }
@@ -59,6 +63,18 @@ const Expr *tensor_stored_bytes(const Tensor *tensor) {
     stored_extents(tensor, extents);
     return expr_times(expr_product(tensor->graph, extents, tensor->shape.rank),
                       (int64_t)type_size(tensor->stored_type));
+}
+
+// Axis by axis, as a port is sized: multiplied out, terms that cancel would each be bounded alone.
+const Expr *tensor_most_bytes(const Tensor *tensor) {
+    const Expr *extents[MAX_RANK];
+    stored_extents(tensor, extents);
+    for (int i = 0; i < tensor->shape.rank; i++) {
+        extents[i] = expr_over_all_rounds(extents[i]);
+    }
+    const Expr *elements = tensor->band ? tensor->band->most_elements : NULL;
+    elements = elements ? elements : expr_product(tensor->graph, extents, tensor->shape.rank);
+    return expr_times(elements, (int64_t)type_size(tensor->stored_type));
 }
 
 void make_channels_last(Tensor *tensor) {

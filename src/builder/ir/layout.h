@@ -9,6 +9,8 @@ Tensor *tensor_storage(Tensor *tensor);
 // In elements, after the tensor's order, row padding and ring.
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices);
 const Expr *tensor_stored_bytes(const Tensor *tensor);
+// A size that those never exceed, in any round of a repeat and with any data.
+const Expr *tensor_most_bytes(const Tensor *tensor);
 void make_channels_last(Tensor *tensor);
 // Turns each OP_LOAD into an OP_READ.
 const Expr *apply_layouts(const Expr *x);

@@ -1,5 +1,6 @@
 #include "builder/ir/node.h"
 
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/plugin_call.h"
 #include "builder/ir/views.h"
@@ -28,8 +29,7 @@ bool node_takes_windows(const Node *node) {
     if (!is_steady) {
         return false;
     }
-    return node->kind == NODE_CONV || node->kind == NODE_MATMUL ||
-           (node->kind == NODE_MAP && !node->fetches_rows);
+    return node->kind != NODE_PLUGIN && !node->fetches_rows;
 }
 
 const Repeat *node_repeat_below(const Node *node, const Repeat *outer) {
@@ -52,6 +52,12 @@ bool node_shrinks(const Node *node) {
 
 ExprList node_loads(const Node *node) {
     ExprList loads = {0};
+    if (node->group) {
+        for (int i = 0; i < node->group->reads.count; i++) {
+            expr_collect_loads(node->group->reads.items[i], &loads);
+        }
+        return loads;
+    }
     if (node->plugin) {
         plugin_collect_loads(node->plugin, &loads);
     }
@@ -147,6 +153,13 @@ const Expr *node_extent_product(const Node *node, uint32_t axes) {
 }
 
 void node_rewrite(Node *node, ExprRewriter rewriter, void *user) {
+    Group *group = node->group;
+    for (int i = 0; group && i < group->members.count; i++) {
+        node_rewrite(group->members.items[i], rewriter, user);
+    }
+    for (int i = 0; group && i < group->reads.count; i++) {
+        group->reads.items[i] = expr_rewrite(group->reads.items[i], rewriter, user);
+    }
     if (node->left) {
         node->left = expr_rewrite(node->left, rewriter, user);
         node->right = expr_rewrite(node->right, rewriter, user);

@@ -40,7 +40,7 @@ const Expr *reduction_start(const Expr *reduction);
 // A convolution as a product over one domain: its own axes, then the taps, then the channels of a
 // group, those last being reduced. `left` includes the zero padding. A matmul is returned as it is.
 Node node_as_product(const Node *node);
-// Any node as a map that computes the same outputs. Every back end can run that, for any type.
+// Any node but a group as a map that computes the same outputs. Every back end can run that.
 Node node_as_map(const Node *node);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/bytes.h"
+#include "builder/ir/group.h"
 
 #include <inttypes.h>
 
@@ -91,6 +92,13 @@ const char *node_to_string(const Node *node) {
                                         [NODE_CONV] = "conv",
                                         [NODE_PLUGIN] = "plugin"};
     Text text = {node->outputs[0]->graph->work};
+    if (node->group) {
+        for (int i = 0; i < node->group->members.count; i++) {
+            text_append(&text, "%s%s", i ? "; then " : "group of ",
+                        node_to_string(node->group->members.items[i]));
+        }
+        return text_string(&text);
+    }
     text_append(&text, "%s over [", KINDS[node->kind]);
     print_list(&text, node->extents, node->axis_count);
     text_append(&text, "] reducing 0x%x", node->reduced);

@@ -1,6 +1,7 @@
 #include "builder/plan/effort.h"
 
 #include "base/element.h"
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -32,13 +33,17 @@ static bool is_product(const Node *node) {
 
 double node_operations(const Node *node) {
     if (!is_product(node)) {
-        return 0;
+        double operations = 0;
+        for (int i = 0; node->group && i < node->group->members.count; i++) {
+            operations += node_operations(node->group->members.items[i]);
+        }
+        return operations;
     }
     Node product = node_as_product(node);
     return 2 * points_on(&product, UINT32_MAX);
 }
 
-double node_least_bytes(const Node *node, IsStored *is_stored, void *user) {
+double node_least_bytes(const Node *node) {
     if (node->plugin) {
         return 0;
     }
@@ -53,11 +58,10 @@ double node_least_bytes(const Node *node, IsStored *is_stored, void *user) {
             bool is_of_input = loads.items[k]->tensor == input;
             accesses += is_of_input ? points_on(&whole, loads.items[k]->axes) : 0;
         }
-        bytes += input->is_constant || is_stored(user, input) ? bytes_of(input, accesses) : 0;
+        bytes += bytes_of(input, accesses);
     }
     for (int i = 0; i < node->output_count; i++) {
-        Tensor *output = node->outputs[i];
-        bytes += is_stored(user, output) ? bytes_of(output, points_on(node, UINT32_MAX)) : 0;
+        bytes += bytes_of(node->outputs[i], points_on(node, UINT32_MAX));
     }
     return bytes;
 }

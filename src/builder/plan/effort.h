@@ -4,11 +4,8 @@
 
 #include "builder/ir/graph.h"
 
-// Whether a tensor that is no constant has a place in memory, and was not fused away.
-typedef bool IsStored(void *user, Tensor *tensor);
-
 // Both are at typical sizes, for all the bands of a node, and for one round of a model's loop.
 double node_operations(const Node *node);
-double node_least_bytes(const Node *node, IsStored *is_stored, void *user);
+double node_least_bytes(const Node *node);
 
 #endif

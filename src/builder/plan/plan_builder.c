@@ -4,6 +4,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/plan/effort.h"
+#include "builder/plan/group_bands.h"
 #include "builder/plan/in_place.h"
 #include "builder/plan/target.h"
 #include "format/placement.h"
@@ -34,7 +35,6 @@ struct PlanBuilder {
     Table buffer_of_tensor;
     Tensor *const *overwritten; // see in_place.h
     const Node *node;           // the one being lowered
-    NodeList uncounted;         // those whose work a later node's launch does
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
@@ -136,7 +136,7 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
     } else if (tensor->is_constant && !tensor->is_streamed) {
         buffer = (PlanBuffer){BUFFER_WEIGHT, weight_table_add(&plan->tables->resident, tensor)};
     }
-    uint32_t index = add_buffer(plan, buffer, tensor_stored_bytes(tensor), tensor);
+    uint32_t index = add_buffer(plan, buffer, tensor_most_bytes(tensor), tensor);
     assign_buffer(plan, tensor, index);
     if (tensor->is_streamed) {
         fetch_weights(plan, tensor, index);
@@ -174,30 +174,15 @@ static void read_size(PlanBuilder *plan, const Node *node) {
     add_step(plan, step, operands);
 }
 
-static bool has_buffer(void *user, Tensor *tensor) {
-    const PlanBuilder *plan = user;
-    tensor = tensor_storage(tensor);
-    return table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id) != NULL;
+// A node may have several launches. Its effort goes to the last.
+static void count_effort(PlanBuilder *plan, const Node *node) {
+    const double most = 0x1p62;
+    PlanStep *last = &plan->steps.items[plan->steps.count - 1];
+    last->operations = (uint64_t)fmin(fmax(node_operations(node), 0), most);
+    last->least_bytes = (uint64_t)fmin(fmax(node_least_bytes(node), 0), most);
 }
 
-// A node may have no launch of its own, or several. Its effort goes to the last one that does it.
-static void count_effort(PlanBuilder *plan, const Node *node, int steps_before) {
-    LIST_PUSH(plan->graph->work, plan->uncounted, (Node *)node);
-    if (plan->steps.count == steps_before) {
-        return;
-    }
-    const double most = 0x1p62;
-    double operations = 0;
-    double bytes = 0;
-    for (int i = 0; i < plan->uncounted.count; i++) {
-        operations += node_operations(plan->uncounted.items[i]);
-        bytes += node_least_bytes(plan->uncounted.items[i], has_buffer, plan);
-    }
-    PlanStep *last = &plan->steps.items[plan->steps.count - 1];
-    last->operations = (uint64_t)fmin(fmax(operations, 0), most);
-    last->least_bytes = (uint64_t)fmin(fmax(bytes, 0), most);
-    plan->uncounted.count = 0;
-}
+static void lower_members(PlanBuilder *plan, Target *target, const Node *group);
 
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
@@ -211,10 +196,14 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     graph->origin = node->outputs[0]->name;
     if (node->fetches_rows) {
         fetch_rows(plan, node);
+    } else if (node->group && !target_fuses(target, node)) {
+        lower_members(plan, target, node);
     } else {
         int steps_before = plan->steps.count;
         target->lower(target, plan, node);
-        count_effort(plan, node, steps_before);
+        if (plan->steps.count > steps_before) {
+            count_effort(plan, node);
+        }
     }
     if (node->sets_symbol) {
         read_size(plan, node);
@@ -280,6 +269,36 @@ static void keep_across_rounds(PlanBuilder *plan, uint32_t first, uint32_t last)
     }
 }
 
+// Returns the number of the first step of its body.
+static uint32_t open_repeat(PlanBuilder *plan, const Repeat *repeat) {
+    PlanStep step = {.kind = STEP_REPEAT,
+                     .name = "repeat",
+                     .count = plan_size(plan, repeat->count),
+                     .index_symbol = (uint32_t)repeat->index->value.integer};
+    LIST_PUSH(plan->graph->work, plan->steps, step);
+    return (uint32_t)plan->steps.count;
+}
+
+static void close_repeat(PlanBuilder *plan, uint32_t first) {
+    plan->steps.items[first - 1].body_steps = (uint32_t)plan->steps.count - first;
+    keep_across_rounds(plan, first, (uint32_t)plan->steps.count - 1);
+}
+
+static void lower_members(PlanBuilder *plan, Target *target, const Node *group) {
+    NodeList members = group_in_bands(group, target);
+    const Repeat *bands = members.items[0]->repeat;
+    uint32_t first = bands != group->repeat ? open_repeat(plan, bands) : 0;
+    for (int i = 0; i < members.count; i++) {
+        lower_node(plan, target, members.items[i]);
+    }
+    if (first > 0) {
+        close_repeat(plan, first);
+        // The result may last just one round of an outer repeat, but it outlasts these.
+        uint32_t result = plan_buffer(plan, group->outputs[0]);
+        keep_alive(&plan->buffers.items[result], first, (uint32_t)plan->steps.count - 1);
+    }
+}
+
 // Lowers the body of `repeat`, or the whole graph if that is NULL. Returns the node after it.
 static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, int next) {
     const NodeList *nodes = &plan->graph->nodes;
@@ -293,15 +312,9 @@ static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, i
             lower_node(plan, target, node);
             work_report(plan->graph->work, "choosing kernels", ++next, nodes->count);
         } else if (inner) {
-            uint32_t first = (uint32_t)plan->steps.count + 1;
-            PlanStep step = {.kind = STEP_REPEAT,
-                             .name = "repeat",
-                             .count = plan_size(plan, inner->count),
-                             .index_symbol = (uint32_t)inner->index->value.integer};
-            LIST_PUSH(plan->graph->work, plan->steps, step);
+            uint32_t first = open_repeat(plan, inner);
             next = lower_body(plan, target, inner, next);
-            plan->steps.items[first - 1].body_steps = (uint32_t)plan->steps.count - first;
-            keep_across_rounds(plan, first, (uint32_t)plan->steps.count - 1);
+            close_repeat(plan, first);
         } else {
             break;
         }
@@ -330,6 +343,7 @@ PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
                           const int64_t *largest) {
     PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work}};
     plan.overwritten = find_overwritten_inputs(graph);
+    int symbol_count = graph->symbols.count; // bands add more
     lower_body(&plan, target, NULL, 0);
     PlanProgram program = {.step_count = (uint32_t)plan.steps.count,
                            .steps = plan.steps.items,
@@ -340,7 +354,7 @@ PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
             plan.buffers.items[i].first_step = 0;
         }
     }
-    for (int i = 0; i < graph->symbols.count; i++) {
+    for (int i = 0; i < symbol_count; i++) {
         graph->symbols.items[i].typical = largest[i];
     }
     find_placement_order(&plan, &program);

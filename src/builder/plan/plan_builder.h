@@ -44,7 +44,8 @@ typedef struct NodeNeeds {
     int launches;
 } NodeNeeds;
 
-// Finds that by lowering the node, so the target cannot then be used for an engine.
+// Finds that by lowering the node, so the target cannot then be used for an engine. A group must be
+// one that the target fuses.
 NodeNeeds measure_node(Target *target, const Node *node, int threads);
 
 #endif

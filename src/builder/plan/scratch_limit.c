@@ -1,5 +1,6 @@
 #include "builder/plan/scratch_limit.h"
 
+#include "builder/ir/group.h"
 #include "builder/plan/profiles.h"
 
 #include <inttypes.h>
@@ -19,6 +20,12 @@ static int64_t most_scratch(const EngineRequest *request, Target *target, const 
 }
 
 static void limit_node(const EngineRequest *request, Target *target, Node *node, int64_t limit) {
+    if (node->group && !target_fuses(target, node)) {
+        for (int i = 0; i < node->group->members.count; i++) {
+            limit_node(request, target, node->group->members.items[i], limit);
+        }
+        return;
+    }
     if (most_scratch(request, target, node) <= limit) {
         return;
     }

@@ -13,21 +13,35 @@ typedef enum OperandSide {
     OPERAND_RIGHT
 } OperandSide;
 
+// How much of a group's inner tensors to compute at once; see group_bands.h.
+typedef struct BandLimits {
+    int64_t elements;
+    int64_t rows; // the fewest that its kernels are efficient on, however long they are
+} BandLimits;
+
 struct Target {
     thimble_device device;
     // If above 1, a product's operand may have its rows padded to a multiple of this many elements.
     int row_alignment;
+    BandLimits band_limits;
 
     // Whether a convolution or matmul should read `operand`, a view, in place of that side. If not,
     // it gets a plain load of a copy: float32 or what the precision pass chooses, channels-last for
     // a convolution and row-major for a matmul. Constant right sides are not asked about. Layouts
     // are final by now.
     bool (*can_read)(const Target *target, const Node *node, OperandSide side, const Expr *operand);
-    // Adds the node's launches. Called once for each profile, with that profile's typical sizes.
+    // Whether it has one kernel for a group. NULL if it has none for any.
+    bool (*can_fuse)(const Target *target, const Node *group);
+    // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A
+    // group that it cannot fuse comes member by member.
     void (*lower)(Target *target, PlanBuilder *plan, const Node *node);
     // Compiles the kernels and adds them to the engine. NULL if there are none.
     void (*write_code)(Target *target, EngineWriter *writer, PlanTarget *result);
 };
+
+static inline bool target_fuses(const Target *target, const Node *group) {
+    return target->can_fuse && target->can_fuse(target, group);
+}
 
 Target *cpu_target_create(Graph *graph);
 

@@ -51,9 +51,10 @@ static const PlanConstraint *make_constraints(Graph *graph, SizeTable *sizes) {
 
 // Makes the profile's opt shapes the typical ones, and returns each symbol's largest value in it.
 static const int64_t *enter_profile(Graph *graph, const Plan *plan, uint32_t profile) {
-    int64_t *largest = WORK_NEW(graph->work, int64_t, plan->symbol_count);
-    for (uint32_t i = 0; i < plan->symbol_count; i++) {
-        const PlanSymbol *symbol = &plan->symbols[i];
+    int64_t *largest = WORK_NEW(graph->work, int64_t, (size_t)graph->symbols.count);
+    const PlanSymbol *symbols = make_symbols(graph);
+    for (int i = 0; i < graph->symbols.count; i++) {
+        const PlanSymbol *symbol = &symbols[i];
         largest[i] = graph->symbols.items[i].typical;
         if (!symbol->is_repeat_index) {
             const thimble_shape_range *range =
@@ -82,8 +83,6 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     Plan plan = {.device = request->targets[0]->device,
                  .precision = is_int8 ? THIMBLE_PRECISION_INT8 : graph->precision,
                  .has_int8_weights = graph->has_int8_weights,
-                 .symbol_count = (uint32_t)graph->symbols.count,
-                 .symbols = make_symbols(graph),
                  .input_count = (uint32_t)graph->inputs.count,
                  .output_count = (uint32_t)graph->outputs.count,
                  .profile_count = (uint32_t)request->profile_count,
@@ -109,6 +108,8 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     weight_table_write(&tables.resident, writer);
     weight_table_write(&tables.streamed, writer);
 
+    plan.symbol_count = (uint32_t)graph->symbols.count;
+    plan.symbols = make_symbols(graph);
     plan.targets = targets;
     plan.programs = programs;
     plan.constraint_count = (uint32_t)graph->constraints.count;

@@ -1,8 +1,9 @@
 // Generates what kernels/attention.cu needs.
-#include "builder/cuda/products/attention.h"
+#include "builder/cuda/lower.h"
 #include "builder/cuda/products/chunks.h"
 #include "builder/cuda/products/epilogue.h"
 #include "builder/cuda/products/tiling.h"
+#include "builder/ir/attention.h"
 #include "builder/ir/node.h"
 
 enum {
@@ -23,12 +24,31 @@ typedef struct AttentionTile {
     int shared_bytes;
 } AttentionTile;
 
-// The two products must count batches and rows alike, even where heads share their keys.
-static void gemm_by_heads(const Node *node, Gemm *gemm) {
+// The two products must count batches and rows alike, even where heads share their keys. One that
+// `is_turned` has the queries as its columns.
+static void gemm_by_heads(const Node *node, bool is_turned, Gemm *gemm) {
     gemm_from_node(node, gemm);
-    uint32_t rows = 1U << (gemm->column_axis - 1);
-    gemm->batch = axis_group(&gemm->product, rows - 1, NULL);
-    gemm->rows = axis_group(&gemm->product, rows, NULL);
+    int row_axis = gemm->column_axis - 1;
+    gemm->batch = axis_group(&gemm->product, (1U << row_axis) - 1, NULL);
+    if (is_turned) {
+        gemm->product.left = node->right;
+        gemm->product.right = node->left;
+        gemm->column_axis = row_axis++;
+        gemm->columns.axes[0] = gemm->column_axis;
+    }
+    gemm->rows = axis_group(&gemm->product, 1U << row_axis, NULL);
+}
+
+// Returns false if the group is no softmax attention.
+static bool take_apart(const Node *group, Gemm *scores, Gemm *mix, ZeroedRows *zeroed_rows) {
+    SoftmaxAttention attention;
+    if (!as_softmax_attention(group, &attention)) {
+        return false;
+    }
+    gemm_by_heads(&attention.scores, false, scores);
+    gemm_by_heads(&attention.mix, attention.has_weights_on_right, mix);
+    *zeroed_rows = attention.zeroed_rows;
+    return true;
 }
 
 static bool is_head_size(const Expr *size) {
@@ -92,11 +112,13 @@ static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, const Devi
     return tile;
 }
 
-bool attention_fits(const Attention *attention, const DeviceTraits *device) {
+bool attention_fits(const DeviceTraits *device, const Node *group) {
     Gemm scores;
     Gemm mix;
-    gemm_by_heads(attention->scores, &scores);
-    gemm_by_heads(attention->mix, &mix);
+    ZeroedRows zeroed_rows;
+    if (!take_apart(group, &scores, &mix, &zeroed_rows)) {
+        return false;
+    }
     const Node *first = &scores.product;
     return device->half_family == FAMILY_MMA && first->left->type == VALUE_FLOAT &&
            first->left->graph->precision == THIMBLE_PRECISION_FP16 &&
@@ -106,7 +128,10 @@ bool attention_fits(const Attention *attention, const DeviceTraits *device) {
            mma_can_read(&mix, OPERAND_RIGHT, mix.product.right);
 }
 
-static void emit_score(Kernel *kernel, const Attention *attention, const Gemm *scores) {
+static void emit_score(Kernel *kernel, const Gemm *scores, ZeroedRows zeroed_rows) {
+    static const char *const IS_DROPPED[] = {[ZEROES_NO_ROWS] = "false",
+                                             [ZEROES_HIDDEN_ROWS] = "total == 0",
+                                             [ZEROES_NAN_ROWS] = "!(total > 0)"};
     Graph *graph = kernel->lowering->graph;
     const Expr *indices[MAX_AXES];
     gemm_batch_indices(scores, indices);
@@ -121,20 +146,22 @@ static void emit_score(Kernel *kernel, const Attention *attention, const Gemm *s
     bind_axis(body, AXIS_COLUMN, "key");
     bind_value(body, expr_accumulator(graph, VALUE_FLOAT), "sum");
     emit_line(body, "return %s;",
-              emit_value(body, value_at(&scores->product, attention->score, indices)));
+              emit_value(body, value_at(&scores->product, scores->product.values[0], indices)));
     close_scope(body);
 
     body = open_function(kernel, "bool is_dropped(float total)");
-    emit_line(body, "return %s;", attention->dropped);
+    emit_line(body, "return %s;", IS_DROPPED[zeroed_rows]);
     close_scope(body);
 }
 
-void cuda_lower_attention(const Lowering *lowering, const Attention *attention) {
+void cuda_lower_attention(const Lowering *lowering, const Node *group) {
     Graph *graph = lowering->graph;
     Gemm scores;
     Gemm mix;
-    gemm_by_heads(attention->scores, &scores);
-    gemm_by_heads(attention->mix, &mix);
+    ZeroedRows zeroed_rows;
+    if (!take_apart(group, &scores, &mix, &zeroed_rows)) {
+        graph_fail(graph, THIMBLE_ERROR_INTERNAL, "internal error: no kernel runs this group");
+    }
     AttentionTile tile = choose_tile(&scores, &mix, lowering->device);
     const Expr *keys = group_size(&scores.columns);
     int tile_keys = tile.warp_keys * tile.key_warps;
@@ -144,7 +171,7 @@ void cuda_lower_attention(const Lowering *lowering, const Attention *attention) 
     Kernel kernel = kernel_begin(lowering, &mix.product);
     kernel_also_computes(&kernel, scores.product.left);
     kernel_also_computes(&kernel, scores.product.right);
-    kernel_also_computes(&kernel, attention->score);
+    kernel_also_computes(&kernel, scores.product.values[0]);
     kernel_define(&kernel, "TILE_K", tile.depth);
     kernel_define(&kernel, "WARPS_M", tile.query_warps);
     kernel_define(&kernel, "WARPS_K", tile.key_warps);
@@ -156,13 +183,11 @@ void cuda_lower_attention(const Lowering *lowering, const Attention *attention) 
     emit_chunk_function(&kernel, &scores, OPERAND_LEFT, "query_chunk", depth);
     emit_chunk_function(&kernel, &scores, OPERAND_RIGHT, "key_chunk", depth);
     emit_chunk_function(&kernel, &mix, OPERAND_RIGHT, "value_chunk", padded_keys);
-    emit_score(&kernel, attention, &scores);
+    emit_score(&kernel, &scores, zeroed_rows);
     int queries = WARP_QUERIES * tile.query_warps;
     const Outlet outlet = {.tile_n = tile.width, .most_lanes = MAX_LANES};
     const Expr *blocks = emit_tile_parts(&kernel, &mix, queries, 1, &outlet);
 
-    node_add_origins(attention->mix, attention->softmax);
-    node_add_origins(attention->mix, attention->scores);
     const char *description = work_format(graph->work, "attention %dx%dx%d w%dx%d", queries,
                                           tile_keys, tile.depth, tile.query_warps, tile.key_warps);
     const Launch launch = {.family = "attention",

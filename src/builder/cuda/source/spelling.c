@@ -44,7 +44,8 @@ bool fits_32_bits(Kernel *kernel, const Expr *x) {
     if (is_proved_narrow(x)) {
         return true;
     }
-    const Expr *bound = x->contents & HAS_REPEAT_INDEX ? NULL : magnitude(x);
+    const Expr *bound = magnitude(x);
+    bound = bound ? expr_over_all_rounds(bound) : NULL;
     int64_t typical = bound ? expr_typical(bound) : -1;
     if (typical < 0 || typical > FAR_FROM_THE_LIMIT) {
         return false;
