@@ -73,13 +73,9 @@ static Model load_model(const char *path, int64_t budget, thimble_pool *pool) {
         .threads = 1,
         .cache_directory = thimble_default_cache_directory(cache) ? cache : NULL,
     };
-    thimble_cached_engine cached;
-    check(thimble_builder_build_cached(builder, &options, &cached, &error));
-    thimble_builder_destroy(builder);
-
     const thimble_engine_options loading = {.pool = pool};
-    check(thimble_engine_load(cached.path, &loading, &model.engine, &error));
-    thimble_cached_engine_release(&cached, false);
+    check(thimble_builder_load(builder, &options, &loading, &model.engine, &error));
+    thimble_builder_destroy(builder);
     return model;
 }
 

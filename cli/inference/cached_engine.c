@@ -8,6 +8,7 @@
 typedef struct Request {
     const Options *options;
     Budget budget;
+    bool trusts_cache;
 } Request;
 
 // Only a build tells which inputs need pinning or a shape, and it stops before it has compiled
@@ -33,11 +34,12 @@ static thimble_status build_and_pin(Model *model, thimble_cached_engine *engine,
     }
 }
 
-static thimble_status build_in_child(const void *argument, void *result, thimble_error *error) {
+static thimble_status find_or_build(const void *argument, void *result, thimble_error *error) {
     const Request *request = argument;
     Model model;
     thimble_status status = model_open(&model, request->options, &request->budget, error);
     if (status == THIMBLE_OK) {
+        model.trusts_cache = request->trusts_cache;
         status = build_and_pin(&model, result, error);
     }
     model_close(&model);
@@ -47,11 +49,20 @@ static thimble_status build_in_child(const void *argument, void *result, thimble
 thimble_status cached_engine_get(const Options *options, CachedEngine *engine,
                                  thimble_error *error) {
     *engine = (CachedEngine){0};
-    Request request = {.options = options};
-    TRY(budget_from_options(options, &request.budget, error));
+    TRY(budget_from_options(options, &engine->budget, error));
+    const Request request = {options, engine->budget, .trusts_cache = true};
     double start = monotonic_milliseconds();
-    TRY(open_in_child("the builder", build_in_child, &request, &engine->file, sizeof engine->file,
+    TRY(open_in_child("the builder", find_or_build, &request, &engine->file, sizeof engine->file,
                       &engine->file.descriptor, error));
     engine->build_ms = monotonic_milliseconds() - start;
+    return THIMBLE_OK;
+}
+
+thimble_status cached_engine_repair(const Options *options, CachedEngine *engine,
+                                    thimble_error *error) {
+    thimble_cached_engine_release(&engine->file, false);
+    double start = monotonic_milliseconds();
+    TRY(find_or_build(&(Request){options, engine->budget}, &engine->file, error));
+    engine->build_ms += monotonic_milliseconds() - start;
     return THIMBLE_OK;
 }

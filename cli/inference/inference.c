@@ -165,7 +165,13 @@ thimble_status inference_run_once(Inference *inference, const Options *options,
 
     gauge_start(&inference->gauge, reads_device ? options->build.gpu : GAUGE_HOST_ONLY);
     double start = working_milliseconds(inference);
-    TRY(load(inference, error));
+    thimble_status status = load(inference, error);
+    if (status == THIMBLE_ERROR_ENGINE && inference->built.file.was_cached) {
+        TRY(cached_engine_repair(options, &inference->built, error));
+        start = working_milliseconds(inference);
+        status = load(inference, error);
+    }
+    TRY(status);
     inference->load_ms = working_milliseconds(inference) - start;
     thimble_cached_engine_release(&inference->built.file, false);
     if (!copies_inputs) {

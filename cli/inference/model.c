@@ -136,6 +136,10 @@ thimble_build_options model_build_options(const Model *model) {
 static thimble_status finish_build(const Model *model, thimble_status status,
                                    thimble_error *error) {
     progress_clear();
+    const char *input = thimble_builder_input_to_pin(model->builder);
+    if (input) {
+        error_append(error, ", as in --pin %s=FILE", input);
+    }
     if (status == THIMBLE_ERROR_OVER_CAP && model->options->process_budget != 0) {
         error_append(error, ". The budget is the process's %s, less a fixed cost of %s",
                      size_text(model->options->process_budget).text,
@@ -152,7 +156,8 @@ thimble_status model_build(Model *model, const char *engine_path, thimble_error 
 
 thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error) {
-    const thimble_build_options options = model_build_options(model);
+    thimble_build_options options = model_build_options(model);
+    options.trusts_cache = model->trusts_cache;
     return finish_build(model, thimble_builder_open_cached(model->builder, &options, engine, error),
                         error);
 }

@@ -10,6 +10,7 @@ typedef struct Model {
     thimble_builder *builder;
     Budget budget;
     SampleFolder samples; // for --calibrate
+    bool trusts_cache;
 } Model;
 
 // Applies the formats, types, shapes, profiles and pins. Close the model even after a failure.

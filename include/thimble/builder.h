@@ -173,7 +173,10 @@ typedef struct thimble_build_options {
     const char *timing_cache; // a file of earlier timings, to which `tune` adds; may be NULL
     const char *cache_directory; // see thimble_default_cache_directory; NULL or "" means none
     thimble_progress progress;
-    THIMBLE_ROOM_TO_GROW;
+    // thimble_builder_open_cached reads only an entry's plan. It is for a caller who then loads the
+    // engine, which checks the rest, and who on THIMBLE_ERROR_ENGINE asks again without this.
+    bool trusts_cache;
+    uint64_t future[15];
 } thimble_build_options;
 
 // Writes the engine. On failure, whatever was at `engine_path` is left as it was.

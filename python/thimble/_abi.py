@@ -310,7 +310,8 @@ class BuildOptions(Structure):
         ("timing_cache", c_char_p),
         ("cache_directory", c_char_p),
         ("progress", Progress),
-        ROOM_TO_GROW,
+        ("trusts_cache", c_bool),
+        ("future", c_uint64 * 15),
     )
 
 

@@ -7,11 +7,11 @@ An engine from the cache comes back as an open file, which no other process can 
 
 from __future__ import annotations
 
+import _socket as socket  # the whole module would add milliseconds to every start
 import contextlib
 import os
 import pickle
 import signal
-import socket
 import struct
 import subprocess
 import sys
@@ -45,12 +45,12 @@ def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
     search_path = [*map(os.fspath, sys.path), str(Path(__file__).parent.parent)]
     command = [sys.executable, "-c", _PROGRAM, *search_path]
     ours, theirs = socket.socketpair()
-    with theirs:
+    with contextlib.closing(theirs):
         child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.PIPE)
     assert child.stdout
     try:
         # If it is still building when these close, its next call fails, and it cleans up.
-        with ours, child.stdout:
+        with contextlib.closing(ours), child.stdout:
             if _converse(ours, child.stdout, request, listener):
                 return _receive_file(ours) if request.output is None else None
     finally:
@@ -81,7 +81,7 @@ def _converse(
 
 
 def _send_file(file: IO[bytes]) -> None:
-    with file, socket.socket(fileno=os.dup(0)) as parent:
+    with file, contextlib.closing(socket.socket(fileno=os.dup(0))) as parent:
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno()))
         parent.sendmsg([b"."], [rights])
 

@@ -102,6 +102,7 @@ class Builder:
     def build(self, request: Request, callbacks: _Callbacks) -> IO[bytes] | None:
         options = self._settings.build_options()
         options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
+        options.trusts_cache = "trusts_cache" in request.options
         if request.sample_count:
             samples = _abi.Samples(request.sample_count, _abi.ReadSample(callbacks.read_sample))
             options.samples = ctypes.pointer(samples)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import IO, TYPE_CHECKING, Any, Mapping, Union
 
@@ -11,7 +12,7 @@ from ._build_options import BuildOptions, given_options
 from ._build_process import build_in_child, can_start_python
 from ._builder import Request, build_here
 from ._engine import Engine
-from ._errors import ArgumentError
+from ._errors import ArgumentError, EngineError
 from ._library import FilePath, Log, log_to_logging, with_notices
 from ._ports import Port
 from ._runtime import Bytes, OpenFile
@@ -55,8 +56,13 @@ def load(
 
 
 def load_model(source: str | bytes, options: Mapping[str, Any], **loading: Any) -> Engine:
-    with open_cached(source, options) as file:
-        return Engine(OpenFile(file.fileno()), **loading)  # type: ignore[arg-type]
+    def load_entry(given: Mapping[str, Any]) -> Engine:
+        with open_cached(source, given) as file:
+            return Engine(OpenFile(file.fileno()), **loading)  # type: ignore[arg-type]
+
+    with contextlib.suppress(EngineError):
+        return load_entry({**options, "trusts_cache": True})
+    return load_entry(options)
 
 
 def open_cached(

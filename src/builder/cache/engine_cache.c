@@ -112,8 +112,10 @@ static bool take_entry(Work *work, const CacheRequest *request, bool is_for_cpu,
     // An engine that fell back to the CPU, for want of NVRTC, does not count: it may be there now.
     bool fits = plan && (thimble_engine_get_info(plan)->device == THIMBLE_DEVICE_CPU) == is_for_cpu;
     thimble_engine_destroy(plan);
-    if (fits) {
-        status = request->loaded ? load(request, engine, error) : check_sections(engine, error);
+    if (fits && request->loaded) {
+        status = load(request, engine, error);
+    } else if (fits && !request->options->trusts_cache) {
+        status = check_sections(engine, error);
     }
     if (status == THIMBLE_ERROR_ENGINE || status == THIMBLE_ERROR_FILE) {
         log_message(work_logger(work), THIMBLE_LOG_WARNING,

@@ -415,11 +415,11 @@ const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_
     if (!input) {
         graph_fail(graph, THIMBLE_ERROR_NEEDS_SHAPE,
                    "a value that decides a shape or an axis must be known when the engine is "
-                   "built; fix the dynamic axes that it depends on, with --shape");
+                   "built; fix the dynamic axes that it depends on, with `shapes`");
     }
     graph->input_to_pin = input->name;
     graph_fail(graph, THIMBLE_ERROR_NEEDS_PIN,
                "the value of input \"%s\" decides a shape or an axis, so it must be known when the "
-               "engine is built; give it with --pin %s=FILE",
-               input->name, input->name);
+               "engine is built; give it with `pins`",
+               input->name);
 }
