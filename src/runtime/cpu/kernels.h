@@ -177,8 +177,11 @@ typedef struct ByteStencil {
 
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
-    WINOGRAD_TILE_STEP = 4 // spectra have room for a multiple of this many tiles
+    WINOGRAD_TILE_SIDE = 4, // in outputs
+    WINOGRAD_TILE_STEP = 4  // spectra have room for a multiple of this many tiles
 };
+
+typedef unsigned TileMask; // a bit for each output of a tile, row by row
 
 // Tiles in Winograd's transformed space: [panel of channels][tile][36 points][channel].
 typedef struct Spectra {
@@ -245,7 +248,8 @@ typedef struct Kernels {
     // Takes 6 rows of 4 * tiles + 2 positions.
     void (*winograd_inputs)(const Image *image, int channels, const Spectra *spectra);
     void (*winograd_multiply)(const WinogradBlock *block);
-    void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output);
+    // Also gives, for each tile, the outputs that its rounding errors could swamp.
+    void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output, TileMask *doubtful);
 } Kernels;
 
 extern const Kernels SCALAR_KERNELS;

@@ -4,8 +4,6 @@
 // chunks of taps and input channels.
 #include "runtime/cpu/product/product.h"
 
-#include <math.h>
-
 // One task, and the chunk of its sum that is being added.
 typedef struct Task {
     const Product *product;
@@ -68,10 +66,9 @@ static void prepare_left(const Task *task, Block *block) {
                    (int)smaller(x->chunk_taps, x->taps - task->taps[count - 1])};
 
     Box box = task->box;
+    move_to_input(product, &box);
     for (int i = 0; i < count; i++) {
-        const Position *axis = &product->positions[i];
-        box.corner[i] =
-            box.corner[i] * axis->stride + task->taps[i] * axis->dilation - axis->padding;
+        box.corner[i] += task->taps[i] * product->positions[i].dilation;
     }
     box.height = (int)input_span(y, box.height, taps.rows);
     box.width = (int)input_span(x, box.width, taps.columns);
@@ -138,20 +135,6 @@ static void prepare_right(const Task *task, const Box *box, Block *block) {
     block->upcoming = upcoming_weights(task, output + box->channels);
 }
 
-// `column` is the block's first output, counted within the task.
-static void prepare_sums(const Task *task, int column, Block *block) {
-    block->sums = task->to.sums.data ? task->to.sums.data + column : NULL;
-    block->continues = !task->is_first;
-    bool starts_with_bias = !task->to.scale && !task->product->words->bytes;
-    bool adds_bias = starts_with_bias ? task->is_first : task->is_last;
-    block->bias = adds_bias && task->to.bias ? task->to.bias + column : NULL;
-    if (task->is_last) {
-        block->scale = task->to.scale ? task->to.scale + column : NULL;
-        block->residual = task->to.residual ? task->to.residual + column : NULL;
-        block->clamps = block->low > -INFINITY || block->high < INFINITY;
-    }
-}
-
 static void multiply(const Task *task, int column, const Block *block) {
     const Product *product = task->product;
     const Kernels *kernels = product->launch->kernels;
@@ -175,8 +158,7 @@ static void add_chunk(const Task *task) {
     Block block = {.rows = task->box.height * task->box.width,
                    .left_rows = task->space->tables->left_rows,
                    .sum_rows = task->space->tables->sum_rows,
-                   .low = product->low,
-                   .high = product->high};
+                   .continues = !task->is_first};
     prepare_left(task, &block);
     if (block.runs == block.runs_end && !task->is_first && !task->is_last) {
         return;
@@ -192,7 +174,7 @@ static void add_chunk(const Task *task) {
         box.channels = (int)smaller(step, task->box.channels - column);
         block.columns = box.channels;
         prepare_right(task, &box, &block);
-        prepare_sums(task, column, &block);
+        prepare_sums(product, &task->to, column, task->is_last, &block);
         multiply(task, column, &block);
         if (task->is_last) {
             Image sums = task->to.sums;

@@ -2,6 +2,7 @@
 #include "runtime/cpu/product/product.h"
 
 #include <assert.h>
+#include <math.h>
 
 static_assert(sizeof(Tables) <= CPU_TABLE_BYTES, "the tables fit their scratch");
 
@@ -110,6 +111,21 @@ Destination locate_destination(const Product *product, const Workspace *space, c
         to.residual = (const float *)launch_operand(launch, header->residual) + to.offset;
     }
     return to;
+}
+
+void prepare_sums(const Product *product, const Destination *to, int column, bool is_last,
+                  Block *block) {
+    block->sums = to->sums.data ? to->sums.data + column : NULL;
+    bool starts_with_bias = !to->scale && !product->words->bytes;
+    bool adds_bias = starts_with_bias ? !block->continues : is_last;
+    block->bias = adds_bias && to->bias ? to->bias + column : NULL;
+    block->low = product->low;
+    block->high = product->high;
+    if (is_last) {
+        block->scale = to->scale ? to->scale + column : NULL;
+        block->residual = to->residual ? to->residual + column : NULL;
+        block->clamps = block->low > -INFINITY || block->high < INFINITY;
+    }
 }
 
 void run_epilogue(const Product *product, const Workspace *space, Box box, int64_t group,

@@ -105,6 +105,14 @@ static inline int64_t input_span(const Position *axis, int64_t outputs, int64_t 
     return (outputs - 1) * axis->stride + (taps - 1) * axis->dilation + 1;
 }
 
+// Moves a box of the output to where its first position's first tap reads.
+static inline void move_to_input(const Product *product, Box *box) {
+    for (int i = 0; i < product->position_count; i++) {
+        const Position *axis = &product->positions[i];
+        box->corner[i] = box->corner[i] * axis->stride - axis->padding;
+    }
+}
+
 static inline int64_t patch_floats(const Product *product) {
     return (int64_t)(product->scratch.patch / sizeof(float));
 }
@@ -137,6 +145,10 @@ Destination locate_destination(const Product *product, const Workspace *space, c
                                int64_t group);
 void run_epilogue(const Product *product, const Workspace *space, Box box, int64_t group,
                   Image sums);
+// Sets what becomes of a block's sums, given whether it `continues`. `column` is its first output
+// within `to`.
+void prepare_sums(const Product *product, const Destination *to, int column, bool is_last,
+                  Block *block);
 
 // ---- The methods, each in a file of its own ----
 
@@ -144,6 +156,12 @@ void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
 bool try_stencil(Product *product);
 bool try_winograd(Product *product);
+
+// ---- recompute.c ----
+
+// Stores, by the direct method, some outputs of one of the Winograd tiles that make up `box`.
+void recompute_outputs(const Product *product, const Workspace *space, const Box *box,
+                       const Destination *to, int tile, TileMask mask);
 
 // ---- tiling.c ----
 

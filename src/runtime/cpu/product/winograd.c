@@ -3,14 +3,15 @@
 // A task takes consecutive 4x4 tiles of the output, which may span rows and images. Stored weights
 // would quadruple if they were transformed beforehand, so each task transforms them as it goes.
 // A dilated convolution is an ordinary one on each *phase*: the outputs a dilation apart.
-// Every sum runs through its inputs in order, so no result depends on how the work is cut.
+// Every sum runs through its inputs in order, and outputs are judged a tile and a block at a time,
+// so no result depends on how the work is cut.
 #include "runtime/cpu/product/product.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    TILE_SIDE = 4,   // in outputs
+    TILE_SIDE = WINOGRAD_TILE_SIDE,
     POINTS_SIDE = 6, // in inputs, and in transformed points
     BLOCK_OUTPUTS = 2 * CPU_PANEL,
     BLOCK_INPUTS = 32, // so that transformed weights stay in the first-level cache
@@ -114,10 +115,7 @@ static void transform_inputs(const Task *task, int64_t first_input, int inputs) 
     int count = product->position_count;
     for (Segment segment = {0}; next_segment(task, &segment);) {
         Box box = segment.box;
-        for (int i = 0; i < count; i++) {
-            const Position *axis = &product->positions[i];
-            box.corner[i] = box.corner[i] * axis->stride - axis->padding;
-        }
+        move_to_input(product, &box);
         box.height = POINTS_SIDE;
         box.width = TILE_SIDE * (segment.tiles - 1) + POINTS_SIDE;
         int step =
@@ -146,7 +144,13 @@ static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_
         OutputBox output = output_box(product, box, &to);
         Spectra spectra = part_of(sums, &segment, 0);
         spectra.tiles = (int)divide_up(box->width, TILE_SIDE);
-        product->launch->kernels->winograd_outputs(&spectra, &output);
+        TileMask doubtful[SEGMENT_TILES];
+        product->launch->kernels->winograd_outputs(&spectra, &output, doubtful);
+        for (int tile = 0; tile < spectra.tiles; tile++) {
+            if (doubtful[tile]) {
+                recompute_outputs(product, task->space, box, &to, tile, doubtful[tile]);
+            }
+        }
         run_epilogue(product, task->space, *box, 0, to.sums);
     }
 }

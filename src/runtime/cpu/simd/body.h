@@ -26,7 +26,7 @@
 #include "runtime/cpu/simd/integers.h"
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/quads.h"
-#include "runtime/cpu/simd/winograd.h"
+#include "runtime/cpu/simd/winograd_outputs.h"
 
 // clang-format off
 #define COMMON_KERNELS                                                                             \
