@@ -211,7 +211,7 @@ def test_bias_residual_and_clamp_are_built_in(cpu):
     assert cpu.kernels(model) == ["matmul + bias + residual + clamp"]
 
 
-def test_factors_for_each_channel_join_the_weights(cpu):
+def test_factors_for_each_channel_stay_in_registers(cpu):
     text = """(float[1,8,5,5] x) => (y) {
         a = Conv(x, w, b)
         n = BatchNormalization(a, scale, b, mean, variance)
@@ -221,7 +221,7 @@ def test_factors_for_each_channel_join_the_weights(cpu):
     constants = {"w": randn(8, 8, 1, 1), "b": randn(8), "scale": randn(8), "mean": randn(8)}
     constants["variance"] = 1 + randn(8) ** 2
     model = parse(text, divisor=2 + randn(8, 1, 1) ** 2, **constants)
-    assert cpu.kernels(model) == ["conv 1x1 + bias + clamp"]
+    assert cpu.kernels(model) == ["conv 1x1 + scale + bias + clamp"]
     cpu.check(model)
     cpu.check(parse(text, divisor=0.0, **constants))
 

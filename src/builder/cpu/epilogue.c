@@ -190,7 +190,7 @@ Epilogue split_epilogue(PlanBuilder *plan, const Node *node, int channel_axis,
                         const PackedWeights *weights) {
     Node rest = *node;
     Epilogue epilogue = {.bytes.factor = 1};
-    if (weights->type == THIMBLE_INT8) {
+    if (weights->type == THIMBLE_INT8 || node->kind == NODE_CONV) {
         epilogue.scale = take_for_each_channel(&rest.values[0], OP_MULTIPLY, node, channel_axis);
     }
     epilogue.bias = take_for_each_channel(&rest.values[0], OP_ADD, node, channel_axis);

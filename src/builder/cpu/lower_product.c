@@ -327,7 +327,9 @@ void lower_product(PlanBuilder *plan, const Node *node) {
 
     Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_PRODUCT);
     encode_product(&encoder, &product);
-    encoder.welcome_scratch = node->saves_scratch ? 0 : welcome_scratch(&encoder, &product);
+    // With no spare scratch, the runtime keeps to the direct method.
+    bool is_direct = node->saves_scratch || node->conv.is_exact;
+    encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product);
     text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
     encoder_finish(&encoder, text_string(&product.kernel));
 }

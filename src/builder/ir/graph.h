@@ -99,6 +99,7 @@ typedef struct Convolution {
     int64_t strides[MAX_SPATIAL_RANK];
     int64_t dilations[MAX_SPATIAL_RANK];
     const Expr *pads_before[MAX_SPATIAL_RANK]; // the input is 0 outside its shape
+    bool is_exact;                             // its last bits matter; see mark_exact_convs.c
 } Convolution;
 
 // The part of one axis that a node computes, in whole-tensor coordinates. NULLs mean all of it.

@@ -9,12 +9,13 @@ typedef struct ChannelAffine {
     const Expr *part;
     const Expr *scale;
     const Expr *bias;
+    const Expr *underflows; // whether the scale lost digits that its factors had
 } ChannelAffine;
 
 // The largest such part of a float product's epilogue; at least the sum itself.
 ChannelAffine find_channel_affine(const Node *product);
-// A float32 vector that holds a scale or a bias for each of the product's channels.
-Tensor *pack_by_channel(const Node *product, const Expr *value);
+// Writes that part as sum * scale + bias, unless some scale or bias is not finite.
+void fold_channel_affine(Node *product, const ChannelAffine *affine);
 bool constant_is_finite(Tensor *constant);
 
 #endif

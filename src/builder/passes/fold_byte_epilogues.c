@@ -10,27 +10,6 @@
 
 #include <math.h>
 
-// A scale or a bias as one number or one load; NULL if some of it is not finite.
-static const Expr *precomputed(const Node *product, const Expr *value) {
-    if (expr_is_constant(value)) {
-        return isfinite(value->value.real) ? value : NULL;
-    }
-    Tensor *vector = pack_by_channel(product, value);
-    const Expr *channel = node_index(product, node_channel_axis(product));
-    return constant_is_finite(vector) ? expr_load(vector, &channel) : NULL;
-}
-
-static void fold_factors(Node *product) {
-    ChannelAffine affine = find_channel_affine(product);
-    const Expr *scale = precomputed(product, affine.scale);
-    const Expr *bias = precomputed(product, affine.bias);
-    if (scale && bias) {
-        const Expr *sum = expr_accumulator(scale->graph, VALUE_FLOAT);
-        const Expr *folded = expr_add(expr_multiply(sum, scale), bias);
-        product->values[0] = expr_replace(product->values[0], affine.part, folded);
-    }
-}
-
 static const Expr *multiply_by_reciprocal(const Expr *part, void *user) {
     (void)user;
     Quantizer quantizer;
@@ -83,7 +62,8 @@ void fold_byte_epilogues(Graph *graph, const Target *target) {
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
         if (has_byte_weights(node) && expr_is_constant(node->extents[node_channel_axis(node)])) {
-            fold_factors(node);
+            ChannelAffine affine = find_channel_affine(node);
+            fold_channel_affine(node, &affine);
             node->values[0] = expr_rewrite(node->values[0], multiply_by_reciprocal, NULL);
             node->values[0] = expr_rewrite(node->values[0], round_in_floats, NULL);
             keep_scales_in_fp32(node);

@@ -14,6 +14,7 @@ typedef struct NamedPass {
 static const NamedPass PASSES[] = {
     {"settle_checks", settle_checks},
     {"drop_operand_casts", drop_operand_casts},
+    {"mark_exact_convs", mark_exact_convs},
     {"keep_bytes", keep_bytes},
     {"multiply_bytes", multiply_bytes},
     {"shape_reductions", shape_reductions},

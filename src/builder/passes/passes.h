@@ -26,6 +26,7 @@ typedef void Pass(Graph *graph, const Target *target);
 Pass remove_dead_nodes;
 Pass settle_checks;
 Pass drop_operand_casts;
+Pass mark_exact_convs;
 Pass keep_bytes;
 Pass multiply_bytes;
 Pass shape_reductions;
