@@ -116,7 +116,7 @@ def test_views_and_pooling_work_on_the_bytes(device):
         scales=np.abs(randn(8)),
     )
     device.check(model)
-    assert products(device, model) == ["bytes"]
+    assert products(device, model) == ["bytes"] * 4  # one for each phase
 
 
 def test_a_negative_scale_does_not_turn_pooling_round(cpu):
