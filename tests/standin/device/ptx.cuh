@@ -179,6 +179,12 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
     machine->multiply_matrices(sums, left, right);
 }
 
+DEVICE void multiply_shallow_matrices(float *sums, const unsigned *left, unsigned right) {
+    const unsigned deep_left[] = {left[0], left[1], 0, 0};
+    const unsigned deep_right[] = {right, 0};
+    multiply_matrices(sums, deep_left, deep_right);
+}
+
 #endif
 
 #if __CUDA_ARCH__ >= 900

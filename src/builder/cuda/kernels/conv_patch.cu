@@ -6,7 +6,7 @@
 // Given: what fragments.cuh needs; HEIGHT and WIDTH of the output; TILE_H, TILE_N, WARPS_M,
 // WARPS_N; SLICES of SLICE_CHUNKS each; TAPS_, STRIDE_ and DILATION_ for Y and X; right_chunk and
 // RIGHT_IS_NARROW; and patch_chunk, or with IS_GATHERED gather_chunk, which computes a chunk that
-// is not in memory.
+// is not in memory. With ENDS_IN_ONE_TAP, the last gathered chunk of a row has one tap and not two.
 #include "fragments.cuh"
 #include "panels.cuh"
 
@@ -29,6 +29,14 @@ constexpr int PATCH_CHUNKS = PATCH_H * PATCH_W * SLICE_CHUNKS;
 // A product takes two chunks of a row of taps. An odd one out is paired with zero weights.
 constexpr int ROW_CHUNKS = TAPS_X * SLICE_CHUNKS;
 constexpr int ROW_STEPS = (ROW_CHUNKS + 1) / 2;
+
+// A zero weight would make NaN of an infinite input, so a last step of floats leaves those out.
+#ifdef LEFT_IS_SIGNED
+constexpr bool HAS_SHORT_STEP = false;
+#else
+constexpr bool HAS_SHORT_STEP = ROW_CHUNKS % 2 == 1 || ENDS_IN_ONE_TAP;
+#endif
+
 constexpr int FILTER_CHUNKS = TAPS_Y * ROW_STEPS * 2;
 constexpr int FILTER_BYTES = (FILTER_CHUNKS + 1) * 16; // odd, to spread over the banks
 
@@ -116,7 +124,25 @@ DEVICE void fetch_stage(PARAMETERS, Corner corner, int slice) {
     commit_copies();
 }
 
+// The upper two lanes of every four hold a gathered chunk's second tap.
+DEVICE void drop_second_tap(unsigned *words) {
+    const unsigned kept = pair_of_lane() < 2 ? ~0U : 0;
+    words[0] &= kept;
+    words[1] &= kept;
+}
+
+DEVICE void add_short_product(Total *sums, const unsigned *inputs, const unsigned *weights) {
+#ifndef LEFT_IS_SIGNED
+    if (ROW_CHUNKS % 2 == 1) {
+        multiply_shallow_matrices(sums, inputs, weights[0]);
+        return;
+    }
+#endif
+    add_matrix_product(sums, inputs, weights);
+}
+
 // `patch` and `filters` are this warp's first row and column.
+template <bool IS_SHORT>
 DEVICE void multiply_step(Sums sums, unsigned patch, unsigned filters, int step) {
     const unsigned lane = threadIdx.x % 32;
     const unsigned along = smaller<unsigned>(2 * step + lane / 16, ROW_CHUNKS - 1);
@@ -139,11 +165,19 @@ DEVICE void multiply_step(Sums sums, unsigned patch, unsigned filters, int step)
             const int y = row * STRIDE_Y + tap * DILATION_Y;
             if (!is_loaded[y]) {
                 load_matrices(input_words[y], inputs + y * PATCH_ROW_BYTES);
+                if (IS_SHORT && ENDS_IN_ONE_TAP) {
+                    drop_second_tap(input_words[y] + (ROW_CHUNKS - 1) % 2 * 2);
+                }
             }
             is_loaded[y] = true;
 #pragma unroll
             for (int n = 0; n < WARP_N / 8; n++) {
-                add_matrix_product(sums[row][n], input_words[y], weight_words[n / 2] + n % 2 * 2);
+                const unsigned *words = weight_words[n / 2] + n % 2 * 2;
+                if (IS_SHORT) {
+                    add_short_product(sums[row][n], input_words[y], words);
+                } else {
+                    add_matrix_product(sums[row][n], input_words[y], words);
+                }
             }
         }
     }
@@ -182,10 +216,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) conv_patch(PARAMETERS) 
             fetch_stage(ARGUMENTS, corner, slice + 1);
         }
         const unsigned stage = shared_address(shared_memory()) + slice % 2 * STAGE_BYTES;
+        const unsigned patch = stage + row * STRIDE_Y * PATCH_ROW_BYTES;
+        const unsigned filters = stage + PATCH_BYTES + column * FILTER_BYTES;
 #pragma unroll 3
-        for (int step = 0; step < ROW_STEPS; step++) {
-            multiply_step(sums, stage + row * STRIDE_Y * PATCH_ROW_BYTES,
-                          stage + PATCH_BYTES + column * FILTER_BYTES, step);
+        for (int step = 0; step < ROW_STEPS - HAS_SHORT_STEP; step++) {
+            multiply_step<false>(sums, patch, filters, step);
+        }
+        if (HAS_SHORT_STEP) {
+            multiply_step<true>(sums, patch, filters, ROW_STEPS - 1);
         }
     }
 

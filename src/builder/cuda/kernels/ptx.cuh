@@ -234,6 +234,14 @@ DEVICE void load_matrices_transposed(unsigned *words, unsigned address) {
                  : "r"(address));
 }
 
+// sums (16x8, 4 floats a lane) += left (16x8, 2 words a lane) * right (8x8, 1 word a lane)
+DEVICE void multiply_shallow_matrices(float *sums, const unsigned *left, unsigned right) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                 : "r"(left[0]), "r"(left[1]), "r"(right));
+}
+
 // sums (16x8, 4 floats a lane) += left (16x16, 4 words a lane) * right (16x8, 2 words a lane)
 DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
 #if __CUDA_ARCH__ >= 800
@@ -243,13 +251,8 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),
                    "r"(right[1]));
 #else
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-                     "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                     : "r"(left[2 * half]), "r"(left[2 * half + 1]), "r"(right[half]));
-    }
+    multiply_shallow_matrices(sums, left, right[0]);
+    multiply_shallow_matrices(sums, left + 2, right[1]);
 #endif
 }
 

@@ -234,6 +234,8 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "SLICE_CHUNKS", tile->k / tiling_chunk(tile));
     kernel_define(&kernel, "SLICES", problem->channel_chunks / (tile->k / tiling_chunk(tile)));
     kernel_define(&kernel, "IS_GATHERED", problem->is_gathered);
+    kernel_define(&kernel, "ENDS_IN_ONE_TAP",
+                  problem->is_gathered && node->conv.weights.dims[AXIS_X]->max % GATHERED_TAPS);
     define_operand_types(&kernel, node, gemm);
     define_axis(&kernel, "Y", &problem->y);
     define_axis(&kernel, "X", &problem->x);
