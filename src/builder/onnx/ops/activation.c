@@ -1,6 +1,7 @@
 // Activation functions.
 #include "builder/onnx/ops/shared.h"
 
+#include <float.h>
 #include <math.h>
 
 const Expr *relu(const Expr *x) {
@@ -37,7 +38,7 @@ const Expr *swish(const Expr *x, double alpha) {
     return expr_multiply(x, expr_unary(OP_SIGMOID, scaled(x, alpha)));
 }
 
-// In the order that PyTorch writes it out, so that both spellings are one expression.
+// The curve is halved first, or the largest numbers would overflow on their way.
 static const Expr *gelu(const Call *call, const Expr *x) {
     static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
     const Expr *curve;
@@ -47,7 +48,7 @@ static const Expr *gelu(const Call *call, const Expr *x) {
         const Expr *cubic = expr_add(x, scaled(expr_multiply(squared(x), x), 0.044715));
         curve = expr_unary(OP_TANH, scaled(cubic, sqrt(2 / PI)));
     }
-    return scaled(expr_multiply(x, shifted(curve, 1)), 0.5);
+    return expr_multiply(x, scaled(shifted(curve, 1), 0.5));
 }
 
 static const Expr *element(const Call *call) {
@@ -156,8 +157,8 @@ static void lower_shrink(Call *call) {
 
 static void lower_clip_by_attributes(Call *call) {
     const Expr *x = element(call);
-    const Expr *low = number_like(x, real_attribute(call, "min", -INFINITY));
-    const Expr *high = number_like(x, real_attribute(call, "max", INFINITY));
+    const Expr *low = number_like(x, real_attribute(call, "min", -FLT_MAX));
+    const Expr *high = number_like(x, real_attribute(call, "max", FLT_MAX));
     set_elements(call, clamped(x, low, high));
 }
 

@@ -237,11 +237,34 @@ Taps interpolation_taps(const Expr *whole, const Expr *fraction, bool is_cubic, 
     return taps;
 }
 
+Taps without_zero_weights(Taps taps, const Expr *whole, const Expr *is_between) {
+    for (int i = 0; i < taps.count; i++) {
+        // Each share equals those before it together, so their sum is exact.
+        const Expr *share = number_like(taps.weights[i], ldexp(1, (i > 0 ? i : 1) - taps.count));
+        const Expr *offset = expr_subtract(taps.indices[i], whole);
+        taps.indices[i] = expr_add(whole, expr_multiply(offset, is_between));
+        taps.weights[i] = expr_select(is_between, taps.weights[i], share);
+    }
+    return taps;
+}
+
+static const Expr *is_between_pixels(Fraction x) {
+    bool is_real = x.numerator->type != VALUE_INTEGER;
+    if (!is_real && expr_is_multiple(expr_plus(x.numerator, 1), 2) &&
+        expr_is_multiple(x.denominator, 2)) {
+        return number_like(x.numerator, 1); // as in an image that is doubled
+    }
+    const Expr *rest =
+        is_real ? fractional_part(x, x.numerator->type) : expr_modulo(x.numerator, x.denominator);
+    return expr_less(number_like(rest, 0), rest);
+}
+
 static Taps taps_of(const Resize *resize, const ResizedAxis *axis, ValueType type) {
     Fraction coordinate = coordinate_of(resize, axis);
     bool is_cubic = resize->mode == MODE_CUBIC;
     Taps taps = interpolation_taps(floor_of(coordinate), fractional_part(coordinate, type),
                                    is_cubic, resize->cubic_a);
+    taps = without_zero_weights(taps, floor_of(coordinate), is_between_pixels(coordinate));
     if (resize->excludes_outside && is_cubic) {
         const Expr *zero = expr_number(axis->input_size->graph, type, 0);
         const Expr *total = zero;
@@ -309,7 +332,7 @@ static Tensor *antialias_axis(const Resize *resize, const ResizedAxis *axis, Ten
 
     Point source = point_in(&shape);
     source.at[axis->axis] = clamp_to_input(axis, index);
-    const Expr *term = expr_multiply(expr_load(x, source.at), weight);
+    const Expr *term = expr_multiply(expr_load_if(x, source.at, counts), weight);
     const Expr *sum = domain_reduce(&domain, OP_REDUCE_SUM, term);
     return domain_compute(&domain, x->type,
                           expr_divide(sum, domain_reduce(&domain, OP_REDUCE_SUM, weight)));

@@ -8,9 +8,16 @@ static const Expr *to_index(const Expr *whole) {
     return clamped(index, number_like(index, -MAX_DIMENSION), number_like(index, MAX_DIMENSION));
 }
 
-static Taps taps_around(const Expr *coordinate, bool is_cubic) {
+static Taps weighted_taps(const Expr *coordinate, bool is_cubic) {
     const Expr *whole = expr_unary(OP_FLOOR, coordinate);
     return interpolation_taps(to_index(whole), expr_subtract(coordinate, whole), is_cubic, -0.75);
+}
+
+static Taps taps_around(const Expr *coordinate, bool is_cubic) {
+    const Expr *whole = expr_unary(OP_FLOOR, coordinate);
+    // A coordinate that is NaN keeps its weights, and so gives NaN.
+    const Expr *is_between = expr_not(expr_equal(whole, coordinate));
+    return without_zero_weights(weighted_taps(coordinate, is_cubic), to_index(whole), is_between);
 }
 
 // Combines, with `op`, the weighted pixels at `taps` of the axes from `axis` on. A pixel outside
@@ -201,6 +208,8 @@ static void lower_roi_align(Call *call) {
     Point source = point_in(&shape);
     source.at[0] = LOAD(call->inputs[2], source.at[0]);
     const Expr *is_near = expr_in_range(source.at[0], image->shape.dims[0]);
+    // ONNX defines the maximum over the weighted pixels, not over their interpolated sums.
+    bool takes_maximum = choice_attribute(call, "mode", MODES) == 1;
     Taps taps[2];
     for (int k = 0; k < 2; k++) {
         // Up to a pixel outside the image, a sample is that of the edge.
@@ -208,10 +217,9 @@ static void lower_roi_align(Call *call) {
         const Expr *size = expr_convert(image->shape.dims[2 + k], coordinate->type);
         is_near = expr_and(is_near, expr_less_equal(number_like(size, -1), coordinate));
         is_near = expr_and(is_near, expr_less_equal(coordinate, size));
-        taps[k] = taps_around(clamped(coordinate, number_like(size, 0), shifted(size, -1)), false);
+        coordinate = clamped(coordinate, number_like(size, 0), shifted(size, -1));
+        taps[k] = takes_maximum ? weighted_taps(coordinate, false) : taps_around(coordinate, false);
     }
-    // ONNX defines the maximum over the weighted pixels, not over their interpolated sums.
-    bool takes_maximum = choice_attribute(call, "mode", MODES) == 1;
     const Expr *sample =
         combine_taps(image, source, 2, taps, takes_maximum ? OP_MAX : OP_ADD, is_near);
     const Expr *pooled = takes_maximum ? domain_reduce(&domain, OP_REDUCE_MAX, sample)

@@ -80,5 +80,8 @@ typedef struct Taps {
 } Taps;
 
 Taps interpolation_taps(const Expr *whole, const Expr *fraction, bool is_cubic, double cubic_a);
+// Unless `is_between` pixels, all taps share the one at `whole`. Its neighbours would weigh 0,
+// which makes NaN of an infinity.
+Taps without_zero_weights(Taps taps, const Expr *whole, const Expr *is_between);
 
 #endif
