@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +76,16 @@ def application(
     return deployment.bind(str(path.resolve()), threads, plan.memory.total)
 
 
+def start_ray(is_for_jetson: bool) -> None:
+    """Ray counts GPUs with NVML, which JetPack 4 and 5 lack, and would wait for one for ever."""
+    ray.init()  # joins the cluster that RAY_ADDRESS names, or starts one here
+    if is_for_jetson and not ray.cluster_resources().get("GPU"):
+        if os.environ.get("RAY_ADDRESS"):
+            sys.exit("Ray counts no GPU. Start each Jetson's node with `ray start --num-gpus=1`.")
+        ray.shutdown()
+        ray.init(address="local", num_gpus=1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Serves a Thimble engine with Ray Serve.")
     parser.add_argument("path", type=Path, metavar="ENGINE")
@@ -87,8 +99,10 @@ def main() -> None:
         parser.add_argument(
             flag, type=thimble.parse_size, default=argparse.SUPPRESS, metavar="SIZE", help=meaning
         )
-    served = application(**vars(parser.parse_args()))
-    ray.init()  # joins the cluster that RAY_ADDRESS names, or starts one here
+    arguments = vars(parser.parse_args())
+    served = application(**arguments)
+    is_on_gpu = thimble.Engine(arguments["path"], plan_only=True).device != "cpu"
+    start_ray(is_for_jetson=is_on_gpu and not arguments.get("gpu_memory"))
     serve.run(served, blocking=True)
 
 

@@ -175,9 +175,11 @@ def test_a_step_reports_the_least_that_it_must_do(device):
 
 
 @pytest.mark.standin
-def test_a_floor_is_the_slower_of_moving_and_multiplying(cuda):
+@pytest.mark.parametrize(("integrated", "bytes_per_second"), [("0", 2 * 2e9 * 16), ("1", 102.4e9)])
+def test_a_floor_is_the_slower_of_moving_and_multiplying(cuda, integrated, bytes_per_second):
+    cuda.environment["THIMBLE_STANDIN_INTEGRATED"] = integrated
     engine = cuda.build(two_layers(), "--shape=x=256x64")
-    bytes_per_second, operations_per_second = 2 * 2e9 * 16, 2 * 128 * 8 * 1e9
+    operations_per_second = 2 * 128 * 8 * 1e9
     for layer in cuda.bench(engine, "--layers", BRIEFLY)["layers"]:
         moving = layer["least_bytes"] / bytes_per_second
         multiplying = layer["operations"] / operations_per_second
@@ -190,7 +192,7 @@ def test_the_floor_of_a_quantised_model_is_at_the_rate_of_bytes(cuda):
     (layer,) = cuda.bench(parse(text, w=np.ones((128, 128), np.int8)), "--layers", BRIEFLY)[
         "layers"
     ]
-    moving = layer["least_bytes"] / (2 * 2e9 * 16)
+    moving = layer["least_bytes"] / 102.4e9
     multiplying = layer["operations"] / (2 * 2048 * 8 * 1e9)
     assert layer["floor_ms"] == pytest.approx(1000 * max(moving, multiplying), rel=1e-4)
 

@@ -260,6 +260,15 @@ def test_a_jetson_copies_no_input_or_output(cuda):
     assert memory["allocated"] == memory["predicted"] == cuda.inspect(engine)["memory"]["total"]
 
 
+@pytest.mark.standin
+def test_thor_reads_no_managed_memory(cuda):
+    pose_as(cuda, 101)
+    cuda.environment["THIMBLE_STANDIN_REPORT"] = str(cuda.folder / "report.json")
+    cuda.check(RELU, engine=cuda.build(RELU))
+    report = json.loads((cuda.folder / "report.json").read_text())
+    assert report["bytes_to_host"] == report["bytes_to_device"] == 400
+
+
 def test_the_board_report_checks_each_device_and_precision(thimble):
     script = ROOT / "scripts/board-report.sh"
     model = thimble.save(RELU)

@@ -44,7 +44,7 @@ struct thimble_engine {
     const PlanProgram *programs; // the target's, by profile
     uint32_t max_buffers;        // of any of these programs
     bool uses_ptx;
-    bool is_on_jetson; // or another GPU that shares the host's memory
+    bool suits_managed_memory; // as the Jetsons up to Orin do, rather than pinned memory
     uint64_t code_bytes;
     int plugin_count;
     EnginePlugin *plugins;

@@ -56,6 +56,24 @@ static void a_jetson_holds_each_input_and_output_once(void **state) {
     thimble_engine_destroy(engine);
 }
 
+static void a_jetson_runs_on_the_default_stream(void **state) {
+    (void)state;
+    pose_as_integrated("1");
+    Toy toy = toy_example(THIMBLE_DEVICE_CUDA);
+    thimble_engine *engine = toy_load(&toy, NULL);
+    thimble_context *context = create_context(engine, NULL);
+    thimble_tensor input = toy_input(ROWS, COLUMNS);
+    thimble_tensor output;
+    for (int run = 0; run < 3; run++) {
+        assert_ok(fill_own_input(context, &input, NULL));
+        assert_ok(thimble_context_run(context, (void *)CUDA_STREAM_LEGACY, NULL));
+        assert_ok(thimble_context_get_output(context, 0, &output, NULL));
+        assert_true(toy_is_right(&toy, input.data, output.data, (int64_t)ROWS * COLUMNS));
+    }
+    thimble_context_destroy(context);
+    thimble_engine_destroy(engine);
+}
+
 static void a_failed_run_gives_the_buffers_back_to_the_host(void **state) {
     (void)state;
     pose_as_integrated("1");
@@ -94,6 +112,7 @@ static void large_buffers_are_pinned_once_their_shapes_repeat(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_jetson_holds_each_input_and_output_once),
+        SCRATCH_TEST(a_jetson_runs_on_the_default_stream),
         SCRATCH_TEST(a_failed_run_gives_the_buffers_back_to_the_host),
         SCRATCH_TEST(large_buffers_are_pinned_once_their_shapes_repeat),
     };

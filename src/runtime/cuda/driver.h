@@ -50,6 +50,7 @@ enum {
     CUDA_LIMIT_STACK = 0,
     CUDA_DEFAULT_STACK_BYTES = 1024,
     CUDA_STREAM_NON_BLOCKING = 1,
+    CUDA_STREAM_LEGACY = 1, // a handle for the default stream
     CUDA_EVENT_NO_TIMING = 2,
     CUDA_CAPTURE_NONE = 0,
     CUDA_HOST_MAPPED = 2,

@@ -21,6 +21,25 @@ static thimble_status get_attribute(const Gpu *gpu, int attribute, int *value,
     return cuda_check(gpu->driver, result, "describe the GPU", error);
 }
 
+// A Jetson's driver reports another clock and width than its memory has: a Nano's says 0.2 GB/s.
+// These are from the modules' data sheets, each for the fastest with so many multiprocessors.
+static int64_t integrated_bytes_per_second(const thimble_gpu_info *info) {
+    static const struct {
+        int architecture;
+        int most_multiprocessors;
+        int64_t megabytes;
+    } MODULES[] = {{53, 2, 25600},   {62, 2, 59700},    {72, 6, 59700},
+                   {72, 8, 136500},  {87, 4, 51200},    {87, 8, 102400},
+                   {87, 16, 204800}, {101, 20, 273000}, {110, 20, 273000}};
+    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
+        if (MODULES[i].architecture == info->architecture &&
+            MODULES[i].most_multiprocessors >= info->multiprocessors) {
+            return 1000000 * MODULES[i].megabytes;
+        }
+    }
+    return 0;
+}
+
 static thimble_status query_speeds(const Gpu *gpu, thimble_gpu_info *info, thimble_error *error) {
     int kilohertz = 0;
     int memory_kilohertz = 0;
@@ -30,7 +49,9 @@ static thimble_status query_speeds(const Gpu *gpu, thimble_gpu_info *info, thimb
     TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MEMORY_BUS_BITS, &bus_bits, error));
     info->clock_hertz = INT64_C(1000) * kilohertz;
     // Memory transfers twice in a clock.
-    info->memory_bytes_per_second = INT64_C(2000) * memory_kilohertz * (bus_bits / 8);
+    info->memory_bytes_per_second = info->integrated
+                                        ? integrated_bytes_per_second(info)
+                                        : INT64_C(2000) * memory_kilohertz * (bus_bits / 8);
     return THIMBLE_OK;
 }
 

@@ -100,7 +100,7 @@ static thimble_status attach_managed_blocks(thimble_context *context, CudaStream
 static void pin_steady_blocks(thimble_context *context) {
     const CudaRunner *runner = context->backend_state;
     if (runner->replay.solution_count == context->solution_count &&
-        !context->engine->is_on_jetson) {
+        !context->engine->suits_managed_memory) {
         for (uint32_t i = 0; i <= context->engine->plan.input_count; i++) {
             block_try_to_pin(&context->engine->state->account, host_block(context, i));
         }
@@ -149,8 +149,10 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
                                thimble_error *error) {
     const CudaRunner *runner = context->backend_state;
     const CudaDriver *driver = context->engine->gpu.driver;
-    CudaStream stream = job->stream ? job->stream : runner->stream;
     bool waits = !job->stream || has_host_ports(context);
+    // Managed memory cannot be attached to the default stream. Ours takes turns with that.
+    bool is_default = (uintptr_t)job->stream <= CUDA_STREAM_LEGACY;
+    CudaStream stream = waits && is_default ? runner->stream : job->stream;
     bool reads_sizes = program_reads_sizes(geometry_program(&context->geometry));
     TRY(report_earlier_runs(context, waits || reads_sizes, error));
     thimble_status status = waits ? queue_with_managed_blocks(context, job, body, stream, error)

@@ -108,9 +108,11 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
         return refuse_gpu(engine, &gpu, error);
     }
     engine->uses_ptx = best == FIT_PTX;
-    engine->is_on_jetson = options->plan_only ? is_jetson(gpu.architecture) : gpu.integrated;
+    // From Thor on, the GPU does not cache managed memory, so a copy is quicker than reading that.
+    bool is_integrated = options->plan_only ? is_jetson(gpu.architecture) : gpu.integrated;
+    engine->suits_managed_memory = is_integrated && gpu.architecture < 100;
     engine->info.shares_buffers =
-        engine->is_on_jetson && !options->copies_buffers && !options->allocator.allocate;
+        engine->suits_managed_memory && !options->copies_buffers && !options->allocator.allocate;
     for (uint32_t i = 0; i < targets[engine->target].kernel_count; i++) {
         engine->code_bytes += cuda_starts_module(engine, i) ? cuda_image_of(engine, i).size : 0;
     }

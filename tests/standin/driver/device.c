@@ -110,15 +110,16 @@ CudaResult cuDeviceGetAttribute(int *value, int attribute, CudaDevice device) {
     ENTER(NEEDS_INIT);
     CHECK(check_device(device));
     int architecture = device_architecture();
+    int is_integrated = (int)setting("INTEGRATED", device_is_integrated(architecture));
     const int attributes[][2] = {
         {ATTRIBUTE_BLOCK_THREADS, MOST_BLOCK_THREADS},
         {ATTRIBUTE_BLOCK_SHARED, DEFAULT_SHARED_BYTES},
         {ATTRIBUTE_WARP_SIZE, WARP_SIZE},
         {ATTRIBUTE_BLOCK_SHARED_OPT_IN, (int)most_shared_bytes()},
         {CUDA_ATTRIBUTE_MULTIPROCESSORS, (int)setting("MULTIPROCESSORS", 8)},
-        {CUDA_ATTRIBUTE_INTEGRATED, (int)setting("INTEGRATED", device_is_integrated(architecture))},
+        {CUDA_ATTRIBUTE_INTEGRATED, is_integrated},
         {CUDA_ATTRIBUTE_KILOHERTZ, 1000000},
-        {CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, 2000000},
+        {CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, is_integrated ? 13000 : 2000000}, // as wrong as a Nano's
         {CUDA_ATTRIBUTE_MEMORY_BUS_BITS, 128},
         {CUDA_ATTRIBUTE_MAJOR, architecture / 10},
         {CUDA_ATTRIBUTE_MINOR, architecture % 10},

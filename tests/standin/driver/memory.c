@@ -103,8 +103,11 @@ CudaResult cuStreamAttachMemAsync(CudaStream stream, CudaAddress address, size_t
     while (allocation && (uintptr_t)allocation->memory.bytes != address) {
         allocation = allocation->next;
     }
-    if (!allocation || !allocation->is_managed || bytes != 0 || !stream) {
+    if (!allocation || !allocation->is_managed || bytes != 0) {
         return MISUSE(CUDA_INVALID_VALUE, "%#llx is no whole managed allocation", address);
+    }
+    if (attachment == CUDA_ATTACH_TO_STREAM && (uintptr_t)stream <= CUDA_STREAM_LEGACY) {
+        return MISUSE(CUDA_INVALID_VALUE, "memory cannot belong to the default stream alone");
     }
     CHECK(resolve_stream(&stream));
     CHECK(check_not_capturing(stream));
