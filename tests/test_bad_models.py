@@ -190,6 +190,18 @@ def with_external_weights(program, location):
     return path, whole, content
 
 
+def test_external_weights_with_a_length_of_0_have_that_of_their_shape(cpu):
+    path, whole, content = with_external_weights(cpu, "weights.bin")
+    (path.parent / "weights.bin").write_bytes(content)
+    model = onnx.load(path, load_external_data=False)
+    (length,) = (
+        entry for entry in model.graph.initializer[0].external_data if entry.key == "length"
+    )
+    length.value = "0"
+    path.write_bytes(model.SerializeToString())
+    cpu.check(whole, engine=cpu.build(path))
+
+
 def test_external_weights(cpu):
     path, whole, content = with_external_weights(cpu, "parts/weights.bin")
     cpu.refuse_build(path, saying=["weights.bin", "copy that file"])

@@ -121,7 +121,9 @@ static void locate_external(OnnxModel *model, OnnxTensor *tensor, const Storage 
     if (!storage->location || !storage->location[0]) {
         fail_tensor(model, tensor, "is external but names no file");
     }
-    if (storage->length && parse_decimal(model, tensor, storage->length) != byte_count(tensor)) {
+    // ONNX Runtime takes a length of 0 as none.
+    uint64_t length = storage->length ? parse_decimal(model, tensor, storage->length) : 0;
+    if (length != 0 && length != byte_count(tensor)) {
         fail_size(model, tensor);
     }
     tensor->offset = storage->offset ? parse_decimal(model, tensor, storage->offset) : 0;
