@@ -204,8 +204,35 @@ void os_unmap(void *pages, size_t size) {
 
 // ---- Names ----
 
+// From Windows 10 1607 on, and on NTFS, this replaces even a file that is open.
+static bool rename_as_posix_does(const char *from, const char *to) {
+    enum {
+        RENAME_INFO_EX = 22, // FileRenameInfoEx, which older headers lack
+        REPLACES = 1,
+        HAS_POSIX_SEMANTICS = 2
+    };
+    struct {
+        DWORD flags;
+        HANDLE root;
+        DWORD name_bytes;
+        wchar_t name[PATH_CAPACITY];
+    } request = {REPLACES | HAS_POSIX_SEMANTICS};
+    DWORD length = GetFullPathNameW(widen(to).chars, PATH_CAPACITY, request.name, NULL);
+    int descriptor =
+        length > 0 && length < PATH_CAPACITY ? open_with(from, DELETE, OPEN_EXISTING) : -1;
+    if (descriptor < 0) {
+        return false;
+    }
+    request.name_bytes = length * sizeof(wchar_t);
+    bool is_renamed = SetFileInformationByHandle(
+        handle_of(descriptor), (FILE_INFO_BY_HANDLE_CLASS)RENAME_INFO_EX, &request, sizeof request);
+    _close(descriptor);
+    return is_renamed;
+}
+
 bool os_rename(const char *from, const char *to) {
-    return checked(MoveFileExW(widen(from).chars, widen(to).chars, MOVEFILE_REPLACE_EXISTING));
+    return rename_as_posix_does(from, to) ||
+           checked(MoveFileExW(widen(from).chars, widen(to).chars, MOVEFILE_REPLACE_EXISTING));
 }
 
 bool os_remove(const char *path) {
