@@ -93,12 +93,17 @@ target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
 # A Python wheel has its own install rules, in python/, and needs no tests or examples.
-set(directories cli integrations/trtexec integrations/onnxruntime python)
+set(directories src/nvrtc_helper cli integrations/trtexec integrations/onnxruntime python)
 if(NOT SKBUILD)
   list(APPEND directories bench examples tests)
 endif()
 
 include(GNUInstallDirs)
+set(helper_folder ${CMAKE_INSTALL_PREFIX}/libexec)
+file(RELATIVE_PATH helper_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${helper_folder})
+set_source_files_properties(src/builder/cuda/compiler/helper.c PROPERTIES COMPILE_DEFINITIONS
+  "HELPER_FOLDER=\"${helper_folder}\";HELPER_FOLDER_FROM_LIBRARY=\"${helper_from_library}\"")
+
 enable_testing()
 foreach(directory IN LISTS directories)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt)

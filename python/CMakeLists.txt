@@ -20,6 +20,8 @@ foreach(program IN LISTS programs)
   install(PROGRAMS $<TARGET_FILE:${program}> DESTINATION thimble/bin ${in_package})
 endforeach()
 
+install(PROGRAMS $<TARGET_FILE:thimble-nvrtc> DESTINATION thimble/libexec ${in_package})
+
 # All that a wheel needs built.
 add_custom_target(python_package)
-add_dependencies(python_package thimble thimble-builder ${programs})
+add_dependencies(python_package thimble thimble-builder thimble-nvrtc ${programs})

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: test-platforms.sh [aarch64] [windows] [nvrtc13] [nvrtc11] [nvrtc10] [gcc7]
+# Usage: test-platforms.sh [aarch64] [windows] [gcc7] [nvrtcVERSION]...
 # Builds for other systems and with other compilers, and tests the results. With no argument it does
 # all. It needs this machine's own build too, in BUILD.
 set -euo pipefail
@@ -46,20 +46,12 @@ test_windows() {
     )
 }
 
-test_nvrtc13() {
-    need_wheel nvrtc-13 'nvidia-cuda-nvrtc~=13.0'
-    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_13
-}
-
-test_nvrtc11() {
-    need_wheel nvrtc-11 'nvidia-cuda-nvrtc-cu11~=11.8'
-    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_11
-}
-
-test_nvrtc10() {
-    need_conda cuda-10 --no-deps cudatoolkit=10.2
-    need_conda ptxas --no-deps cuda-nvcc-tools=12.6
-    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k cuda_10
+test_nvrtc() {
+    need_nvrtc "$1"
+    case $1 in
+    10.2 | 11.[01]) need_conda ptxas --no-deps cuda-nvcc-tools=12.6 ;;
+    esac
+    THIMBLE_BUILD=$THIMBLE_NATIVE_BUILD run_tests tests/platforms/compilers.py -k "nvrtc$1-"
 }
 
 # JetPack 4's compiler, with a C library that is older than that board's.
@@ -71,8 +63,13 @@ test_gcc7() {
     THIMBLE_BUILD=$folder run_tests "${CPU_TESTS[@]:1}"
 }
 
-[ $# -gt 0 ] || set -- aarch64 windows nvrtc13 nvrtc11 nvrtc10 gcc7
+# Neither PyPI nor conda-forge has 11.4, and there was no 12.7.
+[ $# -gt 0 ] || set -- aarch64 windows gcc7 nvrtc10.2 nvrtc11.{0..3} nvrtc11.{5..8} \
+    nvrtc12.{0..6} nvrtc12.{8,9} nvrtc13.0
 for platform in "$@"; do
     echo "---- $platform ($SECONDS s in)"
-    "test_$platform"
+    case $platform in
+    nvrtc*) test_nvrtc "${platform#nvrtc}" ;;
+    *) "test_$platform" ;;
+    esac
 done

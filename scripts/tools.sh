@@ -34,3 +34,21 @@ build_in() {
     (cd "$folder" && cmake "$OLDPWD" -DTHIMBLE_WERROR="${WERROR:-OFF}" "$@" >/dev/null)
     MAKEFLAGS= cmake --build "$folder" -- -s -j"${JOBS:-$(nproc)}" >/dev/null
 }
+
+# Puts one release's libraries in nvrtc/VERSION, and keeps nothing else of its package.
+need_nvrtc() {
+    local folder=$TOOLS/nvrtc/$1 package=nvrtc/package-$1
+    [ -d "$folder" ] && return
+    rm -rf "${TOOLS:?}/$package"
+    case $1 in
+    13.*) need_wheel "$package" "nvidia-cuda-nvrtc==$1.*" ;;
+    12.* | 11.[78]) need_wheel "$package" "nvidia-cuda-nvrtc-cu${1%.*}==$1.*" ;;
+    *) CONDA_PKGS_DIRS=$TOOLS/$package/downloads need_conda "$package/prefix" --no-deps \
+        "cudatoolkit=$1" ;;
+    esac
+    mkdir "$TOOLS/$package/kept"
+    find "$TOOLS/$package" \( -name downloads -o -name kept \) -prune -o \
+        -name 'libnvrtc*.so*' ! -name '*.alt.*' -exec mv -t "$TOOLS/$package/kept" {} +
+    mv "$TOOLS/$package/kept" "$folder"
+    rm -rf "${TOOLS:?}/$package"
+}

@@ -81,24 +81,24 @@ def every_operation():
     cases = Cases(opset=18)
     x, other = cases.given(randn(2, 12)), cases.given(randn(2, 12))
     small = cases.given(np.linspace(0.05, 0.95, 24, dtype=np.float32).reshape(2, 12))
-    for name in "Neg Abs Floor Ceil Round Exp Elu Softplus Sigmoid Tanh Erf Sin Cos Atan".split():
-        cases.output(cases.op(name, x))
-    for name in "Sqrt Log Tan Asin Acos Sinh Cosh Asinh Atanh".split():
-        cases.output(cases.op(name, small))
-    cases.output(cases.op("Acosh", cases.op("Exp", small)))
-    for name in "Add Sub Mul Div Min Max Pow".split():
-        cases.output(cases.op(name, small, other))
+
+    def apply(operators, *operands):
+        for operator in operators.split():
+            cases.output(cases.op(operator, *operands))
+
+    apply("Neg Abs Floor Ceil Round Exp Elu Softplus Sigmoid Tanh Erf Sin Cos Atan", x)
+    apply("Sqrt Log Tan Asin Acos Sinh Cosh Asinh Atanh", small)
+    apply("Acosh", cases.op("Exp", small))
+    apply("Add Sub Mul Div Min Max Pow", small, other)
     cases.output(cases.op("Mod", x, small, fmod=1))
-    for name in ("ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax"):
-        cases.output(cases.op(name, x, cases.constant(np.array([1]))))
+    apply("ReduceSum ReduceProd ReduceMin ReduceMax", x, cases.constant(np.array([1])))
     cases.output(cases.op("LayerNormalization", x, cases.constant(randn(12))))
     cases.output(cases.op("Sqrt", cases.op("Cast", small, to=TensorProto.DOUBLE)))
     cases.output(cases.op("Cast", x, to=TensorProto.INT32))
     cases.output(cases.op("ArgMax", x, axis=1))
 
     whole, divisor = cases.given(np.arange(-6, 6)), cases.given(np.tile([-3, 2, 4], 4))
-    for name in "Div Mod BitwiseAnd BitwiseOr BitwiseXor Less LessOrEqual Equal".split():
-        cases.output(cases.op(name, whole, divisor))
+    apply("Div Mod BitwiseAnd BitwiseOr BitwiseXor Less LessOrEqual Equal", whole, divisor)
     cases.output(cases.op("Where", cases.op("LessOrEqual", x, other), x, small))
     bits, places = (cases.given(randint(0, most, 12, dtype=np.uint64)) for most in (1000, 6))
     for direction in ("LEFT", "RIGHT"):

@@ -15,6 +15,7 @@ ALLOWED = {
     "src/format": [*RUNTIME_API, "src/base"],
     "src/runtime": [*RUNTIME_API, "src/base", "src/format"],
     "src/builder": ["include", "src/base", "src/format"],
+    "src/nvrtc_helper": ["include", "src/base", "src/builder"],
     "src/compat": ["include", "src/base"],
     "cli": ["include", "src"],
     # It has buffers and streams of its own, for which it borrows the driver's declarations.

@@ -47,6 +47,11 @@ static inline int newest_driver_for_gpu(int architecture) {
     return architecture == 53 || architecture == 62 ? 10020 : architecture == 72 ? 11040 : 0;
 }
 
+// Orin has had several JetPacks, and only the board knows which it runs.
+static inline bool has_many_drivers(int architecture) {
+    return architecture == 87;
+}
+
 static inline bool is_jetson(int architecture) {
     return newest_driver_for_gpu(architecture) != 0 || architecture == 87 || architecture == 101 ||
            architecture == 110;

@@ -1,4 +1,4 @@
-"""Every kernel family through each major NVRTC. scripts/test-platforms.sh installs and runs them.
+"""Every kernel family through each NVRTC. scripts/test-platforms.sh installs and runs them.
 
 THIMBLE_TOOLS is the folder that has them.
 """
@@ -15,31 +15,62 @@ from test_cuda_bytes import every_byte_family
 TOOLS = Path(os.environ["THIMBLE_TOOLS"]).resolve()
 
 
-@pytest.mark.parametrize(
-    ("major", "architectures"),
-    [(11, "tx2,gtx-1060,xavier-nx,rtx-2070,orin-nano"), (13, "rtx-2070,rtx-3060,h100,sm_120")],
-    ids=["cuda_11", "cuda_13"],
-)
-def test_with_cubins(thimble, major, architectures):
-    (library,) = (TOOLS / f"nvrtc-{major}").glob(f"nvidia/*/lib/libnvrtc.so.{major}*")
-    thimble.environment["THIMBLE_NVRTC"] = str(library)
-    families, _ = families_compiled(thimble, every_family(), "--arch", architectures)
-    assert families == {"map", "reduce", "gemm", "conv_patch", "attention"}
-    families, _ = families_compiled(thimble, every_byte_family(), "--arch", architectures)
-    assert families >= {"gemm", "conv_patch"}
+# The boards that come with each release or its neighbours, and the GPUs that it is the first for.
+WITH_CUBINS = {
+    "11.2": [72, 86],
+    "11.3": [72, 75, 86],
+    "11.5": [72, 75, 87],
+    "11.6": [87],
+    "11.7": [87],
+    "11.8": [61, 62, 72, 87, 90],
+    **{f"12.{minor}": [90] for minor in (0, 1, 3, 4, 5)},
+    "12.2": [87, 90],
+    "12.6": [87, 90],
+    "12.8": [90, 120],
+    "12.9": [53, 75, 101],
+    "13.0": [75, 86, 90, 110, 120],
+}
+WITH_PTX = {"10.2": [53, 61, 62, 72, 75], "11.0": [80], "11.1": [86]}
 
 
-@pytest.mark.parametrize("architecture", [53, 61, 62, 72, 75])
+def each_release(architectures_of):
+    """The script picks a release by the start of these names."""
+    cases = [
+        pytest.param(release, architecture, id=f"nvrtc{release}-sm_{architecture}")
+        for release, architectures in architectures_of.items()
+        for architecture in architectures
+    ]
+    return pytest.mark.parametrize(("release", "architecture"), cases)
+
+
+def use_release(thimble, release):
+    thimble.environment["THIMBLE_NVRTC"] = str(TOOLS / "nvrtc" / release)
+
+
+@each_release(WITH_CUBINS)
+def test_with_cubins(thimble, release, architecture):
+    use_release(thimble, release)
+    tiled = {"conv_patch", "attention"} if architecture >= 75 else set()
+    families, log = families_compiled(thimble, every_family(), f"--arch=sm_{architecture}")
+    assert families == {"map", "reduce", "gemm", *tiled}
+    families, byte_log = families_compiled(
+        thimble, every_byte_family(), f"--arch=sm_{architecture}"
+    )
+    assert families >= {"gemm", *tiled} - {"attention"}
+    assert "crashed" not in log + byte_log
+
+
+@each_release(WITH_PTX)
 @pytest.mark.parametrize("make_cases", [every_family, every_byte_family])
-def test_with_cuda_10(thimble, architecture, make_cases):
+def test_with_ptx_alone(thimble, release, architecture, make_cases):
     """It does not check inline PTX, so a later assembler reads what it wrote."""
-    libraries = TOOLS / "cuda-10/lib"
+    libraries = TOOLS / "nvrtc" / release
     thimble.environment.update(THIMBLE_NVRTC=str(libraries), LD_LIBRARY_PATH=str(libraries))
-    target = [f"--arch=sm_{architecture}", "--cuda-version=10.2"]
+    target = [f"--arch=sm_{architecture}", f"--cuda-version={release}"]
     cases = make_cases()
     engine = cases.build(thimble, *target)
-    assert thimble.inspect(engine)["oldest_drivers"] == ["10.2"]
-    modules = re.findall(rb"\.version 6\.5\n[^\0]*", engine.read_bytes())
+    assert thimble.inspect(engine)["oldest_drivers"] == [release]
+    modules = re.findall(rb"\.version \d\.\d\n[^\0]*", engine.read_bytes())
     assert len(modules) >= len(cases.outputs)
     for module in modules:
         assert b".target sm_%d\n" % architecture in module
@@ -49,6 +80,9 @@ def test_with_cuda_10(thimble, architecture, make_cases):
         assert b" 0 bytes stack frame" in result.stderr
 
 
-def test_cuda_10_does_not_borrow_another_releases_built_ins(thimble):
-    thimble.environment["THIMBLE_NVRTC"] = str(TOOLS / "cuda-10/lib")
-    thimble.refuse_build(every_family().model(), "--arch=nano", saying="first on LD_LIBRARY_PATH")
+@each_release({"10.2": [53]})
+def test_it_does_not_borrow_another_releases_built_ins(thimble, release, architecture):
+    use_release(thimble, release)
+    thimble.refuse_build(
+        every_family().model(), f"--arch=sm_{architecture}", saying="first on LD_LIBRARY_PATH"
+    )

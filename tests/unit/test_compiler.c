@@ -4,9 +4,13 @@
 #include "base/file.h"
 #include "builder/cuda/compiler/nvrtc_search.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static Work *work;
@@ -158,6 +162,44 @@ static void the_first_bad_source_is_reported_and_can_be_kept(void **state) {
     assert_file_holds(kept, jobs[1].source);
 }
 
+static volatile sig_atomic_t disturbances;
+
+static void count_signal(int number) {
+    (void)number;
+    disturbances++;
+}
+
+static void count_fork(void) {
+    disturbances++;
+}
+
+static void a_crash_leaves_the_program_as_it_was(void **state) {
+    (void)state;
+    if (is_real_gpu()) {
+        skip();
+    }
+    CompileJob jobs[] = {job_with_body("a", "*x = 1;"), job_with_body("b", "*x = 2;")};
+    jobs[0].layer = "stem";
+    pthread_atfork(count_fork, NULL, NULL);
+    void (*on_fault)(int) = signal(SIGSEGV, count_signal);
+    void (*on_pipe)(int) = signal(SIGPIPE, count_signal);
+    setenv("THIMBLE_STANDIN_NVRTC_CRASH", "0", 1);
+    assert_int_equal(compile(87, "cache", jobs, 2), THIMBLE_ERROR_COMPILER);
+    assert_contains(error.message, "crashed on kernel a of layer \"stem\" for sm_87");
+
+    signal(SIGCHLD, SIG_IGN); // as a daemon does
+    assert_int_equal(compile(87, "cache", jobs, 2), THIMBLE_ERROR_COMPILER);
+    assert_contains(error.message, "crashed on kernel a");
+    signal(SIGCHLD, SIG_DFL);
+
+    unsetenv("THIMBLE_STANDIN_NVRTC_CRASH");
+    assert_int_equal(compile(87, "cache", jobs, 2), THIMBLE_OK);
+    assert_true(signal(SIGSEGV, on_fault) == count_signal);
+    assert_true(signal(SIGPIPE, on_pipe) == count_signal);
+    assert_int_equal(disturbances, 0);
+    assert_true(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD);
+}
+
 static void assert_no_compiler(int architecture, const char *words) {
     assert_int_equal(cuda_compiler_check((GpuChoice){architecture}, &error),
                      THIMBLE_ERROR_COMPILER);
@@ -252,6 +294,7 @@ int main(void) {
         COMPILER_TEST(a_damaged_entry_is_replaced),
         COMPILER_TEST(a_cache_that_cannot_be_written_only_warns),
         COMPILER_TEST(the_first_bad_source_is_reported_and_can_be_kept),
+        COMPILER_TEST(a_crash_leaves_the_program_as_it_was),
         COMPILER_TEST(a_missing_compiler_is_explained),
         COMPILER_TEST(thimble_nvrtc_may_name_a_directory),
         COMPILER_TEST(real_code_is_the_same_every_time),

@@ -47,7 +47,13 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     traits.has_async_copies = architecture >= 80;
     traits.has_clusters = architecture == 90;
     traits.has_wgmma = architecture == 90;
+    traits.has_byte_wgmma = traits.has_wgmma;
     return traits;
+}
+
+void device_suit_compiler(DeviceTraits *device, int version) {
+    device->has_wgmma &= version >= 12000;
+    device->has_byte_wgmma &= version >= 12040; // whose PTX brought unsigned times signed
 }
 
 void device_make_portable(DeviceTraits *device) {

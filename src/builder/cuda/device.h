@@ -52,10 +52,13 @@ typedef struct DeviceTraits {
     bool has_async_copies;
     bool has_clusters;
     bool has_wgmma;
+    bool has_byte_wgmma;
 } DeviceTraits;
 
 // `multiprocessors` is 0 when only the architecture is known; a typical board is then assumed.
 DeviceTraits device_traits(int architecture, int multiprocessors);
+// Leaves only what that NVRTC compiles: 12040 for 12.4.
+void device_suit_compiler(DeviceTraits *device, int version);
 // Leaves only what every later GPU has too.
 void device_make_portable(DeviceTraits *device);
 

@@ -80,9 +80,9 @@ static void write_code(Target *target, EngineWriter *writer, PlanTarget *result)
                            kernels};
 }
 
-static bool compiles_wgmma(GpuChoice gpu) {
+static int compiler_version(GpuChoice gpu) {
     Nvrtc nvrtc;
-    return nvrtc_find(&nvrtc, gpu, NULL) == THIMBLE_OK && nvrtc.version >= 12000;
+    return nvrtc_find(&nvrtc, gpu, NULL) == THIMBLE_OK ? nvrtc.version : 0;
 }
 
 Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_options *options) {
@@ -106,6 +106,8 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
     if (options->portable) {
         device_make_portable(&cuda->device);
     }
-    cuda->device.has_wgmma = cuda->device.has_wgmma && compiles_wgmma(gpu);
+    if (cuda->device.has_wgmma) {
+        device_suit_compiler(&cuda->device, compiler_version(gpu));
+    }
     return &cuda->base;
 }

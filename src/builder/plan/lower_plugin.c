@@ -130,7 +130,7 @@ void cuda_lower_plugin(const Lowering *lowering, const Node *node) {
         const PluginKernel *kernel = &call->kernels.items[i];
         const char *source = with_signature_check(work, kernel, operands.count, &call->arguments);
         const uint32_t fixed[CUDA_FIXED_WORDS] = {
-            [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->entry, source),
+            [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, node, kernel->entry, source),
             [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, kernel->blocks),
             [CUDA_WORD_THREADS] = (uint32_t)kernel->threads,
             [CUDA_WORD_SHARED_BYTES] = (uint32_t)kernel->shared_bytes};

@@ -4,9 +4,11 @@
 #include "compiler/host_compiler.h"
 #include "image.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are the parts of a declaration.
 #define EXPORT_CALL(Result, name, parameters) THIMBLE_API Result name parameters;
@@ -93,7 +95,7 @@ NvrtcResult nvrtcDestroyProgram(NvrtcProgram *program) {
     return NVRTC_OK;
 }
 
-// The one option that matters on the host. Returns 0 if it is absent.
+// Returns 0 if it is absent.
 static int find_architecture(int option_count, const char *const *options) {
     const char *prefix = posed_version() < NVRTC_WITH_CUBINS ? "--gpu-architecture=compute_"
                                                              : "--gpu-architecture=sm_";
@@ -105,6 +107,37 @@ static int find_architecture(int option_count, const char *const *options) {
     return 0;
 }
 
+// That of the assembler's optimisation.
+static int find_level(int option_count, const char *const *options) {
+    for (int i = 1; i < option_count; i++) {
+        if (strcmp(options[i - 1], "-Xptxas") == 0 && strncmp(options[i], "-O", 2) == 0) {
+            return options[i][2] - '0';
+        }
+    }
+    return 3;
+}
+
+// 11.3 has the first fault and 11.5 the second, so the 11.4 between them poses with both.
+static bool refuses_an_option(int option_count, const char *const *options) {
+    for (int i = 0; i < option_count; i++) {
+        if (posed_version() < 11050 && strstr(options[i], "--ptxas-options=")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void crash_if_due(const char *source, int level) {
+    const char *least_level = getenv("THIMBLE_STANDIN_NVRTC_CRASH");
+    bool is_faulty = posed_version() >= 11040 && posed_version() < 11070;
+    if ((least_level && level >= strtol(least_level, NULL, 10)) ||
+        (is_faulty && level == 3 && strstr(source, "\"attention.cu\""))) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        signal(SIGSEGV, SIG_DFL); // a sanitizer's report would fail the test
+        raise(SIGSEGV);
+    }
+}
+
 static void make_images(NvrtcProgram program, int architecture, const Bytes *library) {
     const Image image = {false, architecture, posed_version(), library->size, library->data};
     write_image(&image, false, &program->cubin.data, &program->cubin.size);
@@ -114,9 +147,10 @@ static void make_images(NvrtcProgram program, int architecture, const Bytes *lib
 NvrtcResult nvrtcCompileProgram(NvrtcProgram program, int option_count,
                                 const char *const *options) {
     int architecture = find_architecture(option_count, options);
-    if (architecture == 0) {
+    if (architecture == 0 || refuses_an_option(option_count, options)) {
         return NVRTC_INVALID_OPTION;
     }
+    crash_if_due(program->files[0].text, find_level(option_count, options));
     Bytes library = {0};
     bool is_built = compile_for_host(program->files, program->file_count, architecture, &library,
                                      &program->log);

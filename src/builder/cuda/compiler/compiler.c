@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/notice.h"
 #include "base/system.h"
-#include "builder/cuda/compiler/kernel_cache.h"
+#include "builder/cuda/compiler/helper.h"
 #include "builder/cuda/compiler/linker.h"
 #include "builder/cuda/compiler/nvrtc_search.h"
 
@@ -14,17 +14,16 @@
 #include <string.h>
 
 enum {
-    MOST_OPTIONS = 8
+    MOST_OPTIONS = 10
 };
 
 // One distinct source. Only the thread that takes it writes to it.
 typedef struct Task {
     const CompileJob *job;
     Digest key;
-    CompiledKernel *kernel;
     bool was_cached;
-    NvrtcResult result;
-    char *log;
+    bool has_crashed; // at the first try
+    NvrtcOutput output;
 } Task;
 
 typedef struct Batch {
@@ -34,6 +33,7 @@ typedef struct Batch {
     const char *cache_directory;
     LIST(const char *) options;  // the first names the architecture
     const char *specific_target; // which replaces that for a job that is architecture-specific
+    const char *assembler_level; // of optimisation; NULL for its own choice
     const char **header_names;
     const char **header_texts;
 
@@ -42,24 +42,18 @@ typedef struct Batch {
     atomic_int next_task;
     atomic_int finished_tasks;
     atomic_bool must_stop;
+    atomic_bool lacks_helper;
     atomic_bool cache_has_failed;
     thimble_error cache_error; // written by the thread that set cache_has_failed
 } Batch;
 
-// ---- On any thread, so without the Work ----
+typedef struct Worker {
+    Batch *batch;
+    Thread thread;
+    Helper helper;
+} Worker;
 
-static char *read_log(const Nvrtc *nvrtc, NvrtcProgram program) {
-    size_t size = 0;
-    if (nvrtc->nvrtcGetProgramLogSize(program, &size) != NVRTC_OK) {
-        return NULL;
-    }
-    char *log = host_allocate(size + 1, 1);
-    if (log) {
-        memset(log, 0, size + 1);
-        nvrtc->nvrtcGetProgramLog(program, log);
-    }
-    return log;
-}
+// ---- On any thread, so without the Work ----
 
 // The assembler reports on each function, as in "16 bytes stack frame, 0 bytes spill stores".
 static int32_t largest_number_before(const char *log, const char *words) {
@@ -75,114 +69,108 @@ static int32_t largest_number_before(const char *log, const char *words) {
     return (int32_t)largest;
 }
 
-static NvrtcResult read_code(const Nvrtc *nvrtc, NvrtcProgram program, Task *task) {
-    size_t cubin_size = 0;
-    size_t ptx_size = 0;
-    NvrtcResult result = nvrtc->nvrtcGetPTXSize(program, &ptx_size);
-    if (result == NVRTC_OK && nvrtc_makes_cubins(nvrtc)) {
-        result = nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
-    }
-    if (result != NVRTC_OK) {
-        return result;
-    }
-    task->kernel = compiled_kernel_create(cubin_size, ptx_size);
-    if (!task->kernel || !task->log) {
-        return NVRTC_OUT_OF_MEMORY;
-    }
-    result = cubin_size > 0 ? nvrtc->nvrtcGetCUBIN(program, task->kernel->code) : NVRTC_OK;
-    if (result != NVRTC_OK) {
-        return result;
-    }
-    return nvrtc->nvrtcGetPTX(program, task->kernel->code + cubin_size);
-}
-
 static NvrtcResult link_task(const Linker *linker, Task *task) {
-    host_release(task->log);
-    task->log = host_allocate(LINK_LOG_CAPACITY, 1);
-    if (!task->log) {
+    host_release(task->output.log);
+    task->output.log = host_allocate(LINK_LOG_CAPACITY, 1);
+    if (!task->output.log) {
         return NVRTC_OUT_OF_MEMORY;
     }
-    CompiledKernel *linked = linker_link(linker, task->kernel, task->log);
-    host_release(task->kernel);
-    task->kernel = linked;
+    CompiledKernel *linked = linker_link(linker, task->output.kernel, task->output.log);
+    host_release(task->output.kernel);
+    task->output.kernel = linked;
     return linked ? NVRTC_OK : NVRTC_COMPILATION_FAILED;
 }
 
 static NvrtcResult finish_task(const Batch *batch, Task *task) {
-    nvrtc_retarget(&batch->nvrtc, task->kernel->code + task->kernel->cubin_size,
+    nvrtc_retarget(&batch->nvrtc, task->output.kernel->code + task->output.kernel->cubin_size,
                    batch->architecture);
     NvrtcResult result = batch->linker ? link_task(batch->linker, task) : NVRTC_OK;
     if (result == NVRTC_OK) {
-        task->kernel->registers = largest_number_before(task->log, " registers");
-        task->kernel->stack_bytes = largest_number_before(task->log, " bytes stack");
-        task->kernel->spilled_bytes = largest_number_before(task->log, " bytes spill stores");
+        task->output.kernel->registers = largest_number_before(task->output.log, " registers");
+        task->output.kernel->stack_bytes = largest_number_before(task->output.log, " bytes stack");
+        task->output.kernel->spilled_bytes =
+            largest_number_before(task->output.log, " bytes spill stores");
     }
     return result;
 }
 
-static NvrtcResult compile_task(const Batch *batch, Task *task) {
-    const Nvrtc *nvrtc = &batch->nvrtc;
-    NvrtcProgram program;
-    // The file name can reach the code, so it is the same for every job.
-    NvrtcResult result =
-        nvrtc->nvrtcCreateProgram(&program, task->job->source, "kernel.cu", KERNEL_FILE_COUNT,
-                                  batch->header_texts, batch->header_names);
-    if (result != NVRTC_OK) {
-        return result;
-    }
+static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char *assembler_level) {
+    const Batch *batch = worker->batch;
     const char *options[MOST_OPTIONS];
+    NvrtcInput input = {job->source,       batch->options.count, options,
+                        KERNEL_FILE_COUNT, batch->header_names,  batch->header_texts};
     memcpy(options, batch->options.items, (size_t)batch->options.count * sizeof *options);
-    if (task->job->is_architecture_specific) {
+    if (job->is_architecture_specific) {
         options[0] = batch->specific_target;
     }
-    result = nvrtc->nvrtcCompileProgram(program, batch->options.count, options);
-    task->log = read_log(nvrtc, program);
-    if (result == NVRTC_OK) {
-        result = read_code(nvrtc, program, task);
+    if (assembler_level) {
+        options[input.option_count++] = "-Xptxas";
+        options[input.option_count++] = assembler_level;
     }
-    nvrtc->nvrtcDestroyProgram(&program);
-    return result == NVRTC_OK ? finish_task(batch, task) : result;
+    return helper_compile(&worker->helper, &batch->nvrtc, &input);
+}
+
+static NvrtcResult compile_task(Worker *worker, Task *task) {
+    const Batch *batch = worker->batch;
+    task->output = compile_job(worker, task->job, batch->assembler_level);
+    // A board has only its one NVRTC, and the known crashes are in the assembler's optimiser.
+    if (task->output.result == NVRTC_CRASHED && nvrtc_makes_cubins(&batch->nvrtc)) {
+        task->has_crashed = true;
+        nvrtc_output_release(&task->output);
+        task->output = compile_job(worker, task->job, "-O1");
+    }
+    return task->output.result == NVRTC_OK ? finish_task(batch, task) : task->output.result;
 }
 
 static void store_task(Batch *batch, Task *task) {
     thimble_error error;
     thimble_status status =
-        kernel_cache_store(batch->cache_directory, &task->key, task->kernel, &error);
+        kernel_cache_store(batch->cache_directory, &task->key, task->output.kernel, &error);
     if (status != THIMBLE_OK && !atomic_exchange(&batch->cache_has_failed, true)) {
         batch->cache_error = error;
     }
 }
 
-static void run_task(Batch *batch, Task *task) {
+static void run_task(Worker *worker, Task *task) {
+    Batch *batch = worker->batch;
     if (batch->cache_directory) {
-        task->kernel = kernel_cache_load(batch->cache_directory, &task->key);
-        task->was_cached = task->kernel != NULL;
+        task->output.kernel = kernel_cache_load(batch->cache_directory, &task->key);
+        task->was_cached = task->output.kernel != NULL;
     }
     if (task->was_cached) {
         return;
     }
-    task->result = compile_task(batch, task);
-    if (task->result != NVRTC_OK) {
+    task->output.result = compile_task(worker, task);
+    if (task->output.result != NVRTC_OK) {
         batch->must_stop = true;
-    } else if (batch->cache_directory) {
+    } else if (batch->cache_directory && !task->has_crashed) {
         store_task(batch, task);
     }
 }
 
 // Tasks are taken in order and never dropped, so the first that fails is the same in every run.
-static bool take_task(Batch *batch) {
+static bool take_task(Worker *worker) {
+    Batch *batch = worker->batch;
     int index = batch->must_stop ? batch->task_count : batch->next_task++;
     if (index >= batch->task_count) {
         return false;
     }
-    run_task(batch, &batch->tasks[index]);
+    run_task(worker, &batch->tasks[index]);
     batch->finished_tasks++;
     return true;
 }
 
-static void take_tasks(void *batch) {
-    while (take_task(batch)) {
+static void stop_worker(Worker *worker) {
+    helper_stop(&worker->helper);
+    if (worker->helper.is_missing) {
+        worker->batch->lacks_helper = true;
     }
+}
+
+static void take_tasks(void *worker) {
+    while (take_task(worker)) {
+    }
+    stop_worker(worker);
 }
 
 // ---- Setting up ----
@@ -195,7 +183,14 @@ static void choose_options(Work *work, Batch *batch) {
     LIST_PUSH(work, batch->options, target);
     LIST_PUSH(work, batch->options, "--std=c++14"); // the newest that JetPack 4 compiles
     if (makes_cubins) {
-        LIST_PUSH(work, batch->options, "--ptxas-options=--verbose");
+        // In one argument, 11.2 and 11.3 do not know it.
+        LIST_PUSH(work, batch->options, "-Xptxas");
+        LIST_PUSH(work, batch->options, "-v");
+    }
+    if (batch->nvrtc.version > 11030 && batch->nvrtc.version < 11070) {
+        // At level 3 their assembler crashes where a loop scales sums between two runs of mma, as
+        // attention does.
+        batch->assembler_level = "-O2";
     }
     if (batch->nvrtc.version >= 12040) {
         // Skips declaring textures and other features that no kernel uses.
@@ -235,6 +230,7 @@ static Sha256 hash_setting(const Batch *batch) {
     hash_compiler(&hash, &batch->nvrtc);
     sha256_add(&hash, &batch->architecture, sizeof batch->architecture);
     sha256_add_string(&hash, batch->linker ? "linked" : "");
+    sha256_add_string(&hash, batch->assembler_level ? batch->assembler_level : "");
     for (int i = 0; i < batch->options.count; i++) {
         sha256_add_string(&hash, batch->options.items[i]);
     }
@@ -248,8 +244,7 @@ static Sha256 hash_setting(const Batch *batch) {
 static void release_tasks(void *resource) {
     Batch *batch = resource;
     for (int i = 0; i < batch->task_count; i++) {
-        host_release(batch->tasks[i].kernel);
-        host_release(batch->tasks[i].log);
+        nvrtc_output_release(&batch->tasks[i].output);
     }
 }
 
@@ -299,39 +294,63 @@ static void keep_sources(Work *work, const Batch *batch, const char *directory) 
 static void run_tasks(Work *work, Batch *batch) {
     int cores = usable_core_count();
     int thread_count = cores < batch->task_count ? cores : batch->task_count;
-    Thread *helpers = WORK_NEW(work, Thread, thread_count);
+    Worker *others = WORK_NEW(work, Worker, thread_count);
+    Worker own = {batch};
     int started = 0;
-    while (started < thread_count - 1 && thread_start(&helpers[started], take_tasks, batch)) {
-        started++;
+    for (; started < thread_count - 1; started++) {
+        others[started].batch = batch;
+        if (!thread_start(&others[started].thread, take_tasks, &others[started])) {
+            break;
+        }
     }
     static const char stage[] = "compiling kernels";
     thimble_status status = THIMBLE_OK;
     do {
         status = work_try_report(work, stage, batch->finished_tasks, batch->task_count);
-    } while (status == THIMBLE_OK && take_task(batch));
+    } while (status == THIMBLE_OK && take_task(&own));
     if (status != THIMBLE_OK) {
         batch->must_stop = true;
     }
+    stop_worker(&own);
     for (int i = 0; i < started; i++) {
-        thread_join(&helpers[i]);
+        thread_join(&others[i].thread);
     }
     work_check(work, status);
     work_report(work, stage, batch->finished_tasks, batch->task_count);
 }
 
 static void report_task(Work *work, const Batch *batch, const Task *task) {
-    const char *name = task->job->name;
-    if (task->result == NVRTC_OUT_OF_MEMORY) {
-        work_fail(work, THIMBLE_ERROR_MEMORY, "out of memory while compiling kernel %s", name);
+    const CompileJob *job = task->job;
+    const char *name = job->name;
+    const NvrtcResult result = task->output.result;
+    const char *compiler = work_format(
+        work, "NVRTC %s (%s)", version_text(batch->nvrtc.version).text, batch->nvrtc.path.text);
+    const char *subject = work_format(
+        work, "kernel %s%s for sm_%d", name,
+        job->layer ? work_format(work, " of layer \"%s\"", job->layer) : "", batch->architecture);
+    if (result == NVRTC_OUT_OF_MEMORY) {
+        work_fail(work, THIMBLE_ERROR_MEMORY, "out of memory while compiling %s", subject);
     }
-    if (task->result != NVRTC_OK) {
+    if (result == NVRTC_CRASHED) {
         work_fail(work, THIMBLE_ERROR_COMPILER,
-                  "%s could not compile kernel %s for sm_%d (%s); to see its source, set "
-                  "THIMBLE_KEEP_KERNELS to a directory\n%s",
-                  batch->nvrtc.path.text, name, batch->architecture,
-                  batch->nvrtc.nvrtcGetErrorString(task->result), task->log ? task->log : "");
+                  "%s crashed on %s (%s). Install another release of it, and set THIMBLE_NVRTC to "
+                  "that",
+                  compiler, subject, task->output.log);
     }
-    const CompiledKernel *kernel = task->kernel;
+    if (result != NVRTC_OK) {
+        work_fail(work, THIMBLE_ERROR_COMPILER,
+                  "%s could not compile %s (%s); to see its source, set THIMBLE_KEEP_KERNELS to a "
+                  "directory\n%s",
+                  compiler, subject, batch->nvrtc.nvrtcGetErrorString(result),
+                  task->output.log ? task->output.log : "");
+    }
+    if (task->has_crashed) {
+        log_message(work_logger(work), THIMBLE_LOG_WARNING,
+                    "%s crashed on %s, and then compiled it with less optimisation. Another "
+                    "release of it may make a faster engine",
+                    compiler, subject);
+    }
+    const CompiledKernel *kernel = task->output.kernel;
     log_message(work_logger(work), THIMBLE_LOG_VERBOSE, "kernel %s: %d registers, %s", name,
                 kernel->registers, task->was_cached ? "from the cache" : "compiled");
     if (kernel->stack_bytes > 0 || kernel->spilled_bytes > 0) {
@@ -373,6 +392,12 @@ static void warn_of_newer_compiler(Work *work, const Nvrtc *nvrtc, GpuChoice gpu
                     "%s. Add `cuda_version` to build for that board",
                     gpu.architecture, version_text(newest).text, version_text(nvrtc->version).text);
     }
+    if (!gpu.driver_version && has_many_drivers(gpu.architecture) && nvrtc->version >= 13000) {
+        log_message(work_logger(work), THIMBLE_LOG_WARNING,
+                    "an Orin's JetPack 5 and 6 cannot load the code of NVRTC %s. To build for "
+                    "them, run `pip install nvidia-cuda-nvrtc-cu11`, or -cu12 for JetPack 6 alone",
+                    version_text(nvrtc->version).text);
+    }
 }
 
 int cuda_compile(Work *work, GpuChoice gpu, const char *cache_directory, CompileJob *jobs,
@@ -398,13 +423,18 @@ int cuda_compile(Work *work, GpuChoice gpu, const char *cache_directory, Compile
     for (int i = 0; i < batch->task_count; i++) {
         report_task(work, batch, &batch->tasks[i]);
     }
+    if (batch->lacks_helper) {
+        log_message(work_logger(work), THIMBLE_LOG_INFO,
+                    "libexec/thimble-nvrtc could not be started, so NVRTC ran in this process, "
+                    "which a crash in it would end");
+    }
     if (batch->cache_has_failed) {
         log_message(work_logger(work), THIMBLE_LOG_WARNING, "compiled kernels were not cached: %s",
                     batch->cache_error.message);
     }
     bool loads_ptx = !gpu.driver_version || batch->nvrtc.version <= gpu.driver_version;
     for (int i = 0; i < job_count; i++) {
-        const CompiledKernel *kernel = task_of_job[i]->kernel;
+        const CompiledKernel *kernel = task_of_job[i]->output.kernel;
         jobs[i].cubin = kernel->code;
         jobs[i].cubin_size = kernel->cubin_size;
         jobs[i].ptx = kernel->code + kernel->cubin_size;

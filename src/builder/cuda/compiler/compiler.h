@@ -17,6 +17,7 @@ extern const int KERNEL_FILE_COUNT;
 typedef struct CompileJob {
     const char *name; // for messages
     const char *source;
+    const char *layer; // for messages too: the first that launches it, or NULL
     // It has instructions that later GPUs lack, so it is compiled for the likes of sm_90a.
     bool is_architecture_specific;
 

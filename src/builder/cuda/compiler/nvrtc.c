@@ -29,9 +29,7 @@ thimble_status nvrtc_load(Nvrtc *nvrtc, void *library, const char *name, thimble
     return THIMBLE_OK;
 }
 
-// NVRTC opens its built-in functions by bare name, which fails in a directory that the loader does
-// not search unless they are loaded already. If they are absent, the first compilation says so.
-static void preload_builtins(const Nvrtc *nvrtc) {
+void nvrtc_preload_builtins(const Nvrtc *nvrtc) {
 #ifdef _WIN32
 #define BUILTINS "%.*snvrtc-builtins64_%d%d.dll"
 #else
@@ -88,7 +86,7 @@ static thimble_status aim_old(Nvrtc *nvrtc, int architecture, thimble_error *err
 
 thimble_status nvrtc_aim(Nvrtc *nvrtc, int architecture, thimble_error *error) {
     nvrtc->architecture = architecture;
-    preload_builtins(nvrtc);
+    nvrtc_preload_builtins(nvrtc);
     if (!nvrtc_makes_cubins(nvrtc)) {
         return aim_old(nvrtc, architecture, error);
     }
@@ -116,4 +114,63 @@ void nvrtc_retarget(const Nvrtc *nvrtc, char *ptx, int architecture) {
         // Only the last digit differs.
         target[strlen(DIRECTIVE) + 1] = (char)('0' + architecture % 10);
     }
+}
+
+static char *read_log(const Nvrtc *nvrtc, NvrtcProgram program) {
+    size_t size = 0;
+    if (nvrtc->nvrtcGetProgramLogSize(program, &size) != NVRTC_OK) {
+        return NULL;
+    }
+    char *log = host_allocate(size + 1, 1);
+    if (log) {
+        memset(log, 0, size + 1);
+        nvrtc->nvrtcGetProgramLog(program, log);
+    }
+    return log;
+}
+
+static NvrtcResult read_code(const Nvrtc *nvrtc, NvrtcProgram program, NvrtcOutput *output) {
+    size_t cubin_size = 0;
+    size_t ptx_size = 0;
+    NvrtcResult result = nvrtc->nvrtcGetPTXSize(program, &ptx_size);
+    if (result == NVRTC_OK && nvrtc_makes_cubins(nvrtc)) {
+        result = nvrtc->nvrtcGetCUBINSize(program, &cubin_size);
+    }
+    if (result != NVRTC_OK) {
+        return result;
+    }
+    output->kernel = compiled_kernel_create(cubin_size, ptx_size);
+    if (!output->kernel || !output->log) {
+        return NVRTC_OUT_OF_MEMORY;
+    }
+    result = cubin_size > 0 ? nvrtc->nvrtcGetCUBIN(program, output->kernel->code) : NVRTC_OK;
+    if (result != NVRTC_OK) {
+        return result;
+    }
+    return nvrtc->nvrtcGetPTX(program, output->kernel->code + cubin_size);
+}
+
+NvrtcOutput nvrtc_compile(const Nvrtc *nvrtc, const NvrtcInput *input) {
+    NvrtcProgram program;
+    // The file name can reach the code, so it is the same for every kernel.
+    NvrtcOutput output = {nvrtc->nvrtcCreateProgram(&program, input->source, "kernel.cu",
+                                                    input->header_count, input->headers,
+                                                    input->header_names)};
+    if (output.result != NVRTC_OK) {
+        return output;
+    }
+    output.result = nvrtc->nvrtcCompileProgram(program, input->option_count, input->options);
+    output.log = read_log(nvrtc, program);
+    if (output.result == NVRTC_OK) {
+        output.result = read_code(nvrtc, program, &output);
+    }
+    nvrtc->nvrtcDestroyProgram(&program);
+    return output;
+}
+
+void nvrtc_output_release(NvrtcOutput *output) {
+    host_release(output->log);
+    host_release(output->kernel);
+    output->log = NULL;
+    output->kernel = NULL;
 }

@@ -3,11 +3,13 @@
 #define THIMBLE_BUILDER_CUDA_COMPILER_NVRTC_H
 
 #include "base/path.h"
+#include "builder/cuda/compiler/kernel_cache.h"
 
 typedef int NvrtcResult;
 typedef struct NvrtcProgramHandle *NvrtcProgram;
 
 enum {
+    NVRTC_CRASHED = -1, // not one of NVRTC's own
     NVRTC_OK = 0,
     NVRTC_OUT_OF_MEMORY = 1,
     NVRTC_INVALID_OPTION = 5,
@@ -62,9 +64,32 @@ static inline bool nvrtc_makes_cubins(const Nvrtc *nvrtc) {
 
 // Finds its calls and its version. `name` is for the message.
 thimble_status nvrtc_load(Nvrtc *nvrtc, void *library, const char *name, thimble_error *error);
+// NVRTC opens its built-in functions by bare name, which fails in a directory that the loader does
+// not search unless they are loaded already. If they are absent, the first compilation says so.
+void nvrtc_preload_builtins(const Nvrtc *nvrtc);
 // Readies it for an architecture, or says why it cannot compile for that.
 thimble_status nvrtc_aim(Nvrtc *nvrtc, int architecture, thimble_error *error);
 // Makes its PTX name the architecture that was wanted.
 void nvrtc_retarget(const Nvrtc *nvrtc, char *ptx, int architecture);
+
+typedef struct NvrtcInput {
+    const char *source;
+    int option_count;
+    const char *const *options;
+    int header_count;
+    const char *const *header_names;
+    const char *const *headers;
+} NvrtcInput;
+
+// Either pointer may be NULL after a failure.
+typedef struct NvrtcOutput {
+    NvrtcResult result;
+    char *log;
+    CompiledKernel *kernel;
+} NvrtcOutput;
+
+// On any thread.
+NvrtcOutput nvrtc_compile(const Nvrtc *nvrtc, const NvrtcInput *input);
+void nvrtc_output_release(NvrtcOutput *output);
 
 #endif

@@ -251,6 +251,11 @@ thimble_status nvrtc_find(Nvrtc *nvrtc, GpuChoice gpu, thimble_error *error) {
     read_variable("THIMBLE_NVRTC", search.chosen.text);
     int driver = gpu.driver_version ? gpu.driver_version : newest_driver_for_gpu(gpu.architecture);
     bool is_found = driver && try_for_driver(&search, driver);
+    if (!driver && has_many_drivers(gpu.architecture)) {
+        // Code from the oldest loads on them all.
+        is_found =
+            try_versions(&search, NVRTC_WITH_CUBINS, 11990) || try_versions(&search, 12000, 12990);
+    }
     if (!is_found && !gpu.driver_version) {
         is_found = try_versions(&search, NVRTC_WITH_CUBINS, ANY_NEWER) ||
                    try_versions(&search, OLDEST_CUDA, NVRTC_WITH_CUBINS - 1);

@@ -165,8 +165,9 @@ static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *d
     if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
         return false;
     }
+    bool has_groups = device->has_wgmma && (problem->element_bytes > 1 || device->has_byte_wgmma);
     if (uses_groups &&
-        (!device->has_wgmma || problem->right_runs_across || problem->depth < least_depth)) {
+        (!has_groups || problem->right_runs_across || problem->depth < least_depth)) {
         return false;
     }
     while (tile->k > least_depth && problem->depth <= tile->k / 2) {

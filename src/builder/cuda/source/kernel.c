@@ -157,14 +157,14 @@ static const char *whole_source(const Kernel *kernel, const Launch *launch) {
                        text_string(&kernel->code), launch->family);
 }
 
-uint32_t kernel_set_add(KernelSet *set, const char *family, const char *source) {
+uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source) {
     Work *work = set->by_source.work;
     uint32_t *index = table_find(&set->by_source, source, strlen(source));
     if (!index) {
         index = WORK_NEW(work, uint32_t, 1);
         *index = (uint32_t)set->jobs.count;
         table_put(&set->by_source, source, strlen(source), index);
-        LIST_PUSH(work, set->jobs, ((CompileJob){family, source}));
+        LIST_PUSH(work, set->jobs, ((CompileJob){family, source, node->outputs[0]->name}));
     }
     return *index;
 }
@@ -203,8 +203,8 @@ void kernel_launch(Kernel *kernel, const Launch *launch) {
         LIST_PUSH(work, operands, buffer);
     }
     uint32_t fixed[CUDA_FIXED_WORDS] = {
-        [CUDA_WORD_KERNEL] =
-            kernel_set_add(lowering->kernels, launch->family, whole_source(kernel, launch)),
+        [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
+                                            whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, launch->blocks),
         [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};

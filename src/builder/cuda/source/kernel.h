@@ -18,7 +18,7 @@ typedef struct KernelSet {
 } KernelSet;
 
 // Returns the kernel's index. `family` is its entry point.
-uint32_t kernel_set_add(KernelSet *set, const char *family, const char *source);
+uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source);
 
 // What lowering a node needs.
 typedef struct Lowering {
