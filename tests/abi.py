@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import BUILD, ROOT
 
 RECORD = ROOT / "tests/abi.txt"
-HEADERS = ["runtime.h", "builder.h", "plugin.h", "text.h", "settings.h", "onnxruntime.h"]
+HEADERS = ["runtime.h", "builder.h", "plugin.h", "text.h", "settings.h", "onnxruntime.h", "graph.h"]
 LIBRARIES = ["libthimble.so", "libthimble-builder.so"]
 
 # Only the library makes these, one at a time, so they may grow at the end.
@@ -22,6 +22,7 @@ GROWING_STRUCTS = {
     "thimble_buffer_info",
     "thimble_engine_info",
     "thimble_layer",
+    "thimble_metadata",
     "thimble_plugin_call",
     "thimble_plugin_node",
     "thimble_step_info",

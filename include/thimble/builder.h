@@ -179,7 +179,8 @@ typedef struct thimble_build_options {
     uint64_t future[15];
 } thimble_build_options;
 
-// Writes the engine. On failure, whatever was at `engine_path` is left as it was.
+// Writes the engine. On failure, whatever was at `engine_path` is left as it was; on success, its
+// permissions are kept. No build replaces an ONNX model, or a file that it reads.
 THIMBLE_API thimble_status thimble_builder_build(thimble_builder *builder,
                                                  const thimble_build_options *options,
                                                  const char *engine_path, thimble_error *error);

@@ -211,6 +211,7 @@ thimble_status output_file_open(OutputFile *file, const char *path, thimble_erro
     if (!open_unnamed(file)) {
         TRY(take_temporary_name(file, open_named, error));
     }
+    os_copy_permissions(file->path, file->descriptor);
     file->is_open = true;
     return THIMBLE_OK;
 }

@@ -40,7 +40,8 @@ thimble_status source_map(const Source *source, uint64_t offset, size_t size, Ma
                           thimble_error *error);
 void mapping_close(Mapping *mapping);
 
-// A file that appears at its path only when it is complete. A zeroed OutputFile is closed.
+// A file that appears at its path only when it is complete, with the permissions of the one that it
+// replaces. A zeroed OutputFile is closed.
 typedef struct OutputFile {
     bool is_open;
     int descriptor; // can be read too

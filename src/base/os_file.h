@@ -41,6 +41,9 @@ int os_create(const char *path);
 // A file that vanishes with the process unless it is given a name. Not every system has them.
 int os_create_unnamed(const char *directory);
 bool os_give_name(int descriptor, const char *path);
+// Gives an open file the permissions of the one at `path`, and its owner and group where the
+// process may. Some file systems keep none of them, which is no failure.
+void os_copy_permissions(const char *path, int descriptor);
 int os_duplicate(int descriptor);
 bool os_close(int descriptor);
 // The caller closes it with fclose.

@@ -5,6 +5,8 @@
 #include "builder/cache/folders.h"
 #include "builder/compile.h"
 #include "builder/cuda/tuning/tuner.h"
+#include "builder/guard_build.h"
+#include "builder/model/model_graph.h"
 #include "builder/port_types.h"
 #include "builder/probe/reference.h"
 
@@ -12,7 +14,7 @@
 
 struct thimble_builder {
     Work *work;
-    Source source;
+    thimble_graph *source;
     const OnnxModel *model;
     InputChoices choices;
     thimble_port *ports; // of the choices
@@ -32,7 +34,7 @@ typedef struct Call {
     thimble_engine **loaded;
     Graph *graph;
     Work *work;
-    const thimble_builder_options *options;
+    thimble_graph *source;
     const thimble_port *outputs;
 } Call;
 
@@ -41,24 +43,14 @@ static void *copy_of(Work *work, const void *bytes, size_t size) {
     return size ? memcpy(copy, bytes, size) : copy;
 }
 
-static void close_source(void *source) {
-    source_close(source);
-}
-
-static void read_model(void *argument) {
+static void adopt_graph(void *argument) {
     Call *call = argument;
     Work *work = call->work;
     thimble_builder *builder = WORK_NEW(work, thimble_builder, 1);
     builder->work = work;
-    const char *path = call->name ? work_format(work, "%s", call->name) : NULL;
-    if (path) {
-        work_check(work, source_open(&builder->source, path, work_error(work)));
-        work_defer(work, close_source, &builder->source);
-    } else {
-        builder->source = source_from_bytes(call->value, call->count);
-    }
-    builder->model = onnx_read(work, &builder->source, path, call->options->plugins,
-                               call->options->plugin_count);
+    builder->source = call->source;
+    retain_graph(work, call->source);
+    builder->model = onnx_prepare(work, call->source->state->model);
 
     int count = 0;
     const thimble_port *ports = onnx_inputs(builder->model, &count);
@@ -67,20 +59,18 @@ static void read_model(void *argument) {
     call->builder = builder;
 }
 
-static thimble_status create(Call call, const thimble_builder_options *options,
-                             thimble_builder **builder, thimble_error *error) {
-    if (!builder || (!call.name && !call.value)) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the model and the result must not be NULL");
-    }
+thimble_status thimble_builder_create_from_graph(thimble_graph *graph, thimble_builder **builder,
+                                                 thimble_error *error) {
+    CHECK_NOT_NULL(builder, error);
     *builder = NULL;
-    TRY(CHECK_OPTIONS(options, error));
-    static const thimble_builder_options defaults;
-    call.options = options ? options : &defaults;
-    call.work = work_create(&call.options->logger);
+    if (!graph || graph->outer) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a builder needs a model's own graph");
+    }
+    Call call = {.source = graph, .work = work_create(work_logger(graph->state->work))};
     if (!call.work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    thimble_status status = work_run(call.work, read_model, &call, error);
+    thimble_status status = work_run(call.work, adopt_graph, &call, error);
     if (status != THIMBLE_OK) {
         work_destroy(call.work);
         return status;
@@ -89,16 +79,35 @@ static thimble_status create(Call call, const thimble_builder_options *options,
     return THIMBLE_OK;
 }
 
+static thimble_status create(const char *path, const void *bytes, size_t size,
+                             const thimble_builder_options *options, thimble_builder **builder,
+                             thimble_error *error) {
+    if (!builder || (!path && !bytes)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the model and the result must not be NULL");
+    }
+    *builder = NULL;
+    thimble_graph *graph = NULL;
+    TRY(path ? thimble_graph_read(path, options, &graph, error)
+             : thimble_graph_read_bytes(bytes, size, NULL, options, &graph, error));
+    thimble_status status = thimble_builder_create_from_graph(graph, builder, error);
+    thimble_graph_destroy(graph);
+    return status;
+}
+
 thimble_status thimble_builder_create(const char *model_path,
                                       const thimble_builder_options *options,
                                       thimble_builder **builder, thimble_error *error) {
-    return create((Call){.name = model_path}, options, builder, error);
+    return create(model_path, NULL, 0, options, builder, error);
 }
 
 thimble_status thimble_builder_create_from_bytes(const void *bytes, size_t size,
                                                  const thimble_builder_options *options,
                                                  thimble_builder **builder, thimble_error *error) {
-    return create((Call){.value = bytes, .count = size}, options, builder, error);
+    return create(NULL, bytes, size, options, builder, error);
+}
+
+thimble_graph *thimble_builder_graph(const thimble_builder *builder) {
+    return builder->source;
 }
 
 void thimble_builder_destroy(thimble_builder *builder) {
@@ -378,11 +387,13 @@ static void tune_and_build(void *argument, const thimble_build_options *options,
 
 static void build(void *argument) {
     Call *call = argument;
+    guard_build(call->work, call->builder->model, call->value, call->name);
     tune_and_build(call, call->value, call->name);
 }
 
 static void open_cached(void *argument) {
     Call *call = argument;
+    guard_build(call->work, call->builder->model, call->value, NULL);
     const CacheRequest request = {call->builder->model,
                                   &call->builder->choices,
                                   call->value,
@@ -467,6 +478,7 @@ static void trace(void *argument) {
     Call *call = argument;
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
+    guard_build(call->work, builder->model, call->value, NULL);
     Build traced = describe_build(call->work, builder->model, &builder->choices, call->value, NULL);
     trace_model(call->graph, &traced, call->run);
 }

@@ -22,10 +22,7 @@ typedef struct AxisRange {
 
 static const char *axis_name(const InputChoice *input, int axis) {
     const char *name = axis < input->port->shape.rank ? input->port->dim_names[axis] : NULL;
-    // Some exporters write these for every dynamic axis, without meaning that they are equal.
-    bool is_placeholder =
-        !name || strcmp(name, "?") == 0 || strcmp(name, "None") == 0 || strcmp(name, "-1") == 0;
-    return is_placeholder ? "" : name;
+    return name ? name : "";
 }
 
 static bool stated_range(const InputChoice *input, int axis, int profile, AxisRange *range) {

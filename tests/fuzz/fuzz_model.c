@@ -1,6 +1,7 @@
 // The ONNX reader and all that lies behind it: lowering, the passes, both back ends, and the
 // loader's verdict on the CPU's engine. CUDA kernels are generated, but not compiled.
 #include "builder/build.h"
+#include "builder/onnx/model.h"
 #include "fuzz.h"
 
 enum {
@@ -31,7 +32,10 @@ static void check_that_it_loads(Work *work, const Draft *draft) {
 static void build_model(void *argument) {
     const Trial *trial = argument;
     Work *work = trial->work;
-    const OnnxModel *model = onnx_read(work, &trial->source, NULL, NULL, 0);
+    OnnxModel *read = onnx_open_bytes(work, trial->source.bytes, trial->source.size, NULL);
+    onnx_read(read);
+    parse_metadata(read);
+    const OnnxModel *model = onnx_prepare(work, read);
     int count = 0;
     const thimble_port *ports = onnx_inputs(model, &count);
     const InputChoices choices = open_choices(work, ports, count);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static int64_t nanoseconds(struct timespec time) {
@@ -72,6 +73,28 @@ int os_create_unnamed(const char *directory) {
 bool os_give_name(int descriptor, const char *path) {
     DescriptorPath own = path_of_descriptor(descriptor);
     return linkat(AT_FDCWD, own.chars, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+void os_copy_permissions(const char *path, int descriptor) {
+    static const char ACL[] = "system.posix_acl_access";
+    struct stat info;
+    if (stat(path, &info) != 0) {
+        return;
+    }
+    mode_t mode = info.st_mode & ACCESSPERMS;
+    if (fchown(descriptor, info.st_uid, info.st_gid) != 0 &&
+        fchown(descriptor, (uid_t)-1, info.st_gid) != 0) {
+        // Its new group was among the others.
+        mode = (mode & ~(mode_t)S_IRWXG) | (mode & S_IRWXO) << 3;
+    }
+    fchmod(descriptor, mode);
+    char acl[4096];
+    ssize_t size = getxattr(path, ACL, acl, sizeof acl);
+    if (size > 0) {
+        fsetxattr(descriptor, ACL, acl, (size_t)size, 0);
+    } else {
+        fremovexattr(descriptor, ACL); // one that it inherited from the folder
+    }
 }
 
 int os_duplicate(int descriptor) {

@@ -119,6 +119,20 @@ bool os_give_name(int descriptor, const char *path) {
     return false;
 }
 
+void os_copy_permissions(const char *path, int descriptor) {
+    uint64_t security[1024];
+    DWORD size = 0;
+    HANDLE file = ReOpenFile(handle_of(descriptor), WRITE_DAC, SHARED_WITH_ALL, 0);
+    if (file == INVALID_HANDLE_VALUE) {
+        return;
+    }
+    if (GetFileSecurityW(widen(path).chars, DACL_SECURITY_INFORMATION, security, sizeof security,
+                         &size)) {
+        SetKernelObjectSecurity(file, DACL_SECURITY_INFORMATION, security);
+    }
+    CloseHandle(file);
+}
+
 int os_duplicate(int descriptor) {
     return _dup(descriptor);
 }

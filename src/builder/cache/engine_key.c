@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "base/system.h"
+#include "builder/cache/edits_key.h"
 #include "builder/cache/folders.h"
 
 #include <string.h>
@@ -142,6 +143,7 @@ static void add_model(Key *key, const OnnxModel *model) {
     for (int i = 0; i < count; i++) {
         add_source(key, sources[i]);
     }
+    hash_edits(&key->hash, model);
     const thimble_plugin *plugins = onnx_plugins(model, &count);
     for (int i = 0; i < count; i++) {
         add_text(key, plugins[i].domain);

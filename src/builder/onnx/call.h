@@ -112,4 +112,14 @@ Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor);
 Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const *inputs,
                         int input_count, int output_count);
 
+// ---- One node at a time, for a graph that is being made (lower.c) ----
+
+typedef struct Lowering Lowering;
+
+Lowering *lowering_create(const OnnxModel *model, Graph *graph);
+Tensor *lower_initializer(Lowering *lowering, const OnnxTensor *tensor);
+// Takes a value for each name that the node reads. Returns its outputs, NULL where one is left out.
+Tensor **lower_alone(Lowering *lowering, const OnnxNode *node, NameList reads,
+                     Tensor *const *values);
+
 #endif

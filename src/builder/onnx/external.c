@@ -29,8 +29,9 @@ static bool climbs_out(Work *work, const char *location) {
 // model really is in counts as well as the one that it was named in.
 static bool is_beside_model(Work *work, const char *model_path, const char *resolved) {
     const char *named_folder = resolve(work, work_format(work, "%s.", folder_of(work, model_path)));
-    const char *real_folder = folder_of(work, resolve(work, model_path));
-    return is_within(resolved, named_folder) || is_within(resolved, real_folder);
+    return is_within(resolved, named_folder) ||
+           (path_exists(model_path) &&
+            is_within(resolved, folder_of(work, resolve(work, model_path))));
 }
 
 static _Noreturn void refuse_outside(const OnnxModel *model, const char *tensor,
@@ -45,6 +46,13 @@ static void close_source(void *source) {
     source_close(source);
 }
 
+const Source *open_source(Work *work, const char *path) {
+    Source *source = WORK_NEW(work, Source, 1);
+    work_defer(work, close_source, source);
+    work_check(work, source_open(source, work_format(work, "%s", path), work_error(work)));
+    return source;
+}
+
 const Source *open_external_data(OnnxModel *model, const char *tensor, const char *location) {
     Work *work = model->reader.work;
     if (!model->path) {
@@ -53,7 +61,7 @@ const Source *open_external_data(OnnxModel *model, const char *tensor, const cha
                   "find that in; load the model by its path",
                   tensor, location);
     }
-    Source *source = table_find(&model->external_files, location, strlen(location));
+    const Source *source = table_find(&model->external_files, location, strlen(location));
     if (source) {
         return source;
     }
@@ -71,10 +79,9 @@ const Source *open_external_data(OnnxModel *model, const char *tensor, const cha
     if (!is_beside_model(work, model->path, resolved)) {
         refuse_outside(model, tensor, location);
     }
-    source = WORK_NEW(work, Source, 1);
-    work_defer(work, close_source, source);
-    work_check(work, source_open(source, work_format(work, "%s", resolved), work_error(work)));
-    table_put(&model->external_files, location, strlen(location), source);
+    source = open_source(work, resolved);
+    table_put(&model->external_files, location, strlen(location), (void *)source);
+    LIST_PUSH(work, model->external_paths, source->name);
     LIST_PUSH(work, model->sources, source);
     return source;
 }

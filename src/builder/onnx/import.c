@@ -5,7 +5,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-static thimble_port port_of(Work *work, const OnnxValue *input) {
+thimble_port declared_port(const OnnxValue *value) {
+    bool has_shape = value->has_shape && value->dims.count <= MAX_RANK;
+    thimble_port port = {value->name, (thimble_type)value->type};
+    port.shape.rank = has_shape ? value->dims.count : THIMBLE_UNKNOWN;
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        bool exists = axis < port.shape.rank;
+        port.shape.dims[axis] = exists ? value->dims.items[axis] : 0;
+        port.dim_names[axis] = exists ? value->dim_names.items[axis] : "";
+    }
+    return port;
+}
+
+thimble_port input_port(Work *work, const OnnxValue *input) {
     if (!input->is_tensor) {
         work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
                   "input \"%s\" is not a tensor; sequences, maps and optionals are not supported",
@@ -20,14 +32,8 @@ static thimble_port port_of(Work *work, const OnnxValue *input) {
         work_fail(work, THIMBLE_ERROR_UNSUPPORTED, "input \"%s\" has rank %d; the limit is %d",
                   input->name, input->dims.count, MAX_RANK);
     }
-    thimble_port port = {.name = input->name, .type = (thimble_type)input->type};
-    port.shape.rank = input->has_shape ? input->dims.count : THIMBLE_UNKNOWN;
-    for (int axis = 0; axis < MAX_RANK; axis++) {
-        port.dim_names[axis] = "";
-    }
-    for (int axis = 0; axis < input->dims.count; axis++) {
-        port.shape.dims[axis] = input->dims.items[axis];
-        port.dim_names[axis] = input->dim_names.items[axis];
+    thimble_port port = declared_port(input);
+    for (int axis = 0; axis < port.shape.rank; axis++) {
         if (port.shape.dims[axis] > MAX_DIMENSION) {
             work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
                       "input \"%s\" has a dimension of %" PRId64 "; the limit is %d", input->name,
@@ -37,58 +43,100 @@ static thimble_port port_of(Work *work, const OnnxValue *input) {
     return port;
 }
 
-static void collect_ports(OnnxModel *model) {
-    Work *work = model->reader.work;
-    const OnnxGraph *graph = &model->graph;
+ValueList inputs_without_initializers(Work *work, const OnnxGraph *graph) {
     Table initializers = {work};
     for (int i = 0; i < graph->initializers.count; i++) {
         const char *name = graph->initializers.items[i]->name;
-        table_put(&initializers, name, strlen(name), model);
+        table_put(&initializers, name, strlen(name), work);
     }
-    Table inputs = {work};
+    ValueList inputs = {0};
     for (int i = 0; i < graph->inputs.count; i++) {
         const char *name = graph->inputs.items[i].name;
-        if (table_find(&initializers, name, strlen(name))) {
-            continue;
+        if (!table_find(&initializers, name, strlen(name))) {
+            LIST_PUSH(work, inputs, graph->inputs.items[i]);
         }
-        if (!name[0] || table_find(&inputs, name, strlen(name))) {
+    }
+    return inputs;
+}
+
+static void collect_ports(OnnxModel *model) {
+    Work *work = model->reader.work;
+    ValueList inputs = inputs_without_initializers(work, &model->graph);
+    Table names = {work};
+    for (int i = 0; i < inputs.count; i++) {
+        const char *name = inputs.items[i].name;
+        if (!name[0] || table_find(&names, name, strlen(name))) {
             work_fail(work, THIMBLE_ERROR_MODEL,
                       "input %d is called \"%s\"; give each input a name of its own", i, name);
         }
-        table_put(&inputs, name, strlen(name), model);
-        LIST_PUSH(work, model->ports, port_of(work, &graph->inputs.items[i]));
+        table_put(&names, name, strlen(name), model);
+        LIST_PUSH(work, model->ports, input_port(work, &inputs.items[i]));
     }
 }
 
-const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
-                           const struct thimble_plugin *plugins, int plugin_count) {
-    refuse_foreign_file(work, source);
-
+static OnnxModel *open_model(Work *work, const Source *source, const char *path) {
     OnnxModel *model = WORK_NEW(work, OnnxModel, 1);
-    Source *own_source = WORK_NEW(work, Source, 1);
-    *own_source = *source;
     model->reader.work = work;
-    model->reader.source = own_source;
-    LIST_PUSH(work, model->sources, own_source);
-    model->path = path ? work_format(work, "%s", path) : NULL;
+    model->reader.source = source;
+    LIST_PUSH(work, model->sources, source);
+    model->path = path;
     model->external_files = (Table){work};
     model->functions_by_name = (Table){work};
-    adopt_plugins(model, plugins, plugin_count);
-    work_ration(work, (size_t)MAX_STRUCTURE_MIB << 20,
-                work_format(work,
-                            "the names and attributes in %s are beyond the limit of %d MiB; store "
-                            "long lists as tensors",
-                            source->name, MAX_STRUCTURE_MIB));
-    parse_model(model);
+    return model;
+}
 
-    sort_graph(work, &model->graph);
+OnnxModel *onnx_open_file(Work *work, const char *path) {
+    const Source *source = open_source(work, path);
+    return open_model(work, source, source->name);
+}
+
+OnnxModel *onnx_open_bytes(Work *work, const void *bytes, size_t size, const char *path) {
+    Source *source = WORK_NEW(work, Source, 1);
+    *source = source_from_bytes(bytes, size);
+    source->name = bytes ? source->name : "the graph";
+    return open_model(work, source, path ? work_format(work, "%s", path) : NULL);
+}
+
+void begin_structure_ration(OnnxModel *model) {
+    const size_t most = (size_t)MAX_STRUCTURE_MIB << 20;
+    Work *work = model->reader.work;
+    const char *refusal = work_format(work,
+                                      "the names and attributes in %s are beyond the limit of %d "
+                                      "MiB; store long lists as tensors",
+                                      model->reader.source->name, MAX_STRUCTURE_MIB);
+    work_ration(work, most - model->structure_bytes, refusal);
+    model->structure_bytes -= work_allocated(work);
+}
+
+void end_structure_ration(OnnxModel *model) {
+    model->structure_bytes += work_allocated(model->reader.work);
+    work_ration(model->reader.work, 0, NULL);
+}
+
+void onnx_read(OnnxModel *model) {
+    Work *work = model->reader.work;
+    refuse_foreign_file(work, model->reader.source);
+    begin_structure_ration(model);
+    parse_model(model);
     for (int i = 0; i < model->functions.count; i++) {
         sort_graph(work, &model->functions.items[i]->body);
     }
+    end_structure_ration(model);
+}
+
+const OnnxModel *onnx_prepare(Work *work, const OnnxModel *original) {
+    if (original->graph.outputs.count == 0) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the graph has no outputs; add one first");
+    }
+    OnnxModel *model = WORK_NEW(work, OnnxModel, 1);
+    *model = *original;
+    model->reader.work = work;
+    begin_structure_ration(model);
+    sort_graph(work, &model->graph);
     require_supported_operators(model);
     check_node_count(model);
     collect_ports(model);
-    work_ration(work, 0, NULL);
+    end_structure_ration(model);
     return model;
 }
 

@@ -1,4 +1,4 @@
-// Reads an ONNX model and lowers it to the graph.
+// Checks an ONNX model and lowers it to the graph.
 #ifndef THIMBLE_BUILDER_ONNX_IMPORT_H
 #define THIMBLE_BUILDER_ONNX_IMPORT_H
 
@@ -6,11 +6,9 @@
 
 typedef struct OnnxModel OnnxModel;
 
-// Parses the model's structure into `work`, leaving large tensors in `source`, which stays open.
-// `path` locates external data; it is NULL for a model in memory. Fails if the source is not ONNX,
-// and lists every operator that is neither supported nor among the plugins, which are copied.
-const OnnxModel *onnx_read(Work *work, const Source *source, const char *path,
-                           const struct thimble_plugin *plugins, int plugin_count);
+// A snapshot of a model that was read or made, ready to be lowered. It shares the model's memory.
+// Fails, listing them all, if there are operators that are neither supported nor among the plugins.
+const OnnxModel *onnx_prepare(Work *work, const OnnxModel *original);
 
 // The inputs that have no initializer. What is dynamic, a rank too, is THIMBLE_UNKNOWN.
 const thimble_port *onnx_inputs(const OnnxModel *model, int *count);

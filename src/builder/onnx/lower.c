@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-typedef struct Lowering {
+struct Lowering {
     const OnnxModel *model;
     Graph *graph;
     Table literals; // by OnnxTensor, so that a body that is inlined twice shares its weights
     int node_count;
-} Lowering;
+};
 
 // What a name means. An initializer becomes a tensor only when it is used.
 typedef struct Binding {
@@ -35,7 +35,7 @@ static void bind(Scope *scope, const char *name, Binding value) {
     table_put(&scope->bindings, name, strlen(name), binding);
 }
 
-static Tensor *literal_of(Lowering *lowering, const OnnxTensor *tensor) {
+Tensor *lower_initializer(Lowering *lowering, const OnnxTensor *tensor) {
     Graph *graph = lowering->graph;
     uintptr_t key = (uintptr_t)tensor;
     Tensor *literal = table_find(&lowering->literals, &key, sizeof key);
@@ -65,7 +65,7 @@ static Tensor *literal_of(Lowering *lowering, const OnnxTensor *tensor) {
 }
 
 Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor) {
-    return literal_of(call->scope->lowering, tensor);
+    return lower_initializer(call->scope->lowering, tensor);
 }
 
 // Returns NULL for an optional argument that a function's caller left out.
@@ -74,7 +74,7 @@ static Tensor *look_up(const Scope *scope, const char *name) {
     for (const Scope *around = scope; around; around = around->outer) {
         const Binding *binding = table_find(&around->bindings, name, strlen(name));
         if (binding) {
-            return binding->initializer ? literal_of(lowering, binding->initializer)
+            return binding->initializer ? lower_initializer(lowering, binding->initializer)
                                         : binding->tensor;
         }
     }
@@ -205,7 +205,7 @@ static Call prepare_call(Scope *scope, const OnnxNode *node) {
         .graph = graph,
         .scope = scope,
         .node = node,
-        .opset = scope->opset,
+        .opset = node->opset ? node->opset : scope->opset,
         .inputs = WORK_NEW(graph->work, Tensor *, node->inputs.count),
         .input_count = node->inputs.count,
         .outputs = WORK_NEW(graph->work, Tensor *, node->outputs.count),
@@ -238,7 +238,7 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
     } else if (function) {
         inline_function(&call, function);
     } else {
-        call.op = find_operator(operator_name(graph->work, node), scope->opset);
+        call.op = find_operator(operator_name(graph->work, node), call.opset);
         check_signature(&call);
         call.op->lower(&call);
     }
@@ -258,6 +258,27 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
     }
 }
 
+Lowering *lowering_create(const OnnxModel *model, Graph *graph) {
+    Lowering *lowering = WORK_NEW(graph->work, Lowering, 1);
+    *lowering = (Lowering){model, graph, .literals = {graph->work}};
+    return lowering;
+}
+
+Tensor **lower_alone(Lowering *lowering, const OnnxNode *node, NameList reads,
+                     Tensor *const *values) {
+    Work *work = lowering->graph->work;
+    Scope scope = {lowering, .bindings = {work}, .opset = lowering->model->opset};
+    for (int i = 0; i < reads.count; i++) {
+        bind(&scope, reads.items[i], (Binding){values[i]});
+    }
+    lower_node(&scope, node);
+    Tensor **outputs = WORK_NEW(work, Tensor *, node->outputs.count);
+    for (int i = 0; i < node->outputs.count; i++) {
+        outputs[i] = node->outputs.items[i][0] ? look_up(&scope, node->outputs.items[i]) : NULL;
+    }
+    return outputs;
+}
+
 // Only the names of dimensions are taken from the declaration: its shape is often out of date.
 static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
     Tensor *output = graph_output(graph, declared->name, value);
@@ -273,8 +294,7 @@ static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
 }
 
 void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
-    Lowering lowering = {model, graph, .literals = {graph->work}};
-    Scope scope = {&lowering, .bindings = {graph->work}, .opset = model->opset};
+    Scope scope = {lowering_create(model, graph), .bindings = {graph->work}, .opset = model->opset};
     for (int i = 0; i < model->ports.count; i++) {
         bind(&scope, model->ports.items[i].name, (Binding){inputs[i]});
     }

@@ -55,38 +55,41 @@ enum {
 
 static void parse_graph(OnnxModel *model, Message message, OnnxGraph *graph);
 
-static const char *parse_domain(const Field *field) {
-    const char *domain = field_name(field);
+const char *real_domain(const char *domain) {
     return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
+static const char *parse_domain(const Field *field) {
+    return real_domain(field_name(field));
+}
+
 // Sets `opset` if the entry is about ONNX's own operators.
-static void parse_opset(Message message, int64_t *opset) {
-    const char *domain = "";
-    int64_t version = 0;
+static thimble_opset parse_opset(Message message, int64_t *opset) {
+    thimble_opset entry = {""};
     for (Field field; message_next(&message, &field);) {
         if (field.number == OPSET_DOMAIN) {
-            domain = parse_domain(&field);
+            entry.domain = parse_domain(&field);
         } else if (field.number == OPSET_VERSION) {
-            version = field_integer(&field);
+            entry.version = field_integer(&field);
         }
     }
-    if (!domain[0]) {
-        *opset = version;
+    if (!entry.domain[0]) {
+        *opset = entry.version;
     }
+    return entry;
 }
 
 // ---- Inputs and outputs ----
 
 // Exporters write these on every dynamic axis, without meaning that the axes are equal.
-static bool is_placeholder(const char *dim_name) {
+const char *real_dim_name(const char *dim_name) {
     static const char *const PLACEHOLDERS[] = {"?", "*", "-1", "None"};
     for (size_t i = 0; i < COUNT_OF(PLACEHOLDERS); i++) {
         if (strcmp(dim_name, PLACEHOLDERS[i]) == 0) {
-            return true;
+            return "";
         }
     }
-    return false;
+    return dim_name;
 }
 
 static void parse_dim(Message message, OnnxValue *value) {
@@ -100,7 +103,7 @@ static void parse_dim(Message message, OnnxValue *value) {
         }
     }
     LIST_PUSH(message.reader->work, value->dims, dim < 0 ? THIMBLE_UNKNOWN : dim);
-    LIST_PUSH(message.reader->work, value->dim_names, is_placeholder(name) ? "" : name);
+    LIST_PUSH(message.reader->work, value->dim_names, real_dim_name(name));
 }
 
 static void parse_shape(Message message, OnnxValue *value) {
@@ -200,6 +203,12 @@ static OnnxAttribute parse_attribute(OnnxModel *model, Message message) {
     return attribute;
 }
 
+void name_after_output(OnnxNode *node) {
+    for (int i = 0; i < node->outputs.count && !node->name[0]; i++) {
+        node->name = node->outputs.items[i];
+    }
+}
+
 static const OnnxNode *parse_node(OnnxModel *model, Message message) {
     Work *work = model->reader.work;
     if (++model->node_count > MAX_NODES) {
@@ -235,9 +244,7 @@ static const OnnxNode *parse_node(OnnxModel *model, Message message) {
             break;
         }
     }
-    for (int i = 0; i < node->outputs.count && !node->name[0]; i++) {
-        node->name = node->outputs.items[i];
-    }
+    name_after_output(node);
     return node;
 }
 
@@ -325,7 +332,6 @@ static void parse_function(OnnxModel *model, Message message) {
 void parse_model(OnnxModel *model) {
     Reader *reader = &model->reader;
     Message message = message_of_file(reader);
-    bool has_opsets = false;
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case MODEL_IR_VERSION:
@@ -346,8 +352,8 @@ void parse_model(OnnxModel *model) {
             break;
         }
         case MODEL_OPSET:
-            parse_opset(field_message(&field), &model->opset);
-            has_opsets = true;
+            LIST_PUSH(reader->work, model->opsets,
+                      parse_opset(field_message(&field), &model->opset));
             break;
         case MODEL_FUNCTION:
             parse_function(model, field_message(&field));
@@ -359,7 +365,7 @@ void parse_model(OnnxModel *model) {
     if (reader->evidence == SEEN_NOTHING) {
         message_fail(&message, "there is no version");
     }
-    if (model->graph.outputs.count == 0 || !has_opsets) {
+    if (model->graph.outputs.count == 0 || model->opsets.count == 0) {
         work_fail(reader->work, THIMBLE_ERROR_MODEL,
                   "%s is cut short or incomplete: it has no %s; download or export it again",
                   reader->source->name,

@@ -11,6 +11,12 @@ enum {
 
 void message_fail(const Message *message, const char *problem) {
     const Reader *reader = message->reader;
+    if (reader->evidence == EXPECTS_TENSOR) {
+        work_fail(reader->work, THIMBLE_ERROR_MODEL,
+                  "%s is cut short, or is not an ONNX tensor of up to %d axes; write it with "
+                  "onnx.save_tensor",
+                  reader->source->name, THIMBLE_MAX_RANK);
+    }
     if (reader->evidence < SEEN_GRAPH) {
         work_fail(reader->work, THIMBLE_ERROR_MODEL,
                   "%s is not an ONNX model; export the model to ONNX first", reader->source->name);
@@ -161,6 +167,10 @@ const char *field_name(const Field *field) {
 
 const char *field_string(const Field *field) {
     return read_string(field, "string", MAX_STRING_BYTES);
+}
+
+const char *field_text(const Field *field) {
+    return read_string(field, "text", INT32_MAX);
 }
 
 Message field_message(const Field *field) {

@@ -15,6 +15,7 @@ typedef enum WireType {
 
 // How much of an ONNX model has been seen, which decides what malformed bytes are blamed on.
 typedef enum Evidence {
+    EXPECTS_TENSOR = -1, // and no model
     SEEN_NOTHING,
     SEEN_VERSION,
     SEEN_GRAPH
@@ -59,6 +60,7 @@ int64_t field_integer(const Field *field);
 double field_float(const Field *field);
 const char *field_name(const Field *field); // a string with a lower limit
 const char *field_string(const Field *field);
+const char *field_text(const Field *field); // one that only the file's size limits
 Message field_message(const Field *field);
 // The numbers in a repeated field, whether it is packed or holds just one.
 Message field_numbers(const Field *field, WireType wire_type);

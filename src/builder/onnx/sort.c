@@ -36,23 +36,38 @@ static void define_given(Sorter *sorter, const char *name) {
     table_put(&sorter->definitions, name, strlen(name), &sorter->given);
 }
 
-static void define_node(Sorter *sorter, const OnnxNode *node, Definition *definition) {
-    definition->node = node;
+const OnnxNode *sort_subgraphs(Work *work, const OnnxNode *node, NameList *reads) {
     for (int i = 0; i < node->inputs.count; i++) {
         if (node->inputs.items[i][0]) {
-            LIST_PUSH(sorter->work, definition->reads, node->inputs.items[i]);
+            LIST_PUSH(work, *reads, node->inputs.items[i]);
         }
     }
+    OnnxNode *copy = NULL;
     for (int i = 0; i < node->attributes.count; i++) {
-        OnnxGraph *inner = node->attributes.items[i].graph;
-        if (!inner) {
+        if (!node->attributes.items[i].graph) {
             continue;
         }
-        sort_graph(sorter->work, inner);
+        if (!copy) {
+            copy = WORK_NEW(work, OnnxNode, 1);
+            *copy = *node;
+            copy->attributes = (AttributeList){0};
+            for (int k = 0; k < node->attributes.count; k++) {
+                LIST_PUSH(work, copy->attributes, node->attributes.items[k]);
+            }
+        }
+        OnnxGraph *inner = WORK_NEW(work, OnnxGraph, 1);
+        *inner = *node->attributes.items[i].graph;
+        sort_graph(work, inner);
+        copy->attributes.items[i].graph = inner;
         for (int k = 0; k < inner->captures.count; k++) {
-            LIST_PUSH(sorter->work, definition->reads, inner->captures.items[k]);
+            LIST_PUSH(work, *reads, inner->captures.items[k]);
         }
     }
+    return copy ? copy : node;
+}
+
+static void define_node(Sorter *sorter, const OnnxNode *node, Definition *definition) {
+    definition->node = sort_subgraphs(sorter->work, node, &definition->reads);
     for (int i = 0; i < node->outputs.count; i++) {
         const char *name = node->outputs.items[i];
         if (!name[0]) {

@@ -53,29 +53,35 @@ static void note_call(Survey *survey, const OnnxFunction *function) {
     }
 }
 
-static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset) {
+static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset);
+
+static void survey_node(Survey *survey, const OnnxNode *node, int64_t graph_opset) {
+    int64_t opset = node->opset ? node->opset : graph_opset;
     if (opset > NEWEST_OPSET) {
         work_fail(survey->work, THIMBLE_ERROR_UNSUPPORTED,
                   "%s uses opset %" PRId64 ", and this version of Thimble knows those up to %d; "
                   "export it with an older opset",
                   survey->model->reader.source->name, opset, NEWEST_OPSET);
     }
+    if (find_plugin(survey->model, survey->work, node)) {
+        return;
+    }
+    const OnnxFunction *function = find_function(survey->model, survey->work, node);
+    if (function) {
+        note_call(survey, function);
+    } else if (!find_operator(operator_name(survey->work, node), opset)) {
+        note_missing(survey, node, opset);
+    }
+    for (int k = 0; k < node->attributes.count; k++) {
+        if (node->attributes.items[k].graph) {
+            survey_graph(survey, node->attributes.items[k].graph, graph_opset);
+        }
+    }
+}
+
+static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset) {
     for (int i = 0; i < graph->nodes.count; i++) {
-        const OnnxNode *node = graph->nodes.items[i];
-        if (find_plugin(survey->model, survey->work, node)) {
-            continue;
-        }
-        const OnnxFunction *function = find_function(survey->model, survey->work, node);
-        if (function) {
-            note_call(survey, function);
-        } else if (!find_operator(operator_name(survey->work, node), opset)) {
-            note_missing(survey, node, opset);
-        }
-        for (int k = 0; k < node->attributes.count; k++) {
-            if (node->attributes.items[k].graph) {
-                survey_graph(survey, node->attributes.items[k].graph, opset);
-            }
-        }
+        survey_node(survey, graph->nodes.items[i], opset);
     }
 }
 
@@ -90,10 +96,9 @@ static void append_missing(Text *text, const Missing *missing) {
     }
 }
 
-void require_supported_operators(const OnnxModel *model) {
-    Work *work = model->reader.work;
+static void require_supported(Work *work, const OnnxModel *model, const OnnxGraph *graph) {
     Survey survey = {model, work, .missing_by_description = {work}, .is_called = {work}};
-    survey_graph(&survey, &model->graph, model->opset);
+    survey_graph(&survey, graph, model->opset);
     for (int i = 0; i < survey.called.count; i++) {
         const OnnxFunction *function = survey.called.items[i];
         survey_graph(&survey, &function->body, function->opset ? function->opset : model->opset);
@@ -110,4 +115,12 @@ void require_supported_operators(const OnnxModel *model) {
               "docs/operators.md, at an opset from %d to %d, add them with --plugin, or cut these "
               "nodes out:%s",
               model->reader.source->name, OLDEST_OPSET, NEWEST_OPSET, text_string(&list));
+}
+
+void require_supported_operators(const OnnxModel *model) {
+    require_supported(model->reader.work, model, &model->graph);
+}
+
+void require_supported_node(Work *work, const OnnxModel *model, const OnnxNode *node) {
+    require_supported(work, model, &(OnnxGraph){.nodes = {&node, 1}});
 }

@@ -19,11 +19,6 @@ enum {
     TENSOR_DATA_LOCATION = 14
 };
 
-enum {
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2
-};
-
 // Far above any real tensor, and low enough that a size in bytes cannot overflow.
 #define MAX_ELEMENTS (INT64_C(1) << 56)
 
@@ -88,21 +83,13 @@ static uint64_t byte_count(const OnnxTensor *tensor) {
 }
 
 static void parse_external_entry(Message message, Storage *storage) {
-    const char *key = "";
-    const char *value = "";
-    for (Field field; message_next(&message, &field);) {
-        if (field.number == ENTRY_KEY) {
-            key = field_string(&field);
-        } else if (field.number == ENTRY_VALUE) {
-            value = field_string(&field);
-        }
-    }
-    if (strcmp(key, "location") == 0) {
-        storage->location = value;
-    } else if (strcmp(key, "offset") == 0) {
-        storage->offset = value;
-    } else if (strcmp(key, "length") == 0) {
-        storage->length = value;
+    const thimble_property entry = parse_property(message);
+    if (strcmp(entry.key, "location") == 0) {
+        storage->location = entry.value;
+    } else if (strcmp(entry.key, "offset") == 0) {
+        storage->offset = entry.value;
+    } else if (strcmp(entry.key, "length") == 0) {
+        storage->length = entry.value;
     }
 }
 
@@ -220,6 +207,16 @@ static void locate_elements(OnnxModel *model, OnnxTensor *tensor, const Storage 
     tensor->offset = raw.position;
 }
 
+void count_weights(OnnxModel *model, const OnnxTensor *tensor) {
+    // Scalars and the like stay float32 in many a converted model, and say nothing about it.
+    bool is_weight = tensor->element_count > MAX_RANK;
+    if (is_weight && tensor->type == THIMBLE_FLOAT16) {
+        model->half_weights += (double)tensor->element_count;
+    } else if (is_weight && type_is_float((thimble_type)tensor->type)) {
+        model->other_weights += (double)tensor->element_count;
+    }
+}
+
 const OnnxTensor *parse_tensor(OnnxModel *model, Message message) {
     OnnxTensor *tensor = WORK_NEW(model->reader.work, OnnxTensor, 1);
     tensor->name = "";
@@ -254,13 +251,6 @@ const OnnxTensor *parse_tensor(OnnxModel *model, Message message) {
         return tensor;
     }
     locate_elements(model, tensor, &storage, message);
-
-    // Scalars and the like stay float32 in many a converted model, and say nothing about it.
-    bool is_weight = tensor->element_count > MAX_RANK;
-    if (is_weight && tensor->type == THIMBLE_FLOAT16) {
-        model->half_weights += (double)tensor->element_count;
-    } else if (is_weight && type_is_float((thimble_type)tensor->type)) {
-        model->other_weights += (double)tensor->element_count;
-    }
+    count_weights(model, tensor);
     return tensor;
 }
