@@ -28,6 +28,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   else()
     set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6, libpng16-16, libjpeg8 | libjpeg62-turbo")
   endif()
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libgraphicsmagick-q16-3) # opened when a picture needs it
 endif()
 
 include(CPack)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: release.sh [x86_64] [aarch64] [windows]
 # Makes the release archives in build-release, on x86-64 Debian. Those for Linux are linked against
-# glibc 2.17, and have libpng and libjpeg inside, so that they start on any JetPack.
+# glibc 2.17, and have libpng, libjpeg and minizip inside, so that they start on any JetPack.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/tools.sh
@@ -12,12 +12,13 @@ NEWEST_GLIBC=2.27
 # Unpacks Debian's static libraries for an architecture, with no shared one to be found instead.
 fetch_picture_libraries() {
     local architecture=$1 folder=$2 package
-    [ -d "$folder/usr" ] && return
+    [ -d "$folder/usr/include/minizip" ] && return
     mkdir -p "$folder/lists/partial"
     local options=(-qq -o APT::Architecture="$architecture" -o APT::Architectures="$architecture"
         -o Dir::State::Lists="$folder/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
     apt-get "${options[@]}" update
-    (cd "$folder" && apt-get "${options[@]}" download libpng-dev libjpeg62-turbo-dev zlib1g-dev)
+    (cd "$folder" && apt-get "${options[@]}" download libpng-dev libjpeg62-turbo-dev zlib1g-dev \
+        libminizip-dev)
     for package in "$folder"/*.deb; do
         dpkg --extract "$package" "$folder"
     done

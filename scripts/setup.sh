@@ -6,7 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 PYTHON=${PYTHON:-python3}
-BUILD_PACKAGES=(gcc libc6-dev make cmake libpng-dev libjpeg-dev)
+BUILD_PACKAGES=(gcc libc6-dev make cmake libpng-dev libjpeg-dev libminizip-dev
+    libgraphicsmagick-q16-3)
 TEST_PACKAGES=(g++ libcmocka-dev pkg-config file dpkg-dev locales)
 LINT_PACKAGES=(clang-format clang-tidy mingw-w64-x86-64-dev)
 

@@ -101,9 +101,7 @@ def test_raw_data_settles_one_dynamic_axis_and_shape_settles_more(cpu):
 
 def test_files_that_are_not_tensors(cpu):
     engine = echo_engine(cpu, [2, 3])
-    np.savez(cpu.folder / "x.npz", x=randn(2, 3))
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
-    refuse(cpu, engine, "x.npz", (cpu.folder / "x.npz").read_bytes(), ["zip", "numpy.save"])
     refuse(cpu, engine, "x.npy", pointer, ["git lfs pull"])
     refuse(cpu, engine, "x.npy", b"", ["empty"])
     refuse(cpu, engine, "x.csv", b"1,2,3\n4,5,6\n", ["not a NumPy array", ".bin"])
@@ -192,7 +190,7 @@ def test_a_shape_that_lies_allocates_nothing(cpu):
     refuse(cpu, engine, "x.npy", npy.replace(b"(2, 3), }".ljust(len(huge)), huge), ["cut short"])
     for dims, values in [([2**40, 2], 2), ([-1, 2], 2), ([1, 2], 3), ([1, 2], 1)]:
         proto = onnx.TensorProto(data_type=1, dims=dims, float_data=[0.0] * values)
-        refuse(cpu, engine, "x.pb", proto.SerializeToString(), ["does not match its shape"])
+        refuse(cpu, engine, "x.pb", proto.SerializeToString(), ["damaged", "shape"])
 
 
 @pytest.mark.parametrize("prebuilt", [False, True])

@@ -1,5 +1,6 @@
-"""PNG and JPEG inputs, against Pillow."""
+"""Pictures as inputs, against Pillow."""
 
+import ctypes.util
 import struct
 import zlib
 
@@ -9,6 +10,13 @@ from harness import randint, single
 from PIL import Image, ImageOps
 
 ORIENTATION_TAG = 0x112
+needs_magick = pytest.mark.skipif(
+    not ctypes.util.find_library("GraphicsMagickWand-Q16"), reason="needs GraphicsMagick"
+)
+
+
+def rare(*values):
+    return pytest.param(*values, marks=needs_magick)
 
 
 def noise(height, width, channels=3):
@@ -109,18 +117,72 @@ def test_png_colour_types(cpu, mode):
     assert_pixels(read(cpu, save(cpu, picture), [3, 9, 11]), expected)
 
 
-def test_sixteen_bit_png_keeps_its_depth(cpu):
+@needs_magick
+@pytest.mark.parametrize(
+    ("name", "modes", "options"),
+    [
+        ("a.bmp", "1 L P RGB RGBA", {}),
+        ("a.ppm", "1 L RGB", {}),
+        ("a.tif", "1 L LA P RGB RGBA CMYK", {}),
+        ("a.tif", "RGB", {"compression": "tiff_lzw"}),
+        ("a.tif", "RGB", {"compression": "tiff_adobe_deflate"}),
+        ("a.tif", "L RGB YCbCr", {"compression": "jpeg"}),
+        ("a.tif", "1", {"compression": "group4"}),
+        ("a.tif", "RGB", {"big_tiff": True}),
+        ("a.tif", "RGB", {"save_all": True, "append_images": [Image.new("L", (3, 3))]}),
+        ("a.webp", "RGB RGBA", {}),
+        ("a.webp", "RGB RGBA", {"lossless": True}),
+    ],
+)
+def test_other_formats(cpu, name, modes, options):
+    for mode in modes.split():
+        file = save(cpu, noise(18, 21, 4).convert(mode), name, **options)
+        expected = planes(Image.open(file).convert("RGBA"))[:3]
+        # TIFF's palette has 16 bits, and so has what inks give. Pillow keeps 8.
+        tolerance = 1 / 255 if name == "a.tif" and mode in ("P", "CMYK") else 1e-5
+        actual = read(cpu, file, [3, 18, 21])
+        np.testing.assert_allclose(actual, expected, atol=tolerance, err_msg=mode)
+
+
+@needs_magick
+def test_netpbm_in_text_and_with_any_white(cpu):
+    (cpu.folder / "a.pgm").write_text("P2\n# by hand\n3 1\n15\n0 5 15\n")
+    assert_pixels(read(cpu, "a.pgm", None), np.float32([[[[0, 1 / 3, 1]]]]))
+    colours = randint(0, 2**16, 2, 5, 3, dtype=np.uint16)
+    (cpu.folder / "a.ppm").write_bytes(b"P6 5 2 65535\n" + colours.astype(">u2").tobytes())
+    np.testing.assert_array_equal(
+        read(cpu, "a.ppm", (np.uint16, [2, 5, 3]), "--white=65535"), colours
+    )
+
+
+@needs_magick
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_tiff_of_numbers_is_not_clipped_silently(cpu, dtype):
+    file = save(cpu, Image.fromarray(randint(0, 900, 4, 4, dtype=dtype)), "depth.tif")
+    refuse(cpu, file, [4, 4], saying=["16 bits", ".npy"])
+
+
+def test_a_format_whose_library_is_missing_is_named(cpu):
+    (cpu.folder / "libGraphicsMagickWand-Q16.so.2").touch()
+    cpu.environment["LD_LIBRARY_PATH"] = str(cpu.folder)
+    refuse(cpu, save(cpu, noise(4, 4), "a.bmp"), [3, 4, 4], saying=["BMP", "libgraphicsmagick"])
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("a.png", "<u2"), rare("a.tif", "<u2"), rare("a.tif", ">u2"), rare("a.pgm", "<u2")],
+)
+def test_sixteen_bits_keep_their_depth(cpu, name, dtype):
     depth = randint(0, 2**16, 6, 5, dtype=np.uint16)
-    file = save(cpu, Image.fromarray(depth))
+    file = save(cpu, Image.fromarray(depth.astype(dtype)), name)
     np.testing.assert_array_equal(read(cpu, file, (np.uint16, [6, 5]), "--white=65535"), depth)
 
 
-def test_interlaced_png(cpu):
-    def chunk(kind, data):
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+
+def test_interlaced_png(cpu):
     pixels = np.asarray(noise(13, 10))
     passes = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2)]
     rows = [row for y, dy, x, dx in [*passes, (1, 2, 0, 1)] for row in pixels[y::dy, x::dx]]
@@ -133,18 +195,23 @@ def test_interlaced_png(cpu):
     np.testing.assert_array_equal(read(cpu, "adam7.png", (np.uint8, [13, 10, 3])), pixels)
 
 
-@pytest.mark.parametrize(("mode", "progressive"), [("RGB", False), ("RGB", True), ("L", False)])
+@pytest.mark.parametrize(
+    ("mode", "progressive"),
+    [("RGB", False), ("RGB", True), ("L", False), ("CMYK", False), ("CMYK", True)],
+)
 def test_jpeg(cpu, mode, progressive):
-    file = save(cpu, noise(24, 33).convert(mode), "photo.jpg", progressive=progressive)
+    picture = Image.frombytes(mode, (33, 24), noise(24, 33, 4).tobytes())
+    file = save(cpu, picture, "photo.jpg", progressive=progressive)
     assert_pixels(read(cpu, file, [3, 24, 33]), planes(Image.open(file).convert("RGB")))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photograph_is_turned_upright(cpu, orientation):
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", rare("a.tif"), rare("a.webp")])
+def test_a_photograph_is_turned_upright(cpu, name, orientation):
     exif = Image.Exif()
     exif.endian = "<>"[orientation % 2]
     exif[ORIENTATION_TAG] = orientation
-    file = save(cpu, noise(16, 32), "photo.jpg", exif=exif)
+    file = save(cpu, noise(16, 32), name, exif=exif)
     upright = ImageOps.exif_transpose(Image.open(file))
     assert_pixels(read(cpu, file, [3, "h", "w"]), planes(upright))
 
@@ -153,19 +220,26 @@ def test_a_photograph_is_turned_upright(cpu, orientation):
     assert_pixels(read(cpu, file, [3, 8, 8], "--fit=pad"), padded)
 
 
-@pytest.mark.parametrize("name", ["picture.png", "photo.jpg"])
+def test_a_png_may_have_its_orientation_after_its_pixels(cpu):
+    exif = Image.Exif()
+    exif[ORIENTATION_TAG] = 6
+    file = save(cpu, noise(4, 7))
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-12] + chunk(b"eXIf", exif.tobytes()[6:]) + whole[-12:])
+    upright = ImageOps.exif_transpose(Image.open(file))
+    assert upright.size == (4, 7)
+    assert_pixels(read(cpu, file, [3, "h", "w"]), planes(upright))
+
+
+@pytest.mark.parametrize(
+    "name", ["a.png", "a.jpg", *map(rare, ["a.bmp", "a.ppm", "a.tif", "a.webp"])]
+)
 def test_a_picture_cut_short_is_refused(cpu, name):
     file = save(cpu, noise(40, 40), name)
     whole = file.read_bytes()
-    for length in [12, len(whole) // 2, len(whole) - 30]:
+    for length in [16, len(whole) // 2, len(whole) - 30]:
         file.write_bytes(whole[:length])
         refuse(cpu, name, [3, 8, 8], saying=[name, "again"])
-
-
-def test_an_output_picture_never_replaces_an_input(cpu):
-    save(cpu, noise(8, 8), "a.png")
-    arguments = ["run", "m.onnx", "--input=x=a.png", "--output-picture=y=./a.png"]
-    cpu.refuse(*arguments, saying="would be replaced", status=2)
 
 
 def test_pictures_that_do_not_suit(cpu):
@@ -174,4 +248,3 @@ def test_pictures_that_do_not_suit(cpu):
     refuse(cpu, file, [1, 5, 8, 8], saying="1 or 3 channels")
     refuse(cpu, file, [4, 3, 8, 8], saying="not one picture")
     refuse(cpu, file, [1, 8, 8], "--mean=1,2,3", saying="one channel")
-    refuse(cpu, save(cpu, noise(8, 8).convert("CMYK"), "print.jpg"), [3, 8, 8], saying="CMYK")

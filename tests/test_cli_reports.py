@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from harness import parse, randn
 
@@ -108,23 +107,6 @@ def test_building_for_other_gpus_needs_none(thimble):
     report = thimble.inspect(thimble.build(model, "--arch=sm_72,sm_87", "--precision=fp16"))
     assert (report["device"], report["precision"]) == ("cuda", "fp16")
     assert report["architectures"] == ["sm_72", "sm_87"]
-
-
-@pytest.mark.parametrize("target", ["m.onnx", "./m.onnx", "link", "w.data"])
-def test_build_will_not_overwrite_its_own_source(cpu, target):
-    onnx.save(two_layers(), cpu.folder / "m.onnx", save_as_external_data=True, location="w.data")
-    (cpu.folder / "link").symlink_to("m.onnx")
-    before = (cpu.folder / target).read_bytes()
-    cpu.refuse("build", "m.onnx", "-o", target, "--device=cpu", saying="would replace")
-    assert (cpu.folder / target).read_bytes() == before
-
-
-@pytest.mark.parametrize("flag", ["--calibration-cache", "--timing-cache"])
-def test_build_will_not_overwrite_a_cache(cpu, flag):
-    (cpu.folder / "kept").touch()
-    cpu.refuse(
-        "build", cpu.save(two_layers()), "-o", "./kept", flag, "kept", saying="would replace"
-    )
 
 
 def test_names_that_are_not_utf8_still_give_json(cpu):

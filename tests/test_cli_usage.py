@@ -98,7 +98,6 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("build m.onnx -o e --mean 0.5", "--mean would have no effect"),
         ("build m.onnx -o e --input-format x=nhwc --fit pad", "--fit would have no effect"),
         ("run e --top 1 --output-range auto", "no --output-picture"),
-        ("run e --output-picture y=a.png --output-picture z=a.png", "two outputs"),
         ("build m.onnx -o e --calibrate d --calibration-method minmax", "needs --precision int8"),
     ],
 )

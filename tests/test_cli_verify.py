@@ -263,7 +263,7 @@ def test_samples_of_several_inputs_are_folders(cuda):
     inputs = {"in/a": randn(8, WIDTH, scale=1e6), "b": randn(WIDTH, WIDTH)}
     samples = write_samples(cuda, inputs["in/a"])
     options = [FP16, "--calibrate", samples]
-    cuda.refuse_build(model, *options, saying=["several inputs", "in_a.npy"])
+    cuda.refuse_build(model, *options, saying=["several inputs", "numpy.savez"])
 
     (samples / "only").mkdir()
     (samples / "0.npy").rename(samples / "only/in_a.npy")

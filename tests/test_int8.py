@@ -292,10 +292,11 @@ def test_an_infinite_scale_leaves_its_tensor_float(cpu):
 
 def test_another_kind_of_file_is_not_replaced_by_a_cache(cpu):
     model = cpu.save(one_matmul())
-    before = model.read_bytes()
-    options = (*on_noise(cpu, 3, 64), "--calibration-cache", model)
+    notes = cpu.folder / "notes.txt"
+    notes.write_text("kept")
+    options = (*on_noise(cpu, 3, 64), "--calibration-cache", notes)
     cpu.refuse_build(model, *options, saying="so it is not replaced")
-    assert model.read_bytes() == before
+    assert notes.read_text() == "kept"
 
 
 def test_int8_without_ranges_is_refused(cpu):

@@ -257,7 +257,7 @@ def test_flags_without_meaning_get_a_notice_each(cpu):
         ("--inputIOFormats=fp32:hwc", "row-major"),
         ("--inputIOFormats=chw,chw", "2 formats"),
         ("--exportTimes=missing/t.json", "missing"),
-        ("--exportTimes=old", "two results"),
+        ("--exportTimes=old", "would replace"),
         ("--weightStreamingBudget=50%", "--budget"),
     ],
 )
@@ -275,15 +275,15 @@ def test_wrong_files(cpu):
     assert "--saveEngine" in message
     model = cpu.save(dense())
     assert "takes 32" in refusal(cpu, f"--onnx={model}", "--loadInputs=input:0:trt.engine")
-    assert "overwritten" in refusal(cpu, f"--onnx={model}", f"--saveEngine={model.name}")
+    assert "replace an ONNX model" in refusal(cpu, f"--onnx={model}", f"--saveEngine={model.name}")
 
 
 def test_no_result_replaces_external_weights_or_an_input(cpu):
     save(dense(), cpu.folder / "m.onnx", save_as_external_data=True, size_threshold=0, location="w")
-    assert "w would be overwritten" in refusal(cpu, "--onnx=m.onnx", "--saveEngine=w")
+    assert "replace the model's weights" in refusal(cpu, "--onnx=m.onnx", "--saveEngine=w")
     randn(1, 8).tofile(cpu.folder / "x")
     options = ["--loadInputs=input:0:x", "--exportOutput=./x"]
-    assert "x would be overwritten" in refusal(cpu, "--onnx=m.onnx", *options)
+    assert "replace an input" in refusal(cpu, "--onnx=m.onnx", *options)
 
 
 def test_a_run_without_end_leaves_no_engine_behind(cpu):

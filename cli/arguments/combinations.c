@@ -49,18 +49,6 @@ static thimble_status check_results(const Options *options, thimble_error *error
         return WRONG(error, "say what to do with the outputs: --output-dir DIR, --output-picture "
                             "NAME=FILE or --top N");
     }
-    const Bindings *pictures = &options->output_pictures;
-    for (int i = 0; i < pictures->count; i++) {
-        const char *path = pictures->items[i].path;
-        for (int earlier = 0; earlier < i; earlier++) {
-            if (strcmp(pictures->items[earlier].path, path) == 0) {
-                return WRONG(error, "%s is named for two outputs", path);
-            }
-        }
-        if (binds_file(&options->inputs, path) || binds_file(&options->pins, path)) {
-            return WRONG(error, "%s is an input, and would be replaced; name another file", path);
-        }
-    }
     return THIMBLE_OK;
 }
 
@@ -98,7 +86,8 @@ static thimble_status check_engine_options(const Options *options, const char *f
     for (int i = 0; options->command == COMMAND_RUN && i < options->shapes.count; i++) {
         // It still serves to give a shape to raw data or to a picture.
         const Binding *input = find_binding(&options->inputs, options->shapes.items[i].name);
-        if (!input || has_extension(input->path, ".npy") || has_extension(input->path, ".pb")) {
+        if (!input || has_extension(input->path, ".npy") || has_extension(input->path, ".npz") ||
+            has_extension(input->path, ".pb")) {
             flag = "--shape";
         }
     }
@@ -129,13 +118,13 @@ static thimble_status check_picture_options(const Options *options, const bool *
                  may_bind_picture(&options->pins);
     bool normalises = reads || options->input_formats.count > 0;
     bool writes = options->output_pictures.count > 0;
-    const char *no_input = "no input is a PNG or a JPEG, or has an --input-format";
+    const char *no_input = "no input is a picture, or has an --input-format";
     const struct {
         const char *flag;
         bool has_effect;
         const char *reason;
     } uses[] = {
-        {"--fit", reads, "no input is a PNG or a JPEG"},
+        {"--fit", reads, "no input is a picture"},
         {"--white", normalises, no_input},
         {"--mean", normalises, no_input},
         {"--std", normalises, no_input},

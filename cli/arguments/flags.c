@@ -51,7 +51,14 @@ static thimble_status add_file(Bindings *bindings, char *value, thimble_error *e
 }
 
 static thimble_status parse_input(Options *options, char *value, thimble_error *error) {
-    return add_file(&options->inputs, value, error);
+    if (strchr(value, '=') || !has_extension(value, ".npz")) {
+        return add_file(&options->inputs, value, error);
+    }
+    if (options->input_archive) {
+        return WRONG(error, "one archive is for all inputs; give any other as NAME=FILE");
+    }
+    options->input_archive = value;
+    return THIMBLE_OK;
 }
 
 static thimble_status parse_pin(Options *options, char *value, thimble_error *error) {
@@ -238,7 +245,7 @@ const Flag FLAGS[] = {
     {"--tolerance", "ERROR", GROUP_COMMAND, COMMAND_VERIFY,
      "the most relative error (default: 1e-4; more in FP16 and INT8)", parse_tolerance},
     {"--input", "NAME=FILE", GROUP_COMMAND, RUNNING,
-     "an input's data: .npy, .pb, .bin, PNG or JPEG; repeatable", parse_input},
+     "an array or a picture; repeatable. FILE.npz alone gives all", parse_input},
     {"--output-dir", "DIR", GROUP_COMMAND, COMMAND_RUN, "write each output to DIR/<name>.npy",
      parse_output_directory},
     {"--output-picture", "NAME=FILE", GROUP_COMMAND, COMMAND_RUN,

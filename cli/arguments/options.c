@@ -18,13 +18,12 @@ const Binding *find_binding(const Bindings *bindings, const char *name) {
     return NULL;
 }
 
-bool binds_file(const Bindings *files, const char *path) {
-    for (int i = 0; i < files->count; i++) {
-        if (is_same_file(files->items[i].path, path)) {
-            return true;
-        }
+const char *find_input_file(const Options *options, const char *input) {
+    const Binding *file = find_binding(&options->inputs, input);
+    if (file) {
+        return file->path;
     }
-    return false;
+    return find_binding(&options->pins, input) ? NULL : options->input_archive;
 }
 
 bool has_profile(const Options *options, const char *input) {

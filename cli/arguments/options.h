@@ -58,6 +58,7 @@ typedef struct Options {
 
     Plugins plugins;
     Bindings inputs;
+    const char *input_archive; // an .npz file for the other inputs
     PictureOptions picture;
     const char *output_directory;
     Bindings output_pictures;
@@ -77,7 +78,8 @@ void options_release(Options *options);
 
 // NULL if there is none of that name.
 const Binding *find_binding(const Bindings *bindings, const char *name);
-bool binds_file(const Bindings *files, const char *path);
+// From --input, or NULL.
+const char *find_input_file(const Options *options, const char *input);
 bool has_profile(const Options *options, const char *input);
 
 #endif

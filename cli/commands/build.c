@@ -3,34 +3,11 @@
 #include "arguments/mentions.h"
 #include "arguments/shapes.h"
 #include "base/system.h"
-#include "files/model_files.h"
 #include "inference/model.h"
 #include "output/report.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-static bool is_source(const Options *options, const char *path) {
-    const char *caches[] = {options->build.calibration_cache, options->build.timing_cache};
-    for (size_t i = 0; i < COUNT_OF(caches); i++) {
-        // This build may be the one that writes the cache.
-        if (caches[i] && (strcmp(caches[i], path) == 0 || is_same_file(caches[i], path))) {
-            return true;
-        }
-    }
-    return is_part_of_model(options->files[0], path) || binds_file(&options->pins, path) ||
-           plugins_have_file(&options->plugins, path);
-}
-
-static thimble_status check_engine_path(const Options *options, thimble_error *error) {
-    if (is_source(options, options->engine_path)) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "the engine would replace %s, which it is built from; give -o another path",
-                    options->engine_path);
-    }
-    return THIMBLE_OK;
-}
 
 typedef struct Summary {
     const Options *options;
@@ -159,7 +136,6 @@ static thimble_status summarise(Summary *summary, thimble_error *error) {
 }
 
 thimble_status command_build(const Options *options, thimble_error *error) {
-    TRY(check_engine_path(options, error));
     Budget budget;
     TRY(budget_from_options(options, &budget, error));
     double start = monotonic_milliseconds();

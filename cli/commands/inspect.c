@@ -2,6 +2,7 @@
 
 #include "arguments/shapes.h"
 #include "inference/model.h"
+#include "inference/protection.h"
 #include "output/report.h"
 #include "page/memory_page.h"
 
@@ -217,10 +218,6 @@ static thimble_status print_json(Inspection *inspections, int count, thimble_err
 
 static thimble_status write_page(const Inspection *inspection, const char *path,
                                  thimble_error *error) {
-    if (is_same_file(path, inspection->path)) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "the page would replace the engine; give --html another path");
-    }
     const PageSubject subject = {inspection->path, inspection->engine, &inspection->usage,
                                  inspection->input_shapes, inspection->threads};
     TRY(write_memory_page(path, &subject, error));
@@ -254,6 +251,7 @@ static thimble_status inspect(const Options *options, Inspection *inspections,
 }
 
 thimble_status command_inspect(const Options *options, thimble_error *error) {
+    TRY(check_command_files(options, NULL, 0, error));
     Inspection *inspections = calloc((size_t)options->file_count, sizeof *inspections);
     if (!inspections) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");

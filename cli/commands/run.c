@@ -3,6 +3,7 @@
 #include "arguments/shapes.h"
 #include "inference/inference.h"
 #include "output/elements.h"
+#include "output/log.h"
 #include "output/output_folder.h"
 #include "output/report.h"
 
@@ -17,16 +18,19 @@ typedef struct Ranked {
 
 typedef struct Top {
     int count;
+    size_t nan_count;
     Ranked entries[MAX_TOP + 1];
 } Top;
 
 // Largest first, and earliest first among equals. NaN has no rank.
 static void find_top(const thimble_tensor *tensor, int wanted, Top *top) {
     top->count = 0;
+    top->nan_count = 0;
     size_t elements = wanted > 0 ? (size_t)shape_elements(&tensor->shape) : 0;
     for (size_t index = 0; index < elements; index++) {
         double value = tensor_value(tensor, index);
         if (isnan(value)) {
+            top->nan_count++;
             continue;
         }
         int place = top->count;
@@ -35,6 +39,16 @@ static void find_top(const thimble_tensor *tensor, int wanted, Top *top) {
         }
         top->entries[place] = (Ranked){index, value};
         top->count += top->count < wanted;
+    }
+}
+
+static void rank_output(const Output *output, int wanted, Top *top) {
+    find_top(&output->tensor, wanted, top);
+    if (top->nan_count > 0) {
+        log_message(&LOGGER, THIMBLE_LOG_WARNING,
+                    "output \"%s\" is NaN in %zu of its %lld elements, which --top leaves out; "
+                    "`thimble verify` finds whether the model or the engine is the cause",
+                    output->name, top->nan_count, (long long)shape_elements(&output->tensor.shape));
     }
 }
 
@@ -65,6 +79,7 @@ static void json_output(Json *json, const Output *output, const Top *top) {
         json_close_object(json);
     }
     json_close_array(json);
+    json_count(json, "top_nan_count", (int64_t)top->nan_count);
     json_close_object(json);
 }
 
@@ -73,7 +88,7 @@ static void print_report(const Inference *inference, const Output *outputs) {
     print_engine_heading(options->files[0], inference->info);
     for (int i = 0; i < inference->info->output_count; i++) {
         Top top;
-        find_top(&outputs[i].tensor, options->top, &top);
+        rank_output(&outputs[i], options->top, &top);
         print_output(&outputs[i], &top);
     }
     printf("  time    %.3f ms for this first run, after %.1f ms to load\n", inference->first_run_ms,
@@ -88,7 +103,7 @@ static void print_json(const Inference *inference, const Output *outputs) {
     json_open_array(&json, "outputs");
     for (int i = 0; i < inference->info->output_count; i++) {
         Top top;
-        find_top(&outputs[i].tensor, inference->options->top, &top);
+        rank_output(&outputs[i], inference->options->top, &top);
         json_output(&json, &outputs[i], &top);
     }
     json_close_array(&json);

@@ -3,7 +3,7 @@
 #ifndef THIMBLE_CLI_FILES_DECODER_H
 #define THIMBLE_CLI_FILES_DECODER_H
 
-#include "base/status.h"
+#include "files/picture.h"
 
 #include <stdio.h>
 
@@ -17,11 +17,15 @@ typedef struct PictureHeader {
 
 typedef struct Canvas Canvas;
 
+// A second call starts the picture afresh.
 thimble_status canvas_start(Canvas *canvas, const PictureHeader *header, thimble_error *error);
 void canvas_add_row(Canvas *canvas, int row, const uint8_t *samples);
 
 // Each calls canvas_start, then canvas_add_row for every row.
 thimble_status decode_png(FILE *file, const char *path, Canvas *canvas, thimble_error *error);
 thimble_status decode_jpeg(FILE *file, const char *path, Canvas *canvas, thimble_error *error);
+// BMP, Netpbm, TIFF or WebP.
+thimble_status decode_with_magick(const Source *source, const PictureFormat *format, Canvas *canvas,
+                                  thimble_error *error);
 
 #endif

@@ -1,20 +1,15 @@
 #include "files/decoder.h"
+#include "files/tiff_tags.h"
 
 #include <jpeglib.h>
 
 #include <jerror.h>
 #include <setjmp.h>
-#include <string.h>
 
 enum {
     EXIF_MARKER = JPEG_APP0 + 1,
     MAX_MARKER_BYTES = 0xFFFF,
-    TIFF_HEADER_BYTES = 8,
-    TIFF_ENTRY_BYTES = 12,
-    TIFF_ENTRY_VALUE = 8,
-    ORIENTATION_TAG = 0x112,
-    UPRIGHT = 1,
-    LAST_ORIENTATION = 8
+    INKS = 4
 };
 
 typedef struct JpegReader {
@@ -44,44 +39,25 @@ static void on_message(j_common_ptr jpeg, int level) {
     }
 }
 
-static uint32_t tiff_number(const uint8_t *tiff, size_t offset, size_t bytes) {
-    bool big_endian = tiff[0] == 'M';
-    uint32_t number = 0;
-    for (size_t i = 0; i < bytes; i++) {
-        number = number << 8 | tiff[offset + (big_endian ? i : bytes - 1 - i)];
-    }
-    return number;
-}
-
-// Exif data is a TIFF file, whose first directory has the orientation.
-static int tiff_orientation(const uint8_t *tiff, size_t size) {
-    size_t directory = tiff_number(tiff, 4, 4);
-    if (directory > size - 2) {
-        return UPRIGHT;
-    }
-    size_t entry = directory + 2;
-    for (uint32_t left = tiff_number(tiff, directory, 2);
-         left > 0 && entry + TIFF_ENTRY_BYTES <= size; left--, entry += TIFF_ENTRY_BYTES) {
-        uint32_t value = tiff_number(tiff, entry + TIFF_ENTRY_VALUE, 2);
-        if (tiff_number(tiff, entry, 2) == ORIENTATION_TAG && value >= UPRIGHT &&
-            value <= LAST_ORIENTATION) {
-            return (int)value;
-        }
-    }
-    return UPRIGHT;
-}
-
-// Cameras store a picture as the sensor saw it, and note which way up they were held.
+// XMP data has this marker too.
 static int find_orientation(jpeg_saved_marker_ptr marker) {
-    static const char SIGNATURE[] = "Exif\0";
-    for (; marker; marker = marker->next) {
-        if (marker->data_length >= sizeof SIGNATURE + TIFF_HEADER_BYTES &&
-            memcmp(marker->data, SIGNATURE, sizeof SIGNATURE) == 0) {
-            return tiff_orientation(marker->data + sizeof SIGNATURE,
-                                    marker->data_length - sizeof SIGNATURE);
+    int orientation = UPRIGHT;
+    for (; marker && orientation == UPRIGHT; marker = marker->next) {
+        orientation = exif_orientation(marker->data, marker->data_length);
+    }
+    return orientation;
+}
+
+// In place. As Adobe stores them, and so everyone, 255 is no ink.
+static void inks_to_colours(uint8_t *samples, size_t width) {
+    for (size_t column = 0; column < width; column++) {
+        const uint8_t *inks = samples + INKS * column;
+        int black = inks[INKS - 1];
+        for (size_t colour = 0; colour < COLOUR_CHANNELS; colour++) {
+            samples[COLOUR_CHANNELS * column + colour] =
+                (uint8_t)((inks[colour] * black + UINT8_MAX / 2) / UINT8_MAX);
         }
     }
-    return UPRIGHT;
 }
 
 static thimble_status read_rows(JpegReader *reader, FILE *file, Canvas *canvas) {
@@ -90,25 +66,29 @@ static thimble_status read_rows(JpegReader *reader, FILE *file, Canvas *canvas) 
     jpeg_stdio_src(jpeg, file);
     jpeg_save_markers(jpeg, EXIF_MARKER, MAX_MARKER_BYTES);
     jpeg_read_header(jpeg, TRUE);
-    if (jpeg->out_color_space != JCS_GRAYSCALE && jpeg->out_color_space != JCS_RGB) {
+    if (jpeg->out_color_space == JCS_UNKNOWN) {
         return FAIL(reader->error, THIMBLE_ERROR_UNSUPPORTED,
-                    "%s is in CMYK or another print colour space; convert it to RGB", reader->path);
+                    "%s is not grey, RGB or CMYK; convert it to one of those", reader->path);
     }
+    bool has_inks = jpeg->out_color_space == JCS_CMYK;
     jpeg_start_decompress(jpeg);
 
     PictureHeader header = {
         .width = (int)jpeg->output_width,
         .height = (int)jpeg->output_height,
-        .channels = jpeg->output_components,
+        .channels = has_inks ? COLOUR_CHANNELS : jpeg->output_components,
         .sample_bytes = 1,
         .orientation = find_orientation(jpeg->marker_list),
     };
     TRY(canvas_start(canvas, &header, reader->error));
 
-    JDIMENSION row_bytes = (JDIMENSION)(header.width * header.channels);
+    JDIMENSION row_bytes = (JDIMENSION)(header.width * jpeg->output_components);
     JSAMPARRAY rows = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, row_bytes, 1);
     for (int row = 0; row < header.height; row++) {
         jpeg_read_scanlines(jpeg, rows, 1);
+        if (has_inks) {
+            inks_to_colours(rows[0], jpeg->output_width);
+        }
         canvas_add_row(canvas, row, rows[0]);
     }
     jpeg_finish_decompress(jpeg);

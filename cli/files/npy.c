@@ -35,7 +35,6 @@ typedef struct NpyHeader {
     thimble_shape shape;
     bool big_endian;
     bool column_major;
-    uint64_t data_offset;
 } NpyHeader;
 
 static const char *skip_spaces(const char *text) {
@@ -90,21 +89,27 @@ static bool parse_shape(const char *text, thimble_shape *shape) {
     return *text == ')';
 }
 
-static bool read_header(const Source *source, NpyHeader *header) {
-    uint8_t start[LENGTH_OFFSET + 4] = {0};
-    if (source_read(source, 0, start, sizeof start, NULL) != THIMBLE_OK) {
+static thimble_status take(ByteStream *stream, void *buffer, size_t size, thimble_error *error) {
+    TRY(stream->read(stream, buffer, size, error));
+    stream->position += size;
+    return THIMBLE_OK;
+}
+
+static bool read_header(ByteStream *stream, NpyHeader *header) {
+    uint8_t start[LENGTH_OFFSET] = {0};
+    uint32_t length = 0;
+    if (take(stream, start, sizeof start, NULL) != THIMBLE_OK ||
+        take(stream, &length, start[VERSION_OFFSET] == 1 ? 2 : 4, NULL) != THIMBLE_OK) {
         return false;
     }
-    size_t length_bytes = start[VERSION_OFFSET] == 1 ? 2 : 4;
-    uint32_t length = 0;
-    memcpy(&length, start + LENGTH_OFFSET, length_bytes);
-    header->data_offset = LENGTH_OFFSET + length_bytes + (uint64_t)length;
-
-    char dictionary[HEADER_CAPACITY] = ""; // what lies beyond it is padding
-    size_t kept = length < sizeof dictionary ? length : sizeof dictionary - 1;
-    if (header->data_offset > source->size ||
-        source_read(source, LENGTH_OFFSET + length_bytes, dictionary, kept, NULL) != THIMBLE_OK) {
-        return false;
+    char dictionary[HEADER_CAPACITY] = "";
+    char padding[HEADER_CAPACITY]; // all that lies beyond it
+    for (char *part = dictionary; length > 0; part = padding) {
+        uint32_t size = length < HEADER_CAPACITY ? length : HEADER_CAPACITY - 1;
+        if (take(stream, part, size, NULL) != THIMBLE_OK) {
+            return false;
+        }
+        length -= size;
     }
     const char *order = find_value(dictionary, "fortran_order");
     header->column_major = strncmp(order, "True", strlen("True")) == 0;
@@ -118,25 +123,25 @@ static thimble_type stored_type(thimble_type type) {
     return type == THIMBLE_BFLOAT16 ? THIMBLE_FLOAT32 : type;
 }
 
-static thimble_status check_header(const Source *source, const NpyHeader *header,
+static thimble_status check_header(const ByteStream *stream, const NpyHeader *header,
                                    const thimble_port *port, thimble_error *error) {
     if (!header->type) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "%s holds %s values, but input \"%s\" takes %s; save it with .astype(\"%s\")",
-                    source->name, header->type_code, port->name, thimble_type_name(port->type),
+                    stream->name, header->type_code, port->name, thimble_type_name(port->type),
                     thimble_type_name(stored_type(port->type)));
     }
     if (header->shape.rank > THIMBLE_MAX_RANK) {
         return FAIL(error, THIMBLE_ERROR_SHAPE, "%s has %d axes, but input \"%s\" takes %s",
-                    source->name, header->shape.rank, port->name, port_shape_text(port).text);
+                    stream->name, header->shape.rank, port->name, port_shape_text(port).text);
     }
     int64_t needed = tensor_bytes(header->type, &header->shape);
-    uint64_t present = source->size - header->data_offset;
+    uint64_t present = stream->size - stream->position;
     if (needed < 0 || present != (uint64_t)needed) {
         bool is_short = needed < 0 || present < (uint64_t)needed;
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "%s is %s: it says %s %s and has %" PRIu64 " bytes of data; save it again",
-                    source->name, is_short ? "cut short" : "longer than one array",
+                    stream->name, is_short ? "cut short" : "longer than one array",
                     thimble_type_name(header->type), written_shape(&header->shape).text, present);
     }
     return THIMBLE_OK;
@@ -160,7 +165,7 @@ static void reverse_bytes(uint8_t *bytes, size_t size) {
     }
 }
 
-static thimble_status read_converting(const Source *source, const NpyHeader *header,
+static thimble_status read_converting(ByteStream *stream, const NpyHeader *header,
                                       const TensorRequest *request, HostTensor *tensor,
                                       thimble_error *error) {
     uint8_t chunk[CHUNK_BYTES];
@@ -168,7 +173,7 @@ static thimble_status read_converting(const Source *source, const NpyHeader *hea
     for (size_t first = 0; first < tensor->elements; first += CHUNK_BYTES / size) {
         size_t left = tensor->elements - first;
         size_t count = left < CHUNK_BYTES / size ? left : CHUNK_BYTES / size;
-        TRY(source_read(source, header->data_offset + first * size, chunk, count * size, error));
+        TRY(take(stream, chunk, count * size, error));
         for (size_t i = 0; i < count; i++) {
             uint8_t *element = chunk + i * size;
             if (header->big_endian) {
@@ -182,25 +187,35 @@ static thimble_status read_converting(const Source *source, const NpyHeader *hea
     return THIMBLE_OK;
 }
 
-thimble_status npy_read(const Source *source, const TensorRequest *request, HostTensor *tensor,
-                        thimble_error *error) {
+thimble_status npy_read_stream(ByteStream *stream, const TensorRequest *request, HostTensor *tensor,
+                               thimble_error *error) {
     NpyHeader header = {0};
-    if (!read_header(source, &header)) {
+    if (!read_header(stream, &header)) {
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "the header of %s is damaged or cut short; save it again with numpy.save",
-                    source->name);
+                    stream->name);
     }
-    TRY(check_header(source, &header, request->port, error));
+    TRY(check_header(stream, &header, request->port, error));
     TRY(conversion_check(request, header.type, error));
     TRY(host_tensor_allocate_in(tensor, request->home, request->port->type, &header.shape, error));
     if (header.type != stored_type(tensor->type)) {
         conversion_notice(request, header.type);
     }
     if (header.big_endian || header.column_major || header.type != tensor->type) {
-        return read_converting(source, &header, request, tensor, error);
+        return read_converting(stream, &header, request, tensor, error);
     }
-    return source_read(source, header.data_offset, tensor->data,
-                       (size_t)(source->size - header.data_offset), error);
+    return take(stream, tensor->data, (size_t)(stream->size - stream->position), error);
+}
+
+static thimble_status read_from_source(const ByteStream *stream, void *buffer, size_t size,
+                                       thimble_error *error) {
+    return source_read(stream->user, stream->position, buffer, size, error);
+}
+
+thimble_status npy_read(const Source *source, const TensorRequest *request, HostTensor *tensor,
+                        thimble_error *error) {
+    ByteStream stream = {source->name, source->size, .read = read_from_source, .user = source};
+    return npy_read_stream(&stream, request, tensor, error);
 }
 
 // Returns the header's length.

@@ -48,6 +48,31 @@ static const struct {
     [7] = {true, true, true},    [8] = {true, false, true},
 };
 
+static const PictureFormat FORMATS[] = {
+    {"PNG", "\x89PNG\r\n\x1A\n", 0, true},
+    {"WEBP", "WEBPVP8", 8, true},
+    {"JPEG", "\xFF\xD8\xFF"},
+    {"BMP", "BM"},
+    {"TIFF", "II*"},
+    {"TIFF", "II+"},
+    {"TIFF", "MM"},
+    {"PBM", "P1"},
+    {"PGM", "P2"},
+    {"PPM", "P3"},
+    {"PBM", "P4"},
+    {"PGM", "P5"},
+    {"PPM", "P6"},
+};
+
+const PictureFormat *find_picture_format(const Signature *signature) {
+    for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
+        if (starts_with(signature->text + FORMATS[i].offset, FORMATS[i].signature)) {
+            return &FORMATS[i];
+        }
+    }
+    return NULL;
+}
+
 static bool is_channel_count(int64_t size) {
     return size == 1 || size == COLOUR_CHANNELS;
 }
@@ -142,8 +167,17 @@ static bool place_picture(Canvas *canvas, int width, int height, const PictureLa
                       stride_of(shape, layout->row), ORIENTATIONS[orientation].upside_down);
 }
 
+static void canvas_release(Canvas *canvas) {
+    resampler_release(&canvas->across.resampler);
+    resampler_release(&canvas->down.resampler);
+    free(canvas->resized_row);
+    host_tensor_release(&canvas->sums);
+    *canvas = (Canvas){canvas->request, canvas->options, canvas->tensor};
+}
+
 thimble_status canvas_start(Canvas *canvas, const PictureHeader *header, thimble_error *error) {
     const TensorRequest *request = canvas->request;
+    canvas_release(canvas);
     canvas->header = *header;
     bool transposed = ORIENTATIONS[header->orientation].transposed;
     int width = transposed ? header->height : header->width;
@@ -266,27 +300,32 @@ static thimble_status normalise(Canvas *canvas, thimble_error *error) {
     return THIMBLE_OK;
 }
 
-static thimble_status decode(FILE *file, PictureFormat format, Canvas *canvas,
-                             thimble_error *error) {
-    const char *path = canvas->request->path;
+// The two common formats are decoded row by row, and by libraries that cost little to load.
+static thimble_status decode(const Source *source, FILE *file, const PictureFormat *format,
+                             Canvas *canvas, thimble_error *error) {
+    const char *path = source->name;
+    bool is_png = strcmp(format->name, "PNG") == 0;
+    if (!is_png && strcmp(format->name, "JPEG") != 0) {
+        return decode_with_magick(source, format, canvas, error);
+    }
 #ifdef HAVE_PNG
-    if (format == PICTURE_PNG) {
+    if (is_png) {
         return decode_png(file, path, canvas, error);
     }
 #endif
 #ifdef HAVE_JPEG
-    if (format == PICTURE_JPEG) {
+    if (!is_png) {
         return decode_jpeg(file, path, canvas, error);
     }
 #endif
     (void)file;
     return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
-                "this thimble was built without the library that reads %s; install %s and build "
-                "it again, or give the input as a .npy file",
-                path, format == PICTURE_PNG ? "libpng-dev" : "libjpeg-dev");
+                "%s is a %s picture, and this thimble was built without the library for those; "
+                "install %s and build it again, or give the input as a .npy file",
+                path, format->name, is_png ? "libpng-dev" : "libjpeg-dev");
 }
 
-thimble_status picture_read(const Source *source, PictureFormat format,
+thimble_status picture_read(const Source *source, const PictureFormat *format,
                             const TensorRequest *request, HostTensor *tensor,
                             thimble_error *error) {
     const char *rows = request->port->dim_names[1];
@@ -303,14 +342,11 @@ thimble_status picture_read(const Source *source, PictureFormat format,
     const PictureOptions only_fit = {request->picture->fit};
     Canvas canvas = {.request = request, .tensor = tensor};
     canvas.options = request->engine_normalises ? &only_fit : request->picture;
-    thimble_status status = decode(file, format, &canvas, error);
+    thimble_status status = decode(source, file, format, &canvas, error);
     if (status == THIMBLE_OK) {
         status = normalise(&canvas, error);
     }
-    resampler_release(&canvas.across.resampler);
-    resampler_release(&canvas.down.resampler);
-    free(canvas.resized_row);
-    host_tensor_release(&canvas.sums);
+    canvas_release(&canvas);
     fclose(file);
     return status;
 }

@@ -1,4 +1,4 @@
-// Turns a PNG or JPEG into an input: sized, laid out and normalised as the model wants it.
+// Turns a picture into an input: sized, laid out and normalised as the model wants it.
 #ifndef THIMBLE_CLI_FILES_PICTURE_H
 #define THIMBLE_CLI_FILES_PICTURE_H
 
@@ -48,12 +48,17 @@ struct PictureOptions {
     bool stretches_output; // from its least value to its largest
 };
 
-typedef enum PictureFormat {
-    PICTURE_PNG,
-    PICTURE_JPEG
+typedef struct PictureFormat {
+    const char *name; // as GraphicsMagick knows it too
+    const char *signature;
+    size_t offset;
+    bool is_certain; // or else the signature is so short that other data may begin with it
 } PictureFormat;
 
-thimble_status picture_read(const Source *source, PictureFormat format,
+// NULL if a file that starts so is no picture.
+const PictureFormat *find_picture_format(const Signature *signature);
+
+thimble_status picture_read(const Source *source, const PictureFormat *format,
                             const TensorRequest *request, HostTensor *tensor, thimble_error *error);
 
 #endif

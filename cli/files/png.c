@@ -1,4 +1,5 @@
 #include "files/decoder.h"
+#include "files/tiff_tags.h"
 
 #include <png.h>
 #include <stdlib.h>
@@ -7,6 +8,8 @@ typedef struct PngReader {
     png_structp png;
     png_infop info;
     uint8_t *rows;
+    int orientation;     // 0 until the whole file has been read
+    bool is_turned_late; // by Exif data after the pixels, where ImageMagick writes it
     const char *path;
     thimble_error *error;
 } PngReader;
@@ -24,6 +27,13 @@ static void on_warning(png_structp png, png_const_charp message) {
     (void)message;
 }
 
+static int find_orientation(const PngReader *reader) {
+    png_uint_32 size = 0;
+    png_bytep exif = NULL;
+    png_get_eXIf_1(reader->png, reader->info, &size, &exif);
+    return exif_orientation(exif, size);
+}
+
 static thimble_status read_rows(PngReader *reader, FILE *file, Canvas *canvas) {
     png_structp png = reader->png;
     png_init_io(png, file);
@@ -38,7 +48,7 @@ static thimble_status read_rows(PngReader *reader, FILE *file, Canvas *canvas) {
         .height = (int)png_get_image_height(png, reader->info),
         .channels = png_get_channels(png, reader->info),
         .sample_bytes = png_get_bit_depth(png, reader->info) / 8,
-        .orientation = 1,
+        .orientation = reader->orientation ? reader->orientation : find_orientation(reader),
     };
     TRY(canvas_start(canvas, &header, reader->error));
 
@@ -59,7 +69,9 @@ static thimble_status read_rows(PngReader *reader, FILE *file, Canvas *canvas) {
             }
         }
     }
-    png_read_end(png, NULL);
+    png_read_end(png, reader->info);
+    reader->orientation = find_orientation(reader);
+    reader->is_turned_late = reader->orientation != header.orientation;
     return THIMBLE_OK;
 }
 
@@ -71,14 +83,21 @@ static thimble_status read_catching(PngReader *reader, FILE *file, Canvas *canva
     return read_rows(reader, file, canvas);
 }
 
+static thimble_status read_once(PngReader *reader, FILE *file, Canvas *canvas) {
+    reader->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, reader, on_error, on_warning);
+    reader->info = png_create_info_struct(reader->png);
+    thimble_status status = reader->info ? read_catching(reader, file, canvas)
+                                         : FAIL(reader->error, THIMBLE_ERROR_MEMORY,
+                                                "libpng could not start to read %s", reader->path);
+    png_destroy_read_struct(&reader->png, &reader->info, NULL);
+    free(reader->rows);
+    reader->rows = NULL;
+    return status;
+}
+
 thimble_status decode_png(FILE *file, const char *path, Canvas *canvas, thimble_error *error) {
     PngReader reader = {.path = path, .error = error};
-    reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, on_error, on_warning);
-    reader.info = png_create_info_struct(reader.png);
-    thimble_status status =
-        reader.info ? read_catching(&reader, file, canvas)
-                    : FAIL(error, THIMBLE_ERROR_MEMORY, "libpng could not start to read %s", path);
-    png_destroy_read_struct(&reader.png, &reader.info, NULL);
-    free(reader.rows);
-    return status;
+    TRY(read_once(&reader, file, canvas));
+    return reader.is_turned_late && fseek(file, 0, SEEK_SET) == 0 ? read_once(&reader, file, canvas)
+                                                                  : THIMBLE_OK;
 }

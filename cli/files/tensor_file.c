@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+static const char NPY_SIGNATURE[] = "\x93NUMPY";
+
 // The file's size settles one dynamic axis.
 static thimble_status raw_shape(const Source *source, const thimble_port *port,
                                 thimble_shape *shape, thimble_error *error) {
@@ -52,11 +54,6 @@ static thimble_status raw_read(const Source *source, const TensorRequest *reques
     return source_read(source, 0, tensor->data, (size_t)bytes, error);
 }
 
-// A file's first bytes, and then a zero.
-typedef struct Signature {
-    char text[32];
-} Signature;
-
 static thimble_status read_signature(const Source *source, Signature *signature,
                                      thimble_error *error) {
     *signature = (Signature){""};
@@ -69,28 +66,43 @@ static bool is_named_raw(const char *path) {
     return has_extension(path, ".bin") || has_extension(path, ".raw");
 }
 
-static bool find_picture_format(const char *path, const Signature *signature,
-                                PictureFormat *format) {
-    if (starts_with(signature->text, "\x89PNG\r\n\x1A\n")) {
-        *format = PICTURE_PNG;
-        return true;
+static bool has_any_extension(const char *path, const char *const *extensions) {
+    while (*extensions && !has_extension(path, *extensions)) {
+        extensions++;
     }
-    // JPEG's signature is short enough for raw data to begin with it.
-    *format = PICTURE_JPEG;
-    return starts_with(signature->text, "\xFF\xD8\xFF") && !is_named_raw(path);
+    return *extensions != NULL;
+}
+
+const char *const TENSOR_EXTENSIONS[] = {".npy", ".npz",  ".pb",  ".bin", ".raw",  ".png",
+                                         ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp",
+                                         ".ppm", ".pgm",  ".pbm", ".pnm", NULL};
+
+// Raw data and text may begin with any short signature.
+static const PictureFormat *picture_format_of(const char *path, const Signature *signature) {
+    static const char *const NOT_PICTURES[] = {".bin", ".raw", ".pb", ".txt", ".csv", ".md", NULL};
+    const PictureFormat *format = find_picture_format(signature);
+    return format && (format->is_certain || !has_any_extension(path, NOT_PICTURES)) ? format : NULL;
+}
+
+// Empty if the file cannot be read.
+static Signature signature_of(const char *path) {
+    Signature signature = {""};
+    Source source = {0};
+    if (source_open(&source, path, NULL) == THIMBLE_OK) {
+        read_signature(&source, &signature, NULL);
+        source_close(&source);
+    }
+    return signature;
 }
 
 bool is_picture_file(const char *path) {
-    Source source = {0};
-    if (source_open(&source, path, NULL) != THIMBLE_OK) {
-        return false;
-    }
-    Signature signature;
-    PictureFormat format;
-    bool is_picture = read_signature(&source, &signature, NULL) == THIMBLE_OK &&
-                      find_picture_format(path, &signature, &format);
-    source_close(&source);
-    return is_picture;
+    const Signature signature = signature_of(path);
+    return picture_format_of(path, &signature) != NULL;
+}
+
+bool is_tensor_file(const char *path) {
+    return has_any_extension(path, TENSOR_EXTENSIONS) || is_picture_file(path) ||
+           starts_with(signature_of(path).text, NPY_SIGNATURE);
 }
 
 // Formats with a signature go by it, whatever the file is called.
@@ -105,11 +117,20 @@ static thimble_status read_any_format(const Source *source, const TensorRequest 
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "%s is a Git LFS pointer, not the data; fetch it with `git lfs pull`", path);
     }
-    if (starts_with(start, "\x93NUMPY")) {
+    if (starts_with(start, "PK") && !is_named_raw(path) && !has_extension(path, ".pb")) {
+        return npz_read(request, tensor, error);
+    }
+    if (request->is_shared) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "%s is one file, but the model has several inputs; save them together with "
+                    "numpy.savez, under their names, or give each a file of its own",
+                    path);
+    }
+    if (starts_with(start, NPY_SIGNATURE)) {
         return npy_read(source, request, tensor, error);
     }
-    PictureFormat format;
-    if (find_picture_format(path, &signature, &format)) {
+    const PictureFormat *format = picture_format_of(path, &signature);
+    if (format) {
         return picture_read(source, format, request, tensor, error);
     }
     if (is_named_raw(path)) {
@@ -118,18 +139,13 @@ static thimble_status read_any_format(const Source *source, const TensorRequest 
     if (source->size == 0) {
         return FAIL(error, THIMBLE_ERROR_FILE, "%s is empty; write or copy it again", path);
     }
-    if (starts_with(start, "PK\x03\x04")) {
-        return FAIL(error, THIMBLE_ERROR_FILE,
-                    "%s is a zip archive, as .npz and .pt files are; save each array on its own "
-                    "with numpy.save",
-                    path);
-    }
     if (has_extension(path, ".pb")) {
-        return tensor_proto_read(source, request, tensor, error);
+        return tensor_proto_read(request, tensor, error);
     }
     return FAIL(error, THIMBLE_ERROR_FILE,
-                "%s is not a NumPy array, a PNG or a JPEG; convert it to one of those, or name "
-                "it .pb if it is an ONNX tensor, or .bin if it is raw data",
+                "%s is not a NumPy array, or a picture in PNG, JPEG, BMP, PPM, TIFF or WebP; "
+                "convert it to one of those, or name it .pb if it is an ONNX tensor, or .bin if "
+                "it is raw data",
                 path);
 }
 

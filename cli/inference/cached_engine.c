@@ -24,13 +24,13 @@ static thimble_status build_and_pin(Model *model, thimble_cached_engine *engine,
             continue;
         }
         const char *needed = thimble_builder_input_to_pin(model->builder);
-        const Binding *file = needed ? find_binding(&model->options->inputs, needed) : NULL;
+        const char *file = needed ? find_input_file(model->options, needed) : NULL;
         if (status != THIMBLE_ERROR_NEEDS_PIN || !file) {
             return status;
         }
         log_message(&LOGGER, THIMBLE_LOG_VERBOSE, "pinning \"%s\", whose value the builder needs",
-                    file->name);
-        TRY(model_pin(model, file, error));
+                    needed);
+        TRY(model_pin(model, needed, file, error));
     }
 }
 

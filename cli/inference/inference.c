@@ -3,6 +3,8 @@
 #include "arguments/shapes.h"
 #include "base/system.h"
 #include "inference/model.h"
+#include "inference/protection.h"
+#include "machine/host.h"
 #include "output/report.h"
 
 #include <stdio.h>
@@ -32,7 +34,7 @@ static thimble_status require_all_inputs(const Inference *inference, thimble_err
     thimble_status status = THIMBLE_OK;
     for (int i = 0; i < inference->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
-        if (find_binding(&inference->options->inputs, port->name)) {
+        if (find_input_file(inference->options, port->name)) {
             continue;
         }
         if (status == THIMBLE_OK) {
@@ -55,10 +57,10 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
     const Options *options = inference->options;
     for (int i = 0; i < inference->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
-        const Binding *file = find_binding(&options->inputs, port->name);
+        const char *file = find_input_file(options, port->name);
         const Binding *shape = find_binding(&options->shapes, port->name);
         if (file) {
-            TensorRequest request = bound_file_request(options, file, port);
+            TensorRequest request = bound_file_request(options, file, port, inference->input_count);
             request.home = home_of_input(inference, i);
             TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
@@ -91,10 +93,13 @@ static thimble_status check_inputs(Inference *inference, thimble_error *error) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
     inference->input_count = info->input_count;
-    // A model's names were checked when it was built, and its engine lacks the pinned ones.
+    // A model's names and files were checked when it was built, and its engine lacks the pinned
+    // ones.
     if (!options->is_model) {
         TRY(check_names(info, &options->inputs, error));
         TRY(check_names(info, &options->shapes, error));
+        TRY(check_command_files(options, info->outputs, info->output_count, error));
+        explain_overwritten_engine(options->files[0], "thimble: error: ");
     }
     return options->command == COMMAND_RUN ? require_all_inputs(inference, error) : THIMBLE_OK;
 }

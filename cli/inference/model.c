@@ -3,27 +3,32 @@
 #include "arguments/input_formats.h"
 #include "arguments/shapes.h"
 #include "base/values.h"
+#include "inference/protection.h"
 #include "output/log.h"
 #include "output/progress.h"
 
 #include <string.h>
+#include <thimble/graph.h>
 
-TensorRequest bound_file_request(const Options *options, const Binding *file,
-                                 const thimble_port *port) {
+TensorRequest bound_file_request(const Options *options, const char *path, const thimble_port *port,
+                                 int input_count) {
     const Binding *shape = find_binding(&options->shapes, port->name);
     return (TensorRequest){
-        .path = file->path,
+        .path = path,
         .port = port,
         .shape = shape ? &shape->shape : NULL,
         .picture = &options->picture,
         .engine_normalises = find_binding(&options->input_formats, port->name) != NULL,
+        .is_shared = path == options->input_archive && input_count > 1,
     };
 }
 
-static thimble_status read_bound_file(const Options *options, const Binding *file,
+static thimble_status read_bound_file(const Model *model, const char *path,
                                       const thimble_port *port, HostTensor *tensor,
                                       thimble_error *error) {
-    const TensorRequest request = bound_file_request(options, file, port);
+    int count = 0;
+    thimble_builder_inputs(model->builder, &count);
+    const TensorRequest request = bound_file_request(model->options, path, port, count);
     return tensor_file_read(&request, tensor, error);
 }
 
@@ -42,13 +47,13 @@ static thimble_status find_input(const Model *model, const char *name, const thi
     return THIMBLE_OK;
 }
 
-thimble_status model_pin(Model *model, const Binding *file, thimble_error *error) {
+thimble_status model_pin(Model *model, const char *input, const char *path, thimble_error *error) {
     const thimble_port *port = NULL;
     HostTensor value;
-    TRY(find_input(model, file->name, &port, error));
-    TRY(read_bound_file(model->options, file, port, &value, error));
+    TRY(find_input(model, input, &port, error));
+    TRY(read_bound_file(model, path, port, &value, error));
     thimble_tensor view = host_tensor_view(&value);
-    thimble_status status = thimble_builder_pin(model->builder, file->name, &view, error);
+    thimble_status status = thimble_builder_pin(model->builder, input, &view, error);
     host_tensor_release(&value);
     model->samples.pinned_count++;
     return status;
@@ -58,24 +63,24 @@ static bool shape_is_chosen(const Options *options, const char *input) {
     return find_binding(&options->shapes, input) || has_profile(options, input);
 }
 
-static thimble_status take_shape_of(Model *model, const Binding *file, const thimble_port *port,
+static thimble_status take_shape_of(Model *model, const char *path, const thimble_port *port,
                                     thimble_error *error) {
     HostTensor tensor;
-    TRY(read_bound_file(model->options, file, port, &tensor, error));
+    TRY(read_bound_file(model, path, port, &tensor, error));
     thimble_shape shape = tensor.shape;
     host_tensor_release(&tensor);
-    return thimble_builder_set_shape(model->builder, file->name, &shape, error);
+    return thimble_builder_set_shape(model->builder, port->name, &shape, error);
 }
 
 thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_error *error) {
     const Options *options = model->options;
-    for (int i = 0; i < options->inputs.count; i++) {
-        const Binding *file = &options->inputs.items[i];
-        const thimble_port *port = NULL;
-        TRY(find_input(model, file->name, &port, error));
-        bool is_wanted = !only_open_ranks || port->shape.rank == THIMBLE_UNKNOWN;
-        if (is_wanted && !shape_is_chosen(options, file->name)) {
-            TRY(take_shape_of(model, file, port, error));
+    int count = 0;
+    const thimble_port *ports = thimble_builder_inputs(model->builder, &count);
+    for (int i = 0; i < count; i++) {
+        const char *path = find_input_file(options, ports[i].name);
+        bool is_wanted = !only_open_ranks || ports[i].shape.rank == THIMBLE_UNKNOWN;
+        if (path && is_wanted && !shape_is_chosen(options, ports[i].name)) {
+            TRY(take_shape_of(model, path, &ports[i], error));
         }
     }
     return THIMBLE_OK;
@@ -91,11 +96,28 @@ static thimble_status describe_inputs(Model *model, thimble_error *error) {
             TRY(thimble_builder_set_shape(model->builder, shape->name, &shape->shape, error));
         }
     }
+    for (int i = 0; i < options->inputs.count; i++) {
+        const thimble_port *port = NULL;
+        TRY(find_input(model, options->inputs.items[i].name, &port, error));
+    }
     TRY(model_take_shapes(model, true, error)); // an engine needs every rank
     for (int i = 0; i < options->pins.count; i++) {
-        TRY(model_pin(model, &options->pins.items[i], error));
+        TRY(model_pin(model, options->pins.items[i].name, options->pins.items[i].path, error));
     }
     return THIMBLE_OK;
+}
+
+static thimble_status check_files_and_open_samples(Model *model, Guard *guard,
+                                                   thimble_error *error) {
+    const Options *options = model->options;
+    int count = 0;
+    const thimble_port *outputs =
+        thimble_graph_outputs(thimble_builder_graph(model->builder), &count);
+    TRY(guard_command(guard, options, outputs, count, error));
+    TRY(guard_check_weights(guard, model->builder, error));
+    return options->sample_directory
+               ? sample_folder_open(&model->samples, options, model->builder, guard, error)
+               : THIMBLE_OK;
 }
 
 thimble_status model_open(Model *model, const Options *options, const Budget *budget,
@@ -110,9 +132,10 @@ thimble_status model_open(Model *model, const Options *options, const Budget *bu
     TRY(thimble_builder_create(path, &builder_options, &model->builder, error));
     TRY(apply_input_formats(options, model->builder, error));
     TRY(thimble_settings_apply(options->settings, model->builder, error));
-    if (options->sample_directory) {
-        TRY(sample_folder_open(&model->samples, options, model->builder, error));
-    }
+    Guard guard = {0};
+    thimble_status status = check_files_and_open_samples(model, &guard, error);
+    guard_release(&guard);
+    TRY(status);
     return describe_inputs(model, error);
 }
 

@@ -20,7 +20,7 @@ void model_close(Model *model);
 
 // Fixes inputs at the shapes of their --input files, unless they have a --shape or a --profile.
 thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_error *error);
-thimble_status model_pin(Model *model, const Binding *file, thimble_error *error);
+thimble_status model_pin(Model *model, const char *input, const char *path, thimble_error *error);
 // The result points into the model.
 thimble_build_options model_build_options(const Model *model);
 thimble_status model_build(Model *model, const char *engine_path, thimble_error *error);
@@ -28,8 +28,8 @@ thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
                                   thimble_error *error);
 
 // For the file that is bound to `port`, in the shape that --shape gives it, if any.
-TensorRequest bound_file_request(const Options *options, const Binding *file,
-                                 const thimble_port *port);
+TensorRequest bound_file_request(const Options *options, const char *path, const thimble_port *port,
+                                 int input_count);
 
 // Loads an engine's description, but not its weights.
 thimble_status load_plan(const char *path, thimble_engine **engine, thimble_error *error);

@@ -21,13 +21,12 @@ thimble_status plugins_add_path(Plugins *plugins, const char *path, thimble_erro
     return THIMBLE_OK;
 }
 
-bool plugins_have_file(const Plugins *plugins, const char *path) {
+thimble_status plugins_check_guard(const Plugins *plugins, const Guard *guard,
+                                   thimble_error *error) {
     for (int i = 0; i < plugins->path_count; i++) {
-        if (is_same_file(plugins->paths[i], path)) {
-            return true;
-        }
+        TRY(guard_check_input(guard, plugins->paths[i], "a plugin", error));
     }
-    return false;
+    return THIMBLE_OK;
 }
 
 static thimble_status find_list_function(const char *path, ListFunction **list,

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_CLI_INFERENCE_PLUGINS_H
 #define THIMBLE_CLI_INFERENCE_PLUGINS_H
 
-#include "base/status.h"
+#include "base/guard.h"
 
 #include <thimble/plugin.h>
 
@@ -15,7 +15,8 @@ typedef struct Plugins {
 } Plugins;
 
 thimble_status plugins_add_path(Plugins *plugins, const char *path, thimble_error *error);
-bool plugins_have_file(const Plugins *plugins, const char *path);
+thimble_status plugins_check_guard(const Plugins *plugins, const Guard *guard,
+                                   thimble_error *error);
 // Opens the libraries, and collects their plugins.
 thimble_status plugins_load(Plugins *plugins, thimble_error *error);
 void plugins_release(Plugins *plugins);

@@ -67,14 +67,14 @@ static thimble_status share_input(Verification *verification, const thimble_port
     if (find_binding(&options->pins, port->name)) {
         return THIMBLE_OK;
     }
-    const Binding *file = find_binding(&options->inputs, port->name);
+    const char *file = find_input_file(options, port->name);
     if (!file) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the engine lacks the model's input \"%s\"; if it was pinned, give the same "
                     "value with --input %s=FILE",
                     port->name, port->name);
     }
-    return model_pin(&verification->model, file, error);
+    return model_pin(&verification->model, port->name, file, error);
 }
 
 static thimble_status open_model(Verification *verification, thimble_error *error) {

@@ -20,5 +20,10 @@ HostMemory host_memory(void);
 // NULL removes it.
 void set_variable(const char *name, const char *value);
 bool error_output_is_terminal(void);
+// For starting a library that would take the program's signals for itself.
+void call_keeping_signals(void (*function)(void));
+// A run that reads weights from a file that has shrunk gets SIGBUS. From now on, if this engine's
+// file has changed, that ends the program with a message, which starts with `prefix`. Call it once.
+void explain_overwritten_engine(const char *path, const char *prefix);
 
 #endif

@@ -5,6 +5,7 @@
 #include "output/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 FileStem file_stem(const char *name) {
     FileStem result;
@@ -51,12 +52,24 @@ static thimble_status choose_path(const char *folder, Output *outputs, int index
         }
         snprintf(number, sizeof number, "-%d", attempt);
     }
-    if (number[0]) {
-        log_message(&LOGGER, THIMBLE_LOG_WARNING,
-                    "output \"%s\" is in %s, since another output has %s.npy", output->name,
-                    output->path, stem.text);
-    }
+    output->is_numbered = number[0] != 0;
     return THIMBLE_OK;
+}
+
+thimble_status guard_output_folder(Guard *guard, const char *folder, const thimble_port *ports,
+                                   int count, thimble_error *error) {
+    Output *outputs = calloc((size_t)count + 1, sizeof *outputs);
+    thimble_status status =
+        outputs ? THIMBLE_OK : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    for (int i = 0; status == THIMBLE_OK && i < count; i++) {
+        outputs[i].name = ports[i].name;
+        status = choose_path(folder, outputs, i, error);
+        if (status == THIMBLE_OK) {
+            status = guard_add_result(guard, outputs[i].path, "an output", error);
+        }
+    }
+    free(outputs);
+    return status;
 }
 
 static thimble_status write_arrays(const char *folder, Output *outputs, int count,
@@ -64,6 +77,11 @@ static thimble_status write_arrays(const char *folder, Output *outputs, int coun
     TRY(make_directories(folder, error));
     for (int i = 0; i < count; i++) {
         TRY(choose_path(folder, outputs, i, error));
+        if (outputs[i].is_numbered) {
+            log_message(&LOGGER, THIMBLE_LOG_WARNING,
+                        "output \"%s\" is in %s, since another output has %s.npy", outputs[i].name,
+                        outputs[i].path, file_stem(outputs[i].name).text);
+        }
         TRY(npy_write(&outputs[i].file, outputs[i].path, &outputs[i].tensor, error));
     }
     return THIMBLE_OK;

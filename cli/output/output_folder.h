@@ -15,11 +15,15 @@ typedef struct Output {
     const char *name;
     thimble_tensor tensor;
     char path[PATH_CAPACITY]; // set by write_outputs
+    bool is_numbered;
     OutputFile file;
     const char *picture_path; // NULL for none
     OutputFile picture;
 } Output;
 
+// Adds the file that each of these outputs is going to have.
+thimble_status guard_output_folder(Guard *guard, const char *folder, const thimble_port *ports,
+                                   int count, thimble_error *error);
 thimble_status write_outputs(const Options *options, Output *outputs, int count,
                              thimble_error *error);
 

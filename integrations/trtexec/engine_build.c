@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "console.h"
+#include "inference/protection.h"
 #include "io_formats.h"
 #include "layer_types.h"
 #include "profiles.h"
@@ -79,6 +80,7 @@ static void choose_int8(const Settings *settings, thimble_build_options *options
 static thimble_status compile(const Settings *settings, thimble_builder *builder,
                               const Fp32Patterns *patterns, const char *engine_path,
                               thimble_error *error) {
+    TRY(guard_check_weights(&settings->guard, builder, error));
     TRY(add_profiles(settings, builder, error));
     TRY(apply_formats(settings, builder, error));
 
@@ -98,6 +100,9 @@ static thimble_status compile(const Settings *settings, thimble_builder *builder
     TRY(choose_device(settings, &options.device, error));
     choose_int8(settings, &options);
     choose_tuning(settings, &options, &timings);
+    if (options.timing_cache == timings.text) {
+        TRY(guard_check_input(&settings->guard, timings.text, "the timing cache", error));
+    }
     return thimble_builder_build(builder, &options, engine_path, error);
 }
 

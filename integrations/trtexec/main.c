@@ -10,17 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Finds a path that cannot be written before minutes are spent.
-static thimble_status check_writable(const Settings *settings, thimble_error *error) {
-    const Destinations destinations = destinations_of(settings);
-    for (int i = 0; i < destinations.count; i++) {
-        OutputFile file;
-        TRY(output_file_open(&file, destinations.paths[i], error));
-        output_file_discard(&file);
-    }
-    return THIMBLE_OK;
-}
-
 // Where an engine is built without --saveEngine. Both are empty if there is no such place.
 typedef struct Scratch {
     Path folder;
@@ -51,7 +40,6 @@ static thimble_status open_engine(Session *session, const Settings *settings, Sc
 
 static thimble_status execute(Settings *settings, thimble_error *error) {
     console_set_verbose(settings->verbose);
-    TRY(check_writable(settings, error));
     TRY(plugins_load(&settings->plugins, error));
     Session session = {0};
     Scratch scratch = {0};

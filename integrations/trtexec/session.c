@@ -6,6 +6,7 @@
 #include "base/values.h"
 #include "console.h"
 #include "io_formats.h"
+#include "machine/host.h"
 #include "profiles.h"
 
 #include <stdlib.h>
@@ -29,6 +30,7 @@ static thimble_status load(Session *session, const char *path, thimble_error *er
         .plugins = settings->plugins.items,
         .exclusive_gpu = true,
     };
+    explain_overwritten_engine(path, "[E] ");
     double start = monotonic_milliseconds();
     thimble_status status = thimble_engine_load(path, &options, &session->engine, error);
     if (status == THIMBLE_ERROR_ENGINE) {

@@ -1,10 +1,8 @@
 #include "settings.h"
 
 #include "arguments/wrong.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "console.h"
-#include "files/model_files.h"
 #include "switches.h"
 
 #include <stdlib.h>
@@ -95,50 +93,29 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
     return THIMBLE_OK;
 }
 
-static bool is_source(const Settings *settings, const char *path) {
-    const char *sources[] = {settings->load_path, settings->calibration_cache,
-                             settings->timing_cache};
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (sources[i] && is_same_file(sources[i], path)) {
-            return true;
-        }
-    }
+static thimble_status guard_files(Settings *settings, thimble_error *error) {
+    Guard *guard = &settings->guard;
+    TRY(guard_add_result(guard, settings->save_path, "the engine", error));
+    TRY(guard_add_result(guard, settings->times_path, "the times", error));
+    TRY(guard_add_result(guard, settings->output_path, "the outputs", error));
+    TRY(guard_add_result(guard, settings->profile_path, "the profile", error));
+    TRY(guard_add_result(guard, settings->layers_path, "the layers", error));
+    TRY(guard_check_writable(guard, error));
+    TRY(guard_add_result(guard, settings->timing_cache, "the timing cache", error));
+    TRY(guard_check_input(guard, settings->model_path, "the model", error));
+    TRY(guard_check_input(guard, settings->load_path, "the engine", error));
+    TRY(guard_check_input(guard, settings->calibration_cache, "the calibration cache", error));
     for (int i = 0; i < settings->item_count; i++) {
         const Item *item = &settings->items[i];
-        if (item->role == ROLE_INPUT_FILE && is_same_file(item->value, path)) {
-            return true;
+        if (item->role == ROLE_INPUT_FILE) {
+            TRY(guard_check_input(guard, item->value, "an input", error));
         }
     }
-    return (settings->model_path && is_part_of_model(settings->model_path, path)) ||
-           plugins_have_file(&settings->plugins, path);
+    return plugins_check_guard(&settings->plugins, guard, error);
 }
 
-Destinations destinations_of(const Settings *settings) {
-    const char *paths[MAX_DESTINATIONS] = {settings->save_path, settings->times_path,
-                                           settings->output_path, settings->profile_path,
-                                           settings->layers_path};
-    Destinations destinations = {0};
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        if (paths[i]) {
-            destinations.paths[destinations.count++] = paths[i];
-        }
-    }
-    return destinations;
-}
-
-static thimble_status check_destinations(const Settings *settings, thimble_error *error) {
-    const Destinations destinations = destinations_of(settings);
-    for (int i = 0; i < destinations.count; i++) {
-        const char *path = destinations.paths[i];
-        if (is_source(settings, path)) {
-            return WRONG(error, "%s would be overwritten; name another file", path);
-        }
-        for (int earlier = 0; earlier < i; earlier++) {
-            if (strcmp(destinations.paths[earlier], path) == 0) {
-                return WRONG(error, "%s is named for two results", path);
-            }
-        }
-    }
+static thimble_status check_destinations(Settings *settings, thimble_error *error) {
+    TRY(guard_files(settings, error));
     bool reports_runs = settings->times_path || settings->output_path || settings->profile_path ||
                         settings->dumps_output || settings->dumps_profile;
     if (settings->skips_inference && reports_runs) {
@@ -187,6 +164,7 @@ thimble_status settings_parse(Settings *settings, int count, char **arguments,
 }
 
 void settings_release(Settings *settings) {
+    guard_release(&settings->guard);
     plugins_release(&settings->plugins);
     free(settings->items);
 }

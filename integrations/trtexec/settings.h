@@ -7,8 +7,7 @@
 #include <thimble/builder.h>
 
 enum {
-    MAX_PERCENTILES = 16,
-    MAX_DESTINATIONS = 5
+    MAX_PERCENTILES = 16
 };
 
 // The shapes come first, and those of a profile before that of a run.
@@ -89,19 +88,12 @@ typedef struct Settings {
     const char *output_path;
     const char *profile_path;
     const char *layers_path;
+    Guard guard; // has the files that the program is to write
 } Settings;
 
 // The result points into `arguments`, which it changes. Release it even after a failure.
 thimble_status settings_parse(Settings *settings, int count, char **arguments,
                               thimble_error *error);
 void settings_release(Settings *settings);
-
-// The files that the program is to write.
-typedef struct Destinations {
-    int count;
-    const char *paths[MAX_DESTINATIONS];
-} Destinations;
-
-Destinations destinations_of(const Settings *settings);
 
 #endif

@@ -76,14 +76,7 @@ def open_cached(
 
 def build(model: Model, path: FilePath, **options: Unpack[BuildOptions]) -> None:
     """Compiles an ONNX model to an engine file. On failure, what was at `path` is left alone."""
-    source = to_source(model)
-    if isinstance(source, str) and _is_same_file(source, path):
-        raise ArgumentError(f"the engine would replace the model {source}; give another path")
-    run_build(source, given_options(options), os.fsdecode(path))
-
-
-def _is_same_file(first: FilePath, second: FilePath) -> bool:
-    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+    run_build(to_source(model), given_options(options), os.fsdecode(path))
 
 
 def to_source(model: Model) -> str | bytes:

@@ -48,3 +48,13 @@ void set_variable(const char *name, const char *value) {
 bool error_output_is_terminal(void) {
     return _isatty(_fileno(stderr));
 }
+
+// Windows lets no one shorten a file that is mapped.
+void explain_overwritten_engine(const char *path, const char *prefix) {
+    (void)path;
+    (void)prefix;
+}
+
+void call_keeping_signals(void (*function)(void)) {
+    function();
+}

@@ -121,7 +121,7 @@ def test_wrong_options_are_refused_and_destroy_nothing(model, tmp_path):
     ]:
         with pytest.raises(kind, match=phrase):
             thimble.build(model, path, **{**HERE, **options})
-    with pytest.raises(thimble.ArgumentError, match="replace the model"):
+    with pytest.raises(thimble.ArgumentError, match="replace an ONNX model"):
         thimble.build(model, model)
     with pytest.raises(OSError, match=r"absent\.onnx"):
         thimble.load(tmp_path / "absent.onnx", **HERE)
