@@ -203,6 +203,8 @@ DEVICE const char *shared_memory_of(int rank) {
 
 // ---- Tensor cores, for a group of four warps ----
 
+#define HAS_WGMMA
+
 DEVICE void publish_copies() {
 }
 
@@ -227,7 +229,7 @@ template <int PENDING> DEVICE void wait_for_products() {
     machine->wait_for_products(PENDING);
 }
 
-template <class Sum> DEVICE void pin_sum(Sum &) {
+template <class Sum> DEVICE void fence_sum(Sum &) {
 }
 
 #endif

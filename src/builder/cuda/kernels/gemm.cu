@@ -1,130 +1,156 @@
-// A matrix product. A convolution is the same, with left_chunk finding each tap's input. Tiles of
-// both operands pass through shared memory ahead of their use. Warps divide a tile in all three
+// A GEMM. A convolution is the same, with left_chunk finding each tap's input. Tiles of both
+// operands pass through shared memory ahead of their use. Warps divide a tile in all three
 // directions; dividing its depth keeps small products busy.
 //
-// Given: what the included files need; STAGES; DEPTH_TILES, for each block; IS_IN_PARTS if the sums
-// leave through shared memory; and one macro from tiling.c's FAMILIES, which picks the arithmetic.
+// Args has what tile.cuh and fragments.cuh need, and:
+//   constexpr Arithmetic arithmetic(), which is static
+//   TILE_K, CHUNK_LENGTH        the elements of the depth in a step, and in a chunk
+//   int depth_tiles()           a block's steps
+//   WARPS_M, WARPS_N, WARPS_K
+//   STAGES                      steps in shared memory
+//   COPIES_AHEAD                see gemm_fetch.cuh
+//   IS_IN_PARTS                 the sums leave through shared memory
+//   LEFT_IS_SIGNED              with IS_INT8
+//   LEFT_IS_REREAD              the block reads elements again, so they should stay in the L1 cache
+//   RIGHT_IS_NARROW             right_chunk returns a NarrowChunk
+//   RIGHT_RUNS_ACROSS           its chunks lie along a row
+//   LEFT_IS_READ_DOWN, RIGHT_IS_READ_DOWN   neighbours in memory belong to different lines
+//   left_chunk(int batch, int row, int depth), right_chunk(int batch, int column, int depth)
+//       These return a Chunk to be read, or without COPIES_AHEAD perhaps a uint4 that they have
+//       computed. The direction in which chunks lie is counted in chunks.
+#ifndef THIMBLE_GEMM_CU
+#define THIMBLE_GEMM_CU
+
 #include "gemm_fetch.cuh"
-
-#if defined(USES_WGMMA)
-#include "gemm_wgmma.cuh"
-#elif defined(USES_MMA)
-#include "gemm_mma.cuh"
-#elif defined(USES_BYTE_SQUARES)
-#include "gemm_squares.cuh"
-#else
 #include "gemm_lines.cuh"
-#endif
+#include "gemm_mma.cuh"
+#include "gemm_wgmma.cuh"
+#include "gemm_wmma.cuh"
 
-#ifndef USES_BYTE_SQUARES
-DEVICE void share_strip(Total (*sums)[4], int part, int row, int column) {
-    share_sums<WARP_N>(sums, part, row, column);
-}
-#endif
+template <class Args> struct GemmBody {
+    typedef GemmLayout<Args> Layout;
+    typedef GemmFetch<Args> Fetch;
+    typedef typename Layout::Rows Rows;
+    typedef typename Layout::Parts Parts;
+    typedef typename Layout::Sums Sums;
+    typedef typename Rows::Early Early;
+    enum : int {
+        STRIPS = Layout::STRIPS,
+        STAGE_BYTES = Layout::STAGE_BYTES
+    };
 
-// A thread has two rows in each of its warp's strips.
-DEVICE int own_row(Tile tile, Place place, int number) {
-    return tile.row + place.row + number / 2 * STRIP_STRIDE + number % 2 * 8 + row_of_lane();
-}
+    // A thread has two rows in each of its warp's strips.
+    DEVICE int own_row(Tile tile, WarpPlace place, int number) {
+        return tile.row + place.row + number / 2 * Layout::STRIP_STRIDE + number % 2 * 8 +
+               Layout::Lanes::row();
+    }
 
-DEVICE void start_rows(PARAMETERS, Sums sums, Tile tile, Place place, Early<WARP_N> *early) {
+    DEVICE void start_rows(const Args &args, Sums sums, Tile tile, WarpPlace place, Early *early) {
 #pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) {
-        const Spot spot = {tile.batch, nearest_row(ARGUMENTS, own_row(tile, place, i)), 0};
-        start_row<WARP_N>(ARGUMENTS, spot, tile.column + place.column, sums[i / 2], i % 2,
-                          early[i]);
+        for (int i = 0; i < 2 * STRIPS; i++) {
+            const Spot spot = {tile.batch, nearest_row(args, own_row(tile, place, i)), 0};
+            Rows::start_row(args, spot, tile.column + place.column, sums[i / 2], i % 2, early[i]);
+        }
     }
-}
 
-DEVICE void store_rows(PARAMETERS, Sums sums, Tile tile, Place place, Early<WARP_N> *early) {
+    DEVICE void store_rows(const Args &args, Sums sums, Tile tile, WarpPlace place, Early *early) {
 #pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) {
-        const Spot spot = {tile.batch, own_row(tile, place, i), 0};
-        if (row_exists(ARGUMENTS, spot.row)) {
-            store_row<WARP_N>(ARGUMENTS, spot, tile.column + place.column, sums[i / 2], i % 2,
-                              early[i]);
+        for (int i = 0; i < 2 * STRIPS; i++) {
+            const Spot spot = {tile.batch, own_row(tile, place, i), 0};
+            if (row_exists(args, spot.row)) {
+                Rows::store_row(args, spot, tile.column + place.column, sums[i / 2], i % 2,
+                                early[i]);
+            }
         }
     }
-}
 
-// Loops stay rolled: a short launch spends much of its time waiting for its own code.
-#if COPIES_AHEAD
-
-DEVICE void fill_stages(PARAMETERS, Tile tile, unsigned stages) {
+    // Loops stay rolled: a short launch spends much of its time waiting for its own code.
+    DEVICE void fill_stages(When<true> /*copies ahead*/, const Args &args, Tile tile,
+                            unsigned stages) {
 #pragma unroll 1
-    for (int step = 0; step < STAGES - 1; step++) {
-        copy_stage(ARGUMENTS, tile, step, stages + step * STAGE_BYTES);
+        for (int step = 0; step < Args::STAGES - 1; step++) {
+            Fetch::copy_stage(args, tile, step, stages + step * STAGE_BYTES);
+        }
     }
-}
 
-DEVICE void run_steps(PARAMETERS, Sums sums, Tile tile, Place place, unsigned first) {
-    const unsigned last = first + (STAGES - 1) * STAGE_BYTES;
-    Stages stages = {first, first + STAGE_BYTES, last};
-    receive_stage(ARGUMENTS, 0, first);
+    DEVICE void run_steps(When<true> /*copies ahead*/, const Args &args, Sums sums, Tile tile,
+                          WarpPlace place, unsigned first) {
+        const unsigned last = first + (Args::STAGES - 1) * STAGE_BYTES;
+        Stages stages = {first, first + STAGE_BYTES, last};
+        Fetch::receive_stage(args, 0, first);
 #pragma unroll 1
-    for (int step = 0; step < DEPTH_TILES; step++) {
-        run_step(ARGUMENTS, sums, tile, place, step, stages);
-        stages = {stages.next, stages.next == last ? first : stages.next + STAGE_BYTES,
-                  stages.full};
+        for (int step = 0; step < args.depth_tiles(); step++) {
+            Multiplier<Args>::run_step(args, sums, tile, place, step, stages);
+            stages = {stages.next, stages.next == last ? first : stages.next + STAGE_BYTES,
+                      stages.full};
+        }
     }
-}
 
-#else
+    DEVICE void fill_stages(When<false>, const Args &, Tile, unsigned) {
+    }
 
-DEVICE void fill_stages(PARAMETERS, Tile, unsigned) {
-}
-
-// The next tiles wait in registers while the current ones are multiplied. The first turn only
-// reads.
-DEVICE void run_steps(PARAMETERS, Sums sums, Tile tile, Place place, unsigned stages) {
+    // The next tiles wait in registers while the current ones are multiplied. The first turn only
+    // reads.
+    DEVICE void run_steps(When<false>, const Args &args, Sums sums, Tile tile, WarpPlace place,
+                          unsigned stages) {
 #pragma unroll 1
-    for (int step = -1; step < DEPTH_TILES; step++) {
-        Held held;
-        if (step + 1 < DEPTH_TILES) {
-            read_stage(ARGUMENTS, tile, step + 1, held);
-        }
-        if (step >= 0) {
-            multiply_stage(sums, place, stages + (step & 1) * STAGE_BYTES);
-        }
-        if (step + 1 < DEPTH_TILES) {
-            share_stage(held, stages + (~step & 1) * STAGE_BYTES);
-            block_barrier();
+        for (int step = -1; step < args.depth_tiles(); step++) {
+            typename Fetch::Held held;
+            if (step + 1 < args.depth_tiles()) {
+                Fetch::read_stage(args, tile, step + 1, held);
+            }
+            if (step >= 0) {
+                Multiplier<Args>::multiply_stage(sums, place, stages + (step & 1) * STAGE_BYTES);
+            }
+            if (step + 1 < args.depth_tiles()) {
+                Fetch::share_stage(held, stages + (~step & 1) * STAGE_BYTES);
+                block_barrier();
+            }
         }
     }
+
+    DEVICE void share_strip(When<true> /*wmma*/, Accumulator<Args> (*sums)[4], char *shared,
+                            WarpPlace place, int row) {
+        Multiplier<Args>::share_strip(sums, shared, place.part, row, place.column);
+    }
+
+    DEVICE void share_strip(When<false>, Accumulator<Args> (*sums)[4], char *shared,
+                            WarpPlace place, int row) {
+        Parts::template share<Layout::WARP_N>(sums, shared, place.part, row, place.column);
+    }
+
+    DEVICE void run(const Args &args, unsigned block, char *shared) {
+        const Tile tile = tile_of_block(args, block);
+        const WarpPlace place = Layout::this_place();
+        const unsigned stages = shared_address(shared);
+
+        fill_stages(When<Args::COPIES_AHEAD>(), args, tile, stages);
+        Sums sums = {};
+        typename Parts::Starts starts;
+        Early early[2 * STRIPS];
+        if (Args::IS_IN_PARTS) {
+            Parts::start(args, tile, starts);
+        } else {
+            start_rows(args, sums, tile, place, early);
+        }
+        run_steps(When<Args::COPIES_AHEAD>(), args, sums, tile, place, stages);
+
+        if (!Args::IS_IN_PARTS) {
+            store_rows(args, sums, tile, place, early);
+            return;
+        }
+        block_barrier();
+#pragma unroll
+        for (int m = 0; m < STRIPS; m++) {
+            share_strip(When<Args::arithmetic() == Arithmetic::WMMA>(), sums[m], shared, place,
+                        place.row + m * Layout::STRIP_STRIDE);
+        }
+        Parts::store(args, tile, starts, shared);
+    }
+};
+
+template <class Args> DEVICE void run_gemm(const Args &args, unsigned block, char *shared) {
+    GemmBody<Args>::run(args, block, shared);
 }
 
 #endif
-
-#if SPLIT > 1
-#define CLUSTER CLUSTER_OF(SPLIT)
-#else
-#define CLUSTER
-#endif
-
-extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, 1) gemm(PARAMETERS) {
-    const Tile tile = this_tile(ROWS, COLUMNS);
-    const Place place = this_place();
-    const unsigned stages = shared_address(shared_memory());
-
-    fill_stages(ARGUMENTS, tile, stages);
-    Sums sums = {};
-    Starts starts;
-    Early<WARP_N> early[2 * STRIPS];
-    if (IS_IN_PARTS) {
-        start_tile(ARGUMENTS, tile, starts);
-    } else {
-        start_rows(ARGUMENTS, sums, tile, place, early);
-    }
-    run_steps(ARGUMENTS, sums, tile, place, stages);
-
-    if (!IS_IN_PARTS) {
-        store_rows(ARGUMENTS, sums, tile, place, early);
-        return;
-    }
-    block_barrier();
-#pragma unroll
-    for (int m = 0; m < STRIPS; m++) {
-        share_strip(sums[m], place.part, place.row + m * STRIP_STRIDE, place.column);
-    }
-    store_tile<WARPS_K>(ARGUMENTS, tile, starts);
-}

@@ -1,8 +1,19 @@
 // A map with no reduction: one thread for each short vector of outputs.
-// Given: THREADS, ROWS and compute_row.
-extern "C" __global__ void __launch_bounds__(THREADS, 1) map(PARAMETERS) {
-    const int row = blockIdx.x * THREADS + threadIdx.x;
-    if (row < ROWS) {
-        compute_row(ARGUMENTS, row);
+//
+// Args has:
+//   THREADS
+//   int rows()
+//   void compute_row(int row)
+#ifndef THIMBLE_MAP_CU
+#define THIMBLE_MAP_CU
+
+#include "body.cuh"
+
+template <class Args> DEVICE void run_map(const Args &args, unsigned block, char * /*shared*/) {
+    const int row = block * Args::THREADS + threadIdx.x;
+    if (row < args.rows()) {
+        args.compute_row(row);
     }
 }
+
+#endif

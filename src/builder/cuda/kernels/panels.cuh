@@ -8,11 +8,14 @@
 
 #include "chunks.cuh"
 
-template <int LINES, int CHUNKS, bool IS_READ_DOWN = false, int WIDEST = 8> struct Panels {
-    static constexpr int PANEL_CHUNKS = CHUNKS % WIDEST == 0 ? WIDEST : CHUNKS & -CHUNKS;
-    static constexpr int LINE_BYTES = PANEL_CHUNKS * 16;
-    static constexpr int PANEL_BYTES = LINES * LINE_BYTES;
-    static constexpr int BYTES = LINES * CHUNKS * 16;
+template <int THREADS, int LINES, int CHUNKS, bool IS_READ_DOWN = false, int WIDEST = 8>
+struct Panels {
+    enum : int {
+        PANEL_CHUNKS = CHUNKS % WIDEST == 0 ? WIDEST : CHUNKS & -CHUNKS,
+        LINE_BYTES = PANEL_CHUNKS * 16,
+        PANEL_BYTES = LINES * LINE_BYTES,
+        BYTES = LINES * CHUNKS * 16
+    };
 
     // Eight lines further on, a chunk is always 8 * LINE_BYTES further on.
     DEVICE unsigned place(unsigned line, unsigned chunk) {
@@ -33,12 +36,14 @@ template <int LINES, int CHUNKS, bool IS_READ_DOWN = false, int WIDEST = 8> stru
                place(lane / 16 * 8 + lane % 8, first_chunk + lane / 8 % 2);
     }
 
-    // The block fetches a tile in turns, each thread one chunk in each. Neighbouring threads take
-    // neighbouring chunks of a line, or with IS_READ_DOWN neighbouring lines.
-    static constexpr int TURNS = (LINES * CHUNKS + THREADS - 1) / THREADS;
-    static constexpr int RUN_LENGTH = IS_READ_DOWN ? LINES : CHUNKS;
-    static constexpr int RUNS = IS_READ_DOWN ? CHUNKS : LINES;
-    static constexpr bool IS_REGULAR = THREADS % RUN_LENGTH == 0;
+    enum : int {
+        // The block fetches a tile in turns, each thread one chunk in each. Neighbouring threads
+        // take neighbouring chunks of a line, or with IS_READ_DOWN neighbouring lines.
+        TURNS = (LINES * CHUNKS + THREADS - 1) / THREADS,
+        RUN_LENGTH = IS_READ_DOWN ? LINES : CHUNKS,
+        RUNS = IS_READ_DOWN ? CHUNKS : LINES,
+        IS_REGULAR = THREADS % RUN_LENGTH == 0
+    };
 
     DEVICE int run(int turn) {
         return IS_REGULAR ? turn * (THREADS / RUN_LENGTH) + threadIdx.x / RUN_LENGTH

@@ -314,6 +314,7 @@ DEVICE const char *shared_memory_of(int rank) {
 #endif
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define HAS_WGMMA
 
 // ---- Tensor cores, for a group of four warps. All 128 threads must call these. ----
 
@@ -390,11 +391,11 @@ template <int PENDING> DEVICE void wait_for_products() {
 }
 
 // Keeps the compiler from moving its own use of a sum across this point.
-DEVICE void pin_sum(float &sum) {
+DEVICE void fence_sum(float &sum) {
     asm volatile("" : "+f"(sum)::"memory");
 }
 
-DEVICE void pin_sum(int &sum) {
+DEVICE void fence_sum(int &sum) {
     asm volatile("" : "+r"(sum)::"memory");
 }
 

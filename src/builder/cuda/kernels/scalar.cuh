@@ -10,7 +10,7 @@ struct Half {
     unsigned short bits;
 };
 
-struct Brain { // bfloat16
+struct Bfloat16 {
     unsigned short bits;
 };
 
@@ -38,7 +38,7 @@ DEVICE float read_element(const Half *tensor, Offset offset, bool is_valid) {
 }
 
 template <class Offset>
-DEVICE float read_element(const Brain *tensor, Offset offset, bool is_valid) {
+DEVICE float read_element(const Bfloat16 *tensor, Offset offset, bool is_valid) {
     return __uint_as_float(is_valid ? (unsigned)tensor[offset].bits << 16 : 0);
 }
 
@@ -120,7 +120,7 @@ DEVICE float round_to_bfloat16(float value) {
                           : __uint_as_float((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
 }
 
-DEVICE void write_at(Brain *place, float value) {
+DEVICE void write_at(Bfloat16 *place, float value) {
     place->bits = __float_as_uint(round_to_bfloat16(value)) >> 16;
 }
 

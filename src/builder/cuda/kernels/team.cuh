@@ -1,10 +1,11 @@
 // Reductions across a team: the TEAM threads of a block that share a row, TEAM_STRIDE apart.
-// Given: THREADS, TEAM and TEAM_STRIDE, all powers of two. Either the stride is 1, or the teams are
-// interleaved over the whole block.
+//
+// Args has THREADS, TEAM and TEAM_STRIDE, all powers of two. Either the stride is 1, or the teams
+// are interleaved over the whole block.
 #ifndef THIMBLE_TEAM_CUH
 #define THIMBLE_TEAM_CUH
 
-#include "scalar.cuh"
+#include "body.cuh"
 
 struct Sum {
     template <class Real> DEVICE Real join(Real a, Real b) {
@@ -50,13 +51,16 @@ DEVICE double exchange(double value, int mask) {
     return __longlong_as_double(exchange(__double_as_longlong(value), mask));
 }
 
-// The stride between a team's threads in different warps, and how many such there are.
-constexpr int WARP_STRIDE = TEAM_STRIDE > 32 ? TEAM_STRIDE : 32;
-constexpr int TEAM_WARPS = (TEAM * TEAM_STRIDE + WARP_STRIDE - 1) / WARP_STRIDE;
-
 // Leaves each of the COUNT totals, joined in a fixed order, with every thread of the team. The
 // whole block must call it. Teams that span warps need COUNT * THREADS values of shared memory.
-template <class Operation, int COUNT, class Value> DEVICE void join_team(Value *totals) {
+template <class Operation, int COUNT, class Args, class Value>
+DEVICE void join_team(const Args &, Value *totals, char *memory) {
+    constexpr int THREADS = Args::THREADS;
+    constexpr int TEAM = Args::TEAM;
+    constexpr int TEAM_STRIDE = Args::TEAM_STRIDE;
+    // The stride between a team's threads in different warps, and how many such there are.
+    constexpr int WARP_STRIDE = TEAM_STRIDE > 32 ? TEAM_STRIDE : 32;
+    constexpr int TEAM_WARPS = (TEAM * TEAM_STRIDE + WARP_STRIDE - 1) / WARP_STRIDE;
 #pragma unroll
     for (int mask = TEAM_STRIDE; mask < TEAM * TEAM_STRIDE && mask < 32; mask *= 2) {
 #pragma unroll
@@ -67,7 +71,7 @@ template <class Operation, int COUNT, class Value> DEVICE void join_team(Value *
     if (TEAM_WARPS == 1) {
         return;
     }
-    Value *shared = (Value *)shared_memory();
+    Value *shared = (Value *)memory;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         shared[i * THREADS + threadIdx.x] = totals[i];

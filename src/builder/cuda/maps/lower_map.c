@@ -169,8 +169,8 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
     }
 
     Kernel kernel = kernel_begin(lowering, map);
-    kernel_define_size(&kernel, "ROWS", count);
-    Scope *body = open_function(&kernel, "void compute_row(PARAMETERS, int row)");
+    kernel_define_size(&kernel, "rows", count);
+    Scope *body = open_function(&kernel, "void compute_row(int row)");
     bind_axis(body, AXIS_ROW, "row");
     emit_stores(body, &share.stores);
     close_scope(body);
@@ -180,10 +180,10 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
         description = work_format(graph->work, "%sx%d", description, share.places.lanes);
     }
     int threads = choose_block(lowering->device, count);
-    const Launch launch = {.family = "map",
-                           .description = description,
-                           .blocks = expr_ceil_divide(count, expr_integer(graph, threads)),
-                           .threads = threads};
+    const KernelLaunch launch = {.family = "map",
+                                 .description = description,
+                                 .blocks = expr_ceil_divide(count, expr_integer(graph, threads)),
+                                 .threads = threads};
     kernel_launch(&kernel, &launch);
 }
 

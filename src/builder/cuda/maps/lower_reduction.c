@@ -157,10 +157,10 @@ static Scope *open_pass(const Reducer *reducer, Scope *body, Scope **loop) {
     // Unrolled whole, a short row is read once and kept in registers for the later passes.
     bool is_short = expr_is_constant(terms) && terms->max <= 8 * (int64_t)reducer->team;
     emit_line(body, is_short ? "#pragma unroll" : "#pragma unroll 4");
-    *loop = open_block(body, "for (int first = 0; first < TERMS; first += TEAM)");
+    *loop = open_block(body, "for (int first = 0; first < terms(); first += TEAM)");
     emit_line(*loop, "const int term = first + member;");
     bind_axis(*loop, AXIS_TERM, "term");
-    return open_block(*loop, "if (TERMS % TEAM == 0 || term < TERMS)");
+    return open_block(*loop, "if (terms() % TEAM == 0 || term < terms())");
 }
 
 static const char *joiner_name(const Expr *reduction) {
@@ -257,8 +257,8 @@ static bool emit_pass(Reducer *reducer, Scope *body, int level) {
     bool spans_warps = reducer->team > (reducer->is_interleaved ? 1 : WARP_THREADS);
     for (int i = 0; i < pass.bundles.count; i++) {
         const Bundle *bundle = &pass.bundles.items[i];
-        emit_line(body, "join_team<%s, %d>(totals%d);", joiner_name(bundle->first), bundle->count,
-                  bundle->name);
+        emit_line(body, "join_team<%s, %d>(*this, totals%d, shared);", joiner_name(bundle->first),
+                  bundle->count, bundle->name);
         int bytes = bundle->count * reducer->threads * (bundle->first->type == VALUE_FLOAT ? 4 : 8);
         if (spans_warps && bytes > reducer->shared_bytes) {
             reducer->shared_bytes = bytes;
@@ -315,13 +315,12 @@ static void launch_reduction(Reducer *reducer, const char *role) {
     Kernel kernel = kernel_begin(reducer->lowering, reducer->map);
     kernel_define(&kernel, "TEAM", reducer->team);
     kernel_define(&kernel, "TEAM_STRIDE", reducer->is_interleaved && reducer->team > 1 ? teams : 1);
-    kernel_define_size(&kernel, "ROWS", rows);
-    kernel_define_size(&kernel, "TERMS", group_size(&reducer->terms));
+    kernel_define_size(&kernel, "rows", rows);
+    kernel_define_size(&kernel, "terms", group_size(&reducer->terms));
     // The loop over the terms ends up to a team past them.
     kernel_assume_small(&kernel, expr_plus(group_size(&reducer->terms), reducer->team - 1));
-    text_append(&kernel.code, "#include \"team.cuh\"\n");
-    Scope *body =
-        open_function(&kernel, "void compute_row(PARAMETERS, int row, int member, bool is_stored)");
+    Scope *body = open_function(
+        &kernel, "void compute_row(int row, int member, bool is_stored, char *shared)");
     bind_axis(body, AXIS_ROW, "row");
     int level = 0;
     while (emit_pass(reducer, body, level)) {
@@ -333,11 +332,11 @@ static void launch_reduction(Reducer *reducer, const char *role) {
     const char *description =
         work_format(graph->work, "%s x%d, teams of %d", role,
                     reducer->rows.lanes * reducer->terms.lanes, reducer->team);
-    const Launch launch = {.family = "reduce",
-                           .description = description,
-                           .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),
-                           .threads = reducer->threads,
-                           .shared_bytes = reducer->shared_bytes};
+    const KernelLaunch launch = {.family = "reduce",
+                                 .description = description,
+                                 .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),
+                                 .threads = reducer->threads,
+                                 .shared_bytes = reducer->shared_bytes};
     kernel_launch(&kernel, &launch);
 }
 

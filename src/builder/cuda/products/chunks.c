@@ -160,7 +160,5 @@ void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, con
 
 void define_operand_types(Kernel *kernel, const Node *node, const Gemm *gemm) {
     kernel_define(kernel, "RIGHT_IS_NARROW", gemm_has_narrow_weights(gemm));
-    if (gemm_is_of_bytes(gemm)) {
-        kernel_define(kernel, "LEFT_IS_SIGNED", has_signed_bytes(node));
-    }
+    kernel_define(kernel, "LEFT_IS_SIGNED", gemm_is_of_bytes(gemm) && has_signed_bytes(node));
 }

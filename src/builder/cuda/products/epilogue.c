@@ -128,8 +128,7 @@ static void read_early(Epilogue *epilogue, const Gemm *gemm, int sums) {
 
 static Scope *open_sums_function(Kernel *kernel, const char *name, const char *sums) {
     Scope *body = open_function(
-        kernel, work_format(kernel->code.work, "void %s(PARAMETERS, Spot spot, int column, %s)",
-                            name, sums));
+        kernel, work_format(kernel->code.work, "void %s(Spot spot, int column, %s)", name, sums));
     bind_axis(body, AXIS_BATCH, "spot.batch");
     bind_axis(body, AXIS_ROW, "spot.row");
     bind_axis(body, AXIS_PIXEL, "spot.pixel");
@@ -213,8 +212,9 @@ void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet) {
     stored.lanes = group_widest_lanes(&stored, is_contiguous || most_lanes < 4 ? most_lanes : 4);
 
     const Expr *columns = group_size(&gemm->columns);
+    kernel_define(kernel, "IS_INT8", gemm_is_of_bytes(gemm));
     kernel_define(kernel, "TILE_N", tile_n);
-    kernel_define_size(kernel, "COLUMNS", columns);
+    kernel_define_size(kernel, "columns", columns);
     kernel_define(kernel, "COLUMNS_ARE_WHOLE", expr_is_multiple(columns, tile_n));
     kernel_define(kernel, "STORE_LANES", stored.lanes);
     kernel_define(kernel, "STORES_DOWN_COLUMNS", !is_contiguous);
@@ -231,7 +231,7 @@ const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int sp
     const Expr *rows = group_size(&gemm->rows);
     kernel_define(kernel, "TILE_M", tile_m);
     kernel_define(kernel, "SPLIT", split);
-    kernel_define_size(kernel, "ROWS", rows);
+    kernel_define_size(kernel, "rows", rows);
     kernel_define(kernel, "IS_BATCHED", gemm->batch.count > 0);
     kernel_define(kernel, "ROWS_ARE_WHOLE", expr_is_multiple(rows, tile_m));
     emit_epilogue(kernel, gemm, outlet);

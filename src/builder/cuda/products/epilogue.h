@@ -10,7 +10,7 @@ typedef struct Outlet {
     int early_sums; // see tiling.h
 } Outlet;
 
-// Adds the two functions, and the macros about columns.
+// Adds the epilogue that kernels/fragments.cuh lists.
 void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet);
 // Adds all that kernels/tile.cuh needs, and returns the number of blocks.
 const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int split,

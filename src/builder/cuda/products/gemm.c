@@ -103,9 +103,9 @@ void gemm_batch_indices(const Gemm *gemm, const Expr **indices) {
 
 Scope *open_operand_function(Kernel *kernel, const char *type, const char *name, OperandSide side) {
     const char *line = side == OPERAND_LEFT ? "row" : "column";
-    Scope *body = open_function(
-        kernel, work_format(kernel->code.work, "%s %s(PARAMETERS, int batch, int %s, int depth)",
-                            type, name, line));
+    Scope *body =
+        open_function(kernel, work_format(kernel->code.work, "%s %s(int batch, int %s, int depth)",
+                                          type, name, line));
     bind_axis(body, AXIS_BATCH, "batch");
     bind_axis(body, side == OPERAND_LEFT ? AXIS_ROW : AXIS_COLUMN, line);
     bind_axis(body, AXIS_TERM, "depth");

@@ -139,8 +139,7 @@ static void emit_score(Kernel *kernel, const Gemm *scores, ZeroedRows zeroed_row
     move_indices(&scores->columns, expr_index(AXIS_COLUMN, group_size(&scores->columns)), NULL,
                  indices);
 
-    Scope *body =
-        open_function(kernel, "float score(PARAMETERS, int batch, int row, int key, float sum)");
+    Scope *body = open_function(kernel, "float score(int batch, int row, int key, float sum)");
     bind_axis(body, AXIS_BATCH, "batch");
     bind_axis(body, AXIS_ROW, "row");
     bind_axis(body, AXIS_COLUMN, "key");
@@ -176,7 +175,7 @@ void cuda_lower_attention(const Lowering *lowering, const Node *group) {
     kernel_define(&kernel, "WARPS_M", tile.query_warps);
     kernel_define(&kernel, "WARPS_K", tile.key_warps);
     kernel_define(&kernel, "WARP_KEYS", tile.warp_keys);
-    kernel_define_size(&kernel, "KEYS", keys);
+    kernel_define_size(&kernel, "keys", keys);
     kernel_define(&kernel, "KEYS_RUN_ACROSS", right_runs_across(&scores));
     kernel_define(&kernel, "VALUES_RUN_ACROSS", right_runs_across(&mix));
     const Expr *depth = expr_integer(graph, tile.depth);
@@ -190,10 +189,10 @@ void cuda_lower_attention(const Lowering *lowering, const Node *group) {
 
     const char *description = work_format(graph->work, "attention %dx%dx%d w%dx%d", queries,
                                           tile_keys, tile.depth, tile.query_warps, tile.key_warps);
-    const Launch launch = {.family = "attention",
-                           .description = description,
-                           .blocks = blocks,
-                           .threads = WARP_THREADS * tile.query_warps * tile.key_warps,
-                           .shared_bytes = tile.shared_bytes};
+    const KernelLaunch launch = {.family = "attention",
+                                 .description = description,
+                                 .blocks = blocks,
+                                 .threads = WARP_THREADS * tile.query_warps * tile.key_warps,
+                                 .shared_bytes = tile.shared_bytes};
     kernel_launch(&kernel, &launch);
 }

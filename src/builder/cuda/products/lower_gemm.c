@@ -28,7 +28,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
         is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
-    kernel_define(&kernel, FAMILIES[tile->family].macro, 1);
+    kernel_define_as(&kernel, "Arithmetic", "arithmetic", FAMILIES[tile->family].arithmetic);
     kernel_define(&kernel, "TILE_K", tile->k);
     kernel_define(&kernel, "CHUNK_LENGTH", tiling_chunk(tile));
     kernel_define(&kernel, "IS_IN_PARTS", is_in_parts(tile));
@@ -37,7 +37,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "WARPS_K", tile->warps_k);
     kernel_define(&kernel, "STAGES", tile->stages);
     kernel_define(&kernel, "RUN", run);
-    kernel_define_size(&kernel, "DEPTH_TILES", steps);
+    kernel_define_size(&kernel, "depth_tiles", steps);
     kernel_define(&kernel, "COPIES_AHEAD", copies_ahead(tile, lowering->device));
     kernel_define(&kernel, "LEFT_IS_REREAD", problem->overlap > 1);
     kernel_define(&kernel, "RIGHT_RUNS_ACROSS", problem->right_runs_across);
@@ -47,12 +47,13 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
                            .most_lanes = is_in_parts(tile) ? MAX_LANES : run,
                            .early_sums = early_sums(tile, lowering->device)};
     const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
-    const Launch launch = {.family = "gemm",
-                           .description = tile->name,
-                           .blocks = blocks,
-                           .threads = tiling_threads(tile),
-                           .shared_bytes = tile->shared_bytes,
-                           .is_architecture_specific = tile->family == FAMILY_WGMMA};
+    const KernelLaunch launch = {.family = "gemm",
+                                 .description = tile->name,
+                                 .blocks = blocks,
+                                 .threads = tiling_threads(tile),
+                                 .shared_bytes = tile->shared_bytes,
+                                 .cluster_blocks = tile->split,
+                                 .is_architecture_specific = tile->family == FAMILY_WGMMA};
     kernel_launch(&kernel, &launch);
 }
 

@@ -139,8 +139,7 @@ static Scope *open_patch_function(Kernel *kernel, const char *head) {
 }
 
 static void emit_patch_chunk(Kernel *kernel, const Node *node, const Gemm *gemm) {
-    Scope *body =
-        open_patch_function(kernel, "Chunk patch_chunk(PARAMETERS, Spot spot, int chunk)");
+    Scope *body = open_patch_function(kernel, "Chunk patch_chunk(Spot spot, int chunk)");
     bind_axis(body, AXIS_TERM, "chunk");
     Chunks chunks = cut_input(node, gemm);
     emit_chunk_return(body, kernel, &chunks, expr_integer(node->left->graph, 1));
@@ -159,8 +158,7 @@ static void emit_gather_chunk(Kernel *kernel, const Node *node, const Gemm *gemm
                                 : expr_number(graph, VALUE_FLOAT, 0);
         LIST_PUSH(graph->work, lanes, value);
     }
-    Scope *body =
-        open_patch_function(kernel, "void gather_chunk(PARAMETERS, Spot spot, float *lanes)");
+    Scope *body = open_patch_function(kernel, "void gather_chunk(Spot spot, float *lanes)");
     const char *const *names = emit_values(body, &lanes);
     for (int lane = 0; lane < HALF_CHUNK; lane++) {
         emit_line(body, "lanes[%d] = %s;", lane, names[lane]);
@@ -225,8 +223,8 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     int run = longest_run(tile->n / tile->warps_n);
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
-    kernel_define_size(&kernel, "HEIGHT", group_size(&image.rows));
-    kernel_define_size(&kernel, "WIDTH", group_size(&image.pixels));
+    kernel_define_size(&kernel, "height", group_size(&image.rows));
+    kernel_define_size(&kernel, "width", group_size(&image.pixels));
     kernel_define(&kernel, "TILE_H", height);
     kernel_define(&kernel, "WARPS_M", tile->warps_m);
     kernel_define(&kernel, "WARPS_N", tile->warps_n);
@@ -255,10 +253,10 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
         expr_ceil_divide(group_size(&image.rows), expr_integer(graph, height)),
         expr_ceil_divide(group_size(&image.pixels), expr_integer(graph, PATCH_WIDTH)),
         expr_ceil_divide(group_size(&image.columns), expr_integer(graph, tile->n))};
-    const Launch launch = {.family = "conv_patch",
-                           .description = tile->name,
-                           .blocks = expr_product(graph, tiles, COUNT_OF(tiles)),
-                           .threads = tiling_threads(tile),
-                           .shared_bytes = tile->shared_bytes};
+    const KernelLaunch launch = {.family = "conv_patch",
+                                 .description = tile->name,
+                                 .blocks = expr_product(graph, tiles, COUNT_OF(tiles)),
+                                 .threads = tiling_threads(tile),
+                                 .shared_bytes = tile->shared_bytes};
     kernel_launch(&kernel, &launch);
 }

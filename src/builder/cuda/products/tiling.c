@@ -5,13 +5,13 @@
 #include <string.h>
 
 const FamilyTraits FAMILIES[FAMILY_COUNT] = {
-    [FAMILY_FLOATS] = {"float32", "USES_FLOATS"},
-    [FAMILY_HALF_PAIRS] = {"half2", "USES_HALF_PAIRS"},
-    [FAMILY_BYTE_DOTS] = {"dp4a", "USES_BYTE_DOTS"},
-    [FAMILY_BYTE_SQUARES] = {"wmma", "USES_BYTE_SQUARES"},
-    [FAMILY_QUADS] = {"volta", "USES_QUADS"},
-    [FAMILY_MMA] = {"mma", "USES_MMA"},
-    [FAMILY_WGMMA] = {"wgmma", "USES_WGMMA"},
+    [FAMILY_FLOATS] = {"float32", "Arithmetic::FLOAT32"},
+    [FAMILY_HALF_PAIRS] = {"half2", "Arithmetic::HALF2"},
+    [FAMILY_BYTE_DOTS] = {"dp4a", "Arithmetic::DP4A"},
+    [FAMILY_BYTE_SQUARES] = {"wmma", "Arithmetic::WMMA"},
+    [FAMILY_QUADS] = {"volta", "Arithmetic::VOLTA"},
+    [FAMILY_MMA] = {"mma", "Arithmetic::MMA"},
+    [FAMILY_WGMMA] = {"wgmma", "Arithmetic::WGMMA"},
     [FAMILY_PATCH] = {"patch", NULL},
 };
 

@@ -38,7 +38,7 @@ typedef struct Problem {
 
 typedef struct FamilyTraits {
     const char *name;
-    const char *macro; // that picks it in kernels/gemm.cu
+    const char *arithmetic; // as kernels/gemm_layout.cuh names it
 } FamilyTraits;
 
 extern const FamilyTraits FAMILIES[FAMILY_COUNT];

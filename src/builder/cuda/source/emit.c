@@ -36,10 +36,10 @@ void emit_line(Scope *scope, const char *format, ...) {
 }
 
 Scope *open_function(Kernel *kernel, const char *head) {
-    text_append(&kernel->code, "DEVICE %s {\n", head);
+    text_append(&kernel->code, "    METHOD %s const {\n", head);
     Scope *scope = WORK_NEW(kernel->code.work, Scope, 1);
     scope->kernel = kernel;
-    scope->indent = 1;
+    scope->indent = 2;
     return scope;
 }
 

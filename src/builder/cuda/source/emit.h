@@ -24,7 +24,7 @@ enum {
 // A block of a generated function, with the values that are known in it.
 typedef struct Scope Scope;
 
-// `head` is a function's declaration, or a statement such as `for (...)`.
+// `head` declares a method of the kernel's Args, or is a statement such as `for (...)`.
 Scope *open_function(Kernel *kernel, const char *head);
 Scope *open_block(Scope *outer, const char *head);
 void close_scope(Scope *scope);

@@ -93,17 +93,20 @@ const char *kernel_overflow_slot(Kernel *kernel) {
     return kernel_tensor(kernel, kernel->overflow_slot);
 }
 
+void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value) {
+    text_append(&kernel->code, "    DEVICE constexpr %s %s() { return %s; }\n", type, name, value);
+}
+
 void kernel_define(Kernel *kernel, const char *name, int value) {
-    text_append(&kernel->code, "#define %s %d\n", name, value);
+    text_append(&kernel->code, "    enum : int { %s = %d };\n", name, value);
 }
 
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size) {
     kernel_assume_small(kernel, size);
-    if (expr_is_constant(size)) {
-        text_append(&kernel->code, "#define %s %" PRId64 "\n", name, size->max);
-    } else {
-        text_append(&kernel->code, "#define %s ((int)%s)\n", name, kernel_size(kernel, size));
-    }
+    const char *value = expr_is_constant(size)
+                            ? work_format(kernel->code.work, "%" PRId64, size->max)
+                            : kernel_size(kernel, size);
+    text_append(&kernel->code, "    METHOD int %s() const { return (int)%s; }\n", name, value);
 }
 
 void kernel_assume_small(Kernel *kernel, const Expr *size) {
@@ -114,7 +117,7 @@ void kernel_assume_small(Kernel *kernel, const Expr *size) {
 static const char *element_type_name(thimble_type type) {
     static const char *const names[] = {
         [THIMBLE_FLOAT32] = "float",    [THIMBLE_FLOAT64] = "double",
-        [THIMBLE_FLOAT16] = "Half",     [THIMBLE_BFLOAT16] = "Brain",
+        [THIMBLE_FLOAT16] = "Half",     [THIMBLE_BFLOAT16] = "Bfloat16",
         [THIMBLE_INT8] = "signed char", [THIMBLE_UINT8] = "unsigned char",
         [THIMBLE_INT16] = "short",      [THIMBLE_UINT16] = "unsigned short",
         [THIMBLE_INT32] = "int",        [THIMBLE_UINT32] = "unsigned",
@@ -133,28 +136,57 @@ static bool is_written(const Kernel *kernel, const Tensor *tensor) {
     return tensor == kernel->overflow_slot;
 }
 
-static const char *whole_source(const Kernel *kernel, const Launch *launch) {
-    Work *work = kernel->code.work;
-    Text parameters = {work};
-    Text arguments = {work};
+static const char *pointer_type(const Kernel *kernel, const Tensor *tensor) {
+    return work_format(kernel->code.work, "%s%s *", is_written(kernel, tensor) ? "" : "const ",
+                       element_type_name(tensor->stored_type));
+}
+
+static const char *size_type(const Expr *size) {
+    return size->type == VALUE_INTEGER ? "long long" : "double";
+}
+
+static void append_args(Text *source, const Kernel *kernel, int threads) {
+    text_append(source, "struct Args {\n");
     for (int i = 0; i < kernel->tensors.count; i++) {
-        const Tensor *tensor = kernel->tensors.items[i];
-        text_append(&parameters, "%s%s%s *__restrict__ t%d", i ? ", " : "",
-                    is_written(kernel, tensor) ? "" : "const ",
-                    element_type_name(tensor->stored_type), i);
-        text_append(&arguments, "%st%d", i ? ", " : "", i);
+        text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
-        bool is_integer = kernel->sizes.items[i]->type == VALUE_INTEGER;
-        text_append(&parameters, ", %s s%d", is_integer ? "long long" : "double", i);
-        text_append(&arguments, ", s%d", i);
+        text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
     }
-    return work_format(work,
-                       "#include \"ptx.cuh\"\n#include \"scalar.cuh\"\n"
-                       "#define PARAMETERS %s\n#define ARGUMENTS %s\n#define THREADS %d\n"
-                       "%s#include \"%s.cu\"\n",
-                       text_string(&parameters), text_string(&arguments), launch->threads,
-                       text_string(&kernel->code), launch->family);
+    text_append(source, "    enum : int { THREADS = %d };\n%s};\n", threads,
+                text_string(&kernel->code));
+}
+
+// Only the entry knows that nothing in the launch writes an input, so only it says __restrict__.
+// The compiler then reads inputs through the read-only cache, and ahead of stores.
+static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
+    Work *work = kernel->code.work;
+    Text parameters = {work};
+    Text members = {work};
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        text_append(&parameters, "%s%s__restrict__ t%d", i ? ", " : "",
+                    pointer_type(kernel, kernel->tensors.items[i]), i);
+        text_append(&members, "%st%d", i ? ", " : "", i);
+    }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        text_append(&parameters, ", %s s%d", size_type(kernel->sizes.items[i]), i);
+        text_append(&members, ", s%d", i);
+    }
+    const char *cluster = launch->cluster_blocks > 1
+                              ? work_format(work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
+                              : "";
+    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, 1) %s(%s) {\n",
+                cluster, launch->threads, launch->family, text_string(&parameters));
+    text_append(source, "    const Args args = {%s};\n", text_string(&members));
+    text_append(source, "    run_%s(args, blockIdx.x, shared_memory());\n}\n", launch->family);
+}
+
+static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch) {
+    Text source = {kernel->code.work};
+    text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
+    append_args(&source, kernel, launch->threads);
+    append_entry(&source, kernel, launch);
+    return text_string(&source);
 }
 
 uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source) {
@@ -184,7 +216,7 @@ static void require_small_integers(Kernel *kernel) {
     }
 }
 
-void kernel_launch(Kernel *kernel, const Launch *launch) {
+void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
     if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {

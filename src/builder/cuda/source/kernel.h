@@ -1,7 +1,8 @@
 // One kernel's source while it is being generated, and its launch.
 //
-// The source is a file of kernels/ preceded by definitions and generated functions. Those take
-// PARAMETERS, and are called with ARGUMENTS: the tensors t0, t1, ... and then the sizes s0, s1, ...
+// The source includes a family's body from kernels/, defines the struct Args that the body takes
+// (see kernels/body.cuh), and ends with the entry, which fills that in and calls the body. Its
+// fields are the entry's parameters: the tensors t0, t1, ... and then the sizes s0, s1, ...
 // Names go by position, so layers of the same form have the same text and are compiled once.
 #ifndef THIMBLE_BUILDER_CUDA_SOURCE_KERNEL_H
 #define THIMBLE_BUILDER_CUDA_SOURCE_KERNEL_H
@@ -35,20 +36,21 @@ typedef struct Kernel {
     const Node *node;
     TensorList tensors;
     ExprList sizes;
-    Tensor *overflow_slot; // NULL until it is asked for
-    Text code;
+    Tensor *overflow_slot;       // NULL until it is asked for
+    Text code;                   // the constants and methods of Args
     bool is_approximate;         // its results end as float16, so quick functions will do
     const Expr *largest_integer; // a bound on what it computes in 32 bits without proof, or NULL
 } Kernel;
 
-typedef struct Launch {
-    const char *family; // the file of kernels/, and its entry point
+typedef struct KernelLaunch {
+    const char *family; // NAME, for run_NAME in kernels/NAME.cu; it names the entry too
     const char *description;
     const Expr *blocks;
     int threads;
     int shared_bytes;
+    int cluster_blocks;            // 0 or 1 for no clusters
     bool is_architecture_specific; // see CompileJob
-} Launch;
+} KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);
 // Names a value that is not the node's, before any code is written: it may rule out quick
@@ -59,11 +61,14 @@ const char *kernel_tensor(Kernel *kernel, Tensor *tensor);
 const char *kernel_size(Kernel *kernel, const Expr *size);
 // The name of the parameter in which it reports that a value overflowed as a half.
 const char *kernel_overflow_slot(Kernel *kernel);
-// Defines a macro: a constant, or an int that may depend on the shapes.
+// Gives Args a constant. THREADS comes from the launch.
 void kernel_define(Kernel *kernel, const char *name, int value);
+// Gives Args `static constexpr type name()`, for a constant that is no int.
+void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value);
+// Gives Args `int name()`, for a size that may depend on the shapes.
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);
 // Makes the engine refuse shapes at which this size does not fit in an int, with room to spare.
 void kernel_assume_small(Kernel *kernel, const Expr *size);
-void kernel_launch(Kernel *kernel, const Launch *launch);
+void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
 
 #endif
