@@ -99,10 +99,9 @@ if(NOT SKBUILD)
 endif()
 
 include(GNUInstallDirs)
-set(helper_folder ${CMAKE_INSTALL_PREFIX}/libexec)
-file(RELATIVE_PATH helper_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${helper_folder})
-set_source_files_properties(src/builder/cuda/compiler/helper.c PROPERTIES COMPILE_DEFINITIONS
-  "HELPER_FOLDER=\"${helper_folder}\";HELPER_FOLDER_FROM_LIBRARY=\"${helper_from_library}\"")
+file(RELATIVE_PATH prefix_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_PREFIX})
+set_source_files_properties(src/builder/cuda/compiler/helper.c PROPERTIES
+  COMPILE_DEFINITIONS PREFIX_FROM_LIBRARY="${prefix_from_library}")
 
 enable_testing()
 foreach(directory IN LISTS directories)

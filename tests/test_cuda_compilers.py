@@ -53,11 +53,18 @@ def test_a_kernel_that_crashes_the_optimiser_is_built_without_it(cuda):
     cuda.check(RELU, engine=cuda.folder / "m.engine")
 
 
-def test_a_program_that_has_lost_its_helper_still_builds(cuda):
-    program = cuda.folder / "bin/thimble"
-    program.parent.mkdir()
-    shutil.copy(BUILD / "thimble", program)
+@pytest.mark.parametrize(("mode", "is_started"), [(0o755, True), (0o1777, False)])
+def test_without_a_helper_that_it_can_trust_it_still_builds(cuda, mode, is_started):
+    prefix = cuda.folder / "prefix"
+    for folder in ("bin", "libexec"):
+        (prefix / folder).mkdir(parents=True)
+    prefix.chmod(mode)
+    program = shutil.copy(BUILD / "thimble", prefix / "bin")
+    unfit = prefix / "libexec/thimble-nvrtc"
+    unfit.write_text("#!/bin/sh\ntouch started\n")
+    unfit.chmod(0o755)
     build_log(cuda, program=program)
+    assert (cuda.folder / "started").exists() == is_started
     cuda.check(RELU, engine=cuda.folder / "m.engine")
 
 

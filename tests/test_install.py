@@ -57,6 +57,20 @@ def test_the_example_builds_with_pkg_config(prefix, thimble):
     assert "PASSED" in thimble.command(*options, program=prefix / "bin/thimble-trtexec").stdout
 
 
+@pytest.mark.standin
+def test_the_installed_program_and_library_outlive_a_crash_in_nvrtc(prefix, thimble):
+    thimble.environment["THIMBLE_STANDIN_NVRTC_CRASH"] = "0"
+    thimble.environment["THIMBLE_CACHE"] = str(thimble.folder / "cache")
+    example, model = thimble.new_path(), ROOT / "examples/digits.onnx"
+    flags = pkg_config(prefix, "--cflags", "--libs", "thimble-builder")
+    output_of("cc", "-std=c11", ROOT / "examples/classify.c", "-o", example, *flags)
+    for program, *arguments in [
+        (example, model, "m.engine"),
+        (prefix / "bin/thimble", "build", model, "-o", "m.engine"),
+    ]:
+        assert "crashed on kernel" in thimble.command(*arguments, program=program, status=1).stderr
+
+
 def test_the_example_builds_with_cmake_both_shared_and_static(prefix, thimble):
     thimble.environment["THIMBLE_STANDIN_DEVICES"] = "0"
     (thimble.folder / "CMakeLists.txt").write_text(f"""

@@ -23,6 +23,9 @@ typedef struct ProcessEnd {
     char cause[64];
 } ProcessEnd;
 
+// Such as /tmp, where another user may have put a program.
+bool is_public_folder(const char *path);
+
 // An interrupt does not reach it: it should end when its stream does.
 bool process_start(Process *process, const char *path);
 // Ends the stream, and waits.

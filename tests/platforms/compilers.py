@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cuda_support import every_family, families_compiled
+import released_models
+from cuda_support import GpuCases, every_family, families_compiled
 from test_cuda_bytes import every_byte_family
 
 TOOLS = Path(os.environ["THIMBLE_TOOLS"]).resolve()
@@ -17,7 +18,7 @@ TOOLS = Path(os.environ["THIMBLE_TOOLS"]).resolve()
 
 # The boards that come with each release or its neighbours, and the GPUs that it is the first for.
 WITH_CUBINS = {
-    "11.2": [72, 86],
+    "11.2": [75, 86],
     "11.3": [72, 75, 86],
     "11.5": [72, 75, 87],
     "11.6": [87],
@@ -58,6 +59,27 @@ def test_with_cubins(thimble, release, architecture):
     )
     assert families >= {"gemm", *tiled} - {"attention"}
     assert "crashed" not in log + byte_log
+
+
+@each_release({"11.3": [86], "11.5": [87]})
+def test_the_neighbours_of_jetpack_5_with_more_kernels(thimble, release, architecture):
+    use_release(thimble, release)
+    cases = GpuCases()
+    for queries, keys, head in [(1, 500, 64), (50, 50, 32), (197, 197, 64), (64, 1000, 80)]:
+        scores = cases.op("MatMul", cases.input(4, queries, head), cases.input(4, head, keys))
+        cases.output(cases.op("MatMul", cases.op("Softmax", scores), cases.input(4, keys, head)))
+    others = [released_models.every_operation, released_models.control_flow]
+    for model in [cases.model(), *(make()[0] for make in others)]:
+        options = [f"--arch=sm_{architecture}", "--precision=fp16"]
+        log = thimble.command("build", thimble.save(model), "-o", "m.engine", *options).stderr
+        assert "crashed" not in log
+
+
+@each_release({"11.2": [72]})
+def test_an_architecture_that_it_only_lists_is_refused(thimble, release, architecture):
+    use_release(thimble, release)
+    model = released_models.pixels()[0]
+    thimble.refuse_build(model, f"--arch=sm_{architecture}", saying="sm_70 sm_75")
 
 
 @each_release(WITH_PTX)

@@ -6,8 +6,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+bool is_public_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && (facts.st_mode & S_ISVTX) && (facts.st_mode & S_IWOTH);
+}
 
 static bool spawn(pid_t *child, const char *path, int input) {
     posix_spawn_file_actions_t actions;

@@ -4,6 +4,12 @@
 
 #include <stdio.h>
 
+// Each user has a temporary folder of their own.
+bool is_public_folder(const char *path) {
+    (void)path;
+    return false;
+}
+
 // It inherits these two handles alone, or one child would hold another's pipes open.
 static HANDLE spawn(const char *path, HANDLE pipes[2]) {
     union {

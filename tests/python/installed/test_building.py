@@ -228,3 +228,10 @@ def test_a_plugin_adds_an_operator():
     )
     engine = thimble.load(model, plugins=[library], **HERE)
     assert engine.run([[5, 1, 4, 9, 0]])["y"].tolist() == [[4, 4, 4]]
+
+
+@pytest.mark.skipif(os.environ.get("THIMBLE_TEST_GPU") == "1", reason="needs the stand-in")
+def test_python_outlives_a_crash_in_nvrtc(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("THIMBLE_STANDIN_NVRTC_CRASH", "0")
+    with pytest.raises(thimble.CompilerError, match="crashed on kernel"):
+        thimble.build(model, tmp_path / "m.engine", device="cuda", cache=tmp_path, isolate=False)

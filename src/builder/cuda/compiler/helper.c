@@ -4,11 +4,10 @@
 
 #include <string.h>
 
-#define PROGRAM "thimble-nvrtc" PROGRAM_SUFFIX
-
-static bool start_in(Helper *helper, const Nvrtc *nvrtc, const char *start, const char *folder) {
-    Path path = path_format("%s%s/" PROGRAM, start, folder);
-    if (!path_exists(path.text) || !process_start(&helper->process, path.text)) {
+static bool start_under(Helper *helper, const Nvrtc *nvrtc, const char *prefix) {
+    Path path = path_format("%s/libexec/thimble-nvrtc" PROGRAM_SUFFIX, prefix);
+    if (!path_exists(path.text) || is_public_folder(prefix) ||
+        !process_start(&helper->process, path.text)) {
         return false;
     }
     HelperGreeting greeting = {0};
@@ -22,21 +21,25 @@ static bool start_in(Helper *helper, const Nvrtc *nvrtc, const char *start, cons
 }
 
 // It is found from the library or program that holds this code, since an installed tree can move.
-// A static library is in no such place, and has only the folder that the build was meant for.
+// A program that links the static library may be anywhere, and has the system's prefixes too.
 static bool start(Helper *helper, const Nvrtc *nvrtc) {
-    static const char *const NEARBY[] = {"libexec", "../libexec", HELPER_FOLDER_FROM_LIBRARY};
+    static const char *const NEARBY[] = {".", "..", PREFIX_FROM_LIBRARY};
     Path own;
-    Path resolved;
+    Path folder;
     if (library_path_of((AnyFunction)helper_compile, own.text) &&
-        path_resolve(own.text, resolved.text, NULL) == THIMBLE_OK) {
-        resolved.text[path_base_name(resolved.text) - resolved.text] = '\0';
+        path_resolve(own.text, folder.text, NULL) == THIMBLE_OK) {
+        folder.text[path_base_name(folder.text) - folder.text] = '\0';
         for (size_t i = 0; i < COUNT_OF(NEARBY); i++) {
-            if (start_in(helper, nvrtc, resolved.text, NEARBY[i])) {
+            if (start_under(helper, nvrtc, path_format("%s%s", folder.text, NEARBY[i]).text)) {
                 return true;
             }
         }
     }
-    return start_in(helper, nvrtc, "", HELPER_FOLDER);
+#ifdef _WIN32
+    return false;
+#else
+    return start_under(helper, nvrtc, "/usr/local") || start_under(helper, nvrtc, "/usr");
+#endif
 }
 
 static uint64_t bytes_of(const char *const *texts, int count) {

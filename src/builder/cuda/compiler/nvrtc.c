@@ -99,6 +99,11 @@ thimble_status nvrtc_aim(Nvrtc *nvrtc, int architecture, thimble_error *error) {
     error_set(error, THIMBLE_ERROR_COMPILER, "%s is NVRTC %s, which knows", nvrtc->path.text,
               version_text(nvrtc->version).text);
     for (int i = 0; i < count; i++) {
+        // On x86, 11.2 lists the Jetsons but has no built-in functions for them.
+        if (nvrtc->version == NVRTC_WITH_CUBINS && is_jetson(known[i]) &&
+            !compiles_for(nvrtc, known[i])) {
+            continue;
+        }
         if (known[i] == architecture) {
             return THIMBLE_OK;
         }
