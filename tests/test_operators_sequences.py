@@ -163,6 +163,16 @@ def test_recurrent_layers(cpu, operator):
     cases.check(cpu, n=[1, 3])
 
 
+@pytest.mark.parametrize("operator", GATES)
+def test_an_item_of_length_zero_ends_with_zeros(cpu, operator):
+    cases = Cases()
+    gates, states = 3 * GATES[operator], 2 if operator == "LSTM" else 1
+    operands = [cases.input(4, 2, 5), randn(2, gates, 5), randn(2, gates, 3), None]
+    operands += [cases.given(np.int32([0, 3])), *(cases.input(2, 2, 3) for _ in range(states))]
+    cases.add(operator, *operands, outputs=1 + states, hidden_size=3, direction="bidirectional")
+    cases.check(cpu)
+
+
 def test_recurrent_layer_with_the_batch_first(device):
     cases = Cases(oracle=specification)
     x = cases.input("n", 2, 5)

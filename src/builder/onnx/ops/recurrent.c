@@ -380,6 +380,14 @@ static State run_layer(const Layer *layer, const Cell *cell, bool is_backward, T
     state.cell = cell->has_cell_state ? initial_state(layer, INPUT_CELL) : NULL;
     bool is_short = expr_is_constant(length) && length->max <= MOST_STEPS_BETTER_UNROLLED;
     *sequence = is_short ? sweep_unrolled(&sweep, &state) : sweep_as_loop(&sweep, &state);
+    // An item of length 0 ends with zeros and not its initial state, as in ONNX Runtime.
+    const Expr *start = expr_integer(call->graph, 0);
+    if (call_input(call, INPUT_HIDDEN)) {
+        state.hidden = while_running(layer, start, state.hidden, NULL);
+    }
+    if (cell->has_cell_state && call_input(call, INPUT_CELL)) {
+        state.cell = while_running(layer, start, state.cell, NULL);
+    }
     return state;
 }
 
