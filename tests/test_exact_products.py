@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cpu_support import Cases
 from cuda_support import GpuCases, count, pose_as
-from harness import REAL_GPU, assert_close, parse, randint, randn, reference
+from harness import REAL_GPU, assert_close, parse, randint, randn, reference, single
 
 SAME = {"pads": [1, 1, 1, 1]}
 
@@ -227,6 +227,14 @@ def test_a_scale_stays_on_its_side_of_a_matmul(device):
     )
     outputs = device.check(cases.model(), cases.inputs)
     assert all(np.isfinite(y).all() and y.all() for y in outputs.values())
+
+
+def test_an_extreme_scale_comes_before_attention(cpu):
+    q, k, v = randn(3, 1, 2, 5, 8)
+    large = {"q": 1e20 * q, "k": 1e20 * k, "v": v}
+    expected = reference(single("Attention", large, opset=23, scale=1.0), {"q": q, "k": k, "v": v})
+    model = single("Attention", large, opset=23, scale=1e-40)
+    cpu.check(model, large, expected=expected, tolerance=1e-4)
 
 
 def test_factors_after_a_convolution_neither_overflow_nor_vanish(cpu):

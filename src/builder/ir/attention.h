@@ -28,4 +28,9 @@ typedef struct SoftmaxAttention {
 // Returns false if the group is anything else.
 bool as_softmax_attention(const Node *node, SoftmaxAttention *attention);
 
+enum {
+    // The scores' scale may move between the operands and the sum if it is this near to 1.
+    LARGEST_MOVED_SCALE = 256
+};
+
 #endif

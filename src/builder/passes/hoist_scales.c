@@ -4,20 +4,20 @@
 //
 // The sum could then overflow or vanish where the model's does not. So the scale must be moderate
 // and the result bound for a softmax, to which scores near either end of the range mean nothing.
+#include "builder/ir/attention.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
 
 enum {
-    LARGEST_FACTOR = 256,
     MOST_STEPS_TO_SOFTMAX = 16
 };
 
 static bool is_moderate(const Expr *factor) {
     const Expr *magnitude = expr_unary(OP_ABS, factor);
-    const Expr *most = expr_number(factor->graph, factor->type, LARGEST_FACTOR);
-    const Expr *least = expr_number(factor->graph, factor->type, 1.0 / LARGEST_FACTOR);
+    const Expr *most = expr_number(factor->graph, factor->type, LARGEST_MOVED_SCALE);
+    const Expr *least = expr_number(factor->graph, factor->type, 1.0 / LARGEST_MOVED_SCALE);
     return expr_typical(
         expr_and(expr_less_equal(least, magnitude), expr_less_equal(magnitude, most)));
 }

@@ -1,4 +1,5 @@
 // Attention, and the other whole layers of language models.
+#include "builder/ir/attention.h"
 #include "builder/onnx/ops/shared.h"
 
 #include <math.h>
@@ -141,6 +142,17 @@ static Tensor *apply_masks(const Call *call, Tensor *scores) {
     return score == load_in_place(scores) ? scores : map_like(scores, score);
 }
 
+// The standard scales both operands by the root, which only an extreme scale is worth the time of.
+static Tensor *scaled_scores(const Call *call, Tensor *q, Tensor *k, int64_t group) {
+    double scale = real_attribute(call, "scale", 0);
+    if (scale > 0 && (scale < 1.0 / LARGEST_MOVED_SCALE || scale > LARGEST_MOVED_SCALE)) {
+        return product_by_heads(map_like(q, scaled(load_in_place(q), sqrt(scale))),
+                                map_like(k, scaled(load_in_place(k), sqrt(scale))), group, true);
+    }
+    Tensor *product = product_by_heads(q, k, group, true);
+    return map_like(product, expr_multiply(load_in_place(product), score_scale(call, q)));
+}
+
 static void lower_attention(Call *call) {
     if ((call_input(call, INPUT_PAST_KEY) == NULL) !=
         (call_input(call, INPUT_PAST_VALUE) == NULL)) {
@@ -151,8 +163,7 @@ static void lower_attention(Call *call) {
     Tensor *v = after_past(call, INPUT_PAST_VALUE, input_by_heads(call, 2, "kv_num_heads"));
     int64_t group = heads_per_group(call, q, k, v);
 
-    Tensor *product = product_by_heads(q, k, group, true);
-    Tensor *scores = map_like(product, expr_multiply(load_in_place(product), score_scale(call, q)));
+    Tensor *scores = scaled_scores(call, q, k, group);
     Tensor *capped = scores;
     double cap = real_attribute(call, "softcap", 0);
     if (cap > 0) {
