@@ -25,7 +25,7 @@ void check_build_options(Work *work, const thimble_build_options *options) {
     }
     if (options->calibration_cache && options->precision != THIMBLE_PRECISION_INT8) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "a calibration cache holds INT8's scales; add --precision int8, or leave it out");
+                  "a calibration cache holds INT8's scales; add `precision=int8`, or leave it out");
     }
     bool names_gpu = options->architecture_count > 0 || options->cuda_version > 0;
     if (names_gpu && options->device == THIMBLE_DEVICE_CPU) {
@@ -38,7 +38,7 @@ static void check_gpu(Work *work, GpuChoice gpu) {
     int oldest = oldest_driver_for_gpu(gpu.architecture);
     if (gpu.driver_version && gpu.driver_version < oldest) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "no driver for CUDA %s runs sm_%d, which needs %s; correct --cuda-version",
+                  "no driver for CUDA %s runs sm_%d, which needs %s; correct `cuda_version`",
                   version_text(gpu.driver_version).text, gpu.architecture,
                   version_text(oldest).text);
     }

@@ -132,7 +132,7 @@ static int rank_of(Work *work, const InputChoice *input) {
     if (rank == THIMBLE_UNKNOWN) {
         work_fail(work, THIMBLE_ERROR_NEEDS_SHAPE,
                   "the model does not say how many axes input \"%s\" has; give it a shape with "
-                  "--shape or a range with --profile",
+                  "`shapes` or a range with `profiles`",
                   input->port->name);
     }
     return rank;

@@ -267,7 +267,7 @@ static void a_limit_that_cannot_be_met_names_the_node_and_the_budget(void **stat
         assert_int_equal(thimble_builder_build_cached(builder, &options, &cached, &error),
                          THIMBLE_ERROR_OVER_CAP);
         assert_contains(error.message, "\"layer\"");
-        assert_contains(error.message, "--budget");
+        assert_contains(error.message, "`budget`");
     }
     thimble_builder_destroy(builder);
 }

@@ -112,7 +112,7 @@ static void require_supported(Work *work, const OnnxModel *model, const OnnxGrap
     }
     work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
               "%s uses operators that are not supported; export it with those of "
-              "docs/operators.md, at an opset from %d to %d, add them with --plugin, or cut these "
+              "docs/operators.md, at an opset from %d to %d, add them with `plugins`, or cut these "
               "nodes out:%s",
               model->reader.source->name, OLDEST_OPSET, NEWEST_OPSET, text_string(&list));
 }

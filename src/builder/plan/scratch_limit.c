@@ -36,7 +36,7 @@ static void limit_node(const EngineRequest *request, Target *target, Node *node,
         graph->origin = node->origins.count ? node->origins.items[0] : node->outputs[0]->name;
         graph_fail(graph, THIMBLE_ERROR_OVER_CAP,
                    "its kernel needs %" PRId64 " bytes of scratch, and the limit is %" PRId64
-                   ". Raise the limit; scratch is a small part of an engine's memory, and --budget "
+                   ". Raise the limit; scratch is a small part of an engine's memory, and `budget` "
                    "caps all of it",
                    least, limit);
     }

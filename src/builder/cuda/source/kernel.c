@@ -223,7 +223,7 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
         graph_fail(lowering->graph,
                    lowering->graph->symbols.count ? THIMBLE_ERROR_NEEDS_SHAPE
                                                   : THIMBLE_ERROR_UNSUPPORTED,
-                   "its kernel needs more than %d parameters; fix some dynamic axes with --shape",
+                   "its kernel needs more than %d parameters; fix some dynamic axes with `shapes`",
                    CUDA_MAX_PARAMETERS);
     }
     kernel_assume_small(kernel, launch->blocks);
