@@ -111,6 +111,7 @@ void host_tensor_settle_booleans(HostTensor *tensor) {
 
 void host_tensor_fill_randomly(HostTensor *tensor) {
     uint32_t state = 1;
+    tensor->is_made_up = true;
     for (size_t i = 0; i < tensor->elements; i++) {
         state = state * 1664525 + 1013904223;
         double unit = state * 0x1p-32;

@@ -11,6 +11,7 @@ typedef struct HostTensor {
     size_t elements;
     uint8_t *data;
     bool is_in_context; // the data is a context's input buffer, and is freed with that
+    bool is_made_up;
 } HostTensor;
 
 // Where an input goes. Zeroed, it is memory of the program's own.

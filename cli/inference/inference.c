@@ -1,6 +1,7 @@
 #include "inference/inference.h"
 
 #include "arguments/shapes.h"
+#include "base/element.h"
 #include "base/system.h"
 #include "inference/model.h"
 #include "inference/protection.h"
@@ -9,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static thimble_status open_engine(Inference *inference, const thimble_engine_options *loading,
                                   thimble_error *error) {
@@ -128,8 +130,25 @@ static thimble_status load(Inference *inference, thimble_error *error) {
         .exclusive_gpu = true,
     };
     TRY(open_engine(inference, &engine_options, error));
-    const thimble_context_options context_options = {.threads = options->threads};
+    // Made-up inputs may overflow where real ones do not, and `verify` explains an overflow itself.
+    bool ignores_overflow = options->command == COMMAND_VERIFY ||
+                            (options->command == COMMAND_BENCH && options->inputs.count == 0);
+    const thimble_context_options context_options = {.threads = options->threads,
+                                                     .ignores_overflow = ignores_overflow};
     return thimble_context_create(inference->engine, &context_options, &inference->context, error);
+}
+
+// 0 is an index into any table. Returns whether there were any.
+static bool zero_made_up_integers(Inference *inference) {
+    bool has_any = false;
+    for (int i = 0; i < inference->input_count; i++) {
+        HostTensor *input = &inference->inputs[i];
+        if (input->is_made_up && !type_is_float(input->type) && input->elements > 0) {
+            memset(input->data, 0, input->elements * thimble_type_size(input->type));
+            has_any = true;
+        }
+    }
+    return has_any;
 }
 
 static thimble_status run(Inference *inference, thimble_error *error) {
@@ -139,7 +158,11 @@ static thimble_status run(Inference *inference, thimble_error *error) {
             TRY(thimble_context_set_input(inference->context, i, &input, error));
         }
     }
-    return thimble_context_run(inference->context, NULL, error);
+    thimble_status status = thimble_context_run(inference->context, NULL, error);
+    if (status == THIMBLE_ERROR_INDEX && zero_made_up_integers(inference)) {
+        return thimble_context_run(inference->context, NULL, error);
+    }
+    return status;
 }
 
 // A clock that stops while the gauge is being read.
