@@ -1,7 +1,7 @@
 #include "engines.h"
 
 #include "base/values.h"
-#include "onnx_writer.h"
+#include "group.h"
 #include "runner.h"
 
 #include <inttypes.h>
@@ -29,12 +29,9 @@ static thimble_status load_cached(const Engines *engines, thimble_builder *build
 static thimble_status build_group(const Engines *engines, Group *group, const Request *request,
                                   thimble_engine **engine, thimble_error *error) {
     const Settings *settings = engines->settings;
-    const void *bytes = NULL;
-    size_t size = 0;
     thimble_builder *builder = NULL;
     const thimble_builder_options options = {settings->logger};
-    TRY(write_model(group, WITH_WEIGHTS, &bytes, &size, error));
-    TRY(thimble_builder_create_from_bytes(bytes, size, &options, &builder, error));
+    TRY(group_create_builder(group, &options, &builder, error));
     thimble_status status = profiles_apply(&settings->profiles, group, builder, error);
     if (status == THIMBLE_OK) {
         status = load_cached(engines, builder, request, engine, error);

@@ -159,24 +159,50 @@ static thimble_status link_values(Graph *graph, Node *node, const Mentions *ment
 
 // ---- Nodes ----
 
-static thimble_status copy_tensor(Pile *pile, const OrtValue *value, Attribute *attribute,
+static thimble_status copy_tensor(Pile *pile, const OrtValue *value, thimble_attribute *attribute,
                                   thimble_error *error) {
-    thimble_tensor tensor;
+    thimble_tensor *tensor = NULL;
     uint8_t *copy = NULL;
-    TRY(view_tensor(value, &tensor, error));
-    attribute->tensor_type = tensor.type;
-    attribute->tensor_shape = tensor.shape;
-    attribute->size = tensor_size(&tensor);
-    TAKE(pile, copy, attribute->size);
-    attribute->data = attribute->size ? memcpy(copy, tensor.data, attribute->size) : copy;
+    TAKE(pile, tensor, 1);
+    TRY(view_tensor(value, tensor, error));
+    size_t size = tensor_size(tensor);
+    TAKE(pile, copy, size);
+    tensor->data = size ? memcpy(copy, tensor->data, size) : copy;
+    attribute->tensor = tensor;
     return THIMBLE_OK;
 }
 
-static thimble_status read_attribute(Pile *pile, const OrtOpAttr *original, Attribute *attribute,
-                                     thimble_error *error) {
+// Each is ended by a zero.
+static thimble_status split_strings(Pile *pile, const char *text, size_t size,
+                                    thimble_attribute *attribute, thimble_error *error) {
+    const char **strings = NULL;
+    TAKE(pile, strings, size);
+    for (size_t offset = 0; offset < size; offset += strlen(text + offset) + 1) {
+        strings[attribute->count++] = text + offset;
+    }
+    attribute->strings = strings;
+    return THIMBLE_OK;
+}
+
+static thimble_status read_attribute(Pile *pile, const OrtOpAttr *original,
+                                     thimble_attribute *attribute, thimble_error *error) {
+    static const thimble_attribute_type TYPES[] = {
+        [ORT_OP_ATTR_FLOAT] = THIMBLE_ATTRIBUTE_FLOAT,
+        [ORT_OP_ATTR_INT] = THIMBLE_ATTRIBUTE_INT,
+        [ORT_OP_ATTR_STRING] = THIMBLE_ATTRIBUTE_STRING,
+        [ORT_OP_ATTR_TENSOR] = THIMBLE_ATTRIBUTE_TENSOR,
+        [ORT_OP_ATTR_FLOATS] = THIMBLE_ATTRIBUTE_FLOATS,
+        [ORT_OP_ATTR_INTS] = THIMBLE_ATTRIBUTE_INTS,
+        [ORT_OP_ATTR_STRINGS] = THIMBLE_ATTRIBUTE_STRINGS,
+    };
+    OrtOpAttrType type = ORT_OP_ATTR_UNDEFINED;
     ASK(OpAttr_GetName(original, &attribute->name));
-    ASK(OpAttr_GetType(original, &attribute->type));
-    if (attribute->type == ORT_OP_ATTR_TENSOR) {
+    ASK(OpAttr_GetType(original, &type));
+    if ((size_t)type >= COUNT_OF(TYPES) || !TYPES[type]) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "an attribute has an unknown type");
+    }
+    attribute->type = TYPES[type];
+    if (type == ORT_OP_ATTR_TENSOR) {
         OrtValue *value = NULL;
         ASK(OpAttr_GetTensorAttributeAsOrtValue(original, &value));
         thimble_status status = copy_tensor(pile, value, attribute, error);
@@ -184,11 +210,21 @@ static thimble_status read_attribute(Pile *pile, const OrtOpAttr *original, Attr
         return status;
     }
     // With no room, the call fails and gives the size.
-    from_ort(ort->ReadOpAttr(original, attribute->type, NULL, 0, &attribute->size), NULL);
-    uint8_t *data = NULL;
-    TAKE(pile, data, attribute->size + 1);
-    attribute->data = data;
-    ASK(ReadOpAttr(original, attribute->type, data, attribute->size, &attribute->size));
+    size_t size = 0;
+    from_ort(ort->ReadOpAttr(original, type, NULL, 0, &size), NULL);
+    int64_t *data = NULL;
+    TAKE(pile, data, size / sizeof *data + 1);
+    ASK(ReadOpAttr(original, type, data, size, &size));
+    if (type == ORT_OP_ATTR_STRINGS) {
+        return split_strings(pile, (const char *)data, size, attribute, error);
+    }
+    // The type says which of these counts.
+    attribute->integers = data;
+    attribute->reals = (const float *)data;
+    attribute->string = (const char *)data;
+    attribute->integer = *data;
+    memcpy(&attribute->real, data, sizeof attribute->real);
+    attribute->count = (int)(size / (type == ORT_OP_ATTR_FLOATS ? sizeof(float) : sizeof *data));
     return THIMBLE_OK;
 }
 
@@ -204,9 +240,9 @@ static thimble_status read_attributes(Pile *pile, Node *node, thimble_error *err
     return THIMBLE_OK;
 }
 
-// ONNX Runtime keeps them in a hash table, and the cache goes by a model's bytes.
+// ONNX Runtime keeps them in a hash table, and the cache goes by their order.
 static int compare_attributes(const void *a, const void *b) {
-    return strcmp(((const Attribute *)a)->name, ((const Attribute *)b)->name);
+    return strcmp(((const thimble_attribute *)a)->name, ((const thimble_attribute *)b)->name);
 }
 
 static thimble_status describe_node(Graph *graph, Node *node, thimble_error *error) {
@@ -226,7 +262,8 @@ static thimble_status describe_node(Graph *graph, Node *node, thimble_error *err
     } else if (read_attributes(&graph->pile, node, NULL) != THIMBLE_OK) {
         node->obstacle = "it has an attribute that cannot be read";
     } else {
-        qsort(node->attributes, node->attribute_count, sizeof(Attribute), compare_attributes);
+        qsort(node->attributes, node->attribute_count, sizeof *node->attributes,
+              compare_attributes);
     }
     return THIMBLE_OK;
 }

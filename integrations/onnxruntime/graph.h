@@ -5,6 +5,8 @@
 #include "bridge.h"
 #include "pile.h"
 
+#include <thimble/graph.h>
+
 typedef struct Node Node;
 
 typedef struct Value {
@@ -21,15 +23,6 @@ typedef struct Values {
     Value **items; // NULL for one that is left out
 } Values;
 
-typedef struct Attribute {
-    const char *name;
-    OrtOpAttrType type;
-    size_t size;
-    void *data; // strings are each ended by a zero
-    thimble_type tensor_type;
-    thimble_shape tensor_shape;
-} Attribute;
-
 enum {
     NO_GROUP = -1
 };
@@ -42,7 +35,7 @@ struct Node {
     Values inputs; // with what its subgraphs read
     Values outputs;
     size_t attribute_count;
-    Attribute *attributes;
+    thimble_attribute *attributes;
     const char *obstacle; // why ONNX Runtime keeps it, or NULL
     int group;
 };

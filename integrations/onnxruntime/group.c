@@ -46,3 +46,63 @@ thimble_status group_collect(const Graph *graph, int number, Group *group, thimb
     sort_values(number, uses, group);
     return THIMBLE_OK;
 }
+
+// ---- As Thimble's graph ----
+
+static thimble_status list_names(Pile *pile, const Values *values, const char *const **names,
+                                 thimble_error *error) {
+    const char **list = NULL;
+    TAKE(pile, list, values->count);
+    for (size_t i = 0; i < values->count; i++) {
+        list[i] = values->items[i] ? values->items[i]->port.name : "";
+    }
+    *names = list;
+    return THIMBLE_OK;
+}
+
+static thimble_status add_node(Pile *pile, const Node *node, thimble_graph *made,
+                               thimble_error *error) {
+    thimble_node added = {.op_type = node->operator_name,
+                          .input_count = (int)node->inputs.count,
+                          .output_count = (int)node->outputs.count,
+                          .attribute_count = (int)node->attribute_count,
+                          .attributes = node->attributes,
+                          .name = node->name,
+                          .domain = node->domain};
+    TRY(list_names(pile, &node->inputs, &added.inputs, error));
+    TRY(list_names(pile, &node->outputs, &added.outputs, error));
+    return thimble_graph_add_node(made, &added, error);
+}
+
+static thimble_status fill_graph(Group *group, thimble_graph *made, thimble_error *error) {
+    for (size_t i = 0; i < group->inputs.count; i++) {
+        TRY(thimble_graph_add_input(made, &group->inputs.items[i]->port, error));
+    }
+    for (size_t i = 0; i < group->constants.count; i++) {
+        const Value *constant = group->constants.items[i];
+        const OrtValue *value = NULL;
+        thimble_tensor tensor;
+        ASK(ValueInfo_GetInitializerValue(constant->info, &value));
+        TRY(view_tensor(value, &tensor, error));
+        TRY(thimble_graph_borrow_constant(made, constant->port.name, &tensor, error));
+    }
+    for (size_t i = 0; i < group->node_count; i++) {
+        TRY(add_node(&group->pile, group->nodes[i], made, error));
+    }
+    for (size_t i = 0; i < group->outputs.count; i++) {
+        TRY(thimble_graph_add_output(made, &group->outputs.items[i]->port, error));
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status group_create_builder(Group *group, const thimble_builder_options *options,
+                                    thimble_builder **builder, thimble_error *error) {
+    thimble_graph *made = NULL;
+    TRY(thimble_graph_create((int)group->graph->opset, options, &made, error));
+    thimble_status status = fill_graph(group, made, error);
+    if (status == THIMBLE_OK) {
+        status = thimble_builder_create_from_graph(made, builder, error);
+    }
+    thimble_graph_destroy(made);
+    return status;
+}

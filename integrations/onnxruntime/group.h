@@ -16,5 +16,8 @@ typedef struct Group {
 
 // The nodes that have this number. Release the pile even after a failure.
 thimble_status group_collect(const Graph *graph, int number, Group *group, thimble_error *error);
+// It borrows ONNX Runtime's weights, so it lasts no longer than the graph.
+thimble_status group_create_builder(Group *group, const thimble_builder_options *options,
+                                    thimble_builder **builder, thimble_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 // fails is given up, and the rest are grouped again.
 #include "partition.h"
 
-#include "onnx_writer.h"
+#include "group.h"
 
 #include <limits.h>
 #include <string.h>
@@ -16,28 +16,9 @@ static thimble_status give_up(Graph *graph, Node *node, const char *reason, thim
 
 // ---- One node at a time ----
 
-// Creating a builder looks operators up, but not yet their inputs.
-static bool has_operator(const Graph *graph, Node *node) {
-    Group alone = {.graph = graph, .node_count = 1, .nodes = &node};
-    for (size_t i = 0; i < node->outputs.count; i++) {
-        if (node->outputs.items[i]) {
-            alone.outputs = (Values){1, &node->outputs.items[i]};
-        }
-    }
-    const void *bytes = NULL;
-    size_t size = 0;
-    thimble_builder *builder = NULL;
-    thimble_status status = write_model(&alone, WITHOUT_WEIGHTS, &bytes, &size, NULL);
-    if (status == THIMBLE_OK) {
-        status = thimble_builder_create_from_bytes(bytes, size, NULL, &builder, NULL);
-    }
-    thimble_builder_destroy(builder);
-    pile_release(&alone.pile);
-    return status != THIMBLE_ERROR_UNSUPPORTED;
-}
-
 static thimble_status screen_node(const Settings *settings, const Graph *graph, Node *node,
-                                  thimble_error *error) {
+                                  thimble_graph *empty, thimble_error *error) {
+    const thimble_node kind = {node->operator_name, .domain = node->domain};
     const char *provider = NULL;
     ASK(Node_GetEpName(node->original, &provider));
     if (provider && provider[0]) {
@@ -47,10 +28,20 @@ static thimble_status screen_node(const Settings *settings, const Graph *graph, 
             "a body is offered before the rest of the model, and would use up the budget";
     } else if (is_excluded(settings, node->operator_name)) {
         node->obstacle = "trt_op_types_to_exclude has it";
-    } else if (!node->obstacle && !has_operator(graph, node)) {
+    } else if (!node->obstacle && !thimble_graph_has_operator(empty, &kind)) {
         node->obstacle = "Thimble lacks the operator, at this opset";
     }
     return THIMBLE_OK;
+}
+
+static thimble_status screen_nodes(const Settings *settings, Graph *graph, thimble_error *error) {
+    thimble_graph *empty = NULL;
+    thimble_status status = thimble_graph_create((int)graph->opset, NULL, &empty, error);
+    for (size_t i = 0; status == THIMBLE_OK && i < graph->node_count; i++) {
+        status = screen_node(settings, graph, &graph->nodes[i], empty, error);
+    }
+    thimble_graph_destroy(empty);
+    return status;
 }
 
 // ---- Grouping ----
@@ -137,11 +128,8 @@ static size_t count_obstacles(const Group *group) {
 
 static thimble_status check_with_builder(const Settings *settings, Group *group,
                                          thimble_builder **builder, thimble_error *error) {
-    const void *bytes = NULL;
-    size_t size = 0;
     const thimble_port *outputs = NULL;
-    TRY(write_model(group, WITHOUT_WEIGHTS, &bytes, &size, error));
-    TRY(thimble_builder_create_from_bytes(bytes, size, NULL, builder, error));
+    TRY(group_create_builder(group, NULL, builder, error));
     TRY(profiles_apply(&settings->profiles, group, *builder, error));
     TRY(thimble_builder_check(*builder, &outputs, NULL, error));
     for (size_t i = 0; i < group->outputs.count; i++) {
@@ -232,9 +220,7 @@ static void log_obstacles(const thimble_logger *logger, const Graph *graph) {
 
 thimble_status claim_groups(const Settings *settings, Graph *graph, OrtEpGraphSupportInfo *support,
                             thimble_error *error) {
-    for (size_t i = 0; i < graph->node_count; i++) {
-        TRY(screen_node(settings, graph, &graph->nodes[i], error));
-    }
+    TRY(screen_nodes(settings, graph, error));
     int group_count = 0;
     TRY(settle_groups(settings, graph, &group_count, error));
     log_obstacles(&settings->logger, graph);
