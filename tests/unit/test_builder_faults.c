@@ -4,6 +4,7 @@
 // The linker sends the libraries' calls through the __wrap_ functions; see CMakeLists.txt.
 #include "base/file.h"
 #include "base/sanitizer.h"
+#include "support_graph.h"
 #include "support_toy.h"
 
 #include <errno.h>
@@ -105,6 +106,7 @@ static const char MODEL[] = "\x08\x08\x42\x02\x10\x11\x3a\x59"
 typedef struct Scenario {
     thimble_build_options options;
     bool is_through_cache;
+    bool makes_graph; // and reads no file
 } Scenario;
 
 static uint8_t *read_whole(const char *path, size_t *size) {
@@ -128,12 +130,29 @@ static void assert_is_the_right_engine(const char *path) {
     free(right);
 }
 
+static thimble_status make_builder(thimble_builder **builder, thimble_error *error) {
+    static const float WEIGHTS[] = {2, -1};
+    Recipe recipe = {NULL, WEIGHTS, 2};
+    const thimble_metadata *metadata = NULL;
+    TRY(thimble_graph_create(0, NULL, &recipe.graph, error));
+    thimble_status status = thimble_graph_metadata(recipe.graph, &metadata, error);
+    for (int step = 0; status == THIMBLE_OK && step < RECIPE_STEPS; step++) {
+        status = follow_recipe(&recipe, step, error);
+    }
+    if (status == THIMBLE_OK) {
+        status = thimble_builder_create_from_graph(recipe.graph, builder, error);
+    }
+    thimble_graph_destroy(recipe.graph);
+    return status;
+}
+
 // Leaves the engine at `result->path`.
 static thimble_status build(const Scenario *scenario, thimble_cached_engine *result,
                             thimble_error *error) {
     *result = (thimble_cached_engine){.path = "out/model.engine"};
     thimble_builder *builder = NULL;
-    TRY(thimble_builder_create("model.onnx", NULL, &builder, error));
+    TRY(scenario->makes_graph ? make_builder(&builder, error)
+                              : thimble_builder_create("model.onnx", NULL, &builder, error));
     thimble_status status =
         thimble_builder_set_shape(builder, "x", &(thimble_shape){2, {2, 2}}, error);
     if (status == THIMBLE_OK && scenario->is_through_cache) {
@@ -240,6 +259,13 @@ static void every_allocation_of_a_cached_build_within_a_budget_can_fail(void **s
     fail_each_in_turn(&scenario, MEMORY);
 }
 
+static void every_allocation_of_making_and_building_a_graph_can_fail(void **state) {
+    (void)state;
+    const Scenario scenario = {
+        {.device = THIMBLE_DEVICE_CPU, .cache_directory = "cache"}, true, true};
+    fail_each_in_turn(&scenario, MEMORY);
+}
+
 static void the_disk_can_be_full_at_every_write(void **state) {
     (void)state;
     Scenario scenario = plain_build();
@@ -304,6 +330,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH_DEVICES(every_allocation_of_a_build_can_fail),
         SCRATCH_TEST(every_allocation_of_a_cached_build_within_a_budget_can_fail),
+        SCRATCH_TEST(every_allocation_of_making_and_building_a_graph_can_fail),
         ON_BOTH_DEVICES(the_disk_can_be_full_at_every_write),
         cmocka_unit_test_setup_teardown(every_driver_call_of_a_build_can_fail, enter_cuda_test,
                                         leave_device_test),
