@@ -173,12 +173,20 @@ def test_a_generous_budget_changes_nothing(device):
 def test_a_refusal_names_the_smallest_budget_and_the_layers_in_the_way(device):
     device.environment["THIMBLE_STANDIN_ARCH"] = "86"  # a Jetson needs less: it copies no output
     model = encoder_decoder("1,1,128,64")
-    message = device.refuse_build(model, "--budget", "10KiB", saying=["cannot be met", "peak at"])
+    message = device.refuse_build(model, "--budget", "100KiB", saying=["cannot be met", "peak at"])
     named = re.search(r"the smallest that can is (\d+)KiB", message)
     smallest = device.build(model, "--budget", "min")
     assert 0 <= int(named[1]) * KIB - memory_of(device, smallest)["total"] < KIB
     device.build(model, "--budget", f"{named[1]}KiB")
     assert_computes(device, smallest, model, {"x": randn(1, 1, 128, 64)})
+
+
+def test_a_budget_below_the_inputs_and_outputs_is_refused_before_any_planning(device):
+    model = encoder_decoder("1,1,2160,3840")
+    saying = ["cannot be met", "the inputs and outputs alone take 63.3MiB"]
+    log = device.refuse_build(model, "--budget=60MiB", "--verbose", saying=saying[0])
+    assert saying[1] in log or (device.name == "cuda" and "alone take 95MiB" in log)
+    assert "rounds of" not in log
 
 
 def test_dynamic_axes_need_a_profile(cpu):

@@ -43,7 +43,11 @@ static void plan(void *argument) {
     Attempt *attempt = argument;
     const Means *means = &attempt->means;
     Graph *graph = graph_create(attempt->work);
+    attempt->graph = graph;
     attempt->request = prepare_graph(attempt->build, graph);
+    if (means->is_plain) {
+        return;
+    }
     assume_largest_shapes(graph, &attempt->request);
 
     reorder_nodes(graph);
@@ -55,9 +59,9 @@ static void plan(void *argument) {
         attempt->is_redundant |= !split_large_weights(graph, means->piece_bytes);
     }
     if (!attempt->is_redundant) {
-        Survey survey = survey_graph(graph, &attempt->request,
-                                     create_newest_target(attempt->build, graph), means->threads);
-        attempt->schedule = choose_schedule(&survey, attempt->available, means->streams);
+        Target *target = create_newest_target(attempt->build, graph);
+        attempt->choices = (Choices){survey_graph(graph, &attempt->request, target, means->threads),
+                                     means->streams};
     }
 }
 
@@ -72,9 +76,9 @@ static void discard_later(void *attempt) {
     attempt_discard(attempt);
 }
 
-Attempt *attempt_plan(Work *parent, const Build *build, Means means, int64_t available) {
+Attempt *attempt_plan(Work *parent, const Build *build, Means means) {
     Attempt *attempt = WORK_NEW(parent, Attempt, 1);
-    *attempt = (Attempt){.build = build, .means = means, .available = available};
+    *attempt = (Attempt){.build = build, .means = means};
     work_defer(parent, discard_later, attempt);
     attempt->work = work_create_like(parent);
     if (!attempt->work) {
@@ -82,6 +86,23 @@ Attempt *attempt_plan(Work *parent, const Build *build, Means means, int64_t ava
     }
     work_check(parent, work_run(attempt->work, plan, attempt, work_error(parent)));
     return attempt;
+}
+
+typedef struct Scheduling {
+    Attempt *attempt;
+    int64_t available;
+    Schedule schedule;
+} Scheduling;
+
+static void choose(void *argument) {
+    Scheduling *scheduling = argument;
+    scheduling->schedule = choose_schedule(&scheduling->attempt->choices, scheduling->available);
+}
+
+Schedule attempt_schedule(Work *parent, Attempt *attempt, int64_t available) {
+    Scheduling scheduling = {attempt, available};
+    work_check(parent, work_run(attempt->work, choose, &scheduling, work_error(parent)));
+    return scheduling.schedule;
 }
 
 // ---- Measuring the result ----
@@ -114,11 +135,10 @@ static void destroy_engine(void *engine) {
 }
 
 // The runtime has the one definition of the total, so the builder asks it.
-static void measure(Attempt *attempt, int descriptor, int architecture) {
+static void measure(Attempt *attempt, int descriptor, int architecture, bool copies_buffers) {
     Work *work = attempt->work;
-    // With the copies, so that the budget holds however the engine is loaded.
     thimble_engine_options options = {
-        .plan_only = true, .architecture = architecture, .copies_buffers = true};
+        .plan_only = true, .architecture = architecture, .copies_buffers = copies_buffers};
     thimble_engine *engine = NULL;
     work_check(work,
                thimble_engine_load_descriptor(descriptor, &options, &engine, work_error(work)));
@@ -133,7 +153,10 @@ static void measure(Attempt *attempt, int descriptor, int architecture) {
         work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
                   "a budget needs a bound on every size, and this model has one without");
     }
-    if (memory.total > attempt->memory.total) {
+    if (!copies_buffers) {
+        attempt->usual_total =
+            memory.total > attempt->usual_total ? memory.total : attempt->usual_total;
+    } else if (memory.total > attempt->memory.total) {
         Text names = {work};
         for (int i = 0; i < peak.count; i++) {
             text_append(&names, "%s\"%s\"", i ? ", " : "", peak.names[i]);
@@ -144,23 +167,28 @@ static void measure(Attempt *attempt, int descriptor, int architecture) {
 }
 
 static void write_and_measure(void *argument) {
-    Attempt *attempt = argument;
+    const Scheduling *scheduling = argument;
+    Attempt *attempt = scheduling->attempt;
     Work *work = attempt->work;
-    apply_schedule(&attempt->schedule);
-    limit_scratch(attempt->build, attempt->schedule.survey.graph, &attempt->request);
-    attempt->draft = draft_engine(attempt->schedule.survey.graph, &attempt->request);
+    if (!attempt->means.is_plain) {
+        apply_schedule(&scheduling->schedule);
+    }
+    limit_scratch(attempt->build, attempt->graph, &attempt->request);
+    attempt->draft = draft_engine(attempt->graph, &attempt->request);
     Plan *plan = &attempt->draft.plan;
     plan->budget = INT64_MAX; // the runtime is thriftier with any, and this one limits nothing
     int descriptor = -1;
     work_check(work,
                engine_writer_seal(attempt->draft.writer, plan, &descriptor, work_error(work)));
     for (uint32_t i = 0; i < plan->target_count; i++) {
-        measure(attempt, descriptor, (int)plan->targets[i].architecture);
+        measure(attempt, descriptor, (int)plan->targets[i].architecture, false);
+        measure(attempt, descriptor, (int)plan->targets[i].architecture, true);
     }
 }
 
-void attempt_write(Work *parent, Attempt *attempt) {
-    work_check(parent, work_run(attempt->work, write_and_measure, attempt, work_error(parent)));
+void attempt_write(Work *parent, Attempt *attempt, const Schedule *schedule) {
+    Scheduling scheduling = {attempt, .schedule = schedule ? *schedule : (Schedule){0}};
+    work_check(parent, work_run(attempt->work, write_and_measure, &scheduling, work_error(parent)));
 }
 
 void attempt_publish(Work *parent, Attempt *attempt, int64_t budget) {

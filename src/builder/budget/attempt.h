@@ -1,4 +1,5 @@
-// One try at a budget: a graph of its own, rewritten and scheduled, and then perhaps written.
+// One try at a budget: a graph of its own, rewritten for some means, which can be scheduled for
+// any number of bytes, and then written once.
 #ifndef THIMBLE_BUILDER_BUDGET_ATTEMPT_H
 #define THIMBLE_BUILDER_BUDGET_ATTEMPT_H
 
@@ -7,6 +8,7 @@
 
 // Which of the costlier means an attempt may use.
 typedef struct Means {
+    bool is_plain; // none at all: it is the engine that no budget gives
     bool recomputes;
     bool streams;
     int64_t piece_bytes; // streamed weights are cut to this size, unless it is 0
@@ -16,22 +18,26 @@ typedef struct Means {
 typedef struct Attempt {
     const Build *build;
     Means means;
-    int64_t available; // for the arena and resident weights
 
     Work *work;
+    Graph *graph;
     bool is_redundant; // one of its means changed nothing, so a plainer attempt does the same
     EngineRequest request;
-    Schedule schedule;
+    Choices choices;
 
     // Once it is written.
     Draft draft;
-    thimble_memory memory;  // at the worst shapes, on the worst target
+    thimble_memory memory;  // at the worst shapes, on the worst target, however it is loaded
+    int64_t usual_total;    // the same if it is loaded in the default way
     const char *peak_steps; // names, for a refusal
 } Attempt;
 
 // These fail `parent`, which also frees the attempt when it ends.
-Attempt *attempt_plan(Work *parent, const Build *build, Means means, int64_t available);
-void attempt_write(Work *parent, Attempt *attempt);
+Attempt *attempt_plan(Work *parent, const Build *build, Means means);
+// See choose_schedule.
+Schedule attempt_schedule(Work *parent, Attempt *attempt, int64_t available);
+// Writes and measures the engine. The plain one has no schedule.
+void attempt_write(Work *parent, Attempt *attempt, const Schedule *schedule);
 void attempt_publish(Work *parent, Attempt *attempt, int64_t budget);
 // Frees it early. Accepts NULL.
 void attempt_discard(Attempt *attempt);

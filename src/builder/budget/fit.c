@@ -1,128 +1,93 @@
-// Schedules are chosen by estimates, but an engine is accepted only by its exact total. One that is
-// over teaches the next attempt how much to leave aside.
+// Schedules are chosen by estimates, but an engine is accepted only by its exact total. The plain
+// engine is tried first. After it comes a ladder of schedules, each the quickest within some number
+// of bytes, and the first to fit is taken. The rungs do not depend on the budget, which only says
+// where to start, so a larger budget never ends on a lower rung.
 #include "builder/budget/fit.h"
 
+#include "base/cuda_facts.h"
 #include "base/values.h"
-#include "builder/budget/attempt.h"
+#include "builder/budget/search.h"
 
 enum {
-    KIB = 1 << 10,
     DEFAULT_THREADS = 2,
-    SMALLEST_PIECE = 512 * KIB,
-    LARGEST_PIECE = 8 * MIB,
-    PIECES_IN_BUDGET = 8,
-    FIRST_MARGIN = 8 * KIB, // four times as much after each further write
-    MOST_WRITES = 5
+    RUNG_DIGITS = 7,
+    // What the estimates leave out varies from one schedule to the next, so rungs are at least
+    // about an eighth of it apart.
+    RUNG_PADDING = 1 << (RUNG_DIGITS - 3)
 };
 
-static bool fits(const Attempt *attempt) {
-    return attempt->schedule.bytes <= attempt->available;
-}
-
-static bool is_better(const Attempt *a, const Attempt *b) {
-    if (a->is_redundant) {
-        return false;
+// Every engine has these, so there is no need to plan one to refuse a budget below them.
+static void require_room_for_ports(const Build *build, const Graph *graph) {
+    bool copies_outputs = false;
+    for (int i = 0; i < build->gpus.count; i++) {
+        copies_outputs |= !is_jetson(build->gpus.items[i].architecture);
     }
-    if (!b) {
-        return true;
-    }
-    if (fits(a) && fits(b)) {
-        return a->schedule.seconds < b->schedule.seconds;
-    }
-    return a->schedule.bytes < b->schedule.bytes;
-}
-
-static int64_t piece_bytes_for(int64_t available) {
-    int64_t share = available / PIECES_IN_BUDGET;
-    if (share < SMALLEST_PIECE) {
-        return SMALLEST_PIECE;
-    }
-    return share > LARGEST_PIECE ? LARGEST_PIECE : share;
-}
-
-// Returns the quickest attempt that is estimated to fit, or else the smallest.
-static Attempt *plan_best(Work *work, const Build *build, int64_t available, int threads,
-                          bool may_stream) {
-    int64_t piece = piece_bytes_for(available);
-    const Means choices[] = {
-        {.streams = false},
-        {.streams = true},
-        {.streams = true, .piece_bytes = piece},
-        {.recomputes = true},
-        {.recomputes = true, .streams = true},
-        {.recomputes = true, .streams = true, .piece_bytes = piece},
-    };
-    Attempt *best = NULL;
-    bool can_recompute = true;
-    for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        Means means = choices[i];
-        means.threads = threads;
-        bool is_free =
-            best && fits(best) && best->schedule.seconds == best->schedule.survey.seconds;
-        if (is_free || (means.streams && !may_stream) || (means.recomputes && !can_recompute)) {
-            continue;
-        }
-        Attempt *attempt = attempt_plan(work, build, means, available);
-        can_recompute &= !(attempt->is_redundant && means.piece_bytes == 0);
-        if (is_better(attempt, best)) {
-            attempt_discard(best);
-            best = attempt;
-        } else {
-            attempt_discard(attempt);
-        }
-    }
-    return best;
-}
-
-// The copies of inputs and outputs: what the total has beside the schedule, at the least.
-static int64_t port_bytes(const Build *build, const Graph *graph) {
     int64_t bytes = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
         bytes += typical_bytes(graph->inputs.items[i]);
     }
     for (int i = 0; i < graph->outputs.count; i++) {
-        bytes += typical_bytes(graph->outputs.items[i]) * (build->gpus.count ? 2 : 1);
+        int64_t output = typical_bytes(graph->outputs.items[i]);
+        // A size with no bound has an error of its own.
+        bytes += output < UNBOUNDED_BYTES ? output * (copies_outputs ? 2 : 1) : 0;
     }
-    return bytes;
+    if (bytes > build->options->budget) {
+        work_fail(graph->work, THIMBLE_ERROR_OVER_CAP,
+                  "a budget of %s cannot be met: the inputs and outputs alone take %s. Raise the "
+                  "budget, or use smaller shapes; `budget=min` gives the smallest engine",
+                  size_text_rounded_up(build->options->budget).text,
+                  size_text_rounded_up(bytes).text);
+    }
 }
 
-// Returns false if no attempt fitted.
-static bool publish_quickest(Work *work, const Build *build, int64_t aside, int threads) {
-    int64_t budget = build->options->budget;
-    for (int writes = 0; writes < MOST_WRITES; writes++) {
-        Attempt *attempt =
-            plan_best(work, build, budget - aside, threads, !build->options->no_streaming);
-        if (!fits(attempt)) {
-            attempt_discard(attempt);
+static void publish(Work *work, const Pick *pick, int64_t budget) {
+    log_message(work_logger(work), THIMBLE_LOG_VERBOSE, "a run is estimated at %.3f microseconds",
+                pick->schedule.seconds * 1e6);
+    attempt_publish(work, pick->attempt, budget);
+}
+
+// Returns false if no rung fitted. `plain` says what an engine takes beside its schedule.
+static bool publish_quickest(Search *search, const thimble_memory *plain) {
+    int64_t budget = search->build->options->budget;
+    int64_t aside = plain->total - plain->activations - plain->weights + BUDGET_HEADROOM;
+    int64_t padding = RUNG_PADDING * (plain->code + plain->bookkeeping);
+    for (int64_t limit = budget - aside; limit >= 0;) {
+        int64_t rung = round_down_to_grid(limit + padding, RUNG_DIGITS) - padding;
+        Pick pick = search_quickest(search, rung > 0 ? rung : 0);
+        if (pick.schedule.bytes > rung) {
             return false;
         }
-        attempt_write(work, attempt);
-        int64_t excess = attempt->memory.total - budget;
+        search_write(search, &pick);
+        int64_t excess = pick.attempt->memory.total + BUDGET_HEADROOM - budget;
         if (excess <= 0) {
-            attempt_publish(work, attempt, budget);
+            publish(search->work, &pick, budget);
             return true;
         }
-        int64_t margin = (int64_t)FIRST_MARGIN << (2 * writes);
-        aside = attempt->memory.total - attempt->schedule.bytes + margin;
-        log_message(work_logger(work), THIMBLE_LOG_VERBOSE,
+        log_message(work_logger(search->work), THIMBLE_LOG_VERBOSE,
                     "that plan is %lld bytes over the budget; trying again", (long long)excess);
-        attempt_discard(attempt);
+        attempt_discard(pick.attempt);
+        limit = pick.least_available - 1;
     }
     return false;
 }
 
+static Pick write_smallest_of(Search search) {
+    Pick pick = search_quickest(&search, 0);
+    search_write(&search, &pick);
+    search_end(&search);
+    return pick;
+}
+
 // Streaming has bookkeeping of its own, which can outweigh the weights of a small model.
-static Attempt *write_smallest(Work *work, const Build *build, int threads) {
-    Attempt *first = plan_best(work, build, 0, threads, !build->options->no_streaming);
-    attempt_write(work, first);
-    const thimble_memory *memory = &first->memory;
+static Pick write_smallest(Work *work, const Build *build, int threads) {
+    Pick first = write_smallest_of((Search){work, build, threads, !build->options->no_streaming});
+    const thimble_memory *memory = &first.attempt->memory;
     if (memory->streamed == 0 || memory->streamed > MIB) {
         return first;
     }
-    Attempt *resident = plan_best(work, build, 0, threads, false);
-    attempt_write(work, resident);
-    bool wins = resident->memory.total < memory->total;
-    attempt_discard(wins ? first : resident);
+    Pick resident = write_smallest_of((Search){work, build, threads, .may_stream = false});
+    bool wins = resident.attempt->memory.total < memory->total;
+    attempt_discard(wins ? first.attempt : resident.attempt);
     return wins ? resident : first;
 }
 
@@ -148,18 +113,38 @@ static _Noreturn void refuse(Work *work, const Build *build, const Attempt *smal
     work_fail(work, THIMBLE_ERROR_OVER_CAP, "%s", text_string(&message));
 }
 
+// Returns false if only the smallest engine is left to try.
+static bool publish_any(Work *work, const Build *build) {
+    const thimble_build_options *options = build->options;
+    int threads = options->threads ? options->threads : DEFAULT_THREADS;
+    Attempt *plain = attempt_plan(work, build, (Means){.is_plain = true, .threads = threads});
+    attempt_write(work, plain, NULL);
+    if (plain->usual_total <= options->budget) {
+        attempt_publish(work, plain, options->budget);
+        return true;
+    }
+    attempt_discard(plain);
+    Search search = {work, build, threads, !options->no_streaming};
+    bool is_published = publish_quickest(&search, &plain->memory);
+    search_end(&search);
+    return is_published;
+}
+
 void build_within_budget(const Build *build, Graph *graph, const EngineRequest *request) {
     Work *work = graph->work;
     int64_t budget = build->options->budget;
-    int threads = build->options->threads ? build->options->threads : DEFAULT_THREADS;
     assume_largest_shapes(graph, request);
-    if (budget != THIMBLE_BUDGET_MIN &&
-        publish_quickest(work, build, port_bytes(build, graph), threads)) {
-        return;
+    if (budget != THIMBLE_BUDGET_MIN) {
+        require_room_for_ports(build, graph);
+        if (publish_any(work, build)) {
+            return;
+        }
     }
-    Attempt *smallest = write_smallest(work, build, build->options->threads ? threads : 1);
-    if (budget != THIMBLE_BUDGET_MIN && smallest->memory.total > budget) {
-        refuse(work, build, smallest);
+    Pick smallest =
+        write_smallest(work, build, build->options->threads ? build->options->threads : 1);
+    int64_t total = smallest.attempt->memory.total;
+    if (budget != THIMBLE_BUDGET_MIN && total > budget) {
+        refuse(work, build, smallest.attempt);
     }
-    attempt_publish(work, smallest, budget == THIMBLE_BUDGET_MIN ? smallest->memory.total : budget);
+    publish(work, &smallest, budget == THIMBLE_BUDGET_MIN ? total : budget);
 }

@@ -2,11 +2,12 @@
 
 #include "builder/budget/bands.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     SMALLEST_STREAMED = 4096, // less would save no more than its step in the plan takes
-    SHARES_TRIED = 16
+    ARENA_DIGITS = 6          // of the limits that are tried for the arena
 };
 
 typedef struct Candidate {
@@ -14,6 +15,8 @@ typedef struct Candidate {
     int64_t bytes;
     int64_t reads; // in a run
 } Candidate;
+
+typedef LIST(Candidate) CandidateList;
 
 // The most often read first. Of equals the smaller, since every fetch has a fixed cost too.
 static int compare_candidates(const void *left, const void *right) {
@@ -28,7 +31,8 @@ static int compare_candidates(const void *left, const void *right) {
     return a->weights->id - b->weights->id;
 }
 
-static Candidate *rank_weights(const Survey *survey, const StretchList *path) {
+// Those that can be streamed.
+static CandidateList rank_weights(const Survey *survey, const StretchList *path) {
     Graph *graph = survey->graph;
     int64_t *reads = WORK_NEW(graph->work, int64_t, (size_t)graph->tensor_count);
     for (int i = 0; i < path->count; i++) {
@@ -40,12 +44,17 @@ static Candidate *rank_weights(const Survey *survey, const StretchList *path) {
             }
         }
     }
-    Candidate *candidates = WORK_NEW(graph->work, Candidate, (size_t)survey->weights.count);
+    CandidateList candidates = {0};
     for (int i = 0; i < survey->weights.count; i++) {
         Tensor *weights = survey->weights.items[i];
-        candidates[i] = (Candidate){weights, typical_bytes(weights), reads[weights->id]};
+        Candidate candidate = {weights, typical_bytes(weights), reads[weights->id]};
+        if (candidate.bytes >= SMALLEST_STREAMED) {
+            LIST_PUSH(graph->work, candidates, candidate);
+        }
     }
-    qsort(candidates, (size_t)survey->weights.count, sizeof *candidates, compare_candidates);
+    if (candidates.count > 1) {
+        qsort(candidates.items, (size_t)candidates.count, sizeof(Candidate), compare_candidates);
+    }
     return candidates;
 }
 
@@ -58,27 +67,63 @@ static int64_t unstreamable_bytes(const Survey *survey, bool streams) {
     return total;
 }
 
-// Keeps as many weights resident as there is room for, and streams the rest.
-static void place_weights(Schedule *schedule, int64_t available) {
-    const Survey *survey = &schedule->survey;
-    const Candidate *candidates = rank_weights(survey, &schedule->path);
-    for (int i = 0; i < survey->weights.count; i++) {
-        const Candidate *candidate = &candidates[i];
-        if (candidate->bytes < SMALLEST_STREAMED) {
-            continue;
-        }
-        if (schedule->bytes + candidate->bytes <= available) {
-            schedule->bytes += candidate->bytes;
-            continue;
-        }
-        LIST_PUSH(survey->graph->work, schedule->streamed, candidate->weights);
+// What some of the candidates take while resident, and what they cost while streamed.
+typedef struct Totals {
+    int64_t bytes;
+    double seconds;
+} Totals;
+
+// Entry i is for the first i.
+static const Totals *add_up(const Survey *survey, const CandidateList *candidates) {
+    Totals *totals = WORK_NEW(survey->graph->work, Totals, (size_t)candidates->count + 1);
+    for (int i = 0; i < candidates->count; i++) {
+        const Candidate *candidate = &candidates->items[i];
         double transfer = (double)candidate->bytes / survey->rates.stream_bytes_per_second;
-        schedule->seconds += (double)candidate->reads * (survey->rates.launch + transfer);
+        totals[i + 1] = (Totals){totals[i].bytes + candidate->bytes,
+                                 totals[i].seconds +
+                                     (double)candidate->reads * (survey->rates.launch + transfer)};
+    }
+    return totals;
+}
+
+// Keeps the first few candidates resident, fills the rest of the room from those that are read
+// least, and streams the others. Taking each one that still fits could do worse with more room.
+static void place_weights(Schedule *schedule, int64_t available) {
+    const Survey *survey = &schedule->choices->survey;
+    const CandidateList candidates = rank_weights(survey, &schedule->path);
+    const Totals *totals = add_up(survey, &candidates);
+    int count = candidates.count;
+    int fillers = count;
+    while (fillers > 0 &&
+           candidates.items[fillers - 1].reads == candidates.items[count - 1].reads) {
+        fillers--;
+    }
+    int64_t room = available - schedule->bytes;
+    Totals best = {0};
+    int kept = 0;
+    int filled = fillers;
+    for (int first = 0, end = count; first <= fillers && totals[first].bytes <= room; first++) {
+        while (totals[first].bytes + totals[end].bytes - totals[fillers].bytes > room) {
+            end--;
+        }
+        double saved = totals[first].seconds + totals[end].seconds - totals[fillers].seconds;
+        if (saved > best.seconds) {
+            best = (Totals){totals[first].bytes + totals[end].bytes - totals[fillers].bytes, saved};
+            kept = first;
+            filled = end;
+        }
+    }
+    schedule->bytes += best.bytes;
+    for (int i = kept; i < count; i++) {
+        if (i < fillers || i >= filled) {
+            LIST_PUSH(survey->graph->work, schedule->streamed, candidates.items[i].weights);
+            schedule->seconds += totals[i + 1].seconds - totals[i].seconds;
+        }
     }
 }
 
-static Schedule schedule_within(Schedule schedule, const StretchList *stretches, int64_t limit) {
-    schedule.path = quickest_path(&schedule.survey, stretches, limit);
+static Schedule schedule_within(Schedule schedule, int64_t limit) {
+    schedule.path = quickest_path(&schedule.choices->survey, &schedule.choices->stretches, limit);
     int64_t peak = 0;
     for (int i = 0; i < schedule.path.count; i++) {
         const Stretch *stretch = &schedule.path.items[i];
@@ -89,26 +134,48 @@ static Schedule schedule_within(Schedule schedule, const StretchList *stretches,
     return schedule;
 }
 
-Schedule choose_schedule(const Survey *survey, int64_t available, bool streams) {
-    Schedule empty = {.survey = *survey,
-                      .memo = chain_memo_create(survey),
-                      .bytes = unstreamable_bytes(survey, streams),
-                      .seconds = survey->seconds};
-    StretchList stretches = list_stretches(survey, empty.memo, streams);
-    int64_t least = lowest_peak(survey, &stretches);
-    least += least / 128; // the very last bytes cost bands of a single row
-    int64_t most = available - empty.bytes > least ? available - empty.bytes : least;
-    if (!streams) {
-        return schedule_within(empty, &stretches, most);
+int64_t round_down_to_grid(int64_t bytes, int digits) {
+    int dropped = 0;
+    while (bytes >> (dropped + digits) > 0) {
+        dropped++;
     }
-    // The last share tried leaves just enough for every weight.
-    Schedule best = empty;
-    for (int share = 0; share <= SHARES_TRIED + 1; share++) {
-        int64_t limit = share <= SHARES_TRIED ? most - (most - least) * share / SHARES_TRIED
-                                              : available - survey->weight_bytes;
-        Schedule schedule = schedule_within(empty, &stretches, limit > least ? limit : least);
-        place_weights(&schedule, available);
-        best = share == 0 || schedule.seconds < best.seconds ? schedule : best;
+    return bytes >> dropped << dropped;
+}
+
+double least_seconds(const Choices *choices, int64_t available) {
+    const Survey *survey = &choices->survey;
+    double excess = fmax(0, (double)(survey->weight_bytes - available));
+    return survey->seconds + excess / survey->rates.stream_bytes_per_second;
+}
+
+Schedule choose_schedule(Choices *choices, int64_t available) {
+    const Survey *survey = &choices->survey;
+    if (!choices->memo) {
+        choices->memo = chain_memo_create(survey);
+        choices->stretches = list_stretches(survey, choices->memo, choices->streams);
+        choices->least_peak = lowest_peak(survey, &choices->stretches);
+        choices->least_peak += choices->least_peak / 128; // the last bytes cost bands of one row
+    }
+    const Schedule empty = {choices, .bytes = unstreamable_bytes(survey, choices->streams),
+                            .seconds = survey->seconds};
+    int64_t least = choices->least_peak;
+    int64_t limit = available - empty.bytes > least ? available - empty.bytes : least;
+    if (!choices->streams) {
+        return schedule_within(empty, limit);
+    }
+    // A smaller arena leaves more room for weights, until its bands alone cost more than the best.
+    Schedule best = {.seconds = INFINITY};
+    limit += limit >> (ARENA_DIGITS - 2); // a path for a higher limit may still fit
+    for (bool is_last = false; !is_last;) {
+        limit = round_down_to_grid(limit, ARENA_DIGITS);
+        is_last = limit <= least;
+        Schedule schedule = schedule_within(empty, is_last ? least : limit);
+        is_last |= schedule.seconds >= best.seconds;
+        limit = schedule.bytes > empty.bytes ? schedule.bytes - empty.bytes - 1 : 0;
+        if (schedule.bytes <= available || is_last) {
+            place_weights(&schedule, available);
+            best = schedule.seconds < best.seconds ? schedule : best;
+        }
     }
     return best;
 }
@@ -123,7 +190,8 @@ static void log_chain(const Graph *graph, const Stretch *stretch) {
 }
 
 void apply_schedule(const Schedule *schedule) {
-    Graph *graph = schedule->survey.graph;
+    const Choices *choices = schedule->choices;
+    Graph *graph = choices->survey.graph;
     Chain *chain = WORK_NEW(graph->work, Chain, 1);
     NodeList nodes = {0};
     for (int i = 0; i < schedule->path.count; i++) {
@@ -136,7 +204,7 @@ void apply_schedule(const Schedule *schedule) {
             continue;
         }
         bool grows =
-            chain_start(chain, &schedule->survey, schedule->memo, stretch->first, stretch->axis);
+            chain_start(chain, &choices->survey, choices->memo, stretch->first, stretch->axis);
         while (grows && chain->count < stretch->count) {
             grows = chain_extend(chain);
         }

@@ -21,9 +21,8 @@ static const Rates CUDA_RATES = {.launch = 2.5e-6,
 static const double SAVING_COST = 0.5;
 
 int64_t typical_bytes(const Tensor *tensor) {
-    const int64_t most = (int64_t)1 << 48;
     int64_t bytes = expr_typical(tensor_most_bytes(tensor));
-    bytes = bytes < 0 || bytes > most ? most : bytes;
+    bytes = bytes < 0 || bytes > UNBOUNDED_BYTES ? UNBOUNDED_BYTES : bytes;
     return (bytes + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
 }
 

@@ -52,6 +52,9 @@ typedef struct Survey {
     double seconds;
 } Survey;
 
+// The most that typical_bytes gives.
+#define UNBOUNDED_BYTES ((int64_t)1 << 48)
+
 int64_t typical_bytes(const Tensor *tensor);
 // For each tensor id, given the nodes in some running order.
 TensorSpan *find_spans(Graph *graph, const NodeList *nodes);
