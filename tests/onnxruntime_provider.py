@@ -217,6 +217,13 @@ def test_engines_are_cached_by_content(cpu, monkeypatch):
     assert len(engines()) == 4
 
 
+def test_gpu_mem_limit_caps_the_sessions_engines(cuda):
+    model = parse("(float[4,96] x) => (y) { y = MatMul(x, w) }", w=randn(96, 64))
+    check(open_session(cuda, model, gpu_mem_limit=2**64 - 1), model, {"x": randn(4, 96)})
+    with pytest.raises(Exception, match=r"Thimble: .*cap"):
+        open_session(cuda, model, gpu_mem_limit=1024)
+
+
 def test_profiles_bound_the_shapes(cpu):
     model = make_model([node("Relu", "x:0", "y")], {"x:0": ["n", 3]})
     session = open_session(cpu, model, **profile(*(f"x:0:{n}x3,x:0:{n + 8}x3" for n in (0, 1, 2))))

@@ -45,6 +45,8 @@ def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
     search_path = [*map(os.fspath, sys.path), str(Path(__file__).parent.parent)]
     command = [sys.executable, "-c", _PROGRAM, *search_path]
     ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        end.setblocking(True)  # whatever default timeout the program has set
     with contextlib.closing(theirs):
         child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.PIPE)
     assert child.stdout

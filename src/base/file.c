@@ -63,7 +63,7 @@ thimble_status source_open(Source *source, const char *path, thimble_error *erro
 }
 
 thimble_status source_open_descriptor(Source *source, int descriptor, thimble_error *error) {
-    return adopt_descriptor(source, os_duplicate(descriptor), "the given file", error);
+    return adopt_descriptor(source, os_duplicate(descriptor), "the engine's file", error);
 }
 
 Source source_from_bytes(const void *bytes, size_t size) {

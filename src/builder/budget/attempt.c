@@ -14,7 +14,7 @@ static void require_largest_shapes(Graph *graph, const EngineRequest *request, i
             if (max->dims[axis] == THIMBLE_UNKNOWN) {
                 work_fail(graph->work, THIMBLE_ERROR_ARGUMENT,
                           "a budget needs a largest shape, and axis %d of input \"%s\" has none; "
-                          "give it a range with --profile, or fix it with --shape",
+                          "give it a range with `profiles`, or fix it with `shapes`",
                           axis, input->name);
             }
         }

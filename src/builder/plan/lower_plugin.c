@@ -65,7 +65,7 @@ void cpu_lower_plugin(PlanBuilder *plan, const Node *node) {
     Work *work = graph->work;
     if (!call->plugin->run) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
-                   "the plugin %s has no CPU function; build with --device cuda", call->name);
+                   "the plugin %s has no CPU function; build with `device=cuda`", call->name);
     }
     WordList operands = list_operands(plan, node, call->cpu_scratch);
     const Expr *alignment = expr_integer(graph, THREAD_SCRATCH_ALIGNMENT);
@@ -123,7 +123,7 @@ void cuda_lower_plugin(const Lowering *lowering, const Node *node) {
     Work *work = lowering->graph->work;
     if (call->kernels.count == 0) {
         graph_fail(lowering->graph, THIMBLE_ERROR_UNSUPPORTED,
-                   "the plugin %s has no CUDA kernel; build with --device cpu", call->name);
+                   "the plugin %s has no CUDA kernel; build with `device=cpu`", call->name);
     }
     WordList operands = list_operands(lowering->plan, node, call->cuda_scratch);
     for (int i = 0; i < call->kernels.count; i++) {

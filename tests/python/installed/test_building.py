@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -171,6 +172,14 @@ def test_an_exception_in_progress_ends_the_build(isolate, tmp_path):
 def test_progress_can_cancel(answer, tmp_path):
     with pytest.raises(thimble.CancelledError):
         thimble.build(LAYER, tmp_path / "a", progress=lambda *_: answer, **HERE)
+
+
+def test_a_default_timeout_for_sockets_does_not_cut_a_build_short():
+    socket.setdefaulttimeout(1e-6)
+    try:
+        check_layer(thimble.load(LAYER, device="cpu").run(randn(2, 8)), randn(2, 8))
+    finally:
+        socket.setdefaulttimeout(None)
 
 
 def test_the_death_of_the_builder_is_an_error(tmp_path, monkeypatch):
