@@ -111,3 +111,12 @@ def test_only_the_early_clip_has_default_bounds(device, opset):
     model = single("Clip", {"x": VALUES}, opset=opset)
     expected = np.clip(VALUES, -LARGEST, LARGEST) if opset < 11 else VALUES
     np.testing.assert_array_equal(device.run(model, {"x": VALUES})["y"], expected)
+
+
+@pytest.mark.parametrize("zero", [np.uint8(100), np.int8(5)])
+def test_quantising_saturates_and_stores_nan_as_0(device, zero):
+    x = np.tile(VALUES, 16)
+    limits = np.iinfo(zero.dtype)
+    expected = np.clip(np.nan_to_num(np.round(x) + float(zero)), limits.min, limits.max)
+    model = single("QuantizeLinear", {"x": x}, {"scale": 1.0, "zero": zero})
+    device.check(model, {"x": x}, expected={"y": expected.astype(zero.dtype)})

@@ -145,6 +145,11 @@ static inline double min(double a, double b) { return fmin(a, b); }
 static inline double max(double a, double b) { return fmax(a, b); }
 // clang-format on
 
+// An addition that the GPU does not fuse with a product.
+static inline float __fadd_rn(float a, float b) {
+    return a + b;
+}
+
 // The GPU multiplies by a reciprocal, which is flushed to zero for the largest divisors.
 static inline float __fdividef(float a, float b) {
     return fabsf(b) > 8.5070592e37F ? a * (0 / b) : a / b;

@@ -85,9 +85,10 @@ DEVICE float small_to_float(int value) {
     return __int_as_float(0x4b400000 + value) - 12582912.0F;
 }
 
-// round(steps) + ZERO, not yet held within a byte's range.
+// round(steps) + ZERO, not yet held within a byte's range. NaN gives 0, as on the CPU.
 template <int ZERO> DEVICE int quantize(float steps) {
-    return ZERO == 0 ? round_to_int(steps) : round_to_int(fminf(fmaxf(steps, -512), 512)) + ZERO;
+    constexpr float ROUNDER = 12582912.0F; // floats near it are whole numbers
+    return round_to_int(ZERO == 0 ? steps : __fadd_rn(steps, ROUNDER) - (ROUNDER - ZERO));
 }
 
 // These hold each integer within the byte's range.
