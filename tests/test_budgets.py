@@ -134,6 +134,65 @@ def test_interpolation_runs_in_bands(device):
     assert_computes(device, engine, model, {"x": randn(1, 1, 83, 40)})
 
 
+# Each takes `skip` and `small`, which has half its size, and gives `big`.
+UPSAMPLINGS = {
+    "linear": 'big = Resize<mode="linear">(small, , twice)',
+    "cubic": 'big = Resize<mode="cubic">(small, , twice)',
+    "corners": """big = Resize<mode="linear", coordinate_transformation_mode="align_corners">
+        (small, , twice)""",
+    "to the skip's size": """size = Shape(skip)
+        big = Resize<mode="linear", coordinate_transformation_mode="pytorch_half_pixel">
+            (small, , , size)""",
+    "nearest to the skip's size": """size = Shape(skip)
+        big = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">
+            (small, , , size)""",
+    "reflected": 'near = Resize(small, , twice)  big = Pad<mode="reflect">(near, border)',
+    "replicated": 'near = Resize(small, , twice)  big = Pad<mode="edge">(near, border)',
+    "centred on the skip": """near = Resize(small, , twice)  have = Shape(near)  want = Shape(skip)
+        gap = Sub(want, have)  before = Div(gap, two)  after = Sub(gap, before)
+        pads = Concat<axis=0>(before, after)  big = Pad(near, pads)""",
+}
+
+
+def upsampler(kind, shape):
+    joins = "Add(big, skip)" if "skip" in kind else "Relu(big)"
+    return parse(
+        f"""(float[{shape}] x) => (y) {{
+            skip = Conv<pads=[1,1,1,1]>(x, widen)
+            pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(skip)
+            small = Conv<pads=[1,1,1,1]>(pooled, mix)
+            {UPSAMPLINGS[kind]}
+            joined = {joins}
+            y = Conv<pads=[1,1,1,1]>(joined, narrow)
+        }}""",
+        widen=weights(16, 1, 3, 3),
+        mix=weights(16, 16, 3, 3),
+        narrow=weights(1, 16, 3, 3),
+        twice=[1.0, 1.0, 2.0, 2.0],
+        border=[0, 0, 3, 2, 0, 0, 2, 3],
+        two=2,
+    )
+
+
+def check_profile_costs_as_much(device, kind):
+    fixed = device.build(upsampler(kind, "1,1,1080,1920"), "--budget=min")
+    model = upsampler(kind, "1,1,h,w")
+    engine = device.build(model, "--budget=min", "--profile=x=1x1x4x4:1x1x540x960:1x1x1080x1920")
+    sizes = sorted(memory_of(device, each)["activations"] for each in (engine, fixed))
+    assert sizes[1] < 1.3 * sizes[0] < 1080 * 1920 * 4
+    for height, width in ((4, 4), (7, 30), (64, 9), (1079, 5)):
+        assert_computes(device, engine, model, {"x": randn(1, 1, height, width)})
+
+
+@pytest.mark.parametrize("kind", UPSAMPLINGS)
+def test_a_profile_costs_about_what_its_largest_shape_does(cpu, kind):
+    check_profile_costs_as_much(cpu, kind)
+
+
+def test_a_profile_costs_about_as_much_on_a_gpu(cuda):
+    check_profile_costs_as_much(cuda, "corners")
+
+
 def language_model():
     return parse(
         """(int64[2,5] ids) => (y) {

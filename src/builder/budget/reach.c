@@ -1,5 +1,7 @@
 #include "builder/budget/reach.h"
 
+#include "builder/budget/drift.h"
+
 #include <math.h>
 
 static const Reach NO_REACH = {.axis = -1};
@@ -80,6 +82,23 @@ static Reach measure(const Node *product, const Expr *row, const Expr *row_count
     return reach;
 }
 
+// Aligned corners give a slope such as 539/1079, at which a band would have all the rows.
+static bool is_nearly_simple(double slope, const Expr *row_count, const Expr *extent) {
+    double rows_apart =
+        fabs(slope - simple_ratio(row_count, extent)) * (double)expr_typical(extent);
+    return rows_apart > 0.01 && rows_apart < 1;
+}
+
+// `known` is what `derive` found, whose bounds on a size such as a centred crop's start are loose.
+static Reach at_any_shape(const Node *product, const Expr *row, const Expr *row_count, int axis,
+                          Reach known) {
+    Reach reach = {axis,
+                   known.axis < 0 ? simple_ratio(row_count, product->extents[axis]) : known.slope};
+    bool is_tighter = find_drift(product, row, axis, reach.slope, &reach.low, &reach.high) &&
+                      (known.axis < 0 || reach.high - reach.low < known.high - known.low);
+    return is_tighter ? reach : known;
+}
+
 Reach find_reach(const Node *product, const Expr *load, int tensor_axis) {
     const double widest = 1 << 20;
     const Expr *row = load->arguments[1 + tensor_axis];
@@ -89,8 +108,13 @@ Reach find_reach(const Node *product, const Expr *load, int tensor_axis) {
     }
     int axis = __builtin_ctz(driving);
     Reach reach = derive(row, axis);
-    if (reach.axis < 0) {
-        reach = measure(product, row, load->tensor->shape.dims[tensor_axis], axis);
+    const Expr *row_count = load->tensor->shape.dims[tensor_axis];
+    if (reach.axis < 0 || is_nearly_simple(reach.slope, row_count, product->extents[axis])) {
+        Reach measured = measure(product, row, row_count, axis);
+        reach = measured.axis < 0 ? reach : measured;
+    }
+    if (reach.axis < 0 || row->contents & HAS_SYMBOL) {
+        reach = at_any_shape(product, row, row_count, axis, reach);
     }
     bool is_useful = reach.slope > 0 && fabs(reach.low) < widest && fabs(reach.high) < widest;
     return is_useful ? reach : NO_REACH;
