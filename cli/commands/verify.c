@@ -7,6 +7,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#define MAGNIFIES                                                                                  \
+    "The network magnifies rounding: the reference moves as far when its own values are rounded"
+
 typedef struct DifferenceText {
     char text[128];
 } DifferenceText;
@@ -22,6 +25,13 @@ static DifferenceText difference_text(const Difference *difference) {
     return result;
 }
 
+static DifferenceText slice_text(const Slice *slice) {
+    DifferenceText result;
+    snprintf(result.text, sizeof result.text, "an error of %.1e at index %lld of axis %d",
+             slice->error, (long long)slice->index, slice->axis);
+    return result;
+}
+
 static void print_report(const Verification *verification) {
     const Inference *inference = &verification->inference;
     print_engine_heading(verification->run_options.files[0], inference->info);
@@ -31,8 +41,12 @@ static void print_report(const Verification *verification) {
     for (int i = 0; i < inference->info->output_count; i++) {
         const CheckedOutput *output = &verification->outputs[i];
         printf("  output  %s %s, with %s; the tolerance is %g\n", inference->info->outputs[i].name,
-               is_within(&output->difference, output->tolerance) ? "matches" : "differs",
+               output_matches(output) ? "matches" : "differs",
                difference_text(&output->difference).text, output->tolerance);
+        if (output->worst.error > 0) {
+            printf("          its worst channel or row has %s; the tolerance is %.2g\n",
+                   slice_text(&output->worst).text, output->worst.tolerance);
+        }
     }
 }
 
@@ -40,6 +54,19 @@ static void json_difference(Json *json, const Difference *difference) {
     json_number(json, "error", difference->is_comparable ? difference->error : NAN);
     json_count(json, "wrong_specials", difference->wrong_specials);
     json_number(json, "largest", difference->largest);
+}
+
+static void json_worst(Json *json, const Slice *slice) {
+    if (slice->axis < 0) {
+        json_null(json, "worst");
+        return;
+    }
+    json_open_object(json, "worst");
+    json_count(json, "axis", slice->axis);
+    json_count(json, "index", slice->index);
+    json_number(json, "error", slice->error);
+    json_number(json, "tolerance", slice->tolerance);
+    json_close_object(json);
 }
 
 static void json_departure(Json *json, const Departure *departure) {
@@ -67,12 +94,14 @@ static void print_json(const Verification *verification) {
         const CheckedOutput *output = &verification->outputs[i];
         json_open_object(&json, NULL);
         json_string(&json, "name", inference->info->outputs[i].name);
-        json_bool(&json, "matches", is_within(&output->difference, output->tolerance));
+        json_bool(&json, "matches", output_matches(output));
         json_number(&json, "tolerance", output->tolerance);
         json_difference(&json, &output->difference);
+        json_worst(&json, &output->worst);
         json_close_object(&json);
     }
     json_close_array(&json);
+    json_bool(&json, "magnifies_rounding", verification->magnifies_rounding);
     json_departure(&json, &verification->departure);
     json_close_object(&json);
 }
@@ -88,14 +117,22 @@ static void explain_departure(const Verification *verification, thimble_error *e
                      departure->node);
         return;
     }
+    DifferenceText text = departure->slice.axis >= 0 ? slice_text(&departure->slice)
+                                                     : difference_text(&departure->difference);
     error_append(error, "The first layer to depart is \"%s\": \"%s\" has %s. ", departure->node,
-                 departure->tensor, difference_text(&departure->difference).text);
-    if (verification->inference.info->precision != THIMBLE_PRECISION_FP32) {
+                 departure->tensor, text.text);
+    const thimble_engine_info *info = verification->inference.info;
+    if (verification->magnifies_rounding) {
+        error_append(error, MAGNIFIES ". ");
+    }
+    if (info->precision != THIMBLE_PRECISION_FP32) {
         error_append(error, "Try --keep-fp32 on it and on the layers before it; --verbose lists "
                             "each layer's error");
+    } else if (verification->magnifies_rounding) {
+        error_append(error, "No engine can promise to be nearer; give a larger --tolerance");
     } else {
-        error_append(error, "Unless it magnifies rounding errors, as a threshold does, this is a "
-                            "fault in Thimble; please report it");
+        error_append(error, "Rounding does not move the reference that far, so this is a fault in "
+                            "Thimble; please report it");
     }
 }
 
@@ -114,6 +151,8 @@ static thimble_status explain_mismatch(const Verification *verification, thimble
                      "leave layers out with --keep-fp32%s",
                      options->engine_path ? ". Or else the engine was built from other weights"
                                           : "");
+    } else if (verification->magnifies_rounding) {
+        error_append(error, MAGNIFIES "; give a larger --tolerance");
     } else if (options->engine_path) {
         error_append(error, "No layer of a fresh build departs, so it probably has other weights "
                             "or pinned values than these; build it again");

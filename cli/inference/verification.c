@@ -1,9 +1,11 @@
 #include "inference/verification.h"
 
 #include "arguments/port_types.h"
+#include "arguments/shapes.h"
 #include "base/element.h"
 #include "output/log.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,7 +13,12 @@
 static const double FP32_TOLERANCE = 1e-4;
 static const double FP16_TOLERANCE = 2e-2;
 // The reference is not quantised, or rounds a tie the other way and then drifts by whole steps.
-static const double INT8_TOLERANCE = 0.15;
+static const double INT8_TOLERANCE = 0.08;
+static const double UNEQUAL_BYTES = 0.15;
+
+enum {
+    MOST_NOISE_SAMPLES = 4
+};
 
 static double tolerance_for(const Verification *verification, thimble_type type) {
     if (verification->options->tolerance > 0) {
@@ -23,10 +30,27 @@ static double tolerance_for(const Verification *verification, thimble_type type)
         return 0;
     }
     if (info->has_int8_weights) {
-        return INT8_TOLERANCE;
+        return is_byte ? UNEQUAL_BYTES : INT8_TOLERANCE;
     }
     bool is_halved = info->precision == THIMBLE_PRECISION_FP16;
     return is_halved || thimble_type_size(type) == 2 ? FP16_TOLERANCE : FP32_TOLERANCE;
+}
+
+static double resolution_for(const Verification *verification, thimble_type type) {
+    const thimble_engine_info *info = verification->inference.info;
+    bool stores_halves =
+        info->device == THIMBLE_DEVICE_CUDA && info->precision != THIMBLE_PRECISION_FP32;
+    return stores_halves || type == THIMBLE_FLOAT16 ? 0x1p-24 : FLT_MIN;
+}
+
+// A little coarser than the engine, whose long sums round many times, and whose bytes share a
+// scale.
+static int significant_bits(const Verification *verification) {
+    const thimble_engine_info *info = verification->inference.info;
+    if (info->has_int8_weights) {
+        return info->precision == THIMBLE_PRECISION_INT8 ? 5 : 6;
+    }
+    return info->precision == THIMBLE_PRECISION_FP16 ? 10 : 19;
 }
 
 // An engine lacks the inputs that were pinned when it was built; their files are for the model.
@@ -97,31 +121,71 @@ static thimble_status open_model(Verification *verification, thimble_error *erro
     return THIMBLE_OK;
 }
 
-static void check_output(void *user, const thimble_layer *layer) {
-    Verification *verification = user;
-    const Inference *inference = &verification->inference;
-    verification->model_output_count++;
+static CheckedOutput *output_named(const Verification *verification, const char *name) {
     int index = 0;
+    thimble_status status =
+        thimble_engine_find_output(verification->inference.engine, name, &index, NULL);
+    return status == THIMBLE_OK ? &verification->outputs[index] : NULL;
+}
+
+static void take_reference(void *user, const thimble_layer *layer) {
+    Verification *verification = user;
+    verification->model_output_count++;
+    CheckedOutput *output = output_named(verification, layer->name);
     thimble_tensor actual;
-    if (thimble_engine_find_output(inference->engine, layer->name, &index, NULL) == THIMBLE_OK &&
-        thimble_context_get_output(inference->context, index, &actual, NULL) == THIMBLE_OK) {
-        verification->outputs[index] =
-            (CheckedOutput){true, measure_difference(&actual, &layer->reference),
-                            tolerance_for(verification, actual.type)};
+    if (output && !output->is_in_model &&
+        thimble_context_get_output(verification->inference.context,
+                                   (int)(output - verification->outputs), &actual,
+                                   NULL) == THIMBLE_OK) {
+        output->tolerance = tolerance_for(verification, actual.type);
+        output->resolution = resolution_for(verification, actual.type);
+        verification->is_out_of_memory |= !check_output(output, &actual, &layer->reference);
+    }
+}
+
+static void take_noise(void *user, const thimble_layer *layer) {
+    add_output_noise(output_named(user, layer->name), &layer->reference);
+}
+
+// Returns whether another sample of noise could change the verdict.
+static bool judge_outputs(Verification *verification) {
+    bool is_open = false;
+    verification->matches = true;
+    verification->magnifies_rounding = true;
+    for (int i = 0; i < verification->inference.info->output_count; i++) {
+        const CheckedOutput *output = &verification->outputs[i];
+        if (!output_matches(output)) {
+            verification->matches = false;
+            verification->magnifies_rounding &= differs_by_noise(output);
+            is_open |=
+                is_within(&output->difference, output->tolerance) || !differs_by_noise(output);
+        }
+    }
+    verification->magnifies_rounding &= !verification->matches;
+    return is_open;
+}
+
+// The interpreter is slow, so it runs again only while there is something to explain. Rounding may
+// take an index out of range, and such a sample is lost.
+static void weigh_against_noise(Verification *verification) {
+    for (int seed = 0; judge_outputs(verification) && seed < MOST_NOISE_SAMPLES; seed++) {
+        thimble_builder_interpret_rounded(verification->model.builder, verification->inputs,
+                                          significant_bits(verification), seed, take_noise,
+                                          verification, NULL);
     }
 }
 
 static thimble_status check_outputs(Verification *verification, thimble_error *error) {
     const Options *options = verification->options;
     int count = verification->inference.info->output_count;
-    TRY(thimble_builder_interpret(verification->model.builder, verification->inputs, check_output,
+    TRY(thimble_builder_interpret(verification->model.builder, verification->inputs, take_reference,
                                   verification, error));
+    if (verification->is_out_of_memory) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
     bool is_same_model = verification->model_output_count == count;
-    verification->matches = true;
     for (int i = 0; i < count; i++) {
-        const CheckedOutput *output = &verification->outputs[i];
-        is_same_model &= output->is_in_model;
-        verification->matches &= is_within(&output->difference, output->tolerance);
+        is_same_model &= verification->outputs[i].is_in_model;
     }
     if (!is_same_model) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
@@ -132,6 +196,20 @@ static thimble_status check_outputs(Verification *verification, thimble_error *e
     return THIMBLE_OK;
 }
 
+// Only an output's noise is known, so only its slices can be judged.
+static Slice wrong_slice(const Verification *verification, const thimble_layer *layer) {
+    const Slice none = {.axis = -1};
+    CheckedOutput *output = output_named(verification, layer->name);
+    if (!output || output->worst.error <= output->worst.tolerance ||
+        verification->inference.info->has_int8_weights ||
+        !shapes_equal(&layer->actual.shape, &output->reference.shape)) {
+        return none;
+    }
+    slices_compare(&output->slices, &layer->actual);
+    Slice worst = worst_slice(&output->slices, output->tolerance, output->resolution);
+    return worst.error > worst.tolerance ? worst : none;
+}
+
 static void check_layer(void *user, const thimble_layer *layer) {
     Verification *verification = user;
     Departure *departure = &verification->departure;
@@ -139,8 +217,12 @@ static void check_layer(void *user, const thimble_layer *layer) {
     log_message(&LOGGER, THIMBLE_LOG_VERBOSE, "%s: %s, error %.1e, reaches %.3g%s", layer->name,
                 thimble_type_name(layer->stored_type), difference.error, difference.largest,
                 difference.wrong_specials > 0 ? ", with wrong NaNs or infinities" : "");
-    if (departure->is_found ||
-        is_within(&difference, tolerance_for(verification, layer->reference.type))) {
+    if (departure->is_found) {
+        return;
+    }
+    bool is_near = is_within(&difference, tolerance_for(verification, layer->reference.type));
+    departure->slice = is_near ? wrong_slice(verification, layer) : (Slice){.axis = -1};
+    if (is_near && departure->slice.axis < 0) {
         return;
     }
     departure->is_found = true;
@@ -173,6 +255,7 @@ thimble_status verification_run(Verification *verification, const Options *optio
     TRY(inference_run_once(&verification->inference, &verification->run_options, error));
     TRY(open_model(verification, error));
     TRY(check_outputs(verification, error));
+    weigh_against_noise(verification);
     if (!verification->matches) {
         find_departure(verification);
     }
@@ -180,6 +263,9 @@ thimble_status verification_run(Verification *verification, const Options *optio
 }
 
 void verification_close(Verification *verification) {
+    for (int i = 0; verification->outputs && i < verification->inference.info->output_count; i++) {
+        release_checked_output(&verification->outputs[i]);
+    }
     model_close(&verification->model);
     inference_close(&verification->inference);
     if (verification->options->engine_path) {

@@ -2,15 +2,9 @@
 #ifndef THIMBLE_CLI_INFERENCE_VERIFICATION_H
 #define THIMBLE_CLI_INFERENCE_VERIFICATION_H
 
-#include "inference/difference.h"
+#include "inference/checked_output.h"
 #include "inference/inference.h"
 #include "inference/model.h"
-
-typedef struct CheckedOutput {
-    bool is_in_model;
-    Difference difference;
-    double tolerance;
-} CheckedOutput;
 
 // The first step of a fresh engine that is beyond the tolerance.
 typedef struct Departure {
@@ -19,6 +13,7 @@ typedef struct Departure {
     char tensor[512];
     char node[512]; // the last of the model's nodes that the step computes
     Difference difference;
+    Slice slice; // if only that is beyond the tolerance; else its axis is -1
 } Departure;
 
 typedef struct Verification {
@@ -29,7 +24,9 @@ typedef struct Verification {
     thimble_tensor *inputs; // one for each of the model's
     CheckedOutput *outputs; // one for each of the engine's
     int model_output_count;
+    bool is_out_of_memory;
     bool matches;
+    bool magnifies_rounding; // enough to explain every output that differs
     Departure departure;
     thimble_error trace_problem; // why no departure could be looked for, unless its status is OK
 } Verification;

@@ -255,6 +255,12 @@ THIMBLE_API thimble_status thimble_builder_interpret(thimble_builder *builder,
                                                      const thimble_tensor *inputs,
                                                      thimble_layer_visitor visit, void *user,
                                                      thimble_error *error);
+// The same with every float32 tensor rounded to `bits` significant bits, from 2 to 21, on a grid
+// that `seed` shifts. How far the outputs then move is how much the model magnifies rounding.
+THIMBLE_API thimble_status thimble_builder_interpret_rounded(thimble_builder *builder,
+                                                             const thimble_tensor *inputs, int bits,
+                                                             int seed, thimble_layer_visitor visit,
+                                                             void *user, thimble_error *error);
 // Builds and runs a temporary engine that gives out every tensor it stores, and visits each in
 // running order, beside the interpreter's value for it. A budget is ignored.
 THIMBLE_API thimble_status thimble_builder_trace(thimble_builder *builder,

@@ -474,6 +474,19 @@ thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble
     return use_model(interpret, &(Call){builder, .run = &run}, error);
 }
 
+thimble_status thimble_builder_interpret_rounded(thimble_builder *builder,
+                                                 const thimble_tensor *inputs, int bits, int seed,
+                                                 thimble_layer_visitor visit, void *user,
+                                                 thimble_error *error) {
+    const ReferenceRun run = {inputs, visit, user, {bits, seed}};
+    TRY(check_run(builder, &run, error));
+    if (bits < 2 || bits > 21) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "floats can be rounded to between 2 and 21 bits, not %d", bits);
+    }
+    return use_model(interpret, &(Call){builder, .run = &run}, error);
+}
+
 static void trace(void *argument) {
     Call *call = argument;
     const thimble_builder *builder = call->builder;

@@ -24,6 +24,7 @@ typedef struct Held {
 typedef struct Memory {
     Work *work;
     LIST(Held) held;
+    Coarsening coarsening; // of all the floats that it holds
 } Memory;
 
 typedef struct Filler {
@@ -52,6 +53,12 @@ static void *hold(Memory *memory, Tensor *tensor, thimble_type type) {
                  bytes_of(tensor, type)};
     LIST_PUSH(memory->work, memory->held, held);
     return held.elements;
+}
+
+static void settle(const Memory *memory, const Tensor *tensor, thimble_type type, void *elements) {
+    if (type == THIMBLE_FLOAT32) {
+        coarsen(memory->coarsening, elements, bytes_of(tensor, type) / sizeof(float));
+    }
 }
 
 static void release(Memory *memory) {
@@ -86,6 +93,7 @@ static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
         work_check(memory->work, source_read(&tensor->literal, tensor->literal_offset, elements,
                                              bytes_of(tensor, *type), work_error(memory->work)));
     }
+    settle(memory, tensor, *type, elements);
     return elements;
 }
 
@@ -258,6 +266,7 @@ static void run_node(Memory *memory, const Node *node) {
         char *elements = place_for(memory, result, type);
         evaluate_map(&map, k, elements_of, memory, type, fill,
                      &(Filler){elements, type_size(type)});
+        settle(memory, result, type, elements);
         if (result->check) {
             require_check_passed(result, value_load(type, elements, 0).integer);
         }
@@ -325,12 +334,19 @@ static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int fir
 }
 
 void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs) {
+    interpret_coarsely(graph, (Coarsening){0}, inputs, outputs);
+}
+
+void interpret_coarsely(Graph *graph, Coarsening coarsening, const thimble_tensor *inputs,
+                        thimble_tensor *outputs) {
     bind_shapes(graph, inputs);
     check_constraints(graph, -1);
-    Memory memory = {graph->work};
+    Memory memory = {graph->work, .coarsening = coarsening};
     for (int i = 0; i < graph->inputs.count; i++) {
         Tensor *input = graph->inputs.items[i];
-        memcpy(hold(&memory, input, input->type), inputs[i].data, bytes_of(input, input->type));
+        void *elements = hold(&memory, input, input->type);
+        memcpy(elements, inputs[i].data, bytes_of(input, input->type));
+        settle(&memory, input, input->type, elements);
     }
     run_body(&memory, graph, NULL, 0, graph->nodes.count);
     for (int i = 0; i < graph->outputs.count; i++) {

@@ -2,12 +2,16 @@
 #ifndef THIMBLE_BUILDER_IR_INTERPRETER_H
 #define THIMBLE_BUILDER_IR_INTERPRETER_H
 
+#include "builder/ir/coarsening.h"
 #include "builder/ir/graph.h"
 
 // Runs the graph, before or after the passes, on row-major host tensors in the order of
 // graph->inputs. The outputs' data is in the graph's arena. Layouts, windows and stored types are
 // ignored. Fails if the shapes break a constraint.
 void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor *outputs);
+// The same with every float32 tensor rounded.
+void interpret_coarsely(Graph *graph, Coarsening coarsening, const thimble_tensor *inputs,
+                        thimble_tensor *outputs);
 
 // Gets consecutive pieces of a constant.
 typedef void (*ConstantSink)(void *user, const void *elements, size_t count);

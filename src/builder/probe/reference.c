@@ -32,7 +32,8 @@ static const thimble_tensor *graph_inputs(Work *work, const InputChoices *choice
     return inputs;
 }
 
-static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *inputs) {
+static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *inputs,
+                                       Coarsening coarsening) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const PluginCall *call = graph->nodes.items[i]->plugin;
         if (call) {
@@ -46,7 +47,7 @@ static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *input
     for (int i = 0; i < graph->symbols.count; i++) {
         typical[i] = graph->symbols.items[i].typical;
     }
-    interpret_graph(graph, inputs, outputs);
+    interpret_coarsely(graph, coarsening, inputs, outputs);
     for (int i = 0; i < graph->symbols.count; i++) {
         graph->symbols.items[i].typical = typical[i];
     }
@@ -72,7 +73,7 @@ void interpret_model(Graph *graph, const OnnxModel *model, const InputChoices *c
     InputChoices fixed = at_given_shapes(graph->work, choices, run->inputs);
     lower_with_choices(graph, model, &fixed);
     remove_dead_nodes(graph, NULL);
-    const thimble_tensor *outputs = interpret(graph, inputs);
+    const thimble_tensor *outputs = interpret(graph, inputs, run->coarsening);
     for (int i = 0; i < graph->outputs.count; i++) {
         const thimble_layer layer = {.name = graph->outputs.items[i]->name,
                                      .reference = outputs[i]};
@@ -120,7 +121,7 @@ void trace_model(Graph *graph, Build *build, const ReferenceRun *run) {
     const thimble_tensor *inputs = graph_inputs(work, build->choices, run->inputs);
     EngineRequest request = calibrate_and_prepare_graph(build, graph);
     TracedList traced = copy_results_out(graph);
-    const thimble_tensor *expected = interpret(graph, inputs);
+    const thimble_tensor *expected = interpret(graph, inputs, run->coarsening);
 
     thimble_context *context = open_probe(build, graph, &request);
     for (int i = 0; i < graph->inputs.count; i++) {

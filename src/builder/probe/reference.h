@@ -3,11 +3,13 @@
 #define THIMBLE_BUILDER_PROBE_REFERENCE_H
 
 #include "builder/build.h"
+#include "builder/ir/coarsening.h"
 
 typedef struct ReferenceRun {
     const thimble_tensor *inputs; // one for each of the model's
     thimble_layer_visitor visit;
     void *user;
+    Coarsening coarsening;
 } ReferenceRun;
 
 // `graph` is new. These are behind thimble_builder_interpret and thimble_builder_trace.
