@@ -251,7 +251,7 @@ def test_quiet_samples_change_nothing(cuda):
 def test_new_samples_are_not_answered_from_the_cache(cuda):
     model, x = cuda.save(overflowing()), loud()
     samples = write_samples(cuda, randn(8, WIDTH))
-    assert not np.isfinite(cuda.run(model, {"x": x}, FP16, "--calibrate", samples)["y"]).all()
+    cuda.refuse_run(model, {"x": x}, FP16, "--calibrate", samples, saying="overflowed")
     np.save(samples / "0.npy", x)
     assert np.isfinite(cuda.run(model, {"x": x}, FP16, "--calibrate", samples)["y"]).all()
 

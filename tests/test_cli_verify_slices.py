@@ -74,3 +74,15 @@ def test_a_network_that_magnifies_rounding_is_no_fault(cpu):
     assert report["magnifies_rounding"]
     assert "magnifies rounding" in message
     assert "fault" not in message
+
+
+@pytest.mark.parametrize("options", [(), ("--budget=min",)])
+def test_an_overflow_that_ends_right_does_not_pass(cuda, options):
+    text = """(float[8,64] x) => (y) {
+        loud = MatMul(x, w)  turned = Transpose(loud)  a = Tanh(loud)  b = Tanh(turned)
+        y = MatMul(a, b) }"""
+    model, inputs = parse(text, w=randn(64, 64, scale=100)), {"x": randn(8, 64, scale=1000)}
+    report, message = verify(cuda, model, inputs, FP16, *options, status=1)
+    assert report["outputs"][0]["matches"]
+    assert not report["matches"]
+    assert 'overflow is "loud"' in message

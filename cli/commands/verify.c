@@ -138,8 +138,13 @@ static void explain_departure(const Verification *verification, thimble_error *e
 
 static thimble_status explain_mismatch(const Verification *verification, thimble_error *error) {
     const Options *options = verification->options;
-    error_set(error, THIMBLE_ERROR_ENGINE, "the engine differs from the reference interpreter. ");
-    if (verification->departure.is_found) {
+    bool overflows = verification->overflow.status != THIMBLE_OK;
+    error_set(error, THIMBLE_ERROR_ENGINE,
+              overflows ? "the engine fails on these inputs. "
+                        : "the engine differs from the reference interpreter. ");
+    if (overflows && !verification->departure.overflows) {
+        error_append(error, "Its %s", verification->overflow.message);
+    } else if (verification->departure.is_found) {
         explain_departure(verification, error);
     } else if (verification->trace_problem.status != THIMBLE_OK) {
         error_append(error, "Its layers could not be traced: %s",

@@ -36,11 +36,13 @@ static double tolerance_for(const Verification *verification, thimble_type type)
     return is_halved || thimble_type_size(type) == 2 ? FP16_TOLERANCE : FP32_TOLERANCE;
 }
 
-static double resolution_for(const Verification *verification, thimble_type type) {
+static bool stores_halves(const Verification *verification) {
     const thimble_engine_info *info = verification->inference.info;
-    bool stores_halves =
-        info->device == THIMBLE_DEVICE_CUDA && info->precision != THIMBLE_PRECISION_FP32;
-    return stores_halves || type == THIMBLE_FLOAT16 ? 0x1p-24 : FLT_MIN;
+    return info->device == THIMBLE_DEVICE_CUDA && info->precision != THIMBLE_PRECISION_FP32;
+}
+
+static double resolution_for(const Verification *verification, thimble_type type) {
+    return stores_halves(verification) || type == THIMBLE_FLOAT16 ? 0x1p-24 : FLT_MIN;
 }
 
 // A little coarser than the engine, whose long sums round many times, and whose bytes share a
@@ -246,6 +248,25 @@ static void find_departure(Verification *verification) {
                               check_layer, verification, &verification->trace_problem);
 }
 
+// The first run ignored overflow so as to have outputs. A program's run fails even if they are
+// right.
+static thimble_status run_with_checks(Verification *verification, thimble_error *error) {
+    const Inference *inference = &verification->inference;
+    thimble_context *context = NULL;
+    thimble_status status = thimble_context_create(inference->engine, NULL, &context, error);
+    for (int i = 0; i < inference->input_count && status == THIMBLE_OK; i++) {
+        thimble_tensor input = host_tensor_view(&inference->inputs[i]);
+        status = thimble_context_set_input(context, i, &input, error);
+    }
+    status = status == THIMBLE_OK ? thimble_context_run(context, NULL, error) : status;
+    thimble_context_destroy(context);
+    if (status != THIMBLE_ERROR_OVERFLOW) {
+        return status;
+    }
+    verification->overflow = *error;
+    return THIMBLE_OK;
+}
+
 thimble_status verification_run(Verification *verification, const Options *options,
                                 thimble_error *error) {
     *verification = (Verification){.options = options, .run_options = *options};
@@ -255,7 +276,12 @@ thimble_status verification_run(Verification *verification, const Options *optio
     TRY(inference_run_once(&verification->inference, &verification->run_options, error));
     TRY(open_model(verification, error));
     TRY(check_outputs(verification, error));
-    weigh_against_noise(verification);
+    if (stores_halves(verification)) {
+        TRY(run_with_checks(verification, error));
+    }
+    if (verification->overflow.status == THIMBLE_OK) {
+        weigh_against_noise(verification);
+    }
     if (!verification->matches) {
         find_departure(verification);
     }

@@ -27,6 +27,7 @@ typedef struct Verification {
     bool is_out_of_memory;
     bool matches;
     bool magnifies_rounding; // enough to explain every output that differs
+    thimble_error overflow;  // with which a program's run fails, unless its status is OK
     Departure departure;
     thimble_error trace_problem; // why no departure could be looked for, unless its status is OK
 } Verification;

@@ -1,8 +1,10 @@
 #include "builder/passes/flow.h"
 
+#include "base/element.h"
 #include "builder/ir/expr_map.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/layout.h"
+#include "builder/ir/node.h"
 
 enum {
     FEWEST_LAYER_CHANNELS = 8,
@@ -82,11 +84,15 @@ Flow find_flow(Graph *graph, FlowRule rule) {
     Flow flow = {graph, WORK_NEW(work, TensorList, count), WORK_NEW(work, TensorList, count)};
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
-        Tensor *result = tensor_storage(node->outputs[0]);
-        TensorList sources = node_sources(node, node->values[0], rule);
-        for (int k = 0; k < sources.count; k++) {
-            LIST_PUSH(work, flow.sources[result->id], sources.items[k]);
-            LIST_PUSH(work, flow.results[sources.items[k]->id], result);
+        // Whatever an opaque node reads may be in each of its results.
+        TensorList sources =
+            node->plugin ? node_inputs(node) : node_sources(node, node->values[0], rule);
+        for (int output = 0; output < node->output_count; output++) {
+            Tensor *result = tensor_storage(node->outputs[output]);
+            for (int k = 0; k < sources.count && type_is_float(result->type); k++) {
+                LIST_PUSH(work, flow.sources[result->id], sources.items[k]);
+                LIST_PUSH(work, flow.results[sources.items[k]->id], result);
+            }
         }
     }
     return flow;

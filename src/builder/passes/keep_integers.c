@@ -117,6 +117,13 @@ static Range range_of(Walk *walk, const Expr *value) {
     return *range;
 }
 
+// Such a node may sum its integers.
+static Range opaque_range(const Node *node, const Range *tensors) {
+    TensorList inputs = node_inputs(node);
+    bool has_integers = inputs.count == 1 && tensors[inputs.items[0]->id].origin == ORIGIN_INTEGERS;
+    return (Range){has_integers ? ORIGIN_INTEGERS : ORIGIN_DATA, INFINITY};
+}
+
 typedef struct Tally {
     bool are_whole;
     bool fit;
@@ -160,7 +167,8 @@ void keep_integers(Graph *graph) {
         if (node->values[0]->type == VALUE_INTEGER) {
             continue;
         }
-        Range range = range_of(&(Walk){node, ranges}, node->values[0]);
+        Range range = node->plugin ? opaque_range(node, ranges)
+                                   : range_of(&(Walk){node, ranges}, node->values[0]);
         if (range.origin == ORIGIN_INTEGERS) {
             // Later rounds may add to a state.
             ranges[result->id] = result->is_pinned ? (Range){ORIGIN_INTEGERS, INFINITY} : range;
