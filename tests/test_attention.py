@@ -29,6 +29,15 @@ FORMS = {
     "weights cast to 16 bits": PLAIN.replace(
         WEIGH, "wide = Softmax(scores)  narrow = Cast<to=10>(wide)  weights = Cast<to=1>(narrow)"
     ),
+    "a bias by relative position": PLAIN.replace(
+        WEIGH,
+        """shape = Shape(q)  length = Gather(shape, two)  places = Range(zero, length, one)
+        rows = Unsqueeze(places, last)  gaps = Sub(places, rows)  distances = Abs(gaps)
+        real = Cast<to=1>(distances)  roots = Sqrt(real)  whole = Cast<to=7>(roots)
+        buckets = Min(whole, two)  found = Gather(biases, buckets)
+        bias = Transpose<perm=[2,0,1]>(found)  masked = Add(bias, m)  total = Add(scores, masked)
+        weights = Softmax(total)""",
+    ),
     "einsum": f"""scores = Einsum<equation="bhid,bhjd->bhij">(q, k)  {WEIGH}
         y = Einsum<equation="bhij,bhjd->bihd">(weights, v)""",
     "in a branch": f"""y = If(c) <then_branch = yes () => (float[] out) {{
@@ -47,7 +56,12 @@ def attention(form, length="n", depth=16):
         f"""({shape} q, {shape} k, {shape} v, float[1,1,1,{mask_length}] m, bool c, int64 steps)
             => (y) {{ {FORMS.get(form, form)} }}""",
         opset=23,
+        zero=0,
+        one=1,
+        two=2,
         first=[0],
+        last=[-1],
+        biases=randn(3, 2),
         quarter=0.25,
         flat=[2, -1, depth],
     )
@@ -126,7 +140,7 @@ def test_a_budget_makes_the_bands_smaller(device, form):
     ],
 )
 def test_weights_need_not_be_a_softmax(cpu, weigh):
-    form = PLAIN.replace(WEIGH, f"last = Constant<value_ints=[-1]>()  {weigh}")
+    form = PLAIN.replace(WEIGH, weigh)
     model = attention(form, 900)
     engine = cpu.build(model)
     assert cpu.inspect(engine, "--threads=1")["memory"]["activations"] < 2 * 900 * 900 * 4 / 2

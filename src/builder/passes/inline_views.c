@@ -1,12 +1,15 @@
 // Makes every map read through the views before it, and through cheap maps that are much larger
 // than what they read, such as a mask or an outer product. Those are not worth storing, however
-// many readers they have.
+// many readers they have. A costlier one may become a view of its diagonals; see diagonals.h.
 //
 //     t = x[j, i];  y = exp(t[i, j])  ->  y = exp(x[j, i])
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
+#include "builder/passes/diagonals.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
+
+#include <math.h>
 
 enum {
     MOST_OPERATIONS = 6,
@@ -32,12 +35,24 @@ static bool is_cheap(const Expr *value) {
     return operations <= MOST_OPERATIONS;
 }
 
+// Whether one of its indices runs along two axes, as a diagonal's does.
+static bool has_joint_index(const Expr *load) {
+    for (int i = 1; i < load->argument_count; i++) {
+        const Expr *index = load->arguments[i];
+        if (__builtin_popcount(index->axes) > 1 && !(index->contents & HAS_LOAD)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool expands(const Tensor *tensor) {
     ExprList loads = node_loads(tensor->producer);
     double read = 0;
     for (int i = 0; i < loads.count; i++) {
-        const Expr *reached = node_extent_product(tensor->producer, loads.items[i]->axes);
-        read += (double)expr_typical(reached);
+        const Expr *load = loads.items[i];
+        double reached = (double)expr_typical(node_extent_product(tensor->producer, load->axes));
+        read += has_joint_index(load) ? fmin(reached, typical_elements(load->tensor)) : reached;
     }
     return LEAST_EXPANSION * read <= typical_elements(tensor);
 }
@@ -64,17 +79,29 @@ static const Expr *read_through(const Expr *part, void *user) {
     return expr_rewrite(inline_load(part), read_through, user);
 }
 
+static void inline_into(Node *map) {
+    Node fused = *map;
+    node_rewrite(&fused, read_through, &fused);
+    if (is_within_fusion_limits(&fused)) {
+        *map = fused;
+    }
+}
+
 void inline_views(Graph *graph, const Target *target) {
     (void)target;
+    NodeList nodes = {0};
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
-        if (node->kind != NODE_MAP || !is_shallow(node)) {
-            continue;
+        const Tensor *output = node->outputs[0];
+        if (node->kind == NODE_MAP && is_shallow(node)) {
+            inline_into(node);
         }
-        Node fused = *node;
-        node_rewrite(&fused, read_through, &fused);
-        if (is_within_fusion_limits(&fused)) {
-            *node = fused;
+        bool is_stored = is_pointwise_result(output) && is_shallow(node) && !is_free(output);
+        Node *diagonals = is_stored && !leaves_engine(output) ? split_off_diagonals(node) : NULL;
+        if (diagonals) {
+            LIST_PUSH(graph->work, nodes, diagonals);
         }
+        LIST_PUSH(graph->work, nodes, node);
     }
+    graph->nodes = nodes;
 }
