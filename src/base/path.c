@@ -10,10 +10,8 @@
 
 #ifdef _WIN32
 static const char SEPARATORS[] = "/\\:";
-static const char TEMPORARY_VARIABLE[] = "TEMP";
 #else
 static const char SEPARATORS[] = "/";
-static const char TEMPORARY_VARIABLE[] = "TMPDIR";
 #endif
 
 Path path_format(const char *format, ...) {
@@ -80,9 +78,44 @@ thimble_status make_directories(const char *path, thimble_error *error) {
     return THIMBLE_OK;
 }
 
+bool default_cache_directory(char path[PATH_CAPACITY]) {
+    static const struct {
+        const char *variable;
+        const char *below;
+    } ROOTS[] = {
+        {"THIMBLE_CACHE", ""},
+        {"XDG_CACHE_HOME", "/thimble"},
+        {"LOCALAPPDATA", "/thimble"},
+        {"HOME", "/.cache/thimble"},
+    };
+    for (size_t i = 0; i < COUNT_OF(ROOTS); i++) {
+        if (read_variable(ROOTS[i].variable, path)) {
+            memcpy(path, path_format("%s%s", path, ROOTS[i].below).text, PATH_CAPACITY);
+            break;
+        }
+    }
+    return path[0] != '\0';
+}
+
 Path temporary_directory(void) {
+    static const char *const USUAL[] = {"/tmp", "/var/tmp"};
     Path directory;
-    return read_variable(TEMPORARY_VARIABLE, directory.text) ? directory : (Path){"/tmp"};
+    if (read_variable("TMPDIR", directory.text)) {
+        return directory;
+    }
+#ifdef _WIN32
+    if (read_variable("TEMP", directory.text)) {
+        return directory;
+    }
+#endif
+    for (size_t i = 0; i < COUNT_OF(USUAL); i++) {
+        if (is_writable_disk(USUAL[i])) {
+            return path_format("%s", USUAL[i]);
+        }
+    }
+    bool has_cache = default_cache_directory(directory.text) &&
+                     make_directories(directory.text, NULL) == THIMBLE_OK;
+    return has_cache && is_writable_disk(directory.text) ? directory : (Path){"/tmp"};
 }
 
 thimble_status make_temporary_directory(Path *directory, thimble_error *error) {
@@ -96,8 +129,8 @@ thimble_status make_temporary_directory(Path *directory, thimble_error *error) {
         }
     } while (errno == EEXIST);
     return FAIL(error, THIMBLE_ERROR_FILE,
-                "cannot write to %s: %s; set %s to a folder that you can write to", parent.text,
-                strerror(errno), TEMPORARY_VARIABLE);
+                "cannot write to %s: %s; set TMPDIR to a folder that you can write to", parent.text,
+                strerror(errno));
 }
 
 // ---- Reading directories ----

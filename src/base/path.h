@@ -22,7 +22,10 @@ thimble_status path_resolve(const char *path, char resolved[PATH_CAPACITY], thim
 
 // Creates a directory and any missing parents.
 thimble_status make_directories(const char *path, thimble_error *error);
-// $TMPDIR, or wherever else the system keeps temporary files.
+// Behind thimble_default_cache_directory.
+bool default_cache_directory(char path[PATH_CAPACITY]);
+// $TMPDIR, or else a directory on a disk if there is one. Whole engines go there, and on a tmpfs
+// they would take memory that no prediction counts.
 Path temporary_directory(void);
 // A new one in that, of this user's own.
 thimble_status make_temporary_directory(Path *directory, thimble_error *error);

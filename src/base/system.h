@@ -57,6 +57,8 @@ int limit_cores_by_quota(int cores, const char *membership_path, const char *cgr
 int64_t process_number(void);
 // Of the environment. Returns false, and leaves `value` empty, if it is not set or is empty.
 bool read_variable(const char *name, char value[PATH_CAPACITY]);
+// Whether this process can make files in the directory, and they would not be held in memory.
+bool is_writable_disk(const char *directory);
 double monotonic_milliseconds(void);
 
 // `alignment` is a power of two. Returns NULL on failure.

@@ -3,11 +3,13 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -168,6 +170,12 @@ bool read_variable(const char *name, char value[PATH_CAPACITY]) {
     const char *found = getenv(name);
     snprintf(value, PATH_CAPACITY, "%s", found ? found : "");
     return value[0] != '\0';
+}
+
+bool is_writable_disk(const char *directory) {
+    struct statfs system;
+    return access(directory, W_OK | X_OK) == 0 && statfs(directory, &system) == 0 &&
+           (uint32_t)system.f_type != TMPFS_MAGIC && (uint32_t)system.f_type != RAMFS_MAGIC;
 }
 
 // ---- Time and memory ----

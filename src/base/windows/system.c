@@ -75,6 +75,11 @@ int64_t process_number(void) {
     return GetCurrentProcessId();
 }
 
+bool is_writable_disk(const char *directory) {
+    DWORD attributes = GetFileAttributesW(widen(directory).chars);
+    return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY);
+}
+
 bool read_variable(const char *name, char value[PATH_CAPACITY]) {
     WideText wide;
     DWORD length = GetEnvironmentVariableW(widen(name).chars, wide.chars, PATH_CAPACITY);

@@ -19,22 +19,7 @@ enum {
 _Static_assert(THIMBLE_PATH_CAPACITY == PATH_CAPACITY, "the public one is the same");
 
 bool thimble_default_cache_directory(char path[THIMBLE_PATH_CAPACITY]) {
-    static const struct {
-        const char *variable;
-        const char *below;
-    } ROOTS[] = {
-        {"THIMBLE_CACHE", ""},
-        {"XDG_CACHE_HOME", "/thimble"},
-        {"LOCALAPPDATA", "/thimble"},
-        {"HOME", "/.cache/thimble"},
-    };
-    for (size_t i = 0; i < COUNT_OF(ROOTS); i++) {
-        if (read_variable(ROOTS[i].variable, path)) {
-            memcpy(path, path_format("%s%s", path, ROOTS[i].below).text, PATH_CAPACITY);
-            break;
-        }
-    }
-    return path[0] != '\0';
+    return default_cache_directory(path);
 }
 
 const char *cache_part(Work *work, const thimble_build_options *options, const char *part) {
