@@ -14,7 +14,18 @@ from pathlib import Path
 from harness import BUILD, ROOT
 
 RECORD = ROOT / "tests/abi.txt"
-HEADERS = ["runtime.h", "builder.h", "plugin.h", "text.h", "settings.h", "onnxruntime.h", "graph.h"]
+HEADERS = [
+    "runtime.h",
+    "builder.h",
+    "plugin.h",
+    "text.h",
+    "settings.h",
+    "onnxruntime.h",
+    "graph.h",
+    "device.h",
+    "trt_runtime.h",
+    "trt_builder.h",
+]
 LIBRARIES = ["libthimble.so", "libthimble-builder.so"]
 
 # Only the library makes these, one at a time, so they may grow at the end.
@@ -26,6 +37,7 @@ GROWING_STRUCTS = {
     "thimble_plugin_call",
     "thimble_plugin_node",
     "thimble_step_info",
+    "thimble_trt_engine_info",
 }
 CHANGING_MACROS = {"THIMBLE_PLUGIN_INTERFACE"}
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import ROOT
 
-RUNTIME_API = [f"include/thimble/{name}.h" for name in ("runtime", "plugin", "text")]
+RUNTIME_API = [f"include/thimble/{name}.h" for name in ("runtime", "plugin", "text", "device")]
 
 # What the files of each folder may include from outside it. The first row that fits applies.
 ALLOWED = {
@@ -18,8 +18,7 @@ ALLOWED = {
     "src/nvrtc_helper": ["include", "src/base", "src/builder"],
     "src/compat": ["include", "src/base"],
     "cli": ["include", "src"],
-    # It has buffers and streams of its own, for which it borrows the driver's declarations.
-    "integrations/trtexec": ["include", "src/base", "src/runtime/cuda/gpu.h", "cli"],
+    "integrations/trtexec": ["include", "src/base", "cli"],
     "integrations/tensorrt": ["include"],
     "integrations/onnxruntime": ["include", "src/base"],
     "integrations": ["include"],

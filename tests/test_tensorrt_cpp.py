@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -71,8 +72,43 @@ def test_the_less_usual_calls_and_the_refusals(cuda, cpu, compiled):
         parse("(int64[n,depth] x) => (y) { y = GatherND(table, x) }", table=randn(3, 3))
     )
     files["cpu_engine"] = cpu.build(usual)
+    files["timing_cache"] = cuda.save(
+        parse("(float[32,32] x) => (y) { y = MatMul(x, w) }", w=randn(32, 32))
+    )
+    files["failed_runs"] = cuda.save(
+        parse("(int32[1] x) => (y) { y = Gather(table, x) }", table=np.float32([0.25, 1, 2, 3]))
+    )
+    program = compiled("behaviours", "-std=c++14")
     for case, file in files.items():
-        cuda.command(case, file, program=compiled("behaviours", "-std=c++14"))
+        cuda.command(case, file, program=program)
+
+    warnings = cuda.command("serialized", files["memory"], program=program).stderr.splitlines()
+    assert [line.split(" has no effect")[0] for line in warnings] == ["BF16", "WEIGHT_STREAMING"]
+    plan = (cuda.folder / "plan").read_bytes()
+    entries = Path(cuda.environment["THIMBLE_CACHE"]).rglob("*.engine")
+    damaged = [entry for entry in entries if entry.read_bytes() == plan]
+    assert damaged
+    for entry in damaged:
+        replacement = cuda.new_path(".engine")
+        replacement.write_bytes(plan[:-1] + bytes([plan[-1] ^ 1]))
+        shutil.move(replacement, entry)
+    cuda.command("serialized", files["memory"], program=program)
+    assert (cuda.folder / "plan").read_bytes() == plan
+
+
+def test_a_program_that_only_runs_needs_only_the_runtime_library(tmp_path):
+    source = """
+        #include <NvInfer.h>
+        struct Quiet : nvinfer1::ILogger { void log(Severity, const char *) noexcept override {} };
+        int main() {
+            Quiet logger;
+            auto engine = nvinfer1::createInferRuntime(logger)->deserializeCudaEngine("", 0);
+            return engine && engine->createExecutionContext()->enqueueV3(nullptr);
+        }
+    """
+    command = [*COMPILER, "-xc++", "-", "-o", tmp_path / "program", f"-L{BUILD}", "-lthimble"]
+    command += ["-fsanitize=address,undefined"] if SANITIZED else []
+    subprocess.run(command, input=source, text=True, check=True)
 
 
 def test_building_layer_by_layer_is_refused_with_a_reason():

@@ -134,13 +134,6 @@ def test_an_axis_without_a_shape_follows_its_name_or_is_one(cpu):
     assert 'Input "b" has dynamic axes' in result.stderr
 
 
-def test_token_ids_out_of_range_do_not_fault(device):
-    table = randn(10, 4)
-    model = parse("(int64[4] ids) => (y) { y = Gather(table, ids) }", table=table)
-    y = run_on(device, {"ids": np.array([-128, -1, 3, 127])}, onnx(device, model))["y"]
-    assert_close(y[1:3].astype(np.float32), table[[-1, 3]])
-
-
 def test_integers_keep_every_digit_and_outputs_their_true_size(device):
     model = parse("(int64[3] x) => (y, z) { y = Neg(x) z = NonZero(x) }")
     outputs = run_on(device, {"x": np.array([1, 0, 2**60 + 1])}, onnx(device, model))
@@ -196,7 +189,8 @@ def test_a_workspace_is_read_as_meant_and_points_to_the_budget(cpu, flag, size):
 
 def test_the_workspace_and_the_budget_reach_the_builder(cpu):
     model = onnx(cpu, single("Conv", {"x": [1, 16, 32, 32]}, {"w": randn(16, 16, 3, 3)}))
-    assert "scratch" in refusal(cpu, model, "--workspace=0")
+    assert "scratch" in refusal(cpu, model, "--workspace=1B")
+    trtexec(cpu, model, "--workspace=0", "--skipInference")
     trtexec(cpu, model, "--budget=8MiB", "--saveEngine=e", "--skipInference")
     assert cpu.inspect("e")["budget"] == 8 << 20
 
@@ -266,6 +260,23 @@ def test_what_cannot_be_honoured_is_an_error_and_loses_nothing(cpu, options, say
     old.write_text("kept")
     assert saying in refusal(cpu, onnx(cpu, dense()), "--saveEngine=old", *options.split())
     assert old.read_text() == "kept"
+
+
+def test_made_up_inputs_do_not_fail_a_run_but_given_ones_do(device):
+    model = parse(
+        "(int64[16] kinds, float[16, 8] x) => (y) {"
+        " e = Gather(table, kinds) s = Add(e, x) h = MatMul(s, w) y = MatMul(h, w) }",
+        table=randn(1, 8),
+        w=np.full((8, 8), 6e4, np.float32),
+    )
+    built = trtexec(device, onnx(device, model), "--fp16", "--saveEngine=e")
+    assert "integer inputs are all 0" in built.stderr
+    np.arange(16).tofile(device.folder / "kinds")
+    assert "out of range" in refusal(device, "--loadEngine=e", "--loadInputs=kinds:kinds")
+    if device.name == "cuda":
+        np.zeros(16, np.int64).tofile(device.folder / "kinds")
+        np.full((16, 8), 9, np.float32).tofile(device.folder / "x")
+        assert "FP16" in refusal(device, "--loadEngine=e", "--loadInputs=kinds:kinds,x:x")
 
 
 def test_wrong_files(cpu):

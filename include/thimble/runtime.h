@@ -440,9 +440,25 @@ THIMBLE_API void thimble_context_trim(thimble_context *context);
 // was only queued is reported once: by thimble_context_wait, or else by a later run, in its stead.
 THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *stream,
                                                thimble_error *error);
+
+// Asked on the running thread, between steps, about ten times a second. Returning false ends the
+// run with THIMBLE_ERROR_CANCELLED. It must not use that context, except to cancel it.
+typedef struct thimble_poll {
+    bool (*goes_on)(void *user);
+    void *user;
+} thimble_poll;
+
+// thimble_context_run for a thread that must stay responsive, such as an interpreter's that has
+// signals to handle. `poll` may be NULL.
+THIMBLE_API thimble_status thimble_context_run_polling(thimble_context *context, void *stream,
+                                                       const thimble_poll *poll,
+                                                       thimble_error *error);
 // Waits for the context's queued runs, and fails if one of them did. Of a graph that the caller has
 // captured, it reports the launches that have finished.
 THIMBLE_API thimble_status thimble_context_wait(thimble_context *context, thimble_error *error);
+// Whether a queued run has failed so far, which thimble_context_wait would then report. It does not
+// wait, and any thread may call it.
+THIMBLE_API bool thimble_context_has_failed(const thimble_context *context);
 // Makes the context's run, or timing, fail with THIMBLE_ERROR_CANCELLED before its next step. Any
 // thread or signal handler may call this. A run that starts later is not affected, so repeat the
 // call until the run has returned. Work that is already queued on a GPU is not taken back.

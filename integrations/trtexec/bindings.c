@@ -1,14 +1,17 @@
 #include "bindings.h"
 
 #include "arguments/shapes.h"
+#include "base/element.h"
 #include "base/file.h"
 #include "base/pages.h"
 #include "items.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-// Whole pages, so that they can be pinned, and never none, so that an empty tensor has an address.
+// Whole pages, so that they can be page-locked, and never none, so that an empty tensor has an
+// address.
 static size_t held_bytes(const PortBuffer *buffer) {
     return (buffer->bytes / page_size() + 1) * page_size();
 }
@@ -24,9 +27,11 @@ static thimble_status allocate(const BoundContext *bound, int index, const thimb
                                     pages_allocate(held_bytes(buffer))};
     }
     bool is_allocated = buffer->host.data != NULL;
-    if (is_allocated && bound->session->info->device == THIMBLE_DEVICE_CUDA) {
-        buffer->is_pinned = gpu_pin(buffer->host.data, held_bytes(buffer));
-        buffer->device = gpu_allocate(buffer->bytes ? buffer->bytes : 1);
+    const thimble_gpu *gpu = bound->session->gpu;
+    if (is_allocated && gpu) {
+        buffer->is_page_locked =
+            thimble_gpu_lock_pages(gpu, buffer->host.data, held_bytes(buffer), NULL) == THIMBLE_OK;
+        thimble_gpu_allocate(gpu, buffer->bytes, &buffer->device, NULL);
         is_allocated = buffer->device != NULL;
     }
     if (!is_allocated) {
@@ -84,6 +89,22 @@ static thimble_status bind_output(const BoundContext *bound, int index, thimble_
                                       buffer->bytes, bound->session->usage.output_location, error);
 }
 
+static bool is_random(const Session *session, int input) {
+    return !find_item(session->settings, ROLE_INPUT_FILE, 0, session->info->inputs[input].name);
+}
+
+bool zero_random_integers(const BoundContext *bound) {
+    bool has_any = false;
+    for (int i = 0; i < bound->session->info->input_count; i++) {
+        const PortBuffer *buffer = &bound->ports[i];
+        if (is_random(bound->session, i) && !type_is_float(buffer->host.type)) {
+            memset(buffer->host.data, 0, buffer->bytes);
+            has_any = true;
+        }
+    }
+    return has_any;
+}
+
 thimble_status bound_context_open(BoundContext *bound, const Session *session,
                                   thimble_error *error) {
     *bound = (BoundContext){
@@ -93,8 +114,11 @@ thimble_status bound_context_open(BoundContext *bound, const Session *session,
     if (!bound->ports) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    const thimble_context_options options = {.has_profile = true,
-                                             .profile = session->usage.profile};
+    thimble_context_options options = {.has_profile = true, .profile = session->usage.profile};
+    // That made-up inputs overflow FP16 says nothing about real ones.
+    for (int i = 0; i < session->info->input_count; i++) {
+        options.ignores_overflow |= is_random(session, i);
+    }
     TRY(thimble_context_create(session->engine, &options, &bound->context, error));
     for (int i = 0; i < session->info->input_count; i++) {
         TRY(bind_input(bound, i, error));
@@ -109,11 +133,9 @@ void bound_context_close(BoundContext *bound) {
     thimble_context_destroy(bound->context);
     for (int i = 0; bound->ports && i < session_port_count(bound->session); i++) {
         const PortBuffer *buffer = &bound->ports[i];
-        if (buffer->device) {
-            gpu_free(buffer->device);
-        }
-        if (buffer->is_pinned) {
-            gpu_unpin(buffer->host.data);
+        thimble_gpu_free(bound->session->gpu, buffer->device);
+        if (buffer->is_page_locked) {
+            thimble_gpu_unlock_pages(bound->session->gpu, buffer->host.data);
         }
         if (buffer->host.data) {
             pages_release(buffer->host.data, held_bytes(buffer));
@@ -122,24 +144,20 @@ void bound_context_close(BoundContext *bound) {
     free(bound->ports);
 }
 
-thimble_status queue_input_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
-                                  thimble_error *error) {
+thimble_status queue_input_copies(const BoundContext *bound, void *stream, thimble_error *error) {
     for (int i = 0; i < bound->session->info->input_count; i++) {
         const PortBuffer *buffer = &bound->ports[i];
-        CudaResult result = gpu->driver->cuMemcpyHtoDAsync_v2(
-            (uintptr_t)buffer->device, buffer->host.data, buffer->bytes, stream);
-        TRY(cuda_check(gpu->driver, result, "copy an input to the device", error));
+        TRY(thimble_gpu_upload(bound->session->gpu, buffer->device, buffer->host.data,
+                               buffer->bytes, stream, error));
     }
     return THIMBLE_OK;
 }
 
-thimble_status queue_output_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
-                                   thimble_error *error) {
+thimble_status queue_output_copies(const BoundContext *bound, void *stream, thimble_error *error) {
     for (int i = bound->session->info->input_count; i < session_port_count(bound->session); i++) {
         const PortBuffer *buffer = &bound->ports[i];
-        CudaResult result = gpu->driver->cuMemcpyDtoHAsync_v2(
-            buffer->host.data, (uintptr_t)buffer->device, buffer->bytes, stream);
-        TRY(cuda_check(gpu->driver, result, "copy an output from the device", error));
+        TRY(thimble_gpu_download(bound->session->gpu, buffer->host.data, buffer->device,
+                                 buffer->bytes, stream, error));
     }
     return THIMBLE_OK;
 }

@@ -3,17 +3,16 @@
 #define THIMBLE_TRTEXEC_BINDINGS_H
 
 #include "files/host_tensor.h"
-#include "runtime/cuda/gpu.h"
 #include "session.h"
 
 typedef struct PortBuffer {
     HostTensor host;
     size_t bytes;
-    bool is_pinned;
+    bool is_page_locked;
     void *device; // NULL for a CPU engine
 } PortBuffer;
 
-// A zeroed one is closed. With a GPU, its context must be current in all these calls.
+// A zeroed one is closed.
 typedef struct BoundContext {
     const Session *session;
     thimble_context *context;
@@ -24,11 +23,11 @@ typedef struct BoundContext {
 thimble_status bound_context_open(BoundContext *bound, const Session *session,
                                   thimble_error *error);
 void bound_context_close(BoundContext *bound);
+// Makes the integer inputs that are random 0, and returns whether there are any.
+bool zero_random_integers(const BoundContext *bound);
 
-thimble_status queue_input_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
-                                  thimble_error *error);
-thimble_status queue_output_copies(const BoundContext *bound, const Gpu *gpu, CudaStream stream,
-                                   thimble_error *error);
+thimble_status queue_input_copies(const BoundContext *bound, void *stream, thimble_error *error);
+thimble_status queue_output_copies(const BoundContext *bound, void *stream, thimble_error *error);
 
 // An output of the last run, once it has been copied to the host.
 thimble_status host_output(const BoundContext *bound, int index, thimble_tensor *output,

@@ -1,5 +1,7 @@
 #include "console.h"
 
+#include "arguments/mentions.h"
+
 #include "base/system.h"
 
 #include <stdio.h>
@@ -63,6 +65,8 @@ void end_line(void) {
 
 static void write_message(void *user, thimble_log_level level, const char *message) {
     (void)user;
+    const Message respelled = with_flags(message);
+    message = respelled.text;
     if (level == THIMBLE_LOG_WARNING) {
         say_warning("[Thimble] %s", message);
     } else if (level == THIMBLE_LOG_INFO) {

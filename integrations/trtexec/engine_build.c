@@ -8,55 +8,31 @@
 #include "layer_types.h"
 #include "profiles.h"
 
-#include <string.h>
-
-enum {
-    FIRST_TUNING_LEVEL = 4
-};
-
-// Only a machine with no GPU at all falls back, so that a broken GPU is never timed as a slow one.
-static thimble_status choose_device(const Settings *settings, thimble_device *device,
-                                    thimble_error *error) {
-    *device = THIMBLE_DEVICE_CPU;
-    if (settings->wants_cpu) {
-        return THIMBLE_OK;
-    }
-    thimble_gpu_info gpu;
-    thimble_status status = thimble_gpu_query(settings->gpu, &gpu, error);
-    if (status == THIMBLE_OK) {
-        *device = THIMBLE_DEVICE_CUDA;
-    } else if (settings->gpu == 0) {
-        say_warning("Building for the CPU, since no GPU can be used: %s", error->message);
-        return THIMBLE_OK;
-    }
-    return status;
-}
-
 static bool holds_foreign_timings(const char *path) {
-    static const char HEADING[] = "thimble timings";
-    char start[sizeof HEADING] = "";
+    char start[64];
     Source source = {0};
     if (source_open(&source, path, NULL) != THIMBLE_OK) {
         return false;
     }
-    source_read(&source, 0, start, sizeof start - 1, NULL);
+    size_t size = source.size < sizeof start ? (size_t)source.size : sizeof start;
+    bool is_read = source_read(&source, 0, start, size, NULL) == THIMBLE_OK;
     source_close(&source);
-    return strcmp(start, HEADING) != 0;
+    return !is_read || !thimble_trt_is_timing_cache(start, size);
 }
 
 static void choose_tuning(const Settings *settings, thimble_build_options *options, Path *beside) {
     const char *path = settings->timing_cache;
-    if (!path && settings->optimization_level < FIRST_TUNING_LEVEL) {
+    if (!path) {
         return;
     }
     if (options->device == THIMBLE_DEVICE_CPU) {
-        say_warning("--timingCacheFile and --builderOptimizationLevel have no effect on the CPU");
+        say_warning("--timingCacheFile has no effect on the CPU");
         return;
     }
     options->tune = true;
     options->timing_cache = path;
     // TensorRT may still need its own.
-    if (path && holds_foreign_timings(path)) {
+    if (holds_foreign_timings(path)) {
         *beside = path_format("%s.thimble", path);
         options->timing_cache = beside->text;
         say_warning("%s is not Thimble's timing cache, so it is left alone and %s is used", path,
@@ -84,20 +60,23 @@ static thimble_status compile(const Settings *settings, thimble_builder *builder
     TRY(add_profiles(settings, builder, error));
     TRY(apply_formats(settings, builder, error));
 
-    Path cache;
-    Path timings;
-    bool is_caching = !settings->no_cache && thimble_default_cache_directory(cache.text);
-    thimble_build_options options = {
+    const thimble_trt_config config = {
+        .logger = CONSOLE_LOGGER,
+        .device = settings->wants_cpu ? THIMBLE_DEVICE_CPU : THIMBLE_DEVICE_AUTO,
         .gpu = settings->gpu,
-        .precision = settings->precision,
-        .cache_directory = is_caching ? cache.text : NULL,
+        .flags = settings->flags,
+        .workspace = (uint64_t)settings->scratch_limit,
+        .optimization_level = settings->optimization_level,
+        .hardware_compatibility_level = settings->portable,
         .budget = settings->budget,
-        .scratch_limit = settings->scratch_limit,
         .keep_fp32_count = patterns->count,
         .keep_fp32 = (const char *const *)patterns->items,
-        .portable = settings->portable,
     };
-    TRY(choose_device(settings, &options.device, error));
+    Path cache;
+    Path timings;
+    thimble_build_options options;
+    thimble_trt_give_notices(&config);
+    TRY(thimble_trt_build_options(&config, cache.text, &options, error));
     choose_int8(settings, &options);
     choose_tuning(settings, &options, &timings);
     if (options.timing_cache == timings.text) {

@@ -21,7 +21,6 @@ const ForeignSwitches FOREIGN_SWITCHES[] = {
     {"--pluginInstanceNorm --pi", NOTICE, "InstanceNormalization is built in"},
     {"--allocationStrategy --useManagedMemory --monitorMemory --asyncFileReader", NOTICE,
      "memory follows the shapes in use; --budget caps it"},
-    {"--allowWeightStreaming", NOTICE, "weights are streamed where --budget needs it"},
     {"--allowGPUFallback", NOTICE, "no layer runs on a DLA"},
     {"--calibProfile", NOTICE, "no calibration is run"},
 
@@ -29,7 +28,7 @@ const ForeignSwitches FOREIGN_SWITCHES[] = {
     {"--deploy --model --uff --uffInput --uffNHWC --output", REFUSED,
      "Thimble reads only ONNX; convert the model, and give --onnx"},
     {"--batch --maxBatch", REFUSED, "an ONNX model has no implicit batch; give --shapes"},
-    {"--bf16 --fp8 --int4", REFUSED, "Thimble does not compute in that type; use --fp16"},
+    {"--fp8 --int4", REFUSED, "Thimble does not compute in that type; use --fp16"},
     {"--minShapesCalib --optShapesCalib --maxShapesCalib", REFUSED,
      "thimble-trtexec runs no calibration"},
     {"--refit --stripWeights --stripAllWeights --weightless --dumpRefit --refitFromOnnx", REFUSED,

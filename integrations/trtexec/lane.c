@@ -1,18 +1,15 @@
 #include "lane.h"
 
+#include "base/notice.h"
 #include "base/system.h"
-
-enum {
-    EVENT_BLOCKING_SYNC = 1
-};
+#include "console.h"
 
 static const Settings *settings_of(const Lane *lane) {
     return lane->bound.session->settings;
 }
 
-static thimble_status check(const Lane *lane, CudaResult result, const char *action,
-                            thimble_error *error) {
-    return cuda_check(lane->origin->gpu.driver, result, action, error);
+static const thimble_gpu *gpu_of(const Lane *lane) {
+    return lane->bound.session->gpu;
 }
 
 static double host_time(const Lane *lane) {
@@ -59,31 +56,26 @@ static Stage last_stage(const Lane *lane) {
 }
 
 static thimble_status queue_stage(Lane *lane, Flight *flight, Stage stage, thimble_error *error) {
-    const Gpu *gpu = &lane->origin->gpu;
-    CudaStream stream = lane->streams[stage];
+    void *stream = lane->streams[stage];
     if (stage > first_stage(lane)) {
-        TRY(check(lane, gpu->driver->cuStreamWaitEvent(stream, flight->ends[stage - 1], 0),
-                  "order a query's stages", error));
+        TRY(thimble_stream_wait_event(gpu_of(lane), stream, flight->ends[stage - 1], error));
     }
-    TRY(check(lane, gpu->driver->cuEventRecord(flight->starts[stage], stream), "record an event",
-              error));
+    TRY(thimble_event_record(gpu_of(lane), flight->starts[stage], stream, error));
     if (stage == STAGE_INPUT) {
-        TRY(queue_input_copies(&lane->bound, gpu, stream, error));
+        TRY(queue_input_copies(&lane->bound, stream, error));
     } else if (stage == STAGE_COMPUTE) {
         TRY(run_timed(lane, &flight->query, error));
     } else {
-        TRY(queue_output_copies(&lane->bound, gpu, stream, error));
+        TRY(queue_output_copies(&lane->bound, stream, error));
     }
-    return check(lane, gpu->driver->cuEventRecord(flight->ends[stage], stream), "record an event",
-                 error);
+    return thimble_event_record(gpu_of(lane), flight->ends[stage], stream, error);
 }
 
 // An interval is a float, so each is measured from the event before, where it is small and precise.
-static thimble_status advance(const Lane *lane, CudaEvent *from, CudaEvent to, double *time,
+static thimble_status advance(const Lane *lane, void **from, void *to, double *time,
                               thimble_error *error) {
-    float elapsed = 0;
-    TRY(check(lane, lane->origin->gpu.driver->cuEventElapsedTime(&elapsed, *from, to),
-              "read a time", error));
+    double elapsed = 0;
+    TRY(thimble_event_elapsed(gpu_of(lane), *from, to, &elapsed, error));
     *time += elapsed;
     *from = to;
     return THIMBLE_OK;
@@ -94,10 +86,9 @@ static thimble_status land(Lane *lane, Flight *flight, thimble_error *error) {
         return THIMBLE_OK;
     }
     flight->is_queued = false;
-    TRY(check(lane, lane->origin->gpu.driver->cuEventSynchronize(flight->ends[last_stage(lane)]),
-              "finish a query", error));
+    TRY(thimble_event_synchronize(gpu_of(lane), flight->ends[last_stage(lane)], error));
     Query *query = &flight->query;
-    CudaEvent previous = lane->origin->event;
+    void *previous = lane->origin->event;
     double time = 0;
     for (Stage stage = first_stage(lane); stage <= last_stage(lane); stage++) {
         TRY(advance(lane, &previous, flight->starts[stage], &time, error));
@@ -125,80 +116,68 @@ static thimble_status step_on_gpu(Lane *lane, thimble_error *error) {
 }
 
 static thimble_status create_streams_and_events(Lane *lane, thimble_error *error) {
-    const CudaDriver *driver = lane->origin->gpu.driver;
-    unsigned flags = settings_of(lane)->spins ? 0 : EVENT_BLOCKING_SYNC;
+    int flags = THIMBLE_EVENT_TIMED | (settings_of(lane)->spins ? 0 : THIMBLE_EVENT_BLOCKING);
     for (int stage = 0; stage < DEVICE_STAGES; stage++) {
-        TRY(check(lane, driver->cuStreamCreate(&lane->streams[stage], CUDA_STREAM_NON_BLOCKING),
-                  "create a stream", error));
+        TRY(thimble_stream_create(gpu_of(lane), &lane->streams[stage], error));
         for (int i = 0; i < QUERIES_IN_FLIGHT; i++) {
-            Flight *flight = &lane->flights[i];
-            TRY(check(lane, driver->cuEventCreate(&flight->starts[stage], flags), "create an event",
-                      error));
-            TRY(check(lane, driver->cuEventCreate(&flight->ends[stage], flags), "create an event",
-                      error));
+            TRY(thimble_event_create(gpu_of(lane), flags, &lane->flights[i].starts[stage], error));
+            TRY(thimble_event_create(gpu_of(lane), flags, &lane->flights[i].ends[stage], error));
         }
     }
     return THIMBLE_OK;
 }
 
 static thimble_status wait_for_kernels(const Lane *lane, thimble_error *error) {
-    return check(lane, lane->origin->gpu.driver->cuStreamSynchronize(lane->streams[STAGE_COMPUTE]),
-                 "finish a run", error);
+    TRY(thimble_stream_synchronize(gpu_of(lane), lane->streams[STAGE_COMPUTE], error));
+    return thimble_context_wait(lane->bound.context, error);
 }
 
 // ---- Either ----
+
+static thimble_status run_untimed(const Lane *lane, thimble_error *error) {
+    void *stream = lane->streams[STAGE_COMPUTE];
+    TRY(gpu_of(lane) ? queue_input_copies(&lane->bound, stream, error) : THIMBLE_OK);
+    TRY(thimble_context_run(lane->bound.context, stream, error));
+    return gpu_of(lane) ? wait_for_kernels(lane, error) : THIMBLE_OK;
+}
 
 thimble_status lane_open(Lane *lane, const Session *session, const Origin *origin,
                          thimble_error *error) {
     *lane = (Lane){.origin = origin};
     TRY(bound_context_open(&lane->bound, session, error));
-    thimble_context *context = lane->bound.context;
+    TRY(session->gpu ? create_streams_and_events(lane, error) : THIMBLE_OK);
     // The first run allocates, and on a GPU the second makes the graph. Neither is a query.
-    if (!gpu_is_attached(&origin->gpu)) {
-        return thimble_context_run(context, NULL, error);
+    thimble_status status = run_untimed(lane, error);
+    if (status == THIMBLE_ERROR_INDEX && zero_random_integers(&lane->bound)) {
+        give_notice(&CONSOLE_LOGGER, "integer inputs are all 0, since random ones fail: %s",
+                    error->message);
+        status = run_untimed(lane, error);
     }
-    TRY(create_streams_and_events(lane, error));
-    CudaStream stream = lane->streams[STAGE_COMPUTE];
-    TRY(queue_input_copies(&lane->bound, &origin->gpu, stream, error));
-    TRY(thimble_context_run(context, stream, error));
-    TRY(thimble_context_run(context, stream, error));
-    return wait_for_kernels(lane, error);
+    return status == THIMBLE_OK && session->gpu ? run_untimed(lane, error) : status;
 }
 
 thimble_status lane_step(Lane *lane, thimble_error *error) {
-    return gpu_is_attached(&lane->origin->gpu) ? step_on_gpu(lane, error)
-                                               : step_on_cpu(lane, error);
+    return gpu_of(lane) ? step_on_gpu(lane, error) : step_on_cpu(lane, error);
 }
 
 thimble_status lane_finish(Lane *lane, thimble_error *error) {
-    const Gpu *gpu = &lane->origin->gpu;
-    if (!gpu_is_attached(gpu)) {
+    if (!gpu_of(lane)) {
         return THIMBLE_OK;
     }
     for (int i = 0; i < QUERIES_IN_FLIGHT; i++) {
         TRY(land(lane, &lane->flights[i], error));
     }
-    TRY(queue_output_copies(&lane->bound, gpu, lane->streams[STAGE_COMPUTE], error));
+    TRY(queue_output_copies(&lane->bound, lane->streams[STAGE_COMPUTE], error));
     return wait_for_kernels(lane, error);
 }
 
-static void destroy_event(const Lane *lane, CudaEvent event) {
-    if (event) {
-        lane->origin->gpu.driver->cuEventDestroy_v2(event);
-    }
-}
-
 void lane_close(Lane *lane) {
-    for (int stage = 0; stage < DEVICE_STAGES; stage++) {
-        if (lane->streams[stage]) {
-            lane->origin->gpu.driver->cuStreamSynchronize(lane->streams[stage]);
-            lane->origin->gpu.driver->cuStreamDestroy_v2(lane->streams[stage]);
-        }
-    }
-    for (int i = 0; i < QUERIES_IN_FLIGHT; i++) {
-        for (int stage = 0; stage < DEVICE_STAGES; stage++) {
-            destroy_event(lane, lane->flights[i].starts[stage]);
-            destroy_event(lane, lane->flights[i].ends[stage]);
+    for (int stage = 0; stage < DEVICE_STAGES && lane->streams[stage]; stage++) {
+        thimble_stream_synchronize(gpu_of(lane), lane->streams[stage], NULL);
+        thimble_stream_destroy(gpu_of(lane), lane->streams[stage]);
+        for (int i = 0; i < QUERIES_IN_FLIGHT; i++) {
+            thimble_event_destroy(gpu_of(lane), lane->flights[i].starts[stage]);
+            thimble_event_destroy(gpu_of(lane), lane->flights[i].ends[stage]);
         }
     }
     bound_context_close(&lane->bound);

@@ -15,23 +15,22 @@ enum {
 
 // What the times of all lanes are counted from.
 typedef struct Origin {
-    Gpu gpu; // detached for a CPU engine
-    CudaEvent event;
+    void *event; // NULL for a CPU engine
     double host_ms;
 } Origin;
 
 typedef struct Flight {
     bool is_queued;
     Query query;
-    CudaEvent starts[DEVICE_STAGES];
-    CudaEvent ends[DEVICE_STAGES];
+    void *starts[DEVICE_STAGES];
+    void *ends[DEVICE_STAGES];
 } Flight;
 
-// A zeroed Lane is closed. With a GPU, its context must be current in all these calls.
+// A zeroed Lane is closed.
 typedef struct Lane {
     const Origin *origin;
     BoundContext bound;
-    CudaStream streams[DEVICE_STAGES];
+    void *streams[DEVICE_STAGES];
     Flight flights[QUERIES_IN_FLIGHT];
     int next_flight;
     Trace trace;

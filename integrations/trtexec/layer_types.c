@@ -33,7 +33,7 @@ static const char *find_obstacle(const Settings *settings, const Item *item) {
     if (strncmp(item->value, "fp16", strlen("fp16")) != 0) {
         return "a layer can be given only fp32 or fp16";
     }
-    if (settings->precision == THIMBLE_PRECISION_MODEL) {
+    if (!has_flag(settings, THIMBLE_TRT_FP16)) {
         return "it needs --fp16";
     }
     for (const Item *earlier = settings->items; earlier < item; earlier++) {

@@ -57,12 +57,7 @@ static thimble_status step_lanes(const Settings *settings, Lane *lanes, int coun
 
 static void drive(void *argument) {
     Worker *worker = argument;
-    const Gpu *gpu = &worker->lane->origin->gpu;
-    worker->status = gpu_enter(gpu, &worker->error);
-    if (worker->status == THIMBLE_OK) {
-        worker->status = step_lanes(worker->settings, worker->lane, 1, &worker->error);
-        gpu_leave(gpu);
-    }
+    worker->status = step_lanes(worker->settings, worker->lane, 1, &worker->error);
 }
 
 static thimble_status drive_on_threads(const Measurement *measurement, thimble_error *error) {
@@ -88,13 +83,12 @@ static thimble_status drive_on_threads(const Measurement *measurement, thimble_e
     return status;
 }
 
-static thimble_status start_clocks(Origin *origin, CudaStream stream, thimble_error *error) {
-    static const char action[] = "start the GPU's clock";
-    const CudaDriver *driver = origin->gpu.driver;
-    if (gpu_is_attached(&origin->gpu)) {
-        TRY(cuda_check(driver, driver->cuEventCreate(&origin->event, 0), action, error));
-        TRY(cuda_check(driver, driver->cuEventRecord(origin->event, stream), action, error));
-        TRY(cuda_check(driver, driver->cuEventSynchronize(origin->event), action, error));
+static thimble_status start_clocks(Origin *origin, const thimble_gpu *gpu, void *stream,
+                                   thimble_error *error) {
+    if (gpu) {
+        TRY(thimble_event_create(gpu, THIMBLE_EVENT_TIMED, &origin->event, error));
+        TRY(thimble_event_record(gpu, origin->event, stream, error));
+        TRY(thimble_event_synchronize(gpu, origin->event, error));
     }
     origin->host_ms = monotonic_milliseconds();
     return THIMBLE_OK;
@@ -109,7 +103,8 @@ static thimble_status run_lanes(Measurement *measurement, thimble_error *error) 
     print_bindings(&lanes->bound);
     say("Starting inference");
     pause_for(settings->sleep_ms);
-    TRY(start_clocks(&measurement->origin, lanes->streams[STAGE_COMPUTE], error));
+    TRY(start_clocks(&measurement->origin, measurement->session->gpu, lanes->streams[STAGE_COMPUTE],
+                     error));
     TRY(settings->uses_threads ? drive_on_threads(measurement, error)
                                : step_lanes(settings, lanes, settings->streams, error));
     for (int i = 0; i < settings->streams; i++) {
@@ -127,36 +122,19 @@ static thimble_status run_and_report(Measurement *measurement, thimble_error *er
     return report_layer_times(measurement->session, first->context, error);
 }
 
-static thimble_status measure_in_context(Measurement *measurement, thimble_error *error) {
-    int count = measurement->session->settings->streams;
-    measurement->lanes = calloc((size_t)count, sizeof(Lane));
-    measurement->workers = calloc((size_t)count, sizeof(Worker));
-    thimble_status status = measurement->lanes && measurement->workers
-                                ? run_and_report(measurement, error)
-                                : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
-    for (int i = 0; measurement->lanes && i < count; i++) {
-        lane_close(&measurement->lanes[i]);
-    }
-    if (measurement->origin.event) {
-        measurement->origin.gpu.driver->cuEventDestroy_v2(measurement->origin.event);
-    }
-    trace_release(&measurement->trace);
-    free(measurement->lanes);
-    free(measurement->workers);
-    return status;
-}
-
 thimble_status measure_and_report(const Session *session, thimble_error *error) {
-    Measurement measurement = {session};
-    Gpu *gpu = &measurement.origin.gpu;
-    if (session->info->device == THIMBLE_DEVICE_CUDA) {
-        TRY(gpu_attach(gpu, session->settings->gpu, NULL, error));
+    int count = session->settings->streams;
+    Measurement measurement = {session, .lanes = calloc((size_t)count, sizeof(Lane)),
+                               .workers = calloc((size_t)count, sizeof(Worker))};
+    thimble_status status = measurement.lanes && measurement.workers
+                                ? run_and_report(&measurement, error)
+                                : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    for (int i = 0; measurement.lanes && i < count; i++) {
+        lane_close(&measurement.lanes[i]);
     }
-    thimble_status status = gpu_enter(gpu, error);
-    if (status == THIMBLE_OK) {
-        status = measure_in_context(&measurement, error);
-        gpu_leave(gpu);
-    }
-    gpu_detach(gpu);
+    thimble_event_destroy(session->gpu, measurement.origin.event);
+    trace_release(&measurement.trace);
+    free(measurement.lanes);
+    free(measurement.workers);
     return status;
 }

@@ -114,6 +114,9 @@ thimble_status session_open(Session *session, const Settings *settings, const ch
     const thimble_engine_info *info = session->info;
     TRY(check_formats(settings, info, error));
     TRY(describe_device(session, error));
+    if (info->device == THIMBLE_DEVICE_CUDA) {
+        TRY(thimble_gpu_open(settings->gpu, &session->gpu, error));
+    }
     if (settings->dumps_profiles) {
         print_profiles(info);
     }
@@ -121,6 +124,7 @@ thimble_status session_open(Session *session, const Settings *settings, const ch
 }
 
 void session_close(Session *session) {
+    thimble_gpu_close(session->gpu);
     thimble_engine_destroy(session->engine);
     free(session->shapes);
 }

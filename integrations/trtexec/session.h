@@ -9,6 +9,7 @@ typedef struct Session {
     const Settings *settings;
     thimble_engine *engine;
     const thimble_engine_info *info;
+    thimble_gpu *gpu;      // NULL for a CPU engine
     thimble_shape *shapes; // of the inputs
     thimble_usage usage;
     thimble_memory memory; // of the engine with one context

@@ -81,8 +81,8 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
     }
     bool has_build_options = settings->model_path || settings->timing_cache ||
                              settings->allows_int8 || settings->calibration_cache ||
-                             settings->precision != THIMBLE_PRECISION_MODEL ||
-                             settings->scratch_limit != 0 || settings->portable;
+                             settings->flags != 0 || settings->scratch_limit != 0 ||
+                             settings->portable;
     for (int i = 0; i < settings->item_count; i++) {
         Role role = settings->items[i].role;
         has_build_options |= role <= ROLE_MAX_SHAPE || role == ROLE_LAYER_TYPE;

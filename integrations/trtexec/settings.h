@@ -4,7 +4,7 @@
 
 #include "inference/plugins.h"
 
-#include <thimble/builder.h>
+#include <thimble/trt_builder.h>
 
 enum {
     MAX_PERCENTILES = 16
@@ -52,7 +52,7 @@ typedef struct Settings {
     const char *load_path;
     int current_profile; // while parsing
     int profile_count;
-    thimble_precision precision;
+    uint64_t flags; // as in thimble_trt_config, but for INT8
     bool allows_int8;
     const char *calibration_cache;
     Constraints constraints;
@@ -60,7 +60,6 @@ typedef struct Settings {
     int64_t budget;
     int optimization_level;
     const char *timing_cache;
-    bool no_cache;
     bool portable;
 
     bool skips_inference;
@@ -95,5 +94,9 @@ typedef struct Settings {
 thimble_status settings_parse(Settings *settings, int count, char **arguments,
                               thimble_error *error);
 void settings_release(Settings *settings);
+
+static inline bool has_flag(const Settings *settings, thimble_trt_flag flag) {
+    return (settings->flags >> flag & 1) != 0;
+}
 
 #endif

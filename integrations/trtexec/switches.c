@@ -118,13 +118,12 @@ static thimble_status list(const Switch *flag, Settings *settings, char *value,
 
 // ---- Building ----
 
-// --fp16, and --best, which is --int8 too.
-static thimble_status fp16(const Switch *flag, Settings *settings, char *value,
-                           thimble_error *error) {
+static thimble_status builder_flag(const Switch *flag, Settings *settings, char *value,
+                                   thimble_error *error) {
     (void)value;
     (void)error;
     settings->allows_int8 |= strcmp(flag->name, "--best") == 0;
-    settings->precision = THIMBLE_PRECISION_FP16;
+    settings->flags |= UINT64_C(1) << flag->target;
     return THIMBLE_OK;
 }
 
@@ -140,14 +139,8 @@ static thimble_status profile(const Switch *flag, Settings *settings, char *valu
 
 static thimble_status workspace(const Switch *flag, Settings *settings, char *value,
                                 thimble_error *error) {
-    TRY(read_pool_size(value, &settings->scratch_limit, error));
-    say("%s limits only the kernels' scratch, to %s. To cap all of the engine's memory, give "
-        "--budget=SIZE",
-        flag->name, size_text(settings->scratch_limit).text);
-    if (settings->scratch_limit == 0) {
-        settings->scratch_limit = 1; // to the builder, 0 means no limit
-    }
-    return THIMBLE_OK;
+    (void)flag;
+    return read_pool_size(value, &settings->scratch_limit, error);
 }
 
 static thimble_status pools(const Switch *flag, Settings *settings, char *value,
@@ -262,9 +255,10 @@ const Switch SWITCHES[] = {
     {"--optShapes", "NAME:DIMS,...", list, ROLE_OPT_SHAPE, "those to choose kernels for"},
     {"--maxShapes", "NAME:DIMS,...", list, ROLE_MAX_SHAPE, "its largest shapes"},
     {"--profile", "N", profile, 0, "the profile that the next shapes belong to"},
-    {"--fp16", NULL, fp16, 0, "store weights and activations in FP16"},
+    {"--fp16", NULL, builder_flag, THIMBLE_TRT_FP16, "store weights and activations in FP16"},
     {"--int8", NULL, set, FIELD(allows_int8), "store them in 8 bits, with the scales of --calib"},
-    {"--best", NULL, fp16, 0, "both"},
+    {"--best", NULL, builder_flag, THIMBLE_TRT_FP16, "both"},
+    {"--bf16", NULL, builder_flag, THIMBLE_TRT_BF16, "no effect; use --fp16"},
     {"--calib", "FILE", path, FIELD(calibration_cache), "a calibration cache to read"},
     {"--precisionConstraints", "none|prefer|obey", constraints, 0, "whether the next two apply"},
     {"--layerPrecisions", "NAME:TYPE,...", list, ROLE_LAYER_TYPE, "nodes to keep in fp32"},
@@ -274,12 +268,15 @@ const Switch SWITCHES[] = {
      "the inputs' types, as in fp16:chw"},
     {"--outputIOFormats", "TYPE:chw,...", list, ROLE_OUTPUT_FORMAT, "the outputs' types"},
     {"--budget", "SIZE|min", budget, 0, "cap all of the engine's memory; only in Thimble"},
-    {"--workspace", "MiB", workspace, 0, "limit the kernels' scratch"},
+    {"--workspace", "MiB", workspace, 0, "limit the kernels' scratch; 0 means no limit"},
     {"--memPoolSize", "workspace:SIZE", pools, 0, "the same"},
+    {"--allowWeightStreaming", NULL, builder_flag, THIMBLE_TRT_WEIGHT_STREAMING,
+     "no effect; use --budget"},
     {"--weightStreamingBudget", "-2|-1|100%", streaming_budget, 0, "no effect; use --budget"},
     {"--builderOptimizationLevel", "N", level, 0, "4 and 5 time candidate kernels on the GPU"},
     {"--timingCacheFile", "FILE", path, FIELD(timing_cache), "time them, and keep the timings"},
-    {"--noBuilderCache", NULL, set, FIELD(no_cache), "do not use the cache of compiled kernels"},
+    {"--noBuilderCache", NULL, builder_flag, THIMBLE_TRT_DISABLE_COMPILATION_CACHE,
+     "do not use the cache of compiled kernels"},
     {"--hardwareCompatibilityLevel", "none|ampere+|sameComputeCapability", compatibility, 0,
      "with ampere+, the engine also runs on later GPUs"},
     {"--staticPlugins", "FILE", plugin, 0, "a library of Thimble plugins"},

@@ -228,6 +228,13 @@ class ContextOptions(Structure):
     )
 
 
+GoesOn = CFUNCTYPE(c_bool, c_void_p)
+
+
+class Poll(Structure):
+    _fields_ = (("goes_on", GoesOn), ("user", c_void_p))
+
+
 # ---- plugin.h ----
 
 

@@ -1,7 +1,7 @@
 """Builds in a child process, which takes the builder's and NVRTC's memory with it when it ends.
 
-The parent sends a Request. The child calls the parent's Listener by sending a method's name and
-arguments, and ends with "return" or "raise". All is pickled, over the child's standard streams.
+The parent sends a function and its request. The child calls the parent's listener by sending a
+method's name and arguments, and ends with "return" or "raise". All is pickled, over its streams.
 An engine from the cache comes back as an open file, which no other process can evict.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _socket as socket  # the whole module would add milliseconds to every start
 import contextlib
+import functools
 import os
 import pickle
 import signal
@@ -16,13 +17,10 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Callable
 
-import numpy as np
-
-from ._builder import Listener, Request, build_here
+from ._builder import EngineFile, build_here
 from ._errors import FileError, InternalError
-from ._ports import Port
 
 # Not multiprocessing, which would run the caller's main module again or fork its CUDA context.
 _PROGRAM = (
@@ -37,11 +35,14 @@ def can_start_python() -> bool:
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
-    pipe.write(pickle.dumps(message))
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)  # which makes no copy of an engine
     pipe.flush()
 
 
-def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
+def build_in_child(
+    request: Any, listener: Any, build: Callable[[Any, Any], Any] = build_here
+) -> EngineFile | None:
+    """Returns `build(request, listener)`, which is a file or None."""
     search_path = [*map(os.fspath, sys.path), str(Path(__file__).parent.parent)]
     command = [sys.executable, "-c", _PROGRAM, *search_path]
     ours, theirs = socket.socketpair()
@@ -53,8 +54,9 @@ def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
     try:
         # If it is still building when these close, its next call fails, and it cleans up.
         with contextlib.closing(ours), child.stdout:
-            if _converse(ours, child.stdout, request, listener):
-                return _receive_file(ours) if request.output is None else None
+            has_file = _converse(ours, child.stdout, (build, request), listener)
+            if has_file is not None:
+                return _receive_file(ours) if has_file else None
     finally:
         status = child.wait()
     cause = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
@@ -65,30 +67,30 @@ def build_in_child(request: Request, listener: Listener) -> IO[bytes] | None:
 
 
 def _converse(
-    to_child: socket.socket, from_child: IO[bytes], request: Request, listener: Listener
-) -> bool:
-    """Whether the child came to its end."""
+    to_child: socket.socket, from_child: IO[bytes], request: object, listener: object
+) -> bool | None:
+    """Whether the child has sent a file. None if it did not come to its end."""
     answer: object = request
     while True:
         try:
             to_child.sendall(pickle.dumps(answer))
             name, arguments = pickle.load(from_child)
         except (ConnectionError, EOFError, pickle.UnpicklingError):
-            return False
+            return None
         if name == "return":
-            return True
+            return arguments[0]
         if name == "raise":
             raise arguments[0]
         answer = getattr(listener, name)(*arguments)
 
 
-def _send_file(file: IO[bytes]) -> None:
-    with file, contextlib.closing(socket.socket(fileno=os.dup(0))) as parent:
+def _send_file(file: EngineFile) -> None:
+    with contextlib.closing(file), contextlib.closing(socket.socket(fileno=os.dup(0))) as parent:
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno()))
         parent.sendmsg([b"."], [rights])
 
 
-def _receive_file(child: socket.socket) -> IO[bytes]:
+def _receive_file(child: socket.socket) -> EngineFile:
     rights = child.recvmsg(1, socket.CMSG_LEN(_DESCRIPTOR.size))[1]
     if not rights or not rights[0][2]:
         raise FileError("cannot open the engine: this process has too many open files")
@@ -106,22 +108,18 @@ class _Parent:
         _send(self.outgoing, (name, arguments))
         return pickle.load(self.incoming)
 
-    def log(self, level: int, message: str) -> None:
-        self._call("log", level, message)
-
-    def report(self, stage: str, done: int, total: int) -> bool:
-        return self._call("report", stage, done, total)
-
-    def read_sample(self, sample: int, port: Port) -> np.ndarray:
-        return self._call("read_sample", sample, port)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return functools.partial(self._call, name)
 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and decides
     parent = _Parent()
-    outcome: tuple[str, tuple[object, ...]] = ("return", ())
+    outcome: tuple[str, tuple[object]]
     try:
-        file = build_here(pickle.load(parent.incoming), parent)
+        build, request = pickle.load(parent.incoming)
+        file = build(request, parent)
+        outcome = ("return", (file is not None,))
         if file:
             _send_file(file)
     except Exception as error:

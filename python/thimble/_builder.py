@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
-from typing import IO, Any, Mapping, NamedTuple, Protocol, Sequence, Sized
+from typing import Any, Mapping, NamedTuple, Protocol, Sequence, Sized
 
 import numpy as np
 
@@ -49,6 +48,24 @@ class Listener(Protocol):
     def report(self, stage: str, done: int, total: int) -> bool: ...
 
     def read_sample(self, sample: int, port: Port) -> np.ndarray: ...
+
+
+class EngineFile(Protocol):
+    """Only for the C library to read: on Windows, its descriptors are not Python's."""
+
+    def fileno(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+class _CachedFile(NamedTuple):
+    engine: _abi.CachedEngine
+
+    def fileno(self) -> int:
+        return self.engine.descriptor
+
+    def close(self) -> None:
+        builder().thimble_cached_engine_release(self.engine, False)
 
 
 def _is_range(shapes: object) -> bool:
@@ -99,7 +116,7 @@ class Builder:
         self._use_model(builder().thimble_builder_check, ports, count)
         return tuple(map(to_port, ports[: count.value]))
 
-    def build(self, request: Request, callbacks: _Callbacks) -> IO[bytes] | None:
+    def build(self, request: Request, callbacks: _Callbacks) -> EngineFile | None:
         options = self._settings.build_options()
         options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
         options.trusts_cache = "trusts_cache" in request.options
@@ -111,10 +128,7 @@ class Builder:
             return None
         engine = _abi.CachedEngine()
         self._use_model(builder().thimble_builder_open_cached, options, engine)
-        try:
-            return os.fdopen(os.dup(engine.descriptor), "rb")
-        finally:
-            builder().thimble_cached_engine_release(engine, False)
+        return _CachedFile(engine)
 
     def _input(self, name: str) -> Port:
         ports = {port.name: port for port in self.inputs()}
@@ -188,7 +202,7 @@ class _Callbacks:
             return _ARGUMENT_ERROR
 
 
-def build_here(request: Request, listener: Listener) -> IO[bytes] | None:
+def build_here(request: Request, listener: Listener) -> EngineFile | None:
     """Returns the engine's file, if the request is for the cache."""
     callbacks = _Callbacks(listener)
     model = Builder(request.model, request.options, callbacks.log)

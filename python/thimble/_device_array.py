@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -26,11 +26,18 @@ class Block:
         self.address = self._memory.address or 0
         self.written = gpu.create_event()
         self.writer: int | None = None  # the stream of a write that may not have finished
+        self.check_run: Callable[[], None] | None = None  # raises the failure of that write
         self.streams: set[int] = set()  # all that it was handed to
 
-    def mark_written(self, stream: int) -> None:
+    def mark_written(self, stream: int, check_run: Callable[[], None]) -> None:
         self.gpu.record(self.written, stream)
         self.writer = stream
+        self.check_run = check_run
+
+    def wait_for_writer(self) -> None:
+        if self.writer is not None and self.check_run:
+            self.gpu.wait_for_event(self.written)
+            self.check_run()
 
 
 class Recycler:
@@ -86,10 +93,9 @@ class DeviceArray:
         return cls(block, dense.dtype.name, dense.shape)
 
     def numpy(self) -> np.ndarray:
-        """Waits for the run that writes the array, and copies it to the host."""
+        """Waits for the run that writes the array, raises its error if any, and copies it."""
         array = np.empty(self.shape, numpy_dtype(self.dtype))
-        if self._block.writer is not None:
-            self._block.gpu.wait_for_event(self._block.written)
+        self._block.wait_for_writer()
         self._block.gpu.download(array, self._block.address)
         return array
 
@@ -136,8 +142,7 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """For consumers without DLPack. It waits for the run, since some ignore streams."""
         block = self._block
-        if block.writer is not None:
-            block.gpu.wait_for_event(block.written)
+        block.wait_for_writer()
         block.streams.add(_UNKNOWN_STREAM)
         return {
             "version": 3,

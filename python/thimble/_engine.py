@@ -44,8 +44,6 @@ class Context:
 
     def __init__(self, raw: RawContext) -> None:
         self._runner: Runner | None = Runner(raw)
-        self._turn = threading.Lock()
-        self._process = os.getpid()
 
     def run(
         self,
@@ -69,7 +67,7 @@ class Context:
         if out is not None and not isinstance(out, Mapping):
             raise ArgumentError("`out` is a dict of arrays by output name")
         check_names("output", out or {}, engine.outputs)
-        with self._turn:
+        with runner.turn:
             return runner.run(
                 _arrange(inputs, engine.inputs),
                 out or {},
@@ -77,20 +75,27 @@ class Context:
                 None if location is None else _parse_location(location),
             )
 
+    def wait(self) -> None:
+        """Waits for the queued runs, and raises IndexRangeError or the like if one has failed."""
+        runner = self._open()
+        with runner.turn:
+            runner.wait()
+
     def reserve(self, shapes: Shapes | None = None, *, location: Location = "host") -> None:
         """Holds room for these shapes and all smaller ones; by default, for all that are allowed.
 
         `location` is where the arrays will be.
         """
-        raw = self._open().context
+        runner = self._open()
+        raw = runner.context
         ordered = None if shapes is None else in_input_order(shapes, raw.engine.inputs)
-        with self._turn:
+        with runner.turn:
             raw.reserve(make_usage(ordered, buffers=_parse_location(location)))
 
     def trim(self) -> None:
         """Ends a reservation, and frees the activations until the next run."""
         runner = self._open()
-        with self._turn:
+        with runner.turn:
             runner.trim()
 
     def cancel(self) -> None:
@@ -108,13 +113,14 @@ class Context:
         self.close()
 
     def _is_usable(self) -> bool:
-        return self._runner is not None and self._process == os.getpid()
+        runner = self._runner
+        return runner is not None and runner.process == os.getpid()
 
     def _open(self) -> Runner:
         runner = self._runner
         if runner is None:
             raise ArgumentError("the context is closed")
-        if self._process != os.getpid():
+        if runner.process != os.getpid():
             raise ArgumentError("a context does not survive a fork; create one in this process")
         return runner
 

@@ -24,6 +24,7 @@ NEW_HANDLE = POINTER(c_void_p)
 ERROR = POINTER(_abi.Error)
 SHAPE = POINTER(_abi.Shape)
 TENSOR = POINTER(_abi.Tensor)
+POLL = POINTER(_abi.Poll)
 USAGE = POINTER(_abi.Usage)
 ENGINE_OPTIONS = POINTER(_abi.EngineOptions)
 BUILDER_OPTIONS = POINTER(_abi.BuilderOptions)
@@ -70,9 +71,25 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_output_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
     "thimble_context_reserve": (STATUS, HANDLE, USAGE, ERROR),
     "thimble_context_trim": (None, HANDLE),
-    "thimble_context_run": (STATUS, HANDLE, c_void_p, ERROR),
+    "thimble_context_run_polling": (STATUS, HANDLE, c_void_p, POLL, ERROR),
+    "thimble_context_wait": (STATUS, HANDLE, ERROR),
+    "thimble_context_has_failed": (c_bool, HANDLE),
     "thimble_context_cancel": (None, HANDLE),
     "thimble_context_get_output": (STATUS, HANDLE, c_int, TENSOR, ERROR),
+    "thimble_gpu_open": (STATUS, c_int, NEW_HANDLE, ERROR),
+    "thimble_gpu_close": (None, HANDLE),
+    "thimble_gpu_current": (c_int,),
+    "thimble_gpu_allocate": (STATUS, HANDLE, c_size_t, NEW_HANDLE, ERROR),
+    "thimble_gpu_free": (None, HANDLE, c_void_p),
+    "thimble_gpu_upload": (STATUS, HANDLE, c_void_p, c_void_p, c_size_t, c_void_p, ERROR),
+    "thimble_gpu_download": (STATUS, HANDLE, c_void_p, c_void_p, c_size_t, c_void_p, ERROR),
+    "thimble_stream_synchronize": (STATUS, HANDLE, c_void_p, ERROR),
+    "thimble_stream_wait_event": (STATUS, HANDLE, c_void_p, c_void_p, ERROR),
+    "thimble_stream_is_capturing": (STATUS, HANDLE, c_void_p, POINTER(c_bool), ERROR),
+    "thimble_event_create": (STATUS, HANDLE, c_int, NEW_HANDLE, ERROR),
+    "thimble_event_destroy": (None, HANDLE, c_void_p),
+    "thimble_event_record": (STATUS, HANDLE, c_void_p, c_void_p, ERROR),
+    "thimble_event_synchronize": (STATUS, HANDLE, c_void_p, ERROR),
 }
 
 BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -124,7 +141,10 @@ def _open(name: str, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     path = Path(__file__).with_name("lib") / f"lib{name}{suffix}"
     if not path.exists():
         raise ImportError(f"{path} is missing. Install Thimble with pip, which builds it")
-    library = ctypes.CDLL(str(path))
+    return declare(ctypes.CDLL(str(path)), functions)
+
+
+def declare(library: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     for function_name, (result, *parameters) in functions.items():
         function = getattr(library, function_name)
         function.restype = result

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO, TYPE_CHECKING, Any, Mapping, Union
+from typing import TYPE_CHECKING, Any, Mapping, Union
 
 import numpy as np
 
 from ._build_options import BuildOptions, given_options
 from ._build_process import build_in_child, can_start_python
-from ._builder import Request, build_here
+from ._builder import EngineFile, Request, build_here
 from ._engine import Engine
 from ._errors import ArgumentError, EngineError
 from ._library import FilePath, Log, log_to_logging, with_notices
@@ -57,21 +57,14 @@ def load(
 
 def load_model(source: str | bytes, options: Mapping[str, Any], **loading: Any) -> Engine:
     def load_entry(given: Mapping[str, Any]) -> Engine:
-        with open_cached(source, given) as file:
+        file = run_build(source, given, None)
+        assert file
+        with contextlib.closing(file):
             return Engine(OpenFile(file.fileno()), **loading)  # type: ignore[arg-type]
 
     with contextlib.suppress(EngineError):
         return load_entry({**options, "trusts_cache": True})
     return load_entry(options)
-
-
-def open_cached(
-    source: str | bytes, options: Mapping[str, Any], log: Log = log_to_logging
-) -> IO[bytes]:
-    """The file of the model's engine, which is built if the cache has none that is whole."""
-    file = run_build(source, options, None, log)
-    assert file
-    return file
 
 
 def build(model: Model, path: FilePath, **options: Unpack[BuildOptions]) -> None:
@@ -118,15 +111,18 @@ class _Caller:
         return to_array(inputs[port.name], port.dtype, f'"{port.name}" of sample {sample}')
 
 
+def is_isolated(options: Mapping[str, Any]) -> bool:
+    # Windows cannot hand an open file to another process in the same way.
+    return options.get("isolate", can_start_python()) and os.name == "posix"
+
+
 def run_build(
-    source: str | bytes, options: Mapping[str, Any], output: str | None, log: Log = log_to_logging
-) -> IO[bytes] | None:
+    source: str | bytes, options: Mapping[str, Any], output: str | None
+) -> EngineFile | None:
     if "samples" in options and len(options["samples"]) == 0:
         raise ArgumentError("`samples` is empty; leave it out to build without calibration")
     sent = {name: value for name, value in options.items() if name not in ("progress", "samples")}
     request = Request(source, sent, len(options.get("samples", ())), output)
-    # Windows cannot hand an open file to another process in the same way.
-    is_isolated = options.get("isolate", can_start_python()) and os.name == "posix"
-    if is_isolated:  # each child would give its notices afresh
-        return build_in_child(request, _Caller(options, with_notices(log)))
-    return build_here(request, _Caller(options, log))
+    if is_isolated(options):  # each child would give its notices afresh
+        return build_in_child(request, _Caller(options, with_notices(log_to_logging)))
+    return build_here(request, _Caller(options, log_to_logging))

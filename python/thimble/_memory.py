@@ -13,8 +13,6 @@ from ._library import call, from_text, runtime
 
 Size = Union[int, str]
 
-_LARGEST_SIZE = 2**53
-
 
 def parse_size(size: Size) -> int:
     """Bytes, from a number or from text such as "64MiB". K, M and G count in 1024s too."""
@@ -39,11 +37,6 @@ def parse_cap(cap: Size | None) -> int:
     if count == 0:
         raise ArgumentError("a cap or a budget cannot be 0; leave it out to have none")
     return count
-
-
-def to_limit(count: int) -> int | None:
-    """For other engines' APIs, in which both 0 and a huge number mean that there is no limit."""
-    return None if count == 0 or count >= _LARGEST_SIZE else count
 
 
 def size_text(count: int | None) -> str:

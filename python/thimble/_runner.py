@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import ctypes
+import logging
 import math
-from typing import Any, Mapping, Sequence
+import os
+import threading
+import weakref
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
 from . import _abi
 from ._cuda import DEFAULT_STREAM, Gpu
 from ._device_array import DeviceArray, Recycler
-from ._errors import ArgumentError, OutOfMemoryError, ShapeError
-from ._library import Handle
+from ._errors import (
+    ArgumentError,
+    Error,
+    Float16OverflowError,
+    IndexRangeError,
+    OutOfMemoryError,
+    ShapeError,
+)
+from ._library import Handle, log_to_logging
 from ._ports import Port, Shape, byte_count, numpy_dtype
 from ._runtime import RawContext
 from ._views import Place, View, view_array, view_input, view_output
 
 # Enough to keep the GPU busy while the host prepares the next run.
 _MOST_QUEUED_RUNS = 2
+_FAILURES_OF_DATA = (IndexRangeError, Float16OverflowError)
 
 
 class QueuedRuns:
@@ -42,6 +56,25 @@ class QueuedRuns:
         self._runs.clear()
 
 
+class Outcome:
+    """How a queued run ended, for its outputs to tell whoever waits for them."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = weakref.ref(runner)
+        self.is_known = False
+        self.failure: Error | None = None
+
+    def check(self) -> None:
+        """For when the run has finished. Later runs are waited for only if something has failed."""
+        runner = self._runner()
+        if not self.is_known and runner and runner.context.has_failed():
+            with runner.turn, contextlib.suppress(*_FAILURES_OF_DATA):
+                runner.wait()
+        self.is_known = True
+        if self.failure:
+            raise type(self.failure)(*self.failure.args)
+
+
 class Runner:
     def __init__(self, context: RawContext) -> None:
         # First, so that it is dropped first: destroying it waits for the queued runs.
@@ -51,6 +84,19 @@ class Runner:
         self._gpu = None if context.engine.gpu is None else Gpu(context.engine.gpu)
         self._queued = QueuedRuns(self._gpu) if self._gpu else None
         self._recyclers: dict[int, Recycler] = {}
+        self.turn = threading.Lock()
+        self.process = os.getpid()
+        # A run reports what has failed before it, so only the last few can have a failure untold.
+        self._outcomes: collections.deque[Outcome] = collections.deque(maxlen=_MOST_QUEUED_RUNS + 1)
+
+    def __del__(self) -> None:
+        # At exit, the C context may be gone already.
+        with contextlib.suppress(AttributeError, ctypes.ArgumentError):
+            if self._outcomes and self.process == os.getpid():
+                try:
+                    self.wait()
+                except Error as error:
+                    log_to_logging(logging.ERROR, f"a queued run failed: {error}")
 
     def run(
         self,
@@ -86,7 +132,7 @@ class Runner:
             self.context.set_output(index, view.address, capacity, view.location)
             buffers.append(buffer)
 
-        self.context.run(stream)
+        self._blaming_queued_runs(self.context.run, stream)
         if not is_capturing:
             self._note_run(stream, views, buffers)
         results = {}
@@ -95,6 +141,21 @@ class Runner:
             is_full = shape == bounds[index]
             results[port.name] = buffer if is_full else _cut(buffer, port, shape, port.name in out)
         return results
+
+    def wait(self) -> None:
+        self._blaming_queued_runs(self.context.wait)
+        self._note_run(None, [], [])
+
+    def _blaming_queued_runs(self, function: Callable[..., None], *arguments: Any) -> None:
+        """The context does not know which of them failed, so none of their outputs is trusted."""
+        try:
+            function(*arguments)
+        except _FAILURES_OF_DATA as error:
+            while self._outcomes:
+                outcome = self._outcomes.pop()
+                if not outcome.is_known:
+                    outcome.failure, outcome.is_known = type(error)(*error.args), True
+            raise
 
     def trim(self) -> None:
         self.context.trim()
@@ -122,10 +183,13 @@ class Runner:
             return
         if stream is None:
             self._queued.clear()
+            self._outcomes.clear()
             return
+        outcome = Outcome(self)
+        self._outcomes.append(outcome)
         for buffer in buffers:
             if isinstance(buffer, DeviceArray):
-                buffer._block.mark_written(stream)
+                buffer._block.mark_written(stream, outcome.check)
         self._queued.add(stream, views)
 
 

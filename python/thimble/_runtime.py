@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _abi
 from ._errors import ArgumentError
+from ._interrupts import call_interruptibly
 from ._library import (
     FilePath,
     Handle,
@@ -138,7 +139,7 @@ class RawEngine:
 
 
 class RawContext:
-    """Belongs to one thread at a time, except for `cancel`."""
+    """Belongs to one thread at a time, except for `cancel` and `has_failed`."""
 
     def __init__(
         self,
@@ -176,7 +177,13 @@ class RawContext:
         return to_shape(shape)
 
     def run(self, stream: int | None) -> None:
-        call(runtime().thimble_context_run, self._handle, stream)
+        call_interruptibly(runtime().thimble_context_run_polling, self._handle, stream)
+
+    def wait(self) -> None:
+        call(runtime().thimble_context_wait, self._handle)
+
+    def has_failed(self) -> bool:
+        return runtime().thimble_context_has_failed(self._handle)
 
     def result_shape(self, index: int) -> Shape:
         tensor = _abi.Tensor()

@@ -54,6 +54,7 @@ struct thimble_context {
     bool ignores_overflow;
 
     atomic_bool is_cancelled; // the one field that other threads may write
+    const thimble_poll *poll; // during a run, or NULL
     bool has_results;
     thimble_tensor *results;
 

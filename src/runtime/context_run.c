@@ -86,6 +86,19 @@ thimble_status thimble_context_run(thimble_context *context, void *stream, thimb
     return perform(context, context->engine->backend->run, (Job){.stream = stream}, error);
 }
 
+thimble_status thimble_context_run_polling(thimble_context *context, void *stream,
+                                           const thimble_poll *poll, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    context->poll = poll && poll->goes_on ? poll : NULL;
+    thimble_status status = thimble_context_run(context, stream, error);
+    context->poll = NULL;
+    return status;
+}
+
+bool thimble_context_has_failed(const thimble_context *context) {
+    return context && checks_have_failed(context);
+}
+
 thimble_status thimble_context_wait(thimble_context *context, thimble_error *error) {
     CHECK_NOT_NULL(context, error);
     TRY(gpu_enter(&context->engine->gpu, error));

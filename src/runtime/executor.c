@@ -1,14 +1,19 @@
 #include "runtime/executor.h"
 
+enum {
+    POLL_MILLISECONDS = 100
+};
+
 typedef struct Walk {
     thimble_context *context;
     const PlanStep *steps;
     LaunchVisitor *visit;
     void *user;
     thimble_error *error;
+    double next_poll; // 0 before the first step
 } Walk;
 
-static thimble_status walk_steps(const Walk *walk, uint32_t first, uint32_t end, uint32_t number);
+static thimble_status walk_steps(Walk *walk, uint32_t first, uint32_t end, uint32_t number);
 
 static uint32_t launches_in_body(const PlanStep *repeat) {
     uint32_t count = 0;
@@ -18,7 +23,20 @@ static uint32_t launches_in_body(const PlanStep *repeat) {
     return count;
 }
 
-static thimble_status walk_repeat(const Walk *walk, uint32_t index, uint32_t number) {
+static bool is_cancelled(Walk *walk) {
+    thimble_context *context = walk->context;
+    double now = context->poll ? monotonic_milliseconds() : 0;
+    if (context->poll && now >= walk->next_poll) {
+        // It is stored, since a back end may walk again after a failure.
+        if (walk->next_poll > 0 && !context->poll->goes_on(context->poll->user)) {
+            context->is_cancelled = true;
+        }
+        walk->next_poll = now + POLL_MILLISECONDS;
+    }
+    return atomic_load_explicit(&context->is_cancelled, memory_order_relaxed);
+}
+
+static thimble_status walk_repeat(Walk *walk, uint32_t index, uint32_t number) {
     const PlanStep *repeat = &walk->steps[index];
     Sizes *sizes = &walk->context->geometry.sizes;
     thimble_status status = THIMBLE_OK;
@@ -34,9 +52,9 @@ static thimble_status walk_repeat(const Walk *walk, uint32_t index, uint32_t num
     return status;
 }
 
-static thimble_status walk_steps(const Walk *walk, uint32_t first, uint32_t end, uint32_t number) {
+static thimble_status walk_steps(Walk *walk, uint32_t first, uint32_t end, uint32_t number) {
     for (uint32_t index = first; index < end; index++) {
-        if (atomic_load_explicit(&walk->context->is_cancelled, memory_order_relaxed)) {
+        if (is_cancelled(walk)) {
             return FAIL(walk->error, THIMBLE_ERROR_CANCELLED, "the run was cancelled");
         }
         const PlanStep *step = &walk->steps[index];

@@ -10,7 +10,6 @@
 // Not used by Thimble, but by tests that play a program which uses CUDA itself.
 // clang-format off
 #define CUDA_APPLICATION_CALLS(X)                                                                  \
-    X(cuCtxGetCurrent, (CudaContext *context))                                                     \
     X(cuCtxSetCurrent, (CudaContext context))                                                      \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                                  \

@@ -109,7 +109,7 @@ static void profiles(Case &test) {
     auto context = own(engine->createExecutionContext());
     CHECK(context->getTensorShape("y").d[0] == -1 && context->inferShapes(0, nullptr) == 1);
     CHECK(run_rows(*context, 2));
-    CHECK(test.refused(run_rows(*context, 5), "profile 0 allows 1 to 2"));
+    CHECK(test.refused(run_rows(*context, 5), "profile 0 allows 1x4 to 2x4"));
     CHECK(context->setOptimizationProfileAsync(1, nullptr) && run_rows(*context, 5));
     CHECK(context->getTensorShape("y").d[0] == 5 && context->getTensorStrides("y").d[0] == 4);
     CHECK(test.refused(context->setOptimizationProfile(2), "no profile 2"));
@@ -246,7 +246,7 @@ static void refusals(Case &test) {
     CHECK(test.refused(test.build(), "optimization profile"));
     test.add_profile(1, 4);
     test.config->setFlag(BuilderFlag::kREFIT);
-    CHECK(test.refused(test.build(), "kREFIT"));
+    CHECK(test.refused(test.build(), "REFIT is not supported"));
     test.config->clearFlag(BuilderFlag::kREFIT);
     test.config->setDefaultDeviceType(DeviceType::kDLA);
     CHECK(test.refused(test.build(), "DLA"));
@@ -361,13 +361,75 @@ static void int8(Case &test) {
     CHECK(halves->getTensorDataType("y") == DataType::kHALF);
 }
 
+static std::string text_of(IHostMemory *memory) {
+    auto owned = own(memory);
+    return std::string(static_cast<const char *>(owned->data()), owned->size());
+}
+
+// The model multiplies matrices of fixed shapes, so there are kernels to choose between.
+static void timing_cache(Case &test) {
+    test.parse();
+    test.config->setBuilderOptimizationLevel(4);
+    auto cache = own(test.config->createTimingCache(nullptr, 0));
+    const std::string empty = text_of(cache->serialize());
+    CHECK(test.config->setTimingCache(*cache, false));
+    const std::string tuned =
+        text_of(test.builder->buildSerializedNetwork(*test.network, *test.config));
+    const std::string timings = text_of(cache->serialize());
+    CHECK(timings.size() > empty.size());
+
+    // It is read at any level, so a line that is damaged shows.
+    test.config->setBuilderOptimizationLevel(3);
+    CHECK(text_of(test.builder->buildSerializedNetwork(*test.network, *test.config)) == tuned);
+    const std::string damaged = timings + "?\n";
+    CHECK(cache->combine(*own(test.config->createTimingCache(damaged.data(), damaged.size())),
+                         false));
+    CHECK(test.refused(test.build(), "damaged"));
+    test.config->setFlag(BuilderFlag::kDISABLE_TIMING_CACHE);
+    own(test.build());
+    CHECK(cache->reset() && text_of(cache->serialize()) == empty);
+}
+
+// Writes the engine to "plan", after asking for what has no effect.
+static void serialized(Case &test) {
+    test.parse();
+    test.add_profile(1, 4);
+    test.config->setFlag(BuilderFlag::kBF16);
+    test.config->setFlag(BuilderFlag::kWEIGHT_STREAMING);
+    test.config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, 0);
+    own(test.build());
+    const std::string plan =
+        text_of(test.builder->buildSerializedNetwork(*test.network, *test.config));
+    write_file("plan", std::vector<char>(plan.begin(), plan.end()));
+}
+
+// The model looks up the one int32 of x in a table of 4 floats.
+static void failed_runs(Case &test) {
+    test.parse();
+    auto context = own(own(test.build())->createExecutionContext());
+    DeviceFloats zero({0});
+    DeviceFloats large({1});
+    DeviceFloats y({0});
+    void *bad[] = {large.address, y.address};
+    void *good[] = {zero.address, y.address};
+    CHECK(test.refused(context->executeV2(bad), "out of range"));
+    CHECK(context->enqueueV2(bad, nullptr, nullptr));
+    CHECK(test.refused(context->waitForThimble(), "out of range") && context->waitForThimble());
+    CHECK(context->enqueueV2(bad, nullptr, nullptr));
+    y.read();
+    CHECK(test.refused(context->enqueueV2(good, nullptr, nullptr), "earlier run"));
+    CHECK(context->executeV2(good));
+    check_quarters(y.read());
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(Case &)> cases = {
         {"profiles", profiles},         {"memory", memory},
         {"listeners", listeners},       {"data_dependence", data_dependence},
         {"refusals", refusals},         {"parser_errors", parser_errors},
         {"cpu_engine", cpu_engine},     {"int8", int8},
-        {"fixed_shapes", fixed_shapes},
+        {"fixed_shapes", fixed_shapes}, {"timing_cache", timing_cache},
+        {"serialized", serialized},     {"failed_runs", failed_runs},
     };
     CHECK(count == 3 && cases.count(arguments[1]));
     // As in most programs, CUDA has started before an allocator is called.

@@ -57,28 +57,9 @@ class IParserError {
     friend class IParser;
 
     IParserError(const thimble_error &error, const char *node)
-        : code_(code_of(error.status, node != nullptr)), description_(error.message),
-          node_(node ? node : "") {
-    }
-
-    static ErrorCode code_of(thimble_status status, bool has_node) {
-        switch (status) {
-        case THIMBLE_ERROR_FILE:
-            return ErrorCode::kMODEL_DESERIALIZE_FAILED;
-        case THIMBLE_ERROR_MODEL:
-        case THIMBLE_ERROR_SHAPE:
-            return has_node ? ErrorCode::kINVALID_NODE : ErrorCode::kINVALID_GRAPH;
-        case THIMBLE_ERROR_UNSUPPORTED:
-        case THIMBLE_ERROR_NEEDS_PIN:
-        case THIMBLE_ERROR_NEEDS_SHAPE:
-            return has_node ? ErrorCode::kUNSUPPORTED_NODE : ErrorCode::kUNSUPPORTED_GRAPH;
-        case THIMBLE_ERROR_MEMORY:
-            return ErrorCode::kMEM_ALLOC_FAILED;
-        case THIMBLE_ERROR_ARGUMENT:
-            return ErrorCode::kINVALID_VALUE;
-        default:
-            return ErrorCode::kINTERNAL_ERROR;
-        }
+        : code_(
+              static_cast<ErrorCode>(thimble_trt_parser_error_code(error.status, node != nullptr))),
+          description_(error.message), node_(node ? node : "") {
     }
 
     ErrorCode code_;

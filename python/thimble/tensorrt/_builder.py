@@ -2,43 +2,70 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
+import ctypes
+from typing import Any
 
-from .._build_options import given_options
+from .. import _abi
+from .._build_options import given_options, to_settings
+from .._build_process import build_in_child
 from .._errors import ArgumentError
-from .._loading import run_build
-from ._calibration import calibration_options, hand_back_cache
+from .._library import make_logger, runtime, with_notices
+from .._loading import is_isolated
+from .._settings import Settings
+from . import _build, _core
 from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import ICudaEngine, Runtime
-from ._enums import BuilderFlag
-from ._interfaces import IProgressMonitor
+from ._enums import NetworkDefinitionCreationFlag
+from ._interfaces import IInt8Calibrator, IProgressMonitor
 from ._logging import ILogger, log_to, logs_errors
 from ._network import INetworkDefinition
-from ._options import build_options
-from ._values import IHostMemory, Strict, current_gpu
+from ._values import IHostMemory, Strict
+
+_LARGEST_WORKSPACE = 2**64 - 1
 
 
-class _Phases:
-    """Tells an IProgressMonitor of the stages of a build."""
+def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[str, Any]:
+    budget = Settings(to_settings(given_options({"budget": config.budget})))
+    timings = config._timing_cache._text if config._timing_cache else None
+    if config.max_workspace_size < 0:
+        raise ArgumentError("the workspace cannot be negative")
+    return {
+        "device": _abi.DEVICES["cuda"],
+        "gpu": runtime().thimble_gpu_current(),
+        "flags": int(config.flags),
+        "workspace": min(config.max_workspace_size, _LARGEST_WORKSPACE),
+        "optimization_level": config.builder_optimization_level,
+        "hardware_compatibility_level": int(config.hardware_compatibility_level),
+        "default_device_type": int(config.default_device_type),
+        "engine_capability": int(config.engine_capability),
+        "has_algorithm_selector": config.algorithm_selector is not None,
+        "is_strongly_typed": network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED),
+        "timings": timings,
+        "timings_size": len(timings or b""),
+        "budget": budget.build_options().budget,
+    }
 
-    def __init__(self, monitor: IProgressMonitor) -> None:
-        self._monitor = monitor
-        self._stage: str | None = None
-        self._done = 0
 
-    def report(self, stage: str, done: int, total: int) -> bool:
-        if stage != self._stage or done < self._done:
-            self.finish()
-            self._monitor.phase_start(stage, None, total)
-            self._stage, self._done = stage, 0
-        steps, self._done = range(self._done, done), done
-        return all(self._monitor.step_complete(stage, step) is not False for step in steps)
-
-    def finish(self) -> None:
-        stage, self._stage = self._stage, None
-        if stage is not None:
-            self._monitor.phase_finish(stage)
+def _request_of(network: INetworkDefinition, config: IBuilderConfig) -> _build.Request:
+    if network._model is None:
+        raise ArgumentError("the network is empty; give it a model with OnnxParser")
+    tensors = (*network._inputs, *network._outputs)
+    calibrator, profile = config.int8_calibrator, config._calibration_profile
+    return _build.Request(
+        network._model,
+        [tensor._port for tensor in network._inputs],
+        [tensor._port for tensor in network._outputs],
+        {
+            each.name: each._port.dtype
+            for each in tensors
+            if each._port.dtype != each._in_model.dtype
+        },
+        _settings_of(network, config),
+        [config.keep_fp32] if isinstance(config.keep_fp32, str) else list(config.keep_fp32 or ()),
+        [each._ranges for each in config._profiles],
+        profile._ranges if profile else None,
+        None if calibrator is None else int(calibrator.get_algorithm()),
+    )
 
 
 class Builder(Strict):
@@ -78,28 +105,28 @@ class Builder(Strict):
     def build_serialized_network(
         self, network: INetworkDefinition, config: IBuilderConfig
     ) -> IHostMemory | None:
-        model = network._model
-        if model is None:
-            raise ArgumentError("the network is empty; give it a model with OnnxParser")
-        phases = _Phases(config.progress_monitor or IProgressMonitor())
-        options = build_options(network, config)
-        options.update(device=f"cuda:{current_gpu()}", progress=phases.report)
-        calibrator = config.int8_calibrator if config.get_flag(BuilderFlag.INT8) else None
-        cache = None if config.get_flag(BuilderFlag.DISABLE_TIMING_CACHE) else config._timing_cache
+        request = _request_of(network, config)
+        self._give_notices(request, config)
+        calibrator = config.int8_calibrator
+        program = _build.Program(
+            log_to(self._logger),
+            config.progress_monitor or IProgressMonitor(),
+            IInt8Calibrator() if calibrator is None else calibrator,
+            request.settings["gpu"],
+        )
+        if is_isolated({}):
+            program.log = with_notices(program.log)
+            build_in_child(request, program, _build.build)
+        else:
+            _build.build(request, program)
+        if config._timing_cache and program.timings:
+            config._timing_cache._text = bytes(program.timings[0])
+        return IHostMemory(program.engine)
 
-        with tempfile.TemporaryDirectory(prefix="thimble-") as folder:
-            engine, timings = Path(folder, "model.engine"), Path(folder, "timings")
-            if calibrator is not None:
-                options.update(calibration_options(calibrator, network, config, Path(folder)))
-            if cache:
-                timings.write_bytes(cache._text)
-                options["timing_cache"] = timings
-            try:
-                run_build(model, given_options(options), str(engine), log_to(self._logger))
-            finally:
-                phases.finish()
-            if calibrator is not None:
-                hand_back_cache(calibrator, options)
-            if cache:
-                cache._text = timings.read_bytes()
-            return IHostMemory(engine.read_bytes())
+    def _give_notices(self, request: _build.Request, config: IBuilderConfig) -> None:
+        settings = _core.TrtConfig(make_logger(log_to(self._logger)), **request.settings)
+        if request.algorithm is not None:
+            settings.calibrator = ctypes.pointer(_core.TrtCalibrator())
+        _core.builder().thimble_trt_give_notices(settings)
+        for name in config._idle_settings():
+            runtime().thimble_notice(settings.logger, f"{name} has no effect in Thimble".encode())

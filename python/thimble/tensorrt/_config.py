@@ -1,11 +1,14 @@
-"""The builder's configuration, which only records what it is told. _options.py reads it."""
+"""The builder's configuration, which only records what it is told."""
 
 from __future__ import annotations
 
 from typing import Any, NoReturn, Sequence
 
 from .._errors import UnsupportedError
+from .._library import call, make_logger
 from .._memory import Size
+from . import _core
+from ._callbacks import make_sink
 from ._enums import (
     BuilderFlag,
     DeviceType,
@@ -17,10 +20,16 @@ from ._enums import (
     to_mask,
 )
 from ._interfaces import IInt8Calibrator, IProgressMonitor
-from ._logging import ILogger
+from ._logging import ILogger, log_to
 from ._values import Dims, IHostMemory, Strict
 
-_TIMINGS_HEADING = b"thimble timings 1\n"
+_IDLE_SETTINGS = (
+    "DLA_core",
+    "avg_timing_iterations",
+    "min_timing_iterations",
+    "max_aux_streams",
+    "profiling_verbosity",
+)
 
 
 class IOptimizationProfile(Strict):
@@ -48,22 +57,28 @@ class IOptimizationProfile(Strict):
 
 
 class ITimingCache(Strict):
-    """The text of one of Thimble's timing caches, in which later lines win."""
+    def __init__(self, timings: bytes, logger: ILogger) -> None:
+        self._logger = logger
+        self._text = b""
+        self._merge(timings)
 
-    def __init__(self, timings: bytes) -> None:
-        self._text = timings or _TIMINGS_HEADING
+    def _merge(self, other: bytes) -> bool:
+        merged: list[bytearray] = []
+        texts = (self._text, len(self._text), other, len(other))
+        logger = make_logger(log_to(self._logger))
+        call(_core.builder().thimble_trt_merge_timings, *texts, logger, make_sink(merged))
+        self._text = bytes(merged[0])
+        return True
 
     def serialize(self) -> IHostMemory:
         return IHostMemory(self._text)
 
     def combine(self, input_cache: ITimingCache, ignore_mismatch: bool) -> bool:
-        lines = [*self._text.splitlines(), *input_cache._text.splitlines()]
-        self._text = b"".join(line + b"\n" for line in dict.fromkeys(lines))
-        return True
+        return self._merge(input_cache._text)
 
     def reset(self) -> bool:
-        self._text = _TIMINGS_HEADING
-        return True
+        self._text = b""
+        return self._merge(b"")
 
 
 class IBuilderConfig(Strict):
@@ -148,11 +163,7 @@ class IBuilderConfig(Strict):
         return feature in self._preview_features
 
     def create_timing_cache(self, serialized_timing_cache: bytes) -> ITimingCache:
-        timings = bytes(serialized_timing_cache)
-        if timings and not timings.startswith(_TIMINGS_HEADING):
-            self._logger.log(ILogger.WARNING, "the timing cache is not Thimble's; starting anew")
-            timings = b""
-        return ITimingCache(timings)
+        return ITimingCache(bytes(serialized_timing_cache), self._logger)
 
     def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool) -> bool:
         self._timing_cache = cache
@@ -160,3 +171,9 @@ class IBuilderConfig(Strict):
 
     def get_timing_cache(self) -> ITimingCache | None:
         return self._timing_cache
+
+    def _idle_settings(self) -> list[str]:
+        idle = [name for name in _IDLE_SETTINGS if name in vars(self)]
+        idle += [str(pool) for pool in self._pool_limits if pool != MemoryPoolType.WORKSPACE]
+        idle += sorted(map(str, self._preview_features))
+        return [*idle, "set_tactic_sources"] if self._tactic_sources else idle

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import tempfile
-import threading
-import weakref
-from typing import IO, Any, Iterator
+import ctypes
+import functools
+from typing import Any, Iterator
+
+import numpy as np
 
 from .. import _abi
-from .._cuda import Gpu
-from .._errors import EngineError, UnsupportedError, no_such
-from .._memory import Memory
-from .._ports import Port
-from .._runtime import OpenFile, RawEngine, make_usage
+from .._cuda import DEFAULT_STREAM, Gpu, to_address
+from .._errors import EngineError, no_such
+from .._library import Handle, call, create, from_text, make_logger, to_int, to_text
+from .._ports import Port, to_port, to_shape
+from . import _core
+from ._callbacks import Guard, lend, make_sink
 from ._context import IExecutionContext
+from ._core import runtime
 from ._enums import (
     DataType,
     EngineCapability,
@@ -23,9 +26,9 @@ from ._enums import (
     TensorLocation,
     data_type_of,
 )
-from ._interfaces import AllocatorAdapter, IGpuAllocator, IStreamReader
+from ._interfaces import IGpuAllocator, IStreamReader
 from ._logging import ILogger, log_to, logs_errors
-from ._values import Dims, IHostMemory, Strict, current_gpu
+from ._values import Dims, IHostMemory, Strict
 
 _READ_SIZE = 1 << 20
 _Strategy = ExecutionContextAllocationStrategy
@@ -47,23 +50,44 @@ class Runtime(Strict):
     def deserialize_cuda_engine(
         self, serialized_engine: bytes | IStreamReader
     ) -> ICudaEngine | None:
-        # The engine may need its weights again. On a Jetson, a copy in memory would double them.
-        file = tempfile.TemporaryFile(prefix="thimble-")  # noqa: SIM115
+        options = _core.TrtEngineOptions(logger=make_logger(log_to(self._logger)))
+        if self.gpu_allocator is not None:
+            options.allocator = _make_allocator(self.gpu_allocator, self._logger)
+        with Guard() as guard:
+            if isinstance(serialized_engine, IStreamReader):
+                read = functools.partial(_read_piece, serialized_engine, [])
+                options.read = guard.wrap(_core.ReadPiece, read)
+            else:
+                content = np.frombuffer(serialized_engine, np.uint8)
+                options.bytes, options.size = content.ctypes.data, content.size
+            load, destroy = runtime().thimble_trt_engine_load, runtime().thimble_trt_engine_destroy
+            handle = create(load, options, destroy=destroy, needs=options)
+        options.read = _core.ReadPiece()  # the engine keeps the options, but not the reader
+        return ICudaEngine(handle, self._logger)
+
+
+def _read_piece(reader: IStreamReader, held: list[bytes], address: Any) -> int:
+    held.clear()
+    return lend(bytes(reader.read(_READ_SIZE) or b""), address, held)
+
+
+def _make_allocator(allocator: IGpuAllocator, logger: ILogger) -> _core.TrtAllocator:
+    gpu = Gpu(runtime().thimble_gpu_current())
+
+    def allocate(_user: object, size: int, alignment: int) -> int:
         try:
-            _write_all(serialized_engine, file)
-            return ICudaEngine(file, self._logger, self.gpu_allocator)
-        except BaseException:
-            file.close()
-            raise
+            address = to_address(allocator.allocate(size, alignment, 0))
+            # The allocator may be ordered on the default stream, and the memory is for any stream.
+            gpu.wait_for_stream(DEFAULT_STREAM)
+            return address
+        except BaseException as error:  # C would be left with an undefined address
+            logger.log(ILogger.WARNING, f"the allocator raised {error!r}")
+            return 0
 
+    def release(_user: object, address: int) -> None:
+        allocator.deallocate(address)
 
-def _write_all(source: Any, file: IO[bytes]) -> None:
-    if isinstance(source, IStreamReader):
-        while piece := source.read(_READ_SIZE):
-            file.write(piece)
-    else:
-        file.write(source)
-    file.flush()
+    return _core.TrtAllocator(_core.Allocate(allocate), _core.Release(release))
 
 
 class ICudaEngine(Strict):
@@ -74,59 +98,48 @@ class ICudaEngine(Strict):
     num_aux_streams = 0
     engine_capability = EngineCapability.STANDARD
 
-    def __init__(self, file: IO[bytes], logger: ILogger, allocator: IGpuAllocator | None) -> None:
-        gpu = current_gpu()
+    def __init__(self, handle: Handle, logger: ILogger) -> None:
+        self._handle = handle
         self._logger = logger
-        self._raw = RawEngine(
-            OpenFile(file.fileno()),
-            log=log_to(logger),
-            gpu=gpu,
-            allocator=None if allocator is None else AllocatorAdapter(allocator, Gpu(gpu)),
-        )
-        if self._raw.gpu is None:
+        info = runtime().thimble_trt_engine_get_info(handle).contents
+        if info.location == _abi.HOST:
             raise EngineError("the engine is for the CPU. Build it for CUDA, or use thimble.load")
-        self._gpu = Gpu(gpu)
-        self._ports = (*self._raw.inputs, *self._raw.outputs)
-        self._indices = {port.name: index for index, port in enumerate(self._ports)}
-        if len(self._indices) < len(self._ports):
-            raise UnsupportedError("an input is an output too, which TensorRT's API cannot name")
-        self._file = file
-        self._file_lock = threading.Lock()
-        weakref.finalize(self, file.close)
+        self._input_count = info.input_count
+        self._profile_count = info.profile_count
+        self._ports = tuple(map(to_port, info.tensors[: info.tensor_count]))
+        self._types = tuple(map(data_type_of, self._ports))
+        self._bindings = tuple(map(to_text, info.binding_names[: info.binding_count]))
+        self._indices: dict[str, int] = {}
+        for index, port in enumerate(self._ports):
+            self._indices.setdefault(port.name, index)
 
     def serialize(self) -> IHostMemory:
-        with self._file_lock:
-            self._file.seek(0)
-            return IHostMemory(self._file.read())
+        content: list[bytearray] = []
+        call(runtime().thimble_trt_engine_serialize, self._handle, make_sink(content))
+        return IHostMemory(content[0])
 
     @logs_errors(None)
     def create_execution_context(
         self, strategy: ExecutionContextAllocationStrategy = _Strategy.STATIC
     ) -> IExecutionContext | None:
-        return IExecutionContext(self, has_users_memory=strategy == _Strategy.USER_MANAGED)
+        return IExecutionContext(self, strategy)
 
     def create_execution_context_without_device_memory(self) -> IExecutionContext | None:
         return self.create_execution_context(_Strategy.USER_MANAGED)
 
     # ---- Memory ----
 
-    def _is_bounded(self, profile: int) -> bool:
-        """Only an engine from thimble.build or the command can have shapes without a bound."""
-        return all(-1 not in each.max for each in self._raw.profiles[profile].values())
-
-    def _memory(self, profile: int) -> Memory:
-        if not self._is_bounded(profile):
-            raise UnsupportedError("the engine's shapes have no bound; build it with a profile")
-        usage = make_usage(buffers=_abi.DEVICE, profile=profile, reserved=True)
-        return self._raw.predict(usage)[0]
+    def _memory(self, profile: int) -> int:
+        size = ctypes.c_int64()
+        call(runtime().thimble_trt_engine_memory, self._handle, profile, size)
+        return size.value
 
     def get_device_memory_size_for_profile(self, profile_index: int) -> int:
-        return self._memory(profile_index).activations or 0
+        return self._memory(to_int(profile_index, "a profile"))
 
     @property
     def device_memory_size(self) -> int:
-        profiles = range(self.num_optimization_profiles)
-        return max(map(self.get_device_memory_size_for_profile, profiles))
+        return self._memory(_abi.UNKNOWN)
 
     get_device_memory_size_for_profile_v2 = get_device_memory_size_for_profile
     device_memory_size_v2 = device_memory_size
@@ -135,7 +148,7 @@ class ICudaEngine(Strict):
 
     def _index(self, name: str) -> int:
         if name not in self._indices:
-            raise no_such("tensor", name, self._indices)
+            call(runtime().thimble_trt_engine_find, self._handle, from_text(name), ctypes.c_int())
         return self._indices[name]
 
     def _port(self, name: str) -> Port:
@@ -147,7 +160,7 @@ class ICudaEngine(Strict):
 
     @property
     def num_optimization_profiles(self) -> int:
-        return len(self._raw.profiles)
+        return self._profile_count
 
     def get_tensor_name(self, index: int) -> str | None:
         return self._ports[index].name if 0 <= index < len(self._ports) else None
@@ -155,20 +168,20 @@ class ICudaEngine(Strict):
     def get_tensor_mode(self, name: str) -> TensorIOMode:
         if name not in self._indices:
             return TensorIOMode.NONE
-        is_input = self._indices[name] < len(self._raw.inputs)
+        is_input = self._indices[name] < self._input_count
         return TensorIOMode.INPUT if is_input else TensorIOMode.OUTPUT
 
     def get_tensor_shape(self, name: str) -> Dims:
         return Dims(self._port(name).shape or ())
 
     def get_tensor_dtype(self, name: str) -> DataType:
-        return data_type_of(self._port(name))
+        return self._types[self._index(name)]
 
     def get_tensor_profile_shape(self, name: str, profile_index: int) -> list[Dims]:
-        ranges = self._raw.profiles[profile_index]
-        if name not in ranges:
-            raise no_such("input", name, ranges)
-        return [Dims(shape) for shape in ranges[name]]
+        where = (to_int(profile_index, "a profile"), self._index(name))
+        shapes = _abi.ShapeRange()
+        call(runtime().thimble_trt_engine_range, self._handle, *where, shapes)
+        return [Dims(to_shape(shape)) for shape in (shapes.min, shapes.opt, shapes.max)]
 
     def get_tensor_location(self, name: str) -> TensorLocation:
         return TensorLocation.DEVICE
@@ -187,23 +200,18 @@ class ICudaEngine(Strict):
     def _name_of(self, binding: int | str) -> str:
         index = self.get_binding_index(binding) if isinstance(binding, str) else binding
         if not 0 <= index < self.num_bindings:
-            raise no_such("binding", binding, self._binding_names())
+            raise no_such("binding", binding, self._bindings)
         return self._ports[index % len(self._ports)].name
-
-    def _binding_names(self) -> list[str]:
-        suffixes = ["", *(f" [profile {n}]" for n in range(1, self.num_optimization_profiles))]
-        return [port.name + suffix for suffix in suffixes for port in self._ports]
 
     @property
     def num_bindings(self) -> int:
-        return len(self._ports) * self.num_optimization_profiles
+        return len(self._bindings)
 
     def get_binding_name(self, index: int) -> str | None:
-        return self._binding_names()[index] if 0 <= index < self.num_bindings else None
+        return self._bindings[index] if 0 <= index < self.num_bindings else None
 
     def get_binding_index(self, name: str) -> int:
-        names = self._binding_names()
-        return names.index(name) if name in names else -1
+        return self._bindings.index(name) if name in self._bindings else -1
 
     def binding_is_input(self, binding: int | str) -> bool:
         return self.get_tensor_mode(self._name_of(binding)) == TensorIOMode.INPUT
@@ -233,7 +241,7 @@ class ICudaEngine(Strict):
         return len(self._ports)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._indices)
+        return (port.name for port in self._ports)
 
     def __getitem__(self, key: int | str) -> int | str:
-        return self.get_binding_index(key) if isinstance(key, str) else self._binding_names()[key]
+        return self.get_binding_index(key) if isinstance(key, str) else self._bindings[key]

@@ -1,12 +1,15 @@
-"""TensorRT's enumerations. Programs use their numbers only to make bit masks."""
+"""TensorRT's enumerations. The C library takes their numbers as they are."""
 
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Iterable
 
-from .._errors import UnsupportedError
-from .._ports import Port, item_size
+from .. import _abi
+from .._library import call, from_text
+from .._ports import TYPE_NAMES, Port, item_size
+from ._core import runtime
 
 
 class Enumeration(enum.Enum):
@@ -35,28 +38,18 @@ class DataType(Enumeration):
 
     @property
     def itemsize(self) -> int:
-        return item_size(DTYPE_NAMES[self])
+        return item_size(dtype_of(self))
 
 
-DTYPE_NAMES = {
-    DataType.FLOAT: "float32",
-    DataType.HALF: "float16",
-    DataType.INT8: "int8",
-    DataType.INT32: "int32",
-    DataType.BOOL: "bool",
-    DataType.UINT8: "uint8",
-    DataType.BF16: "bfloat16",
-    DataType.INT64: "int64",
-}
+@functools.lru_cache(maxsize=None)
+def dtype_of(data_type: DataType) -> str:
+    return TYPE_NAMES[runtime().thimble_trt_element_type(data_type.value)]
 
 
 def data_type_of(port: Port) -> DataType:
-    for data_type, name in DTYPE_NAMES.items():
-        if name == port.dtype:
-            return data_type
-    raise UnsupportedError(
-        f'"{port.name}" is {port.dtype}, for which TensorRT has no DataType; use thimble.load'
-    )
+    code = _abi.TYPES.get(port.dtype, 0)
+    call(runtime().thimble_trt_check_type, from_text(port.name), code)
+    return DataType(runtime().thimble_trt_data_type(code))
 
 
 class BuilderFlag(Enumeration):

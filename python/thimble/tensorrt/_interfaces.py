@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .._cuda import DEFAULT_STREAM, Gpu, to_address
 from ._enums import CalibrationAlgoType
 
 
@@ -29,23 +28,6 @@ class IGpuAllocator:
 
 class IGpuAsyncAllocator(IGpuAllocator):
     pass
-
-
-class AllocatorAdapter:
-    """An IGpuAllocator as a thimble.DeviceAllocator."""
-
-    def __init__(self, allocator: IGpuAllocator, gpu: Gpu) -> None:
-        self._allocator = allocator
-        self._gpu = gpu
-
-    def allocate(self, size: int, alignment: int) -> int:
-        address = to_address(self._allocator.allocate(size, alignment, 0))
-        # The allocator may be ordered on the default stream, and the memory is for any stream.
-        self._gpu.wait_for_stream(DEFAULT_STREAM)
-        return address
-
-    def release(self, address: int, size: int) -> None:
-        self._allocator.deallocate(address)
 
 
 class IOutputAllocator:

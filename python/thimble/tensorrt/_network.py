@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, NoReturn, Sequence
 
 from .._builder import Builder
-from .._errors import Error, ModelError, NeedsPinError, NeedsShapeError, UnsupportedError
+from .._errors import BY_STATUS, Error, NeedsPinError, NeedsShapeError, UnsupportedError
 from .._library import FilePath
 from .._metadata import read_outputs
 from .._ports import Port
+from . import _core
 from ._enums import (
-    DTYPE_NAMES,
     DataType,
     ErrorCode,
     NetworkDefinitionCreationFlag,
@@ -21,6 +21,7 @@ from ._enums import (
     TensorFormat,
     TensorLocation,
     data_type_of,
+    dtype_of,
     to_mask,
 )
 from ._logging import ILogger, log_to
@@ -77,7 +78,7 @@ class ITensor:
         elif name == "shape" and self._is_input:
             self._port = dataclasses.replace(self._port, shape=tuple(Dims(value)))
         elif name == "dtype" and isinstance(value, DataType):
-            self._port = dataclasses.replace(self._port, dtype=DTYPE_NAMES[value])
+            self._port = dataclasses.replace(self._port, dtype=dtype_of(value))
         elif name == "allowed_formats" and int(value) & _ROW_MAJOR:
             pass  # the builder may pick any of them
         elif value != getattr(self, name, None):
@@ -157,14 +158,9 @@ class ParserError:
         self._error = error
 
     def code(self) -> ErrorCode:
-        has_node = self._error.node is not None
-        if isinstance(self._error, UnsupportedError):
-            return ErrorCode.UNSUPPORTED_NODE if has_node else ErrorCode.UNSUPPORTED_GRAPH
-        if has_node:
-            return ErrorCode.INVALID_NODE
-        if isinstance(self._error, ModelError):
-            return ErrorCode.MODEL_DESERIALIZE_FAILED
-        return ErrorCode.INVALID_VALUE
+        status = {kind: status for status, kind in BY_STATUS.items()}[type(self._error)]
+        code = _core.builder().thimble_trt_parser_error_code(status, self._error.node is not None)
+        return ErrorCode(code)
 
     def desc(self) -> str:
         return str(self._error)

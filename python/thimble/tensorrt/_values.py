@@ -6,10 +6,9 @@ import math
 import operator
 from typing import Any, Iterable, List, TypeVar
 
-from .._cuda import current_context, gpu_of_context
-from .._errors import DeviceError, UnsupportedError
+from .._errors import UnsupportedError
 from .._ports import numpy_dtype
-from ._enums import DTYPE_NAMES, DataType
+from ._enums import DataType, dtype_of
 
 Self = TypeVar("Self")
 
@@ -48,7 +47,7 @@ def volume(dims: Iterable[int]) -> int:
 
 
 def nptype(trt_type: DataType) -> type:
-    return numpy_dtype(DTYPE_NAMES[trt_type]).type
+    return numpy_dtype(dtype_of(trt_type)).type
 
 
 class Scoped:
@@ -82,16 +81,3 @@ class IHostMemory(bytes, Scoped):
     @property
     def nbytes(self) -> int:
         return len(self)
-
-
-def current_gpu() -> int:
-    """As in TensorRT, the thread's CUDA context decides."""
-    context = current_context()
-    gpu = gpu_of_context(context) if context else 0
-    if gpu is None:
-        raise DeviceError(
-            "this thread has a CUDA context of its own, but Thimble uses the GPU's primary one. "
-            "With PyCUDA, import pycuda.autoprimaryctx in place of pycuda.autoinit, or use "
-            "retain_primary_context() in place of make_context()"
-        )
-    return gpu

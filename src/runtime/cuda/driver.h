@@ -8,6 +8,7 @@ typedef int CudaResult;
 typedef int CudaDevice;
 typedef unsigned long long CudaAddress;
 typedef struct CudaContextHandle *CudaContext;
+typedef struct CudaLinkHandle *CudaLink;
 typedef struct CudaModuleHandle *CudaModule;
 typedef struct CudaFunctionHandle *CudaFunction;
 typedef struct CudaStreamHandle *CudaStream;
@@ -51,7 +52,12 @@ enum {
     CUDA_DEFAULT_STACK_BYTES = 1024,
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_STREAM_LEGACY = 1, // a handle for the default stream
+    CUDA_EVENT_BLOCKING_SYNC = 1,
     CUDA_EVENT_NO_TIMING = 2,
+    CUDA_POINTER_MEMORY_TYPE = 2,
+    CUDA_POINTER_IS_MANAGED = 8,
+    CUDA_MEMORY_OF_DEVICE = 2,
+    CUDA_LINK_INPUT_PTX = 1,
     CUDA_CAPTURE_NONE = 0,
     CUDA_HOST_MAPPED = 2,
     CUDA_ATTACH_TO_HOST = 2,
@@ -74,8 +80,15 @@ enum {
     X(cuDevicePrimaryCtxRelease, (CudaDevice device))                                              \
     X(cuCtxPushCurrent_v2, (CudaContext context))                                                  \
     X(cuCtxPopCurrent_v2, (CudaContext *context))                                                  \
+    X(cuCtxGetCurrent, (CudaContext *context))                                                     \
+    X(cuCtxGetDevice, (CudaDevice *device))                                                        \
     X(cuCtxGetLimit, (size_t *value, int limit))                                                   \
     X(cuCtxSetLimit, (int limit, size_t value))                                                    \
+    X(cuLinkCreate_v2, (unsigned option_count, int *options, void **values, CudaLink *link))       \
+    X(cuLinkAddData_v2, (CudaLink link, int kind, void *data, size_t size, const char *name,       \
+                         unsigned option_count, int *options, void **values))                      \
+    X(cuLinkComplete, (CudaLink link, void **cubin, size_t *size))                                 \
+    X(cuLinkDestroy, (CudaLink link))                                                              \
     X(cuModuleLoadData, (CudaModule *module, const void *image))                                   \
     X(cuModuleGetFunction, (CudaFunction *function, CudaModule module, const char *name))          \
     X(cuModuleUnload, (CudaModule module))                                                         \
@@ -93,6 +106,8 @@ enum {
     X(cuMemFreeHost, (void *memory))                                                               \
     X(cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                          \
     X(cuMemHostUnregister, (void *memory))                                                         \
+    X(cuPointerGetAttributes, (unsigned count, int *attributes, void **values,                     \
+                               CudaAddress address))                                               \
     X(cuMemcpyHtoDAsync_v2, (CudaAddress to, const void *from, size_t bytes, CudaStream stream))   \
     X(cuMemcpyDtoHAsync_v2, (void *to, CudaAddress from, size_t bytes, CudaStream stream))         \
     X(cuStreamCreate, (CudaStream *stream, unsigned flags))                                        \

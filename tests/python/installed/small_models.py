@@ -1,7 +1,13 @@
 """Models, with what they compute in NumPy. There are few, since each costs a compilation."""
 
+import contextlib
+import os
+import signal
+import threading
+
 import numpy as np
 import onnx.parser
+import pytest
 from onnx import numpy_helper
 
 
@@ -39,6 +45,14 @@ TABLE = randn(3, 3, seed=1)
 NEEDS_FIXED_SHAPES = parse(
     "(int64[n, depth] x) => (float[] y) { y = GatherND(table, x) }", table=TABLE
 )
+LOOKUP = parse("(int64[2] x) => (float[2, 3] y) { y = Gather(table, x) }", table=TABLE)
+LOOP = parse(
+    """(int64 rounds, float[4] x) => (float[4] y) {
+        y = Loop(rounds, yes, x) <body = step (int64 i, bool go, float[4] a) =>
+            (bool still, float[4] b) { still = Identity(go) b = Sin(a) }>
+    }""",
+    yes=True,
+)
 INVALID_NODE = parse("(float[3] x) => (float[3] y) { y = Softmax<axis = 4>(x) }")
 UNKNOWN_OPERATOR = parse(
     "(float[2] x) => (float[2] y) { y = com.example.Mystery(x) }", '"" : 17, "com.example" : 1'
@@ -57,3 +71,17 @@ def check_wide_in_8_bits(y, x):
     """Rounding normal values to 8 bits costs about 1%, and FP16 would cost under 0.1%."""
     error = np.linalg.norm(y - x @ WIDE_WEIGHTS) / np.linalg.norm(x @ WIDE_WEIGHTS)
     assert 0.002 < error < 0.03
+
+
+@contextlib.contextmanager
+def interrupted():
+    """The body must be ended by a Ctrl-C. A shell may have told a background job to ignore that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)

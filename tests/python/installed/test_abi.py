@@ -7,12 +7,13 @@ import subprocess
 from pathlib import Path
 
 from thimble import _abi, _errors, _library
+from thimble.tensorrt import _core, _enums
 
 INCLUDE = Path(__file__).resolve().parents[3] / "include"
 HEADERS = re.sub(r"//.*", "", "".join(path.read_text() for path in INCLUDE.glob("thimble/*.h")))
 STRUCTS = {
     "thimble" + re.sub("[A-Z]", r"_\g<0>", name).lower(): value
-    for name, value in vars(_abi).items()
+    for name, value in {**vars(_abi), **vars(_core)}.items()
     if isinstance(value, type) and hasattr(value, "_fields_")
 }
 
@@ -60,8 +61,10 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
         ("COLOR_", _abi.COLOR_SPACES),
     ]:
         expected.update({f"THIMBLE_{prefix}{name.upper()}": code for name, code in codes.items()})
+    for member in (*_enums.BuilderFlag, *_enums.ExecutionContextAllocationStrategy):
+        expected[f"THIMBLE_TRT_{member.name}"] = member.value
     for status, kind in _errors.BY_STATUS.items():
-        name = kind.__name__.replace("Error", "").replace("OutOf", "")
+        name = re.sub("Error|OutOf|Range|Float16", "", kind.__name__)
         expected["THIMBLE_ERROR" + re.sub("[A-Z]", r"_\g<0>", name).upper()] = status
     assert set(re.findall(r"THIMBLE_(?:ERROR|PRECISION)_\w+", HEADERS)) <= expected.keys()
     check_in_c(tmp_path, expected)
@@ -70,8 +73,9 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
 def test_functions_have_the_parameters_of_the_headers():
     scalars = {"int": ctypes.c_int, "bool": ctypes.c_bool, "size_t": ctypes.c_size_t}
     scalars["int64_t"] = ctypes.c_int64
-    scalars["thimble_location"] = scalars["thimble_type"] = ctypes.c_int
+    scalars["thimble_location"] = scalars["thimble_type"] = scalars["thimble_status"] = ctypes.c_int
     functions = {**_library.RUNTIME_FUNCTIONS, **_library.BUILDER_FUNCTIONS}
+    functions.update({**_core.RUNTIME_FUNCTIONS, **_core.BUILDER_FUNCTIONS})
     for name, (_result, *kinds) in functions.items():
         declared = re.search(rf"\b{name}\(([^)]*)\)", HEADERS)[1].split(",")
         declared = [] if declared == ["void"] else declared

@@ -146,3 +146,34 @@ def test_an_output_may_depend_on_the_data():
     first = engine.run([0, 1, 0, 2, 3, 0], location="device")["y"]
     assert engine.run([0] * 6, location="device")["y"].numpy().shape == (1, 0)
     assert first.numpy().tolist() == [[1, 3, 4]]
+
+
+def test_whoever_waits_for_a_queued_run_hears_that_it_failed(driver, caplog):
+    engine = thimble.load(small_models.LOOKUP, device="cuda", isolate=False)
+    good, bad = (thimble.DeviceArray.from_numpy(np.array([2, last])) for last in (0, 3))
+    stream = driver.stream()
+
+    def queue(indices):
+        return engine.run(indices, stream=stream)["y"]
+
+    sound = queue(good)
+    engine.context.wait()
+    spoilt = queue(bad)
+    for ask in (spoilt.numpy, spoilt.numpy, lambda: spoilt.__cuda_array_interface__):
+        with pytest.raises(thimble.IndexRangeError, match="index 3"):
+            ask()
+    for result in (sound, queue(good)):
+        np.testing.assert_array_equal(result.numpy(), small_models.TABLE[[2, 0]])
+
+    for ask in (engine.context.wait, lambda: engine.run(good)):
+        spoilt = queue(bad)
+        for each in (ask, spoilt.numpy):
+            with pytest.raises(thimble.IndexRangeError):
+                each()
+        engine.context.wait()
+
+    spoilt = queue(bad)
+    engine.close()
+    assert "a queued run failed" in caplog.text
+    with pytest.raises(thimble.IndexRangeError):
+        spoilt.numpy()

@@ -1,6 +1,7 @@
 """Engines and contexts, on arrays in host memory."""
 
 import multiprocessing
+import signal
 import subprocess
 import sys
 import threading
@@ -114,16 +115,35 @@ def test_threads_share_an_engine(engine):
         list(threads.map(work, range(4)))
 
 
+def test_ctrl_c_stops_a_run_each_time(device):
+    engine = thimble.load(small_models.LOOP, device=device, isolate=False)
+    for _ in range(2):
+        with small_models.interrupted():
+            engine.run(2**30, randn(4))
+        np.testing.assert_allclose(engine.run(1, randn(4))["y"], np.sin(randn(4)), rtol=1e-5)
+
+
+def test_a_signal_handler_may_cancel_a_run_or_let_it_go_on():
+    engine = load_here(small_models.LOOP)
+    context, calls = engine.context, []
+
+    def handle(_signal, _frame):
+        calls.append(engine.create_context().run(1, randn(4)))
+        if len(calls) == 2:
+            context.cancel()
+
+    before = signal.signal(signal.SIGVTALRM, handle)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 0.2)
+    try:
+        with pytest.raises(thimble.CancelledError):
+            context.run(2**30, randn(4))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
 def test_python_goes_on_during_a_run_and_can_cancel_it():
-    engine = load_here(
-        parse(
-            """(int64 rounds, float[4] x) => (float[4] y) {
-                y = Loop(rounds, yes, x) <body = step (int64 i, bool go, float[4] a) =>
-                    (bool still, float[4] b) { still = Identity(go) b = Sin(a) }>
-            }""",
-            yes=True,
-        )
-    )
+    engine = load_here(small_models.LOOP)
     has_ended = threading.Event()
 
     def cancel():

@@ -1,16 +1,18 @@
 """Programs in the styles of TensorRT 8 and 10."""
 
 import gc
+import os
 import subprocess
 import sys
 from ctypes import c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
 import pytest
 import small_models
 import thimble
 import thimble.tensorrt as trt
-from small_models import LAYER, check_layer, parse, randn
+from small_models import LAYER, WEIGHTS, check_layer, parse, randn
 
 EXPLICIT_BATCH = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
 CHAIN = parse("(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, x) y = MatMul(a, x) }")
@@ -144,7 +146,7 @@ def test_each_profile_has_its_own_bindings(logger, driver):
     assert engine.get_profile_shape(1, 2) == [(3,), (4,), (4,)]
     context = engine.create_execution_context()
     assert not context.set_binding_shape(0, (3,))
-    assert logger.said("profile 0 allows (1,) to (2,)")
+    assert logger.said("profile 0 allows 1 to 2")
     assert context.set_optimization_profile_async(1, 0)
     assert not context.all_binding_shapes_specified
     assert context.set_binding_shape(2, (3,))
@@ -154,17 +156,24 @@ def test_each_profile_has_its_own_bindings(logger, driver):
     assert logger.said("these are INT64")
 
 
-def test_a_captured_graph_outlasts_runs_at_other_shapes(engine, driver):
-    context = engine.create_execution_context()
+@pytest.mark.parametrize("strategy", ["STATIC", "ON_PROFILE_CHANGE"])
+def test_a_captured_graph_outlasts_runs_at_other_shapes(logger, driver, strategy):
+    model = parse(
+        "(float[n, 8] x) => (float[n, 4] y) { h = Softmax(x) y = MatMul(h, w) }", w=WEIGHTS
+    )
+    builder, *definition = start(logger, model, [(1, 8), (4, 8), (512, 8)])
+    engine = builder.build_engine(*definition)
+    context = engine.create_execution_context(trt.ExecutionContextAllocationStrategy[strategy])
     stream = driver.stream()
     run_by_name(context, driver, randn(3, 8), stream)
-    x, y, total = map(context.get_tensor_address, engine)
+    x, y = map(context.get_tensor_address, engine)
     launch = driver.capture(stream, lambda: context.execute_async_v3(stream))
-    run_by_name(context, driver, randn(64, 8), stream)
+    run_by_name(context, driver, randn(512, 8), stream)
     driver.write(x, randn(3, 8, seed=2), stream)
     launch()
-    read = {"y": driver.read(y, (3, 4), stream=stream), "total": driver.read(total, 3)}
-    check_layer(read, randn(3, 8, seed=2))
+    powers = np.exp(randn(3, 8, seed=2))
+    expected = powers / powers.sum(1, keepdims=True) @ WEIGHTS
+    np.testing.assert_allclose(driver.read(y, (3, 4), stream=stream), expected, atol=1e-5)
 
 
 def test_the_users_allocator_serves_the_device(engine_files, logger, driver):
@@ -232,7 +241,10 @@ def test_an_output_that_depends_on_the_data_needs_an_allocator(logger, driver):
     assert driver.read(outputs.address, outputs.shape, np.int64).tolist() == [[1, 3, 4]]
 
 
-def test_a_calibrator_gives_batches_and_then_its_cache(logger, driver):
+@pytest.mark.parametrize("is_isolated", [False, True])
+def test_a_calibrator_gives_batches_and_then_its_cache(logger, driver, monkeypatch, is_isolated):
+    monkeypatch.setattr(thimble._loading, "can_start_python", lambda: is_isolated)
+
     class Calibrator(trt.IInt8MinMaxCalibrator):
         def __init__(self, batches):
             self.batches, self.cache = batches, None
@@ -281,13 +293,13 @@ def test_tensors_may_be_halves_while_a_calibrator_still_gives_floats(logger, dri
 def test_a_failed_call_logs_its_reason(engine, engine_files, logger, driver):
     context = engine.create_execution_context()
     assert not context.execute_async_v3(0)
-    assert logger.said("no shape yet: x")
+    assert logger.said('"x" is dynamic, and has not been set')
     context.set_input_shape("x", (3, 8))
     context.set_tensor_address("x", driver.allocate(96))
     assert not context.execute_async_v3(0)
     assert logger.said('output "y" has no address')
     assert not context.set_tensor_address("totl", 256)
-    assert logger.said('did you mean "total"')
+    assert logger.said("Did you mean")
     run_by_name(context, driver, randn(3, 8))
     assert not context.set_input_shape("x", (65, 8))
     assert not context.execute_async_v3(0)
@@ -299,10 +311,19 @@ def test_a_failed_call_logs_its_reason(engine, engine_files, logger, driver):
     assert logger.said("for the CPU")
 
 
-def test_a_context_other_than_the_primary_one_is_refused(engine_files, logger, monkeypatch):
-    monkeypatch.setattr(trt._values, "current_context", lambda: 64)
-    assert trt.Runtime(logger).deserialize_cuda_engine(engine_files("cuda").read_bytes()) is None
-    assert logger.said("pycuda.autoprimaryctx")
+def test_a_thread_that_is_on_another_gpu_is_refused(engine, logger, driver, monkeypatch):
+    if not hasattr(driver.library, "standin_fail_call"):
+        pytest.skip("needs two GPUs")
+    context = engine.create_execution_context()
+    run_by_name(context, driver, randn(3, 8))
+    monkeypatch.setenv("THIMBLE_STANDIN_DEVICES", "2")
+    driver.call("cuCtxPushCurrent_v2", c_void_p(driver.create("cuDevicePrimaryCtxRetain", 1)))
+    try:
+        assert not context.execute_async_v3(0)
+    finally:
+        driver.create("cuCtxPopCurrent_v2")
+        driver.call("cuDevicePrimaryCtxRelease_v2", 1)
+    assert logger.said("using GPU 1, and not GPU 0")
 
 
 def test_the_parser_reports_what_it_cannot_take(logger):
@@ -333,12 +354,15 @@ def test_nothing_is_dropped_in_silence(logger):
     builder, network, config = start(logger)
     config.set_flag(trt.BuilderFlag.SPARSE_WEIGHTS)
     assert builder.build_serialized_network(network, config) is None
-    assert logger.lines[0].endswith("no effect in Thimble: BuilderFlag.SPARSE_WEIGHTS")
+    assert "SPARSE_WEIGHTS has no effect" in logger.lines[0]
     assert logger.said("every profile must give it a range")
     config.set_flag(trt.BuilderFlag.REFIT)
+    assert builder.build_serialized_network(network, config) is None
+    assert logger.said("REFIT is not supported")
+    config.clear_flag(trt.BuilderFlag.REFIT)
     config.default_device_type = trt.DeviceType.DLA
     assert builder.build_serialized_network(network, config) is None
-    assert logger.said("does not support BuilderFlag.REFIT, the DLA")
+    assert logger.said("does not support the DLA")
     assert list(network) == []
     assert logger.said("shows no layers")
     with pytest.raises(NotImplementedError, match="layer by layer"):
@@ -370,6 +394,85 @@ def test_a_monitor_hears_of_progress_and_can_cancel(logger):
     config.progress_monitor = Monitor()
     assert builder.build_serialized_network(network, config) is None
     assert events[:2] == events[-2:] == ["start", "finish"]
+
+
+def test_an_exception_in_a_calibrator_or_a_reader_reaches_the_program(logger):
+    class Broken(trt.IInt8MinMaxCalibrator, trt.IStreamReader):
+        def get_batch(self, _argument):
+            raise KeyError("mine")
+
+        read = get_batch
+
+    builder, network, config = start(logger, small_models.WIDE)
+    config.set_flag(trt.BuilderFlag.INT8)
+    config.int8_calibrator = Broken()
+    with pytest.raises(KeyError, match="mine"):
+        builder.build_engine(network, config)
+    with pytest.raises(KeyError, match="mine"):
+        trt.Runtime(logger).deserialize_cuda_engine(Broken())
+
+
+def test_an_engine_may_come_in_pieces_and_is_kept_where_tmpdir_says(
+    engine_files, logger, driver, tmp_path, monkeypatch
+):
+    class Reader(trt.IStreamReader):
+        def read(self, size):
+            return file.read(min(size, 1000))
+
+    path = engine_files("cuda")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with open(path, "rb") as file:
+        engine = trt.Runtime(logger).deserialize_cuda_engine(Reader())
+    assert engine.serialize() == path.read_bytes()
+    open_files = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    assert any(name.startswith(f"{tmp_path}/") for name in open_files)
+    assert not list(tmp_path.iterdir())
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    engine = trt.Runtime(logger).deserialize_cuda_engine(path.read_bytes())
+    assert logger.said("stays in memory")
+    check_layer(run_by_name(engine.create_execution_context(), driver, randn(3, 8)), randn(3, 8))
+
+
+def test_timing_caches_merge_and_a_foreign_one_starts_empty(logger):
+    config = trt.Builder(logger).create_builder_config()
+    heading = b"thimble timings 1\n"
+    cache = config.create_timing_cache(heading + b"87\t8\tab\tx\n87\t8\tb\ty")
+    other = config.create_timing_cache(heading + b"87\t8\tb\ty\n7\t8\tab\tx\n")
+    assert cache.combine(other, ignore_mismatch=False)
+    assert cache.serialize() == heading + b"87\t8\tab\tx\n87\t8\tb\ty\n7\t8\tab\tx\n"
+    assert cache.reset()
+    assert cache.serialize() == config.create_timing_cache(b"ftrt\0\0").serialize() == heading
+    assert logger.said("not Thimble's")
+
+
+def test_the_failure_of_a_queued_run_is_told_once(logger, driver):
+    builder, *definition = start(logger, small_models.LOOKUP)
+    context = builder.build_engine(*definition).create_execution_context()
+    good, bad, stream = np.array([2, 0]), np.array([2, 3]), driver.stream()
+    run_by_name(context, driver, bad, stream)
+    assert not context.wait_for_thimble()
+    assert logger.said("index 3 is out of range")
+    run_by_name(context, driver, bad, stream)
+    assert not context.execute_async_v3(stream)
+    assert logger.said("earlier run")
+    y = run_by_name(context, driver, good, stream)["y"]
+    np.testing.assert_array_equal(y, small_models.TABLE[good])
+    assert not context.execute_v2([driver.upload(bad), context.get_tensor_address("y")])
+    assert logger.said("out of range")
+    run_by_name(context, driver, bad, stream)
+    del context
+    assert logger.said("a queued run failed")
+
+
+def test_ctrl_c_stops_a_run(logger, driver):
+    builder, *definition = start(logger, small_models.LOOP)
+    context = builder.build_engine(*definition).create_execution_context()
+    x, y = driver.upload(randn(4)), driver.allocate(16)
+    with small_models.interrupted():
+        context.execute_v2([driver.upload(np.array(2**30)), x, y])
+    assert context.execute_v2([driver.upload(np.array(1)), x, y])
+    np.testing.assert_allclose(driver.read(y, 4), np.sin(randn(4)), rtol=1e-5)
 
 
 def test_a_program_runs_unedited(tmp_path):

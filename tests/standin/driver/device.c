@@ -225,6 +225,12 @@ CudaResult cuCtxGetCurrent(CudaContext *context) {
     return CUDA_OK;
 }
 
+CudaResult cuCtxGetDevice(CudaDevice *device) {
+    ENTER(NEEDS_CONTEXT);
+    *device = (CudaDevice)(current_context() - contexts);
+    return CUDA_OK;
+}
+
 static CudaResult check_limit(int limit) {
     if (limit != CUDA_LIMIT_STACK) {
         return MISUSE(CUDA_INVALID_VALUE, "the stand-in does not know limit %d", limit);

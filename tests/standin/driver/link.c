@@ -1,30 +1,27 @@
 // The linker, which turns the stand-in's PTX into its cubin.
 #include "driver/state.h"
 
-#include "builder/cuda/compiler/linker.h"
 #include "image.h"
 
-LINKER_CALLS(EXPORT_CALL)
-
-struct LinkStateHandle {
+struct CudaLinkHandle {
     char *cubin;
     size_t size;
 };
 
-CudaResult cuLinkCreate_v2(unsigned option_count, int *options, void **values, LinkState *state) {
+CudaResult cuLinkCreate_v2(unsigned option_count, int *options, void **values, CudaLink *link) {
     ENTER(NEEDS_CONTEXT);
     if (option_count > 0 && (!options || !values)) {
         return MISUSE(CUDA_INVALID_VALUE, "the options are NULL");
     }
-    *state = allocate(1, sizeof **state);
+    *link = allocate(1, sizeof **link);
     return CUDA_OK;
 }
 
-CudaResult cuLinkAddData_v2(LinkState state, int kind, void *data, size_t size, const char *name,
+CudaResult cuLinkAddData_v2(CudaLink link, int kind, void *data, size_t size, const char *name,
                             unsigned option_count, int *options, void **values) {
     ENTER(NEEDS_CONTEXT);
     Image image;
-    if (kind != LINK_INPUT_PTX || state->cubin || option_count > 0 || options || values ||
+    if (kind != CUDA_LINK_INPUT_PTX || link->cubin || option_count > 0 || options || values ||
         size != strlen(data) + 1 || !parse_image(data, &image) || !image.is_ptx) {
         return MISUSE(CUDA_INVALID_VALUE, "%s is not the one piece of PTX that can be linked",
                       name);
@@ -34,20 +31,20 @@ CudaResult cuLinkAddData_v2(LinkState state, int kind, void *data, size_t size, 
     }
     image.architecture = device_architecture();
     image.compiler_version = driver_version();
-    write_image(&image, false, &state->cubin, &state->size);
+    write_image(&image, false, &link->cubin, &link->size);
     return CUDA_OK;
 }
 
-CudaResult cuLinkComplete(LinkState state, void **cubin, size_t *size) {
+CudaResult cuLinkComplete(CudaLink link, void **cubin, size_t *size) {
     ENTER(NEEDS_CONTEXT);
-    *cubin = state->cubin;
-    *size = state->size;
-    return state->cubin ? CUDA_OK : MISUSE(CUDA_INVALID_VALUE, "there is nothing to link");
+    *cubin = link->cubin;
+    *size = link->size;
+    return link->cubin ? CUDA_OK : MISUSE(CUDA_INVALID_VALUE, "there is nothing to link");
 }
 
-CudaResult cuLinkDestroy(LinkState state) {
+CudaResult cuLinkDestroy(CudaLink link) {
     ENTER(NEEDS_CONTEXT | RELEASES);
-    free(state->cubin);
-    free(state);
+    free(link->cubin);
+    free(link);
     return CUDA_OK;
 }

@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <dlfcn.h>
-#include <set>
 
 typedef int cudaError_t;
 typedef struct CUstream_st *cudaStream_t;
@@ -17,12 +16,7 @@ enum {
     cudaSuccess = 0,
     cudaMemcpyHostToDevice = 1,
     cudaMemcpyDeviceToHost = 2,
-    cudaMemoryTypeDevice = 2,
     cudaStreamCaptureModeGlobal = 0
-};
-
-struct cudaPointerAttributes {
-    int type;
 };
 
 class StandinRuntime {
@@ -35,8 +29,6 @@ class StandinRuntime {
     template <typename... Arguments> cudaError_t call(const char *name, Arguments... arguments) {
         return reinterpret_cast<int (*)(Arguments...)>(dlsym(driver_, name))(arguments...);
     }
-
-    std::set<const void *> allocations;
 
   private:
     StandinRuntime() : driver_(dlopen("libcuda.so.1", RTLD_NOW)) {
@@ -55,25 +47,11 @@ class StandinRuntime {
     void *context_ = nullptr;
 };
 
-inline cudaError_t cudaGetLastError() {
-    return cudaSuccess;
-}
-inline cudaError_t cudaGetDevice(int *device) {
-    *device = 0;
-    return cudaSuccess;
-}
 inline cudaError_t cudaMalloc(void **memory, size_t bytes) {
-    cudaError_t result = StandinRuntime::get().call("cuMemAlloc_v2", memory, bytes);
-    StandinRuntime::get().allocations.insert(*memory);
-    return result;
+    return StandinRuntime::get().call("cuMemAlloc_v2", memory, bytes);
 }
 inline cudaError_t cudaFree(void *memory) {
-    StandinRuntime::get().allocations.erase(memory);
     return StandinRuntime::get().call("cuMemFree_v2", memory);
-}
-inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory) {
-    attributes->type = StandinRuntime::get().allocations.count(memory) ? cudaMemoryTypeDevice : 0;
-    return cudaSuccess;
 }
 inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, int kind,
                                    cudaStream_t stream) {

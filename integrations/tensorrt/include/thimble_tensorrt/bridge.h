@@ -4,9 +4,11 @@
 
 #include "types.h"
 
-#include <thimble/runtime.h>
+#include <thimble/text.h>
+#include <thimble/trt_runtime.h>
 
-#include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
@@ -38,19 +40,20 @@ class Log {
         return {write, logger_};
     }
 
-    void warn(const std::string &message) const {
-        logger_->log(Severity::kWARNING, message.c_str());
-    }
     void no_effect(const std::string &subject, const char *reason) const {
-        logger_->log(Severity::kINFO, (subject + " has no effect: " + reason).c_str());
+        const thimble_logger logger = for_library();
+        thimble_notice(&logger, (subject + " has no effect: " + reason).c_str());
     }
     // Returns false, for `return log.fail(...)`.
     bool fail(const std::string &message) const {
         logger_->log(Severity::kERROR, message.c_str());
         return false;
     }
-    bool check(thimble_status status, const thimble_error &error) const {
-        return status == THIMBLE_OK || fail(error.message);
+    // Calls a function whose last parameter is a thimble_error, and logs that error.
+    template <typename Function, typename... Arguments>
+    bool call(Function function, Arguments... arguments) const {
+        thimble_error error;
+        return function(arguments..., &error) == THIMBLE_OK || fail(error.message);
     }
 
   private:
@@ -114,64 +117,42 @@ inline bool is_known(const thimble_shape &shape) {
     return known;
 }
 
-inline size_t byte_count(thimble_type type, const thimble_shape &shape) {
-    size_t bytes = thimble_type_size(type);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        bytes *= static_cast<size_t>(shape.dims[axis]);
-    }
-    return bytes;
+inline nvinfer1::DataType to_data_type(thimble_type type) {
+    int data_type = thimble_trt_data_type(type);
+    return static_cast<nvinfer1::DataType>(data_type < 0 ? 0 : data_type);
 }
 
-// kFP8 and kINT4 have no counterpart.
-struct TypePair {
-    thimble_type ours;
-    nvinfer1::DataType theirs;
+inline thimble_trt_allocator for_library(nvinfer1::IGpuAllocator *allocator) {
+    using nvinfer1::IGpuAllocator;
+    thimble_trt_allocator result = {};
+    if (allocator) {
+        result.allocate = [](void *user, size_t bytes, size_t alignment) {
+            return static_cast<IGpuAllocator *>(user)->allocate(bytes, alignment, 0);
+        };
+        result.release = [](void *user, void *memory) {
+            static_cast<IGpuAllocator *>(user)->deallocate(memory);
+        };
+        result.user = allocator;
+    }
+    return result;
+}
+
+// What the library gives to a sink. It may be a whole engine, which a small board has no room for.
+struct Bytes {
+    thimble_trt_sink sink() {
+        return {allocate, this};
+    }
+
+    static void *allocate(void *user, size_t bytes) {
+        Bytes *self = static_cast<Bytes *>(user);
+        self->data.reset(new (std::nothrow) char[bytes]);
+        self->size = self->data ? bytes : 0;
+        return self->data.get();
+    }
+
+    std::unique_ptr<char[]> data;
+    size_t size = 0;
 };
-
-inline const std::array<TypePair, 8> &type_pairs() {
-    using nvinfer1::DataType;
-    static const std::array<TypePair, 8> PAIRS = {{
-        {THIMBLE_FLOAT32, DataType::kFLOAT},
-        {THIMBLE_FLOAT16, DataType::kHALF},
-        {THIMBLE_INT8, DataType::kINT8},
-        {THIMBLE_INT32, DataType::kINT32},
-        {THIMBLE_BOOL, DataType::kBOOL},
-        {THIMBLE_UINT8, DataType::kUINT8},
-        {THIMBLE_BFLOAT16, DataType::kBF16},
-        {THIMBLE_INT64, DataType::kINT64},
-    }};
-    return PAIRS;
-}
-
-// These two return false, and leave `result` alone, for a type that the other side lacks.
-inline bool to_data_type(thimble_type type, nvinfer1::DataType &result) {
-    for (const TypePair &pair : type_pairs()) {
-        if (pair.ours == type) {
-            result = pair.theirs;
-            return true;
-        }
-    }
-    return false;
-}
-
-inline bool from_data_type(nvinfer1::DataType type, thimble_type &result) {
-    for (const TypePair &pair : type_pairs()) {
-        if (pair.theirs == type) {
-            result = pair.ours;
-            return true;
-        }
-    }
-    return false;
-}
-
-// Fails if TensorRT's API cannot describe a tensor of this type.
-inline bool check_type(const Log &log, const char *name, thimble_type type) {
-    nvinfer1::DataType unused;
-    return to_data_type(type, unused) ||
-           log.fail(in_quotes(name) + " is " + thimble_type_name(type) +
-                    ", which TensorRT's API has no type for. Cast it in the model, or use "
-                    "Thimble's C API");
-}
 
 } // namespace thimble_tensorrt
 
@@ -179,21 +160,21 @@ namespace nvinfer1 {
 
 class IHostMemory : public thimble_tensorrt::Object {
   public:
-    explicit IHostMemory(std::vector<char> bytes) : bytes_(std::move(bytes)) {
+    explicit IHostMemory(thimble_tensorrt::Bytes bytes) : bytes_(std::move(bytes)) {
     }
 
     void *data() const noexcept {
-        return const_cast<char *>(bytes_.data());
+        return bytes_.data.get();
     }
     size_t size() const noexcept {
-        return bytes_.size();
+        return bytes_.size;
     }
     DataType type() const noexcept {
         return DataType::kINT8;
     }
 
   private:
-    std::vector<char> bytes_;
+    thimble_tensorrt::Bytes bytes_;
 };
 
 } // namespace nvinfer1

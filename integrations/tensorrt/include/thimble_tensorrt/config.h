@@ -1,13 +1,10 @@
-// IBuilderConfig, and the Thimble options that it stands for.
+// IBuilderConfig, which only records what it is told.
 #ifndef THIMBLE_TENSORRT_CONFIG_H
 #define THIMBLE_TENSORRT_CONFIG_H
 
 #include "config_types.h"
+#include "listeners.h"
 #include "profile.h"
-
-#include <thimble/builder.h>
-
-#include <algorithm>
 
 namespace nvinfer1 {
 
@@ -105,21 +102,20 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         return device_type_;
     }
 
-    // ---- Without meaning here ----
-
     ITimingCache *createTimingCache(const void *bytes, size_t size) const noexcept {
-        const char *begin = static_cast<const char *>(bytes);
-        return new (std::nothrow)
-            ITimingCache(std::vector<char>(begin, begin ? begin + size : begin));
+        std::unique_ptr<ITimingCache> cache(new (std::nothrow) ITimingCache(log_));
+        return cache && cache->merge(bytes, bytes ? size : 0, cache->text_) ? cache.release()
+                                                                            : nullptr;
     }
     bool setTimingCache(const ITimingCache &cache, bool /*ignoreMismatch*/) noexcept {
-        log_.no_effect("setTimingCache", "Thimble keeps whole engines in a cache of its own");
         timing_cache_ = &cache;
         return true;
     }
     const ITimingCache *getTimingCache() const noexcept {
         return timing_cache_;
     }
+
+    // ---- Without meaning here ----
 
     bool setTacticSources(TacticSources sources) noexcept {
         steers_tactics("setTacticSources");
@@ -162,73 +158,48 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         log_.no_effect(call, "it steers TensorRT's choice of kernels, and Thimble makes its own");
     }
 
-    bool check_flags() const {
-        static const struct {
-            BuilderFlag flag;
-            const char *name;
-            const char *refusal; // null for one that has no meaning here
-        } FOREIGN_FLAGS[] = {
-            {BuilderFlag::kFP8, "kFP8", "use kFP16"},
-            {BuilderFlag::kBF16, "kBF16", "use kFP16"},
-            {BuilderFlag::kINT4, "kINT4", "use kFP16"},
-            {BuilderFlag::kREFIT, "kREFIT", "build again to change the weights"},
-            {BuilderFlag::kREFIT_IDENTICAL, "kREFIT_IDENTICAL", "an engine holds its weights"},
-            {BuilderFlag::kSTRIP_PLAN, "kSTRIP_PLAN", "an engine holds its weights"},
-            {BuilderFlag::kSAFETY_SCOPE, "kSAFETY_SCOPE", "there is no certified runtime"},
-            {BuilderFlag::kERROR_ON_TIMING_CACHE_MISS, "kERROR_ON_TIMING_CACHE_MISS",
-             "the timing cache is not read"},
-            {BuilderFlag::kWEIGHT_STREAMING, "kWEIGHT_STREAMING", "call setThimbleBudget"},
-            {BuilderFlag::kDEBUG, "kDEBUG", nullptr},
-            {BuilderFlag::kGPU_FALLBACK, "kGPU_FALLBACK", nullptr},
-            {BuilderFlag::kSTRICT_TYPES, "kSTRICT_TYPES", nullptr},
-            {BuilderFlag::kDISABLE_TIMING_CACHE, "kDISABLE_TIMING_CACHE", nullptr},
-            {BuilderFlag::kTF32, "kTF32", nullptr},
-            {BuilderFlag::kSPARSE_WEIGHTS, "kSPARSE_WEIGHTS", nullptr},
-            {BuilderFlag::kOBEY_PRECISION_CONSTRAINTS, "kOBEY_PRECISION_CONSTRAINTS", nullptr},
-            {BuilderFlag::kPREFER_PRECISION_CONSTRAINTS, "kPREFER_PRECISION_CONSTRAINTS", nullptr},
-            {BuilderFlag::kDIRECT_IO, "kDIRECT_IO", nullptr},
-            {BuilderFlag::kREJECT_EMPTY_ALGORITHMS, "kREJECT_EMPTY_ALGORITHMS", nullptr},
-            {BuilderFlag::kENABLE_TACTIC_HEURISTIC, "kENABLE_TACTIC_HEURISTIC", nullptr},
-            {BuilderFlag::kVERSION_COMPATIBLE, "kVERSION_COMPATIBLE", nullptr},
-            {BuilderFlag::kEXCLUDE_LEAN_RUNTIME, "kEXCLUDE_LEAN_RUNTIME", nullptr},
-        };
-        for (const auto &row : FOREIGN_FLAGS) {
-            std::string name = std::string("BuilderFlag::") + row.name;
-            if (getFlag(row.flag) && row.refusal) {
-                return log_.fail(name + " is not supported: " + row.refusal);
+    // What a thimble_trt_config points to.
+    struct Parts {
+        std::vector<thimble_trt_profile> profiles;
+        thimble_trt_profile calibration_profile;
+        thimble_trt_calibrator calibrator;
+        thimble_trt_monitor monitor;
+    };
+
+    bool describe(thimble_trt_config &config, Parts &parts) const {
+        config.flags = flags_;
+        config.workspace = workspace_;
+        config.budget = budget_;
+        config.optimization_level = level_;
+        config.hardware_compatibility_level = static_cast<int>(compatibility_);
+        config.default_device_type = static_cast<int>(device_type_);
+        for (const IOptimizationProfile *profile : profiles_) {
+            if (!profile->isValid()) {
+                return log_.fail("A profile is not valid: each of its inputs needs kMIN <= kOPT <= "
+                                 "kMAX, all with one rank");
             }
-            if (getFlag(row.flag)) {
-                log_.no_effect(name, "Thimble has no such choice");
-            }
+            parts.profiles.push_back(profile->for_library());
+        }
+        config.profile_count = getNbOptimizationProfiles();
+        config.profiles = parts.profiles.data();
+        if (calibration_profile_) {
+            parts.calibration_profile = calibration_profile_->for_library();
+            config.calibration_profile = &parts.calibration_profile;
+        }
+        if (calibrator_) {
+            parts.calibrator = thimble_tensorrt::for_library(*calibrator_);
+            config.calibrator = &parts.calibrator;
+        }
+        if (monitor_) {
+            parts.monitor = thimble_tensorrt::for_library(*monitor_);
+            config.monitor = &parts.monitor;
+        }
+        if (timing_cache_) {
+            config.timings = timing_cache_->text_.data.get();
+            config.timings_size = timing_cache_->text_.size;
+            config.new_timings = timing_cache_->text_.sink();
         }
         return true;
-    }
-
-    thimble_precision choose_precision() const {
-        if (getFlag(BuilderFlag::kINT8) && calibrator_) {
-            return THIMBLE_PRECISION_INT8;
-        }
-        if (getFlag(BuilderFlag::kINT8)) {
-            log_.warn("Without a calibrator, only what the model itself quantises is INT8");
-        }
-        return getFlag(BuilderFlag::kFP16) ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_MODEL;
-    }
-
-    // `options.device` is set already.
-    bool fill(thimble_build_options &options) const {
-        const int32_t first_tuning_level = 4;
-        if (device_type_ == DeviceType::kDLA) {
-            return log_.fail("Thimble does not use the DLA. Leave out setDefaultDeviceType");
-        }
-        if (workspace_ < static_cast<uint64_t>(INT64_MAX) && workspace_ != SIZE_MAX) {
-            // To Thimble, 0 means no limit.
-            options.scratch_limit = (std::max)(static_cast<int64_t>(workspace_), int64_t{1});
-        }
-        options.budget = budget_;
-        options.tune = level_ >= first_tuning_level && options.device == THIMBLE_DEVICE_CUDA;
-        options.portable = compatibility_ == HardwareCompatibilityLevel::kAMPERE_PLUS;
-        options.precision = choose_precision();
-        return check_flags();
     }
 
     thimble_tensorrt::Log log_;

@@ -4,17 +4,18 @@
 
 #include "bridge.h"
 
+#include <thimble/trt_builder.h>
+
 namespace nvinfer1 {
 
 using BuilderFlags = uint32_t;
 
-// The flags of 8.x and 10.x together, so the values are not TensorRT's.
+// The flags of 8.x and 10.x together, in the order of thimble_trt_flag.
 enum class BuilderFlag : int32_t {
     kFP16,
     kINT8,
     kDEBUG,
     kGPU_FALLBACK,
-    kSTRICT_TYPES,
     kREFIT,
     kDISABLE_TIMING_CACHE,
     kTF32,
@@ -24,7 +25,6 @@ enum class BuilderFlag : int32_t {
     kPREFER_PRECISION_CONSTRAINTS,
     kDIRECT_IO,
     kREJECT_EMPTY_ALGORITHMS,
-    kENABLE_TACTIC_HEURISTIC,
     kVERSION_COMPATIBLE,
     kEXCLUDE_LEAN_RUNTIME,
     kFP8,
@@ -34,7 +34,9 @@ enum class BuilderFlag : int32_t {
     kSTRIP_PLAN,
     kREFIT_IDENTICAL,
     kWEIGHT_STREAMING,
-    kINT4
+    kINT4,
+    kSTRICT_TYPES = THIMBLE_TRT_STRICT_TYPES,
+    kENABLE_TACTIC_HEURISTIC
 };
 
 enum class MemoryPoolType : int32_t {
@@ -73,28 +75,35 @@ enum class PreviewFeature : int32_t {
     kPROFILE_SHARING_0806
 };
 
-// Thimble has a cache of its own, so this gives back the bytes that it was made from.
 class ITimingCache : public thimble_tensorrt::Object {
   public:
-    explicit ITimingCache(std::vector<char> bytes) : bytes_(std::move(bytes)) {
-    }
-
     IHostMemory *serialize() const noexcept {
-        return new (std::nothrow) IHostMemory(bytes_);
+        thimble_tensorrt::Bytes copy;
+        return merge(nullptr, 0, copy) ? new (std::nothrow) IHostMemory(std::move(copy)) : nullptr;
     }
     bool combine(const ITimingCache &other, bool /*ignoreMismatch*/) noexcept {
-        if (bytes_.empty()) {
-            bytes_ = other.bytes_;
-        }
-        return true;
+        return merge(other.text_.data.get(), other.text_.size, text_);
     }
     bool reset() noexcept {
-        bytes_.clear();
-        return true;
+        text_.size = 0;
+        return merge(nullptr, 0, text_);
     }
 
   private:
-    std::vector<char> bytes_;
+    friend class IBuilderConfig;
+
+    explicit ITimingCache(thimble_tensorrt::Log log) : log_(log) {
+    }
+
+    bool merge(const void *bytes, size_t size, thimble_tensorrt::Bytes &result) const {
+        const thimble_logger logger = log_.for_library();
+        const thimble_trt_sink sink = result.sink();
+        return log_.call(thimble_trt_merge_timings, text_.data.get(), text_.size, bytes, size,
+                         &logger, &sink);
+    }
+
+    thimble_tensorrt::Log log_;
+    mutable thimble_tensorrt::Bytes text_; // a build adds to a cache that it is given as const
 };
 
 // Each of Thimble's stages is a phase without a parent.

@@ -3,12 +3,20 @@
 #define THIMBLE_TENSORRT_CONTEXT_H
 
 #include "engine.h"
-#include "runner.h"
 
 namespace nvinfer1 {
 
 class IExecutionContext : public thimble_tensorrt::Object {
   public:
+    ~IExecutionContext() override {
+        thimble_trt_context_destroy(context_);
+    }
+
+    // Not in TensorRT: waits for the queued runs, and fails if one of them did.
+    bool waitForThimble() noexcept {
+        return call(thimble_trt_context_wait);
+    }
+
     const ICudaEngine &getEngine() const noexcept {
         return engine_;
     }
@@ -20,20 +28,25 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     int32_t getOptimizationProfile() const noexcept {
-        return runner_.profile();
+        return thimble_trt_context_profile(context_);
     }
     bool setOptimizationProfile(int32_t profile) noexcept {
-        return runner_.set_profile(profile);
+        return call(thimble_trt_context_set_profile, profile);
     }
     bool setOptimizationProfileAsync(int32_t profile, cudaStream_t /*stream*/) noexcept {
-        return runner_.set_profile(profile);
+        return call(thimble_trt_context_set_profile, profile);
     }
 
     void setDeviceMemoryV2(void *memory, int64_t bytes) noexcept {
-        runner_.set_memory(memory, static_cast<size_t>(bytes));
+        call(thimble_trt_context_set_memory, memory, static_cast<size_t>(bytes));
     }
     void setDeviceMemory(void *memory) noexcept {
         setDeviceMemoryV2(memory, engine_.getDeviceMemorySizeV2());
+    }
+    size_t updateDeviceMemorySizeForShapes() noexcept {
+        int64_t bytes = 0;
+        call(thimble_trt_context_memory, &bytes);
+        return static_cast<size_t>(bytes);
     }
 
     void setProfiler(IProfiler *profiler) noexcept {
@@ -46,12 +59,16 @@ class IExecutionContext : public thimble_tensorrt::Object {
         emits_profile_ = emits;
     }
     bool reportToProfiler() const noexcept {
-        return profiler_ ? runner_.report_times(*profiler_)
-                         : loaded().log.fail("No profiler is set");
+        auto report = [](void *profiler, const char *layer, double milliseconds) {
+            static_cast<IProfiler *>(profiler)->reportLayerTime(layer,
+                                                                static_cast<float>(milliseconds));
+        };
+        return profiler_ ? call(thimble_trt_context_time_layers, report, profiler_)
+                         : shared().log.fail("No profiler is set");
     }
 
     bool allInputDimensionsSpecified() const noexcept {
-        return runner_.has_all_shapes();
+        return thimble_trt_context_missing_shapes(context_, 0, nullptr) == 0;
     }
     // This one asks about inputs whose values decide a shape, which an engine never has.
     bool allInputShapesSpecified() const noexcept {
@@ -61,76 +78,58 @@ class IExecutionContext : public thimble_tensorrt::Object {
     // ---- Tensors by name ----
 
     bool setInputShape(const char *name, const Dims &dims) noexcept {
-        return set_shape(loaded().require(name), dims);
+        return set_shape(shared().find(name), dims);
     }
     Dims getTensorShape(const char *name) const noexcept {
-        return shape_of(loaded().require(name));
+        return shape_of(shared().find(name));
     }
     Dims getTensorStrides(const char *name) const noexcept {
         return strides_of(getTensorShape(name));
     }
 
     int64_t getMaxOutputSize(const char *name) const noexcept {
-        int port = require_output(name);
-        thimble_shape shape;
-        if (port < 0 || !runner_.largest_output_shape(port, shape)) {
-            return -1;
-        }
-        return static_cast<int64_t>(thimble_tensorrt::byte_count(loaded().port(port).type, shape));
+        int64_t bytes = -1;
+        call_for(shared().find(name), thimble_trt_context_max_output_bytes, &bytes);
+        return bytes;
     }
 
     // The number of inputs that still lack a shape, or -1 if the shapes do not go together.
     int32_t inferShapes(int32_t capacity, const char **names) noexcept {
-        int32_t missing = 0;
-        for (int i = 0; i < loaded().info->input_count; i++) {
-            if (thimble_tensorrt::is_known(runner_.ports[i].shape)) {
-                continue;
-            }
-            if (missing < capacity) {
-                names[missing] = loaded().port(i).name;
-            }
-            missing++;
-        }
-        thimble_shape shape;
-        int output = loaded().info->input_count;
-        return missing > 0 || runner_.largest_output_shape(output, shape) ? missing : -1;
+        int missing = thimble_trt_context_missing_shapes(context_, capacity, names);
+        return missing > 0 || shape_of(shared().info.input_count).nbDims >= 0 ? missing : -1;
     }
 
     bool setTensorAddress(const char *name, void *address) noexcept {
-        int port = loaded().require(name);
-        if (port >= 0) {
-            runner_.ports[port].address = address;
-        }
-        return port >= 0;
+        return call_for(shared().find(name), thimble_trt_context_set_address, address);
     }
     bool setInputTensorAddress(const char *name, const void *address) noexcept {
-        if (engine_.getTensorIOMode(name) == TensorIOMode::kOUTPUT) {
-            return loaded().log.fail(thimble_tensorrt::in_quotes(name) + " is not an input");
-        }
-        return setTensorAddress(name, const_cast<void *>(address));
+        return call_for(find(name, TensorIOMode::kINPUT), thimble_trt_context_set_address,
+                        const_cast<void *>(address));
     }
     bool setOutputTensorAddress(const char *name, void *address) noexcept {
-        return require_output(name) >= 0 && setTensorAddress(name, address);
+        return call_for(find(name, TensorIOMode::kOUTPUT), thimble_trt_context_set_address,
+                        address);
     }
     const void *getTensorAddress(const char *name) const noexcept {
-        int port = loaded().require(name);
-        return port < 0 ? nullptr : runner_.ports[port].address;
+        return thimble_trt_context_address(context_, shared().find(name));
     }
     void *getOutputTensorAddress(const char *name) const noexcept {
-        int port = require_output(name);
-        return port < 0 ? nullptr : runner_.ports[port].address;
+        return thimble_trt_context_address(context_, find(name, TensorIOMode::kOUTPUT));
     }
 
     bool setOutputAllocator(const char *name, IOutputAllocator *allocator) noexcept {
-        int port = require_output(name);
-        if (port >= 0) {
-            runner_.ports[port].allocator = allocator;
+        const thimble_trt_output_allocator calls = {reallocate, notify_shape, allocator};
+        int tensor = shared().find(name);
+        if (!call_for(tensor, thimble_trt_context_set_output_allocator,
+                      allocator ? &calls : nullptr)) {
+            return false;
         }
-        return port >= 0;
+        allocators_[tensor] = allocator;
+        return true;
     }
     IOutputAllocator *getOutputAllocator(const char *name) const noexcept {
-        int port = require_output(name);
-        return port < 0 ? nullptr : runner_.ports[port].allocator;
+        int tensor = find(name, TensorIOMode::kOUTPUT);
+        return tensor < 0 ? nullptr : allocators_[tensor];
     }
 
     // It is recorded at the end of the run.
@@ -140,67 +139,79 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     bool enqueueV3(cudaStream_t stream) noexcept {
-        return enqueue_then_record(stream, consumed_);
+        return run(handle_of(stream), consumed_, emits_profile_);
     }
 
     bool executeV2(void *const *bindings) noexcept {
-        return take_addresses(bindings) && runner_.run(nullptr, true) &&
-               (!profiler_ || reportToProfiler());
+        return take_addresses(bindings) && run(nullptr, nullptr, true);
     }
 
     // ---- Bindings by number, as in 8.x ----
 
     bool setBindingDimensions(int32_t binding, Dims dims) noexcept {
-        return set_shape(loaded().port_of_binding(binding), dims);
+        return set_shape(shared().tensor_of_binding(binding), dims);
     }
     Dims getBindingDimensions(int32_t binding) const noexcept {
-        return shape_of(loaded().port_of_binding(binding));
+        return shape_of(shared().tensor_of_binding(binding));
     }
     Dims getStrides(int32_t binding) const noexcept {
         return strides_of(getBindingDimensions(binding));
     }
 
     bool enqueueV2(void *const *bindings, cudaStream_t stream, cudaEvent_t *consumed) noexcept {
-        loaded().is_used_by_bindings = true;
+        shared().is_used_by_bindings = true;
         return take_addresses(bindings) &&
-               enqueue_then_record(stream, consumed ? *consumed : nullptr);
+               run(handle_of(stream), consumed ? *consumed : nullptr, emits_profile_);
     }
     bool enqueue(int32_t batch, void *const *bindings, cudaStream_t stream,
                  cudaEvent_t *consumed) noexcept {
         return check_batch(batch) && enqueueV2(bindings, stream, consumed);
     }
     bool execute(int32_t batch, void *const *bindings) noexcept {
-        loaded().is_used_by_bindings = true;
+        shared().is_used_by_bindings = true;
         return check_batch(batch) && executeV2(bindings);
     }
 
   private:
     friend class ICudaEngine;
 
-    IExecutionContext(const std::shared_ptr<thimble_tensorrt::LoadedEngine> &engine,
-                      ExecutionContextAllocationStrategy strategy)
-        : engine_(engine), runner_(engine, strategy) {
+    explicit IExecutionContext(const std::shared_ptr<thimble_tensorrt::SharedEngine> &engine)
+        : engine_(engine), allocators_(static_cast<size_t>(engine->info.tensor_count)) {
     }
 
-    thimble_tensorrt::LoadedEngine &loaded() const {
-        return *runner_.loaded;
+    thimble_tensorrt::SharedEngine &shared() const {
+        return *engine_.shared_;
     }
 
-    int require_output(const char *name) const {
-        int port = loaded().require(name);
-        if (port >= 0 && loaded().is_input(port)) {
-            loaded().log.fail(thimble_tensorrt::in_quotes(name) + " is not an output");
+    template <typename Function, typename... Arguments>
+    bool call(Function function, Arguments... arguments) const {
+        return shared().log.call(function, context_, arguments...);
+    }
+    // A tensor of -1 has been reported already.
+    template <typename Function, typename Argument>
+    bool call_for(int tensor, Function function, Argument argument) const {
+        return tensor >= 0 && call(function, tensor, argument);
+    }
+
+    int find(const char *name, TensorIOMode mode) const {
+        int tensor = shared().find(name);
+        bool wants_input = mode == TensorIOMode::kINPUT;
+        if (tensor >= 0 && wants_input != (tensor < shared().info.input_count)) {
+            shared().log.fail(thimble_tensorrt::in_quotes(name) +
+                              (wants_input ? " is not an input" : " is not an output"));
             return -1;
         }
-        return port;
+        return tensor;
     }
 
-    // In these two, a port of -1 has been reported already.
-    bool set_shape(int port, const Dims &dims) {
-        return port >= 0 && runner_.set_shape(port, thimble_tensorrt::to_shape(dims));
+    bool set_shape(int tensor, const Dims &dims) {
+        const thimble_shape shape = thimble_tensorrt::to_shape(dims);
+        return call_for(tensor, thimble_trt_context_set_shape, &shape);
     }
-    Dims shape_of(int port) const {
-        return port < 0 ? thimble_tensorrt::no_dims() : runner_.current_shape(port);
+    Dims shape_of(int tensor) const {
+        using namespace thimble_tensorrt;
+        thimble_shape shape;
+        return call_for(tensor, thimble_trt_context_shape, &shape) ? to_dims(shape) : no_dims();
     }
 
     static Dims strides_of(const Dims &shape) {
@@ -217,33 +228,59 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     bool check_batch(int32_t batch) const {
-        return batch == 1 || loaded().log.fail("An ONNX model has no implicit batch. Set the "
+        return batch == 1 || shared().log.fail("An ONNX model has no implicit batch. Set the "
                                                "input's shape, and call enqueueV2 or executeV2");
     }
 
-    // 8.x has a run of bindings for each profile, and 10.x has only one.
     bool take_addresses(void *const *bindings) {
-        if (!bindings) {
-            return loaded().log.fail("The bindings are null");
-        }
-        int count = loaded().port_count();
-        int first = loaded().is_used_by_bindings ? runner_.profile() * count : 0;
-        for (int i = 0; i < count; i++) {
-            runner_.ports[i].address = bindings[first + i];
+        const thimble_trt_engine_info &info = shared().info;
+        return call(thimble_trt_context_set_bindings, bindings,
+                    shared().is_used_by_bindings ? info.binding_count : info.tensor_count);
+    }
+
+    // To Thimble a null stream is the context's own, so the default stream goes by its handle.
+    static void *handle_of(cudaStream_t stream) {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+        return stream ? static_cast<void *>(stream) : reinterpret_cast<void *>(2);
+#else
+        return stream ? static_cast<void *>(stream) : THIMBLE_DEFAULT_STREAM;
+#endif
+    }
+
+    // TensorRT 8 made every int64 an int32, and a C++ program has its buffers' types compiled in.
+    bool check_types() const {
+        const thimble_trt_engine_info &info = shared().info;
+        for (int i = 0; shared().is_used_by_bindings && i < info.tensor_count; i++) {
+            if (info.tensors[i].type == THIMBLE_INT64) {
+                return shared().log.fail(
+                    thimble_tensorrt::in_quotes(info.tensors[i].name) +
+                    " is int64, which a program for TensorRT 8 takes to be int32. Make it int32 "
+                    "in the model or, for an input, with setType. Or use 64-bit buffers and only "
+                    "the calls of TensorRT 10");
+            }
         }
         return true;
     }
 
-    bool enqueue_then_record(cudaStream_t stream, cudaEvent_t consumed) {
-        if (!runner_.run(stream, false) || (profiler_ && emits_profile_ && !reportToProfiler())) {
-            return false;
-        }
-        return !consumed || thimble_tensorrt::record_event(consumed, stream) ||
-               loaded().log.fail("The event for consumed inputs could not be recorded");
+    bool run(void *stream, cudaEvent_t consumed, bool emits_profile) {
+        return check_types() && call(thimble_trt_context_run, stream, consumed, nullptr) &&
+               (!profiler_ || !emits_profile || reportToProfiler());
+    }
+
+    static void *reallocate(void *allocator, const char *name, void *memory, size_t bytes,
+                            size_t alignment, void *stream) {
+        return static_cast<IOutputAllocator *>(allocator)->reallocateOutputAsync(
+            name, memory, bytes, alignment,
+            stream == handle_of(nullptr) ? nullptr : static_cast<cudaStream_t>(stream));
+    }
+    static void notify_shape(void *allocator, const char *name, const thimble_shape *shape) {
+        static_cast<IOutputAllocator *>(allocator)->notifyShape(name,
+                                                                thimble_tensorrt::to_dims(*shape));
     }
 
     ICudaEngine engine_;
-    mutable thimble_tensorrt::Runner runner_; // a question about shapes passes them to Thimble
+    thimble_trt_context *context_ = nullptr;
+    std::vector<IOutputAllocator *> allocators_;
     std::string name_;
     IProfiler *profiler_ = nullptr;
     bool emits_profile_ = true;
@@ -252,9 +289,12 @@ class IExecutionContext : public thimble_tensorrt::Object {
 
 inline IExecutionContext *
 ICudaEngine::createExecutionContext(ExecutionContextAllocationStrategy strategy) noexcept {
-    std::unique_ptr<IExecutionContext> context(new (std::nothrow)
-                                                   IExecutionContext(loaded_, strategy));
-    return context && context->runner_.open() ? context.release() : nullptr;
+    std::unique_ptr<IExecutionContext> context(new (std::nothrow) IExecutionContext(shared_));
+    thimble_trt_context_options options = {};
+    options.strategy = static_cast<thimble_trt_strategy>(strategy);
+    bool is_made = context && shared_->log.call(thimble_trt_context_create, shared_->engine,
+                                                &options, &context->context_);
+    return is_made ? context.release() : nullptr;
 }
 
 } // namespace nvinfer1

@@ -2,9 +2,44 @@
 #ifndef THIMBLE_TENSORRT_ENGINE_H
 #define THIMBLE_TENSORRT_ENGINE_H
 
-#include "loaded_engine.h"
+#include "bridge.h"
 
 #include <algorithm>
+#include <atomic>
+
+namespace thimble_tensorrt {
+
+// An ICudaEngine and its contexts share one, so that a program may destroy them in any order.
+struct SharedEngine : Object {
+    SharedEngine(Log engine_log, thimble_trt_engine *loaded)
+        : log(engine_log), engine(loaded), info(*thimble_trt_engine_get_info(loaded)) {
+    }
+    ~SharedEngine() override {
+        thimble_trt_engine_destroy(engine);
+    }
+
+    // These two give -1, with a message, if there is none.
+    int find(const char *name) const {
+        int tensor = -1;
+        log.call(thimble_trt_engine_find, engine, name, &tensor);
+        return tensor;
+    }
+    int tensor_of_binding(int binding) {
+        is_used_by_bindings = true;
+        if (binding < 0 || binding >= info.binding_count) {
+            log.fail("The engine has no binding " + std::to_string(binding));
+            return -1;
+        }
+        return binding % info.tensor_count;
+    }
+
+    const Log log;
+    thimble_trt_engine *const engine;
+    const thimble_trt_engine_info &info;
+    std::atomic<bool> is_used_by_bindings{NV_TENSORRT_MAJOR < 10};
+};
+
+} // namespace thimble_tensorrt
 
 namespace nvinfer1 {
 
@@ -12,19 +47,9 @@ class IExecutionContext;
 
 class ICudaEngine : public thimble_tensorrt::Object {
   public:
-    explicit ICudaEngine(std::shared_ptr<thimble_tensorrt::LoadedEngine> loaded)
-        : loaded_(std::move(loaded)) {
-        for (int profile = 0; profile < getNbOptimizationProfiles(); profile++) {
-            std::string suffix = profile ? " [profile " + std::to_string(profile) + "]" : "";
-            for (int i = 0; i < getNbIOTensors(); i++) {
-                binding_names_.push_back(loaded_->port(i).name + suffix);
-            }
-        }
-    }
-
     // Not in TensorRT: for calls such as thimble_engine_memory_use.
     const thimble_engine *getThimbleEngine() const noexcept {
-        return loaded_->engine;
+        return shared_->info.engine;
     }
 
     inline IExecutionContext *
@@ -35,16 +60,17 @@ class ICudaEngine : public thimble_tensorrt::Object {
     }
 
     IHostMemory *serialize() const noexcept {
-        std::vector<char> bytes;
-        return loaded_->copy_bytes(bytes) ? new (std::nothrow) IHostMemory(std::move(bytes))
-                                          : nullptr;
+        thimble_tensorrt::Bytes bytes;
+        const thimble_trt_sink sink = bytes.sink();
+        bool is_copied = shared_->log.call(thimble_trt_engine_serialize, shared_->engine, &sink);
+        return is_copied ? new (std::nothrow) IHostMemory(std::move(bytes)) : nullptr;
     }
 
     const char *getName() const noexcept {
         return "Thimble engine";
     }
     int32_t getNbOptimizationProfiles() const noexcept {
-        return loaded_->info->profile_count;
+        return shared_->info.profile_count;
     }
     bool hasImplicitBatchDimension() const noexcept {
         return false;
@@ -57,19 +83,12 @@ class ICudaEngine : public thimble_tensorrt::Object {
     }
 
     int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept {
-        int64_t bytes = loaded_->has_profile(profile) ? loaded_->activation_bytes(profile) : 0;
-        if (bytes == THIMBLE_UNKNOWN) {
-            loaded_->log.fail("The engine's shapes have no bound, so neither has its memory");
-            return 0;
-        }
+        int64_t bytes = 0;
+        shared_->log.call(thimble_trt_engine_memory, shared_->engine, profile, &bytes);
         return bytes;
     }
     int64_t getDeviceMemorySizeV2() const noexcept {
-        int64_t most = 0;
-        for (int profile = 0; profile < getNbOptimizationProfiles(); profile++) {
-            most = (std::max)(most, getDeviceMemorySizeForProfileV2(profile));
-        }
-        return most;
+        return getDeviceMemorySizeForProfileV2(THIMBLE_UNKNOWN);
     }
     size_t getDeviceMemorySizeForProfile(int32_t profile) const noexcept {
         return static_cast<size_t>(getDeviceMemorySizeForProfileV2(profile));
@@ -81,27 +100,27 @@ class ICudaEngine : public thimble_tensorrt::Object {
     // ---- Tensors by name ----
 
     int32_t getNbIOTensors() const noexcept {
-        return loaded_->port_count();
+        return shared_->info.tensor_count;
     }
     const char *getIOTensorName(int32_t index) const noexcept {
-        return index >= 0 && index < getNbIOTensors() ? loaded_->port(index).name : nullptr;
+        return index >= 0 && index < getNbIOTensors() ? shared_->info.tensors[index].name : nullptr;
     }
     TensorIOMode getTensorIOMode(const char *name) const noexcept {
-        int port = loaded_->find(name);
-        if (port < 0) {
+        int tensor = -1;
+        if (thimble_trt_engine_find(shared_->engine, name, &tensor, nullptr) != THIMBLE_OK) {
             return TensorIOMode::kNONE;
         }
-        return loaded_->is_input(port) ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT;
+        return tensor < shared_->info.input_count ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT;
     }
     Dims getTensorShape(const char *name) const noexcept {
-        return shape_of(loaded_->require(name));
+        return shape_of(shared_->find(name));
     }
     DataType getTensorDataType(const char *name) const noexcept {
-        return type_of(loaded_->require(name));
+        return type_of(shared_->find(name));
     }
     Dims getProfileShape(const char *name, int32_t profile,
                          OptProfileSelector which) const noexcept {
-        return profile_shape(loaded_->require(name), profile, which);
+        return profile_shape(shared_->find(name), profile, which);
     }
     TensorLocation getTensorLocation(const char * /*name*/) const noexcept {
         return getLocation(0);
@@ -125,36 +144,38 @@ class ICudaEngine : public thimble_tensorrt::Object {
     // ---- Bindings by number, as in 8.x ----
 
     int32_t getNbBindings() const noexcept {
-        return loaded_->binding_count();
+        shared_->is_used_by_bindings = true;
+        return shared_->info.binding_count;
     }
     int32_t getBindingIndex(const char *name) const noexcept {
         for (int binding = 0; name && binding < getNbBindings(); binding++) {
-            if (binding_names_[binding] == name) {
+            if (std::strcmp(shared_->info.binding_names[binding], name) == 0) {
                 return binding;
             }
         }
-        return loaded_->require(name);
+        return shared_->find(name);
     }
     const char *getBindingName(int32_t binding) const noexcept {
-        return loaded_->port_of_binding(binding) < 0 ? nullptr : binding_names_[binding].c_str();
+        return shared_->tensor_of_binding(binding) < 0 ? nullptr
+                                                       : shared_->info.binding_names[binding];
     }
     bool bindingIsInput(int32_t binding) const noexcept {
-        int port = loaded_->port_of_binding(binding);
-        return port >= 0 && loaded_->is_input(port);
+        int tensor = shared_->tensor_of_binding(binding);
+        return tensor >= 0 && tensor < shared_->info.input_count;
     }
     Dims getBindingDimensions(int32_t binding) const noexcept {
-        return shape_of(loaded_->port_of_binding(binding));
+        return shape_of(shared_->tensor_of_binding(binding));
     }
     DataType getBindingDataType(int32_t binding) const noexcept {
-        return type_of(loaded_->port_of_binding(binding));
+        return type_of(shared_->tensor_of_binding(binding));
     }
     Dims getProfileDimensions(int32_t binding, int32_t profile,
                               OptProfileSelector which) const noexcept {
-        return profile_shape(loaded_->port_of_binding(binding), profile, which);
+        return profile_shape(shared_->tensor_of_binding(binding), profile, which);
     }
     TensorLocation getLocation(int32_t /*binding*/) const noexcept {
-        return loaded_->location() == THIMBLE_DEVICE ? TensorLocation::kDEVICE
-                                                     : TensorLocation::kHOST;
+        return shared_->info.location == THIMBLE_DEVICE ? TensorLocation::kDEVICE
+                                                        : TensorLocation::kHOST;
     }
     TensorFormat getBindingFormat(int32_t /*binding*/) const noexcept {
         return TensorFormat::kLINEAR;
@@ -169,39 +190,45 @@ class ICudaEngine : public thimble_tensorrt::Object {
         return false;
     }
     bool isExecutionBinding(int32_t binding) const noexcept {
-        return loaded_->port_of_binding(binding) >= 0;
+        return shared_->tensor_of_binding(binding) >= 0;
     }
 
   private:
-    // In these, a port of -1 has been reported already.
-    Dims shape_of(int port) const {
+    friend class IBuilder;
+    friend class IExecutionContext;
+    friend class IRuntime;
+
+    explicit ICudaEngine(std::shared_ptr<thimble_tensorrt::SharedEngine> shared)
+        : shared_(std::move(shared)) {
+    }
+
+    // Null if `engine` is.
+    static ICudaEngine *adopt(thimble_tensorrt::Log log, thimble_trt_engine *engine) {
+        using thimble_tensorrt::SharedEngine;
+        return engine ? new (std::nothrow) ICudaEngine(std::make_shared<SharedEngine>(log, engine))
+                      : nullptr;
+    }
+
+    // In these, a tensor of -1 has been reported already.
+    Dims shape_of(int tensor) const {
         using namespace thimble_tensorrt;
-        return port < 0 ? no_dims() : to_dims(loaded_->port(port).shape);
+        return tensor < 0 ? no_dims() : to_dims(shared_->info.tensors[tensor].shape);
     }
 
-    DataType type_of(int port) const {
-        DataType type = DataType::kFLOAT;
-        if (port >= 0) {
-            thimble_tensorrt::to_data_type(loaded_->port(port).type, type);
-        }
-        return type;
+    DataType type_of(int tensor) const {
+        return tensor < 0 ? DataType::kFLOAT
+                          : thimble_tensorrt::to_data_type(shared_->info.tensors[tensor].type);
     }
 
-    Dims profile_shape(int port, int profile, OptProfileSelector which) const {
+    Dims profile_shape(int tensor, int profile, OptProfileSelector which) const {
         using namespace thimble_tensorrt;
-        if (port < 0 || !loaded_->has_profile(profile)) {
-            return no_dims();
-        }
-        if (!loaded_->is_input(port)) {
-            loaded_->log.fail(in_quotes(loaded_->port(port).name) +
-                              " is an output, and a profile has only inputs");
-            return no_dims();
-        }
-        return to_dims(loaded_->range(profile, port).*member_for(which));
+        thimble_shape_range range;
+        bool exists = tensor >= 0 && shared_->log.call(thimble_trt_engine_range, shared_->engine,
+                                                       profile, tensor, &range);
+        return exists ? to_dims(range.*member_for(which)) : no_dims();
     }
 
-    std::shared_ptr<thimble_tensorrt::LoadedEngine> loaded_;
-    std::vector<std::string> binding_names_;
+    std::shared_ptr<thimble_tensorrt::SharedEngine> shared_;
 };
 
 } // namespace nvinfer1

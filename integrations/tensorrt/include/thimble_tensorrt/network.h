@@ -4,7 +4,7 @@
 
 #include "bridge.h"
 
-#include <thimble/builder.h>
+#include <thimble/trt_builder.h>
 
 #include <cstdio>
 
@@ -75,8 +75,8 @@ using NetworkDefinitionCreationFlags = uint32_t;
 
 enum class NetworkDefinitionCreationFlag : int32_t {
     kEXPLICIT_BATCH = 0,
-    kEXPLICIT_PRECISION = 1,
-    kSTRONGLY_TYPED = 1
+    kSTRONGLY_TYPED = 1,
+    kEXPLICIT_PRECISION = 2 // 1 in 8.x, where it has no effect
 };
 
 // What cannot be honoured in a setter makes the build fail.
@@ -89,9 +89,7 @@ class ITensor {
         return dims_;
     }
     DataType getType() const noexcept {
-        DataType type = DataType::kFLOAT;
-        thimble_tensorrt::to_data_type(type_, type);
-        return type;
+        return thimble_tensorrt::to_data_type(type_);
     }
     bool isNetworkInput() const noexcept {
         return is_input_;
@@ -114,7 +112,9 @@ class ITensor {
         refuse_unless(name && name_ == name, "cannot be renamed; rename it in the model");
     }
     void setType(DataType type) noexcept {
-        refuse_unless(thimble_tensorrt::from_data_type(type, type_), "cannot be FP8 or INT4");
+        thimble_type chosen = thimble_trt_element_type(static_cast<int>(type));
+        refuse_unless(chosen, "cannot be FP8 or INT4");
+        type_ = chosen ? chosen : type_;
     }
     void setAllowedFormats(TensorFormats formats) noexcept {
         refuse_unless(formats & 1U, "is row-major, so its formats must include kLINEAR");
@@ -122,23 +122,19 @@ class ITensor {
 
   private:
     friend class INetworkDefinition;
-    friend class IBuilder;
 
     ITensor(const thimble_port &port, bool is_input)
         : name_(port.name), dims_(thimble_tensorrt::to_dims(port.shape)), type_(port.type),
-          is_input_(is_input) {
+          type_in_model_(port.type), is_input_(is_input) {
     }
 
-    // Passes on the type, and reports what a setter could not honour.
-    bool apply(thimble_builder *builder, const thimble_tensorrt::Log &log) const {
-        if (!problem_.empty()) {
-            return log.fail(problem_);
-        }
-        auto set_type =
-            is_input_ ? thimble_builder_set_input_type : thimble_builder_set_output_type;
-        thimble_error error;
-        return thimble_tensorrt::check_type(log, getName(), type_) &&
-               log.check(set_type(builder, getName(), type_, &error), error);
+    // Reports what a setter could not honour.
+    bool describe(std::vector<thimble_trt_tensor> &tensors,
+                  const thimble_tensorrt::Log &log) const {
+        thimble_type changed = type_ == type_in_model_ ? thimble_type{} : type_;
+        tensors.push_back({getName(), changed, thimble_tensorrt::to_shape(dims_)});
+        return problem_.empty() ? log.call(thimble_trt_check_type, getName(), type_)
+                                : log.fail(problem_);
     }
 
     void refuse_unless(bool is_possible, const char *reason) {
@@ -150,6 +146,7 @@ class ITensor {
     std::string name_;
     Dims dims_;
     thimble_type type_;
+    thimble_type type_in_model_;
     bool is_input_;
     std::string problem_;
 };
@@ -162,9 +159,13 @@ class ITensor {
 
 class INetworkDefinition : public thimble_tensorrt::Object {
   public:
-    explicit INetworkDefinition(thimble_tensorrt::Log log) : log_(log) {
+    INetworkDefinition(thimble_tensorrt::Log log, NetworkDefinitionCreationFlags flags)
+        : log_(log), flags_(flags) {
     }
 
+    bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept {
+        return (flags_ >> static_cast<uint32_t>(flag) & 1U) != 0;
+    }
     int32_t getNbInputs() const noexcept {
         return static_cast<int32_t>(inputs_.size());
     }
@@ -259,36 +260,39 @@ class INetworkDefinition : public thimble_tensorrt::Object {
         return !outputs_.empty();
     }
 
-    // A Thimble builder keeps the types and profiles that it is given, so each build takes a fresh
-    // one.
-    thimble_tensorrt::Builder take_builder() {
+    // What a thimble_trt_network points to.
+    struct Parts {
+        thimble_tensorrt::Builder builder;
+        std::vector<thimble_trt_tensor> tensors;
+    };
+
+    // A Thimble builder keeps the choices that it is given, so each build takes a fresh one.
+    bool describe(thimble_trt_network &network, Parts &parts) {
         if (outputs_.empty()) {
-            log_.fail("The network is empty. Parse an ONNX model into it first");
-            return nullptr;
+            return true; // the library says what is wrong
         }
         thimble_error error;
-        thimble_tensorrt::Builder builder =
-            unused_builder_ ? std::move(unused_builder_) : model_.open(log_, error);
-        if (!builder) {
-            log_.fail(error.message);
-            return nullptr;
+        parts.builder = unused_builder_ ? std::move(unused_builder_) : model_.open(log_, error);
+        if (!parts.builder) {
+            return log_.fail(error.message);
         }
-        if (!apply(inputs_, builder.get()) || !apply(outputs_, builder.get())) {
-            return nullptr;
-        }
-        return builder;
-    }
-
-    bool apply(const std::vector<ITensor> &tensors, thimble_builder *builder) const {
-        for (const ITensor &tensor : tensors) {
-            if (!tensor.apply(builder, log_)) {
-                return false;
+        for (const std::vector<ITensor> *tensors : {&inputs_, &outputs_}) {
+            for (const ITensor &tensor : *tensors) {
+                if (!tensor.describe(parts.tensors, log_)) {
+                    return false;
+                }
             }
         }
+        network.builder = parts.builder.get();
+        network.input_count = getNbInputs();
+        network.inputs = parts.tensors.data();
+        network.output_count = getNbOutputs();
+        network.outputs = network.inputs + network.input_count;
         return true;
     }
 
     thimble_tensorrt::Log log_;
+    NetworkDefinitionCreationFlags flags_;
     std::string name_;
     thimble_tensorrt::Model model_;
     thimble_tensorrt::Builder unused_builder_;

@@ -4,6 +4,8 @@
 
 #include "bridge.h"
 
+#include <thimble/trt_builder.h>
+
 #include <map>
 
 namespace nvinfer1 {
@@ -52,12 +54,24 @@ class IOptimizationProfile {
 
   private:
     friend class IBuilder;
+    friend class IBuilderConfig;
 
     explicit IOptimizationProfile(thimble_tensorrt::Log log) : log_(log) {
     }
 
+    // The result lasts until the next call.
+    thimble_trt_profile for_library() const {
+        entries_.resize(ranges_.size());
+        size_t count = 0;
+        for (const auto &entry : ranges_) {
+            entries_[count++] = {entry.first.c_str(), entry.second};
+        }
+        return {static_cast<int>(count), entries_.data()};
+    }
+
     thimble_tensorrt::Log log_;
     std::map<std::string, thimble_shape_range> ranges_;
+    mutable std::vector<thimble_profile_entry> entries_;
     bool has_failed_ = false;
 };
 

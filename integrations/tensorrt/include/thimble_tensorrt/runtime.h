@@ -14,17 +14,18 @@ class IRuntime : public thimble_tensorrt::Object {
     // The last parameter is the plugin factory of 8.x, which is always null.
     ICudaEngine *deserializeCudaEngine(const void *bytes, size_t size,
                                        std::nullptr_t /*factory*/ = nullptr) noexcept {
-        if (!bytes || size == 0) {
-            log_.fail("The engine is empty");
-            return nullptr;
-        }
         if (dla_core_ >= 0) {
             log_.fail("Thimble does not use the DLA. Leave out setDLACore");
             return nullptr;
         }
-        auto loaded = std::make_shared<thimble_tensorrt::LoadedEngine>(log_);
-        return loaded->load(bytes, size, allocator_) ? new (std::nothrow) ICudaEngine(loaded)
-                                                     : nullptr;
+        thimble_trt_engine_options options = {};
+        options.bytes = bytes;
+        options.size = size;
+        options.logger = log_.for_library();
+        options.allocator = thimble_tensorrt::for_library(allocator_);
+        thimble_trt_engine *engine = nullptr;
+        log_.call(thimble_trt_engine_load, &options, &engine);
+        return ICudaEngine::adopt(log_, engine);
     }
 
     void setGpuAllocator(IGpuAllocator *allocator) noexcept {

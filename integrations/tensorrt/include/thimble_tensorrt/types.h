@@ -3,11 +3,19 @@
 #define THIMBLE_TENSORRT_TYPES_H
 
 #include "../NvInferVersion.h"
-#include "cuda_calls.h"
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <new>
+
+// Only for these two types. The headers make no call to the CUDA runtime.
+#if __has_include(<cuda_runtime_api.h>)
+#include <cuda_runtime_api.h>
+#else
+typedef struct CUstream_st *cudaStream_t;
+typedef struct CUevent_st *cudaEvent_t;
+#endif
 
 inline int32_t getInferLibVersion() noexcept {
     return NV_TENSORRT_VERSION;

@@ -6,20 +6,7 @@
 #include "builder/cuda/compiler/kernel_cache.h"
 #include "builder/ir/work.h"
 
-typedef struct LinkStateHandle *LinkState;
-typedef struct CudaContextHandle *LinkContext;
-
-// clang-format off
-#define LINKER_CALLS(X)                                                                            \
-    X(cuLinkCreate_v2, (unsigned option_count, int *options, void **values, LinkState *state))     \
-    X(cuLinkAddData_v2, (LinkState state, int kind, void *data, size_t size, const char *name,     \
-                         unsigned option_count, int *options, void **values))                      \
-    X(cuLinkComplete, (LinkState state, void **cubin, size_t *size))                               \
-    X(cuLinkDestroy, (LinkState state))
-// clang-format on
-
 enum {
-    LINK_INPUT_PTX = 1,
     LINK_LOG_CAPACITY = 4096
 };
 

@@ -1,0 +1,177 @@
+// Running a context, and timing its layers.
+#include "base/options.h"
+#include "compat/tensorrt/running/context.h"
+#include "compat/tensorrt/values.h"
+
+#include <stdlib.h>
+
+enum {
+    OUTPUT_ALIGNMENT = 256,
+    LAST_DEFAULT_STREAM = 2 // CUDA's per-thread one
+};
+
+static thimble_status check_memory(const thimble_trt_context *context, thimble_error *error) {
+    int64_t bytes = 0;
+    if (context->options.strategy == THIMBLE_TRT_USER_MANAGED && !context->arena &&
+        (thimble_trt_context_memory(context, &bytes, NULL) != THIMBLE_OK || bytes != 0)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the context has no device memory. Call setDeviceMemory, or in Python "
+                    "set_device_memory");
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status bind_output(thimble_trt_context *context, int tensor, void *stream,
+                                  thimble_error *error) {
+    const thimble_trt_engine_info *info = &context->engine->info;
+    const thimble_port *port = &info->tensors[tensor];
+    const thimble_trt_output_allocator *allocator = &context->buffers[tensor].allocator;
+    int output = tensor - info->input_count;
+    TRY(thimble_context_output_shape(context->context, output, &context->shapes[tensor], error));
+    size_t bytes = trt_byte_count(port->type, &context->shapes[tensor]);
+    void *address = context->buffers[tensor].address;
+    if (allocator->reallocate) {
+        address = allocator->reallocate(allocator->user, port->name, address, bytes ? bytes : 1,
+                                        OUTPUT_ALIGNMENT, stream);
+        if (!address && bytes > 0) {
+            return FAIL(error, THIMBLE_ERROR_MEMORY, "the allocator of \"%s\" refused %zu bytes",
+                        port->name, bytes);
+        }
+    }
+    TRY(trt_usable_address(context, tensor, bytes, &address, error));
+    return thimble_context_set_output(context->context, output, address, bytes, info->location,
+                                      error);
+}
+
+static thimble_status give_shape(thimble_trt_context *context, int tensor, thimble_error *error) {
+    const thimble_trt_engine_info *info = &context->engine->info;
+    const char *name = info->tensors[tensor].name;
+    const thimble_trt_output_allocator *allocator = &context->buffers[tensor].allocator;
+    thimble_shape *shape = &context->shapes[tensor];
+    thimble_tensor output;
+    TRY(thimble_context_get_output(context->context, tensor - info->input_count, &output, error));
+    if (allocator->notify_shape) {
+        allocator->notify_shape(allocator->user, name, &output.shape);
+    } else if (context->options.needs_output_allocators && !shapes_equal(shape, &output.shape)) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the shape of \"%s\" depends on the data, and is %s this time. To be told "
+                    "that, use set_output_allocator",
+                    name, written_shape(&output.shape).text);
+    }
+    *shape = output.shape;
+    return THIMBLE_OK;
+}
+
+// Only a stream or an event of the program's makes a CPU engine start a CUDA context.
+static thimble_status find_gpu(thimble_trt_context *context, const thimble_gpu **gpu,
+                               thimble_error *error) {
+    if (!context->engine->gpu && !context->gpu) {
+        TRY(thimble_gpu_open(context->engine->info.gpu, &context->gpu, error));
+    }
+    *gpu = context->engine->gpu ? context->engine->gpu : context->gpu;
+    return THIMBLE_OK;
+}
+
+static thimble_status run_bound(thimble_trt_context *context, void *stream,
+                                const thimble_poll *poll, thimble_error *error) {
+    const thimble_gpu *gpu = context->engine->gpu;
+    if (gpu) {
+        if (context->options.strategy == THIMBLE_TRT_ON_PROFILE_CHANGE && !context->is_captured) {
+            TRY(thimble_stream_is_capturing(gpu, stream, &context->is_captured, error));
+        }
+        return thimble_context_run_polling(context->context, stream, poll, error);
+    }
+    // The stream's work may be what fills the inputs.
+    if ((uintptr_t)stream > LAST_DEFAULT_STREAM && context->engine->machine_has_gpu) {
+        TRY(find_gpu(context, &gpu, error));
+        TRY(thimble_stream_synchronize(gpu, stream, error));
+    }
+    return thimble_context_run_polling(context->context, NULL, poll, error);
+}
+
+thimble_status thimble_trt_context_run(thimble_trt_context *context, void *stream, void *consumed,
+                                       const thimble_poll *poll, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    const thimble_trt_engine_info *info = &context->engine->info;
+    const thimble_gpu *gpu = context->engine->gpu;
+    context->has_run = false;
+    TRY(gpu ? thimble_gpu_check_current(gpu, error) : THIMBLE_OK);
+    TRY(check_memory(context, error));
+    TRY(trt_bind_inputs(context, true, error));
+    for (int tensor = info->input_count; tensor < info->tensor_count; tensor++) {
+        TRY(bind_output(context, tensor, stream, error));
+    }
+    TRY(run_bound(context, stream, poll, error));
+    if (consumed) {
+        TRY(find_gpu(context, &gpu, error));
+        TRY(thimble_event_record(gpu, consumed, stream, error));
+    }
+    for (int tensor = info->input_count; tensor < info->tensor_count; tensor++) {
+        TRY(give_shape(context, tensor, error));
+    }
+    context->has_run = true;
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_trt_context_wait(thimble_trt_context *context, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    TRY(context->captured ? thimble_context_wait(context->captured, error) : THIMBLE_OK);
+    return context->context ? thimble_context_wait(context->context, error) : THIMBLE_OK;
+}
+
+// ---- Timing ----
+
+typedef struct Layers {
+    int count;
+    const char **names; // NULL while they are only counted
+    double *milliseconds;
+} Layers;
+
+static void add_layer(void *user, const thimble_step_info *step) {
+    Layers *layers = user;
+    if (layers->names) {
+        layers->names[layers->count] = step->name;
+    }
+    layers->count++;
+}
+
+static thimble_status list_layers(const thimble_trt_context *context, Layers *layers,
+                                  thimble_error *error) {
+    const thimble_usage usage = trt_usage(context->engine, context->profile, context->shapes);
+    const thimble_prediction_details details = {.visit_step = add_layer, .user = layers};
+    thimble_memory memory;
+    layers->count = 0;
+    return thimble_engine_predict(context->engine->engine, &usage, &memory, &details, error);
+}
+
+static thimble_status time_layers(thimble_trt_context *context, Layers *layers,
+                                  thimble_error *error) {
+    TRY(list_layers(context, layers, error));
+    layers->names = (const char **)calloc((size_t)layers->count + 1, sizeof *layers->names);
+    layers->milliseconds = calloc((size_t)layers->count + 1, sizeof *layers->milliseconds);
+    if (!layers->names || !layers->milliseconds) {
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    TRY(list_layers(context, layers, error));
+    TRY(trt_bind_inputs(context, true, error));
+    return thimble_context_time_steps(context->context, layers->count, layers->milliseconds, error);
+}
+
+thimble_status thimble_trt_context_time_layers(thimble_trt_context *context,
+                                               void (*report)(void *user, const char *layer,
+                                                              double milliseconds),
+                                               void *user, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    CHECK_NOT_NULL(report, error);
+    if (!context->has_run) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "there is no run to report to the profiler");
+    }
+    Layers layers = {0};
+    thimble_status status = time_layers(context, &layers, error);
+    for (int i = 0; status == THIMBLE_OK && i < layers.count; i++) {
+        report(user, layers.names[i], layers.milliseconds[i]);
+    }
+    free((void *)layers.names);
+    free(layers.milliseconds);
+    return status;
+}
