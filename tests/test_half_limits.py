@@ -276,6 +276,33 @@ def test_the_floor_of_a_short_norm(cuda, length):
     assert_near(cuda, model, {"x": randn(3, length) * np.array([[0], [1e-5], [900]], "f4")})
 
 
+def test_the_mean_of_a_short_vector(cuda):
+    model = parse(
+        "(float[8,3] x) => (y) { y = LayerNormalization(x, gain) }", gain=np.ones(3, "f4")
+    )
+    assert_near(cuda, model, {"x": 100 + randn(8, 3)})
+
+
+@pytest.mark.parametrize("lowest", [-65504.0, -5e4])
+def test_masks_that_only_just_fit(cuda, lowest):
+    model = parse(
+        """(float[24,200] x, bool[24,200] causal, bool[1,200] real) => (y, logs) {
+            scores = MatMul(x, w)
+            a = Where(causal, zero, lowest)
+            b = Where(real, zero, lowest)
+            once = Add(scores, a)
+            twice = Add(once, b)
+            y = Softmax(twice)
+            logs = LogSoftmax(twice)
+        }""",
+        w=randn(200, 200, scale=0.05),
+        zero=0.0,
+        lowest=lowest,
+    )
+    inputs = {"x": randn(24, 200), "causal": randn(24, 200) > 0, "real": randn(1, 200) > 0}
+    cuda.check(model, inputs, *HALF, tolerance=5e-3)
+
+
 def test_a_mask_that_is_an_input(cuda):
     model = parse(
         """(float[24,200] x, float[24,200] mask) => (y, scores_again) {

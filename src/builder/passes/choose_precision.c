@@ -94,6 +94,24 @@ static bool is_statistic(const Node *node, const bool *statistics) {
     return has_statistic;
 }
 
+// A short sum has been written out by now. It is known by being broadcast back over its terms.
+static bool is_short_statistic(const Node *node, const NodeList *readers) {
+    ExprList loads = node_loads(node);
+    bool reads_one_tensor = node->kind == NODE_MAP && loads.count > 1;
+    for (int i = 1; i < loads.count; i++) {
+        reads_one_tensor &= loads.items[i]->tensor == loads.items[0]->tensor;
+    }
+    for (int i = 0; i < readers->count && reads_one_tensor && !value_is_view(node->values[0]);
+         i++) {
+        const Node *reader = readers->items[i];
+        if (typical_elements(reader->outputs[0]) > typical_elements(node->outputs[0]) &&
+            value_reads(reader->values[0], loads.items[0]->tensor)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_tiny_floor(const Expr *x) {
     return expr_is_constant(x) && x->value.real > 0 && x->value.real < FLOAT16_LEAST_NORMAL;
 }
@@ -199,7 +217,8 @@ void choose_precision(Graph *graph, const Target *target) {
         if (halves_activations) {
             bool is_huge = may_be_huge(node->values[0], largest_safe_constant(node)) ||
                            operands_may_be_huge(node);
-            statistics[output->id] = is_statistic(node, statistics);
+            statistics[output->id] =
+                is_statistic(node, statistics) || is_short_statistic(node, &readers[output->id]);
             norms[output->id] = is_norm(node->values[0], norms);
             bool is_at_risk =
                 statistics[output->id] || norms[output->id] || grows_quickly(node->values[0]);

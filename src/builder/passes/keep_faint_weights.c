@@ -18,26 +18,44 @@ static const double LARGE_FACTOR = 1024;
 // Of the largest weight. No unit of measurement makes up for a channel that has decayed this far.
 static const double DEAD_SHARE = 0x1p-64;
 
-// Whether some position on those axes of the load that follow `axes` has only magnitudes below
-// `limit`, and is not dead.
-static bool has_channel_below(const Expr *load, uint32_t axes, double limit) {
+typedef struct Signs {
+    Table *faintest; // by tensor and axis, since an unrolled loop reads its weights in each step
+    // By tensor id.
+    bool *is_loud;
+    bool *is_magnified;
+    bool *is_scaled; // by a large factor in its own node
+    bool *is_kept_loud;
+    bool *is_kept_faint;
+} Signs;
+
+// The largest magnitude in the faintest channel along an axis that is not dead.
+static double faintest_channel(const Signs *signs, Tensor *weights, int axis) {
+    int key[] = {weights->id, axis};
+    double *faintest = table_find(signs->faintest, key, sizeof key);
+    if (!faintest) {
+        faintest = WORK_NEW(weights->graph->work, double, 1);
+        table_put(signs->faintest, key, sizeof key, faintest);
+        *faintest = INFINITY;
+        double dead = DEAD_SHARE * constant_magnitude(weights);
+        const float *largest = largest_along(weights, axis, &(bool){0});
+        for (int64_t i = 0; i < weights->shape.dims[axis]->max; i++) {
+            *faintest = largest[i] > dead ? fmin(*faintest, largest[i]) : *faintest;
+        }
+    }
+    return *faintest;
+}
+
+// Along those axes of the load's tensor that follow `axes` of its domain.
+static bool has_channel_below(const Signs *signs, const Expr *load, uint32_t axes, double limit) {
     // Reading a literal is far quicker than evaluating a view of it.
     while (load->tensor && is_view_recipe(load->tensor) &&
            load->tensor->producer->values[0]->tensor) {
         load = inline_load(load);
     }
-    Tensor *weights = load->tensor;
-    for (int axis = 0; weights && axis < weights->shape.rank; axis++) {
-        const Expr *index = load->arguments[1 + axis];
-        if (!(index->axes & axes)) {
-            continue;
-        }
-        double dead = DEAD_SHARE * constant_magnitude(weights);
-        const float *largest = largest_along(weights, axis, &(bool){0});
-        for (int64_t i = 0; i < weights->shape.dims[axis]->max; i++) {
-            if (largest[i] > dead && largest[i] < limit) {
-                return true;
-            }
+    for (int axis = 0; load->tensor && axis < load->tensor->shape.rank; axis++) {
+        if (load->arguments[1 + axis]->axes & axes &&
+            faintest_channel(signs, load->tensor, axis) < limit) {
+            return true;
         }
     }
     return false;
@@ -55,20 +73,20 @@ static bool is_large(const Expr *factor) {
                : is_weight(factor) && constant_magnitude(factor->tensor) >= LARGE_FACTOR;
 }
 
-static bool is_small(const Expr *divisor) {
+static bool is_small(const Signs *signs, const Expr *divisor) {
     return expr_is_constant(divisor)
                ? fabs(divisor->value.real) <= 1 / LARGE_FACTOR
-               : is_weight(divisor) && has_channel_below(divisor, ~0U, 1 / LARGE_FACTOR);
+               : is_weight(divisor) && has_channel_below(signs, divisor, ~0U, 1 / LARGE_FACTOR);
 }
 
-static bool has_large_factor(const Expr *value) {
+static bool has_large_factor(const Signs *signs, const Expr *value) {
     ExprList parts = {0};
     expr_collect(value, &parts);
     bool is_found = false;
     for (int i = 0; i < parts.count && !is_found; i++) {
         const Expr *part = parts.items[i];
         const Expr *const *arguments = part->arguments;
-        is_found = part->op == OP_DIVIDE ? is_small(arguments[1])
+        is_found = part->op == OP_DIVIDE ? is_small(signs, arguments[1])
                                          : part->op == OP_MULTIPLY && part->type != VALUE_INTEGER &&
                                                (is_large(arguments[0]) || is_large(arguments[1]));
     }
@@ -83,15 +101,6 @@ static bool keeps_size(const Expr *part, int argument) {
     return !is_bounded(part->op);
 }
 
-typedef struct Signs {
-    // By tensor id.
-    bool *is_loud;
-    bool *is_magnified;
-    bool *is_scaled; // by a large factor in its own node
-    bool *is_kept_loud;
-    bool *is_kept_faint;
-} Signs;
-
 static void find_signs(const Flow *flow, const Signs *signs) {
     Graph *graph = flow->graph;
     TensorList activations = activations_of(graph);
@@ -103,7 +112,7 @@ static void find_signs(const Flow *flow, const Signs *signs) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
         int id = node->outputs[0]->id;
-        signs->is_scaled[id] = has_large_factor(node->values[0]);
+        signs->is_scaled[id] = has_large_factor(signs, node->values[0]);
         if (signs->is_scaled[id] ||
             (node->left && (is_large(node->left) || is_large(node->right)))) {
             signs->is_loud[id] = true;
@@ -144,7 +153,7 @@ static void judge(const Signs *signs, const Node *node, const Expr *weights, con
     for (int i = 0; i < loads.count; i++) {
         int id = loads.items[i]->tensor->id;
         if (signs->is_loud[id] && loads.items[i]->type != VALUE_INTEGER &&
-            has_channel_below(weights, axes.of_input, FLOAT16_LEAST_NORMAL)) {
+            has_channel_below(signs, weights, axes.of_input, FLOAT16_LEAST_NORMAL)) {
             weights->tensor->keeps_fp32 = true;
             signs->is_kept_loud[id] = true;
         }
@@ -156,7 +165,7 @@ static void judge(const Signs *signs, const Node *node, const Expr *weights, con
     for (int i = 0; i < sources.count; i++) {
         shows |= sources.items[i] == term && signs->is_magnified[result];
     }
-    if (shows && has_channel_below(weights, axes.of_result, FLOAT16_LEAST_NORMAL)) {
+    if (shows && has_channel_below(signs, weights, axes.of_result, FLOAT16_LEAST_NORMAL)) {
         weights->tensor->keeps_fp32 = true;
         signs->is_kept_faint[result] = signs->is_magnified[result];
     }
@@ -191,8 +200,8 @@ static bool is_among(const Tensor *from, const Tensor *to, const bool *marks) {
 }
 
 void keep_faint_weights(Graph *graph) {
-    const Signs signs = {new_marks(graph), new_marks(graph), new_marks(graph), new_marks(graph),
-                         new_marks(graph)};
+    const Signs signs = {&(Table){graph->work}, new_marks(graph), new_marks(graph),
+                         new_marks(graph),      new_marks(graph), new_marks(graph)};
     Flow flow = find_flow(graph, keeps_size);
     find_signs(&flow, &signs);
     for (int i = 0; i < graph->nodes.count; i++) {
