@@ -162,6 +162,11 @@ def test_a_tiff_of_numbers_is_not_clipped_silently(cpu, dtype):
     refuse(cpu, file, [4, 4], saying=["16 bits", ".npy"])
 
 
+@needs_magick
+def test_a_tiff_in_lab_is_refused(cpu):
+    refuse(cpu, save(cpu, Image.new("LAB", (4, 4)), "a.tif"), [4, 4], saying="not grey, RGB")
+
+
 def test_a_format_whose_library_is_missing_is_named(cpu):
     (cpu.folder / "libGraphicsMagickWand-Q16.so.2").touch()
     cpu.environment["LD_LIBRARY_PATH"] = str(cpu.folder)

@@ -51,6 +51,7 @@ enum {
     PHOTOMETRIC_TAG = 262,
     SAMPLE_FORMAT_TAG = 339,
     PHOTOMETRIC_RGB = 2, // those before it are grey
+    PHOTOMETRIC_YCBCR = 6, // those after it are Lab, or a sensor's
     UNSIGNED_SAMPLES = 1
 };
 
@@ -148,6 +149,10 @@ static thimble_status read_picture(Wand *wand, const Source *file, const Picture
                     "%s holds floats, signed numbers or more than 16 bits, which have no black and "
                     "white; save its values as a .npy file",
                     file->name);
+    }
+    if (is_tiff && tiff_tag(file->bytes, size, PHOTOMETRIC_TAG, 0) > PHOTOMETRIC_YCBCR) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
+                    "%s is not grey, RGB or CMYK; convert it to one of those", file->name);
     }
     // Naming the format keeps all its other decoders out of reach. [0] is the first page.
     magick.MagickSetFilename(wand, path_format("%s:picture[0]", format->name).text);
