@@ -8,7 +8,10 @@ import tarfile
 import pytest
 from harness import BUILD, ROOT
 
-LIBRARIES = {"libthimble": "runtime.h", "libthimble-builder": "builder.h"}
+LIBRARIES = {
+    "libthimble": ["runtime.h", "device.h", "text.h", "trt_runtime.h"],
+    "libthimble-builder": ["builder.h", "graph.h", "onnxruntime.h", "settings.h", "trt_builder.h"],
+}
 SANITIZED = "THIMBLE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 SANITIZERS = ["-fsanitize=address,undefined"] if SANITIZED else []
 
@@ -111,7 +114,7 @@ def test_the_stand_ins_are_not_installed(prefix):
 @pytest.mark.parametrize(("suffix", "table"), [(".so", "--dynamic"), (".a", "--extern-only")])
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_the_libraries_export_exactly_the_public_api(prefix, library, suffix, table):
-    text = (prefix / "include/thimble" / LIBRARIES[library]).read_text()
+    text = "".join((prefix / "include/thimble" / name).read_text() for name in LIBRARIES[library])
     declared = set(re.findall(r"^THIMBLE_API [^(]*?(\w+)\(", text, re.MULTILINE))
     symbols = output_of("nm", table, "--defined-only", installed(prefix, library + suffix))
     # Names with a leading underscore are the toolchain's.
