@@ -50,7 +50,7 @@ enum {
     BITS_TAG = 258,
     PHOTOMETRIC_TAG = 262,
     SAMPLE_FORMAT_TAG = 339,
-    PHOTOMETRIC_RGB = 2, // those before it are grey
+    PHOTOMETRIC_RGB = 2,   // those before it are grey
     PHOTOMETRIC_YCBCR = 6, // those after it are Lab, or a sensor's
     UNSIGNED_SAMPLES = 1
 };

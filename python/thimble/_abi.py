@@ -341,3 +341,27 @@ class ProviderChoices(Structure):
         ("excluded_operators", c_char * 1024),
         ROOM_TO_GROW,
     )
+
+
+# ---- graph.h ----
+
+
+class Property(Structure):
+    _fields_ = (("key", c_char_p), ("value", c_char_p))
+
+
+class Metadata(Structure):
+    _fields_ = (
+        ("ir_version", c_int64),
+        ("producer_name", c_char_p),
+        ("producer_version", c_char_p),
+        ("domain", c_char_p),
+        ("model_version", c_int64),
+        ("doc_string", c_char_p),
+        ("graph_name", c_char_p),
+        ("graph_doc_string", c_char_p),
+        ("property_count", c_int),
+        ("properties", POINTER(Property)),
+        ("opset_count", c_int),
+        ("opsets", c_void_p),
+    )

@@ -21,7 +21,7 @@ from ._library import (
     make_logger,
     to_text,
 )
-from ._metadata import read_outputs
+from ._metadata import ModelMetadata, to_metadata
 from ._ports import Port, ShapeRange, check_names, from_shape, to_port
 from ._settings import Settings
 from ._views import to_array, view_array
@@ -95,7 +95,7 @@ class Builder:
             check_channels(given, self._input(name))
         call(builder().thimble_settings_apply, self._settings.handle, self._handle)
         if options.get("io_types"):
-            self._set_types(options["io_types"], read_outputs(model))
+            self._set_types(options["io_types"], self.declared_outputs())
         for name, shape in options.get("shapes", {}).items():
             self._choose(builder().thimble_builder_set_shape, name, from_shape(shape))
         for name, value in options.get("pins", {}).items():
@@ -108,6 +108,16 @@ class Builder:
         count = ctypes.c_int()
         ports = builder().thimble_builder_inputs(self._handle, count)
         return tuple(map(to_port, ports[: count.value]))
+
+    def declared_outputs(self) -> tuple[Port, ...]:
+        count = ctypes.c_int()
+        ports = builder().thimble_graph_outputs(self._graph(), count)
+        return tuple(map(to_port, ports[: count.value]))
+
+    def metadata(self) -> ModelMetadata:
+        metadata = ctypes.POINTER(_abi.Metadata)()
+        call(builder().thimble_graph_metadata, self._graph(), metadata)
+        return to_metadata(metadata.contents)
 
     def check(self) -> tuple[Port, ...]:
         """Imports the model without compiling it, and returns its outputs."""
@@ -129,6 +139,9 @@ class Builder:
         engine = _abi.CachedEngine()
         self._use_model(builder().thimble_builder_open_cached, options, engine)
         return _CachedFile(engine)
+
+    def _graph(self) -> int:
+        return builder().thimble_builder_graph(self._handle)
 
     def _input(self, name: str) -> Port:
         ports = {port.name: port for port in self.inputs()}

@@ -44,13 +44,6 @@ bool path_is_directory(const char *path) {
     return os_describe_path(path, &facts) && facts.kind == FILE_DIRECTORY;
 }
 
-bool is_same_file(const char *path, const char *other_path) {
-    FileFacts file;
-    FileFacts other;
-    return os_describe_path(path, &file) && os_describe_path(other_path, &other) &&
-           file.volume == other.volume && file.number == other.number;
-}
-
 thimble_status path_resolve(const char *path, char resolved[PATH_CAPACITY], thimble_error *error) {
     if (!os_resolve(path, resolved)) {
         return FAIL(error, THIMBLE_ERROR_FILE, "cannot open %s: %s", path, strerror(errno));

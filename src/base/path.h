@@ -15,8 +15,6 @@ Path path_format(const char *format, ...) PRINTF_LIKE(1);
 const char *path_base_name(const char *path);
 bool path_exists(const char *path);
 bool path_is_directory(const char *path);
-// Whether both paths lead to one file that exists.
-bool is_same_file(const char *path, const char *other_path);
 // The absolute path of an existing file, with links and dots resolved, and forward slashes.
 thimble_status path_resolve(const char *path, char resolved[PATH_CAPACITY], thimble_error *error);
 

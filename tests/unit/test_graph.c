@@ -288,6 +288,48 @@ static void a_model_that_was_read_can_be_extended(void **state) {
     assert_computes(original, 2, 0, (const float[]){-1, -2, 0, -4});
 }
 
+// y = Odd(w), where w is a constant whose one float is in the file "data".
+static const char DESCRIBED_MODEL[] = "\x08\x09\x12\x01p\x1a\x01v\x28\x07"
+                                      "\x42\x02\x10\x11\x42\x05\x0a\x01q\x10\x02"
+                                      "\x72\x06\x0a\x01k\x12\x01w"
+                                      "\x3a\x30\x12\x01g"
+                                      "\x0a\x0b\x0a\x01w\x12\x01y\x22\x03Odd"
+                                      "\x2a\x19\x10\x01\x42\x01w\x70\x01"
+                                      "\x6a\x10\x0a\x08location\x12\x04"
+                                      "data\x62\x03\x0a\x01y";
+
+static void a_model_describes_itself_whatever_its_operators(void **state) {
+    (void)state;
+    thimble_graph *graph = NULL;
+    const thimble_metadata *metadata = NULL;
+    const size_t size = sizeof DESCRIBED_MODEL - 1;
+    scratch_write("folder/data", "1234");
+    assert_refused(thimble_graph_read_bytes(DESCRIBED_MODEL, size, NULL, NULL, &graph, &error),
+                   "has no folder");
+    assert_ok(thimble_graph_read_bytes(DESCRIBED_MODEL, size, "folder/m", NULL, &graph, &error));
+    assert_ok(thimble_graph_metadata(graph, &metadata, &error));
+    assert_int_equal(metadata->ir_version, 9);
+    assert_int_equal(metadata->model_version, 7);
+    assert_string_equal(metadata->producer_name, "p");
+    assert_string_equal(metadata->producer_version, "v");
+    assert_string_equal(metadata->graph_name, "g");
+    assert_string_equal(metadata->doc_string, "");
+    assert_int_equal(metadata->property_count, 1);
+    assert_string_equal(metadata->properties[0].value, "w");
+    assert_int_equal(metadata->opset_count, 2);
+    assert_string_equal(metadata->opsets[1].domain, "q");
+    assert_int_equal(metadata->opsets[1].version, 2);
+
+    int count = 0;
+    assert_contains(thimble_graph_external_files(graph, &count)[0], "/folder/data");
+    assert_int_equal(count, 1);
+    assert_int_equal(thimble_graph_outputs(graph, &count)->shape.rank, THIMBLE_UNKNOWN);
+    thimble_graph_inputs(graph, &count);
+    assert_int_equal(count, 0);
+    assert_described(graph, "w", "float32");
+    thimble_graph_destroy(graph);
+}
+
 static void no_build_replaces_a_file_that_it_reads_or_a_model(void **state) {
     (void)state;
     thimble_builder *builder = builder_of_recipe((Recipe){NULL, WEIGHTS, 2});
@@ -310,6 +352,7 @@ int main(void) {
         SCRATCH_TEST(a_call_that_runs_out_of_memory_can_be_made_again),
         SCRATCH_TEST(the_cache_goes_by_content),
         SCRATCH_TEST(a_model_that_was_read_can_be_extended),
+        SCRATCH_TEST(a_model_describes_itself_whatever_its_operators),
         SCRATCH_TEST(no_build_replaces_a_file_that_it_reads_or_a_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

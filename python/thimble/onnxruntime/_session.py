@@ -21,7 +21,7 @@ from .._errors import (
 )
 from .._library import log_to_logging
 from .._loading import Model, load_model, to_source
-from .._metadata import ModelMetadata, read_metadata, read_outputs
+from .._metadata import ModelMetadata
 from .._ports import Port, ShapeRange, check_names, in_input_order
 from .._views import to_array
 from ._providers import CPU, Choices, choose_provider, read_options
@@ -73,6 +73,11 @@ def _range_of(port: Port, empty_axes: set[str]) -> ShapeRange:
     return ShapeRange(*zip(*ranges))
 
 
+def _describe(model: str | bytes) -> tuple[Sequence[Port], Sequence[Port], ModelMetadata]:
+    builder = Builder(model, {}, log_to_logging)
+    return builder.inputs(), builder.declared_outputs(), builder.metadata()
+
+
 class InferenceSession:
     """Builds an engine for the model, or finds it in the cache.
 
@@ -93,9 +98,7 @@ class InferenceSession:
         self._model = os.path.abspath(source) if isinstance(source, str) else source
         self._settings = sess_options or SessionOptions()
         self._settings._check()
-        self._inputs = Builder(self._model, {}, log_to_logging).inputs()
-        self._outputs = read_outputs(self._model)
-        self._metadata = read_metadata(self._model)  # now, as the caller may remove the file
+        self._inputs, self._outputs, self._metadata = _describe(self._model)
         self._lock = threading.Lock()
         self.set_providers(providers, provider_options)
 

@@ -10,7 +10,6 @@ from typing import Any, Callable, Iterator, NoReturn, Sequence
 from .._builder import Builder
 from .._errors import BY_STATUS, Error, NeedsPinError, NeedsShapeError, UnsupportedError
 from .._library import FilePath
-from .._metadata import read_outputs
 from .._ports import Port
 from . import _core
 from ._enums import (
@@ -146,7 +145,8 @@ class INetworkDefinition(Strict):
                 "Make it a constant of the model, or give it to thimble.build in `pins`"
             ) from None
         except NeedsShapeError:
-            outputs = read_outputs(model)  # the program or a profile may still fix the shapes
+            # The program or a profile may still fix the shapes.
+            outputs = builder.declared_outputs()
         inputs = [ITensor(port, is_input=True) for port in builder.inputs()]
         self._outputs = [ITensor(port, is_input=False) for port in outputs]
         self._inputs = inputs

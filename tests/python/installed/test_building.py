@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import small_models
 import thimble
@@ -244,3 +245,14 @@ def test_python_outlives_a_crash_in_nvrtc(model, tmp_path, monkeypatch):
     monkeypatch.setenv("THIMBLE_STANDIN_NVRTC_CRASH", "0")
     with pytest.raises(thimble.CompilerError, match="crashed on kernel"):
         thimble.build(model, tmp_path / "m.engine", device="cuda", cache=tmp_path, isolate=False)
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_an_engine_never_replaces_external_weights(tmp_path, isolate):
+    model, weights = tmp_path / "m.onnx", tmp_path / "m.data"
+    external = {"save_as_external_data": True, "location": "m.data", "size_threshold": 0}
+    onnx.save(onnx.load_from_string(LAYER), model, **external)
+    before = weights.read_bytes()
+    with pytest.raises(thimble.ArgumentError, match="replace the model's weights"):
+        thimble.build(model, weights, device="cpu", isolate=isolate)
+    assert weights.read_bytes() == before

@@ -48,6 +48,14 @@ def test_a_session_answers_as_onnx_runtimes_does(tmp_path):
         ours.run(["z"], feed)
 
 
+def test_metadata_may_hold_a_vocabulary():
+    model = onnx.load_from_string(small_models.LAYER)
+    properties = {"tokens": "\u2581word 1\n" * 200_000, "": ""}
+    onnx.helper.set_model_props(model, properties)
+    session = ort.InferenceSession(model.SerializeToString(), providers=CPU)
+    assert session.get_modelmeta().custom_metadata_map == properties
+
+
 def test_values_that_decide_shapes_may_change_between_runs():
     session = ort.InferenceSession(small_models.SUM_OVER_AXES, providers=CPU)
     assert described(session.get_outputs()) == [("y", "tensor(float)", ["n"])]
