@@ -246,8 +246,8 @@ static void real_code_is_the_same_every_time(void **state) {
 static void the_stand_in_kernels_are_real_cuda(void **state) {
     (void)state;
     require_real_nvrtc(87);
-    const char *files[] = {"fragments.cu", "matrix_product.cu", "row_sums.cu", "scalars.cu",
-                           "scale.cu"};
+    const char *files[] = {"fragments.cu", "matrix_product.cu", "row_sums.cu",
+                           "scalars.cu",   "scale.cu",          "three_bodies.cu"};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         CompileJob job = {files[i], read_test_kernel(work, files[i])};
         job = compile_one(87, NULL, job);

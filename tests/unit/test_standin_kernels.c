@@ -132,6 +132,48 @@ static void a_pipelined_product_matches_plain_loops(void **state) {
     assert_memory_equal(actual[1], expected, sizeof expected);
 }
 
+static void one_kernel_calls_several_bodies(void **state) {
+    (void)state;
+    enum {
+        ROWS = 100,
+        DEPTH = 32,
+        HIDDEN = 64,
+        COLUMNS = 20,
+        SHARED_BYTES = 32 << 10
+    };
+    static float x[ROWS * DEPTH];
+    static float first[HIDDEN * DEPTH];
+    static float second[COLUMNS * HIDDEN];
+    float *operands[] = {x, first, second};
+    const size_t counts[] = {COUNT_OF(x), COUNT_OF(first), COUNT_OF(second)};
+    CudaAddress in[COUNT_OF(operands)];
+    for (size_t k = 0; k < COUNT_OF(operands); k++) {
+        for (size_t i = 0; i < counts[k]; i++) {
+            operands[k][i] = small_integer(i, 3 + k);
+        }
+        in[k] = gpu_upload(operands[k], counts[k] * sizeof(float));
+    }
+    static float actual[ROWS][COLUMNS];
+    CudaAddress hidden = gpu_upload(NULL, sizeof(float[ROWS][HIDDEN]));
+    CudaAddress out = gpu_upload(NULL, sizeof actual);
+    long long rows = ROWS;
+    assert_cuda(gpu_launch(gpu_load("three_bodies"), 2, 128, SHARED_BYTES,
+                           (void *[]){&in[0], &in[1], &in[2], &hidden, &out, &rows}));
+    gpu_download(actual, out, sizeof actual);
+
+    static float expected[ROWS][COLUMNS];
+    for (int i = 0; i < ROWS * HIDDEN; i++) {
+        float sum = 0;
+        for (int k = 0; k < DEPTH; k++) {
+            sum += x[i / HIDDEN * DEPTH + k] * first[i % HIDDEN * DEPTH + k];
+        }
+        for (int column = 0; column < COLUMNS; column++) {
+            expected[i / HIDDEN][column] += fmaxf(sum, 0) * second[column * HIDDEN + i % HIDDEN];
+        }
+    }
+    assert_memory_equal(actual, expected, sizeof expected);
+}
+
 static void a_kernel_takes_256_parameters(void **state) {
     (void)state;
     enum {
@@ -166,6 +208,7 @@ int main(void) {
         cmocka_unit_test(warps_and_barriers_sum_rows),
         cmocka_unit_test(fragments_lie_where_the_manual_says),
         cmocka_unit_test(a_pipelined_product_matches_plain_loops),
+        cmocka_unit_test(one_kernel_calls_several_bodies),
         cmocka_unit_test(a_kernel_takes_256_parameters),
     };
     return cmocka_run_group_tests(tests, gpu_open, gpu_close);
