@@ -100,7 +100,7 @@ def test_byte_weights_are_widened_in_the_kernel(cuda, architecture):
     pose_as(cuda, architecture)
     engine = cases.build(cuda, f"--arch=sm_{architecture}")
     cuda.check(cases.model(), cases.inputs, engine=engine, tolerance=5e-3)
-    assert count(kernels_of(cuda, engine), " w8 in ") == (0 if architecture == 61 else 2)
+    assert count(kernels_of(cuda, engine), " int8 weights in ") == (0 if architecture == 61 else 2)
     assert cuda.inspect(engine)["memory"]["weights"] < 1.2 * (400 * 120 + 20 * 24 * 9)
 
 

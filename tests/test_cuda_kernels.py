@@ -64,7 +64,7 @@ def test_a_thread_takes_neighbouring_windows(cuda):
     large = {"group": 16, "pads": [3] * 4}
     cases.output_image(cases.conv(cases.image(1, 16, 9, 14), 16, 16, 7, 7, **large))
     kernels = [kernel for kernel in cases.check(cuda) if "depthwise" in kernel]
-    assert kernels == ["depthwise conv x8x4", "depthwise conv x2x2"]
+    assert kernels == ["depthwise conv (8x4 per thread)", "depthwise conv (2x2 per thread)"]
 
 
 def test_images_are_read_where_they_lie(cuda):
@@ -90,7 +90,7 @@ def test_matmuls_of_one_tensor_are_merged(cuda):
     unlike = cases.op("Relu", cases.linear(x, 40, 8))
     cases.output(cases.op("Concat", *parts, unlike, axis=2))
     kernels = cases.check(cuda)
-    assert (count(kernels, "matmul"), count(kernels, "1x18x48x40")) == (2, 1)
+    assert (count(kernels, "matmul"), count(kernels, "(M=18, N=48, K=40)")) == (2, 1)
 
 
 def test_what_is_added_to_a_sum_may_come_before_it(cuda):

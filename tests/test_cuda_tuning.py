@@ -2,7 +2,7 @@
 
 import pytest
 from cuda_support import GpuCases, count, kernels_of, pose_as
-from tiling_support import HEADING, check_tilings, small_model, write_cache
+from tiling_support import HEADING, check_tilings, entries_of, small_model, write_cache
 
 # ---- Every tiling ----
 
@@ -72,7 +72,7 @@ def test_a_tuned_build_is_repeated_from_its_cache(cuda):
     heading, line = cache.read_text().splitlines(keepends=True)
     architecture, _, problem, tiling = line.rstrip().split("\t")
     assert heading == HEADING
-    assert kernels_of(cuda, tuned) == [f"{problem} in {tiling}"]
+    assert entries_of(cuda, tuned) == [(problem, tiling)]
     cuda.check(cases.model(), cases.inputs, engine=tuned, tolerance=5e-3)
 
     for options in [("--tune",), ("--arch", f"sm_{architecture}")]:
@@ -83,13 +83,13 @@ def test_a_tuned_build_is_repeated_from_its_cache(cuda):
 
 def test_a_cache_may_have_been_saved_on_windows(cuda):
     cases = small_model()
-    (usual,) = kernels_of(cuda, cases.build(cuda, "--arch", "sm_80"))
-    choice = (usual.split(" in ")[0], "mma 128x128x16 w2x2x1 s2")
-    assert usual != " in ".join(choice)
+    (usual,) = entries_of(cuda, cases.build(cuda, "--arch", "sm_80"))
+    choice = (usual[0], "mma 128x128x16 w2x2x1 s2")
+    assert usual != choice
     cache = write_cache(cuda, ("80", "3"), [choice])
     cache.write_bytes(cache.read_text().replace("\n", " \r\n").encode("utf-8-sig"))
     engine = cases.build(cuda, "--timing-cache", cache, "--arch", "sm_80")
-    assert kernels_of(cuda, engine) == [" in ".join(choice)]
+    assert entries_of(cuda, engine) == [choice]
 
 
 def test_tuning_leaves_only_the_engine(cuda):
@@ -100,13 +100,13 @@ def test_tuning_leaves_only_the_engine(cuda):
 
 def test_timings_of_another_gpu_are_not_used(cuda):
     cases = small_model()
-    (usual,) = kernels_of(cuda, cases.build(cuda))
-    choice = (usual.split(" in ")[0], "mma 128x128x16 w2x2x1 s2")
-    assert usual != " in ".join(choice)
+    (usual,) = entries_of(cuda, cases.build(cuda))
+    choice = (usual[0], "mma 128x128x16 w2x2x1 s2")
+    assert usual != choice
     cache = write_cache(cuda, ("80", "3"), [choice])
-    assert kernels_of(cuda, cases.build(cuda, "--timing-cache", cache)) == [usual]
+    assert entries_of(cuda, cases.build(cuda, "--timing-cache", cache)) == [usual]
     elsewhere = cases.build(cuda, "--timing-cache", cache, "--arch", "sm_80")
-    assert kernels_of(cuda, elsewhere) == [" in ".join(choice)]
+    assert entries_of(cuda, elsewhere) == [choice]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,25 @@ from harness import REAL_GPU
 HEADING = "thimble timings 1\n"
 
 
+def cache_entry(kernel):
+    """The problem and the tiling in a timing cache, for a kernel as `inspect` prints it."""
+    for words, short in [
+        (r" stride ", "/"),
+        (r"\(M=", "(batch=1, M="),
+        (r"\(batch=(\d+), M=(\d+), N=(\d+), K=(\d+)\)", r"\1x\2x\3x\4"),
+        (r" with (\d+) more inputs?", r"+\1"),
+        (r"int8 weights", "w8"),
+        (r"tiles of (\w+), (\w+) warps, (\d) stages?", r"\1 w\2 s\3"),
+        (r", clusters of ", " c"),
+    ]:
+        kernel = re.sub(words, short, kernel)
+    return tuple(kernel.split(" in "))
+
+
+def entries_of(cuda, engine):
+    return [cache_entry(kernel) for kernel in kernels_of(cuda, engine)]
+
+
 def gpu_of(cuda):
     """Its architecture and multiprocessors, as a timing cache writes them."""
     if not REAL_GPU:
@@ -33,7 +52,7 @@ def small_model():
 def possible_tilings(cuda, gpu, add_case):
     cases = GpuCases()
     add_case(cases, 0)
-    problem = kernels_of(cuda, cases.build(cuda))[-1].split(" in ")[0]
+    problem = entries_of(cuda, cases.build(cuda))[-1][0]
     result = cuda.command(
         *("build", cuda.save(cases.model()), "-o", cuda.new_path(".engine"), "--verbose"),
         *("--precision", "fp16", "--timing-cache", write_cache(cuda, gpu, [(problem, "none")])),
@@ -57,5 +76,5 @@ def check_tilings(cuda, add_case, pattern, rows_for_each, architecture=90):
         add_case(cases, number)
         choices.append((f"{before}{int(rows) + number * rows_for_each}{after}", tiling))
     kernels = cases.check(cuda, "--timing-cache", write_cache(cuda, gpu, choices))
-    assert kernels == [" in ".join(choice) for choice in choices], kernels
+    assert [cache_entry(kernel) for kernel in kernels] == choices, kernels
     return len(tilings)

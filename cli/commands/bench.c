@@ -68,7 +68,7 @@ static void print_layer(void *user, const thimble_step_info *step) {
     } else {
         printf(" %9.4f", least);
     }
-    printf("  %-32s %s\n", step->kernel, step->name);
+    printf("  %-40s  %s\n", step->name, step->kernel);
 }
 
 static void json_layer(void *user, const thimble_step_info *step) {
@@ -102,7 +102,8 @@ static thimble_status print_report(Bench *bench, thimble_error *error) {
     print_inference_memory(inference);
     print_board(&bench->board);
     if (options->layers) {
-        printf("\n  %4s %9s %6s %9s  %-32s %s\n", "step", "ms", "share", "floor", "kernel", "name");
+        printf("\n  %4s %9s %6s %9s  %-40s  %s\n", "step", "ms", "share", "floor", "name",
+               "kernel");
         TRY(visit_steps(bench, print_layer, error));
     }
     return THIMBLE_OK;

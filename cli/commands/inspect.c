@@ -83,16 +83,19 @@ static thimble_status choose_usage(Inspection *inspection, const Options *option
 }
 
 static void print_step(void *user, const thimble_step_info *step) {
+    enum {
+        NAME_WIDTH = 40
+    };
     int *index = user;
-    printf("  %4d %10s  %-32s %s", (*index)++, size_text(step->live_bytes).text, step->kernel,
-           step->name);
+    printf("  %4d %10s  ", (*index)++, size_text(step->live_bytes).text);
+    int width = printf("%s", step->name);
     if (step->node_count > 1) {
-        printf(" (%d nodes)", step->node_count);
+        width += printf(" (%d nodes)", step->node_count);
     }
     if (step->runs > 1) {
-        printf(", %lld times", (long long)step->runs);
+        width += printf(", %lld times", (long long)step->runs);
     }
-    putchar('\n');
+    printf("%*s  %s\n", width < NAME_WIDTH ? NAME_WIDTH - width : 0, "", step->kernel);
 }
 
 static thimble_status print_inspection(Inspection *inspection, bool with_steps,
@@ -107,7 +110,7 @@ static thimble_status print_inspection(Inspection *inspection, bool with_steps,
     }
     if (with_steps) {
         int index = 0;
-        printf("\n  %4s %10s  %-32s %s\n", "step", "live", "kernel", "name");
+        printf("\n  %4s %10s  %-40s  %s\n", "step", "live", "name", "kernel");
         TRY(predict(inspection, print_step, &index, error));
     }
     printf("\nMemory%s", info->input_count ? " at" : "");

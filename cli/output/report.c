@@ -65,7 +65,9 @@ void print_ports(const thimble_engine_info *info) {
 
 void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes) {
     for (int i = 0; i < info->input_count; i++) {
-        printf(" %s=%s", info->inputs[i].name, written_shape(&shapes[i]).text);
+        thimble_port port = info->inputs[i];
+        port.shape = shapes[i];
+        printf(" %s=%s", port.name, port_shape_text(&port).text);
     }
 }
 

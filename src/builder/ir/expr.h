@@ -146,5 +146,8 @@ const Expr *expr_guard_loads(const Expr *x, const Expr *condition, uint32_t axes
 bool expr_varies(const Expr *x, uint32_t axes);
 
 const char *expr_to_string(const Expr *x);
+// A size in terms of the inputs' axes, as in "2*height". NULL if that is too long to take in at a
+// glance, or if it changes during a run.
+const char *size_formula(const Expr *size);
 
 #endif

@@ -5,10 +5,12 @@
 #include "builder/ir/group.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // Shared parts are printed each time that they appear, so the text needs a limit.
 enum {
-    LONGEST_TEXT = 4000
+    LONGEST_TEXT = 4000,
+    LONGEST_FORMULA = 28
 };
 
 static const char *const SIGNS[OPERATION_COUNT] = {
@@ -69,6 +71,20 @@ const char *expr_to_string(const Expr *x) {
     Text text = {x->graph->work};
     print_expr(&text, x);
     return text_string(&text);
+}
+
+const char *size_formula(const Expr *size) {
+    ExprList parts = {0};
+    expr_collect(size, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->op == OP_SYMBOL &&
+            size->graph->symbols.items[part->value.integer].is_repeat_index) {
+            return NULL;
+        }
+    }
+    const char *text = expr_to_string(size);
+    return strlen(text) <= LONGEST_FORMULA ? text : NULL;
 }
 
 const char *shape_to_string(Graph *graph, const Shape *shape) {

@@ -2,6 +2,16 @@
 
 #include "builder/quantize/quantization.h"
 
+// A dynamic axis that the model leaves unnamed goes by its formula.
+static const char *axis_name(const Tensor *tensor, int axis) {
+    const Expr *size = tensor->shape.dims[axis];
+    const char *name = tensor->dim_names[axis];
+    if (!name && !expr_is_constant(size)) {
+        name = size_formula(size);
+    }
+    return name ? name : "";
+}
+
 static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, Graph *graph) {
     PlanPort *ports = WORK_NEW(graph->work, PlanPort, (size_t)tensors->count);
     for (int i = 0; i < tensors->count; i++) {
@@ -11,7 +21,7 @@ static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, G
             ports[i].dims[axis] = size_table_add(sizes, tensor->shape.dims[axis]);
             ports[i].bounds[axis] =
                 size_table_add(sizes, expr_over_all_rounds(tensor->shape.dims[axis]));
-            ports[i].dim_names[axis] = tensor->dim_names[axis] ? tensor->dim_names[axis] : "";
+            ports[i].dim_names[axis] = axis_name(tensor, axis);
         }
     }
     return ports;

@@ -175,10 +175,10 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
     emit_stores(body, &share.stores);
     close_scope(body);
 
-    const char *description = work_format(graph->work, "%s x%d", role, share.vector.lanes);
-    if (share.places.lanes > 1) {
-        description = work_format(graph->work, "%sx%d", description, share.places.lanes);
-    }
+    const char *neighbours =
+        share.places.lanes > 1 ? work_format(graph->work, "x%d", share.places.lanes) : "";
+    const char *description =
+        work_format(graph->work, "%s (%d%s per thread)", role, share.vector.lanes, neighbours);
     int threads = choose_block(lowering->device, count);
     const KernelLaunch launch = {.family = "map",
                                  .description = description,

@@ -330,8 +330,8 @@ static void launch_reduction(Reducer *reducer, const char *role) {
     close_scope(body);
 
     const char *description =
-        work_format(graph->work, "%s x%d, teams of %d", role,
-                    reducer->rows.lanes * reducer->terms.lanes, reducer->team);
+        work_format(graph->work, "%s (threads per row: %d, vectors of %d)", role, reducer->team,
+                    reducer->rows.lanes * reducer->terms.lanes);
     const KernelLaunch launch = {.family = "reduce",
                                  .description = description,
                                  .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),

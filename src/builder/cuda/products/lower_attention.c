@@ -187,8 +187,9 @@ void cuda_lower_attention(const Lowering *lowering, const Node *group) {
     const Outlet outlet = {.tile_n = tile.width, .most_lanes = MAX_LANES};
     const Expr *blocks = emit_tile_parts(&kernel, &mix, queries, 1, &outlet);
 
-    const char *description = work_format(graph->work, "attention %dx%dx%d w%dx%d", queries,
-                                          tile_keys, tile.depth, tile.query_warps, tile.key_warps);
+    const char *description = work_format(
+        graph->work, "attention in tiles of %d queries by %d keys, %d deep, %dx%d warps", queries,
+        tile_keys, tile.depth, tile.query_warps, tile.key_warps);
     const KernelLaunch launch = {.family = "attention",
                                  .description = description,
                                  .blocks = blocks,

@@ -1,6 +1,7 @@
 // Chooses the kernel family for a convolution or a matmul.
 #include "builder/cuda/lower.h"
 #include "builder/cuda/products/chunks.h"
+#include "builder/cuda/products/names.h"
 #include "builder/cuda/products/products.h"
 #include "builder/cuda/products/stored_operands.h"
 #include "builder/cuda/tuning/tuner.h"
@@ -171,30 +172,6 @@ static int count_epilogue_reads(const Gemm *gemm) {
     return count;
 }
 
-// It is the problem's key in a timing cache, so it has what decides which tiling is fastest.
-static const char *name_problem(const Node *node, const Problem *problem) {
-    Text name = {node->left->graph->work};
-    text_append(&name, node->kind == NODE_CONV ? "conv" : "matmul");
-    for (int axis = 2; node->kind == NODE_CONV && axis < node->axis_count; axis++) {
-        text_append(&name, "%s%lld", axis == 2 ? " " : "x",
-                    (long long)node->conv.weights.dims[axis]->max);
-    }
-    if (node->kind == NODE_CONV && node->conv.strides[0] > 1) {
-        text_append(&name, "/%lld", (long long)node->conv.strides[0]);
-    }
-    text_append(&name, " %lldx%lldx%lldx%lld", (long long)problem->batch, (long long)problem->rows,
-                (long long)problem->columns, (long long)problem->depth);
-    if (problem->epilogue_reads > 0) {
-        text_append(&name, "+%d", problem->epilogue_reads);
-    }
-    if (problem->element_bytes != 2) {
-        text_append(&name, problem->element_bytes == 1 ? " int8" : " fp32");
-    } else if (node->right->type == VALUE_INTEGER) {
-        text_append(&name, " w8");
-    }
-    return text_string(&name);
-}
-
 static Problem describe_problem(const DeviceTraits *device, const Node *node, const Gemm *gemm,
                                 Family family, bool suits_gemm) {
     const Expr *depth = product_depth(gemm, family);
@@ -219,7 +196,7 @@ static Problem describe_problem(const DeviceTraits *device, const Node *node, co
     if (family == FAMILY_MMA) {
         describe_patch(device, node, gemm, &problem);
     }
-    problem.name = name_problem(node, &problem);
+    problem.name = problem_key(node, &problem);
     return problem;
 }
 
@@ -256,8 +233,10 @@ static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *
     TilingList tilings = choose_tilings(lowering, &problem);
     for (int i = 0; i < tilings.count; i++) {
         Tiling tile = tilings.items[i];
-        tile.name = work_format(lowering->graph->work, "%s%s" TILING_SEPARATOR "%s",
-                                tilings.count > 1 ? TRIAL_PREFIX : "", problem.name, tile.name);
+        tile.name = tilings.count > 1 ? work_format(lowering->graph->work,
+                                                    TRIAL_PREFIX "%s" TILING_SEPARATOR "%s",
+                                                    problem.name, tile.name)
+                                      : describe_product(node, gemm, &problem, &tile);
         if (tile.family == FAMILY_PATCH) {
             lower_patch(lowering, node, gemm, &problem, &tile);
         } else {
