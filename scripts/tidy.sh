@@ -23,8 +23,8 @@ tidy_kernels() {
     checks+=,-bugprone-narrowing-conversions
     # `x != x` finds NaN, and compile-time parameters make other expressions look redundant.
     checks+=,-misc-redundant-expression
-    # Every function is given all the kernel's parameters.
-    checks+=,-misc-unused-parameters
+    # A body's arguments are a plain struct with methods.
+    checks+=,-misc-non-private-member-variables-in-classes
     tidy_each --checks=$checks --line-filter='[{"name": ".cu"}, {"name": ".cuh"}]' {} -- \
         -x c++ -std=c++14 -D__CUDA_ARCH__=870 -include entry.cuh \
         -I "$PWD/tests/standin/device" -I "$PWD/src/builder/cuda/kernels" "$@"

@@ -34,11 +34,11 @@ typedef struct Arithmetic {
 
 static Arithmetic arithmetic_of(Family family) {
     switch (family) {
-    case FAMILY_FLOATS:
+    case FAMILY_FLOAT32:
         return (Arithmetic){"none", "saves memory, but computes in FP32"};
-    case FAMILY_HALF_PAIRS:
+    case FAMILY_HALF2:
         return (Arithmetic){"pairs", "is fast: up to twice the arithmetic of FP32"};
-    case FAMILY_BYTE_DOTS:
+    case FAMILY_DP4A:
         return (Arithmetic){"dp4a", "is fast: up to four times the arithmetic of FP32"};
     default:
         return (Arithmetic){"tensor cores", "is fast: it runs on tensor cores"};
@@ -48,7 +48,7 @@ static Arithmetic arithmetic_of(Family family) {
 static void print_precisions(int architecture) {
     DeviceTraits traits = device_traits(architecture, 0);
     printf("  FP16    %s\n", arithmetic_of(traits.half_family).advice);
-    printf("  INT8    %s\n", arithmetic_of(traits.byte_family).advice);
+    printf("  INT8    %s\n", arithmetic_of(traits.int8_family).advice);
 }
 
 static SizeText measured_text(int64_t bytes) {
@@ -164,7 +164,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     json_string(json, "driver_version", version_text(info->driver_version).text);
     DeviceTraits traits = device_traits(info->architecture, 0);
     json_string(json, "fp16_arithmetic", arithmetic_of(traits.half_family).name);
-    json_string(json, "int8_arithmetic", arithmetic_of(traits.byte_family).name);
+    json_string(json, "int8_arithmetic", arithmetic_of(traits.int8_family).name);
     json_compiler(json, &gpu->compiler);
     if (gpu->problem.status == THIMBLE_OK) {
         json_cost(json, "default_context", &gpu->by_default);

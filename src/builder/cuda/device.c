@@ -9,13 +9,13 @@ enum {
 // Each row has the fields of DeviceTraits in their order, up to products_per_clock. An architecture
 // that is not listed is taken to be like the nearest one below it.
 static const DeviceTraits DEVICES[] = {
-    {50, 5, 48 * K, 64 * K, 64 * K, 128, FAMILY_FLOATS},
-    {53, 1, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF_PAIRS, 200},
-    {60, 56, 48 * K, 64 * K, 64 * K, 64, FAMILY_HALF_PAIRS, 100},
-    {61, 10, 48 * K, 96 * K, 64 * K, 128, FAMILY_FLOATS},
-    {62, 2, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF_PAIRS, 200},
-    {70, 80, 96 * K, 96 * K, 64 * K, 64, FAMILY_QUADS, 512},
-    {72, 6, 96 * K, 96 * K, 64 * K, 64, FAMILY_QUADS, 512},
+    {50, 5, 48 * K, 64 * K, 64 * K, 128, FAMILY_FLOAT32},
+    {53, 1, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF2, 200},
+    {60, 56, 48 * K, 64 * K, 64 * K, 64, FAMILY_HALF2, 100},
+    {61, 10, 48 * K, 96 * K, 64 * K, 128, FAMILY_FLOAT32},
+    {62, 2, 48 * K, 64 * K, 32 * K, 128, FAMILY_HALF2, 200},
+    {70, 80, 96 * K, 96 * K, 64 * K, 64, FAMILY_VOLTA, 512},
+    {72, 6, 96 * K, 96 * K, 64 * K, 64, FAMILY_VOLTA, 512},
     {75, 36, 64 * K, 64 * K, 64 * K, 64, FAMILY_MMA, 256},
     {80, 108, 163 * K, 164 * K, 64 * K, 64, FAMILY_MMA, 1024},
     {86, 28, 99 * K, 100 * K, 64 * K, 128, FAMILY_MMA, 256},
@@ -31,9 +31,9 @@ static Family byte_family_of(int architecture) {
         return FAMILY_MMA;
     }
     if (architecture == 72) {
-        return FAMILY_BYTE_SQUARES;
+        return FAMILY_WMMA;
     }
-    return architecture >= 61 ? FAMILY_BYTE_DOTS : FAMILY_FLOATS;
+    return architecture >= 61 ? FAMILY_DP4A : FAMILY_FLOAT32;
 }
 
 DeviceTraits device_traits(int architecture, int multiprocessors) {
@@ -43,7 +43,7 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     }
     traits.architecture = architecture;
     traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
-    traits.byte_family = byte_family_of(architecture);
+    traits.int8_family = byte_family_of(architecture);
     traits.has_async_copies = architecture >= 80;
     traits.has_clusters = architecture == 90;
     traits.has_wgmma = architecture == 90;

@@ -16,13 +16,13 @@ typedef struct GpuChoice {
     int ordinal;         // at which to look for such a GPU on this machine
 } GpuChoice;
 
-// The kinds of arithmetic for a matrix product.
+// The kinds of arithmetic for a GEMM.
 typedef enum Family {
-    FAMILY_FLOATS,
-    FAMILY_HALF_PAIRS,   // two halves at once, without tensor cores
-    FAMILY_BYTE_DOTS,    // dp4a
-    FAMILY_BYTE_SQUARES, // Xavier's tensor cores for bytes
-    FAMILY_QUADS,        // Volta's tensor cores for halves
+    FAMILY_FLOAT32,
+    FAMILY_HALF2, // two halves at once, without tensor cores
+    FAMILY_DP4A,  // dp4a
+    FAMILY_WMMA,  // Xavier's tensor cores for INT8
+    FAMILY_VOLTA, // Volta's tensor cores for FP16
     FAMILY_MMA,
     FAMILY_WGMMA,
     FAMILY_PATCH, // mma, in kernels/conv_patch.cu
@@ -31,7 +31,7 @@ typedef enum Family {
 
 // Whether it is made of each thread's own multiply-adds.
 static inline bool is_plain_arithmetic(Family family) {
-    return family == FAMILY_FLOATS || family == FAMILY_HALF_PAIRS || family == FAMILY_BYTE_DOTS;
+    return family == FAMILY_FLOAT32 || family == FAMILY_HALF2 || family == FAMILY_DP4A;
 }
 
 // Whether it runs on the tensor cores from Turing on.
@@ -48,7 +48,7 @@ typedef struct DeviceTraits {
     int floats_per_clock;   // multiply-adds of one multiprocessor
     Family half_family;     // the fastest for FP16, short of wgmma
     int products_per_clock; // that one multiprocessor sustains in it
-    Family byte_family;
+    Family int8_family;
     bool has_async_copies;
     bool has_clusters;
     bool has_wgmma;

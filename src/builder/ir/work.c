@@ -23,10 +23,10 @@ enum {
 };
 
 // The header of a host allocation. It is in a ring, so that it can leave in constant time.
-typedef struct Block {
-    alignas(BORROWED_ALIGNMENT) struct Block *next;
-    struct Block *previous;
-} Block;
+typedef struct ArenaBlock {
+    alignas(BORROWED_ALIGNMENT) struct ArenaBlock *next;
+    struct ArenaBlock *previous;
+} ArenaBlock;
 
 typedef struct Deferred {
     struct Deferred *earlier;
@@ -35,7 +35,7 @@ typedef struct Deferred {
 } Deferred;
 
 struct Work {
-    Block blocks;
+    ArenaBlock blocks;
     char *chunk; // the unused end of the block that small requests share
     size_t chunk_room;
     size_t allocated;
@@ -74,9 +74,9 @@ void work_destroy(Work *work) {
     for (Deferred *call = work->deferred; call; call = call->earlier) {
         call->release(call->resource);
     }
-    Block *block = work->blocks.next;
+    ArenaBlock *block = work->blocks.next;
     while (block != &work->blocks) {
-        Block *next = block->next;
+        ArenaBlock *next = block->next;
         host_release(block);
         block = next;
     }
@@ -157,14 +157,14 @@ static _Noreturn void fail_for_memory(Work *work, size_t bytes) {
 }
 
 static void *try_to_borrow(Work *work, size_t bytes) {
-    if (bytes > PTRDIFF_MAX - sizeof(Block)) {
+    if (bytes > PTRDIFF_MAX - sizeof(ArenaBlock)) {
         return NULL;
     }
-    Block *block = host_allocate(sizeof(Block) + bytes, alignof(Block));
+    ArenaBlock *block = host_allocate(sizeof(ArenaBlock) + bytes, alignof(ArenaBlock));
     if (!block) {
         return NULL;
     }
-    *block = (Block){.next = work->blocks.next, .previous = &work->blocks};
+    *block = (ArenaBlock){.next = work->blocks.next, .previous = &work->blocks};
     block->next->previous = block;
     work->blocks.next = block;
     return block + 1;
@@ -181,7 +181,7 @@ void *work_borrow(Work *work, size_t bytes) {
 void work_give_back(Work *work, void *memory) {
     (void)work;
     if (memory) {
-        Block *block = (Block *)memory - 1;
+        ArenaBlock *block = (ArenaBlock *)memory - 1;
         block->previous->next = block->next;
         block->next->previous = block->previous;
         host_release(block);

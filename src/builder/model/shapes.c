@@ -25,7 +25,7 @@ typedef struct Inference {
     Work *work;
     const OnnxModel *model;
     Graph *graph;
-    Lowering *lowering;
+    ModelLowering *lowering;
     Table results;          // by Definition
     Table symbols;          // by name
     LIST(Result *) waiting; // explicit, because chains can be very long

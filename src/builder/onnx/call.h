@@ -18,7 +18,7 @@ enum {
 
 struct Call {
     Graph *graph;
-    struct Scope *scope;
+    struct NameScope *scope;
     const OnnxNode *node;
     const Operator *op;
     int64_t opset;
@@ -114,12 +114,12 @@ Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const 
 
 // ---- One node at a time, for a graph that is being made (lower.c) ----
 
-typedef struct Lowering Lowering;
+typedef struct ModelLowering ModelLowering;
 
-Lowering *lowering_create(const OnnxModel *model, Graph *graph);
-Tensor *lower_initializer(Lowering *lowering, const OnnxTensor *tensor);
+ModelLowering *lowering_create(const OnnxModel *model, Graph *graph);
+Tensor *lower_initializer(ModelLowering *lowering, const OnnxTensor *tensor);
 // Takes a value for each name that the node reads. Returns its outputs, NULL where one is left out.
-Tensor **lower_alone(Lowering *lowering, const OnnxNode *node, NameList reads,
+Tensor **lower_alone(ModelLowering *lowering, const OnnxNode *node, NameList reads,
                      Tensor *const *values);
 
 #endif

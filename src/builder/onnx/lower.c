@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-struct Lowering {
+struct ModelLowering {
     const OnnxModel *model;
     Graph *graph;
     Table literals; // by OnnxTensor, so that a body that is inlined twice shares its weights
@@ -18,24 +18,24 @@ typedef struct Binding {
 } Binding;
 
 // The names of one graph, or of one call of a function.
-typedef struct Scope {
-    Lowering *lowering;
-    const struct Scope *outer; // NULL in a function, which sees only its arguments
+typedef struct NameScope {
+    ModelLowering *lowering;
+    const struct NameScope *outer; // NULL in a function, which sees only its arguments
     Table bindings;
     int depth;
     int64_t opset;
     const char *prefix;         // of its nodes' names
     const OnnxFunction *callee; // the function that it is in, if any
     AttributeList arguments;    // the attributes of that function's call
-} Scope;
+} NameScope;
 
-static void bind(Scope *scope, const char *name, Binding value) {
+static void bind(NameScope *scope, const char *name, Binding value) {
     Binding *binding = WORK_NEW(scope->bindings.work, Binding, 1);
     *binding = value;
     table_put(&scope->bindings, name, strlen(name), binding);
 }
 
-Tensor *lower_initializer(Lowering *lowering, const OnnxTensor *tensor) {
+Tensor *lower_initializer(ModelLowering *lowering, const OnnxTensor *tensor) {
     Graph *graph = lowering->graph;
     uintptr_t key = (uintptr_t)tensor;
     Tensor *literal = table_find(&lowering->literals, &key, sizeof key);
@@ -69,9 +69,9 @@ Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor) {
 }
 
 // Returns NULL for an optional argument that a function's caller left out.
-static Tensor *look_up(const Scope *scope, const char *name) {
-    Lowering *lowering = scope->lowering;
-    for (const Scope *around = scope; around; around = around->outer) {
+static Tensor *look_up(const NameScope *scope, const char *name) {
+    ModelLowering *lowering = scope->lowering;
+    for (const NameScope *around = scope; around; around = around->outer) {
         const Binding *binding = table_find(&around->bindings, name, strlen(name));
         if (binding) {
             return binding->initializer ? lower_initializer(lowering, binding->initializer)
@@ -105,7 +105,7 @@ static void refuse_references(const Call *call) {
 }
 
 static AttributeList resolve_attributes(const Call *call) {
-    const Scope *scope = call->scope;
+    const NameScope *scope = call->scope;
     if (!scope->callee) {
         refuse_references(call);
         return call->node->attributes;
@@ -130,10 +130,10 @@ static AttributeList resolve_attributes(const Call *call) {
     return resolved;
 }
 
-static void lower_node(Scope *scope, const OnnxNode *node);
+static void lower_node(NameScope *scope, const OnnxNode *node);
 
 // The scope has the graph's inputs bound already.
-static Tensor **lower_graph(Scope *scope, const OnnxGraph *source) {
+static Tensor **lower_graph(NameScope *scope, const OnnxGraph *source) {
     Graph *graph = scope->lowering->graph;
     const char *origin = graph->origin;
     for (int i = 0; i < source->initializers.count; i++) {
@@ -157,8 +157,8 @@ static Tensor **lower_graph(Scope *scope, const OnnxGraph *source) {
     return outputs;
 }
 
-static Scope inner_scope(const Call *call) {
-    Scope scope = *call->scope;
+static NameScope inner_scope(const Call *call) {
+    NameScope scope = *call->scope;
     scope.outer = call->scope;
     scope.bindings = (Table){call->graph->work};
     if (++scope.depth > MAX_SCOPE_DEPTH) {
@@ -174,7 +174,7 @@ Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const 
         call_fail(call, "its graph has %d inputs and %d outputs, but must have %d and %d",
                   graph->inputs.count, graph->outputs.count, input_count, output_count);
     }
-    Scope scope = inner_scope(call);
+    NameScope scope = inner_scope(call);
     for (int i = 0; i < input_count; i++) {
         bind(&scope, graph->inputs.items[i].name, (Binding){inputs[i]});
     }
@@ -187,7 +187,7 @@ static void inline_function(Call *call, const OnnxFunction *function) {
         call_fail(call, "it has %d inputs and %d outputs, but its function has %d and %d",
                   call->input_count, call->output_count, body->inputs.count, body->outputs.count);
     }
-    Scope scope = inner_scope(call);
+    NameScope scope = inner_scope(call);
     scope.outer = NULL;
     scope.opset = function->opset ? function->opset : scope.lowering->model->opset;
     scope.prefix = work_format(call->graph->work, "%.200s/", call->graph->origin);
@@ -199,7 +199,7 @@ static void inline_function(Call *call, const OnnxFunction *function) {
     call->outputs = lower_graph(&scope, body);
 }
 
-static Call prepare_call(Scope *scope, const OnnxNode *node) {
+static Call prepare_call(NameScope *scope, const OnnxNode *node) {
     Graph *graph = scope->lowering->graph;
     Call call = {
         .graph = graph,
@@ -219,8 +219,8 @@ static Call prepare_call(Scope *scope, const OnnxNode *node) {
     return call;
 }
 
-static void lower_node(Scope *scope, const OnnxNode *node) {
-    Lowering *lowering = scope->lowering;
+static void lower_node(NameScope *scope, const OnnxNode *node) {
+    ModelLowering *lowering = scope->lowering;
     Graph *graph = lowering->graph;
     graph->origin =
         scope->prefix ? work_format(graph->work, "%s%s", scope->prefix, node->name) : node->name;
@@ -258,16 +258,16 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
     }
 }
 
-Lowering *lowering_create(const OnnxModel *model, Graph *graph) {
-    Lowering *lowering = WORK_NEW(graph->work, Lowering, 1);
-    *lowering = (Lowering){model, graph, .literals = {graph->work}};
+ModelLowering *lowering_create(const OnnxModel *model, Graph *graph) {
+    ModelLowering *lowering = WORK_NEW(graph->work, ModelLowering, 1);
+    *lowering = (ModelLowering){model, graph, .literals = {graph->work}};
     return lowering;
 }
 
-Tensor **lower_alone(Lowering *lowering, const OnnxNode *node, NameList reads,
+Tensor **lower_alone(ModelLowering *lowering, const OnnxNode *node, NameList reads,
                      Tensor *const *values) {
     Work *work = lowering->graph->work;
-    Scope scope = {lowering, .bindings = {work}, .opset = lowering->model->opset};
+    NameScope scope = {lowering, .bindings = {work}, .opset = lowering->model->opset};
     for (int i = 0; i < reads.count; i++) {
         bind(&scope, reads.items[i], (Binding){values[i]});
     }
@@ -294,7 +294,8 @@ static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
 }
 
 void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
-    Scope scope = {lowering_create(model, graph), .bindings = {graph->work}, .opset = model->opset};
+    NameScope scope = {lowering_create(model, graph), .bindings = {graph->work},
+                       .opset = model->opset};
     for (int i = 0; i < model->ports.count; i++) {
         bind(&scope, model->ports.items[i].name, (Binding){inputs[i]});
     }

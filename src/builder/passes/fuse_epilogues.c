@@ -19,19 +19,20 @@ typedef struct Fusion {
 } Fusion;
 
 // Link 0 is the product. Each link's value is in terms of the accumulator.
-typedef struct Chain {
+typedef struct EpilogueChain {
     int count;
     Node *links[LONGEST_CHAIN];
     const Expr *values[LONGEST_CHAIN];
     bool reads_out_of_place;
-} Chain;
+} EpilogueChain;
 
 static int position_of(const Fusion *fusion, const Node *node) {
     return fusion->positions[node->outputs[0]->id];
 }
 
 // The first node outside the chain that reads one of its first `link_count` results.
-static Node *first_outside_reader(const Fusion *fusion, const Chain *chain, int link_count) {
+static Node *first_outside_reader(const Fusion *fusion, const EpilogueChain *chain,
+                                  int link_count) {
     int end = position_of(fusion, chain->links[chain->count - 1]);
     Node *first = NULL;
     for (int i = 0; i < link_count; i++) {
@@ -47,7 +48,7 @@ static Node *first_outside_reader(const Fusion *fusion, const Chain *chain, int 
 }
 
 static const Expr *read_from_chain(const Expr *part, void *user) {
-    Chain *chain = user;
+    EpilogueChain *chain = user;
     for (int i = 0; i < chain->count && part->op == OP_LOAD; i++) {
         if (part->tensor == chain->links[i]->outputs[0]) {
             chain->reads_out_of_place |= part != load_in_place(part->tensor);
@@ -57,14 +58,14 @@ static const Expr *read_from_chain(const Expr *part, void *user) {
     return part;
 }
 
-static Node product_through(const Chain *chain, int link) {
+static Node product_through(const EpilogueChain *chain, int link) {
     Node product = *chain->links[0];
     product.outputs[0] = chain->links[link]->outputs[0];
     product.values[0] = chain->values[link];
     return product;
 }
 
-static bool extend(const Fusion *fusion, Chain *chain) {
+static bool extend(const Fusion *fusion, EpilogueChain *chain) {
     Node *next = first_outside_reader(fusion, chain, chain->count);
     if (!next || chain->count == LONGEST_CHAIN || fusion->is_taken[position_of(fusion, next)] ||
         next->kind != NODE_MAP || next->reduced || next->outputs[0]->is_pinned ||
@@ -79,7 +80,7 @@ static bool extend(const Fusion *fusion, Chain *chain) {
 }
 
 static void fuse_after(const Fusion *fusion, Node *product) {
-    Chain chain = {.count = 1, .links = {product}, .values = {product->values[0]}};
+    EpilogueChain chain = {.count = 1, .links = {product}, .values = {product->values[0]}};
     int last = 0;
     while (extend(fusion, &chain)) {
         if (!first_outside_reader(fusion, &chain, chain.count - 1)) {

@@ -62,7 +62,7 @@ typedef struct Run {
 // Each run is `length` contiguous elements on the left. On the right it is as many rows of a panel,
 // or for dot products contiguous too. The tables of rows end with MAX_KERNEL_ROWS of padding, which
 // repeat the last row.
-typedef struct Block {
+typedef struct ProductBlock {
     int rows;
     int columns;
     int length;
@@ -87,7 +87,7 @@ typedef struct Block {
     bool clamps;
     float low;
     float high;
-} Block;
+} ProductBlock;
 
 // What a Block needs besides in a product of bytes, which CpuByteProduct describes. The block's
 // elements are then quads on both sides, and its sums are only ever finished ones.
@@ -239,10 +239,10 @@ typedef struct Kernels {
 
     // ---- Products ----
 
-    void (*multiply_panels)(const Block *block);
-    void (*multiply_quads)(const Block *block, const ByteBlock *bytes);
-    void (*multiply_rows)(const Block *block);
-    void (*multiply_depthwise)(const Block *block); // column n reads element n on the left
+    void (*multiply_panels)(const ProductBlock *block);
+    void (*multiply_quads)(const ProductBlock *block, const ByteBlock *bytes);
+    void (*multiply_rows)(const ProductBlock *block);
+    void (*multiply_depthwise)(const ProductBlock *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
     void (*depthwise_bytes_3x3)(const ByteStencil *stencil);
     // Takes 6 rows of 4 * tiles + 2 positions.
@@ -257,11 +257,11 @@ extern const Kernels SCALAR_KERNELS;
 extern const Kernels AVX2_KERNELS;
 extern const Kernels AVX512_KERNELS;
 extern const Kernels AVX512_VNNI_KERNELS;
-void multiply_quads_with_vnni(const Block *block, const ByteBlock *bytes);
+void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
 extern const Kernels NEON_DOT_KERNELS;
-void multiply_quads_with_dot(const Block *block, const ByteBlock *bytes);
+void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes);
 #endif
 
 // The best that this processor runs, or the one that the variable THIMBLE_CPU names.

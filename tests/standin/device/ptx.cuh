@@ -163,7 +163,7 @@ DEVICE void store_square(unsigned address, int (*sums)[4], int stride) {
 #if __CUDA_ARCH__ >= 750
 
 template <bool IS_SIGNED>
-DEVICE void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right) {
+DEVICE void multiply_int8_matrices(int *sums, const unsigned *left, const unsigned *right) {
     machine->multiply_byte_matrices(sums, left, right, IS_SIGNED);
 }
 
@@ -216,7 +216,7 @@ template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left
 }
 
 template <int WIDTH, bool IS_SIGNED>
-DEVICE void multiply_byte_panels(int (*sums)[4], unsigned left, unsigned right) {
+DEVICE void multiply_int8_panels(int (*sums)[4], unsigned left, unsigned right) {
     machine->multiply_panels(sums[0], IS_SIGNED ? PANEL_SIGNED_BYTES : PANEL_UNSIGNED_BYTES, WIDTH,
                              left, right);
 }

@@ -18,13 +18,13 @@ enum {
 };
 
 // One distinct source. Only the thread that takes it writes to it.
-typedef struct Task {
+typedef struct CompileTask {
     const CompileJob *job;
     Digest key;
     bool was_cached;
     bool has_crashed; // at the first try
     NvrtcOutput output;
-} Task;
+} CompileTask;
 
 typedef struct Batch {
     Nvrtc nvrtc;
@@ -37,7 +37,7 @@ typedef struct Batch {
     const char **header_names;
     const char **header_texts;
 
-    Task *tasks;
+    CompileTask *tasks;
     int task_count;
     atomic_int next_task;
     atomic_int finished_tasks;
@@ -69,7 +69,7 @@ static int32_t largest_number_before(const char *log, const char *words) {
     return (int32_t)largest;
 }
 
-static NvrtcResult link_task(const Linker *linker, Task *task) {
+static NvrtcResult link_task(const Linker *linker, CompileTask *task) {
     host_release(task->output.log);
     task->output.log = host_allocate(LINK_LOG_CAPACITY, 1);
     if (!task->output.log) {
@@ -81,7 +81,7 @@ static NvrtcResult link_task(const Linker *linker, Task *task) {
     return linked ? NVRTC_OK : NVRTC_COMPILATION_FAILED;
 }
 
-static NvrtcResult finish_task(const Batch *batch, Task *task) {
+static NvrtcResult finish_task(const Batch *batch, CompileTask *task) {
     nvrtc_retarget(&batch->nvrtc, task->output.kernel->code + task->output.kernel->cubin_size,
                    batch->architecture);
     NvrtcResult result = batch->linker ? link_task(batch->linker, task) : NVRTC_OK;
@@ -110,7 +110,7 @@ static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char
     return helper_compile(&worker->helper, &batch->nvrtc, &input);
 }
 
-static NvrtcResult compile_task(Worker *worker, Task *task) {
+static NvrtcResult compile_task(Worker *worker, CompileTask *task) {
     const Batch *batch = worker->batch;
     task->output = compile_job(worker, task->job, batch->assembler_level);
     // A board has only its one NVRTC, and the known crashes are in the assembler's optimiser.
@@ -122,7 +122,7 @@ static NvrtcResult compile_task(Worker *worker, Task *task) {
     return task->output.result == NVRTC_OK ? finish_task(batch, task) : task->output.result;
 }
 
-static void store_task(Batch *batch, Task *task) {
+static void store_task(Batch *batch, CompileTask *task) {
     thimble_error error;
     thimble_status status =
         kernel_cache_store(batch->cache_directory, &task->key, task->output.kernel, &error);
@@ -131,7 +131,7 @@ static void store_task(Batch *batch, Task *task) {
     }
 }
 
-static void run_task(Worker *worker, Task *task) {
+static void run_task(Worker *worker, CompileTask *task) {
     Batch *batch = worker->batch;
     if (batch->cache_directory) {
         task->output.kernel = kernel_cache_load(batch->cache_directory, &task->key);
@@ -249,9 +249,9 @@ static void release_tasks(void *resource) {
 }
 
 // Returns each job's task.
-static Task **make_tasks(Work *work, Batch *batch, const CompileJob *jobs, int job_count) {
-    Task **task_of_job = WORK_NEW(work, Task *, job_count);
-    batch->tasks = WORK_NEW(work, Task, job_count);
+static CompileTask **make_tasks(Work *work, Batch *batch, const CompileJob *jobs, int job_count) {
+    CompileTask **task_of_job = WORK_NEW(work, CompileTask *, job_count);
+    batch->tasks = WORK_NEW(work, CompileTask, job_count);
     work_defer(work, release_tasks, batch);
 
     Sha256 setting = hash_setting(batch);
@@ -261,10 +261,10 @@ static Task **make_tasks(Work *work, Batch *batch, const CompileJob *jobs, int j
         sha256_add_string(&hash, jobs[i].is_architecture_specific ? batch->specific_target : "");
         sha256_add_string(&hash, jobs[i].source);
         Digest key = sha256_finish(&hash);
-        Task *task = table_find(&tasks_by_key, &key, sizeof key);
+        CompileTask *task = table_find(&tasks_by_key, &key, sizeof key);
         if (!task) {
             task = &batch->tasks[batch->task_count++];
-            *task = (Task){&jobs[i], key};
+            *task = (CompileTask){&jobs[i], key};
             table_put(&tasks_by_key, &key, sizeof key, task);
         }
         task_of_job[i] = task;
@@ -275,7 +275,7 @@ static Task **make_tasks(Work *work, Batch *batch, const CompileJob *jobs, int j
 static void keep_sources(Work *work, const Batch *batch, const char *directory) {
     work_check(work, make_directories(directory, work_error(work)));
     for (int i = 0; i < batch->task_count; i++) {
-        const Task *task = &batch->tasks[i];
+        const CompileTask *task = &batch->tasks[i];
         char *name = work_format(work, "%.100s", task->job->name);
         for (char *letter = name; *letter; letter++) {
             if (!isalnum((unsigned char)*letter)) {
@@ -319,7 +319,7 @@ static void run_tasks(Work *work, Batch *batch) {
     work_report(work, stage, batch->finished_tasks, batch->task_count);
 }
 
-static void report_task(Work *work, const Batch *batch, const Task *task) {
+static void report_task(Work *work, const Batch *batch, const CompileTask *task) {
     const CompileJob *job = task->job;
     const char *name = job->name;
     const NvrtcResult result = task->output.result;
@@ -410,7 +410,7 @@ int cuda_compile(Work *work, GpuChoice gpu, const char *cache_directory, Compile
     batch->linker = find_linker(work, &batch->nvrtc, gpu);
     choose_options(work, batch);
     list_headers(work, batch);
-    Task **task_of_job = make_tasks(work, batch, jobs, job_count);
+    CompileTask **task_of_job = make_tasks(work, batch, jobs, job_count);
 
     Path keep_directory;
     if (read_variable("THIMBLE_KEEP_KERNELS", keep_directory.text)) {

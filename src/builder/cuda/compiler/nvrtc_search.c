@@ -11,10 +11,10 @@ typedef struct LibraryName {
     int newest;
 } LibraryName;
 
-typedef struct Place {
+typedef struct NvrtcPlace {
     const char *variable;  // holds the start of the directory; NULL if that is absolute
     const char *directory; // a pattern; NULL for wherever the system's loader looks
-} Place;
+} NvrtcPlace;
 
 // Names go from the newest to the oldest. Toolkits come before packages, because they usually match
 // the driver. Pip's packages for CUDA 11 and 12 use nvidia/cuda_nvrtc, and later ones nvidia/cu13.
@@ -29,7 +29,7 @@ static const LibraryName NAMES[] = {
 #define PIP_DIRECTORY "/Lib/site-packages/nvidia/cu*/bin"
 #define TOOLKITS "/NVIDIA GPU Computing Toolkit/CUDA/v*"
 
-static const Place PLACES[] = {
+static const NvrtcPlace PLACES[] = {
     {"CUDA_PATH", "/bin"},
     {"CUDA_PATH", "/bin/x64"},
     {NULL, NULL},
@@ -51,7 +51,7 @@ static const LibraryName NAMES[] = {
 
 #define PIP_DIRECTORY "/lib/python3*/*-packages/nvidia/cu*/lib"
 
-static const Place PLACES[] = {
+static const NvrtcPlace PLACES[] = {
     {"CUDA_HOME", "/lib*"},
     {"CUDA_PATH", "/lib*"},
     {NULL, NULL},
@@ -72,18 +72,18 @@ enum {
     ANY_NEWER = 999990
 };
 
-typedef struct Search {
+typedef struct NvrtcSearch {
     GpuChoice gpu;
     Nvrtc *nvrtc;
     Path chosen; // THIMBLE_NVRTC
     int oldest;  // of the versions that this round takes
     int newest;
     thimble_error rejected; // a line for each library that will not do
-} Search;
+} NvrtcSearch;
 
 // ---- One candidate ----
 
-static void reject(Search *search, const char *reason) {
+static void reject(NvrtcSearch *search, const char *reason) {
     if (!strstr(search->rejected.message, reason)) {
         error_append(&search->rejected, "\n  %s", reason);
     }
@@ -94,7 +94,7 @@ static int oldest_driver_for(const Nvrtc *nvrtc) {
 }
 
 // A library that will not do stays loaded too, because NVRTC leaks each time that it is unloaded.
-static bool adopt_library(Search *search, void *library, const char *name) {
+static bool adopt_library(NvrtcSearch *search, void *library, const char *name) {
     Nvrtc *nvrtc = search->nvrtc;
     int driver = search->gpu.driver_version;
     thimble_error why;
@@ -117,7 +117,7 @@ static bool adopt_library(Search *search, void *library, const char *name) {
 }
 
 static bool try_file(void *argument, const char *path) {
-    Search *search = argument;
+    NvrtcSearch *search = argument;
     void *library = library_open(path);
     if (!library) {
         reject(search, library_error());
@@ -128,11 +128,11 @@ static bool try_file(void *argument, const char *path) {
 
 // ---- One round, over all the places ----
 
-static bool is_wanted(const Search *search, const LibraryName *name) {
+static bool is_wanted(const NvrtcSearch *search, const LibraryName *name) {
     return name->oldest <= search->newest && name->newest >= search->oldest;
 }
 
-static bool try_loader(Search *search) {
+static bool try_loader(NvrtcSearch *search) {
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         void *library = is_wanted(search, &NAMES[i]) ? library_open(NAMES[i].name) : NULL;
         if (library && adopt_library(search, library, NAMES[i].name)) {
@@ -142,7 +142,7 @@ static bool try_loader(Search *search) {
     return false;
 }
 
-static bool try_directory(Search *search, const char *root, const char *directory) {
+static bool try_directory(NvrtcSearch *search, const char *root, const char *directory) {
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         Path pattern = path_format("%s/%s", directory, NAMES[i].name);
         if (is_wanted(search, &NAMES[i]) && find_path(root, pattern.text, try_file, search)) {
@@ -152,7 +152,7 @@ static bool try_directory(Search *search, const char *root, const char *director
     return false;
 }
 
-static bool try_place(Search *search, const Place *place) {
+static bool try_place(NvrtcSearch *search, const NvrtcPlace *place) {
     Path root = {""};
     if (!place->directory) {
         return try_loader(search);
@@ -162,7 +162,7 @@ static bool try_place(Search *search, const Place *place) {
 }
 
 // The Python package keeps this library in site-packages/thimble/lib, and its program beside that.
-static bool try_own_packages(Search *search) {
+static bool try_own_packages(NvrtcSearch *search) {
     Path own;
     if (!library_path_of((AnyFunction)nvrtc_find, own.text)) {
         return false;
@@ -171,7 +171,7 @@ static bool try_own_packages(Search *search) {
     return try_directory(search, own.text, "/../../nvidia/cu*/lib");
 }
 
-static bool try_versions(Search *search, int oldest, int newest) {
+static bool try_versions(NvrtcSearch *search, int oldest, int newest) {
     const char *chosen = search->chosen.text;
     search->oldest = oldest;
     search->newest = newest;
@@ -190,7 +190,7 @@ static bool try_versions(Search *search, int oldest, int newest) {
 // ---- The search ----
 
 // Best is one whose PTX loads too, then one whose cubins do, and last one that makes no cubins.
-static bool try_for_driver(Search *search, int driver) {
+static bool try_for_driver(NvrtcSearch *search, int driver) {
     bool has_cubins = driver >= NVRTC_WITH_CUBINS;
     // One that is newer than the driver is of use only for its cubins.
     int first_newer = has_cubins ? driver + 1 : NVRTC_WITH_CUBINS;
@@ -221,7 +221,7 @@ static const char *remedy_for(GpuChoice gpu) {
                                                              : NULL;
 }
 
-static thimble_status fail_search(const Search *search, thimble_error *error) {
+static thimble_status fail_search(const NvrtcSearch *search, thimble_error *error) {
     GpuChoice gpu = search->gpu;
     error_set(error, THIMBLE_ERROR_COMPILER, "building for sm_%d", gpu.architecture);
     if (gpu.driver_version) {
@@ -247,7 +247,7 @@ static thimble_status fail_search(const Search *search, thimble_error *error) {
 }
 
 thimble_status nvrtc_find(Nvrtc *nvrtc, GpuChoice gpu, thimble_error *error) {
-    Search search = {gpu, nvrtc};
+    NvrtcSearch search = {gpu, nvrtc};
     read_variable("THIMBLE_NVRTC", search.chosen.text);
     int driver = gpu.driver_version ? gpu.driver_version : newest_driver_for_gpu(gpu.architecture);
     bool is_found = driver && try_for_driver(&search, driver);

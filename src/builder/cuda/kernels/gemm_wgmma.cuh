@@ -25,7 +25,7 @@ template <class Args> struct Multiplier<Args, Arithmetic::WGMMA> {
     }
 
     DEVICE void add_panel_product(int (*sums)[4], unsigned left, unsigned right) {
-        multiply_byte_panels<WARP_N, Args::LEFT_IS_SIGNED>(sums, left, right);
+        multiply_int8_panels<WARP_N, Args::LEFT_IS_SIGNED>(sums, left, right);
     }
 
     // Only starts the products, which then run while the next stage is being asked for.

@@ -38,7 +38,7 @@ DEVICE void add_matrix_product(float *sums, const unsigned *left, const unsigned
 
 template <bool LEFT_IS_SIGNED>
 DEVICE void add_matrix_product(int *sums, const unsigned *left, const unsigned *right) {
-    multiply_byte_matrices<LEFT_IS_SIGNED>(sums, left, right);
+    multiply_int8_matrices<LEFT_IS_SIGNED>(sums, left, right);
 }
 
 #endif

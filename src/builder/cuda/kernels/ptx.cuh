@@ -64,7 +64,7 @@ DEVICE float quick_divide(float a, float b) {
     return result;
 }
 
-// ---- Bytes. The left operand of a product may be unsigned; weights never are. ----
+// ---- INT8. The left operand of a product may be unsigned; weights never are. ----
 
 // To the nearest, and even on a tie. It saturates, and NaN gives 0.
 DEVICE int round_to_int(float value) {
@@ -256,18 +256,18 @@ DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned 
 #endif
 }
 
-// The same on bytes, so 32 deep.
+// The same in INT8, so 32 deep.
 template <bool IS_SIGNED>
-DEVICE void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right) {
+DEVICE void multiply_int8_matrices(int *sums, const unsigned *left, const unsigned *right) {
 #if __CUDA_ARCH__ >= 800
-#define BYTE_PRODUCT(type)                                                                         \
+#define INT8_PRODUCT(type)                                                                         \
     asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." type ".s8.s32 "                          \
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
                  : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                      \
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),          \
                    "r"(right[1]))
 #else
-#define BYTE_PRODUCT(type)                                                                         \
+#define INT8_PRODUCT(type)                                                                         \
     _Pragma("unroll") for (int i = 0; i < 4; i++) {                                                \
         asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 "                       \
                      "{%0, %1}, {%2}, {%3}, {%0, %1};"                                             \
@@ -276,9 +276,9 @@ DEVICE void multiply_byte_matrices(int *sums, const unsigned *left, const unsign
     }
 #endif
     if (IS_SIGNED) {
-        BYTE_PRODUCT("s8");
+        INT8_PRODUCT("s8");
     } else {
-        BYTE_PRODUCT("u8");
+        INT8_PRODUCT("u8");
     }
 }
 
@@ -370,9 +370,9 @@ template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left
     GROUP_PRODUCT("k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f")
 }
 
-// The same on bytes, so 32 deep.
+// The same in INT8, so 32 deep.
 template <int WIDTH, bool IS_SIGNED>
-DEVICE void multiply_byte_panels(int (*sums)[4], unsigned left, unsigned right) {
+DEVICE void multiply_int8_panels(int (*sums)[4], unsigned left, unsigned right) {
     if (IS_SIGNED) {
         GROUP_PRODUCT("k32.s32.s8.s8", "1", "+r")
     } else {

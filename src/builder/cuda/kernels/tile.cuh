@@ -1,4 +1,4 @@
-// Which tile of a matrix product a block has, and the way out through shared memory.
+// Which tile of a GEMM a block has, and the way out through shared memory.
 //
 // Args has an epilogue, as fragments.cuh lists it, and:
 //   THREADS

@@ -14,11 +14,11 @@ enum {
     LARGE_BLOCK = 256
 };
 
-typedef struct Total {
+typedef struct TeamTotal {
     const Expr *reduction; // of a term in which earlier totals are placeholders
     const Expr *placeholder;
     int level;
-} Total;
+} TeamTotal;
 
 typedef struct Reducer {
     const Lowering *lowering;
@@ -28,7 +28,7 @@ typedef struct Reducer {
     int threads;
     int team;
     bool is_interleaved; // neighbouring threads have neighbouring rows, not neighbouring terms
-    LIST(Total) totals;
+    LIST(TeamTotal) totals;
     int shared_bytes;
 } Reducer;
 
@@ -123,8 +123,8 @@ static const Expr *name_total(const Expr *part, void *user) {
             return reducer->totals.items[i].placeholder;
         }
     }
-    Total total = {part, expr_placeholder(part->graph, part->type, reducer->totals.count),
-                   level_of(reducer, part->arguments[0])};
+    TeamTotal total = {part, expr_placeholder(part->graph, part->type, reducer->totals.count),
+                       level_of(reducer, part->arguments[0])};
     LIST_PUSH(part->graph->work, reducer->totals, total);
     return total.placeholder;
 }
@@ -185,7 +185,7 @@ typedef struct Pass {
     ExprList terms;            // for each lane of each total
 } Pass;
 
-static const char *place_total(Pass *pass, const Total *total, int number) {
+static const char *place_total(Pass *pass, const TeamTotal *total, int number) {
     Work *work = total->reduction->graph->work;
     Bundle *bundle = NULL;
     for (int i = 0; i < pass->bundles.count; i++) {
@@ -207,7 +207,7 @@ static Pass plan_pass(const Reducer *reducer, Scope *body, int level) {
     Work *work = reducer->lowering->graph->work;
     Pass pass = {0};
     for (int i = 0; i < reducer->totals.count; i++) {
-        const Total *total = &reducer->totals.items[i];
+        const TeamTotal *total = &reducer->totals.items[i];
         if (total->level != level) {
             continue;
         }

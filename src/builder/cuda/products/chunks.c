@@ -5,7 +5,7 @@
 #include "builder/ir/node.h"
 
 int chunk_length(const Gemm *gemm) {
-    return gemm_is_of_bytes(gemm) ? BYTE_CHUNK : HALF_CHUNK;
+    return gemm_is_int8(gemm) ? INT8_CHUNK : HALF_CHUNK;
 }
 
 static const Expr *depth_in_chunks(const Gemm *gemm) {
@@ -160,5 +160,5 @@ void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, con
 
 void define_operand_types(Kernel *kernel, const Node *node, const Gemm *gemm) {
     kernel_define(kernel, "RIGHT_IS_NARROW", gemm_has_narrow_weights(gemm));
-    kernel_define(kernel, "LEFT_IS_SIGNED", gemm_is_of_bytes(gemm) && has_signed_bytes(node));
+    kernel_define(kernel, "LEFT_IS_SIGNED", gemm_is_int8(gemm) && has_signed_bytes(node));
 }

@@ -1,4 +1,4 @@
-// Operands for arithmetic on halves or bytes. They are moved as they are, so each must be readable
+// Operands for arithmetic on FP16 or INT8. They are moved as they are, so each must be readable
 // as aligned chunks of 16 bytes: along the depth, or for a right operand also across the columns.
 #ifndef THIMBLE_BUILDER_CUDA_PRODUCTS_CHUNKS_H
 #define THIMBLE_BUILDER_CUDA_PRODUCTS_CHUNKS_H
@@ -8,7 +8,7 @@
 // In elements.
 enum {
     HALF_CHUNK = 8,
-    BYTE_CHUNK = 16
+    INT8_CHUNK = 16
 };
 
 // One way to cut an operand into chunks.

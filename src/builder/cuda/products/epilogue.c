@@ -11,11 +11,11 @@
 // operands are still on their way, and takes no registers of its own. What cannot be added
 // beforehand is read as early, into registers, if there are enough: `finish` has a placeholder for
 // each.
-typedef struct Epilogue {
+typedef struct SplitEpilogue {
     const Expr *start;
     const Expr *finish;
     ExprList early;
-} Epilogue;
+} SplitEpilogue;
 
 // Returns NULL unless exactly one of the parts has `x` as an argument.
 static const Expr *only_user(const ExprList *parts, const Expr *x) {
@@ -46,13 +46,13 @@ static bool is_mild_scale(const Node *product, const Expr *x, double earlier) {
 
 // Follows the sum through the scales and additions that come next. This changes the order of
 // additions, which only an approximate kernel may.
-static Epilogue divide_epilogue(const Kernel *kernel, const Gemm *gemm) {
+static SplitEpilogue divide_epilogue(const Kernel *kernel, const Gemm *gemm) {
     const Node *product = &gemm->product;
     Graph *graph = kernel->lowering->graph;
     const Expr *value = product->values[0];
     const Expr *sum = expr_accumulator(graph, VALUE_FLOAT);
-    Epilogue epilogue = {.start = expr_number(graph, VALUE_FLOAT, 0), .finish = value};
-    if (!kernel->is_approximate || gemm_is_of_bytes(gemm)) {
+    SplitEpilogue epilogue = {.start = expr_number(graph, VALUE_FLOAT, 0), .finish = value};
+    if (!kernel->is_approximate || gemm_is_int8(gemm)) {
         return epilogue;
     }
     ExprList parts = {0};
@@ -107,7 +107,7 @@ static const Expr *early_placeholder(Graph *graph, int value, int lane) {
     return expr_placeholder(graph, VALUE_FLOAT, MAX_LANES * (1 + value) + lane);
 }
 
-static void read_early(Epilogue *epilogue, const Gemm *gemm, int sums) {
+static void read_early(SplitEpilogue *epilogue, const Gemm *gemm, int sums) {
     enum {
         SPARE_REGISTERS = 64
     };
@@ -150,7 +150,7 @@ static void lane_indices(const Gemm *gemm, const AxisGroup *columns, int lane,
 }
 
 static void emit_start(Kernel *kernel, const Gemm *gemm, const AxisGroup *columns,
-                       const Epilogue *epilogue) {
+                       const SplitEpilogue *epilogue) {
     ExprList values = {0};
     for (int i = -1; i < epilogue->early.count; i++) {
         const Expr *value = i < 0 ? epilogue->start : epilogue->early.items[i];
@@ -169,7 +169,7 @@ static void emit_start(Kernel *kernel, const Gemm *gemm, const AxisGroup *column
 }
 
 static void emit_finish(Kernel *kernel, const Gemm *gemm, const AxisGroup *columns,
-                        const Epilogue *epilogue) {
+                        const SplitEpilogue *epilogue) {
     Graph *graph = kernel->lowering->graph;
     Tensor *output = gemm->product.outputs[0];
     Scope *body = open_sums_function(kernel, "store_sums", "const float *sums");
@@ -212,13 +212,13 @@ void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet) {
     stored.lanes = group_widest_lanes(&stored, is_contiguous || most_lanes < 4 ? most_lanes : 4);
 
     const Expr *columns = group_size(&gemm->columns);
-    kernel_define(kernel, "IS_INT8", gemm_is_of_bytes(gemm));
+    kernel_define(kernel, "IS_INT8", gemm_is_int8(gemm));
     kernel_define(kernel, "TILE_N", tile_n);
     kernel_define_size(kernel, "columns", columns);
     kernel_define(kernel, "COLUMNS_ARE_WHOLE", expr_is_multiple(columns, tile_n));
     kernel_define(kernel, "STORE_LANES", stored.lanes);
     kernel_define(kernel, "STORES_DOWN_COLUMNS", !is_contiguous);
-    Epilogue epilogue = divide_epilogue(kernel, gemm);
+    SplitEpilogue epilogue = divide_epilogue(kernel, gemm);
     read_early(&epilogue, gemm, outlet->early_sums);
     kernel_define(kernel, "EARLY_VALUES", epilogue.early.count);
     emit_start(kernel, gemm, &stored, &epilogue);

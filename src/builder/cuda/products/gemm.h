@@ -1,4 +1,4 @@
-// A convolution or matmul seen as a batch of matrix products, and the packing of its weights.
+// A convolution or matmul seen as a batch of GEMMs, and the packing of its weights.
 #ifndef THIMBLE_BUILDER_CUDA_PRODUCTS_GEMM_H
 #define THIMBLE_BUILDER_CUDA_PRODUCTS_GEMM_H
 
@@ -14,7 +14,7 @@ typedef struct Gemm {
     AxisGroup depth;
     int column_axis;
     int group_axis; // of a grouped convolution, or -1
-    Tensor *fill;   // of a product of bytes: a chunk of what its padding holds; NULL if that is 0
+    Tensor *fill;   // of an INT8 GEMM: a chunk of what its padding holds; NULL if that is 0
 } Gemm;
 
 // Fills in `gemm`, which must then stay where it is.
@@ -24,14 +24,14 @@ static inline const Expr *gemm_operand(const Gemm *gemm, OperandSide side) {
     return side == OPERAND_LEFT ? gemm->product.left : gemm->product.right;
 }
 
-// Arithmetic on halves or bytes takes its operands as they are stored: an integer one is bytes.
-static inline bool gemm_is_of_bytes(const Gemm *gemm) {
+// Arithmetic on FP16 or INT8 takes its operands as they are stored: an integer one is INT8.
+static inline bool gemm_is_int8(const Gemm *gemm) {
     return gemm->product.left->type == VALUE_INTEGER;
 }
 
-// Whether bytes on the right must become halves.
+// Whether INT8 weights must become FP16.
 static inline bool gemm_has_narrow_weights(const Gemm *gemm) {
-    return gemm->product.right->type == VALUE_INTEGER && !gemm_is_of_bytes(gemm);
+    return gemm->product.right->type == VALUE_INTEGER && !gemm_is_int8(gemm);
 }
 
 // Replaces a constant operand by a copy laid out for a kernel: by depth within each row or column,

@@ -5,7 +5,7 @@
 #include "builder/cuda/products/products.h"
 
 static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const Expr *depth) {
-    bool is_computed = family == FAMILY_FLOATS;
+    bool is_computed = family == FAMILY_FLOAT32;
     kernel_define(kernel, "LEFT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_LEFT));
     kernel_define(kernel, "RIGHT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_RIGHT));
     if (is_computed) {
@@ -58,5 +58,5 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
 }
 
 const Expr *product_depth(const Gemm *gemm, Family family) {
-    return family == FAMILY_FLOATS ? group_size(&gemm->depth) : padded_depth(gemm);
+    return family == FAMILY_FLOAT32 ? group_size(&gemm->depth) : padded_depth(gemm);
 }

@@ -29,7 +29,7 @@ static bool is_direct(const Gemm *gemm) {
            (is_short && (channels->max < 8 || columns->max < 4));
 }
 
-// A product as a kernel for halves or for bytes takes it. It must stay where it is.
+// A product as a kernel for FP16 or for INT8 takes it. It must stay where it is.
 typedef struct Stored {
     Node node;
     Gemm gemm;
@@ -46,8 +46,8 @@ static bool may_multiply_halves(const DeviceTraits *device, const Gemm *gemm) {
     const Expr *right = gemm->product.right;
     const Tensor *output = gemm->product.outputs[0];
     bool may_overflow =
-        device->half_family == FAMILY_HALF_PAIRS && (output->may_be_huge || output->keeps_fp32);
-    return device->half_family != FAMILY_FLOATS && !may_overflow &&
+        device->half_family == FAMILY_HALF2 && (output->may_be_huge || output->keeps_fp32);
+    return device->half_family != FAMILY_FLOAT32 && !may_overflow &&
            right->graph->precision == THIMBLE_PRECISION_FP16 && suits_chunks(gemm, HALF_CHUNK) &&
            (!value_is_constant(right) || weight_storage_type(right) == THIMBLE_FLOAT16);
 }
@@ -57,11 +57,11 @@ static bool take_as_stored(const DeviceTraits *device, const Node *node, Stored 
     stored->node = *node;
     gemm_from_node(node, &stored->gemm);
     if (is_byte_product(node)) {
-        stored->family = device->byte_family;
-        if (stored->family == FAMILY_FLOATS || !suits_chunks(&stored->gemm, BYTE_CHUNK)) {
+        stored->family = device->int8_family;
+        if (stored->family == FAMILY_FLOAT32 || !suits_chunks(&stored->gemm, INT8_CHUNK)) {
             return false;
         }
-        gemm_from_bytes(&stored->node, stored->family, &stored->gemm);
+        gemm_from_int8(&stored->node, stored->family, &stored->gemm);
         return true;
     }
     stored->family = device->half_family;
@@ -98,12 +98,12 @@ bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide 
            patch_can_gather(device, &trial) || is_readable(&stored, side);
 }
 
-// Bytes have the same layout for every family, and so have halves. An engine for several GPUs
+// INT8 has the same layout for every family, and so has FP16. An engine for several GPUs
 // therefore holds them once.
-static void pack_weights(Gemm *gemm, bool are_bytes) {
+static void pack_weights(Gemm *gemm, bool are_int8) {
     const Expr *right = gemm->product.right;
-    if (are_bytes) {
-        gemm_pack(gemm, OPERAND_RIGHT, BYTE_CHUNK, THIMBLE_INT8);
+    if (are_int8) {
+        gemm_pack(gemm, OPERAND_RIGHT, INT8_CHUNK, THIMBLE_INT8);
     } else if (gemm_is_packable(gemm, right)) {
         thimble_type type = weight_storage_type(right);
         gemm_pack(gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? HALF_CHUNK : 1, type);
@@ -183,7 +183,7 @@ static Problem describe_problem(const DeviceTraits *device, const Node *node, co
     }
     Problem problem = {
         .family = family,
-        .element_bytes = family == FAMILY_FLOATS ? 4 : CHUNK_BYTES / chunk_length(gemm),
+        .element_bytes = family == FAMILY_FLOAT32 ? 4 : CHUNK_BYTES / chunk_length(gemm),
         .batch = expr_typical(group_size(&gemm->batch)),
         .rows = expr_typical(group_size(&gemm->rows)),
         .columns = expr_typical(group_size(&gemm->columns)),
@@ -246,7 +246,7 @@ static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *
     return tilings.count > 0;
 }
 
-// Returns false if the product is not one for arithmetic on halves or bytes.
+// Returns false if the product is not one for arithmetic on FP16 or INT8.
 static bool lower_as_stored(const Lowering *lowering, const Node *node) {
     Stored stored;
     if (patch_can_gather(lowering->device, node)) {
@@ -277,7 +277,7 @@ void cuda_lower_product(const Lowering *lowering, const Node *node) {
     }
     pack_weights(&gemm, has_byte_weights(node));
     gemm.product.right = expr_convert(gemm.product.right, VALUE_FLOAT);
-    if (!lower_tiled(lowering, node, &gemm, FAMILY_FLOATS, true)) {
+    if (!lower_tiled(lowering, node, &gemm, FAMILY_FLOAT32, true)) {
         graph_fail(lowering->graph, THIMBLE_ERROR_INTERNAL, "internal error: no tile fits");
     }
 }

@@ -41,10 +41,10 @@ static void fill_padding(const Node *node, const ByteOperand *operand, Gemm *gem
     product->left = padded_value(gemm, product->left, is_inside, channel);
 }
 
-void gemm_from_bytes(Node *node, Family family, Gemm *gemm) {
+void gemm_from_int8(Node *node, Family family, Gemm *gemm) {
     ByteOperand operand;
     as_byte_operand(node->left, &operand);
-    bool is_flipped = family == FAMILY_BYTE_SQUARES && operand.type == THIMBLE_UINT8;
+    bool is_flipped = family == FAMILY_WMMA && operand.type == THIMBLE_UINT8;
     int excess = operand.zero - (is_flipped ? 128 : 0);
     if (excess != 0) {
         const Expr *sum = expr_accumulator(node->left->graph, VALUE_FLOAT);

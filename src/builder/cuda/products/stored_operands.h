@@ -7,8 +7,8 @@
 
 // For a product with byte weights. kernels/chunks.cuh divides them by 128 as it widens them.
 Node with_narrow_weights(const Node *node);
-// For a product of bytes. `node` becomes the rewritten one, from which `gemm` is made.
-void gemm_from_bytes(Node *node, Family family, Gemm *gemm);
+// For an INT8 GEMM. `node` becomes the rewritten one, from which `gemm` is made.
+void gemm_from_int8(Node *node, Family family, Gemm *gemm);
 // `value` where the input exists, and elsewhere the gemm's padding for that channel.
 const Expr *padded_value(const Gemm *gemm, const Expr *value, const Expr *is_inside,
                          const Expr *channel);

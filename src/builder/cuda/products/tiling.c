@@ -5,58 +5,58 @@
 #include <string.h>
 
 const FamilyTraits FAMILIES[FAMILY_COUNT] = {
-    [FAMILY_FLOATS] = {"float32", "Arithmetic::FLOAT32"},
-    [FAMILY_HALF_PAIRS] = {"half2", "Arithmetic::HALF2"},
-    [FAMILY_BYTE_DOTS] = {"dp4a", "Arithmetic::DP4A"},
-    [FAMILY_BYTE_SQUARES] = {"wmma", "Arithmetic::WMMA"},
-    [FAMILY_QUADS] = {"volta", "Arithmetic::VOLTA"},
+    [FAMILY_FLOAT32] = {"float32", "Arithmetic::FLOAT32"},
+    [FAMILY_HALF2] = {"half2", "Arithmetic::HALF2"},
+    [FAMILY_DP4A] = {"dp4a", "Arithmetic::DP4A"},
+    [FAMILY_WMMA] = {"wmma", "Arithmetic::WMMA"},
+    [FAMILY_VOLTA] = {"volta", "Arithmetic::VOLTA"},
     [FAMILY_MMA] = {"mma", "Arithmetic::MMA"},
     [FAMILY_WGMMA] = {"wgmma", "Arithmetic::WGMMA"},
     [FAMILY_PATCH] = {"patch", NULL},
 };
 
-// Each is {family, m, n, k, warps along m, n and k, stages}. With mma and wgmma, bytes go twice as
+// Each is {family, m, n, k, warps along m, n and k, stages}. With mma and wgmma, INT8 goes twice as
 // deep.
 static const Tiling GEMM_TILES[] = {
-    {FAMILY_FLOATS, 128, 128, 16, 2, 4, 1},
-    {FAMILY_FLOATS, 128, 64, 16, 2, 2, 1},
-    {FAMILY_FLOATS, 64, 64, 16, 2, 2, 1},
-    {FAMILY_FLOATS, 64, 64, 32, 2, 2, 2},
-    {FAMILY_FLOATS, 128, 32, 16, 4, 1, 1},
-    {FAMILY_FLOATS, 128, 16, 16, 4, 1, 1},
-    {FAMILY_FLOATS, 64, 32, 64, 2, 1, 4},
-    {FAMILY_FLOATS, 32, 32, 32, 1, 1, 4},
-    {FAMILY_FLOATS, 32, 32, 64, 1, 1, 8},
-    {FAMILY_FLOATS, 16, 32, 64, 1, 1, 4},
-    {FAMILY_FLOATS, 16, 16, 128, 1, 1, 8},
+    {FAMILY_FLOAT32, 128, 128, 16, 2, 4, 1},
+    {FAMILY_FLOAT32, 128, 64, 16, 2, 2, 1},
+    {FAMILY_FLOAT32, 64, 64, 16, 2, 2, 1},
+    {FAMILY_FLOAT32, 64, 64, 32, 2, 2, 2},
+    {FAMILY_FLOAT32, 128, 32, 16, 4, 1, 1},
+    {FAMILY_FLOAT32, 128, 16, 16, 4, 1, 1},
+    {FAMILY_FLOAT32, 64, 32, 64, 2, 1, 4},
+    {FAMILY_FLOAT32, 32, 32, 32, 1, 1, 4},
+    {FAMILY_FLOAT32, 32, 32, 64, 1, 1, 8},
+    {FAMILY_FLOAT32, 16, 32, 64, 1, 1, 4},
+    {FAMILY_FLOAT32, 16, 16, 128, 1, 1, 8},
 
     // A warp has a depth of 32 in each step, so that a half sums only 16 terms.
-    {FAMILY_HALF_PAIRS, 64, 64, 32, 2, 2, 1},
-    {FAMILY_HALF_PAIRS, 128, 32, 32, 4, 1, 1},
-    {FAMILY_HALF_PAIRS, 128, 16, 32, 4, 1, 1},
-    {FAMILY_HALF_PAIRS, 32, 64, 64, 1, 2, 2},
-    {FAMILY_HALF_PAIRS, 16, 32, 128, 1, 1, 4},
+    {FAMILY_HALF2, 64, 64, 32, 2, 2, 1},
+    {FAMILY_HALF2, 128, 32, 32, 4, 1, 1},
+    {FAMILY_HALF2, 128, 16, 32, 4, 1, 1},
+    {FAMILY_HALF2, 32, 64, 64, 1, 2, 2},
+    {FAMILY_HALF2, 16, 32, 128, 1, 1, 4},
 
-    {FAMILY_BYTE_DOTS, 128, 64, 64, 2, 2, 1},
-    {FAMILY_BYTE_DOTS, 64, 64, 64, 2, 2, 1},
-    {FAMILY_BYTE_DOTS, 128, 32, 64, 4, 1, 1},
-    {FAMILY_BYTE_DOTS, 128, 16, 64, 4, 1, 1},
-    {FAMILY_BYTE_DOTS, 32, 32, 128, 1, 1, 4},
-    {FAMILY_BYTE_DOTS, 16, 32, 256, 1, 1, 4},
+    {FAMILY_DP4A, 128, 64, 64, 2, 2, 1},
+    {FAMILY_DP4A, 64, 64, 64, 2, 2, 1},
+    {FAMILY_DP4A, 128, 32, 64, 4, 1, 1},
+    {FAMILY_DP4A, 128, 16, 64, 4, 1, 1},
+    {FAMILY_DP4A, 32, 32, 128, 1, 1, 4},
+    {FAMILY_DP4A, 16, 32, 256, 1, 1, 4},
 
-    {FAMILY_BYTE_SQUARES, 128, 64, 64, 4, 2, 1},
-    {FAMILY_BYTE_SQUARES, 64, 64, 64, 2, 2, 1},
-    {FAMILY_BYTE_SQUARES, 128, 32, 64, 4, 1, 1},
-    {FAMILY_BYTE_SQUARES, 128, 16, 64, 4, 1, 1},
-    {FAMILY_BYTE_SQUARES, 16, 32, 256, 1, 1, 4},
+    {FAMILY_WMMA, 128, 64, 64, 4, 2, 1},
+    {FAMILY_WMMA, 64, 64, 64, 2, 2, 1},
+    {FAMILY_WMMA, 128, 32, 64, 4, 1, 1},
+    {FAMILY_WMMA, 128, 16, 64, 4, 1, 1},
+    {FAMILY_WMMA, 16, 32, 256, 1, 1, 4},
 
-    {FAMILY_QUADS, 128, 128, 32, 2, 4, 1},
-    {FAMILY_QUADS, 128, 64, 32, 2, 2, 1},
-    {FAMILY_QUADS, 64, 64, 64, 2, 2, 1},
-    {FAMILY_QUADS, 128, 32, 32, 4, 1, 1},
-    {FAMILY_QUADS, 128, 16, 32, 4, 1, 1},
-    {FAMILY_QUADS, 32, 64, 128, 1, 2, 4},
-    {FAMILY_QUADS, 16, 32, 256, 1, 1, 8},
+    {FAMILY_VOLTA, 128, 128, 32, 2, 4, 1},
+    {FAMILY_VOLTA, 128, 64, 32, 2, 2, 1},
+    {FAMILY_VOLTA, 64, 64, 64, 2, 2, 1},
+    {FAMILY_VOLTA, 128, 32, 32, 4, 1, 1},
+    {FAMILY_VOLTA, 128, 16, 32, 4, 1, 1},
+    {FAMILY_VOLTA, 32, 64, 128, 1, 2, 4},
+    {FAMILY_VOLTA, 16, 32, 256, 1, 1, 8},
 
     {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},
     {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
@@ -120,7 +120,7 @@ int tiling_chunk(const Tiling *tiling) {
 }
 
 bool is_in_parts(const Tiling *tiling) {
-    return tiling->warps_k > 1 || tiling->split > 1 || tiling->family == FAMILY_BYTE_SQUARES;
+    return tiling->warps_k > 1 || tiling->split > 1 || tiling->family == FAMILY_WMMA;
 }
 
 bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {

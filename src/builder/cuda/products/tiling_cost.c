@@ -43,7 +43,7 @@ static double reading_factor(Family family) {
     if (is_plain_arithmetic(family)) {
         return 3;
     }
-    return family == FAMILY_QUADS ? 1.5 : 1;
+    return family == FAMILY_VOLTA ? 1.5 : 1;
 }
 
 static Load gemm_load(const Tiling *tile, const Problem *problem) {
@@ -82,7 +82,7 @@ static double sums_per_thread(const Tiling *tile) {
 static double multiplying_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
     // Each step of an instruction takes a word from either side, whatever is in it.
     double word_products = load->products * tile->element_bytes / 4;
-    if (tile->family == FAMILY_FLOATS || tile->family == FAMILY_BYTE_DOTS) {
+    if (tile->family == FAMILY_FLOAT32 || tile->family == FAMILY_DP4A) {
         return word_products / device->floats_per_clock;
     }
     double speed_up = tile->family == FAMILY_WGMMA ? WGMMA_SPEED_UP : 1;
@@ -128,7 +128,7 @@ static double registers_per_thread(const Tiling *tile, const DeviceTraits *devic
     if (is_plain_arithmetic(tile->family)) {
         registers += (double)tile->n / tile->warps_n; // a chunk of each of its columns
     }
-    return registers + (tile->family == FAMILY_HALF_PAIRS ? sums_per_thread(tile) : 0);
+    return registers + (tile->family == FAMILY_HALF2 ? sums_per_thread(tile) : 0);
 }
 
 bool fits_registers(const Tiling *tile, const DeviceTraits *device) {

@@ -52,7 +52,7 @@ static char *trim(char *text) {
     return text;
 }
 
-static bool parse_line(char *line, Timing *timing) {
+static bool parse_line(char *line, TimingEntry *timing) {
     timing->architecture = parse_count(trim(cut_at(&line, '\t')));
     timing->multiprocessors = parse_count(trim(cut_at(&line, '\t')));
     timing->problem = trim(cut_at(&line, '\t'));
@@ -73,7 +73,7 @@ TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent) 
     }
     for (int number = 2; rest; number++) {
         char *line = trim(cut_at(&rest, '\n'));
-        Timing timing;
+        TimingEntry timing;
         if (!*line) {
             continue;
         }
@@ -90,7 +90,7 @@ void timing_cache_write(Work *work, const TimingCache *cache, const char *path) 
     Text text = {work};
     text_append(&text, "%s\n", HEADING);
     for (int i = 0; i < cache->count; i++) {
-        const Timing *timing = &cache->items[i];
+        const TimingEntry *timing = &cache->items[i];
         text_append(&text, "%d\t%d\t%s\t%s\n", timing->architecture, timing->multiprocessors,
                     timing->problem, timing->tiling);
     }
@@ -100,7 +100,7 @@ void timing_cache_write(Work *work, const TimingCache *cache, const char *path) 
 void timing_cache_keep_device(TimingCache *cache, int architecture, int multiprocessors) {
     int kept = 0;
     for (int i = 0; i < cache->count; i++) {
-        const Timing *timing = &cache->items[i];
+        const TimingEntry *timing = &cache->items[i];
         if (timing->architecture == architecture &&
             (multiprocessors == 0 || timing->multiprocessors == multiprocessors)) {
             cache->items[kept++] = *timing;

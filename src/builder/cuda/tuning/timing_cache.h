@@ -4,14 +4,14 @@
 
 #include "builder/ir/work.h"
 
-typedef struct Timing {
+typedef struct TimingEntry {
     int architecture;
     int multiprocessors;
     const char *problem;
     const char *tiling;
-} Timing;
+} TimingEntry;
 
-typedef LIST(Timing) TimingCache;
+typedef LIST(TimingEntry) TimingCache;
 
 // With `path` NULL, or absent and `may_be_absent`, the cache is empty.
 TimingCache timing_cache_read(Work *work, const char *path, bool may_be_absent);

@@ -147,8 +147,8 @@ static void save_winners(const Tuner *tuner, const thimble_gpu_info *gpu, const 
         log_message(work_logger(work), THIMBLE_LOG_VERBOSE, "%s" TILING_SEPARATOR "%s: %.2f us",
                     trial->problem, trial->tiling, 1000 * trial->milliseconds);
         if (is_fastest(tuner, i)) {
-            Timing timing = {gpu->architecture, gpu->multiprocessors, trial->problem,
-                             trial->tiling};
+            TimingEntry timing = {gpu->architecture, gpu->multiprocessors, trial->problem,
+                                  trial->tiling};
             LIST_PUSH(work, cache, timing);
         }
     }

@@ -15,10 +15,10 @@ typedef struct Labels {
     int items[LABEL_COUNT];
 } Labels;
 
-typedef struct Operand {
+typedef struct EinsumOperand {
     Tensor *tensor;
     Labels labels;
-} Operand;
+} EinsumOperand;
 
 // For each label, the size of its axes and the index along them.
 typedef struct Axes {
@@ -82,8 +82,8 @@ static Labels parse_term(const Call *call, const char *term, const char *end, in
     return labels;
 }
 
-static Operand *parse_inputs(const Call *call, const char *equation, const char *end) {
-    Operand *operands = WORK_NEW(call->graph->work, Operand, call->input_count);
+static EinsumOperand *parse_inputs(const Call *call, const char *equation, const char *end) {
+    EinsumOperand *operands = WORK_NEW(call->graph->work, EinsumOperand, call->input_count);
     const char *term = equation;
     for (int i = 0; i < call->input_count; i++) {
         const char *comma = memchr(term, ',', (size_t)(end - term));
@@ -98,13 +98,13 @@ static Operand *parse_inputs(const Call *call, const char *equation, const char 
             call_fail(call, "term %d of the equation has %d axes, but its input has %d", i,
                       labels.count, rank);
         }
-        operands[i] = (Operand){call->inputs[i], labels};
+        operands[i] = (EinsumOperand){call->inputs[i], labels};
         term = term_end + 1;
     }
     return operands;
 }
 
-static Labels parse_output(const Call *call, const Operand *operands, const char *arrow) {
+static Labels parse_output(const Call *call, const EinsumOperand *operands, const char *arrow) {
     int uses[LABEL_COUNT] = {0};
     for (int i = 0; i < call->input_count; i++) {
         for (int axis = 0; axis < operands[i].labels.count; axis++) {
@@ -137,7 +137,7 @@ static Labels parse_output(const Call *call, const Operand *operands, const char
 
 // ---- Contraction ----
 
-static void add_extents(Axes *axes, const Operand *operand) {
+static void add_extents(Axes *axes, const EinsumOperand *operand) {
     for (int axis = 0; axis < operand->labels.count; axis++) {
         const Expr **extent = &axes->extents[operand->labels.items[axis]];
         const Expr *dim = operand->tensor->shape.dims[axis];
@@ -146,7 +146,7 @@ static void add_extents(Axes *axes, const Operand *operand) {
     }
 }
 
-static const Expr *load_operand(const Operand *operand, const Axes *axes) {
+static const Expr *load_operand(const EinsumOperand *operand, const Axes *axes) {
     Point source = {0};
     for (int axis = 0; axis < operand->labels.count; axis++) {
         int label = operand->labels.items[axis];
@@ -178,7 +178,8 @@ static const Expr *merge_into_axis(const Call *call, const Labels *labels, int a
 }
 
 // Multiplies two operands, and sums over the labels that are not `kept`.
-static Operand contract(const Call *call, const Operand *a, const Operand *b, const Labels *kept) {
+static EinsumOperand contract(const Call *call, const EinsumOperand *a, const EinsumOperand *b,
+                              const Labels *kept) {
     Axes axes = {0};
     add_extents(&axes, a);
     add_extents(&axes, b);
@@ -215,7 +216,7 @@ static Operand contract(const Call *call, const Operand *a, const Operand *b, co
                           ? graph_matmul(call->graph, type, &shape, depth, left, right)
                           : graph_map(call->graph, type, &shape, expr_multiply(left, right));
 
-    Operand result = {.labels = batch};
+    EinsumOperand result = {.labels = batch};
     add_labels(&result.labels, &rows);
     add_labels(&result.labels, &columns);
     Shape unmerged = shape_of(call, &result.labels, &axes);
@@ -224,7 +225,7 @@ static Operand contract(const Call *call, const Operand *a, const Operand *b, co
 }
 
 // Transposes, takes diagonals and sums, as the output's labels ask.
-static Tensor *arrange(const Call *call, const Operand *operand, const Labels *output) {
+static Tensor *arrange(const Call *call, const EinsumOperand *operand, const Labels *output) {
     Axes axes = {0};
     add_extents(&axes, operand);
     Shape shape = shape_of(call, output, &axes);
@@ -245,10 +246,11 @@ static Tensor *arrange(const Call *call, const Operand *operand, const Labels *o
 void lower_einsum(Call *call) {
     const char *equation = required_attribute(call, "equation", ATTRIBUTE_STRING)->string;
     const char *arrow = strstr(equation, "->");
-    Operand *operands = parse_inputs(call, equation, arrow ? arrow : equation + strlen(equation));
+    EinsumOperand *operands =
+        parse_inputs(call, equation, arrow ? arrow : equation + strlen(equation));
     Labels output = parse_output(call, operands, arrow);
 
-    Operand result = operands[0];
+    EinsumOperand result = operands[0];
     for (int i = 1; i < call->input_count; i++) {
         Labels kept = output;
         for (int later = i + 1; later < call->input_count; later++) {

@@ -30,7 +30,7 @@ static void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, p
     }
 }
 
-static void fill_runs(const Task *task, Image image, Extent taps, Block *block) {
+static void fill_runs(const Task *task, Image image, Extent taps, ProductBlock *block) {
     const Product *product = task->product;
     ptrdiff_t left_step = product->x->dilation * image.x_step;
     ptrdiff_t right_step = product->inputs * (product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL);
@@ -57,7 +57,7 @@ static void fill_runs(const Task *task, Image image, Extent taps, Block *block) 
 
 // Sets the block's taps and its left side to the task's current chunk. One that lies wholly in the
 // padding gets no taps, except in a product of bytes, whose correction counts every weight.
-static void prepare_left(const Task *task, Block *block) {
+static void prepare_left(const Task *task, ProductBlock *block) {
     const Product *product = task->product;
     const Position *y = product->y;
     const Position *x = product->x;
@@ -115,7 +115,7 @@ static const void *upcoming_weights(const Task *task, int64_t end_output) {
 }
 
 // `box` has the block's outputs.
-static void prepare_right(const Task *task, const Box *box, Block *block) {
+static void prepare_right(const Task *task, const Box *box, ProductBlock *block) {
     const Product *product = task->product;
     if (product->layout == CPU_WEIGHTS_FORMULA) {
         if (task->inputs > 0) {
@@ -135,7 +135,7 @@ static void prepare_right(const Task *task, const Box *box, Block *block) {
     block->upcoming = upcoming_weights(task, output + box->channels);
 }
 
-static void multiply(const Task *task, int column, const Block *block) {
+static void multiply(const Task *task, int column, const ProductBlock *block) {
     const Product *product = task->product;
     const Kernels *kernels = product->launch->kernels;
     if (product->layout == CPU_WEIGHTS_QUADS) {
@@ -155,10 +155,10 @@ static void multiply(const Task *task, int column, const Block *block) {
 static void add_chunk(const Task *task) {
     const Product *product = task->product;
     int count = product->position_count;
-    Block block = {.rows = task->box.height * task->box.width,
-                   .left_rows = task->space->tables->left_rows,
-                   .sum_rows = task->space->tables->sum_rows,
-                   .continues = !task->is_first};
+    ProductBlock block = {.rows = task->box.height * task->box.width,
+                          .left_rows = task->space->tables->left_rows,
+                          .sum_rows = task->space->tables->sum_rows,
+                          .continues = !task->is_first};
     prepare_left(task, &block);
     if (block.runs == block.runs_end && !task->is_first && !task->is_last) {
         return;

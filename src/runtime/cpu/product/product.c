@@ -114,7 +114,7 @@ Destination locate_destination(const Product *product, const Workspace *space, c
 }
 
 void prepare_sums(const Product *product, const Destination *to, int column, bool is_last,
-                  Block *block) {
+                  ProductBlock *block) {
     block->sums = to->sums.data ? to->sums.data + column : NULL;
     bool starts_with_bias = !to->scale && !product->words->bytes;
     bool adds_bias = starts_with_bias ? !block->continues : is_last;

@@ -148,7 +148,7 @@ void run_epilogue(const Product *product, const Workspace *space, Box box, int64
 // Sets what becomes of a block's sums, given whether it `continues`. `column` is its first output
 // within `to`.
 void prepare_sums(const Product *product, const Destination *to, int column, bool is_last,
-                  Block *block);
+                  ProductBlock *block);
 
 // ---- The methods, each in a file of its own ----
 

@@ -68,18 +68,18 @@ void recompute_outputs(const Product *product, const Workspace *space, const Box
             *run++ = (Run){tap / TAPS_SIDE * image.y_step + tap % TAPS_SIDE * image.x_step,
                            tap * product->inputs * CPU_PANEL};
         }
-        Block block = {.rows = fill_rows(tables->sum_rows, &chosen, to->sums),
-                       .columns = box->channels,
-                       .length = source.channels,
-                       .runs = tables->runs,
-                       .runs_end = run,
-                       .left = image.data,
-                       .left_rows = tables->left_rows,
-                       .right = weight_address(product, 0, box->corner[count], 0, input),
-                       .right_type = product->words->header->weight_type,
-                       .panel_step = product->taps * product->inputs * CPU_PANEL,
-                       .sum_rows = tables->sum_rows,
-                       .continues = input > 0};
+        ProductBlock block = {.rows = fill_rows(tables->sum_rows, &chosen, to->sums),
+                              .columns = box->channels,
+                              .length = source.channels,
+                              .runs = tables->runs,
+                              .runs_end = run,
+                              .left = image.data,
+                              .left_rows = tables->left_rows,
+                              .right = weight_address(product, 0, box->corner[count], 0, input),
+                              .right_type = product->words->header->weight_type,
+                              .panel_step = product->taps * product->inputs * CPU_PANEL,
+                              .sum_rows = tables->sum_rows,
+                              .continues = input > 0};
         prepare_sums(product, &corner, 0, input + source.channels == product->inputs, &block);
         product->launch->kernels->multiply_panels(&block);
     }

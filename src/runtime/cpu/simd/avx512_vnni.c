@@ -29,7 +29,7 @@ INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
 
 #include "runtime/cpu/simd/quads.h"
 
-void multiply_quads_with_vnni(const Block *block, const ByteBlock *bytes) {
+void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes) {
     multiply_quads(block, bytes);
 }
 #endif

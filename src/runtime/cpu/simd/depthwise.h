@@ -6,7 +6,8 @@
 
 // ---- Any taps ----
 
-INLINE void depthwise_tile(const Block *block, const Tile *tile, const float **left, bool is_full) {
+INLINE void depthwise_tile(const ProductBlock *block, const Tile *tile, const float **left,
+                           bool is_full) {
     Sums sums;
     start_tile(block, tile, sums, MAX_KERNEL_ROWS, 1);
     ptrdiff_t panel = tile->column / CPU_PANEL * block->panel_step + tile->column % CPU_PANEL;
@@ -23,7 +24,7 @@ INLINE void depthwise_tile(const Block *block, const Tile *tile, const float **l
     finish_tile(block, tile, sums, MAX_KERNEL_ROWS, 1);
 }
 
-static void multiply_depthwise(const Block *block) {
+static void multiply_depthwise(const ProductBlock *block) {
     for (int row = 0; row < block->rows; row += MAX_KERNEL_ROWS) {
         int remaining = block->rows - row;
         Tile tile = {.row = row,

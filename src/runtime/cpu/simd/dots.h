@@ -25,7 +25,7 @@ INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, thimble_t
     return vector_load_halves(halves);
 }
 
-INLINE void dot_step(const Block *block, const float **left, ptrdiff_t k, ptrdiff_t index,
+INLINE void dot_step(const ProductBlock *block, const float **left, ptrdiff_t k, ptrdiff_t index,
                      Sums sums, int columns, thimble_type type, int count) {
     Vector weights[DOT_COLUMNS];
     UNROLLED
@@ -46,7 +46,7 @@ INLINE void dot_step(const Block *block, const float **left, ptrdiff_t k, ptrdif
     }
 }
 
-INLINE void sum_dots(const Block *block, const Tile *tile, Sums sums, int columns,
+INLINE void sum_dots(const ProductBlock *block, const Tile *tile, Sums sums, int columns,
                      thimble_type type) {
     const float *left[DOT_ROWS];
     find_left_rows(block, tile, left, DOT_ROWS);
@@ -64,7 +64,7 @@ INLINE void sum_dots(const Block *block, const Tile *tile, Sums sums, int column
     }
 }
 
-INLINE void finish_element(const Block *block, int row, int column, float sum) {
+INLINE void finish_element(const ProductBlock *block, int row, int column, float sum) {
     ptrdiff_t offset = block->sum_rows[row] + column;
     sum += block->continues ? block->sums[offset] : 0;
     sum *= block->scale ? block->scale[column] : 1;
@@ -77,7 +77,7 @@ INLINE void finish_element(const Block *block, int row, int column, float sum) {
     block->sums[offset] = sum;
 }
 
-INLINE void dot_tile(const Block *block, const Tile *tile, int columns) {
+INLINE void dot_tile(const ProductBlock *block, const Tile *tile, int columns) {
     Sums sums;
     UNROLLED
     for (int i = 0; i < DOT_ROWS; i++) {
@@ -108,7 +108,7 @@ INLINE void dot_tile(const Block *block, const Tile *tile, int columns) {
     }
 }
 
-static void multiply_rows(const Block *block) {
+static void multiply_rows(const ProductBlock *block) {
     for (int row = 0; row < block->rows; row += DOT_ROWS) {
         int remaining = block->rows - row;
         Tile tile = {.row = row, .rows = remaining < DOT_ROWS ? remaining : DOT_ROWS};

@@ -9,8 +9,8 @@ enum {
     FEWEST_WIDENED_ROWS = 18
 };
 
-INLINE void sum_panels(const Block *block, const Tile *tile, Sums sums, int rows, int vectors,
-                       thimble_type type) {
+INLINE void sum_panels(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
+                       int vectors, thimble_type type) {
     ptrdiff_t weight_bytes = weight_size(type);
     const float *left[MAX_KERNEL_ROWS];
     find_left_rows(block, tile, left, rows);
@@ -41,7 +41,7 @@ INLINE void sum_panels(const Block *block, const Tile *tile, Sums sums, int rows
     }
 }
 
-INLINE void panel_tile(const Block *block, const Tile *tile, int rows, int vectors) {
+INLINE void panel_tile(const ProductBlock *block, const Tile *tile, int rows, int vectors) {
     if (rows * vectors > ACCUMULATORS || vectors > TILE_VECTORS) {
         return; // never called, and so compiled to nothing
     }
@@ -59,12 +59,12 @@ INLINE void panel_tile(const Block *block, const Tile *tile, int rows, int vecto
 }
 
 #define DEFINE_TILE(rows, vectors)                                                                 \
-    OUTLINE void panel_tile_##rows##_by_##vectors(const Block *block, const Tile *tile) {          \
+    OUTLINE void panel_tile_##rows##_by_##vectors(const ProductBlock *block, const Tile *tile) {   \
         panel_tile(block, tile, rows, vectors);                                                    \
     }
 TILE_SHAPES(DEFINE_TILE)
 
-typedef void (*TileKernel)(const Block *block, const Tile *tile);
+typedef void (*TileKernel)(const ProductBlock *block, const Tile *tile);
 
 static TileKernel panel_kernel(int rows, int vectors) {
 #define RETURN_IF_FITS(kernel_rows, kernel_vectors)                                                \
@@ -76,7 +76,7 @@ static TileKernel panel_kernel(int rows, int vectors) {
 }
 
 // Widening costs a third as much as a tile's multiplications, so tiles share it if there are many.
-static bool should_widen(const Block *block) {
+static bool should_widen(const ProductBlock *block) {
     size_t panels = (size_t)(block->columns + CPU_PANEL - 1) / CPU_PANEL;
     size_t bytes = sizeof(float) * CPU_PANEL * panels * (size_t)block->length;
     return block->widened && block->rows >= FEWEST_WIDENED_ROWS &&
@@ -84,8 +84,8 @@ static bool should_widen(const Block *block) {
            bytes <= CPU_WEIGHT_BLOCK_BYTES;
 }
 
-static Block widen_weights(const Block *narrow) {
-    Block block = *narrow;
+static ProductBlock widen_weights(const ProductBlock *narrow) {
+    ProductBlock block = *narrow;
     block.right = block.widened;
     block.right_type = THIMBLE_FLOAT32;
     block.panel_step = (ptrdiff_t)block.length * CPU_PANEL;
@@ -101,11 +101,11 @@ static Block widen_weights(const Block *narrow) {
     return block;
 }
 
-static void multiply_panels(const Block *whole) {
+static void multiply_panels(const ProductBlock *whole) {
     ptrdiff_t weight_bytes = weight_size(whole->right_type);
     for (int column = 0; column < whole->columns; column += TILE_COLUMNS) {
-        Block stored = columns_from(whole, column, weight_bytes);
-        Block block = should_widen(&stored) ? widen_weights(&stored) : stored;
+        ProductBlock stored = columns_from(whole, column, weight_bytes);
+        ProductBlock block = should_widen(&stored) ? widen_weights(&stored) : stored;
         int vectors = (block.columns + LANES - 1) / LANES;
         TileOrder order = order_tiles(&stored, ACCUMULATORS, weight_bytes);
         TileKernel tallest_kernel = panel_kernel(order.tallest, vectors);

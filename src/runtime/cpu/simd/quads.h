@@ -10,11 +10,12 @@
 
 // ---- Summing ----
 
-typedef void (*QuadKernel)(const Block *block, const Tile *tile, const Words *start, WordTile sums);
+typedef void (*QuadKernel)(const ProductBlock *block, const Tile *tile, const Words *start,
+                           WordTile sums);
 
 // Shapes that do not fit the registers are never called, and so are compiled to nothing.
 #define DEFINE_QUAD_TILE(rows, vectors)                                                            \
-    OUTLINE void quad_tile_##rows##_by_##vectors(const Block *block, const Tile *tile,             \
+    OUTLINE void quad_tile_##rows##_by_##vectors(const ProductBlock *block, const Tile *tile,      \
                                                  const Words *start, WordTile sums) {              \
         if ((rows) * (vectors) <= TOTALS && (vectors) <= TILE_VECTORS) {                           \
             sum_bytes(block, tile, start, sums, rows, vectors);                                    \
@@ -31,7 +32,7 @@ static QuadKernel quad_kernel(int rows, int vectors) {
     __builtin_unreachable();
 }
 
-static void join_partials(const Block *block, const ByteBlock *bytes, const Tile *tile,
+static void join_partials(const ProductBlock *block, const ByteBlock *bytes, const Tile *tile,
                           WordTile sums) {
     for (int i = 0; i < tile->rows; i++) {
         int32_t *partials = bytes->partials + (tile->row + i) * bytes->partial_step + tile->column;
@@ -101,7 +102,7 @@ INLINE void finish_vector(const Finish *finish, unsigned steps, Words sum, int j
     }
 }
 
-INLINE void finish_rows(const Block *block, const Finish *shared_finish, const Tile *tile,
+INLINE void finish_rows(const ProductBlock *block, const Finish *shared_finish, const Tile *tile,
                         WordTile sums, unsigned steps, int columns) {
     const Finish finish = *shared_finish;
     const ptrdiff_t *offsets = block->sum_rows + tile->row;
@@ -118,7 +119,7 @@ INLINE void finish_rows(const Block *block, const Finish *shared_finish, const T
 }
 
 // Whole tiles of the commonest kinds have loops with no tests in them.
-OUTLINE void finish_quad_tile(const Block *block, const Finish *finish, const Tile *tile,
+OUTLINE void finish_quad_tile(const ProductBlock *block, const Finish *finish, const Tile *tile,
                               WordTile sums, unsigned steps) {
     bool is_whole = block->columns == TILE_COLUMNS;
     if (is_whole && steps == STORES_BYTES) {
@@ -134,13 +135,14 @@ OUTLINE void finish_quad_tile(const Block *block, const Finish *finish, const Ti
     }
 }
 
-static unsigned steps_of(const Block *block, const ByteBlock *bytes) {
+static unsigned steps_of(const ProductBlock *block, const ByteBlock *bytes) {
     return (bytes->rounds ? ROUNDS : 0) | (block->residual ? ADDS_FLOATS : 0) |
            (bytes->residual ? ADDS_BYTES : 0) | (bytes->output ? STORES_BYTES : 0);
 }
 
 // `block` has the columns from `column` on, of those that `bytes` has.
-static void prepare_finish(const Block *block, const ByteBlock *bytes, int column, Finish *finish) {
+static void prepare_finish(const ProductBlock *block, const ByteBlock *bytes, int column,
+                           Finish *finish) {
     for (int j = 0; j < TILE_VECTORS; j++) {
         int first = j * LANES;
         int lanes = lanes_of(block->columns - first);
@@ -169,7 +171,7 @@ static void prepare_finish(const Block *block, const ByteBlock *bytes, int colum
 }
 
 // A short sum over a large tensor would otherwise end by waiting for memory.
-INLINE void prefetch_finish(const Block *block, const Finish *finish, const Tile *tile) {
+INLINE void prefetch_finish(const ProductBlock *block, const Finish *finish, const Tile *tile) {
     for (int i = 0; i < tile->rows; i++) {
         ptrdiff_t offset = block->sum_rows[tile->row + i];
         if (finish->byte_residual) {
@@ -190,7 +192,7 @@ INLINE void prefetch_finish(const Block *block, const Finish *finish, const Tile
 
 // ---- Blocks ----
 
-static void multiply_quad_columns(const Block *block, const ByteBlock *bytes, int column) {
+static void multiply_quad_columns(const ProductBlock *block, const ByteBlock *bytes, int column) {
     int vectors = (block->columns + LANES - 1) / LANES;
     // sum((q - zero) * w) = sum((q - offset) * w) + (offset - zero) * sum(w)
     Words start[MAX_KERNEL_VECTORS];
@@ -223,9 +225,9 @@ static void multiply_quad_columns(const Block *block, const ByteBlock *bytes, in
     }
 }
 
-static void multiply_quads(const Block *whole, const ByteBlock *bytes) {
+static void multiply_quads(const ProductBlock *whole, const ByteBlock *bytes) {
     for (int column = 0; column < whole->columns; column += TILE_COLUMNS) {
-        Block block = columns_from(whole, column, CPU_QUAD);
+        ProductBlock block = columns_from(whole, column, CPU_QUAD);
         multiply_quad_columns(&block, bytes, column);
     }
 }

@@ -26,7 +26,7 @@ INLINE void split_left(Words quads, int32_t *even, int32_t *odd) {
     words_store_first(odd, (Words)(bytes >> 8), LANES);
 }
 
-OUTLINE void widen_left(const Block *block, const Tile *tile, ptrdiff_t first, int count,
+OUTLINE void widen_left(const ProductBlock *block, const Tile *tile, ptrdiff_t first, int count,
                         LeftPairs pairs, int rows) {
     for (int i = 0; i < rows; i++) {
         const float *quads = block->left + block->left_rows[tile->row + i] + first;
@@ -71,8 +71,8 @@ INLINE void copy_word_tile(WordTile from, WordTile to, int rows, int vectors) {
 
 // Every row's sums begin at `start`. They are in registers only for one stretch at a time, since
 // widening the next needs some too.
-INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, WordTile sums,
-                      int rows, int vectors) {
+INLINE void sum_bytes(const ProductBlock *block, const Tile *tile, const Words *start,
+                      WordTile sums, int rows, int vectors) {
     UNROLLED
     for (int i = 0; i < rows; i++) {
         UNROLLED

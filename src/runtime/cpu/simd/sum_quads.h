@@ -44,8 +44,8 @@ INLINE void end_row(const Total *totals, Words *sums, int vectors) {
 }
 
 // Every row's sums begin at `start`.
-INLINE void sum_bytes(const Block *block, const Tile *tile, const Words *start, WordTile sums,
-                      int rows, int vectors) {
+INLINE void sum_bytes(const ProductBlock *block, const Tile *tile, const Words *start,
+                      WordTile sums, int rows, int vectors) {
     Total totals[MAX_KERNEL_ROWS][MAX_KERNEL_VECTORS];
     FOR_EACH_ROW(rows, start_row(totals[i], start, vectors))
     const float *left[MAX_KERNEL_ROWS];

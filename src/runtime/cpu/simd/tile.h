@@ -37,7 +37,8 @@ INLINE Vector load_in_row(const float *row, ptrdiff_t j, int vectors, int last_l
                            : vector_load_first(row + j * LANES, last_lanes);
 }
 
-INLINE void find_left_rows(const Block *block, const Tile *tile, const float **left, int rows) {
+INLINE void find_left_rows(const ProductBlock *block, const Tile *tile, const float **left,
+                           int rows) {
     const ptrdiff_t *offsets = block->left_rows + tile->row;
     UNROLLED
     for (int i = 0; i < rows; i++) {
@@ -45,7 +46,8 @@ INLINE void find_left_rows(const Block *block, const Tile *tile, const float **l
     }
 }
 
-INLINE void start_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
+INLINE void start_tile(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
+                       int vectors) {
     UNROLLED
     for (int j = 0; j < vectors; j++) {
         Vector bias = block->bias && !block->scale
@@ -59,7 +61,8 @@ INLINE void start_tile(const Block *block, const Tile *tile, Sums sums, int rows
 }
 
 // A short sum over a large tensor would otherwise end by waiting for main memory.
-INLINE void prefetch_destination(const Block *block, const Tile *tile, int rows, int vectors) {
+INLINE void prefetch_destination(const ProductBlock *block, const Tile *tile, int rows,
+                                 int vectors) {
     const ptrdiff_t *offsets = block->sum_rows + tile->row;
     UNROLLED
     for (int i = 0; i < rows; i++) {
@@ -84,7 +87,8 @@ INLINE void add_to_tile(const float *from, const ptrdiff_t *offsets, int last_la
     }
 }
 
-INLINE void scale_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
+INLINE void scale_tile(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
+                       int vectors) {
     UNROLLED
     for (int j = 0; j < vectors; j++) {
         Vector scale = load_in_row(block->scale + tile->column, j, vectors, tile->last_lanes);
@@ -98,7 +102,8 @@ INLINE void scale_tile(const Block *block, const Tile *tile, Sums sums, int rows
     }
 }
 
-INLINE void finish_tile(const Block *block, const Tile *tile, Sums sums, int rows, int vectors) {
+INLINE void finish_tile(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
+                        int vectors) {
     const ptrdiff_t *offsets = block->sum_rows + tile->row;
     float *out = block->sums + tile->column;
     int last_lanes = tile->last_lanes;

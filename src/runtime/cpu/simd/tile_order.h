@@ -19,10 +19,10 @@ enum {
 // clang-format on
 
 // As many of a block's columns as one tile spans.
-INLINE Block columns_from(const Block *whole, int column, ptrdiff_t weight_bytes) {
+INLINE ProductBlock columns_from(const ProductBlock *whole, int column, ptrdiff_t weight_bytes) {
     ptrdiff_t offset = (column / CPU_PANEL * whole->panel_step + column % CPU_PANEL) * weight_bytes;
     int remaining = whole->columns - column;
-    Block block = *whole;
+    ProductBlock block = *whole;
     block.columns = remaining < TILE_COLUMNS ? remaining : TILE_COLUMNS;
     block.right = (const char *)whole->right + offset;
     block.upcoming = whole->upcoming ? (const void *)((uintptr_t)whole->upcoming + offset) : NULL;
@@ -36,7 +36,7 @@ INLINE Block columns_from(const Block *whole, int column, ptrdiff_t weight_bytes
 // Weights often come from main memory, so the first tiles of a block take turns to prefetch the
 // next block's, as slowly as their number allows.
 typedef struct TileOrder {
-    const Block *block;
+    const ProductBlock *block;
     ptrdiff_t weight_bytes;
     int tallest;
     int count;
@@ -46,7 +46,7 @@ typedef struct TileOrder {
 } TileOrder;
 
 // A tile may keep `registers` vectors of sums.
-INLINE TileOrder order_tiles(const Block *block, int registers, ptrdiff_t weight_bytes) {
+INLINE TileOrder order_tiles(const ProductBlock *block, int registers, ptrdiff_t weight_bytes) {
     int vectors = (block->columns + LANES - 1) / LANES;
     int tallest = registers / vectors < MAX_KERNEL_ROWS ? registers / vectors : MAX_KERNEL_ROWS;
     TileOrder order = {.block = block,
@@ -71,7 +71,7 @@ INLINE int next_tile_rows(int remaining, int tiles_left, int tallest) {
 
 // A tile with no rows is before the first. Returns false after the last.
 INLINE bool next_tile(TileOrder *order, Tile *tile) {
-    const Block *block = order->block;
+    const ProductBlock *block = order->block;
     if (order->done == order->count) {
         return false;
     }
