@@ -1,9 +1,8 @@
 #include "builder/build.h"
 
+#include "builder/passes/order.h"
 #include "builder/passes/passes.h"
-#include "builder/probe/calibrate.h"
-#include "builder/probe/find_scales.h"
-#include "builder/quantize/calibration_cache.h"
+#include "builder/quantize/quantization.h"
 #include "builder/schedule/groups.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
@@ -28,6 +27,7 @@ static thimble_precision float_precision(const Build *build) {
 void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
     graph->precision = float_precision(build);
+    graph->has_int8_activations = precision == THIMBLE_PRECISION_INT8;
     if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8) {
         graph->quantization = WORK_NEW(graph->work, Quantization, 1);
         *graph->quantization = (Quantization){.of_weights = build->options->weights_int8,
@@ -53,11 +53,18 @@ static void keep_large_tensors(const Build *build, Graph *graph) {
     }
 }
 
+EngineRequest request_without_targets(const Build *build, Graph *graph) {
+    int profiles = build->choices->profile_count;
+    return (EngineRequest){.path = build->engine_path,
+                           .profile_count = profiles ? profiles : 1,
+                           .ranges = profile_ranges(graph, build->choices)};
+}
+
 EngineRequest optimize_graph(const Build *build, Graph *graph) {
     if (build->is_large) {
         keep_large_tensors(build, graph);
     }
-    const thimble_shape_range *ranges = profile_ranges(graph, build->choices);
+    EngineRequest request = request_without_targets(build, graph);
     run_passes(graph, create_newest_target(build, graph));
 
     int count = build->gpus.count ? build->gpus.count : 1;
@@ -66,43 +73,12 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
         targets[i] = create_target(build, graph, i);
     }
     form_groups(graph, targets, count);
-    int profiles = build->choices->profile_count;
-    return (EngineRequest){build->engine_path, count, targets, profiles ? profiles : 1, ranges};
+    request.target_count = count;
+    request.targets = targets;
+    return request;
 }
 
 EngineRequest prepare_graph(const Build *build, Graph *graph) {
     import_graph(build, graph);
-    return optimize_graph(build, graph);
-}
-
-static const Scales *scales_for(const Build *build, Work *work) {
-    const char *cache = build->options->calibration_cache;
-    if (!build->options->samples) {
-        return cache ? calibration_cache_read(work, cache) : NULL;
-    }
-    if (cache) {
-        calibration_cache_check_path(work, cache);
-    }
-    const Scales *scales = find_scales(work, build);
-    if (cache && scales) {
-        calibration_cache_write(work, cache, scales, build->options->calibration_method);
-    }
-    return scales;
-}
-
-EngineRequest calibrate_and_prepare_graph(Build *build, Graph *graph) {
-    bool is_int8 = build->options->precision == THIMBLE_PRECISION_INT8;
-    build->scales = is_int8 ? scales_for(build, graph->work) : NULL;
-    import_graph(build, graph);
-    if (is_int8) {
-        graph->quantization->is_reported = true;
-    }
-    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
-    if (build->options->samples && halves_activations) {
-        build->is_large = find_large_tensors(build, graph);
-    } else if (build->options->samples && !is_int8) {
-        log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
-                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow activations");
-    }
     return optimize_graph(build, graph);
 }

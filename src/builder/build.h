@@ -1,10 +1,12 @@
-// What one build was asked for, and the stages that a budget may go through several times.
+// What one build was asked for, and the stages that a budget or a probe may go through again.
+// compile/compile.c has their order.
 #ifndef THIMBLE_BUILDER_BUILD_H
 #define THIMBLE_BUILDER_BUILD_H
 
 #include "builder/inputs.h"
 #include "builder/onnx/import.h"
 #include "builder/plan/write_engine.h"
+#include "builder/targets.h"
 
 #include <thimble/builder.h>
 
@@ -27,11 +29,11 @@ Target *create_target(const Build *build, Graph *graph, int index);
 Target *create_newest_target(const Build *build, Graph *graph);
 // Imports the model into a new graph.
 void import_graph(const Build *build, Graph *graph);
+// The profiles of an imported graph, and the path.
+EngineRequest request_without_targets(const Build *build, Graph *graph);
 // Runs the passes on an imported graph, and forms groups. The request has targets that are unused.
 EngineRequest optimize_graph(const Build *build, Graph *graph);
-// Both of the above.
+// Imports and optimizes.
 EngineRequest prepare_graph(const Build *build, Graph *graph);
-// The same for a build's first graph, with calibration between the two if there are samples.
-EngineRequest calibrate_and_prepare_graph(Build *build, Graph *graph);
 
 #endif

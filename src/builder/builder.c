@@ -5,6 +5,7 @@
 #include "builder/cache/folders.h"
 #include "builder/compile.h"
 #include "builder/cuda/tuning/tuner.h"
+#include "builder/devices.h"
 #include "builder/guard_build.h"
 #include "builder/model/model_graph.h"
 #include "builder/port_types.h"
@@ -492,8 +493,7 @@ static void trace(void *argument) {
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
     guard_build(call->work, builder->model, call->value, NULL);
-    Build traced = describe_build(call->work, builder->model, &builder->choices, call->value, NULL);
-    trace_model(call->graph, &traced, call->run);
+    compile_and_trace_model(call->graph, builder->model, &builder->choices, call->value, call->run);
 }
 
 thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_build_options *options,

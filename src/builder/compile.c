@@ -1,117 +1,69 @@
+// The order of a build.
 #include "builder/compile.h"
 
-#include "base/cuda_facts.h"
 #include "builder/budget/fit.h"
-#include "builder/cuda/compiler/compiler.h"
+#include "builder/devices.h"
 #include "builder/plan/scratch_limit.h"
+#include "builder/probe/calibrate.h"
+#include "builder/probe/find_scales.h"
+#include "builder/quantize/calibration_cache.h"
 
-static bool has_valid_fp32_options(const thimble_build_options *options) {
-    bool is_valid = options->keep_fp32_count >= 0;
-    for (int i = 0; i < options->keep_fp32_count; i++) {
-        is_valid &= options->keep_fp32 && options->keep_fp32[i];
+static const Scales *scales_for(const Build *build, Work *work) {
+    const char *cache = build->options->calibration_cache;
+    if (!build->options->samples) {
+        return cache ? calibration_cache_read(work, cache) : NULL;
     }
-    const thimble_samples *samples = options->samples;
-    return is_valid && (!samples || (samples->count > 0 && samples->read));
+    if (cache) {
+        calibration_cache_check_path(work, cache);
+    }
+    const Scales *scales = find_scales(work, build);
+    if (cache && scales) {
+        calibration_cache_write(work, cache, scales, build->options->calibration_method);
+    }
+    return scales;
 }
 
-void check_build_options(Work *work, const thimble_build_options *options) {
-    if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_INT8 ||
-        (unsigned)options->calibration_method > THIMBLE_CALIBRATION_ENTROPY ||
-        options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
-        options->process_budget < 0 || options->threads < 0 || options->cuda_version < 0 ||
-        options->scratch_limit < 0 || !has_valid_fp32_options(options) ||
-        (options->architecture_count && !options->architectures)) {
-        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the build options are not valid");
+// What it finds stays in `build`, for any graph that is imported later.
+static void calibrate(Build *build, Graph *graph) {
+    bool is_int8 = build->options->precision == THIMBLE_PRECISION_INT8;
+    if (is_int8) {
+        build->scales = scales_for(build, graph->work);
+        graph->quantization->scales = build->scales;
+        graph->quantization->is_reported = true;
     }
-    if (options->calibration_cache && options->precision != THIMBLE_PRECISION_INT8) {
-        work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "a calibration cache holds INT8's scales; add `precision=int8`, or leave it out");
+    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
+    if (build->options->samples && halves_activations) {
+        build->is_large = find_large_tensors(build, graph);
+    } else if (build->options->samples && !is_int8) {
+        log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
+                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow activations");
     }
-    bool names_gpu = options->architecture_count > 0 || options->cuda_version > 0;
-    if (names_gpu && options->device == THIMBLE_DEVICE_CPU) {
-        work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "a GPU or its driver was named for a CPU build; leave out one or the other");
-    }
-}
-
-static void check_gpu(Work *work, GpuChoice gpu) {
-    int oldest = oldest_driver_for_gpu(gpu.architecture);
-    if (gpu.driver_version && gpu.driver_version < oldest) {
-        work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "no driver for CUDA %s runs sm_%d, which needs %s; correct `cuda_version`",
-                  version_text(gpu.driver_version).text, gpu.architecture,
-                  version_text(oldest).text);
-    }
-    work_check(work, cuda_compiler_check(gpu, work_error(work)));
-}
-
-// In order, and each architecture once: as it was first given.
-static GpuList named_gpus(Work *work, const thimble_build_options *options) {
-    GpuList gpus = {0};
-    const int *architectures = options->architectures;
-    for (int64_t previous = INT64_MIN;;) {
-        int next = -1;
-        for (int i = 0; i < options->architecture_count; i++) {
-            bool is_earlier = next < 0 || architectures[i] < architectures[next];
-            next = architectures[i] > previous && is_earlier ? i : next;
-        }
-        if (next < 0) {
-            return gpus;
-        }
-        GpuChoice gpu = {architectures[next],
-                         options->multiprocessors ? options->multiprocessors[next] : 0,
-                         options->cuda_version, options->gpu};
-        check_gpu(work, gpu);
-        LIST_PUSH(work, gpus, gpu);
-        previous = gpu.architecture;
-    }
-}
-
-static GpuList local_gpu(Work *work, const thimble_build_options *options) {
-    GpuList gpus = {0};
-    if (options->device == THIMBLE_DEVICE_CPU) {
-        return gpus;
-    }
-    thimble_error *error = work_error(work);
-    thimble_gpu_info gpu;
-    thimble_status status = thimble_gpu_query(options->gpu, &gpu, error);
-    int driver = options->cuda_version ? options->cuda_version : gpu.driver_version;
-    GpuChoice choice = {gpu.architecture, gpu.multiprocessors, driver, options->gpu};
-    if (status == THIMBLE_OK) {
-        status = cuda_compiler_check(choice, error);
-    }
-    if (status != THIMBLE_OK && options->device == THIMBLE_DEVICE_AUTO) {
-        log_message(work_logger(work), THIMBLE_LOG_INFO, "building for the CPU: %s",
-                    error->message);
-        return gpus;
-    }
-    work_check(work, status);
-    if (options->device == THIMBLE_DEVICE_AUTO) {
-        log_message(work_logger(work), THIMBLE_LOG_INFO, "building for GPU %d: %s (sm_%d)",
-                    options->gpu, gpu.name, gpu.architecture);
-    }
-    LIST_PUSH(work, gpus, choice);
-    return gpus;
-}
-
-Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
-                     const thimble_build_options *options, const char *engine_path) {
-    check_build_options(work, options);
-    return (Build){model, choices, options, engine_path,
-                   options->architecture_count ? named_gpus(work, options)
-                                               : local_gpu(work, options)};
 }
 
 void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
                    const thimble_build_options *options, const char *engine_path) {
     Work *work = graph->work;
     Build build = describe_build(work, model, choices, options, engine_path);
-    EngineRequest request = calibrate_and_prepare_graph(&build, graph);
+    import_graph(&build, graph);
     if (options->budget != 0) {
-        build_within_budget(&build, graph, &request);
+        check_budget_is_possible(&build, graph);
+    }
+    calibrate(&build, graph);
+    EngineRequest request = optimize_graph(&build, graph);
+    if (options->budget != 0) {
+        build_within_budget(work, &build);
         return;
     }
     limit_scratch(&build, graph, &request);
     Draft draft = draft_engine(graph, &request);
     work_check(work, engine_writer_finish(draft.writer, &draft.plan, work_error(work)));
+}
+
+void compile_and_trace_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
+                             const thimble_build_options *options, const ReferenceRun *run) {
+    Build build = describe_build(graph->work, model, choices, options, NULL);
+    import_graph(&build, graph);
+    calibrate(&build, graph);
+    EngineRequest request = optimize_graph(&build, graph);
+    trace_graph(graph, &build, &request, run);
 }

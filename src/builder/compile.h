@@ -2,14 +2,13 @@
 #ifndef THIMBLE_BUILDER_COMPILE_H
 #define THIMBLE_BUILDER_COMPILE_H
 
-#include "builder/build.h"
+#include "builder/probe/reference.h"
 
-void check_build_options(Work *work, const thimble_build_options *options);
-// Checks the options, and settles which device to build for.
-Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
-                     const thimble_build_options *options, const char *engine_path);
 // `graph` is new; the caller keeps it to learn of an input to pin.
 void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
                    const thimble_build_options *options, const char *engine_path);
+// The same up to the engine, which is then run beside the reference, layer by layer.
+void compile_and_trace_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
+                             const thimble_build_options *options, const ReferenceRun *run);
 
 #endif

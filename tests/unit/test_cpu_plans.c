@@ -6,6 +6,7 @@
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/plan/write_engine.h"
+#include "builder/targets.h"
 #include "format/cpu_launch.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/engine.h"

@@ -7,6 +7,7 @@
 #include "base/cuda_facts.h"
 #include "base/values.h"
 #include "builder/budget/search.h"
+#include "builder/plan/profiles.h"
 
 enum {
     DEFAULT_THREADS = 2,
@@ -130,15 +131,19 @@ static bool publish_any(Work *work, const Build *build) {
     return is_published;
 }
 
-void build_within_budget(const Build *build, Graph *graph, const EngineRequest *request) {
-    Work *work = graph->work;
-    int64_t budget = build->options->budget;
-    assume_largest_shapes(graph, request);
-    if (budget != THIMBLE_BUDGET_MIN) {
+void check_budget_is_possible(const Build *build, Graph *graph) {
+    EngineRequest request = request_without_targets(build, graph);
+    assume_largest_shapes(graph, &request);
+    if (build->options->budget != THIMBLE_BUDGET_MIN) {
         require_room_for_ports(build, graph);
-        if (publish_any(work, build)) {
-            return;
-        }
+    }
+    assume_shapes(graph, &request, 0, SHAPES_OPT);
+}
+
+void build_within_budget(Work *work, const Build *build) {
+    int64_t budget = build->options->budget;
+    if (budget != THIMBLE_BUDGET_MIN && publish_any(work, build)) {
+        return;
     }
     Pick smallest =
         write_smallest(work, build, build->options->threads ? build->options->threads : 1);

@@ -4,7 +4,9 @@
 
 #include "builder/build.h"
 
-// `graph` and `request` come from prepare_graph.
-void build_within_budget(const Build *build, Graph *graph, const EngineRequest *request);
+// Refuses what can be seen in an imported graph, before anything takes time.
+void check_budget_is_possible(const Build *build, Graph *graph);
+// Each attempt has a graph of its own.
+void build_within_budget(Work *work, const Build *build);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "builder/cache/engine_key.h"
 #include "builder/cache/folders.h"
-#include "builder/compile.h"
+#include "builder/devices.h"
 #include "format/engine_file.h"
 
 #include <errno.h>

@@ -1,9 +1,8 @@
 // The CPU back end, as the rest of the builder sees it.
-#include "builder/plan/target.h"
-
 #include "builder/cpu/lower.h"
 #include "builder/ir/node.h"
 #include "builder/plan/lower_plugin.h"
+#include "builder/targets.h"
 
 // Products gather their operands with the interpreter that runs maps, so any view would be right.
 // But they gather each element several times, so one that takes its channels from scattered places

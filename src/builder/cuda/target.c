@@ -4,6 +4,7 @@
 #include "builder/cuda/lower.h"
 #include "builder/cuda/products/chunks.h"
 #include "builder/plan/lower_plugin.h"
+#include "builder/targets.h"
 
 typedef struct CudaTarget {
     Target base;

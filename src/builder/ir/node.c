@@ -29,7 +29,8 @@ bool node_takes_windows(const Node *node) {
     if (!is_steady) {
         return false;
     }
-    return node->kind != NODE_PLUGIN && !node->fetches_rows;
+    return node->kind == NODE_CONV || node->kind == NODE_MATMUL || node->kind == NODE_GROUP ||
+           (node->kind == NODE_MAP && !node->fetches_rows);
 }
 
 const Repeat *node_repeat_below(const Node *node, const Repeat *outer) {

@@ -3,7 +3,7 @@
 // row-major.
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
-#include "builder/passes/passes.h"
+#include "builder/passes/layouts.h"
 #include "builder/passes/usage.h"
 
 static void inherit_order(const Node *map, Tensor *output) {

@@ -4,7 +4,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
-#include "builder/passes/passes.h"
+#include "builder/passes/layouts.h"
 #include "builder/passes/usage.h"
 
 typedef struct Connector {

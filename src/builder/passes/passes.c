@@ -1,7 +1,8 @@
-#include "builder/passes/passes.h"
+#include "builder/passes/order.h"
 
 #include "builder/ir/print.h"
 #include "builder/ir/verify.h"
+#include "builder/passes/layouts.h"
 #include "builder/quantize/quantization.h"
 
 #include <stdlib.h>

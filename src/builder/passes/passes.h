@@ -1,13 +1,9 @@
-// The passes that turn an imported graph into one node for each kernel. passes.c has their order.
+// The passes, one in each file. stages/pass_order.c has their order.
 #ifndef THIMBLE_BUILDER_PASSES_PASSES_H
 #define THIMBLE_BUILDER_PASSES_PASSES_H
 
 #include "builder/plan/target.h"
 
-void run_passes(Graph *graph, const Target *target);
-// Only the first of them, which fuse what decides the tensors to calibrate. run_passes may follow,
-// so each of those must also be right for a graph whose epilogues are fused.
-void run_passes_before_quantizing(Graph *graph, const Target *target);
 // Fails if one of the graph's patterns names none of its nodes. Call it before the passes.
 void check_fp32_patterns(Graph *graph);
 // Whether one of those patterns names one of the model's nodes that this one computes.
@@ -37,10 +33,8 @@ Pass fuse_epilogues;
 Pass fold_channel_scales;
 Pass fold_byte_epilogues;
 Pass merge_matmuls;
-Pass choose_layouts;
 Pass keep_fp32;
 Pass choose_precision;
-Pass connect_operands;
 Pass fuse_maps;
 Pass merge_reductions;
 Pass merge_quantizers;

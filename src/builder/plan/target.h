@@ -2,7 +2,6 @@
 #ifndef THIMBLE_BUILDER_PLAN_TARGET_H
 #define THIMBLE_BUILDER_PLAN_TARGET_H
 
-#include "builder/cuda/device.h"
 #include "builder/plan/plan_builder.h"
 #include "format/engine_writer.h"
 
@@ -42,9 +41,5 @@ struct Target {
 static inline bool target_fuses(const Target *target, const Node *group) {
     return target->can_fuse && target->can_fuse(target, group);
 }
-
-Target *cpu_target_create(Graph *graph);
-
-Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_options *options);
 
 #endif

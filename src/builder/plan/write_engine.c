@@ -1,7 +1,5 @@
 #include "builder/plan/write_engine.h"
 
-#include "builder/quantize/quantization.h"
-
 // A dynamic axis that the model leaves unnamed goes by its formula.
 static const char *axis_name(const Tensor *tensor, int axis) {
     const Expr *size = tensor->shape.dims[axis];
@@ -89,9 +87,9 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     work_defer(work, close_writer, writer);
 
     PlanTables tables = plan_tables_create(work);
-    bool is_int8 = graph->quantization && graph->quantization->of_activations;
     Plan plan = {.device = request->targets[0]->device,
-                 .precision = is_int8 ? THIMBLE_PRECISION_INT8 : graph->precision,
+                 .precision =
+                     graph->has_int8_activations ? THIMBLE_PRECISION_INT8 : graph->precision,
                  .has_int8_weights = graph->has_int8_weights,
                  .input_count = (uint32_t)graph->inputs.count,
                  .output_count = (uint32_t)graph->outputs.count,

@@ -4,7 +4,7 @@
 
 #include "builder/ir/plugin_call.h"
 #include "builder/ir/views.h"
-#include "builder/passes/passes.h"
+#include "builder/passes/order.h"
 #include "builder/probe/probe.h"
 #include "builder/quantize/candidates.h"
 #include "builder/quantize/histogram.h"

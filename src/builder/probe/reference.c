@@ -115,15 +115,15 @@ static TracedList copy_results_out(Graph *graph) {
     return traced;
 }
 
-void trace_model(Graph *graph, Build *build, const ReferenceRun *run) {
+void trace_graph(Graph *graph, const Build *build, const EngineRequest *request,
+                 const ReferenceRun *run) {
     Work *work = graph->work;
     thimble_error *error = work_error(work);
     const thimble_tensor *inputs = graph_inputs(work, build->choices, run->inputs);
-    EngineRequest request = calibrate_and_prepare_graph(build, graph);
     TracedList traced = copy_results_out(graph);
     const thimble_tensor *expected = interpret(graph, inputs, run->coarsening);
 
-    thimble_context *context = open_probe(build, graph, &request);
+    thimble_context *context = open_probe(build, graph, request);
     for (int i = 0; i < graph->inputs.count; i++) {
         work_check(work, thimble_context_set_input(context, i, &inputs[i], error));
     }

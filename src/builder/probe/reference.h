@@ -12,9 +12,11 @@ typedef struct ReferenceRun {
     Coarsening coarsening;
 } ReferenceRun;
 
-// `graph` is new. These are behind thimble_builder_interpret and thimble_builder_trace.
+// `graph` is new. This is behind thimble_builder_interpret.
 void interpret_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
                      const ReferenceRun *run);
-void trace_model(Graph *graph, Build *build, const ReferenceRun *run);
+// `graph` and `request` come from optimize_graph. This is behind thimble_builder_trace.
+void trace_graph(Graph *graph, const Build *build, const EngineRequest *request,
+                 const ReferenceRun *run);
 
 #endif
