@@ -115,7 +115,7 @@ bool limit_parse(const char *text, int64_t *bytes) {
 
 bool budget_parse(const char *text, int64_t *budget) {
     if (strcmp(text, "min") == 0) {
-        *budget = -1; // THIMBLE_BUDGET_MIN
+        *budget = SMALLEST_BUDGET;
         return true;
     }
     return size_parse(text, budget) && *budget > 0;

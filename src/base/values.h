@@ -6,7 +6,8 @@
 #include <thimble/text.h>
 
 enum {
-    MIB = 1 << 20
+    MIB = 1 << 20,
+    SMALLEST_BUDGET = -1 // THIMBLE_BUDGET_MIN
 };
 
 // Digits alone.
@@ -18,7 +19,7 @@ bool switch_parse(const char *text, bool *is_on);
 bool size_parse(const char *text, int64_t *bytes);
 // The same, but 0 for a count such as SIZE_MAX, by which other engines mean that there is no limit.
 bool limit_parse(const char *text, int64_t *bytes);
-// A size above 0, or "min" for THIMBLE_BUDGET_MIN.
+// A size above 0, or "min" for SMALLEST_BUDGET.
 bool budget_parse(const char *text, int64_t *budget);
 
 // Returned by value, so that a call can stand among the arguments of printf.

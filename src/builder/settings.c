@@ -53,6 +53,8 @@ struct Option {
     size_t offset; // of the field, for a setter that serves several
 };
 
+_Static_assert(THIMBLE_BUDGET_MIN == SMALLEST_BUDGET, "budget_parse gives the public value");
+
 #define REFUSE(change, ...) work_fail((change)->work, THIMBLE_ERROR_ARGUMENT, __VA_ARGS__)
 
 static void *field_of(Change *change) {
@@ -204,10 +206,7 @@ static void add_profile(Change *change) {
 // ---- Memory ----
 
 static void set_budget(Change *change) {
-    int64_t *budget = &change->settings.build.budget;
-    if (strcmp(change->text, "min") == 0) {
-        *budget = THIMBLE_BUDGET_MIN;
-    } else if (!size_parse(change->text, budget) || *budget == 0) {
+    if (!budget_parse(change->text, &change->settings.build.budget)) {
         REFUSE(change, "give a size such as 40MiB, 1.5GiB or 500MB, or min; it cannot be 0");
     }
 }

@@ -1,5 +1,6 @@
 #include "builder/cache/folders.h"
 
+#include "base/notice.h"
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -35,8 +36,7 @@ static int64_t size_limit(const thimble_logger *logger) {
     char *end = NULL;
     long long mebibytes = strtoll(text, &end, 10);
     if (end == text || *end || mebibytes < 0 || mebibytes > INT32_MAX) {
-        log_message(logger, THIMBLE_LOG_WARNING,
-                    "THIMBLE_CACHE_MIB is \"%s\", not a whole number; using %d", text,
+        give_notice(logger, "THIMBLE_CACHE_MIB is \"%s\", not a whole number; using %d", text,
                     DEFAULT_LIMIT_MIB);
         mebibytes = DEFAULT_LIMIT_MIB;
     }

@@ -35,7 +35,7 @@ class IOptimizationProfile {
                         int32_t /*count*/) noexcept {
         has_failed_ = true;
         return log_.fail("The values of " + thimble_tensorrt::in_quotes(input) +
-                         " cannot decide shapes at run time. Fix them with `thimble build --pin`");
+                         " cannot decide shapes at run time. Pin them in `thimble build`");
     }
 
     bool isValid() const noexcept {
