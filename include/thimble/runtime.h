@@ -436,8 +436,8 @@ THIMBLE_API void thimble_context_trim(thimble_context *context);
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
 //
 // The data can fail a run, with THIMBLE_ERROR_INDEX or THIMBLE_ERROR_OVERFLOW, and the context
-// stays usable. The failure of a run that
-// was only queued is reported once: by thimble_context_wait, or else by a later run, in its stead.
+// stays usable. The failure of a run that was only queued is reported once: by
+// thimble_context_wait, or else by a later run, in its stead.
 THIMBLE_API thimble_status thimble_context_run(thimble_context *context, void *stream,
                                                thimble_error *error);
 
@@ -463,7 +463,8 @@ THIMBLE_API bool thimble_context_has_failed(const thimble_context *context);
 // thread or signal handler may call this. A run that starts later is not affected, so repeat the
 // call until the run has returned. Work that is already queued on a GPU is not taken back.
 THIMBLE_API void thimble_context_cancel(thimble_context *context);
-// An output of the last run. Data that the context owns lasts until the next run.
+// An output of the last run. Data that the context owns lasts until the next run. If its shape
+// depends on the data, this waits for a queued run; after a capture, it is the last launch's shape.
 THIMBLE_API thimble_status thimble_context_get_output(const thimble_context *context, int index,
                                                       thimble_tensor *tensor, thimble_error *error);
 

@@ -3,13 +3,17 @@
 #include <inttypes.h>
 
 thimble_status check_verdict(const PlanCheck *check, int64_t slot, thimble_error *error) {
-    if (slot == 0) {
+    if (slot == 0 || check->kind == CHECK_SIZE) {
         return THIMBLE_OK;
     }
     if (check->kind == CHECK_INDEX) {
         return FAIL(error, THIMBLE_ERROR_INDEX,
                     "node \"%s\": the index %" PRId64 " is out of range; it must be %s",
                     check->node, slot > 0 ? slot - 1 : slot, check->subject);
+    }
+    if (check->kind == CHECK_SHAPE) {
+        return FAIL(error, THIMBLE_ERROR_SHAPE,
+                    "node \"%s\" gave a size that does not fit the nodes after it", check->node);
     }
     return FAIL(error, THIMBLE_ERROR_OVERFLOW,
                 "layer \"%s\" overflowed: a value passed 65504, where FP16 ends. Build the engine "

@@ -36,6 +36,16 @@ void cpu_read_map(CpuWords *words, CpuMap *map) {
     }
 }
 
+void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm) {
+    const CpuAlgorithmHeader *header = take(words, 1, sizeof *header);
+    algorithm->header = header;
+    if (header) {
+        algorithm->inputs = take(words, header->input_count, sizeof(CpuTensor));
+        algorithm->outputs = take(words, header->output_count, sizeof(CpuTensor));
+        algorithm->arguments = take(words, header->argument_count, sizeof(SizeId));
+    }
+}
+
 void cpu_read_product(CpuWords *words, CpuProduct *product) {
     const CpuProductHeader *header = take(words, 1, sizeof *header);
     product->header = header;

@@ -6,6 +6,7 @@
 #ifndef THIMBLE_FORMAT_CPU_LAUNCH_H
 #define THIMBLE_FORMAT_CPU_LAUNCH_H
 
+#include "format/algorithm.h"
 #include "format/plan.h"
 
 #define CPU_NONE UINT32_MAX
@@ -23,6 +24,7 @@ enum {
 typedef enum CpuLaunchKind {
     CPU_LAUNCH_MAP,
     CPU_LAUNCH_PRODUCT,
+    CPU_LAUNCH_ALGORITHM,
     CPU_LAUNCH_KIND_COUNT
 } CpuLaunchKind;
 
@@ -158,6 +160,25 @@ typedef struct CpuByteProduct {
 // A piece of the input is a CpuRange of channels, followed by a formula over the input positions
 // and the channel within that range. The pieces are in order, and cover all channels.
 
+// ---- Algorithms ----
+
+typedef struct CpuTensor {
+    uint32_t operand; // CPU_NONE for an input that is left out
+    uint32_t element_type;
+} CpuTensor;
+
+// Followed by a CpuTensor for each input and then each output, and a SizeId for each argument.
+typedef struct CpuAlgorithmHeader {
+    uint32_t kind;
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t argument_count;
+    // Unlike the launch's own scratch, these two operands can grow with the shapes.
+    uint32_t scratch;
+    uint32_t thread_scratch;
+    SizeId thread_scratch_bytes; // a multiple of 64
+} CpuAlgorithmHeader;
+
 // ---- Scratch ----
 //
 // A launch gets at least these bytes for each thread. The runtime fits its tiles to what it gets.
@@ -208,11 +229,19 @@ typedef struct CpuProduct {
     CpuFormula epilogue;
 } CpuProduct;
 
+typedef struct CpuAlgorithm {
+    const CpuAlgorithmHeader *header;
+    const CpuTensor *inputs;
+    const CpuTensor *outputs;
+    const SizeId *arguments;
+} CpuAlgorithm;
+
 // These find the structures in the words, without checking their contents. If the words end too
 // soon they set `is_short`, and the result must not be used.
 const CpuLaunch *cpu_read_launch(CpuWords *words);
 void cpu_read_map(CpuWords *words, CpuMap *map);
 void cpu_read_product(CpuWords *words, CpuProduct *product);
+void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm);
 
 // The access of a piece that only reads at linear offsets what the kernels take: float32, or for a
 // product of bytes uint8 with the product's zero. Otherwise NULL.

@@ -46,6 +46,8 @@ typedef struct PlanConstraint {
 typedef enum CheckKind {
     CHECK_INDEX,    // its slot gets an index that is out of range, plus 1 unless that is negative
     CHECK_OVERFLOW, // its slot gets 1 if a finite value becomes infinite as a float16
+    CHECK_SHAPE,    // its slot gets 1 if a size that stays on a GPU breaks a constraint
+    CHECK_SIZE,     // it never fails: its slot gets such a size, plus 1
     CHECK_KIND_COUNT
 } CheckKind;
 
@@ -94,7 +96,10 @@ typedef enum StepKind {
     STEP_FETCH,      // fills operand 0, an arena buffer, from the stream section
     STEP_FETCH_ROWS, // likewise with the rows of a table that operand 1 lists, as int64
     STEP_PLUGIN,     // calls the CPU function of the plugin that `kernel` names
-    STEP_READ_SIZE,  // sets `index_symbol` to the int64 in operand 0, which is from 0 to `count`
+    // Sets `index_symbol` to the int64 in operand 0, which is from 0 to `count`. If that is a
+    // check's slot, kernels have their own copy of the size, and the host reads it only after the
+    // run.
+    STEP_READ_SIZE,
     STEP_KIND_COUNT
 } StepKind;
 

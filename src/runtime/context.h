@@ -26,6 +26,13 @@ enum {
     SHARED_BLOCK_COUNT = 3 // the arena, and `io` on the host and on the device
 };
 
+// Unless a run has finished, the shapes of its results lack the sizes that stay on the GPU.
+typedef enum RunState {
+    RUN_FINISHED,
+    RUN_QUEUED,
+    RUN_CAPTURED // the caller launches it, any number of times
+} RunState;
+
 struct thimble_context {
     const thimble_engine *engine;
     thimble_context *next; // in the engine's list
@@ -56,6 +63,7 @@ struct thimble_context {
     atomic_bool is_cancelled; // the one field that other threads may write
     const thimble_poll *poll; // during a run, or NULL
     bool has_results;
+    RunState last_run;
     thimble_tensor *results;
 
     void *backend_state;
@@ -66,6 +74,11 @@ struct thimble_context {
 
 // What a context takes whatever its shapes.
 size_t context_own_bytes(const thimble_engine *engine, int threads);
+
+// ---- context_run.c ----
+
+// Gives the results their shapes, for which it may have to wait for a queued run.
+thimble_status context_settle_results(thimble_context *context, thimble_error *error);
 
 // ---- context_memory.c ----
 

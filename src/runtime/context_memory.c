@@ -46,10 +46,19 @@ static void set_addresses(thimble_context *context) {
     }
 }
 
+// The last run's shapes can be worked out only as long as its geometry stands.
+static thimble_status leave_geometry(thimble_context *context, thimble_error *error) {
+    TRY(context_settle_results(context, error));
+    context->last_run = RUN_FINISHED;
+    context->is_solved = false;
+    return THIMBLE_OK;
+}
+
 thimble_status context_solve(thimble_context *context, thimble_error *error) {
     if (context->is_solved) {
         return THIMBLE_OK;
     }
+    TRY(leave_geometry(context, error));
     Geometry *geometry = &context->geometry;
     const Plan *plan = geometry->plan;
     for (size_t i = 0; i < port_count(plan); i++) {
@@ -173,6 +182,7 @@ static thimble_status perform_on_device(thimble_context *context, JobFunction *f
     if (status == THIMBLE_OK) {
         set_addresses(context);
         context->has_results = false;
+        context->last_run = RUN_FINISHED;
         status = function(context, &job, error);
     }
     end_turn(context);
@@ -202,7 +212,7 @@ thimble_status thimble_context_reserve(thimble_context *context, const thimble_u
     usage = usage ? usage : &defaults;
     Geometry *geometry = &context->geometry;
     Needs needs;
-    context->is_solved = false;
+    TRY(leave_geometry(context, error));
     TRY(geometry_set_homes(geometry, usage, error));
     TRY(geometry_cover(geometry, usage->input_shapes, NULL, &needs, error));
 

@@ -158,6 +158,10 @@ thimble_status thimble_context_get_output(const thimble_context *context, int in
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the context holds no outputs. Call thimble_context_run first");
     }
+    if (sizes_depend_on_data(&context->geometry.sizes, &context->engine->plan.outputs[index])) {
+        // It completes what the run began, and the context is one thread's at a time.
+        TRY(context_settle_results((thimble_context *)context, error));
+    }
     *tensor = context->results[index];
     return THIMBLE_OK;
 }

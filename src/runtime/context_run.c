@@ -1,6 +1,7 @@
 // Running and timing a context.
 #include "base/options.h"
 #include "runtime/checks.h"
+#include "runtime/read_size.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -99,15 +100,40 @@ bool thimble_context_has_failed(const thimble_context *context) {
     return context && checks_have_failed(context);
 }
 
-thimble_status thimble_context_wait(thimble_context *context, thimble_error *error) {
-    CHECK_NOT_NULL(context, error);
+static thimble_status wait_for_queued_runs(thimble_context *context, thimble_error *error) {
     TRY(gpu_enter(&context->engine->gpu, error));
     monitor_lock(&context->arena->turn);
     thimble_status status = arena_wait(context->arena, error);
     monitor_unlock(&context->arena->turn);
     gpu_leave(&context->engine->gpu);
-    TRY(status);
+    return status;
+}
+
+thimble_status thimble_context_wait(thimble_context *context, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    TRY(wait_for_queued_runs(context, error));
     return checks_report(context, error);
+}
+
+thimble_status context_settle_results(thimble_context *context, thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    const Sizes *sizes = &context->geometry.sizes;
+    bool depends_on_data = false;
+    for (uint32_t i = 0; context->last_run != RUN_FINISHED && i < plan->output_count; i++) {
+        depends_on_data |= sizes_depend_on_data(sizes, &plan->outputs[i]);
+    }
+    if (!depends_on_data || !context->has_results) {
+        return THIMBLE_OK;
+    }
+    if (context->last_run == RUN_QUEUED) {
+        TRY(wait_for_queued_runs(context, error));
+        context->last_run = RUN_FINISHED;
+    }
+    accept_deferred_sizes(context, NULL); // one that does not fit has failed a check too
+    for (uint32_t i = 0; i < plan->output_count; i++) {
+        context->results[i].shape = sizes_result_shape(sizes, &plan->outputs[i]);
+    }
+    return THIMBLE_OK;
 }
 
 void thimble_context_cancel(thimble_context *context) {

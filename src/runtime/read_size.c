@@ -2,9 +2,14 @@
 
 #include <inttypes.h>
 
+bool is_deferred_size(const PlanProgram *program, const PlanStep *step) {
+    return step->kind == STEP_READ_SIZE && program->buffers[step->operands[0]].kind == BUFFER_CHECK;
+}
+
 bool program_reads_sizes(const PlanProgram *program) {
     for (uint32_t i = 0; i < program->step_count; i++) {
-        if (program->steps[i].kind == STEP_READ_SIZE) {
+        if (program->steps[i].kind == STEP_READ_SIZE &&
+            !is_deferred_size(program, &program->steps[i])) {
             return true;
         }
     }
@@ -22,4 +27,16 @@ thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_err
     }
     sizes_set_index(sizes, step->index_symbol, value);
     return check_constraints_at(sizes, step->index_symbol, error);
+}
+
+thimble_status accept_deferred_sizes(thimble_context *context, thimble_error *error) {
+    const PlanProgram *program = geometry_program(&context->geometry);
+    for (uint32_t i = 0; context->engine->plan.check_count > 0 && i < program->step_count; i++) {
+        const PlanStep *step = &program->steps[i];
+        if (is_deferred_size(program, step)) {
+            int64_t slot = context->check_slots[program->buffers[step->operands[0]].position];
+            TRY(accept_read_size(&(Launch){context, step}, slot > 0 ? slot - 1 : 0, error));
+        }
+    }
+    return THIMBLE_OK;
 }

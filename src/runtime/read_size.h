@@ -1,11 +1,16 @@
-// Sizes that depend on data: a step of the run computes one, and the host reads it back.
+// Sizes that a run computes. The host reads one back at once if the steps that follow depend on it.
+// Any other stays on the GPU, and is *deferred*: the host hears of it once the run is over.
 #ifndef THIMBLE_RUNTIME_READ_SIZE_H
 #define THIMBLE_RUNTIME_READ_SIZE_H
 
 #include "runtime/executor.h"
 
+bool is_deferred_size(const PlanProgram *program, const PlanStep *step);
+// Whether a run must wait for the host on its way.
 bool program_reads_sizes(const PlanProgram *program);
-// Takes the value that a STEP_READ_SIZE found in its operand.
+// Sets the symbol of a STEP_READ_SIZE, if the value is within its bound and its constraints.
 thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_error *error);
+// Sets the deferred sizes to those of the last run that has finished, up to one that does not fit.
+thimble_status accept_deferred_sizes(thimble_context *context, thimble_error *error);
 
 #endif

@@ -80,6 +80,14 @@ void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
     }
 }
 
+bool sizes_depend_on_data(const Sizes *sizes, const PlanPort *port) {
+    bool depends = false;
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        depends |= sizes->repeat_masks[port->dims[axis]] != 0;
+    }
+    return depends;
+}
+
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
     thimble_shape shape = {.rank = (int)port->rank};
     for (uint32_t axis = 0; axis < port->rank; axis++) {

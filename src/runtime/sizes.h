@@ -37,6 +37,7 @@ static inline SizeId sizes_largest_dim(const Sizes *sizes, const PlanPort *port,
     return sizes->repeat_masks[port->dims[axis]] ? port->bounds[axis] : port->dims[axis];
 }
 
+bool sizes_depend_on_data(const Sizes *sizes, const PlanPort *port);
 // A port's shape with such bounds; and as it is after a run.
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port);
 thimble_shape sizes_result_shape(const Sizes *sizes, const PlanPort *port);

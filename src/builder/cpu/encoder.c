@@ -226,6 +226,8 @@ static void measure_parts(Encoder *encoder) {
             CpuMap map;
             cpu_read_map(&words, &map);
             bytes = cpu_map_scratch(&map) + welcome_strip_bytes(&map.formula);
+        } else if (launch->kind == CPU_LAUNCH_ALGORITHM) {
+            cpu_read_algorithm(&words, &(CpuAlgorithm){0});
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

@@ -12,5 +12,6 @@ uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr 
 // Whether the tuned kernels serve a convolution or matmul. If not, it runs as a map.
 bool product_has_kernel(const Node *node);
 void lower_product(PlanBuilder *plan, const Node *node);
+void lower_algorithm(PlanBuilder *plan, const Node *node);
 
 #endif

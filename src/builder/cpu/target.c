@@ -1,6 +1,7 @@
 // The CPU back end, as the rest of the builder sees it.
 #include "builder/cpu/lower.h"
 #include "builder/ir/node.h"
+#include "builder/ir/plugin_call.h"
 #include "builder/plan/lower_plugin.h"
 #include "builder/targets.h"
 
@@ -36,7 +37,9 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     (void)target;
-    if (node->plugin) {
+    if (node->plugin && node->plugin->algorithm) {
+        lower_algorithm(plan, node);
+    } else if (node->plugin) {
         cpu_lower_plugin(plan, node);
     } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
         lower_product(plan, node);

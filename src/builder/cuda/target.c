@@ -1,5 +1,6 @@
 // The CUDA back end, for one architecture.
 #include "builder/cache/folders.h"
+#include "builder/cuda/algorithms/algorithms.h"
 #include "builder/cuda/compiler/nvrtc_search.h"
 #include "builder/cuda/lower.h"
 #include "builder/cuda/products/chunks.h"
@@ -47,7 +48,9 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
                          .kernels = &cuda->kernels,
                          .timings = &cuda->timings,
                          .is_trial = cuda->is_trial};
-    if (node->plugin) {
+    if (node->plugin && node->plugin->algorithm) {
+        cuda_lower_algorithm(&lowering, node);
+    } else if (node->plugin) {
         cuda_lower_plugin(&lowering, node);
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);

@@ -65,6 +65,14 @@ const Expr *graph_read_size(const Expr *value, const Expr *bound) {
     return expr_is_size(value) ? value : read_symbol(value, bound);
 }
 
+Tensor *graph_leading_rows(Tensor *tensor, Tensor *count) {
+    Shape shape = tensor->shape;
+    shape.dims[0] = graph_read_size(load_in_place(count), shape.dims[0]);
+    const Expr *indices[MAX_RANK];
+    shape_indices(&shape, indices);
+    return graph_map(tensor->graph, tensor->type, &shape, expr_load(tensor, indices));
+}
+
 const Expr *graph_read_flag(const Expr *value) {
     return read_symbol(value, expr_integer(value->graph, 1));
 }

@@ -15,7 +15,10 @@ void graph_close_repeat(Graph *graph);
 // A symbol for an integer that the run computes; `value` has no index, and is from 0 to `bound`.
 // Memory is planned for the bound. A value that is a size already is returned as it is.
 const Expr *graph_read_size(const Expr *value, const Expr *bound);
-// The same, always as a symbol, and a later value for that. Only a repeat's count may use it.
+// As many of a tensor's first rows as the scalar `count` says.
+Tensor *graph_leading_rows(Tensor *tensor, Tensor *count);
+// As graph_read_size, always as a symbol, and a later value for that. Only a repeat's count may use
+// it.
 const Expr *graph_read_flag(const Expr *value);
 void graph_read_again(const Expr *flag, const Expr *value);
 

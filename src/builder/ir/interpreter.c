@@ -1,6 +1,7 @@
 #include "builder/ir/interpreter.h"
 
 #include "base/element.h"
+#include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/checks.h"
 #include "builder/ir/evaluator.h"
 #include "builder/ir/folding.h"
@@ -173,6 +174,40 @@ void make_literal(Tensor *recipe) {
     recipe->recipe_count = 0;
 }
 
+static void interpret_algorithm(Memory *memory, const PluginCall *call,
+                                const HostElements *outputs) {
+    HostElements inputs[MAX_ALGORITHM_TENSORS] = {0};
+    for (int i = 0; i < call->inputs.count; i++) {
+        if (call->inputs.items[i]) {
+            inputs[i].data = (void *)elements_of(memory, call->inputs.items[i], &inputs[i].type);
+        }
+    }
+    Value arguments[MAX_ALGORITHM_ARGUMENTS];
+    typical_arguments(call, arguments);
+    call->algorithm->interpret(memory->work, inputs, outputs, arguments);
+}
+
+void fold_algorithm(const PluginCall *call, Tensor **outputs, int output_count) {
+    Graph *graph = outputs[0]->graph;
+    HostElements results[MAX_NODE_OUTPUTS];
+    for (int i = 0; i < output_count; i++) {
+        thimble_type type = outputs[i]->type;
+        results[i] =
+            (HostElements){work_allocate(graph->work, bytes_of(outputs[i], type) + 1, 1), type};
+    }
+    Memory memory = {graph->work};
+    interpret_algorithm(&memory, call, results);
+    release(&memory);
+    // What is computed earns no more steps, as a model's own weights do.
+    Graph before = *graph;
+    for (int i = 0; i < output_count; i++) {
+        Source bytes = source_from_bytes(results[i].data, bytes_of(outputs[i], results[i].type));
+        outputs[i] = graph_literal(graph, NULL, results[i].type, &outputs[i]->shape, &bytes, 0);
+    }
+    graph->folding_steps_left = before.folding_steps_left;
+    graph->import_steps_left = before.import_steps_left;
+}
+
 static void find_largest(void *user, const void *elements, size_t count) {
     const float *values = elements;
     float largest = 0;
@@ -282,6 +317,16 @@ static void forget(Memory *memory, const Tensor *tensor) {
     *held = memory->held.items[--memory->held.count];
 }
 
+static void run_algorithm(Memory *memory, const Node *node) {
+    HostElements outputs[MAX_NODE_OUTPUTS];
+    for (int k = 0; k < node->output_count; k++) {
+        Tensor *result = node->outputs[k];
+        thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
+        outputs[k] = (HostElements){place_for(memory, result, type), type};
+    }
+    interpret_algorithm(memory, node->plugin, outputs);
+}
+
 static void run_product(Memory *memory, const Node *product) {
     const Shape *shape = &product->outputs[0]->shape;
     Graph *graph = product->outputs[0]->graph;
@@ -306,6 +351,8 @@ static void run_step(Memory *memory, const Node *node) {
         for (int i = 0; i + 1 < members->count; i++) {
             forget(memory, group_inner_tensor(node, i));
         }
+    } else if (node->plugin) {
+        run_algorithm(memory, node);
     } else if (has_plain_sums(node)) {
         run_product(memory, node);
     } else {

@@ -1,5 +1,6 @@
 #include "builder/ir/plugin_call.h"
 
+#include "builder/ir/layout.h"
 #include "builder/ir/views.h"
 
 #include <assert.h>
@@ -34,6 +35,12 @@ void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, i
         outputs[i]->is_plain = true;
     }
     LIST_PUSH(graph->work, graph->nodes, node);
+}
+
+Tensor *plain_operand(Tensor *tensor) {
+    return tensor->is_constant
+               ? pack_constant(tensor->graph, &tensor->shape, load_in_place(tensor), tensor->type)
+               : tensor;
 }
 
 void plugin_collect_loads(const PluginCall *call, ExprList *loads) {

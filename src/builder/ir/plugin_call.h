@@ -1,4 +1,4 @@
-// A node that a plugin computes. The passes see only what it reads and writes.
+// A node that a plugin or an algorithm computes. The passes see only what it reads and writes.
 #ifndef THIMBLE_BUILDER_IR_PLUGIN_CALL_H
 #define THIMBLE_BUILDER_IR_PLUGIN_CALL_H
 
@@ -16,8 +16,9 @@ typedef struct PluginKernel {
 
 typedef struct PluginCall {
     const thimble_plugin *plugin;
-    const char *name;  // with its domain
-    TensorList inputs; // NULL where the model leaves one out
+    const struct Algorithm *algorithm; // in its place; each target then knows what it needs
+    const char *name;                  // with its domain
+    TensorList inputs;                 // NULL where the model leaves one out
     ExprList arguments;
     const Expr *cpu_scratch;
     const Expr *cpu_thread_scratch;
@@ -27,6 +28,8 @@ typedef struct PluginCall {
 
 // Adds the node, and makes its inputs and its outputs, which are new tensors, plain.
 void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count);
+// What a kernel is given for one of the call's tensors: itself, or a constant in its own type.
+Tensor *plain_operand(Tensor *tensor);
 // Adds a load of each input. Constants are left out: as with a product's weights, the back end
 // packs those.
 void plugin_collect_loads(const PluginCall *call, ExprList *loads);

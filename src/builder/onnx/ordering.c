@@ -6,26 +6,6 @@ static int64_t longest(const Expr *extent) {
     return extent->max < MAX_DIMENSION ? extent->max : MAX_DIMENSION;
 }
 
-// After each pass, an element holds the total of eight times as many.
-Tensor *running_totals(Tensor *x, int axis, Operation op) {
-    enum {
-        RADIX = 8
-    };
-    for (int64_t stride = 1; stride < longest(x->shape.dims[axis]); stride *= RADIX) {
-        const Expr *total = load_in_place(x);
-        for (int back = 1; back < RADIX; back++) {
-            Point earlier = point_in(&x->shape);
-            earlier.at[axis] = expr_plus(earlier.at[axis], -back * stride);
-            const Expr *exists = expr_not(is_negative(earlier.at[axis]));
-            const Expr *term = expr_load_if(x, earlier.at, exists);
-            total = expr_binary(op, total,
-                                expr_select(exists, term, number_like(term, op == OP_MULTIPLY)));
-        }
-        x = map_like(x, total);
-    }
-    return x;
-}
-
 const Expr *count_leading(const Expr *count, const Expr *most, Predicate holds, const void *user) {
     int64_t step = 1;
     while (2 * step <= longest(most)) {
@@ -60,19 +40,6 @@ const Expr *position_of_flag(Tensor *totals, Point row, int axis, const Expr *nu
     const Expr *length = totals->shape.dims[axis];
     return count_leading(expr_plus(length, -1), length, is_before_flag,
                          &(FlagSearch){totals, row, axis, number});
-}
-
-Tensor *positions_of_flags(Tensor *flags) {
-    const Expr *length = flags->shape.dims[0];
-    const Expr *last = expr_plus(length, -1);
-    Tensor *totals = running_totals(map_cast(flags, THIMBLE_INT64), 0, OP_ADD);
-    const Expr *count = expr_load_if(totals, &last, expr_not(is_negative(last)));
-    // As a tensor, the count of constant flags is worked out while building.
-    count = load_in_place(graph_map(flags->graph, THIMBLE_INT64, &(Shape){0}, count));
-    Shape shape = SHAPE(graph_read_size(count, length));
-    Point own = point_in(&shape);
-    return graph_map(flags->graph, THIMBLE_INT64, &shape,
-                     position_of_flag(totals, own, 0, own.at[0]));
 }
 
 // ---- Sorting ----

@@ -4,9 +4,6 @@
 
 #include "builder/onnx/formula.h"
 
-// Each element joined with all before it along the axis, by OP_ADD or OP_MULTIPLY.
-Tensor *running_totals(Tensor *x, int axis, Operation op);
-
 // Whether something holds at a position. It may load only where `exists`.
 typedef const Expr *(*Predicate)(const Expr *position, const Expr *exists, const void *user);
 // A binary search: how many of the positions below `count` hold, if those all come first. `most` is
@@ -15,8 +12,6 @@ const Expr *count_leading(const Expr *count, const Expr *most, Predicate holds, 
 
 // The position along `axis` of the flag with this number, given the flags' running totals.
 const Expr *position_of_flag(Tensor *totals, Point row, int axis, const Expr *number);
-// The positions at which a vector of 0s and 1s has a 1. How many there are depends on the data.
-Tensor *positions_of_flags(Tensor *flags);
 
 // Whether the item at position `a` of a row belongs strictly before that at `b`.
 typedef const Expr *(*Precedes)(Point row, const Expr *a, const Expr *b, const void *user);

@@ -1,8 +1,6 @@
 #include "builder/plan/lower_plugin.h"
 
-#include "builder/ir/layout.h"
 #include "builder/ir/plugin_call.h"
-#include "builder/ir/views.h"
 #include "format/cuda_launch.h"
 #include "format/plugin_step.h"
 
@@ -28,11 +26,8 @@ static WordList list_operands(PlanBuilder *plan, const Node *node, const Expr *s
     WordList operands = {0};
     for (int i = 0; i < inputs->count; i++) {
         Tensor *input = inputs->items[i];
-        if (input && input->is_constant) {
-            input = pack_constant(graph, &input->shape, load_in_place(input), input->type);
-        }
-        uint32_t buffer =
-            input ? plan_buffer(plan, input) : plan_scratch(plan, expr_integer(graph, 0), false);
+        uint32_t buffer = input ? plan_buffer(plan, plain_operand(input))
+                                : plan_scratch(plan, expr_integer(graph, 0), false);
         add_word(graph->work, &operands, buffer);
     }
     for (int i = 0; i < node->output_count; i++) {

@@ -35,10 +35,15 @@ struct PlanBuilder {
     Table buffer_of_tensor;
     Tensor *const *overwritten; // see in_place.h
     const Node *node;           // the one being lowered
+    DeviceSizes device_sizes;
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
     return size_table_add(&plan->tables->sizes, size);
+}
+
+const DeviceSizes *plan_device_sizes(const PlanBuilder *plan) {
+    return &plan->device_sizes;
 }
 
 static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *bytes,
@@ -162,13 +167,13 @@ static void fetch_rows(PlanBuilder *plan, const Node *node) {
     add_step(plan, step, operands);
 }
 
-static void read_size(PlanBuilder *plan, const Node *node) {
+static void read_size(PlanBuilder *plan, const Node *node, Tensor *source) {
     int64_t symbol = node->sets_symbol->value.integer;
-    uint32_t buffer = plan_buffer(plan, node->outputs[0]);
+    uint32_t buffer = plan_buffer(plan, source);
     WordList operands = {0};
     LIST_PUSH(plan->graph->work, operands, buffer);
     PlanStep step = {.kind = STEP_READ_SIZE,
-                     .kernel = "read size",
+                     .kernel = source->check ? "read size after the run" : "read size",
                      .count = plan_size(plan, plan->graph->symbols.items[symbol].bound),
                      .index_symbol = (uint32_t)symbol};
     add_step(plan, step, operands);
@@ -180,6 +185,19 @@ static void count_effort(PlanBuilder *plan, const Node *node) {
     PlanStep *last = &plan->steps.items[plan->steps.count - 1];
     last->operations = (uint64_t)fmin(fmax(node_operations(node), 0), most);
     last->least_bytes = (uint64_t)fmin(fmax(node_least_bytes(node), 0), most);
+}
+
+static void lower_size(PlanBuilder *plan, Target *target, const Node *node) {
+    Tensor *source = node->outputs[0];
+    if (device_size_holder(&plan->device_sizes, node->sets_symbol)) {
+        Tensor *stop = NULL;
+        const Node setter = device_size_setter(&plan->device_sizes, node, &source, &stop);
+        target->lower(target, plan, &setter);
+        plan->device_sizes.stop = stop;
+    } else {
+        target->lower(target, plan, node);
+    }
+    read_size(plan, node, source);
 }
 
 static void lower_members(PlanBuilder *plan, Target *target, const Node *group);
@@ -196,6 +214,8 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     graph->origin = node->outputs[0]->name;
     if (node->fetches_rows) {
         fetch_rows(plan, node);
+    } else if (node->sets_symbol) {
+        lower_size(plan, target, node);
     } else if (node->group && !target_fuses(target, node)) {
         lower_members(plan, target, node);
     } else {
@@ -204,9 +224,6 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
         if (plan->steps.count > steps_before) {
             count_effort(plan, node);
         }
-    }
-    if (node->sets_symbol) {
-        read_size(plan, node);
     }
     graph->origin = NULL;
 }
@@ -343,6 +360,9 @@ PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
                           const int64_t *largest) {
     PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work}};
     plan.overwritten = find_overwritten_inputs(graph);
+    if (target->device == THIMBLE_DEVICE_CUDA) {
+        plan.device_sizes = find_device_sizes(graph);
+    }
     int symbol_count = graph->symbols.count; // bands add more
     lower_body(&plan, target, NULL, 0);
     PlanProgram program = {.step_count = (uint32_t)plan.steps.count,

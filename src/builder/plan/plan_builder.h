@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_PLAN_PLAN_BUILDER_H
 #define THIMBLE_BUILDER_PLAN_PLAN_BUILDER_H
 
+#include "builder/plan/device_sizes.h"
 #include "builder/plan/size_table.h"
 #include "builder/plan/weight_table.h"
 
@@ -11,6 +12,8 @@ typedef LIST(uint32_t) WordList;
 
 // `size` satisfies expr_is_size.
 SizeId plan_size(PlanBuilder *plan, const Expr *size);
+// The sizes that a kernel must read from device memory, as of the node being lowered.
+const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 // The buffer that holds a tensor; a constant becomes a weight of the engine. A map's output may
 // share the buffer of a tensor that the map reads only at the offsets where it writes.
 uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor);

@@ -36,7 +36,7 @@ static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *input
                                        Coarsening coarsening) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const PluginCall *call = graph->nodes.items[i]->plugin;
-        if (call) {
+        if (call && !call->algorithm) {
             work_fail(graph->work, THIMBLE_ERROR_UNSUPPORTED,
                       "the reference interpreter cannot compute the plugin %s", call->name);
         }

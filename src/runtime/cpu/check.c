@@ -1,6 +1,7 @@
 // Checking a launch's words when an engine loads, so that running them needs no checks.
 #include "base/element.h"
 #include "format/cpu_launch.h"
+#include "runtime/cpu/algorithms/algorithms.h"
 #include "runtime/cpu/cpu.h"
 
 typedef struct Checker {
@@ -35,6 +36,10 @@ static bool check_size(Checker *checker, SizeId size, ValueType type) {
 static void check_range(Checker *checker, const CpuRange *range) {
     check_size(checker, range->begin, VALUE_INTEGER);
     check_size(checker, range->extent, VALUE_INTEGER);
+}
+
+static bool is_writable(const PlanBuffer *buffer) {
+    return buffer->kind != BUFFER_INPUT && buffer->kind != BUFFER_WEIGHT;
 }
 
 // Returns NULL if there is no such operand.
@@ -141,8 +146,8 @@ static void check_output(Checker *checker, const CpuFormula *formula, const CpuO
         return;
     }
     const CpuAccess *access = &formula->accesses[output->access];
-    BufferKind kind = check_operand(checker, access->operand)->kind;
-    require(checker, kind != BUFFER_INPUT && kind != BUFFER_WEIGHT, "an output is read-only");
+    require(checker, is_writable(check_operand(checker, access->operand)),
+            "an output is read-only");
     require(checker,
             output->value < end && holds(access, formula->instructions[output->value].type) &&
                 is_integer_or_none(formula, output->offset, end),
@@ -308,6 +313,43 @@ static size_t check_product(Checker *checker, CpuWords *words) {
     return cpu_product_scratch(&product).total;
 }
 
+static size_t check_algorithm(Checker *checker, CpuWords *words) {
+    CpuAlgorithm algorithm;
+    cpu_read_algorithm(words, &algorithm);
+    if (!require(checker, !words->is_short, "it is cut short") ||
+        !require(checker, algorithm_has_kernel(algorithm.header), "its algorithm is unknown")) {
+        return 0;
+    }
+    const CpuAlgorithmHeader *header = algorithm.header;
+    for (uint32_t i = 0; i < header->input_count + header->output_count; i++) {
+        const CpuTensor *tensor = &algorithm.inputs[i];
+        bool is_input = i < header->input_count;
+        if (is_input && tensor->operand == CPU_NONE) {
+            continue;
+        }
+        const PlanBuffer *buffer = check_operand(checker, tensor->operand);
+        require(checker, type_size((thimble_type)tensor->element_type) > 0, "a type is unknown");
+        require(checker, !buffer || is_input || is_writable(buffer), "an output is read-only");
+    }
+    for (uint32_t i = 0; i < header->argument_count; i++) {
+        require(checker, algorithm.arguments[i] < checker->plan->size_count, "a size is missing");
+    }
+    check_size(checker, header->thread_scratch_bytes, VALUE_INTEGER);
+    const PlanBuffer *shared = check_operand(checker, header->scratch);
+    const PlanBuffer *own = check_operand(checker, header->thread_scratch);
+    require(checker, shared && own && shared->kind == BUFFER_ARENA && own->per_thread,
+            "its scratch is not in the arena");
+    return 0;
+}
+
+// Returns the scratch that the part needs.
+static size_t check_part(Checker *checker, CpuLaunchKind kind, CpuWords *words) {
+    if (kind == CPU_LAUNCH_ALGORITHM) {
+        return check_algorithm(checker, words);
+    }
+    return kind == CPU_LAUNCH_MAP ? check_map(checker, words) : check_product(checker, words);
+}
+
 static void check_scratch(Checker *checker, const CpuLaunch *launch) {
     const PlanBuffer *buffer = check_operand(checker, launch->scratch);
     if (buffer) {
@@ -330,8 +372,7 @@ static void check_launch(Checker *checker) {
     require(checker, launch->kind < CPU_LAUNCH_KIND_COUNT, "its kind is unknown");
     check_scratch(checker, launch);
     for (uint32_t part = 0; part < launch->part_count && !checker->fault; part++) {
-        size_t scratch = launch->kind == CPU_LAUNCH_MAP ? check_map(checker, &words)
-                                                        : check_product(checker, &words);
+        size_t scratch = check_part(checker, (CpuLaunchKind)launch->kind, &words);
         require(checker, scratch <= launch->scratch_bytes, "its scratch is too small");
     }
     require(checker, words.remaining == 0, "it has words to spare");

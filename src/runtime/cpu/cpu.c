@@ -1,6 +1,6 @@
 #include "runtime/cpu/cpu.h"
 
-#include "runtime/cpu/launch.h"
+#include "runtime/cpu/algorithms/algorithms.h"
 
 #include <math.h>
 #include <stdalign.h>
@@ -68,6 +68,10 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
             CpuMap map;
             cpu_read_map(&words, &map);
             run_map(&launch, &map);
+        } else if (header->kind == CPU_LAUNCH_ALGORITHM) {
+            CpuAlgorithm algorithm;
+            cpu_read_algorithm(&words, &algorithm);
+            run_algorithm(&launch, &algorithm);
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

@@ -80,7 +80,7 @@ static thimble_status add_node(const Launch *launch, void *user, thimble_error *
 static thimble_status check_graph_suits(const thimble_context *context, thimble_error *error) {
     const thimble_engine *engine = context->engine;
     if (program_reads_sizes(geometry_program(&context->geometry))) {
-        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "some sizes depend on the data");
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "its loops or branches depend on the data");
     }
     if (engine_streams(engine)) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "the engine streams weights");

@@ -20,7 +20,9 @@ static thimble_status read_size(const Launch *launch, CudaStream stream, thimble
 thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error *error) {
     CudaRunner *runner = launch->context->backend_state;
     if (launch->step->kind == STEP_READ_SIZE) {
-        return read_size(launch, stream, error);
+        bool is_deferred =
+            is_deferred_size(geometry_program(&launch->context->geometry), launch->step);
+        return is_deferred ? THIMBLE_OK : read_size(launch, stream, error);
     }
     return step_is_fetch(launch->step) ? cuda_fetch(&runner->staging, launch, stream, error)
                                        : launch_on_stream(launch, stream, error);
@@ -38,23 +40,33 @@ thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimbl
     return for_each_launch(context, queue_visited, stream, error);
 }
 
+static uint64_t bytes_in_use(const thimble_context *context, size_t port) {
+    const PlanPort *declared = declared_port(&context->engine->plan, port);
+    thimble_shape shape = sizes_result_shape(&context->geometry.sizes, declared);
+    uint64_t bytes = thimble_type_size(declared->type);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        bytes *= (uint64_t)shape.dims[axis];
+    }
+    return smaller_of(bytes, context->geometry.ports[port].bytes);
+}
+
+// `knows_sizes` says that the outputs' shapes are those of this run, and not only their bounds.
 static thimble_status copy_ports(const thimble_context *context, size_t first, size_t count,
-                                 CudaStream stream, thimble_error *error) {
+                                 bool knows_sizes, CudaStream stream, thimble_error *error) {
     const CudaDriver *driver = context->engine->gpu.driver;
     for (size_t port = first; port < first + count; port++) {
         const PortGeometry *geometry = &context->geometry.ports[port];
-        if (!geometry->has_copy[THIMBLE_DEVICE] || geometry->bytes == 0) {
+        uint64_t bytes = knows_sizes ? bytes_in_use(context, port) : geometry->bytes;
+        if (!geometry->has_copy[THIMBLE_DEVICE] || bytes == 0) {
             continue;
         }
         void *host = port_address_for_caller(context, port);
         CudaAddress device = (uintptr_t)port_address_for_kernels(context, port);
         if (port < context->engine->plan.input_count) {
-            TRY(cuda_check(driver,
-                           driver->cuMemcpyHtoDAsync_v2(device, host, geometry->bytes, stream),
+            TRY(cuda_check(driver, driver->cuMemcpyHtoDAsync_v2(device, host, bytes, stream),
                            "copy an input to the device", error));
         } else {
-            TRY(cuda_check(driver,
-                           driver->cuMemcpyDtoHAsync_v2(host, device, geometry->bytes, stream),
+            TRY(cuda_check(driver, driver->cuMemcpyDtoHAsync_v2(host, device, bytes, stream),
                            "copy an output from the device", error));
         }
     }
@@ -107,14 +119,44 @@ static void pin_steady_blocks(thimble_context *context) {
     }
 }
 
+// Whether outputs whose sizes depend on the data could take longer to copy than a wait does.
+static bool has_large_bounds(const thimble_context *context) {
+    enum {
+        MOST_BYTES_COPIED_BLINDLY = 64 * 1024
+    };
+    const Plan *plan = &context->engine->plan;
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < plan->output_count; i++) {
+        const PortGeometry *port = &context->geometry.ports[plan->input_count + i];
+        if (port->has_copy[THIMBLE_DEVICE] &&
+            sizes_depend_on_data(&context->geometry.sizes, &plan->outputs[i])) {
+            bytes += port->bytes;
+        }
+    }
+    return bytes > MOST_BYTES_COPIED_BLINDLY;
+}
+
+static thimble_status copy_outputs(thimble_context *context, CudaStream stream,
+                                   thimble_error *error) {
+    const Plan *plan = &context->engine->plan;
+    const CudaDriver *driver = context->engine->gpu.driver;
+    bool learns_sizes = has_large_bounds(context);
+    if (learns_sizes) {
+        TRY(cuda_check(driver, driver->cuStreamSynchronize(stream), "finish the run", error));
+        TRY(checks_report(context, error));
+        TRY(accept_deferred_sizes(context, error));
+    }
+    return copy_ports(context, plan->input_count, plan->output_count, learns_sizes, stream, error);
+}
+
 static thimble_status queue_all(thimble_context *context, const Job *job, RunBody *body,
                                 CudaStream stream, thimble_error *error) {
     const Plan *plan = &context->engine->plan;
     TRY(arena_order_stream(context->arena, stream, error));
     pin_steady_blocks(context);
-    TRY(copy_ports(context, 0, plan->input_count, stream, error));
+    TRY(copy_ports(context, 0, plan->input_count, false, stream, error));
     TRY(body(context, job, stream, error));
-    return copy_ports(context, plan->input_count, plan->output_count, stream, error);
+    return copy_outputs(context, stream, error);
 }
 
 static thimble_status queue_with_managed_blocks(thimble_context *context, const Job *job,
@@ -160,6 +202,7 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
     if (status == THIMBLE_OK && !waits) {
         status = arena_mark_stream(context->arena, stream, error);
         if (status == THIMBLE_OK) {
+            context->last_run = RUN_QUEUED;
             return THIMBLE_OK;
         }
     }
@@ -171,7 +214,8 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
     }
     TRY(cuda_check(driver, result, "finish the run", error));
     context->arena->has_queued_work = false;
-    return checks_report(context, error);
+    TRY(checks_report(context, error));
+    return accept_deferred_sizes(context, error);
 }
 
 static thimble_status queue_kernels(thimble_context *context, const Job *job, CudaStream stream,
@@ -193,7 +237,7 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
     }
     if (program_reads_sizes(geometry_program(&context->geometry))) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "a model whose sizes or branches depend on its data cannot run on a stream "
+                    "a model whose loops or branches depend on its data cannot run on a stream "
                     "that is capturing");
     }
     if (has_host_ports(context)) {
@@ -201,5 +245,6 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
                     "on a stream that is capturing, every input and output must be a device "
                     "buffer of the caller's");
     }
+    context->last_run = RUN_CAPTURED;
     return queue_plainly(context, job->stream, error);
 }

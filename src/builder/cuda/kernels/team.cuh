@@ -41,6 +41,10 @@ DEVICE float exchange(float value, int mask) {
     return __uint_as_float(exchange_in_warp(__float_as_uint(value), mask));
 }
 
+DEVICE int exchange(int value, int mask) {
+    return (int)exchange_in_warp((unsigned)value, mask);
+}
+
 DEVICE long long exchange(long long value, int mask) {
     const unsigned long long low = exchange_in_warp((unsigned)value, mask);
     const unsigned long long high = exchange_in_warp((unsigned)(value >> 32), mask);

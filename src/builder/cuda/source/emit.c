@@ -210,8 +210,13 @@ static Operand emit(Scope *scope, const Expr *x, bool is_narrow) {
         return (Operand){scope->axis_names[x->value.integer]};
     }
     bool is_wide = x->type == VALUE_INTEGER && !is_narrow && !fits_32_bits(scope->kernel, x);
-    if (expr_is_size(x)) {
+    if (is_host_size(scope->kernel, x)) {
         return define(scope, x, kernel_size(scope->kernel, x), is_wide);
+    }
+    Tensor *holder = device_size_holder(plan_device_sizes(scope->kernel->lowering->plan), x);
+    if (holder) {
+        const char *name = kernel_tensor(scope->kernel, holder);
+        return define(scope, x, work_format(work_of(scope), "*%s", name), is_wide);
     }
     if (operation_arity(x->op) == 0) {
         graph_fail(x->graph, THIMBLE_ERROR_INTERNAL, "internal error: a kernel has no value for %s",

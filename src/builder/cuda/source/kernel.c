@@ -1,5 +1,6 @@
 #include "builder/cuda/source/kernel.h"
 
+#include "builder/cuda/source/emit.h"
 #include "builder/ir/bytes.h"
 #include "builder/ir/checks.h"
 #include "format/cuda_launch.h"
@@ -73,6 +74,26 @@ const char *kernel_tensor(Kernel *kernel, Tensor *tensor) {
     return work_format(kernel->code.work, "t%d", index);
 }
 
+static bool is_listed(const TensorList *tensors, const Tensor *tensor) {
+    for (int i = 0; i < tensors->count; i++) {
+        if (tensors->items[i] == tensor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *kernel_written_tensor(Kernel *kernel, Tensor *tensor) {
+    if (!is_listed(&kernel->written, tensor)) {
+        LIST_PUSH(kernel->code.work, kernel->written, tensor);
+    }
+    return kernel_tensor(kernel, tensor);
+}
+
+bool is_host_size(const Kernel *kernel, const Expr *x) {
+    return expr_is_size(x) && !has_device_size(plan_device_sizes(kernel->lowering->plan), x);
+}
+
 const char *kernel_size(Kernel *kernel, const Expr *size) {
     int index = 0;
     while (index < kernel->sizes.count && kernel->sizes.items[index] != size) {
@@ -90,7 +111,7 @@ const char *kernel_overflow_slot(Kernel *kernel) {
         const char *name = node->origins.count ? node->origins.items[0] : node->outputs[0]->name;
         kernel->overflow_slot = check_slot(kernel->lowering->graph, CHECK_OVERFLOW, name, "");
     }
-    return kernel_tensor(kernel, kernel->overflow_slot);
+    return kernel_written_tensor(kernel, kernel->overflow_slot);
 }
 
 void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value) {
@@ -101,8 +122,18 @@ void kernel_define(Kernel *kernel, const char *name, int value) {
     text_append(&kernel->code, "    enum : int { %s = %d };\n", name, value);
 }
 
+void kernel_define_type(Kernel *kernel, const char *name, const char *type) {
+    text_append(&kernel->code, "    typedef %s %s;\n", type, name);
+}
+
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size) {
     kernel_assume_small(kernel, size);
+    if (!is_host_size(kernel, size)) {
+        Scope *body = open_function(kernel, work_format(kernel->code.work, "int %s()", name));
+        emit_line(body, "return (int)%s;", emit_value(body, size));
+        close_scope(body);
+        return;
+    }
     const char *value = expr_is_constant(size)
                             ? work_format(kernel->code.work, "%" PRId64, size->max)
                             : kernel_size(kernel, size);
@@ -114,7 +145,7 @@ void kernel_assume_small(Kernel *kernel, const Expr *size) {
         kernel->largest_integer ? expr_max(kernel->largest_integer, size) : size;
 }
 
-static const char *element_type_name(thimble_type type) {
+const char *element_type_name(thimble_type type) {
     static const char *const names[] = {
         [THIMBLE_FLOAT32] = "float",    [THIMBLE_FLOAT64] = "double",
         [THIMBLE_FLOAT16] = "Half",     [THIMBLE_BFLOAT16] = "Bfloat16",
@@ -133,7 +164,7 @@ static bool is_written(const Kernel *kernel, const Tensor *tensor) {
             return true;
         }
     }
-    return tensor == kernel->overflow_slot;
+    return is_listed(&kernel->written, tensor);
 }
 
 static const char *pointer_type(const Kernel *kernel, const Tensor *tensor) {
@@ -178,6 +209,9 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
     text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, 1) %s(%s) {\n",
                 cluster, launch->threads, launch->family, text_string(&parameters));
     text_append(source, "    const Args args = {%s};\n", text_string(&members));
+    if (kernel->has_idle_blocks) {
+        text_append(source, "    if ((int)blockIdx.x >= args.busy_blocks()) { return; }\n");
+    }
     text_append(source, "    run_%s(args, blockIdx.x, shared_memory());\n}\n", launch->family);
 }
 
@@ -216,9 +250,26 @@ static void require_small_integers(Kernel *kernel) {
     }
 }
 
+// Returns the blocks to launch. The host may know only their bound, and then the kernel counts
+// them.
+static const Expr *count_blocks(Kernel *kernel, const Expr *blocks) {
+    Tensor *stop = plan_device_sizes(kernel->lowering->plan)->stop;
+    const Expr *none = expr_integer(blocks->graph, 0);
+    const Expr *busy =
+        stop ? expr_select(expr_read(stop, none, expr_plus(none, 1)), none, blocks) : blocks;
+    kernel->has_idle_blocks = !is_host_size(kernel, busy);
+    if (kernel->has_idle_blocks) {
+        Scope *body = open_function(kernel, "int busy_blocks()");
+        emit_line(body, "return (int)%s;", emit_value(body, busy));
+        close_scope(body);
+    }
+    return is_host_size(kernel, blocks) ? blocks : expr_over_all_rounds(blocks);
+}
+
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
+    const Expr *blocks = count_blocks(kernel, launch->blocks);
     if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {
         graph_fail(lowering->graph,
                    lowering->graph->symbols.count ? THIMBLE_ERROR_NEEDS_SHAPE
@@ -237,7 +288,7 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     uint32_t fixed[CUDA_FIXED_WORDS] = {
         [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
                                             whole_source(kernel, launch)),
-        [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, launch->blocks),
+        [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
         [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
     lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =

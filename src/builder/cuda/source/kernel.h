@@ -35,9 +35,11 @@ typedef struct Kernel {
     const Lowering *lowering;
     const Node *node;
     TensorList tensors;
+    TensorList written; // of those, the ones that it writes beside the node's outputs
     ExprList sizes;
     Tensor *overflow_slot;       // NULL until it is asked for
     Text code;                   // the constants and methods of Args
+    bool has_idle_blocks;        // and so Args has `int busy_blocks()`
     bool is_approximate;         // its results end as float16, so quick functions will do
     const Expr *largest_integer; // a bound on what it computes in 32 bits without proof, or NULL
 } Kernel;
@@ -58,13 +60,18 @@ Kernel kernel_begin(const Lowering *lowering, const Node *node);
 void kernel_also_computes(Kernel *kernel, const Expr *value);
 // The names of parameters, which are added as they are first asked for.
 const char *kernel_tensor(Kernel *kernel, Tensor *tensor);
-const char *kernel_size(Kernel *kernel, const Expr *size);
+const char *kernel_written_tensor(Kernel *kernel, Tensor *tensor);
+const char *kernel_size(Kernel *kernel, const Expr *size); // one that the host knows
+bool is_host_size(const Kernel *kernel, const Expr *x);
+// The C++ type of a stored element.
+const char *element_type_name(thimble_type type);
 // The name of the parameter in which it reports that a value overflowed as a half.
 const char *kernel_overflow_slot(Kernel *kernel);
 // Gives Args a constant. THREADS comes from the launch.
 void kernel_define(Kernel *kernel, const char *name, int value);
 // Gives Args `static constexpr type name()`, for a constant that is no int.
 void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value);
+void kernel_define_type(Kernel *kernel, const char *name, const char *type);
 // Gives Args `int name()`, for a size that may depend on the shapes.
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);
 // Makes the engine refuse shapes at which this size does not fit in an int, with room to spare.

@@ -98,7 +98,8 @@ static const char *spell_division(Kernel *kernel, const Expr *x, const Operand *
                    ? work_format(work, "%s & (%s - 1)", a, b)
                    : work_format(work, "%s >> %d", a, __builtin_ctzll((uint64_t)divisor->min));
     }
-    if (!is_narrow || x->arguments[0]->min < 0 || divisor->min < 0 || !expr_is_size(divisor)) {
+    if (!is_narrow || x->arguments[0]->min < 0 || divisor->min < 0 ||
+        !is_host_size(kernel, divisor)) {
         return work_format(work, "%s<%s>(%s, %s)", operation_name(x->op),
                            is_narrow && divisor->min >= 0 ? "int" : "long long", a, b);
     }

@@ -1,4 +1,5 @@
 // Reductions along axes, positions of extremes, and running totals.
+#include "builder/ir/algorithms/scan.h"
 #include "builder/onnx/ops/shared.h"
 #include "builder/onnx/ordering.h"
 
@@ -187,10 +188,13 @@ static void lower_top_k(Call *call) {
 
 // Each element moved `shift` places on along the axis, after reversing it if that is asked for.
 static Tensor *rearranged(const Call *call, Tensor *x, int axis, int shift, double neutral) {
+    bool is_reversed = flag_attribute(call, "reverse", false);
+    if (!is_reversed && shift == 0) {
+        return x;
+    }
     Point source = point_in(&x->shape);
     const Expr *place = expr_plus(source.at[axis], -shift);
     const Expr *exists = expr_not(is_negative(place));
-    bool is_reversed = flag_attribute(call, "reverse", false);
     source.at[axis] =
         is_reversed ? expr_subtract(expr_plus(x->shape.dims[axis], -1), place) : place;
     const Expr *element = expr_load_if(x, source.at, exists);
@@ -203,7 +207,7 @@ static void lower_cumulative(Call *call) {
     Operation op = (Operation)call->op->variant;
     Tensor *terms =
         rearranged(call, x, axis, flag_attribute(call, "exclusive", false), op == OP_MULTIPLY);
-    set_output(call, 0, rearranged(call, running_totals(terms, axis, op), axis, 0, 0));
+    set_output(call, 0, rearranged(call, graph_scan(terms, axis, op), axis, 0, 0));
 }
 
 #define BY_ATTRIBUTE "axes keepdims"

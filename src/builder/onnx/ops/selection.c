@@ -1,4 +1,5 @@
 // Operators whose result has a size that depends on the data.
+#include "builder/ir/algorithms/scan.h"
 #include "builder/onnx/ops/shared.h"
 #include "builder/onnx/ordering.h"
 
@@ -6,7 +7,7 @@ static void lower_non_zero(Call *call) {
     Graph *graph = call->graph;
     Tensor *x = call->inputs[0];
     int rank = x->shape.rank > 0 ? x->shape.rank : 1;
-    Tensor *positions = positions_of_flags(map_cast(view_flat(x), THIMBLE_BOOL));
+    Tensor *positions = graph_compact(map_cast(x, THIMBLE_BOOL));
 
     Shape shape = SHAPE(expr_integer(graph, rank), positions->shape.dims[0]);
     Point own = point_in(&shape);
@@ -42,7 +43,7 @@ static void lower_compress(Call *call) {
     Tensor *flags = ranked_input(call, 1, 1, 1);
     const Expr *length = expr_min(flags->shape.dims[0], x->shape.dims[axis]);
     flags = view_slice(flags, 0, expr_integer(call->graph, 0), length);
-    set_output(call, 0, take(x, axis, positions_of_flags(flags)));
+    set_output(call, 0, take(x, axis, graph_compact(flags)));
 }
 
 // ---- Unique ----
@@ -112,13 +113,14 @@ static void lower_unique(Call *call) {
     const Expr *has_previous = expr_less(expr_integer(graph, 0), place);
     const Expr *previous = expr_load_if(order, EXPRS(expr_plus(place, -1)), has_previous);
     const Expr *differs = slice_precedes((Point){0}, previous, load_in_place(order), &slices);
-    Tensor *starts = positions_of_flags(
+    Tensor *starts = graph_compact(
         graph_map(graph, THIMBLE_BOOL, &order->shape, expr_or(expr_not(has_previous), differs)));
 
     const Expr *next = expr_plus(expr_index(0, starts->shape.dims[0]), 1);
     const Expr *has_next = expr_less(next, starts->shape.dims[0]);
     const Expr *end = expr_select(has_next, expr_load_if(starts, &next, has_next), length);
-    Tensor *counts = map_like(starts, expr_subtract(end, load_in_place(starts)));
+    Tensor *counts =
+        graph_map(graph, THIMBLE_INT64, &starts->shape, expr_subtract(end, load_in_place(starts)));
     Tensor *firsts = map_cast(take(order, 0, starts), THIMBLE_INT64);
     Tensor *inverse = places_among(&slices, firsts);
     if (!flag_attribute(call, "sorted", true)) {

@@ -1,4 +1,5 @@
 // NonMaxSuppression, as a repeat that picks a box from every list in each round.
+#include "builder/ir/algorithms/scan.h"
 #include "builder/ir/control.h"
 #include "builder/onnx/ops/shared.h"
 #include "builder/onnx/ordering.h"
@@ -61,8 +62,7 @@ static Candidates find_candidates(const Call *call) {
     const Expr *threshold = scalar_input(call, INPUT_THRESHOLD);
     const Expr *score = load_in_place(scores);
     const Expr *passes = threshold ? expr_less(threshold, score) : expr_not(is_nan(score));
-    Tensor *totals =
-        running_totals(graph_map(graph, THIMBLE_INT64, &scores->shape, passes), 2, OP_ADD);
+    Tensor *totals = graph_scan(graph_map(graph, THIMBLE_INT64, &scores->shape, passes), 2, OP_ADD);
 
     Shape shape = scores->shape;
     Point row = point_in(&shape);
@@ -155,8 +155,8 @@ void lower_non_max_suppression(Call *call) {
     }
     Tensor *picks = view_transpose(pick_all(call, find_candidates(call)), (int[]){1, 2, 0});
     Tensor *flat = view_flat(picks);
-    Tensor *positions =
-        positions_of_flags(map_like(flat, expr_not(is_negative(load_in_place(flat)))));
+    Tensor *positions = graph_compact(
+        graph_map(graph, THIMBLE_BOOL, &flat->shape, expr_not(is_negative(load_in_place(flat)))));
 
     shape.dims[0] = positions->shape.dims[0];
     Point own = point_in(&shape);

@@ -1,0 +1,60 @@
+#include "builder/ir/algorithms/algorithm.h"
+
+#include "builder/ir/folding.h"
+#include "builder/ir/interpreter.h"
+
+void typical_arguments(const PluginCall *call, Value *values) {
+    for (int i = 0; i < call->arguments.count; i++) {
+        const Expr *argument = call->arguments.items[i];
+        values[i] = argument->value; // a float is always a constant
+        if (argument->type == VALUE_INTEGER) {
+            values[i].integer = expr_typical(argument);
+        }
+    }
+}
+
+static bool has_constant_inputs(const AlgorithmCall *call) {
+    bool are_constant = true;
+    for (int i = 0; i < call->input_count; i++) {
+        are_constant &= !call->inputs[i] || call->inputs[i]->is_constant;
+    }
+    for (int i = 0; i < call->argument_count; i++) {
+        are_constant &= expr_is_constant(call->arguments[i]);
+    }
+    return are_constant;
+}
+
+// Returns false if it is beyond the import's ration, and so is left to the run.
+static bool fold(AlgorithmCall *call, const PluginCall *opaque) {
+    Graph *graph = call->outputs[0]->graph;
+    Value arguments[MAX_ALGORITHM_ARGUMENTS];
+    typical_arguments(opaque, arguments);
+    double steps = call->algorithm->steps(arguments);
+    for (int i = 0; i < call->output_count; i++) {
+        steps += (double)shape_element_count(graph, &call->outputs[i]->shape)->max;
+    }
+    bool is_affordable = steps <= graph->import_steps_left;
+    for (int i = 0; i < call->input_count; i++) {
+        is_affordable = is_affordable && (!call->inputs[i] || take_import_steps(call->inputs[i]));
+    }
+    if (is_affordable) {
+        graph->import_steps_left -= steps;
+        fold_algorithm(opaque, call->outputs, call->output_count);
+    }
+    return is_affordable;
+}
+
+void graph_algorithm(AlgorithmCall *call) {
+    Graph *graph = call->outputs[0]->graph;
+    PluginCall *opaque = WORK_NEW(graph->work, PluginCall, 1);
+    *opaque = (PluginCall){.algorithm = call->algorithm, .name = call->algorithm->name};
+    for (int i = 0; i < call->input_count; i++) {
+        LIST_PUSH(graph->work, opaque->inputs, call->inputs[i]);
+    }
+    for (int i = 0; i < call->argument_count; i++) {
+        LIST_PUSH(graph->work, opaque->arguments, call->arguments[i]);
+    }
+    if (!has_constant_inputs(call) || !fold(call, opaque)) {
+        graph_plugin_call(graph, opaque, call->outputs, call->output_count);
+    }
+}

@@ -1,0 +1,39 @@
+// Nodes for the algorithms of format/algorithm.h. To the passes they are as opaque as a plugin's.
+#ifndef THIMBLE_BUILDER_IR_ALGORITHMS_ALGORITHM_H
+#define THIMBLE_BUILDER_IR_ALGORITHMS_ALGORITHM_H
+
+#include "builder/ir/plugin_call.h"
+#include "format/algorithm.h"
+
+// Row-major elements for value_load and value_store. A 16-bit float may be held as a float32.
+typedef struct HostElements {
+    void *data; // NULL for an input that is left out
+    thimble_type type;
+} HostElements;
+
+typedef struct Algorithm {
+    AlgorithmKind kind;
+    const char *name;
+    // Its definition: the plainest code that gives its results.
+    void (*interpret)(Work *work, const HostElements *inputs, const HostElements *outputs,
+                      const Value *arguments);
+    // About how many operations that takes.
+    double (*steps)(const Value *arguments);
+} Algorithm;
+
+typedef struct AlgorithmCall {
+    const Algorithm *algorithm;
+    int input_count;
+    Tensor *inputs[MAX_ALGORITHM_TENSORS]; // NULL where one is left out
+    int output_count;
+    Tensor *outputs[MAX_NODE_OUTPUTS]; // new tensors; each is large enough for any data
+    int argument_count;
+    const Expr *arguments[MAX_ALGORITHM_ARGUMENTS]; // sizes, of any type
+} AlgorithmCall;
+
+// Adds the node. If all that it reads is constant, it replaces the outputs with constants instead.
+void graph_algorithm(AlgorithmCall *call);
+// The arguments' values at the shapes that kernels are being chosen for.
+void typical_arguments(const PluginCall *call, Value *values);
+
+#endif

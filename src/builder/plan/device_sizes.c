@@ -1,0 +1,134 @@
+#include "builder/plan/device_sizes.h"
+
+#include "builder/ir/checks.h"
+#include "builder/ir/node.h"
+#include "builder/ir/plugin_call.h"
+
+Tensor *device_size_holder(const DeviceSizes *sizes, const Expr *x) {
+    bool is_listed = x->op == OP_SYMBOL && x->value.integer < sizes->symbol_count;
+    return is_listed ? sizes->holders[x->value.integer] : NULL;
+}
+
+static ExprList device_sizes_in(const DeviceSizes *sizes, const Expr *x) {
+    ExprList parts = {0};
+    if (sizes->symbol_count > 0 && x->contents & HAS_REPEAT_INDEX) {
+        expr_collect(x, &parts);
+    }
+    int kept = 0;
+    for (int i = 0; i < parts.count; i++) {
+        if (device_size_holder(sizes, parts.items[i])) {
+            parts.items[kept++] = parts.items[i];
+        }
+    }
+    parts.count = kept;
+    return parts;
+}
+
+bool has_device_size(const DeviceSizes *sizes, const Expr *x) {
+    return device_sizes_in(sizes, x).count > 0;
+}
+
+// Returns whether it had any that were not the host's yet.
+static bool give_to_host(DeviceSizes *sizes, const Expr *size) {
+    ExprList symbols = device_sizes_in(sizes, size);
+    for (int i = 0; i < symbols.count; i++) {
+        sizes->holders[symbols.items[i]->value.integer] = NULL;
+    }
+    return symbols.count > 0;
+}
+
+static void give_plugins_sizes_to_host(DeviceSizes *sizes, const PluginCall *call) {
+    for (int i = 0; i < call->arguments.count; i++) {
+        give_to_host(sizes, call->arguments.items[i]);
+    }
+    for (int i = 0; i < call->kernels.count; i++) {
+        give_to_host(sizes, call->kernels.items[i].blocks);
+    }
+}
+
+static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
+    for (const Repeat *repeat = node->repeat; repeat; repeat = repeat->outer) {
+        give_to_host(sizes, repeat->count);
+    }
+    if (node->plugin && !node->plugin->algorithm) {
+        give_plugins_sizes_to_host(sizes, node->plugin);
+    }
+    // The host lists a fetch's rows, and may have to count a group's bands.
+    for (int axis = 0; (node->fetches_rows || node->group) && axis < node->axis_count; axis++) {
+        give_to_host(sizes, node->extents[axis]);
+    }
+}
+
+// The host checks a constraint when it sets the last of its symbols, so it must have the others.
+static bool give_constraints_to_host(DeviceSizes *sizes, const Graph *graph) {
+    bool has_given = false;
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *constraint = &graph->constraints.items[i];
+        int trigger = constraint_trigger(constraint);
+        if (trigger >= 0 && !sizes->holders[trigger]) {
+            has_given |= give_to_host(sizes, constraint->left);
+            has_given |= give_to_host(sizes, constraint->right);
+        }
+    }
+    return has_given;
+}
+
+DeviceSizes find_device_sizes(Graph *graph) {
+    int count = graph->symbols.count;
+    DeviceSizes sizes = {count, WORK_NEW(graph->work, Tensor *, (size_t)count)};
+    // A loop's flag is set again in the loop, and is its count besides.
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        if (node->sets_symbol && !node->repeat) {
+            sizes.holders[node->sets_symbol->value.integer] = node->outputs[0];
+        }
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        give_nodes_sizes_to_host(&sizes, graph->nodes.items[i]);
+    }
+    while (give_constraints_to_host(&sizes, graph)) {
+    }
+    return sizes;
+}
+
+// Whether the symbol, with this value, breaks one of the constraints that it makes due.
+static const Expr *breaks_constraint(const Expr *symbol, const Expr *value) {
+    Graph *graph = symbol->graph;
+    const Expr *holds = expr_integer(graph, 1);
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *constraint = &graph->constraints.items[i];
+        if (constraint_trigger(constraint) == symbol->value.integer) {
+            Operation comparison = constraint->is_limit ? OP_LESS_EQUAL : OP_EQUAL;
+            holds = expr_and(holds, expr_binary(comparison, constraint->left, constraint->right));
+        }
+    }
+    return expr_not(expr_replace(holds, symbol, value));
+}
+
+static void add_output(Node *node, Tensor *output, const Expr *value) {
+    node->outputs[node->output_count] = output;
+    node->values[node->output_count++] = value;
+}
+
+Node device_size_setter(const DeviceSizes *sizes, const Node *node, Tensor **told, Tensor **stop) {
+    const Expr *symbol = node->sets_symbol;
+    Graph *graph = symbol->graph;
+    const char *name = node->outputs[0]->name;
+    const Expr *bound = graph->symbols.items[symbol->value.integer].bound;
+    const Expr *value = expr_min(expr_max(node->values[0], expr_integer(graph, 0)), bound);
+    Node setter = *node;
+    setter.values[0] = value;
+    // Slots are told apart by their subjects, and one node may give several sizes.
+    const char *subject = work_format(graph->work, "%d", (int)symbol->value.integer);
+    *told = check_slot(graph, CHECK_SIZE, name, subject);
+    add_output(&setter, *told, expr_plus(value, 1));
+
+    const Expr *is_wrong = breaks_constraint(symbol, value);
+    *stop = sizes->stop;
+    if (!expr_is(is_wrong, 0)) {
+        *stop = *stop ? *stop : graph_tensor(graph, THIMBLE_INT64, &(Shape){0});
+        add_output(&setter, *stop, is_wrong);
+        add_output(&setter, check_slot(graph, CHECK_SHAPE, name, ""), is_wrong);
+    }
+    return setter;
+}

@@ -1,0 +1,36 @@
+// The CPU's kernel for each of format/algorithm.h.
+#ifndef THIMBLE_RUNTIME_CPU_ALGORITHMS_ALGORITHMS_H
+#define THIMBLE_RUNTIME_CPU_ALGORITHMS_ALGORITHMS_H
+
+#include "runtime/cpu/launch.h"
+
+typedef struct AlgorithmTensor {
+    void *data; // NULL for an input that is left out
+    thimble_type type;
+} AlgorithmTensor;
+
+typedef struct AlgorithmRun {
+    Pool *pool;
+    const Kernels *kernels;
+    const AlgorithmTensor *inputs;
+    const AlgorithmTensor *outputs;
+    const Value *arguments;
+    char *scratch;
+    char *thread_scratch;
+    size_t thread_scratch_bytes;
+} AlgorithmRun;
+
+static inline void *scratch_of_thread(const AlgorithmRun *run, int thread) {
+    return run->thread_scratch + (size_t)thread * run->thread_scratch_bytes;
+}
+
+// Whether there is such a kernel, with that many tensors and arguments.
+bool algorithm_has_kernel(const CpuAlgorithmHeader *header);
+void run_algorithm(const KernelLaunch *launch, const CpuAlgorithm *algorithm);
+
+typedef void AlgorithmKernel(const AlgorithmRun *run);
+
+AlgorithmKernel run_scan;
+AlgorithmKernel run_compact;
+
+#endif
