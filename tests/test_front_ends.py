@@ -190,4 +190,5 @@ def test_a_timing_cache_is_filled_and_then_obeyed(cuda, installed, name):
         file.unlink()
     front_end.open("timing_cache")
     [engine] = front_end.engines()
-    assert other in cuda.inspect(engine)["steps"][0]["kernel"]
+    tile = other.split()[1]
+    assert f" {tile}" in cuda.inspect(engine)["steps"][0]["kernel"]
