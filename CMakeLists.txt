@@ -53,13 +53,13 @@ endif()
 # Compiles one folder of src/ once, for both the shared libraries and the static one.
 function(add_part name)
   file(GLOB_RECURSE sources ${rescan} src/${name}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/src/${name}/${other_system}/")
+  list(FILTER sources EXCLUDE REGEX "/src/${name}/(support/)?${other_system}/")
   add_library(${name}_objects OBJECT ${sources} ${ARGN})
   target_compile_definitions(${name}_objects PRIVATE THIMBLE_BUILDING)
   target_include_directories(${name}_objects PRIVATE include src)
 endfunction()
 
-set(kernel_directory ${PROJECT_SOURCE_DIR}/src/builder/cuda/kernels)
+set(kernel_directory ${PROJECT_SOURCE_DIR}/src/builder/targets/cuda/kernels)
 file(GLOB kernel_files ${rescan} ${kernel_directory}/*)
 add_custom_command(
   OUTPUT kernel_files.c
@@ -104,7 +104,7 @@ endif()
 
 include(GNUInstallDirs)
 file(RELATIVE_PATH prefix_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_PREFIX})
-set_source_files_properties(src/builder/cuda/compiler/helper.c PROPERTIES
+set_source_files_properties(src/builder/targets/cuda/compiler/helper.c PROPERTIES
   COMPILE_DEFINITIONS PREFIX_FROM_LIBRARY="${prefix_from_library}")
 
 enable_testing()

@@ -14,6 +14,6 @@ foreach(name IN LISTS names)
 endforeach()
 
 file(WRITE "${OUTPUT}"
-  "#include \"builder/cuda/compiler/compiler.h\"\n${arrays}"
+  "#include \"builder/targets/cuda/compiler/compiler.h\"\n${arrays}"
   "const KernelFile KERNEL_FILES[] = {\n${rows}};\n"
   "const int KERNEL_FILE_COUNT = ${count};\n")

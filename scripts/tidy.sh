@@ -27,7 +27,7 @@ tidy_kernels() {
     checks+=,-misc-non-private-member-variables-in-classes
     tidy_each --checks=$checks --line-filter='[{"name": ".cu"}, {"name": ".cuh"}]' {} -- \
         -x c++ -std=c++14 -D__CUDA_ARCH__=870 -include entry.cuh \
-        -I "$PWD/tests/standin/device" -I "$PWD/src/builder/cuda/kernels" "$@"
+        -I "$PWD/tests/standin/device" -I "$PWD/src/builder/targets/cuda/kernels" "$@"
 }
 
 # TensorRT's C++ headers are read through the programs that test them.

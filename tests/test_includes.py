@@ -71,3 +71,33 @@ def test_includes_point_one_way():
 )
 def test_a_wrong_direction_is_noticed(path, line):
     assert len(wrong_includes(ROOT / path, line)) == 1
+
+
+# The parts of the builder. Each may include only those before it, so no two include each other.
+BUILDER_PARTS = [
+    *("ir", "support", "onnx", "model", "ports", "plan", "passes", "schedule", "targets"),
+    *("stages", "budget", "probe", "compile", "cache", "api"),
+]
+
+
+def test_the_builder_has_no_loose_files():
+    assert {path.name for path in (ROOT / "src/builder").iterdir()} == set(BUILDER_PARTS)
+
+
+def builder_includes(folder):
+    for path in (ROOT / "src/builder" / folder).rglob("*.[ch]"):
+        for file in included_files(path, path.read_text()):
+            if is_within(file, "src/builder"):
+                yield path.name, file.relative_to(ROOT / "src/builder")
+
+
+@pytest.mark.parametrize("part", BUILDER_PARTS)
+def test_a_part_of_the_builder_includes_only_earlier_ones(part):
+    allowed = BUILDER_PARTS[: BUILDER_PARTS.index(part) + 1]
+    assert [pair for pair in builder_includes(part) if pair[1].parts[0] not in allowed] == []
+
+
+@pytest.mark.parametrize(("target", "other"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_one_target_does_not_include_the_other(target, other):
+    includes = builder_includes(f"targets/{target}")
+    assert [pair for pair in includes if pair[1].is_relative_to(f"targets/{other}")] == []

@@ -7,7 +7,7 @@ from harness import ROOT, parse
 
 LIBRARY_FOLDERS = ["src", "integrations/onnxruntime", "integrations/tensorrt", "python/thimble"]
 COMMENT_OR_TEXT = r"""//.*|'(?:\\.|[^'\\\n])'|((?:"(?:\\.|[^"\\\n])*"\s*)+)"""
-COMPILER = ROOT / "src/builder/cuda/compiler"
+COMPILER = ROOT / "src/builder/targets/cuda/compiler"
 
 
 def flags_in(source):

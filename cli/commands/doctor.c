@@ -3,7 +3,7 @@
 #include "arguments/mentions.h"
 #include "base/cuda_facts.h"
 #include "base/system.h"
-#include "builder/cuda/device.h"
+#include "builder/targets/cuda/device.h"
 #include "machine/host.h"
 #include "machine/jetson.h"
 #include "machine/survey.h"

@@ -1,6 +1,6 @@
 #include "inference/protection.h"
 
-#include "builder/guard_build.h"
+#include "builder/api/guard_build.h"
 #include "output/output_folder.h"
 
 #include <thimble/graph.h>

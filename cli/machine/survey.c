@@ -1,7 +1,7 @@
 #include "machine/survey.h"
 
 #include "base/values.h"
-#include "builder/cuda/compiler/nvrtc_search.h"
+#include "builder/targets/cuda/compiler/nvrtc_search.h"
 #include "machine/child.h"
 #include "machine/gauge.h"
 #include "machine/host.h"

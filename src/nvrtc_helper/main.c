@@ -1,6 +1,6 @@
 // thimble-nvrtc, which compiles kernels for the builder that starts it. See compiler/helper.h.
 #include "base/system.h"
-#include "builder/cuda/compiler/helper.h"
+#include "builder/targets/cuda/compiler/helper.h"
 
 #include <stdlib.h>
 #include <string.h>

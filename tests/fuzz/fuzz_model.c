@@ -1,7 +1,7 @@
 // The ONNX reader and all that lies behind it: lowering, the passes, both back ends, and the
 // loader's verdict on the CPU's engine. CUDA kernels are generated, but not compiled.
-#include "builder/build.h"
 #include "builder/onnx/model.h"
+#include "builder/stages/stages.h"
 #include "fuzz.h"
 
 enum {

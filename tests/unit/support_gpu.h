@@ -3,7 +3,7 @@
 #ifndef THIMBLE_TESTS_SUPPORT_GPU_H
 #define THIMBLE_TESTS_SUPPORT_GPU_H
 
-#include "builder/cuda/compiler/compiler.h"
+#include "builder/targets/cuda/compiler/compiler.h"
 #include "standin.h"
 #include "support_scratch.h"
 

@@ -2,7 +2,7 @@
 #include "support_gpu.h"
 
 #include "base/file.h"
-#include "builder/cuda/compiler/nvrtc_search.h"
+#include "builder/targets/cuda/compiler/nvrtc_search.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/plan/write_engine.h"
-#include "builder/targets.h"
+#include "builder/targets/targets.h"
 #include "format/cpu_launch.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/engine.h"

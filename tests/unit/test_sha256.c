@@ -1,7 +1,7 @@
 #include "support_scratch.h"
 
 #include "base/status.h"
-#include "builder/cache/sha256.h"
+#include "builder/support/sha256.h"
 
 // The digests are from Python's hashlib. From 56 bytes on, the padding needs another block.
 static void digests_match_however_the_input_is_split(void **state) {

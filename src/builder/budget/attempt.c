@@ -1,8 +1,8 @@
 #include "builder/budget/attempt.h"
 
-#include "builder/budget/rewrites.h"
 #include "builder/plan/profiles.h"
-#include "builder/plan/scratch_limit.h"
+#include "builder/schedule/rewrites.h"
+#include "builder/stages/scratch_limit.h"
 
 #include <string.h>
 

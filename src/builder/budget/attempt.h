@@ -3,8 +3,8 @@
 #ifndef THIMBLE_BUILDER_BUDGET_ATTEMPT_H
 #define THIMBLE_BUILDER_BUDGET_ATTEMPT_H
 
-#include "builder/budget/schedule.h"
-#include "builder/build.h"
+#include "builder/schedule/schedule.h"
+#include "builder/stages/stages.h"
 
 // Which of the costlier means an attempt may use.
 typedef struct Means {

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_BUILDER_BUDGET_FIT_H
 #define THIMBLE_BUILDER_BUDGET_FIT_H
 
-#include "builder/build.h"
+#include "builder/stages/stages.h"
 
 // Refuses what can be seen in an imported graph, before anything takes time.
 void check_budget_is_possible(const Build *build, Graph *graph);

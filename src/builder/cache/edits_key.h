@@ -2,8 +2,8 @@
 #ifndef THIMBLE_BUILDER_CACHE_EDITS_KEY_H
 #define THIMBLE_BUILDER_CACHE_EDITS_KEY_H
 
-#include "builder/cache/sha256.h"
 #include "builder/onnx/import.h"
+#include "builder/support/sha256.h"
 
 // Adds what the model's files do not say, which is nothing for a model that was only read.
 void hash_edits(Sha256 *hash, const OnnxModel *model);

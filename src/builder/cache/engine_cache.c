@@ -4,8 +4,8 @@
 #include "base/options.h"
 #include "base/system.h"
 #include "builder/cache/engine_key.h"
-#include "builder/cache/folders.h"
-#include "builder/devices.h"
+#include "builder/compile/devices.h"
+#include "builder/support/folders.h"
 #include "format/engine_file.h"
 
 #include <errno.h>

@@ -2,9 +2,9 @@
 #ifndef THIMBLE_BUILDER_CACHE_ENGINE_CACHE_H
 #define THIMBLE_BUILDER_CACHE_ENGINE_CACHE_H
 
-#include "builder/cuda/tuning/tuner.h"
-#include "builder/inputs.h"
 #include "builder/onnx/import.h"
+#include "builder/ports/inputs.h"
+#include "builder/targets/cuda/tuning/tuner.h"
 
 typedef struct CacheRequest {
     const OnnxModel *model;

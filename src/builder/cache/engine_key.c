@@ -3,7 +3,7 @@
 #include "base/element.h"
 #include "base/system.h"
 #include "builder/cache/edits_key.h"
-#include "builder/cache/folders.h"
+#include "builder/support/folders.h"
 
 #include <string.h>
 #include <thimble/plugin.h>

@@ -4,10 +4,10 @@
 
 #include "builder/ir/plugin_call.h"
 #include "builder/ir/views.h"
-#include "builder/passes/order.h"
+#include "builder/passes/quantize/candidates.h"
+#include "builder/passes/quantize/histogram.h"
 #include "builder/probe/probe.h"
-#include "builder/quantize/candidates.h"
-#include "builder/quantize/histogram.h"
+#include "builder/stages/pass_order.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef THIMBLE_BUILDER_PROBE_FIND_SCALES_H
 #define THIMBLE_BUILDER_PROBE_FIND_SCALES_H
 
-#include "builder/build.h"
-#include "builder/quantize/quantization.h"
+#include "builder/passes/quantize/quantization.h"
+#include "builder/stages/stages.h"
 
 // A tensor that 8 bits would harm gets no scale, and so stays float. The result is in `work`;
 // it is NULL for a model that is quantised already.

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_BUILDER_PROBE_PROBE_H
 #define THIMBLE_BUILDER_PROBE_PROBE_H
 
-#include "builder/build.h"
+#include "builder/stages/stages.h"
 
 #include <thimble/plugin.h>
 

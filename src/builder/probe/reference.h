@@ -2,8 +2,8 @@
 #ifndef THIMBLE_BUILDER_PROBE_REFERENCE_H
 #define THIMBLE_BUILDER_PROBE_REFERENCE_H
 
-#include "builder/build.h"
 #include "builder/ir/coarsening.h"
+#include "builder/stages/stages.h"
 
 typedef struct ReferenceRun {
     const thimble_tensor *inputs; // one for each of the model's

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_STANDIN_HOST_COMPILER_H
 #define THIMBLE_STANDIN_HOST_COMPILER_H
 
-#include "builder/cuda/compiler/compiler.h"
+#include "builder/targets/cuda/compiler/compiler.h"
 
 // From malloc, with a zero after the end.
 typedef struct Bytes {

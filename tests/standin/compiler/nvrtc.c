@@ -1,5 +1,5 @@
 // NVRTC's calls, over the host's compiler. It poses as THIMBLE_STANDIN_NVRTC_VERSION, or as 12.9.
-#include "builder/cuda/compiler/nvrtc.h"
+#include "builder/targets/cuda/compiler/nvrtc.h"
 
 #include "compiler/host_compiler.h"
 #include "image.h"

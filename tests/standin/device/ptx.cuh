@@ -1,5 +1,5 @@
-// The host's twin of src/builder/cuda/kernels/ptx.cuh, which says what each function does. Those
-// that involve other threads or shared memory are in executor/, behind `machine`.
+// The host's twin of src/builder/targets/cuda/kernels/ptx.cuh, which says what each function does.
+// Those that involve other threads or shared memory are in executor/, behind `machine`.
 #ifndef THIMBLE_PTX_CUH
 #define THIMBLE_PTX_CUH
 

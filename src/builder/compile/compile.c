@@ -1,0 +1,69 @@
+// The order of a build.
+#include "builder/compile/compile.h"
+
+#include "builder/budget/fit.h"
+#include "builder/compile/devices.h"
+#include "builder/passes/quantize/calibration_cache.h"
+#include "builder/probe/calibrate.h"
+#include "builder/probe/find_scales.h"
+#include "builder/stages/scratch_limit.h"
+
+static const Scales *scales_for(const Build *build, Work *work) {
+    const char *cache = build->options->calibration_cache;
+    if (!build->options->samples) {
+        return cache ? calibration_cache_read(work, cache) : NULL;
+    }
+    if (cache) {
+        calibration_cache_check_path(work, cache);
+    }
+    const Scales *scales = find_scales(work, build);
+    if (cache && scales) {
+        calibration_cache_write(work, cache, scales, build->options->calibration_method);
+    }
+    return scales;
+}
+
+// What it finds stays in `build`, for any graph that is imported later.
+static void calibrate(Build *build, Graph *graph) {
+    bool is_int8 = build->options->precision == THIMBLE_PRECISION_INT8;
+    if (is_int8) {
+        build->scales = scales_for(build, graph->work);
+        graph->quantization->scales = build->scales;
+        graph->quantization->is_reported = true;
+    }
+    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
+    if (build->options->samples && halves_activations) {
+        build->is_large = find_large_tensors(build, graph);
+    } else if (build->options->samples && !is_int8) {
+        log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
+                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow activations");
+    }
+}
+
+void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
+                   const thimble_build_options *options, const char *engine_path) {
+    Work *work = graph->work;
+    Build build = describe_build(work, model, choices, options, engine_path);
+    import_graph(&build, graph);
+    if (options->budget != 0) {
+        check_budget_is_possible(&build, graph);
+    }
+    calibrate(&build, graph);
+    EngineRequest request = optimize_graph(&build, graph);
+    if (options->budget != 0) {
+        build_within_budget(work, &build);
+        return;
+    }
+    limit_scratch(&build, graph, &request);
+    Draft draft = draft_engine(graph, &request);
+    work_check(work, engine_writer_finish(draft.writer, &draft.plan, work_error(work)));
+}
+
+void compile_and_trace_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
+                             const thimble_build_options *options, const ReferenceRun *run) {
+    Build build = describe_build(graph->work, model, choices, options, NULL);
+    import_graph(&build, graph);
+    calibrate(&build, graph);
+    EngineRequest request = optimize_graph(&build, graph);
+    trace_graph(graph, &build, &request, run);
+}

@@ -1,0 +1,64 @@
+#include "builder/schedule/groups/groups.h"
+
+#include "builder/ir/verify.h"
+#include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
+#include "builder/plan/group_bands.h"
+
+// No node is in two groups, so the earlier kinds have the first choice.
+static FindGroup *const FINDERS[] = {find_softmax_attention, find_pointwise_attention};
+
+static bool is_wanted(const Node *node, Target *const *targets, int target_count) {
+    Node thriftiest = *node;
+    thriftiest.band_thrift = GROUP_THRIFT_LEVELS - 1;
+    for (int i = 0; i < target_count; i++) {
+        if (target_fuses(targets[i], node) || group_needs_bands(&thriftiest, targets[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Returns false if another group has one of the nodes.
+static bool take_nodes(Graph *graph, const int *positions, const FoundGroup *found) {
+    const NodeList *replaced = &found->replaced;
+    Node **place = NULL;
+    for (int i = 0; i < replaced->count; i++) {
+        const Node *node = replaced->items[i];
+        if (graph->nodes.items[positions[node->outputs[0]->id]] != node) {
+            return false;
+        }
+    }
+    for (int i = 0; i < replaced->count; i++) {
+        place = &graph->nodes.items[positions[replaced->items[i]->outputs[0]->id]];
+        *place = i + 1 < replaced->count ? NULL : found->node;
+    }
+    found->node->outputs[0]->producer = found->node;
+    return true;
+}
+
+void form_groups(Graph *graph, Target *const *targets, int target_count) {
+    const NodeList *readers = find_readers(graph);
+    const int *positions = find_positions(graph);
+    NodeList *nodes = &graph->nodes;
+    int formed = 0;
+    for (size_t kind = 0; kind < COUNT_OF(FINDERS); kind++) {
+        for (int i = 0; i < nodes->count; i++) {
+            FoundGroup found = {0};
+            formed += nodes->items[i] && FINDERS[kind](nodes->items[i], readers, &found) &&
+                      is_wanted(found.node, targets, target_count) &&
+                      take_nodes(graph, positions, &found);
+        }
+    }
+    int kept = 0;
+    for (int i = 0; i < nodes->count; i++) {
+        if (nodes->items[i]) {
+            nodes->items[kept++] = nodes->items[i];
+        }
+    }
+    nodes->count = kept;
+    remove_dead_nodes(graph, NULL);
+    log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%d groups leave %d nodes", formed,
+                nodes->count);
+    verify_graph(graph, "forming groups");
+}

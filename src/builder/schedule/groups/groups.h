@@ -1,0 +1,22 @@
+// Forms the groups of a fused graph; see ir/group.h. Each kind has a file that finds it.
+#ifndef THIMBLE_BUILDER_SCHEDULE_GROUPS_GROUPS_H
+#define THIMBLE_BUILDER_SCHEDULE_GROUPS_GROUPS_H
+
+#include "builder/plan/target.h"
+
+// A group is formed if one of the targets would run it as one kernel, or could in bands.
+void form_groups(Graph *graph, Target *const *targets, int target_count);
+
+// A group's node, and the graph's nodes that it replaces. It runs in place of the last of those.
+typedef struct FoundGroup {
+    Node *node;
+    NodeList replaced;
+} FoundGroup;
+
+// Looks for a group that begins at `first`. `readers` is from find_readers.
+typedef bool FindGroup(Node *first, const NodeList *readers, FoundGroup *found);
+
+FindGroup find_softmax_attention; // or any whose weights depend on their whole row
+FindGroup find_pointwise_attention;
+
+#endif

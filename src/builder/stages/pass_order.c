@@ -1,0 +1,68 @@
+#include "builder/stages/pass_order.h"
+
+#include "builder/ir/print.h"
+#include "builder/ir/verify.h"
+#include "builder/passes/quantize/quantization.h"
+#include "builder/schedule/layouts/layouts.h"
+
+#include <stdlib.h>
+
+typedef struct NamedPass {
+    const char *name;
+    Pass *run;
+} NamedPass;
+
+static const NamedPass PASSES[] = {
+    {"settle_checks", settle_checks},
+    {"drop_operand_casts", drop_operand_casts},
+    {"mark_exact_convs", mark_exact_convs},
+    {"keep_bytes", keep_bytes},
+    {"multiply_bytes", multiply_bytes},
+    {"shape_reductions", shape_reductions},
+    {"inline_views", inline_views},
+    {"share_equal_maps", share_equal_maps},
+    {"hoist_scales", hoist_scales},
+    {"fuse_epilogues", fuse_epilogues},
+    {"keep_fp32", keep_fp32},
+    {"quantize", quantize},
+    {"fold_channel_scales", fold_channel_scales},
+    {"fold_byte_epilogues", fold_byte_epilogues},
+    {"merge_matmuls", merge_matmuls},
+    {"choose_layouts", choose_layouts},
+    {"choose_precision", choose_precision},
+    {"connect_operands", connect_operands},
+    {"fuse_maps", fuse_maps},
+    {"merge_reductions", merge_reductions},
+    {"merge_quantizers", merge_quantizers},
+};
+
+static void log_nodes(const Graph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++) {
+        log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s",
+                    node_to_string(graph->nodes.items[i]));
+    }
+}
+
+void run_passes_before_quantizing(Graph *graph, const Target *target) {
+    remove_dead_nodes(graph, target);
+    for (size_t i = 0; PASSES[i].run != quantize; i++) {
+        PASSES[i].run(graph, target);
+        remove_dead_nodes(graph, target);
+    }
+}
+
+void run_passes(Graph *graph, const Target *target) {
+    remove_dead_nodes(graph, target);
+    verify_graph(graph, "import");
+    for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
+        PASSES[i].run(graph, target);
+        remove_dead_nodes(graph, target);
+        log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s leaves %d nodes",
+                    PASSES[i].name, graph->nodes.count);
+        work_report(graph->work, "optimizing", (int64_t)i + 1, COUNT_OF(PASSES));
+    }
+    verify_graph(graph, "fusion");
+    if (getenv("THIMBLE_LOG_GRAPH")) {
+        log_nodes(graph);
+    }
+}

@@ -1,0 +1,84 @@
+#include "builder/stages/stages.h"
+
+#include "builder/passes/passes.h"
+#include "builder/passes/quantize/quantization.h"
+#include "builder/schedule/groups/groups.h"
+#include "builder/stages/pass_order.h"
+
+Target *create_target(const Build *build, Graph *graph, int index) {
+    if (build->gpus.count == 0) {
+        return cpu_target_create(graph);
+    }
+    return cuda_target_create(graph, build->gpus.items[index], build->options);
+}
+
+Target *create_newest_target(const Build *build, Graph *graph) {
+    return create_target(build, graph, build->gpus.count - 1);
+}
+
+static thimble_precision float_precision(const Build *build) {
+    thimble_precision precision = build->options->precision;
+    if (precision == THIMBLE_PRECISION_INT8) {
+        return build->gpus.count > 0 ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_FP32;
+    }
+    return precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
+}
+
+void import_graph(const Build *build, Graph *graph) {
+    thimble_precision precision = build->options->precision;
+    graph->precision = float_precision(build);
+    graph->has_int8_activations = precision == THIMBLE_PRECISION_INT8;
+    if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8) {
+        graph->quantization = WORK_NEW(graph->work, Quantization, 1);
+        *graph->quantization = (Quantization){.of_weights = build->options->weights_int8,
+                                              .of_activations = precision == THIMBLE_PRECISION_INT8,
+                                              .scales = build->scales};
+    }
+    work_report(graph->work, "importing", 0, 1);
+    lower_with_choices(graph, build->model, build->choices);
+    work_report(graph->work, "importing", 1, 1);
+    for (int i = 0; i < build->options->keep_fp32_count; i++) {
+        LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
+    }
+    check_fp32_patterns(graph);
+    if (precision == THIMBLE_PRECISION_MODEL && graph->precision == THIMBLE_PRECISION_FP16) {
+        keep_declared_fp32(graph);
+    }
+}
+
+static void keep_large_tensors(const Build *build, Graph *graph) {
+    TensorList tensors = activations_of(graph);
+    for (int i = 0; i < tensors.count; i++) {
+        tensors.items[i]->keeps_fp32 |= build->is_large[tensors.items[i]->id];
+    }
+}
+
+EngineRequest request_without_targets(const Build *build, Graph *graph) {
+    int profiles = build->choices->profile_count;
+    return (EngineRequest){.path = build->engine_path,
+                           .profile_count = profiles ? profiles : 1,
+                           .ranges = profile_ranges(graph, build->choices)};
+}
+
+EngineRequest optimize_graph(const Build *build, Graph *graph) {
+    if (build->is_large) {
+        keep_large_tensors(build, graph);
+    }
+    EngineRequest request = request_without_targets(build, graph);
+    run_passes(graph, create_newest_target(build, graph));
+
+    int count = build->gpus.count ? build->gpus.count : 1;
+    Target **targets = WORK_NEW(graph->work, Target *, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        targets[i] = create_target(build, graph, i);
+    }
+    form_groups(graph, targets, count);
+    request.target_count = count;
+    request.targets = targets;
+    return request;
+}
+
+EngineRequest prepare_graph(const Build *build, Graph *graph) {
+    import_graph(build, graph);
+    return optimize_graph(build, graph);
+}

@@ -1,0 +1,17 @@
+// The launches of each kind of node.
+#ifndef THIMBLE_BUILDER_TARGETS_CPU_LOWER_H
+#define THIMBLE_BUILDER_TARGETS_CPU_LOWER_H
+
+#include "builder/targets/cpu/encoder.h"
+
+void lower_map(PlanBuilder *plan, const Node *node);
+// A launch that stores `value`, which is over shape_indices(shape), row-major in a scratch buffer.
+uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr *value,
+                              const char *kernel);
+
+// Whether the tuned kernels serve a convolution or matmul. If not, it runs as a map.
+bool product_has_kernel(const Node *node);
+void lower_product(PlanBuilder *plan, const Node *node);
+void lower_algorithm(PlanBuilder *plan, const Node *node);
+
+#endif

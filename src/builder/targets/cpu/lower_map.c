@@ -1,0 +1,169 @@
+// A map's launch: its axes in the order of memory, merged where they can be, with the two that
+// make the best strips last.
+#include "builder/targets/cpu/lower.h"
+
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/ir/views.h"
+
+enum {
+    // A reduced axis shorter than this, such as the taps of a pooling window, is better as a loop
+    // around a strip of outputs than as a side of the strip.
+    SHORT_REDUCTION = 12,
+    // Below this many elements, a piece costs more to start than its conditions do to evaluate.
+    SMALLEST_MEAN_PIECE = 64
+};
+
+typedef struct Loops {
+    Axis axes[MAX_AXES];
+    int count;
+    bool shrinks;
+} Loops;
+
+static int64_t typical_extent(const Axis *axis) {
+    return expr_typical(axis->window.extent);
+}
+
+static void merge_loops(Loops *loops, Formula *formula) {
+    int count = 0;
+    for (int i = 0; i < loops->count; i++) {
+        Axis axis = loops->axes[i];
+        if (axis_is_trivial(&axis)) {
+            continue;
+        }
+        if (count > 0 && merge_axes(formula, 1, &loops->axes[count - 1], &axis)) {
+            count--;
+        }
+        loops->axes[count++] = axis;
+    }
+    loops->count = count;
+}
+
+static void move_axis(Loops *loops, int from, int to) {
+    Axis axis = loops->axes[from];
+    for (int i = from; i < to; i++) {
+        loops->axes[i] = loops->axes[i + 1];
+    }
+    loops->axes[to] = axis;
+}
+
+// Gives `place` the innermost axis before it that is kept, if the one there is a short reduction
+// and the kept one is longer.
+static void prefer_kept_axis(Loops *loops, int place) {
+    const Axis *current = &loops->axes[place];
+    if (!current->is_reduced || typical_extent(current) >= SHORT_REDUCTION) {
+        return;
+    }
+    for (int i = place - 1; i >= 0; i--) {
+        if (!loops->axes[i].is_reduced) {
+            if (typical_extent(&loops->axes[i]) > typical_extent(current)) {
+                move_axis(loops, i, place);
+            }
+            return;
+        }
+    }
+}
+
+static void choose_strip_axes(Loops *loops, Graph *graph) {
+    for (; loops->count < 2; loops->count++) {
+        loops->axes[1] = loops->axes[0];
+        loops->axes[0] = spare_axis(graph);
+    }
+    prefer_kept_axis(loops, loops->count - 1);
+    prefer_kept_axis(loops, loops->count - 2);
+}
+
+static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
+    merge_loops(&loops, &formula);
+    choose_strip_axes(&loops, encoder->graph);
+    CpuMapHeader header = {.axis_count = (uint32_t)loops.count, .shrinks = loops.shrinks};
+    for (int i = 0; i < loops.count; i++) {
+        header.reduced |= (uint32_t)loops.axes[i].is_reduced << i;
+    }
+    encode_words(encoder, &header, sizeof header);
+    for (int i = 0; i < loops.count; i++) {
+        CpuRange range = encode_range(encoder, loops.axes[i].window);
+        encode_words(encoder, &range, sizeof range);
+    }
+    encode_formula(encoder, &formula, loops.axes, loops.count);
+}
+
+static int count_reads(const Formula *formula) {
+    ExprList reads = {0};
+    for (int i = 0; i < formula->result_count; i++) {
+        expr_collect_loads(formula->results[i].value, &reads);
+    }
+    return reads.count;
+}
+
+// Only a concatenation gains: each of its pieces makes fewer reads than the whole.
+static bool pieces_help(const Formula *formula, const Piece *pieces, int count, double elements) {
+    int reads = count_reads(formula);
+    for (int i = 0; i < count; i++) {
+        if (count_reads(&pieces[i].formula) >= reads) {
+            return false;
+        }
+    }
+    return elements >= (double)count * SMALLEST_MEAN_PIECE;
+}
+
+// Cuts along the axes from `first_axis` on, until there are about `most_parts` parts.
+static void encode_parts(Encoder *encoder, const Loops *loops, const Formula *formula,
+                         int first_axis, int most_parts) {
+    double elements = 1;
+    for (int i = 0; i < loops->count; i++) {
+        elements *= (double)typical_extent(&loops->axes[i]);
+    }
+    Piece *pieces = WORK_NEW(encoder->graph->work, Piece, CPU_MAX_PIECES);
+    for (int axis = first_axis; axis < loops->count; axis++) {
+        int count = split_into_pieces(formula, &loops->axes[axis], pieces);
+        if (count > most_parts || !pieces_help(formula, pieces, count, elements)) {
+            continue;
+        }
+        for (int i = 0; i < count; i++) {
+            Loops part = *loops;
+            part.axes[axis] = whole_axis(loops->axes[axis].index, pieces[i].extent);
+            encode_parts(encoder, &part, &pieces[i].formula, axis + 1, most_parts / count);
+        }
+        return;
+    }
+    encode_part(encoder, *loops, *formula);
+}
+
+void lower_map(PlanBuilder *plan, const Node *node) {
+    int order[MAX_AXES];
+    node_loop_order(node, order);
+    Loops loops = {.count = node->axis_count, .shrinks = node_shrinks(node)};
+    for (int i = 0; i < node->axis_count; i++) {
+        loops.axes[i] = axis_of_node(node, order[i]);
+    }
+    Formula formula = formula_of_outputs(plan, node);
+    Encoder encoder = encoder_begin(node->outputs[0]->graph, plan, CPU_LAUNCH_MAP);
+    encode_parts(&encoder, &loops, &formula, 0, CPU_MAX_PIECES);
+    const char *reduction = loops.shrinks ? "reduce" : "reduce and map";
+    encoder_finish(&encoder, node->reduced ? reduction : "map");
+}
+
+uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr *value,
+                              const char *kernel) {
+    Graph *graph = value->graph;
+    const Expr *bytes = expr_times(shape_element_count(graph, shape), sizeof(float));
+    uint32_t buffer = plan_scratch(plan, bytes, false);
+
+    const Expr *indices[MAX_RANK];
+    shape_indices(shape, indices);
+    const Expr *offset = flatten_indices(graph, indices, shape->dims, shape->rank);
+    Result result = {.value = apply_layouts(value),
+                     .offset = offset,
+                     .buffer = buffer,
+                     .stored_type = THIMBLE_FLOAT32};
+    Formula formula = {.result_count = 1, .results = {result}};
+    Loops loops = {.count = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        loops.axes[axis] = whole_axis(axis, shape->dims[axis]);
+    }
+    Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_MAP);
+    encode_part(&encoder, loops, formula);
+    encoder_finish(&encoder, kernel);
+    return buffer;
+}

@@ -1,0 +1,335 @@
+// The launch of a convolution or a matrix product. Both become positions, taps and channels.
+#include "builder/ir/bytes.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/targets/cpu/epilogue.h"
+#include "builder/targets/cpu/lower.h"
+#include "builder/targets/cpu/weights.h"
+
+#include <inttypes.h>
+
+// The node's index on this axis walks the input on the left, and the output in the epilogue.
+typedef struct PositionAxis {
+    Axis axis;
+    const Expr *input_extent;
+    const Expr *padding;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+} PositionAxis;
+
+enum {
+    LEFT,
+    EPILOGUE,
+    RIGHT, // has no results if the weights are packed
+    FORMULA_COUNT
+};
+
+typedef struct Product {
+    Graph *graph;
+    PositionAxis positions[CPU_MAX_AXES];
+    int position_count;
+    Axis input_channels; // of all groups
+    Axis output_channels;
+    int64_t groups;
+    const Expr *group_inputs;
+    Formula formulas[FORMULA_COUNT];
+    Epilogue epilogue;
+    PackedWeights weights;
+    int zero; // these two are of a product of bytes
+    Tensor *weight_sums;
+    Text kernel;
+} Product;
+
+bool product_has_kernel(const Node *node) {
+    if (node->left->type != VALUE_FLOAT || node->right->type != VALUE_FLOAT) {
+        return false;
+    }
+    const Convolution *conv = &node->conv;
+    for (int axis = 2; node->kind == NODE_CONV && axis < conv->weights.rank; axis++) {
+        if (conv->weights.dims[axis]->max > CPU_MAX_STEP ||
+            conv->strides[axis - 2] > CPU_MAX_STEP || conv->dilations[axis - 2] > CPU_MAX_STEP) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PositionAxis pointwise(Axis axis) {
+    return (PositionAxis){.axis = axis,
+                          .input_extent = axis.extent,
+                          .padding = expr_integer(axis.extent->graph, 0),
+                          .taps = 1,
+                          .stride = 1,
+                          .dilation = 1};
+}
+
+static bool is_pointwise(const PositionAxis *position) {
+    return position->taps == 1 && position->stride == 1 && expr_is(position->padding, 0) &&
+           position->input_extent == position->axis.extent;
+}
+
+// A depthwise kernel gives each output the input of the same number, so one with several outputs
+// for each input reads a view that repeats the inputs.
+static const Expr *repeat_inputs(Product *product, const Expr *left) {
+    const Expr *outputs = product->output_channels.extent;
+    const Expr *multiplier = expr_integer(product->graph, outputs->max / product->groups);
+    const Expr *indices[] = {NULL, expr_floor_divide(expr_index(1, outputs), multiplier)};
+    product->input_channels = whole_axis(1, outputs);
+    product->groups = 1;
+    return expr_substitute(left, indices, 2);
+}
+
+static void describe_conv(Product *product, PlanBuilder *plan, const Node *node) {
+    const Convolution *conv = &node->conv;
+    product->positions[product->position_count++] = pointwise(axis_of_node(node, 0));
+    for (int axis = 2; axis < conv->input.rank; axis++) {
+        product->positions[product->position_count++] =
+            (PositionAxis){.axis = axis_of_node(node, axis),
+                           .input_extent = conv->input.dims[axis],
+                           .padding = conv->pads_before[axis - 2],
+                           .taps = conv->weights.dims[axis]->max,
+                           .stride = conv->strides[axis - 2],
+                           .dilation = conv->dilations[axis - 2]};
+    }
+    product->input_channels = whole_axis(1, conv->input.dims[1]);
+    product->output_channels = axis_of_node(node, 1);
+    product->groups = conv->groups;
+    product->group_inputs = conv->weights.dims[1];
+    Filter filter = {.value = node->right,
+                     .shape = conv->weights,
+                     .groups = conv->groups,
+                     .has_bytes = has_byte_weights(node),
+                     .meets_bytes = is_byte_product(node)};
+    product->weights = pack_weights(plan, &filter);
+
+    bool is_depthwise = product->weights.layout == CPU_WEIGHTS_DEPTHWISE;
+    product->formulas[LEFT] =
+        formula_of_operand(is_depthwise ? repeat_inputs(product, node->left) : node->left);
+    text_append(&product->kernel, "%s", is_depthwise ? "depthwise conv" : "conv");
+    for (int axis = 2; axis < conv->input.rank; axis++) {
+        text_append(&product->kernel, "%c%" PRId64, axis == 2 ? ' ' : 'x',
+                    conv->weights.dims[axis]->max);
+    }
+}
+
+static void describe_matmul(Product *product, PlanBuilder *plan, const Node *node) {
+    int depth_axis = node->axis_count - 1;
+    int column_axis = node->axis_count - 2;
+    for (int axis = 0; axis < column_axis; axis++) {
+        product->positions[product->position_count++] = pointwise(axis_of_node(node, axis));
+    }
+    const Expr *depth = node->extents[depth_axis];
+    const Expr *columns = node->extents[column_axis];
+    product->input_channels = whole_axis(depth_axis, depth);
+    product->output_channels = axis_of_node(node, column_axis);
+    product->groups = 1;
+    product->group_inputs = depth;
+    product->formulas[LEFT] = formula_of_operand(node->left);
+    text_append(&product->kernel, "matmul");
+
+    Filter filter = {.shape = {2, {columns, depth}},
+                     .groups = 1,
+                     .has_bytes = has_byte_weights(node),
+                     .meets_bytes = is_byte_product(node)};
+    uint32_t position_axes = (1U << column_axis) - 1;
+    bool is_one_matrix = (node->right->axes & position_axes) == 0;
+    if (is_one_matrix && value_is_constant(node->right) && shape_is_fixed(&filter.shape) &&
+        depth->max > 0 && columns->max > 0) {
+        const Expr *indices[MAX_AXES] = {0};
+        indices[column_axis] = expr_index(0, columns);
+        indices[depth_axis] = expr_index(1, depth);
+        filter.value = expr_substitute(node->right, indices, MAX_AXES);
+        product->weights = pack_weights(plan, &filter);
+    } else {
+        product->weights = (PackedWeights){CPU_WEIGHTS_FORMULA, THIMBLE_FLOAT32};
+        product->formulas[RIGHT] = formula_of_operand(node->right);
+    }
+}
+
+// The kernels take uint8, so the values of an int8 input count from 128 higher.
+static void describe_bytes(Product *product, const Node *node) {
+    ByteOperand left;
+    as_byte_operand(node->left, &left);
+    product->zero = left.type == THIMBLE_INT8 ? left.zero - INT8_MIN : left.zero;
+
+    const Axis *channels = &product->output_channels;
+    const Expr *indices[MAX_AXES] = {0};
+    indices[channels->index] = expr_index(0, channels->extent);
+    const Expr *sum = expr_substitute(weight_sums(node), indices, MAX_AXES);
+    product->weight_sums =
+        pack_constant(product->graph, &(Shape){1, {channels->extent}}, sum, THIMBLE_INT32);
+}
+
+static void merge_positions(Product *product) {
+    int count = 0;
+    for (int i = 0; i < product->position_count; i++) {
+        PositionAxis position = product->positions[i];
+        if (is_pointwise(&position) && axis_is_trivial(&position.axis)) {
+            continue;
+        }
+        const PositionAxis *outer = count > 0 ? &product->positions[count - 1] : NULL;
+        if (outer && is_pointwise(outer) && is_pointwise(&position) &&
+            merge_axes(product->formulas, FORMULA_COUNT, &outer->axis, &position.axis)) {
+            position.input_extent = position.axis.extent;
+            count--;
+        }
+        product->positions[count++] = position;
+    }
+    product->position_count = count;
+}
+
+// A tile spans the last two position axes, and has one set of weights.
+static void complete_tile_axes(Product *product) {
+    int shared = 0;
+    while (shared < product->position_count &&
+           !formula_uses(&product->formulas[RIGHT],
+                         &product->positions[product->position_count - 1 - shared].axis)) {
+        shared++;
+    }
+    for (; shared < 2; shared++) {
+        int place = product->position_count++;
+        for (int moved = 0; moved < shared; moved++, place--) {
+            product->positions[place] = product->positions[place - 1];
+        }
+        product->positions[place] = pointwise(spare_axis(product->graph));
+    }
+}
+
+static uint32_t optional_operand(Encoder *encoder, Tensor *tensor) {
+    return tensor ? encode_operand(encoder, plan_buffer(encoder->plan, tensor)) : CPU_NONE;
+}
+
+static SizeId encode_float(Encoder *encoder, float value) {
+    return plan_size(encoder->plan, expr_number(encoder->graph, VALUE_FLOAT, value));
+}
+
+static void encode_header(Encoder *encoder, const Product *product, int piece_count) {
+    PlanBuilder *plan = encoder->plan;
+    const Epilogue *epilogue = &product->epilogue;
+    const Expr *outputs = expr_floor_divide(product->output_channels.extent,
+                                            expr_integer(product->graph, product->groups));
+    Window channels = product->groups == 1 ? product->output_channels.window
+                                           : whole_axis(NO_INDEX, outputs).window;
+    bool is_packed = product->weights.layout != CPU_WEIGHTS_FORMULA;
+
+    // One statement each: the order in which they add to the plan decides the engine's bytes.
+    CpuProductHeader header = {.position_count = (uint32_t)product->position_count,
+                               .piece_count = (uint32_t)piece_count,
+                               .groups = (uint32_t)product->groups,
+                               .weight_layout = product->weights.layout,
+                               .weight_type = product->weights.type,
+                               .sums_in_output = epilogue->sums_in_output};
+    header.inputs = plan_size(plan, product->group_inputs);
+    header.outputs = plan_size(plan, outputs);
+    header.channels = encode_range(encoder, channels);
+    header.weights = is_packed ? encode_operand(encoder, product->weights.buffer) : CPU_NONE;
+    header.scale = optional_operand(encoder, epilogue->scale);
+    header.bias = optional_operand(encoder, epilogue->bias);
+    header.residual = optional_operand(encoder, epilogue->residual);
+    header.low = encode_float(encoder, epilogue->low);
+    header.high = encode_float(encoder, epilogue->high);
+    encode_words(encoder, &header, sizeof header);
+}
+
+static void encode_byte_product(Encoder *encoder, const Product *product) {
+    const ByteSteps *steps = &product->epilogue.bytes;
+    CpuByteProduct words = {.zero = (uint32_t)product->zero,
+                            .rounds = steps->rounds,
+                            .residual_zero = (uint32_t)steps->residual_zero};
+    words.weight_sums = optional_operand(encoder, product->weight_sums);
+    words.inner_factor = encode_float(encoder, steps->inner.factor);
+    words.inner_low = encode_float(encoder, steps->inner.low);
+    words.inner_high = encode_float(encoder, steps->inner.high);
+    words.inner_step = encode_float(encoder, steps->inner_step);
+    words.byte_residual = optional_operand(encoder, steps->residual);
+    words.residual_scale = encode_float(encoder, steps->residual_scale);
+    words.factor = encode_float(encoder, steps->factor);
+    encode_words(encoder, &words, sizeof words);
+}
+
+static void encode_position(Encoder *encoder, const PositionAxis *position) {
+    CpuPositionAxis words = {.range = encode_range(encoder, position->axis.window),
+                             .taps = (uint32_t)position->taps,
+                             .stride = (uint32_t)position->stride,
+                             .dilation = (uint32_t)position->dilation};
+    words.input_extent = plan_size(encoder->plan, position->input_extent);
+    words.padding = plan_size(encoder->plan, position->padding);
+    encode_words(encoder, &words, sizeof words);
+}
+
+static void encode_product(Encoder *encoder, const Product *product) {
+    Piece *pieces = WORK_NEW(product->graph->work, Piece, CPU_MAX_PIECES);
+    int piece_count = split_into_pieces(&product->formulas[LEFT], &product->input_channels, pieces);
+    encode_header(encoder, product, piece_count);
+    if (product->weights.layout == CPU_WEIGHTS_QUADS) {
+        encode_byte_product(encoder, product);
+    }
+
+    Axis axes[CPU_MAX_AXES];
+    int count = product->position_count;
+    for (int i = 0; i < count; i++) {
+        encode_position(encoder, &product->positions[i]);
+        axes[i] = product->positions[i].axis;
+    }
+    axes[count] = product->input_channels;
+    for (int i = 0; i < piece_count; i++) {
+        CpuRange channels = encode_range(encoder, (Window){pieces[i].begin, pieces[i].extent});
+        encode_words(encoder, &channels, sizeof channels);
+        encode_formula(encoder, &pieces[i].formula, axes, count + 1);
+    }
+    if (product->weights.layout == CPU_WEIGHTS_FORMULA) {
+        axes[count + 1] = product->output_channels;
+        encode_formula(encoder, &product->formulas[RIGHT], axes, count + 2);
+    }
+    axes[count] = product->output_channels;
+    encode_formula(encoder, &product->formulas[EPILOGUE], axes, count + 1);
+}
+
+// Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
+static size_t welcome_scratch(const Encoder *encoder, const Product *product) {
+    enum {
+        FEWEST_INPUTS = 8,
+        BYTES_PER_CHANNEL = 7 * 1024,
+        OUTPUTS_AT_ONCE = 32,
+        FIXED_BYTES = 28 * 1024,
+        MOST_BYTES = 496 * 1024 // two threads stay under 1 MiB
+    };
+    CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
+    CpuProduct encoded;
+    cpu_read_product(&words, &encoded);
+    if (!cpu_suits_winograd(&encoded) || product->group_inputs->max < FEWEST_INPUTS) {
+        return 0;
+    }
+    size_t channels = (size_t)product->group_inputs->max + OUTPUTS_AT_ONCE;
+    size_t bytes = cpu_product_scratch(&encoded).total + FIXED_BYTES + channels * BYTES_PER_CHANNEL;
+    return bytes < MOST_BYTES ? bytes : MOST_BYTES;
+}
+
+void lower_product(PlanBuilder *plan, const Node *node) {
+    Graph *graph = node->outputs[0]->graph;
+    Product product = {.graph = graph, .kernel = {graph->work}};
+    if (node->kind == NODE_CONV) {
+        describe_conv(&product, plan, node);
+    } else {
+        describe_matmul(&product, plan, node);
+    }
+    if (product.weights.layout == CPU_WEIGHTS_QUADS) {
+        describe_bytes(&product, node);
+        text_append(&product.kernel, " int8");
+    } else if (product.weights.type == THIMBLE_INT8) {
+        text_append(&product.kernel, " int8 weights");
+    }
+    product.epilogue = split_epilogue(plan, node, product.output_channels.index, &product.weights);
+    product.formulas[EPILOGUE] = product.epilogue.rest;
+    merge_positions(&product);
+    complete_tile_axes(&product);
+
+    Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_PRODUCT);
+    encode_product(&encoder, &product);
+    // With no spare scratch, the runtime keeps to the direct method.
+    bool is_direct = node->saves_scratch || node->conv.is_exact;
+    encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product);
+    text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
+    encoder_finish(&encoder, text_string(&product.kernel));
+}

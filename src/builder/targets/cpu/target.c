@@ -1,0 +1,60 @@
+// The CPU back end, as the rest of the builder sees it.
+#include "builder/ir/node.h"
+#include "builder/ir/plugin_call.h"
+#include "builder/targets/cpu/lower.h"
+#include "builder/targets/lower_plugin.h"
+#include "builder/targets/targets.h"
+
+// Products gather their operands with the interpreter that runs maps, so any view would be right.
+// But they gather each element several times, so one that takes its channels from scattered places
+// is better copied once.
+static bool can_read(const Target *target, const Node *node, OperandSide side,
+                     const Expr *operand) {
+    (void)target;
+    Axis channels;
+    if (node->kind == NODE_MATMUL) {
+        int index = node->axis_count - (side == OPERAND_LEFT ? 1 : 2);
+        channels = whole_axis(index, node->extents[index]);
+    } else if (side == OPERAND_LEFT) {
+        channels = whole_axis(1, node->conv.input.dims[1]);
+    } else {
+        return true; // packing the weights reads them once
+    }
+
+    Formula whole = formula_of_operand(operand);
+    if (side != OPERAND_LEFT) {
+        return formula_is_linear(&whole, &channels);
+    }
+    Piece *pieces = WORK_NEW(operand->graph->work, Piece, CPU_MAX_PIECES);
+    int count = split_into_pieces(&whole, &channels, pieces);
+    for (int i = 0; i < count; i++) {
+        if (!formula_is_linear(&pieces[i].formula, &channels)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void lower(Target *target, PlanBuilder *plan, const Node *node) {
+    (void)target;
+    if (node->plugin && node->plugin->algorithm) {
+        lower_algorithm(plan, node);
+    } else if (node->plugin) {
+        cpu_lower_plugin(plan, node);
+    } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
+        lower_product(plan, node);
+    } else {
+        Node map = node_as_map(node);
+        lower_map(plan, &map);
+    }
+}
+
+Target *cpu_target_create(Graph *graph) {
+    Target *target = WORK_NEW(graph->work, Target, 1);
+    // A band stays in the cache from one member to the next, and is whole tiles of any kernel.
+    *target = (Target){.device = THIMBLE_DEVICE_CPU,
+                       .band_limits = {.elements = 512 << 10, .rows = 144},
+                       .can_read = can_read,
+                       .lower = lower};
+    return target;
+}

@@ -1,0 +1,18 @@
+// The launches for each of format/algorithm.h.
+#ifndef THIMBLE_BUILDER_TARGETS_CUDA_ALGORITHMS_ALGORITHMS_H
+#define THIMBLE_BUILDER_TARGETS_CUDA_ALGORITHMS_ALGORITHMS_H
+
+#include "builder/ir/algorithms/algorithm.h"
+#include "builder/targets/cuda/source/emit.h"
+
+typedef void LowerAlgorithm(const Lowering *lowering, const Node *node);
+
+LowerAlgorithm cuda_lower_algorithm;
+
+LowerAlgorithm cuda_lower_scan;
+LowerAlgorithm cuda_lower_compact;
+
+// A vector that lives from the first to the last of the node's launches that use it.
+Tensor *scratch_vector(thimble_type type, const Expr *length);
+
+#endif

@@ -1,0 +1,22 @@
+// The kernel families. Each adds the launches that compute a node.
+#ifndef THIMBLE_BUILDER_TARGETS_CUDA_LOWER_H
+#define THIMBLE_BUILDER_TARGETS_CUDA_LOWER_H
+
+#include "builder/plan/target.h"
+#include "builder/targets/cuda/source/kernel.h"
+
+// Any map. `role` describes it for people, or is NULL.
+void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role);
+// A map with a reduction, other than a variance.
+void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role);
+// A convolution or a matmul.
+void cuda_lower_product(const Lowering *lowering, const Node *node);
+// A group for which attention_fits.
+void cuda_lower_attention(const Lowering *lowering, const Node *group);
+
+bool attention_fits(const DeviceTraits *device, const Node *group);
+// See Target.can_read.
+bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
+                      const Expr *operand);
+
+#endif

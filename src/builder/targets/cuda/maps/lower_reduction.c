@@ -1,0 +1,375 @@
+// Maps with reductions. A team of threads shares each row and makes one pass over its terms for
+// each level of nesting, then one more if the row is stored whole.
+#include "base/element.h"
+#include "builder/ir/node.h"
+#include "builder/targets/cuda/lower.h"
+#include "builder/targets/cuda/maps/split_reduction.h"
+#include "builder/targets/cuda/source/axes.h"
+
+enum {
+    MOST_JOINED = 24,    // totals that cross warps at once, which bounds the shared memory
+    BUSY_THREADS = 128,  // for each multiprocessor: with fewer, small blocks spread further
+    FULL_THREADS = 1024, // likewise: more would not be faster
+    SMALL_BLOCK = 128,
+    LARGE_BLOCK = 256
+};
+
+typedef struct TeamTotal {
+    const Expr *reduction; // of a term in which earlier totals are placeholders
+    const Expr *placeholder;
+    int level;
+} TeamTotal;
+
+typedef struct Reducer {
+    const Lowering *lowering;
+    const Node *map;
+    AxisGroup rows;
+    AxisGroup terms;
+    int threads;
+    int team;
+    bool is_interleaved; // neighbouring threads have neighbouring rows, not neighbouring terms
+    LIST(TeamTotal) totals;
+    int shared_bytes;
+} Reducer;
+
+// ---- Sharing out the work ----
+
+static int power_of_two_below(int64_t limit, int most) {
+    int value = 1;
+    while (value < most && 2 * (int64_t)value <= limit) {
+        value *= 2;
+    }
+    return value;
+}
+
+static int64_t least_of(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t greatest_of(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+// A thread reads a vector along whichever of the rows and the terms are neighbours in memory.
+static void choose_lanes(Reducer *reducer, int64_t points) {
+    const Expr *largest = largest_load(reducer->map);
+    int widest = largest && type_size(largest->tensor->stored_type) <= 2 ? 8 : 4;
+    int64_t full = (int64_t)FULL_THREADS * reducer->lowering->device->multiprocessors;
+    while (widest > 2 && reducer->is_interleaved && points < widest * full) {
+        widest /= 2;
+    }
+    AxisGroup *contiguous = reducer->is_interleaved ? &reducer->rows : &reducer->terms;
+    contiguous->lanes = group_widest_lanes(contiguous, widest);
+}
+
+// Teams grow until the device is full or each member is down to a term or two.
+static void choose_team_size(Reducer *reducer) {
+    enum {
+        MOST_ROWS_ACROSS = 8,   // of interleaved teams, so that a block reads runs of memory
+        LONGEST_WARP_ROW = 256, // terms that one warp takes, however idle the device is
+        MOST_TURNS = 16         // before a team grows, however full the device is
+    };
+    int64_t multiprocessors = reducer->lowering->device->multiprocessors;
+    int64_t rows = expr_typical(group_size(&reducer->rows));
+    int64_t terms = expr_typical(group_size(&reducer->terms));
+    int64_t to_fill = FULL_THREADS * multiprocessors / greatest_of(rows, 1);
+    if (reducer->is_interleaved) {
+        int across = power_of_two_below(2 * rows - 1, MOST_ROWS_ACROSS);
+        reducer->team = power_of_two_below(least_of(to_fill, terms / 2), LARGE_BLOCK / across);
+        reducer->threads = reducer->team * across > SMALL_BLOCK ? LARGE_BLOCK : SMALL_BLOCK;
+        return;
+    }
+    int64_t wanted = terms <= LONGEST_WARP_ROW ? WARP_THREADS : greatest_of(to_fill, WARP_THREADS);
+    wanted = greatest_of(wanted, terms / MOST_TURNS);
+    reducer->team = power_of_two_below(least_of(wanted, 2 * terms - 1), LARGE_BLOCK);
+    bool has_few_rows = rows * reducer->team < BUSY_THREADS * multiprocessors;
+    reducer->threads = (int)greatest_of(reducer->team, has_few_rows ? WARP_THREADS : SMALL_BLOCK);
+}
+
+static void choose_teams(Reducer *reducer) {
+    const Node *map = reducer->map;
+    int order[MAX_AXES];
+    node_loop_order(map, order);
+    AxisGroup all = axis_group(map, ~0U, order);
+    reducer->rows = axis_group(map, ~map->reduced, order);
+    reducer->terms = axis_group(map, map->reduced, order);
+    reducer->is_interleaved = all.count > 0 && !(map->reduced >> all.axes[all.count - 1] & 1);
+    choose_lanes(reducer, expr_typical(group_size(&all)));
+    choose_team_size(reducer);
+}
+
+// ---- Totals ----
+
+static int level_of(const Reducer *reducer, const Expr *term) {
+    ExprList parts = {0};
+    expr_collect(term, &parts);
+    int level = 0;
+    for (int i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op == OP_ACCUMULATOR) {
+            int inner = reducer->totals.items[parts.items[i]->value.integer].level;
+            level = inner >= level ? inner + 1 : level;
+        }
+    }
+    return level;
+}
+
+static const Expr *name_total(const Expr *part, void *user) {
+    Reducer *reducer = user;
+    if (!operation_is_reduction(part->op)) {
+        return part;
+    }
+    for (int i = 0; i < reducer->totals.count; i++) {
+        if (reducer->totals.items[i].reduction == part) {
+            return reducer->totals.items[i].placeholder;
+        }
+    }
+    TeamTotal total = {part, expr_placeholder(part->graph, part->type, reducer->totals.count),
+                       level_of(reducer, part->arguments[0])};
+    LIST_PUSH(part->graph->work, reducer->totals, total);
+    return total.placeholder;
+}
+
+// The indices of one lane of this thread's row. The reduced ones stay as they are.
+static void row_indices(const Reducer *reducer, int lane, const Expr **indices) {
+    const Node *map = reducer->map;
+    start_indices(map, indices);
+    move_indices(&reducer->rows, expr_index(AXIS_ROW, group_size(&reducer->rows)),
+                 expr_integer(reducer->lowering->graph, lane), indices);
+    for (int axis = 0; axis < map->axis_count; axis++) {
+        indices[axis] = map->reduced >> axis & 1 ? node_index(map, axis) : indices[axis];
+    }
+}
+
+static void move_to_term(const Reducer *reducer, int lane, const Expr **indices) {
+    Graph *graph = reducer->lowering->graph;
+    for (int axis = 0; axis < reducer->map->axis_count; axis++) {
+        indices[axis] = reducer->map->reduced >> axis & 1 ? expr_integer(graph, 0) : indices[axis];
+    }
+    move_indices(&reducer->terms, expr_index(AXIS_TERM, group_size(&reducer->terms)),
+                 expr_integer(graph, lane), indices);
+}
+
+// ---- Code ----
+
+// Returns the block that runs for each of this thread's terms, inside `loop`.
+static Scope *open_pass(const Reducer *reducer, Scope *body, Scope **loop) {
+    const Expr *terms = group_size(&reducer->terms);
+    // Unrolled whole, a short row is read once and kept in registers for the later passes.
+    bool is_short = expr_is_constant(terms) && terms->max <= 8 * (int64_t)reducer->team;
+    emit_line(body, is_short ? "#pragma unroll" : "#pragma unroll 4");
+    *loop = open_block(body, "for (int first = 0; first < terms(); first += TEAM)");
+    emit_line(*loop, "const int term = first + member;");
+    bind_axis(*loop, AXIS_TERM, "term");
+    return open_block(*loop, "if (terms() % TEAM == 0 || term < terms())");
+}
+
+static const char *joiner_name(const Expr *reduction) {
+    static const char *const names[] = {[OP_REDUCE_SUM] = "Sum",
+                                        [OP_REDUCE_PRODUCT] = "Product",
+                                        [OP_REDUCE_MIN] = "Least",
+                                        [OP_REDUCE_MAX] = "Greatest"};
+    return names[reduction->op];
+}
+
+// Totals of one level, operation and type are an array, which the team joins together.
+typedef struct Bundle {
+    const Expr *first;
+    int name;
+    int count;
+} Bundle;
+
+typedef struct Pass {
+    LIST(Bundle) bundles;
+    LIST(const char *) places; // for each total
+    ExprList reductions;       // likewise
+    ExprList terms;            // for each lane of each total
+} Pass;
+
+static const char *place_total(Pass *pass, const TeamTotal *total, int number) {
+    Work *work = total->reduction->graph->work;
+    Bundle *bundle = NULL;
+    for (int i = 0; i < pass->bundles.count; i++) {
+        Bundle *other = &pass->bundles.items[i];
+        if (other->first->op == total->reduction->op &&
+            other->first->type == total->reduction->type &&
+            other->count < MOST_JOINED / (other->first->type == VALUE_FLOAT ? 1 : 2)) {
+            bundle = other;
+        }
+    }
+    if (!bundle) {
+        LIST_PUSH(work, pass->bundles, ((Bundle){total->reduction, number}));
+        bundle = &pass->bundles.items[pass->bundles.count - 1];
+    }
+    return work_format(work, "totals%d[%d]", bundle->name, bundle->count++);
+}
+
+static Pass plan_pass(const Reducer *reducer, Scope *body, int level) {
+    Work *work = reducer->lowering->graph->work;
+    Pass pass = {0};
+    for (int i = 0; i < reducer->totals.count; i++) {
+        const TeamTotal *total = &reducer->totals.items[i];
+        if (total->level != level) {
+            continue;
+        }
+        const char *place = place_total(&pass, total, i);
+        LIST_PUSH(work, pass.places, place);
+        LIST_PUSH(work, pass.reductions, total->reduction);
+        bind_value(body, total->placeholder, place);
+        for (int lane = 0; lane < reducer->terms.lanes; lane++) {
+            const Expr *indices[MAX_AXES] = {0};
+            move_to_term(reducer, lane, indices);
+            LIST_PUSH(work, pass.terms,
+                      value_at(reducer->map, total->reduction->arguments[0], indices));
+        }
+    }
+    return pass;
+}
+
+// Returns false if the level has no totals.
+static bool emit_pass(Reducer *reducer, Scope *body, int level) {
+    Pass pass = plan_pass(reducer, body, level);
+    if (pass.places.count == 0) {
+        return false;
+    }
+    for (int i = 0; i < pass.bundles.count; i++) {
+        const Bundle *bundle = &pass.bundles.items[i];
+        emit_line(body, "%s totals%d[%d];", value_type_name(bundle->first->type), bundle->name,
+                  bundle->count);
+    }
+    for (int i = 0; i < pass.places.count; i++) {
+        emit_line(body, "%s = %s;", pass.places.items[i],
+                  emit_value(body, reduction_start(pass.reductions.items[i])));
+    }
+    emit_invariants(body, &pass.terms, 1U << AXIS_TERM);
+
+    Scope *loop;
+    Scope *step = open_pass(reducer, body, &loop);
+    const char *const *names = emit_values(step, &pass.terms);
+    for (int i = 0; i < pass.terms.count; i++) {
+        const char *place = pass.places.items[i / reducer->terms.lanes];
+        const Expr *reduction = pass.reductions.items[i / reducer->terms.lanes];
+        emit_line(step, "%s = %s::join(%s, (%s)%s);", place, joiner_name(reduction), place,
+                  value_type_name(reduction->type), names[i]);
+    }
+    close_scope(step);
+    close_scope(loop);
+
+    bool spans_warps = reducer->team > (reducer->is_interleaved ? 1 : WARP_THREADS);
+    for (int i = 0; i < pass.bundles.count; i++) {
+        const Bundle *bundle = &pass.bundles.items[i];
+        emit_line(body, "join_team<%s, %d>(*this, totals%d, shared);", joiner_name(bundle->first),
+                  bundle->count, bundle->name);
+        int bytes = bundle->count * reducer->threads * (bundle->first->type == VALUE_FLOAT ? 4 : 8);
+        if (spans_warps && bytes > reducer->shared_bytes) {
+            reducer->shared_bytes = bytes;
+        }
+    }
+    return true;
+}
+
+static StoreList find_stores(Reducer *reducer) {
+    const Node *map = reducer->map;
+    int term_lanes = node_shrinks(map) ? 1 : reducer->terms.lanes;
+    StoreList stores = {0};
+    for (int output = 0; output < map->output_count; output++) {
+        for (int row_lane = 0; row_lane < reducer->rows.lanes; row_lane++) {
+            const Expr *indices[MAX_AXES];
+            row_indices(reducer, row_lane, indices);
+            const Expr *value = expr_substitute(map->values[output], indices, map->axis_count);
+            value = expr_rewrite(value, name_total, reducer);
+            for (int lane = 0; lane < term_lanes; lane++) {
+                move_to_term(reducer, lane, indices);
+                LIST_PUSH(value->graph->work, stores, store_at(map, output, value, indices));
+            }
+        }
+    }
+    return stores;
+}
+
+static void emit_final_stores(const Reducer *reducer, Scope *body, const StoreList *stores) {
+    bool shrinks = node_shrinks(reducer->map);
+    Scope *guarded = open_block(body, shrinks ? "if (is_stored && member == 0)" : "if (is_stored)");
+    if (shrinks) {
+        emit_stores(guarded, stores);
+    } else {
+        ExprList values = {0};
+        for (int i = 0; i < stores->count; i++) {
+            LIST_PUSH(reducer->lowering->graph->work, values, stores->items[i].value);
+        }
+        emit_invariants(guarded, &values, 1U << AXIS_TERM);
+        Scope *loop;
+        Scope *step = open_pass(reducer, guarded, &loop);
+        emit_stores(step, stores);
+        close_scope(step);
+        close_scope(loop);
+    }
+    close_scope(guarded);
+}
+
+static void launch_reduction(Reducer *reducer, const char *role) {
+    Graph *graph = reducer->lowering->graph;
+    StoreList stores = find_stores(reducer);
+    int teams = reducer->threads / reducer->team;
+    const Expr *rows = group_size(&reducer->rows);
+
+    Kernel kernel = kernel_begin(reducer->lowering, reducer->map);
+    kernel_define(&kernel, "TEAM", reducer->team);
+    kernel_define(&kernel, "TEAM_STRIDE", reducer->is_interleaved && reducer->team > 1 ? teams : 1);
+    kernel_define_size(&kernel, "rows", rows);
+    kernel_define_size(&kernel, "terms", group_size(&reducer->terms));
+    // The loop over the terms ends up to a team past them.
+    kernel_assume_small(&kernel, expr_plus(group_size(&reducer->terms), reducer->team - 1));
+    Scope *body = open_function(
+        &kernel, "void compute_row(int row, int member, bool is_stored, char *shared)");
+    bind_axis(body, AXIS_ROW, "row");
+    int level = 0;
+    while (emit_pass(reducer, body, level)) {
+        level++;
+    }
+    emit_final_stores(reducer, body, &stores);
+    close_scope(body);
+
+    const char *description =
+        work_format(graph->work, "%s (threads per row: %d, vectors of %d)", role, reducer->team,
+                    reducer->rows.lanes * reducer->terms.lanes);
+    const KernelLaunch launch = {.family = "reduce",
+                                 .description = description,
+                                 .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),
+                                 .threads = reducer->threads,
+                                 .shared_bytes = reducer->shared_bytes};
+    kernel_launch(&kernel, &launch);
+}
+
+// How many pieces each row should be cut into, so that a few long rows still fill the device.
+static int choose_slices(const Reducer *reducer) {
+    enum {
+        MOST_TURNS_UNSPLIT = 24,
+        TURNS_IN_A_SLICE = 4,
+        MOST_SLICES = 512
+    };
+    int64_t turns = expr_typical(group_size(&reducer->terms)) / reducer->team;
+    int64_t blocks =
+        expr_typical(group_size(&reducer->rows)) * reducer->team / reducer->threads + 1;
+    int64_t to_fill = 4 * (int64_t)reducer->lowering->device->multiprocessors / blocks;
+    if (turns <= MOST_TURNS_UNSPLIT || to_fill < 4) {
+        return 1;
+    }
+    return power_of_two_below(least_of(to_fill, turns / TURNS_IN_A_SLICE), MOST_SLICES);
+}
+
+void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role) {
+    Reducer whole = {lowering, map};
+    choose_teams(&whole);
+    Node partial;
+    Node finish;
+    if (!split_reduction(&whole.terms, &whole.rows, choose_slices(&whole), &partial, &finish)) {
+        const char *usual_role = node_shrinks(map) ? "reduce" : "row";
+        launch_reduction(&whole, role ? role : usual_role);
+        return;
+    }
+    Reducer stages[] = {{lowering, &partial}, {lowering, &finish}};
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        choose_teams(&stages[i]);
+        launch_reduction(&stages[i], i == 0 ? "reduce slices" : "join slices");
+    }
+}

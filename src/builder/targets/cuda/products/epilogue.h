@@ -1,0 +1,21 @@
+// What every matrix kernel generates for its way out: start_sums and store_sums.
+#ifndef THIMBLE_BUILDER_TARGETS_CUDA_PRODUCTS_EPILOGUE_H
+#define THIMBLE_BUILDER_TARGETS_CUDA_PRODUCTS_EPILOGUE_H
+
+#include "builder/targets/cuda/products/gemm.h"
+
+typedef struct Outlet {
+    int tile_n;
+    int most_lanes; // columns that a thread stores at once
+    int early_sums; // see tiling.h
+} Outlet;
+
+// Adds the epilogue that kernels/fragments.cuh lists.
+void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet);
+// Adds all that kernels/tile.cuh needs, and returns the number of blocks.
+const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int split,
+                            const Outlet *outlet);
+// RUN of kernels/fragments.cuh, for a warp with this many columns.
+int longest_run(int warp_columns);
+
+#endif

@@ -1,0 +1,62 @@
+// Generates what kernels/gemm.cu needs.
+#include "builder/targets/cuda/products/chunks.h"
+#include "builder/targets/cuda/products/epilogue.h"
+#include "builder/targets/cuda/products/float_chunks.h"
+#include "builder/targets/cuda/products/products.h"
+
+static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const Expr *depth) {
+    bool is_computed = family == FAMILY_FLOAT32;
+    kernel_define(kernel, "LEFT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_LEFT));
+    kernel_define(kernel, "RIGHT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_RIGHT));
+    if (is_computed) {
+        emit_float_chunk_function(kernel, gemm, OPERAND_LEFT, "left_chunk", depth);
+        emit_float_chunk_function(kernel, gemm, OPERAND_RIGHT, "right_chunk", depth);
+    } else {
+        emit_chunk_function(kernel, gemm, OPERAND_LEFT, "left_chunk", depth);
+        emit_chunk_function(kernel, gemm, OPERAND_RIGHT, "right_chunk", depth);
+    }
+}
+
+void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
+                const Problem *problem, const Tiling *tile) {
+    Graph *graph = lowering->graph;
+    int64_t cluster_depth = (int64_t)tile->k * tile->split;
+    const Expr *steps =
+        expr_ceil_divide(product_depth(gemm, problem->family), expr_integer(graph, cluster_depth));
+    // Columns are shuffled as whole lines, and only for stores straight from registers.
+    int run =
+        is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
+
+    Kernel kernel = kernel_begin(lowering, &gemm->product);
+    kernel_define_as(&kernel, "Arithmetic", "arithmetic", FAMILIES[tile->family].arithmetic);
+    kernel_define(&kernel, "TILE_K", tile->k);
+    kernel_define(&kernel, "CHUNK_LENGTH", tiling_chunk(tile));
+    kernel_define(&kernel, "IS_IN_PARTS", is_in_parts(tile));
+    kernel_define(&kernel, "WARPS_M", tile->warps_m);
+    kernel_define(&kernel, "WARPS_N", tile->warps_n);
+    kernel_define(&kernel, "WARPS_K", tile->warps_k);
+    kernel_define(&kernel, "STAGES", tile->stages);
+    kernel_define(&kernel, "RUN", run);
+    kernel_define_size(&kernel, "depth_tiles", steps);
+    kernel_define(&kernel, "COPIES_AHEAD", copies_ahead(tile, lowering->device));
+    kernel_define(&kernel, "LEFT_IS_REREAD", problem->overlap > 1);
+    kernel_define(&kernel, "RIGHT_RUNS_ACROSS", problem->right_runs_across);
+    define_operand_types(&kernel, node, gemm);
+    emit_operands(&kernel, gemm, tile->family, expr_times(steps, cluster_depth));
+    const Outlet outlet = {.tile_n = tile->n,
+                           .most_lanes = is_in_parts(tile) ? MAX_LANES : run,
+                           .early_sums = early_sums(tile, lowering->device)};
+    const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
+    const KernelLaunch launch = {.family = "gemm",
+                                 .description = tile->name,
+                                 .blocks = blocks,
+                                 .threads = tiling_threads(tile),
+                                 .shared_bytes = tile->shared_bytes,
+                                 .cluster_blocks = tile->split,
+                                 .is_architecture_specific = tile->family == FAMILY_WGMMA};
+    kernel_launch(&kernel, &launch);
+}
+
+const Expr *product_depth(const Gemm *gemm, Family family) {
+    return family == FAMILY_FLOAT32 ? group_size(&gemm->depth) : padded_depth(gemm);
+}

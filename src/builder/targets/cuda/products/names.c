@@ -1,0 +1,65 @@
+#include "builder/targets/cuda/products/names.h"
+
+#include "builder/targets/cuda/products/products.h"
+
+static void append_operator(Text *name, const Node *node, const char *before_stride) {
+    text_append(name, node->kind == NODE_CONV ? "conv" : "matmul");
+    for (int axis = 2; node->kind == NODE_CONV && axis < node->axis_count; axis++) {
+        text_append(name, "%s%lld", axis == 2 ? " " : "x",
+                    (long long)node->conv.weights.dims[axis]->max);
+    }
+    if (node->kind == NODE_CONV && node->conv.strides[0] > 1) {
+        text_append(name, "%s%lld", before_stride, (long long)node->conv.strides[0]);
+    }
+}
+
+const char *problem_key(const Node *node, const Problem *problem) {
+    Text name = {node->left->graph->work};
+    append_operator(&name, node, "/");
+    text_append(&name, " %lldx%lldx%lldx%lld", (long long)problem->batch, (long long)problem->rows,
+                (long long)problem->columns, (long long)problem->depth);
+    if (problem->epilogue_reads > 0) {
+        text_append(&name, "+%d", problem->epilogue_reads);
+    }
+    if (problem->element_bytes != 2) {
+        text_append(&name, problem->element_bytes == 1 ? " int8" : " fp32");
+    } else if (node->right->type == VALUE_INTEGER) {
+        text_append(&name, " w8");
+    }
+    return text_string(&name);
+}
+
+static const char *size_in_words(const Expr *size) {
+    const char *formula = size_formula(size);
+    return formula ? formula
+                   : work_format(size->graph->work, "about %lld", (long long)expr_typical(size));
+}
+
+const char *describe_product(const Node *node, const Gemm *gemm, const Problem *problem,
+                             const Tiling *tile) {
+    Text text = {node->left->graph->work};
+    append_operator(&text, node, " stride ");
+    text_append(&text, " (");
+    if (!expr_is(group_size(&gemm->batch), 1)) {
+        text_append(&text, "batch=%s, ", size_in_words(group_size(&gemm->batch)));
+    }
+    text_append(&text, "M=%s, N=%s, K=%s)", size_in_words(group_size(&gemm->rows)),
+                size_in_words(group_size(&gemm->columns)),
+                size_in_words(product_depth(gemm, problem->family)));
+    if (problem->epilogue_reads > 0) {
+        text_append(&text, " with %d more input%s", problem->epilogue_reads,
+                    problem->epilogue_reads > 1 ? "s" : "");
+    }
+    if (problem->element_bytes != 2) {
+        text_append(&text, problem->element_bytes == 1 ? " int8" : " fp32");
+    } else if (node->right->type == VALUE_INTEGER) {
+        text_append(&text, " int8 weights");
+    }
+    text_append(&text, " in %s tiles of %dx%dx%d, %dx%dx%d warps, %d stage%s",
+                FAMILIES[tile->family].name, tile->m, tile->n, tile->k, tile->warps_m,
+                tile->warps_n, tile->warps_k, tile->stages, tile->stages > 1 ? "s" : "");
+    if (tile->split > 1) {
+        text_append(&text, ", clusters of %d", tile->split);
+    }
+    return text_string(&text);
+}

@@ -1,0 +1,272 @@
+#include "builder/targets/cuda/products/tiling.h"
+
+#include "builder/targets/cuda/products/tiling_cost.h"
+
+#include <string.h>
+
+const FamilyTraits FAMILIES[FAMILY_COUNT] = {
+    [FAMILY_FLOAT32] = {"float32", "Arithmetic::FLOAT32"},
+    [FAMILY_HALF2] = {"half2", "Arithmetic::HALF2"},
+    [FAMILY_DP4A] = {"dp4a", "Arithmetic::DP4A"},
+    [FAMILY_WMMA] = {"wmma", "Arithmetic::WMMA"},
+    [FAMILY_VOLTA] = {"volta", "Arithmetic::VOLTA"},
+    [FAMILY_MMA] = {"mma", "Arithmetic::MMA"},
+    [FAMILY_WGMMA] = {"wgmma", "Arithmetic::WGMMA"},
+    [FAMILY_PATCH] = {"patch", NULL},
+};
+
+// Each is {family, m, n, k, warps along m, n and k, stages}. With mma and wgmma, INT8 goes twice as
+// deep.
+static const Tiling GEMM_TILES[] = {
+    {FAMILY_FLOAT32, 128, 128, 16, 2, 4, 1},
+    {FAMILY_FLOAT32, 128, 64, 16, 2, 2, 1},
+    {FAMILY_FLOAT32, 64, 64, 16, 2, 2, 1},
+    {FAMILY_FLOAT32, 64, 64, 32, 2, 2, 2},
+    {FAMILY_FLOAT32, 128, 32, 16, 4, 1, 1},
+    {FAMILY_FLOAT32, 128, 16, 16, 4, 1, 1},
+    {FAMILY_FLOAT32, 64, 32, 64, 2, 1, 4},
+    {FAMILY_FLOAT32, 32, 32, 32, 1, 1, 4},
+    {FAMILY_FLOAT32, 32, 32, 64, 1, 1, 8},
+    {FAMILY_FLOAT32, 16, 32, 64, 1, 1, 4},
+    {FAMILY_FLOAT32, 16, 16, 128, 1, 1, 8},
+
+    // A warp has a depth of 32 in each step, so that a half sums only 16 terms.
+    {FAMILY_HALF2, 64, 64, 32, 2, 2, 1},
+    {FAMILY_HALF2, 128, 32, 32, 4, 1, 1},
+    {FAMILY_HALF2, 128, 16, 32, 4, 1, 1},
+    {FAMILY_HALF2, 32, 64, 64, 1, 2, 2},
+    {FAMILY_HALF2, 16, 32, 128, 1, 1, 4},
+
+    {FAMILY_DP4A, 128, 64, 64, 2, 2, 1},
+    {FAMILY_DP4A, 64, 64, 64, 2, 2, 1},
+    {FAMILY_DP4A, 128, 32, 64, 4, 1, 1},
+    {FAMILY_DP4A, 128, 16, 64, 4, 1, 1},
+    {FAMILY_DP4A, 32, 32, 128, 1, 1, 4},
+    {FAMILY_DP4A, 16, 32, 256, 1, 1, 4},
+
+    {FAMILY_WMMA, 128, 64, 64, 4, 2, 1},
+    {FAMILY_WMMA, 64, 64, 64, 2, 2, 1},
+    {FAMILY_WMMA, 128, 32, 64, 4, 1, 1},
+    {FAMILY_WMMA, 128, 16, 64, 4, 1, 1},
+    {FAMILY_WMMA, 16, 32, 256, 1, 1, 4},
+
+    {FAMILY_VOLTA, 128, 128, 32, 2, 4, 1},
+    {FAMILY_VOLTA, 128, 64, 32, 2, 2, 1},
+    {FAMILY_VOLTA, 64, 64, 64, 2, 2, 1},
+    {FAMILY_VOLTA, 128, 32, 32, 4, 1, 1},
+    {FAMILY_VOLTA, 128, 16, 32, 4, 1, 1},
+    {FAMILY_VOLTA, 32, 64, 128, 1, 2, 4},
+    {FAMILY_VOLTA, 16, 32, 256, 1, 1, 8},
+
+    {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
+    {FAMILY_MMA, 128, 64, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 128, 64, 64, 4, 2, 1, 3},
+    {FAMILY_MMA, 64, 128, 64, 2, 4, 1, 4},
+    {FAMILY_MMA, 64, 96, 64, 4, 2, 1, 4},
+    {FAMILY_MMA, 64, 64, 64, 2, 2, 1, 4},
+    {FAMILY_MMA, 64, 64, 128, 2, 2, 2, 4},
+    {FAMILY_MMA, 128, 32, 32, 4, 1, 1, 3},
+    {FAMILY_MMA, 128, 16, 32, 4, 1, 1, 3},
+    {FAMILY_MMA, 64, 32, 64, 4, 1, 1, 4},
+    {FAMILY_MMA, 64, 32, 128, 2, 1, 4, 4},
+    {FAMILY_MMA, 32, 64, 128, 1, 2, 4, 4},
+    {FAMILY_MMA, 32, 32, 64, 2, 2, 1, 4},
+    {FAMILY_MMA, 32, 32, 256, 1, 1, 8, 4},
+    {FAMILY_MMA, 16, 32, 256, 1, 1, 8, 4},
+    {FAMILY_MMA, 16, 16, 256, 1, 1, 8, 5},
+
+    {FAMILY_WGMMA, 128, 128, 64, 8, 1, 1, 3},
+    {FAMILY_WGMMA, 128, 128, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 128, 64, 64, 8, 1, 1, 4},
+    {FAMILY_WGMMA, 128, 64, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 64, 128, 64, 4, 1, 1, 3},
+    {FAMILY_WGMMA, 64, 128, 128, 4, 2, 1, 4},
+    {FAMILY_WGMMA, 64, 96, 128, 4, 1, 2, 4},
+    {FAMILY_WGMMA, 64, 96, 64, 4, 1, 1, 5},
+    {FAMILY_WGMMA, 64, 64, 64, 4, 1, 1, 4},
+    {FAMILY_WGMMA, 64, 64, 128, 4, 2, 1, 5},
+    {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},
+    {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
+};
+
+// A patch's `k` is the most channels in a slice.
+static const Tiling PATCH_TILES[] = {
+    {FAMILY_PATCH, 512, 8, 32, 8, 1, 1},  {FAMILY_PATCH, 256, 8, 32, 4, 1, 1},
+    {FAMILY_PATCH, 256, 16, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 16, 64, 4, 1, 1},
+    {FAMILY_PATCH, 64, 16, 64, 4, 1, 1},  {FAMILY_PATCH, 512, 32, 32, 8, 1, 1},
+    {FAMILY_PATCH, 256, 32, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 32, 64, 4, 1, 1},
+    {FAMILY_PATCH, 64, 32, 64, 2, 2, 1},  {FAMILY_PATCH, 256, 64, 32, 4, 2, 1},
+    {FAMILY_PATCH, 256, 64, 16, 4, 1, 1}, {FAMILY_PATCH, 128, 64, 32, 2, 2, 1},
+    {FAMILY_PATCH, 64, 64, 64, 2, 4, 1},
+};
+
+enum {
+    MOST_SPLIT = 8,
+    MOST_SHARED_SUMS = 32, // that one thread stores through shared memory
+    MOST_PATCH_ROWS_IN_REGISTERS = 16
+};
+
+int tiling_warps(const Tiling *tiling) {
+    return tiling->warps_m * tiling->warps_n * tiling->warps_k;
+}
+
+int tiling_threads(const Tiling *tiling) {
+    return WARP_THREADS * tiling_warps(tiling);
+}
+
+int tiling_chunk(const Tiling *tiling) {
+    return CHUNK_BYTES / tiling->element_bytes;
+}
+
+bool is_in_parts(const Tiling *tiling) {
+    return tiling->warps_k > 1 || tiling->split > 1 || tiling->family == FAMILY_WMMA;
+}
+
+bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
+    return device->has_async_copies && is_turing_or_later(tiling->family);
+}
+
+int early_sums(const Tiling *tiling, const DeviceTraits *device) {
+    int threads = tiling_threads(tiling) * tiling->split;
+    return copies_ahead(tiling, device) ? (int)tiles_in((int64_t)tiling->m * tiling->n, threads)
+                                        : 0;
+}
+
+int64_t tiles_in(int64_t extent, int tile) {
+    return (extent + tile - 1) / tile;
+}
+
+int64_t tiling_blocks(const Tiling *tiling, const Problem *problem) {
+    int64_t across = tiles_in(problem->columns, tiling->n);
+    if (tiling->family != FAMILY_PATCH) {
+        return problem->batch * tiles_in(problem->rows, tiling->m) * across * tiling->split;
+    }
+    int64_t pixels = problem->y.extent * problem->x.extent;
+    int64_t images = pixels > 0 ? problem->rows / pixels : 0;
+    return images * tiles_in(problem->y.extent, tiling->m / PATCH_WIDTH) *
+           tiles_in(problem->x.extent, PATCH_WIDTH) * across;
+}
+
+int patch_span(const PatchAxis *axis, int outputs) {
+    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
+int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
+    return problem->y.taps * 2 *
+           (int)tiles_in(problem->x.taps * tiling->k / tiling_chunk(tiling), 2);
+}
+
+// ---- Fitting a tile to the problem and the device. These return false if it has no use. ----
+
+static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    bool uses_groups = tile->family == FAMILY_WGMMA;
+    int least_depth = (uses_groups ? 8 : 2) * tiling_chunk(tile);
+    if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
+        return false;
+    }
+    bool has_groups = device->has_wgmma && (problem->element_bytes > 1 || device->has_byte_wgmma);
+    if (uses_groups &&
+        (!has_groups || problem->right_runs_across || problem->depth < least_depth)) {
+        return false;
+    }
+    while (tile->k > least_depth && problem->depth <= tile->k / 2) {
+        tile->k /= 2;
+        tile->warps_k = tile->warps_k > 1 ? tile->warps_k / 2 : 1;
+    }
+    int64_t steps = tiles_in(problem->depth, tile->k * tile->split);
+    if (tile->split > 1 &&
+        (steps < 2 || tiling_blocks(tile, problem) > 2 * (int64_t)device->multiprocessors)) {
+        return false;
+    }
+    int stage_bytes = tile->element_bytes * tile->k * (tile->m + tile->n);
+    tile->stages = copies_ahead(tile, device) ? tile->stages : 2;
+    while (tile->stages > 2 &&
+           (tile->stages > steps + 1 || tile->stages * stage_bytes > device->shared_bytes)) {
+        tile->stages--;
+    }
+    int filled = problem->depth_is_fixed && steps < tile->stages ? (int)steps : tile->stages;
+    int sum_bytes = is_in_parts(tile) ? 4 * tile->warps_k * tile->m * (tile->n + SUMS_PADDING) : 0;
+    tile->shared_bytes = filled * stage_bytes > sum_bytes ? filled * stage_bytes : sum_bytes;
+    // What a thread stores through shared memory, it holds in registers beside its sums.
+    return !is_in_parts(tile) ||
+           tile->m * tile->n <= MOST_SHARED_SUMS * tiling_threads(tile) * tile->split;
+}
+
+// As kernels/conv_patch.cu lays its stages out.
+static int patch_shared_bytes(const Tiling *tile, const Problem *problem) {
+    int stride = problem->x.stride;
+    int64_t pixels = tiles_in(patch_span(&problem->x, PATCH_WIDTH), stride) * stride;
+    int row_bytes = (int)tiles_in(pixels * tile->element_bytes * tile->k, 128) * 128;
+    int patch_bytes = patch_span(&problem->y, tile->m / PATCH_WIDTH) * row_bytes;
+    return tile->stages *
+           (patch_bytes + tile->n * (patch_filter_chunks(tile, problem) + 1) * CHUNK_BYTES);
+}
+
+static bool fit_patch(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    for (;; tile->k /= 2) {
+        int chunks = tile->k / tiling_chunk(tile);
+        tile->stages = problem->channel_chunks > chunks ? 2 : 1;
+        tile->shared_bytes = patch_shared_bytes(tile, problem);
+        bool divides = problem->channel_chunks % chunks == 0;
+        if (chunks == 1 || (divides && tile->shared_bytes <= device->shared_bytes)) {
+            break;
+        }
+    }
+    int warp_rows = tile->m / PATCH_WIDTH / tile->warps_m;
+    return patch_span(&problem->y, warp_rows) <= MOST_PATCH_ROWS_IN_REGISTERS;
+}
+
+// ---- Ranking ----
+
+static const char *name_of(Work *work, const Tiling *tile) {
+    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s", FAMILIES[tile->family].name, tile->m,
+                       tile->n, tile->k, tile->warps_m, tile->warps_n, tile->warps_k, tile->stages,
+                       tile->split > 1 ? work_format(work, " c%d", tile->split) : "");
+}
+
+static void insert(Work *work, TilingList *list, Tiling tile, const Problem *problem,
+                   const DeviceTraits *device) {
+    if (tile.shared_bytes > device->shared_bytes || !fits_registers(&tile, device)) {
+        return;
+    }
+    tile.name = name_of(work, &tile);
+    for (int i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i].name, tile.name) == 0) {
+            return;
+        }
+    }
+    tile.clocks = estimate_clocks(&tile, problem, device);
+    LIST_PUSH(work, *list, tile);
+    for (int i = list->count - 1; i > 0 && list->items[i - 1].clocks > tile.clocks; i--) {
+        list->items[i] = list->items[i - 1];
+        list->items[i - 1] = tile;
+    }
+}
+
+static Tiling for_elements(Tiling tile, const Problem *problem) {
+    tile.element_bytes = problem->element_bytes;
+    tile.k *= is_turing_or_later(tile.family) && problem->element_bytes == 1 ? 2 : 1;
+    return tile;
+}
+
+TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *device) {
+    TilingList list = {0};
+    for (size_t i = 0; problem->suits_gemm && i < COUNT_OF(GEMM_TILES); i++) {
+        for (int split = 1; split <= (device->has_clusters ? MOST_SPLIT : 1); split *= 2) {
+            Tiling tile = for_elements(GEMM_TILES[i], problem);
+            tile.split = split;
+            if (fit_gemm(&tile, problem, device)) {
+                insert(work, &list, tile, problem, device);
+            }
+        }
+    }
+    for (size_t i = 0; problem->suits_patch && i < COUNT_OF(PATCH_TILES); i++) {
+        Tiling tile = for_elements(PATCH_TILES[i], problem);
+        tile.split = 1;
+        if (fit_patch(&tile, problem, device)) {
+            insert(work, &list, tile, problem, device);
+        }
+    }
+    return list;
+}

@@ -1,0 +1,162 @@
+#include "builder/targets/cuda/products/tiling_cost.h"
+
+#include <math.h>
+
+// In clocks, or in what one multiprocessor does in a clock. They were fitted to the step times of
+// tuned builds on an H100; docs/cuda.md says how.
+static const double FETCHED_BYTES_PER_CLOCK = 64;
+static const double SHARED_BYTES_PER_CLOCK = 128;
+static const double WGMMA_SPEED_UP = 2.3;
+static const double STORED_PER_CLOCK = 13.6;
+static const double EXCHANGED_PER_CLOCK = 3; // sums that a cluster passes between its blocks
+static const double STEP_CLOCKS = 60;
+static const double PLAIN_COPY_CLOCKS = 7.5; // to find and ask for one chunk
+static const double TAP_COPY_CLOCKS = 12.7;
+static const double PATCH_COPY_CLOCKS = 52;
+static const double MEMORY_CLOCKS = 210;
+static const double MMA_WAIT = 0.67; // the share of a product's time for which its warp is held up
+static const double WGMMA_WAIT = 0.48;
+static const double BLOCK_CLOCKS = 1290;
+static const double SUM_CLOCKS = 9.3; // for a thread to store one
+static const double PARTS_CLOCKS = 290;
+static const double CLUSTER_CLOCKS = 550;
+// A cluster stays within one group of multiprocessors, so large ones leave some idle.
+static const double LARGE_CLUSTER_SHARE = 0.905;
+
+// What one block does in each of its steps, and how many there are.
+typedef struct Load {
+    double steps;
+    double fetched_bytes; // from global memory
+    double copied_bytes;  // into shared memory, with the zeros at the edges
+    double read_bytes;    // from shared memory
+    double products;
+    double copy_clocks;
+} Load;
+
+static double mean_tile(int64_t extent, int tile) {
+    return extent > 0 ? (double)extent / (double)tiles_in(extent, tile) : 0;
+}
+
+// How much more shared memory has to deliver than it would to ldmatrix, since several lanes read
+// the same line.
+static double reading_factor(Family family) {
+    if (is_plain_arithmetic(family)) {
+        return 3;
+    }
+    return family == FAMILY_VOLTA ? 1.5 : 1;
+}
+
+static Load gemm_load(const Tiling *tile, const Problem *problem) {
+    double line_bytes = (double)tile->element_bytes * tile->k;
+    double lines = mean_tile(problem->rows, tile->m) + mean_tile(problem->columns, tile->n);
+    double right_readers = tile->family == FAMILY_WGMMA ? tile->m / 64.0 : tile->warps_m;
+    return (Load){.steps = (double)tiles_in(problem->depth, tile->k * tile->split),
+                  .fetched_bytes = line_bytes * lines,
+                  .copied_bytes = line_bytes * (tile->m + tile->n),
+                  .read_bytes = reading_factor(tile->family) * line_bytes *
+                                (tile->m * tile->warps_n + tile->n * right_readers),
+                  .products = (double)tile->m * tile->n * tile->k,
+                  .copy_clocks = problem->overlap > 1 ? TAP_COPY_CLOCKS : PLAIN_COPY_CLOCKS};
+}
+
+static Load patch_load(const Tiling *tile, const Problem *problem) {
+    int height = tile->m / PATCH_WIDTH;
+    double filter_bytes = 16.0 * patch_filter_chunks(tile, problem);
+    double pixels = patch_span(&problem->y, height) * patch_span(&problem->x, PATCH_WIDTH);
+    double bytes = tile->element_bytes * tile->k * pixels + filter_bytes * tile->n;
+    double warp_pixels = patch_span(&problem->y, height / tile->warps_m) * PATCH_WIDTH;
+    double lines_read = warp_pixels * tiling_warps(tile) / problem->y.taps +
+                        fmax(tile->n, 16 * tile->warps_n) * tile->warps_m;
+    return (Load){.steps = (double)tiling_chunk(tile) * problem->channel_chunks / tile->k,
+                  .fetched_bytes = bytes,
+                  .copied_bytes = bytes,
+                  .read_bytes = filter_bytes * lines_read,
+                  .products = filter_bytes / tile->element_bytes * tile->m * tile->n,
+                  .copy_clocks = PATCH_COPY_CLOCKS};
+}
+
+static double sums_per_thread(const Tiling *tile) {
+    return (double)tile->m * tile->n * tile->warps_k / tiling_threads(tile);
+}
+
+static double multiplying_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
+    // Each step of an instruction takes a word from either side, whatever is in it.
+    double word_products = load->products * tile->element_bytes / 4;
+    if (tile->family == FAMILY_FLOAT32 || tile->family == FAMILY_DP4A) {
+        return word_products / device->floats_per_clock;
+    }
+    double speed_up = tile->family == FAMILY_WGMMA ? WGMMA_SPEED_UP : 1;
+    return 2 * word_products / (device->products_per_clock * speed_up);
+}
+
+// How long a block keeps the multiprocessor's units busy. They overlap, but not perfectly.
+static double busy_clocks(const Tiling *tile, const Problem *problem, const Load *load,
+                          const DeviceTraits *device) {
+    double moving = hypot(load->fetched_bytes / FETCHED_BYTES_PER_CLOCK,
+                          (load->copied_bytes + load->read_bytes) / SHARED_BYTES_PER_CLOCK);
+    double outputs = (double)tile->m * tile->n;
+    double storing = outputs * (1 + problem->epilogue_reads) / tile->split / STORED_PER_CLOCK;
+    double exchanging = tile->split > 1 ? outputs * tile->warps_k / EXCHANGED_PER_CLOCK : 0;
+    return load->steps * hypot(moving, multiplying_clocks(tile, load, device)) + storing +
+           exchanging;
+}
+
+// How long a block takes however idle the multiprocessor is.
+static double waiting_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
+    double warps = tiling_warps(tile);
+    double held_up = tile->family == FAMILY_WGMMA ? WGMMA_WAIT : MMA_WAIT;
+    double ahead = tile->stages - 1;
+    double step = STEP_CLOCKS +
+                  load->copy_clocks * load->copied_bytes / (CHUNK_BYTES * WARP_THREADS * warps) +
+                  held_up * multiplying_clocks(tile, load, device) * 4 / warps +
+                  (load->steps > ahead ? MEMORY_CLOCKS / fmax(ahead, 1) : 0);
+    double joining =
+        (is_in_parts(tile) ? PARTS_CLOCKS : 0) + (tile->split > 1 ? CLUSTER_CLOCKS : 0);
+    return BLOCK_CLOCKS + load->steps * step + SUM_CLOCKS * sums_per_thread(tile) + joining;
+}
+
+static double registers_per_thread(const Tiling *tile, const DeviceTraits *device) {
+    enum {
+        OTHER_REGISTERS = 56
+    };
+    double registers = sums_per_thread(tile) + OTHER_REGISTERS;
+    if (tile->family != FAMILY_PATCH && !copies_ahead(tile, device)) {
+        // The next stage, with about half as much again for its addresses.
+        double stage_words = tile->element_bytes * tile->k * (tile->m + tile->n) / 4.0;
+        registers += 1.5 * stage_words / tiling_threads(tile);
+    }
+    if (is_plain_arithmetic(tile->family)) {
+        registers += (double)tile->n / tile->warps_n; // a chunk of each of its columns
+    }
+    return registers + (tile->family == FAMILY_HALF2 ? sums_per_thread(tile) : 0);
+}
+
+bool fits_registers(const Tiling *tile, const DeviceTraits *device) {
+    enum {
+        MOST_REGISTERS = 220, // of 255, since this is only an estimate
+        MARGIN = 24
+    };
+    double registers = registers_per_thread(tile, device);
+    return registers <= MOST_REGISTERS &&
+           (registers + MARGIN) * tiling_threads(tile) <= device->block_registers;
+}
+
+static double resident_blocks(const Tiling *tile, const DeviceTraits *device) {
+    enum {
+        RESERVED_BYTES = 1024, // of shared memory, for each block
+        REGISTERS_PER_LANE = 2048
+    };
+    int by_memory = device->all_shared_bytes / (tile->shared_bytes + RESERVED_BYTES);
+    double registers = tiling_warps(tile) * registers_per_thread(tile, device);
+    return fmax(1, fmin(by_memory, floor(REGISTERS_PER_LANE / registers)));
+}
+
+double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    Load load = tile->family == FAMILY_PATCH ? patch_load(tile, problem) : gemm_load(tile, problem);
+    double multiprocessors =
+        ceil(device->multiprocessors * (tile->split > 2 ? LARGE_CLUSTER_SHARE : 1));
+    double queue = ceil((double)tiling_blocks(tile, problem) / multiprocessors);
+    double waves = ceil(queue / resident_blocks(tile, device));
+    return hypot(queue * busy_clocks(tile, problem, &load, device),
+                 waves * waiting_clocks(tile, &load, device));
+}

@@ -1,0 +1,304 @@
+#include "builder/targets/cuda/source/kernel.h"
+
+#include "builder/ir/bytes.h"
+#include "builder/ir/checks.h"
+#include "builder/targets/cuda/source/emit.h"
+#include "format/cuda_launch.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Whether it would turn the last bits of a quick division into a whole step.
+static bool is_rounding(const Expr *x) {
+    return x->op == OP_FLOOR || x->op == OP_CEIL || x->op == OP_ROUND ||
+           (x->op == OP_EQUAL && x->arguments[0]->type != VALUE_INTEGER) ||
+           (x->op == OP_CONVERT && x->type == VALUE_INTEGER);
+}
+
+static bool has_quick_form(const Expr *x) {
+    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID;
+}
+
+static bool has_part(const Expr *value, bool (*is_wanted)(const Expr *part)) {
+    ExprList parts = {0};
+    expr_collect(value, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        if (is_wanted(parts.items[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool rounds_a_quick_form(const Expr *x) {
+    return is_rounding(x) && has_part(x, has_quick_form);
+}
+
+static bool result_is_rounded(const Node *node, int output) {
+    // A quantiser's step is an error that the model has accepted, unless it is the model's result.
+    const Expr *value = node->values[output];
+    Quantizer quantizer;
+    if (node->outputs[output]->output_index < 0 && as_quantizer(value, &quantizer)) {
+        value = quantizer.steps;
+    }
+    return has_part(value, is_rounding);
+}
+
+Kernel kernel_begin(const Lowering *lowering, const Node *node) {
+    Kernel kernel = {.lowering = lowering,
+                     .node = node,
+                     .code = {lowering->graph->work},
+                     .is_approximate = lowering->graph->precision == THIMBLE_PRECISION_FP16};
+    for (int i = 0; i < node->output_count; i++) {
+        kernel.is_approximate &= !result_is_rounded(node, i) && !node->outputs[i]->is_coordinate;
+    }
+    if (node->kind == NODE_CONV || node->kind == NODE_MATMUL) {
+        kernel_also_computes(&kernel, node->left);
+        kernel_also_computes(&kernel, node->right);
+    }
+    return kernel;
+}
+
+void kernel_also_computes(Kernel *kernel, const Expr *value) {
+    kernel->is_approximate &= !has_part(value, rounds_a_quick_form);
+}
+
+const char *kernel_tensor(Kernel *kernel, Tensor *tensor) {
+    int index = 0;
+    while (index < kernel->tensors.count && kernel->tensors.items[index] != tensor) {
+        index++;
+    }
+    if (index == kernel->tensors.count) {
+        LIST_PUSH(kernel->code.work, kernel->tensors, tensor);
+    }
+    return work_format(kernel->code.work, "t%d", index);
+}
+
+static bool is_listed(const TensorList *tensors, const Tensor *tensor) {
+    for (int i = 0; i < tensors->count; i++) {
+        if (tensors->items[i] == tensor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *kernel_written_tensor(Kernel *kernel, Tensor *tensor) {
+    if (!is_listed(&kernel->written, tensor)) {
+        LIST_PUSH(kernel->code.work, kernel->written, tensor);
+    }
+    return kernel_tensor(kernel, tensor);
+}
+
+bool is_host_size(const Kernel *kernel, const Expr *x) {
+    return expr_is_size(x) && !has_device_size(plan_device_sizes(kernel->lowering->plan), x);
+}
+
+const char *kernel_size(Kernel *kernel, const Expr *size) {
+    int index = 0;
+    while (index < kernel->sizes.count && kernel->sizes.items[index] != size) {
+        index++;
+    }
+    if (index == kernel->sizes.count) {
+        LIST_PUSH(kernel->code.work, kernel->sizes, size);
+    }
+    return work_format(kernel->code.work, "s%d", index);
+}
+
+const char *kernel_overflow_slot(Kernel *kernel) {
+    if (!kernel->overflow_slot) {
+        const Node *node = kernel->node;
+        const char *name = node->origins.count ? node->origins.items[0] : node->outputs[0]->name;
+        kernel->overflow_slot = check_slot(kernel->lowering->graph, CHECK_OVERFLOW, name, "");
+    }
+    return kernel_written_tensor(kernel, kernel->overflow_slot);
+}
+
+void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value) {
+    text_append(&kernel->code, "    DEVICE constexpr %s %s() { return %s; }\n", type, name, value);
+}
+
+void kernel_define(Kernel *kernel, const char *name, int value) {
+    text_append(&kernel->code, "    enum : int { %s = %d };\n", name, value);
+}
+
+void kernel_define_type(Kernel *kernel, const char *name, const char *type) {
+    text_append(&kernel->code, "    typedef %s %s;\n", type, name);
+}
+
+void kernel_define_size(Kernel *kernel, const char *name, const Expr *size) {
+    kernel_assume_small(kernel, size);
+    if (!is_host_size(kernel, size)) {
+        Scope *body = open_function(kernel, work_format(kernel->code.work, "int %s()", name));
+        emit_line(body, "return (int)%s;", emit_value(body, size));
+        close_scope(body);
+        return;
+    }
+    const char *value = expr_is_constant(size)
+                            ? work_format(kernel->code.work, "%" PRId64, size->max)
+                            : kernel_size(kernel, size);
+    text_append(&kernel->code, "    METHOD int %s() const { return (int)%s; }\n", name, value);
+}
+
+void kernel_assume_small(Kernel *kernel, const Expr *size) {
+    kernel->largest_integer =
+        kernel->largest_integer ? expr_max(kernel->largest_integer, size) : size;
+}
+
+const char *element_type_name(thimble_type type) {
+    static const char *const names[] = {
+        [THIMBLE_FLOAT32] = "float",    [THIMBLE_FLOAT64] = "double",
+        [THIMBLE_FLOAT16] = "Half",     [THIMBLE_BFLOAT16] = "Bfloat16",
+        [THIMBLE_INT8] = "signed char", [THIMBLE_UINT8] = "unsigned char",
+        [THIMBLE_INT16] = "short",      [THIMBLE_UINT16] = "unsigned short",
+        [THIMBLE_INT32] = "int",        [THIMBLE_UINT32] = "unsigned",
+        [THIMBLE_INT64] = "long long",  [THIMBLE_UINT64] = "long long",
+        [THIMBLE_BOOL] = "Boolean",
+    };
+    return names[type];
+}
+
+static bool is_written(const Kernel *kernel, const Tensor *tensor) {
+    for (int i = 0; i < kernel->node->output_count; i++) {
+        if (kernel->node->outputs[i] == tensor) {
+            return true;
+        }
+    }
+    return is_listed(&kernel->written, tensor);
+}
+
+static const char *pointer_type(const Kernel *kernel, const Tensor *tensor) {
+    return work_format(kernel->code.work, "%s%s *", is_written(kernel, tensor) ? "" : "const ",
+                       element_type_name(tensor->stored_type));
+}
+
+static const char *size_type(const Expr *size) {
+    return size->type == VALUE_INTEGER ? "long long" : "double";
+}
+
+static void append_args(Text *source, const Kernel *kernel, int threads) {
+    text_append(source, "struct Args {\n");
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
+    }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
+    }
+    text_append(source, "    enum : int { THREADS = %d };\n%s};\n", threads,
+                text_string(&kernel->code));
+}
+
+// Only the entry knows that nothing in the launch writes an input, so only it says __restrict__.
+// The compiler then reads inputs through the read-only cache, and ahead of stores.
+static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
+    Work *work = kernel->code.work;
+    Text parameters = {work};
+    Text members = {work};
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        text_append(&parameters, "%s%s__restrict__ t%d", i ? ", " : "",
+                    pointer_type(kernel, kernel->tensors.items[i]), i);
+        text_append(&members, "%st%d", i ? ", " : "", i);
+    }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        text_append(&parameters, ", %s s%d", size_type(kernel->sizes.items[i]), i);
+        text_append(&members, ", s%d", i);
+    }
+    const char *cluster = launch->cluster_blocks > 1
+                              ? work_format(work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
+                              : "";
+    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, 1) %s(%s) {\n",
+                cluster, launch->threads, launch->family, text_string(&parameters));
+    text_append(source, "    const Args args = {%s};\n", text_string(&members));
+    if (kernel->has_idle_blocks) {
+        text_append(source, "    if ((int)blockIdx.x >= args.busy_blocks()) { return; }\n");
+    }
+    text_append(source, "    run_%s(args, blockIdx.x, shared_memory());\n}\n", launch->family);
+}
+
+static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch) {
+    Text source = {kernel->code.work};
+    text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
+    append_args(&source, kernel, launch->threads);
+    append_entry(&source, kernel, launch);
+    return text_string(&source);
+}
+
+uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source) {
+    Work *work = set->by_source.work;
+    uint32_t *index = table_find(&set->by_source, source, strlen(source));
+    if (!index) {
+        index = WORK_NEW(work, uint32_t, 1);
+        *index = (uint32_t)set->jobs.count;
+        table_put(&set->by_source, source, strlen(source), index);
+        LIST_PUSH(work, set->jobs, ((CompileJob){family, source, node->outputs[0]->name}));
+    }
+    return *index;
+}
+
+static void require_small_integers(Kernel *kernel) {
+    Graph *graph = kernel->lowering->graph;
+    // The margin is for indices that step past the end of a loop or a tile.
+    const Expr *limit = expr_integer(graph, INT32_MAX - (1 << 20));
+    const Expr *largest = expr_over_all_rounds(kernel->largest_integer);
+    if (largest->min > limit->min) {
+        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
+                   "on a GPU one step covers fewer than 2^31 points; use a smaller batch");
+    }
+    // A lone axis fits as it is, and a limit on it would show as the model's own.
+    if (largest->op != OP_SYMBOL) {
+        graph_require_at_most(graph, largest, limit, "the number of points in one step on a GPU");
+    }
+}
+
+// Returns the blocks to launch. The host may know only their bound, and then the kernel counts
+// them.
+static const Expr *count_blocks(Kernel *kernel, const Expr *blocks) {
+    Tensor *stop = plan_device_sizes(kernel->lowering->plan)->stop;
+    const Expr *none = expr_integer(blocks->graph, 0);
+    const Expr *busy =
+        stop ? expr_select(expr_read(stop, none, expr_plus(none, 1)), none, blocks) : blocks;
+    kernel->has_idle_blocks = !is_host_size(kernel, busy);
+    if (kernel->has_idle_blocks) {
+        Scope *body = open_function(kernel, "int busy_blocks()");
+        emit_line(body, "return (int)%s;", emit_value(body, busy));
+        close_scope(body);
+    }
+    return is_host_size(kernel, blocks) ? blocks : expr_over_all_rounds(blocks);
+}
+
+void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
+    const Lowering *lowering = kernel->lowering;
+    Work *work = lowering->graph->work;
+    const Expr *blocks = count_blocks(kernel, launch->blocks);
+    if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {
+        graph_fail(lowering->graph,
+                   lowering->graph->symbols.count ? THIMBLE_ERROR_NEEDS_SHAPE
+                                                  : THIMBLE_ERROR_UNSUPPORTED,
+                   "its kernel needs more than %d parameters; fix some dynamic axes with `shapes`",
+                   CUDA_MAX_PARAMETERS);
+    }
+    kernel_assume_small(kernel, launch->blocks);
+    require_small_integers(kernel);
+
+    WordList operands = {0};
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        uint32_t buffer = plan_buffer(lowering->plan, kernel->tensors.items[i]);
+        LIST_PUSH(work, operands, buffer);
+    }
+    uint32_t fixed[CUDA_FIXED_WORDS] = {
+        [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
+                                            whole_source(kernel, launch)),
+        [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
+        [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
+        [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
+    lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =
+        launch->is_architecture_specific;
+    WordList words = {0};
+    for (int i = 0; i < CUDA_FIXED_WORDS; i++) {
+        LIST_PUSH(work, words, fixed[i]);
+    }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        LIST_PUSH(work, words, plan_size(lowering->plan, kernel->sizes.items[i]));
+    }
+    plan_launch(lowering->plan, launch->description, operands, words);
+}

@@ -1,0 +1,81 @@
+// One kernel's source while it is being generated, and its launch.
+//
+// The source includes a family's body from kernels/, defines the struct Args that the body takes
+// (see kernels/body.cuh), and ends with the entry, which fills that in and calls the body. Its
+// fields are the entry's parameters: the tensors t0, t1, ... and then the sizes s0, s1, ...
+// Names go by position, so layers of the same form have the same text and are compiled once.
+#ifndef THIMBLE_BUILDER_TARGETS_CUDA_SOURCE_KERNEL_H
+#define THIMBLE_BUILDER_TARGETS_CUDA_SOURCE_KERNEL_H
+
+#include "builder/plan/plan_builder.h"
+#include "builder/targets/cuda/compiler/compiler.h"
+#include "builder/targets/cuda/device.h"
+#include "builder/targets/cuda/tuning/timing_cache.h"
+
+// The distinct kernels of one target. Start with `{.by_source = {work}}`.
+typedef struct KernelSet {
+    Table by_source;
+    LIST(CompileJob) jobs;
+} KernelSet;
+
+// Returns the kernel's index. `family` is its entry point.
+uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source);
+
+// What lowering a node needs.
+typedef struct Lowering {
+    Graph *graph;
+    PlanBuilder *plan;
+    const DeviceTraits *device;
+    KernelSet *kernels;
+    const TimingCache *timings; // those of this device
+    bool is_trial;              // see tuner.h
+} Lowering;
+
+typedef struct Kernel {
+    const Lowering *lowering;
+    const Node *node;
+    TensorList tensors;
+    TensorList written; // of those, the ones that it writes beside the node's outputs
+    ExprList sizes;
+    Tensor *overflow_slot;       // NULL until it is asked for
+    Text code;                   // the constants and methods of Args
+    bool has_idle_blocks;        // and so Args has `int busy_blocks()`
+    bool is_approximate;         // its results end as float16, so quick functions will do
+    const Expr *largest_integer; // a bound on what it computes in 32 bits without proof, or NULL
+} Kernel;
+
+typedef struct KernelLaunch {
+    const char *family; // NAME, for run_NAME in kernels/NAME.cu; it names the entry too
+    const char *description;
+    const Expr *blocks;
+    int threads;
+    int shared_bytes;
+    int cluster_blocks;            // 0 or 1 for no clusters
+    bool is_architecture_specific; // see CompileJob
+} KernelLaunch;
+
+Kernel kernel_begin(const Lowering *lowering, const Node *node);
+// Names a value that is not the node's, before any code is written: it may rule out quick
+// functions.
+void kernel_also_computes(Kernel *kernel, const Expr *value);
+// The names of parameters, which are added as they are first asked for.
+const char *kernel_tensor(Kernel *kernel, Tensor *tensor);
+const char *kernel_written_tensor(Kernel *kernel, Tensor *tensor);
+const char *kernel_size(Kernel *kernel, const Expr *size); // one that the host knows
+bool is_host_size(const Kernel *kernel, const Expr *x);
+// The C++ type of a stored element.
+const char *element_type_name(thimble_type type);
+// The name of the parameter in which it reports that a value overflowed as a half.
+const char *kernel_overflow_slot(Kernel *kernel);
+// Gives Args a constant. THREADS comes from the launch.
+void kernel_define(Kernel *kernel, const char *name, int value);
+// Gives Args `static constexpr type name()`, for a constant that is no int.
+void kernel_define_as(Kernel *kernel, const char *type, const char *name, const char *value);
+void kernel_define_type(Kernel *kernel, const char *name, const char *type);
+// Gives Args `int name()`, for a size that may depend on the shapes.
+void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);
+// Makes the engine refuse shapes at which this size does not fit in an int, with room to spare.
+void kernel_assume_small(Kernel *kernel, const Expr *size);
+void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
+
+#endif
