@@ -1,10 +1,10 @@
 #include "console.h"
 
-#include "arguments/mentions.h"
-
 #include "base/system.h"
+#include "base/text.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 static bool is_verbose;
@@ -63,10 +63,38 @@ void end_line(void) {
     end(stdout);
 }
 
+thimble_error with_switches(const char *message) {
+    static const char *const SPELLINGS[][2] = {
+        {"`budget`", "--budget"},
+        {"`budget=min`", "--budget=min"},
+        {"`device=cpu`", "--device=cpu"},
+        {"`precision=fp16`", "--fp16"},
+        {"`precision=int8`", "--int8"},
+        {"`calibration_cache`", "--calib"},
+        {"`keep_fp32`", "--layerPrecisions"},
+        {"`scratch_limit`", "--workspace"},
+        {"`shapes`", "--optShapes"},
+        {"`profiles`", "--minShapes, --optShapes and --maxShapes"},
+        {"`plugins`", "--staticPlugins"},
+    };
+    thimble_error result = {0};
+    while (*message) {
+        const char *const *found = NULL;
+        for (size_t i = 0; i < COUNT_OF(SPELLINGS); i++) {
+            found = starts_with(message, SPELLINGS[i][0]) ? SPELLINGS[i] : found;
+        }
+        int length = (int)(found ? strlen(found[0]) : 1 + strcspn(message + 1, "`"));
+        error_append(&result, "%.*s", found ? (int)strlen(found[1]) : length,
+                     found ? found[1] : message);
+        message += length;
+    }
+    return result;
+}
+
 static void write_message(void *user, thimble_log_level level, const char *message) {
     (void)user;
-    const Message respelled = with_flags(message);
-    message = respelled.text;
+    const thimble_error respelled = with_switches(message);
+    message = respelled.message;
     if (level == THIMBLE_LOG_WARNING) {
         say_warning("[Thimble] %s", message);
     } else if (level == THIMBLE_LOG_INFO) {

@@ -18,4 +18,7 @@ void say_error(const char *format, ...) PRINTF_LIKE(1);
 void begin_line(void);
 void end_line(void);
 
+// A library's message, with this program's flag in place of each option that has one.
+thimble_error with_switches(const char *message);
+
 #endif

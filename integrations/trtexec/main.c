@@ -87,7 +87,7 @@ int program_main(int count, char **arguments) {
     } else {
         status = status == THIMBLE_OK ? execute(&settings, &error) : status;
         if (status != THIMBLE_OK) {
-            say_error("%s", error.message);
+            say_error("%s", with_switches(error.message).message);
         }
         print_verdict(status == THIMBLE_OK ? "PASSED" : "FAILED", command_line);
     }

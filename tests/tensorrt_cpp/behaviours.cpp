@@ -282,7 +282,10 @@ static void parser_errors(Case &test) {
 
 // The model gathers from a table of 3 by 3, and the last axis of x decides the rank of y.
 static void fixed_shapes(Case &test) {
-    test.parse();
+    CHECK(!test.parser->parse(nullptr, 0));
+    std::vector<char> bytes = read_file(test.path);
+    CHECK(test.parser->parse(bytes.data(), bytes.size(), "renamed.onnx"));
+    bytes.assign(bytes.size(), 0);
     CHECK(test.network->getOutput(0)->getDimensions().nbDims == -1);
     test.network->getInput(0)->setDimensions(Dims2(5, 2));
     Dims y = own(test.build())->getTensorShape("y");

@@ -1,9 +1,11 @@
 #include "support_scratch.h"
 
+#include "base/path.h"
 #include "base/system.h"
 
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 
 enum {
     PLAYERS = 4,
@@ -126,6 +128,21 @@ static void libraries_open_by_name(void **state) {
     library_close(library);
 }
 
+static void temporary_files_go_to_a_disk_unless_tmpdir_says_otherwise(void **state) {
+    (void)state;
+    assert_false(is_writable_disk("/dev/shm"));
+    assert_false(is_writable_disk("/absent"));
+    Path before;
+    read_variable("TMPDIR", before.text);
+    setenv("TMPDIR", "/dev/shm", 1);
+    assert_string_equal(temporary_directory().text, "/dev/shm");
+    unsetenv("TMPDIR");
+    if (is_writable_disk("/var/tmp")) {
+        assert_true(is_writable_disk(temporary_directory().text));
+    }
+    setenv("TMPDIR", before.text, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_wait_for_each_other),
@@ -135,6 +152,7 @@ int main(void) {
         SCRATCH_TEST(a_version_1_container_sees_only_its_root),
         cmocka_unit_test(host_memory_is_aligned_and_never_null),
         cmocka_unit_test(libraries_open_by_name),
+        cmocka_unit_test(temporary_files_go_to_a_disk_unless_tmpdir_says_otherwise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

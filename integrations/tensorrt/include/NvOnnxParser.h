@@ -4,10 +4,6 @@
 
 #include "NvInfer.h"
 
-#include <algorithm>
-#include <fstream>
-#include <iterator>
-
 namespace nvonnxparser {
 
 enum class ErrorCode : int {
@@ -74,21 +70,12 @@ class IParser : public thimble_tensorrt::Object {
     }
 
     bool parseFromFile(const char *path, int /*verbosity*/) noexcept {
-        thimble_tensorrt::Model model;
-        model.path = path ? path : "";
-        return read(std::move(model));
+        return read(nullptr, 0, path ? path : "");
     }
 
     // With its path, a model can have its weights in other files.
     bool parse(const void *bytes, size_t size, const char *path = nullptr) noexcept {
-        const char *begin = static_cast<const char *>(bytes);
-        thimble_tensorrt::Model model;
-        if (begin && path && file_holds(path, begin, size)) {
-            model.path = path;
-        } else if (begin) {
-            model.bytes.assign(begin, begin + size);
-        }
-        return read(std::move(model));
+        return read(bytes ? static_cast<const char *>(bytes) : "", bytes ? size : 0, path);
     }
 
     int getNbErrors() const noexcept {
@@ -112,16 +99,10 @@ class IParser : public thimble_tensorrt::Object {
     }
 
   private:
-    static bool file_holds(const char *path, const char *bytes, size_t size) {
-        std::ifstream file(path, std::ios::binary | std::ios::ate);
-        return file && file.tellg() == static_cast<std::streamoff>(size) && file.seekg(0) &&
-               std::equal(bytes, bytes + size, std::istreambuf_iterator<char>(file));
-    }
-
-    bool read(thimble_tensorrt::Model model) {
+    bool read(const char *bytes, size_t size, const char *path) {
         thimble_error error;
         std::string node;
-        if (network_.read(std::move(model), node, error)) {
+        if (network_.read(bytes, size, path, node, error)) {
             return true;
         }
         errors_.push_back(IParserError(error, node.empty() ? nullptr : node.c_str()));

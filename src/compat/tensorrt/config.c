@@ -26,7 +26,7 @@ static const char HOLDS_WEIGHTS[] = "an engine holds its weights; build again to
 
 static const ForeignFlag IDLE_FLAGS[] = {
     {FLAG(BF16), "Thimble does not compute in bfloat16; FP16 saves as much"},
-    {FLAG(WEIGHT_STREAMING), "weights are streamed where a `budget` needs it"},
+    {FLAG(WEIGHT_STREAMING), "weights are streamed where `budget` needs it"},
     {FLAG(TF32), "FP32 is never computed in TF32"},
     {FLAG(DEBUG), "a run never waits after each layer"},
     {FLAG(GPU_FALLBACK), "no layer runs on a DLA"},
@@ -71,7 +71,7 @@ void thimble_trt_give_notices(const thimble_trt_config *config) {
     }
     if (scratch_limit(config) > 0 && config->budget == 0) {
         log_message(logger, THIMBLE_LOG_INFO,
-                    "the workspace limits only the kernels' scratch, to %s. A `budget` caps all of "
+                    "the workspace limits only the kernels' scratch, to %s. Only `budget` caps all of "
                     "the engine's memory",
                     size_text(scratch_limit(config)).text);
     }

@@ -4,6 +4,7 @@
 
 #include "bridge.h"
 
+#include <thimble/graph.h>
 #include <thimble/trt_builder.h>
 
 #include <cstdio>
@@ -14,51 +15,17 @@ class IParser;
 
 namespace thimble_tensorrt {
 
-struct DestroyBuilder {
+struct Destroy {
     void operator()(thimble_builder *builder) const {
         thimble_builder_destroy(builder);
     }
-};
-
-using Builder = std::unique_ptr<thimble_builder, DestroyBuilder>;
-
-// A file, or else bytes.
-struct Model {
-    std::string path;
-    std::vector<char> bytes;
-
-    // Null on failure.
-    Builder open(const Log &log, thimble_error &error) const {
-        thimble_builder_options options = {};
-        options.logger = log.for_library();
-        thimble_builder *builder = nullptr;
-        if (bytes.empty()) {
-            thimble_builder_create(path.c_str(), &options, &builder, &error);
-        } else {
-            thimble_builder_create_from_bytes(bytes.data(), bytes.size(), &options, &builder,
-                                              &error);
-        }
-        return Builder(builder);
+    void operator()(thimble_graph *graph) const {
+        thimble_graph_destroy(graph);
     }
 };
 
-// A dynamic first axis becomes 1, and any other `size`. It fails for an input of unknown rank.
-inline bool fix_dynamic_axes(thimble_builder *builder, int64_t size) {
-    int count = 0;
-    const thimble_port *ports = thimble_builder_inputs(builder, &count);
-    for (int i = 0; i < count; i++) {
-        thimble_shape shape = ports[i].shape;
-        for (int axis = 0; axis < shape.rank; axis++) {
-            if (shape.dims[axis] == THIMBLE_UNKNOWN) {
-                shape.dims[axis] = axis == 0 ? 1 : size;
-            }
-        }
-        if (thimble_builder_set_shape(builder, ports[i].name, &shape, nullptr) != THIMBLE_OK) {
-            return false;
-        }
-    }
-    return true;
-}
+using Builder = std::unique_ptr<thimble_builder, Destroy>;
+using Graph = std::unique_ptr<thimble_graph, Destroy>;
 
 // Stops the compiler at a call that has no counterpart, with a better message than "no member".
 template <typename... Arguments> struct NoLayers {
@@ -133,7 +100,8 @@ class ITensor {
                   const thimble_tensorrt::Log &log) const {
         thimble_type changed = type_ == type_in_model_ ? thimble_type{} : type_;
         tensors.push_back({getName(), changed, thimble_tensorrt::to_shape(dims_)});
-        return problem_.empty() ? log.call(thimble_trt_check_type, getName(), type_)
+        // A model need not declare an output's type.
+        return problem_.empty() ? !type_ || log.call(thimble_trt_check_type, getName(), type_)
                                 : log.fail(problem_);
     }
 
@@ -203,61 +171,48 @@ class INetworkDefinition : public thimble_tensorrt::Object {
     friend class IBuilder;
     friend class nvonnxparser::IParser;
 
-    bool read(thimble_tensorrt::Model model, std::string &failed_node, thimble_error &error) {
-        if (!outputs_.empty()) {
+    // From the bytes if there are any, and else from the path.
+    bool read(const char *bytes, size_t size, const char *path, std::string &failed_node,
+              thimble_error &error) {
+        if (graph_) {
             error.status = THIMBLE_ERROR_ARGUMENT;
             std::snprintf(error.message, sizeof error.message, "The network has a model already");
             return false;
         }
-        model_ = std::move(model);
-        thimble_tensorrt::Builder builder = model_.open(log_, error);
-        if (!builder) {
+        thimble_builder_options options = {};
+        options.logger = log_.for_library();
+        thimble_graph *graph = nullptr;
+        if (bytes) {
+            bytes_.assign(bytes, bytes + size);
+            thimble_graph_read_bytes(bytes_.data(), size, path, &options, &graph, &error);
+        } else {
+            thimble_graph_read(path, &options, &graph, &error);
+        }
+        thimble_tensorrt::Graph owned(graph);
+        thimble_builder *builder = nullptr;
+        if (!graph || thimble_builder_create_from_graph(graph, &builder, &error) != THIMBLE_OK) {
             return false;
         }
-        thimble_status status = read_outputs(builder.get(), error);
-        // The program or a profile may still fix the shapes.
-        if (status == THIMBLE_ERROR_NEEDS_SHAPE && read_outputs_at_trial_shapes()) {
-            status = THIMBLE_OK;
-        }
-        if (status != THIMBLE_OK) {
-            const char *node = thimble_builder_failed_node(builder.get());
-            failed_node = node ? node : "";
-            return false;
-        }
-        int count = 0;
-        const thimble_port *ports = thimble_builder_inputs(builder.get(), &count);
-        for (int i = 0; i < count; i++) {
-            inputs_.push_back(ITensor(ports[i], true));
-        }
-        unused_builder_ = std::move(builder);
-        return true;
-    }
-
-    thimble_status read_outputs(thimble_builder *builder, thimble_error &error) {
+        const thimble_tensorrt::Builder checker(builder);
         const thimble_port *ports = nullptr;
         int count = 0;
         thimble_status status = thimble_builder_check(builder, &ports, &count, &error);
-        for (int i = 0; status == THIMBLE_OK && i < count; i++) {
+        if (status == THIMBLE_ERROR_NEEDS_SHAPE) {
+            ports = thimble_graph_outputs(graph, &count); // the program may still fix the shapes
+        } else if (status != THIMBLE_OK) {
+            const char *node = thimble_builder_failed_node(builder);
+            failed_node = node ? node : "";
+            return false;
+        }
+        for (int i = 0; i < count; i++) {
             outputs_.push_back(ITensor(ports[i], false));
         }
-        return status;
-    }
-
-    // It finds their names and types, and leaves their dimensions unknown.
-    bool read_outputs_at_trial_shapes() {
-        const int64_t size_of_a_picture = 256;
-        for (int64_t size : {int64_t{1}, size_of_a_picture}) {
-            thimble_error ignored;
-            thimble_tensorrt::Builder builder = model_.open(log_, ignored);
-            if (builder && thimble_tensorrt::fix_dynamic_axes(builder.get(), size) &&
-                read_outputs(builder.get(), ignored) == THIMBLE_OK) {
-                break;
-            }
+        ports = thimble_builder_inputs(builder, &count);
+        for (int i = 0; i < count; i++) {
+            inputs_.push_back(ITensor(ports[i], true));
         }
-        for (ITensor &output : outputs_) {
-            output.dims_ = thimble_tensorrt::no_dims();
-        }
-        return !outputs_.empty();
+        graph_ = std::move(owned);
+        return true;
     }
 
     // What a thimble_trt_network points to.
@@ -268,14 +223,13 @@ class INetworkDefinition : public thimble_tensorrt::Object {
 
     // A Thimble builder keeps the choices that it is given, so each build takes a fresh one.
     bool describe(thimble_trt_network &network, Parts &parts) {
-        if (outputs_.empty()) {
+        if (!graph_) {
             return true; // the library says what is wrong
         }
-        thimble_error error;
-        parts.builder = unused_builder_ ? std::move(unused_builder_) : model_.open(log_, error);
-        if (!parts.builder) {
-            return log_.fail(error.message);
+        if (!log_.call(thimble_builder_create_from_graph, graph_.get(), &network.builder)) {
+            return false;
         }
+        parts.builder.reset(network.builder);
         for (const std::vector<ITensor> *tensors : {&inputs_, &outputs_}) {
             for (const ITensor &tensor : *tensors) {
                 if (!tensor.describe(parts.tensors, log_)) {
@@ -283,7 +237,6 @@ class INetworkDefinition : public thimble_tensorrt::Object {
                 }
             }
         }
-        network.builder = parts.builder.get();
         network.input_count = getNbInputs();
         network.inputs = parts.tensors.data();
         network.output_count = getNbOutputs();
@@ -294,8 +247,8 @@ class INetworkDefinition : public thimble_tensorrt::Object {
     thimble_tensorrt::Log log_;
     NetworkDefinitionCreationFlags flags_;
     std::string name_;
-    thimble_tensorrt::Model model_;
-    thimble_tensorrt::Builder unused_builder_;
+    std::vector<char> bytes_;
+    thimble_tensorrt::Graph graph_;
     mutable std::vector<ITensor> inputs_; // TensorRT hands them out from a const network
     mutable std::vector<ITensor> outputs_;
 };
