@@ -67,7 +67,7 @@ class Outcome:
     def check(self) -> None:
         """For when the run has finished. Later runs are waited for only if something has failed."""
         runner = self._runner()
-        if not self.is_known and runner and runner.context.has_failed():
+        if not self.is_known and runner and runner.has_untold_failure():
             with runner.turn, contextlib.suppress(*_FAILURES_OF_DATA):
                 runner.wait()
         self.is_known = True
@@ -85,6 +85,7 @@ class Runner:
         self._queued = QueuedRuns(self._gpu) if self._gpu else None
         self._recyclers: dict[int, Recycler] = {}
         self.turn = threading.Lock()
+        self._telling = threading.RLock()  # held from when C forgets a failure until it is noted
         self.process = os.getpid()
         # A run reports what has failed before it, so only the last few can have a failure untold.
         self._outcomes: collections.deque[Outcome] = collections.deque(maxlen=_MOST_QUEUED_RUNS + 1)
@@ -148,14 +149,19 @@ class Runner:
 
     def _blaming_queued_runs(self, function: Callable[..., None], *arguments: Any) -> None:
         """The context does not know which of them failed, so none of their outputs is trusted."""
-        try:
-            function(*arguments)
-        except _FAILURES_OF_DATA as error:
-            while self._outcomes:
-                outcome = self._outcomes.pop()
-                if not outcome.is_known:
-                    outcome.failure, outcome.is_known = type(error)(*error.args), True
-            raise
+        with self._telling:
+            try:
+                function(*arguments)
+            except _FAILURES_OF_DATA as error:
+                while self._outcomes:
+                    outcome = self._outcomes.pop()
+                    if not outcome.is_known:
+                        outcome.failure, outcome.is_known = type(error)(*error.args), True
+                raise
+
+    def has_untold_failure(self) -> bool:
+        with self._telling:
+            return self.context.has_failed()
 
     def trim(self) -> None:
         self.context.trim()

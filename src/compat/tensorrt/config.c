@@ -70,10 +70,11 @@ void thimble_trt_give_notices(const thimble_trt_config *config) {
         give_notice(logger, "without a calibrator, only what the model itself quantises is INT8");
     }
     if (scratch_limit(config) > 0 && config->budget == 0) {
-        log_message(logger, THIMBLE_LOG_INFO,
-                    "the workspace limits only the kernels' scratch, to %s. Only `budget` caps all of "
-                    "the engine's memory",
-                    size_text(scratch_limit(config)).text);
+        log_message(
+            logger, THIMBLE_LOG_INFO,
+            "the workspace limits only the kernels' scratch, to %s. Only `budget` caps all of "
+            "the engine's memory",
+            size_text(scratch_limit(config)).text);
     }
 }
 
