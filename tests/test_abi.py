@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(sys.maxsize < 2**32, reason="the record is for 6
 
 def test_the_binary_interface_is_as_recorded():
     lost, added = abi.differences(abi.describe())
-    assert lost == [], "this breaks compiled programs; see docs/extending.md"
+    assert lost == [], "this breaks compiled programs; see CONTRIBUTING.md"
     assert added == [], "record the additions: .venv/bin/python tests/abi.py"
 
 

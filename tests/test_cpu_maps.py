@@ -10,7 +10,7 @@ from harness import assert_close, parse, randint, randn, single
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-38, 1.0, -1.0, 3e38, -3e38]
 
-# The exact function, the range that matters, and the error that docs/cpu.md states.
+# The exact function, the range that matters, and the error that docs/internals/cpu.md states.
 FUNCTIONS = {
     "Exp": (np.exp, (-105, 90), 1.5),
     "Log": (np.log, (0, 4), 1.5),

@@ -1,4 +1,4 @@
-// The container: a header, a table of sections, and the sections. See docs/engine-format.md.
+// The container: a header, a table, and the sections. See docs/internals/engine-format.md.
 #ifndef THIMBLE_FORMAT_ENGINE_FILE_H
 #define THIMBLE_FORMAT_ENGINE_FILE_H
 

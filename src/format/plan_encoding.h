@@ -1,4 +1,4 @@
-// The bytes of the plan section. See docs/engine-format.md.
+// The bytes of the plan section. See docs/internals/engine-format.md.
 #ifndef THIMBLE_FORMAT_PLAN_ENCODING_H
 #define THIMBLE_FORMAT_PLAN_ENCODING_H
 

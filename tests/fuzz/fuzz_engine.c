@@ -10,7 +10,7 @@
 #include <malloc.h>
 #include <string.h>
 
-// From docs/engine-format.md.
+// From docs/internals/engine-format.md.
 enum {
     AT_CHECKSUM = 12,
     AT_FILE_SIZE = 16,

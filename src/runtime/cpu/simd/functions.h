@@ -1,4 +1,4 @@
-// Functions of vectors. The polynomials are minimax fits; docs/cpu.md gives their errors.
+// Functions of vectors. The polynomials are minimax fits; docs/internals/cpu.md gives their errors.
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_FUNCTIONS_H
 #define THIMBLE_RUNTIME_CPU_SIMD_FUNCTIONS_H
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 // In clocks, or in what one multiprocessor does in a clock. They were fitted to the step times of
-// tuned builds on an H100; docs/cuda.md says how.
+// tuned builds on an H100; docs/internals/cuda.md says how.
 static const double FETCHED_BYTES_PER_CLOCK = 64;
 static const double SHARED_BYTES_PER_CLOCK = 128;
 static const double WGMMA_SPEED_UP = 2.3;
