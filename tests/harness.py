@@ -233,7 +233,7 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def program_environment(cache: Path) -> dict[str, str]:
-    environment = dict(os.environ, THIMBLE_CACHE=str(cache))
+    environment = dict(os.environ, THIMBLE_CACHE=str(cache), THIMBLE_VERIFY_GRAPH="1")
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
         environment[name] = _join(environment.get(name), f"exitcode={SANITIZER_STATUS}")
     if REAL_GPU:

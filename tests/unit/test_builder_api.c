@@ -252,7 +252,10 @@ static void a_limit_that_cannot_be_met_names_the_node_and_the_budget(void **stat
     graph_add_node(&model, "layer", "Conv", "x w", "y", NULL);
     graph_add_output(&model, "y");
     thimble_builder *builder = builder_of_graph(&model);
-    static const float weights[16 * 16 * 3 * 3];
+    static float weights[16 * 16 * 3 * 3];
+    for (size_t i = 0; i < sizeof weights / sizeof *weights; i++) {
+        weights[i] = 1 / (float)(i + 3); // like trained ones, so that Winograd's method is used
+    }
     const thimble_tensor pinned = {THIMBLE_FLOAT32, {4, {16, 16, 3, 3}}, THIMBLE_HOST, weights};
     assert_ok(thimble_builder_pin(builder, "w", &pinned, &error));
     thimble_build_options options = {THIMBLE_DEVICE_CPU, .cache_directory = "cache"};

@@ -76,8 +76,8 @@ static void code_depends_on_the_source_alone(void **state) {
     (void)state;
     CompileJob jobs[] = {job_with_body("a", "*x = 1;"), job_with_body("b", "*x = erff(*x);"),
                          job_with_body("c", "*x = 1;"), job_with_body("d", "*x = 3;")};
-    assert_int_equal(compile(87, NULL, jobs, 4), THIMBLE_OK);
-    assert_contains(text_string(&logged), "compiling 3 kernels for sm_87");
+    assert_int_equal(compile(86, NULL, jobs, 4), THIMBLE_OK);
+    assert_contains(text_string(&logged), "compiling 3 kernels for sm_86");
     assert_string_equal(text_string(&warned), "");
     assert_true(have_same_code(&jobs[0], &jobs[2]));
     assert_false(have_same_code(&jobs[0], &jobs[3]));
@@ -85,7 +85,7 @@ static void code_depends_on_the_source_alone(void **state) {
 
     CompileJob again = compile_one(87, NULL, job_with_body("other", "*x = erff(*x);"));
     assert_true(have_same_code(&again, &jobs[1]));
-    assert_int_equal(compile(87, NULL, NULL, 0), THIMBLE_OK);
+    assert_int_equal(compile(86, NULL, NULL, 0), THIMBLE_OK);
     assert_int_equal(count_directory_entries("."), 0);
 }
 

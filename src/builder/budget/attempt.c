@@ -1,5 +1,7 @@
 #include "builder/budget/attempt.h"
 
+#include "builder/ir/layout.h"
+#include "builder/ir/verify.h"
 #include "builder/plan/profiles.h"
 #include "builder/schedule/rewrites.h"
 #include "builder/stages/scratch_limit.h"
@@ -22,21 +24,20 @@ static void require_largest_shapes(Graph *graph, const EngineRequest *request, i
 }
 
 void assume_largest_shapes(Graph *graph, const EngineRequest *request) {
-    int costliest = 0;
-    double most = 0;
+    double most = -1;
     for (int profile = 0; profile < request->profile_count; profile++) {
         require_largest_shapes(graph, request, profile);
-        assume_shapes(graph, request, profile, SHAPES_LARGEST);
+        SymbolValues largest = profile_symbols(graph, request, profile, SHAPES_LARGEST);
         double bytes = 0;
         for (int i = 0; i < graph->nodes.count; i++) {
-            bytes += (double)typical_bytes(graph->nodes.items[i]->outputs[0]);
+            bytes += (double)expr_evaluate(tensor_most_bytes(graph->nodes.items[i]->outputs[0]),
+                                           &largest);
         }
         if (bytes > most) {
-            costliest = profile;
+            graph->budgeted = largest;
             most = bytes;
         }
     }
-    assume_shapes(graph, request, costliest, SHAPES_LARGEST);
 }
 
 static void plan(void *argument) {
@@ -172,6 +173,7 @@ static void write_and_measure(void *argument) {
     Work *work = attempt->work;
     if (!attempt->means.is_plain) {
         apply_schedule(&scheduling->schedule);
+        verify_graph_in_tests(attempt->graph, "scheduling");
     }
     limit_scratch(attempt->build, attempt->graph, &attempt->request);
     attempt->draft = draft_engine(attempt->graph, &attempt->request);

@@ -25,10 +25,10 @@ static void require_room_for_ports(const Build *build, const Graph *graph) {
     }
     int64_t bytes = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
-        bytes += typical_bytes(graph->inputs.items[i]);
+        bytes += budgeted_bytes(graph->inputs.items[i]);
     }
     for (int i = 0; i < graph->outputs.count; i++) {
-        int64_t output = typical_bytes(graph->outputs.items[i]);
+        int64_t output = budgeted_bytes(graph->outputs.items[i]);
         // A size with no bound has an error of its own.
         bytes += output < UNBOUNDED_BYTES ? output * (copies_outputs ? 2 : 1) : 0;
     }
@@ -137,7 +137,6 @@ void check_budget_is_possible(const Build *build, Graph *graph) {
     if (build->options->budget != THIMBLE_BUDGET_MIN) {
         require_room_for_ports(build, graph);
     }
-    assume_shapes(graph, &request, 0, SHAPES_OPT);
 }
 
 void build_within_budget(Work *work, const Build *build) {

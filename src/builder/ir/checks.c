@@ -4,7 +4,7 @@
 
 Tensor *check_slot(Graph *graph, CheckKind kind, const char *node, const char *subject) {
     Tensor *slot = graph_tensor(graph, THIMBLE_INT64, &(Shape){0});
-    slot->is_pinned = true;
+    slot->is_frozen = true;
     slot->check = WORK_NEW(graph->work, Check, 1);
     slot->check->report = (PlanCheck){kind, node, subject};
     return slot;

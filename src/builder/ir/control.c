@@ -1,5 +1,6 @@
 #include "builder/ir/control.h"
 
+#include "builder/ir/layout.h"
 #include "builder/ir/views.h"
 
 enum {
@@ -28,10 +29,10 @@ static thimble_type exact_storage(thimble_type type) {
     return value_type_of(type) == VALUE_FLOAT ? THIMBLE_FLOAT32 : type;
 }
 
-static Node *add_pinned_map(Graph *graph, thimble_type type, const Shape *shape,
+static Node *add_frozen_map(Graph *graph, thimble_type type, const Shape *shape,
                             const Expr *value) {
     Tensor *output = graph_tensor(graph, type, shape);
-    output->is_pinned = true;
+    output->is_frozen = true;
     output->stored_type = exact_storage(type);
     Node *map = graph_map_node(output, value);
     LIST_PUSH(graph->work, graph->nodes, map);
@@ -41,7 +42,7 @@ static Node *add_pinned_map(Graph *graph, thimble_type type, const Shape *shape,
 // ---- Sizes ----
 
 void graph_read_again(const Expr *flag, const Expr *value) {
-    add_pinned_map(value->graph, THIMBLE_INT64, &(Shape){0}, value)->sets_symbol = flag;
+    add_frozen_map(value->graph, THIMBLE_INT64, &(Shape){0}, value)->sets_symbol = flag;
 }
 
 static const Expr *read_symbol(const Expr *value, const Expr *bound) {
@@ -81,7 +82,7 @@ const Expr *graph_read_flag(const Expr *value) {
 
 Tensor *state_create(Graph *graph, thimble_type type, const Shape *shape) {
     Tensor *state = graph_tensor(graph, type, shape);
-    state->is_pinned = true;
+    state->is_frozen = true;
     state->lasts_one_round = false;
     state->stored_type = exact_storage(type);
     return state;
@@ -96,7 +97,7 @@ Tensor *state_from(Tensor *initial) {
 static Tensor *read_part(Tensor *state, const Shape *shape) {
     const Expr *indices[MAX_RANK];
     shape_indices(shape, indices);
-    return add_pinned_map(state->graph, state->type, shape, expr_load(state, indices))->outputs[0];
+    return add_frozen_map(state->graph, state->type, shape, expr_load(state, indices))->outputs[0];
 }
 
 Tensor *state_read(Tensor *state) {
@@ -110,9 +111,8 @@ Tensor *state_read_rows(Tensor *state, const Expr *rows) {
 }
 
 static void write_from(Tensor *state, const Expr *row, const Shape *shape, const Expr *value) {
-    Tensor *slice = add_pinned_map(state->graph, state->type, shape, value)->outputs[0];
-    slice->whole = state;
-    slice->slice_begin = row;
+    Tensor *part = add_frozen_map(state->graph, state->type, shape, value)->outputs[0];
+    store_as_slice(part, (Slice){state, 0, row});
 }
 
 void state_write(Tensor *state, Tensor *value) {

@@ -25,6 +25,7 @@ typedef struct Column {
 
 typedef struct Evaluator {
     const Node *map;
+    const SymbolValues *symbols;
     int64_t extents[MAX_AXES];
     int64_t (*indices)[STRIP];
     int count; // of points in the strip
@@ -132,7 +133,8 @@ static void move_to_term(Evaluator *evaluator, int64_t term) {
 static void reduce(Evaluator *evaluator, Column *column) {
     const Expr *part = column->part;
     ValueType type = part->type == VALUE_INTEGER ? VALUE_INTEGER : VALUE_DOUBLE;
-    int64_t terms = expr_typical(node_extent_product(evaluator->map, evaluator->map->reduced));
+    int64_t terms = expr_evaluate(node_extent_product(evaluator->map, evaluator->map->reduced),
+                                  evaluator->symbols);
     Value start = reduction_start(part)->value;
     double means[STRIP] = {0};
     for (int i = 0; i < evaluator->count; i++) {
@@ -212,7 +214,7 @@ static const Expr *read_row_major(const Expr *part, void *user) {
     return expr_read(part->tensor, offset, part->arguments[0]);
 }
 
-static Column *make_columns(const ExprList *parts, Value *storage, TensorData data, void *user) {
+static Column *make_columns(const ExprList *parts, Value *storage, const MapInputs *inputs) {
     Graph *graph = parts->items[0]->graph;
     Column *columns = WORK_NEW(graph->work, Column, (size_t)parts->count);
     ExprMap by_part = {0};
@@ -225,13 +227,17 @@ static Column *make_columns(const ExprList *parts, Value *storage, TensorData da
         for (int k = 0; k < part->argument_count; k++) {
             column->arguments[k] = expr_map_find(&by_part, part->arguments[k])->pointer;
         }
-        Value fixed = part->op == OP_SYMBOL ? (Value){.integer = expr_typical(part)} : part->value;
+        Value fixed = part->op == OP_SYMBOL
+                          ? (Value){.integer = expr_evaluate(part, inputs->symbols)}
+                          : part->value;
         for (int k = 0; k < STRIP; k++) {
             column->values[k] = fixed;
         }
         if (part->tensor) {
-            column->elements = data(user, part->tensor, &column->element_type);
-            column->element_count = expr_typical(shape_element_count(graph, &part->tensor->shape));
+            column->elements =
+                inputs->elements_of(inputs->user, part->tensor, &column->element_type);
+            column->element_count =
+                expr_evaluate(shape_element_count(graph, &part->tensor->shape), inputs->symbols);
         }
     }
     return columns;
@@ -249,17 +255,17 @@ static void narrow(const Value *values, int count, thimble_type type, void *elem
     }
 }
 
-void evaluate_map(const Node *map, int output, TensorData data, void *data_user, thimble_type type,
+void evaluate_map(const Node *map, int output, const MapInputs *inputs, thimble_type type,
                   ConstantSink sink, void *sink_user) {
     const Shape *shape = &map->outputs[output]->shape;
     Graph *graph = map->outputs[output]->graph;
-    Evaluator evaluator = {map};
+    Evaluator evaluator = {map, inputs->symbols};
     for (int axis = 0; axis < map->axis_count; axis++) {
-        evaluator.extents[axis] = expr_typical(map->extents[axis]);
+        evaluator.extents[axis] = expr_evaluate(map->extents[axis], inputs->symbols);
     }
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < shape->rank; axis++) {
-        dims[axis] = expr_typical(shape->dims[axis]);
+        dims[axis] = expr_evaluate(shape->dims[axis], inputs->symbols);
     }
 
     ExprList parts = {0};
@@ -268,10 +274,11 @@ void evaluate_map(const Node *map, int output, TensorData data, void *data_user,
     Value *storage = work_borrow(graph->work, (size_t)parts.count * strip_bytes);
     void *elements = work_borrow(graph->work, strip_bytes);
     evaluator.indices = work_borrow(graph->work, MAX_AXES * strip_bytes);
-    Column *columns = make_columns(&parts, storage, data, data_user);
+    Column *columns = make_columns(&parts, storage, inputs);
 
     int64_t position[MAX_RANK] = {0};
-    for (int64_t left = expr_typical(shape_element_count(graph, shape)); left > 0; left -= STRIP) {
+    for (int64_t left = expr_evaluate(shape_element_count(graph, shape), inputs->symbols); left > 0;
+         left -= STRIP) {
         evaluator.count = left < STRIP ? (int)left : STRIP;
         evaluator.strip++;
         // Reductions move the indices, so they all come first.

@@ -4,12 +4,16 @@
 
 #include "builder/ir/interpreter.h"
 
-// Gives the row-major elements of a tensor that a map reads, and their type.
-typedef const void *(*TensorData)(void *user, Tensor *tensor, thimble_type *type);
+// What a map reads.
+typedef struct MapInputs {
+    // Gives a tensor's row-major elements, and their type.
+    const void *(*elements_of)(void *user, Tensor *tensor, thimble_type *type);
+    void *user;
+    const SymbolValues *symbols;
+} MapInputs;
 
-// Passes one output of the map to `sink`, in row-major order, as elements of `type`. Symbols take
-// their typical values.
-void evaluate_map(const Node *map, int output, TensorData data, void *data_user, thimble_type type,
+// Passes one output of the map to `sink`, in row-major order, as elements of `type`.
+void evaluate_map(const Node *map, int output, const MapInputs *inputs, thimble_type type,
                   ConstantSink sink, void *sink_user);
 
 #endif

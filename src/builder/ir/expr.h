@@ -48,6 +48,13 @@ typedef struct Expr {
 
 typedef LIST(const Expr *) ExprList;
 
+// A value for each of the first `count` symbols. Any other has its typical value, as all do where
+// a pointer to this is NULL.
+typedef struct SymbolValues {
+    int count;
+    int64_t *values;
+} SymbolValues;
+
 // ---- Leaves ----
 
 const Expr *expr_integer(Graph *graph, int64_t value);
@@ -112,10 +119,12 @@ bool expr_is(const Expr *x, double value);
 bool expr_is_size(const Expr *x);
 // Whether an integer is provably a multiple of `factor`.
 bool expr_is_multiple(const Expr *x, int64_t factor);
-// An integer size's value at the shapes that kernels are being chosen for.
-int64_t expr_typical(const Expr *size);
+// An integer size's value where the symbols have these values.
+int64_t expr_evaluate(const Expr *size, const SymbolValues *symbols);
 // The same at one point of a domain, with every load taken as 0.
-int64_t expr_typical_at(const Expr *x, const int64_t *indices);
+int64_t expr_evaluate_at(const Expr *x, const SymbolValues *symbols, const int64_t *indices);
+// Its value at the symbols' typical values, which the passes go by.
+int64_t expr_typical(const Expr *size);
 // A size that this one never exceeds, in any round of a repeat and with any data.
 const Expr *expr_over_all_rounds(const Expr *size);
 // Splits an integer into rest + stride * (the index of `axis`), where `rest` lacks that index and

@@ -167,14 +167,18 @@ const Expr *expr_guard(const Expr *x, const Expr *condition) {
     return expr_select(condition, guarded, expr_number(x->graph, x->type, 0));
 }
 
-// ---- Typical values ----
+// ---- Values ----
 
-static Value typical_value(const Expr *x, const int64_t *indices, ExprMap *known) {
+static Value value_of(const Expr *x, const SymbolValues *symbols, const int64_t *indices,
+                      ExprMap *known) {
     if (x->op == OP_CONSTANT) {
         return x->value;
     }
     if (x->op == OP_SYMBOL) {
-        return (Value){.integer = x->graph->symbols.items[x->value.integer].typical};
+        int64_t number = x->value.integer;
+        return (Value){.integer = symbols && number < symbols->count
+                                      ? symbols->values[number]
+                                      : x->graph->symbols.items[number].typical};
     }
     if (operation_arity(x->op) == 0) {
         return (Value){.integer = x->op == OP_INDEX && indices ? indices[x->value.integer] : 0};
@@ -185,7 +189,7 @@ static Value typical_value(const Expr *x, const int64_t *indices, ExprMap *known
     }
     Value arguments[3];
     for (int i = 0; i < x->argument_count; i++) {
-        arguments[i] = typical_value(x->arguments[i], indices, known);
+        arguments[i] = value_of(x->arguments[i], symbols, indices, known);
     }
     Value value =
         operation_apply(x->op, x->type, x->arguments[x->argument_count - 1]->type, arguments);
@@ -193,13 +197,17 @@ static Value typical_value(const Expr *x, const int64_t *indices, ExprMap *known
     return value;
 }
 
-int64_t expr_typical_at(const Expr *x, const int64_t *indices) {
+int64_t expr_evaluate_at(const Expr *x, const SymbolValues *symbols, const int64_t *indices) {
     ExprMap known = {0};
-    return typical_value(x, indices, &known).integer;
+    return value_of(x, symbols, indices, &known).integer;
+}
+
+int64_t expr_evaluate(const Expr *size, const SymbolValues *symbols) {
+    return expr_is_constant(size) ? size->value.integer : expr_evaluate_at(size, symbols, NULL);
 }
 
 int64_t expr_typical(const Expr *size) {
-    return expr_is_constant(size) ? size->value.integer : expr_typical_at(size, NULL);
+    return expr_evaluate(size, NULL);
 }
 
 const Expr *expr_over_all_rounds(const Expr *size) {

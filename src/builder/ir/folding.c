@@ -9,6 +9,13 @@ typedef struct Postponed {
     double steps;
 } Postponed;
 
+Constant *constant_of(const Tensor *tensor) {
+    if (!tensor->constant) {
+        ((Tensor *)tensor)->constant = WORK_NEW(tensor->graph->work, Constant, 1);
+    }
+    return tensor->constant;
+}
+
 bool is_view_recipe(const Tensor *tensor) {
     return tensor->producer && !tensor->producer->reduced &&
            value_is_view(tensor->producer->values[0]);
@@ -59,7 +66,7 @@ void require_folding_steps(const Tensor *constant, double steps) {
 
 static bool take_from_ration(const Tensor *constant, double steps) {
     Graph *graph = constant->graph;
-    bool must_wait = graph->postponed && constant->is_postponed;
+    bool must_wait = graph->postponed && constant_of(constant)->is_postponed;
     if (must_wait || steps > graph->import_steps_left) {
         return false;
     }
@@ -83,8 +90,8 @@ void fold_recipe(Tensor *recipe) {
     LIST_PUSH(recipe->graph->work, postponed->recipes, recipe->producer);
     // Until then it passes for a literal, so that no walk over recipes goes deeper than this one.
     recipe->producer = NULL;
-    recipe->recipe_count = 0;
-    recipe->is_postponed = true;
+    constant_of(recipe)->recipe_count = 0;
+    constant_of(recipe)->is_postponed = true;
 }
 
 void begin_postponing_constants(Graph *graph) {

@@ -23,6 +23,19 @@ enum {
     MOST_RECIPES = 128
 };
 
+// What only a constant has.
+typedef struct Constant {
+    Source literal; // row-major elements of the tensor's type, from `literal_offset`
+    uint64_t literal_offset;
+    int recipe_count;  // of those that are evaluated to get its values
+    bool is_postponed; // it has no values until the import ends
+    bool range_is_known;
+    double largest_finite; // of its magnitudes; see constant_magnitude
+} Constant;
+
+// It is made when it is first asked for.
+Constant *constant_of(const Tensor *tensor);
+
 // Whether the constant only moves the elements of another.
 bool is_view_recipe(const Tensor *tensor);
 // A recipe's value, reading through those that only move elements, so that they never take memory.

@@ -111,6 +111,7 @@ Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Sha
     Tensor *tensor = graph_tensor(graph, type, shape);
     tensor->name = name;
     tensor->input_index = graph->inputs.count;
+    tensor->dim_names = WORK_NEW(graph->work, const char *, MAX_RANK);
     LIST_PUSH(graph->work, graph->inputs, tensor);
     return tensor;
 }
@@ -126,8 +127,8 @@ Tensor *graph_literal(Graph *graph, const char *name, thimble_type type, const S
     Tensor *tensor = graph_tensor(graph, type, shape);
     tensor->name = name ? name : tensor->name;
     tensor->is_constant = true;
-    tensor->literal = *source;
-    tensor->literal_offset = offset;
+    constant_of(tensor)->literal = *source;
+    constant_of(tensor)->literal_offset = offset;
     double weights = (double)shape_element_count(graph, shape)->max;
     graph->folding_steps_left += FOLDING_STEPS_PER_WEIGHT * weights;
     graph->import_steps_left += IMPORT_STEPS_PER_WEIGHT * weights;
@@ -198,7 +199,7 @@ Tensor *graph_from_elements(Graph *graph, thimble_type type, const Shape *shape,
         for (int i = 0; i < count; i++) {
             value_store(type, bytes, i, cast[i]->value);
         }
-        tensor->literal = source_from_bytes(bytes, (size_t)count * type_size(type));
+        constant_of(tensor)->literal = source_from_bytes(bytes, (size_t)count * type_size(type));
         return tensor;
     }
     const Expr *indices[MAX_RANK];
@@ -257,12 +258,12 @@ static const Expr *const *evaluate_elements(Tensor *tensor, int count) {
 }
 
 static void keep_as_recipe(Tensor *constant, const TensorList *inputs) {
-    constant->recipe_count = 1;
+    constant_of(constant)->recipe_count = 1;
     for (int i = 0; i < inputs->count; i++) {
-        constant->recipe_count += inputs->items[i]->recipe_count;
-        constant->is_postponed |= inputs->items[i]->is_postponed;
+        constant_of(constant)->recipe_count += constant_of(inputs->items[i])->recipe_count;
+        constant_of(constant)->is_postponed |= constant_of(inputs->items[i])->is_postponed;
     }
-    if (constant->recipe_count > MOST_RECIPES) {
+    if (constant_of(constant)->recipe_count > MOST_RECIPES) {
         fold_recipe(constant);
     }
     int count = folded_count(constant->graph, &constant->shape);
@@ -314,6 +315,7 @@ Tensor *graph_output(Graph *graph, const char *name, Tensor *value) {
     }
     output->name = name;
     output->output_index = graph->outputs.count;
+    output->dim_names = WORK_NEW(graph->work, const char *, MAX_RANK);
     LIST_PUSH(graph->work, graph->outputs, output);
     return output;
 }

@@ -28,51 +28,38 @@ struct Tensor {
     thimble_type type; // what the model says
     Shape shape;
 
-    Node *producer;                  // NULL for an input or a literal
-    int input_index;                 // or -1
-    int output_index;                // or -1
-    const char *dim_names[MAX_RANK]; // of an input or output; NULL where there is none
+    Node *producer;         // NULL for an input or a literal
+    int input_index;        // or -1
+    int output_index;       // or -1
+    const char **dim_names; // only of an input or output; NULL for an axis that has none
 
     // A constant can be computed while building: it is a literal, or a map of constants. Such a map
     // is a recipe, which is evaluated only when its values are asked for.
     bool is_constant;
-    int recipe_count;  // of those that are evaluated to get its values
-    bool is_postponed; // it has no values until the import ends; see folding.h
-    bool is_plain;     // a plugin reads or writes it, so it stays row-major and in its own type
-    Source literal;    // row-major elements of `type`, from `literal_offset`
-    uint64_t literal_offset;
+    struct Constant *constant; // see constant_of in folding.h
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
 
-    // It belongs to a state or a read-back size (see control.h), so the passes leave it as it is.
-    bool is_pinned;
-
-    struct Check *check; // if set, this is that check's slot; see checks.h
-
+    // What the passes must respect.
+    bool is_plain;  // an opaque node reads or writes it, so it stays row-major and in its own type
+    bool is_frozen; // of a state, a computed size (see control.h) or a check: it stays as it is
     bool is_decoded_input; // from a camera's bytes; a product computes it as it reads, if it can
+    struct Check *check;   // if set, this is that check's slot; see checks.h
 
-    bool range_is_known;
-    double largest_finite; // of a constant's magnitudes; see constant_magnitude
-
+    // Its precision.
     bool keeps_fp32;    // the caller asked for that, or calibration or a pass found the need
     bool is_coordinate; // stored in FP32 for its digits, though a layer may read a halved copy
-
-    // Chosen by the passes.
+    bool may_be_huge;   // stays FP32 even as an operand: it keeps_fp32, or holds a mask
     thimble_type stored_type;
-    bool may_be_huge;        // stays FP32 even as an operand: it keeps_fp32, or holds a mask
-    int order[MAX_RANK];     // its axes in memory, outermost first
-    int row_alignment;       // the innermost axis is padded to a multiple of this many elements
-    const Expr *ring_height; // if set, index r of `ring_axis` is stored at r mod ring_height
-    const Expr *ring_origin; // if set too, it is stored at r - ring_origin instead
-    int ring_axis;
-    const struct Band *band; // if set, only this part is stored
 
-    // Chosen to meet a budget, or by control.h.
-    bool is_streamed;     // a constant that is read from the file each time that it is needed
-    bool lasts_one_round; // of a repeat: no round reads what an earlier one wrote
-    Tensor *whole;        // if set, this is stored as a slice of that, from `slice_begin`
-    int slice_axis;
-    const Expr *slice_begin;
+    // Its place in memory; see layout.h.
+    int order[MAX_RANK];       // its axes, outermost first
+    int row_alignment;         // the innermost axis is padded to a multiple of this many elements
+    const struct Ring *ring;   // if set, only the latest rows are stored
+    const struct Band *band;   // if set, only this part is stored
+    const struct Slice *slice; // if set, it is stored in another tensor
+    bool is_streamed;          // a constant that is read from the file each time that it is needed
+    bool lasts_one_round;      // of a repeat: no round reads what an earlier one wrote
 };
 
 typedef LIST(Tensor *) TensorList;
@@ -160,7 +147,7 @@ typedef struct Symbol {
     bool is_repeat_index; // or anything else that changes during a run
     int64_t min;
     int64_t max;
-    int64_t typical;
+    int64_t typical;   // its size in the first profile's opt shapes, or a guess; the import sets it
     const Expr *bound; // of one that changes during a run: a size that does not
 } Symbol;
 
@@ -194,6 +181,7 @@ struct Graph {
     struct Postponed *postponed; // likewise; NULL outside the import
     int64_t loop_effort;         // spent on lowering bodies more than once; see onnx/ops/rounds.h
     int64_t expr_requests;       // whether the expression was new or not
+    SymbolValues budgeted; // the shapes at which a budget must hold; set once, for the schedule
     int tensor_count;
     int expr_count;
     struct ExprStore *store;
@@ -209,6 +197,9 @@ _Noreturn void graph_fail(Graph *graph, thimble_status status, const char *forma
 
 const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t max, int64_t typical);
 const Expr *graph_add_symbol(Graph *graph, Symbol symbol);
+// Each symbol's typical value, for the caller to change.
+SymbolValues graph_symbol_values(const Graph *graph);
+int64_t budgeted_size(const Expr *size);
 const Repeat *graph_repeat(Graph *graph, const Expr *count);
 
 // What is provably false fails the build, and what is unproved is checked when shapes are set.

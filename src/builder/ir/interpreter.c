@@ -25,6 +25,7 @@ typedef struct Held {
 typedef struct Memory {
     Work *work;
     LIST(Held) held;
+    SymbolValues symbols;
     Coarsening coarsening; // of all the floats that it holds
 } Memory;
 
@@ -39,9 +40,10 @@ static void fill(void *user, const void *elements, size_t count) {
     filler->next += count * filler->element_size;
 }
 
-static size_t bytes_of(const Tensor *tensor, thimble_type type) {
-    return (size_t)expr_typical(shape_element_count(tensor->graph, &tensor->shape)) *
-           type_size(type);
+// `memory` may be NULL for a constant, whose shape is fixed.
+static size_t bytes_of(const Memory *memory, const Tensor *tensor, thimble_type type) {
+    const Expr *count = shape_element_count(tensor->graph, &tensor->shape);
+    return (size_t)expr_evaluate(count, memory ? &memory->symbols : NULL) * type_size(type);
 }
 
 // The 16-bit floats are storage formats, so results between nodes are not rounded to them.
@@ -50,15 +52,15 @@ static thimble_type working_type(const Tensor *tensor) {
 }
 
 static void *hold(Memory *memory, Tensor *tensor, thimble_type type) {
-    Held held = {tensor, work_borrow(memory->work, bytes_of(tensor, type) + 1), type,
-                 bytes_of(tensor, type)};
+    Held held = {tensor, work_borrow(memory->work, bytes_of(memory, tensor, type) + 1), type,
+                 bytes_of(memory, tensor, type)};
     LIST_PUSH(memory->work, memory->held, held);
     return held.elements;
 }
 
 static void settle(const Memory *memory, const Tensor *tensor, thimble_type type, void *elements) {
     if (type == THIMBLE_FLOAT32) {
-        coarsen(memory->coarsening, elements, bytes_of(tensor, type) / sizeof(float));
+        coarsen(memory->coarsening, elements, bytes_of(memory, tensor, type) / sizeof(float));
     }
 }
 
@@ -91,8 +93,10 @@ static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
     if (tensor->producer) {
         evaluate(tensor, *type, fill, &(Filler){elements, type_size(*type)});
     } else {
-        work_check(memory->work, source_read(&tensor->literal, tensor->literal_offset, elements,
-                                             bytes_of(tensor, *type), work_error(memory->work)));
+        work_check(memory->work,
+                   source_read(&constant_of(tensor)->literal, constant_of(tensor)->literal_offset,
+                               elements, bytes_of(memory, tensor, *type),
+                               work_error(memory->work)));
     }
     settle(memory, tensor, *type, elements);
     return elements;
@@ -105,11 +109,12 @@ static void stream_literal(const Tensor *tensor, ConstantSink sink, void *user) 
         SLICE_BYTES = 1 << 18
     };
     Work *work = tensor->graph->work;
-    size_t total = bytes_of(tensor, tensor->type);
+    size_t total = bytes_of(NULL, tensor, tensor->type);
     void *slice = work_borrow(work, SLICE_BYTES);
     for (size_t done = 0; done < total; done += SLICE_BYTES) {
         size_t size = total - done < SLICE_BYTES ? total - done : SLICE_BYTES;
-        work_check(work, source_read(&tensor->literal, tensor->literal_offset + done, slice, size,
+        work_check(work, source_read(&constant_of(tensor)->literal,
+                                     constant_of(tensor)->literal_offset + done, slice, size,
                                      work_error(work)));
         sink(user, slice, size / type_size(tensor->type));
     }
@@ -154,7 +159,7 @@ static void evaluate(Tensor *tensor, thimble_type type, ConstantSink sink, void 
                                                      load_in_place(tensor));
     recipe.values[0] = expr_cast(recipe_value(&recipe), type);
     Memory memory = {graph->work};
-    evaluate_map(&recipe, 0, elements_of, &memory, type, sink, user);
+    evaluate_map(&recipe, 0, &(MapInputs){elements_of, &memory}, type, sink, user);
     release(&memory);
 }
 
@@ -166,12 +171,12 @@ void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, voi
 }
 
 void make_literal(Tensor *recipe) {
-    size_t bytes = bytes_of(recipe, recipe->type);
+    size_t bytes = bytes_of(NULL, recipe, recipe->type);
     char *elements = work_borrow(recipe->graph->work, bytes + 1);
     evaluate_constant(recipe, recipe->type, fill, &(Filler){elements, type_size(recipe->type)});
-    recipe->literal = source_from_bytes(elements, bytes);
+    constant_of(recipe)->literal = source_from_bytes(elements, bytes);
     recipe->producer = NULL;
-    recipe->recipe_count = 0;
+    constant_of(recipe)->recipe_count = 0;
 }
 
 static void interpret_algorithm(Memory *memory, const PluginCall *call,
@@ -183,7 +188,7 @@ static void interpret_algorithm(Memory *memory, const PluginCall *call,
         }
     }
     Value arguments[MAX_ALGORITHM_ARGUMENTS];
-    typical_arguments(call, arguments);
+    evaluate_arguments(call, &memory->symbols, arguments);
     call->algorithm->interpret(memory->work, inputs, outputs, arguments);
 }
 
@@ -192,8 +197,8 @@ void fold_algorithm(const PluginCall *call, Tensor **outputs, int output_count) 
     HostElements results[MAX_NODE_OUTPUTS];
     for (int i = 0; i < output_count; i++) {
         thimble_type type = outputs[i]->type;
-        results[i] =
-            (HostElements){work_allocate(graph->work, bytes_of(outputs[i], type) + 1, 1), type};
+        results[i] = (HostElements){
+            work_allocate(graph->work, bytes_of(NULL, outputs[i], type) + 1, 1), type};
     }
     Memory memory = {graph->work};
     interpret_algorithm(&memory, call, results);
@@ -201,7 +206,8 @@ void fold_algorithm(const PluginCall *call, Tensor **outputs, int output_count) 
     // What is computed earns no more steps, as a model's own weights do.
     Graph before = *graph;
     for (int i = 0; i < output_count; i++) {
-        Source bytes = source_from_bytes(results[i].data, bytes_of(outputs[i], results[i].type));
+        Source bytes =
+            source_from_bytes(results[i].data, bytes_of(NULL, outputs[i], results[i].type));
         outputs[i] = graph_literal(graph, NULL, results[i].type, &outputs[i]->shape, &bytes, 0);
     }
     graph->folding_steps_left = before.folding_steps_left;
@@ -219,28 +225,29 @@ static void find_largest(void *user, const void *elements, size_t count) {
 }
 
 double constant_magnitude(Tensor *tensor) {
-    if (tensor->range_is_known) {
-        return tensor->largest_finite;
+    if (constant_of(tensor)->range_is_known) {
+        return constant_of(tensor)->largest_finite;
     }
     const Expr *view = is_view_recipe(tensor) ? tensor->producer->values[0] : NULL;
     if (view && view->tensor) {
-        tensor->largest_finite = constant_magnitude(view->tensor);
+        constant_of(tensor)->largest_finite = constant_magnitude(view->tensor);
     } else {
-        evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest, &tensor->largest_finite);
+        evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest,
+                          &constant_of(tensor)->largest_finite);
     }
-    tensor->range_is_known = true;
-    return tensor->largest_finite;
+    constant_of(tensor)->range_is_known = true;
+    return constant_of(tensor)->largest_finite;
 }
 
 // ---- Whole graphs ----
 
-static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
+static void bind_shapes(Memory *memory, Graph *graph, const thimble_tensor *inputs) {
     for (int i = 0; i < graph->inputs.count; i++) {
         const Shape *shape = &graph->inputs.items[i]->shape;
         for (int axis = 0; axis < shape->rank; axis++) {
             if (shape->dims[axis]->op == OP_SYMBOL) {
-                Symbol *symbol = &graph->symbols.items[shape->dims[axis]->value.integer];
-                symbol->typical = inputs[i].shape.dims[axis];
+                memory->symbols.values[shape->dims[axis]->value.integer] =
+                    inputs[i].shape.dims[axis];
             }
         }
     }
@@ -248,7 +255,8 @@ static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
         const Tensor *input = graph->inputs.items[i];
         bool matches = inputs[i].type == input->type && inputs[i].shape.rank == input->shape.rank;
         for (int axis = 0; axis < input->shape.rank && matches; axis++) {
-            matches = expr_typical(input->shape.dims[axis]) == inputs[i].shape.dims[axis];
+            matches = expr_evaluate(input->shape.dims[axis], &memory->symbols) ==
+                      inputs[i].shape.dims[axis];
         }
         if (!matches) {
             work_fail(graph->work, THIMBLE_ERROR_SHAPE, "input \"%s\" must be %s %s", input->name,
@@ -258,11 +266,11 @@ static void bind_shapes(Graph *graph, const thimble_tensor *inputs) {
 }
 
 // `trigger` is as constraint_trigger gives it.
-static void check_constraints(const Graph *graph, int trigger) {
+static void check_constraints(const Memory *memory, const Graph *graph, int trigger) {
     for (int i = 0; i < graph->constraints.count; i++) {
         const Constraint *constraint = &graph->constraints.items[i];
-        long long left = expr_typical(constraint->left);
-        long long right = expr_typical(constraint->right);
+        long long left = expr_evaluate(constraint->left, &memory->symbols);
+        long long right = expr_evaluate(constraint->right, &memory->symbols);
         bool is_broken = constraint->is_limit ? left > right : left != right;
         if (is_broken && constraint_trigger(constraint) == trigger) {
             work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s must be %s: %lld and %lld",
@@ -272,15 +280,15 @@ static void check_constraints(const Graph *graph, int trigger) {
     }
 }
 
-static void set_symbol(Graph *graph, const Expr *symbol, int64_t value) {
-    graph->symbols.items[symbol->value.integer].typical = value;
-    check_constraints(graph, (int)symbol->value.integer);
+static void set_symbol(Memory *memory, const Expr *symbol, int64_t value) {
+    memory->symbols.values[symbol->value.integer] = value;
+    check_constraints(memory, symbol->graph, (int)symbol->value.integer);
 }
 
 // Where a result goes: a state keeps its memory, and anything else gets new.
 static char *place_for(Memory *memory, Tensor *result, thimble_type type) {
     Tensor *storage = tensor_storage(result);
-    size_t bytes = bytes_of(storage, type);
+    size_t bytes = bytes_of(memory, storage, type);
     Held *held = find_held(memory, storage);
     if (held && held->bytes != bytes) {
         work_give_back(memory->work, held->elements);
@@ -288,8 +296,9 @@ static char *place_for(Memory *memory, Tensor *result, thimble_type type) {
         held->bytes = bytes;
     }
     char *elements = held ? held->elements : hold(memory, storage, type);
-    return result->whole
-               ? elements + (size_t)expr_typical(result->slice_begin) * bytes_of(result, type)
+    return result->slice
+               ? elements + (size_t)expr_evaluate(result->slice->begin, &memory->symbols) *
+                                bytes_of(memory, result, type)
                : elements;
 }
 
@@ -299,14 +308,14 @@ static void run_node(Memory *memory, const Node *node) {
         Tensor *result = map.outputs[k];
         thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
         char *elements = place_for(memory, result, type);
-        evaluate_map(&map, k, elements_of, memory, type, fill,
+        evaluate_map(&map, k, &(MapInputs){elements_of, memory, &memory->symbols}, type, fill,
                      &(Filler){elements, type_size(type)});
         settle(memory, result, type, elements);
         if (result->check) {
             require_check_passed(result, value_load(type, elements, 0).integer);
         }
         if (node->sets_symbol) {
-            set_symbol(result->graph, node->sets_symbol, value_load(type, elements, 0).integer);
+            set_symbol(memory, node->sets_symbol, value_load(type, elements, 0).integer);
         }
     }
 }
@@ -331,7 +340,8 @@ static void run_product(Memory *memory, const Node *product) {
     const Shape *shape = &product->outputs[0]->shape;
     Graph *graph = product->outputs[0]->graph;
     Tensor *sums = graph_tensor(graph, THIMBLE_FLOAT32, shape);
-    evaluate_sums(product, elements_of, memory, hold(memory, sums, THIMBLE_FLOAT32));
+    evaluate_sums(product, &(MapInputs){elements_of, memory, &memory->symbols},
+                  hold(memory, sums, THIMBLE_FLOAT32));
     Node epilogue = *product;
     epilogue.kind = NODE_MAP;
     epilogue.axis_count = shape->rank;
@@ -372,8 +382,9 @@ static void run_body(Memory *memory, Graph *graph, const Repeat *repeat, int fir
         if (!inner) {
             run_step(memory, graph->nodes.items[first]);
         }
-        for (int64_t round = 0; inner && round < expr_typical(inner->count); round++) {
-            set_symbol(graph, inner->index, round);
+        for (int64_t round = 0; inner && round < expr_evaluate(inner->count, &memory->symbols);
+             round++) {
+            set_symbol(memory, inner->index, round);
             run_body(memory, graph, inner, first, next);
         }
         first = next;
@@ -386,24 +397,24 @@ void interpret_graph(Graph *graph, const thimble_tensor *inputs, thimble_tensor 
 
 void interpret_coarsely(Graph *graph, Coarsening coarsening, const thimble_tensor *inputs,
                         thimble_tensor *outputs) {
-    bind_shapes(graph, inputs);
-    check_constraints(graph, -1);
-    Memory memory = {graph->work, .coarsening = coarsening};
+    Memory memory = {graph->work, .symbols = graph_symbol_values(graph), .coarsening = coarsening};
+    bind_shapes(&memory, graph, inputs);
+    check_constraints(&memory, graph, -1);
     for (int i = 0; i < graph->inputs.count; i++) {
         Tensor *input = graph->inputs.items[i];
         void *elements = hold(&memory, input, input->type);
-        memcpy(elements, inputs[i].data, bytes_of(input, input->type));
+        memcpy(elements, inputs[i].data, bytes_of(&memory, input, input->type));
         settle(&memory, input, input->type, elements);
     }
     run_body(&memory, graph, NULL, 0, graph->nodes.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         Tensor *output = graph->outputs.items[i];
-        size_t bytes = bytes_of(output, output->type);
+        size_t bytes = bytes_of(&memory, output, output->type);
         void *copy = work_allocate(graph->work, bytes + 1, 1);
         outputs[i] = (thimble_tensor){.shape.rank = output->shape.rank, .data = copy};
         memcpy(copy, elements_of(&memory, output, &outputs[i].type), bytes);
         for (int axis = 0; axis < output->shape.rank; axis++) {
-            outputs[i].shape.dims[axis] = expr_typical(output->shape.dims[axis]);
+            outputs[i].shape.dims[axis] = expr_evaluate(output->shape.dims[axis], &memory.symbols);
         }
     }
     release(&memory);

@@ -11,8 +11,8 @@ static void stored_extents(const Tensor *tensor, const Expr **extents) {
     int rank = tensor->shape.rank;
     for (int i = 0; i < rank; i++) {
         int axis = tensor->order[i];
-        bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
-        extents[i] = is_ring ? tensor->ring_height : tensor->shape.dims[axis];
+        bool is_ring = tensor->ring && axis == tensor->ring->axis;
+        extents[i] = is_ring ? tensor->ring->height : tensor->shape.dims[axis];
         extents[i] = tensor->band ? tensor->band->windows[axis].extent : extents[i];
     }
     if (rank > 0 && tensor->row_alignment > 1) {
@@ -22,26 +22,38 @@ static void stored_extents(const Tensor *tensor, const Expr **extents) {
     }
 }
 
-Tensor *tensor_storage(Tensor *tensor) {
-    return tensor->whole ? tensor->whole : tensor;
+void store_as_ring(Tensor *tensor, Ring ring) {
+    Ring *kept = WORK_NEW(tensor->graph->work, Ring, 1);
+    *kept = ring;
+    tensor->ring = kept;
 }
 
-static const Expr *offset_in_whole(const Tensor *slice, const Expr *const *indices) {
+void store_as_slice(Tensor *tensor, Slice slice) {
+    Slice *kept = WORK_NEW(tensor->graph->work, Slice, 1);
+    *kept = slice;
+    tensor->slice = kept;
+}
+
+Tensor *tensor_storage(Tensor *tensor) {
+    return tensor->slice ? tensor->slice->whole : tensor;
+}
+
+static const Expr *offset_in_whole(const Tensor *part, const Expr *const *indices) {
     const Expr *shifted[MAX_RANK] = {0};
-    for (int axis = 0; axis < slice->shape.rank; axis++) {
+    for (int axis = 0; axis < part->shape.rank; axis++) {
         shifted[axis] =
-            axis == slice->slice_axis ? expr_add(indices[axis], slice->slice_begin) : indices[axis];
+            axis == part->slice->axis ? expr_add(indices[axis], part->slice->begin) : indices[axis];
     }
-    return tensor_offset(slice->whole, shifted);
+    return tensor_offset(part->slice->whole, shifted);
 }
 
 static const Expr *place_in_ring(const Tensor *tensor, const Expr *index) {
-    return tensor->ring_origin ? expr_subtract(index, tensor->ring_origin)
-                               : expr_modulo(index, tensor->ring_height);
+    return tensor->ring->origin ? expr_subtract(index, tensor->ring->origin)
+                                : expr_modulo(index, tensor->ring->height);
 }
 
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
-    if (tensor->whole) {
+    if (tensor->slice) {
         return offset_in_whole(tensor, indices);
     }
     const Expr *extents[MAX_RANK];
@@ -49,7 +61,7 @@ const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
     stored_extents(tensor, extents);
     for (int i = 0; i < tensor->shape.rank; i++) {
         int axis = tensor->order[i];
-        bool is_ring = tensor->ring_height && axis == tensor->ring_axis;
+        bool is_ring = tensor->ring && axis == tensor->ring->axis;
         ordered[i] = is_ring ? place_in_ring(tensor, indices[axis]) : indices[axis];
         if (tensor->band) {
             ordered[i] = expr_subtract(ordered[i], tensor->band->windows[axis].begin);
@@ -101,9 +113,9 @@ const Expr *apply_layouts(const Expr *x) {
 static double typical_stride(const Expr *offset, const Expr *const *extents, int axis) {
     int64_t indices[MAX_INDEX_AXES] = {0};
     int64_t extent = expr_typical(extents[axis]);
-    double first = (double)expr_typical_at(offset, indices);
+    double first = (double)expr_evaluate_at(offset, NULL, indices);
     indices[axis] = extent > 2 ? extent - 1 : 1;
-    return fabs((double)expr_typical_at(offset, indices) - first) / (double)indices[axis];
+    return fabs((double)expr_evaluate_at(offset, NULL, indices) - first) / (double)indices[axis];
 }
 
 void order_by_strides(const Expr *offset, const Expr *const *extents, int axis_count, int *order) {

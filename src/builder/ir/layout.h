@@ -4,6 +4,22 @@
 
 #include "builder/ir/graph.h"
 
+// Index r of the axis is stored at r mod height; or, if there is an origin, at r - origin.
+typedef struct Ring {
+    int axis;
+    const Expr *height;
+    const Expr *origin;
+} Ring;
+
+// The part of `whole` that starts at `begin` on the axis.
+typedef struct Slice {
+    Tensor *whole;
+    int axis;
+    const Expr *begin;
+} Slice;
+
+void store_as_ring(Tensor *tensor, Ring ring);
+void store_as_slice(Tensor *tensor, Slice slice);
 // The tensor whose memory holds this one: itself, unless it is a slice.
 Tensor *tensor_storage(Tensor *tensor);
 // In elements, after the tensor's order, row padding and ring.

@@ -14,16 +14,16 @@ static void append(void *user, const void *elements, size_t count) {
     *next += count;
 }
 
-static Dense write_out(const Expr *operand, const Shape *shape, TensorData data, void *data_user) {
+static Dense write_out(const Expr *operand, const Shape *shape, const MapInputs *inputs) {
     Graph *graph = operand->graph;
-    size_t count = (size_t)expr_typical(shape_element_count(graph, shape));
+    size_t count = (size_t)expr_evaluate(shape_element_count(graph, shape), inputs->symbols);
     Dense dense = {work_borrow(graph->work, (count + 1) * sizeof(float))};
     for (int axis = 0; axis < shape->rank; axis++) {
-        dense.dims[axis] = expr_typical(shape->dims[axis]);
+        dense.dims[axis] = expr_evaluate(shape->dims[axis], inputs->symbols);
     }
     const Node *map = graph_map_node(graph_tensor(graph, THIMBLE_FLOAT32, shape), operand);
     float *next = dense.values;
-    evaluate_map(map, 0, data, data_user, THIMBLE_FLOAT32, append, (void *)&next);
+    evaluate_map(map, 0, inputs, THIMBLE_FLOAT32, append, (void *)&next);
     return dense;
 }
 
@@ -51,11 +51,12 @@ static const float *row_for(const Dense *operand, const int64_t *dims, int rank,
     return operand->values + offset;
 }
 
-static void multiply(const Shape *output, const Dense *left, const Dense *right, float *sums) {
+static void multiply(const Shape *output, const SymbolValues *symbols, const Dense *left,
+                     const Dense *right, float *sums) {
     int64_t dims[MAX_RANK] = {0};
     int64_t points = 1;
     for (int axis = 0; axis < output->rank; axis++) {
-        dims[axis] = expr_typical(output->dims[axis]);
+        dims[axis] = expr_evaluate(output->dims[axis], symbols);
         points *= dims[axis];
     }
     for (int64_t point = 0; point < points; point++) {
@@ -87,19 +88,19 @@ typedef struct Volume {
     SpatialAxis width;
 } Volume;
 
-static SpatialAxis spatial_axis(const Node *node, int from_end) {
+static SpatialAxis spatial_axis(const Node *node, const SymbolValues *symbols, int from_end) {
     const Convolution *conv = &node->conv;
     int axis = conv->input.rank - 1 - from_end;
     if (axis < 2) {
         return (SpatialAxis){.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
     }
     return (SpatialAxis){
-        .input = expr_typical(conv->input.dims[axis]),
-        .output = expr_typical(node->extents[axis]),
-        .taps = expr_typical(conv->weights.dims[axis]),
+        .input = expr_evaluate(conv->input.dims[axis], symbols),
+        .output = expr_evaluate(node->extents[axis], symbols),
+        .taps = expr_evaluate(conv->weights.dims[axis], symbols),
         .stride = conv->strides[axis - 2],
         .dilation = conv->dilations[axis - 2],
-        .pad = expr_typical(conv->pads_before[axis - 2]),
+        .pad = expr_evaluate(conv->pads_before[axis - 2], symbols),
     };
 }
 
@@ -130,8 +131,10 @@ static void add_tap(const Volume *volume, const float *channel, int64_t tap, dou
     }
 }
 
-static void convolve(const Node *node, const Dense *input, const Dense *weights, float *sums) {
-    const Volume volume = {spatial_axis(node, 2), spatial_axis(node, 1), spatial_axis(node, 0)};
+static void convolve(const Node *node, const SymbolValues *symbols, const Dense *input,
+                     const Dense *weights, float *sums) {
+    const Volume volume = {spatial_axis(node, symbols, 2), spatial_axis(node, symbols, 1),
+                           spatial_axis(node, symbols, 0)};
     int64_t input_size = volume.depth.input * volume.height.input * volume.width.input;
     int64_t positions = volume.depth.output * volume.height.output * volume.width.output;
     int64_t taps = volume.depth.taps * volume.height.taps * volume.width.taps;
@@ -164,16 +167,16 @@ bool has_plain_sums(const Node *node) {
     return is_product && node->left->type == VALUE_FLOAT && node->axis_count <= MAX_RANK;
 }
 
-void evaluate_sums(const Node *node, TensorData data, void *data_user, float *sums) {
+void evaluate_sums(const Node *node, const MapInputs *inputs, float *sums) {
     bool is_conv = node->kind == NODE_CONV;
     Shape left_shape = is_conv ? node->conv.input : operand_shape(node, node->left);
     Shape right_shape = is_conv ? node->conv.weights : operand_shape(node, node->right);
-    Dense left = write_out(node->left, &left_shape, data, data_user);
-    Dense right = write_out(node->right, &right_shape, data, data_user);
+    Dense left = write_out(node->left, &left_shape, inputs);
+    Dense right = write_out(node->right, &right_shape, inputs);
     if (is_conv) {
-        convolve(node, &left, &right, sums);
+        convolve(node, inputs->symbols, &left, &right, sums);
     } else {
-        multiply(&node->outputs[0]->shape, &left, &right, sums);
+        multiply(&node->outputs[0]->shape, inputs->symbols, &left, &right, sums);
     }
     work_give_back(node->left->graph->work, right.values);
     work_give_back(node->left->graph->work, left.values);

@@ -7,6 +7,6 @@
 // Whether the node is a product of floats that evaluate_sums takes.
 bool has_plain_sums(const Node *node);
 // Fills in the accumulator at each point of the node's output, row-major. Sums are made in doubles.
-void evaluate_sums(const Node *node, TensorData data, void *data_user, float *sums);
+void evaluate_sums(const Node *node, const MapInputs *inputs, float *sums);
 
 #endif

@@ -15,6 +15,19 @@ const Expr *graph_symbol(Graph *graph, const char *name, int64_t min, int64_t ma
     return graph_add_symbol(graph, (Symbol){name, .min = min, .max = max, .typical = typical});
 }
 
+SymbolValues graph_symbol_values(const Graph *graph) {
+    int count = graph->symbols.count;
+    SymbolValues symbols = {count, WORK_NEW(graph->work, int64_t, (size_t)count)};
+    for (int i = 0; i < count; i++) {
+        symbols.values[i] = graph->symbols.items[i].typical;
+    }
+    return symbols;
+}
+
+int64_t budgeted_size(const Expr *size) {
+    return expr_evaluate(size, &size->graph->budgeted);
+}
+
 const Repeat *graph_repeat(Graph *graph, const Expr *count) {
     const Expr *last = expr_max(expr_plus(expr_over_all_rounds(count), -1), expr_integer(graph, 0));
     Repeat *repeat = WORK_NEW(graph->work, Repeat, 1);

@@ -1,12 +1,16 @@
 #include "builder/ir/verify.h"
 
+#include "base/sanitizer.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/print.h"
 
+#include <stdlib.h>
+
 static const char *find_fault_in_value(const Node *node, int output) {
     const Expr *value = node->values[output];
-    if (node->outputs[output]->producer != node) {
+    // A ring's older rows are copied in by a node of their own.
+    if (node->outputs[output]->producer != node && !node->outputs[output]->ring) {
         return "its output has another producer";
     }
     if (value->type != value_type_of(node->outputs[output]->type)) {
@@ -31,7 +35,9 @@ static const char *find_fault(const Node *node, const bool *is_computed) {
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
         const Tensor *input = inputs.items[i];
-        if (!input->is_constant && input->input_index < 0 && !is_computed[input->id]) {
+        // A ring may hold what an earlier round wrote.
+        if (!input->is_constant && input->input_index < 0 && !input->ring &&
+            !is_computed[input->id]) {
             return "it reads a tensor before that is computed";
         }
     }
@@ -58,5 +64,11 @@ void verify_graph(Graph *graph, const char *stage) {
         for (int k = 0; k < node->output_count; k++) {
             is_computed[tensor_storage(node->outputs[k])->id] = true;
         }
+    }
+}
+
+void verify_graph_in_tests(Graph *graph, const char *stage) {
+    if (HAS_ADDRESS_SANITIZER || getenv("THIMBLE_VERIFY_GRAPH")) {
+        verify_graph(graph, stage);
     }
 }

@@ -6,5 +6,7 @@
 
 // `stage` names what made the graph, for the message.
 void verify_graph(Graph *graph, const char *stage);
+// The same in a build with sanitizers, or where THIMBLE_VERIFY_GRAPH is set, as the tests do.
+void verify_graph_in_tests(Graph *graph, const char *stage);
 
 #endif

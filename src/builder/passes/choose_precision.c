@@ -210,7 +210,7 @@ void choose_precision(Graph *graph, const Target *target) {
         const Node *node = graph->nodes.items[i];
         Tensor *output = node->outputs[0];
         choose_for_constants(node);
-        if (value_type_of(output->type) != VALUE_FLOAT || output->is_pinned) {
+        if (value_type_of(output->type) != VALUE_FLOAT || output->is_frozen) {
             continue;
         }
         thimble_type chosen = THIMBLE_FLOAT32;

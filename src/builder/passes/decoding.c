@@ -59,7 +59,7 @@ bool is_decoded(const Tensor *tensor, Decoding *decoding) {
         return false;
     }
     Tensor *bytes = decoding->load->tensor;
-    return !bytes->is_pinned && shape_equal(&bytes->shape, &tensor->shape) &&
+    return !bytes->is_frozen && shape_equal(&bytes->shape, &tensor->shape) &&
            decoding->load == load_in_place(bytes);
 }
 
@@ -84,7 +84,7 @@ static bool picks(const Expr *value, bool is_in_maximum) {
 }
 
 bool only_picks_elements(const Node *node) {
-    return node->kind == NODE_MAP && !node->outputs[0]->is_pinned && is_shallow(node) &&
+    return node->kind == NODE_MAP && !node->outputs[0]->is_frozen && is_shallow(node) &&
            node->values[0]->contents & HAS_LOAD && picks(node->values[0], false) &&
            node_extent_product(node, node->reduced)->min > 0;
 }

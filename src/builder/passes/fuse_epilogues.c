@@ -68,7 +68,7 @@ static Node product_through(const EpilogueChain *chain, int link) {
 static bool extend(const Fusion *fusion, EpilogueChain *chain) {
     Node *next = first_outside_reader(fusion, chain, chain->count);
     if (!next || chain->count == LONGEST_CHAIN || fusion->is_taken[position_of(fusion, next)] ||
-        next->kind != NODE_MAP || next->reduced || next->outputs[0]->is_pinned ||
+        next->kind != NODE_MAP || next->reduced || next->outputs[0]->is_frozen ||
         next->repeat != chain->links[0]->repeat ||
         !shape_equal(&next->outputs[0]->shape, &chain->links[0]->outputs[0]->shape)) {
         return false;

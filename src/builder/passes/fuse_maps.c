@@ -141,7 +141,7 @@ static void replace_reader(NodeList *readers, const Node *old, Node *new) {
 // Returns the node that took the map, or NULL.
 static Node *fuse_into_reader(Node *map, NodeList *readers) {
     Tensor *output = map->outputs[0];
-    if (map->kind != NODE_MAP || readers[output->id].count != 1 || output->is_pinned) {
+    if (map->kind != NODE_MAP || readers[output->id].count != 1 || output->is_frozen) {
         return NULL;
     }
     Node *reader = readers[output->id].items[0];

@@ -171,7 +171,7 @@ void keep_integers(Graph *graph) {
                                    : range_of(&(Walk){node, ranges}, node->values[0]);
         if (range.origin == ORIGIN_INTEGERS) {
             // Later rounds may add to a state.
-            ranges[result->id] = result->is_pinned ? (Range){ORIGIN_INTEGERS, INFINITY} : range;
+            ranges[result->id] = result->is_frozen ? (Range){ORIGIN_INTEGERS, INFINITY} : range;
             result->keeps_fp32 |= range.largest > LAST_CONSECUTIVE_HALF;
         }
     }

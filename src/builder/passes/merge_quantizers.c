@@ -15,7 +15,7 @@ static Node *quantized_map(const Node *node) {
     }
     ExprList loads = node_loads(node);
     Tensor *source = loads.count == 1 ? loads.items[0]->tensor : NULL;
-    if (!source || source->is_constant || source->is_pinned || !source->producer ||
+    if (!source || source->is_constant || source->is_frozen || !source->producer ||
         !shape_equal(&source->shape, &bytes->shape) || loads.items[0] != load_in_place(source) ||
         node->values[0]->contents & HAS_REPEAT_INDEX) {
         return NULL;

@@ -6,7 +6,7 @@
 
 static bool is_live_reduction(const Node *node) {
     // What reads a symbol of the run may not move up, past the node that sets it.
-    bool can_move = !node->outputs[0]->is_pinned && !(node->values[0]->contents & HAS_REPEAT_INDEX);
+    bool can_move = !node->outputs[0]->is_frozen && !(node->values[0]->contents & HAS_REPEAT_INDEX);
     return can_move && node->kind == NODE_MAP && node_shrinks(node) &&
            node->outputs[0]->producer == node;
 }

@@ -15,7 +15,7 @@ void remove_dead_nodes(Graph *graph, const Target *target) {
     for (int i = nodes->count - 1; i >= 0; i--) {
         Node *node = nodes->items[i];
         const Check *check = node->outputs[0]->check;
-        bool is_live = node->sets_symbol || node->outputs[0]->whole ||
+        bool is_live = node->sets_symbol || node->outputs[0]->slice ||
                        (check && (!check->user || is_needed[check->user->id]));
         for (int k = 0; k < node->output_count; k++) {
             is_live |= is_needed[node->outputs[k]->id] && node->outputs[k]->producer == node;

@@ -39,7 +39,7 @@ void share_equal_maps(Graph *graph, const Target *target) {
         Node *node = graph->nodes.items[i];
         node_rewrite(node, read_first_copy, (void *)first_copies);
         Tensor *output = node->outputs[0];
-        if (node->kind != NODE_MAP || output->output_index >= 0 || output->is_pinned) {
+        if (node->kind != NODE_MAP || output->output_index >= 0 || output->is_frozen) {
             continue;
         }
         MapKey key = key_of(node);

@@ -38,7 +38,7 @@ double typical_elements(const Tensor *tensor) {
 bool is_pointwise_result(const Tensor *tensor) {
     const Node *producer = tensor->producer;
     return producer && producer->kind == NODE_MAP && producer->reduced == 0 &&
-           producer->output_count == 1 && !tensor->is_pinned;
+           producer->output_count == 1 && !tensor->is_frozen;
 }
 
 bool leaves_engine(const Tensor *tensor) {

@@ -4,8 +4,8 @@
 
 #include "builder/ir/graph.h"
 
-// Both are at typical sizes, for all the bands of a node, and for one round of a model's loop.
-double node_operations(const Node *node);
-double node_least_bytes(const Node *node);
+// Both are for all the bands of a node, and for one round of a model's loop.
+double node_operations(const Node *node, const SymbolValues *symbols);
+double node_least_bytes(const Node *node, const SymbolValues *symbols);
 
 #endif

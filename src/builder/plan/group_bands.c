@@ -101,13 +101,15 @@ static bool works_in_place(const Node *node, int member) {
                group_inner_tensor(node, member - 1)->stored_type;
 }
 
-BandCosts group_band_costs(const Node *node, const Target *target) {
+BandCosts group_band_costs(const Node *node, const Target *target, const SymbolValues *symbols) {
     Graph *graph = node->outputs[0]->graph;
     Bands bands = choose_bands(node, target);
     int64_t elements =
-        expr_typical(bands.most_elements ? bands.most_elements
-                                         : expr_multiply(most_rows(node), longest_row(node)));
-    BandCosts costs = {.rounds = expr_typical(expr_product(graph, bands.counts, bands.axis_count))};
+        expr_evaluate(bands.most_elements ? bands.most_elements
+                                          : expr_multiply(most_rows(node), longest_row(node)),
+                      symbols);
+    BandCosts costs = {
+        .rounds = expr_evaluate(expr_product(graph, bands.counts, bands.axis_count), symbols)};
     for (int i = 0; i + 1 < node->group->members.count; i++) {
         int64_t size = (int64_t)type_size(group_inner_tensor(node, i)->stored_type);
         costs.bytes += works_in_place(node, i) ? 0 : elements * size;
@@ -159,8 +161,7 @@ static Tensor *band_of(const Node *member, const Expr *most_elements, Tensor *ov
     Tensor *tensor = graph_tensor_like(whole, &whole->shape);
     if (overwritten) {
         overwritten->row_alignment = tensor->row_alignment;
-        tensor->whole = overwritten;
-        tensor->slice_begin = expr_integer(whole->graph, 0);
+        store_as_slice(tensor, (Slice){overwritten, 0, expr_integer(whole->graph, 0)});
         return tensor;
     }
     Band *band = WORK_NEW(whole->graph->work, Band, 1);

@@ -17,8 +17,7 @@ typedef struct BandCosts {
     int64_t rounds;
 } BandCosts;
 
-// At typical sizes.
-BandCosts group_band_costs(const Node *node, const Target *target);
+BandCosts group_band_costs(const Node *node, const Target *target, const SymbolValues *symbols);
 // The nodes to lower in the group's place. If they run in bands, they have a repeat of their own.
 NodeList group_in_bands(const Node *node, const Target *target);
 

@@ -25,7 +25,7 @@ static bool can_overwrite(const Node *node, const Tensor *input) {
     bool is_plain_map =
         node->kind == NODE_MAP && !node->reduced && !node->repeat && !node->fetches_rows;
     return is_plain_map && tensor_is_in_arena(output) && tensor_is_in_arena(input) &&
-           !output->is_pinned && input->stored_type == output->stored_type &&
+           !output->is_frozen && input->stored_type == output->stored_type &&
            tensor_stored_bytes(input) == tensor_stored_bytes(output) &&
            reads_only_where_it_writes(node, input);
 }

@@ -36,10 +36,25 @@ struct PlanBuilder {
     Tensor *const *overwritten; // see in_place.h
     const Node *node;           // the one being lowered
     DeviceSizes device_sizes;
+    SymbolValues symbols; // for which kernels are chosen
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
     return size_table_add(&plan->tables->sizes, size);
+}
+
+int64_t plan_estimate(const PlanBuilder *plan, const Expr *size) {
+    return expr_evaluate(size, &plan->symbols);
+}
+
+// The values are the plan's own, since it changes those of repeats' indices.
+static PlanBuilder plan_begin(Graph *graph, PlanTables *tables, const SymbolValues *symbols) {
+    PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work},
+                        .symbols = graph_symbol_values(graph)};
+    for (int i = 0; i < symbols->count; i++) {
+        plan.symbols.values[i] = symbols->values[i];
+    }
+    return plan;
 }
 
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan) {
@@ -183,8 +198,8 @@ static void read_size(PlanBuilder *plan, const Node *node, Tensor *source) {
 static void count_effort(PlanBuilder *plan, const Node *node) {
     const double most = 0x1p62;
     PlanStep *last = &plan->steps.items[plan->steps.count - 1];
-    last->operations = (uint64_t)fmin(fmax(node_operations(node), 0), most);
-    last->least_bytes = (uint64_t)fmin(fmax(node_least_bytes(node), 0), most);
+    last->operations = (uint64_t)fmin(fmax(node_operations(node, &plan->symbols), 0), most);
+    last->least_bytes = (uint64_t)fmin(fmax(node_least_bytes(node, &plan->symbols), 0), most);
 }
 
 static void lower_size(PlanBuilder *plan, Target *target, const Node *node) {
@@ -208,8 +223,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     if (!node->plugin && shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
         return;
     }
-    if (node->repeat) {
-        graph->symbols.items[node->repeat->index->value.integer].typical = node->typical_round;
+    // The bands of a group are newer than the plan's symbols, and their first round is a full one.
+    if (node->repeat && node->repeat->index->value.integer < plan->symbols.count) {
+        plan->symbols.values[node->repeat->index->value.integer] = node->typical_round;
     }
     graph->origin = node->outputs[0]->name;
     if (node->fetches_rows) {
@@ -245,10 +261,10 @@ static bool is_tensor_of(const Node *node, const TensorList *inputs, const Tenso
     return is_own;
 }
 
-NodeNeeds measure_node(Target *target, const Node *node, int threads) {
+NodeNeeds measure_node(Target *target, const Node *node, int threads, const SymbolValues *symbols) {
     Graph *graph = node->outputs[0]->graph;
     PlanTables tables = plan_tables_create(graph->work);
-    PlanBuilder plan = {graph, &tables, .buffer_of_tensor = {graph->work}};
+    PlanBuilder plan = plan_begin(graph, &tables, symbols);
     lower_node(&plan, target, node);
 
     NodeNeeds needs = {.launches = plan.steps.count, .scratch = expr_integer(graph, 0)};
@@ -261,7 +277,7 @@ NodeNeeds measure_node(Target *target, const Node *node, int threads) {
         const BufferUse *use = &plan.uses.items[i];
         if (buffer->kind == BUFFER_ARENA && !is_tensor_of(node, &inputs, use->tensor)) {
             const Expr *bytes = expr_times(use->bytes, buffer->per_thread ? threads : 1);
-            needs.scratch_bytes += expr_typical(bytes);
+            needs.scratch_bytes += plan_estimate(&plan, bytes);
             needs.scratch = expr_add(needs.scratch, bytes);
         }
     }
@@ -339,14 +355,15 @@ static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, i
     return next;
 }
 
-static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) {
+static void find_placement_order(const PlanBuilder *plan, const SymbolValues *largest,
+                                 PlanProgram *program) {
     Work *work = plan->graph->work;
     uint32_t count = program->buffer_count;
     uint64_t *bytes = WORK_NEW(work, uint64_t, count);
     uint64_t *offsets = WORK_NEW(work, uint64_t, count);
     for (uint32_t i = 0; i < count; i++) {
         const int64_t most = (int64_t)1 << 44;
-        int64_t size = expr_typical(plan->uses.items[i].bytes);
+        int64_t size = expr_evaluate(plan->uses.items[i].bytes, largest);
         bytes[i] = (uint64_t)(size < 0 || size > most ? most : size);
     }
     void *scratch = work_allocate(work, placement_work_bytes(program), 1);
@@ -356,14 +373,13 @@ static void find_placement_order(const PlanBuilder *plan, PlanProgram *program) 
     program->placement_order = order;
 }
 
-PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
-                          const int64_t *largest) {
-    PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work}};
+PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
+                          const SymbolValues *largest) {
+    PlanBuilder plan = plan_begin(graph, tables, opt);
     plan.overwritten = find_overwritten_inputs(graph);
     if (target->device == THIMBLE_DEVICE_CUDA) {
         plan.device_sizes = find_device_sizes(graph);
     }
-    int symbol_count = graph->symbols.count; // bands add more
     lower_body(&plan, target, NULL, 0);
     PlanProgram program = {.step_count = (uint32_t)plan.steps.count,
                            .steps = plan.steps.items,
@@ -374,9 +390,6 @@ PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables,
             plan.buffers.items[i].first_step = 0;
         }
     }
-    for (int i = 0; i < symbol_count; i++) {
-        graph->symbols.items[i].typical = largest[i];
-    }
-    find_placement_order(&plan, &program);
+    find_placement_order(&plan, largest, &program);
     return program;
 }

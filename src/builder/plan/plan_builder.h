@@ -12,6 +12,8 @@ typedef LIST(uint32_t) WordList;
 
 // `size` satisfies expr_is_size.
 SizeId plan_size(PlanBuilder *plan, const Expr *size);
+// A size's value at the shapes, and in the round of a repeat, that kernels are being chosen for.
+int64_t plan_estimate(const PlanBuilder *plan, const Expr *size);
 // The sizes that a kernel must read from device memory, as of the node being lowered.
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 // The buffer that holds a tensor; a constant becomes a weight of the engine. A map's output may
@@ -35,11 +37,12 @@ typedef struct PlanTables {
 } PlanTables;
 
 PlanTables plan_tables_create(Work *work);
-// Lowers the graph's nodes, at its symbols' typical values. `largest` has, for each symbol, the
-// value at which the placement order is found.
-PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const int64_t *largest);
+// Lowers the graph's nodes, with kernels chosen for `opt`. The placement order is found at
+// `largest`.
+PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
+                          const SymbolValues *largest);
 
-// What a node's launches take beside its own tensors, at typical sizes.
+// What a node's launches take beside its own tensors.
 typedef struct NodeNeeds {
     TensorList weights; // as the back end packs them
     int64_t scratch_bytes;
@@ -49,6 +52,6 @@ typedef struct NodeNeeds {
 
 // Finds that by lowering the node, so the target cannot then be used for an engine. A group must be
 // one that the target fuses.
-NodeNeeds measure_node(Target *target, const Node *node, int threads);
+NodeNeeds measure_node(Target *target, const Node *node, int threads, const SymbolValues *symbols);
 
 #endif

@@ -1,6 +1,8 @@
 #include "builder/plan/profiles.h"
 
-void assume_shapes(Graph *graph, const EngineRequest *request, int profile, WhichShapes which) {
+SymbolValues profile_symbols(const Graph *graph, const EngineRequest *request, int profile,
+                             WhichShapes which) {
+    SymbolValues symbols = graph_symbol_values(graph);
     for (int i = 0; i < graph->inputs.count; i++) {
         const Shape *shape = &graph->inputs.items[i]->shape;
         const thimble_shape_range *range = &request->ranges[profile * graph->inputs.count + i];
@@ -8,9 +10,10 @@ void assume_shapes(Graph *graph, const EngineRequest *request, int profile, Whic
             if (shape->dims[axis]->op != OP_SYMBOL) {
                 continue;
             }
-            Symbol *symbol = &graph->symbols.items[shape->dims[axis]->value.integer];
             bool takes_max = which == SHAPES_LARGEST && range->max.dims[axis] != THIMBLE_UNKNOWN;
-            symbol->typical = takes_max ? range->max.dims[axis] : range->opt.dims[axis];
+            symbols.values[shape->dims[axis]->value.integer] =
+                takes_max ? range->max.dims[axis] : range->opt.dims[axis];
         }
     }
+    return symbols;
 }

@@ -1,4 +1,4 @@
-// Makes the shapes of one of an engine's profiles the graph's typical ones.
+// The values of a graph's symbols in one of an engine's profiles.
 #ifndef THIMBLE_BUILDER_PLAN_PROFILES_H
 #define THIMBLE_BUILDER_PLAN_PROFILES_H
 
@@ -9,6 +9,7 @@ typedef enum WhichShapes {
     SHAPES_LARGEST // an axis with no bound stays at opt
 } WhichShapes;
 
-void assume_shapes(Graph *graph, const EngineRequest *request, int profile, WhichShapes which);
+SymbolValues profile_symbols(const Graph *graph, const EngineRequest *request, int profile,
+                             WhichShapes which);
 
 #endif

@@ -1,5 +1,6 @@
 #include "builder/plan/write_engine.h"
 
+#include "builder/plan/profiles.h"
 // A dynamic axis that the model leaves unnamed goes by its formula.
 static const char *axis_name(const Tensor *tensor, int axis) {
     const Expr *size = tensor->shape.dims[axis];
@@ -57,25 +58,6 @@ static const PlanConstraint *make_constraints(Graph *graph, SizeTable *sizes) {
     return rows;
 }
 
-// Makes the profile's opt shapes the typical ones, and returns each symbol's largest value in it.
-static const int64_t *enter_profile(Graph *graph, const Plan *plan, uint32_t profile) {
-    int64_t *largest = WORK_NEW(graph->work, int64_t, (size_t)graph->symbols.count);
-    const PlanSymbol *symbols = make_symbols(graph);
-    for (int i = 0; i < graph->symbols.count; i++) {
-        const PlanSymbol *symbol = &symbols[i];
-        largest[i] = graph->symbols.items[i].typical;
-        if (!symbol->is_repeat_index) {
-            const thimble_shape_range *range =
-                &plan->ranges[profile * plan->input_count + symbol->input];
-            int64_t typical = range->opt.dims[symbol->axis];
-            int64_t max = range->max.dims[symbol->axis];
-            graph->symbols.items[i].typical = typical;
-            largest[i] = max == THIMBLE_UNKNOWN ? typical : max;
-        }
-    }
-    return largest;
-}
-
 static void close_writer(void *writer) {
     engine_writer_close(writer);
 }
@@ -105,9 +87,10 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     for (uint32_t i = 0; i < plan.target_count; i++) {
         Target *target = request->targets[i];
         for (uint32_t profile = 0; profile < plan.profile_count; profile++) {
-            const int64_t *largest = enter_profile(graph, &plan, profile);
+            SymbolValues opt = profile_symbols(graph, request, (int)profile, SHAPES_OPT);
+            SymbolValues largest = profile_symbols(graph, request, (int)profile, SHAPES_LARGEST);
             programs[i * plan.profile_count + profile] =
-                build_program(graph, target, &tables, largest);
+                build_program(graph, target, &tables, &opt, &largest);
         }
         if (target->write_code) {
             target->write_code(target, writer, &targets[i]);

@@ -56,7 +56,7 @@ Tensor *convert_input(Tensor *given, thimble_type model_type) {
 static void replace_output(Tensor *old, thimble_type type) {
     Graph *graph = old->graph;
     Tensor *output = graph_output(graph, old->name, converted(old, type));
-    memcpy((void *)output->dim_names, (const void *)old->dim_names, sizeof old->dim_names);
+    output->dim_names = old->dim_names;
 
     // It was added last, and takes the old one's place.
     graph->outputs.count--;

@@ -21,7 +21,7 @@ static TensorList float_tensors(Graph *graph) {
     TensorList all = activations_of(graph);
     TensorList floats = {0};
     for (int i = 0; i < all.count; i++) {
-        if (value_type_of(all.items[i]->type) == VALUE_FLOAT && !all.items[i]->whole) {
+        if (value_type_of(all.items[i]->type) == VALUE_FLOAT && !all.items[i]->slice) {
             LIST_PUSH(graph->work, floats, all.items[i]);
         }
     }

@@ -42,15 +42,7 @@ static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *input
         }
     }
     thimble_tensor *outputs = WORK_NEW(graph->work, thimble_tensor, (size_t)graph->outputs.count);
-    // The interpreter sets the symbols' typical values, for which kernels are chosen.
-    int64_t *typical = WORK_NEW(graph->work, int64_t, (size_t)graph->symbols.count);
-    for (int i = 0; i < graph->symbols.count; i++) {
-        typical[i] = graph->symbols.items[i].typical;
-    }
     interpret_coarsely(graph, coarsening, inputs, outputs);
-    for (int i = 0; i < graph->symbols.count; i++) {
-        graph->symbols.items[i].typical = typical[i];
-    }
     return outputs;
 }
 
@@ -97,9 +89,10 @@ static TracedList copy_results_out(Graph *graph) {
     for (int i = 0; i < nodes.count; i++) {
         Node *node = nodes.items[i];
         LIST_PUSH(graph->work, graph->nodes, node);
-        // A loop or a branch shows only in its results.
-        if (node->repeat || node->outputs[0]->whole || node->sets_symbol ||
-            node->outputs[0]->check) {
+        // A loop or a branch shows only in its results. So does an algorithm, which may leave the
+        // end of a tensor unwritten.
+        if (node->repeat || node->outputs[0]->slice || node->sets_symbol ||
+            node->outputs[0]->check || node->plugin) {
             continue;
         }
         for (int k = 0; k < node->output_count; k++) {

@@ -47,7 +47,7 @@ static CandidateList rank_weights(const Survey *survey, const StretchList *path)
     CandidateList candidates = {0};
     for (int i = 0; i < survey->weights.count; i++) {
         Tensor *weights = survey->weights.items[i];
-        Candidate candidate = {weights, typical_bytes(weights), reads[weights->id]};
+        Candidate candidate = {weights, budgeted_bytes(weights), reads[weights->id]};
         if (candidate.bytes >= SMALLEST_STREAMED) {
             LIST_PUSH(graph->work, candidates, candidate);
         }
@@ -61,7 +61,7 @@ static CandidateList rank_weights(const Survey *survey, const StretchList *path)
 static int64_t unstreamable_bytes(const Survey *survey, bool streams) {
     int64_t total = 0;
     for (int i = 0; i < survey->weights.count; i++) {
-        int64_t bytes = typical_bytes(survey->weights.items[i]);
+        int64_t bytes = budgeted_bytes(survey->weights.items[i]);
         total += !streams || bytes < SMALLEST_STREAMED ? bytes : 0;
     }
     return total;

@@ -20,8 +20,8 @@ static const Rates CUDA_RATES = {.launch = 2.5e-6,
 // How much longer a node takes when it saves scratch.
 static const double SAVING_COST = 0.5;
 
-int64_t typical_bytes(const Tensor *tensor) {
-    int64_t bytes = expr_typical(tensor_most_bytes(tensor));
+int64_t budgeted_bytes(const Tensor *tensor) {
+    int64_t bytes = budgeted_size(tensor_most_bytes(tensor));
     bytes = bytes < 0 || bytes > UNBOUNDED_BYTES ? UNBOUNDED_BYTES : bytes;
     return (bytes + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
 }
@@ -33,7 +33,7 @@ TensorSpan *find_spans(Graph *graph, const NodeList *nodes) {
         for (int k = 0; k < node->output_count; k++) {
             const Tensor *output = tensor_storage(node->outputs[k]);
             TensorSpan *span = &spans[output->id];
-            span->bytes = tensor_is_in_arena(output) ? typical_bytes(output) : 0;
+            span->bytes = tensor_is_in_arena(output) ? budgeted_bytes(output) : 0;
             span->first_writer = i;
             span->last_reader = span->last_reader > i ? span->last_reader : i;
         }
@@ -78,7 +78,7 @@ static double points_of(const Node *node) {
         points += points_of(node->group->members.items[i]);
     }
     Node product = node_as_product(node);
-    return node->group ? points : (double)expr_typical(node_extent_product(&product, ~0U));
+    return node->group ? points : (double)budgeted_size(node_extent_product(&product, ~0U));
 }
 
 typedef struct Surveyor {
@@ -91,10 +91,11 @@ typedef struct Surveyor {
 // Adds one of the nodes that the target lowers in the place of a graph's node.
 static void add_launches(const Surveyor *surveyor, const Node *node, NodeCosts *costs) {
     Work *work = node->outputs[0]->graph->work;
-    NodeNeeds needs = measure_node(surveyor->target, node, surveyor->threads);
+    NodeNeeds needs =
+        measure_node(surveyor->target, node, surveyor->threads, &node->outputs[0]->graph->budgeted);
     for (int i = 0; i < needs.weights.count; i++) {
         LIST_PUSH(work, costs->weights, needs.weights.items[i]);
-        costs->weight_bytes += typical_bytes(needs.weights.items[i]);
+        costs->weight_bytes += budgeted_bytes(needs.weights.items[i]);
     }
     double seconds = needs.launches * surveyor->rates->launch +
                      points_of(node) / surveyor->rates->products_per_second;
@@ -104,7 +105,9 @@ static void add_launches(const Surveyor *surveyor, const Node *node, NodeCosts *
     Node saving = *node;
     set_scratch_level(&saving, 1);
     int64_t least = surveyor->target->device == THIMBLE_DEVICE_CPU
-                        ? measure_node(surveyor->target, &saving, surveyor->threads).scratch_bytes
+                        ? measure_node(surveyor->target, &saving, surveyor->threads,
+                                       &node->outputs[0]->graph->budgeted)
+                              .scratch_bytes
                         : needs.scratch_bytes;
     for (int level = 0; level < SCRATCH_LEVELS; level++) {
         Scratch *scratch = &costs->scratch[level];
@@ -121,7 +124,8 @@ static BandCosts band_costs(const EngineRequest *request, const Node *group, int
     BandCosts most = {0};
     for (int i = 0; i < request->target_count; i++) {
         if (!target_fuses(request->targets[i], group)) {
-            BandCosts costs = group_band_costs(&thrifty, request->targets[i]);
+            BandCosts costs =
+                group_band_costs(&thrifty, request->targets[i], &thrifty.outputs[0]->graph->budgeted);
             most = costs.bytes > most.bytes ? costs : most;
         }
     }
@@ -170,7 +174,7 @@ Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, 
             if (!table_find(&counted, &weight->id, sizeof weight->id)) {
                 table_put(&counted, &weight->id, sizeof weight->id, weight);
                 LIST_PUSH(graph->work, survey.weights, weight);
-                survey.weight_bytes += typical_bytes(weight);
+                survey.weight_bytes += budgeted_bytes(weight);
             }
         }
     }

@@ -52,10 +52,10 @@ typedef struct Survey {
     double seconds;
 } Survey;
 
-// The most that typical_bytes gives.
+// The most that budgeted_bytes gives.
 #define UNBOUNDED_BYTES ((int64_t)1 << 48)
 
-int64_t typical_bytes(const Tensor *tensor);
+int64_t budgeted_bytes(const Tensor *tensor);
 // For each tensor id, given the nodes in some running order.
 TensorSpan *find_spans(Graph *graph, const NodeList *nodes);
 // `target` is one more like the request's last, and is used up; see measure_node.

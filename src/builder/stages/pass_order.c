@@ -43,11 +43,16 @@ static void log_nodes(const Graph *graph) {
     }
 }
 
+static void run_pass(const NamedPass *pass, Graph *graph, const Target *target) {
+    pass->run(graph, target);
+    remove_dead_nodes(graph, target);
+    verify_graph_in_tests(graph, pass->name);
+}
+
 void run_passes_before_quantizing(Graph *graph, const Target *target) {
     remove_dead_nodes(graph, target);
     for (size_t i = 0; PASSES[i].run != quantize; i++) {
-        PASSES[i].run(graph, target);
-        remove_dead_nodes(graph, target);
+        run_pass(&PASSES[i], graph, target);
     }
 }
 
@@ -55,8 +60,7 @@ void run_passes(Graph *graph, const Target *target) {
     remove_dead_nodes(graph, target);
     verify_graph(graph, "import");
     for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
-        PASSES[i].run(graph, target);
-        remove_dead_nodes(graph, target);
+        run_pass(&PASSES[i], graph, target);
         log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s leaves %d nodes",
                     PASSES[i].name, graph->nodes.count);
         work_report(graph->work, "optimizing", (int64_t)i + 1, COUNT_OF(PASSES));

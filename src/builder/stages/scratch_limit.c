@@ -10,10 +10,10 @@ static int64_t most_scratch(const EngineRequest *request, Target *target, const 
     Graph *graph = node->outputs[0]->graph;
     int64_t most = 0;
     for (int profile = 0; profile < request->profile_count; profile++) {
-        assume_shapes(graph, request, profile, SHAPES_OPT);
-        const Expr *scratch = measure_node(target, node, 1).scratch;
-        assume_shapes(graph, request, profile, SHAPES_LARGEST);
-        int64_t bytes = expr_typical(scratch);
+        SymbolValues opt = profile_symbols(graph, request, profile, SHAPES_OPT);
+        const Expr *scratch = measure_node(target, node, 1, &opt).scratch;
+        SymbolValues largest = profile_symbols(graph, request, profile, SHAPES_LARGEST);
+        int64_t bytes = expr_evaluate(scratch, &largest);
         most = bytes > most ? bytes : most;
     }
     return most;

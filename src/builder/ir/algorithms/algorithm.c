@@ -3,12 +3,12 @@
 #include "builder/ir/folding.h"
 #include "builder/ir/interpreter.h"
 
-void typical_arguments(const PluginCall *call, Value *values) {
+void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values) {
     for (int i = 0; i < call->arguments.count; i++) {
         const Expr *argument = call->arguments.items[i];
         values[i] = argument->value; // a float is always a constant
         if (argument->type == VALUE_INTEGER) {
-            values[i].integer = expr_typical(argument);
+            values[i].integer = expr_evaluate(argument, symbols);
         }
     }
 }
@@ -28,7 +28,7 @@ static bool has_constant_inputs(const AlgorithmCall *call) {
 static bool fold(AlgorithmCall *call, const PluginCall *opaque) {
     Graph *graph = call->outputs[0]->graph;
     Value arguments[MAX_ALGORITHM_ARGUMENTS];
-    typical_arguments(opaque, arguments);
+    evaluate_arguments(opaque, NULL, arguments);
     double steps = call->algorithm->steps(arguments);
     for (int i = 0; i < call->output_count; i++) {
         steps += (double)shape_element_count(graph, &call->outputs[i]->shape)->max;

@@ -33,7 +33,6 @@ typedef struct AlgorithmCall {
 
 // Adds the node. If all that it reads is constant, it replaces the outputs with constants instead.
 void graph_algorithm(AlgorithmCall *call);
-// The arguments' values at the shapes that kernels are being chosen for.
-void typical_arguments(const PluginCall *call, Value *values);
+void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values);
 
 #endif

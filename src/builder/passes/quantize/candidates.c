@@ -117,7 +117,7 @@ static bool keeps_floats(const Search *search, const Tensor *source) {
 }
 
 static bool must_stay_float(const Search *search, const Tensor *tensor, bool has_float_copy) {
-    if (tensor->keeps_fp32 || tensor->is_pinned || (tensor->producer && tensor->producer->repeat)) {
+    if (tensor->keeps_fp32 || tensor->is_frozen || (tensor->producer && tensor->producer->repeat)) {
         return true;
     }
     // A product of floats would need a launch that dequantises its operand.

@@ -1,5 +1,6 @@
 #include "builder/schedule/bands/bands.h"
 
+#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 
@@ -39,9 +40,8 @@ static void put_in_repeat(Node *node, const Link *link, int64_t rate, const Repe
     node->typical_round = (link->lag + rate - 1) / rate;
 }
 
-static void make_ring(Tensor *tensor, int axis, int64_t height) {
-    tensor->ring_axis = axis;
-    tensor->ring_height = expr_integer(tensor->graph, height);
+static void make_ring(Tensor *tensor, int axis, int64_t height, const Expr *origin) {
+    store_as_ring(tensor, (Ring){axis, expr_integer(tensor->graph, height), origin});
 }
 
 typedef struct KeptRows {
@@ -56,7 +56,7 @@ static const Expr *read_band_or_kept(const Expr *part, void *user) {
         return part;
     }
     const Expr *const *indices = part->arguments + 1;
-    const Expr *is_older = expr_less(indices[rows->band->ring_axis], rows->begin);
+    const Expr *is_older = expr_less(indices[rows->band->ring->axis], rows->begin);
     const Expr *is_valid = part->arguments[0];
     const Expr *older = expr_load_if(rows->kept, indices, expr_and(is_valid, is_older));
     return expr_select(is_older, older,
@@ -73,7 +73,7 @@ static Node *copy_rows(Tensor *to, Tensor *from, const Node *writer, Window rows
     Node *producer = to->producer;
     Node *copy = graph_map_node(to, load_in_place(from));
     to->producer = producer ? producer : copy;
-    copy->windows[to->ring_axis] = rows;
+    copy->windows[to->ring->axis] = rows;
     copy->repeat = writer->repeat;
     copy->typical_round = writer->typical_round;
     return copy;
@@ -89,8 +89,7 @@ static Carriers keep_rows_apart(const Chain *chain, const Flow *flow, int64_t ra
     int64_t kept_rows = flow->kept_rows;
     const Expr *start = band_start(link, rate, writer->repeat);
     const Expr *oldest = expr_plus(start, -kept_rows);
-    make_ring(tensor, link->axis, rate + (is_linear ? kept_rows : 0));
-    tensor->ring_origin = is_linear ? oldest : NULL;
+    make_ring(tensor, link->axis, rate + (is_linear ? kept_rows : 0), is_linear ? oldest : NULL);
     tensor->lasts_one_round = true;
     Carriers carriers = {0};
     if (kept_rows == 0) {
@@ -98,7 +97,7 @@ static Carriers keep_rows_apart(const Chain *chain, const Flow *flow, int64_t ra
     }
 
     Tensor *kept = graph_tensor_like(tensor, &tensor->shape);
-    make_ring(kept, link->axis, kept_rows);
+    make_ring(kept, link->axis, kept_rows, NULL);
     Window band = writer->windows[link->axis];
     const Expr *end = expr_add(band.begin, band.extent);
     const Expr *first_saved = expr_max(band.begin, expr_plus(end, -kept_rows));
@@ -131,7 +130,7 @@ void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes)
         const Link *link = &chain->links[flow->link];
         int64_t rate = link_rate(link, band);
         if (storage[i] == FLOW_RING) {
-            make_ring(flow->tensor, link->axis, rate + flow->kept_rows);
+            make_ring(flow->tensor, link->axis, rate + flow->kept_rows, NULL);
         } else if (storage[i] != FLOW_WHOLE) {
             carriers[i] = keep_rows_apart(chain, flow, rate, storage[i] == FLOW_LINEAR);
         }

@@ -61,7 +61,7 @@ static bool can_window(const Node *node, int axis) {
     bool is_columns = node->left && axis == node_channel_axis(node);
     return node_takes_windows(node) && axis >= 0 && axis < rank && !is_columns &&
            (!node->group || node->group->row_axes >> axis & 1) && !(node->reduced >> axis & 1) &&
-           expr_typical(node->extents[axis]) > 1;
+           budgeted_size(node->extents[axis]) > 1;
 }
 
 static bool add_link(Chain *chain, Link link) {
@@ -84,7 +84,7 @@ static bool add_link(Chain *chain, Link link) {
         return false;
     }
     chain->granule = granule;
-    link.rows = expr_typical(node->extents[link.axis]);
+    link.rows = budgeted_size(node->extents[link.axis]);
     for (int i = 0; i < node->output_count && !sibling; i++) {
         chain->flows[chain->flow_count++] = (Flow){tensor_storage(node->outputs[i]), chain->count};
     }

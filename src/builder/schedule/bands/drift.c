@@ -111,7 +111,7 @@ static const Expr *bound(const Question *question, const Expr *x, Share share) {
 // A size's own bounds do not know that its parts move together, so it is tried at every shape.
 static int64_t extreme_of(const Expr *size, bool is_upper) {
     int64_t loose = is_upper ? size->max : size->min;
-    int64_t extreme = expr_typical(size);
+    int64_t extreme = budgeted_size(size);
     ExprList parts = {0};
     expr_collect(size, &parts);
     LIST(Symbol) symbols = {0};
@@ -126,20 +126,17 @@ static int64_t extreme_of(const Expr *size, bool is_upper) {
     if (shapes > MOST_SHAPES) {
         return loose;
     }
-    Symbol *current = size->graph->symbols.items;
+    SymbolValues trial = graph_symbol_values(size->graph);
     for (int64_t shape = 0; shape < (int64_t)shapes && extreme != loose; shape++) {
         int64_t rest = shape;
         for (int i = 0; i < symbols.count; i++) {
             const Symbol *symbol = &symbols.items[i];
             int64_t choices = symbol->max - symbol->min + 1;
-            current[symbol->expr->value.integer].typical = symbol->min + rest % choices;
+            trial.values[symbol->expr->value.integer] = symbol->min + rest % choices;
             rest /= choices;
         }
-        int64_t value = expr_typical(size);
+        int64_t value = expr_evaluate(size, &trial);
         extreme = (value > extreme) == is_upper ? value : extreme;
-    }
-    for (int i = 0; i < symbols.count; i++) {
-        current[symbols.items[i].expr->value.integer] = symbols.items[i];
     }
     return extreme;
 }

@@ -8,7 +8,7 @@ static const Reach NO_REACH = {.axis = -1};
 
 double simple_ratio(const Expr *numerator, const Expr *denominator) {
     double ratio =
-        fmax(1, (double)expr_typical(numerator)) / fmax(1, (double)expr_typical(denominator));
+        fmax(1, (double)budgeted_size(numerator)) / fmax(1, (double)budgeted_size(denominator));
     return ratio >= 1 ? round(ratio) : 1 / round(1 / ratio);
 }
 
@@ -72,7 +72,7 @@ static Reach measure(const Node *product, const Expr *row, const Expr *row_count
             indices[k] = rest % extent;
             rest /= extent;
         }
-        int64_t touched = expr_typical_at(row, indices);
+        int64_t touched = expr_evaluate_at(row, &row->graph->budgeted, indices);
         if (touched >= 0 && touched < row_count->max) {
             double offset = (double)touched - reach.slope * (double)indices[axis];
             reach.low = fmin(reach.low, offset);
@@ -85,7 +85,7 @@ static Reach measure(const Node *product, const Expr *row, const Expr *row_count
 // Aligned corners give a slope such as 539/1079, at which a band would have all the rows.
 static bool is_nearly_simple(double slope, const Expr *row_count, const Expr *extent) {
     double rows_apart =
-        fabs(slope - simple_ratio(row_count, extent)) * (double)expr_typical(extent);
+        fabs(slope - simple_ratio(row_count, extent)) * (double)budgeted_size(extent);
     return rows_apart > 0.01 && rows_apart < 1;
 }
 

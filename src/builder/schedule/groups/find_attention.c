@@ -35,7 +35,7 @@ static bool follow_readers(Match *match, const NodeList *readers) {
     for (int i = 0; i < match->inner.count; i++) {
         const Node *node = match->inner.items[i];
         const Tensor *result = node->outputs[0];
-        if (node->output_count > 1 || result->is_pinned || leaves_engine(result) ||
+        if (node->output_count > 1 || result->is_frozen || leaves_engine(result) ||
             match->inner.count > MOST_INNER_NODES) {
             return false;
         }

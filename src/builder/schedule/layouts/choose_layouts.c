@@ -30,7 +30,7 @@ void choose_layouts(Graph *graph, const Target *target) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
         Tensor *output = node->outputs[0];
-        if (leaves_engine(output) || output->is_pinned) {
+        if (leaves_engine(output) || output->is_frozen) {
             continue;
         }
         NodeKind kind = ruling_kind(node, &readers[output->id]);

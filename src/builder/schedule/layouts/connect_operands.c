@@ -90,7 +90,7 @@ static void try_decoding(Connector *connector, Node *node, OperandSide side, con
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
-        leaves_engine(tensor) || tensor->is_pinned || connector->is_settled[tensor->id]) {
+        leaves_engine(tensor) || tensor->is_frozen || connector->is_settled[tensor->id]) {
         return false;
     }
     tensor->row_alignment = row_alignment_for(connector->target, tensor);

@@ -29,10 +29,10 @@ static bool is_worth_fetching(const Node *reader, const Expr *load, uint32_t axe
     uint32_t contents = load->arguments[0]->contents | load->arguments[1]->contents;
     bool is_look_up = contents & HAS_LOAD && !(contents & HAS_REDUCTION);
     int fetched_rank = __builtin_popcount(axes) + table->shape.rank - 1;
-    if (!is_look_up || typical_bytes(table) < SMALLEST_TABLE_BYTES || fetched_rank > MAX_RANK) {
+    if (!is_look_up || budgeted_bytes(table) < SMALLEST_TABLE_BYTES || fetched_rank > MAX_RANK) {
         return false;
     }
-    int64_t fetched_rows = expr_typical(expr_over_all_rounds(node_extent_product(reader, axes)));
+    int64_t fetched_rows = budgeted_size(expr_over_all_rounds(node_extent_product(reader, axes)));
     return fetched_rows <= table->shape.dims[0]->max / 2;
 }
 

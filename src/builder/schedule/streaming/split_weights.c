@@ -57,9 +57,7 @@ static Node *make_piece(const Node *node, int64_t begin, int64_t count) {
     Shape shape = whole->shape;
     shape.dims[axis] = piece->extents[axis];
     Tensor *slice = graph_tensor_like(whole, &shape);
-    slice->whole = whole;
-    slice->slice_axis = axis;
-    slice->slice_begin = expr_integer(graph, begin);
+    store_as_slice(slice, (Slice){whole, axis, expr_integer(graph, begin)});
     slice->producer = piece;
     piece->outputs[0] = slice;
     return piece;

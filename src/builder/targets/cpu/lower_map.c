@@ -18,10 +18,11 @@ typedef struct Loops {
     Axis axes[MAX_AXES];
     int count;
     bool shrinks;
+    const PlanBuilder *plan;
 } Loops;
 
-static int64_t typical_extent(const Axis *axis) {
-    return expr_typical(axis->window.extent);
+static int64_t typical_extent(const Loops *loops, const Axis *axis) {
+    return plan_estimate(loops->plan, axis->window.extent);
 }
 
 static void merge_loops(Loops *loops, Formula *formula) {
@@ -51,12 +52,12 @@ static void move_axis(Loops *loops, int from, int to) {
 // and the kept one is longer.
 static void prefer_kept_axis(Loops *loops, int place) {
     const Axis *current = &loops->axes[place];
-    if (!current->is_reduced || typical_extent(current) >= SHORT_REDUCTION) {
+    if (!current->is_reduced || typical_extent(loops, current) >= SHORT_REDUCTION) {
         return;
     }
     for (int i = place - 1; i >= 0; i--) {
         if (!loops->axes[i].is_reduced) {
-            if (typical_extent(&loops->axes[i]) > typical_extent(current)) {
+            if (typical_extent(loops, &loops->axes[i]) > typical_extent(loops, current)) {
                 move_axis(loops, i, place);
             }
             return;
@@ -112,7 +113,7 @@ static void encode_parts(Encoder *encoder, const Loops *loops, const Formula *fo
                          int first_axis, int most_parts) {
     double elements = 1;
     for (int i = 0; i < loops->count; i++) {
-        elements *= (double)typical_extent(&loops->axes[i]);
+        elements *= (double)typical_extent(loops, &loops->axes[i]);
     }
     Piece *pieces = WORK_NEW(encoder->graph->work, Piece, CPU_MAX_PIECES);
     for (int axis = first_axis; axis < loops->count; axis++) {
@@ -133,7 +134,7 @@ static void encode_parts(Encoder *encoder, const Loops *loops, const Formula *fo
 void lower_map(PlanBuilder *plan, const Node *node) {
     int order[MAX_AXES];
     node_loop_order(node, order);
-    Loops loops = {.count = node->axis_count, .shrinks = node_shrinks(node)};
+    Loops loops = {.plan = plan, .count = node->axis_count, .shrinks = node_shrinks(node)};
     for (int i = 0; i < node->axis_count; i++) {
         loops.axes[i] = axis_of_node(node, order[i]);
     }
@@ -158,7 +159,7 @@ uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr 
                      .buffer = buffer,
                      .stored_type = THIMBLE_FLOAT32};
     Formula formula = {.result_count = 1, .results = {result}};
-    Loops loops = {.count = shape->rank};
+    Loops loops = {.plan = plan, .count = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++) {
         loops.axes[axis] = whole_axis(axis, shape->dims[axis]);
     }

@@ -132,8 +132,9 @@ void cuda_lower_scan(const Lowering *lowering, const Node *node) {
                  .op = (Operation)arguments[SCAN_OPERATION]->value.integer,
                  .type = node->outputs[0]->type,
                  .threads = SMALL_BLOCK};
-    bool has_many_neighbours = expr_typical(scan.inner) >= ITEMS &&
-                               expr_typical(scan.lines) >= 16LL * lowering->device->multiprocessors;
+    bool has_many_neighbours =
+        plan_estimate(lowering->plan, scan.inner) >= ITEMS &&
+        plan_estimate(lowering->plan, scan.lines) >= 16LL * lowering->device->multiprocessors;
     if (scan.length->max > SHORT_LINE && !has_many_neighbours) {
         lower_in_parts(&scan);
         return;

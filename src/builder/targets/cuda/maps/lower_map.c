@@ -24,7 +24,7 @@ static int choose_lanes(const Lowering *lowering, const AxisGroup *rows) {
         return (int)last->max;
     }
     int lanes = group_widest_lanes(rows, type_size(output->stored_type) <= 2 ? 8 : 4);
-    int64_t points = expr_typical(group_size(rows));
+    int64_t points = plan_estimate(lowering->plan, group_size(rows));
     int fewest = type_size(output->stored_type) == 1 ? 4 : 2; // that make a word
     while (lanes > fewest &&
            points / lanes < (int64_t)BUSY_THREADS * lowering->device->multiprocessors) {
@@ -121,7 +121,7 @@ static Share with_neighbours(const Lowering *lowering, const AxisGroup *rows, co
     AxisGroup places = outer_axes(rows);
     int widest = single->vector.lanes;
     int narrowest = widest % 4 == 0 ? widest / 2 : widest;
-    int64_t outputs = expr_typical(thread_count(single)) * widest;
+    int64_t outputs = plan_estimate(lowering->plan, thread_count(single)) * widest;
     int64_t busy = (int64_t)BUSY_THREADS * lowering->device->multiprocessors;
     for (int count = group_widest_lanes(&places, MOST_NEIGHBOURS); count > 1; count /= 2) {
         for (int lanes = widest; lanes >= narrowest; lanes /= 2) {
@@ -150,8 +150,10 @@ static Share choose_share(const Lowering *lowering, const Node *map, bool has_wi
     return has_windows ? with_neighbours(lowering, &rows, &share) : share;
 }
 
-static int choose_block(const DeviceTraits *device, const Expr *threads) {
-    bool is_large = expr_typical(threads) >= (int64_t)FULL_THREADS * device->multiprocessors;
+static int choose_block(const Lowering *lowering, const Expr *threads) {
+    const DeviceTraits *device = lowering->device;
+    bool is_large =
+        plan_estimate(lowering->plan, threads) >= (int64_t)FULL_THREADS * device->multiprocessors;
     // Where a block has half the registers, a large one's threads could not hold all that they
     // read.
     bool has_room = device->block_registers >= LARGE_BLOCK * MOST_THREAD_REGISTERS;
@@ -179,7 +181,7 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
         share.places.lanes > 1 ? work_format(graph->work, "x%d", share.places.lanes) : "";
     const char *description =
         work_format(graph->work, "%s (%d%s per thread)", role, share.vector.lanes, neighbours);
-    int threads = choose_block(lowering->device, count);
+    int threads = choose_block(lowering, count);
     const KernelLaunch launch = {.family = "map",
                                  .description = description,
                                  .blocks = expr_ceil_divide(count, expr_integer(graph, threads)),
@@ -193,7 +195,7 @@ static bool should_unroll(const Lowering *lowering, const Node *map) {
     if (!expr_is_constant(terms) || terms->max > MOST_UNROLLED_TERMS || !node_shrinks(map)) {
         return terms->max == 0;
     }
-    int64_t rows = expr_typical(node_extent_product(map, ~map->reduced));
+    int64_t rows = plan_estimate(lowering->plan, node_extent_product(map, ~map->reduced));
     return terms->max <= ALWAYS_UNROLLED_TERMS ||
            rows >= (int64_t)BUSY_THREADS * lowering->device->multiprocessors;
 }

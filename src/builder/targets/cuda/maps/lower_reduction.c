@@ -70,8 +70,8 @@ static void choose_team_size(Reducer *reducer) {
         MOST_TURNS = 16         // before a team grows, however full the device is
     };
     int64_t multiprocessors = reducer->lowering->device->multiprocessors;
-    int64_t rows = expr_typical(group_size(&reducer->rows));
-    int64_t terms = expr_typical(group_size(&reducer->terms));
+    int64_t rows = plan_estimate(reducer->lowering->plan, group_size(&reducer->rows));
+    int64_t terms = plan_estimate(reducer->lowering->plan, group_size(&reducer->terms));
     int64_t to_fill = FULL_THREADS * multiprocessors / greatest_of(rows, 1);
     if (reducer->is_interleaved) {
         int across = power_of_two_below(2 * rows - 1, MOST_ROWS_ACROSS);
@@ -94,7 +94,7 @@ static void choose_teams(Reducer *reducer) {
     reducer->rows = axis_group(map, ~map->reduced, order);
     reducer->terms = axis_group(map, map->reduced, order);
     reducer->is_interleaved = all.count > 0 && !(map->reduced >> all.axes[all.count - 1] & 1);
-    choose_lanes(reducer, expr_typical(group_size(&all)));
+    choose_lanes(reducer, plan_estimate(reducer->lowering->plan, group_size(&all)));
     choose_team_size(reducer);
 }
 
@@ -347,9 +347,11 @@ static int choose_slices(const Reducer *reducer) {
         TURNS_IN_A_SLICE = 4,
         MOST_SLICES = 512
     };
-    int64_t turns = expr_typical(group_size(&reducer->terms)) / reducer->team;
-    int64_t blocks =
-        expr_typical(group_size(&reducer->rows)) * reducer->team / reducer->threads + 1;
+    int64_t turns =
+        plan_estimate(reducer->lowering->plan, group_size(&reducer->terms)) / reducer->team;
+    int64_t blocks = plan_estimate(reducer->lowering->plan, group_size(&reducer->rows)) *
+                         reducer->team / reducer->threads +
+                     1;
     int64_t to_fill = 4 * (int64_t)reducer->lowering->device->multiprocessors / blocks;
     if (turns <= MOST_TURNS_UNSPLIT || to_fill < 4) {
         return 1;

@@ -65,18 +65,19 @@ static int shared_bytes_of(const AttentionTile *tile, const Expr *keys) {
     return operands > sums ? operands : sums;
 }
 
-static int64_t blocks_in_turn(const Gemm *mix, int query_warps, const DeviceTraits *device) {
-    int64_t heads = expr_typical(group_size(&mix->batch));
-    int64_t queries = expr_typical(group_size(&mix->rows));
-    return tiles_in(heads * tiles_in(queries, WARP_QUERIES * query_warps), device->multiprocessors);
+static int64_t blocks_in_turn(const Gemm *mix, int query_warps, const Lowering *lowering) {
+    int64_t heads = plan_estimate(lowering->plan, group_size(&mix->batch));
+    int64_t queries = plan_estimate(lowering->plan, group_size(&mix->rows));
+    return tiles_in(heads * tiles_in(queries, WARP_QUERIES * query_warps),
+                    lowering->device->multiprocessors);
 }
 
 // Fetching the keys and values costs a block about as much as one warp's queries do.
-static int choose_query_warps(const Gemm *mix, const DeviceTraits *device) {
+static int choose_query_warps(const Gemm *mix, const Lowering *lowering) {
     int best = 1;
     for (int warps = 2; warps <= MOST_WARPS_ALONG; warps *= 2) {
-        if (blocks_in_turn(mix, warps, device) * (warps + 1) <=
-            blocks_in_turn(mix, best, device) * (best + 1)) {
+        if (blocks_in_turn(mix, warps, lowering) * (warps + 1) <=
+            blocks_in_turn(mix, best, lowering) * (best + 1)) {
             best = warps;
         }
     }
@@ -87,13 +88,14 @@ static int in_whole_matrices(const AxisGroup *group) {
     return MATRIX_SIDE * (int)tiles_in(group_size(group)->max, MATRIX_SIDE);
 }
 
-static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, const DeviceTraits *device) {
+static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, const Lowering *lowering) {
+    const DeviceTraits *device = lowering->device;
     const Expr *keys = group_size(&scores->columns);
-    int64_t key_count = expr_typical(keys);
-    AttentionTile tile = {.query_warps = choose_query_warps(mix, device),
+    int64_t key_count = plan_estimate(lowering->plan, keys);
+    AttentionTile tile = {.query_warps = choose_query_warps(mix, lowering),
                           .depth = in_whole_matrices(&scores->depth),
                           .width = in_whole_matrices(&mix->columns)};
-    int resident = blocks_in_turn(mix, tile.query_warps, device) > 1 ? 2 : 1;
+    int resident = blocks_in_turn(mix, tile.query_warps, lowering) > 1 ? 2 : 1;
     int wanted = BUSY_WARPS / (resident * tile.query_warps);
     tile.key_warps = wanted < MOST_WARPS_ALONG ? wanted : MOST_WARPS_ALONG;
     tile.warp_keys = MOST_WARP_KEYS;
@@ -161,7 +163,7 @@ void cuda_lower_attention(const Lowering *lowering, const Node *group) {
     if (!take_apart(group, &scores, &mix, &zeroed_rows)) {
         graph_fail(graph, THIMBLE_ERROR_INTERNAL, "internal error: no kernel runs this group");
     }
-    AttentionTile tile = choose_tile(&scores, &mix, lowering->device);
+    AttentionTile tile = choose_tile(&scores, &mix, lowering);
     const Expr *keys = group_size(&scores.columns);
     int tile_keys = tile.warp_keys * tile.key_warps;
     const Expr *padded_keys =

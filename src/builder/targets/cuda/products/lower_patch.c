@@ -58,9 +58,9 @@ bool patch_can_gather(const DeviceTraits *device, const Node *node) {
            value_is_constant(node->right) && weight_storage_type(node->right) == THIMBLE_FLOAT16;
 }
 
-static PatchAxis patch_axis(const Node *node, int axis) {
+static PatchAxis patch_axis(const Lowering *lowering, const Node *node, int axis) {
     const Convolution *conv = &node->conv;
-    return (PatchAxis){.extent = expr_typical(node_window(node, axis).extent),
+    return (PatchAxis){.extent = plan_estimate(lowering->plan, node_window(node, axis).extent),
                        .taps = (int)conv->weights.dims[axis]->max,
                        .stride = (int)conv->strides[axis - 2],
                        .dilation = (int)conv->dilations[axis - 2]};
@@ -107,15 +107,16 @@ static Chunks cut_input(const Node *node, const Gemm *gemm) {
                     lanes};
 }
 
-void describe_patch(const DeviceTraits *device, const Node *node, const Gemm *gemm,
+void describe_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
                     Problem *problem) {
+    const DeviceTraits *device = lowering->device;
     if (!has_patch_shape(device, node)) {
         return;
     }
     problem->is_gathered = !problem->suits_gemm;
     problem->channel_chunks = (int)tiles_in(channels_of(node), chunk_length(gemm));
-    problem->y = patch_axis(node, AXIS_Y);
-    problem->x = patch_axis(node, AXIS_X);
+    problem->y = patch_axis(lowering, node, AXIS_Y);
+    problem->x = patch_axis(lowering, node, AXIS_X);
     if (problem->is_gathered) {
         int spacing = spacing_of(node, true);
         problem->x.taps = (int)tiles_in(problem->x.taps, GATHERED_TAPS);

@@ -172,29 +172,29 @@ static int count_epilogue_reads(const Gemm *gemm) {
     return count;
 }
 
-static Problem describe_problem(const DeviceTraits *device, const Node *node, const Gemm *gemm,
+static Problem describe_problem(const Lowering *lowering, const Node *node, const Gemm *gemm,
                                 Family family, bool suits_gemm) {
     const Expr *depth = product_depth(gemm, family);
     const Node *product = &gemm->product;
     uint32_t taps = product->reduced & ~(1U << gemm->depth.axes[gemm->depth.count - 1]);
-    int64_t overlap = expr_typical(node_extent_product(product, taps));
+    int64_t overlap = plan_estimate(lowering->plan, node_extent_product(product, taps));
     for (int axis = 0; axis + 1 < gemm->depth.count; axis++) {
         overlap /= product->conv.strides[axis];
     }
     Problem problem = {
         .family = family,
         .element_bytes = family == FAMILY_FLOAT32 ? 4 : CHUNK_BYTES / chunk_length(gemm),
-        .batch = expr_typical(group_size(&gemm->batch)),
-        .rows = expr_typical(group_size(&gemm->rows)),
-        .columns = expr_typical(group_size(&gemm->columns)),
-        .depth = expr_typical(depth),
+        .batch = plan_estimate(lowering->plan, group_size(&gemm->batch)),
+        .rows = plan_estimate(lowering->plan, group_size(&gemm->rows)),
+        .columns = plan_estimate(lowering->plan, group_size(&gemm->columns)),
+        .depth = plan_estimate(lowering->plan, depth),
         .depth_is_fixed = expr_is_constant(depth),
         .right_runs_across = suits_gemm && family == FAMILY_MMA && right_runs_across(gemm),
         .overlap = overlap > 1 ? overlap : 1,
         .epilogue_reads = count_epilogue_reads(gemm),
         .suits_gemm = suits_gemm};
     if (family == FAMILY_MMA) {
-        describe_patch(device, node, gemm, &problem);
+        describe_patch(lowering, node, gemm, &problem);
     }
     problem.name = problem_key(node, &problem);
     return problem;
@@ -229,7 +229,7 @@ static TilingList choose_tilings(const Lowering *lowering, const Problem *proble
 // Returns false if no tiling fits.
 static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *gemm, Family family,
                         bool suits_gemm) {
-    Problem problem = describe_problem(lowering->device, node, gemm, family, suits_gemm);
+    Problem problem = describe_problem(lowering, node, gemm, family, suits_gemm);
     TilingList tilings = choose_tilings(lowering, &problem);
     for (int i = 0; i < tilings.count; i++) {
         Tiling tile = tilings.items[i];

@@ -29,10 +29,9 @@ const char *problem_key(const Node *node, const Problem *problem) {
     return text_string(&name);
 }
 
-static const char *size_in_words(const Expr *size) {
+static const char *size_in_words(const Expr *size, int64_t estimate) {
     const char *formula = size_formula(size);
-    return formula ? formula
-                   : work_format(size->graph->work, "about %lld", (long long)expr_typical(size));
+    return formula ? formula : work_format(size->graph->work, "about %lld", (long long)estimate);
 }
 
 const char *describe_product(const Node *node, const Gemm *gemm, const Problem *problem,
@@ -41,11 +40,11 @@ const char *describe_product(const Node *node, const Gemm *gemm, const Problem *
     append_operator(&text, node, " stride ");
     text_append(&text, " (");
     if (!expr_is(group_size(&gemm->batch), 1)) {
-        text_append(&text, "batch=%s, ", size_in_words(group_size(&gemm->batch)));
+        text_append(&text, "batch=%s, ", size_in_words(group_size(&gemm->batch), problem->batch));
     }
-    text_append(&text, "M=%s, N=%s, K=%s)", size_in_words(group_size(&gemm->rows)),
-                size_in_words(group_size(&gemm->columns)),
-                size_in_words(product_depth(gemm, problem->family)));
+    text_append(&text, "M=%s, N=%s, K=%s)", size_in_words(group_size(&gemm->rows), problem->rows),
+                size_in_words(group_size(&gemm->columns), problem->columns),
+                size_in_words(product_depth(gemm, problem->family), problem->depth));
     if (problem->epilogue_reads > 0) {
         text_append(&text, " with %d more input%s", problem->epilogue_reads,
                     problem->epilogue_reads > 1 ? "s" : "");

@@ -8,8 +8,7 @@
 // Whether a convolution has so few channels that a patch computes its chunks, from any operand.
 bool patch_can_gather(const DeviceTraits *device, const Node *node);
 // Fills in the problem's part about patches, if kernels/conv_patch.cu can run the node.
-void describe_patch(const DeviceTraits *device, const Node *node, const Gemm *gemm,
-                    Problem *problem);
+void describe_patch(const Lowering *lowering, const Node *node, const Gemm *gemm, Problem *problem);
 
 // `gemm` is made from `node`. Its weights are packed, unless the problem is gathered. The step
 // takes the tiling's name.

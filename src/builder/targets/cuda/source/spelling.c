@@ -46,7 +46,7 @@ bool fits_32_bits(Kernel *kernel, const Expr *x) {
     }
     const Expr *bound = magnitude(x);
     bound = bound ? expr_over_all_rounds(bound) : NULL;
-    int64_t typical = bound ? expr_typical(bound) : -1;
+    int64_t typical = bound ? plan_estimate(kernel->lowering->plan, bound) : -1;
     if (typical < 0 || typical > FAR_FROM_THE_LIMIT) {
         return false;
     }
