@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.10)
 include(cmake/windows_compiler.cmake)
-project(thimble VERSION 0.1.0 LANGUAGES C)
+project(thimble VERSION 0.2.0 LANGUAGES C)
 if(WIN32 AND NOT MINGW)
   message(FATAL_ERROR "${needs_mingw} With CMake itself, also give -G Ninja.")
 endif()

@@ -22,7 +22,7 @@ extern "C" {
 #define THIMBLE_API
 #endif
 
-#define THIMBLE_VERSION "0.1.0"
+#define THIMBLE_VERSION "0.2.0"
 #define THIMBLE_MAX_RANK 8
 
 // Ends each struct that may gain fields. They take their place from it, so that compiled callers
