@@ -38,6 +38,16 @@ FORMS = {
         bias = Transpose<perm=[2,0,1]>(found)  masked = Add(bias, m)  total = Add(scores, masked)
         weights = Softmax(total)""",
     ),
+    "padding and causal masks, joined": PLAIN.replace(
+        WEIGH,
+        """shape = Shape(q)  length = Gather(shape, two)  places = Range(zero, length, one)
+        rows = Unsqueeze(places, last)  is_ahead = Less(rows, places)  nothing = Cast<to=1>(zero)
+        causal = Where(is_ahead, lowest, nothing)  square = Shape(causal)  wide = Expand(m, square)
+        flipped = Sub(nothing, wide)  is_padding = Cast<to=9>(flipped)
+        padding = Where(is_padding, lowest, flipped)  is_hidden = Cast<to=9>(padding)
+        mask = Where(is_hidden, lowest, causal)  total = Add(scores, mask)
+        weights = Softmax(total)""",
+    ),
     "einsum": f"""scores = Einsum<equation="bhid,bhjd->bhij">(q, k)  {WEIGH}
         y = Einsum<equation="bhij,bhjd->bihd">(weights, v)""",
     "in a branch": f"""y = If(c) <then_branch = yes () => (float[] out) {{
@@ -56,6 +66,7 @@ def attention(form, length="n", depth=16):
         f"""({shape} q, {shape} k, {shape} v, float[1,1,1,{mask_length}] m, bool c, int64 steps)
             => (y) {{ {FORMS.get(form, form)} }}""",
         opset=23,
+        lowest=np.finfo(np.float32).min,
         zero=0,
         one=1,
         two=2,
@@ -145,6 +156,12 @@ def test_weights_need_not_be_a_softmax(cpu, weigh):
     engine = cpu.build(model)
     assert cpu.inspect(engine, "--threads=1")["memory"]["activations"] < 2 * 900 * 900 * 4 / 2
     cpu.check(model, inputs_of(900), engine=engine, tolerance=2e-4)
+
+
+def test_a_mask_is_not_stored_for_a_profile_of_typically_one_token(cpu):
+    shapes = "".join(f"{name}=1x2x1x16:1x2x1x16:1x2x32768x16," for name in "qkv")
+    profile = f"--profile={shapes}m=1x1x1x1:1x1x1x1:1x1x1x32768"
+    assert_linear(cpu, cpu.build(attention("padding and causal masks, joined"), profile))
 
 
 def test_a_softmax_along_the_queries_is_no_attention(cpu):

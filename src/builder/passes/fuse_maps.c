@@ -30,6 +30,12 @@ static ExprList loads_of(const Node *reader, const Tensor *tensor) {
     return loads;
 }
 
+// An axis that is typically 1 may be long in a run, and a reduction is costly to repeat along it.
+static bool may_repeat_reduction(const Node *reader, const Expr *load) {
+    const Expr *repeats = node_extent_product(reader, ~(load->axes | reader->reduced));
+    return load->tensor->producer->reduced && repeats->max > 1;
+}
+
 static bool recomputes(const Node *reader, const ExprList *loads) {
     double evaluations = 0;
     for (int i = 0; i < loads->count; i++) {
@@ -37,7 +43,8 @@ static bool recomputes(const Node *reader, const ExprList *loads) {
         uint32_t axes = is_per_row ? ~reader->reduced : ~0U;
         evaluations += (double)expr_typical(node_extent_product(reader, axes));
     }
-    return evaluations > MOST_RECOMPUTED * typical_elements(loads->items[0]->tensor);
+    return evaluations > MOST_RECOMPUTED * typical_elements(loads->items[0]->tensor) ||
+           may_repeat_reduction(reader, loads->items[0]);
 }
 
 static const Expr *inline_tensor(const Expr *part, void *user) {

@@ -1,12 +1,12 @@
 // Makes every map read through the views before it, and through cheap maps that are much larger
 // than what they read, such as a mask or an outer product. Those are not worth storing, however
-// many readers they have. A costlier one may become a view of its diagonals; see diagonals.h.
+// many readers they have. A costlier one may be made cheap; see smaller_maps.h.
 //
 //     t = x[j, i];  y = exp(t[i, j])  ->  y = exp(x[j, i])
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
-#include "builder/passes/diagonals.h"
 #include "builder/passes/passes.h"
+#include "builder/passes/smaller_maps.h"
 #include "builder/passes/usage.h"
 
 #include <math.h>
@@ -46,15 +46,34 @@ static bool has_joint_index(const Expr *load) {
     return false;
 }
 
-static bool expands(const Tensor *tensor) {
+static double points_in(const Expr *const *extents, int count, uint32_t axes, bool at_most) {
+    double points = 1;
+    for (int axis = 0; axis < count; axis++) {
+        if (axes >> axis & 1) {
+            points *= (double)(at_most ? extents[axis]->max : expr_typical(extents[axis]));
+        }
+    }
+    return points;
+}
+
+// At the largest shapes, or else at typical ones.
+static bool expands_at(const Tensor *tensor, bool at_most) {
+    const Shape *shape = &tensor->shape;
     ExprList loads = node_loads(tensor->producer);
     double read = 0;
     for (int i = 0; i < loads.count; i++) {
         const Expr *load = loads.items[i];
-        double reached = (double)expr_typical(node_extent_product(tensor->producer, load->axes));
-        read += has_joint_index(load) ? fmin(reached, typical_elements(load->tensor)) : reached;
+        const Shape *source = &load->tensor->shape;
+        double reached = points_in(shape->dims, shape->rank, load->axes, at_most);
+        double stored = points_in(source->dims, source->rank, ~0U, at_most);
+        read += has_joint_index(load) ? fmin(reached, stored) : reached;
     }
-    return LEAST_EXPANSION * read <= typical_elements(tensor);
+    return LEAST_EXPANSION * read <= points_in(shape->dims, shape->rank, ~0U, at_most);
+}
+
+// A decoder is typically given one token, but its mask is a square for a long prompt.
+static bool expands(const Tensor *tensor) {
+    return expands_at(tensor, false) || expands_at(tensor, true);
 }
 
 static bool is_free(const Tensor *tensor) {
@@ -87,19 +106,37 @@ static void inline_into(Node *map) {
     }
 }
 
+// Returns the nodes that took over some of the map's work.
+static NodeList make_free(Node *map) {
+    const Tensor *output = map->outputs[0];
+    if (!is_pointwise_result(output) || !is_shallow(map) || leaves_engine(output) ||
+        is_free(output)) {
+        return (NodeList){0};
+    }
+    NodeList smaller = split_off_diagonals(map);
+    if (smaller.count > 0 || !expands(output)) {
+        return smaller;
+    }
+    const Expr *whole = map->values[0];
+    smaller = split_off_invariants(map);
+    if (!is_free(output)) {
+        map->values[0] = whole;
+        smaller.count = 0;
+    }
+    return smaller;
+}
+
 void inline_views(Graph *graph, const Target *target) {
     (void)target;
     NodeList nodes = {0};
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];
-        const Tensor *output = node->outputs[0];
         if (node->kind == NODE_MAP && is_shallow(node)) {
             inline_into(node);
         }
-        bool is_stored = is_pointwise_result(output) && is_shallow(node) && !is_free(output);
-        Node *diagonals = is_stored && !leaves_engine(output) ? split_off_diagonals(node) : NULL;
-        if (diagonals) {
-            LIST_PUSH(graph->work, nodes, diagonals);
+        NodeList smaller = make_free(node);
+        for (int k = 0; k < smaller.count; k++) {
+            LIST_PUSH(graph->work, nodes, smaller.items[k]);
         }
         LIST_PUSH(graph->work, nodes, node);
     }
