@@ -3,6 +3,7 @@
 
 #include "builder/ir/bytes.h"
 #include "builder/ir/interpreter.h"
+#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/plan/write_engine.h"
@@ -86,8 +87,8 @@ static void compute_in_bands(Tensor *tensor, const Repeat *repeat, const Scenari
     tensor->producer->repeat = repeat;
     tensor->producer->windows[scenario->axis] = (Window){begin, expr_subtract(end, begin)};
     if (scenario->axis == ROW_AXIS && tensor->output_index < 0) {
-        tensor->ring_axis = ROW_AXIS;
-        tensor->ring_height = expr_integer(tensor->graph, scenario->band + 2 * halo);
+        const Expr *height = expr_integer(tensor->graph, scenario->band + 2 * halo);
+        store_as_ring(tensor, (Ring){.axis = ROW_AXIS, .height = height});
     }
 }
 
