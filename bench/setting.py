@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 import platform
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from workbench import HERE, MeasurementError, Record, Workbench
+from workbench import HERE, Record, Workbench
 
 
 def positive(text: str) -> int:
@@ -60,11 +61,12 @@ def processor_name() -> str:
     return platform.machine()
 
 
-def gpu_name(bench: Workbench) -> str:
+def gpu_name() -> str:
     query = ["--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        return bench.call("nvidia-smi", *query).strip().replace(", ", ", driver ")
-    except (MeasurementError, OSError):
+        answer = subprocess.check_output(["nvidia-smi", *query], text=True)
+        return answer.strip().replace(", ", ", driver ")
+    except (subprocess.CalledProcessError, OSError):
         return "a GPU that nvidia-smi cannot name"
 
 
@@ -74,5 +76,5 @@ def program_version(bench: Workbench) -> str:
 
 def describe_device(bench: Workbench, arguments: argparse.Namespace) -> list[str]:
     on_cpu = arguments.device == "cpu"
-    device = f"{processor_name()}, {arguments.threads} threads" if on_cpu else gpu_name(bench)
+    device = f"{processor_name()}, {arguments.threads} threads" if on_cpu else gpu_name()
     return [device, arguments.precision.upper(), program_version(bench)]

@@ -1,0 +1,1 @@
+"""The cases, peers and trials of operators.py."""
