@@ -57,7 +57,7 @@ static void check_at(const Program *program, const int64_t *indices) {
     Value values[32];
     for (int i = 0; i < program->count; i++) {
         const Expr *x = program->simplified[i];
-        int64_t actual = expr_typical_at(x, indices);
+        int64_t actual = expr_evaluate_at(x, NULL, indices);
         values[i].integer = actual;
         if (i >= program->leaf_count) {
             Value pair[] = {values[program->arguments[i][0]], values[program->arguments[i][1]]};
@@ -68,7 +68,7 @@ static void check_at(const Program *program, const int64_t *indices) {
         }
     }
     const Expr *last = program->simplified[program->count - 1];
-    assert_int_equal(expr_typical_at(expr_recombine(last), indices),
+    assert_int_equal(expr_evaluate_at(expr_recombine(last), NULL, indices),
                      values[program->count - 1].integer);
 }
 
