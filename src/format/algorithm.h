@@ -11,6 +11,11 @@ typedef enum AlgorithmKind {
     // bool flags[length] -> int32 positions[length] of those that are set, and their int64 count.
     // Positions from the count on mean nothing.
     ALGORITHM_COMPACT,
+    // data[outer, places, inner] or none for zeros, int64 indices[outer, count, inner], and
+    // updates[outer, count, inner] -> the data with each update, in order, merged into the place
+    // that its index names. Negative ones count from the end, and those out of range are skipped.
+    // To replace, any type will do; otherwise it is float32, float64 or int64.
+    ALGORITHM_SCATTER,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -33,5 +38,17 @@ enum {
     COMPACT_LENGTH,
     COMPACT_ARGUMENTS
 };
+
+enum {
+    SCATTER_OUTER,
+    SCATTER_PLACES,
+    SCATTER_COUNT,
+    SCATTER_INNER,
+    SCATTER_MOVES_ROWS, // the indices lack the inner axis
+    SCATTER_MERGE,      // OP_ADD, OP_MULTIPLY, OP_MIN, OP_MAX or SCATTER_REPLACE
+    SCATTER_ARGUMENTS
+};
+
+#define SCATTER_REPLACE OP_SELECT
 
 #endif

@@ -7,17 +7,19 @@
 
 static_assert(THIMBLE_PLUGIN_MAX_OUTPUTS <= MAX_NODE_OUTPUTS, "a plugin's outputs fit in a node");
 
-// Fusion moves the producer into the copy where it can, and other readers keep their own layout.
-static Tensor *plain_version_of(Tensor *tensor) {
-    if (!tensor || tensor->is_constant || tensor->is_plain || tensor->input_index >= 0) {
-        return tensor;
-    }
+Tensor *plain_copy(Tensor *tensor) {
     Tensor *copy = graph_tensor(tensor->graph, tensor->type, &tensor->shape);
     copy->name = tensor->name;
     copy->is_plain = true;
     Node *map = graph_map_node(copy, load_in_place(tensor));
     LIST_PUSH(tensor->graph->work, tensor->graph->nodes, map);
     return copy;
+}
+
+// Fusion moves the producer into the copy where it can, and other readers keep their own layout.
+static Tensor *plain_version_of(Tensor *tensor) {
+    bool serves = !tensor || tensor->is_constant || tensor->is_plain || tensor->input_index >= 0;
+    return serves ? tensor : plain_copy(tensor);
 }
 
 void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count) {

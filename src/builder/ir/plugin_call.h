@@ -28,6 +28,8 @@ typedef struct PluginCall {
 
 // Adds the node, and makes its inputs and its outputs, which are new tensors, plain.
 void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count);
+// A plain tensor that the run fills, even from a constant.
+Tensor *plain_copy(Tensor *tensor);
 // What a kernel is given for one of the call's tensors: itself, or a constant in its own type.
 Tensor *plain_operand(Tensor *tensor);
 // Adds a load of each input. Constants are left out: as with a product's weights, the back end

@@ -1,5 +1,6 @@
 #include "builder/plan/in_place.h"
 
+#include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -20,14 +21,23 @@ static bool reads_only_where_it_writes(const Node *map, const Tensor *input) {
     return true;
 }
 
+static bool is_updated_in_place(const PluginCall *call, const Tensor *input) {
+    bool is_first_only = call->algorithm && call->algorithm->works_in_place;
+    for (int i = 0; i < call->inputs.count; i++) {
+        is_first_only &= (call->inputs.items[i] == input) == (i == 0);
+    }
+    return is_first_only;
+}
+
 static bool can_overwrite(const Node *node, const Tensor *input) {
     const Tensor *output = node->outputs[0];
-    bool is_plain_map =
-        node->kind == NODE_MAP && !node->reduced && !node->repeat && !node->fetches_rows;
-    return is_plain_map && tensor_is_in_arena(output) && tensor_is_in_arena(input) &&
-           !output->is_frozen && input->stored_type == output->stored_type &&
+    bool is_plain_map = node->kind == NODE_MAP && !node->reduced && !node->fetches_rows;
+    return (is_plain_map || node->plugin) && !node->repeat && tensor_is_in_arena(output) &&
+           tensor_is_in_arena(input) && !output->is_frozen &&
+           input->stored_type == output->stored_type &&
            tensor_stored_bytes(input) == tensor_stored_bytes(output) &&
-           reads_only_where_it_writes(node, input);
+           (node->plugin ? is_updated_in_place(node->plugin, input)
+                         : reads_only_where_it_writes(node, input));
 }
 
 Tensor *const *find_overwritten_inputs(Graph *graph) {

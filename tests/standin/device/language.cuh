@@ -145,6 +145,26 @@ static inline double min(double a, double b) { return fmin(a, b); }
 static inline double max(double a, double b) { return fmax(a, b); }
 // clang-format on
 
+// ---- Integer atomics. Threads take turns here, so plain code will do. ----
+
+#define ATOMIC(name, value)                                                                        \
+    template <typename Integer> static inline Integer name(Integer *place, Integer operand) {      \
+        static_assert((Integer)0.5 == 0, "the order of float atomics would show");                 \
+        const Integer old = *place;                                                                \
+        *place = (value);                                                                          \
+        return old;                                                                                \
+    }
+ATOMIC(atomicAdd, old + operand)
+ATOMIC(atomicMin, min(old, operand))
+ATOMIC(atomicMax, max(old, operand))
+#undef ATOMIC
+
+static inline int atomicCAS(int *place, int expected, int value) {
+    const int old = *place;
+    *place = old == expected ? value : old;
+    return old;
+}
+
 // An addition that the GPU does not fuse with a product.
 static inline float __fadd_rn(float a, float b) {
     return a + b;

@@ -2,6 +2,18 @@
 
 #include "builder/ir/folding.h"
 #include "builder/ir/interpreter.h"
+#include "builder/ir/views.h"
+
+thimble_type arithmetic_type(thimble_type type) {
+    static const thimble_type WIDE[] = {[VALUE_INTEGER] = THIMBLE_INT64,
+                                        [VALUE_FLOAT] = THIMBLE_FLOAT32,
+                                        [VALUE_DOUBLE] = THIMBLE_FLOAT64};
+    return WIDE[value_type_of(type)];
+}
+
+Tensor *tensor_as(Tensor *x, thimble_type type) {
+    return x->type == type ? x : graph_map(x->graph, type, &x->shape, load_in_place(x));
+}
 
 void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values) {
     for (int i = 0; i < call->arguments.count; i++) {
@@ -54,7 +66,13 @@ void graph_algorithm(AlgorithmCall *call) {
     for (int i = 0; i < call->argument_count; i++) {
         LIST_PUSH(graph->work, opaque->arguments, call->arguments[i]);
     }
-    if (!has_constant_inputs(call) || !fold(call, opaque)) {
-        graph_plugin_call(graph, opaque, call->outputs, call->output_count);
+    if (has_constant_inputs(call) && fold(call, opaque)) {
+        return;
     }
+    // It would be copied anyway, and a map that fills it takes no room in the engine.
+    Tensor *first = call->inputs[0];
+    if (call->algorithm->works_in_place && first && first->is_constant && first->producer) {
+        opaque->inputs.items[0] = plain_copy(first);
+    }
+    graph_plugin_call(graph, opaque, call->outputs, call->output_count);
 }

@@ -19,6 +19,7 @@ typedef struct Algorithm {
                       const Value *arguments);
     // About how many operations that takes.
     double (*steps)(const Value *arguments);
+    bool works_in_place; // its first output may have the memory of its first input
 } Algorithm;
 
 typedef struct AlgorithmCall {
@@ -34,5 +35,10 @@ typedef struct AlgorithmCall {
 // Adds the node. If all that it reads is constant, it replaces the outputs with constants instead.
 void graph_algorithm(AlgorithmCall *call);
 void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values);
+
+// The type in which elements of this type are added: float32, float64 or int64.
+thimble_type arithmetic_type(thimble_type type);
+// The tensor itself, or a cast of it.
+Tensor *tensor_as(Tensor *x, thimble_type type);
 
 #endif

@@ -30,10 +30,6 @@ static void interpret_scan(Work *work, const HostElements *inputs, const HostEle
 
 static const Algorithm SCAN = {ALGORITHM_SCAN, "scan", interpret_scan, scan_steps};
 
-static Tensor *as_type(Tensor *x, thimble_type type) {
-    return x->type == type ? x : graph_map(x->graph, type, &x->shape, load_in_place(x));
-}
-
 // As a map, a short one fuses with its neighbours, and sizes stay sizes.
 static Tensor *write_out_scan(Tensor *x, int axis, Operation op) {
     Graph *graph = x->graph;
@@ -52,19 +48,16 @@ static Tensor *write_out_scan(Tensor *x, int axis, Operation op) {
 }
 
 Tensor *graph_scan(Tensor *x, int axis, Operation op) {
-    static const thimble_type WIDE[] = {[VALUE_INTEGER] = THIMBLE_INT64,
-                                        [VALUE_FLOAT] = THIMBLE_FLOAT32,
-                                        [VALUE_DOUBLE] = THIMBLE_FLOAT64};
     Graph *graph = x->graph;
     const Shape *shape = &x->shape;
     if (x->elements || shape->dims[axis]->max <= 1) {
         return expr_is_constant(shape->dims[axis]) ? write_out_scan(x, axis, op) : x;
     }
-    thimble_type type = WIDE[value_type_of(x->type)];
+    thimble_type type = arithmetic_type(x->type);
     AlgorithmCall call = {
         &SCAN,
         1,
-        {as_type(x, type)},
+        {tensor_as(x, type)},
         1,
         {graph_tensor(graph, type, shape)},
         SCAN_ARGUMENTS,
@@ -73,7 +66,7 @@ Tensor *graph_scan(Tensor *x, int axis, Operation op) {
          [SCAN_INNER] = expr_product(graph, shape->dims + axis + 1, shape->rank - axis - 1),
          [SCAN_OPERATION] = expr_integer(graph, op)}};
     graph_algorithm(&call);
-    return as_type(call.outputs[0], x->type);
+    return tensor_as(call.outputs[0], x->type);
 }
 
 // ---- Compaction ----

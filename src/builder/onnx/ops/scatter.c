@@ -1,51 +1,198 @@
-// Operators that write where their data says. A node can only read, so each output element searches
-// the indices for the updates that land on it. That also makes repeated indices deterministic: the
-// last one wins. An index out of range lands nowhere, and fails the run.
+// Operators that write where their data says. Of repeated indices the last one wins. An index out
+// of range lands nowhere, and fails the run.
+#include "builder/ir/algorithms/scatter.h"
+#include "builder/ir/tracing.h"
 #include "builder/onnx/ops/sliding.h"
+#include "format/algorithm.h"
 
-typedef enum Merge {
-    MERGE_REPLACE,
-    MERGE_ADD,
-    MERGE_MULTIPLY,
-    MERGE_MAX,
-    MERGE_MIN
-} Merge;
+// What every scatter says: which element of the data each update merges into.
+typedef struct Assignment {
+    Tensor *data;
+    Tensor *updates;
+    Operation merge;
+    Point target; // over the updates' indices; a negative position counts from the end
+} Assignment;
 
-static Merge read_merge(const Call *call) {
-    static const char *const MERGES[] = {"none", "add", "mul", "max", "min", NULL};
-    return (Merge)choice_attribute(call, "reduction", MERGES);
+static Operation read_merge(const Call *call) {
+    static const char *const NAMES[] = {"none", "add", "mul", "max", "min", NULL};
+    static const Operation MERGES[] = {SCATTER_REPLACE, OP_ADD, OP_MULTIPLY, OP_MAX, OP_MIN};
+    return MERGES[choice_attribute(call, "reduction", NAMES)];
 }
 
-// For each element of the domain's result, the last `candidate` that `lands` on it, or -1.
-static Tensor *last_landing(const Call *call, const Domain *domain, const Expr *lands,
-                            const Expr *candidate) {
-    require_affordable(call, domain);
-    const Expr *none = number_like(candidate, -1);
-    const Expr *last = domain_reduce(domain, OP_REDUCE_MAX, expr_select(lands, candidate, none));
-    return domain_compute(domain, THIMBLE_INT64, expr_max(last, none));
+static thimble_type order_of(const Assignment *assignment) {
+    bool compares = assignment->merge == OP_MAX || assignment->merge == OP_MIN;
+    return compares ? assignment->data->type : THIMBLE_INT64;
 }
 
-// Merges into each element of `data` every `update` of the domain that `lands` on it.
-static Tensor *merge_updates(const Call *call, const Domain *domain, Tensor *data, Merge merge,
-                             const Expr *lands, const Expr *update) {
-    static const Operation REDUCTIONS[] = {[MERGE_ADD] = OP_REDUCE_SUM,
-                                           [MERGE_MULTIPLY] = OP_REDUCE_PRODUCT,
-                                           [MERGE_MAX] = OP_REDUCE_MAX,
-                                           [MERGE_MIN] = OP_REDUCE_MIN};
-    static const Operation STEPS[] = {[MERGE_ADD] = OP_ADD,
-                                      [MERGE_MULTIPLY] = OP_MULTIPLY,
-                                      [MERGE_MAX] = OP_MAX,
-                                      [MERGE_MIN] = OP_MIN};
-    require_affordable(call, domain);
-    bool compares = merge == MERGE_MAX || merge == MERGE_MIN;
-    thimble_type order = compares ? data->type : THIMBLE_INT64;
-    const Expr *own = flip_for_order(load_in_place(data), order);
-    const Expr *neutral = compares ? own : number_like(own, merge == MERGE_MULTIPLY ? 1 : 0);
-    const Expr *term = expr_select(lands, flip_for_order(update, order), neutral);
-    const Expr *merged =
-        expr_binary(STEPS[merge], own, domain_reduce(domain, REDUCTIONS[merge], term));
-    return domain_compute(domain, data->type, flip_for_order(merged, order));
+static const Expr *merged(const Assignment *assignment, const Expr *own, const Expr *update) {
+    if (assignment->merge == SCATTER_REPLACE) {
+        return update;
+    }
+    thimble_type order = order_of(assignment);
+    return flip_for_order(
+        expr_binary(assignment->merge, flip_for_order(own, order), flip_for_order(update, order)),
+        order);
 }
+
+// ---- As maps, which fuse with their neighbours ----
+
+// Update by update, so that sizes stay sizes. NULL unless all is made of sizes.
+static Tensor *assign_sizes(const Assignment *assignment, const Tensor *indices) {
+    Tensor *data = assignment->data;
+    const Shape *shape = &assignment->updates->shape;
+    if (!data->elements || !indices->elements || !assignment->updates->elements) {
+        return NULL;
+    }
+    Graph *graph = data->graph;
+    Point here = point_in(&data->shape);
+    for (int64_t i = 0; i < shape_element_count(graph, shape)->max; i++) {
+        Point source = {0};
+        unflatten_index(expr_integer(graph, i), shape->dims, shape->rank, source.at);
+        const Expr *lands = expr_integer(graph, 1);
+        for (int k = 0; k < data->shape.rank; k++) {
+            const Expr *at = expr_substitute(assignment->target.at[k], source.at, shape->rank);
+            lands = expr_and(lands, expr_equal(wrap_index(at, data->shape.dims[k]), here.at[k]));
+        }
+        const Expr *own = load_in_place(data);
+        const Expr *update = expr_load(assignment->updates, source.at);
+        data = map_like(data, expr_select(lands, merged(assignment, own, update), own));
+    }
+    return data;
+}
+
+// Positions on one axis of the data: start + step * the index of one axis of the updates, or of
+// none.
+typedef struct Progression {
+    const Expr *start;
+    const Expr *step;
+    int axis; // or -1
+    const Expr *end;
+} Progression;
+
+static bool find_progression(const Expr *position, const Shape *updates, const Expr *extent,
+                             Progression *found) {
+    const Expr *one = expr_integer(extent->graph, 1);
+    *found = (Progression){position, one, position->axes ? __builtin_ctz(position->axes) : -1};
+    if (found->axis >= 0 &&
+        !expr_split_linear(position, found->axis, &found->start, &found->step)) {
+        return false;
+    }
+    if (!expr_is_size(found->start) || !expr_is_constant(found->step) || found->step->min < 1) {
+        return false;
+    }
+    const Expr *count = found->axis >= 0 ? updates->dims[found->axis] : one;
+    const Expr *span = expr_plus(expr_multiply(expr_plus(count, -1), found->step), 1);
+    if (expr_add(found->start, span)->max <= 0 || expr_is(span, 1)) {
+        found->start = wrap_index(found->start, extent);
+    } else if (found->start->min < 0) {
+        return false;
+    }
+    found->end = expr_add(found->start, span);
+    // What is provably out of range is left to the check of indices, which knows about branches.
+    return found->start->max >= 0 && !expr_is(expr_less(extent, found->end), 1);
+}
+
+// Where the targets are a slice, each element can tell its update. Otherwise NULL.
+static Tensor *assign_slice(const Assignment *assignment) {
+    Tensor *data = assignment->data;
+    Graph *graph = data->graph;
+    const Shape *shape = &assignment->updates->shape;
+    Progression slice[MAX_RANK];
+    Point here = point_in(&data->shape);
+    Point source = {0};
+    const Expr *is_hit = expr_integer(graph, 1);
+    for (int k = 0; k < data->shape.rank; k++) {
+        const Progression *along = &slice[k];
+        if (!find_progression(assignment->target.at[k], shape, data->shape.dims[k], &slice[k])) {
+            return NULL;
+        }
+        const Expr *distance = expr_subtract(here.at[k], along->start);
+        const Expr *steps = expr_integer(graph, 0);
+        if (along->axis >= 0 && source.at[along->axis]) { // a diagonal
+            steps = source.at[along->axis];
+        } else if (along->axis >= 0) {
+            steps = source.at[along->axis] = expr_floor_divide(distance, along->step);
+            is_hit = expr_and(is_hit, expr_in_range(steps, shape->dims[along->axis]));
+        }
+        is_hit =
+            expr_and(is_hit, expr_not(expr_subtract(distance, expr_multiply(steps, along->step))));
+    }
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!source.at[axis] && !expr_is(shape->dims[axis], 1)) {
+            return NULL;
+        }
+        source.at[axis] = source.at[axis] ? source.at[axis] : expr_integer(graph, 0);
+    }
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *has_updates = expr_less(zero, shape_element_count(graph, shape));
+    for (int k = 0; k < data->shape.rank; k++) {
+        const Expr *excess = expr_max(expr_subtract(slice[k].end, data->shape.dims[k]),
+                                      expr_times(slice[k].start, -1));
+        graph_require_at_most(graph, expr_select(has_updates, excess, zero), zero,
+                              "the amount by which an index is out of range");
+    }
+    const Expr *own = load_in_place(data);
+    const Expr *update = expr_load_if(assignment->updates, source.at, is_hit);
+    return map_like(data, expr_select(is_hit, merged(assignment, own, update), own));
+}
+
+// ---- As the algorithm ----
+
+static Tensor *flipped(Tensor *x, thimble_type order) {
+    return order == THIMBLE_UINT64 ? map_like(x, flip_for_order(load_in_place(x), order)) : x;
+}
+
+// `scatter` has the indices and the sizes.
+static Tensor *assign_by_algorithm(const Assignment *assignment, Scatter scatter) {
+    thimble_type order = order_of(assignment);
+    Tensor *data = flipped(assignment->data, order);
+    const Expr *own = trace_value(load_in_place(data));
+    bool is_zeros = expr_is_constant(own) && own->value.integer == 0;
+    scatter.shape = data->shape;
+    scatter.data = is_zeros ? NULL : data;
+    scatter.updates = flipped(assignment->updates, order);
+    scatter.merge = assignment->merge;
+    return flipped(graph_scatter(&scatter), order);
+}
+
+// Row-major positions among the data's first axes, for the updates' first `rank` axes.
+static Scatter by_flat_indices(const Assignment *assignment, int depth, int rank) {
+    Graph *graph = assignment->data->graph;
+    const Shape *data = &assignment->data->shape;
+    const Expr *position = expr_integer(graph, 0);
+    for (int k = 0; k < depth; k++) {
+        position = expr_add(expr_multiply(position, data->dims[k]),
+                            wrap_index(assignment->target.at[k], data->dims[k]));
+    }
+    Shape shape = assignment->updates->shape;
+    shape.rank = rank;
+    return (Scatter){.indices = graph_map(graph, THIMBLE_INT64, &shape, position),
+                     .outer = expr_integer(graph, 1),
+                     .places = expr_product(graph, data->dims, depth),
+                     .count = shape_element_count(graph, &shape),
+                     .inner = expr_product(graph, data->dims + depth, data->rank - depth),
+                     .moves_rows = true};
+}
+
+// Indices that were expanded along the inner axes, as a graph network's are, move whole rows.
+static Scatter along_axis(const Assignment *assignment, Tensor *indices, int axis) {
+    Graph *graph = indices->graph;
+    const Shape *data = &assignment->data->shape;
+    const Expr *index = assignment->target.at[axis];
+    Shape rows = indices->shape;
+    rows.rank = axis + 1;
+    bool moves_rows = index->axes >> rows.rank == 0;
+    bool is_expanded = moves_rows && rows.rank < data->rank;
+    return (Scatter){.indices =
+                         is_expanded ? graph_map(graph, THIMBLE_INT64, &rows, index) : indices,
+                     .outer = expr_product(graph, rows.dims, axis),
+                     .places = data->dims[axis],
+                     .count = rows.dims[axis],
+                     .inner = expr_product(graph, data->dims + rows.rank, data->rank - rows.rank),
+                     .moves_rows = moves_rows};
+}
+
+// ---- The operators ----
 
 static void lower_scatter_elements(Call *call) {
     Tensor *data = call->inputs[0];
@@ -53,60 +200,28 @@ static void lower_scatter_elements(Call *call) {
     int axis = axis_attribute(call, 0, rank);
     Tensor *indices = ranked_input(call, 1, rank, rank);
     Tensor *updates = shaped_input(call, 2, &indices->shape);
-
-    Domain domain = domain_over(call->graph, &data->shape, 0);
-    Point source = point_in(&data->shape);
-    const Expr *position = source.at[axis];
-    const Expr *is_covered = expr_integer(call->graph, 1);
+    bool covers_all = true;
     for (int k = 0; k < rank; k++) {
         if (k != axis) {
             graph_require_at_most(call->graph, indices->shape.dims[k], data->shape.dims[k],
                                   "a dimension of the indices");
-            is_covered = expr_and(is_covered, expr_less(source.at[k], indices->shape.dims[k]));
+            covers_all &=
+                graph_knows_equal(call->graph, indices->shape.dims[k], data->shape.dims[k]);
         }
     }
-    source.at[axis] = domain_add_axis(&domain, indices->shape.dims[axis]);
-    const Expr *target =
-        wrap_index(expr_load_if(indices, source.at, is_covered), data->shape.dims[axis]);
-    const Expr *lands = expr_and(is_covered, expr_equal(target, position));
+    Assignment assignment = {data, updates, read_merge(call), point_in(&updates->shape)};
+    assignment.target.at[axis] = trace_value(expr_load(indices, assignment.target.at));
 
-    Merge merge = read_merge(call);
-    if (merge != MERGE_REPLACE) {
-        const Expr *update = expr_load_if(updates, source.at, is_covered);
-        set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
-    } else {
-        source.at[axis] = load_in_place(last_landing(call, &domain, lands, source.at[axis]));
-        const Expr *is_hit = expr_not(is_negative(source.at[axis]));
-        const Expr *update = expr_load_if(updates, source.at, is_hit);
-        set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+    Tensor *result = assign_slice(&assignment);
+    if (!result) {
+        Scatter scatter = covers_all ? along_axis(&assignment, indices, axis)
+                                     : by_flat_indices(&assignment, rank, rank);
+        result = assign_sizes(&assignment, indices);
+        result = result ? result : assign_by_algorithm(&assignment, scatter);
+        check_wrapping_indices(covers_all ? scatter.indices : indices, data->shape.dims[axis],
+                               result);
     }
-    check_wrapping_indices(indices, data->shape.dims[axis], call->outputs[0]);
-}
-
-// Whether row `row` of ScatterND's indices names the current element of `places`.
-static const Expr *names_place(Tensor *indices, const Expr *row, const Shape *places) {
-    int last = indices->shape.rank - 1;
-    Point lookup = {0};
-    unflatten_index(row, indices->shape.dims, last, lookup.at);
-    const Expr *matches = number_like(row, 1);
-    for (int axis = 0; axis < places->rank; axis++) {
-        lookup.at[last] = expr_integer(row->graph, axis);
-        const Expr *target = wrap_index(expr_load(indices, lookup.at), places->dims[axis]);
-        matches = expr_and(matches, expr_equal(target, expr_index(axis, places->dims[axis])));
-    }
-    return matches;
-}
-
-// The element of ScatterND's updates that row `row` has for the current element of the data.
-static const Expr *load_update(Tensor *updates, int row_rank, const Expr *row, const Shape *data,
-                               const Expr *is_valid) {
-    Point source = {0};
-    unflatten_index(row, updates->shape.dims, row_rank, source.at);
-    for (int k = row_rank; k < updates->shape.rank; k++) {
-        int axis = k + data->rank - updates->shape.rank;
-        source.at[k] = expr_index(axis, data->dims[axis]);
-    }
-    return expr_load_if(updates, source.at, is_valid);
+    set_output(call, 0, result);
 }
 
 static void lower_scatter_nd(Call *call) {
@@ -117,33 +232,33 @@ static void lower_scatter_nd(Call *call) {
     if (depth > data->shape.rank) {
         call_fail(call, "an index is longer than the data's rank");
     }
-    Shape places = data->shape;
-    places.rank = (int)depth;
     Shape expected = indices->shape;
     expected.rank = row_rank;
-    require_rank_fits(call, row_rank + data->shape.rank - places.rank);
-    for (int axis = places.rank; axis < data->shape.rank; axis++) {
+    require_rank_fits(call, row_rank + data->shape.rank - (int)depth);
+    for (int axis = (int)depth; axis < data->shape.rank; axis++) {
         expected.dims[expected.rank++] = data->shape.dims[axis];
     }
-    Tensor *updates = shaped_input(call, 2, &expected);
-
-    Merge merge = read_merge(call);
-    Domain domain = domain_over(call->graph, merge == MERGE_REPLACE ? &places : &data->shape, 0);
-    const Expr *row = domain_add_axis(&domain, expr_product(call->graph, expected.dims, row_rank));
-    const Expr *lands = names_place(indices, row, &places);
-    if (merge != MERGE_REPLACE) {
-        const Expr *update = load_update(updates, row_rank, row, &data->shape, number_like(row, 1));
-        set_output(call, 0, merge_updates(call, &domain, data, merge, lands, update));
-    } else {
-        const Expr *winner = load_in_place(last_landing(call, &domain, lands, row));
-        const Expr *is_hit = expr_not(is_negative(winner));
-        const Expr *update = load_update(updates, row_rank, winner, &data->shape, is_hit);
-        set_output(call, 0, map_like(data, expr_select(is_hit, update, load_in_place(data))));
+    Assignment assignment = {data, shaped_input(call, 2, &expected), read_merge(call)};
+    Point source = point_in(&assignment.updates->shape);
+    Point lookup = source;
+    for (int k = 0; k < data->shape.rank; k++) {
+        lookup.at[row_rank] = expr_integer(call->graph, k);
+        assignment.target.at[k] = k < depth ? trace_value(expr_load(indices, lookup.at))
+                                            : source.at[row_rank + k - depth];
     }
-    check_index_tuples(indices, places.dims, call->outputs[0]);
+
+    Tensor *result = assign_slice(&assignment);
+    if (!result) {
+        Scatter scatter = by_flat_indices(&assignment, (int)depth, row_rank);
+        scatter.indices = depth == 1 ? indices : scatter.indices;
+        result = assign_sizes(&assignment, indices);
+        result = result ? result : assign_by_algorithm(&assignment, scatter);
+        check_index_tuples(indices, data->shape.dims, result);
+    }
+    set_output(call, 0, result);
 }
 
-// The updates are consecutive, so this one needs no search.
+// The updates are consecutive, so each element can tell its own.
 static void lower_tensor_scatter(Call *call) {
     static const char *const MODES[] = {"linear", "circular", NULL};
     Tensor *cache = ranked_input(call, 0, 2, MAX_RANK);
@@ -254,27 +369,26 @@ static void lower_max_unpool(Call *call) {
     Sliding sliding = read_sliding(call, x->shape.rank - 2, NULL);
     Shape shape = unpooled_shape(call, &sliding);
 
-    Shape flat = SHAPE(shape_element_count(graph, &shape));
-    Domain domain = domain_over(graph, &flat, 0);
-    const Expr *candidate = domain_add_axis(&domain, shape_element_count(graph, &x->shape));
-    const Expr *lands =
-        expr_equal(LOAD(view_flat(indices), candidate), expr_index(0, flat.dims[0]));
-    const Expr *winner = load_in_place(last_landing(call, &domain, lands, candidate));
-    const Expr *value = expr_load_if(view_flat(x), &winner, expr_not(is_negative(winner)));
-    set_output(call, 0, view_reshape(graph_map(graph, x->type, &flat, value), &shape));
-    graph_check_indices(indices, expr_integer(graph, 0), flat.dims[0], call->outputs[0]);
+    const Expr *one = expr_integer(graph, 1);
+    Scatter scatter = {.shape = shape,
+                       .indices = indices,
+                       .updates = x,
+                       .outer = one,
+                       .places = shape_element_count(graph, &shape),
+                       .count = shape_element_count(graph, &x->shape),
+                       .inner = one,
+                       .merge = SCATTER_REPLACE};
+    set_output(call, 0, graph_scatter(&scatter));
+    graph_check_indices(indices, expr_integer(graph, 0), scatter.places, call->outputs[0]);
 }
-
-#define SEARCHES "Takes time in the size of the data times the number of indices."
 
 static const Operator ROWS[] = {
     {"Col2Im", 18, lower_col2im, "number integer integer", "dilations pads strides"},
     {"MaxUnpool", 9, lower_max_unpool, "float integer integer?", "kernel_shape pads strides",
-     .limits = "No output_shape but the natural one. " SEARCHES},
-    {"Scatter", 9, lower_scatter_elements, "Any integer Any", "axis", .limits = SEARCHES},
-    {"ScatterElements", 11, lower_scatter_elements, "Any integer Any", "axis reduction",
-     .limits = SEARCHES},
-    {"ScatterND", 11, lower_scatter_nd, "Any integer Any", "reduction", .limits = SEARCHES},
+     .limits = "No output_shape but the natural one."},
+    {"Scatter", 9, lower_scatter_elements, "Any integer Any", "axis"},
+    {"ScatterElements", 11, lower_scatter_elements, "Any integer Any", "axis reduction"},
+    {"ScatterND", 11, lower_scatter_nd, "Any integer Any", "reduction"},
     {"TensorScatter", 24, lower_tensor_scatter, "Any Any integer?", "axis mode"},
 };
 

@@ -8,6 +8,7 @@ static const struct {
 } ALGORITHMS[ALGORITHM_COUNT] = {
     [ALGORITHM_SCAN] = {run_scan, 1, 1, SCAN_ARGUMENTS},
     [ALGORITHM_COMPACT] = {run_compact, 1, 2, COMPACT_ARGUMENTS},
+    [ALGORITHM_SCATTER] = {run_scatter, 3, 1, SCATTER_ARGUMENTS},
 };
 
 bool algorithm_has_kernel(const CpuAlgorithmHeader *header) {

@@ -32,5 +32,6 @@ typedef void AlgorithmKernel(const AlgorithmRun *run);
 
 AlgorithmKernel run_scan;
 AlgorithmKernel run_compact;
+AlgorithmKernel run_scatter;
 
 #endif

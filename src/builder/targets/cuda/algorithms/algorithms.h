@@ -11,8 +11,12 @@ LowerAlgorithm cuda_lower_algorithm;
 
 LowerAlgorithm cuda_lower_scan;
 LowerAlgorithm cuda_lower_compact;
+LowerAlgorithm cuda_lower_scatter;
 
 // A vector that lives from the first to the last of the node's launches that use it.
 Tensor *scratch_vector(thimble_type type, const Expr *length);
+// Give Args a method, such as "const float *x()", for the elements of a tensor that may be NULL.
+void define_pointer(Kernel *kernel, const char *head, Tensor *tensor);
+void define_written_pointer(Kernel *kernel, const char *head, Tensor *tensor);
 
 #endif
