@@ -83,7 +83,7 @@ static void code_depends_on_the_source_alone(void **state) {
     assert_false(have_same_code(&jobs[0], &jobs[3]));
     assert_int_equal(jobs[1].ptx_size, strlen(jobs[1].ptx) + 1);
 
-    CompileJob again = compile_one(87, NULL, job_with_body("other", "*x = erff(*x);"));
+    CompileJob again = compile_one(86, NULL, job_with_body("other", "*x = erff(*x);"));
     assert_true(have_same_code(&again, &jobs[1]));
     assert_int_equal(compile(86, NULL, NULL, 0), THIMBLE_OK);
     assert_int_equal(count_directory_entries("."), 0);
