@@ -63,15 +63,11 @@ def calibrate(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
 
 
 @torch.no_grad()
-def build(case: Case) -> tuple[nn.Module, Tensor]:
-    """Returns the model and an input.
-
-    Default initialisation would make a poor test: equal tensors get merged by the exporter, and a
-    deep network's output forgets its input. So every vector is perturbed, and BatchNorm gets
+def randomise(model: nn.Module, example: Tensor) -> None:
+    """Default initialisation would make a poor test: equal tensors get merged by the exporter, and
+    a deep network's output forgets its input. So every vector is perturbed, and BatchNorm gets
     statistics from data, with a floor on the variance that keeps rounding errors from growing.
     """
-    torch.manual_seed(0)
-    model = MAKERS[case.name]()
     for parameter in model.parameters():
         if parameter.ndim == 1:
             parameter.add_(0.05 * torch.randn_like(parameter))
@@ -79,9 +75,16 @@ def build(case: Case) -> tuple[nn.Module, Tensor]:
     hooks = [norm.register_forward_pre_hook(calibrate) for norm in norms]
     model.eval()
     if norms:
-        model(sample(case, batch=1))
+        model(example)
     for hook in hooks:
         hook.remove()
+
+
+def build(case: Case) -> tuple[nn.Module, Tensor]:
+    """Returns the model and an input."""
+    torch.manual_seed(0)
+    model = MAKERS[case.name]()
+    randomise(model, sample(case, batch=1))
     return model, sample(case)
 
 
