@@ -4,7 +4,7 @@ device has one, and otherwise run in bands. Either way its memory is linear in i
 import numpy as np
 import pytest
 from cuda_support import HALF_TOLERANCE, count, kernels_of, pose_as
-from harness import parse, randint, randn
+from harness import REAL_GPU, parse, randint, randn
 
 WEIGH = "weights = Softmax(scores)"
 ONE_HEAD = "one_k = Gather<axis=1>(k, first)  one_v = Gather<axis=1>(v, first)"
@@ -94,7 +94,8 @@ def activations(device, engine, length, depth=16):
 def assert_linear(device, engine, depth=16):
     short, long = (activations(device, engine, length, depth) for length in (8192, 32768))
     assert long <= 4 * short
-    assert long < 80 << 20  # the scores alone would take 8 GiB
+    # The scores alone would take 8 GiB. A band grows with the GPU, and a real one cannot pose.
+    assert long < (256 if device.name == "cuda" and REAL_GPU else 80) << 20
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -244,7 +244,7 @@ def test_a_budget_below_the_inputs_and_outputs_is_refused_before_any_planning(de
     model = encoder_decoder("1,1,2160,3840")
     saying = ["cannot be met", "the inputs and outputs alone take 63.3MiB"]
     log = device.refuse_build(model, "--budget=60MiB", "--verbose", saying=saying[0])
-    assert saying[1] in log or (device.name == "cuda" and "alone take 95MiB" in log)
+    assert saying[1] in log or (device.name == "cuda" and "alone take 95.0MiB" in log)
     assert "rounds of" not in log
 
 
