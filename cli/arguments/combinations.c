@@ -85,7 +85,7 @@ static thimble_status check_engine_options(const Options *options, const char *f
     }
     for (int i = 0; options->command == COMMAND_RUN && i < options->shapes.count; i++) {
         // It still serves to give a shape to raw data or to a picture.
-        const Binding *input = find_binding(&options->inputs, options->shapes.items[i].name);
+        const InputArgument *input = find_binding(&options->inputs, options->shapes.items[i].name);
         if (!input || has_extension(input->path, ".npy") || has_extension(input->path, ".npz") ||
             has_extension(input->path, ".pb")) {
             flag = "--shape";

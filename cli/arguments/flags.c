@@ -34,7 +34,7 @@ static char *cut_name(char *text) {
     return NULL;
 }
 
-static thimble_status add_binding(Bindings *bindings, Binding binding, thimble_error *error) {
+static thimble_status add_binding(Bindings *bindings, InputArgument binding, thimble_error *error) {
     if (find_binding(bindings, binding.name)) {
         return WRONG(error, "\"%s\" is given twice", binding.name);
     }
@@ -47,7 +47,7 @@ static thimble_status add_file(Bindings *bindings, char *value, thimble_error *e
     if (!path) {
         return WRONG(error, "write the input's name and its file, as in x=picture.npy");
     }
-    return add_binding(bindings, (Binding){.name = value, .path = path}, error);
+    return add_binding(bindings, (InputArgument){.name = value, .path = path}, error);
 }
 
 static thimble_status parse_input(Options *options, char *value, thimble_error *error) {
@@ -70,7 +70,8 @@ static thimble_status parse_output_picture(Options *options, char *value, thimbl
     if (!path || !has_extension(path, ".png")) {
         return WRONG(error, "write the output's name and a PNG file, as in mask=mask.png");
     }
-    return add_binding(&options->output_pictures, (Binding){.name = value, .path = path}, error);
+    return add_binding(&options->output_pictures, (InputArgument){.name = value, .path = path},
+                       error);
 }
 
 static thimble_status parse_output_range(Options *options, char *value, thimble_error *error) {
@@ -89,7 +90,7 @@ static thimble_status parse_output_range(Options *options, char *value, thimble_
 }
 
 static thimble_status parse_input_format(Options *options, char *value, thimble_error *error) {
-    Binding binding = {.name = value};
+    InputArgument binding = {.name = value};
     const char *format = cut_name(value);
     TRY(input_format_parse(format ? format : "", &binding.format, error));
     return add_binding(&options->input_formats, binding, error);
@@ -103,7 +104,7 @@ static thimble_status parse_shape(Options *options, char *value, thimble_error *
     if (value) {
         return WRONG(error, "give one shape, as in x=1x3x224x224, and repeat the flag for more");
     }
-    return add_binding(&options->shapes, (Binding){.name = name, .shape = range.opt}, error);
+    return add_binding(&options->shapes, (InputArgument){.name = name, .shape = range.opt}, error);
 }
 
 static thimble_status parse_weights(Options *options, char *value, thimble_error *error) {

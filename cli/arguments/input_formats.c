@@ -54,7 +54,7 @@ thimble_status apply_input_formats(const Options *options, thimble_builder *buil
     int count = 0;
     const thimble_port *ports = thimble_builder_inputs(builder, &count);
     for (int i = 0; i < options->input_formats.count; i++) {
-        const Binding *given = &options->input_formats.items[i];
+        const InputArgument *given = &options->input_formats.items[i];
         int index = 0;
         TRY(find_port(ports, count, given->name, &index, error));
         bool has_colours = channels_of(&ports[index].shape) == COLOUR_CHANNELS;

@@ -20,7 +20,7 @@ static const Flag *flag_for(const char *mention) {
     return NULL;
 }
 
-Message with_flags(const char *message) {
+Reworded with_flags(const char *message) {
     thimble_error result = {0};
     for (const char *tick; (tick = strchr(message, '`'));) {
         const Flag *flag = flag_for(tick + 1);
@@ -40,7 +40,7 @@ Message with_flags(const char *message) {
         }
     }
     error_append(&result, "%s", message);
-    Message written;
+    Reworded written;
     memcpy(written.text, result.message, sizeof written.text);
     return written;
 }

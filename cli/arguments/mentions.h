@@ -4,10 +4,10 @@
 
 #include "base/status.h"
 
-typedef struct Message {
+typedef struct Reworded {
     char text[sizeof(((thimble_error *)0)->message)];
-} Message;
+} Reworded;
 
-Message with_flags(const char *message);
+Reworded with_flags(const char *message);
 
 #endif

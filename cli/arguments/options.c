@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const Binding *find_binding(const Bindings *bindings, const char *name) {
+const InputArgument *find_binding(const Bindings *bindings, const char *name) {
     for (int i = 0; i < bindings->count; i++) {
         if (strcmp(bindings->items[i].name, name) == 0) {
             return &bindings->items[i];
@@ -19,7 +19,7 @@ const Binding *find_binding(const Bindings *bindings, const char *name) {
 }
 
 const char *find_input_file(const Options *options, const char *input) {
-    const Binding *file = find_binding(&options->inputs, input);
+    const InputArgument *file = find_binding(&options->inputs, input);
     if (file) {
         return file->path;
     }
@@ -141,7 +141,7 @@ bool options_init(Options *options, int argument_count) {
         options->files && thimble_settings_create(&options->settings, NULL) == THIMBLE_OK;
     Bindings *lists[] = BINDING_LISTS(options);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        lists[i]->items = calloc(capacity, sizeof(Binding));
+        lists[i]->items = calloc(capacity, sizeof(InputArgument));
         is_allocated &= lists[i]->items != NULL;
     }
     return is_allocated;

@@ -23,15 +23,15 @@ typedef enum Command {
 } Command;
 
 // NAME=FILE, NAME=DIMS or NAME=FORMAT.
-typedef struct Binding {
+typedef struct InputArgument {
     const char *name;
     const char *path;
     thimble_shape shape;
     thimble_input_format format;
-} Binding;
+} InputArgument;
 
 typedef struct Bindings {
-    Binding *items;
+    InputArgument *items;
     int count;
 } Bindings;
 
@@ -77,7 +77,7 @@ thimble_status options_parse(Options *options, int count, char **arguments, thim
 void options_release(Options *options);
 
 // NULL if there is none of that name.
-const Binding *find_binding(const Bindings *bindings, const char *name);
+const InputArgument *find_binding(const Bindings *bindings, const char *name);
 // From --input, or NULL.
 const char *find_input_file(const Options *options, const char *input);
 bool has_profile(const Options *options, const char *input);

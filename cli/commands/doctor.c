@@ -17,14 +17,14 @@ enum {
     COMMON_ARCHITECTURE = 75 // every NVRTC that Thimble can use knows it
 };
 
-typedef struct Machine {
+typedef struct Findings {
     int64_t idle_process;
     Board board;
     int gpu_count;
     GpuSurvey gpus[MAX_GPUS];
     thimble_error no_gpu;    // why there is none
     CompilerSurvey compiler; // without a GPU, it can still build for other machines
-} Machine;
+} Findings;
 
 // How a GPU multiplies in a narrow type, beside its FP32.
 typedef struct Arithmetic {
@@ -117,7 +117,7 @@ static void print_gpu(int ordinal, const GpuSurvey *gpu, int64_t idle_process) {
     }
 }
 
-static void print_report(const Machine *machine) {
+static void print_report(const Findings *machine) {
     printf("thimble %s\n\ncpu: %d usable cores\n", thimble_version(), usable_core_count());
     printf("  memory  %s, of which %s is available\n", measured_text(host_memory().installed).text,
            measured_text(host_memory().available).text);
@@ -176,7 +176,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     json_close_object(json);
 }
 
-static void print_json(const Machine *machine) {
+static void print_json(const Findings *machine) {
     Json json = {0};
     json_open_report(&json);
     json_string(&json, "version", thimble_version());
@@ -200,7 +200,7 @@ static void print_json(const Machine *machine) {
 }
 
 thimble_status command_doctor(const Options *options, thimble_error *error) {
-    Machine *machine = calloc(1, sizeof *machine);
+    Findings *machine = calloc(1, sizeof *machine);
     if (!machine) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }

@@ -69,7 +69,7 @@ static thimble_status choose_usage(Inspection *inspection, const Options *option
     thimble_shape *shapes = inspection->chosen_shapes;
     inspection->usage.threads = options->threads;
     for (int i = 0; i < info->input_count; i++) {
-        const Binding *given = find_binding(&options->shapes, info->inputs[i].name);
+        const InputArgument *given = find_binding(&options->shapes, info->inputs[i].name);
         shapes[i] = given ? given->shape : (thimble_shape){THIMBLE_UNKNOWN};
         if (given) {
             inspection->usage.input_shapes = shapes;

@@ -11,15 +11,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct Ranked {
+typedef struct RankedClass {
     size_t index; // in the flattened output
     double value;
-} Ranked;
+} RankedClass;
 
 typedef struct Top {
     int count;
     size_t nan_count;
-    Ranked entries[MAX_TOP + 1];
+    RankedClass entries[MAX_TOP + 1];
 } Top;
 
 // Largest first, and earliest first among equals. NaN has no rank.
@@ -37,7 +37,7 @@ static void find_top(const thimble_tensor *tensor, int wanted, Top *top) {
         for (; place > 0 && top->entries[place - 1].value < value; place--) {
             top->entries[place] = top->entries[place - 1];
         }
-        top->entries[place] = (Ranked){index, value};
+        top->entries[place] = (RankedClass){index, value};
         top->count += top->count < wanted;
     }
 }
@@ -118,7 +118,7 @@ static thimble_status deliver(Inference *inference, Output *outputs, thimble_err
         TRY(thimble_context_get_output(inference->context, i, &outputs[i].tensor, error));
     }
     for (int i = 0; i < options->output_pictures.count; i++) {
-        const Binding *picture = &options->output_pictures.items[i];
+        const InputArgument *picture = &options->output_pictures.items[i];
         int index = 0;
         TRY(thimble_engine_find_output(inference->engine, picture->name, &index, error));
         outputs[index].picture_path = picture->path;

@@ -25,7 +25,7 @@ static DifferenceText difference_text(const Difference *difference) {
     return result;
 }
 
-static DifferenceText slice_text(const Slice *slice) {
+static DifferenceText slice_text(const JudgedSlice *slice) {
     DifferenceText result;
     snprintf(result.text, sizeof result.text, "an error of %.1e at index %lld of axis %d",
              slice->error, (long long)slice->index, slice->axis);
@@ -56,7 +56,7 @@ static void json_difference(Json *json, const Difference *difference) {
     json_number(json, "largest", difference->largest);
 }
 
-static void json_worst(Json *json, const Slice *slice) {
+static void json_worst(Json *json, const JudgedSlice *slice) {
     if (slice->axis < 0) {
         json_null(json, "worst");
         return;

@@ -18,11 +18,11 @@ enum {
 };
 
 // One axis of the stored picture, and where its resized pixels go in the tensor.
-typedef struct Axis {
+typedef struct PictureAxis {
     Resampler resampler;
     ptrdiff_t origin;
     ptrdiff_t stride;
-} Axis;
+} PictureAxis;
 
 struct Canvas {
     const TensorRequest *request;
@@ -31,8 +31,8 @@ struct Canvas {
     PictureHeader header;
     int channels; // of the tensor
     ptrdiff_t channel_stride;
-    Axis across;
-    Axis down;
+    PictureAxis across;
+    PictureAxis down;
     float *resized_row;
     HostTensor sums; // float32 from 0 to 1; it becomes the tensor, if that is float32 too
 };
@@ -138,8 +138,8 @@ static ptrdiff_t stride_of(const thimble_shape *shape, int axis) {
 }
 
 // `zoom` is target pixels for each source pixel. What overflows is cut, and the rest is centred.
-static bool place_axis(Axis *axis, int source_size, double zoom, int target_size, ptrdiff_t stride,
-                       bool reversed) {
+static bool place_axis(PictureAxis *axis, int source_size, double zoom, int target_size,
+                       ptrdiff_t stride, bool reversed) {
     int size = (int)fmin(target_size, fmax(1, round(source_size * zoom)));
     double length = fmin(source_size, target_size / zoom);
     int margin = (target_size - size) / 2;
@@ -237,7 +237,7 @@ static void resize_row(Canvas *canvas, const uint8_t *samples) {
     const ptrdiff_t pixel_bytes = (ptrdiff_t)canvas->header.channels * canvas->header.sample_bytes;
     float *resized = canvas->resized_row;
     for (int column = 0; column < canvas->across.resampler.size; column++) {
-        const Taps *taps = &canvas->across.resampler.taps[column];
+        const PictureTaps *taps = &canvas->across.resampler.taps[column];
         for (int channel = 0; channel < canvas->channels; channel++) {
             float sum = 0;
             for (int i = 0; i < taps->count; i++) {
@@ -250,7 +250,7 @@ static void resize_row(Canvas *canvas, const uint8_t *samples) {
 }
 
 static void accumulate_row(Canvas *canvas, int target_row, float weight) {
-    const Axis *across = &canvas->across;
+    const PictureAxis *across = &canvas->across;
     float *sums = (float *)canvas->sums.data + canvas->down.origin + across->origin +
                   target_row * canvas->down.stride;
     const float *resized = canvas->resized_row;
@@ -264,7 +264,7 @@ static void accumulate_row(Canvas *canvas, int target_row, float weight) {
 void canvas_add_row(Canvas *canvas, int row, const uint8_t *samples) {
     resize_row(canvas, samples);
     for (int target = 0; target < canvas->down.resampler.size; target++) {
-        const Taps *taps = &canvas->down.resampler.taps[target];
+        const PictureTaps *taps = &canvas->down.resampler.taps[target];
         if (row >= taps->first && row < taps->first + taps->count) {
             accumulate_row(canvas, target, taps->weights[row - taps->first]);
         }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static Taps make_taps(double centre, double radius, int source_size, float *weights) {
+static PictureTaps make_taps(double centre, double radius, int source_size, float *weights) {
     int first = (int)fmax(0, centre - radius + 0.5);
     int count = (int)fmin(source_size, centre + radius + 0.5) - first;
     float sum = 0;
@@ -14,7 +14,7 @@ static Taps make_taps(double centre, double radius, int source_size, float *weig
     for (int i = 0; i < count; i++) {
         weights[i] /= sum;
     }
-    return (Taps){first, count, weights};
+    return (PictureTaps){first, count, weights};
 }
 
 bool resampler_init(Resampler *resampler, int source_size, double start, double length, int size) {
@@ -22,7 +22,7 @@ bool resampler_init(Resampler *resampler, int source_size, double start, double 
     double radius = fmax(step, 1);
     size_t most_taps = 2 * (size_t)ceil(radius) + 1;
     resampler->size = size;
-    resampler->taps = calloc((size_t)size, sizeof(Taps));
+    resampler->taps = calloc((size_t)size, sizeof(PictureTaps));
     resampler->weights = calloc((size_t)size * most_taps, sizeof(float));
     if (!resampler->taps || !resampler->weights) {
         return false;

@@ -6,16 +6,16 @@
 #include <stdbool.h>
 
 // The source pixels that make one target pixel.
-typedef struct Taps {
+typedef struct PictureTaps {
     int first;
     int count;
     const float *weights;
-} Taps;
+} PictureTaps;
 
 // A zeroed Resampler is empty.
 typedef struct Resampler {
     int size;
-    Taps *taps; // for each target pixel
+    PictureTaps *taps; // for each target pixel
     float *weights;
 } Resampler;
 

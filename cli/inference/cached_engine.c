@@ -5,11 +5,11 @@
 #include "machine/child.h"
 #include "output/log.h"
 
-typedef struct Request {
+typedef struct CachedRequest {
     const Options *options;
     Budget budget;
     bool trusts_cache;
-} Request;
+} CachedRequest;
 
 // Only a build tells which inputs need pinning or a shape, and it stops before it has compiled
 // anything.
@@ -35,7 +35,7 @@ static thimble_status build_and_pin(Model *model, thimble_cached_engine *engine,
 }
 
 static thimble_status find_or_build(const void *argument, void *result, thimble_error *error) {
-    const Request *request = argument;
+    const CachedRequest *request = argument;
     Model model;
     thimble_status status = model_open(&model, request->options, &request->budget, error);
     if (status == THIMBLE_OK) {
@@ -50,7 +50,7 @@ thimble_status cached_engine_get(const Options *options, CachedEngine *engine,
                                  thimble_error *error) {
     *engine = (CachedEngine){0};
     TRY(budget_from_options(options, &engine->budget, error));
-    const Request request = {options, engine->budget, .trusts_cache = true};
+    const CachedRequest request = {options, engine->budget, .trusts_cache = true};
     double start = monotonic_milliseconds();
     TRY(open_in_child("the builder", find_or_build, &request, &engine->file, sizeof engine->file,
                       &engine->file.descriptor, error));
@@ -62,7 +62,7 @@ thimble_status cached_engine_repair(const Options *options, CachedEngine *engine
                                     thimble_error *error) {
     thimble_cached_engine_release(&engine->file, false);
     double start = monotonic_milliseconds();
-    TRY(find_or_build(&(Request){options, engine->budget}, &engine->file, error));
+    TRY(find_or_build(&(CachedRequest){options, engine->budget}, &engine->file, error));
     engine->build_ms += monotonic_milliseconds() - start;
     return THIMBLE_OK;
 }

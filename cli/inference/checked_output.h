@@ -12,8 +12,8 @@ typedef struct CheckedOutput {
     bool is_in_model;
     HostTensor reference;
     Difference difference;
-    Slices slices;
-    Slice worst;
+    JudgedSlices slices;
+    JudgedSlice worst;
     Difference noise; // the furthest that a rounded reference has been
 } CheckedOutput;
 

@@ -60,7 +60,7 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
     for (int i = 0; i < inference->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
         const char *file = find_input_file(options, port->name);
-        const Binding *shape = find_binding(&options->shapes, port->name);
+        const InputArgument *shape = find_binding(&options->shapes, port->name);
         if (file) {
             TensorRequest request = bound_file_request(options, file, port, inference->input_count);
             request.home = home_of_input(inference, i);

@@ -12,7 +12,7 @@
 
 TensorRequest bound_file_request(const Options *options, const char *path, const thimble_port *port,
                                  int input_count) {
-    const Binding *shape = find_binding(&options->shapes, port->name);
+    const InputArgument *shape = find_binding(&options->shapes, port->name);
     return (TensorRequest){
         .path = path,
         .port = port,
@@ -89,7 +89,7 @@ thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_err
 static thimble_status describe_inputs(Model *model, thimble_error *error) {
     const Options *options = model->options;
     for (int i = 0; i < options->shapes.count; i++) {
-        const Binding *shape = &options->shapes.items[i];
+        const InputArgument *shape = &options->shapes.items[i];
         // Beside a profile, --shape picks the shape to run at; beside a pin, that of its file.
         bool picks_run = options->command != COMMAND_BUILD && has_profile(options, shape->name);
         if (!picks_run && !find_binding(&options->pins, shape->name)) {

@@ -28,8 +28,8 @@ typedef struct SliceSums {
     double noise; // the largest gap that rounding alone has made
 } SliceSums;
 
-bool slices_open(Slices *slices, const thimble_tensor *reference, double largest) {
-    *slices = (Slices){*reference, largest > 0 ? largest : 1};
+bool slices_open(JudgedSlices *slices, const thimble_tensor *reference, double largest) {
+    *slices = (JudgedSlices){*reference, largest > 0 ? largest : 1};
     for (int axis = 0; axis < reference->shape.rank; axis++) {
         int64_t extent = reference->shape.dims[axis];
         if (extent > 1 && extent <= MOST_SLICES) {
@@ -42,7 +42,7 @@ bool slices_open(Slices *slices, const thimble_tensor *reference, double largest
     return true;
 }
 
-void slices_close(Slices *slices) {
+void slices_close(JudgedSlices *slices) {
     for (int axis = 0; axis < THIMBLE_MAX_RANK; axis++) {
         free(slices->sums[axis]);
     }
@@ -58,7 +58,7 @@ static void add_element(Sums *sums, double got, double expected) {
     sums->gap_squared += gap * gap;
 }
 
-static void sum_slices(const Slices *slices, const thimble_tensor *other, bool is_noise) {
+static void sum_slices(const JudgedSlices *slices, const thimble_tensor *other, bool is_noise) {
     const thimble_shape *shape = &slices->reference.shape;
     int64_t elements = shape_elements(shape);
     int64_t run = elements; // of consecutive elements in one slice
@@ -86,11 +86,11 @@ static void sum_slices(const Slices *slices, const thimble_tensor *other, bool i
     }
 }
 
-void slices_compare(Slices *slices, const thimble_tensor *actual) {
+void slices_compare(JudgedSlices *slices, const thimble_tensor *actual) {
     sum_slices(slices, actual, false);
 }
 
-void slices_add_noise(Slices *slices, const thimble_tensor *rounded) {
+void slices_add_noise(JudgedSlices *slices, const thimble_tensor *rounded) {
     sum_slices(slices, rounded, true);
 }
 
@@ -111,7 +111,8 @@ static double excusable_gap(const SliceSums *slice, double carriers) {
 }
 
 // `typical` is the root mean square of the whole reference; that and `resolution` are in its units.
-static Slice judge(const SliceSums *slice, double tolerance, double typical, double resolution) {
+static JudgedSlice judge(const SliceSums *slice, double tolerance, double typical,
+                         double resolution) {
     const Sums *sums = &slice->engine;
     double carriers = sums->gap_squared > 0 ? sums->gap * sums->gap / sums->gap_squared : 1;
     // The fewer the elements, the further their error may be from the mean by chance.
@@ -125,13 +126,13 @@ static Slice judge(const SliceSums *slice, double tolerance, double typical, dou
     double gap = sqrt(sums->gap);
     // A slice that is mostly noise has no scale of its own.
     double scale = gap > allowed && own > 0 ? own : allowed / limit;
-    return (Slice){.error = gap > 0 ? gap / scale : 0,
-                   .tolerance = gap > 0 ? allowed / scale : limit,
-                   .is_noise = 4 * slice->noise >= sums->gap};
+    return (JudgedSlice){.error = gap > 0 ? gap / scale : 0,
+                         .tolerance = gap > 0 ? allowed / scale : limit,
+                         .is_noise = 4 * slice->noise >= sums->gap};
 }
 
-Slice worst_slice(const Slices *slices, double tolerance, double resolution) {
-    Slice worst = {.axis = -1};
+JudgedSlice worst_slice(const JudgedSlices *slices, double tolerance, double resolution) {
+    JudgedSlice worst = {.axis = -1};
     const thimble_shape *shape = &slices->reference.shape;
     for (int axis = 0; axis < shape->rank; axis++) {
         const SliceSums *all = slices->sums[axis];
@@ -143,7 +144,7 @@ Slice worst_slice(const Slices *slices, double tolerance, double resolution) {
             count += all[index].engine.count;
         }
         for (int64_t index = 0; index < extent && count > 0; index++) {
-            Slice slice =
+            JudgedSlice slice =
                 judge(&all[index], tolerance, sqrt(squares / count), resolution / slices->unit);
             if (worst.axis < 0 || slice.error / slice.tolerance > worst.error / worst.tolerance) {
                 worst = slice;

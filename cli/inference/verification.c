@@ -61,14 +61,14 @@ static thimble_status point_at_engine(Verification *verification, thimble_error 
     Options *run = &verification->run_options;
     run->files = (const char **)&options->engine_path;
     run->is_model = false;
-    run->inputs = (Bindings){calloc((size_t)options->inputs.count + 1, sizeof(Binding))};
+    run->inputs = (Bindings){calloc((size_t)options->inputs.count + 1, sizeof(InputArgument))};
     if (!run->inputs.items) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
     thimble_engine *plan = NULL;
     TRY(load_plan(options->engine_path, &plan, error));
     for (int i = 0; i < options->inputs.count; i++) {
-        const Binding *file = &options->inputs.items[i];
+        const InputArgument *file = &options->inputs.items[i];
         int index = 0;
         if (thimble_engine_find_input(plan, file->name, &index, NULL) == THIMBLE_OK) {
             run->inputs.items[run->inputs.count++] = *file;
@@ -199,8 +199,8 @@ static thimble_status check_outputs(Verification *verification, thimble_error *e
 }
 
 // Only an output's noise is known, so only its slices can be judged.
-static Slice wrong_slice(const Verification *verification, const thimble_layer *layer) {
-    const Slice none = {.axis = -1};
+static JudgedSlice wrong_slice(const Verification *verification, const thimble_layer *layer) {
+    const JudgedSlice none = {.axis = -1};
     CheckedOutput *output = output_named(verification, layer->name);
     if (!output || output->worst.error <= output->worst.tolerance ||
         verification->inference.info->has_int8_weights ||
@@ -208,7 +208,7 @@ static Slice wrong_slice(const Verification *verification, const thimble_layer *
         return none;
     }
     slices_compare(&output->slices, &layer->actual);
-    Slice worst = worst_slice(&output->slices, output->tolerance, output->resolution);
+    JudgedSlice worst = worst_slice(&output->slices, output->tolerance, output->resolution);
     return worst.error > worst.tolerance ? worst : none;
 }
 
@@ -223,7 +223,7 @@ static void check_layer(void *user, const thimble_layer *layer) {
         return;
     }
     bool is_near = is_within(&difference, tolerance_for(verification, layer->reference.type));
-    departure->slice = is_near ? wrong_slice(verification, layer) : (Slice){.axis = -1};
+    departure->slice = is_near ? wrong_slice(verification, layer) : (JudgedSlice){.axis = -1};
     if (is_near && departure->slice.axis < 0) {
         return;
     }

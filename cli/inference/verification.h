@@ -13,7 +13,7 @@ typedef struct Departure {
     char tensor[512];
     char node[512]; // the last of the model's nodes that the step computes
     Difference difference;
-    Slice slice; // if only that is beyond the tolerance; else its axis is -1
+    JudgedSlice slice; // if only that is beyond the tolerance; else its axis is -1
 } Departure;
 
 typedef struct Verification {

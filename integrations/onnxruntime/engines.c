@@ -6,16 +6,16 @@
 
 #include <inttypes.h>
 
-typedef struct Request {
+typedef struct GroupRequest {
     const OrtGraph *graph;
     int64_t budget;
     bool plan_only;
-} Request;
+} GroupRequest;
 
 static thimble_status load_cached(const Engines *engines, thimble_builder *builder,
-                                  const Request *request, thimble_engine **engine,
+                                  const GroupRequest *request, thimble_engine **engine,
                                   thimble_error *error) {
-    const Settings *settings = engines->settings;
+    const ProviderSettings *settings = engines->settings;
     thimble_build_options options = settings->build;
     options.device = engines->device;
     options.budget = request->budget;
@@ -26,9 +26,10 @@ static thimble_status load_cached(const Engines *engines, thimble_builder *build
     return thimble_builder_load(builder, &options, &loading, engine, error);
 }
 
-static thimble_status build_group(const Engines *engines, Group *group, const Request *request,
-                                  thimble_engine **engine, thimble_error *error) {
-    const Settings *settings = engines->settings;
+static thimble_status build_group(const Engines *engines, NodeGroup *group,
+                                  const GroupRequest *request, thimble_engine **engine,
+                                  thimble_error *error) {
+    const ProviderSettings *settings = engines->settings;
     thimble_builder *builder = NULL;
     const thimble_builder_options options = {settings->logger};
     TRY(group_create_builder(group, &options, &builder, error));
@@ -45,10 +46,10 @@ static thimble_status build_group(const Engines *engines, Group *group, const Re
     return status;
 }
 
-static thimble_status build(Engines *engines, const Request *request, thimble_engine **engine,
+static thimble_status build(Engines *engines, const GroupRequest *request, thimble_engine **engine,
                             thimble_error *error) {
-    Graph graph;
-    Group group = {0};
+    OfferedGraph graph;
+    NodeGroup group = {0};
     thimble_status status = graph_read(request->graph, &graph, error);
     if (status == THIMBLE_OK) {
         status = group_collect(&graph, 0, &group, error);
@@ -73,7 +74,7 @@ static thimble_status find_needs(Engines *engines, const OrtGraph **graphs, size
     }
     for (size_t i = 0; i < count; i++) {
         thimble_engine *plan = NULL;
-        TRY(build(engines, &(Request){graphs[i], THIMBLE_BUDGET_MIN, true}, &plan, error));
+        TRY(build(engines, &(GroupRequest){graphs[i], THIMBLE_BUDGET_MIN, true}, &plan, error));
         needs[i] = thimble_engine_get_info(plan)->budget;
         *spare -= needs[i];
         thimble_engine_destroy(plan);
@@ -91,7 +92,7 @@ static thimble_status find_needs(Engines *engines, const OrtGraph **graphs, size
 static thimble_status start_runner(Engines *engines, thimble_engine *engine, const OrtNode *fused,
                                    OrtNodeComputeInfo **runner, int64_t *total,
                                    thimble_error *error) {
-    const Settings *settings = engines->settings;
+    const ProviderSettings *settings = engines->settings;
     thimble_memory memory = {0};
     const thimble_usage usage = {.threads = settings->build.threads};
     thimble_status status = thimble_engine_predict(engine, &usage, &memory, NULL, error);
@@ -113,7 +114,7 @@ static thimble_status start_runner(Engines *engines, thimble_engine *engine, con
 static thimble_status compile_all(Engines *engines, Pile *pile, const OrtGraph **graphs,
                                   const OrtNode **fused, size_t count, OrtNodeComputeInfo **runners,
                                   thimble_error *error) {
-    const Settings *settings = engines->settings;
+    const ProviderSettings *settings = engines->settings;
     bool shares_budget = settings->build.budget > 0;
     int64_t *needs = NULL;
     int64_t spare = 0;
@@ -128,7 +129,7 @@ static thimble_status compile_all(Engines *engines, Pile *pile, const OrtGraph *
     // Each gets an even share of what is spare, and passes on what it does not use.
     for (size_t i = 0; i < count; i++) {
         int64_t share = needs[i] + spare / (int64_t)(count - i);
-        const Request request = {graphs[i], shares_budget ? share : settings->build.budget};
+        const GroupRequest request = {graphs[i], shares_budget ? share : settings->build.budget};
         thimble_engine *engine = NULL;
         int64_t total = 0;
         size_t nodes = 0;

@@ -5,7 +5,7 @@
 #include "settings.h"
 
 typedef struct Engines {
-    const Settings *settings;
+    const ProviderSettings *settings;
     thimble_device device; // that of the first engine, once there is one
     thimble_arena *arena;  // the groups run in turn, so they share it
     thimble_pool *pool;    // for gpu_mem_limit, or NULL

@@ -48,7 +48,7 @@ size_t tensor_size(const thimble_tensor *tensor) {
 
 // ---- Values ----
 
-static thimble_status describe_value(Value *value, thimble_error *error) {
+static thimble_status describe_value(OfferedValue *value, thimble_error *error) {
     const OrtTypeInfo *type = NULL;
     const OrtTensorTypeAndShapeInfo *tensor = NULL;
     ONNXType kind = ONNX_TYPE_UNKNOWN;
@@ -75,11 +75,11 @@ static thimble_status describe_value(Value *value, thimble_error *error) {
 }
 
 static int compare_names(const void *a, const void *b) {
-    return strcmp(((const Value *)a)->port.name, ((const Value *)b)->port.name);
+    return strcmp(((const OfferedValue *)a)->port.name, ((const OfferedValue *)b)->port.name);
 }
 
-Value *find_value(const Graph *graph, const char *name) {
-    const Value key = {{name}};
+OfferedValue *find_value(const OfferedGraph *graph, const char *name) {
+    const OfferedValue key = {{name}};
     return bsearch(&key, graph->values, graph->value_count, sizeof key, compare_names);
 }
 
@@ -106,13 +106,14 @@ static thimble_status read_mentions(Pile *pile, const OrtNode *node, Mentions *m
     return THIMBLE_OK;
 }
 
-static thimble_status collect_values(Graph *graph, const Mentions *mentions, thimble_error *error) {
+static thimble_status collect_values(OfferedGraph *graph, const Mentions *mentions,
+                                     thimble_error *error) {
     size_t count = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
         count += mentions[i].count;
     }
     TAKE(&graph->pile, graph->values, count);
-    Value *values = graph->values;
+    OfferedValue *values = graph->values;
     count = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
         for (size_t k = 0; k < mentions[i].count; k++) {
@@ -133,9 +134,9 @@ static thimble_status collect_values(Graph *graph, const Mentions *mentions, thi
     return THIMBLE_OK;
 }
 
-static thimble_status link_values(Graph *graph, Node *node, const Mentions *mentions,
+static thimble_status link_values(OfferedGraph *graph, OfferedNode *node, const Mentions *mentions,
                                   thimble_error *error) {
-    Value **values = NULL;
+    OfferedValue **values = NULL;
     TAKE(&graph->pile, values, mentions->count);
     node->inputs = (Values){mentions->input_count, values};
     node->outputs =
@@ -228,7 +229,7 @@ static thimble_status read_attribute(Pile *pile, const OrtOpAttr *original,
     return THIMBLE_OK;
 }
 
-static thimble_status read_attributes(Pile *pile, Node *node, thimble_error *error) {
+static thimble_status read_attributes(Pile *pile, OfferedNode *node, thimble_error *error) {
     const OrtOpAttr **originals = NULL;
     ASK(Node_GetNumAttributes(node->original, &node->attribute_count));
     TAKE(pile, originals, node->attribute_count);
@@ -245,7 +246,7 @@ static int compare_attributes(const void *a, const void *b) {
     return strcmp(((const thimble_attribute *)a)->name, ((const thimble_attribute *)b)->name);
 }
 
-static thimble_status describe_node(Graph *graph, Node *node, thimble_error *error) {
+static thimble_status describe_node(OfferedGraph *graph, OfferedNode *node, thimble_error *error) {
     const char *name = NULL;
     size_t subgraphs = 0;
     ASK(Node_GetName(node->original, &name));
@@ -268,7 +269,8 @@ static thimble_status describe_node(Graph *graph, Node *node, thimble_error *err
     return THIMBLE_OK;
 }
 
-static thimble_status read_opset(const OrtGraph *original, Graph *graph, thimble_error *error) {
+static thimble_status read_opset(const OrtGraph *original, OfferedGraph *graph,
+                                 thimble_error *error) {
     size_t count = 0;
     const char **domains = NULL;
     int64_t *versions = NULL;
@@ -284,8 +286,8 @@ static thimble_status read_opset(const OrtGraph *original, Graph *graph, thimble
     return THIMBLE_OK;
 }
 
-thimble_status graph_read(const OrtGraph *original, Graph *graph, thimble_error *error) {
-    *graph = (Graph){0};
+thimble_status graph_read(const OrtGraph *original, OfferedGraph *graph, thimble_error *error) {
+    *graph = (OfferedGraph){0};
     const OrtNode *parent = NULL;
     ASK(Graph_GetParentNode(original, &parent));
     graph->is_nested = parent != NULL;

@@ -7,27 +7,27 @@
 
 #include <thimble/graph.h>
 
-typedef struct Node Node;
+typedef struct OfferedNode OfferedNode;
 
-typedef struct Value {
+typedef struct OfferedValue {
     thimble_port port; // its type is 0 if it is no tensor that Thimble can hold
     const OrtValueInfo *info;
-    Node *producer;
+    OfferedNode *producer;
     bool is_constant;
     bool is_graph_input;
     bool is_graph_output;
-} Value;
+} OfferedValue;
 
 typedef struct Values {
     size_t count;
-    Value **items; // NULL for one that is left out
+    OfferedValue **items; // NULL for one that is left out
 } Values;
 
 enum {
     NO_GROUP = -1
 };
 
-struct Node {
+struct OfferedNode {
     const OrtNode *original;
     char *name; // unique in the graph
     const char *operator_name;
@@ -40,20 +40,20 @@ struct Node {
     int group;
 };
 
-typedef struct Graph {
+typedef struct OfferedGraph {
     Pile pile;
     int64_t opset;
     bool is_nested; // the body of a Loop, an If or a Scan
     size_t node_count;
-    Node *nodes; // each after those that it reads
+    OfferedNode *nodes; // each after those that it reads
     size_t value_count;
-    Value *values; // by name
-} Graph;
+    OfferedValue *values; // by name
+} OfferedGraph;
 
 // Every node starts in group 0. Release the pile even after a failure.
-thimble_status graph_read(const OrtGraph *original, Graph *graph, thimble_error *error);
+thimble_status graph_read(const OrtGraph *original, OfferedGraph *graph, thimble_error *error);
 // NULL if there is none.
-Value *find_value(const Graph *graph, const char *name);
+OfferedValue *find_value(const OfferedGraph *graph, const char *name);
 
 // In ONNX Runtime's memory.
 thimble_status view_tensor(const OrtValue *value, thimble_tensor *tensor, thimble_error *error);

@@ -5,10 +5,10 @@ typedef struct Use {
     bool is_read_outside;
 } Use;
 
-static void sort_values(int number, const Use *uses, Group *group) {
-    const Graph *graph = group->graph;
+static void sort_values(int number, const Use *uses, NodeGroup *group) {
+    const OfferedGraph *graph = group->graph;
     for (size_t i = 0; i < graph->value_count; i++) {
-        Value *value = &graph->values[i];
+        OfferedValue *value = &graph->values[i];
         Values *list = NULL;
         if (value->producer && value->producer->group == number) {
             list = uses[i].is_read_outside || value->is_graph_output ? &group->outputs : NULL;
@@ -21,8 +21,9 @@ static void sort_values(int number, const Use *uses, Group *group) {
     }
 }
 
-thimble_status group_collect(const Graph *graph, int number, Group *group, thimble_error *error) {
-    *group = (Group){.graph = graph};
+thimble_status group_collect(const OfferedGraph *graph, int number, NodeGroup *group,
+                             thimble_error *error) {
+    *group = (NodeGroup){.graph = graph};
     Use *uses = NULL;
     TAKE(&group->pile, uses, graph->value_count);
     TAKE(&group->pile, group->nodes, graph->node_count);
@@ -30,7 +31,7 @@ thimble_status group_collect(const Graph *graph, int number, Group *group, thimb
     TAKE(&group->pile, group->constants.items, graph->value_count);
     TAKE(&group->pile, group->outputs.items, graph->value_count);
     for (size_t i = 0; i < graph->node_count; i++) {
-        Node *node = &graph->nodes[i];
+        OfferedNode *node = &graph->nodes[i];
         bool is_inside = node->group == number;
         if (is_inside) {
             group->nodes[group->node_count++] = node;
@@ -60,7 +61,7 @@ static thimble_status list_names(Pile *pile, const Values *values, const char *c
     return THIMBLE_OK;
 }
 
-static thimble_status add_node(Pile *pile, const Node *node, thimble_graph *made,
+static thimble_status add_node(Pile *pile, const OfferedNode *node, thimble_graph *made,
                                thimble_error *error) {
     thimble_node added = {.op_type = node->operator_name,
                           .input_count = (int)node->inputs.count,
@@ -74,12 +75,12 @@ static thimble_status add_node(Pile *pile, const Node *node, thimble_graph *made
     return thimble_graph_add_node(made, &added, error);
 }
 
-static thimble_status fill_graph(Group *group, thimble_graph *made, thimble_error *error) {
+static thimble_status fill_graph(NodeGroup *group, thimble_graph *made, thimble_error *error) {
     for (size_t i = 0; i < group->inputs.count; i++) {
         TRY(thimble_graph_add_input(made, &group->inputs.items[i]->port, error));
     }
     for (size_t i = 0; i < group->constants.count; i++) {
-        const Value *constant = group->constants.items[i];
+        const OfferedValue *constant = group->constants.items[i];
         const OrtValue *value = NULL;
         thimble_tensor tensor;
         ASK(ValueInfo_GetInitializerValue(constant->info, &value));
@@ -95,7 +96,7 @@ static thimble_status fill_graph(Group *group, thimble_graph *made, thimble_erro
     return THIMBLE_OK;
 }
 
-thimble_status group_create_builder(Group *group, const thimble_builder_options *options,
+thimble_status group_create_builder(NodeGroup *group, const thimble_builder_options *options,
                                     thimble_builder **builder, thimble_error *error) {
     thimble_graph *made = NULL;
     TRY(thimble_graph_create((int)group->graph->opset, options, &made, error));

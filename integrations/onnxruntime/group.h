@@ -4,20 +4,21 @@
 
 #include "graph.h"
 
-typedef struct Group {
+typedef struct NodeGroup {
     Pile pile;
-    const Graph *graph;
+    const OfferedGraph *graph;
     size_t node_count;
-    Node **nodes;
+    OfferedNode **nodes;
     Values inputs;
     Values constants;
     Values outputs;
-} Group;
+} NodeGroup;
 
 // The nodes that have this number. Release the pile even after a failure.
-thimble_status group_collect(const Graph *graph, int number, Group *group, thimble_error *error);
+thimble_status group_collect(const OfferedGraph *graph, int number, NodeGroup *group,
+                             thimble_error *error);
 // It borrows ONNX Runtime's weights, so it lasts no longer than the graph.
-thimble_status group_create_builder(Group *group, const thimble_builder_options *options,
+thimble_status group_create_builder(NodeGroup *group, const thimble_builder_options *options,
                                     thimble_builder **builder, thimble_error *error);
 
 #endif

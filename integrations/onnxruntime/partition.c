@@ -7,7 +7,8 @@
 #include <limits.h>
 #include <string.h>
 
-static thimble_status give_up(Graph *graph, Node *node, const char *reason, thimble_error *error) {
+static thimble_status give_up(OfferedGraph *graph, OfferedNode *node, const char *reason,
+                              thimble_error *error) {
     char *copy = NULL;
     TRY(pile_copy_text(&graph->pile, reason, &copy, error));
     node->obstacle = copy;
@@ -16,8 +17,8 @@ static thimble_status give_up(Graph *graph, Node *node, const char *reason, thim
 
 // ---- One node at a time ----
 
-static thimble_status screen_node(const Settings *settings, const Graph *graph, Node *node,
-                                  thimble_graph *empty, thimble_error *error) {
+static thimble_status screen_node(const ProviderSettings *settings, const OfferedGraph *graph,
+                                  OfferedNode *node, thimble_graph *empty, thimble_error *error) {
     const thimble_node kind = {node->operator_name, .domain = node->domain};
     const char *provider = NULL;
     ASK(Node_GetEpName(node->original, &provider));
@@ -34,7 +35,8 @@ static thimble_status screen_node(const Settings *settings, const Graph *graph, 
     return THIMBLE_OK;
 }
 
-static thimble_status screen_nodes(const Settings *settings, Graph *graph, thimble_error *error) {
+static thimble_status screen_nodes(const ProviderSettings *settings, OfferedGraph *graph,
+                                   thimble_error *error) {
     thimble_graph *empty = NULL;
     thimble_status status = thimble_graph_create((int)graph->opset, NULL, &empty, error);
     for (size_t i = 0; status == THIMBLE_OK && i < graph->node_count; i++) {
@@ -48,22 +50,22 @@ static thimble_status screen_nodes(const Settings *settings, Graph *graph, thimb
 
 // A path that leaves Thimble and comes back arrives at a later stage. So the nodes of one stage can
 // be fused without making a cycle.
-typedef struct Staging {
+typedef struct NodeStages {
     int earliest;
     int latest;
     bool is_of_constants; // it depends on no input
-} Staging;
+} NodeStages;
 
-static int step_between(const Node *producer, const Node *reader) {
+static int step_between(const OfferedNode *producer, const OfferedNode *reader) {
     return !producer->obstacle && reader->obstacle;
 }
 
-static void stage_early(const Graph *graph, const Node *node, Staging *stages) {
-    Staging staging = {0, INT_MAX, !node->obstacle};
+static void stage_early(const OfferedGraph *graph, const OfferedNode *node, NodeStages *stages) {
+    NodeStages staging = {0, INT_MAX, !node->obstacle};
     for (size_t i = 0; i < node->inputs.count; i++) {
-        const Value *input = node->inputs.items[i];
+        const OfferedValue *input = node->inputs.items[i];
         if (input && input->producer) {
-            const Staging *before = &stages[input->producer - graph->nodes];
+            const NodeStages *before = &stages[input->producer - graph->nodes];
             int stage = before->earliest + step_between(input->producer, node);
             staging.earliest = stage > staging.earliest ? stage : staging.earliest;
             staging.is_of_constants &= before->is_of_constants;
@@ -75,11 +77,11 @@ static void stage_early(const Graph *graph, const Node *node, Staging *stages) {
 }
 
 // What only prepares weights, as DequantizeLinear does, waits for its first reader.
-static int stage_late(const Graph *graph, const Node *node, Staging *stages) {
-    const Staging *own = &stages[node - graph->nodes];
+static int stage_late(const OfferedGraph *graph, const OfferedNode *node, NodeStages *stages) {
+    const NodeStages *own = &stages[node - graph->nodes];
     int stage = own->is_of_constants && own->latest != INT_MAX ? own->latest : own->earliest;
     for (size_t i = 0; i < node->inputs.count; i++) {
-        const Value *input = node->inputs.items[i];
+        const OfferedValue *input = node->inputs.items[i];
         if (input && input->producer) {
             int *latest = &stages[input->producer - graph->nodes].latest;
             int needed = stage - step_between(input->producer, node);
@@ -90,13 +92,13 @@ static int stage_late(const Graph *graph, const Node *node, Staging *stages) {
 }
 
 // Returns the number of groups, of which some may be empty.
-static int assign_groups(Graph *graph, Staging *stages) {
+static int assign_groups(OfferedGraph *graph, NodeStages *stages) {
     int count = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
         stage_early(graph, &graph->nodes[i], stages);
     }
     for (size_t i = graph->node_count; i-- > 0;) {
-        Node *node = &graph->nodes[i];
+        OfferedNode *node = &graph->nodes[i];
         int stage = stage_late(graph, node, stages);
         node->group = node->obstacle ? NO_GROUP : stage;
         count = node->group < count ? count : node->group + 1;
@@ -106,9 +108,9 @@ static int assign_groups(Graph *graph, Staging *stages) {
 
 // ---- Checking a group ----
 
-static bool reads_unknown_rank(const Node *node) {
+static bool reads_unknown_rank(const OfferedNode *node) {
     for (size_t i = 0; i < node->inputs.count; i++) {
-        const Value *input = node->inputs.items[i];
+        const OfferedValue *input = node->inputs.items[i];
         if (input && !input->is_constant && input->port.shape.rank == THIMBLE_UNKNOWN &&
             (!input->producer || input->producer->obstacle ||
              input->producer->group != node->group)) {
@@ -118,7 +120,7 @@ static bool reads_unknown_rank(const Node *node) {
     return false;
 }
 
-static size_t count_obstacles(const Group *group) {
+static size_t count_obstacles(const NodeGroup *group) {
     size_t count = 0;
     for (size_t i = 0; i < group->node_count; i++) {
         count += group->nodes[i]->obstacle != NULL;
@@ -126,14 +128,14 @@ static size_t count_obstacles(const Group *group) {
     return count;
 }
 
-static thimble_status check_with_builder(const Settings *settings, Group *group,
+static thimble_status check_with_builder(const ProviderSettings *settings, NodeGroup *group,
                                          thimble_builder **builder, thimble_error *error) {
     const thimble_port *outputs = NULL;
     TRY(group_create_builder(group, NULL, builder, error));
     TRY(profiles_apply(&settings->profiles, group, *builder, error));
     TRY(thimble_builder_check(*builder, &outputs, NULL, error));
     for (size_t i = 0; i < group->outputs.count; i++) {
-        const Value *output = group->outputs.items[i];
+        const OfferedValue *output = group->outputs.items[i];
         if (outputs[i].type != output->port.type) {
             output->producer->obstacle = "Thimble would give its result another type";
         }
@@ -142,8 +144,9 @@ static thimble_status check_with_builder(const Settings *settings, Group *group,
 }
 
 // If no one node is the cause, then the profiles are, or the lack of memory: that is a failure.
-static thimble_status blame_node(Graph *graph, const Group *group, const thimble_builder *builder,
-                                 thimble_status status, thimble_error *error) {
+static thimble_status blame_node(OfferedGraph *graph, const NodeGroup *group,
+                                 const thimble_builder *builder, thimble_status status,
+                                 thimble_error *error) {
     const char *name = builder ? thimble_builder_failed_node(builder) : NULL;
     for (size_t i = 0; name && status != THIMBLE_ERROR_MEMORY && i < group->node_count; i++) {
         if (strcmp(group->nodes[i]->name, name) == 0) {
@@ -154,10 +157,10 @@ static thimble_status blame_node(Graph *graph, const Group *group, const thimble
 }
 
 // Gives up some of the nodes, or none if the group is good.
-static thimble_status check_group(const Settings *settings, Graph *graph, Group *group,
-                                  thimble_error *error) {
+static thimble_status check_group(const ProviderSettings *settings, OfferedGraph *graph,
+                                  NodeGroup *group, thimble_error *error) {
     for (size_t i = 0; i < group->node_count; i++) {
-        Node *node = group->nodes[i];
+        OfferedNode *node = group->nodes[i];
         if (group->outputs.count == 0) {
             node->obstacle = "nothing reads its result";
         } else if (group->node_count < (size_t)settings->choices.fewest_nodes) {
@@ -178,15 +181,15 @@ static thimble_status check_group(const Settings *settings, Graph *graph, Group 
     return status;
 }
 
-static thimble_status settle_groups(const Settings *settings, Graph *graph, int *count,
-                                    thimble_error *error) {
-    Staging *stages = NULL;
+static thimble_status settle_groups(const ProviderSettings *settings, OfferedGraph *graph,
+                                    int *count, thimble_error *error) {
+    NodeStages *stages = NULL;
     TAKE(&graph->pile, stages, graph->node_count);
     for (bool is_settled = false; !is_settled;) {
         *count = assign_groups(graph, stages);
         is_settled = true;
         for (int number = 0; number < *count; number++) {
-            Group group;
+            NodeGroup group;
             thimble_status status = group_collect(graph, number, &group, error);
             if (status == THIMBLE_OK) {
                 status = check_group(settings, graph, &group, error);
@@ -208,9 +211,9 @@ thimble_status claim_nodes(OrtEpGraphSupportInfo *support, const OrtNode *const 
     return THIMBLE_OK;
 }
 
-static void log_obstacles(const thimble_logger *logger, const Graph *graph) {
+static void log_obstacles(const thimble_logger *logger, const OfferedGraph *graph) {
     for (size_t i = 0; i < graph->node_count; i++) {
-        const Node *node = &graph->nodes[i];
+        const OfferedNode *node = &graph->nodes[i];
         if (node->obstacle && node->obstacle[0]) {
             log_message(logger, THIMBLE_LOG_INFO, "leaving %s \"%s\" to ONNX Runtime: %s",
                         node->operator_name, node->name, node->obstacle);
@@ -218,8 +221,8 @@ static void log_obstacles(const thimble_logger *logger, const Graph *graph) {
     }
 }
 
-thimble_status claim_groups(const Settings *settings, Graph *graph, OrtEpGraphSupportInfo *support,
-                            thimble_error *error) {
+thimble_status claim_groups(const ProviderSettings *settings, OfferedGraph *graph,
+                            OrtEpGraphSupportInfo *support, thimble_error *error) {
     TRY(screen_nodes(settings, graph, error));
     int group_count = 0;
     TRY(settle_groups(settings, graph, &group_count, error));

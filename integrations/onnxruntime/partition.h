@@ -5,8 +5,8 @@
 #include "settings.h"
 
 // Tells ONNX Runtime of each group.
-thimble_status claim_groups(const Settings *settings, Graph *graph, OrtEpGraphSupportInfo *support,
-                            thimble_error *error);
+thimble_status claim_groups(const ProviderSettings *settings, OfferedGraph *graph,
+                            OrtEpGraphSupportInfo *support, thimble_error *error);
 thimble_status claim_nodes(OrtEpGraphSupportInfo *support, const OrtNode *const *nodes,
                            size_t count, thimble_error *error);
 

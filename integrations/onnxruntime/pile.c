@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct Piece {
-    struct Piece *below;
+typedef struct PileBlock {
+    struct PileBlock *below;
     max_align_t bytes[];
-} Piece;
+} PileBlock;
 
 void *pile_take(Pile *pile, size_t count, size_t size) {
-    Piece *piece = count < SIZE_MAX / 2 / size ? calloc(1, sizeof *piece + count * size) : NULL;
+    PileBlock *piece = count < SIZE_MAX / 2 / size ? calloc(1, sizeof *piece + count * size) : NULL;
     if (!piece) {
         return NULL;
     }
@@ -27,7 +27,7 @@ thimble_status pile_copy_text(Pile *pile, const char *text, char **copy, thimble
 
 void pile_release(Pile *pile) {
     while (pile->top) {
-        Piece *piece = pile->top;
+        PileBlock *piece = pile->top;
         pile->top = piece->below;
         free(piece);
     }

@@ -40,9 +40,9 @@ static bool range_fits(const thimble_shape_range *range, const thimble_shape *de
     return fits;
 }
 
-static thimble_status check_entry(const Graph *graph, const thimble_profile_entry *entry,
+static thimble_status check_entry(const OfferedGraph *graph, const thimble_profile_entry *entry,
                                   thimble_error *error) {
-    const Value *value = find_value(graph, entry->input);
+    const OfferedValue *value = find_value(graph, entry->input);
     if (!value) {
         Suggestion suggestion = {entry->input};
         for (size_t i = 0; i < graph->value_count; i++) {
@@ -76,7 +76,7 @@ static thimble_status add_leader(Profiles *profiles, Pile *pile, thimble_port po
     return THIMBLE_OK;
 }
 
-thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *graph,
+thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const OfferedGraph *graph,
                                    thimble_error *error) {
     profiles->knows_model = true;
     size_t capacity = 0;
@@ -93,7 +93,7 @@ thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *
     }
     TAKE(pile, profiles->leaders, capacity);
     for (size_t i = 0; i < graph->value_count; i++) {
-        const Value *value = &graph->values[i];
+        const OfferedValue *value = &graph->values[i];
         if (value->is_graph_input || find_range(profiles, value->port.name, 0)) {
             TRY(add_leader(profiles, pile, value->port, error));
         }
@@ -103,14 +103,14 @@ thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *
 
 // ---- A group ----
 
-typedef struct AxisRange {
+typedef struct SeenRange {
     int64_t min;
     int64_t opt;
     int64_t max;
-} AxisRange;
+} SeenRange;
 
-static AxisRange axis_of(const thimble_shape_range *range, int axis) {
-    return (AxisRange){range->min.dims[axis], range->opt.dims[axis], range->max.dims[axis]};
+static SeenRange axis_of(const thimble_shape_range *range, int axis) {
+    return (SeenRange){range->min.dims[axis], range->opt.dims[axis], range->max.dims[axis]};
 }
 
 // Exporters write "?" and the like for axes that have nothing in common.
@@ -125,7 +125,7 @@ static bool is_same_name(const char *a, const char *b) {
 }
 
 // An axis that follows none of the model's inputs may come from the data, and so may be empty.
-static AxisRange follow_leaders(const Profiles *profiles, int profile, const thimble_port *port,
+static SeenRange follow_leaders(const Profiles *profiles, int profile, const thimble_port *port,
                                 int axis) {
     bool is_of_input = false;
     for (size_t i = 0; i < profiles->leader_count; i++) {
@@ -140,7 +140,7 @@ static AxisRange follow_leaders(const Profiles *profiles, int profile, const thi
             is_of_input |= follows;
         }
     }
-    return (AxisRange){
+    return (SeenRange){
         .min = is_of_input ? 1 : 0,
         .opt = axis == 0 ? TYPICAL_FIRST_AXIS : TYPICAL_OTHER_AXIS,
         .max = NO_BOUND,
@@ -156,7 +156,7 @@ static thimble_shape_range range_of(const Profiles *profiles, int profile,
     thimble_shape_range range = {port->shape, port->shape, port->shape};
     for (int axis = 0; axis < port->shape.rank; axis++) {
         if (port->shape.dims[axis] == THIMBLE_UNKNOWN) {
-            AxisRange sizes = follow_leaders(profiles, profile, port, axis);
+            SeenRange sizes = follow_leaders(profiles, profile, port, axis);
             range.min.dims[axis] = sizes.min;
             range.opt.dims[axis] = sizes.opt;
             range.max.dims[axis] = sizes.max;
@@ -165,7 +165,7 @@ static thimble_shape_range range_of(const Profiles *profiles, int profile,
     return range;
 }
 
-thimble_status profiles_apply(const Profiles *profiles, Group *group, thimble_builder *builder,
+thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimble_builder *builder,
                               thimble_error *error) {
     thimble_profile_entry *entries = NULL;
     TAKE(&group->pile, entries, group->inputs.count);

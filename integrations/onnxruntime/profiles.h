@@ -16,10 +16,10 @@ typedef struct Profiles {
 } Profiles;
 
 // Takes the whole model. Fails if the profiles do not fit it.
-thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Graph *graph,
+thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const OfferedGraph *graph,
                                    thimble_error *error);
 // Every input's rank is known.
-thimble_status profiles_apply(const Profiles *profiles, Group *group, thimble_builder *builder,
+thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimble_builder *builder,
                               thimble_error *error);
 
 #endif

@@ -8,7 +8,7 @@
 
 typedef struct Provider {
     OrtEp interface;
-    Settings settings;
+    ProviderSettings settings;
     Engines engines;
     thimble_error failure; // of partitioning
 } Provider;
@@ -18,8 +18,9 @@ static const char *ORT_API_CALL get_name(const OrtEp *interface) {
     return THIMBLE_PROVIDER_NAME;
 }
 
-static thimble_status partition(Settings *settings, const OrtGraph *original, Graph *graph,
-                                OrtEpGraphSupportInfo *support, thimble_error *error) {
+static thimble_status partition(ProviderSettings *settings, const OrtGraph *original,
+                                OfferedGraph *graph, OrtEpGraphSupportInfo *support,
+                                thimble_error *error) {
     TRY(graph_read(original, graph, error));
     if (!graph->is_nested && !settings->profiles.knows_model) {
         TRY(profiles_meet_model(&settings->profiles, &settings->pile, graph, error));
@@ -32,7 +33,7 @@ static thimble_status partition(Settings *settings, const OrtGraph *original, Gr
 static OrtStatus *ORT_API_CALL get_capability(OrtEp *interface, const OrtGraph *original,
                                               OrtEpGraphSupportInfo *support) {
     Provider *provider = (Provider *)interface;
-    Graph graph;
+    OfferedGraph graph;
     thimble_error error;
     thimble_status status = partition(&provider->settings, original, &graph, support, &error);
     if (status != THIMBLE_OK && graph.nodes && graph.node_count > 0 && graph.nodes[0].original) {

@@ -7,7 +7,7 @@
 // ONNX Runtime puts the provider's name, in lower case, before each of its options.
 #define KEY_PREFIX "ep.thimbleexecutionprovider."
 
-static thimble_status read_entries(Settings *settings, const OrtKeyValuePairs *entries,
+static thimble_status read_entries(ProviderSettings *settings, const OrtKeyValuePairs *entries,
                                    thimble_error *error) {
     const char *const *keys = NULL;
     const char *const *values = NULL;
@@ -34,9 +34,9 @@ static thimble_status read_entries(Settings *settings, const OrtKeyValuePairs *e
     return status == THIMBLE_ERROR_UNSUPPORTED ? THIMBLE_ERROR_ARGUMENT : status;
 }
 
-thimble_status settings_read(Settings *settings, const OrtSessionOptions *session,
+thimble_status settings_read(ProviderSettings *settings, const OrtSessionOptions *session,
                              thimble_logger logger, thimble_error *error) {
-    *settings = (Settings){.logger = logger};
+    *settings = (ProviderSettings){.logger = logger};
     TRY(thimble_settings_create(&settings->given, error));
     OrtKeyValuePairs *entries = NULL;
     ASK(GetSessionOptionsConfigEntries(session, &entries));
@@ -47,12 +47,12 @@ thimble_status settings_read(Settings *settings, const OrtSessionOptions *sessio
     return status;
 }
 
-void settings_release(Settings *settings) {
+void settings_release(ProviderSettings *settings) {
     thimble_settings_destroy(settings->given);
     pile_release(&settings->pile);
 }
 
-bool is_excluded(const Settings *settings, const char *operator_name) {
+bool is_excluded(const ProviderSettings *settings, const char *operator_name) {
     for (const char *rest = settings->choices.excluded_operators; *rest;) {
         size_t length = strcspn(rest, ", ");
         if (length == strlen(operator_name) && starts_with(rest, operator_name)) {

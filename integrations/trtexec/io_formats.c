@@ -41,7 +41,7 @@ thimble_status format_parse(Item *item, char *text, thimble_error *error) {
 
 // The inputs, or the outputs.
 typedef struct Side {
-    Role role;
+    ItemRole role;
     const thimble_port *ports;
     int count;
 } Side;

@@ -8,7 +8,7 @@
 #include <string.h>
 
 // A name may hold colons, so the value starts at the last one, or else after the closing quote.
-static char *find_separator(char *text, Role role) {
+static char *find_separator(char *text, ItemRole role) {
     if (text[0] == '\'') {
         char *quote = strchr(text + 1, '\'');
         return quote && quote[1] == ':' ? quote + 1 : NULL;
@@ -40,7 +40,7 @@ static thimble_status parse_named(Item *item, char *text, thimble_error *error) 
     return THIMBLE_OK;
 }
 
-thimble_status items_parse(Settings *settings, Role role, char *list, thimble_error *error) {
+thimble_status items_parse(Settings *settings, ItemRole role, char *list, thimble_error *error) {
     while (list) {
         char *text = cut_at(&list, ',');
         Item *item = &settings->items[settings->item_count];
@@ -67,7 +67,7 @@ bool name_matches(const char *name, const char *pattern) {
            strcmp(name + length - tail, star + 1) == 0;
 }
 
-const Item *find_item(const Settings *settings, Role role, int profile, const char *name) {
+const Item *find_item(const Settings *settings, ItemRole role, int profile, const char *name) {
     const Item *by_pattern = NULL;
     for (int i = settings->item_count - 1; i >= 0; i--) {
         const Item *item = &settings->items[i];
@@ -84,7 +84,7 @@ const Item *find_item(const Settings *settings, Role role, int profile, const ch
     return by_pattern;
 }
 
-int count_items(const Settings *settings, Role role) {
+int count_items(const Settings *settings, ItemRole role) {
     int count = 0;
     for (int i = 0; i < settings->item_count; i++) {
         count += settings->items[i].role == role;
@@ -92,7 +92,7 @@ int count_items(const Settings *settings, Role role) {
     return count;
 }
 
-thimble_status check_item_names(const Settings *settings, Role role, const thimble_port *inputs,
+thimble_status check_item_names(const Settings *settings, ItemRole role, const thimble_port *inputs,
                                 int count, thimble_error *error) {
     for (int i = 0; i < settings->item_count; i++) {
         const Item *item = &settings->items[i];

@@ -5,16 +5,16 @@
 #include "settings.h"
 
 // Adds the list's items to the settings, which have room for them.
-thimble_status items_parse(Settings *settings, Role role, char *list, thimble_error *error);
+thimble_status items_parse(Settings *settings, ItemRole role, char *list, thimble_error *error);
 
 // A name may hold one *, which stands for any text.
 bool name_matches(const char *name, const char *pattern);
 // The last item with exactly this name, else the last whose pattern matches, else NULL.
-const Item *find_item(const Settings *settings, Role role, int profile, const char *name);
-int count_items(const Settings *settings, Role role);
+const Item *find_item(const Settings *settings, ItemRole role, int profile, const char *name);
+int count_items(const Settings *settings, ItemRole role);
 
 // Fails if an item of this role matches none of the inputs.
-thimble_status check_item_names(const Settings *settings, Role role, const thimble_port *inputs,
+thimble_status check_item_names(const Settings *settings, ItemRole role, const thimble_port *inputs,
                                 int count, thimble_error *error);
 
 #endif

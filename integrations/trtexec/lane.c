@@ -141,7 +141,7 @@ static thimble_status run_untimed(const Lane *lane, thimble_error *error) {
     return gpu_of(lane) ? wait_for_kernels(lane, error) : THIMBLE_OK;
 }
 
-thimble_status lane_open(Lane *lane, const Session *session, const Origin *origin,
+thimble_status lane_open(Lane *lane, const Session *session, const TimeOrigin *origin,
                          thimble_error *error) {
     *lane = (Lane){.origin = origin};
     TRY(bound_context_open(&lane->bound, session, error));

@@ -14,10 +14,10 @@ enum {
 };
 
 // What the times of all lanes are counted from.
-typedef struct Origin {
+typedef struct TimeOrigin {
     void *event; // NULL for a CPU engine
     double host_ms;
-} Origin;
+} TimeOrigin;
 
 typedef struct Flight {
     bool is_queued;
@@ -28,7 +28,7 @@ typedef struct Flight {
 
 // A zeroed Lane is closed.
 typedef struct Lane {
-    const Origin *origin;
+    const TimeOrigin *origin;
     BoundContext bound;
     void *streams[DEVICE_STAGES];
     Flight flights[QUERIES_IN_FLIGHT];
@@ -37,7 +37,7 @@ typedef struct Lane {
 } Lane;
 
 // Close the lane even after a failure.
-thimble_status lane_open(Lane *lane, const Session *session, const Origin *origin,
+thimble_status lane_open(Lane *lane, const Session *session, const TimeOrigin *origin,
                          thimble_error *error);
 void lane_close(Lane *lane);
 

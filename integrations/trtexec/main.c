@@ -11,19 +11,19 @@
 #include <string.h>
 
 // Where an engine is built without --saveEngine. Both are empty if there is no such place.
-typedef struct Scratch {
+typedef struct ScratchFiles {
     Path folder;
     Path engine;
-} Scratch;
+} ScratchFiles;
 
-static void remove_scratch(const Scratch *scratch) {
+static void remove_scratch(const ScratchFiles *scratch) {
     if (scratch->engine.text[0]) {
         os_remove(scratch->engine.text);
         os_remove_directory(scratch->folder.text);
     }
 }
 
-static thimble_status open_engine(Session *session, const Settings *settings, Scratch *scratch,
+static thimble_status open_engine(Session *session, const Settings *settings, ScratchFiles *scratch,
                                   thimble_error *error) {
     if (settings->load_path) {
         return session_open(session, settings, settings->load_path, error);
@@ -42,7 +42,7 @@ static thimble_status execute(Settings *settings, thimble_error *error) {
     console_set_verbose(settings->verbose);
     TRY(plugins_load(&settings->plugins, error));
     Session session = {0};
-    Scratch scratch = {0};
+    ScratchFiles scratch = {0};
     thimble_status status = open_engine(&session, settings, &scratch, error);
     remove_scratch(&scratch); // now, since only a signal ends --duration=-1
     if (status == THIMBLE_OK) {

@@ -11,19 +11,19 @@
 #include <stdlib.h>
 
 // A lane with a thread of its own.
-typedef struct Worker {
+typedef struct LaneWorker {
     const Settings *settings;
     Lane *lane;
     Thread thread;
     thimble_status status;
     thimble_error error;
-} Worker;
+} LaneWorker;
 
 typedef struct Measurement {
     const Session *session;
-    Origin origin;
+    TimeOrigin origin;
     Lane *lanes;
-    Worker *workers;
+    LaneWorker *workers;
     Trace trace;
 } Measurement;
 
@@ -56,7 +56,7 @@ static thimble_status step_lanes(const Settings *settings, Lane *lanes, int coun
 }
 
 static void drive(void *argument) {
-    Worker *worker = argument;
+    LaneWorker *worker = argument;
     worker->status = step_lanes(worker->settings, worker->lane, 1, &worker->error);
 }
 
@@ -65,15 +65,15 @@ static thimble_status drive_on_threads(const Measurement *measurement, thimble_e
     int started = 0;
     thimble_status status = THIMBLE_OK;
     for (; started < count; started++) {
-        Worker *worker = &measurement->workers[started];
-        *worker = (Worker){measurement->session->settings, &measurement->lanes[started]};
+        LaneWorker *worker = &measurement->workers[started];
+        *worker = (LaneWorker){measurement->session->settings, &measurement->lanes[started]};
         if (!thread_start(&worker->thread, drive, worker)) {
             status = FAIL(error, THIMBLE_ERROR_MEMORY, "cannot start %d threads", count);
             break;
         }
     }
     for (int i = 0; i < started; i++) {
-        Worker *worker = &measurement->workers[i];
+        LaneWorker *worker = &measurement->workers[i];
         thread_join(&worker->thread);
         if (worker->status != THIMBLE_OK) {
             status = worker->status;
@@ -83,7 +83,7 @@ static thimble_status drive_on_threads(const Measurement *measurement, thimble_e
     return status;
 }
 
-static thimble_status start_clocks(Origin *origin, const thimble_gpu *gpu, void *stream,
+static thimble_status start_clocks(TimeOrigin *origin, const thimble_gpu *gpu, void *stream,
                                    thimble_error *error) {
     if (gpu) {
         TRY(thimble_event_create(gpu, THIMBLE_EVENT_TIMED, &origin->event, error));
@@ -125,7 +125,7 @@ static thimble_status run_and_report(Measurement *measurement, thimble_error *er
 thimble_status measure_and_report(const Session *session, thimble_error *error) {
     int count = session->settings->streams;
     Measurement measurement = {session, .lanes = calloc((size_t)count, sizeof(Lane)),
-                               .workers = calloc((size_t)count, sizeof(Worker))};
+                               .workers = calloc((size_t)count, sizeof(LaneWorker))};
     thimble_status status = measurement.lanes && measurement.workers
                                 ? run_and_report(&measurement, error)
                                 : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");

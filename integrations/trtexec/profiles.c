@@ -37,14 +37,14 @@ static thimble_status read_range(const Settings *settings, int profile, const ch
 }
 
 // A profile while it is put together: an entry for each input.
-typedef struct Draft {
+typedef struct ProfileDraft {
     const thimble_port *inputs;
     thimble_profile_entry *entries;
     int count;
-} Draft;
+} ProfileDraft;
 
 // An axis with no range follows a given axis of the same name, and is otherwise 1.
-static void assume_axis(const Draft *draft, const char *name, int axis,
+static void assume_axis(const ProfileDraft *draft, const char *name, int axis,
                         thimble_shape_range *range) {
     range->min.dims[axis] = range->opt.dims[axis] = range->max.dims[axis] = 1;
     for (int i = 0; *name && i < draft->count; i++) {
@@ -60,7 +60,7 @@ static void assume_axis(const Draft *draft, const char *name, int axis,
     }
 }
 
-static thimble_status assume_range(const Draft *draft, int index, thimble_error *error) {
+static thimble_status assume_range(const ProfileDraft *draft, int index, thimble_error *error) {
     const thimble_port *port = &draft->inputs[index];
     if (port->shape.rank == THIMBLE_UNKNOWN) {
         return WRONG(error, "the model gives input \"%s\" no rank; give it --shapes", port->name);
@@ -78,7 +78,7 @@ static thimble_status assume_range(const Draft *draft, int index, thimble_error 
     return THIMBLE_OK;
 }
 
-static thimble_status add_profile(const Settings *settings, int profile, const Draft *draft,
+static thimble_status add_profile(const Settings *settings, int profile, const ProfileDraft *draft,
                                   thimble_builder *builder, thimble_error *error) {
     bool is_given = false;
     for (int i = 0; i < draft->count; i++) {
@@ -99,10 +99,10 @@ static thimble_status add_profile(const Settings *settings, int profile, const D
 
 thimble_status add_profiles(const Settings *settings, thimble_builder *builder,
                             thimble_error *error) {
-    Draft draft = {0};
+    ProfileDraft draft = {0};
     draft.inputs = thimble_builder_inputs(builder, &draft.count);
     for (int role = ROLE_MIN_SHAPE; role <= ROLE_INPUT_FILE; role++) {
-        TRY(check_item_names(settings, (Role)role, draft.inputs, draft.count, error));
+        TRY(check_item_names(settings, (ItemRole)role, draft.inputs, draft.count, error));
     }
     if (draft.count == 0) {
         return THIMBLE_OK;

@@ -84,7 +84,7 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
                              settings->flags != 0 || settings->scratch_limit != 0 ||
                              settings->portable;
     for (int i = 0; i < settings->item_count; i++) {
-        Role role = settings->items[i].role;
+        ItemRole role = settings->items[i].role;
         has_build_options |= role <= ROLE_MAX_SHAPE || role == ROLE_LAYER_TYPE;
     }
     if (has_build_options) {

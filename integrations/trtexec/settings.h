@@ -11,7 +11,7 @@ enum {
 };
 
 // The shapes come first, and those of a profile before that of a run.
-typedef enum Role {
+typedef enum ItemRole {
     ROLE_MIN_SHAPE,
     ROLE_OPT_SHAPE,
     ROLE_MAX_SHAPE,
@@ -20,11 +20,11 @@ typedef enum Role {
     ROLE_LAYER_TYPE,
     ROLE_INPUT_FORMAT,
     ROLE_OUTPUT_FORMAT
-} Role;
+} ItemRole;
 
 // One item of a list such as --optShapes=a:1x3,b:2.
 typedef struct Item {
-    Role role;
+    ItemRole role;
     int profile;      // of a MIN, OPT or MAX shape; otherwise 0
     const char *name; // may hold a *; NULL for a format
     const char *value;

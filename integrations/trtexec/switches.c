@@ -113,7 +113,7 @@ static thimble_status real(const Switch *flag, Settings *settings, char *value,
 
 static thimble_status list(const Switch *flag, Settings *settings, char *value,
                            thimble_error *error) {
-    return items_parse(settings, (Role)flag->target, value, error);
+    return items_parse(settings, (ItemRole)flag->target, value, error);
 }
 
 // ---- Building ----

@@ -32,17 +32,17 @@ typedef enum Ordering {
 } Ordering;
 
 // An arena buffer that is not empty.
-typedef struct Item {
+typedef struct Placed {
     uint32_t buffer;
     uint32_t first_step;
     uint32_t last_step;
     uint64_t bytes;
     uint64_t offset;
-} Item;
+} Placed;
 
 typedef struct Packer {
     uint64_t *step_bytes;
-    Item *items; // by first step
+    Placed *items; // by first step
     uint32_t item_count;
     Ranked *order;
     Ranked *neighbours;
@@ -67,7 +67,7 @@ static Packer carve_packer(const PlanProgram *program, Carver *carver) {
     }
     Packer packer = {.leaf_count = power_of_two_from(count)};
     packer.step_bytes = CARVE(carver, uint64_t, (size_t)program->step_count + 1);
-    packer.items = CARVE(carver, Item, count);
+    packer.items = CARVE(carver, Placed, count);
     packer.order = CARVE(carver, Ranked, count);
     packer.neighbours = CARVE(carver, Ranked, count);
     packer.placed_until = CARVE(carver, uint32_t, 2 * (size_t)packer.leaf_count);
@@ -98,10 +98,10 @@ static void list_items(Packer *packer, const PlanProgram *program, const uint64_
     sort_ranked(packer->order, packer->item_count);
     for (uint32_t i = 0; i < packer->item_count; i++) {
         uint32_t buffer = packer->order[i].index;
-        packer->items[i] = (Item){.buffer = buffer,
-                                  .first_step = program->buffers[buffer].first_step,
-                                  .last_step = program->buffers[buffer].last_step,
-                                  .bytes = align_up(bytes[buffer], ARENA_ALIGNMENT)};
+        packer->items[i] = (Placed){.buffer = buffer,
+                                    .first_step = program->buffers[buffer].first_step,
+                                    .last_step = program->buffers[buffer].last_step,
+                                    .bytes = align_up(bytes[buffer], ARENA_ALIGNMENT)};
     }
 }
 
@@ -115,7 +115,7 @@ static uint64_t highest_between(const uint64_t *step_bytes, uint32_t first, uint
 
 static void rank_items(Packer *packer, Ordering ordering) {
     for (uint32_t i = 0; i < packer->item_count; i++) {
-        const Item *item = &packer->items[i];
+        const Placed *item = &packer->items[i];
         uint64_t priority = 0;
         if (ordering == LARGEST_FIRST) {
             priority = item->bytes;
@@ -134,7 +134,7 @@ static void rank_items(Packer *packer, Ordering ordering) {
 }
 
 // Lists the placed items under `node`, `width` of them from `start`, that are live with `item`.
-static void find_neighbours(Packer *packer, const Item *item, size_t node, uint32_t start,
+static void find_neighbours(Packer *packer, const Placed *item, size_t node, uint32_t start,
                             uint32_t width) {
     if (packer->placed_until[node] <= item->first_step ||
         packer->items[start].first_step > item->last_step) {
@@ -149,13 +149,13 @@ static void find_neighbours(Packer *packer, const Item *item, size_t node, uint3
     find_neighbours(packer, item, 2 * node + 1, start + width / 2, width / 2);
 }
 
-static uint64_t lowest_free_offset(Packer *packer, const Item *item) {
+static uint64_t lowest_free_offset(Packer *packer, const Placed *item) {
     packer->neighbour_count = 0;
     find_neighbours(packer, item, 1, 0, packer->leaf_count);
     sort_ranked(packer->neighbours, packer->neighbour_count);
     uint64_t offset = 0;
     for (uint32_t i = 0; i < packer->neighbour_count; i++) {
-        const Item *neighbour = &packer->items[packer->neighbours[i].index];
+        const Placed *neighbour = &packer->items[packer->neighbours[i].index];
         if (offset + item->bytes <= neighbour->offset) {
             break;
         }
@@ -169,7 +169,7 @@ static uint64_t pack_in_order(Packer *packer) {
     uint64_t arena = 0;
     for (uint32_t i = 0; i < packer->item_count; i++) {
         uint32_t index = packer->order[i].index;
-        Item *item = &packer->items[index];
+        Placed *item = &packer->items[index];
         item->offset = lowest_free_offset(packer, item);
         arena = larger_of(arena, item->offset + item->bytes);
 
@@ -185,7 +185,7 @@ static void promote_items_above(Packer *packer, uint64_t limit) {
     uint32_t promoted = 0;
     uint32_t others = 0;
     for (uint32_t i = 0; i < packer->item_count; i++) {
-        const Item *item = &packer->items[packer->order[i].index];
+        const Placed *item = &packer->items[packer->order[i].index];
         if (item->offset + item->bytes > limit) {
             packer->order[promoted++] = packer->order[i];
         } else {
@@ -236,7 +236,7 @@ static uint64_t fill_slots(Packer *packer, const Ranked *starts, const Ranked *e
     uint32_t *departed = packer->placed_until; // a stack of the items whose slots are free
     uint32_t departed_count = 0;
     for (uint32_t i = 0; i < count; i++) {
-        Item *item = &packer->items[starts[i].index];
+        Placed *item = &packer->items[starts[i].index];
         for (; packer->items[ends->index].last_step < item->first_step; ends++) {
             departed[departed_count++] = ends->index;
         }
@@ -254,7 +254,7 @@ static uint64_t pack_in_slots(Packer *packer) {
     Ranked *starts = packer->order;
     Ranked *ends = packer->neighbours;
     for (uint32_t i = 0; i < packer->item_count; i++) {
-        const Item *item = &packer->items[i];
+        const Placed *item = &packer->items[i];
         starts[i] = (Ranked){size_class(item->bytes), item->first_step, i};
         ends[i] = (Ranked){size_class(item->bytes), item->last_step, i};
     }

@@ -6,12 +6,12 @@
 
 #include <inttypes.h>
 
-typedef struct Checker {
+typedef struct PlanChecker {
     const Plan *plan;
     const EngineHeader *header;
     uint64_t *repeat_masks;
     thimble_error *error;
-} Checker;
+} PlanChecker;
 
 // The bodies that hold a step, outermost first, as the indices of their repeats.
 typedef struct Nesting {
@@ -31,12 +31,12 @@ enum {
         }                                                                                          \
     } while (0)
 
-static bool is_integer(const Checker *checker, SizeId id) {
+static bool is_integer(const PlanChecker *checker, SizeId id) {
     return id < checker->plan->size_count && checker->plan->sizes[id].type == VALUE_INTEGER;
 }
 
 // An integer that the input shapes alone decide.
-static bool is_steady(const Checker *checker, SizeId id) {
+static bool is_steady(const PlanChecker *checker, SizeId id) {
     return is_integer(checker, id) && checker->repeat_masks[id] == 0;
 }
 
@@ -64,7 +64,7 @@ static bool has_fitting_types(const PlanSize *sizes, const PlanSize *size, int a
     return size->type == (compares ? VALUE_INTEGER : last);
 }
 
-static thimble_status check_size(Checker *checker, SizeId id) {
+static thimble_status check_size(PlanChecker *checker, SizeId id) {
     const Plan *plan = checker->plan;
     const PlanSize *size = &plan->sizes[id];
     checker->repeat_masks[id] = 0;
@@ -91,7 +91,7 @@ static thimble_status check_size(Checker *checker, SizeId id) {
     return THIMBLE_OK;
 }
 
-static thimble_status check_arithmetic(Checker *checker) {
+static thimble_status check_arithmetic(PlanChecker *checker) {
     const Plan *plan = checker->plan;
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
         const PlanSymbol *symbol = &plan->symbols[i];
@@ -105,7 +105,8 @@ static thimble_status check_arithmetic(Checker *checker) {
     }
     for (uint32_t i = 0; i < plan->constraint_count; i++) {
         const PlanConstraint *constraint = &plan->constraints[i];
-        bool (*is_known)(const Checker *, SizeId) = constraint->checked_at ? is_integer : is_steady;
+        bool (*is_known)(const PlanChecker *, SizeId) =
+            constraint->checked_at ? is_integer : is_steady;
         REQUIRE(checker,
                 is_known(checker, constraint->left) && is_known(checker, constraint->right) &&
                     constraint->checked_at <= plan->symbol_count,
@@ -114,7 +115,7 @@ static thimble_status check_arithmetic(Checker *checker) {
     return THIMBLE_OK;
 }
 
-static thimble_status check_port(const Checker *checker, const PlanPort *port, bool is_input) {
+static thimble_status check_port(const PlanChecker *checker, const PlanPort *port, bool is_input) {
     REQUIRE(checker, type_size(port->type) > 0 && port->rank <= THIMBLE_MAX_RANK,
             "\"%s\" has an unknown type or rank", port->name);
     for (uint32_t axis = 0; axis < port->rank; axis++) {
@@ -131,7 +132,7 @@ static thimble_status check_port(const Checker *checker, const PlanPort *port, b
     return THIMBLE_OK;
 }
 
-static thimble_status check_range(const Checker *checker, const PlanPort *input,
+static thimble_status check_range(const PlanChecker *checker, const PlanPort *input,
                                   const thimble_shape_range *range) {
     REQUIRE(checker, range->min.rank == (int)input->rank, "a profile gives \"%s\" the wrong rank",
             input->name);
@@ -148,7 +149,7 @@ static thimble_status check_range(const Checker *checker, const PlanPort *input,
     return THIMBLE_OK;
 }
 
-static thimble_status check_interface(const Checker *checker) {
+static thimble_status check_interface(const PlanChecker *checker) {
     const Plan *plan = checker->plan;
     for (uint32_t i = 0; i < plan->input_count; i++) {
         TRY(check_port(checker, &plan->inputs[i], true));
@@ -165,7 +166,7 @@ static thimble_status check_interface(const Checker *checker) {
 
 // ---- Programs ----
 
-static bool is_in_place(const Checker *checker, const PlanProgram *program,
+static bool is_in_place(const PlanChecker *checker, const PlanProgram *program,
                         const PlanBuffer *buffer) {
     const PlanSize *bytes = &checker->plan->sizes[buffer->bytes];
     switch (buffer->kind) {
@@ -187,7 +188,7 @@ static bool is_in_place(const Checker *checker, const PlanProgram *program,
     }
 }
 
-static thimble_status check_buffers(const Checker *checker, const PlanProgram *program) {
+static thimble_status check_buffers(const PlanChecker *checker, const PlanProgram *program) {
     uint32_t arena_count = 0;
     for (uint32_t i = 0; i < program->buffer_count; i++) {
         const PlanBuffer *buffer = &program->buffers[i];
@@ -223,7 +224,7 @@ static bool is_live_at(const PlanProgram *program, const PlanBuffer *buffer, uin
     return buffer->first_step <= step && step <= buffer->last_step;
 }
 
-static thimble_status check_cuda_launch(const Checker *checker, const PlanTarget *target,
+static thimble_status check_cuda_launch(const PlanChecker *checker, const PlanTarget *target,
                                         const PlanStep *step) {
     const uint32_t *words = step->words;
     REQUIRE(checker, step->word_count >= CUDA_FIXED_WORDS, "step \"%s\" is too short", step->name);
@@ -245,7 +246,7 @@ static thimble_status check_cuda_launch(const Checker *checker, const PlanTarget
 }
 
 // Whether the listed rows fit their buffer depends on the shapes, and is left to the runtime.
-static thimble_status check_fetch(const Checker *checker, const PlanProgram *program,
+static thimble_status check_fetch(const PlanChecker *checker, const PlanProgram *program,
                                   const PlanStep *step) {
     bool has_rows = step->kind == STEP_FETCH_ROWS;
     REQUIRE(checker,
@@ -269,7 +270,7 @@ static thimble_status check_fetch(const Checker *checker, const PlanProgram *pro
     return THIMBLE_OK;
 }
 
-static thimble_status check_read_size(const Checker *checker, const PlanProgram *program,
+static thimble_status check_read_size(const PlanChecker *checker, const PlanProgram *program,
                                       const PlanStep *step) {
     const Plan *plan = checker->plan;
     const PlanSize *bytes =
@@ -282,7 +283,7 @@ static thimble_status check_read_size(const Checker *checker, const PlanProgram 
     return THIMBLE_OK;
 }
 
-static thimble_status check_operands(const Checker *checker, const PlanProgram *program,
+static thimble_status check_operands(const PlanChecker *checker, const PlanProgram *program,
                                      uint32_t index, const Nesting *nesting) {
     const PlanStep *step = &program->steps[index];
     for (uint32_t i = 0; i < step->operand_count; i++) {
@@ -306,7 +307,7 @@ static uint32_t end_of_body(const PlanProgram *program, const Nesting *nesting) 
     return repeat + 1 + program->steps[repeat].body_steps;
 }
 
-static thimble_status enter_repeat(const Checker *checker, const PlanProgram *program,
+static thimble_status enter_repeat(const PlanChecker *checker, const PlanProgram *program,
                                    uint32_t index, Nesting *nesting) {
     const Plan *plan = checker->plan;
     const PlanStep *step = &program->steps[index];
@@ -326,7 +327,7 @@ static thimble_status enter_repeat(const Checker *checker, const PlanProgram *pr
     return THIMBLE_OK;
 }
 
-static thimble_status check_steps(const Checker *checker, const PlanTarget *target,
+static thimble_status check_steps(const PlanChecker *checker, const PlanTarget *target,
                                   const PlanProgram *program) {
     Nesting nesting = {0};
     for (uint32_t i = 0; i < program->step_count; i++) {
@@ -352,12 +353,12 @@ static thimble_status check_steps(const Checker *checker, const PlanTarget *targ
     return THIMBLE_OK;
 }
 
-static bool is_image(const Checker *checker, PlanImage image) {
+static bool is_image(const PlanChecker *checker, PlanImage image) {
     return image.offset % IMAGE_ALIGNMENT == 0 &&
            lies_within(image.offset, image.size, checker->header->sections[SECTION_CODE].size);
 }
 
-static thimble_status check_target(const Checker *checker, const PlanTarget *target) {
+static thimble_status check_target(const PlanChecker *checker, const PlanTarget *target) {
     REQUIRE(checker, target->architecture <= MAX_ARCHITECTURE, "sm_%" PRIu32 " is no architecture",
             target->architecture);
     for (uint32_t i = 0; i < target->kernel_count; i++) {
@@ -373,7 +374,7 @@ static thimble_status check_target(const Checker *checker, const PlanTarget *tar
 // NOLINTNEXTLINE(readability-non-const-parameter): written through the checker.
 thimble_status plan_check(const Plan *plan, const EngineHeader *header, uint64_t *repeat_masks,
                           thimble_error *error) {
-    Checker checker = {plan, header, repeat_masks, error};
+    PlanChecker checker = {plan, header, repeat_masks, error};
     REQUIRE(&checker, plan->device == THIMBLE_DEVICE_CPU || plan->device == THIMBLE_DEVICE_CUDA,
             "the plan's device is unknown");
     REQUIRE(&checker,

@@ -2,24 +2,24 @@
 
 #include <string.h>
 
-typedef struct Encoder {
+typedef struct PlanEncoder {
     uint8_t *bytes; // NULL while counting
     size_t size;
-} Encoder;
+} PlanEncoder;
 
-static void put_u32(Encoder *encoder, uint32_t value) {
+static void put_u32(PlanEncoder *encoder, uint32_t value) {
     if (encoder->bytes) {
         store_u32(encoder->bytes + encoder->size, value);
     }
     encoder->size += sizeof value;
 }
 
-static void put_u64(Encoder *encoder, uint64_t value) {
+static void put_u64(PlanEncoder *encoder, uint64_t value) {
     put_u32(encoder, (uint32_t)value);
     put_u32(encoder, (uint32_t)(value >> 32));
 }
 
-static void put_string(Encoder *encoder, const char *text) {
+static void put_string(PlanEncoder *encoder, const char *text) {
     size_t length = text ? strlen(text) : 0;
     put_u32(encoder, (uint32_t)length);
     if (encoder->bytes && length > 0) {
@@ -28,14 +28,14 @@ static void put_string(Encoder *encoder, const char *text) {
     encoder->size += length;
 }
 
-static void put_words(Encoder *encoder, const uint32_t *words, uint32_t count) {
+static void put_words(PlanEncoder *encoder, const uint32_t *words, uint32_t count) {
     put_u32(encoder, count);
     for (uint32_t i = 0; i < count; i++) {
         put_u32(encoder, words[i]);
     }
 }
 
-static void put_size(Encoder *encoder, const PlanSize *size) {
+static void put_size(PlanEncoder *encoder, const PlanSize *size) {
     put_u32(encoder, size->op);
     put_u32(encoder, size->type);
     int arity = operation_arity(size->op);
@@ -47,13 +47,13 @@ static void put_size(Encoder *encoder, const PlanSize *size) {
     }
 }
 
-static void put_symbol(Encoder *encoder, const PlanSymbol *symbol) {
+static void put_symbol(PlanEncoder *encoder, const PlanSymbol *symbol) {
     put_u32(encoder, symbol->is_repeat_index);
     put_u32(encoder, symbol->input);
     put_u32(encoder, symbol->axis);
 }
 
-static void put_constraint(Encoder *encoder, const PlanConstraint *constraint) {
+static void put_constraint(PlanEncoder *encoder, const PlanConstraint *constraint) {
     put_u32(encoder, constraint->left);
     put_u32(encoder, constraint->right);
     put_u32(encoder, constraint->is_limit);
@@ -62,13 +62,13 @@ static void put_constraint(Encoder *encoder, const PlanConstraint *constraint) {
     put_string(encoder, constraint->subject);
 }
 
-static void put_check(Encoder *encoder, const PlanCheck *check) {
+static void put_check(PlanEncoder *encoder, const PlanCheck *check) {
     put_u32(encoder, check->kind);
     put_string(encoder, check->node);
     put_string(encoder, check->subject);
 }
 
-static void put_ports(Encoder *encoder, const PlanPort *ports, uint32_t count) {
+static void put_ports(PlanEncoder *encoder, const PlanPort *ports, uint32_t count) {
     put_u32(encoder, count);
     for (uint32_t i = 0; i < count; i++) {
         put_string(encoder, ports[i].name);
@@ -82,7 +82,7 @@ static void put_ports(Encoder *encoder, const PlanPort *ports, uint32_t count) {
     }
 }
 
-static void put_range(Encoder *encoder, const thimble_shape_range *range) {
+static void put_range(PlanEncoder *encoder, const thimble_shape_range *range) {
     put_u32(encoder, (uint32_t)range->min.rank);
     for (int axis = 0; axis < range->min.rank; axis++) {
         put_u64(encoder, (uint64_t)range->min.dims[axis]);
@@ -91,7 +91,7 @@ static void put_range(Encoder *encoder, const thimble_shape_range *range) {
     }
 }
 
-static void put_target(Encoder *encoder, const PlanTarget *target) {
+static void put_target(PlanEncoder *encoder, const PlanTarget *target) {
     put_u32(encoder, target->architecture);
     put_u32(encoder, target->compiler_version);
     put_u32(encoder, target->kernel_count);
@@ -105,7 +105,7 @@ static void put_target(Encoder *encoder, const PlanTarget *target) {
     }
 }
 
-static void put_step(Encoder *encoder, const PlanStep *step) {
+static void put_step(PlanEncoder *encoder, const PlanStep *step) {
     put_u32(encoder, step->kind);
     put_string(encoder, step->name);
     if (step->kind == STEP_REPEAT) {
@@ -138,7 +138,7 @@ static void put_step(Encoder *encoder, const PlanStep *step) {
     }
 }
 
-static void put_buffer(Encoder *encoder, const PlanBuffer *buffer) {
+static void put_buffer(PlanEncoder *encoder, const PlanBuffer *buffer) {
     put_u32(encoder, buffer->kind);
     put_u32(encoder, buffer->bytes);
     if (buffer->kind == BUFFER_ARENA) {
@@ -150,7 +150,7 @@ static void put_buffer(Encoder *encoder, const PlanBuffer *buffer) {
     }
 }
 
-static void put_program(Encoder *encoder, const PlanProgram *program) {
+static void put_program(PlanEncoder *encoder, const PlanProgram *program) {
     put_u32(encoder, program->step_count);
     for (uint32_t i = 0; i < program->step_count; i++) {
         put_step(encoder, &program->steps[i]);
@@ -164,7 +164,7 @@ static void put_program(Encoder *encoder, const PlanProgram *program) {
 
 // NOLINTNEXTLINE(readability-non-const-parameter): written through the encoder.
 size_t plan_encode(const Plan *plan, uint8_t *bytes) {
-    Encoder encoder = {.bytes = bytes};
+    PlanEncoder encoder = {.bytes = bytes};
     put_u32(&encoder, plan->device);
     put_u32(&encoder, plan->precision | (plan->has_int8_weights ? PLAN_INT8_WEIGHTS : 0));
     put_u64(&encoder, plan->budget);

@@ -58,7 +58,7 @@ static bool is_empty(const thimble_shape *shape) {
 static void bind_input(thimble_context *context, int index, const thimble_shape *shape,
                        PortHome home, void *data) {
     Binding *binding = &context->bindings[index];
-    if (binding->home != home || !shapes_are_equal(&context->input_shapes[index], shape)) {
+    if (binding->home != home || !shapes_equal(&context->input_shapes[index], shape)) {
         context->is_solved = false;
     }
     context->input_shapes[index] = *shape;
@@ -95,7 +95,7 @@ static thimble_status measure_input(const PlanPort *port, const thimble_shape *s
         if (__builtin_mul_overflow(*bytes, shape->dims[axis], bytes) || *bytes > MAX_BYTES) {
             return FAIL(error, THIMBLE_ERROR_SHAPE,
                         "input \"%s\" of %s would be larger than any memory", port->name,
-                        shape_text(shape).text);
+                        written_shape(shape).text);
         }
     }
     return THIMBLE_OK;

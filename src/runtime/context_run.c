@@ -43,7 +43,8 @@ static thimble_status check_output_buffers(const thimble_context *context, thimb
             thimble_shape shape = sizes_shape(&context->geometry.sizes, &plan->outputs[i]);
             return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                         "output \"%s\" is %s and takes %" PRIu64 " bytes, but its buffer has %zu",
-                        plan->outputs[i].name, shape_text(&shape).text, bytes, binding->capacity);
+                        plan->outputs[i].name, written_shape(&shape).text, bytes,
+                        binding->capacity);
         }
         TRY(check_no_overlap(context, i, error));
     }

@@ -13,28 +13,6 @@ typedef struct InputAxis {
     uint32_t axis;
 } InputAxis;
 
-ShapeText shape_text(const thimble_shape *shape) {
-    ShapeText result = {"a scalar"};
-    size_t length = 0;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        char *end = result.text + length;
-        size_t room = sizeof result.text - length;
-        const char *separator = axis > 0 ? "x" : "";
-        length += (size_t)(shape->dims[axis] == THIMBLE_UNKNOWN
-                               ? snprintf(end, room, "%s?", separator)
-                               : snprintf(end, room, "%s%" PRId64, separator, shape->dims[axis]));
-    }
-    return result;
-}
-
-bool shapes_are_equal(const thimble_shape *a, const thimble_shape *b) {
-    bool are_equal = a->rank == b->rank;
-    for (int axis = 0; are_equal && axis < a->rank; axis++) {
-        are_equal = a->dims[axis] == b->dims[axis];
-    }
-    return are_equal;
-}
-
 thimble_shape declared_shape(const Plan *plan, const PlanPort *port) {
     thimble_shape shape = {.rank = (int)port->rank};
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -48,7 +26,7 @@ void append_input_shapes(const Sizes *sizes, thimble_error *error) {
     for (uint32_t i = 0; i < sizes->plan->input_count; i++) {
         const PlanPort *input = &sizes->plan->inputs[i];
         thimble_shape shape = sizes_shape(sizes, input);
-        error_append(error, "%s%s=%s", i > 0 ? ", " : "", input->name, shape_text(&shape).text);
+        error_append(error, "%s%s=%s", i > 0 ? ", " : "", input->name, written_shape(&shape).text);
     }
 }
 
@@ -74,7 +52,8 @@ thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble
     if (shape->rank != declared.rank) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
                     "input \"%s\" must have rank %d (%s), but has rank %d (%s)", name,
-                    declared.rank, shape_text(&declared).text, shape->rank, shape_text(shape).text);
+                    declared.rank, written_shape(&declared).text, shape->rank,
+                    written_shape(shape).text);
     }
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] < 0) {
@@ -85,7 +64,7 @@ thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble
         if (declared.dims[axis] != THIMBLE_UNKNOWN && declared.dims[axis] != shape->dims[axis]) {
             return FAIL(error, THIMBLE_ERROR_SHAPE,
                         "input \"%s\" must be %s, but is %s: this engine's axis %d is fixed", name,
-                        shape_text(&declared).text, shape_text(shape).text, axis);
+                        written_shape(&declared).text, written_shape(shape).text, axis);
         }
     }
     return THIMBLE_OK;
@@ -138,8 +117,8 @@ static thimble_status refuse_by_profiles(const Sizes *sizes, int only_profile,
         if ((!is_tied || profile == only_profile) && find_axis_outside(sizes, profile, &outside)) {
             const thimble_shape_range *range = range_of(plan, profile, outside.input);
             error_append(error, "%s profile %d takes \"%s\" from %s to %s", separator, profile,
-                         plan->inputs[outside.input].name, shape_text(&range->min).text,
-                         shape_text(&range->max).text);
+                         plan->inputs[outside.input].name, written_shape(&range->min).text,
+                         written_shape(&range->max).text);
             separator = ";";
         }
     }

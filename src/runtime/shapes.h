@@ -2,6 +2,7 @@
 #ifndef THIMBLE_RUNTIME_SHAPES_H
 #define THIMBLE_RUNTIME_SHAPES_H
 
+#include "base/shape.h"
 #include "base/status.h"
 #include "runtime/sizes.h"
 
@@ -9,13 +10,6 @@ enum {
     ANY_PROFILE = -1
 };
 
-// A shape for messages, such as "1x3x?x?".
-typedef struct ShapeText {
-    char text[THIMBLE_MAX_RANK * 21 + 1];
-} ShapeText;
-
-ShapeText shape_text(const thimble_shape *shape);
-bool shapes_are_equal(const thimble_shape *a, const thimble_shape *b);
 // With THIMBLE_UNKNOWN on dynamic axes.
 thimble_shape declared_shape(const Plan *plan, const PlanPort *port);
 

@@ -82,15 +82,15 @@ thimble_status call_in_child(const char *name, ChildWork work, const void *argum
 
 // ---- Handing over a file ----
 
-typedef struct Opening {
+typedef struct ChildStart {
     ChildWork work;
     const void *argument;
     int *descriptor;
     int sockets[2];
-} Opening;
+} ChildStart;
 
 // The descriptor waits in the socket, even after its sender has ended.
-static thimble_status pass_descriptor(const Opening *opening, bool sends, thimble_error *error) {
+static thimble_status pass_descriptor(const ChildStart *opening, bool sends, thimble_error *error) {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
     struct iovec byte = {&(char){0}, 1};
     struct msghdr message = {.msg_iov = &byte,
@@ -112,14 +112,14 @@ static thimble_status pass_descriptor(const Opening *opening, bool sends, thimbl
 }
 
 static thimble_status work_and_send(const void *argument, void *result, thimble_error *error) {
-    const Opening *opening = argument;
+    const ChildStart *opening = argument;
     TRY(opening->work(opening->argument, result, error));
     return pass_descriptor(opening, true, error);
 }
 
 thimble_status open_in_child(const char *name, ChildWork work, const void *argument, void *result,
                              size_t result_size, int *descriptor, thimble_error *error) {
-    Opening opening = {work, argument, descriptor};
+    ChildStart opening = {work, argument, descriptor};
     if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, opening.sockets) != 0) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "cannot start %s: %s", name, strerror(errno));
     }

@@ -24,7 +24,7 @@ struct thimble_builder {
 };
 
 // The arguments of one call, for the function that work_run is given.
-typedef struct Call {
+typedef struct BuilderCall {
     thimble_builder *builder;
     const char *name; // of a file or an input
     const void *value;
@@ -37,7 +37,7 @@ typedef struct Call {
     Work *work;
     thimble_graph *source;
     const thimble_port *outputs;
-} Call;
+} BuilderCall;
 
 static void *copy_of(Work *work, const void *bytes, size_t size) {
     void *copy = work_allocate(work, size + 1, 1);
@@ -45,7 +45,7 @@ static void *copy_of(Work *work, const void *bytes, size_t size) {
 }
 
 static void adopt_graph(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     Work *work = call->work;
     thimble_builder *builder = WORK_NEW(work, thimble_builder, 1);
     builder->work = work;
@@ -67,7 +67,7 @@ thimble_status thimble_builder_create_from_graph(thimble_graph *graph, thimble_b
     if (!graph || graph->outer) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a builder needs a model's own graph");
     }
-    Call call = {.source = graph, .work = work_create(work_logger(graph->state->work))};
+    BuilderCall call = {.source = graph, .work = work_create(work_logger(graph->state->work))};
     if (!call.work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
@@ -132,7 +132,7 @@ const char *thimble_builder_failed_node(const thimble_builder *builder) {
 
 // ---- Choices about inputs and outputs ----
 
-static thimble_status choose(void (*function)(void *), Call call, thimble_error *error) {
+static thimble_status choose(void (*function)(void *), BuilderCall call, thimble_error *error) {
     if (!call.builder || !call.value) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the value must not be NULL");
     }
@@ -141,7 +141,7 @@ static thimble_status choose(void (*function)(void *), Call call, thimble_error 
 }
 
 static void set_input_format(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     thimble_builder *builder = call->builder;
     InputChoice *input = find_input_choice(call->work, &builder->choices, call->name);
     bool is_chosen =
@@ -162,11 +162,11 @@ static void set_input_format(void *argument) {
 thimble_status thimble_builder_set_input_format(thimble_builder *builder, const char *input,
                                                 const thimble_input_format *format,
                                                 thimble_error *error) {
-    return choose(set_input_format, (Call){builder, input, format}, error);
+    return choose(set_input_format, (BuilderCall){builder, input, format}, error);
 }
 
 static void set_input_type(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     thimble_builder *builder = call->builder;
     InputChoice *input = find_input_choice(call->work, &builder->choices, call->name);
     thimble_type type = *(const thimble_type *)call->value;
@@ -184,11 +184,11 @@ static void set_input_type(void *argument) {
 
 thimble_status thimble_builder_set_input_type(thimble_builder *builder, const char *input,
                                               thimble_type type, thimble_error *error) {
-    return choose(set_input_type, (Call){builder, input, &type}, error);
+    return choose(set_input_type, (BuilderCall){builder, input, &type}, error);
 }
 
 static void set_output_type(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     InputChoices *choices = &call->builder->choices;
     thimble_type type = *(const thimble_type *)call->value;
     const char *name = check_output_type(call->work, call->builder->model, call->name, type);
@@ -203,11 +203,11 @@ static void set_output_type(void *argument) {
 
 thimble_status thimble_builder_set_output_type(thimble_builder *builder, const char *output,
                                                thimble_type type, thimble_error *error) {
-    return choose(set_output_type, (Call){builder, output, &type}, error);
+    return choose(set_output_type, (BuilderCall){builder, output, &type}, error);
 }
 
 static void set_shape(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     InputChoice *input = find_input_choice(call->work, &call->builder->choices, call->name);
     check_shape_fits(call->work, input->port, call->value);
     input->shape = copy_of(call->work, call->value, sizeof(thimble_shape));
@@ -215,11 +215,11 @@ static void set_shape(void *argument) {
 
 thimble_status thimble_builder_set_shape(thimble_builder *builder, const char *input,
                                          const thimble_shape *shape, thimble_error *error) {
-    return choose(set_shape, (Call){builder, input, shape}, error);
+    return choose(set_shape, (BuilderCall){builder, input, shape}, error);
 }
 
 static void add_profile(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     Work *work = call->work;
     InputChoices *choices = &call->builder->choices;
     const thimble_profile_entry *entries = call->value;
@@ -247,11 +247,11 @@ thimble_status thimble_builder_add_profile(thimble_builder *builder,
     if (entry_count < 1) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a profile needs at least one input");
     }
-    return choose(add_profile, (Call){builder, NULL, entries, (size_t)entry_count}, error);
+    return choose(add_profile, (BuilderCall){builder, NULL, entries, (size_t)entry_count}, error);
 }
 
 static void pin(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     Work *work = call->work;
     InputChoice *input = find_input_choice(work, &call->builder->choices, call->name);
     const thimble_tensor *value = call->value;
@@ -276,14 +276,14 @@ static void pin(void *argument) {
 
 thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
                                    const thimble_tensor *value, thimble_error *error) {
-    return choose(pin, (Call){builder, input, value}, error);
+    return choose(pin, (BuilderCall){builder, input, value}, error);
 }
 
 // ---- Building ----
 
 // While kernels are chosen, the graph's origin is the name of a result and not of a node.
 static void keep_failed_node(void *argument) {
-    const Call *call = argument;
+    const BuilderCall *call = argument;
     const char *name = call->graph->origin;
     for (int i = 0; i < call->graph->nodes.count; i++) {
         const Node *node = call->graph->nodes.items[i];
@@ -295,7 +295,7 @@ static void keep_failed_node(void *argument) {
 }
 
 // Gives `function` a Work of its own, so that the builder can be used again after any failure.
-static thimble_status use_model(void (*function)(void *), Call *call, thimble_error *error) {
+static thimble_status use_model(void (*function)(void *), BuilderCall *call, thimble_error *error) {
     thimble_builder *builder = call->builder;
     builder->input_to_pin = NULL;
     builder->failed_node = NULL;
@@ -335,7 +335,7 @@ static thimble_port port_of_output(Work *work, const Tensor *output) {
 }
 
 static void keep_outputs(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     const TensorList *outputs = &call->graph->outputs;
     thimble_port *ports = WORK_NEW(call->builder->work, thimble_port, (size_t)outputs->count);
     for (int i = 0; i < outputs->count; i++) {
@@ -346,7 +346,7 @@ static void keep_outputs(void *argument) {
 }
 
 static void check(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
     import_graph(&(Build){builder->model, &builder->choices, call->value}, call->graph);
@@ -359,7 +359,7 @@ thimble_status thimble_builder_check(thimble_builder *builder, const thimble_por
     if (!builder) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder must not be NULL");
     }
-    Call call = {builder};
+    BuilderCall call = {builder};
     thimble_status status = use_model(check, &call, error);
     if (outputs) {
         *outputs = call.outputs;
@@ -371,13 +371,13 @@ thimble_status thimble_builder_check(thimble_builder *builder, const thimble_por
 }
 
 static void build_engine(void *argument, const thimble_build_options *options, const char *path) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     call->graph = graph_create(call->work);
     compile_model(call->graph, call->builder->model, &call->builder->choices, options, path);
 }
 
 static void tune_and_build(void *argument, const thimble_build_options *options, const char *path) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     if (options->tune) {
         build_tuned(call->work, options, path, build_engine, call);
     } else {
@@ -387,13 +387,13 @@ static void tune_and_build(void *argument, const thimble_build_options *options,
 }
 
 static void build(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     guard_build(call->work, call->builder->model, call->value, call->name);
     tune_and_build(call, call->value, call->name);
 }
 
 static void open_cached(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     guard_build(call->work, call->builder->model, call->value, NULL);
     const CacheRequest request = {call->builder->model,
                                   &call->builder->choices,
@@ -405,7 +405,7 @@ static void open_cached(void *argument) {
     find_or_build(call->work, &request, call->cached);
 }
 
-static thimble_status use_cache(Call call, thimble_error *error) {
+static thimble_status use_cache(BuilderCall call, thimble_error *error) {
     if (!call.builder || !call.cached) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the result must not be NULL");
     }
@@ -423,15 +423,15 @@ thimble_status thimble_builder_load(thimble_builder *builder, const thimble_buil
     CHECK_NOT_NULL(engine, error);
     *engine = NULL;
     thimble_cached_engine file;
-    return use_cache(
-        (Call){builder, .value = options, .cached = &file, .loading = loading, .loaded = engine},
-        error);
+    return use_cache((BuilderCall){builder, .value = options, .cached = &file, .loading = loading,
+                                   .loaded = engine},
+                     error);
 }
 
 thimble_status thimble_builder_open_cached(thimble_builder *builder,
                                            const thimble_build_options *options,
                                            thimble_cached_engine *engine, thimble_error *error) {
-    return use_cache((Call){builder, .value = options, .cached = engine}, error);
+    return use_cache((BuilderCall){builder, .value = options, .cached = engine}, error);
 }
 
 thimble_status thimble_builder_build_cached(thimble_builder *builder,
@@ -447,7 +447,7 @@ thimble_status thimble_builder_build(thimble_builder *builder, const thimble_bui
     if (!builder || !engine_path) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the builder and the path must not be NULL");
     }
-    return use_model(build, &(Call){builder, engine_path, options}, error);
+    return use_model(build, &(BuilderCall){builder, engine_path, options}, error);
 }
 
 // ---- Checking results ----
@@ -462,7 +462,7 @@ static thimble_status check_run(const thimble_builder *builder, const ReferenceR
 }
 
 static void interpret(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     call->graph = graph_create(call->work);
     interpret_model(call->graph, call->builder->model, &call->builder->choices, call->run);
 }
@@ -472,7 +472,7 @@ thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble
                                          thimble_error *error) {
     const ReferenceRun run = {inputs, visit, user};
     TRY(check_run(builder, &run, error));
-    return use_model(interpret, &(Call){builder, .run = &run}, error);
+    return use_model(interpret, &(BuilderCall){builder, .run = &run}, error);
 }
 
 thimble_status thimble_builder_interpret_rounded(thimble_builder *builder,
@@ -485,11 +485,11 @@ thimble_status thimble_builder_interpret_rounded(thimble_builder *builder,
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "floats can be rounded to between 2 and 21 bits, not %d", bits);
     }
-    return use_model(interpret, &(Call){builder, .run = &run}, error);
+    return use_model(interpret, &(BuilderCall){builder, .run = &run}, error);
 }
 
 static void trace(void *argument) {
-    Call *call = argument;
+    BuilderCall *call = argument;
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
     guard_build(call->work, builder->model, call->value, NULL);
@@ -501,5 +501,5 @@ thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_bui
                                      void *user, thimble_error *error) {
     const ReferenceRun run = {inputs, visit, user};
     TRY(check_run(builder, &run, error));
-    return use_model(trace, &(Call){builder, .value = options, .run = &run}, error);
+    return use_model(trace, &(BuilderCall){builder, .value = options, .run = &run}, error);
 }

@@ -185,24 +185,25 @@ static void summarise(Expr *x) {
     x->max = bounds.max;
 }
 
-typedef struct Key {
+typedef struct ExprKey {
     Value value;
     int32_t op;
     int32_t type;
     int32_t owner; // the tensor of a load, or the extent of an index
     int32_t arguments[MAX_RANK + 1];
-} Key;
+} ExprKey;
 
 const Expr *expr_intern(const Expr *pattern) {
     Graph *graph = pattern->graph;
     graph->expr_requests++;
-    Key key = {.value = pattern->value, .op = pattern->op, .type = pattern->type};
+    ExprKey key = {.value = pattern->value, .op = pattern->op, .type = pattern->type};
     key.owner = pattern->tensor ? pattern->tensor->id : 0;
     key.owner = pattern->extent ? pattern->extent->id : key.owner;
     for (int i = 0; i < pattern->argument_count; i++) {
         key.arguments[i] = pattern->arguments[i]->id;
     }
-    size_t key_size = offsetof(Key, arguments) + sizeof(int32_t) * (size_t)pattern->argument_count;
+    size_t key_size =
+        offsetof(ExprKey, arguments) + sizeof(int32_t) * (size_t)pattern->argument_count;
     const Expr *found = table_find(&graph->store->interned, &key, key_size);
     if (found) {
         return found;

@@ -140,13 +140,13 @@ const Expr *expr_replace(const Expr *x, const Expr *from, const Expr *to) {
     return rewrite_part(&rewrite, x);
 }
 
-typedef struct Guard {
+typedef struct Condition {
     const Expr *condition;
     uint32_t axes; // 0 for every load
-} Guard;
+} Condition;
 
 static const Expr *guard_load(const Expr *part, void *user) {
-    const Guard *guard = user;
+    const Condition *guard = user;
     if (!part->tensor || (guard->axes && !(part->axes & guard->axes))) {
         return part;
     }
@@ -156,7 +156,7 @@ static const Expr *guard_load(const Expr *part, void *user) {
 }
 
 const Expr *expr_guard_loads(const Expr *x, const Expr *condition, uint32_t axes) {
-    return expr_is(condition, 1) ? x : expr_rewrite(x, guard_load, &(Guard){condition, axes});
+    return expr_is(condition, 1) ? x : expr_rewrite(x, guard_load, &(Condition){condition, axes});
 }
 
 const Expr *expr_guard(const Expr *x, const Expr *condition) {

@@ -18,7 +18,7 @@ typedef struct ModelState {
     atomic_int owners; // the caller and the builders, which may be on other threads
     OnnxModel *model;
     const thimble_metadata *metadata; // NULL until it is asked for
-    struct Inference *inference;      // likewise
+    struct ShapeInference *inference; // likewise
 } ModelState;
 
 struct thimble_graph {

@@ -10,7 +10,7 @@
 #include <string.h>
 
 // A Definition's result, which is neither of the first two while it waits for those that it reads.
-typedef struct Result {
+typedef struct InferredValue {
     Tensor *tensor;
     const char *failure;
     thimble_status status;
@@ -19,38 +19,38 @@ typedef struct Result {
     NameList reads;
     Tensor **values; // of those
     int known_count;
-} Result;
+} InferredValue;
 
-typedef struct Inference {
+typedef struct ShapeInference {
     Work *work;
     const OnnxModel *model;
     Graph *graph;
     ModelLowering *lowering;
-    Table results;          // by Definition
-    Table symbols;          // by name
-    LIST(Result *) waiting; // explicit, because chains can be very long
-} Inference;
+    Table results;                 // by Definition
+    Table symbols;                 // by name
+    LIST(InferredValue *) waiting; // explicit, because chains can be very long
+} ShapeInference;
 
-typedef struct Query {
+typedef struct ShapeQuery {
     thimble_graph *graph;
     const char *name;
     Work *work;
-    Inference *inference;
+    ShapeInference *inference;
     thimble_port *port;
-} Query;
+} ShapeQuery;
 
-static Result *result_of(Inference *inference, Definition *definition) {
+static InferredValue *result_of(ShapeInference *inference, Definition *definition) {
     uintptr_t key = (uintptr_t)definition;
-    Result *result = table_find(&inference->results, &key, sizeof key);
+    InferredValue *result = table_find(&inference->results, &key, sizeof key);
     if (!result) {
-        result = WORK_NEW(inference->work, Result, 1);
+        result = WORK_NEW(inference->work, InferredValue, 1);
         result->definition = definition;
         table_put(&inference->results, &key, sizeof key, result);
     }
     return result;
 }
 
-static const Expr *declare_axis(Inference *inference, int64_t size, const char *name) {
+static const Expr *declare_axis(ShapeInference *inference, int64_t size, const char *name) {
     if (size != THIMBLE_UNKNOWN) {
         return expr_integer(inference->graph, size);
     }
@@ -62,7 +62,7 @@ static const Expr *declare_axis(Inference *inference, int64_t size, const char *
     return symbol;
 }
 
-static Tensor *declare_input(Inference *inference, const Definition *input) {
+static Tensor *declare_input(ShapeInference *inference, const Definition *input) {
     const thimble_port port =
         input_port(inference->work, &input->graph->source->inputs.items[input->input]);
     if (port.shape.rank == THIMBLE_UNKNOWN) {
@@ -77,8 +77,8 @@ static Tensor *declare_input(Inference *inference, const Definition *input) {
 }
 
 static void lower_last_waiting(void *argument) {
-    Inference *inference = argument;
-    const Result *result = inference->waiting.items[inference->waiting.count - 1];
+    ShapeInference *inference = argument;
+    const InferredValue *result = inference->waiting.items[inference->waiting.count - 1];
     const OnnxNode *node = result->sorted;
     Tensor **outputs = lower_alone(inference->lowering, node, result->reads, result->values);
     for (int i = 0; i < node->outputs.count; i++) {
@@ -91,7 +91,7 @@ static void lower_last_waiting(void *argument) {
 }
 
 // Returns false if it has to wait.
-static bool start(Inference *inference, Result *result) {
+static bool start(ShapeInference *inference, InferredValue *result) {
     Work *work = inference->work;
     const Definition *definition = result->definition;
     if (result->tensor) {
@@ -119,24 +119,26 @@ static bool start(Inference *inference, Result *result) {
     return false;
 }
 
-static void advance(Inference *inference) {
-    Result *top = inference->waiting.items[inference->waiting.count - 1];
+static void advance(ShapeInference *inference) {
+    InferredValue *top = inference->waiting.items[inference->waiting.count - 1];
     if (top->known_count == top->reads.count) {
         work_check(inference->work, try_lowering(inference->graph, lower_last_waiting, inference));
         inference->waiting.count--;
         return;
     }
-    Result *read = result_of(inference, find_definition(inference->work, top->definition->graph,
-                                                        top->reads.items[top->known_count]));
+    InferredValue *read =
+        result_of(inference, find_definition(inference->work, top->definition->graph,
+                                             top->reads.items[top->known_count]));
     if (start(inference, read)) {
         top->values[top->known_count++] = read->tensor;
     }
 }
 
 static void infer(void *argument) {
-    const Query *query = argument;
-    Inference *inference = query->inference;
-    Result *result = result_of(inference, find_definition(query->work, query->graph, query->name));
+    const ShapeQuery *query = argument;
+    ShapeInference *inference = query->inference;
+    InferredValue *result =
+        result_of(inference, find_definition(query->work, query->graph, query->name));
     start(inference, result);
     while (inference->waiting.count > 0) {
         advance(inference);
@@ -158,26 +160,27 @@ static void infer(void *argument) {
     *query->port = port;
 }
 
-static Inference *create_inference(Work *work, const OnnxModel *model) {
-    Inference *inference = WORK_NEW(work, Inference, 1);
-    *inference = (Inference){work, model, graph_create(work), .results = {work}, .symbols = {work}};
+static ShapeInference *create_inference(Work *work, const OnnxModel *model) {
+    ShapeInference *inference = WORK_NEW(work, ShapeInference, 1);
+    *inference =
+        (ShapeInference){work, model, graph_create(work), .results = {work}, .symbols = {work}};
     inference->lowering = lowering_create(model, inference->graph);
     begin_postponing_constants(inference->graph);
     return inference;
 }
 
 static void answer(void *argument) {
-    Query *query = argument;
+    ShapeQuery *query = argument;
     Work *work = query->work;
     ModelState *state = query->graph->state;
     state->inference = state->inference ? state->inference : create_inference(work, state->model);
-    Inference *inference = query->inference = state->inference;
+    ShapeInference *inference = query->inference = state->inference;
     thimble_status status = work_run(work, infer, query, work_error(work));
     // All that waited fails in the same way, so that asking again is quick.
     const char *failure =
         inference->waiting.count > 0 ? work_format(work, "%s", work_error(work)->message) : NULL;
     while (inference->waiting.count > 0) {
-        Result *result = inference->waiting.items[--inference->waiting.count];
+        InferredValue *result = inference->waiting.items[--inference->waiting.count];
         result->failure = failure;
         result->status = status;
     }
@@ -195,8 +198,8 @@ thimble_status thimble_graph_describe(thimble_graph *graph, const char *tensor, 
     ModelState *state = graph->state;
     TRY(work_run(state->work, prepare_names, graph, error));
     // The builder gives any warnings.
-    Query query = {graph, tensor, state->inference ? state->inference->work : work_create(NULL),
-                   .port = port};
+    ShapeQuery query = {
+        graph, tensor, state->inference ? state->inference->work : work_create(NULL), .port = port};
     if (!query.work) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }

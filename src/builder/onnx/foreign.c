@@ -3,17 +3,17 @@
 
 #include <string.h>
 
-typedef struct Signature {
+typedef struct ForeignFormat {
     size_t offset;
     const char *bytes;
     const char *diagnosis;
-} Signature;
+} ForeignFormat;
 
 #define TENSORRT                                                                                   \
     "is a TensorRT engine, which only TensorRT can read; use the ONNX model it came from"
 #define WEB_PAGE "is a web page, not a model; download the raw file that the page links to"
 
-static const Signature SIGNATURES[] = {
+static const ForeignFormat SIGNATURES[] = {
     {0, "version https://git-lfs", "is a Git LFS pointer, not the model; run `git lfs pull`"},
     {0, "ptrt", TENSORRT},
     {0, "ftrt", TENSORRT},
@@ -49,7 +49,7 @@ void refuse_foreign_file(Work *work, const Source *source) {
         return;
     }
     for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++) {
-        const Signature *signature = &SIGNATURES[i];
+        const ForeignFormat *signature = &SIGNATURES[i];
         if (memcmp(start + signature->offset, signature->bytes, strlen(signature->bytes)) == 0) {
             work_fail(work, THIMBLE_ERROR_MODEL, "%s %s", source->name, signature->diagnosis);
         }

@@ -12,10 +12,10 @@ struct ModelLowering {
 };
 
 // What a name means. An initializer becomes a tensor only when it is used.
-typedef struct Binding {
+typedef struct BoundName {
     Tensor *tensor;
     const OnnxTensor *initializer;
-} Binding;
+} BoundName;
 
 // The names of one graph, or of one call of a function.
 typedef struct NameScope {
@@ -29,8 +29,8 @@ typedef struct NameScope {
     AttributeList arguments;    // the attributes of that function's call
 } NameScope;
 
-static void bind(NameScope *scope, const char *name, Binding value) {
-    Binding *binding = WORK_NEW(scope->bindings.work, Binding, 1);
+static void bind(NameScope *scope, const char *name, BoundName value) {
+    BoundName *binding = WORK_NEW(scope->bindings.work, BoundName, 1);
     *binding = value;
     table_put(&scope->bindings, name, strlen(name), binding);
 }
@@ -72,7 +72,7 @@ Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor) {
 static Tensor *look_up(const NameScope *scope, const char *name) {
     ModelLowering *lowering = scope->lowering;
     for (const NameScope *around = scope; around; around = around->outer) {
-        const Binding *binding = table_find(&around->bindings, name, strlen(name));
+        const BoundName *binding = table_find(&around->bindings, name, strlen(name));
         if (binding) {
             return binding->initializer ? lower_initializer(lowering, binding->initializer)
                                         : binding->tensor;
@@ -138,7 +138,7 @@ static Tensor **lower_graph(NameScope *scope, const OnnxGraph *source) {
     const char *origin = graph->origin;
     for (int i = 0; i < source->initializers.count; i++) {
         const OnnxTensor *initializer = source->initializers.items[i];
-        bind(scope, initializer->name, (Binding){.initializer = initializer});
+        bind(scope, initializer->name, (BoundName){.initializer = initializer});
     }
     for (int i = 0; i < source->nodes.count; i++) {
         lower_node(scope, source->nodes.items[i]);
@@ -176,7 +176,7 @@ Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const 
     }
     NameScope scope = inner_scope(call);
     for (int i = 0; i < input_count; i++) {
-        bind(&scope, graph->inputs.items[i].name, (Binding){inputs[i]});
+        bind(&scope, graph->inputs.items[i].name, (BoundName){inputs[i]});
     }
     return lower_graph(&scope, graph);
 }
@@ -194,7 +194,7 @@ static void inline_function(Call *call, const OnnxFunction *function) {
     scope.callee = function;
     scope.arguments = call->attributes;
     for (int i = 0; i < body->inputs.count; i++) {
-        bind(&scope, body->inputs.items[i].name, (Binding){call_input(call, i)});
+        bind(&scope, body->inputs.items[i].name, (BoundName){call_input(call, i)});
     }
     call->outputs = lower_graph(&scope, body);
 }
@@ -254,7 +254,7 @@ static void lower_node(NameScope *scope, const OnnxNode *node) {
         if (output->id >= first_new_tensor) {
             output->name = node->outputs.items[i];
         }
-        bind(scope, node->outputs.items[i], (Binding){output});
+        bind(scope, node->outputs.items[i], (BoundName){output});
     }
 }
 
@@ -269,7 +269,7 @@ Tensor **lower_alone(ModelLowering *lowering, const OnnxNode *node, NameList rea
     Work *work = lowering->graph->work;
     NameScope scope = {lowering, .bindings = {work}, .opset = lowering->model->opset};
     for (int i = 0; i < reads.count; i++) {
-        bind(&scope, reads.items[i], (Binding){values[i]});
+        bind(&scope, reads.items[i], (BoundName){values[i]});
     }
     lower_node(&scope, node);
     Tensor **outputs = WORK_NEW(work, Tensor *, node->outputs.count);
@@ -297,7 +297,7 @@ void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
     NameScope scope = {lowering_create(model, graph), .bindings = {graph->work},
                        .opset = model->opset};
     for (int i = 0; i < model->ports.count; i++) {
-        bind(&scope, model->ports.items[i].name, (Binding){inputs[i]});
+        bind(&scope, model->ports.items[i].name, (BoundName){inputs[i]});
     }
     begin_postponing_constants(graph);
     Tensor **values = lower_graph(&scope, &model->graph);

@@ -40,7 +40,7 @@ typedef struct Describer {
 } Describer;
 
 // The arguments of one request, as far as it has them.
-typedef struct Request {
+typedef struct PluginRequest {
     thimble_size sizes[2];
     int64_t numbers[2];
     double real;
@@ -49,10 +49,11 @@ typedef struct Request {
 
     Describer *describer;
     const void *answer;
-} Request;
+} PluginRequest;
 
 // A failure must not jump over the plugin's frames, which may hold memory or locks.
-static const void *serve(thimble_plugin_node *node, void (*function)(void *), Request request) {
+static const void *serve(thimble_plugin_node *node, void (*function)(void *),
+                         PluginRequest request) {
     Describer *describer = (Describer *)node;
     request.describer = describer;
     if (describer->status == THIMBLE_OK) {
@@ -107,7 +108,7 @@ static thimble_plugin_attribute view_of(const Call *call, const OnnxAttribute *v
 }
 
 static void serve_attribute(void *argument) {
-    Request *request = argument;
+    PluginRequest *request = argument;
     const Call *call = request->describer->call;
     const char *name = copy_of(request->describer, request->text);
     for (int i = 0; i < call->attributes.count; i++) {
@@ -122,7 +123,7 @@ static void serve_attribute(void *argument) {
 }
 
 static void serve_element(void *argument) {
-    Request *request = argument;
+    PluginRequest *request = argument;
     const Call *call = request->describer->call;
     int index = (int)request->numbers[0];
     const Tensor *input = index >= 0 ? call_input(call, index) : NULL;
@@ -137,7 +138,7 @@ static void serve_element(void *argument) {
 }
 
 static void serve_constant(void *argument) {
-    Request *request = argument;
+    PluginRequest *request = argument;
     request->answer = expr_integer(request->describer->call->graph, request->numbers[0]);
 }
 
@@ -151,7 +152,7 @@ static void serve_compute(void *argument) {
         [THIMBLE_SIZE_MIN] = expr_min,
         [THIMBLE_SIZE_MAX] = expr_max,
     };
-    Request *request = argument;
+    PluginRequest *request = argument;
     const Describer *describer = request->describer;
     if ((uint64_t)request->numbers[0] >= COUNT_OF(OPERATIONS)) {
         blame_plugin(describer, "asked for an unknown operation on sizes");
@@ -161,14 +162,14 @@ static void serve_compute(void *argument) {
 }
 
 static void serve_equal(void *argument) {
-    const Request *request = argument;
+    const PluginRequest *request = argument;
     const Describer *describer = request->describer;
     graph_require_equal(describer->call->graph, expr_of(describer, request->sizes[0]),
                         expr_of(describer, request->sizes[1]), copy_of(describer, request->text));
 }
 
 static void serve_at_most(void *argument) {
-    const Request *request = argument;
+    const PluginRequest *request = argument;
     const Describer *describer = request->describer;
     graph_require_at_most(describer->call->graph, expr_of(describer, request->sizes[0]),
                           expr_of(describer, request->sizes[1]), copy_of(describer, request->text));
@@ -182,18 +183,18 @@ static void add_argument(const Describer *describer, const Expr *value) {
 }
 
 static void serve_size(void *argument) {
-    const Request *request = argument;
+    const PluginRequest *request = argument;
     add_argument(request->describer, expr_of(request->describer, request->sizes[0]));
 }
 
 static void serve_real(void *argument) {
-    const Request *request = argument;
+    const PluginRequest *request = argument;
     Graph *graph = request->describer->call->graph;
     add_argument(request->describer, expr_number(graph, VALUE_DOUBLE, request->real));
 }
 
 static void serve_kernel(void *argument) {
-    const Request *request = argument;
+    const PluginRequest *request = argument;
     const Describer *describer = request->describer;
     const thimble_plugin_kernel *kernel = request->kernel;
     Work *work = describer->call->graph->work;
@@ -208,42 +209,42 @@ static void serve_kernel(void *argument) {
 }
 
 static const thimble_plugin_attribute *attribute(thimble_plugin_node *node, const char *name) {
-    return serve(node, serve_attribute, (Request){.text = name});
+    return serve(node, serve_attribute, (PluginRequest){.text = name});
 }
 
 static thimble_size element(thimble_plugin_node *node, int input, int index) {
-    return serve(node, serve_element, (Request){.numbers = {input, index}});
+    return serve(node, serve_element, (PluginRequest){.numbers = {input, index}});
 }
 
 static thimble_size constant(thimble_plugin_node *node, int64_t value) {
-    return serve(node, serve_constant, (Request){.numbers = {value}});
+    return serve(node, serve_constant, (PluginRequest){.numbers = {value}});
 }
 
 static thimble_size compute(thimble_plugin_node *node, thimble_size_operation operation,
                             thimble_size a, thimble_size b) {
-    return serve(node, serve_compute, (Request){.sizes = {a, b}, .numbers = {operation}});
+    return serve(node, serve_compute, (PluginRequest){.sizes = {a, b}, .numbers = {operation}});
 }
 
 static void require_equal(thimble_plugin_node *node, thimble_size a, thimble_size b,
                           const char *subject) {
-    serve(node, serve_equal, (Request){.sizes = {a, b}, .text = subject});
+    serve(node, serve_equal, (PluginRequest){.sizes = {a, b}, .text = subject});
 }
 
 static void require_at_most(thimble_plugin_node *node, thimble_size size, thimble_size limit,
                             const char *subject) {
-    serve(node, serve_at_most, (Request){.sizes = {size, limit}, .text = subject});
+    serve(node, serve_at_most, (PluginRequest){.sizes = {size, limit}, .text = subject});
 }
 
 static void pass_size(thimble_plugin_node *node, thimble_size size) {
-    serve(node, serve_size, (Request){.sizes = {size}});
+    serve(node, serve_size, (PluginRequest){.sizes = {size}});
 }
 
 static void pass_real(thimble_plugin_node *node, double value) {
-    serve(node, serve_real, (Request){.real = value});
+    serve(node, serve_real, (PluginRequest){.real = value});
 }
 
 static void add_kernel(thimble_plugin_node *node, const thimble_plugin_kernel *kernel) {
-    serve(node, serve_kernel, (Request){.kernel = kernel});
+    serve(node, serve_kernel, (PluginRequest){.kernel = kernel});
 }
 
 // ---- The node ----

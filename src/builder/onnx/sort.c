@@ -11,24 +11,24 @@ typedef enum Progress {
 } Progress;
 
 // A node, or with no node an input or an initializer.
-typedef struct Definition {
+typedef struct SortedNode {
     const OnnxNode *node;
     NameList reads; // its inputs, and what its own graphs capture
     int next_read;
     bool is_needed;
     Progress progress;
-} Definition;
+} SortedNode;
 
-typedef LIST(Definition *) DefinitionList;
+typedef LIST(SortedNode *) DefinitionList;
 
 typedef struct Sorter {
     Work *work;
     OnnxGraph *graph;
     Table definitions;
-    Definition given;
+    SortedNode given;
 } Sorter;
 
-static Definition *find_definition(const Sorter *sorter, const char *name) {
+static SortedNode *find_definition(const Sorter *sorter, const char *name) {
     return table_find(&sorter->definitions, name, strlen(name));
 }
 
@@ -66,7 +66,7 @@ const OnnxNode *sort_subgraphs(Work *work, const OnnxNode *node, NameList *reads
     return copy ? copy : node;
 }
 
-static void define_node(Sorter *sorter, const OnnxNode *node, Definition *definition) {
+static void define_node(Sorter *sorter, const OnnxNode *node, SortedNode *definition) {
     definition->node = sort_subgraphs(sorter->work, node, &definition->reads);
     for (int i = 0; i < node->outputs.count; i++) {
         const char *name = node->outputs.items[i];
@@ -91,7 +91,7 @@ static void mark_needed(Sorter *sorter) {
     }
     while (pending.count > 0) {
         const char *name = pending.items[--pending.count];
-        Definition *definition = find_definition(sorter, name);
+        SortedNode *definition = find_definition(sorter, name);
         if (!definition) {
             LIST_PUSH(sorter->work, sorter->graph->captures, name);
             define_given(sorter, name);
@@ -105,10 +105,10 @@ static void mark_needed(Sorter *sorter) {
 }
 
 // Places a node after all that it reads. The stack is explicit because chains can be very long.
-static void place(Sorter *sorter, Definition *root, DefinitionList *stack, OnnxNodeList *sorted) {
+static void place(Sorter *sorter, SortedNode *root, DefinitionList *stack, OnnxNodeList *sorted) {
     LIST_PUSH(sorter->work, *stack, root);
     while (stack->count > 0) {
-        Definition *top = stack->items[stack->count - 1];
+        SortedNode *top = stack->items[stack->count - 1];
         top->progress = WAITING;
         if (top->next_read == top->reads.count) {
             top->progress = PLACED;
@@ -116,7 +116,7 @@ static void place(Sorter *sorter, Definition *root, DefinitionList *stack, OnnxN
             stack->count--;
             continue;
         }
-        Definition *read = find_definition(sorter, top->reads.items[top->next_read++]);
+        SortedNode *read = find_definition(sorter, top->reads.items[top->next_read++]);
         if (read->progress == WAITING) {
             work_fail(sorter->work, THIMBLE_ERROR_MODEL,
                       "node \"%s\" depends on its own output; a model must have no cycle",
@@ -136,7 +136,7 @@ void sort_graph(Work *work, OnnxGraph *graph) {
     for (int i = 0; i < graph->initializers.count; i++) {
         define_given(&sorter, graph->initializers.items[i]->name);
     }
-    Definition *definitions = WORK_NEW(work, Definition, graph->nodes.count);
+    SortedNode *definitions = WORK_NEW(work, SortedNode, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++) {
         define_node(&sorter, graph->nodes.items[i], &definitions[i]);
     }

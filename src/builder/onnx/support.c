@@ -13,14 +13,14 @@ typedef struct Missing {
     NameList nodes;
 } Missing;
 
-typedef struct Survey {
+typedef struct SupportSurvey {
     const OnnxModel *model;
     Work *work;
     LIST(Missing *) missing;
     Table missing_by_description;
     LIST(const OnnxFunction *) called;
     Table is_called;
-} Survey;
+} SupportSurvey;
 
 static const char *describe(Work *work, const OnnxNode *node, int64_t opset) {
     if (node->domain[0]) {
@@ -32,7 +32,7 @@ static const char *describe(Work *work, const OnnxNode *node, int64_t opset) {
     return node->op_type;
 }
 
-static void note_missing(Survey *survey, const OnnxNode *node, int64_t opset) {
+static void note_missing(SupportSurvey *survey, const OnnxNode *node, int64_t opset) {
     const char *description = describe(survey->work, node, opset);
     size_t length = strlen(description);
     Missing *missing = table_find(&survey->missing_by_description, description, length);
@@ -45,7 +45,7 @@ static void note_missing(Survey *survey, const OnnxNode *node, int64_t opset) {
     LIST_PUSH(survey->work, missing->nodes, node->name);
 }
 
-static void note_call(Survey *survey, const OnnxFunction *function) {
+static void note_call(SupportSurvey *survey, const OnnxFunction *function) {
     uintptr_t key = (uintptr_t)function;
     if (!table_find(&survey->is_called, &key, sizeof key)) {
         table_put(&survey->is_called, &key, sizeof key, survey);
@@ -53,9 +53,9 @@ static void note_call(Survey *survey, const OnnxFunction *function) {
     }
 }
 
-static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset);
+static void survey_graph(SupportSurvey *survey, const OnnxGraph *graph, int64_t opset);
 
-static void survey_node(Survey *survey, const OnnxNode *node, int64_t graph_opset) {
+static void survey_node(SupportSurvey *survey, const OnnxNode *node, int64_t graph_opset) {
     int64_t opset = node->opset ? node->opset : graph_opset;
     if (opset > NEWEST_OPSET) {
         work_fail(survey->work, THIMBLE_ERROR_UNSUPPORTED,
@@ -79,7 +79,7 @@ static void survey_node(Survey *survey, const OnnxNode *node, int64_t graph_opse
     }
 }
 
-static void survey_graph(Survey *survey, const OnnxGraph *graph, int64_t opset) {
+static void survey_graph(SupportSurvey *survey, const OnnxGraph *graph, int64_t opset) {
     for (int i = 0; i < graph->nodes.count; i++) {
         survey_node(survey, graph->nodes.items[i], opset);
     }
@@ -97,7 +97,7 @@ static void append_missing(Text *text, const Missing *missing) {
 }
 
 static void require_supported(Work *work, const OnnxModel *model, const OnnxGraph *graph) {
-    Survey survey = {model, work, .missing_by_description = {work}, .is_called = {work}};
+    SupportSurvey survey = {model, work, .missing_by_description = {work}, .is_called = {work}};
     survey_graph(&survey, graph, model->opset);
     for (int i = 0; i < survey.called.count; i++) {
         const OnnxFunction *function = survey.called.items[i];

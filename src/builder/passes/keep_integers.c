@@ -21,41 +21,41 @@ typedef enum Origin {
     ORIGIN_CONSTANTS
 } Origin;
 
-typedef struct Range {
+typedef struct Magnitude {
     Origin origin;
     double largest; // of the magnitudes, unless they are data
-} Range;
+} Magnitude;
 
-typedef struct Walk {
+typedef struct MagnitudeWalk {
     const Node *node;
-    const Range *tensors; // by id
+    const Magnitude *tensors; // by id
     ExprMap known;
-} Walk;
+} MagnitudeWalk;
 
-static Range range_of(Walk *walk, const Expr *value);
+static Magnitude range_of(MagnitudeWalk *walk, const Expr *value);
 
-static Range joined(Range a, Range b, double largest) {
-    return (Range){a.origin < b.origin ? a.origin : b.origin, largest};
+static Magnitude joined(Magnitude a, Magnitude b, double largest) {
+    return (Magnitude){a.origin < b.origin ? a.origin : b.origin, largest};
 }
 
-static Range product_range(Range a, Range b) {
+static Magnitude product_range(Magnitude a, Magnitude b) {
     bool shrinks = (a.origin == ORIGIN_CONSTANTS && a.largest < 1) ||
                    (b.origin == ORIGIN_CONSTANTS && b.largest < 1);
-    return shrinks ? (Range){ORIGIN_DATA} : joined(a, b, a.largest * b.largest);
+    return shrinks ? (Magnitude){ORIGIN_DATA} : joined(a, b, a.largest * b.largest);
 }
 
-static Range sum_range(const Node *node, Range term) {
+static Magnitude sum_range(const Node *node, Magnitude term) {
     Node product = node_as_product(node);
     term.largest *= (double)node_extent_product(&product, product.reduced)->max;
     return term;
 }
 
-static Range binary_range(const Expr *part, Range a, Range b) {
+static Magnitude binary_range(const Expr *part, Magnitude a, Magnitude b) {
     if (part->op == OP_MULTIPLY) {
         return product_range(a, b);
     }
     if (part->op == OP_SELECT && (a.origin == ORIGIN_INTEGERS || b.origin == ORIGIN_INTEGERS)) {
-        Range integers = a.origin == ORIGIN_INTEGERS ? a : b;
+        Magnitude integers = a.origin == ORIGIN_INTEGERS ? a : b;
         // As in a concatenation, each side stays what it is.
         if (a.origin == ORIGIN_DATA || b.origin == ORIGIN_DATA) {
             return integers;
@@ -65,24 +65,25 @@ static Range binary_range(const Expr *part, Range a, Range b) {
     return joined(a, b, adds ? a.largest + b.largest : fmax(a.largest, b.largest));
 }
 
-static Range compute_range(Walk *walk, const Expr *part) {
+static Magnitude compute_range(MagnitudeWalk *walk, const Expr *part) {
     const Node *node = walk->node;
     int last = part->argument_count - 1;
     if (part->type == VALUE_INTEGER) {
         // A product of integers is a quantised layer's.
-        return (Range){part->contents & HAS_ACCUMULATOR ? ORIGIN_DATA : ORIGIN_INTEGERS,
-                       fmax(-(double)part->min, (double)part->max)};
+        return (Magnitude){part->contents & HAS_ACCUMULATOR ? ORIGIN_DATA : ORIGIN_INTEGERS,
+                           fmax(-(double)part->min, (double)part->max)};
     }
     switch (part->op) {
     case OP_CONSTANT:
-        return (Range){ORIGIN_CONSTANTS, isfinite(part->value.real) ? fabs(part->value.real) : 0};
+        return (Magnitude){ORIGIN_CONSTANTS,
+                           isfinite(part->value.real) ? fabs(part->value.real) : 0};
     case OP_LOAD:
         return part->tensor->is_constant
-                   ? (Range){ORIGIN_CONSTANTS, constant_magnitude(part->tensor)}
+                   ? (Magnitude){ORIGIN_CONSTANTS, constant_magnitude(part->tensor)}
                    : walk->tensors[part->tensor->id];
     case OP_ACCUMULATOR:
         return !node->left || is_layer(node)
-                   ? (Range){ORIGIN_DATA}
+                   ? (Magnitude){ORIGIN_DATA}
                    : sum_range(node, product_range(range_of(walk, node->left),
                                                    range_of(walk, node->right)));
     case OP_REDUCE_SUM:
@@ -102,35 +103,35 @@ static Range compute_range(Walk *walk, const Expr *part) {
         return binary_range(part, range_of(walk, part->arguments[last - 1]),
                             range_of(walk, part->arguments[last]));
     default:
-        return (Range){ORIGIN_DATA};
+        return (Magnitude){ORIGIN_DATA};
     }
 }
 
-static Range range_of(Walk *walk, const Expr *value) {
+static Magnitude range_of(MagnitudeWalk *walk, const Expr *value) {
     const ExprMapEntry *known = expr_map_find(&walk->known, value);
     if (known) {
-        return *(const Range *)known->pointer;
+        return *(const Magnitude *)known->pointer;
     }
-    Range *range = WORK_NEW(value->graph->work, Range, 1);
+    Magnitude *range = WORK_NEW(value->graph->work, Magnitude, 1);
     *range = compute_range(walk, value);
     expr_map_put(&walk->known, value)->pointer = range;
     return *range;
 }
 
 // Such a node may sum its integers.
-static Range opaque_range(const Node *node, const Range *tensors) {
+static Magnitude opaque_range(const Node *node, const Magnitude *tensors) {
     TensorList inputs = node_inputs(node);
     bool has_integers = inputs.count == 1 && tensors[inputs.items[0]->id].origin == ORIGIN_INTEGERS;
-    return (Range){has_integers ? ORIGIN_INTEGERS : ORIGIN_DATA, INFINITY};
+    return (Magnitude){has_integers ? ORIGIN_INTEGERS : ORIGIN_DATA, INFINITY};
 }
 
-typedef struct Tally {
+typedef struct WholeTally {
     bool are_whole;
     bool fit;
-} Tally;
+} WholeTally;
 
 static void tally_elements(void *user, const void *elements, size_t count) {
-    Tally *tally = user;
+    WholeTally *tally = user;
     for (size_t i = 0; i < count && tally->are_whole; i++) {
         float value = ((const float *)elements)[i];
         tally->are_whole = value == rintf(value);
@@ -150,7 +151,7 @@ static void keep_tables(const Node *node, bool *is_seen) {
         is_seen[table->id] = true;
         double largest = constant_magnitude(table);
         if (largest > LAST_CONSECUTIVE_HALF && largest <= FLOAT16_MAX) {
-            Tally tally = {true, true};
+            WholeTally tally = {true, true};
             evaluate_constant(table, THIMBLE_FLOAT32, tally_elements, &tally);
             table->keeps_fp32 |= tally.are_whole && !tally.fit;
         }
@@ -158,7 +159,7 @@ static void keep_tables(const Node *node, bool *is_seen) {
 }
 
 void keep_integers(Graph *graph) {
-    Range *ranges = WORK_NEW(graph->work, Range, (size_t)graph->tensor_count);
+    Magnitude *ranges = WORK_NEW(graph->work, Magnitude, (size_t)graph->tensor_count);
     bool *is_seen = new_marks(graph);
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
@@ -167,11 +168,11 @@ void keep_integers(Graph *graph) {
         if (node->values[0]->type == VALUE_INTEGER) {
             continue;
         }
-        Range range = node->plugin ? opaque_range(node, ranges)
-                                   : range_of(&(Walk){node, ranges}, node->values[0]);
+        Magnitude range = node->plugin ? opaque_range(node, ranges)
+                                       : range_of(&(MagnitudeWalk){node, ranges}, node->values[0]);
         if (range.origin == ORIGIN_INTEGERS) {
             // Later rounds may add to a state.
-            ranges[result->id] = result->is_frozen ? (Range){ORIGIN_INTEGERS, INFINITY} : range;
+            ranges[result->id] = result->is_frozen ? (Magnitude){ORIGIN_INTEGERS, INFINITY} : range;
             result->keeps_fp32 |= range.largest > LAST_CONSECUTIVE_HALF;
         }
     }

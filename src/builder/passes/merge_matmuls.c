@@ -173,14 +173,15 @@ static Node merge(const Siblings *siblings) {
 }
 
 // Where the result of a matmul has gone.
-typedef struct Part {
+typedef struct MergedPart {
     Tensor *merged;
     int64_t start;
-} Part;
+} MergedPart;
 
 // `user` has a Part for each tensor id.
 static const Expr *read_part(const Expr *load, void *user) {
-    const Part *part = load->op == OP_LOAD ? (const Part *)user + load->tensor->id : NULL;
+    const MergedPart *part =
+        load->op == OP_LOAD ? (const MergedPart *)user + load->tensor->id : NULL;
     if (!part || !part->merged) {
         return load;
     }
@@ -220,7 +221,7 @@ void merge_matmuls(Graph *graph, const Target *target) {
         return;
     }
     NodeList *readers = find_readers(graph);
-    Part *parts = WORK_NEW(graph->work, Part, (size_t)graph->tensor_count);
+    MergedPart *parts = WORK_NEW(graph->work, MergedPart, (size_t)graph->tensor_count);
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *first = graph->nodes.items[i];
         // Before the rewrite, which the later siblings have not had yet.
@@ -236,7 +237,7 @@ void merge_matmuls(Graph *graph, const Target *target) {
         Node merged = merge(&siblings);
         for (int k = 0; k < siblings.count; k++) {
             Tensor *result = siblings.nodes[k]->outputs[0];
-            parts[result->id] = (Part){merged.outputs[0], siblings.starts[k]};
+            parts[result->id] = (MergedPart){merged.outputs[0], siblings.starts[k]};
             result->producer = NULL;
         }
         *first = merged;

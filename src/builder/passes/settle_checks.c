@@ -11,20 +11,20 @@ enum {
     DEEPEST_SEARCH = 16
 };
 
-typedef struct Range {
+typedef struct IndexRange {
     bool is_known;
     int64_t least;
     int64_t most;
-} Range;
+} IndexRange;
 
-typedef struct Search {
-    Range *ranges; // by tensor id
+typedef struct RangeSearch {
+    IndexRange *ranges; // by tensor id
     int depth;
     int next_axis;
-} Search;
+} RangeSearch;
 
 static void widen_range(void *user, const void *elements, size_t count) {
-    Range *range = user;
+    IndexRange *range = user;
     const int64_t *values = elements;
     for (size_t i = 0; i < count; i++) {
         range->least = values[i] < range->least ? values[i] : range->least;
@@ -32,16 +32,16 @@ static void widen_range(void *user, const void *elements, size_t count) {
     }
 }
 
-static Range range_of(Tensor *tensor, Range *ranges, int depth);
+static IndexRange range_of(Tensor *tensor, IndexRange *ranges, int depth);
 
 // An index with the load's range stands in for it, so that expressions work out the bounds.
 static const Expr *bound_load(const Expr *part, void *user) {
     const int64_t far = INT64_C(1) << 40;
-    Search *search = user;
+    RangeSearch *search = user;
     if (part->op != OP_LOAD || part->type != VALUE_INTEGER || search->next_axis == MAX_INDEX_AXES) {
         return part;
     }
-    Range range = range_of(part->tensor, search->ranges, search->depth + 1);
+    IndexRange range = range_of(part->tensor, search->ranges, search->depth + 1);
     if (range.least < -far || range.most > far || range.least > range.most) {
         return part;
     }
@@ -51,21 +51,21 @@ static const Expr *bound_load(const Expr *part, void *user) {
 }
 
 // Exact for a constant.
-static Range range_of(Tensor *tensor, Range *ranges, int depth) {
-    Range *range = &ranges[tensor->id];
+static IndexRange range_of(Tensor *tensor, IndexRange *ranges, int depth) {
+    IndexRange *range = &ranges[tensor->id];
     if (range->is_known) {
         return *range;
     }
     if (tensor->is_constant) {
-        *range = (Range){true, INT64_MAX, INT64_MIN};
+        *range = (IndexRange){true, INT64_MAX, INT64_MIN};
         evaluate_constant(tensor, THIMBLE_INT64, widen_range, range);
     } else if (depth < DEEPEST_SEARCH && is_pointwise_result(tensor) &&
                is_shallow(tensor->producer)) {
-        Search search = {ranges, depth, MAX_AXES};
+        RangeSearch search = {ranges, depth, MAX_AXES};
         const Expr *value = expr_rewrite(tensor->producer->values[0], bound_load, &search);
-        *range = (Range){true, value->min, value->max};
+        *range = (IndexRange){true, value->min, value->max};
     } else {
-        return (Range){false, INT64_MIN, INT64_MAX};
+        return (IndexRange){false, INT64_MIN, INT64_MAX};
     }
     return *range;
 }
@@ -91,7 +91,7 @@ static bool require_in_range(const Node *node, const Expr *index) {
     return true;
 }
 
-static bool is_settled(const Node *node, Range *ranges) {
+static bool is_settled(const Node *node, IndexRange *ranges) {
     const Check *check = node->outputs[0]->check;
     Tensor *indices = check->indices;
     Graph *graph = indices->graph;
@@ -102,7 +102,7 @@ static bool is_settled(const Node *node, Range *ranges) {
         }
         return are_settled;
     }
-    Range range = range_of(indices, ranges, 0);
+    IndexRange range = range_of(indices, ranges, 0);
     if (indices->is_constant) {
         return require_in_range(node, expr_integer(graph, range.most)) &&
                require_in_range(node, expr_integer(graph, range.least));
@@ -112,7 +112,7 @@ static bool is_settled(const Node *node, Range *ranges) {
 
 void settle_checks(Graph *graph, const Target *target) {
     (void)target;
-    Range *ranges = WORK_NEW(graph->work, Range, (size_t)graph->tensor_count);
+    IndexRange *ranges = WORK_NEW(graph->work, IndexRange, (size_t)graph->tensor_count);
     int kept = 0;
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *node = graph->nodes.items[i];

@@ -21,10 +21,10 @@ typedef struct BufferUse {
     const Tensor *tensor; // NULL for scratch
 } BufferUse;
 
-typedef struct Assignment {
+typedef struct TensorBuffer {
     uint32_t buffer;
     const Node *node; // that asked for it; a streamed weight is fetched again for the next
-} Assignment;
+} TensorBuffer;
 
 struct PlanBuilder {
     Graph *graph;
@@ -121,8 +121,8 @@ static void fetch_weights(PlanBuilder *plan, Tensor *weights, uint32_t buffer) {
 }
 
 static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
-    Assignment *entry = WORK_NEW(plan->graph->work, Assignment, 1);
-    *entry = (Assignment){buffer, plan->node};
+    TensorBuffer *entry = WORK_NEW(plan->graph->work, TensorBuffer, 1);
+    *entry = (TensorBuffer){buffer, plan->node};
     table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
 }
 
@@ -142,7 +142,7 @@ static uint64_t check_number(PlanTables *tables, const PlanCheck *check) {
 
 uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
     tensor = tensor_storage(tensor);
-    const Assignment *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
+    const TensorBuffer *known = table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id);
     if (known && (!tensor->is_streamed || known->node == plan->node)) {
         return known->buffer;
     }

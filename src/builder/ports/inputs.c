@@ -49,13 +49,13 @@ typedef struct NamedAxis {
 typedef LIST(NamedAxis) NamedAxisList;
 
 // The choices, indexed so that a model of thousands of inputs needs no search.
-typedef struct Axes {
+typedef struct NamedAxes {
     int profile_count; // at least 1
     Table stated;      // from a name to the NamedAxisList of those that have a size or a range
     Table symbols;     // from a name with its range to the symbol
-} Axes;
+} NamedAxes;
 
-static bool is_ever_stated(const Axes *axes, const InputChoice *input, int axis) {
+static bool is_ever_stated(const NamedAxes *axes, const InputChoice *input, int axis) {
     AxisRange range;
     for (int profile = 0; profile < axes->profile_count; profile++) {
         if (stated_range(input, axis, profile, &range)) {
@@ -65,8 +65,8 @@ static bool is_ever_stated(const Axes *axes, const InputChoice *input, int axis)
     return false;
 }
 
-static Axes index_axes(Work *work, const InputChoices *choices) {
-    Axes axes = {choices->profile_count ? choices->profile_count : 1, {work}, {work}};
+static NamedAxes index_axes(Work *work, const InputChoices *choices) {
+    NamedAxes axes = {choices->profile_count ? choices->profile_count : 1, {work}, {work}};
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
         for (int axis = 0; axis < input->port->shape.rank; axis++) {
@@ -86,7 +86,8 @@ static Axes index_axes(Work *work, const InputChoices *choices) {
 }
 
 // What is stated for this axis, or else for another of the same name.
-static AxisRange axis_range(const Axes *axes, const InputChoice *input, int axis, int profile) {
+static AxisRange axis_range(const NamedAxes *axes, const InputChoice *input, int axis,
+                            int profile) {
     AxisRange range = {1, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION};
     if (input->pixels && input->pixels->format.layout == THIMBLE_PIXELS_NV12 && axis == 1) {
         range.opt = (int64_t)TYPICAL_OTHER_AXIS / 2 * 3;
@@ -104,7 +105,7 @@ static AxisRange axis_range(const Axes *axes, const InputChoice *input, int axis
     return range;
 }
 
-static AxisRange range_over_profiles(const Axes *axes, const InputChoice *input, int axis) {
+static AxisRange range_over_profiles(const NamedAxes *axes, const InputChoice *input, int axis) {
     AxisRange hull = axis_range(axes, input, axis, 0);
     for (int profile = 1; profile < axes->profile_count; profile++) {
         AxisRange range = axis_range(axes, input, axis, profile);
@@ -138,7 +139,7 @@ static int rank_of(Work *work, const InputChoice *input) {
     return rank;
 }
 
-static const Expr *declare_axis(Graph *graph, Axes *axes, const InputChoice *input, int axis) {
+static const Expr *declare_axis(Graph *graph, NamedAxes *axes, const InputChoice *input, int axis) {
     AxisRange range = range_over_profiles(axes, input, axis);
     if (range.min == range.max) {
         return expr_integer(graph, range.min);
@@ -158,7 +159,7 @@ static const Expr *declare_axis(Graph *graph, Axes *axes, const InputChoice *inp
     return symbol;
 }
 
-static Tensor *declare_input(Graph *graph, Axes *axes, const InputChoice *input) {
+static Tensor *declare_input(Graph *graph, NamedAxes *axes, const InputChoice *input) {
     const thimble_port *port = input->port;
     Shape shape = {rank_of(graph->work, input)};
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -177,7 +178,7 @@ static Tensor *declare_input(Graph *graph, Axes *axes, const InputChoice *input)
 }
 
 void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
-    Axes axes = index_axes(graph->work, choices);
+    NamedAxes axes = index_axes(graph->work, choices);
     Tensor **tensors = WORK_NEW(graph->work, Tensor *, (size_t)choices->count);
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
@@ -193,7 +194,7 @@ void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices
     }
 }
 
-static thimble_shape_range input_range(const Tensor *tensor, const Axes *axes,
+static thimble_shape_range input_range(const Tensor *tensor, const NamedAxes *axes,
                                        const InputChoice *input, int profile) {
     int rank = tensor->shape.rank;
     thimble_shape_range result = {{rank}, {rank}, {rank}};
@@ -215,7 +216,7 @@ static thimble_shape_range input_range(const Tensor *tensor, const Axes *axes,
 }
 
 const thimble_shape_range *profile_ranges(Graph *graph, const InputChoices *choices) {
-    const Axes axes = index_axes(graph->work, choices);
+    const NamedAxes axes = index_axes(graph->work, choices);
     size_t count = (size_t)axes.profile_count * (size_t)graph->inputs.count;
     thimble_shape_range *ranges = WORK_NEW(graph->work, thimble_shape_range, count);
     thimble_shape_range *next = ranges;

@@ -106,7 +106,7 @@ const PixelInput *describe_pixels(Work *work, const thimble_port *model_port,
 // ---- Decoding ----
 
 // One element of the model's input.
-typedef struct Place {
+typedef struct PixelPlace {
     const PixelInput *pixels;
     Tensor *bytes;
     const Expr *height;
@@ -114,13 +114,13 @@ typedef struct Place {
     const Expr *row;
     const Expr *column;
     const Expr *channel;
-} Place;
+} PixelPlace;
 
-static const Expr *number(const Place *place, double value) {
+static const Expr *number(const PixelPlace *place, double value) {
     return expr_number(place->bytes->graph, VALUE_FLOAT, value);
 }
 
-static const Expr *for_channel(const Place *place, const float *values) {
+static const Expr *for_channel(const PixelPlace *place, const float *values) {
     Graph *graph = place->bytes->graph;
     int64_t count = place->pixels->channels;
     bool is_uniform = true;
@@ -139,13 +139,13 @@ static const Expr *for_channel(const Place *place, const float *values) {
 }
 
 // `channel` is left out for NV12.
-static const Expr *byte_at(const Place *place, const Expr *row, const Expr *column,
+static const Expr *byte_at(const PixelPlace *place, const Expr *row, const Expr *column,
                            const Expr *channel) {
     const Expr *indices[] = {place->item, row, column, channel};
     return expr_convert(expr_load(place->bytes, indices), VALUE_FLOAT);
 }
 
-static const Expr *interleaved_level(const Place *place) {
+static const Expr *interleaved_level(const PixelPlace *place) {
     Graph *graph = place->bytes->graph;
     const Expr *channel = place->channel;
     if (place->pixels->format.swaps_red_and_blue) {
@@ -187,7 +187,7 @@ static ChromaWeights chroma_weights(const thimble_input_format *format) {
 }
 
 // A pair of U and V serves two rows of two pixels.
-static const Expr *chroma(const Place *place, int within_pair, const float *weights) {
+static const Expr *chroma(const PixelPlace *place, int within_pair, const float *weights) {
     const Expr *two = expr_integer(place->bytes->graph, 2);
     const Expr *row = expr_add(place->height, expr_floor_divide(place->row, two));
     const Expr *pair = expr_times(expr_floor_divide(place->column, two), 2);
@@ -195,7 +195,7 @@ static const Expr *chroma(const Place *place, int within_pair, const float *weig
     return expr_multiply(expr_subtract(value, number(place, 128)), for_channel(place, weights));
 }
 
-static const Expr *nv12_level(const Place *place) {
+static const Expr *nv12_level(const PixelPlace *place) {
     const thimble_input_format *format = &place->pixels->format;
     const Expr *level = byte_at(place, place->row, place->column, NULL);
     if (!has_full_range(format->color_space)) {
@@ -234,13 +234,13 @@ Tensor *decode_pixels(const PixelInput *pixels, Tensor *bytes) {
 
     const Expr *indices[MAX_RANK];
     shape_indices(&shape, indices);
-    const Place place = {.pixels = pixels,
-                         .bytes = bytes,
-                         .height = height,
-                         .item = indices[0],
-                         .row = indices[row_axis],
-                         .column = indices[row_axis + 1],
-                         .channel = indices[pixels->channel_axis]};
+    const PixelPlace place = {.pixels = pixels,
+                              .bytes = bytes,
+                              .height = height,
+                              .item = indices[0],
+                              .row = indices[row_axis],
+                              .column = indices[row_axis + 1],
+                              .channel = indices[pixels->channel_axis]};
     const Expr *value = is_nv12 ? nv12_level(&place) : interleaved_level(&place);
     value = expr_subtract(value, for_channel(&place, pixels->format.mean));
     value = expr_multiply(value, for_channel(&place, pixels->format.scale));

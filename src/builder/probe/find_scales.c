@@ -72,7 +72,7 @@ static Tensor *observed_copy(Tensor *tensor) {
     return graph_map(tensor->graph, THIMBLE_FLOAT32, &view->shape, load_in_place(view));
 }
 
-static void add_observer(ScaleFinder *finder, const Candidates *candidates, Tensor *tensor) {
+static void add_observer(ScaleFinder *finder, const ByteCandidates *candidates, Tensor *tensor) {
     if (!candidates->group_of[tensor->id] || candidates->is_moved[tensor->id]) {
         return;
     }
@@ -90,7 +90,7 @@ static void add_observer(ScaleFinder *finder, const Candidates *candidates, Tens
     add_probe_output(token); // so that the node is not dead
 }
 
-static void add_observers(ScaleFinder *finder, Graph *graph, const Candidates *candidates) {
+static void add_observers(ScaleFinder *finder, Graph *graph, const ByteCandidates *candidates) {
     const NodeList model = graph->nodes;
     graph->nodes = (NodeList){0};
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -153,7 +153,7 @@ static void observe_samples(void *argument) {
         finder->scales = NULL;
         return;
     }
-    Candidates candidates = find_candidates(graph);
+    ByteCandidates candidates = find_candidates(graph);
     add_observers(finder, graph, &candidates);
     EngineRequest request = optimize_graph(&build, graph);
     thimble_context *context = open_probe_with(&build, graph, &request, &finder->observer);

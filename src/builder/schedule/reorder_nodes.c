@@ -3,13 +3,13 @@
 #include "builder/passes/usage.h"
 #include "builder/schedule/rewrites.h"
 
-typedef struct Sorter {
+typedef struct Reorderer {
     const TensorSpan *spans;
     TensorList *inputs; // by position
     int *missing;       // by position: inputs that do not exist yet
     int *unread;        // by tensor id: readers that have not run yet
     LIST(int) ready;
-} Sorter;
+} Reorderer;
 
 static int64_t peak_of(Graph *graph, const NodeList *nodes) {
     const TensorSpan *spans = find_spans(graph, nodes);
@@ -27,7 +27,7 @@ static int64_t peak_of(Graph *graph, const NodeList *nodes) {
     return peak;
 }
 
-static int64_t growth(const Sorter *sorter, const Node *node, int position) {
+static int64_t growth(const Reorderer *sorter, const Node *node, int position) {
     int64_t bytes = 0;
     for (int i = 0; i < node->output_count; i++) {
         bytes += sorter->spans[node->outputs[i]->id].bytes;
@@ -40,7 +40,7 @@ static int64_t growth(const Sorter *sorter, const Node *node, int position) {
 }
 
 // A node that adds nothing to the live bytes goes at once. For the others, the model knows best.
-static int take_next(Sorter *sorter, const NodeList *nodes) {
+static int take_next(Reorderer *sorter, const NodeList *nodes) {
     int best = 0;
     int64_t least = INT64_MAX;
     for (int i = 0; i < sorter->ready.count; i++) {
@@ -67,10 +67,10 @@ void reorder_nodes(Graph *graph) {
     }
     const NodeList *readers = find_readers(graph);
     const int *positions = find_positions(graph);
-    Sorter sorter = {.spans = find_spans(graph, nodes),
-                     .inputs = WORK_NEW(work, TensorList, (size_t)nodes->count),
-                     .missing = WORK_NEW(work, int, (size_t)nodes->count),
-                     .unread = WORK_NEW(work, int, (size_t)graph->tensor_count)};
+    Reorderer sorter = {.spans = find_spans(graph, nodes),
+                        .inputs = WORK_NEW(work, TensorList, (size_t)nodes->count),
+                        .missing = WORK_NEW(work, int, (size_t)nodes->count),
+                        .unread = WORK_NEW(work, int, (size_t)graph->tensor_count)};
     for (int i = 0; i < nodes->count; i++) {
         sorter.inputs[i] = node_inputs(nodes->items[i]);
         for (int k = 0; k < sorter.inputs[i].count; k++) {

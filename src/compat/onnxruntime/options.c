@@ -15,14 +15,14 @@ enum {
     LARGEST_COUNT = 1 << 20
 };
 
-typedef struct Option {
+typedef struct ProviderRule {
     const char *key;
     const char *variable;
     // At most one of these. An option that has none is read by a function below.
     const char *setting; // which takes its value as it is
     const char *notice;  // why it has no meaning here
     const char *refusal; // why it cannot be honoured
-} Option;
+} ProviderRule;
 
 #define VARIABLE(name) "ORT_TENSORRT_" name
 
@@ -34,7 +34,7 @@ static const char NO_DECRYPTION[] = "engines cannot be encrypted";
 static const char NO_CONTEXT[] = "no EPContext model is written; the engine cache serves instead";
 static const char NO_STRIPPING[] = "an engine always holds its weights";
 
-static const Option OPTIONS[] = {
+static const ProviderRule OPTIONS[] = {
     {"device"},
     {"device_id"},
     {"threads", .setting = "threads"},
@@ -114,27 +114,27 @@ static const Option OPTIONS[] = {
 
 // ---- Values ----
 
-typedef struct Request {
+typedef struct ProviderRequest {
     const char *provider;
     const char *const *keys;
     const char *const *values;
     int count;
     const thimble_logger *logger;
     thimble_settings *settings;
-} Request;
+} ProviderRequest;
 
-typedef struct Given {
+typedef struct ProviderOption {
     const char *name; // the key or the variable, whichever was used; NULL if neither
     const char *value;
     Path variable;
-} Given;
+} ProviderOption;
 
-static bool is_provider(const Request *request, const char *name) {
+static bool is_provider(const ProviderRequest *request, const char *name) {
     return strcmp(request->provider, name) == 0;
 }
 
 // A key wins over its variable. An empty value is none.
-static bool look_up(const Request *request, const char *key, Given *given) {
+static bool look_up(const ProviderRequest *request, const char *key, ProviderOption *given) {
     given->name = NULL;
     given->value = "";
     for (int i = request->count - 1; i >= 0; i--) {
@@ -146,7 +146,7 @@ static bool look_up(const Request *request, const char *key, Given *given) {
     }
     bool has_variables = is_provider(request, THIMBLE_PROVIDER_NAME) ||
                          is_provider(request, "TensorrtExecutionProvider");
-    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
+    for (const ProviderRule *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
         if (has_variables && option->variable && strcmp(option->key, key) == 0 &&
             read_variable(option->variable, given->variable.text)) {
             given->name = option->variable;
@@ -157,30 +157,31 @@ static bool look_up(const Request *request, const char *key, Given *given) {
     return false;
 }
 
-static thimble_status refuse(const Given *given, const char *remedy, thimble_error *error) {
+static thimble_status refuse(const ProviderOption *given, const char *remedy,
+                             thimble_error *error) {
     return FAIL(error, THIMBLE_ERROR_ARGUMENT, "%s=%s: %s", given->name, given->value, remedy);
 }
 
 // A failure names what the caller wrote, and not the setting.
-static thimble_status set_from(const Request *request, const Given *given, const char *setting,
-                               const char *text, thimble_error *error) {
+static thimble_status set_from(const ProviderRequest *request, const ProviderOption *given,
+                               const char *setting, const char *text, thimble_error *error) {
     thimble_error cause;
     thimble_status status = thimble_settings_set(request->settings, setting, text, &cause);
     const char *remedy = status == THIMBLE_OK ? NULL : strstr(cause.message, "`: ");
     return remedy ? FAIL(error, status, "%s=%s%s", given->name, given->value, remedy + 1) : status;
 }
 
-static thimble_status read_switch(const Request *request, const char *key, bool *is_on,
+static thimble_status read_switch(const ProviderRequest *request, const char *key, bool *is_on,
                                   thimble_error *error) {
-    Given given;
+    ProviderOption given;
     *is_on = false;
     bool is_valid = !look_up(request, key, &given) || switch_parse(given.value, is_on);
     return is_valid ? THIMBLE_OK : refuse(&given, "give True, False, 1 or 0", error);
 }
 
-static thimble_status read_count(const Request *request, const char *key, int *count,
+static thimble_status read_count(const ProviderRequest *request, const char *key, int *count,
                                  thimble_error *error) {
-    Given given;
+    ProviderOption given;
     *count = 0;
     bool is_valid =
         !look_up(request, key, &given) || count_parse(given.value, 0, LARGEST_COUNT, count);
@@ -190,7 +191,8 @@ static thimble_status read_count(const Request *request, const char *key, int *c
 // ---- The table ----
 
 // Another provider may have options that are newer than the table. Thimble's own has none.
-static thimble_status check_key(const Request *request, const char *key, thimble_error *error) {
+static thimble_status check_key(const ProviderRequest *request, const char *key,
+                                thimble_error *error) {
     Suggestion suggestion = {key};
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
         if (strcmp(key, OPTIONS[i].key) == 0) {
@@ -208,9 +210,9 @@ static thimble_status check_key(const Request *request, const char *key, thimble
     return THIMBLE_OK;
 }
 
-static thimble_status apply_row(const Request *request, const Option *option,
+static thimble_status apply_row(const ProviderRequest *request, const ProviderRule *option,
                                 thimble_error *error) {
-    Given given;
+    ProviderOption given;
     if (!look_up(request, option->key, &given)) {
         return THIMBLE_OK;
     }
@@ -233,10 +235,10 @@ static thimble_status apply_row(const Request *request, const Option *option,
 
 // ---- Options that go together ----
 
-static thimble_status choose_device(const Request *request, thimble_error *error) {
+static thimble_status choose_device(const ProviderRequest *request, thimble_error *error) {
     int gpu = 0;
     TRY(read_count(request, "device_id", &gpu, error));
-    Given given;
+    ProviderOption given;
     const char *kind = is_provider(request, "CPUExecutionProvider") ? "cpu" : "cuda";
     kind = is_provider(request, THIMBLE_PROVIDER_NAME) ? "auto" : kind;
     kind = look_up(request, "device", &given) ? given.value : kind;
@@ -245,12 +247,12 @@ static thimble_status choose_device(const Request *request, thimble_error *error
     return thimble_settings_set(request->settings, "device", device.text, error);
 }
 
-static thimble_status choose_precision(const Request *request, thimble_error *error) {
+static thimble_status choose_precision(const ProviderRequest *request, thimble_error *error) {
     bool allows_fp16 = false;
     bool allows_int8 = false;
     bool is_native = false;
-    Given table;
-    Given folder;
+    ProviderOption table;
+    ProviderOption folder;
     TRY(read_switch(request, "trt_fp16_enable", &allows_fp16, error));
     TRY(read_switch(request, "trt_int8_enable", &allows_int8, error));
     TRY(read_switch(request, "trt_int8_use_native_calibration_table", &is_native, error));
@@ -285,7 +287,7 @@ static bool is_for_gpu(const thimble_settings *settings) {
 }
 
 // As with trtexec, a timing cache is filled by timing what it lacks.
-static thimble_status choose_tuning(const Request *request, thimble_error *error) {
+static thimble_status choose_tuning(const ProviderRequest *request, thimble_error *error) {
     bool keeps_timings = false;
     int level = 0;
     TRY(read_switch(request, "trt_timing_cache_enable", &keeps_timings, error));
@@ -293,7 +295,7 @@ static thimble_status choose_tuning(const Request *request, thimble_error *error
     if (!keeps_timings && level < FIRST_TUNING_LEVEL) {
         return THIMBLE_OK;
     }
-    Given given;
+    ProviderOption given;
     if (!is_for_gpu(request->settings)) {
         look_up(request,
                 keeps_timings ? "trt_timing_cache_enable" : "trt_builder_optimization_level",
@@ -316,8 +318,8 @@ static thimble_status choose_tuning(const Request *request, thimble_error *error
                                 path_format("%s/thimble.timing", given.value).text, error);
 }
 
-static thimble_status choose_profiles(const Request *request, thimble_error *error) {
-    Given lists[3];
+static thimble_status choose_profiles(const ProviderRequest *request, thimble_error *error) {
+    ProviderOption lists[3];
     look_up(request, "trt_profile_min_shapes", &lists[0]);
     look_up(request, "trt_profile_opt_shapes", &lists[1]);
     look_up(request, "trt_profile_max_shapes", &lists[2]);
@@ -325,9 +327,9 @@ static thimble_status choose_profiles(const Request *request, thimble_error *err
                                request->settings, error);
 }
 
-static thimble_status read_choices(const Request *request, thimble_provider_choices *choices,
-                                   thimble_error *error) {
-    Given given;
+static thimble_status read_choices(const ProviderRequest *request,
+                                   thimble_provider_choices *choices, thimble_error *error) {
+    ProviderOption given;
     *choices = (thimble_provider_choices){0};
     if (look_up(request, "gpu_mem_limit", &given) &&
         !limit_parse(given.value, &choices->device_cap)) {
@@ -351,14 +353,14 @@ thimble_status thimble_provider_read_options(const char *provider, const char *c
     CHECK_NOT_NULL(provider, error);
     CHECK_NOT_NULL(settings, error);
     CHECK_NOT_NULL(choices, error);
-    const Request request = {provider, keys, values, count, logger, settings};
+    const ProviderRequest request = {provider, keys, values, count, logger, settings};
     for (int i = 0; i < count; i++) {
         if (!keys || !values || !keys[i] || !values[i]) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a key or a value must not be NULL");
         }
         TRY(check_key(&request, keys[i], error));
     }
-    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
+    for (const ProviderRule *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
         TRY(apply_row(&request, option, error));
     }
     TRY(choose_device(&request, error));

@@ -20,7 +20,7 @@ enum {
     MINMAX_CALIBRATION = 3
 };
 
-typedef struct Build {
+typedef struct NetworkBuild {
     const thimble_trt_network *network;
     const thimble_trt_config *config;
     thimble_build_options options;
@@ -34,11 +34,11 @@ typedef struct Build {
     Path scales;
     Path timings;
     thimble_cached_engine engine;
-} Build;
+} NetworkBuild;
 
 // ---- Progress ----
 
-static void finish_phase(Build *build) {
+static void finish_phase(NetworkBuild *build) {
     if (build->phase[0]) {
         build->config->monitor->finish_phase(build->config->monitor->user, build->phase);
         build->phase[0] = '\0';
@@ -46,7 +46,7 @@ static void finish_phase(Build *build) {
 }
 
 static bool report(void *user, const char *stage, int64_t done, int64_t total) {
-    Build *build = user;
+    NetworkBuild *build = user;
     const thimble_trt_monitor *monitor = build->config->monitor;
     int steps = total < MOST_STEPS ? (int)total : MOST_STEPS;
     int64_t reached = total > 0 ? done * steps / total : 0;
@@ -67,7 +67,8 @@ static bool report(void *user, const char *stage, int64_t done, int64_t total) {
 
 // ---- The program's caches ----
 
-static thimble_status name_file(Build *build, const char *name, Path *path, thimble_error *error) {
+static thimble_status name_file(NetworkBuild *build, const char *name, Path *path,
+                                thimble_error *error) {
     if (!build->folder.text[0]) {
         Path folder;
         TRY(make_temporary_directory(&folder, error));
@@ -77,7 +78,7 @@ static thimble_status name_file(Build *build, const char *name, Path *path, thim
     return THIMBLE_OK;
 }
 
-static thimble_status prepare_calibration(Build *build, thimble_error *error) {
+static thimble_status prepare_calibration(NetworkBuild *build, thimble_error *error) {
     const thimble_trt_calibrator *calibrator = build->config->calibrator;
     thimble_build_options *options = &build->options;
     if (!calibrator || !trt_has_flag(build->config, THIMBLE_TRT_INT8)) {
@@ -102,7 +103,7 @@ static thimble_status prepare_calibration(Build *build, thimble_error *error) {
 }
 
 // A model that is quantised already is not calibrated, and leaves no file.
-static thimble_status hand_back_scales(const Build *build, thimble_error *error) {
+static thimble_status hand_back_scales(const NetworkBuild *build, thimble_error *error) {
     if (!build->options.samples || !path_exists(build->scales.text)) {
         return THIMBLE_OK;
     }
@@ -119,7 +120,7 @@ static thimble_status hand_back_scales(const Build *build, thimble_error *error)
     return status;
 }
 
-static thimble_status prepare_timings(Build *build, thimble_error *error) {
+static thimble_status prepare_timings(NetworkBuild *build, thimble_error *error) {
     const thimble_trt_config *config = build->config;
     if (!config->timings || trt_has_flag(config, THIMBLE_TRT_DISABLE_TIMING_CACHE) ||
         build->options.device == THIMBLE_DEVICE_CPU) {
@@ -130,7 +131,7 @@ static thimble_status prepare_timings(Build *build, thimble_error *error) {
     return replace_file(build->timings.text, config->timings, config->timings_size, error);
 }
 
-static thimble_status hand_back_timings(const Build *build, thimble_error *error) {
+static thimble_status hand_back_timings(const NetworkBuild *build, thimble_error *error) {
     const thimble_trt_sink *sink = &build->config->new_timings;
     if (!build->options.tune || !build->options.timing_cache || !sink->allocate) {
         return THIMBLE_OK;
@@ -151,7 +152,7 @@ static Source source_of(const thimble_cached_engine *engine) {
                     .size = (uint64_t)engine->size};
 }
 
-static thimble_status open_engine(Build *build, thimble_error *error) {
+static thimble_status open_engine(NetworkBuild *build, thimble_error *error) {
     const thimble_trt_config *config = build->config;
     thimble_build_options *options = &build->options;
     TRY(thimble_trt_build_options(config, build->cache_directory.text, options, error));
@@ -170,7 +171,7 @@ static thimble_status open_engine(Build *build, thimble_error *error) {
 
 // Unless it leaves `*build` NULL, end that.
 static thimble_status start_build(const thimble_trt_network *network,
-                                  const thimble_trt_config *config, Build **build,
+                                  const thimble_trt_config *config, NetworkBuild **build,
                                   thimble_error *error) {
     CHECK_NOT_NULL(network, error);
     TRY(CHECK_OPTIONS(network, error));
@@ -195,7 +196,7 @@ static thimble_status start_build(const thimble_trt_network *network,
     return status;
 }
 
-static void end_build(Build *build) {
+static void end_build(NetworkBuild *build) {
     if (!build) {
         return;
     }
@@ -213,7 +214,7 @@ thimble_status thimble_trt_build(const thimble_trt_network *network,
                                  const thimble_trt_config *config, const thimble_trt_sink *sink,
                                  thimble_error *error) {
     CHECK_NOT_NULL(sink, error);
-    Build *build = NULL;
+    NetworkBuild *build = NULL;
     thimble_status status = start_build(network, config, &build, error);
     if (status == THIMBLE_OK) {
         const Source engine = source_of(&build->engine);
@@ -223,15 +224,15 @@ thimble_status thimble_trt_build(const thimble_trt_network *network,
     return status;
 }
 
-typedef struct Reader {
+typedef struct PieceReader {
     Source source;
     uint64_t offset;
     uint8_t piece[PIECE_BYTES];
-} Reader;
+} PieceReader;
 
 // A failure ends the engine early, which loading then reports.
 static size_t read_piece(void *user, const void **piece) {
-    Reader *reader = user;
+    PieceReader *reader = user;
     uint64_t left = reader->source.size - reader->offset;
     size_t size = left < PIECE_BYTES ? (size_t)left : PIECE_BYTES;
     if (source_read(&reader->source, reader->offset, reader->piece, size, NULL) != THIMBLE_OK) {
@@ -242,9 +243,9 @@ static size_t read_piece(void *user, const void **piece) {
     return size;
 }
 
-static thimble_status load(const Build *build, const thimble_trt_allocator *allocator,
+static thimble_status load(const NetworkBuild *build, const thimble_trt_allocator *allocator,
                            thimble_trt_engine **engine, thimble_error *error) {
-    Reader *reader = calloc(1, sizeof *reader);
+    PieceReader *reader = calloc(1, sizeof *reader);
     if (!reader) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
@@ -266,7 +267,7 @@ thimble_status thimble_trt_build_engine(const thimble_trt_network *network,
                                         thimble_trt_engine **engine, thimble_error *error) {
     CHECK_NOT_NULL(engine, error);
     *engine = NULL;
-    Build *build = NULL;
+    NetworkBuild *build = NULL;
     thimble_status status = start_build(network, config, &build, error);
     if (status == THIMBLE_OK) {
         status = load(build, allocator, engine, error);

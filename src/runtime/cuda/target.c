@@ -5,13 +5,13 @@
 #include <inttypes.h>
 
 // From worst to best.
-typedef enum Fit {
+typedef enum TargetFit {
     FIT_NONE,
     FIT_PTX,
     FIT_CUBIN
-} Fit;
+} TargetFit;
 
-static bool has_all(const PlanTarget *target, Fit kind) {
+static bool has_all(const PlanTarget *target, TargetFit kind) {
     for (uint32_t i = 0; i < target->kernel_count; i++) {
         const PlanKernel *kernel = &target->kernels[i];
         if ((kind == FIT_CUBIN ? kernel->cubin : kernel->ptx).size == 0) {
@@ -28,7 +28,7 @@ int cuda_oldest_driver(const PlanTarget *target) {
     return for_code > for_gpu ? for_code : for_gpu;
 }
 
-static Fit fit_of(const PlanTarget *target, const thimble_gpu_info *gpu) {
+static TargetFit fit_of(const PlanTarget *target, const thimble_gpu_info *gpu) {
     int built = (int)target->architecture;
     int compiler = (int)target->compiler_version;
     // A cubin also runs on later minor versions, but NVIDIA promises that only between desktop
@@ -95,9 +95,9 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
         gpu.architecture = (int)targets[0].architecture;
     }
 
-    Fit best = FIT_NONE;
+    TargetFit best = FIT_NONE;
     for (uint32_t i = 0; i < engine->plan.target_count; i++) {
-        Fit fit = fit_of(&targets[i], &gpu);
+        TargetFit fit = fit_of(&targets[i], &gpu);
         bool is_newer = targets[i].architecture > targets[engine->target].architecture;
         if (fit > best || (fit == best && is_newer)) {
             best = fit;

@@ -48,7 +48,7 @@ static const Expr *decoded(Tensor *bytes, Encoding encoding) {
 }
 
 typedef struct Inserter {
-    Candidates candidates;
+    ByteCandidates candidates;
     int tensor_count;    // before any was added
     Encoding *encodings; // by tensor id
     Tensor **copies;     // by tensor id: the dequantised copy of a source that keeps its floats

@@ -31,16 +31,16 @@ static bool takes_byte_input(const Node *node) {
            node->left->tensor && !node->left->tensor->is_constant;
 }
 
-typedef struct Search {
+typedef struct CandidateSearch {
     Graph *graph;
     const NodeList *readers;
     // By tensor id.
     bool *is_wanted; // as bytes
     bool *is_moved;
     int *parents; // of a forest in which each tree is a group
-} Search;
+} CandidateSearch;
 
-static int root_of(const Search *search, int id) {
+static int root_of(const CandidateSearch *search, int id) {
     while (search->parents[id] != id) {
         search->parents[id] = search->parents[search->parents[id]];
         id = search->parents[id];
@@ -74,7 +74,7 @@ static bool is_only_added_or_pooled(const Node *node, const NodeList *readers) {
 }
 
 // From the products backwards: what they want as bytes, views and pooling want of their inputs.
-static void spread_wishes(const Search *search) {
+static void spread_wishes(const CandidateSearch *search) {
     for (int i = search->graph->nodes.count - 1; i >= 0; i--) {
         const Node *node = search->graph->nodes.items[i];
         int id = node->outputs[0]->id;
@@ -100,7 +100,7 @@ static bool multiplies_as_bytes(const Node *reader, const Tensor *tensor) {
 }
 
 // A map can store floats too, at no extra launch, for readers such as a residual stream.
-static bool keeps_floats(const Search *search, const Tensor *source) {
+static bool keeps_floats(const CandidateSearch *search, const Tensor *source) {
     if (!source->producer || leaves_engine(source)) {
         return true;
     }
@@ -116,7 +116,8 @@ static bool keeps_floats(const Search *search, const Tensor *source) {
     return false;
 }
 
-static bool must_stay_float(const Search *search, const Tensor *tensor, bool has_float_copy) {
+static bool must_stay_float(const CandidateSearch *search, const Tensor *tensor,
+                            bool has_float_copy) {
     if (tensor->keeps_fp32 || tensor->is_frozen || (tensor->producer && tensor->producer->repeat)) {
         return true;
     }
@@ -131,7 +132,7 @@ static bool must_stay_float(const Search *search, const Tensor *tensor, bool has
     return false;
 }
 
-static void add_member(const Search *search, ByteGroup *group, Tensor *tensor) {
+static void add_member(const CandidateSearch *search, ByteGroup *group, Tensor *tensor) {
     Work *work = search->graph->work;
     if (search->is_moved[tensor->id]) {
         LIST_PUSH(work, group->moved, tensor);
@@ -146,22 +147,22 @@ static void add_member(const Search *search, ByteGroup *group, Tensor *tensor) {
     }
 }
 
-Candidates find_candidates(Graph *graph) {
+ByteCandidates find_candidates(Graph *graph) {
     Work *work = graph->work;
     size_t count = (size_t)graph->tensor_count;
-    Search search = {.graph = graph,
-                     .readers = find_readers(graph),
-                     .is_wanted = WORK_NEW(work, bool, count),
-                     .is_moved = WORK_NEW(work, bool, count),
-                     .parents = WORK_NEW(work, int, count)};
+    CandidateSearch search = {.graph = graph,
+                              .readers = find_readers(graph),
+                              .is_wanted = WORK_NEW(work, bool, count),
+                              .is_moved = WORK_NEW(work, bool, count),
+                              .parents = WORK_NEW(work, int, count)};
     for (int id = 0; id < graph->tensor_count; id++) {
         search.parents[id] = id;
     }
     spread_wishes(&search);
 
-    Candidates found = {.group_of = WORK_NEW(work, ByteGroup *, count),
-                        .is_moved = search.is_moved,
-                        .keeps_floats = WORK_NEW(work, bool, count)};
+    ByteCandidates found = {.group_of = WORK_NEW(work, ByteGroup *, count),
+                            .is_moved = search.is_moved,
+                            .keeps_floats = WORK_NEW(work, bool, count)};
     bool *is_ruled_out = WORK_NEW(work, bool, count); // by root
     TensorList tensors = activations_of(graph);
     for (int i = 0; i < tensors.count; i++) {

@@ -15,14 +15,14 @@ typedef struct ByteGroup {
     bool is_signed;     // unless it is proved that no element is negative
 } ByteGroup;
 
-typedef struct Candidates {
+typedef struct ByteCandidates {
     LIST(ByteGroup *) groups;
     ByteGroup **group_of; // by tensor id; NULL for one that stays float
     bool *is_moved;       // by tensor id
     bool *keeps_floats;   // by tensor id: a source whose bytes are a copy
-} Candidates;
+} ByteCandidates;
 
 // For a graph whose epilogues are fused.
-Candidates find_candidates(Graph *graph);
+ByteCandidates find_candidates(Graph *graph);
 
 #endif

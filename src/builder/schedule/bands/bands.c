@@ -80,7 +80,7 @@ static Node *copy_rows(Tensor *to, Tensor *from, const Node *writer, Window rows
 }
 
 // Gives the flow's band a buffer that lasts one round, and its kept rows a ring of their own.
-static Carriers keep_rows_apart(const Chain *chain, const Flow *flow, int64_t rate,
+static Carriers keep_rows_apart(const Chain *chain, const ChainFlow *flow, int64_t rate,
                                 bool is_linear) {
     Node *const *nodes = chain->survey->graph->nodes.items + chain->first;
     const Node *writer = nodes[flow->link];
@@ -126,7 +126,7 @@ void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes)
     Carriers *carriers = WORK_NEW(graph->work, Carriers, (size_t)chain->flow_count);
     chain_choose_storage(chain, band, thrift, storage);
     for (int i = 0; i < chain->flow_count; i++) {
-        const Flow *flow = &chain->flows[i];
+        const ChainFlow *flow = &chain->flows[i];
         const Link *link = &chain->links[flow->link];
         int64_t rate = link_rate(link, band);
         if (storage[i] == FLOW_RING) {

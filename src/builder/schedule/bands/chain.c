@@ -46,7 +46,7 @@ static Reach reach_of(NodeMemo *node, int load, int tensor_axis) {
     return *reach;
 }
 
-static Flow *find_flow(Chain *chain, const Tensor *tensor) {
+static ChainFlow *find_flow(Chain *chain, const Tensor *tensor) {
     for (int i = chain->flow_count - 1; i >= 0; i--) {
         if (chain->flows[i].tensor == tensor) {
             return &chain->flows[i];
@@ -78,7 +78,7 @@ static bool add_link(Chain *chain, Link link) {
         return false;
     }
     // The slices of one tensor must all keep step.
-    const Flow *sibling = find_flow(chain, tensor_storage(node->outputs[0]));
+    const ChainFlow *sibling = find_flow(chain, tensor_storage(node->outputs[0]));
     const Link *leader = sibling ? &chain->links[sibling->link] : &link;
     if (leader->axis != link.axis || leader->lag != link.lag || leader->scale != link.scale) {
         return false;
@@ -86,7 +86,8 @@ static bool add_link(Chain *chain, Link link) {
     chain->granule = granule;
     link.rows = budgeted_size(node->extents[link.axis]);
     for (int i = 0; i < node->output_count && !sibling; i++) {
-        chain->flows[chain->flow_count++] = (Flow){tensor_storage(node->outputs[i]), chain->count};
+        chain->flows[chain->flow_count++] =
+            (ChainFlow){tensor_storage(node->outputs[i]), chain->count};
     }
     chain->links[chain->count++] = link;
     return true;
@@ -105,7 +106,7 @@ bool chain_start(Chain *chain, const Survey *survey, ChainMemo *memo, int first,
 // Derives a link from what its node reads of the chain. Its axis stays -1 if that is nothing.
 static bool follow_flows(Chain *chain, NodeMemo *node, Link *link) {
     for (int i = 0; i < node->loads.count; i++) {
-        const Flow *flow = find_flow(chain, node->loads.items[i]->tensor);
+        const ChainFlow *flow = find_flow(chain, node->loads.items[i]->tensor);
         if (!flow) {
             continue;
         }
@@ -124,7 +125,7 @@ static bool follow_flows(Chain *chain, NodeMemo *node, Link *link) {
 
 static void keep_rows_for(Chain *chain, NodeMemo *node, const Link *link) {
     for (int i = 0; i < node->loads.count; i++) {
-        Flow *flow = find_flow(chain, node->loads.items[i]->tensor);
+        ChainFlow *flow = find_flow(chain, node->loads.items[i]->tensor);
         if (flow) {
             const Link *source = &chain->links[flow->link];
             Reach reach = reach_of(node, i, source->axis);
@@ -177,11 +178,11 @@ int64_t chain_rounds(const Chain *chain, int64_t band) {
     return rounds;
 }
 
-int64_t flow_bytes(const Chain *chain, const Flow *flow, int64_t rows) {
+int64_t flow_bytes(const Chain *chain, const ChainFlow *flow, int64_t rows) {
     return chain->survey->spans[flow->tensor->id].bytes / chain->links[flow->link].rows * rows;
 }
 
-static bool stays_whole(const Chain *chain, const Flow *flow, int64_t band) {
+static bool stays_whole(const Chain *chain, const ChainFlow *flow, int64_t band) {
     const TensorSpan *span = &chain->survey->spans[flow->tensor->id];
     const Link *link = &chain->links[flow->link];
     const Tensor *tensor = flow->tensor;
@@ -197,13 +198,13 @@ void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStor
     static const int LARGEST_RATIO[THRIFT_LEVELS] = {3, 5, 12};
     int64_t largest = 0;
     for (int i = 0; i < chain->flow_count; i++) {
-        const Flow *flow = &chain->flows[i];
+        const ChainFlow *flow = &chain->flows[i];
         storage[i] = stays_whole(chain, flow, band) ? FLOW_WHOLE : FLOW_RING;
         int64_t bytes = flow_bytes(chain, flow, link_rate(&chain->links[flow->link], band));
         largest = storage[i] == FLOW_RING && bytes > largest ? bytes : largest;
     }
     for (int i = 0; i < chain->flow_count; i++) {
-        const Flow *flow = &chain->flows[i];
+        const ChainFlow *flow = &chain->flows[i];
         if (storage[i] == FLOW_WHOLE) {
             continue;
         }

@@ -20,11 +20,11 @@ typedef struct Link {
 } Link;
 
 // A tensor that the chain writes.
-typedef struct Flow {
+typedef struct ChainFlow {
     Tensor *tensor;
     int link;          // the first that writes it
     int64_t kept_rows; // from before its current band
-} Flow;
+} ChainFlow;
 
 // What chains have found out about a graph's nodes, so that the next chain need not.
 typedef struct ChainMemo ChainMemo;
@@ -38,7 +38,7 @@ typedef struct Chain {
     int64_t granule; // a band has a multiple of this many rows of the first link
     Link links[MAX_LINKS];
     int flow_count;
-    Flow flows[MAX_LINKS * MAX_NODE_OUTPUTS];
+    ChainFlow flows[MAX_LINKS * MAX_NODE_OUTPUTS];
 } Chain;
 
 // These two return false if the node cannot be a link.
@@ -63,6 +63,6 @@ enum {
 
 // Fills in one for each flow.
 void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStorage *storage);
-int64_t flow_bytes(const Chain *chain, const Flow *flow, int64_t rows);
+int64_t flow_bytes(const Chain *chain, const ChainFlow *flow, int64_t rows);
 
 #endif

@@ -19,11 +19,11 @@ typedef struct Question {
 } Question;
 
 // How a part x counts in the row: as (factor * x + offset) / divisor. All three are sizes.
-typedef struct Share {
+typedef struct LinearShare {
     const Expr *factor;
     const Expr *offset;
     const Expr *divisor;
-} Share;
+} LinearShare;
 
 // The end of an integer's range, as a size, or NULL if that is out of sight.
 static const Expr *end_of(const Expr *x, bool is_upper) {
@@ -36,7 +36,7 @@ static const Expr *end_of(const Expr *x, bool is_upper) {
 }
 
 // A straight line strays furthest at one of its ends.
-static const Expr *bound_line(const Question *question, const Expr *stride, Share share) {
+static const Expr *bound_line(const Question *question, const Expr *stride, LinearShare share) {
     const Expr *first = expr_times(share.offset, question->denominator);
     const Expr *step =
         expr_subtract(expr_times(expr_multiply(share.factor, stride), question->denominator),
@@ -46,9 +46,9 @@ static const Expr *bound_line(const Question *question, const Expr *stride, Shar
                               : expr_floor_divide(expr_min(first, last), share.divisor);
 }
 
-static const Expr *bound(const Question *question, const Expr *x, Share share);
+static const Expr *bound(const Question *question, const Expr *x, LinearShare share);
 
-static const Expr *bound_choice(const Question *question, const Expr *x, Share share) {
+static const Expr *bound_choice(const Question *question, const Expr *x, LinearShare share) {
     const Expr *a = bound(question, x->arguments[x->argument_count - 2], share);
     const Expr *b = a ? bound(question, x->arguments[x->argument_count - 1], share) : NULL;
     if (!b) {
@@ -77,7 +77,7 @@ static const Expr *split_off_rest(const Expr **x, int axis) {
     return rest;
 }
 
-static const Expr *bound(const Question *question, const Expr *x, Share share) {
+static const Expr *bound(const Question *question, const Expr *x, LinearShare share) {
     bool wants_largest = question->is_upper == (share.factor->min >= 0);
     const Expr *rest = split_off_rest(&x, question->axis);
     rest = end_of(rest, wants_largest);
@@ -152,7 +152,7 @@ bool find_drift(const Node *node, const Expr *row, int axis, double slope, doubl
     }
     question.numerator = llround(slope * (double)question.denominator);
     const Expr *one = expr_integer(row->graph, 1);
-    const Share whole = {one, expr_integer(row->graph, 0), one};
+    const LinearShare whole = {one, expr_integer(row->graph, 0), one};
     const Expr *lower = row->depth <= DEEPEST_ROW ? bound(&question, row, whole) : NULL;
     question.is_upper = true;
     const Expr *upper = lower ? bound(&question, row, whole) : NULL;

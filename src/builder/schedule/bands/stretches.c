@@ -7,11 +7,11 @@ static const double RING_COST = 0.3;
 // Bands along an inner axis have shorter runs, so each place in memory costs this much more.
 static const double INNER_AXIS_COST = 0.25;
 
-typedef struct Lister {
+typedef struct StretchLister {
     const Survey *survey;
     bool streams;
     StretchList stretches;
-} Lister;
+} StretchLister;
 
 static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
@@ -19,7 +19,7 @@ static int64_t larger(int64_t a, int64_t b) {
 
 // Adds the stretch as it is, and at each level of scratch that lowers its peak further.
 // `tensor_bytes` has what is live at each of its nodes.
-static void add_stretch(Lister *lister, Stretch plain, const int64_t *tensor_bytes) {
+static void add_stretch(StretchLister *lister, Stretch plain, const int64_t *tensor_bytes) {
     int64_t lowest = INT64_MAX;
     for (int level = 0; level < lister->survey->scratch_levels; level++) {
         Stretch stretch = plain;
@@ -45,7 +45,7 @@ static int measure_chain(const Chain *chain, int64_t band, int thrift, int64_t *
     int copies = 0;
     chain_choose_storage(chain, band, thrift, storage);
     for (int i = 0; i < chain->flow_count; i++) {
-        const Flow *flow = &chain->flows[i];
+        const ChainFlow *flow = &chain->flows[i];
         const TensorSpan *span = &survey->spans[flow->tensor->id];
         if (storage[i] == FLOW_WHOLE) {
             changes[0] += span->first_writer >= chain->first ? span->bytes : 0;
@@ -81,7 +81,7 @@ static int64_t next_multiple(int64_t multiple) {
 }
 
 // Adds each level of thrift that lowers the peak further. Returns false if none lowers it at all.
-static bool add_band(Lister *lister, const Chain *chain, int64_t band, double weight) {
+static bool add_band(StretchLister *lister, const Chain *chain, int64_t band, double weight) {
     enum {
         MOST_ROUNDS = 512
     };
@@ -123,7 +123,7 @@ static bool add_band(Lister *lister, const Chain *chain, int64_t band, double we
 }
 
 // `place` is that of its axis in memory, from the outermost.
-static void add_chain(Lister *lister, const Chain *chain, int place) {
+static void add_chain(StretchLister *lister, const Chain *chain, int place) {
     double weight = 1 + INNER_AXIS_COST * place;
     int64_t multiple = 1;
     while (multiple * chain->granule < chain->links[0].rows &&
@@ -148,7 +148,7 @@ StretchList list_stretches(const Survey *survey, ChainMemo *memo, bool streams) 
         SHORT_CHAIN = 24,
         MOST_PLACES = 3 // the outermost axes, along which bands are tried
     };
-    Lister lister = {survey, streams};
+    StretchLister lister = {survey, streams};
     const NodeList *nodes = &survey->graph->nodes;
     Chain *chain = WORK_NEW(survey->graph->work, Chain, 1);
     for (int first = 0; first < nodes->count; first++) {
