@@ -16,6 +16,15 @@ typedef enum AlgorithmKind {
     // that its index names. Negative ones count from the end, and those out of range are skipped.
     // To replace, any type will do; otherwise it is float32, float64 or int64.
     ALGORITHM_SCATTER,
+    // x[rows, length, width] -> the first k items of each row in sorted order: values[rows, k],
+    // their int64 positions[rows, k] and, if asked for, each item's int32 place[rows, length].
+    // An item is `width` elements of float32, float64 or int64, which compare as the letters of a
+    // word do; its value is the first. NaN is above every number, and equal items keep their order.
+    ALGORITHM_TOP_K,
+    // float32 boxes[batches, length, 4] and scores[batches, classes, length], an optional int64
+    // limit, and float32 thresholds for the IoU and, optionally, the score -> the int64
+    // picks[batches * classes * most, 3] of NonMaxSuppression, and their int64 count.
+    ALGORITHM_NMS,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -50,5 +59,41 @@ enum {
 };
 
 #define SCATTER_REPLACE OP_SELECT
+
+enum {
+    TOP_K_ROWS,
+    TOP_K_LENGTH,
+    TOP_K_WIDTH,
+    TOP_K_WANTED, // k. It is the length if the width is not 1, or if places are asked for.
+    TOP_K_LARGEST,
+    TOP_K_GIVES_PLACES,
+    TOP_K_ARGUMENTS
+};
+
+enum {
+    NMS_BATCHES,
+    NMS_CLASSES,
+    NMS_LENGTH,
+    NMS_MOST, // picks for one class of one batch; the limit may lower it
+    NMS_IS_CENTERED,
+    NMS_ARGUMENTS
+};
+
+enum {
+    NMS_BOXES,
+    NMS_SCORES,
+    NMS_LIMIT,
+    NMS_IOU_THRESHOLD,
+    NMS_SCORE_THRESHOLD,
+    NMS_INPUTS
+};
+
+// What the CPU's scratch for those two is counted in.
+enum {
+    CPU_SORT_BYTES = 32,   // for each item that is sorted
+    CPU_TOP_K_SLACK = 320, // items beyond 2k that a selection holds
+    CPU_NMS_GROUP = 16,    // boxes that are compared at once
+    CPU_NMS_BOX_BYTES = 20
+};
 
 #endif

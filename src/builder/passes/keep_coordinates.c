@@ -58,15 +58,6 @@ static bool *find_future_bytes(Graph *graph) {
     return ends_as_bytes;
 }
 
-// An opaque node that gives integers picks among what it reads, as a suppression of boxes does.
-static bool picks_indices(const Node *node) {
-    bool has_integers = false;
-    for (int k = 0; node->plugin && k < node->output_count; k++) {
-        has_integers |= node->values[k]->type == VALUE_INTEGER;
-    }
-    return has_integers;
-}
-
 static ExprList exact_values(const Node *node) {
     if (picks_indices(node)) {
         return node_loads(node);

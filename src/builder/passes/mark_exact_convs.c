@@ -9,6 +9,7 @@
 #include "builder/ir/node.h"
 #include "builder/passes/channel_affine.h"
 #include "builder/passes/passes.h"
+#include "builder/passes/usage.h"
 
 #include <math.h>
 
@@ -55,7 +56,9 @@ static bool *find_decisive(Graph *graph) {
     bool *decides = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const Node *node = graph->nodes.items[i];
-        if (node->kind == NODE_MAP && (decides[node->outputs[0]->id] || compares_or_rounds(node))) {
+        bool passes_on = node->kind == NODE_MAP && decides[node->outputs[0]->id];
+        if (passes_on || picks_indices(node) ||
+            (node->kind == NODE_MAP && compares_or_rounds(node))) {
             TensorList inputs = node_inputs(node);
             for (int k = 0; k < inputs.count; k++) {
                 decides[inputs.items[k]->id] = true;

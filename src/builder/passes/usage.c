@@ -41,6 +41,14 @@ bool is_pointwise_result(const Tensor *tensor) {
            producer->output_count == 1 && !tensor->is_frozen;
 }
 
+bool picks_indices(const Node *node) {
+    bool has_integers = false;
+    for (int k = 0; node->plugin && k < node->output_count; k++) {
+        has_integers |= node->values[k]->type == VALUE_INTEGER;
+    }
+    return has_integers;
+}
+
 bool leaves_engine(const Tensor *tensor) {
     return tensor->output_index >= 0 || tensor->is_plain;
 }

@@ -23,5 +23,7 @@ bool is_operand_of(const Node *node, const Tensor *tensor);
 bool is_shallow(const Node *node);
 // Whether a node is small enough to be one kernel.
 bool is_within_fusion_limits(const Node *node);
+// An opaque node that gives integers picks among what it reads, as a suppression of boxes does.
+bool picks_indices(const Node *node);
 
 #endif

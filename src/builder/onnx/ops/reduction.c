@@ -1,7 +1,6 @@
 // Reductions along axes, positions of extremes, and running totals.
 #include "builder/ir/algorithms/scan.h"
 #include "builder/onnx/ops/shared.h"
-#include "builder/onnx/ordering.h"
 
 #include <math.h>
 
@@ -89,22 +88,6 @@ static void lower_reduce(Call *call) {
     set_output(call, 0, drop_unless_kept(call, result, axes));
 }
 
-// ---- Positions ----
-
-// It is one reduction within another, because an extreme that was stored could be rounded
-// differently from the element that it came from. A NaN counts as the extreme.
-Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last) {
-    Domain domain = domain_over(x->graph, &x->shape, 1U << axis);
-    const Expr *element = flip_for_order(load_in_place(x), x->type);
-    const Expr *best = domain_reduce(&domain, op, element);
-    const Expr *is_best = expr_or(expr_equal(element, best), is_nan(element));
-    const Expr *dim = x->shape.dims[axis];
-    const Expr *otherwise = takes_last ? number_like(dim, 0) : expr_plus(dim, -1);
-    const Expr *candidate = expr_select(is_best, expr_index(axis, dim), otherwise);
-    Operation choose = takes_last ? OP_REDUCE_MAX : OP_REDUCE_MIN;
-    return domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, choose, candidate));
-}
-
 static void lower_arg_extreme(Call *call) {
     Tensor *x = call->inputs[0];
     int axis = axis_attribute(call, 0, x->shape.rank);
@@ -114,74 +97,6 @@ static void lower_arg_extreme(Call *call) {
     bool takes_last = flag_attribute(call, "select_last_index", false);
     Tensor *position = position_of_extreme(x, axis, (Operation)call->op->variant, takes_last);
     set_output(call, 0, drop_unless_kept(call, position, 1U << axis));
-}
-
-// Up to this length, comparing every element with every other takes fewer steps than being clever.
-static bool is_short(const Expr *length) {
-    return length->max <= 256;
-}
-
-typedef struct Ranking {
-    Tensor *x;
-    int axis;
-    bool wants_largest;
-} Ranking;
-
-static const Expr *ranks_before(Point row, const Expr *a, const Expr *b, const void *user) {
-    const Ranking *ranking = user;
-    row.at[ranking->axis] = ranking->wants_largest ? b : a;
-    const Expr *low = expr_load(ranking->x, row.at);
-    row.at[ranking->axis] = ranking->wants_largest ? a : b;
-    return is_below(low, expr_load(ranking->x, row.at), ranking->x->type);
-}
-
-// Counts, for each element, those that come before it, and then finds who has each of the first
-// places.
-static Tensor *first_by_counting(const Ranking *ranking, const Shape *shape) {
-    Tensor *x = ranking->x;
-    const Expr *dim = x->shape.dims[ranking->axis];
-    Domain pairs = domain_over(x->graph, &x->shape, 0);
-    Point row = point_in(&x->shape);
-    const Expr *own = row.at[ranking->axis];
-    const Expr *rival = domain_add_axis(&pairs, dim);
-    const Expr *comes_before =
-        expr_select(expr_less(rival, own), expr_not(ranks_before(row, own, rival, ranking)),
-                    ranks_before(row, rival, own, ranking));
-    Tensor *places =
-        domain_compute(&pairs, THIMBLE_INT32, domain_reduce(&pairs, OP_REDUCE_SUM, comes_before));
-
-    Domain domain = domain_over(x->graph, shape, 0);
-    Point source = point_in(shape);
-    const Expr *place = source.at[ranking->axis];
-    source.at[ranking->axis] = domain_add_axis(&domain, dim);
-    const Expr *candidate = expr_select(expr_equal(expr_load(places, source.at), place),
-                                        source.at[ranking->axis], number_like(dim, 0));
-    return domain_compute(&domain, THIMBLE_INT64, domain_reduce(&domain, OP_REDUCE_MAX, candidate));
-}
-
-static Tensor *first_by_sorting(const Ranking *ranking, const Shape *shape) {
-    Tensor *x = ranking->x;
-    Tensor *order = sorted_positions(x->graph, &x->shape, ranking->axis, ranks_before, ranking);
-    return graph_map(x->graph, THIMBLE_INT64, shape, expr_load(order, point_in(shape).at));
-}
-
-static void lower_top_k(Call *call) {
-    Tensor *x = call->inputs[0];
-    int axis = axis_attribute(call, -1, x->shape.rank);
-    const Expr *dim = x->shape.dims[axis];
-    Shape shape = x->shape;
-    shape.dims[axis] = call_input(call, 1)
-                           ? checked_dim(call, known_size(call, 1))
-                           : expr_integer(call->graph, count_attribute(call, "k", 0));
-    graph_require_at_most(call->graph, shape.dims[axis], dim, "k");
-    Ranking ranking = {x, axis, flag_attribute(call, "largest", true)};
-    Tensor *positions =
-        is_short(dim) ? first_by_counting(&ranking, &shape) : first_by_sorting(&ranking, &shape);
-
-    Point source = point_in(&shape);
-    source.at[axis] = load_in_place(positions);
-    set_output(call, 0, graph_map(call->graph, x->type, &shape, expr_load(x, source.at)));
-    set_output(call, 1, positions);
 }
 
 // ---- Running totals ----

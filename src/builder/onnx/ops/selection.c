@@ -1,7 +1,7 @@
 // Operators whose result has a size that depends on the data.
 #include "builder/ir/algorithms/scan.h"
+#include "builder/ir/algorithms/sort.h"
 #include "builder/onnx/ops/shared.h"
-#include "builder/onnx/ordering.h"
 
 static void lower_non_zero(Call *call) {
     Graph *graph = call->graph;
@@ -48,90 +48,55 @@ static void lower_compress(Call *call) {
 
 // ---- Unique ----
 
-typedef struct Slices {
-    Tensor *x;
-    int axis;
-    int64_t size; // of each, in elements
-} Slices;
-
-static const Expr *slice_precedes(Point row, const Expr *a, const Expr *b, const void *user) {
-    const Slices *slices = user;
-    Tensor *x = slices->x;
-    Shape shape = x->shape;
-    shape.dims[slices->axis] = expr_integer(x->graph, 1);
-    const Expr *precedes = expr_integer(x->graph, 0);
-    for (int64_t element = slices->size - 1; element >= 0; element--) {
-        unflatten_index(expr_integer(x->graph, element), shape.dims, shape.rank, row.at);
-        row.at[slices->axis] = a;
-        const Expr *left = expr_load(x, row.at);
-        row.at[slices->axis] = b;
-        const Expr *right = expr_load(x, row.at);
-        const Expr *is_tied = expr_not(is_below(right, left, x->type));
-        precedes = expr_or(is_below(left, right, x->type), expr_and(is_tied, precedes));
+// [length, elements of a slice]
+static Tensor *slices_as_rows(Tensor *x, int axis) {
+    int permutation[MAX_RANK] = {axis};
+    for (int i = 1; i < x->shape.rank; i++) {
+        permutation[i] = i <= axis ? i - 1 : i;
     }
-    return precedes;
+    Tensor *moved = view_transpose(x, permutation);
+    const Expr *width = expr_product(x->graph, moved->shape.dims + 1, moved->shape.rank - 1);
+    return view_reshape(moved, &SHAPE(moved->shape.dims[0], width));
 }
 
-typedef struct Lookup {
-    const Slices *slices;
-    Tensor *sorted; // positions of slices
-    const Expr *wanted;
-} Lookup;
-
-static const Expr *is_before_wanted(const Expr *position, const Expr *exists, const void *user) {
-    const Lookup *lookup = user;
-    const Expr *candidate = expr_load_if(lookup->sorted, &position, exists);
-    return slice_precedes((Point){0}, candidate, lookup->wanted, lookup->slices);
-}
-
-// For each slice, its place among the distinct ones at the `sorted` positions.
-static Tensor *places_among(const Slices *slices, Tensor *sorted) {
-    Shape shape = SHAPE(slices->x->shape.dims[slices->axis]);
-    const Expr *count = sorted->shape.dims[0];
-    Lookup lookup = {slices, sorted, expr_index(0, shape.dims[0])};
-    return graph_map(count->graph, THIMBLE_INT64, &shape,
-                     count_leading(count, count, is_before_wanted, &lookup));
+// For each place in the order, whether its row differs from the one before. NaN equals NaN.
+static Tensor *starts_of_runs(Tensor *rows, Tensor *order) {
+    Domain domain = domain_over(rows->graph, &order->shape, 0);
+    const Expr *column = domain_add_axis(&domain, rows->shape.dims[1]);
+    const Expr *place = expr_index(0, order->shape.dims[0]);
+    const Expr *zero = number_like(place, 0);
+    const Expr *own = LOAD(rows, load_in_place(order), column);
+    const Expr *previous = LOAD(rows, LOAD(order, expr_max(expr_plus(place, -1), zero)), column);
+    const Expr *same = expr_or(expr_equal(own, previous), expr_and(is_nan(own), is_nan(previous)));
+    const Expr *differs = expr_less(zero, domain_reduce(&domain, OP_REDUCE_MAX, expr_not(same)));
+    return domain_compute(&domain, THIMBLE_BOOL, expr_or(expr_equal(place, zero), differs));
 }
 
 static void lower_unique(Call *call) {
-    enum {
-        LARGEST_SLICE = 16
-    };
     Graph *graph = call->graph;
-    Slices slices = {0};
-    slices.x = input_along_axis(call, &slices.axis);
-    Shape slice = slices.x->shape;
-    const Expr *length = slice.dims[slices.axis];
-    slice.dims[slices.axis] = expr_integer(graph, 1);
-    slices.size = fixed_size(call, shape_element_count(graph, &slice), "the size of a slice");
-    if (slices.size > LARGEST_SLICE) {
-        call_refuse(call, "it compares slices of more than %d elements", LARGEST_SLICE);
-    }
-
-    Tensor *order = sorted_positions(graph, &SHAPE(length), 0, slice_precedes, &slices);
-    const Expr *place = expr_index(0, length);
-    const Expr *has_previous = expr_less(expr_integer(graph, 0), place);
-    const Expr *previous = expr_load_if(order, EXPRS(expr_plus(place, -1)), has_previous);
-    const Expr *differs = slice_precedes((Point){0}, previous, load_in_place(order), &slices);
-    Tensor *starts = graph_compact(
-        graph_map(graph, THIMBLE_BOOL, &order->shape, expr_or(expr_not(has_previous), differs)));
+    int axis;
+    Tensor *x = input_along_axis(call, &axis);
+    Tensor *rows = slices_as_rows(x, axis);
+    Sorted sorted = graph_sort(rows);
+    Tensor *is_start = starts_of_runs(rows, sorted.positions);
+    Tensor *starts = graph_compact(is_start);
 
     const Expr *next = expr_plus(expr_index(0, starts->shape.dims[0]), 1);
     const Expr *has_next = expr_less(next, starts->shape.dims[0]);
-    const Expr *end = expr_select(has_next, expr_load_if(starts, &next, has_next), length);
+    const Expr *end =
+        expr_select(has_next, expr_load_if(starts, &next, has_next), rows->shape.dims[0]);
     Tensor *counts =
         graph_map(graph, THIMBLE_INT64, &starts->shape, expr_subtract(end, load_in_place(starts)));
-    Tensor *firsts = map_cast(take(order, 0, starts), THIMBLE_INT64);
-    Tensor *inverse = places_among(&slices, firsts);
+    Tensor *firsts = take(sorted.positions, 0, starts);
+    Tensor *runs = graph_scan(map_cast(is_start, THIMBLE_INT64), 0, OP_ADD);
+    Tensor *inverse = take(map_like(runs, expr_plus(load_in_place(runs), -1)), 0, sorted.places);
     if (!flag_attribute(call, "sorted", true)) {
-        Slices by_position = {firsts, 0, 1};
-        Tensor *appearance =
-            sorted_positions(graph, &firsts->shape, 0, slice_precedes, &by_position);
-        inverse = take(places_among(&by_position, appearance), 0, inverse);
-        firsts = take(firsts, 0, appearance);
-        counts = take(counts, 0, appearance);
+        Sorted appearance = graph_sort(slices_as_rows(firsts, 0));
+        inverse = map_cast(take(appearance.places, 0, inverse), THIMBLE_INT64);
+        firsts = take(firsts, 0, appearance.positions);
+        counts = take(counts, 0, appearance.positions);
     }
-    set_output(call, 0, take(slices.x, slices.axis, firsts));
+    set_output(call, 0, take(x, axis, firsts));
     set_output(call, 1, firsts);
     set_output(call, 2, inverse);
     set_output(call, 3, counts);
@@ -142,8 +107,7 @@ static const Operator ROWS[] = {
     {"NonMaxSuppression", 10, lower_non_max_suppression, "Float Float integer? Float? Float?",
      "center_point_box"},
     {"NonZero", 9, lower_non_zero, "any"},
-    {"Unique", 11, lower_unique, "any", "axis sorted",
-     .limits = "Along an axis, the slices have a fixed size of at most 16 elements."},
+    {"Unique", 11, lower_unique, "any", "axis sorted"},
 };
 
 const OperatorFamily SELECTION_OPERATORS = {"Sizes that depend on the data", ROWS, COUNT_OF(ROWS)};

@@ -15,11 +15,12 @@ const Expr *softsign(const Expr *x);
 const Expr *softplus(const Expr *x);
 const Expr *swish(const Expr *x, double alpha);
 
-// ---- reduction.c ----
+// ---- ranking.c ----
 
 // The position of the first or last extreme along an axis, which keeps size 1. `op` is
 // OP_REDUCE_MIN or OP_REDUCE_MAX.
 Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last);
+void lower_top_k(Call *call);
 
 // ---- normalization.c ----
 

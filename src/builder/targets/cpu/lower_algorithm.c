@@ -7,8 +7,31 @@ typedef struct Scratch {
     const Expr *per_thread;
 } Scratch;
 
+// A single row has one thread, so the others need none.
+static Scratch scratch_for_rows(const Expr *rows, const Expr *bytes) {
+    const Expr *are_many = expr_less(expr_integer(rows->graph, 1), expr_over_all_rounds(rows));
+    bytes = expr_over_all_rounds(bytes);
+    return (Scratch){expr_multiply(expr_not(are_many), bytes), expr_multiply(are_many, bytes)};
+}
+
+static Scratch top_k_scratch(const Expr *const *arguments) {
+    const Expr *held = expr_plus(expr_times(arguments[TOP_K_WANTED], 2), CPU_TOP_K_SLACK);
+    held = expr_min(expr_over_all_rounds(held), expr_over_all_rounds(arguments[TOP_K_LENGTH]));
+    return scratch_for_rows(arguments[TOP_K_ROWS], expr_times(held, CPU_SORT_BYTES));
+}
+
+static Scratch nms_scratch(const Expr *const *arguments) {
+    const Expr *kept = expr_times(expr_plus(arguments[NMS_MOST], CPU_NMS_GROUP), CPU_NMS_BOX_BYTES);
+    return scratch_for_rows(expr_multiply(arguments[NMS_BATCHES], arguments[NMS_CLASSES]),
+                            expr_add(expr_times(arguments[NMS_LENGTH], CPU_SORT_BYTES), kept));
+}
+
 static Scratch scratch_for(const Node *node) {
     switch (node->plugin->algorithm->kind) {
+    case ALGORITHM_TOP_K:
+        return top_k_scratch(node->plugin->arguments.items);
+    case ALGORITHM_NMS:
+        return nms_scratch(node->plugin->arguments.items);
     default:
         return (Scratch){0};
     }

@@ -9,6 +9,8 @@ static const struct {
     [ALGORITHM_SCAN] = {run_scan, 1, 1, SCAN_ARGUMENTS},
     [ALGORITHM_COMPACT] = {run_compact, 1, 2, COMPACT_ARGUMENTS},
     [ALGORITHM_SCATTER] = {run_scatter, 3, 1, SCATTER_ARGUMENTS},
+    [ALGORITHM_TOP_K] = {run_top_k, 1, 3, TOP_K_ARGUMENTS},
+    [ALGORITHM_NMS] = {run_nms, NMS_INPUTS, 2, NMS_ARGUMENTS},
 };
 
 bool algorithm_has_kernel(const CpuAlgorithmHeader *header) {

@@ -33,5 +33,7 @@ typedef void AlgorithmKernel(const AlgorithmRun *run);
 AlgorithmKernel run_scan;
 AlgorithmKernel run_compact;
 AlgorithmKernel run_scatter;
+AlgorithmKernel run_top_k;
+AlgorithmKernel run_nms;
 
 #endif

@@ -12,7 +12,11 @@ LowerAlgorithm cuda_lower_algorithm;
 LowerAlgorithm cuda_lower_scan;
 LowerAlgorithm cuda_lower_compact;
 LowerAlgorithm cuda_lower_scatter;
+LowerAlgorithm cuda_lower_top_k;
+LowerAlgorithm cuda_lower_nms;
 
+// Gives Args a method of one short statement.
+void define_method(Kernel *kernel, const char *head, const char *format, ...) PRINTF_LIKE(3);
 // A vector that lives from the first to the last of the node's launches that use it.
 Tensor *scratch_vector(thimble_type type, const Expr *length);
 // Give Args a method, such as "const float *x()", for the elements of a tensor that may be NULL.
