@@ -88,7 +88,8 @@ static void lower_sweep(const Suppression *nms) {
     const Expr *corners = expr_times(expr_over_all_rounds(expr_multiply(nms->lists, most)), 4);
     Kernel kernel = begin_comparing(nms, "SWEEP_CANDIDATES");
     kernel_define_size(&kernel, "most", most);
-    define_written_pointer(&kernel, "float *kept_boxes()", scratch_vector(THIMBLE_FLOAT32, corners));
+    define_written_pointer(&kernel, "float *kept_boxes()",
+                           scratch_vector(THIMBLE_FLOAT32, corners));
     if (nms->inputs[NMS_LIMIT]) {
         define_method(&kernel, "long long limit()", "return *%s;",
                       input_name(&kernel, nms, NMS_LIMIT));

@@ -47,7 +47,7 @@ template <class Args> struct SortBody {
         THREADS = Args::THREADS,
         BINS_EACH = 4,
         DIGIT_BITS = THREADS >= 512 ? 11 : THREADS >= 256 ? 10 : THREADS >= 128 ? 9 : 8,
-        LOADS = 8 // that a thread has in flight
+        LOADS = 32 / sizeof(Key) // that a thread has in flight
     };
 
     struct alignas(2 * sizeof(Key)) Item {
@@ -300,7 +300,7 @@ template <class Args> struct SortBody {
     }
 
     METHOD void run(unsigned block, char * /*memory*/, In<MERGE_RUNS> /*pass*/) {
-        constexpr int AT_ONCE = Args::WAYS < 8 ? Args::WAYS : 8;
+        constexpr int AT_ONCE = (int)Args::WAYS < LOADS ? (int)Args::WAYS : LOADS;
         const unsigned slot = block * THREADS + threadIdx.x;
         const int room = args.run_room();
         const int number = slot / room % args.runs();
