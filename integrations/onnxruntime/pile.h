@@ -6,7 +6,7 @@
 
 // A zeroed Pile is empty.
 typedef struct Pile {
-    struct Piece *top;
+    struct PileBlock *top;
 } Pile;
 
 // Zeroed. Returns NULL if there is no memory.
