@@ -25,6 +25,11 @@ typedef enum AlgorithmKind {
     // limit, and float32 thresholds for the IoU and, optionally, the score -> the int64
     // picks[batches * classes * most, 3] of NonMaxSuppression, and their int64 count.
     ALGORITHM_NMS,
+    // x[outer, samples, inner, input parts] and perhaps window[length] -> the first bins of each
+    // frame's discrete Fourier transform, y[outer, frames, bins, inner, output parts]. Samples past
+    // the end are 0. If the result has one part, a frame's second half mirrors its first. All are
+    // float32 or float64.
+    ALGORITHM_FOURIER,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -94,6 +99,20 @@ enum {
     CPU_TOP_K_SLACK = 320, // items beyond 2k that a selection holds
     CPU_NMS_GROUP = 16,    // boxes that are compared at once
     CPU_NMS_BOX_BYTES = 20
+};
+
+enum {
+    FOURIER_OUTER,
+    FOURIER_FRAMES,
+    FOURIER_INNER,
+    FOURIER_LENGTH,
+    FOURIER_SAMPLES,
+    FOURIER_HOP,
+    FOURIER_BINS,
+    FOURIER_INPUT_PARTS, // 1 for real numbers, 2 for complex ones
+    FOURIER_OUTPUT_PARTS,
+    FOURIER_IS_INVERSE,
+    FOURIER_ARGUMENTS
 };
 
 #endif

@@ -70,18 +70,6 @@ Tensor *domain_compute(const Domain *domain, thimble_type type, const Expr *valu
     return graph_map(domain->graph, type, &shape, value);
 }
 
-void require_affordable(const Call *call, const Domain *domain) {
-    const double limit = 0x1p33;
-    double steps = 1;
-    for (int axis = 0; axis < domain->axis_count; axis++) {
-        steps *= fmax((double)domain->extents[axis]->min, 1);
-    }
-    if (steps > limit) {
-        call_refuse(call, "at these sizes it would take %.2g steps, and the limit is %.2g", steps,
-                    limit);
-    }
-}
-
 uint32_t axis_range(int first, int end) {
     return first < end ? (1U << end) - (1U << first) : 0;
 }

@@ -40,8 +40,6 @@ const Expr *domain_reduced_count(const Domain *domain);
 const Expr *domain_reduce(const Domain *domain, Operation op, const Expr *x);
 const Expr *domain_mean(const Domain *domain, const Expr *x);
 Tensor *domain_compute(const Domain *domain, thimble_type type, const Expr *value);
-// For operators that compare every element with every other: refuses what would seem to hang.
-void require_affordable(const Call *call, const Domain *domain);
 
 // A bit for each axis from `first` up to, but not including, `end`.
 uint32_t axis_range(int first, int end);

@@ -165,6 +165,19 @@ static inline int atomicCAS(int *place, int expected, int value) {
     return old;
 }
 
+// Exact at the quarter turns, as on the GPU.
+static inline void sincospi(double x, double *sine, double *cosine) {
+    *sine = x == rint(x) ? 0 : sin(x * 3.14159265358979323846);
+    *cosine = fabs(x - rint(x)) == 0.5 ? 0 : cos(x * 3.14159265358979323846);
+}
+
+static inline void sincospif(float x, float *sine, float *cosine) {
+    double both[2] = {};
+    sincospi(x, &both[0], &both[1]);
+    *sine = (float)both[0];
+    *cosine = (float)both[1];
+}
+
 // An addition that the GPU does not fuse with a product.
 static inline float __fadd_rn(float a, float b) {
     return a + b;

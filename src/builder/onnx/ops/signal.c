@@ -1,5 +1,5 @@
-// Windows and Fourier transforms. A transform is the sum that defines it, taken in doubles: a large
-// bin then leaves no noise in the small ones.
+// Windows and Fourier transforms.
+#include "builder/ir/algorithms/fourier.h"
 #include "builder/onnx/formula.h"
 
 #include <math.h>
@@ -72,23 +72,6 @@ static void lower_mel_weight_matrix(Call *call) {
 
 // ---- Transforms ----
 
-typedef struct Transform {
-    int axis;
-    const Expr *length; // of a whole signal and a whole spectrum
-    bool is_inverse;
-    bool is_one_sided; // the signal is real, so half of the spectrum says it all
-} Transform;
-
-// The cosine and the sine of each step around the circle: length, 2.
-static Tensor *unit_circle(const Expr *length) {
-    Shape shape = SHAPE(length, number_like(length, 2));
-    Point point = point_in(&shape);
-    const Expr *angle = angle_of(point.at[0], length);
-    const Expr *value =
-        expr_select(point.at[1], expr_unary(OP_SIN, angle), expr_unary(OP_COS, angle));
-    return graph_map(length->graph, THIMBLE_FLOAT64, &shape, value);
-}
-
 static bool is_complex(const Call *call, const Tensor *x) {
     int64_t parts = fixed_size(call, x->shape.dims[x->shape.rank - 1], "the last dimension");
     if (parts != 1 && parts != 2) {
@@ -98,49 +81,11 @@ static bool is_complex(const Call *call, const Tensor *x) {
     return parts == 2;
 }
 
-static Tensor *fourier_transform(const Call *call, Tensor *x, const Transform *transform) {
-    Graph *graph = call->graph;
-    int last = x->shape.rank - 1;
-    const Expr *length = transform->length;
-    const Expr *half = expr_plus(quotient_by(length, 2), 1);
-    bool makes_half = transform->is_one_sided && !transform->is_inverse;
-    bool takes_half = transform->is_one_sided && transform->is_inverse;
-    if (makes_half && is_complex(call, x)) {
+static Tensor *fourier_transform(const Call *call, const Fourier *transform) {
+    if (is_complex(call, transform->signal) && transform->is_one_sided && !transform->is_inverse) {
         call_fail(call, "a complex signal has no one-sided spectrum");
     }
-    Shape shape = x->shape;
-    shape.dims[transform->axis] = makes_half ? half : length;
-    shape.dims[last] = expr_integer(graph, takes_half ? 1 : 2);
-
-    Domain domain = domain_over(graph, &shape, 0);
-    Point source = point_in(&shape);
-    const Expr *part = source.at[last];
-    const Expr *position = source.at[transform->axis];
-    const Expr *term_count = expr_min(x->shape.dims[transform->axis], takes_half ? half : length);
-    const Expr *term = domain_add_axis(&domain, term_count);
-    require_affordable(call, &domain);
-    source.at[transform->axis] = term;
-
-    // A sample times the rotation: the real part is re cos - im sin, the other re sin + im cos.
-    Tensor *circle = unit_circle(length);
-    const Expr *turns = expr_times(expr_multiply(position, term), transform->is_inverse ? 1 : -1);
-    const Expr *step = expr_modulo(turns, length);
-    source.at[last] = expr_integer(graph, 0);
-    const Expr *product =
-        expr_multiply(as_double(expr_load(x, source.at)), LOAD(circle, step, part));
-    if (is_complex(call, x)) {
-        source.at[last] = expr_integer(graph, 1);
-        const Expr *cross =
-            expr_multiply(as_double(expr_load(x, source.at)), LOAD(circle, step, expr_not(part)));
-        product = expr_select(part, expr_add(product, cross), expr_subtract(product, cross));
-    }
-    if (takes_half) {
-        const Expr *has_mirror = expr_modulo(expr_times(term, 2), length);
-        product = expr_select(has_mirror, scaled(product, 2), product);
-    }
-    const Expr *sum = domain_reduce(&domain, OP_REDUCE_SUM, product);
-    return domain_compute(&domain, x->type,
-                          transform->is_inverse ? expr_divide(sum, as_double(length)) : sum);
+    return graph_fourier(transform);
 }
 
 static const Expr *positive_size(const Call *call, const Expr *size, const char *subject) {
@@ -151,7 +96,8 @@ static const Expr *positive_size(const Call *call, const Expr *size, const char 
 static void lower_dft(Call *call) {
     Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
     int64_t axis = call->opset >= 20 ? -2 : integer_attribute(call, "axis", 1);
-    Transform transform = {
+    Fourier transform = {
+        .signal = x,
         .axis =
             checked_axis(call, call_input(call, 2) ? known_integer(call, 2) : axis, x->shape.rank),
         .is_inverse = flag_attribute(call, "inverse", false),
@@ -168,7 +114,7 @@ static void lower_dft(Call *call) {
     }
     transform.length =
         positive_size(call, length, "one sample, compared with the transform's length,");
-    set_output(call, 0, fourier_transform(call, x, &transform));
+    set_output(call, 0, fourier_transform(call, &transform));
 }
 
 static void lower_stft(Call *call) {
@@ -183,30 +129,30 @@ static void lower_stft(Call *call) {
     shaped_input(call, 2, &SHAPE(length));
     graph_require_at_most(call->graph, length, dims[1], "the length of a frame");
 
-    const Expr *frame_count = expr_plus(expr_floor_divide(expr_subtract(dims[1], length), hop), 1);
-    Shape shape = SHAPE(dims[0], frame_count, length, dims[2]);
-    Point point = point_in(&shape);
-    const Expr *time = expr_add(expr_multiply(point.at[1], hop), point.at[2]);
-    const Expr *sample = LOAD(signal, point.at[0], time, point.at[3]);
-    sample = window ? expr_multiply(sample, LOAD(window, point.at[2])) : sample;
-    Tensor *frames = graph_map(call->graph, signal->type, &shape, sample);
-    Transform transform = {2, length, .is_one_sided = flag_attribute(call, "onesided", true)};
-    set_output(call, 0, fourier_transform(call, frames, &transform));
+    Fourier transform = {
+        .signal = signal,
+        .axis = 1,
+        .window = window,
+        .frames = expr_plus(expr_floor_divide(expr_subtract(dims[1], length), hop), 1),
+        .hop = hop,
+        .length = length,
+        .is_one_sided = flag_attribute(call, "onesided", true),
+    };
+    set_output(call, 0, fourier_transform(call, &transform));
 }
 
 #define WINDOW_ATTRIBUTES "output_datatype periodic"
-#define QUADRATIC "Takes time in the square of the transform's length."
 
 static const Operator ROWS[] = {
     {"BlackmanWindow", 17, lower_blackman_window, "integer", WINDOW_ATTRIBUTES},
-    {"DFT", 17, lower_dft, "float integer?", "axis inverse onesided", .limits = QUADRATIC},
-    {"DFT", 20, lower_dft, "float integer? integer?", "inverse onesided", .limits = QUADRATIC},
+    {"DFT", 17, lower_dft, "float integer?", "axis inverse onesided"},
+    {"DFT", 20, lower_dft, "float integer? integer?", "inverse onesided"},
     {"HammingWindow", 17, lower_exact_hamming_window, "integer", WINDOW_ATTRIBUTES},
     {"HammingWindow", 29, lower_hamming_window, "integer", "alpha beta " WINDOW_ATTRIBUTES},
     {"HannWindow", 17, lower_hann_window, "integer", WINDOW_ATTRIBUTES},
     {"MelWeightMatrix", 17, lower_mel_weight_matrix, "integer integer integer float float",
      "output_datatype"},
-    {"STFT", 17, lower_stft, "Float integer Float? integer?", "onesided", .limits = QUADRATIC},
+    {"STFT", 17, lower_stft, "Float integer Float? integer?", "onesided"},
 };
 
 const OperatorFamily SIGNAL_OPERATORS = {"Signals", ROWS, COUNT_OF(ROWS)};

@@ -1,6 +1,8 @@
 // An algorithm's launch, with the scratch that its kernel needs.
 #include "builder/ir/algorithms/algorithm.h"
+#include "builder/ir/algorithms/fourier.h"
 #include "builder/targets/cpu/lower.h"
+#include "format/fourier.h"
 
 typedef struct Scratch {
     const Expr *shared; // bytes; NULL means none
@@ -26,12 +28,31 @@ static Scratch nms_scratch(const Expr *const *arguments) {
                             expr_add(expr_times(arguments[NMS_LENGTH], CPU_SORT_BYTES), kept));
 }
 
+// Tables, and rooms for two lines, of complex doubles.
+static Scratch fourier_scratch(const Expr *const *arguments) {
+    const int64_t number_bytes = 2 * sizeof(double);
+    const Expr *length = arguments[FOURIER_LENGTH];
+    Graph *graph = length->graph;
+    const Expr *size = fourier_room(length);
+    const Expr *tables = size == length ? size : expr_add(expr_times(size, 2), length);
+    const Expr *limit = expr_integer(graph, LONGEST_FOURIER_OF_A_THREAD);
+    const Expr *lines = expr_over_all_rounds(expr_product(graph, arguments, FOURIER_LENGTH));
+    const Expr *rooms = expr_multiply(expr_less(limit, expr_over_all_rounds(length)),
+                                      expr_min(lines, expr_integer(graph, LONG_FOURIER_ROOMS)));
+    const Expr *own = expr_min(size, expr_times(limit, MOST_FOURIER_PADDING));
+    return (Scratch){
+        expr_times(expr_add(tables, expr_times(expr_multiply(rooms, size), 2)), number_bytes),
+        length->min > limit->max ? NULL : expr_times(own, 2 * number_bytes)};
+}
+
 static Scratch scratch_for(const Node *node) {
     switch (node->plugin->algorithm->kind) {
     case ALGORITHM_TOP_K:
         return top_k_scratch(node->plugin->arguments.items);
     case ALGORITHM_NMS:
         return nms_scratch(node->plugin->arguments.items);
+    case ALGORITHM_FOURIER:
+        return fourier_scratch(node->plugin->arguments.items);
     default:
         return (Scratch){0};
     }

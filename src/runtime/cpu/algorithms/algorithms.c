@@ -11,6 +11,7 @@ static const struct {
     [ALGORITHM_SCATTER] = {run_scatter, 3, 1, SCATTER_ARGUMENTS},
     [ALGORITHM_TOP_K] = {run_top_k, 1, 3, TOP_K_ARGUMENTS},
     [ALGORITHM_NMS] = {run_nms, NMS_INPUTS, 2, NMS_ARGUMENTS},
+    [ALGORITHM_FOURIER] = {run_fourier, 2, 1, FOURIER_ARGUMENTS},
 };
 
 bool algorithm_has_kernel(const CpuAlgorithmHeader *header) {

@@ -35,5 +35,6 @@ AlgorithmKernel run_compact;
 AlgorithmKernel run_scatter;
 AlgorithmKernel run_top_k;
 AlgorithmKernel run_nms;
+AlgorithmKernel run_fourier;
 
 #endif

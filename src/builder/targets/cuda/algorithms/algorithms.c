@@ -7,7 +7,7 @@ void cuda_lower_algorithm(const Lowering *lowering, const Node *node) {
     static LowerAlgorithm *const LOWER[ALGORITHM_COUNT] = {
         [ALGORITHM_SCAN] = cuda_lower_scan,       [ALGORITHM_COMPACT] = cuda_lower_compact,
         [ALGORITHM_SCATTER] = cuda_lower_scatter, [ALGORITHM_TOP_K] = cuda_lower_top_k,
-        [ALGORITHM_NMS] = cuda_lower_nms,
+        [ALGORITHM_NMS] = cuda_lower_nms,         [ALGORITHM_FOURIER] = cuda_lower_fourier,
     };
     LOWER[node->plugin->algorithm->kind](lowering, node);
 }

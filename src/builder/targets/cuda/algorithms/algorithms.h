@@ -14,6 +14,7 @@ LowerAlgorithm cuda_lower_compact;
 LowerAlgorithm cuda_lower_scatter;
 LowerAlgorithm cuda_lower_top_k;
 LowerAlgorithm cuda_lower_nms;
+LowerAlgorithm cuda_lower_fourier;
 
 // Gives Args a method of one short statement.
 void define_method(Kernel *kernel, const char *head, const char *format, ...) PRINTF_LIKE(3);
