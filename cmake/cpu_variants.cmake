@@ -30,8 +30,15 @@ if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(runtime_objects PRIVATE -Wa,-muse-unaligned-vector-move)
 endif()
 
+# These let the compiler make vectors of the loops that are marked for it. None changes a result.
+file(GLOB simd_sources ${simd_directory}/*.c)
+set_property(SOURCE ${simd_sources} APPEND_STRING PROPERTY COMPILE_FLAGS
+  " -fopenmp-simd -fno-math-errno -fno-trapping-math")
+if(CMAKE_C_COMPILER_ID MATCHES "Clang")
+  set_property(SOURCE ${simd_sources} APPEND_STRING PROPERTY COMPILE_FLAGS " -Wno-pass-failed")
+endif()
+
 # The kernels rely on unrolling, and GCC has had a pragma for it only since version 8.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
-  file(GLOB simd_sources ${simd_directory}/*.c)
   set_property(SOURCE ${simd_sources} APPEND_STRING PROPERTY COMPILE_FLAGS " -O3")
 endif()

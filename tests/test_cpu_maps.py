@@ -17,6 +17,17 @@ FUNCTIONS = {
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), (-87, 20), 3),
     "Tanh": (np.tanh, (-10, 10), 2),
     "Erf": (np.vectorize(math.erf), (-5, 5), 2),
+    "Sin": (np.sin, (-2e4, 2e4), 0.6),
+    "Cos": (np.cos, (-2e4, 2e4), 0.6),
+    "Tan": (np.tan, (-2e4, 2e4), 0.6),
+    "Asin": (np.arcsin, (-1, 1), 0.6),
+    "Acos": (np.arccos, (-1, 1), 0.6),
+    "Atan": (np.arctan, (-5, 5), 0.6),
+    "Sinh": (np.sinh, (-90, 90), 0.6),
+    "Cosh": (np.cosh, (-90, 90), 0.6),
+    "Asinh": (np.arcsinh, (-5, 5), 0.6),
+    "Acosh": (np.arccosh, (1, 3), 0.6),
+    "Atanh": (np.arctanh, (-1, 1), 0.6),
 }
 
 
@@ -40,8 +51,66 @@ def test_functions_are_as_accurate_as_stated(cpu, operator):
         assert (np.abs(y[finite] - expected[finite]) / ulp[finite]).max() <= most_ulps, variant
 
 
-def test_exact_operations_agree_bit_for_bit(cpu):
-    values = np.array([*SPECIAL, 0.5, 1.5, 2.5, -0.5, -2.5, 7.25], np.float32)
+def assert_within_ulps(actual, exact, most_ulps, name):
+    with np.errstate(all="ignore"):
+        rounded = exact.astype(actual.dtype)
+        finite = np.isfinite(rounded)
+        errors = np.abs(actual - exact)[finite] / np.spacing(np.abs(rounded[finite]))
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite], err_msg=name)
+    assert errors.max() <= most_ulps, name
+    is_zero = exact == 0
+    assert (np.signbit(actual[is_zero]) == np.signbit(exact[is_zero])).all(), name
+
+
+def test_angles_next_to_zeros_and_poles(cpu):
+    turns = np.concatenate([np.arange(50_000), np.geomspace(5e4, 2e7, 50_000).round()])
+    x = np.concatenate([turns * (np.pi / 2), SPECIAL]).astype(np.float32)
+    cases = Cases()
+    given = cases.given(x)
+    names = {cases.output(cases.op(name, given)): name for name in ("Sin", "Cos", "Tan")}
+    for variant, outputs in cases.run(cpu).items():
+        for output, name in names.items():
+            with np.errstate(invalid="ignore"):
+                exact = FUNCTIONS[name][0](x.astype(np.float64))
+            assert_within_ulps(outputs[output], exact, 0.6, f"{name} with {variant}")
+
+
+def test_powers_and_remainders_over_the_whole_range(cpu):
+    edges = [*SPECIAL, 0.5, -0.5, 2, -2, 3, -3, 2.2, -2.2, 2**24 - 1, 1 - 2**24, 1 + 2**-23, 1e9]
+    grid = [side.ravel() for side in np.meshgrid(edges, edges)]
+    bases = np.concatenate([np.geomspace(1e-44, 1e38, 50_000), np.linspace(0.5, 2, 50_000)])
+    exponents = 50 * randn(bases.size) / np.log(bases)
+    a, b = (np.concatenate(side).astype(np.float32) for side in zip(grid, (bases, exponents)))
+    cases = Cases()
+    first, second = cases.given(a), cases.given(b)
+    power = cases.output(cases.op("Pow", first, second))
+    rest = cases.output(cases.op("Mod", first, second, fmod=1))
+    wide = a.astype(np.float64), b.astype(np.float64)
+    with np.errstate(all="ignore"):
+        # Where it is an array, the exponent 0.5 does not become a square root.
+        exact = np.power(*wide), np.fmod(*wide)
+    for variant, outputs in cases.run(cpu).items():
+        assert_within_ulps(outputs[power], exact[0], 0.6, variant)
+        assert_within_ulps(outputs[rest], exact[1], 0, variant)
+
+
+def test_functions_of_doubles_are_as_accurate_as_stated(cpu):
+    sizes = np.geomspace(1e-320, 1e308, 10_001)
+    ranges = [np.linspace(-end, end, 20_001) for end in (3, 750)]
+    x = np.concatenate([*ranges, sizes, -sizes, SPECIAL])
+    cases = Cases()
+    given = cases.given(x)
+    names = {cases.output(cases.op(name, given)): name for name in ("Exp", "Log", "Tanh")}
+    for variant, outputs in cases.run(cpu).items():
+        for output, name in names.items():
+            with np.errstate(all="ignore"):
+                exact = FUNCTIONS[name][0](x.astype(np.longdouble))
+            assert_within_ulps(outputs[output], exact, 3, f"{name} with {variant}")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exact_operations_agree_bit_for_bit(cpu, dtype):
+    values = np.array([*SPECIAL, 0.5, 1.5, 2.5, -0.5, -2.5, 7.25], dtype)
     a, b = (grid.ravel() for grid in np.meshgrid(values, values))
     unary = {"Neg": np.negative, "Abs": np.abs, "Floor": np.floor, "Ceil": np.ceil}
     unary |= {"Round": np.rint, "Sqrt": np.sqrt}

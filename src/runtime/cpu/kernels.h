@@ -34,8 +34,24 @@ typedef struct ByteRows {
 } ByteRows;
 
 // A read that is not valid may lead outside its tensor, where pointer arithmetic is undefined.
+static inline void *element_at(const void *start, int64_t offset, size_t size) {
+    return (void *)((uintptr_t)start + (uintptr_t)offset * size);
+}
+
 static inline float *float_at(const void *start, int64_t offset) {
-    return (float *)((uintptr_t)start + (uintptr_t)offset * sizeof(float));
+    return element_at(start, offset, sizeof(float));
+}
+
+// Beside the ValueTypes: a boolean in a byte, where anything but 0 is true.
+enum {
+    VALUE_FLAG = VALUE_TYPE_COUNT
+};
+
+static inline size_t value_bytes(int type) {
+    if (type == VALUE_FLAG) {
+        return 1;
+    }
+    return type == VALUE_FLOAT ? sizeof(float) : sizeof(Value);
 }
 
 // What a run of floats contributes to a reduction. For a variance, `value` is a first estimate of
@@ -215,7 +231,9 @@ typedef struct Kernels {
     // These two return false if they have no routine for `op`. The second argument is unused by a
     // unary one.
     bool (*apply)(Operation op, const View *arguments, const View *out, Extent extent);
-    bool (*apply_to_integers)(Operation op, const View *arguments, const View *out, Extent extent);
+    // What `apply` lacks, for any types: `from` is that of the first argument, `to` of the result.
+    bool (*apply_to_values)(Operation op, int from, int to, const View *arguments, const View *out,
+                            Extent extent);
     // (arguments[0] `first` arguments[1]) `second` arguments[2], each one of +, - and *.
     void (*apply_two)(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent);
@@ -223,7 +241,14 @@ typedef struct Kernels {
     void (*choose)(Operation comparison, const View *arguments, const View *out, Extent extent);
     // Any steps.
     void (*copy)(const View *from, const View *to, Extent extent);
+    void (*move)(const View *from, const View *to, Extent extent, size_t element_size);
     void (*gather_rows)(const Gather *gather, const View *to, Extent extent);
+    // Takes the same columns of each row, all valid. It is fastest where they rise slowly.
+    void (*stretch_rows)(const Gather *gather, const int64_t *columns, const View *to,
+                         Extent extent);
+    // Between elements that are narrower than their ValueType, and values of it.
+    void (*load_elements)(thimble_type type, const void *from, void *to, int count);
+    void (*store_elements)(thimble_type type, const void *from, void *to, int count);
     void (*widen)(const uint16_t *halves, float *floats, size_t count);
     // Makes `count` quads of up to four planes of bytes, such as a picture's colours.
     void (*interleave_bytes)(const uint8_t *from, ptrdiff_t plane_step, int planes, int32_t *quads,
@@ -232,10 +257,14 @@ typedef struct Kernels {
     void (*read_bytes)(const ByteRows *from, const View *to, Extent extent);
     void (*store_bytes)(const View *from, const ByteRows *to, Extent extent);
 
-    // ---- Sum, minimum, maximum and variance of floats with a column step of 1 ----
+    // ---- Reductions ----
 
+    // Sum, minimum, maximum and variance of floats with a column step of 1.
     void (*fold_each_row)(Operation op, const View *x, Extent extent, const Partials *partials);
     void (*fold_each_column)(Operation op, const View *x, Extent extent, const Partials *partials);
+    // Joins a run of integers or doubles to `total`.
+    void (*fold_values)(Operation step, ValueType type, const void *x, int count, Value *total);
+    bool (*all_hold)(const View *conditions, Extent extent);
 
     // ---- Products ----
 

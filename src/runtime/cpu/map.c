@@ -182,6 +182,9 @@ void run_map(const KernelLaunch *launch, const CpuMap *map) {
         job.domain.begins[axis] = launch_size(launch, map->ranges[axis].begin);
         job.domain.extents[axis] = larger(launch_size(launch, map->ranges[axis].extent), 0);
         elements *= (double)job.domain.extents[axis];
+        if (job.domain.extents[axis] == 0 && !(job.domain.reduced >> axis & 1)) {
+            return;
+        }
     }
     Machine *machine = create_machine(&job, 0);
     job.first_machine = machine;
@@ -192,9 +195,6 @@ void run_map(const KernelLaunch *launch, const CpuMap *map) {
         job.steps[machine->row_axis - 1] = STACK_LAYERS;
     }
     count_strips(&job);
-    if (job.strip_count == 0) {
-        return;
-    }
 
     double cycles = elements * (map->formula.counts.instructions + 1) / ELEMENTS_PER_CYCLE;
     int threads = pool_threads_for(launch->pool, cycles);

@@ -3,8 +3,8 @@
 //
 // A register holds only what its value varies over: one element, a row, a column or the strip. It
 // is computed again only when an axis that it depends on has moved, so index arithmetic and
-// per-channel factors cost little. Contiguous float32 is read where it lies, and the last
-// instruction writes straight to the output.
+// per-channel factors cost little. Contiguous elements that need no conversion are read where they
+// lie, and the last instruction writes straight to the output.
 #ifndef THIMBLE_RUNTIME_CPU_MACHINE_MACHINE_H
 #define THIMBLE_RUNTIME_CPU_MACHINE_MACHINE_H
 
@@ -57,7 +57,7 @@ struct Register {
     uint32_t last_use;
     uint32_t slot; // if it is transient
     uint8_t op;
-    uint8_t type;
+    uint8_t type; // a ValueType, or VALUE_FLAG
     uint8_t argument_count;
     uint8_t comparison; // of a fused choice
     uint8_t first_op;   // of fused arithmetic
@@ -67,6 +67,7 @@ struct Register {
     bool is_transient;  // it is computed whenever its users are, so it can share storage
     bool may_point;     // a read that need not copy where all of it is valid
     bool writes_output; // it is computed in the place of the only output
+    bool only_moves;    // a read that writes the output, and leaves its elements as they are
 };
 
 typedef struct Domain {
@@ -120,13 +121,14 @@ static inline Extent machine_extent(const Machine *machine, unsigned varies) {
                     varies & BY_COLUMN ? machine->strip.columns : 1};
 }
 
-static inline size_t value_bytes(ValueType type) {
-    return type == VALUE_FLOAT ? sizeof(float) : sizeof(Value);
+static inline View view_from(View view, int row, int column, size_t element_size) {
+    view.data =
+        element_at(view.data, row * view.row_step + column * view.column_step, element_size);
+    return view;
 }
 
 static inline View floats_from(View floats, int row, int column) {
-    floats.data = (float *)floats.data + row * floats.row_step + column * floats.column_step;
-    return floats;
+    return view_from(floats, row, column, sizeof(float));
 }
 
 static inline Value view_get(const View *view, ValueType type, int row, int column) {
@@ -182,7 +184,7 @@ void machine_read(const Machine *machine, Register *reg, const View *out);
 
 // ---- store.c ----
 
-// Where an output of float32 goes, if its further offset is the same throughout the strip.
+// Where an output goes, if its further offset is the same throughout the strip.
 View machine_output_view(const Machine *machine, const CpuOutput *output);
 void machine_store(const Machine *machine, const CpuOutput *output);
 

@@ -2,15 +2,21 @@
 #ifndef THIMBLE_RUNTIME_CPU_MACHINE_PLACE_H
 #define THIMBLE_RUNTIME_CPU_MACHINE_PLACE_H
 
+#include "base/element.h"
 #include "runtime/cpu/machine/machine.h"
 
-// The offsets of a Place that has no register for them. It is only read, but views have no
-// const twin.
+enum {
+    CHUNK_BYTES = 2048 // of elements that are staged on the stack to be converted
+};
+
+// For a Place that has no register for them. They are only read, but views have no const twin.
 static int64_t no_offset = 0;
+static int64_t always_valid = 1;
 
 // `linear` counts elements from `start`, and both offsets add to that.
 typedef struct Place {
     thimble_type type;
+    size_t size; // of an element
     int zero;
     void *elements;
     int64_t start;
@@ -19,8 +25,10 @@ typedef struct Place {
     View column_offsets;
     bool has_row_offsets; // if not, they are all 0
     bool has_column_offsets;
-    View row_is_valid; // these three are only for reading
+    View row_is_valid; // the rest is only for reading
     View column_is_valid;
+    bool has_row_guard; // if not, they are all valid
+    bool has_column_guard;
     float fill;
 } Place;
 
@@ -33,6 +41,7 @@ static inline Place place_of(const Machine *machine, const CpuAccess *access,
                              const Register *row_offset, const Register *column_offset) {
     const KernelLaunch *launch = machine->launch;
     Place place = {.type = access->element_type,
+                   .size = type_size(access->element_type),
                    .zero = access->zero,
                    .elements = launch_operand(launch, access->operand),
                    .start =
@@ -41,7 +50,9 @@ static inline Place place_of(const Machine *machine, const CpuAccess *access,
                               machine_stride(machine, access, machine->column_axis)},
                    .row_offsets = {&no_offset},
                    .column_offsets = view_or(column_offset, &no_offset),
-                   .has_column_offsets = column_offset != NULL};
+                   .has_column_offsets = column_offset != NULL,
+                   .row_is_valid = {&always_valid},
+                   .column_is_valid = {&always_valid}};
     if (row_offset && row_offset->varies) {
         place.row_offsets = row_offset->view;
         place.has_row_offsets = true;
@@ -55,10 +66,43 @@ static inline bool is_linear(const Place *place) {
     return !place->has_row_offsets && !place->has_column_offsets;
 }
 
-static inline View float_view(const Place *place) {
+static inline bool is_guarded(const Place *place) {
+    return place->has_row_guard || place->has_column_guard;
+}
+
+static inline View linear_view(const Place *place) {
     View view = place->linear;
-    view.data = float_at(place->elements, place->start);
+    view.data = element_at(place->elements, place->start, place->size);
     return view;
+}
+
+// The same place, counted from another corner.
+static inline Place place_from(Place place, int row, int column) {
+    place.start = (int64_t)((uint64_t)place.start + (uint64_t)(row * place.linear.row_step +
+                                                               column * place.linear.column_step));
+    place.row_offsets = view_from(place.row_offsets, row, 0, sizeof(int64_t));
+    place.column_offsets = view_from(place.column_offsets, row, column, sizeof(int64_t));
+    place.row_is_valid = view_from(place.row_is_valid, row, 0, sizeof(int64_t));
+    place.column_is_valid = view_from(place.column_is_valid, row, column, sizeof(int64_t));
+    return place;
+}
+
+// The largest part of a strip that fits a chunk. It has room for all of a picture's colours.
+static inline Extent chunk_extent(const Place *place, Extent strip) {
+    int64_t room = CHUNK_BYTES / (int64_t)place->size;
+    int64_t columns = smaller(strip.columns, room / (strip.rows > 1 ? 4 : 1));
+    return (Extent){(int)(room / columns), (int)columns};
+}
+
+static inline Extent part_at(Extent strip, Extent most, int row, int column) {
+    return (Extent){(int)smaller(most.rows, strip.rows - row),
+                    (int)smaller(most.columns, strip.columns - column)};
+}
+
+// Rows with no gaps between them are one long row.
+static inline Extent joined_rows(const View *a, const View *b, Extent extent) {
+    bool has_gaps = a->row_step != extent.columns || b->row_step != extent.columns;
+    return has_gaps ? extent : (Extent){1, extent.rows * extent.columns};
 }
 
 static inline int64_t integer_at(const View *view, int row, int column) {
@@ -66,17 +110,19 @@ static inline int64_t integer_at(const View *view, int row, int column) {
 }
 
 static inline int64_t row_start(const Place *place, int row) {
-    return place->start + row * place->linear.row_step + integer_at(&place->row_offsets, row, 0);
+    return (int64_t)((uint64_t)place->start + (uint64_t)(row * place->linear.row_step) +
+                     (uint64_t)integer_at(&place->row_offsets, row, 0));
 }
 
 static inline int64_t offset_in_row(const Place *place, int row, int column) {
     return column * place->linear.column_step + integer_at(&place->column_offsets, row, column);
 }
 
-// From `offset` on.
-static inline ByteRows byte_rows(const Place *place, int64_t offset) {
-    return (ByteRows){(uint8_t *)place->elements + offset, place->linear.row_step,
-                      place->type == THIMBLE_INT8, place->zero};
+static inline ByteRows byte_rows(const Place *place, const View *bytes) {
+    return (ByteRows){bytes->data, bytes->row_step, place->type == THIMBLE_INT8, place->zero};
 }
+
+// Copies the elements as they are stored. One that is not valid is 0, or the fill if it is float32.
+void machine_pick(const Kernels *kernels, const Place *place, const View *out, Extent extent);
 
 #endif

@@ -1,55 +1,20 @@
 // Reading strips from tensors.
 #include "runtime/cpu/machine/place.h"
 
+#include <math.h>
+
 enum {
     LONG_RUN = 6 // on average, for copying runs to beat copying elements
 };
 
-static int64_t always_valid = 1; // the conditions of a Place that has none
-
-static bool is_guarded(const Place *place) {
-    return place->row_is_valid.data != &always_valid ||
-           place->column_is_valid.data != &always_valid;
-}
-
 // NULL if it holds throughout the strip.
 static const Register *unless_always_true(const Machine *machine, const Register *condition) {
-    Extent extent = condition ? machine_extent(machine, condition->varies) : (Extent){0};
-    for (int i = 0; i < extent.rows * extent.columns; i++) {
-        if (!((const int64_t *)condition->view.data)[i]) {
-            return condition;
-        }
-    }
-    return NULL;
+    bool holds = !condition || machine->launch->kernels->all_hold(&condition->view, machine->strip);
+    return holds ? NULL : condition;
 }
 
-static Value load_element(const Place *place, int64_t offset) {
-    switch (place->type) {
-    case THIMBLE_FLOAT32:
-        return (Value){.real = ((const float *)place->elements)[offset]};
-    case THIMBLE_UINT8:
-        return (Value){.integer = ((const uint8_t *)place->elements)[offset]};
-    case THIMBLE_INT64:
-        return (Value){.integer = ((const int64_t *)place->elements)[offset]};
-    default:
-        return value_load(place->type, place->elements, offset);
-    }
-}
-
-// For any type and any pattern.
-static void gather_each(Place place, ValueType type, View out, Extent extent) {
-    Value fill = type == VALUE_INTEGER ? (Value){.integer = 0} : (Value){.real = place.fill};
-    for (int row = 0; row < extent.rows; row++) {
-        bool row_is_valid = integer_at(&place.row_is_valid, row, 0);
-        int64_t start = row_is_valid ? row_start(&place, row) : 0;
-        for (int column = 0; column < extent.columns; column++) {
-            Value value = fill;
-            if (row_is_valid && integer_at(&place.column_is_valid, row, column)) {
-                value = load_element(&place, start + offset_in_row(&place, row, column));
-            }
-            view_set(&out, type, row, column, value);
-        }
-    }
+static bool has_whole_rows(const Place *place) {
+    return place->linear.column_step == 1 && !place->has_column_guard && !place->has_column_offsets;
 }
 
 // The valid ones among some columns that are alike in every row.
@@ -112,32 +77,15 @@ static void copy_columns(const Kernels *kernels, const Place *place, const Colum
     }
 }
 
-// A resize repeats or skips columns all along its row, so a few tell that it has no runs.
-static bool is_plain_lookup(const Place *place, int columns) {
-    if (is_guarded(place) || place->linear.column_step != 0 ||
-        place->column_offsets.column_step == 0) {
-        return false;
+// How far the offsets rise over LONG_RUN columns. A resize or a gather repeats or skips columns
+// all along its row, so a few tell whether it has runs.
+static uint64_t sample_rise(const Place *place, int columns) {
+    if (place->linear.column_step != 0 || place->column_offsets.column_step == 0) {
+        return LONG_RUN;
     }
-    const int64_t *offsets = place->column_offsets.data;
+    const uint64_t *offsets = place->column_offsets.data;
     int middle = columns / 2;
-    return middle < LONG_RUN || offsets[middle] - offsets[middle - LONG_RUN] != LONG_RUN;
-}
-
-static void look_up(const Place *place, const View *out, Extent extent) {
-    for (int row = 0; row < extent.rows; row++) {
-        const int64_t *offsets =
-            (const int64_t *)place->column_offsets.data + row * place->column_offsets.row_step;
-        const float *from = float_at(place->elements, row_start(place, row));
-        float *to = (float *)out->data + row * out->row_step;
-        ptrdiff_t i = 0;
-        for (; i + 2 <= extent.columns; i += 2) {
-            to[i] = *float_at(from, offsets[i]);
-            to[i + 1] = *float_at(from, offsets[i + 1]);
-        }
-        if (i < extent.columns) {
-            to[i] = *float_at(from, offsets[i]);
-        }
-    }
+    return middle < LONG_RUN ? UINT64_MAX : offsets[middle] - offsets[middle - LONG_RUN];
 }
 
 // For float32 whose columns follow one pattern in every row, as in a concatenation. It fills
@@ -153,49 +101,99 @@ static void gather_columns(const Kernels *kernels, Place *place, const View *out
     }
 }
 
+static void read_floats(const Kernels *kernels, Place *place, const View *out, Extent extent) {
+    View source = linear_view(place);
+    if (is_linear(place) && !is_guarded(place)) {
+        kernels->copy(&source, out, extent);
+        return;
+    }
+    bool rows_are_alike = !place->column_offsets.row_step && !place->column_is_valid.row_step;
+    uint64_t rise = sample_rise(place, extent.columns);
+    if (has_whole_rows(place)) {
+        gather_run(kernels, place, 0, 0, out, extent);
+    } else if (rows_are_alike && rise < LONG_RUN && !is_guarded(place)) {
+        Gather gather = {.from = source, .offsets = place->row_offsets};
+        kernels->stretch_rows(&gather, place->column_offsets.data, out, extent);
+    } else if (rows_are_alike && extent.rows > 1 && out->data != source.data &&
+               (rise == LONG_RUN || (place->has_column_guard && extent.rows >= LONG_RUN))) {
+        gather_columns(kernels, place, out, extent);
+    } else {
+        machine_pick(kernels, place, out, extent);
+    }
+}
+
+// ---- Elements that are narrower than their values ----
+
+static void widen_rows(const Kernels *kernels, const Place *place, ValueType type, const View *from,
+                       const View *to, Extent extent) {
+    if (type == VALUE_FLOAT && place->size == 1) {
+        ByteRows bytes = byte_rows(place, from);
+        kernels->read_bytes(&bytes, to, extent);
+        return;
+    }
+    extent = joined_rows(from, to, extent);
+    for (int row = 0; row < extent.rows; row++) {
+        kernels->load_elements(place->type, view_from(*from, row, 0, place->size).data,
+                               view_from(*to, row, 0, value_bytes(type)).data, extent.columns);
+    }
+}
+
 // Rows that are evenly spaced and all valid, or all not, go together.
-static void read_byte_rows(const Kernels *kernels, Place *place, const View *out, Extent extent) {
-    bool is_even = !place->has_row_offsets;
+static void read_whole_rows(const Kernels *kernels, const Place *place, ValueType type,
+                            const View *out, Extent extent) {
     for (int row = 0, end = 1; row < extent.rows; row = end++) {
         bool is_valid = integer_at(&place->row_is_valid, row, 0);
-        while (is_even && end < extent.rows &&
+        if (!place->has_row_offsets && !place->has_row_guard) {
+            end = extent.rows;
+        }
+        while (!place->has_row_offsets && end < extent.rows &&
                (integer_at(&place->row_is_valid, end, 0) != 0) == is_valid) {
             end++;
         }
-        View to = floats_from(*out, row, 0);
+        View to = view_from(*out, row, 0, value_bytes(type));
         Extent part = {end - row, extent.columns};
         if (is_valid) {
-            ByteRows from = byte_rows(place, row_start(place, row));
-            kernels->read_bytes(&from, &to, part);
+            View from = place->linear;
+            from.data = element_at(place->elements, row_start(place, row), place->size);
+            widen_rows(kernels, place, type, &from, &to, part);
         } else {
-            kernels->copy(&(View){&place->fill}, &to, part);
+            float fill = place->fill;
+            View from = {type == VALUE_FLOAT ? (void *)&fill : &no_offset};
+            kernels->move(&from, &to, part, value_bytes(type));
         }
     }
 }
 
-// For 8-bit elements as floats, in any pattern.
-static void read_each_byte(Place place, View out, Extent extent) {
-    int flip = place.type == THIMBLE_INT8 ? -INT8_MIN : 0; // makes it a uint8 that is 128 larger
-    const uint8_t *bytes = place.elements;
+static void fill_invalid(const Place *place, const View *out, Extent extent) {
     for (int row = 0; row < extent.rows; row++) {
-        bool row_is_valid = integer_at(&place.row_is_valid, row, 0);
-        int64_t start = row_is_valid ? row_start(&place, row) : 0;
-        float *floats = (float *)out.data + row * out.row_step;
+        bool row_is_valid = integer_at(&place->row_is_valid, row, 0);
+        float *floats = floats_from(*out, row, 0).data;
         for (int column = 0; column < extent.columns; column++) {
-            floats[column] = place.fill;
-            if (row_is_valid && integer_at(&place.column_is_valid, row, column)) {
-                int stored = bytes[start + offset_in_row(&place, row, column)] ^ flip;
-                floats[column] = (float)(stored - flip - place.zero);
+            if (!row_is_valid || !integer_at(&place->column_is_valid, row, column)) {
+                floats[column] = place->fill;
             }
         }
     }
 }
 
-static void read_half_rows(const Kernels *kernels, const Place *place, const View *out,
-                           Extent extent) {
-    for (int row = 0; row < extent.rows; row++) {
-        kernels->widen((const uint16_t *)place->elements + row_start(place, row),
-                       (float *)out->data + row * out->row_step, (size_t)extent.columns);
+static void read_in_chunks(const Kernels *kernels, const Place *place, ValueType type,
+                           const View *out, Extent extent) {
+    _Alignas(64) char chunk[CHUNK_BYTES];
+    bool needs_fill =
+        is_guarded(place) && (place->zero || place->fill != 0 || signbit(place->fill));
+    Extent most = chunk_extent(place, extent);
+    for (int row = 0; row < extent.rows; row += most.rows) {
+        for (int column = 0; column < extent.columns; column += most.columns) {
+            Extent part = part_at(extent, most, row, column);
+            Place corner = place_from(*place, row, column);
+            View staged = {chunk, part.columns, 1};
+            View to = view_from(*out, row, column, value_bytes(type));
+            machine_pick(kernels, &corner, &staged, part);
+            widen_rows(kernels, place, type, &staged, &to, part);
+            if (needs_fill) {
+                fill_invalid(&corner, &to, part);
+            }
+        }
     }
 }
 
@@ -206,37 +204,24 @@ void machine_read(const Machine *machine, Register *reg, const View *out) {
     const Register *column_guard = unless_always_true(machine, arguments[READ_COLUMN_IS_VALID]);
     Place place =
         place_of(machine, reg->access, arguments[READ_ROW_OFFSET], arguments[READ_COLUMN_OFFSET]);
-    View source = float_view(&place);
-    bool is_all_valid = !row_guard && !column_guard;
-    if (reg->may_point && is_all_valid) {
-        reg->view = source;
+    if (reg->may_point && !row_guard && !column_guard) {
+        reg->view = linear_view(&place);
         return;
     }
     place.row_is_valid = view_or(row_guard, &always_valid);
     place.column_is_valid = view_or(column_guard, &always_valid);
+    place.has_row_guard = row_guard != NULL;
+    place.has_column_guard = column_guard != NULL;
     place.fill = arguments[READ_FILL] ? *(const float *)arguments[READ_FILL]->view.data : 0;
 
     Extent extent = machine_extent(machine, reg->varies);
-    bool is_float32 = place.type == THIMBLE_FLOAT32;
-    bool is_byte_as_float = reg->type != value_type_of(place.type);
-    bool has_whole_rows =
-        source.column_step == 1 && !column_guard && !arguments[READ_COLUMN_OFFSET];
-    bool rows_are_alike = !place.column_offsets.row_step && !place.column_is_valid.row_step;
-    if (is_float32 && is_all_valid && is_linear(&place)) {
-        kernels->copy(&source, out, extent);
-    } else if (is_float32 && has_whole_rows) {
-        gather_run(kernels, &place, 0, 0, out, extent);
-    } else if (is_float32 && is_plain_lookup(&place, extent.columns)) {
-        look_up(&place, out, extent);
-    } else if (is_float32 && rows_are_alike && extent.rows > 1 && out->data != source.data) {
-        gather_columns(kernels, &place, out, extent);
-    } else if (is_byte_as_float && has_whole_rows) {
-        read_byte_rows(kernels, &place, out, extent);
-    } else if (is_byte_as_float) {
-        read_each_byte(place, *out, extent);
-    } else if (place.type == THIMBLE_FLOAT16 && has_whole_rows && is_all_valid) {
-        read_half_rows(kernels, &place, out, extent);
+    if (place.type == THIMBLE_FLOAT32) {
+        read_floats(kernels, &place, out, extent);
+    } else if (reg->only_moves || place.size == value_bytes(reg->type)) {
+        machine_pick(kernels, &place, out, extent);
+    } else if (has_whole_rows(&place)) {
+        read_whole_rows(kernels, &place, reg->type, out, extent);
     } else {
-        gather_each(place, reg->type, *out, extent);
+        read_in_chunks(kernels, &place, reg->type, out, extent);
     }
 }

@@ -139,6 +139,43 @@ static void fold_each_element(const Machine *machine, const Register *reg, Exten
     }
 }
 
+// Joins a run of one row to its totals, which are integers or doubles.
+static void fold_run(const Machine *machine, const Register *reg, View run, int count,
+                     Value *totals) {
+    const Kernels *kernels = machine->launch->kernels;
+    Operation step = reduction_step(reg->op);
+    ValueType type = reg->type == VALUE_INTEGER ? VALUE_INTEGER : VALUE_DOUBLE;
+    Extent extent = {1, count};
+    double widened[CHUNK_COLUMNS];
+    if (reg->type == VALUE_FLOAT) {
+        View doubles = {widened, 0, 1};
+        kernels->apply_to_values(OP_CONVERT, VALUE_FLOAT, VALUE_DOUBLE, &run, &doubles, extent);
+        run = doubles;
+    }
+    if (machine_reduces(machine, machine->column_axis)) {
+        kernels->fold_values(step, type, run.data, count, totals);
+    } else {
+        View arguments[] = {{totals, 0, 1}, run};
+        kernels->apply_to_values(step, type, type, arguments, &arguments[0], extent);
+    }
+}
+
+static void fold_runs(const Machine *machine, const Register *reg, Extent extent) {
+    View x = reg->arguments[0]->view;
+    View totals = {state_of(machine, reg).totals, reg->view.row_step, reg->view.column_step};
+    if (x.row_step == extent.columns && totals.row_step == extent.columns * totals.column_step) {
+        extent = (Extent){1, extent.rows * extent.columns};
+    }
+    int most = reg->type == VALUE_FLOAT ? CHUNK_COLUMNS : extent.columns;
+    for (int row = 0; row < extent.rows; row++) {
+        for (int column = 0; column < extent.columns; column += most) {
+            fold_run(machine, reg, view_from(x, row, column, value_bytes(reg->type)),
+                     (int)smaller(most, extent.columns - column),
+                     view_from(totals, row, column, sizeof(Value)).data);
+        }
+    }
+}
+
 static void combine_in_result(const Machine *machine, const Register *reg, int64_t seen) {
     const Kernels *kernels = machine->launch->kernels;
     Extent extent = machine_extent(machine, reg->varies);
@@ -170,7 +207,11 @@ void reduction_fold(const Machine *machine, Register *reg, int64_t seen) {
 
     bool has_kernel = reg->type == VALUE_FLOAT && reg->op != OP_REDUCE_PRODUCT && x.column_step;
     if (!has_kernel || (!by_row && !by_column)) {
-        fold_each_element(machine, reg, extent, seen);
+        if (x.column_step && reg->op != OP_REDUCE_VARIANCE) {
+            fold_runs(machine, reg, extent);
+        } else {
+            fold_each_element(machine, reg, extent, seen);
+        }
     } else if (!by_column) {
         kernels->fold_each_column(reg->op, &x, extent, &state.partials);
         merge_partials(reg, &state, extent.rows, seen);

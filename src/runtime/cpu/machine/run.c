@@ -19,7 +19,11 @@ static void fill_index(const Machine *machine, const Register *reg) {
 
 static void fill_size(const Machine *machine, const Register *reg) {
     SizeId size = machine->formula->instructions[reg - machine->registers].arguments[0];
-    view_set(&reg->view, reg->type, 0, 0, machine->launch->sizes[size]);
+    if (reg->type == VALUE_FLAG) {
+        *(uint8_t *)reg->view.data = (uint8_t)launch_size(machine->launch, size);
+    } else {
+        view_set(&reg->view, reg->type, 0, 0, machine->launch->sizes[size]);
+    }
 }
 
 static int64_t reduced_in_strip(const Machine *machine) {

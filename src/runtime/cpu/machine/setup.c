@@ -1,4 +1,5 @@
 // Preparing a formula for the shapes at hand: what each value varies over, and which pass needs it.
+#include "base/element.h"
 #include "runtime/cpu/machine/machine.h"
 
 enum {
@@ -144,9 +145,13 @@ static unsigned directions_of(const Machine *machine, uint32_t axes) {
     return by_row | by_column;
 }
 
+static bool needs_conversion(const CpuAccess *access, const Register *value) {
+    return type_size(access->element_type) != value_bytes(value->type);
+}
+
 static bool can_point(const Machine *machine, const Register *read) {
     const Register *offset = read->arguments[READ_ROW_OFFSET];
-    if (read->access->element_type != THIMBLE_FLOAT32 || (offset && offset->varies) ||
+    if (needs_conversion(read->access, read) || (offset && offset->varies) ||
         read->arguments[READ_COLUMN_OFFSET]) {
         return false;
     }
@@ -209,6 +214,7 @@ static void assign_passes(Machine *machine) {
         use(value, 1U << depth, machine->register_count);
         if (output->offset != CPU_NONE) {
             use(&machine->registers[output->offset], 1U << depth, machine->register_count);
+            machine->registers[output->offset].may_point = false;
         }
         // Storing one output may overwrite the input that another would point to.
         value->may_point &= formula->counts.outputs == 1;
@@ -245,7 +251,7 @@ static void mark_direct_output(Machine *machine) {
     const CpuOutput *output = &formula->outputs[0];
     Register *value = &machine->registers[output->value];
     bool is_last = formula->counts.outputs == 1 && output->value + 1 == machine->register_count;
-    if (!is_last || !(value->triggers & ON_EVERY_STRIP) || value->type != VALUE_FLOAT) {
+    if (!is_last || !(value->triggers & ON_EVERY_STRIP)) {
         return;
     }
     if (output->access == CPU_NONE) {
@@ -254,8 +260,13 @@ static void mark_direct_output(Machine *machine) {
     }
     const CpuAccess *access = &formula->accesses[output->access];
     bool is_linear = output->offset == CPU_NONE || !machine->registers[output->offset].varies;
-    value->writes_output = is_linear && access->element_type == THIMBLE_FLOAT32 &&
-                           machine_stride(machine, access, machine->column_axis) == 1;
+    if (!is_linear || machine_stride(machine, access, machine->column_axis) != 1) {
+        return;
+    }
+    value->only_moves = value->op == OP_READ && needs_conversion(access, value) &&
+                        value->access->element_type == access->element_type && !access->zero &&
+                        !value->access->zero && !value->arguments[READ_FILL];
+    value->writes_output = value->only_moves || !needs_conversion(access, value);
 }
 
 static bool strip_spans_reduced_axes(const Machine *machine) {
@@ -289,6 +300,34 @@ static bool reuses_across_layers(const Machine *machine) {
     return reused >= WORTH_REUSING && !machine->domain.reduced;
 }
 
+static bool is_logic(const KernelLaunch *launch, const CpuInstruction *instruction) {
+    const uint32_t *arguments = instruction->arguments;
+    switch (instruction->op) {
+    case OP_SYMBOL:
+        return instruction->type == VALUE_INTEGER &&
+               (uint64_t)launch_size(launch, arguments[0]) <= 1;
+    case OP_READ:
+        return arguments[0] == CPU_NONE && arguments[1] == CPU_NONE;
+    default:
+        return instruction->op == OP_AND || instruction->op == OP_OR || instruction->op == OP_XOR ||
+               instruction->op == OP_EQUAL;
+    }
+}
+
+// Logic from booleans to a boolean needs only a byte for each value.
+static bool fits_flags(const KernelLaunch *launch, const CpuFormula *formula) {
+    const CpuOutput *output = &formula->outputs[0];
+    bool fits = formula->counts.outputs == 1 && output->offset == CPU_NONE &&
+                formula->instructions[output->value].op != OP_READ;
+    for (uint32_t i = 0; fits && i < formula->counts.accesses; i++) {
+        fits = formula->accesses[i].element_type == THIMBLE_BOOL;
+    }
+    for (uint32_t i = 0; fits && i < formula->counts.instructions; i++) {
+        fits = is_logic(launch, &formula->instructions[i]);
+    }
+    return fits;
+}
+
 Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,
                         void *memory, size_t bytes) {
     Machine *machine = memory;
@@ -300,8 +339,12 @@ Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, c
                          .registers = (Register *)(machine + 1),
                          .register_count = formula->counts.instructions,
                          .moved = ON_FIRST_STRIP};
+    bool uses_flags = fits_flags(launch, formula);
     for (uint32_t i = 0; i < machine->register_count; i++) {
         decode(machine, &machine->registers[i], &formula->instructions[i]);
+        if (uses_flags) {
+            machine->registers[i].type = VALUE_FLAG;
+        }
         fuse(machine, &machine->registers[i]);
         classify(machine, &machine->registers[i]);
     }

@@ -24,7 +24,7 @@ typedef struct Slots {
 
 // The bytes of storage for each element of a strip, and of its rows and columns.
 typedef struct Footprint {
-    Slots slots[BY_BOTH + 1][2]; // by what varies, and then floats or 8-byte values
+    Slots slots[BY_BOTH + 1][2]; // by what varies, and then floats or others
     size_t element_bytes[BY_BOTH + 1];
     size_t arrays;
 } Footprint;
@@ -106,7 +106,9 @@ static Extent choose_capacity(const Machine *machine, const Footprint *footprint
     bool reduces_columns = machine_reduces(machine, machine->column_axis);
     if (rows > 1 && !reduces_columns &&
         (machine_reduces(machine, machine->row_axis) || transposes(machine))) {
-        most_columns = smaller(most_columns, SQUARE_COLUMNS);
+        // A few rows, such as a picture's colours, leave room for more columns.
+        int64_t wide = machine->domain.reduced ? 0 : most_columns / rows;
+        most_columns = smaller(most_columns, larger(wide, SQUARE_COLUMNS));
     } else if (rows > 1 && each[BY_COLUMN] > 0 && columns > most_columns) {
         // What is computed for the columns cannot be kept, so several rows should share it.
         most_columns = larger(most_columns / 4, 1);

@@ -1,6 +1,8 @@
 // Storing strips in tensors.
 #include "runtime/cpu/machine/place.h"
 
+#include <string.h>
+
 static Place output_place(const Machine *machine, const CpuOutput *output) {
     const Register *offset =
         output->offset == CPU_NONE ? NULL : &machine->registers[output->offset];
@@ -14,7 +16,7 @@ View machine_output_view(const Machine *machine, const CpuOutput *output) {
         return machine->block;
     }
     Place place = output_place(machine, output);
-    return float_view(&place);
+    return linear_view(&place);
 }
 
 static Extent output_extent(const Machine *machine) {
@@ -28,78 +30,103 @@ static Extent output_extent(const Machine *machine) {
     return extent;
 }
 
-static void scatter(const Machine *machine, const Register *value, const Place *place) {
-    Extent extent = output_extent(machine);
+// For elements that are already as they are stored.
+static void put(const Kernels *kernels, const View *from, const Place *place, Extent extent) {
+    View to = linear_view(place);
+    if (is_linear(place)) {
+        if (to.data != from->data) {
+            kernels->move(from, &to, extent, place->size);
+        }
+        return;
+    }
     for (int row = 0; row < extent.rows; row++) {
-        if (place->type == THIMBLE_FLOAT32 && !place->has_column_offsets) {
-            View from = floats_from(value->view, row, 0);
-            View to = place->linear;
-            to.data = (float *)place->elements + row_start(place, row);
-            machine->launch->kernels->copy(&from, &to, (Extent){1, extent.columns});
+        View line = view_from(*from, row, 0, place->size);
+        to.data = element_at(place->elements, row_start(place, row), place->size);
+        if (!place->has_column_offsets) {
+            kernels->move(&line, &to, (Extent){1, extent.columns}, place->size);
             continue;
         }
         for (int column = 0; column < extent.columns; column++) {
-            value_store(place->type, place->elements,
-                        row_start(place, row) + offset_in_row(place, row, column),
-                        view_get(&value->view, value->type, row, column));
+            memmove(element_at(to.data, offset_in_row(place, row, column), place->size),
+                    view_from(line, 0, column, place->size).data, place->size);
         }
     }
 }
 
-// For floats into 8-bit elements, in any pattern. They are quantised a chunk of a row at a time.
-static void scatter_bytes(const Kernels *kernels, View from, Place place, Extent extent) {
-    uint8_t *elements = place.elements;
-    for (int row = 0; row < extent.rows; row++) {
-        int64_t start = row_start(&place, row);
-        for (int begin = 0; begin < extent.columns; begin += CHUNK_COLUMNS) {
-            int count = (int)smaller(CHUNK_COLUMNS, extent.columns - begin);
-            uint8_t chunk[CHUNK_COLUMNS];
-            View floats = floats_from(from, row, begin);
-            ByteRows bytes = {chunk, 0, place.type == THIMBLE_INT8, place.zero};
-            kernels->store_bytes(&floats, &bytes, (Extent){1, from.column_step ? count : 1});
-            for (int i = 0; i < count; i++) {
-                elements[start + offset_in_row(&place, row, begin + i)] =
-                    chunk[i * from.column_step];
-            }
-        }
-    }
-}
-
-static void store_bytes(const Machine *machine, const View *from, const Place *place) {
-    const Kernels *kernels = machine->launch->kernels;
-    Extent extent = output_extent(machine);
-    if (place->linear.column_step != 1 || from->column_step != 1 || place->has_column_offsets) {
-        scatter_bytes(kernels, *from, *place, extent);
+static void narrow_rows(const Kernels *kernels, const Place *place, ValueType type,
+                        const View *from, const View *to, Extent extent) {
+    if (type == VALUE_FLOAT && place->size == 1) {
+        ByteRows bytes = byte_rows(place, to);
+        kernels->store_bytes(from, &bytes, extent);
         return;
     }
+    extent = joined_rows(from, to, extent);
+    for (int row = 0; row < extent.rows; row++) {
+        kernels->store_elements(place->type, view_from(*from, row, 0, value_bytes(type)).data,
+                                view_from(*to, row, 0, place->size).data, extent.columns);
+    }
+}
+
+static void store_whole_rows(const Kernels *kernels, const Register *value, const Place *place,
+                             Extent extent) {
     int rows_together = is_linear(place) ? extent.rows : 1;
     for (int row = 0; row < extent.rows; row += rows_together) {
-        View floats = floats_from(*from, row, 0);
-        ByteRows to = byte_rows(place, row_start(place, row));
-        kernels->store_bytes(&floats, &to, (Extent){rows_together, extent.columns});
+        View from = view_from(value->view, row, 0, value_bytes(value->type));
+        View to = place->linear;
+        to.data = element_at(place->elements, row_start(place, row), place->size);
+        narrow_rows(kernels, place, value->type, &from, &to,
+                    (Extent){rows_together, extent.columns});
     }
+}
+
+static void store_in_chunks(const Kernels *kernels, const Register *value, const Place *place,
+                            Extent extent) {
+    _Alignas(64) char chunk[CHUNK_BYTES];
+    bool by_row = value->view.row_step;
+    bool by_column = value->view.column_step;
+    Extent most = chunk_extent(place, extent);
+    for (int row = 0; row < extent.rows; row += most.rows) {
+        for (int column = 0; column < extent.columns; column += most.columns) {
+            Extent part = part_at(extent, most, row, column);
+            View from = view_from(value->view, row, column, value_bytes(value->type));
+            Extent distinct = {by_row ? part.rows : 1, by_column ? part.columns : 1};
+            View staged = {chunk, by_row ? distinct.columns : 0, by_column};
+            narrow_rows(kernels, place, value->type, &from, &staged, distinct);
+            Place corner = place_from(*place, row, column);
+            put(kernels, &staged, &corner, part);
+        }
+    }
+}
+
+// A tensor of booleans holds only 0 and 1, whatever bytes the caller's input had.
+static void normalize_flags(const Kernels *kernels, const View *flags, Extent extent) {
+    kernels->apply_to_values(OP_OR, VALUE_FLAG, VALUE_FLAG, (View[]){*flags, *flags}, flags,
+                             joined_rows(flags, flags, extent));
 }
 
 void machine_store(const Machine *machine, const CpuOutput *output) {
+    const Kernels *kernels = machine->launch->kernels;
     const Register *value = &machine->registers[output->value];
-    bool may_point = value->may_point || value->op == OP_ACCUMULATOR;
-    if (value->writes_output && !may_point) {
+    if (value->only_moves && value->access->element_type == THIMBLE_BOOL) {
+        normalize_flags(kernels, &value->view, machine->strip);
+    }
+    if (value->writes_output && !value->may_point && value->op != OP_ACCUMULATOR) {
         return;
     }
-    View to = machine->block;
-    if (output->access != CPU_NONE) {
-        Place place = output_place(machine, output);
-        if (value->type != value_type_of(place.type)) {
-            store_bytes(machine, &value->view, &place);
-            return;
+    Extent extent = output_extent(machine);
+    if (output->access == CPU_NONE) {
+        if (machine->block.data != value->view.data) {
+            kernels->copy(&value->view, &machine->block, extent);
         }
-        if (place.type != THIMBLE_FLOAT32 || !is_linear(&place)) {
-            scatter(machine, value, &place);
-            return;
-        }
-        to = float_view(&place);
+        return;
     }
-    if (to.data != value->view.data) {
-        machine->launch->kernels->copy(&value->view, &to, output_extent(machine));
+    Place place = output_place(machine, output);
+    if (place.size == value_bytes(value->type)) {
+        put(kernels, &value->view, &place, extent);
+    } else if (place.linear.column_step == 1 && value->view.column_step == 1 &&
+               !place.has_column_offsets) {
+        store_whole_rows(kernels, value, &place, extent);
+    } else {
+        store_in_chunks(kernels, value, &place, extent);
     }
 }

@@ -39,6 +39,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
 }
 
+INLINE void vector_store_halves(uint16_t *to, Vector x) {
+    _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE Vector vector_in_register(Vector x) {
     __asm__("" : "+x"(x));
     return x;
@@ -131,6 +135,10 @@ INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     Vector second = _mm256_unpackhi_ps(a, b);
     *low = _mm256_permute2f128_ps(first, second, 0x20);
     *high = _mm256_permute2f128_ps(first, second, 0x31);
+}
+
+INLINE Vector vector_permute(Vector x, Words lanes) {
+    return _mm256_permutevar8x32_ps(x, (__m256i)lanes);
 }
 
 INLINE Vector vector_from_words(Words x) {

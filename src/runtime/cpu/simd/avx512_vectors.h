@@ -37,6 +37,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
 }
 
+INLINE void vector_store_halves(uint16_t *to, Vector x) {
+    _mm256_storeu_si256((__m256i *)to, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE Vector vector_in_register(Vector x) {
     __asm__("" : "+v"(x));
     return x;
@@ -114,6 +118,10 @@ INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     __m512i lanes = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     *low = _mm512_permutex2var_ps(a, lanes, b);
     *high = _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(8)), b);
+}
+
+INLINE Vector vector_permute(Vector x, Words lanes) {
+    return _mm512_permutexvar_ps((__m512i)lanes, x);
 }
 
 INLINE Vector vector_from_words(Words x) {

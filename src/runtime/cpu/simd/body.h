@@ -12,6 +12,7 @@
 //     exponent                 floor(log2(x)), for x positive and normal
 //     in_register              x, which the compiler then cannot load again for each use
 //     zip                      a0 b0 a1 b1 ..., in two vectors
+//     permute                  x[lanes[0]] x[lanes[1]] ...
 //   Words                  LANES 32-bit integers, on which arithmetic and logic work
 //   words_*                from_vector rounds ties to even; store_bytes keeps each low byte
 //   sum_bytes              by including sum_quads.h or sum_pairs.h
@@ -21,27 +22,34 @@
 #include "runtime/cpu/simd/copy.h"
 #include "runtime/cpu/simd/depthwise.h"
 #include "runtime/cpu/simd/dots.h"
+#include "runtime/cpu/simd/elements.h"
 #include "runtime/cpu/simd/elementwise.h"
 #include "runtime/cpu/simd/fold.h"
-#include "runtime/cpu/simd/integers.h"
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/quads.h"
+#include "runtime/cpu/simd/values.h"
 #include "runtime/cpu/simd/winograd_outputs.h"
 
 // clang-format off
 #define COMMON_KERNELS                                                                             \
     .apply = apply,                                                                                \
-    .apply_to_integers = apply_to_integers,                                                        \
+    .apply_to_values = apply_to_values,                                                            \
     .apply_two = apply_two,                                                                        \
     .choose = choose,                                                                              \
     .copy = copy,                                                                                  \
+    .move = move,                                                                                  \
     .gather_rows = gather_rows,                                                                    \
+    .stretch_rows = stretch_rows,                                                                  \
+    .load_elements = load_elements,                                                                \
+    .store_elements = store_elements,                                                              \
     .widen = widen,                                                                                \
     .interleave_bytes = interleave_bytes,                                                          \
     .read_bytes = read_bytes,                                                                      \
     .store_bytes = store_bytes,                                                                    \
     .fold_each_row = fold_each_row,                                                                \
     .fold_each_column = fold_each_column,                                                          \
+    .fold_values = fold_values,                                                                    \
+    .all_hold = all_hold,                                                                          \
     .multiply_panels = multiply_panels,                                                            \
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \

@@ -173,6 +173,51 @@ static void gather_rows(const Gather *shared_gather, const View *shared_to, Exte
     }
 }
 
+// Whether LANES offsets lie between the first and the last, and those two within a vector.
+INLINE bool are_close(const int64_t *offsets, Words *lanes) {
+    uint64_t first = (uint64_t)offsets[0];
+    uint64_t span = (uint64_t)offsets[LANES - 1] - first;
+    uint64_t is_far = span >= LANES;
+    int32_t distances[LANES];
+    VECTORIZED_INTO(|, is_far)
+    for (int k = 0; k < LANES; k++) {
+        distances[k] = (int32_t)((uint64_t)offsets[k] - first);
+        is_far |= (uint64_t)offsets[k] - first > span;
+    }
+    memcpy(lanes, distances, sizeof *lanes);
+    return !is_far;
+}
+
+static void stretch_rows(const Gather *shared_gather, const int64_t *columns, const View *shared_to,
+                         Extent extent) {
+    const Gather gather = *shared_gather;
+    const View to = *shared_to;
+    const int64_t *offsets = gather.offsets.data;
+    for (int done = 0; done < extent.columns; done += LANES) {
+        // The last vector overlaps the one before it where it can.
+        int i = done + LANES > extent.columns && done > 0 ? extent.columns - LANES : done;
+        int count = lanes_of(extent.columns - i);
+        Words lanes = {0};
+        int span = count == LANES && are_close(columns + i, &lanes)
+                       ? (int)(columns[i + LANES - 1] - columns[i]) + 1
+                       : 0;
+        for (ptrdiff_t row = 0; row < extent.rows; row++) {
+            const float *from =
+                float_at(gather.from.data,
+                         row * gather.from.row_step + offsets[row * gather.offsets.row_step]);
+            float *target = (float *)to.data + row * to.row_step + i;
+            if (span) {
+                Vector near = vector_load_first(float_at(from, columns[i]), span);
+                vector_store(target, vector_permute(near, lanes));
+                continue;
+            }
+            for (int k = 0; k < count; k++) {
+                target[k] = *float_at(from, columns[i + k]);
+            }
+        }
+    }
+}
+
 static void widen(const uint16_t *halves, float *floats, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {

@@ -17,7 +17,13 @@
 // Expanded with a check on each access, the kernels would take minutes to compile.
 #define INLINE static inline __attribute__((unused))
 #define UNROLLED
+#define VECTORIZED
+#define VECTORIZED_INTO(joining, total)
 #else
+// The turns of such a loop are independent, but for the total that they are joined into.
+#define PRAGMA(text) _Pragma(#text)
+#define VECTORIZED PRAGMA(omp simd)
+#define VECTORIZED_INTO(joining, total) PRAGMA(omp simd reduction(joining : total))
 #define INLINE static inline __attribute__((always_inline, unused))
 #if defined(__clang__)
 #define UNROLLED _Pragma("unroll")

@@ -36,6 +36,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
 }
 
+INLINE void vector_store_halves(uint16_t *to, Vector x) {
+    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
+}
+
 INLINE Vector vector_in_register(Vector x) {
     return x;
 }
@@ -128,6 +132,11 @@ INLINE float vector_sum(Vector x) {
 INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     *low = vzip1q_f32(a, b);
     *high = vzip2q_f32(a, b);
+}
+
+INLINE Vector vector_permute(Vector x, Words lanes) {
+    uint8x16_t bytes = vreinterpretq_u8_s32(lanes * 0x04040404 + 0x03020100);
+    return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(x), bytes));
 }
 
 INLINE Vector vector_from_words(Words x) {

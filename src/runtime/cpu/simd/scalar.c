@@ -35,6 +35,10 @@ INLINE Vector vector_load_halves(const uint16_t *from) {
     return float16_to_float(*from);
 }
 
+INLINE void vector_store_halves(uint16_t *to, Vector x) {
+    *to = float_to_float16(x);
+}
+
 INLINE Vector vector_in_register(Vector x) {
     return x;
 }
@@ -112,6 +116,11 @@ INLINE float vector_sum(Vector x) {
 INLINE void vector_zip(Vector a, Vector b, Vector *low, Vector *high) {
     *low = a;
     *high = b;
+}
+
+INLINE Vector vector_permute(Vector x, Words lanes) {
+    (void)lanes;
+    return x;
 }
 
 INLINE Vector vector_from_words(Words x) {

@@ -1,0 +1,68 @@
+// Gathering a strip's elements as they are stored, for any size and any pattern.
+#include "runtime/cpu/machine/place.h"
+
+#include <string.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+ALWAYS_INLINE void look_up_row(const void *from, const int64_t *offsets, char *to, ptrdiff_t count,
+                               size_t size) {
+    ptrdiff_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        memmove(to + i * size, element_at(from, offsets[i], size), size);
+        memmove(to + (i + 1) * size, element_at(from, offsets[i + 1], size), size);
+        memmove(to + (i + 2) * size, element_at(from, offsets[i + 2], size), size);
+        memmove(to + (i + 3) * size, element_at(from, offsets[i + 3], size), size);
+    }
+    for (; i < count; i++) {
+        memmove(to + i * size, element_at(from, offsets[i], size), size);
+    }
+}
+
+ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent extent, size_t size) {
+    bool is_guarded = place.has_column_guard;
+    ptrdiff_t step = place.linear.column_step;
+    ptrdiff_t offset_step = place.column_offsets.column_step;
+    ptrdiff_t guard_step = place.column_is_valid.column_step;
+    for (int row = 0; row < extent.rows; row++) {
+        char *to = element_at(out.data, row * out.row_step, size);
+        if (!integer_at(&place.row_is_valid, row, 0)) {
+            for (ptrdiff_t i = 0; i < extent.columns; i++) {
+                memcpy(to + i * size, fill, size);
+            }
+            continue;
+        }
+        const void *from = element_at(place.elements, row_start(&place, row), size);
+        const int64_t *offsets = view_from(place.column_offsets, row, 0, sizeof(int64_t)).data;
+        const int64_t *guards = view_from(place.column_is_valid, row, 0, sizeof(int64_t)).data;
+        if (!is_guarded && step == 1 && !place.has_column_offsets) {
+            memmove(to, from, (size_t)extent.columns * size);
+        } else if (!is_guarded && step == 0 && offset_step == 1) {
+            look_up_row(from, offsets, to, extent.columns, size);
+        } else {
+            for (ptrdiff_t i = 0; i < extent.columns; i++) {
+                // Data decides the guard, so a branch would often be mispredicted.
+                const void *choices[] = {fill, element_at(element_at(from, i * step, size),
+                                                          offsets[i * offset_step], size)};
+                memmove(to + i * size, choices[guards[i * guard_step] != 0], size);
+            }
+        }
+    }
+}
+
+void machine_pick(const Kernels *kernels, const Place *place, const View *out, Extent extent) {
+    const uint64_t zero = 0;
+    if (is_linear(place) && !is_guarded(place)) {
+        View from = linear_view(place);
+        kernels->move(&from, out, extent, place->size);
+    } else if (place->size == sizeof(float)) {
+        const void *fill = place->type == THIMBLE_FLOAT32 ? (const void *)&place->fill : &zero;
+        pick_rows(*place, fill, *out, extent, sizeof(float));
+    } else if (place->size == sizeof(uint64_t)) {
+        pick_rows(*place, &zero, *out, extent, sizeof(uint64_t));
+    } else if (place->size == sizeof(uint16_t)) {
+        pick_rows(*place, &zero, *out, extent, sizeof(uint16_t));
+    } else {
+        pick_rows(*place, &zero, *out, extent, 1);
+    }
+}

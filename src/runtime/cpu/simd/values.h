@@ -1,0 +1,64 @@
+// Finds the routine for an operation on values of any type.
+#ifndef THIMBLE_RUNTIME_CPU_SIMD_VALUES_H
+#define THIMBLE_RUNTIME_CPU_SIMD_VALUES_H
+
+#include "runtime/cpu/simd/doubles.h"
+#include "runtime/cpu/simd/integers.h"
+
+// As OP_CONVERT does it.
+INLINE int64_t saturated(double x) {
+    int64_t truncated = (int64_t)(fabs(x) < 0x1p63 ? x : 0);
+    return truncated | (x >= 0x1p63 ? INT64_MAX : 0) | (x <= -0x1p63 ? INT64_MIN : 0);
+}
+
+ROUTINE(integers_to_floats, float, int64_t, a)
+ROUTINE(integers_to_doubles, double, int64_t, a)
+ROUTINE(floats_to_integers, int64_t, float, saturated(a))
+ROUTINE(floats_to_doubles, double, float, a)
+ROUTINE(doubles_to_integers, int64_t, double, saturated(a))
+ROUTINE(doubles_to_floats, float, double, a)
+MIXED_ROUTINE(select_floats, float, int64_t, float, a ? b : c)
+ROUTINE(select_wide, int64_t, int64_t, a ? b : c) // doubles too, as bits
+
+static Routine *find_routine(Operation op, int from, int to) {
+    static Routine *const CONVERSIONS[VALUE_TYPE_COUNT][VALUE_TYPE_COUNT] = {
+        [VALUE_INTEGER] = {NULL, integers_to_floats, integers_to_doubles},
+        [VALUE_FLOAT] = {floats_to_integers, NULL, floats_to_doubles},
+        [VALUE_DOUBLE] = {doubles_to_integers, doubles_to_floats, NULL}};
+    static Routine *const *const OTHERS[] = {[VALUE_INTEGER] = INTEGER_ROUTINES,
+                                             [VALUE_FLOAT] = FLOAT_ROUTINES,
+                                             [VALUE_DOUBLE] = DOUBLE_ROUTINES,
+                                             [VALUE_FLAG] = FLAG_ROUTINES};
+    if (op == OP_SELECT) {
+        return to == VALUE_FLOAT ? select_floats : select_wide;
+    }
+    return op == OP_CONVERT ? CONVERSIONS[from][to] : OTHERS[from][op];
+}
+
+static bool apply_to_values(Operation op, int from, int to, const View *arguments, const View *out,
+                            Extent extent) {
+    if (op == OP_FLOOR_DIVIDE || op == OP_MODULO) {
+        return divide_integers(op, arguments, out, extent);
+    }
+    if (from == VALUE_FLOAT && (op == OP_SIN || op == OP_COS || op == OP_TAN)) {
+        apply_to_angles(op, arguments, out, extent);
+        return true;
+    }
+    Routine *routine = find_routine(op, from, to);
+    if (routine) {
+        Signature signature = {operation_arity(op), value_bytes(from),
+                               value_bytes(op == OP_SELECT ? to : from), value_bytes(to)};
+        run_routine(routine, signature, arguments, out, extent);
+    }
+    return routine != NULL;
+}
+
+static void fold_values(Operation step, ValueType type, const void *x, int count, Value *total) {
+    if (type == VALUE_INTEGER) {
+        total->integer = fold_integers(step, total->integer, x, count);
+    } else {
+        total->real = fold_doubles(step, total->real, x, count);
+    }
+}
+
+#endif
