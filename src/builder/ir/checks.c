@@ -19,18 +19,28 @@ static const char *describe_range(const Expr *first, const Expr *end) {
                        expr_to_string(last));
 }
 
-// The greatest of the indices that are out of range, as a slot holds it.
+// A slot keeps 0 for a check that passed.
+static const Expr *slot_code(const Expr *index) {
+    Graph *graph = index->graph;
+    return expr_select(expr_less(index, expr_integer(graph, 0)),
+                       expr_max(index, expr_integer(graph, INT64_MIN + 1)),
+                       expr_plus(expr_min(index, expr_integer(graph, INT64_MAX - 1)), 1));
+}
+
+// As a slot holds it: the greatest index if that is too great, or else the least if it is too
+// small.
 static const Expr *worst_index(const Expr *index, const Expr *first, const Expr *end) {
     Graph *graph = index->graph;
-    const Expr *zero = expr_integer(graph, 0);
-    const Expr *none = expr_integer(graph, INT64_MIN);
-    const Expr *is_valid = expr_and(expr_less_equal(first, index), expr_less(index, end));
-    const Expr *code =
-        expr_select(expr_less(index, zero), expr_max(index, expr_integer(graph, INT64_MIN + 1)),
-                    expr_plus(expr_min(index, expr_integer(graph, INT64_MAX - 1)), 1));
-    const Expr *worst = expr_select(is_valid, none, code);
-    worst = worst->axes ? expr_reduce(OP_REDUCE_MAX, worst) : worst;
-    return expr_select(expr_equal(worst, none), zero, worst);
+    const Expr *worst = expr_integer(graph, 0);
+    if (!expr_is(expr_less(index, first), 0)) {
+        const Expr *least = index->axes ? expr_reduce(OP_REDUCE_MIN, index) : index;
+        worst = expr_select(expr_less(least, first), slot_code(least), worst);
+    }
+    if (!expr_is(expr_less(index, end), 1)) {
+        const Expr *greatest = index->axes ? expr_reduce(OP_REDUCE_MAX, index) : index;
+        worst = expr_select(expr_less(greatest, end), worst, slot_code(greatest));
+    }
+    return worst;
 }
 
 void graph_check_indices(Tensor *indices, const Expr *first, const Expr *end, const Tensor *user) {

@@ -156,6 +156,10 @@ static const Expr *truncated_quotient(const Expr *a, const Expr *b) {
         return floored;
     }
     const Expr *zero = expr_integer(a->graph, 0);
+    if (b->min > 0 && a->contents & HAS_LOAD) { // one division, where each element pays for it
+        const Expr *raise = expr_select(expr_less(a, zero), expr_plus(b, -1), zero);
+        return expr_floor_divide(expr_add(a, raise), b);
+    }
     const Expr *is_inexact = expr_not(expr_equal(expr_modulo(a, b), zero));
     return expr_add(floored, expr_and(is_inexact, expr_less(floored, zero)));
 }

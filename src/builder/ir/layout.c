@@ -118,6 +118,26 @@ static double typical_stride(const Expr *offset, const Expr *const *extents, int
     return fabs((double)expr_evaluate_at(offset, NULL, indices) - first) / (double)indices[axis];
 }
 
+static bool moves_by_data(const Expr *offset, int axis) {
+    const Expr *moved = NULL;
+    const Expr *rest = NULL;
+    expr_split_terms(offset, 1U << axis, &moved, &rest);
+    return moved->contents & HAS_LOAD;
+}
+
+// Data may send the next step along an axis anywhere, so a contiguous axis belongs inside it.
+static void order_gather(const Expr *offset, const double *strides, int axis_count, int *order) {
+    int place = axis_count - 1;
+    while (place > 0 && strides[order[place]] == 0 && moves_by_data(offset, order[place])) {
+        place--;
+    }
+    for (; place + 1 < axis_count && strides[order[place]] == 1; place++) {
+        int axis = order[place];
+        order[place] = order[place + 1];
+        order[place + 1] = axis;
+    }
+}
+
 void order_by_strides(const Expr *offset, const Expr *const *extents, int axis_count, int *order) {
     double strides[MAX_INDEX_AXES];
     for (int axis = 0; axis < axis_count; axis++) {
@@ -132,6 +152,9 @@ void order_by_strides(const Expr *offset, const Expr *const *extents, int axis_c
                 order[later] = axis;
             }
         }
+    }
+    if (offset->contents & HAS_LOAD && axis_count > 1) {
+        order_gather(offset, strides, axis_count, order);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "builder/ports/inputs.h"
 
 #include "base/element.h"
+#include "builder/ports/guesses.h"
 #include "builder/ports/port_types.h"
 
 #include <inttypes.h>
@@ -18,6 +19,7 @@ typedef struct AxisRange {
     int64_t min;
     int64_t opt;
     int64_t max;
+    bool is_guess; // nothing says how long it is
 } AxisRange;
 
 static const char *axis_name(const InputChoice *input, int axis) {
@@ -53,6 +55,7 @@ typedef struct NamedAxes {
     int profile_count; // at least 1
     Table stated;      // from a name to the NamedAxisList of those that have a size or a range
     Table symbols;     // from a name with its range to the symbol
+    ExprList guesses;  // the symbols whose typical value is a guessed length
 } NamedAxes;
 
 static bool is_ever_stated(const NamedAxes *axes, const InputChoice *input, int axis) {
@@ -88,7 +91,7 @@ static NamedAxes index_axes(Work *work, const InputChoices *choices) {
 // What is stated for this axis, or else for another of the same name.
 static AxisRange axis_range(const NamedAxes *axes, const InputChoice *input, int axis,
                             int profile) {
-    AxisRange range = {1, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION};
+    AxisRange range = {1, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION, true};
     if (input->pixels && input->pixels->format.layout == THIMBLE_PIXELS_NV12 && axis == 1) {
         range.opt = (int64_t)TYPICAL_OTHER_AXIS / 2 * 3;
     }
@@ -111,6 +114,7 @@ static AxisRange range_over_profiles(const NamedAxes *axes, const InputChoice *i
         AxisRange range = axis_range(axes, input, axis, profile);
         hull.min = range.min < hull.min ? range.min : hull.min;
         hull.max = range.max > hull.max ? range.max : hull.max;
+        hull.is_guess &= range.is_guess;
     }
     return hull;
 }
@@ -139,6 +143,19 @@ static int rank_of(Work *work, const InputChoice *input) {
     return rank;
 }
 
+static bool is_guessed_length(AxisRange range) {
+    return range.is_guess && range.opt > TYPICAL_FIRST_AXIS;
+}
+
+static const Expr *declare_symbol(Graph *graph, NamedAxes *axes, const char *name,
+                                  AxisRange range) {
+    const Expr *symbol = graph_symbol(graph, name, range.min, range.max, range.opt);
+    if (is_guessed_length(range)) {
+        LIST_PUSH(graph->work, axes->guesses, symbol);
+    }
+    return symbol;
+}
+
 static const Expr *declare_axis(Graph *graph, NamedAxes *axes, const InputChoice *input, int axis) {
     AxisRange range = range_over_profiles(axes, input, axis);
     if (range.min == range.max) {
@@ -147,13 +164,13 @@ static const Expr *declare_axis(Graph *graph, NamedAxes *axes, const InputChoice
     const char *name = axis_name(input, axis);
     if (!name[0]) {
         name = work_format(graph->work, "%s[%d]", input->port->name, axis);
-        return graph_symbol(graph, name, range.min, range.max, range.opt);
+        return declare_symbol(graph, axes, name, range);
     }
     const char *key =
         work_format(graph->work, "%" PRId64 " %" PRId64 " %s", range.min, range.max, name);
     const Expr *symbol = table_find(&axes->symbols, key, strlen(key));
     if (!symbol) {
-        symbol = graph_symbol(graph, name, range.min, range.max, range.opt);
+        symbol = declare_symbol(graph, axes, name, range);
         table_put(&axes->symbols, key, strlen(key), (void *)symbol);
     }
     return symbol;
@@ -188,6 +205,7 @@ void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices
     }
     onnx_lower(model, graph, tensors);
     graph->origin = NULL;
+    enlarge_guesses(graph, &axes.guesses);
     for (int i = 0; i < choices->output_types.count; i++) {
         const OutputType *chosen = &choices->output_types.items[i];
         convert_output(graph, chosen->name, chosen->type);
@@ -208,6 +226,10 @@ static thimble_shape_range input_range(const Tensor *tensor, const NamedAxes *ax
                       axis, tensor->name, range.max, limit);
         }
         range.max = range.max < limit ? range.max : limit;
+        if (is_guessed_length(range_over_profiles(axes, input, axis))) {
+            int64_t enlarged = expr_typical(tensor->shape.dims[axis]);
+            range.opt = enlarged > range.opt ? enlarged : range.opt;
+        }
         result.min.dims[axis] = range.min;
         result.opt.dims[axis] = range.opt < limit ? range.opt : limit;
         result.max.dims[axis] = range.max == MAX_DIMENSION ? THIMBLE_UNKNOWN : range.max;

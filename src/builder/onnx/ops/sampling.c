@@ -191,6 +191,26 @@ static const Expr *roi_coordinate(const Call *call, Domain *domain, int k) {
                     expr_multiply(shifted(expr_convert(sample, length->type), 0.5), spacing));
 }
 
+// A convolution's result lies channels-last, so that each sample is a few whole vectors. The
+// caller's own image is worth copying into that order, unless little of it is read.
+static Tensor *with_channels_last(Tensor *image, const Shape *pooled) {
+    enum {
+        FEWEST_CHANNELS = 16,
+        PIXELS_PER_BIN = 16
+    };
+    const Expr *const *dims = image->shape.dims;
+    double bins =
+        (double)pooled->dims[0]->max * (double)pooled->dims[2]->max * (double)pooled->dims[3]->max;
+    double pixels = (double)dims[0]->min * (double)dims[2]->min * (double)dims[3]->min;
+    if (image->input_index < 0 || dims[1]->max < FEWEST_CHANNELS ||
+        bins * PIXELS_PER_BIN < pixels) {
+        return image;
+    }
+    Tensor *copy = view_transpose(image, (int[]){0, 2, 3, 1});
+    copy->is_frozen = true;
+    return view_transpose(copy, (int[]){0, 3, 1, 2});
+}
+
 static void lower_roi_align(Call *call) {
     static const char *const MODES[] = {"avg", "max", NULL};
     Graph *graph = call->graph;
@@ -204,6 +224,7 @@ static void lower_roi_align(Call *call) {
     const Expr *width = expr_integer(graph, count_attribute(call, "output_width", 1));
     Shape shape = SHAPE(regions, image->shape.dims[1], height, width);
 
+    image = with_channels_last(image, &shape);
     Domain domain = domain_over(graph, &shape, 0);
     Point source = point_in(&shape);
     source.at[0] = LOAD(call->inputs[2], source.at[0]);

@@ -1,5 +1,6 @@
 #include "builder/targets/cpu/encoder.h"
 
+#include "base/element.h"
 #include "builder/targets/cpu/byte_floats.h"
 
 #include <string.h>
@@ -178,6 +179,22 @@ static uint32_t add_value(Listing *listing, const Expr *value) {
     return *number;
 }
 
+// A store keeps an integer's low bits, which is all that a cast to its type does.
+static const Expr *without_wrapping(const Expr *value, thimble_type stored_type) {
+    size_t size = type_size(stored_type);
+    if (value->type != VALUE_INTEGER || stored_type == THIMBLE_BOOL || size == sizeof(int64_t)) {
+        return value;
+    }
+    const Expr *wrapped = value;
+    if (value->op == OP_ADD) {
+        wrapped = value->arguments[expr_is_constant(value->arguments[0]) ? 1 : 0];
+    }
+    if (wrapped->op != OP_MODULO || !expr_is(wrapped->arguments[1], (double)(1LL << 8 * size))) {
+        return value;
+    }
+    return expr_add(wrapped->arguments[0], expr_subtract(value, wrapped));
+}
+
 void encode_formula(Encoder *encoder, const Formula *formula, const Axis *axes, int axis_count) {
     Listing listing = {encoder, axes, axis_count, .numbers = {encoder->graph->work}};
     CpuOutput outputs[CPU_MAX_OUTPUTS];
@@ -186,6 +203,7 @@ void encode_formula(Encoder *encoder, const Formula *formula, const Axis *axes, 
         outputs[i] = (CpuOutput){.offset = CPU_NONE, .access = CPU_NONE};
         // The offset comes first, so that the last instruction can write straight to its place.
         if (result.offset) {
+            result.value = without_wrapping(result.value, result.stored_type);
             outputs[i].access = add_access(&listing, result.buffer, result.stored_type,
                                            result.offset, &outputs[i].offset);
             listing.accesses.items[outputs[i].access].zero = result.zero;

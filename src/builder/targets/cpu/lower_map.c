@@ -49,44 +49,102 @@ static void move_axis(Loops *loops, int from, int to) {
 }
 
 // Gives `place` the innermost axis before it that is kept, if the one there is a short reduction
-// and the kept one is longer.
-static void prefer_kept_axis(Loops *loops, int place) {
-    const Axis *current = &loops->axes[place];
-    if (!current->is_reduced || typical_extent(loops, current) >= SHORT_REDUCTION) {
-        return;
+// and the kept one may be longer. Returns the extent of the reduction if it does.
+static const Expr *prefer_kept_axis(Loops *loops, int place, bool trusts_estimates) {
+    const Axis current = loops->axes[place];
+    int64_t length =
+        trusts_estimates ? typical_extent(loops, &current) : current.window.extent->max;
+    if (!current.is_reduced || length >= SHORT_REDUCTION) {
+        return NULL;
     }
     for (int i = place - 1; i >= 0; i--) {
         if (!loops->axes[i].is_reduced) {
-            if (typical_extent(loops, &loops->axes[i]) > typical_extent(loops, current)) {
-                move_axis(loops, i, place);
+            if (loops->axes[i].window.extent->max <= length) {
+                return NULL;
             }
-            return;
+            move_axis(loops, i, place);
+            return current.window.extent;
         }
     }
+    return NULL;
 }
 
-static void choose_strip_axes(Loops *loops, Graph *graph) {
-    for (; loops->count < 2; loops->count++) {
-        loops->axes[1] = loops->axes[0];
-        loops->axes[0] = spare_axis(graph);
+// The axis along which a read is contiguous while the columns stride through it, or -1.
+static int find_transposed_axis(const Loops *loops, const Expr *read) {
+    const Expr *rest = NULL;
+    const Expr *stride = NULL;
+    int columns = loops->axes[loops->count - 1].index;
+    if (columns == NO_INDEX || !expr_split_linear(read->arguments[1], columns, &rest, &stride) ||
+        plan_estimate(loops->plan, stride) < CPU_PANEL) {
+        return -1;
     }
-    prefer_kept_axis(loops, loops->count - 1);
-    prefer_kept_axis(loops, loops->count - 2);
+    for (int i = loops->count - 2; i >= 0; i--) {
+        int index = loops->axes[i].index;
+        if (index != NO_INDEX && expr_split_linear(read->arguments[1], index, &rest, &stride) &&
+            expr_is(stride, 1) && typical_extent(loops, &loops->axes[i]) >= CPU_PANEL / 2) {
+            return i;
+        }
+    }
+    return -1;
 }
 
-static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
-    merge_loops(&loops, &formula);
-    choose_strip_axes(&loops, encoder->graph);
-    CpuMapHeader header = {.axis_count = (uint32_t)loops.count, .shrinks = loops.shrinks};
-    for (int i = 0; i < loops.count; i++) {
-        header.reduced |= (uint32_t)loops.axes[i].is_reduced << i;
+// A transposition goes by squares of vectors if the rows are the axis that its input runs along.
+static void prefer_transposed_rows(Loops *loops, const Formula *formula) {
+    ExprList reads = {0};
+    expr_collect_loads(formula->results[0].value, &reads);
+    bool is_plain = reads.count == 1 && !(formula->results[0].value->contents & HAS_REDUCTION);
+    int axis = is_plain ? find_transposed_axis(loops, reads.items[0]) : -1;
+    if (axis >= 0) {
+        move_axis(loops, axis, loops->count - 2);
+    }
+}
+
+// Returns the condition on the sizes under which the choice is a good one.
+static const Expr *choose_strip_axes(Loops *loops, Graph *graph, bool trusts_estimates) {
+    const Expr *is_good = expr_integer(graph, 1);
+    for (int place = loops->count - 1; place >= loops->count - 2; place--) {
+        const Expr *length = prefer_kept_axis(loops, place, trusts_estimates);
+        if (length) {
+            is_good = expr_and(is_good, expr_less(length, expr_integer(graph, SHORT_REDUCTION)));
+        }
+    }
+    return is_good;
+}
+
+// Where `runs` is 0, its kept axes are empty.
+static void encode_loops(Encoder *encoder, const Loops *loops, const Formula *formula,
+                         const Expr *runs) {
+    CpuMapHeader header = {.axis_count = (uint32_t)loops->count, .shrinks = loops->shrinks};
+    for (int i = 0; i < loops->count; i++) {
+        header.reduced |= (uint32_t)loops->axes[i].is_reduced << i;
     }
     encode_words(encoder, &header, sizeof header);
-    for (int i = 0; i < loops.count; i++) {
-        CpuRange range = encode_range(encoder, loops.axes[i].window);
+    for (int i = 0; i < loops->count; i++) {
+        Window window = loops->axes[i].window;
+        if (!loops->axes[i].is_reduced) {
+            window.extent = expr_select(runs, window.extent, expr_integer(encoder->graph, 0));
+        }
+        CpuRange range = encode_range(encoder, window);
         encode_words(encoder, &range, sizeof range);
     }
-    encode_formula(encoder, &formula, loops.axes, loops.count);
+    encode_formula(encoder, formula, loops->axes, loops->count);
+}
+
+// A reduction that is only expected to be short gets a second part, for when it is not.
+static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
+    merge_loops(&loops, &formula);
+    for (; loops.count < 2; loops.count++) {
+        loops.axes[1] = loops.axes[0];
+        loops.axes[0] = spare_axis(encoder->graph);
+    }
+    prefer_transposed_rows(&loops, &formula);
+    Loops otherwise = loops;
+    const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);
+    encode_loops(encoder, &loops, &formula, is_good);
+    if (!expr_is(is_good, 1)) {
+        choose_strip_axes(&otherwise, encoder->graph, false);
+        encode_loops(encoder, &otherwise, &formula, expr_not(is_good));
+    }
 }
 
 static int count_reads(const Formula *formula) {

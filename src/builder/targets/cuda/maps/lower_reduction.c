@@ -72,6 +72,11 @@ static void choose_team_size(Reducer *reducer) {
     int64_t multiprocessors = reducer->lowering->device->multiprocessors;
     int64_t rows = plan_estimate(reducer->lowering->plan, group_size(&reducer->rows));
     int64_t terms = plan_estimate(reducer->lowering->plan, group_size(&reducer->terms));
+    // A small team would be very slow on a row that turns out long. Where the rows are known to be
+    // few, a large one takes only threads that are idle.
+    int64_t assumed =
+        expr_is_constant(group_size(&reducer->rows)) ? 2 * LONGEST_WARP_ROW : WARP_THREADS;
+    terms = greatest_of(terms, least_of(assumed, group_size(&reducer->terms)->max));
     int64_t to_fill = FULL_THREADS * multiprocessors / greatest_of(rows, 1);
     if (reducer->is_interleaved) {
         int across = power_of_two_below(2 * rows - 1, MOST_ROWS_ACROSS);
