@@ -80,7 +80,8 @@ def test_powers_and_remainders_over_the_whole_range(cpu):
     grid = [side.ravel() for side in np.meshgrid(edges, edges)]
     bases = np.concatenate([np.geomspace(1e-44, 1e38, 50_000), np.linspace(0.5, 2, 50_000)])
     exponents = 50 * randn(bases.size) / np.log(bases)
-    a, b = (np.concatenate(side).astype(np.float32) for side in zip(grid, (bases, exponents)))
+    a = np.concatenate([grid[0], bases]).astype(np.float32)
+    b = np.concatenate([grid[1], exponents]).astype(np.float32)
     cases = Cases()
     first, second = cases.given(a), cases.given(b)
     power = cases.output(cases.op("Pow", first, second))
