@@ -30,6 +30,10 @@ typedef enum AlgorithmKind {
     // the end are 0. If the result has one part, a frame's second half mirrors its first. All are
     // float32 or float64.
     ALGORITHM_FOURIER,
+    // The RecurrenceInputs -> float32 sequence[steps, directions, batch, units], and the last
+    // hidden and cell states. Past its length an item keeps its states and gives zeros; of length
+    // 0, it ends with zeros. The second direction runs backwards.
+    ALGORITHM_RECURRENCE,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -113,6 +117,44 @@ enum {
     FOURIER_OUTPUT_PARTS,
     FOURIER_IS_INVERSE,
     FOURIER_ARGUMENTS
+};
+
+enum {
+    RECURRENCE_STEPS,
+    RECURRENCE_BATCH,
+    RECURRENCE_DIRECTIONS,
+    RECURRENCE_UNITS,
+    RECURRENCE_CELL,
+    RECURRENCE_IS_REVERSED,
+    // Three, in ONNX's order. Each is OP_SIGMOID, OP_TANH, or OP_MAX for a ReLU.
+    RECURRENCE_ACTIVATION,
+    RECURRENCE_ARGUMENTS = RECURRENCE_ACTIVATION + 3
+};
+
+// All but the first two may be left out. Gates are in ONNX's order.
+typedef enum RecurrenceInput {
+    RECURRENCE_SUMS,    // [steps, batch, directions, gates, units]: the input's part, with biases
+    RECURRENCE_WEIGHTS, // [directions, gates, units, units]; a kernel gets them packed
+    RECURRENCE_BIAS,    // [directions, units]: what CELL_GRU_RESET_LAST adds before it resets
+    RECURRENCE_LENGTHS, // int64 [batch]
+    RECURRENCE_HIDDEN,  // [directions, batch, units]
+    RECURRENCE_CELL_STATE,
+    RECURRENCE_INPUTS
+} RecurrenceInput;
+
+typedef enum RecurrentCell {
+    CELL_RNN,
+    CELL_GRU,
+    CELL_GRU_RESET_LAST,
+    CELL_LSTM
+} RecurrentCell;
+
+static inline int gate_count(RecurrentCell cell) {
+    return cell == CELL_RNN ? 1 : cell == CELL_LSTM ? 4 : 3;
+}
+
+enum {
+    CPU_RECURRENCE_ITEMS = 24 // whose sums a thread's scratch holds
 };
 
 #endif

@@ -1,6 +1,7 @@
 // An algorithm's launch, with the scratch that its kernel needs.
 #include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/algorithms/fourier.h"
+#include "builder/ir/layout.h"
 #include "builder/targets/cpu/lower.h"
 #include "format/fourier.h"
 
@@ -45,6 +46,13 @@ static Scratch fourier_scratch(const Expr *const *arguments) {
         length->min > limit->max ? NULL : expr_times(own, 2 * number_bytes)};
 }
 
+static Scratch recurrence_scratch(const Tensor *sums) {
+    const Expr *items = expr_min(expr_over_all_rounds(sums->shape.dims[1]),
+                                 expr_integer(sums->graph, CPU_RECURRENCE_ITEMS));
+    return (Scratch){.per_thread =
+                         expr_times(expr_multiply(items, sums->shape.dims[2]), sizeof(float))};
+}
+
 static Scratch scratch_for(const Node *node) {
     switch (node->plugin->algorithm->kind) {
     case ALGORITHM_TOP_K:
@@ -53,9 +61,32 @@ static Scratch scratch_for(const Node *node) {
         return nms_scratch(node->plugin->arguments.items);
     case ALGORITHM_FOURIER:
         return fourier_scratch(node->plugin->arguments.items);
+    case ALGORITHM_RECURRENCE:
+        return recurrence_scratch(node->plugin->inputs.items[RECURRENCE_SUMS]);
     default:
         return (Scratch){0};
     }
+}
+
+// Each gate has panels of its own.
+static Tensor *pack_recurrence(Tensor *weights) {
+    Graph *graph = weights->graph;
+    const Expr *const *dims = weights->shape.dims;
+    const Expr *panel = expr_integer(graph, CPU_PANEL);
+    const Shape shape = {5,
+                         {dims[0], expr_floor_divide(dims[1], dims[2]),
+                          expr_ceil_divide(dims[2], panel), dims[2], panel}};
+    const Expr *at[MAX_RANK];
+    shape_indices(&shape, at);
+    const Expr *unit = expr_add(expr_multiply(at[2], panel), at[4]);
+    const Expr *indices[] = {at[0], expr_add(expr_multiply(at[1], dims[2]), unit), at[3]};
+    const Expr *value = expr_load_if(weights, indices, expr_less(unit, dims[2]));
+    return pack_constant(graph, &shape, value, weight_storage_type(value));
+}
+
+static Tensor *kernel_input(const PluginCall *call, int index) {
+    bool is_packed = call->algorithm->kind == ALGORITHM_RECURRENCE && index == RECURRENCE_WEIGHTS;
+    return is_packed ? pack_recurrence(call->inputs.items[index]) : call->inputs.items[index];
 }
 
 static void encode_tensor(Encoder *encoder, Tensor *tensor) {
@@ -89,7 +120,7 @@ void lower_algorithm(PlanBuilder *plan, const Node *node) {
     header.thread_scratch_bytes = plan_size(plan, per_thread);
     encode_words(&encoder, &header, sizeof header);
     for (int i = 0; i < call->inputs.count; i++) {
-        encode_tensor(&encoder, call->inputs.items[i]);
+        encode_tensor(&encoder, kernel_input(call, i));
     }
     for (int i = 0; i < node->output_count; i++) {
         encode_tensor(&encoder, node->outputs[i]);

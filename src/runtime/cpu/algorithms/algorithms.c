@@ -12,6 +12,7 @@ static const struct {
     [ALGORITHM_TOP_K] = {run_top_k, 1, 3, TOP_K_ARGUMENTS},
     [ALGORITHM_NMS] = {run_nms, NMS_INPUTS, 2, NMS_ARGUMENTS},
     [ALGORITHM_FOURIER] = {run_fourier, 2, 1, FOURIER_ARGUMENTS},
+    [ALGORITHM_RECURRENCE] = {run_recurrence, RECURRENCE_INPUTS, 3, RECURRENCE_ARGUMENTS},
 };
 
 bool algorithm_has_kernel(const CpuAlgorithmHeader *header) {

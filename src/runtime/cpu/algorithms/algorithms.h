@@ -36,5 +36,6 @@ AlgorithmKernel run_scatter;
 AlgorithmKernel run_top_k;
 AlgorithmKernel run_nms;
 AlgorithmKernel run_fourier;
+AlgorithmKernel run_recurrence;
 
 #endif

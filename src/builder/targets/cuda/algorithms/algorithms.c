@@ -5,9 +5,13 @@
 
 void cuda_lower_algorithm(const Lowering *lowering, const Node *node) {
     static LowerAlgorithm *const LOWER[ALGORITHM_COUNT] = {
-        [ALGORITHM_SCAN] = cuda_lower_scan,       [ALGORITHM_COMPACT] = cuda_lower_compact,
-        [ALGORITHM_SCATTER] = cuda_lower_scatter, [ALGORITHM_TOP_K] = cuda_lower_top_k,
-        [ALGORITHM_NMS] = cuda_lower_nms,         [ALGORITHM_FOURIER] = cuda_lower_fourier,
+        [ALGORITHM_SCAN] = cuda_lower_scan,
+        [ALGORITHM_COMPACT] = cuda_lower_compact,
+        [ALGORITHM_SCATTER] = cuda_lower_scatter,
+        [ALGORITHM_TOP_K] = cuda_lower_top_k,
+        [ALGORITHM_NMS] = cuda_lower_nms,
+        [ALGORITHM_FOURIER] = cuda_lower_fourier,
+        [ALGORITHM_RECURRENCE] = cuda_lower_recurrence,
     };
     LOWER[node->plugin->algorithm->kind](lowering, node);
 }

@@ -15,6 +15,7 @@ LowerAlgorithm cuda_lower_scatter;
 LowerAlgorithm cuda_lower_top_k;
 LowerAlgorithm cuda_lower_nms;
 LowerAlgorithm cuda_lower_fourier;
+LowerAlgorithm cuda_lower_recurrence;
 
 // Gives Args a method of one short statement.
 void define_method(Kernel *kernel, const char *head, const char *format, ...) PRINTF_LIKE(3);
