@@ -93,6 +93,7 @@ template <class Args> struct SortBody {
     }
 
     template <class Visit> METHOD void for_own_items(int begin, int end, Visit visit) const {
+#pragma unroll 1
         for (int first = begin + threadIdx.x; first < end; first += LOADS * THREADS) {
             Item items[LOADS];
 #pragma unroll
@@ -251,6 +252,7 @@ template <class Args> struct SortBody {
     // A merge sort in which every item finds its own place. Returns where the result is.
     METHOD const Item *sort_taken(Shared &shared, int count) const {
         int side = 0;
+#pragma unroll 1
         for (int width = 1; width < count; width *= 2, side ^= 1) {
             const Item *from = shared.items[side];
             for (int at = threadIdx.x; at < count; at += THREADS) {
@@ -315,6 +317,7 @@ template <class Args> struct SortBody {
         const int group = number / Args::WAYS;
         const int end = smaller<int>((group + 1) * Args::WAYS, args.runs());
         int place = at;
+#pragma unroll 1
         for (int first = group * Args::WAYS; first < end && place < args.wanted();
              first += AT_ONCE) {
             int lengths[AT_ONCE];
