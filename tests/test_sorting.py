@@ -117,15 +117,16 @@ def test_unique_slices_of_any_size(device):
 
 def test_extremes_of_long_rows(device):
     model = parse(
-        """(float[4,13000] x) => (first, last) {
+        """(float[4,13000] x) => (first, last, least) {
             first = ArgMax<axis=1, keepdims=0>(x)
+            least = ArgMin<axis=1, keepdims=0>(x)
             last = ArgMin<axis=1, keepdims=0, select_last_index=1>(x)
         }"""
     )
     x = randint(0, 900, 4, 13000).astype("f4")
     x[1, [5000, 9000]] = np.nan
     x[2] = -np.inf
-    expected = {"first": x.argmax(1), "last": 12999 - x[:, ::-1].argmin(1)}
+    expected = {"first": x.argmax(1), "last": 12999 - x[:, ::-1].argmin(1), "least": x.argmin(1)}
     device.check(model, {"x": x}, expected=expected)
 
 

@@ -68,23 +68,24 @@ def test_a_detector_never_waits_for_the_host(cuda):
     model = parse(
         f"""(float[900,4] all_boxes, float[900] all_scores) => (y) {{
             keep = Greater(all_scores, least)
-            kept = Compress<axis=0>(all_boxes, keep)
-            kept_scores = Compress(all_scores, keep)
-            boxes = Reshape(kept, box_shape)
-            scores = Reshape(kept_scores, score_shape)
-            picks = {NMS}(boxes, scores, most, iou)
+            passed = NonZero(keep)
+            kept = Gather(all_boxes, passed)
+            scores = Gather(all_scores, passed)
+            lists = Unsqueeze(scores, first)
+            picks = {NMS}(kept, lists, most, iou)
             places = Gather<axis=1>(picks, two)
-            y = Gather(kept, places)
+            y = Gather<axis=1>(kept, places)
         }}""",
         least=0.0,
-        box_shape=[1, -1, 4],
-        score_shape=[1, 1, -1],
+        first=[0],
         most=[2**63 - 1],
         iou=[0.4],
         two=2,
     )
     engine = cuda.build(model)
-    assert "read size" not in [step["kernel"] for step in cuda.inspect(engine)["steps"]]
+    kernels = [step["kernel"] for step in cuda.inspect(engine)["steps"]]
+    assert "read size" not in kernels
+    assert not any("reduce" in kernel for kernel in kernels)  # picks need no check
     for shift in (1, -2, -9):
         inputs = {"all_boxes": randn(900, 4), "all_scores": randn(900) + np.float32(shift)}
         cuda.check(model, inputs, engine=engine)

@@ -19,7 +19,7 @@ typedef enum AlgorithmKind {
     // x[rows, length, width] -> the first k items of each row in sorted order: values[rows, k],
     // their int64 positions[rows, k] and, if asked for, each item's int32 place[rows, length].
     // An item is `width` elements of float32, float64 or int64, which compare as the letters of a
-    // word do; its value is the first. NaN is above every number, and equal items keep their order.
+    // word do; its value is the first. Equal items keep their order, as do NaNs.
     ALGORITHM_TOP_K,
     // float32 boxes[batches, length, 4] and scores[batches, classes, length], an optional int64
     // limit, and float32 thresholds for the IoU and, optionally, the score -> the int64
@@ -75,6 +75,7 @@ enum {
     TOP_K_WIDTH,
     TOP_K_WANTED, // k. It is the length if the width is not 1, or if places are asked for.
     TOP_K_LARGEST,
+    TOP_K_NAN_FIRST, // or else last
     TOP_K_GIVES_PLACES,
     TOP_K_ARGUMENTS
 };

@@ -1,6 +1,7 @@
 // Leaves to the run only the checks of indices that nothing else can decide. Constant indices are
 // checked now, or against a dynamic axis when the shapes are set. Indices whose bounds are within
-// the range, such as positions or clamped values, need no check.
+// the range, such as positions, clamped values or the results of a selection, need no check.
+#include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/checks.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/node.h"
@@ -15,6 +16,7 @@ typedef struct IndexRange {
     bool is_known;
     int64_t least;
     int64_t most;
+    const Expr *end; // a size that all are below, or NULL
 } IndexRange;
 
 typedef struct RangeSearch {
@@ -50,20 +52,38 @@ static const Expr *bound_load(const Expr *part, void *user) {
     return expr_select(part->arguments[0], value, expr_integer(part->graph, 0));
 }
 
+static const Expr *index_end_of(const Tensor *tensor) {
+    const Node *node = tensor->producer;
+    const Algorithm *algorithm = node && node->plugin ? node->plugin->algorithm : NULL;
+    for (int i = 0; algorithm && algorithm->index_end && i < node->output_count; i++) {
+        if (node->outputs[i] == tensor) {
+            return algorithm->index_end(node->plugin->arguments.items, i);
+        }
+    }
+    return NULL;
+}
+
 // Exact for a constant.
 static IndexRange range_of(Tensor *tensor, IndexRange *ranges, int depth) {
     IndexRange *range = &ranges[tensor->id];
     if (range->is_known) {
         return *range;
     }
-    if (tensor->is_constant) {
+    const Expr *end = index_end_of(tensor);
+    if (end) {
+        *range = (IndexRange){true, 0, end->max - 1, end};
+    } else if (tensor->is_constant) {
         *range = (IndexRange){true, INT64_MAX, INT64_MIN};
         evaluate_constant(tensor, THIMBLE_INT64, widen_range, range);
     } else if (depth < DEEPEST_SEARCH && is_pointwise_result(tensor) &&
                is_shallow(tensor->producer)) {
         RangeSearch search = {ranges, depth, MAX_AXES};
         const Expr *value = expr_rewrite(tensor->producer->values[0], bound_load, &search);
-        *range = (IndexRange){true, value->min, value->max};
+        const Expr *own = tensor->producer->values[0];
+        if (own->op == OP_LOAD && expr_is(own->arguments[0], 1)) {
+            end = ranges[own->tensor->id].end;
+        }
+        *range = (IndexRange){true, value->min, value->max, end};
     } else {
         return (IndexRange){false, INT64_MIN, INT64_MAX};
     }
@@ -107,7 +127,8 @@ static bool is_settled(const Node *node, IndexRange *ranges) {
         return require_in_range(node, expr_integer(graph, range.most)) &&
                require_in_range(node, expr_integer(graph, range.least));
     }
-    return range.least >= check->first->max && range.most < check->end->min;
+    return range.least >= check->first->max &&
+           (range.most < check->end->min || range.end == check->end);
 }
 
 void settle_checks(Graph *graph, const Target *target) {

@@ -20,6 +20,8 @@ typedef struct Algorithm {
     // About how many operations that takes.
     double (*steps)(const Value *arguments);
     bool works_in_place; // its first output may have the memory of its first input
+    // If an output's elements are indices, from 0 to below a size, that size. Either may be NULL.
+    const Expr *(*index_end)(const Expr *const *arguments, int output);
 } Algorithm;
 
 typedef struct AlgorithmCall {

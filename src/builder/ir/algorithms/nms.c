@@ -87,7 +87,14 @@ static double nms_steps(const Value *arguments) {
            (double)arguments[NMS_LENGTH].integer * (double)(arguments[NMS_MOST].integer + 1);
 }
 
-static const Algorithm NMS = {ALGORITHM_NMS, "nms", interpret_nms, nms_steps};
+static const Expr *nms_index_end(const Expr *const *arguments, int output) {
+    const Expr *lists = expr_max(arguments[NMS_BATCHES], arguments[NMS_CLASSES]);
+    const Expr *length = arguments[NMS_LENGTH];
+    return output > 0 ? NULL : lists->max <= 1 ? length : expr_max(lists, length);
+}
+
+static const Algorithm NMS = {ALGORITHM_NMS, "nms", interpret_nms, nms_steps,
+                              .index_end = nms_index_end};
 
 Tensor *graph_nms(Tensor *const inputs[NMS_INPUTS], const Expr *most, bool is_centered) {
     Graph *graph = most->graph;

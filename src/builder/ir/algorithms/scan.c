@@ -87,7 +87,12 @@ static void interpret_compact(Work *work, const HostElements *inputs, const Host
     value_store(outputs[1].type, outputs[1].data, 0, count);
 }
 
-static const Algorithm COMPACT = {ALGORITHM_COMPACT, "compact", interpret_compact, compact_steps};
+static const Expr *compact_index_end(const Expr *const *arguments, int output) {
+    return output == 0 ? arguments[COMPACT_LENGTH] : NULL;
+}
+
+static const Algorithm COMPACT = {ALGORITHM_COMPACT, "compact", interpret_compact, compact_steps,
+                                  .index_end = compact_index_end};
 
 Tensor *graph_compact(Tensor *flags) {
     Graph *graph = flags->graph;

@@ -26,8 +26,15 @@ static Value element_of(const RowItem *item, int64_t column) {
                       (row->start + item->position) * row->arguments[TOP_K_WIDTH].integer + column);
 }
 
-static bool is_below(Value a, Value b, thimble_type type) {
-    return type_is_float(type) ? !isnan(a.real) && !(a.real >= b.real) : a.integer < b.integer;
+static bool precedes(const SortedRow *row, Value a, Value b) {
+    bool largest = row->arguments[TOP_K_LARGEST].integer;
+    if (!type_is_float(row->x->type)) {
+        return largest ? a.integer > b.integer : a.integer < b.integer;
+    }
+    if (isnan(a.real) || isnan(b.real)) {
+        return !isnan(row->arguments[TOP_K_NAN_FIRST].integer ? b.real : a.real);
+    }
+    return largest ? a.real > b.real : a.real < b.real;
 }
 
 static int compare_items(const void *left, const void *right) {
@@ -37,9 +44,9 @@ static int compare_items(const void *left, const void *right) {
     for (int64_t column = 0; column < row->arguments[TOP_K_WIDTH].integer; column++) {
         Value ours = element_of(a, column);
         Value theirs = element_of(b, column);
-        int order = is_below(theirs, ours, row->x->type) - is_below(ours, theirs, row->x->type);
+        int order = precedes(row, theirs, ours) - precedes(row, ours, theirs);
         if (order != 0) {
-            return row->arguments[TOP_K_LARGEST].integer ? -order : order;
+            return order;
         }
     }
     return (a->position > b->position) - (a->position < b->position);
@@ -75,7 +82,12 @@ static double top_k_steps(const Value *arguments) {
            (double)arguments[TOP_K_WIDTH].integer;
 }
 
-static const Algorithm TOP_K = {ALGORITHM_TOP_K, "top k", interpret_top_k, top_k_steps};
+static const Expr *top_k_index_end(const Expr *const *arguments, int output) {
+    return output == 1 ? arguments[TOP_K_LENGTH] : NULL;
+}
+
+static const Algorithm TOP_K = {ALGORITHM_TOP_K, "top k", interpret_top_k, top_k_steps,
+                                .index_end = top_k_index_end};
 
 // ---- The node ----
 
@@ -97,7 +109,7 @@ static Tensor *converted(Tensor *x, thimble_type type) {
 }
 
 // The result's last axis is the one of `x` that is sorted; any after it make up an item.
-static Sorted add_top_k(Tensor *x, const Shape *result, bool largest, bool gives_places) {
+static Sorted add_top_k(Tensor *x, const Shape *result, SortOrder order, bool gives_places) {
     Graph *graph = x->graph;
     const Expr *const *dims = x->shape.dims;
     int axis = result->rank - 1;
@@ -114,7 +126,8 @@ static Sorted add_top_k(Tensor *x, const Shape *result, bool largest, bool gives
          [TOP_K_LENGTH] = dims[axis],
          [TOP_K_WIDTH] = expr_product(graph, dims + result->rank, x->shape.rank - result->rank),
          [TOP_K_WANTED] = result->dims[axis],
-         [TOP_K_LARGEST] = expr_integer(graph, largest),
+         [TOP_K_LARGEST] = expr_integer(graph, order.largest_first),
+         [TOP_K_NAN_FIRST] = expr_integer(graph, order.nan_first),
          [TOP_K_GIVES_PLACES] = expr_integer(graph, gives_places)}};
     if (dims[axis]->op != OP_SYMBOL) { // a lone axis fits as it is
         graph_require_at_most(graph, dims[axis], expr_integer(graph, MAX_DIMENSION),
@@ -124,12 +137,12 @@ static Sorted add_top_k(Tensor *x, const Shape *result, bool largest, bool gives
     return (Sorted){converted(call.outputs[0], x->type), call.outputs[1], call.outputs[2]};
 }
 
-Sorted graph_top_k(Tensor *x, const Expr *k, bool largest) {
+Sorted graph_top_k(Tensor *x, const Expr *k, SortOrder order) {
     Shape result = x->shape;
     result.dims[result.rank - 1] = k;
-    return add_top_k(x, &result, largest, false);
+    return add_top_k(x, &result, order, false);
 }
 
 Sorted graph_sort(Tensor *rows) {
-    return add_top_k(rows, &(Shape){1, {rows->shape.dims[0]}}, false, true);
+    return add_top_k(rows, &(Shape){1, {rows->shape.dims[0]}}, (SortOrder){0}, true);
 }

@@ -30,16 +30,13 @@ static Tensor *extreme_by_reduction(Tensor *x, int axis, Operation op, bool take
 static Tensor *extreme_by_selection(Tensor *x, Operation op, bool takes_last) {
     int axis = x->shape.rank - 1;
     const Expr *last = expr_plus(x->shape.dims[axis], -1);
-    // A selection puts NaN above every number, so the least float is found as the greatest
-    // negative.
-    bool negates = op == OP_REDUCE_MIN && type_is_float(x->type);
-    if (takes_last || negates) {
+    if (takes_last) {
         Point source = point_in(&x->shape);
-        source.at[axis] = takes_last ? expr_subtract(last, source.at[axis]) : source.at[axis];
-        const Expr *element = expr_load(x, source.at);
-        x = map_like(x, negates ? expr_unary(OP_NEGATE, element) : element);
+        source.at[axis] = expr_subtract(last, source.at[axis]);
+        x = map_like(x, expr_load(x, source.at));
     }
-    Tensor *found = graph_top_k(x, number_like(last, 1), op == OP_REDUCE_MAX || negates).positions;
+    SortOrder order = {op == OP_REDUCE_MAX, .nan_first = true};
+    Tensor *found = graph_top_k(x, number_like(last, 1), order).positions;
     return takes_last ? map_like(found, expr_subtract(last, load_in_place(found))) : found;
 }
 
@@ -53,7 +50,7 @@ static bool follows_convolution(const Tensor *x) {
 
 Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last) {
     enum {
-        LONG_ROW = 1024
+        LONG_ROW = 128
     };
     const Expr *dim = x->shape.dims[axis];
     bool selects =
@@ -113,10 +110,11 @@ void lower_top_k(Call *call) {
                                         : expr_integer(call->graph, count_attribute(call, "k", 0));
     graph_require_at_most(call->graph, k, dim, "k");
     bool largest = flag_attribute(call, "largest", true);
+    SortOrder order = {largest, .nan_first = largest};
     bool are_sizes = x->elements && !x->is_constant && !type_is_float(x->type) && dim->max > 0 &&
                      dim->max <= MAX_RANK;
     x = swap_with_last(x, axis);
-    Sorted top = are_sizes ? top_sizes(x, k, largest) : graph_top_k(x, k, largest);
+    Sorted top = are_sizes ? top_sizes(x, k, largest) : graph_top_k(x, k, order);
     set_output(call, 0, swap_with_last(top.values, axis));
     set_output(call, 1, swap_with_last(top.positions, axis));
 }

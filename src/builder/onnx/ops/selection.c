@@ -60,13 +60,19 @@ static Tensor *slices_as_rows(Tensor *x, int axis) {
 }
 
 // For each place in the order, whether its row differs from the one before. NaN equals NaN.
-static Tensor *starts_of_runs(Tensor *rows, Tensor *order) {
-    Domain domain = domain_over(rows->graph, &order->shape, 0);
-    const Expr *column = domain_add_axis(&domain, rows->shape.dims[1]);
-    const Expr *place = expr_index(0, order->shape.dims[0]);
+static Tensor *starts_of_runs(Tensor *rows, Sorted sorted) {
+    const Expr *width = rows->shape.dims[1];
+    Domain domain = domain_over(rows->graph, &sorted.values->shape, 0);
+    const Expr *place = expr_index(0, rows->shape.dims[0]);
     const Expr *zero = number_like(place, 0);
-    const Expr *own = LOAD(rows, load_in_place(order), column);
-    const Expr *previous = LOAD(rows, LOAD(order, expr_max(expr_plus(place, -1), zero)), column);
+    const Expr *before = expr_max(expr_plus(place, -1), zero);
+    const Expr *own = LOAD(sorted.values, place);
+    const Expr *previous = LOAD(sorted.values, before);
+    if (!expr_is(width, 1)) {
+        const Expr *column = domain_add_axis(&domain, width);
+        own = LOAD(rows, LOAD(sorted.positions, place), column);
+        previous = LOAD(rows, LOAD(sorted.positions, before), column);
+    }
     const Expr *same = expr_or(expr_equal(own, previous), expr_and(is_nan(own), is_nan(previous)));
     const Expr *differs = expr_less(zero, domain_reduce(&domain, OP_REDUCE_MAX, expr_not(same)));
     return domain_compute(&domain, THIMBLE_BOOL, expr_or(expr_equal(place, zero), differs));
@@ -78,7 +84,7 @@ static void lower_unique(Call *call) {
     Tensor *x = input_along_axis(call, &axis);
     Tensor *rows = slices_as_rows(x, axis);
     Sorted sorted = graph_sort(rows);
-    Tensor *is_start = starts_of_runs(rows, sorted.positions);
+    Tensor *is_start = starts_of_runs(rows, sorted);
     Tensor *starts = graph_compact(is_start);
 
     const Expr *next = expr_plus(expr_index(0, starts->shape.dims[0]), 1);

@@ -18,7 +18,7 @@ const Expr *swish(const Expr *x, double alpha);
 // ---- ranking.c ----
 
 // The position of the first or last extreme along an axis, which keeps size 1. `op` is
-// OP_REDUCE_MIN or OP_REDUCE_MAX.
+// OP_REDUCE_MIN or OP_REDUCE_MAX. A NaN counts as the extreme.
 Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last);
 void lower_top_k(Call *call);
 

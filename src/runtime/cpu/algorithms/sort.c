@@ -40,6 +40,17 @@ int filter_floats(const float *x, int count, float sign, float bound, int *posit
     return found;
 }
 
+int first_not_below(const float *x, int count, float sign, float bound) {
+    int at = 0;
+    while (at + 16 < count && are_sixteen_below(x + at, sign, bound)) {
+        at += 16;
+    }
+    while (at + 1 < count && x[at] * sign < bound) {
+        at++;
+    }
+    return at;
+}
+
 static void insertion_sort(SortItem *items, int64_t count, int64_t wanted) {
     for (int64_t i = 1; i < count; i++) {
         const SortItem item = items[i];

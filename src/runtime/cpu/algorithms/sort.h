@@ -16,23 +16,25 @@ typedef struct SortItem {
     int64_t position;
 } SortItem;
 
-// Keys ascend as their numbers do. Both zeros have one key, and every NaN has the highest.
+// Keys ascend as their numbers do. Both zeros have one key.
 static inline uint64_t float_key(float x) {
     uint32_t bits = 0;
     memcpy(&bits, &x, sizeof bits);
     bits = bits << 1 ? bits : 0;
-    return isnan(x) ? UINT32_MAX : bits ^ (-(bits >> 31) | 1U << 31);
+    return bits ^ (-(bits >> 31) | 1U << 31);
 }
 
 static inline uint64_t double_key(double x) {
     uint64_t bits = 0;
     memcpy(&bits, &x, sizeof bits);
     bits = bits << 1 ? bits : 0;
-    return isnan(x) ? UINT64_MAX : bits ^ (-(bits >> 63) | 1ULL << 63);
+    return bits ^ (-(bits >> 63) | 1ULL << 63);
 }
 
 // Lists the positions at which sign * x is not below the bound, as NaN never is. Returns how many.
 int filter_floats(const float *x, int count, float sign, float bound, int *positions);
+// The first of those, or the last position if there is none.
+int first_not_below(const float *x, int count, float sign, float bound);
 
 // Puts the `wanted` least keys first, in order; equal ones keep theirs. The rest may be lost.
 // `spare` has room for `count` items.

@@ -7,6 +7,7 @@
 
 enum {
     TASK_ELEMENTS = 16384,
+    BLOCK = 2048,
     COLUMNS = 64 // the fewest that a long row is folded into
 };
 
@@ -19,16 +20,45 @@ typedef struct Selection {
     int64_t width;
     int64_t k;
     bool largest;
+    bool nan_first;
     int64_t room;
     SortItem *items;
     SortItem *spare;
 } Selection;
 
-INLINE uint64_t key_at(const void *x, int64_t at, thimble_type type, bool largest) {
-    uint64_t key = type == THIMBLE_FLOAT32   ? float_key(((const float *)x)[at])
-                   : type == THIMBLE_FLOAT64 ? double_key(((const double *)x)[at])
-                                             : ((const uint64_t *)x)[at] ^ 1ULL << 63;
-    return key ^ -(uint64_t)largest;
+INLINE uint64_t key_at(const Selection *s, const void *x, int64_t at, thimble_type type) {
+    uint64_t flip = -(uint64_t)s->largest;
+    if (type == THIMBLE_FLOAT32) {
+        float element = ((const float *)x)[at];
+        return (uint32_t)(isnan(element) ? (uint64_t)s->nan_first - 1 : float_key(element) ^ flip);
+    }
+    if (type == THIMBLE_FLOAT64) {
+        double element = ((const double *)x)[at];
+        return isnan(element) ? (uint64_t)s->nan_first - 1 : double_key(element) ^ flip;
+    }
+    return ((const uint64_t *)x)[at] ^ 1ULL << 63 ^ flip;
+}
+
+// Finds the block that has the extreme, and then looks in that alone. Returns false if it meets
+// NaN.
+static bool select_one(const Selection *s, const float *x) {
+    float sign = s->largest ? 1 : -1;
+    float best = -INFINITY;
+    int64_t at = 0;
+    for (int64_t first = 0; first < s->length; first += BLOCK) {
+        float extreme = 0;
+        s->run->kernels->fold_each_row(
+            s->largest ? OP_REDUCE_MAX : OP_REDUCE_MIN, &(View){(void *)(x + first), 0, 1},
+            (Extent){1, (int)smaller(BLOCK, s->length - first)}, &(Partials){&extreme});
+        if (isnan(extreme)) {
+            return false;
+        }
+        at = sign * extreme > best ? first : at;
+        best = sign * extreme > best ? sign * extreme : best;
+    }
+    s->items[0].position =
+        at + first_not_below(x + at, (int)smaller(BLOCK, s->length - at), sign, best);
+    return true;
 }
 
 // Folded into columns, the row has k elements that are as good as the kth best of the columns'
@@ -45,7 +75,7 @@ static float first_bound(const Selection *s, const float *x) {
     for (int64_t i = 0; i < columns; i++) {
         uint32_t bits = 0;
         memcpy(&bits, &extremes[i], sizeof bits); // carried along, since sorting takes the spare
-        s->items[i] = (SortItem){key_at(extremes, i, THIMBLE_FLOAT32, s->largest), bits};
+        s->items[i] = (SortItem){key_at(s, extremes, i, THIMBLE_FLOAT32), bits};
     }
     sort_items(s->items, s->spare, columns, s->k);
     uint32_t bits = (uint32_t)s->items[s->k - 1].position;
@@ -76,7 +106,7 @@ INLINE void select_row(const Selection *s, const void *x, thimble_type type) {
         chunk = filters ? filter_floats(floats + first, chunk, sign, bound, passed) : chunk;
         for (int i = 0; i < chunk; i++) {
             int64_t at = first + (filters ? passed[i] : i);
-            uint64_t key = key_at(x, at, type, s->largest);
+            uint64_t key = key_at(s, x, at, type);
             items[count] = (SortItem){key, at};
             count += key <= worst;
         }
@@ -92,7 +122,7 @@ static void sort_wide_items(const Selection *s, const void *x) {
     for (int64_t column = s->width - 1; column >= 0; column--) {
         for (int64_t i = 0; i < s->length; i++) {
             int64_t at = s->items[i].position * s->width + column;
-            s->items[i].key = key_at(x, at, s->type, s->largest);
+            s->items[i].key = key_at(s, x, at, s->type);
         }
         sort_items(s->items, s->spare, s->length, s->length);
     }
@@ -102,10 +132,10 @@ INLINE void compute_row(const Selection *s, int64_t row, thimble_type type) {
     const AlgorithmRun *run = s->run;
     size_t size = type == THIMBLE_FLOAT32 ? sizeof(float) : sizeof(int64_t);
     const char *x = (const char *)run->inputs[0].data + (size_t)(row * s->length * s->width) * size;
-    if (s->width == 1) {
-        select_row(s, x, type);
-    } else {
+    if (s->width != 1) {
         sort_wide_items(s, x);
+    } else if (type != THIMBLE_FLOAT32 || s->k > 1 || !select_one(s, (const float *)x)) {
+        select_row(s, x, type);
     }
     char *values = (char *)run->outputs[0].data + (size_t)(row * s->k) * size;
     int64_t *positions = (int64_t *)run->outputs[1].data + row * s->k;
@@ -151,6 +181,7 @@ void run_top_k(const AlgorithmRun *run) {
                            run->arguments[TOP_K_WIDTH].integer,
                            k,
                            run->arguments[TOP_K_LARGEST].integer != 0,
+                           run->arguments[TOP_K_NAN_FIRST].integer != 0,
                            smaller(length, 2 * k + CPU_TOP_K_SLACK)};
     int64_t tasks = divide_up(rows, divide_up(TASK_ELEMENTS, length));
     int threads = pool_threads_for(run->pool, (double)rows * (double)(length + 100 * k));

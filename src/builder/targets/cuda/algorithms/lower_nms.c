@@ -122,7 +122,8 @@ void cuda_lower_nms(const Lowering *lowering, const Node *node) {
         scratch_vector(THIMBLE_INT32, expr_over_all_rounds(expr_multiply(nms.lists, length)));
     lower_filter(&nms);
     lower_sort(&(Sort){lowering, node, nms.inputs[NMS_SCORES], nms.lists, length,
-                       expr_integer(lowering->graph, 1), length, true, nms.counts, nms.order});
+                       expr_integer(lowering->graph, 1), length, .largest = true,
+                       .counts = nms.counts, .order = nms.order});
     lower_rivals(&nms);
     lower_sweep(&nms);
     lower_join(&nms);

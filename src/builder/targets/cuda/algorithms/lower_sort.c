@@ -79,6 +79,7 @@ static Kernel begin_pass(const Sorter *sorter, const char *pass) {
     kernel_define(&kernel, "CAPACITY", sorter->capacity);
     kernel_define(&kernel, "WAYS", sorter->ways);
     kernel_define(&kernel, "LARGEST", sort->largest);
+    kernel_define(&kernel, "NAN_FIRST", sort->nan_first);
     kernel_define(&kernel, "SELECTS", sorter->selects);
     kernel_define(&kernel, "WANTS_ONE", sorter->wanted->max <= 1);
     kernel_define_type(&kernel, "Element", element_type_name(sort->x->type));
@@ -215,5 +216,6 @@ void cuda_lower_top_k(const Lowering *lowering, const Node *node) {
     const Expr *const *arguments = node->plugin->arguments.items;
     lower_sort(&(Sort){lowering, node, node->plugin->inputs.items[0], arguments[TOP_K_ROWS],
                        arguments[TOP_K_LENGTH], arguments[TOP_K_WIDTH], arguments[TOP_K_WANTED],
-                       expr_is(arguments[TOP_K_LARGEST], 1)});
+                       expr_is(arguments[TOP_K_LARGEST], 1),
+                       expr_is(arguments[TOP_K_NAN_FIRST], 1)});
 }

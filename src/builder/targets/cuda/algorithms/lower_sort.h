@@ -13,6 +13,7 @@ typedef struct Sort {
     const Expr *width;
     const Expr *wanted;
     bool largest;
+    bool nan_first;
     // With these, a row is the first counts[row] positions in order[row], which it replaces.
     // Without them, it is all of x[row], and the results are those of ALGORITHM_TOP_K.
     Tensor *counts;

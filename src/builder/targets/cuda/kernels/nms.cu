@@ -313,6 +313,7 @@ template <class Args> struct NmsBody {
         before = scan_block<Sum, THREADS>(before, 0, shared).all;
         for (list = first; list < end; list++) {
             const int count = args.counts()[list];
+#pragma unroll 1
             for (int i = threadIdx.x; i < count; i += THREADS) {
                 long long *pick = args.picks() + 3LL * (before + i);
                 pick[0] = list / args.classes();

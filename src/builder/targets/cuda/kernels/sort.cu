@@ -7,7 +7,7 @@
 //
 // Args has:
 //   THREADS; CAPACITY, the items that a block can sort; WAYS; static constexpr SortPass pass()
-//   LARGEST; SELECTS, if a span may exceed the capacity; WANTS_ONE, if k is at most 1
+//   LARGEST; NAN_FIRST; SELECTS, if a span may exceed the capacity; WANTS_ONE, if k is at most 1
 //   the type Element; Element element(int row, int position, int column); int width()
 //   int rows(), wanted() and length(int row); int position(int row, int place)
 //   void store(int row, int place, int position)
@@ -24,15 +24,15 @@ enum SortPass {
     MERGE_RUNS
 };
 
-// Keys ascend as their numbers do. Both zeros have one key, and every NaN has the highest.
+// Keys ascend as their numbers do. Both zeros have one key.
 DEVICE unsigned sort_key(float x) {
     const unsigned bits = x == 0 ? 0 : __float_as_uint(x);
-    return x != x ? ~0U : bits ^ ((0 - (bits >> 31)) | 1U << 31);
+    return bits ^ ((0 - (bits >> 31)) | 1U << 31);
 }
 
 DEVICE unsigned long long sort_key(double x) {
     const unsigned long long bits = x == 0 ? 0 : __double_as_longlong(x);
-    return x != x ? ~0ULL : bits ^ ((0 - (bits >> 63)) | 1ULL << 63);
+    return bits ^ ((0 - (bits >> 63)) | 1ULL << 63);
 }
 
 DEVICE unsigned long long sort_key(long long x) {
@@ -74,8 +74,11 @@ template <class Args> struct SortBody {
     int row;
 
     METHOD Key key(int position, int column) const {
-        const Key ascending = sort_key(args.element(row, position, column));
-        return Args::LARGEST ? ~ascending : ascending;
+        const auto x = args.element(row, position, column);
+        if (x != x) {
+            return Args::NAN_FIRST ? 0 : ~(Key)0;
+        }
+        return Args::LARGEST ? ~sort_key(x) : sort_key(x);
     }
 
     METHOD Item load(int place) const {
@@ -110,14 +113,12 @@ template <class Args> struct SortBody {
     }
 
     // How many items of COUNT sorted runs come before this one. The searches overlap their loads.
+    // `step` is the greatest power of two within the room.
     template <int COUNT>
-    METHOD int count_before(Item item, const Item *runs, int room, const int *lengths) const {
+    METHOD int count_before(Item item, const Item *runs, int room, const int *lengths,
+                            int step) const {
         int found[COUNT] = {};
-        int step = 1;
-        while (step <= room / 2) {
-            step *= 2;
-        }
-        for (; step > 0; step /= 2) {
+        for (; step > 0; step >>= 1) {
             Item probes[COUNT];
 #pragma unroll
             for (int i = 0; i < COUNT; i++) {
@@ -221,15 +222,22 @@ template <class Args> struct SortBody {
         return shared.count;
     }
 
+    // Copying an item whole would keep its padding in registers too.
+    METHOD void keep_better(Item &best, Item item) const {
+        const bool is_better = precedes(item, best);
+        best.key = is_better ? item.key : best.key;
+        best.position = is_better ? item.position : best.position;
+    }
+
     METHOD int take_best_of_warps(Shared &shared, int begin, int end) const {
         Item best = {~(Key)0, ~0U - threadIdx.x};
-        for_own_items(begin, end, [&](Item item) { best = precedes(item, best) ? item : best; });
+        for_own_items(begin, end, [&](Item item) { keep_better(best, item); });
 #pragma unroll
         for (int mask = 1; mask < 32; mask *= 2) {
             typedef Either<sizeof(Key) == 4, int, long long> Signed;
             const Item other = {(Key)exchange((Signed)best.key, mask),
                                 exchange_in_warp(best.position, mask)};
-            best = precedes(other, best) ? other : best;
+            keep_better(best, other);
         }
         if (threadIdx.x % 32 == 0) {
             shared.items[0][threadIdx.x / 32] = best;
@@ -255,11 +263,12 @@ template <class Args> struct SortBody {
 #pragma unroll 1
         for (int width = 1; width < count; width *= 2, side ^= 1) {
             const Item *from = shared.items[side];
+#pragma unroll 1
             for (int at = threadIdx.x; at < count; at += THREADS) {
                 const int other = (at ^ width) & -width;
                 const int length = smaller(count - other, width);
                 const int place =
-                    (at & ~width) + count_before<1>(from[at], from + other, width, &length);
+                    (at & ~width) + count_before<1>(from[at], from + other, width, &length, width);
                 shared.items[side ^ 1][place] = from[at];
             }
             block_barrier();
@@ -290,6 +299,7 @@ template <class Args> struct SortBody {
                           : Args::WANTS_ONE ? take_best_of_warps(shared, begin, end)
                                             : take_by_radix(shared, begin, end, wanted);
         const Item *sorted = sort_taken(shared, count);
+#pragma unroll 1
         for (int place = threadIdx.x; place < wanted; place += THREADS) {
             put(length <= args.span(), number * args.run_room(), place, sorted[place]);
         }
@@ -316,6 +326,10 @@ template <class Args> struct SortBody {
         const Item item = runs[number * room + at];
         const int group = number / Args::WAYS;
         const int end = smaller<int>((group + 1) * Args::WAYS, args.runs());
+        int step = 1;
+        while (step <= room / 2) {
+            step *= 2;
+        }
         int place = at;
 #pragma unroll 1
         for (int first = group * Args::WAYS; first < end && place < args.wanted();
@@ -325,7 +339,7 @@ template <class Args> struct SortBody {
             for (int i = 0; i < AT_ONCE; i++) {
                 lengths[i] = first + i == number ? 0 : run_length(first + i, length);
             }
-            place += count_before<AT_ONCE>(item, runs + first * room, room, lengths);
+            place += count_before<AT_ONCE>(item, runs + first * room, room, lengths, step);
         }
         if (place < args.wanted()) {
             put((length - 1) / Args::WAYS < args.span(), group * args.merged_room(), place, item);
