@@ -30,6 +30,7 @@ def test_selection_in_rows_of_any_length(device, k, largest):
     engine = device.build(model)
     rising = np.arange(13000, dtype=np.float32)[None]
     cases = [with_ties(5, k), with_ties(3, k + 41), with_specials(randn(2, 1025)), rising, -rising]
+    cases += [with_ties(140, k + 200)]
     cases += [np.ones((1, 5000), "f4"), np.full((1, 700), np.nan, "f4"), with_ties(1, 41000)]
     for x in cases:
         device.check(model, {"x": x}, engine=engine, expected=top(x, k, largest), tolerance=0)
@@ -43,7 +44,7 @@ def test_a_whole_row_is_sorted(device):
         }"""
     )
     engine = device.build(model)
-    for shape in [(9, 1), (2, 49), (2, 2049), (1, 17000)]:
+    for shape in [(9, 1), (2, 49), (140, 260), (2, 2049), (1, 17000)]:
         x = with_specials(with_ties(*shape))
         device.check(model, {"x": x}, engine=engine, expected=top(x, None, True), tolerance=0)
 

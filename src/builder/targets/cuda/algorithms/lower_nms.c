@@ -21,6 +21,8 @@ typedef struct Suppression {
     Tensor *counts;
     Tensor *order;
     Tensor *rivals; // NULL if none are ever noted
+    Tensor *kept_counts;
+    Tensor *kept;
 } Suppression;
 
 static const char *input_name(Kernel *kernel, const Suppression *nms, int input) {
@@ -34,13 +36,23 @@ static Kernel begin_pass(const Suppression *nms, const char *pass) {
     kernel_define_size(&kernel, "classes", nms->arguments[NMS_CLASSES]);
     kernel_define_size(&kernel, "length", nms->arguments[NMS_LENGTH]);
     kernel_assume_small(&kernel, expr_multiply(nms->lists, nms->arguments[NMS_LENGTH]));
-    define_written_pointer(&kernel, "int *counts()", nms->counts);
-    define_written_pointer(&kernel, "int *order()", nms->order);
     return kernel;
+}
+
+static void define_candidates(Kernel *kernel, const Suppression *nms) {
+    define_written_pointer(kernel, "int *counts()", nms->counts);
+    define_written_pointer(kernel, "int *order()", nms->order);
+}
+
+static void define_kept(Kernel *kernel, const Suppression *nms) {
+    kernel_define_size(kernel, "most", nms->arguments[NMS_MOST]);
+    define_written_pointer(kernel, "int *kept_counts()", nms->kept_counts);
+    define_written_pointer(kernel, "int *kept()", nms->kept);
 }
 
 static Kernel begin_comparing(const Suppression *nms, const char *pass) {
     Kernel kernel = begin_pass(nms, pass);
+    define_candidates(&kernel, nms);
     kernel_define_size(&kernel, "noted", nms->noted);
     kernel_assume_small(&kernel, expr_times(expr_multiply(nms->lists, nms->noted), RECORD));
     define_written_pointer(&kernel, "int *rivals()", nms->rivals);
@@ -52,6 +64,7 @@ static Kernel begin_comparing(const Suppression *nms, const char *pass) {
 
 static void lower_filter(const Suppression *nms) {
     Kernel kernel = begin_pass(nms, "FILTER_SCORES");
+    define_candidates(&kernel, nms);
     define_pointer(&kernel, "const float *scores()", nms->inputs[NMS_SCORES]);
     if (nms->inputs[NMS_SCORE_THRESHOLD]) {
         define_method(&kernel, "bool passes(float score)", "return score > *%s;",
@@ -83,13 +96,15 @@ static void lower_rivals(Suppression *nms) {
                                   THREADS, 16 * THREADS + 4 * TEAMS});
 }
 
-static void lower_sweep(const Suppression *nms) {
-    const Expr *most = nms->arguments[NMS_MOST];
-    const Expr *corners = expr_times(expr_over_all_rounds(expr_multiply(nms->lists, most)), 4);
+// It leaves the candidates as they are, since a step that is timed runs many times in a row.
+static void lower_sweep(Suppression *nms) {
+    const Expr *picks = expr_over_all_rounds(expr_multiply(nms->lists, nms->arguments[NMS_MOST]));
+    nms->kept_counts = scratch_vector(THIMBLE_INT32, expr_over_all_rounds(nms->lists));
+    nms->kept = scratch_vector(THIMBLE_INT32, picks);
     Kernel kernel = begin_comparing(nms, "SWEEP_CANDIDATES");
-    kernel_define_size(&kernel, "most", most);
+    define_kept(&kernel, nms);
     define_written_pointer(&kernel, "float *kept_boxes()",
-                           scratch_vector(THIMBLE_FLOAT32, corners));
+                           scratch_vector(THIMBLE_FLOAT32, expr_times(picks, 4)));
     if (nms->inputs[NMS_LIMIT]) {
         define_method(&kernel, "long long limit()", "return *%s;",
                       input_name(&kernel, nms, NMS_LIMIT));
@@ -104,6 +119,7 @@ static void lower_join(const Suppression *nms) {
     const Expr *lists = expr_max(expr_over_all_rounds(nms->lists), expr_integer(graph, 1));
     const Expr *blocks = expr_min(lists, expr_integer(graph, MOST_JOINING_BLOCKS));
     Kernel kernel = begin_pass(nms, "JOIN_PICKS");
+    define_kept(&kernel, nms);
     kernel_define_size(&kernel, "lists", nms->lists);
     kernel_define_size(&kernel, "lists_each", expr_ceil_divide(lists, blocks));
     define_written_pointer(&kernel, "long long *picks()", nms->node->outputs[0]);

@@ -120,14 +120,13 @@ static void launch_for_slots(Kernel *kernel, const char *what, const Expr *slots
 }
 
 // Returns the most runs that a row can have.
-static int64_t choose_spans(Sorter *sorter) {
+static int64_t choose_spans(Sorter *sorter, int threads) {
     const Sort *sort = sorter->sort;
     const Expr *length = sorter->length;
     int64_t busy = 2 * (int64_t)sort->lowering->device->multiprocessors;
     int64_t rows = expr_typical(sorter->rows);
-    bool is_light = length->max <= 256 || (length->max <= 2048 && rows >= busy);
-    sorter->threads = is_light ? SMALL_BLOCK : LARGE_BLOCK;
-    sorter->capacity = 2 * sorter->threads; // the bins take the place of the second buffer
+    sorter->threads = threads;
+    sorter->capacity = 2 * threads; // the bins take the place of the second buffer
     while (sorter->capacity * sorter->item_bytes < BUFFER_BYTES && sorter->capacity < length->max &&
            sorter->capacity / 2 < sorter->wanted->max) {
         sorter->capacity *= 2;
@@ -137,7 +136,8 @@ static int64_t choose_spans(Sorter *sorter) {
     if (!sorter->selects) {
         sorter->span = number(sorter, sorter->capacity);
         sorter->ways = (double)rows * (double)expr_typical(length) > 1 << 19 ? 4 : 8;
-        return (length->max < MAX_DIMENSION ? length->max : MAX_DIMENSION) / sorter->capacity + 1;
+        int64_t longest = length->max < MAX_DIMENSION ? length->max : MAX_DIMENSION;
+        return (longest - 1) / sorter->capacity + 1;
     }
     // Up to 64 runs take one launch to merge if they are short, and two otherwise.
     sorter->ways = sorter->wanted->max <= 16 ? 64 : 8;
@@ -182,34 +182,53 @@ static void lower_merges(Sorter *sorter, int64_t most_runs) {
     }
 }
 
-void lower_sort(const Sort *sort) {
+static void lower_in_blocks(Sorter sorter, int threads, const Expr *is_needed) {
     enum {
         COUNTERS_BYTES = 128
     };
-    Sorter sorter = {sort, expr_over_all_rounds(sort->rows), expr_over_all_rounds(sort->length),
-                     expr_over_all_rounds(sort->wanted), 2 * (int)type_size(sort->x->type)};
-    int64_t most_runs = choose_spans(&sorter);
-    // Counting cannot work in place.
-    const Expr *is_short = sort->order ? number(&sorter, 0)
-                                       : expr_less_equal(sorter.length, number(&sorter, SHORT_ROW));
-    if (!expr_is(is_short, 0)) {
-        Sorter counter = sorter;
-        counter.span = expr_max(sorter.length, number(&sorter, 1));
-        Kernel kernel = begin_pass(&counter, "SORT_BY_COUNTING");
-        launch_for_slots(&kernel, "by counting", expr_multiply(sorter.rows, sorter.length),
-                         is_short);
-    }
-    if (expr_is(is_short, 1)) {
+    if (expr_is(is_needed, 0)) {
         return;
     }
+    int64_t most_runs = choose_spans(&sorter, threads);
     sorter.row_room = expr_multiply(runs_of(&sorter), run_room(&sorter, sorter.span));
     sorter.to = most_runs > 1 ? scratch_for_runs(&sorter, sorter.span) : NULL;
     Kernel kernel = begin_pass(&sorter, "SORT_SPANS");
     define_runs(&kernel, &sorter);
     launch_pass(&kernel, sorter.selects ? "select" : "sort",
-                expr_multiply(expr_multiply(sorter.rows, runs_of(&sorter)), expr_not(is_short)),
-                sorter.threads, 2 * sorter.capacity * sorter.item_bytes + COUNTERS_BYTES);
+                expr_multiply(expr_multiply(sorter.rows, runs_of(&sorter)), is_needed), threads,
+                2 * sorter.capacity * sorter.item_bytes + COUNTERS_BYTES);
     lower_merges(&sorter, most_runs);
+}
+
+static void lower_counting(Sorter sorter, const Expr *is_needed) {
+    if (expr_is(is_needed, 0)) {
+        return;
+    }
+    choose_spans(&sorter, SMALL_BLOCK); // for constants that this pass declares, but does not use
+    sorter.span = expr_max(sorter.length, number(&sorter, 1));
+    Kernel kernel = begin_pass(&sorter, "SORT_BY_COUNTING");
+    launch_for_slots(&kernel, "by counting", expr_multiply(sorter.rows, sorter.length), is_needed);
+}
+
+void lower_sort(const Sort *sort) {
+    const Sorter sorter = {sort, expr_over_all_rounds(sort->rows),
+                           expr_over_all_rounds(sort->length), expr_over_all_rounds(sort->wanted),
+                           2 * (int)type_size(sort->x->type)};
+    // Counting cannot work in place.
+    const Expr *is_short = sort->order ? number(&sorter, 0)
+                                       : expr_less_equal(sorter.length, number(&sorter, SHORT_ROW));
+    lower_counting(sorter, is_short);
+
+    // Many rows that each fit a block's buffer get small blocks.
+    const Expr *fitting = number(&sorter, BUFFER_BYTES / sorter.item_bytes);
+    const Expr *processors = number(&sorter, sort->lowering->device->multiprocessors);
+    const Expr *is_light =
+        expr_and(expr_less_equal(sorter.length, fitting), expr_less(processors, sorter.rows));
+    Sorter light = sorter;
+    light.length = expr_min(sorter.length, fitting);
+    lower_in_blocks(light, sorter.wanted->max <= 1 ? SMALL_BLOCK / 2 : SMALL_BLOCK,
+                    expr_and(expr_not(is_short), is_light));
+    lower_in_blocks(sorter, LARGE_BLOCK, expr_not(expr_or(is_short, is_light)));
 }
 
 void cuda_lower_top_k(const Lowering *lowering, const Node *node) {

@@ -11,7 +11,7 @@
 //   int lists(), classes(), length(), most(), and noted(): the candidates that may get rivals
 //   bool passes(float score); float iou_threshold(); long long limit()
 //   these arrays, where a pass uses them: boxes(), scores(), picks(), total(), and as scratch
-//   counts(), order(), rivals(), kept_boxes()
+//   counts(), order(), rivals(), kept_counts(), kept(), kept_boxes()
 #ifndef THIMBLE_NMS_CU
 #define THIMBLE_NMS_CU
 
@@ -32,8 +32,10 @@ template <class Args> struct NmsBody {
         WORDS = THREADS / 32, // of a bit for each candidate of a tile
         TEAM = 16,            // threads that compare one candidate with others
         TEAMS = THREADS / TEAM,
-        RIVALS = 15, // a record has these and one more word: their count, and later `is kept`
-        RECORD = RIVALS + 1
+        RIVALS = 14, // a record has these, and then two more words
+        FOUND = RIVALS,
+        IS_KEPT,
+        RECORD
     };
 
     const Args &args;
@@ -64,11 +66,13 @@ template <class Args> struct NmsBody {
     DEVICE bool overlap(float4 a, float4 b, float threshold) {
         const float height = fminf(a.z, b.z) - fmaxf(a.x, b.x);
         const float width = fminf(a.w, b.w) - fmaxf(a.y, b.y);
+        if (!((height > 0) & (width > 0))) {
+            return false;
+        }
         const float common = height * width;
         const float both = __fadd_rn((a.z - a.x) * (a.w - a.y), (b.z - b.x) * (b.w - b.y));
         const float either = __fadd_rn(both, -common);
-        const bool is_near = (height > 0) & (width > 0) & (common >= 0.999F * threshold * either);
-        return is_near && common / either > threshold;
+        return common >= 0.999F * threshold * either && common / either > threshold;
     }
 
     METHOD void run(unsigned block, char *shared, In<FILTER_SCORES> /*pass*/) {
@@ -140,9 +144,10 @@ template <class Args> struct NmsBody {
                 }
             }
             block_barrier();
+            has_room = has_room && *found <= RIVALS;
         }
         if (member == 0 && place < end) {
-            record_of(place)[RIVALS] = *found;
+            record_of(place)[FOUND] = *found;
         }
     }
 
@@ -166,7 +171,7 @@ template <class Args> struct NmsBody {
     // Returns whether the record settles all that the candidate needs.
     METHOD bool read_rivals(Tile &tile, int start) const {
         const int *record = record_of(start + threadIdx.x);
-        const int count = record[RIVALS];
+        const int count = record[FOUND];
         int rivals[RIVALS];
 #pragma unroll
         for (int i = 0; i < RIVALS; i++) {
@@ -175,7 +180,7 @@ template <class Args> struct NmsBody {
         unsigned hits = 0;
 #pragma unroll
         for (int i = 0; i < RIVALS; i++) {
-            hits |= rivals[i] < 0 ? record_of(start + rivals[i])[RIVALS] : 0;
+            hits |= rivals[i] < 0 ? record_of(start + rivals[i])[IS_KEPT] : 0;
         }
 #pragma unroll
         for (int i = 0; i < RIVALS; i++) {
@@ -251,7 +256,6 @@ template <class Args> struct NmsBody {
         }
     }
 
-    // The picks take the place of the first candidates, and their number that of the count.
     METHOD void run(unsigned block, char *shared, In<SWEEP_CANDIDATES> /*pass*/) {
         Tile &tile = *(Tile *)shared;
         list = block;
@@ -285,17 +289,16 @@ template <class Args> struct NmsBody {
             const int stays = is_kept(tile, place < count);
             const auto picks = scan_block<Sum, THREADS>(stays, 0, (char *)tile.warp_totals);
             if (is_noted) {
-                record_of(place)[RIVALS] = stays;
+                record_of(place)[IS_KEPT] = stays;
             }
             if (stays && kept + picks.before < limit) {
-                order()[kept + picks.before] = box;
+                args.kept()[list * args.most() + kept + picks.before] = box;
                 kept_boxes()[kept + picks.before] = corners;
             }
             kept += picks.all;
         }
-        block_barrier();
         if (threadIdx.x == 0) {
-            args.counts()[list] = smaller(kept, limit);
+            args.kept_counts()[list] = smaller(kept, limit);
         }
     }
 
@@ -308,17 +311,17 @@ template <class Args> struct NmsBody {
         }
         int before = 0;
         for (int earlier = threadIdx.x; earlier < first; earlier += THREADS) {
-            before += args.counts()[earlier];
+            before += args.kept_counts()[earlier];
         }
         before = scan_block<Sum, THREADS>(before, 0, shared).all;
         for (list = first; list < end; list++) {
-            const int count = args.counts()[list];
+            const int count = args.kept_counts()[list];
 #pragma unroll 1
             for (int i = threadIdx.x; i < count; i += THREADS) {
                 long long *pick = args.picks() + 3LL * (before + i);
                 pick[0] = list / args.classes();
                 pick[1] = list % args.classes();
-                pick[2] = order()[i];
+                pick[2] = args.kept()[list * args.most() + i];
             }
             before += count;
         }
