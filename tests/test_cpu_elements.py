@@ -113,6 +113,14 @@ def test_logic_on_bytes(cpu):
         cases.op("Equal", x, z): a == c,
         cases.op("Not", cases.op("Transpose", x)): ~a.T,
     }
+    p, q = randn(70, 131).round(), randn(70, 1).round()
+    p[::3, ::5] = np.nan
+    first, second = cases.given(p), cases.given(q)
+    expected[cases.op("IsNaN", first)] = np.isnan(p)
+    expected[cases.op("Or", cases.op("Less", first, second), y)] = (p < q) | b
+    expected[cases.op("GreaterOrEqual", first, second)] = p >= q
+    expected[cases.op("Where", z, first, second)] = np.where(c, p, q)
+    expected[cases.op("Mul", cases.op("Cast", y, to=1), second)] = b * q
     check_exactly(cpu, cases, expected)
 
 

@@ -97,7 +97,36 @@ const Expr *node_store_offset(const Node *node, int output) {
     return tensor_offset(tensor, indices);
 }
 
+// Several samples from where data says outweigh one store, if their own order makes each of them a
+// contiguous run. Returns false otherwise.
+static bool order_by_samples(const Node *map, int *order) {
+    enum {
+        FEWEST_SAMPLES = 4,
+        SHORTEST_RUN = 8
+    };
+    ExprList loads = node_loads(map);
+    const Expr *largest = loads.count > FEWEST_SAMPLES ? largest_load(map) : NULL;
+    int samples = 0;
+    for (int i = 0; largest && i < loads.count; i++) {
+        samples += loads.items[i]->tensor == largest->tensor;
+    }
+    const Expr *read = samples >= FEWEST_SAMPLES ? apply_layouts(largest) : NULL;
+    if (!read || read->op != OP_READ || !(read->arguments[1]->contents & HAS_LOAD) ||
+        map->axis_count == 0) {
+        return false;
+    }
+    order_by_strides(read->arguments[1], map->extents, map->axis_count, order);
+    int inner = order[map->axis_count - 1];
+    const Expr *rest = NULL;
+    const Expr *stride = NULL;
+    return map->extents[inner]->max >= SHORTEST_RUN &&
+           expr_split_linear(read->arguments[1], inner, &rest, &stride) && expr_is(stride, 1);
+}
+
 void node_loop_order(const Node *node, int *order) {
+    if (node->kind == NODE_MAP && order_by_samples(node, order)) {
+        return;
+    }
     // A reduction is ruled by what it reads, and anything else by what it writes.
     const Expr *largest = node->kind == NODE_MAP && node_shrinks(node) ? largest_load(node) : NULL;
     const Expr *offset = largest ? apply_layouts(largest) : NULL;

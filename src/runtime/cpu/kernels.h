@@ -42,16 +42,19 @@ static inline float *float_at(const void *start, int64_t offset) {
     return element_at(start, offset, sizeof(float));
 }
 
-// Beside the ValueTypes: a boolean in a byte, where anything but 0 is true.
+// Beside the ValueTypes: integers that a formula keeps as narrow as its tensors have them.
 enum {
-    VALUE_FLAG = VALUE_TYPE_COUNT
+    VALUE_FLAG = VALUE_TYPE_COUNT, // a boolean in a byte, where anything but 0 is true
+    VALUE_LOW_BYTE,                // the low 8 bits, which are all that will be stored
+    VALUE_LOW_WORD,                // likewise 32
+    REGISTER_TYPE_COUNT
 };
 
 static inline size_t value_bytes(int type) {
-    if (type == VALUE_FLAG) {
-        return 1;
-    }
-    return type == VALUE_FLOAT ? sizeof(float) : sizeof(Value);
+    static const uint8_t BYTES[] = {
+        [VALUE_INTEGER] = 8, [VALUE_FLOAT] = 4,    [VALUE_DOUBLE] = 8,
+        [VALUE_FLAG] = 1,    [VALUE_LOW_BYTE] = 1, [VALUE_LOW_WORD] = 4};
+    return BYTES[type];
 }
 
 // What a run of floats contributes to a reduction. For a variance, `value` is a first estimate of

@@ -69,13 +69,17 @@ static Extent extent_at(const MapJob *job, const int64_t *position) {
 }
 
 static void run_stack(const MapJob *job, Machine *machine, int64_t *position) {
-    int axis = machine->row_axis - 1;
-    int layers = length_at(job, position, axis);
-    for (int layer = 0; layer < layers; layer++) {
-        machine_run_strip(machine, position, extent_at(job, position));
-        position[axis]++;
+    int axis = machine->stack_axis;
+    int64_t begin = position[axis];
+    int64_t end = begin + length_at(job, position, axis);
+    Extent strip = extent_at(job, position);
+    for (; position[axis] < end; position[axis] += machine_span(machine, axis)) {
+        if (axis == machine->row_axis) {
+            strip.rows = (int)smaller(machine->capacity.rows, end - position[axis]);
+        }
+        machine_run_strip(machine, position, strip);
     }
-    position[axis] -= layers;
+    position[axis] = begin;
 }
 
 static void run_strips(const void *argument, Tasks *tasks) {
@@ -86,7 +90,7 @@ static void run_strips(const void *argument, Tasks *tasks) {
         int64_t position[CPU_MAX_AXES] = {0};
         locate_strip(job, first, position);
         for (int64_t i = smaller(job->strips_per_task, job->strip_count - first); i > 0; i--) {
-            if (machine->prefers_stacks) {
+            if (machine->stack_axis >= 0) {
                 run_stack(job, machine, position);
             } else {
                 machine_run_strip(machine, position, extent_at(job, position));
@@ -191,8 +195,8 @@ void run_map(const KernelLaunch *launch, const CpuMap *map) {
     for (int axis = 0; axis < job.domain.axis_count; axis++) {
         job.steps[axis] = machine_span(machine, axis);
     }
-    if (machine->prefers_stacks) {
-        job.steps[machine->row_axis - 1] = STACK_LAYERS;
+    if (machine->stack_axis >= 0) {
+        job.steps[machine->stack_axis] *= STACK_LAYERS;
     }
     count_strips(&job);
 

@@ -1,5 +1,5 @@
-// Operators that read where their data says. An index out of range is never followed, and
-// fails the run.
+// Operators that read where their data says. An index out of range never leads outside the
+// tensor, and fails the run.
 #include "builder/onnx/formula.h"
 
 // Sets one index of `source` from data, and returns whether it is in range.
@@ -7,8 +7,14 @@ static const Expr *place_index(const Call *call, const Tensor *data, int axis, c
                                Point *source) {
     const Expr *dim = data->shape.dims[axis];
     source->at[axis] = wrap_index(index, dim);
-    if (!expr_is_size(index) || dim->min == 0) {
+    if (dim->min == 0) {
         return expr_in_range(source->at[axis], dim);
+    }
+    if (!expr_is_size(index)) {
+        // A wrong index fails the run, so it only has to stay inside, which costs less than a
+        // guard.
+        source->at[axis] = expr_modulo(index, dim);
+        return number_like(index, 1);
     }
     // It is known before the run, so a wrong one can be an error, and the load needs no guard.
     const Expr *distance =

@@ -13,22 +13,19 @@ static bool has_no_gaps(const View *view, int columns) {
 }
 
 // Makes one long row of them where it can.
-static Operands arrange(const Machine *machine, const Register *reg, const View *out) {
-    Operands operands = {.out = *out, .extent = machine_extent(machine, reg->varies)};
-    bool is_flat = has_no_gaps(out, operands.extent.columns);
+static void arrange(const Machine *machine, const Register *reg, const View *out,
+                    Operands *operands) {
+    Extent extent = machine_extent(machine, reg->varies);
+    bool is_flat = has_no_gaps(out, extent.columns);
     for (int i = 0; i < reg->argument_count; i++) {
-        View *argument = &operands.arguments[i];
-        *argument = reg->arguments[i]->view;
-        is_flat &= has_no_gaps(argument, operands.extent.columns);
-        if (reg->varies == BY_ROW) {
-            argument->column_step = argument->row_step;
-        }
+        const View *view = &reg->arguments[i]->view;
+        is_flat &= has_no_gaps(view, extent.columns);
+        operands->arguments[i] = (View){view->data, view->row_step,
+                                        reg->varies == BY_ROW ? view->row_step : view->column_step};
     }
-    if (is_flat || reg->varies == BY_ROW) {
-        operands.extent = (Extent){1, operands.extent.rows * operands.extent.columns};
-    }
-    operands.out.column_step = 1;
-    return operands;
+    bool is_one_row = is_flat || reg->varies == BY_ROW;
+    operands->extent = is_one_row ? (Extent){1, extent.rows * extent.columns} : extent;
+    operands->out = (View){out->data, out->row_step, 1};
 }
 
 static void select_by_row(const Kernels *kernels, size_t size, const Operands *operands) {
@@ -101,10 +98,12 @@ void machine_compute(const Machine *machine, const Register *reg, const View *ou
         return;
     }
     const Kernels *kernels = machine->launch->kernels;
-    Operands operands = arrange(machine, reg, out);
+    Operands operands;
+    arrange(machine, reg, out, &operands);
     if (reg->argument_count == FUSED_CHOICE_ARGUMENTS) {
         kernels->choose(reg->comparison, operands.arguments, &operands.out, operands.extent);
-    } else if (reg->op == OP_SELECT && !operands.arguments[0].column_step) {
+    } else if (reg->op == OP_SELECT && reg->arguments[0]->type == VALUE_INTEGER &&
+               !operands.arguments[0].column_step) {
         select_by_row(kernels, value_bytes(reg->type), &operands);
     } else if (reg->op != OP_SELECT && reg->argument_count == FUSED_ARITHMETIC_ARGUMENTS) {
         kernels->apply_two(reg->first_op, reg->op, operands.arguments, &operands.out,

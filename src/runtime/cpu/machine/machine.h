@@ -57,7 +57,7 @@ struct Register {
     uint32_t last_use;
     uint32_t slot; // if it is transient
     uint8_t op;
-    uint8_t type; // a ValueType, or VALUE_FLAG
+    uint8_t type; // a ValueType, or a narrower integer
     uint8_t argument_count;
     uint8_t comparison; // of a fused choice
     uint8_t first_op;   // of fused arithmetic
@@ -90,8 +90,9 @@ typedef struct Machine {
     // Each level of reductions takes a pass over the reduced axes, and the outputs take the last.
     int pass_count;
     bool spans_reduced_axes; // one strip does, and so a single pass does it all
-    // Whether a strip should go through the layers, the axis before the rows, before the next does.
-    bool prefers_stacks;
+    // An axis that a strip should go along before the next begins, to reuse what it computed; or
+    // -1.
+    int stack_axis;
 
     int64_t position[CPU_MAX_AXES]; // of the strip's first element
     Extent strip;
@@ -153,6 +154,11 @@ static inline void view_set(const View *view, ValueType type, int row, int colum
 // Lays a machine out in `memory`, which has the bytes that the formula's launch was promised.
 Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,
                         void *memory, size_t bytes);
+
+// ---- narrowing.c ----
+
+// The type of register that is enough for all of a formula's integers.
+int narrowest_integers(const KernelLaunch *launch, const CpuFormula *formula);
 
 // ---- storage.c ----
 

@@ -19,8 +19,45 @@ ALWAYS_INLINE void look_up_row(const void *from, const int64_t *offsets, char *t
     }
 }
 
+// Where the rows share their guards, a column that is not valid reads one that is, and is then
+// filled. No row has to look at the guards.
+ALWAYS_INLINE void pick_shared_columns(Place place, const void *fill, View out, Extent extent,
+                                       size_t size) {
+    int64_t offsets[CHUNK_COLUMNS];
+    uint16_t holes[CHUNK_COLUMNS];
+    int hole_count = 0;
+    int64_t safe = 0;
+    for (int i = 0; i < extent.columns; i++) {
+        bool is_valid = integer_at(&place.column_is_valid, 0, i);
+        offsets[i] = offset_in_row(&place, 0, i);
+        safe = is_valid ? offsets[i] : safe;
+        holes[hole_count] = (uint16_t)i;
+        hole_count += !is_valid;
+    }
+    for (int k = 0; k < hole_count; k++) {
+        offsets[holes[k]] = safe;
+    }
+    for (int row = 0; row < extent.rows; row++) {
+        char *to = element_at(out.data, row * out.row_step, size);
+        if (hole_count < extent.columns) {
+            look_up_row(row_start(&place, row), offsets, to, extent.columns, size);
+        }
+        for (int k = 0; k < hole_count; k++) {
+            memcpy(to + holes[k] * size, fill, size);
+        }
+    }
+}
+
 ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent extent, size_t size) {
     bool is_guarded = place.has_column_guard;
+    if (is_guarded && !place.has_row_guard && extent.rows > 2 && rows_are_alike(&place)) {
+        for (int column = 0; column < extent.columns; column += CHUNK_COLUMNS) {
+            pick_shared_columns(place_from(place, 0, column), fill, view_from(out, 0, column, size),
+                                part_at(extent, (Extent){extent.rows, CHUNK_COLUMNS}, 0, column),
+                                size);
+        }
+        return;
+    }
     ptrdiff_t step = place.linear.column_step;
     ptrdiff_t offset_step = place.column_offsets.column_step;
     ptrdiff_t guard_step = place.column_is_valid.column_step;
@@ -32,7 +69,7 @@ ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent ext
             }
             continue;
         }
-        const void *from = element_at(place.elements, row_start(&place, row), size);
+        const void *from = row_start(&place, row);
         const int64_t *offsets = view_from(place.column_offsets, row, 0, sizeof(int64_t)).data;
         const int64_t *guards = view_from(place.column_is_valid, row, 0, sizeof(int64_t)).data;
         if (!is_guarded && step == 1 && !place.has_column_offsets) {
@@ -53,7 +90,7 @@ ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent ext
 void machine_pick(const Kernels *kernels, const Place *place, const View *out, Extent extent) {
     const uint64_t zero = 0;
     if (is_linear(place) && !is_guarded(place)) {
-        View from = linear_view(place);
+        View from = place->linear;
         kernels->move(&from, out, extent, place->size);
     } else if (place->size == sizeof(float)) {
         const void *fill = place->type == THIMBLE_FLOAT32 ? (const void *)&place->fill : &zero;

@@ -13,13 +13,11 @@ enum {
 static int64_t no_offset = 0;
 static int64_t always_valid = 1;
 
-// `linear` counts elements from `start`, and both offsets add to that.
+// Both offsets add to where `linear` puts an element.
 typedef struct Place {
     thimble_type type;
     size_t size; // of an element
     int zero;
-    void *elements;
-    int64_t start;
     View linear;
     View row_offsets;
     View column_offsets;
@@ -36,30 +34,34 @@ static inline View view_or(const Register *reg, int64_t *otherwise) {
     return reg ? reg->view : (View){otherwise};
 }
 
-// Either register may be NULL.
-static inline Place place_of(const Machine *machine, const CpuAccess *access,
-                             const Register *row_offset, const Register *column_offset) {
+// The strip in a tensor, given a further offset that does not vary, or NULL.
+static inline View strip_view(const Machine *machine, const CpuAccess *access,
+                              const Register *offset, size_t size) {
     const KernelLaunch *launch = machine->launch;
-    Place place = {.type = access->element_type,
-                   .size = type_size(access->element_type),
-                   .zero = access->zero,
-                   .elements = launch_operand(launch, access->operand),
-                   .start =
-                       access_offset(launch, access, machine->position, machine->domain.axis_count),
-                   .linear = {NULL, machine_stride(machine, access, machine->row_axis),
-                              machine_stride(machine, access, machine->column_axis)},
-                   .row_offsets = {&no_offset},
-                   .column_offsets = view_or(column_offset, &no_offset),
-                   .has_column_offsets = column_offset != NULL,
-                   .row_is_valid = {&always_valid},
-                   .column_is_valid = {&always_valid}};
-    if (row_offset && row_offset->varies) {
-        place.row_offsets = row_offset->view;
-        place.has_row_offsets = true;
-    } else if (row_offset) {
-        place.start = (int64_t)((uint64_t)place.start + *(const uint64_t *)row_offset->view.data);
-    }
-    return place;
+    uint64_t start =
+        (uint64_t)access_offset(launch, access, machine->position, machine->domain.axis_count);
+    start += offset ? *(const uint64_t *)offset->view.data : 0;
+    return (View){element_at(launch_operand(launch, access->operand), (int64_t)start, size),
+                  machine_stride(machine, access, machine->row_axis),
+                  machine_stride(machine, access, machine->column_axis)};
+}
+
+// Either register may be NULL. It sets each field in turn, which is far faster than clearing them.
+static inline void find_place(const Machine *machine, const CpuAccess *access,
+                              const Register *row_offset, const Register *column_offset,
+                              Place *place) {
+    place->type = access->element_type;
+    place->size = type_size(access->element_type);
+    place->zero = access->zero;
+    place->has_row_offsets = row_offset && row_offset->varies;
+    place->has_column_offsets = column_offset != NULL;
+    place->linear =
+        strip_view(machine, access, place->has_row_offsets ? NULL : row_offset, place->size);
+    place->row_offsets = view_or(place->has_row_offsets ? row_offset : NULL, &no_offset);
+    place->column_offsets = view_or(column_offset, &no_offset);
+    place->row_is_valid = place->column_is_valid = (View){&always_valid};
+    place->has_row_guard = place->has_column_guard = false;
+    place->fill = 0;
 }
 
 static inline bool is_linear(const Place *place) {
@@ -70,16 +72,13 @@ static inline bool is_guarded(const Place *place) {
     return place->has_row_guard || place->has_column_guard;
 }
 
-static inline View linear_view(const Place *place) {
-    View view = place->linear;
-    view.data = element_at(place->elements, place->start, place->size);
-    return view;
+static inline bool rows_are_alike(const Place *place) {
+    return !place->column_offsets.row_step && !place->column_is_valid.row_step;
 }
 
 // The same place, counted from another corner.
 static inline Place place_from(Place place, int row, int column) {
-    place.start = (int64_t)((uint64_t)place.start + (uint64_t)(row * place.linear.row_step +
-                                                               column * place.linear.column_step));
+    place.linear = view_from(place.linear, row, column, place.size);
     place.row_offsets = view_from(place.row_offsets, row, 0, sizeof(int64_t));
     place.column_offsets = view_from(place.column_offsets, row, column, sizeof(int64_t));
     place.row_is_valid = view_from(place.row_is_valid, row, 0, sizeof(int64_t));
@@ -109,13 +108,14 @@ static inline int64_t integer_at(const View *view, int row, int column) {
     return ((const int64_t *)view->data)[row * view->row_step + column * view->column_step];
 }
 
-static inline int64_t row_start(const Place *place, int row) {
-    return (int64_t)((uint64_t)place->start + (uint64_t)(row * place->linear.row_step) +
-                     (uint64_t)integer_at(&place->row_offsets, row, 0));
+static inline void *row_start(const Place *place, int row) {
+    return element_at(view_from(place->linear, row, 0, place->size).data,
+                      integer_at(&place->row_offsets, row, 0), place->size);
 }
 
 static inline int64_t offset_in_row(const Place *place, int row, int column) {
-    return column * place->linear.column_step + integer_at(&place->column_offsets, row, column);
+    return (int64_t)((uint64_t)(column * place->linear.column_step) +
+                     (uint64_t)integer_at(&place->column_offsets, row, column));
 }
 
 static inline ByteRows byte_rows(const Place *place, const View *bytes) {

@@ -45,11 +45,10 @@ static void find_columns(const Place *place, int begin, int end, Columns *column
 
 static void gather_run(const Kernels *kernels, const Place *place, int64_t offset, int column,
                        const View *out, Extent extent) {
-    Gather gather = {
-        .from = {float_at(place->elements, place->start + offset), place->linear.row_step, 1},
-        .offsets = place->row_offsets,
-        .is_valid = place->row_is_valid,
-        .fill = place->fill};
+    Gather gather = {.from = {float_at(place->linear.data, offset), place->linear.row_step, 1},
+                     .offsets = place->row_offsets,
+                     .is_valid = place->row_is_valid,
+                     .fill = place->fill};
     View to = {(float *)out->data + column, out->row_step, 1};
     kernels->gather_rows(&gather, &to, extent);
 }
@@ -68,7 +67,7 @@ static void copy_columns(const Kernels *kernels, const Place *place, const Colum
     }
     for (int row = 0; row < rows; row++) {
         if (integer_at(&place->row_is_valid, row, 0)) {
-            const float *from = float_at(place->elements, row_start(place, row));
+            const float *from = row_start(place, row);
             float *to = (float *)out->data + row * out->row_step;
             for (int i = 0; i < columns->count; i++) {
                 to[columns->places[i]] = *float_at(from, columns->offsets[i]);
@@ -84,8 +83,14 @@ static uint64_t sample_rise(const Place *place, int columns) {
         return LONG_RUN;
     }
     const uint64_t *offsets = place->column_offsets.data;
-    int middle = columns / 2;
-    return middle < LONG_RUN ? UINT64_MAX : offsets[middle] - offsets[middle - LONG_RUN];
+    if (columns < 2 * LONG_RUN + 2) {
+        return UINT64_MAX;
+    }
+    // One sample may span the end of a run.
+    const uint64_t *middle = offsets + columns / 2;
+    uint64_t before = middle[-1] - middle[-1 - LONG_RUN];
+    uint64_t after = middle[LONG_RUN] - middle[0];
+    return before < after ? before : after;
 }
 
 // For float32 whose columns follow one pattern in every row, as in a concatenation. It fills
@@ -102,20 +107,23 @@ static void gather_columns(const Kernels *kernels, Place *place, const View *out
 }
 
 static void read_floats(const Kernels *kernels, Place *place, const View *out, Extent extent) {
-    View source = linear_view(place);
+    View source = place->linear;
     if (is_linear(place) && !is_guarded(place)) {
         kernels->copy(&source, out, extent);
         return;
     }
-    bool rows_are_alike = !place->column_offsets.row_step && !place->column_is_valid.row_step;
     uint64_t rise = sample_rise(place, extent.columns);
+    // Looking for runs pays only if many rows share them.
+    bool stretches =
+        rise < LONG_RUN || (rise == LONG_RUN && extent.columns > LONG_RUN * extent.rows &&
+                            place->has_column_offsets && !place->linear.column_step);
     if (has_whole_rows(place)) {
         gather_run(kernels, place, 0, 0, out, extent);
-    } else if (rows_are_alike && rise < LONG_RUN && !is_guarded(place)) {
+    } else if (rows_are_alike(place) && stretches && !is_guarded(place)) {
         Gather gather = {.from = source, .offsets = place->row_offsets};
         kernels->stretch_rows(&gather, place->column_offsets.data, out, extent);
-    } else if (rows_are_alike && extent.rows > 1 && out->data != source.data &&
-               (rise == LONG_RUN || (place->has_column_guard && extent.rows >= LONG_RUN))) {
+    } else if (rows_are_alike(place) && rise == LONG_RUN && extent.rows > 1 &&
+               out->data != source.data) {
         gather_columns(kernels, place, out, extent);
     } else {
         machine_pick(kernels, place, out, extent);
@@ -154,7 +162,7 @@ static void read_whole_rows(const Kernels *kernels, const Place *place, ValueTyp
         Extent part = {end - row, extent.columns};
         if (is_valid) {
             View from = place->linear;
-            from.data = element_at(place->elements, row_start(place, row), place->size);
+            from.data = row_start(place, row);
             widen_rows(kernels, place, type, &from, &to, part);
         } else {
             float fill = place->fill;
@@ -202,12 +210,14 @@ void machine_read(const Machine *machine, Register *reg, const View *out) {
     Register *const *arguments = reg->arguments;
     const Register *row_guard = unless_always_true(machine, arguments[READ_ROW_IS_VALID]);
     const Register *column_guard = unless_always_true(machine, arguments[READ_COLUMN_IS_VALID]);
-    Place place =
-        place_of(machine, reg->access, arguments[READ_ROW_OFFSET], arguments[READ_COLUMN_OFFSET]);
     if (reg->may_point && !row_guard && !column_guard) {
-        reg->view = linear_view(&place);
+        reg->view =
+            strip_view(machine, reg->access, arguments[READ_ROW_OFFSET], value_bytes(reg->type));
         return;
     }
+    Place place;
+    find_place(machine, reg->access, arguments[READ_ROW_OFFSET], arguments[READ_COLUMN_OFFSET],
+               &place);
     place.row_is_valid = view_or(row_guard, &always_valid);
     place.column_is_valid = view_or(column_guard, &always_valid);
     place.has_row_guard = row_guard != NULL;

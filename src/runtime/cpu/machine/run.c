@@ -19,8 +19,8 @@ static void fill_index(const Machine *machine, const Register *reg) {
 
 static void fill_size(const Machine *machine, const Register *reg) {
     SizeId size = machine->formula->instructions[reg - machine->registers].arguments[0];
-    if (reg->type == VALUE_FLAG) {
-        *(uint8_t *)reg->view.data = (uint8_t)launch_size(machine->launch, size);
+    if (reg->type >= VALUE_TYPE_COUNT) { // the host is little-endian
+        memcpy(reg->view.data, &machine->launch->sizes[size], value_bytes(reg->type));
     } else {
         view_set(&reg->view, reg->type, 0, 0, machine->launch->sizes[size]);
     }
@@ -216,7 +216,7 @@ static void run_layers(Machine *machine, const int64_t *position, int first_laye
 
 void machine_run_block(Machine *machine, const int64_t *position, int layers, Extent extent,
                        Image image) {
-    int step = machine->prefers_stacks ? layers : 1;
+    int step = machine->stack_axis == machine->row_axis - 1 ? layers : 1;
     for (int layer = 0; layer < layers; layer += step) {
         run_layers(machine, position, layer, layer + step, extent, image);
     }

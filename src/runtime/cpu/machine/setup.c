@@ -286,46 +286,29 @@ static void merge_passes(Machine *machine) {
     }
 }
 
-// Whether index arithmetic along the strip is worth keeping from one layer to the next.
-static bool reuses_across_layers(const Machine *machine) {
-    if (machine->row_axis == 0 || machine_reduces(machine, machine->row_axis - 1)) {
-        return false;
-    }
-    int reused = 0;
+// How many computed values vary along the strip, but not along `axis`.
+static int count_reusable(const Machine *machine, int axis, unsigned directions) {
+    int count = 0;
     for (uint32_t i = 0; i < machine->register_count; i++) {
         const Register *reg = &machine->registers[i];
-        reused += reg->passes && reg->varies && reg->op != OP_READ &&
-                  !(reg->triggers & (ON_EVERY_STRIP | 1U << (machine->row_axis - 1)));
+        count += reg->passes && reg->varies & directions && reg->op != OP_READ &&
+                 !(reg->triggers & (ON_EVERY_STRIP | 1U << axis));
     }
-    return reused >= WORTH_REUSING && !machine->domain.reduced;
+    return count;
 }
 
-static bool is_logic(const KernelLaunch *launch, const CpuInstruction *instruction) {
-    const uint32_t *arguments = instruction->arguments;
-    switch (instruction->op) {
-    case OP_SYMBOL:
-        return instruction->type == VALUE_INTEGER &&
-               (uint64_t)launch_size(launch, arguments[0]) <= 1;
-    case OP_READ:
-        return arguments[0] == CPU_NONE && arguments[1] == CPU_NONE;
-    default:
-        return instruction->op == OP_AND || instruction->op == OP_OR || instruction->op == OP_XOR ||
-               instruction->op == OP_EQUAL;
+static int choose_stack_axis(const Machine *machine) {
+    int layer_axis = machine->row_axis - 1;
+    if (machine->domain.reduced) {
+        return -1;
     }
-}
-
-// Logic from booleans to a boolean needs only a byte for each value.
-static bool fits_flags(const KernelLaunch *launch, const CpuFormula *formula) {
-    const CpuOutput *output = &formula->outputs[0];
-    bool fits = formula->counts.outputs == 1 && output->offset == CPU_NONE &&
-                formula->instructions[output->value].op != OP_READ;
-    for (uint32_t i = 0; fits && i < formula->counts.accesses; i++) {
-        fits = formula->accesses[i].element_type == THIMBLE_BOOL;
+    if (layer_axis >= 0 && count_reusable(machine, layer_axis, BY_BOTH) >= WORTH_REUSING) {
+        return layer_axis;
     }
-    for (uint32_t i = 0; fits && i < formula->counts.instructions; i++) {
-        fits = is_logic(launch, &formula->instructions[i]);
-    }
-    return fits;
+    bool cuts_rows = machine->capacity.columns < machine->domain.extents[machine->column_axis];
+    return cuts_rows && count_reusable(machine, machine->row_axis, BY_COLUMN) >= WORTH_REUSING
+               ? machine->row_axis
+               : -1;
 }
 
 Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,
@@ -339,11 +322,11 @@ Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, c
                          .registers = (Register *)(machine + 1),
                          .register_count = formula->counts.instructions,
                          .moved = ON_FIRST_STRIP};
-    bool uses_flags = fits_flags(launch, formula);
+    int integer_type = narrowest_integers(launch, formula);
     for (uint32_t i = 0; i < machine->register_count; i++) {
         decode(machine, &machine->registers[i], &formula->instructions[i]);
-        if (uses_flags) {
-            machine->registers[i].type = VALUE_FLAG;
+        if (machine->registers[i].type == VALUE_INTEGER) {
+            machine->registers[i].type = (uint8_t)integer_type;
         }
         fuse(machine, &machine->registers[i]);
         classify(machine, &machine->registers[i]);
@@ -351,9 +334,9 @@ Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, c
     assign_passes(machine);
     mark_transients(machine);
     mark_direct_output(machine);
-    machine->prefers_stacks = reuses_across_layers(machine);
 
     machine_lay_out(machine, bytes);
+    machine->stack_axis = choose_stack_axis(machine);
     machine->spans_reduced_axes = strip_spans_reduced_axes(machine);
     if (machine->spans_reduced_axes) {
         merge_passes(machine);

@@ -6,7 +6,8 @@
 enum {
     STORAGE_ALIGNMENT = 64,
     MAX_STRIP_ELEMENTS = 4096,
-    SQUARE_COLUMNS = 64, // for strips that gain from having many rows
+    MAX_UNSTORED_ELEMENTS = 16384, // of a strip that goes straight from tensor to tensor
+    SQUARE_COLUMNS = 64,           // for strips that gain from having many rows
     MAX_FREE_SLOTS = 12
 };
 
@@ -24,7 +25,7 @@ typedef struct Slots {
 
 // The bytes of storage for each element of a strip, and of its rows and columns.
 typedef struct Footprint {
-    Slots slots[BY_BOTH + 1][2]; // by what varies, and then floats or others
+    Slots slots[BY_BOTH + 1][3]; // by what varies, and then values of 1, 4 or 8 bytes
     size_t element_bytes[BY_BOTH + 1];
     size_t arrays;
 } Footprint;
@@ -40,7 +41,7 @@ static size_t element_bytes(const Machine *machine, const Register *reg) {
 }
 
 static Slots *slots_for(Footprint *footprint, const Register *reg) {
-    return &footprint->slots[reg->varies][reg->type != VALUE_FLOAT];
+    return &footprint->slots[reg->varies][value_bytes(reg->type) / 4];
 }
 
 // An instruction may take over the slot of its own argument: both go element by element.
@@ -101,8 +102,11 @@ static Extent choose_capacity(const Machine *machine, const Footprint *footprint
     int64_t room = (int64_t)bytes - (int64_t)(footprint->arrays * STORAGE_ALIGNMENT);
     room = larger(room - (int64_t)(each[0] + each[BY_ROW]), 0);
 
+    bool is_unstored =
+        !each[BY_BOTH] && !each[BY_COLUMN] && !machine->domain.reduced && !transposes(machine);
+    int64_t most_elements = is_unstored ? MAX_UNSTORED_ELEMENTS : MAX_STRIP_ELEMENTS;
     int64_t most_columns = room / larger((int64_t)(each[BY_COLUMN] + each[BY_BOTH]), 1);
-    most_columns = larger(smaller(most_columns, MAX_STRIP_ELEMENTS), 1);
+    most_columns = larger(smaller(most_columns, most_elements), 1);
     bool reduces_columns = machine_reduces(machine, machine->column_axis);
     if (rows > 1 && !reduces_columns &&
         (machine_reduces(machine, machine->row_axis) || transposes(machine))) {
@@ -117,7 +121,7 @@ static Extent choose_capacity(const Machine *machine, const Footprint *footprint
 
     room += (int64_t)each[BY_ROW] - columns * (int64_t)each[BY_COLUMN];
     int64_t most_rows = room / larger((int64_t)each[BY_ROW] + columns * (int64_t)each[BY_BOTH], 1);
-    most_rows = larger(smaller(most_rows, MAX_STRIP_ELEMENTS / columns), 1);
+    most_rows = larger(smaller(most_rows, most_elements / columns), 1);
     return (Extent){(int)even_part(rows, most_rows, 1), (int)columns};
 }
 

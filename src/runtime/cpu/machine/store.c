@@ -3,20 +3,17 @@
 
 #include <string.h>
 
-static Place output_place(const Machine *machine, const CpuOutput *output) {
-    const Register *offset =
-        output->offset == CPU_NONE ? NULL : &machine->registers[output->offset];
-    bool by_column = offset && offset->varies & BY_COLUMN;
-    return place_of(machine, &machine->formula->accesses[output->access], by_column ? NULL : offset,
-                    by_column ? offset : NULL);
+static const Register *further_offset(const Machine *machine, const CpuOutput *output) {
+    return output->offset == CPU_NONE ? NULL : &machine->registers[output->offset];
 }
 
 View machine_output_view(const Machine *machine, const CpuOutput *output) {
     if (output->access == CPU_NONE) {
         return machine->block;
     }
-    Place place = output_place(machine, output);
-    return linear_view(&place);
+    const CpuAccess *access = &machine->formula->accesses[output->access];
+    return strip_view(machine, access, further_offset(machine, output),
+                      type_size(access->element_type));
 }
 
 static Extent output_extent(const Machine *machine) {
@@ -32,7 +29,7 @@ static Extent output_extent(const Machine *machine) {
 
 // For elements that are already as they are stored.
 static void put(const Kernels *kernels, const View *from, const Place *place, Extent extent) {
-    View to = linear_view(place);
+    View to = place->linear;
     if (is_linear(place)) {
         if (to.data != from->data) {
             kernels->move(from, &to, extent, place->size);
@@ -41,7 +38,7 @@ static void put(const Kernels *kernels, const View *from, const Place *place, Ex
     }
     for (int row = 0; row < extent.rows; row++) {
         View line = view_from(*from, row, 0, place->size);
-        to.data = element_at(place->elements, row_start(place, row), place->size);
+        to.data = row_start(place, row);
         if (!place->has_column_offsets) {
             kernels->move(&line, &to, (Extent){1, extent.columns}, place->size);
             continue;
@@ -73,7 +70,7 @@ static void store_whole_rows(const Kernels *kernels, const Register *value, cons
     for (int row = 0; row < extent.rows; row += rows_together) {
         View from = view_from(value->view, row, 0, value_bytes(value->type));
         View to = place->linear;
-        to.data = element_at(place->elements, row_start(place, row), place->size);
+        to.data = row_start(place, row);
         narrow_rows(kernels, place, value->type, &from, &to,
                     (Extent){rows_together, extent.columns});
     }
@@ -120,7 +117,11 @@ void machine_store(const Machine *machine, const CpuOutput *output) {
         }
         return;
     }
-    Place place = output_place(machine, output);
+    const Register *offset = further_offset(machine, output);
+    bool by_column = offset && offset->varies & BY_COLUMN;
+    Place place;
+    find_place(machine, &machine->formula->accesses[output->access], by_column ? NULL : offset,
+               by_column ? offset : NULL, &place);
     if (place.size == value_bytes(value->type)) {
         put(kernels, &value->view, &place, extent);
     } else if (place.linear.column_step == 1 && value->view.column_step == 1 &&

@@ -173,6 +173,10 @@ static void gather_rows(const Gather *shared_gather, const View *shared_to, Exte
     }
 }
 
+enum {
+    STRETCH_COLUMNS = 512
+};
+
 // Whether LANES offsets lie between the first and the last, and those two within a vector.
 INLINE bool are_close(const int64_t *offsets, Words *lanes) {
     uint64_t first = (uint64_t)offsets[0];
@@ -188,32 +192,60 @@ INLINE bool are_close(const int64_t *offsets, Words *lanes) {
     return !is_far;
 }
 
+// How each vector of some columns is made from a row: by one load and a permutation, or if its
+// `span` is 0 an element at a time.
+typedef struct Stretch {
+    Words lanes[STRETCH_COLUMNS / LANES];
+    uint8_t spans[STRETCH_COLUMNS / LANES];
+} Stretch;
+
+INLINE void stretch_row(const Stretch *stretch, const float *from, const int64_t *columns,
+                        float *to, int count) {
+    for (int i = 0, k = 0; i < count; i += LANES, k++) {
+        const float *first = float_at(from, columns[i]);
+        if (stretch->spans[k] == LANES) {
+            vector_store(to + i, vector_permute(vector_load(first), stretch->lanes[k]));
+        } else if (stretch->spans[k]) {
+            Vector near = vector_load_first(first, stretch->spans[k]);
+            vector_store(to + i, vector_permute(near, stretch->lanes[k]));
+        } else {
+            for (int lane = 0; lane < lanes_of(count - i); lane++) {
+                to[i + lane] = *float_at(from, columns[i + lane]);
+            }
+        }
+    }
+}
+
 static void stretch_rows(const Gather *shared_gather, const int64_t *columns, const View *shared_to,
                          Extent extent) {
     const Gather gather = *shared_gather;
     const View to = *shared_to;
     const int64_t *offsets = gather.offsets.data;
-    for (int done = 0; done < extent.columns; done += LANES) {
-        // The last vector overlaps the one before it where it can.
-        int i = done + LANES > extent.columns && done > 0 ? extent.columns - LANES : done;
-        int count = lanes_of(extent.columns - i);
-        Words lanes = {0};
-        int span = count == LANES && are_close(columns + i, &lanes)
-                       ? (int)(columns[i + LANES - 1] - columns[i]) + 1
-                       : 0;
+    int64_t last = columns[extent.columns - 1]; // whatever lies before it may be loaded
+    for (int begin = 0; begin < extent.columns; begin += STRETCH_COLUMNS) {
+        int count =
+            extent.columns - begin < STRETCH_COLUMNS ? extent.columns - begin : STRETCH_COLUMNS;
+        Stretch stretch;
+        for (int i = 0, k = 0; i < count; i += LANES, k++) {
+            const int64_t *some = columns + begin + i;
+            stretch.spans[k] = 0;
+            if (i + LANES <= count && are_close(some, &stretch.lanes[k])) {
+                stretch.spans[k] =
+                    (uint8_t)(last - *some >= LANES ? LANES : some[LANES - 1] - *some + 1);
+            }
+        }
+        const float *previous = NULL;
         for (ptrdiff_t row = 0; row < extent.rows; row++) {
             const float *from =
                 float_at(gather.from.data,
                          row * gather.from.row_step + offsets[row * gather.offsets.row_step]);
-            float *target = (float *)to.data + row * to.row_step + i;
-            if (span) {
-                Vector near = vector_load_first(float_at(from, columns[i]), span);
-                vector_store(target, vector_permute(near, lanes));
-                continue;
+            float *target = (float *)to.data + row * to.row_step + begin;
+            if (from == previous) {
+                copy_run(target - to.row_step, target, count);
+            } else {
+                stretch_row(&stretch, from, columns + begin, target, count);
             }
-            for (int k = 0; k < count; k++) {
-                target[k] = *float_at(from, columns[i + k]);
-            }
+            previous = from;
         }
     }
 }

@@ -93,13 +93,21 @@ static Routine *const FLOAT_ROUTINES[OPERATION_COUNT] = {
     [OP_ASINH] = asinh_floats,    [OP_ACOSH] = acosh_floats,
     [OP_ATANH] = atanh_floats};
 
-static bool has_large_angle(const float *x, int count) {
-    int is_large = 0;
-    VECTORIZED_INTO(|, is_large)
+typedef union FloatBits {
+    float real;
+    int32_t bits;
+} FloatBits;
+
+// A NaN does too. Without their signs, floats are in the order of their bits.
+static bool any_exceeds(const float *x, int count, float limit) {
+    int32_t limit_bits = 0;
+    memcpy(&limit_bits, &limit, sizeof limit);
+    int32_t margins = 0;
+    VECTORIZED_INTO(|, margins)
     for (int i = 0; i < count; i++) {
-        is_large |= fabsf(x[i]) > LARGEST_ANGLE;
+        margins |= limit_bits - ((FloatBits){x[i]}.bits & INT32_MAX);
     }
-    return is_large;
+    return margins < 0;
 }
 
 // The C library takes the large angles and no others, so a result never depends on its neighbours.
@@ -107,7 +115,7 @@ static void apply_to_angles(Operation op, const View *angles, const View *out, E
     for (int y = 0; y < extent.rows; y++) {
         const float *x = (const float *)angles->data + y * angles->row_step;
         float *results = (float *)out->data + y * out->row_step;
-        int count = has_large_angle(x, extent.columns) ? 1 : extent.columns;
+        int count = any_exceeds(x, extent.columns, LARGEST_ANGLE) ? 1 : extent.columns;
         for (int i = 0; i < extent.columns; i += count) {
             if (fabsf(x[i]) > LARGEST_ANGLE) {
                 Value angle = {.real = x[i]};

@@ -131,7 +131,7 @@ INLINE View with_column_step(View view, ptrdiff_t step) {
     return (View){view.data, view.row_step, step};
 }
 
-// A scale and a shift have loops of their own, with no tests of what varies.
+// A scale and a shift, and a weighted sum, have loops of their own, with no tests of what varies.
 INLINE void operate_twice(Operation first, Operation second, const View *arguments, View out,
                           Extent extent) {
     const View a = arguments[0];
@@ -142,6 +142,9 @@ INLINE void operate_twice(Operation first, Operation second, const View *argumen
                               with_column_step(c, 0), out, extent);
     } else if (a.column_step && b.column_step && c.column_step) {
         operate_twice_on_rows(first, second, with_column_step(a, 1), with_column_step(b, 1),
+                              with_column_step(c, 1), out, extent);
+    } else if (first == OP_MULTIPLY && second == OP_ADD && a.column_step && c.column_step) {
+        operate_twice_on_rows(first, second, with_column_step(a, 1), with_column_step(b, 0),
                               with_column_step(c, 1), out, extent);
     } else {
         operate_twice_on_rows(first, second, a, b, c, out, extent);

@@ -1,4 +1,4 @@
-// Arithmetic on 64-bit integers, and logic on bytes.
+// Arithmetic on integers, and logic.
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_INTEGERS_H
 #define THIMBLE_RUNTIME_CPU_SIMD_INTEGERS_H
 
@@ -34,14 +34,27 @@ ROUTINE(equal_flags, uint8_t, uint8_t, (a != 0) ^ (b == 0))
 static Routine *const FLAG_ROUTINES[OPERATION_COUNT] = {
     [OP_AND] = and_flags, [OP_OR] = or_flags, [OP_XOR] = xor_flags, [OP_EQUAL] = equal_flags};
 
+#define WRAPPING_ROUTINES(TABLE, name, Element)                                                    \
+    ROUTINE(add_##name, Element, Element, a + b)                                                   \
+    ROUTINE(multiply_##name, Element, Element, (a) * (b))                                          \
+    ROUTINE(and_##name, Element, Element, (a) & (b))                                               \
+    ROUTINE(or_##name, Element, Element, a | b)                                                    \
+    ROUTINE(xor_##name, Element, Element, a ^ b)                                                   \
+    static Routine *const TABLE[OPERATION_COUNT] = {[OP_ADD] = add_##name,                         \
+                                                    [OP_MULTIPLY] = multiply_##name,               \
+                                                    [OP_AND] = and_##name,                         \
+                                                    [OP_OR] = or_##name,                           \
+                                                    [OP_XOR] = xor_##name};
+
+WRAPPING_ROUTINES(LOW_BYTE_ROUTINES, low_bytes, uint8_t)
+WRAPPING_ROUTINES(LOW_WORD_ROUTINES, low_words, uint32_t)
+
 // ---- Division ----
 //
 // No instruction set divides vectors of integers. Below 2^50 doubles do: their rounded quotient
 // has the same floor.
 
-enum {
-    SMALL_BITS = 50
-};
+#define SMALL_LIMIT (1ULL << 50)
 
 INLINE double small_as_double(int64_t x) {
     return from_bits(bits_of(ROUNDER) + (uint64_t)x) - ROUNDER;
@@ -55,23 +68,25 @@ INLINE int64_t divide_small(Operation op, int64_t a, int64_t b) {
 
 ROUTINE(floor_divide_small, int64_t, int64_t, divide_small(OP_FLOOR_DIVIDE, a, b))
 ROUTINE(modulo_small, int64_t, int64_t, divide_small(OP_MODULO, a, b))
+ROUTINE(wrap_indices, int64_t, int64_t, a + (b & -(int64_t)(a < 0)))
 
 // What a view holds of a strip, without its repeats.
 INLINE Extent distinct_part(const View *view, Extent extent) {
     return (Extent){view->row_step ? extent.rows : 1, view->column_step ? extent.columns : 1};
 }
 
-static bool are_small(const View *view, Extent extent) {
+// Whether all are from -limit to limit - 1.
+static bool are_within(const View *view, Extent extent, uint64_t limit) {
     extent = distinct_part(view, extent);
     uint64_t bits = 0;
     for (int row = 0; row < extent.rows; row++) {
         const uint64_t *x = (const uint64_t *)view->data + row * view->row_step;
         VECTORIZED_INTO(|, bits)
         for (int i = 0; i < extent.columns; i++) {
-            bits |= x[i] + (1ULL << SMALL_BITS);
+            bits |= (x[i] + limit) | (limit - 1 - x[i]);
         }
     }
-    return bits >> (SMALL_BITS + 1) == 0;
+    return bits >> 63 == 0;
 }
 
 static bool divide_integers(Operation op, const View *arguments, const View *out, Extent extent) {
@@ -84,7 +99,13 @@ static bool divide_integers(Operation op, const View *arguments, const View *out
                     (View[]){arguments[0], {&bits}}, out, extent);
         return true;
     }
-    if (!are_small(&arguments[0], extent) || !are_small(&arguments[1], extent)) {
+    if (is_constant && divisor > 0 && op == OP_MODULO &&
+        are_within(&arguments[0], extent, (uint64_t)divisor)) {
+        run_routine(wrap_indices, signature, arguments, out, extent);
+        return true;
+    }
+    if (!are_within(&arguments[0], extent, SMALL_LIMIT) ||
+        !are_within(&arguments[1], extent, SMALL_LIMIT)) {
         return false;
     }
     run_routine(op == OP_MODULO ? modulo_small : floor_divide_small, signature, arguments, out,
@@ -94,34 +115,21 @@ static bool divide_integers(Operation op, const View *arguments, const View *out
 
 // ---- Reductions ----
 
-// Integers may be joined in any order.
+FOLD(sum_of_integers, int64_t, add_integers)
+FOLD(product_of_integers, int64_t, multiply_integers)
+FOLD(least_of_integers, int64_t, min_integers)
+FOLD(greatest_of_integers, int64_t, max_integers)
+
 static int64_t fold_integers(Operation step, int64_t total, const int64_t *x, int count) {
-    uint64_t wrapping = (uint64_t)total;
     switch (step) {
     case OP_MIN:
-        VECTORIZED_INTO(min, total)
-        for (int i = 0; i < count; i++) {
-            total = x[i] < total ? x[i] : total;
-        }
-        return total;
+        return least_of_integers(total, x, count);
     case OP_MAX:
-        VECTORIZED_INTO(max, total)
-        for (int i = 0; i < count; i++) {
-            total = x[i] > total ? x[i] : total;
-        }
-        return total;
+        return greatest_of_integers(total, x, count);
     case OP_ADD:
-        VECTORIZED_INTO(+, wrapping)
-        for (int i = 0; i < count; i++) {
-            wrapping += (uint64_t)x[i];
-        }
-        return (int64_t)wrapping;
+        return sum_of_integers(total, x, count);
     default:
-        VECTORIZED_INTO(*, wrapping)
-        for (int i = 0; i < count; i++) {
-            wrapping *= (uint64_t)x[i];
-        }
-        return (int64_t)wrapping;
+        return product_of_integers(total, x, count);
     }
 }
 

@@ -8,6 +8,8 @@
 enum {
     BLOCK = LANES < 4 ? 4 : LANES, // elements of 4 or 8 bytes
     BYTE_BLOCK = 4 * BLOCK,
+    REPEATED_WORDS = BYTE_BLOCK / 2, // hold any block: no routine has both bytes and 8-byte values
+    FOLD_LANES = 2 * BLOCK,
     MAX_ARGUMENTS = 3
 };
 
@@ -30,7 +32,7 @@ typedef void Routine(const Row *row);
     }                                                                                              \
     static void name(const Row *shared_row) {                                                      \
         enum {                                                                                     \
-            COUNT = sizeof(Out) == 1 ? BYTE_BLOCK : BLOCK                                          \
+            COUNT = sizeof(Out) == 1 || sizeof(A) == 1 ? BYTE_BLOCK : BLOCK                        \
         };                                                                                         \
         const Row row = *shared_row;                                                               \
         const A *as = row.arguments[0];                                                            \
@@ -59,16 +61,16 @@ typedef void Routine(const Row *row);
 #define FOLD(name, Element, routine)                                                               \
     static Element name(Element total, const Element *x, int count) {                              \
         int i = 0;                                                                                 \
-        if (count >= 2 * BLOCK) {                                                                  \
-            Element lanes[BLOCK];                                                                  \
+        if (count >= 2 * FOLD_LANES) {                                                             \
+            Element lanes[FOLD_LANES];                                                             \
             memcpy(lanes, x, sizeof lanes);                                                        \
-            for (i = BLOCK; i + BLOCK <= count; i += BLOCK) {                                      \
+            for (i = FOLD_LANES; i + FOLD_LANES <= count; i += FOLD_LANES) {                       \
                 VECTORIZED                                                                         \
-                for (int k = 0; k < BLOCK; k++) {                                                  \
+                for (int k = 0; k < FOLD_LANES; k++) {                                             \
                     lanes[k] = routine##_one(lanes[k], x[i + k], 0);                               \
                 }                                                                                  \
             }                                                                                      \
-            for (int k = 0; k < BLOCK; k++) {                                                      \
+            for (int k = 0; k < FOLD_LANES; k++) {                                                 \
                 total = routine##_one(total, lanes[k], 0);                                         \
             }                                                                                      \
         }                                                                                          \
@@ -103,7 +105,7 @@ typedef struct Signature {
 
 OUTLINE void run_routine(Routine *routine, Signature signature, const View *arguments,
                          const View *out, Extent extent) {
-    _Alignas(64) uint64_t blocks[MAX_ARGUMENTS][BLOCK];
+    _Alignas(64) uint64_t blocks[MAX_ARGUMENTS][REPEATED_WORDS];
     Row row = {.count = extent.columns};
     for (int y = 0; y < extent.rows; y++) {
         UNROLLED
@@ -119,7 +121,7 @@ OUTLINE void run_routine(Routine *routine, Signature signature, const View *argu
             if (!row.steps[k] && (y == 0 || arguments[k].row_step)) {
                 uint64_t bits = repeated_bits(start, size);
                 VECTORIZED
-                for (int i = 0; i < BLOCK; i++) {
+                for (int i = 0; i < REPEATED_WORDS; i++) {
                     blocks[k][i] = bits;
                 }
             }

@@ -1,6 +1,5 @@
 // Maps: chooses between the plain and the reducing kernel, and generates the plain one.
 #include "base/element.h"
-#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/targets/cuda/lower.h"
@@ -139,20 +138,9 @@ static Share with_neighbours(const Lowering *lowering, const AxisGroup *rows, co
     return *single;
 }
 
-// Many reads from where data says outweigh one store, so their order comes first.
-static void choose_order(const Node *map, bool has_windows, int *order) {
-    const Expr *largest = has_windows ? largest_load(map) : NULL;
-    const Expr *offset = largest ? tensor_offset(largest->tensor, largest->arguments + 1) : NULL;
-    if (offset && offset->contents & HAS_LOAD) {
-        order_by_strides(offset, map->extents, map->axis_count, order);
-    } else {
-        node_loop_order(map, order);
-    }
-}
-
 static Share choose_share(const Lowering *lowering, const Node *map, bool has_windows) {
     int order[MAX_AXES];
-    choose_order(map, has_windows, order);
+    node_loop_order(map, order);
     AxisGroup rows = axis_group(map, ~0U, order);
     Share share = share_out(&rows, choose_lanes(lowering, &rows), 1);
     while (!fits_registers(&share) && share.vector.lanes > 1) {
