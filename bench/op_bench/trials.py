@@ -53,8 +53,8 @@ def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession | None:
         return None
 
 
-def expected_outputs(case: Case, session: onnxruntime.InferenceSession | None) -> list[np.ndarray]:
-    return (session or ReferenceEvaluator(case.model())).run(None, case.inputs)  # type: ignore[return-value]
+def expected_outputs(case: Case, session: onnxruntime.InferenceSession | None) -> Any:
+    return (session or ReferenceEvaluator(case.model())).run(None, case.inputs)
 
 
 def difference(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import queue
+import time
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
 from typing import Any
@@ -45,7 +46,7 @@ class _Worker:
         self._connection.send((function, arguments))
         try:
             is_done = self._connection.poll(seconds)
-            result = self._connection.recv() if is_done else TrialError(f"over {seconds:g} s")
+            result = self._connection.recv() if is_done else TrialError(f"over {seconds:.0f} s")
         except (EOFError, ConnectionError):
             result = TrialError("crashed")
         if isinstance(result, TrialError):
@@ -58,8 +59,9 @@ class _Worker:
 class Workers:
     """One process on each set of cores. Threads may call at once, and wait for a free one."""
 
-    def __init__(self, cores: list[list[int]], seconds: float) -> None:
+    def __init__(self, cores: list[list[int]], seconds: float, deadline: float) -> None:
         self._seconds = seconds
+        self._deadline = deadline
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for each in cores:
             self._idle.put(_Worker(each))
@@ -67,6 +69,9 @@ class Workers:
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         worker = self._idle.get()
         try:
-            return worker.call(self._seconds, function, arguments)
+            left = self._deadline - time.monotonic()
+            if left <= 0:
+                raise TrialError("not started in time")
+            return worker.call(min(self._seconds, left), function, arguments)
         finally:
             self._idle.put(worker)
