@@ -77,15 +77,15 @@ def test_dynamic_quantisation_runs_on_bytes(device, weights, make, shape, count)
     assert products(device, model).count("bytes") == count
 
 
-@pytest.mark.parametrize(("depth", "kind"), [(500, "bytes"), (600, "integers")])
-def test_an_integer_result_is_exact(device, depth, kind):
+@pytest.mark.parametrize(("depth", "parts"), [(500, 1), (600, 2)])
+def test_an_integer_result_is_exact(device, depth, parts):
     """With 600 terms a sum can pass 2^24, where floats have no odd numbers."""
     x = randint(250, 256, 3, depth, dtype=np.uint8)
     weights = randint(-128, -120, depth, 20, dtype=np.int8)
     model = single("MatMulInteger", {"x": x}, {"w": weights})
     expected = {"y": x.astype(np.int32) @ weights.astype(np.int32)}
     device.check(model, {"x": x}, expected=expected)
-    assert products(device, model) == [kind]
+    assert products(device, model) == ["bytes"] * parts
 
 
 @pytest.mark.parametrize("group", [1, 2, 8])

@@ -34,6 +34,13 @@ typedef enum AlgorithmKind {
     // hidden and cell states. Past its length an item keeps its states and gives zeros; of length
     // 0, it ends with zeros. The second direction runs backwards.
     ALGORITHM_RECURRENCE,
+    // These two are kernels that the CPU chooses for other nodes; see the builder's cpu/dense.h.
+    // x[planes, height, width] and optional factors -> the maximum or sum of each window, times the
+    // factor of its place in the plane. All are float32.
+    ALGORITHM_POOL,
+    // left[batch, rows, depth] and right[batch, depth, columns] -> their products. All are float32,
+    // float64, int32 or int64.
+    ALGORITHM_MATMUL,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -156,6 +163,35 @@ static inline int gate_count(RecurrentCell cell) {
 
 enum {
     CPU_RECURRENCE_ITEMS = 24 // whose sums a thread's scratch holds
+};
+
+enum { // of each axis
+    POOL_INPUT,
+    POOL_OUTPUT,
+    POOL_TAPS,
+    POOL_STRIDE,
+    POOL_DILATION,
+    POOL_PADDING,
+    POOL_FACTOR_STEP,
+    POOL_AXIS_ARGUMENTS
+};
+
+enum {
+    POOL_OPERATION, // OP_REDUCE_MAX or OP_REDUCE_SUM
+    POOL_PLANES,
+    POOL_Y,
+    POOL_X = POOL_Y + POOL_AXIS_ARGUMENTS,
+    POOL_ARGUMENTS = POOL_X + POOL_AXIS_ARGUMENTS
+};
+
+enum {
+    MATMUL_BATCH,
+    MATMUL_ROWS,
+    MATMUL_COLUMNS,
+    MATMUL_DEPTH,
+    MATMUL_LEFT_STEP, // from one matrix to the next; 0 if there is one for all
+    MATMUL_RIGHT_STEP,
+    MATMUL_ARGUMENTS
 };
 
 #endif

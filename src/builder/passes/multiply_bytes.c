@@ -210,24 +210,18 @@ static bool is_only_converted(const Tensor *tensor, const Node *reader) {
     return is_converted;
 }
 
-// Whether a float is as good as the integer sum: it is exact, or the model rounds it anyway.
-static bool may_sum_in_floats(const Node *product, const Weights *weights,
-                              const NodeList *readers) {
-    const double exact_floats = 0x1p24;
-    const Tensor *output = product->outputs[0];
-    Node whole = node_as_product(product);
-    double terms = (double)node_extent_product(&whole, whole.reduced)->max;
-    double bound = terms * UINT8_MAX * (expr_is(weights->zero, 0) ? -INT8_MIN : UINT8_MAX);
-    const Expr *plain_sum =
-        expr_cast(expr_accumulator(output->graph, VALUE_INTEGER), THIMBLE_INT32);
-    if (product->values[0] != plain_sum || bound > INT32_MAX) {
-        return false;
-    }
-    bool is_rounded = output->output_index < 0;
+static bool is_plain_sum(const Node *product) {
+    const Expr *sum = expr_accumulator(product->left->graph, VALUE_INTEGER);
+    return product->values[0] == expr_cast(sum, THIMBLE_INT32);
+}
+
+// Whether a float is as good as the integer sum, because the model rounds that anyway.
+static bool is_rounded(const Tensor *sum, const NodeList *readers) {
+    bool is_converted = sum->output_index < 0;
     for (int i = 0; i < readers->count; i++) {
-        is_rounded &= is_only_converted(output, readers->items[i]);
+        is_converted &= is_only_converted(sum, readers->items[i]);
     }
-    return is_rounded || bound <= exact_floats;
+    return is_converted;
 }
 
 typedef struct Replacement {
@@ -259,22 +253,140 @@ static Node *store_floats(Node *product, const Expr *sum, const NodeList *reader
     return graph_map_node(integers, expr_convert(load_in_place(floats), VALUE_INTEGER));
 }
 
-// Returns a node that must follow the product, or NULL.
-static Node *rewrite_product(Node *product, const NodeList *readers) {
-    Weights weights;
-    if (!product->left || has_byte_weights(product) || !find_weights(product, &weights)) {
-        return NULL;
+// ---- Sums of integers ----
+
+enum {
+    EXACT_FLOATS = 1 << 24,
+    MOST_PARTS = 24,   // a map can read them all, and their total fits in int32
+    PART_MULTIPLE = 16 // kernels read that many channels at once
+};
+
+// Of a matmul, or the channels of a convolution.
+static const Expr *depth_of(const Node *product) {
+    bool is_conv = product->kind == NODE_CONV;
+    return is_conv ? product->conv.weights.dims[1] : product->extents[product->axis_count - 1];
+}
+
+// Narrows a product to a part of its depth.
+static void take_part(Node *product, int64_t begin, int64_t length) {
+    const Expr *extent = expr_integer(product->left->graph, length);
+    int axis = product->kind == NODE_CONV ? 1 : product->axis_count - 1;
+    const Expr *indices[MAX_AXES] = {0};
+    indices[axis] = expr_plus(expr_index(axis, extent), begin);
+    product->left = expr_substitute(product->left, indices, MAX_AXES);
+    product->right = expr_substitute(product->right, indices, MAX_AXES);
+    if (product->kind == NODE_CONV) {
+        product->conv.input.dims[1] = product->conv.weights.dims[1] = extent;
+    } else {
+        product->extents[axis] = extent;
     }
+}
+
+static bool is_centered_bytes(const Expr *operand) {
+    Decoding decoding;
+    return operand->tensor && is_decoded(operand->tensor, &decoding) && !decoding.scale;
+}
+
+// Differences of bytes are exact as floats, even as halves.
+static const Expr *read_as_float(const Expr *operand) {
+    Tensor *integers = operand->tensor;
+    Tensor *floats = graph_map(operand->graph, THIMBLE_FLOAT32, &integers->shape,
+                               expr_convert(inline_load(load_in_place(integers)), VALUE_FLOAT));
+    floats->keeps_fp32 = floats->is_constant; // or else they might be quantised again
+    return expr_load_if(floats, operand->arguments + 1, operand->arguments[0]);
+}
+
+// Changes the operands of a product that has byte weights, and returns its sum as a float.
+static const Expr *sum_as_float(Node *product) {
+    Weights weights;
     Decoding input;
-    bool has_byte_input = find_byte_input(product, &input);
-    if (product->left->type == VALUE_FLOAT) {
-        const Expr *sum = read_bytes(product, has_byte_input ? &input : NULL, &weights);
+    if (product->left->type == VALUE_INTEGER && find_weights(product, &weights) &&
+        find_byte_input(product, &input)) {
+        return read_bytes(product, &input, &weights);
+    }
+    return expr_accumulator(product->left->graph, VALUE_FLOAT);
+}
+
+// Adds a product for each part of the depth, and returns the sum of their results as integers.
+static const Expr *sum_in_parts(const Node *product, int64_t length) {
+    Tensor *output = product->outputs[0];
+    Graph *graph = output->graph;
+    int64_t depth = depth_of(product)->max;
+    const Expr *total = expr_integer(graph, 0);
+    for (int64_t begin = 0; begin < depth; begin += length) {
+        Node *part = WORK_NEW(graph->work, Node, 1);
+        *part = *product;
+        part->origins = (NameList){0};
+        node_add_origins(part, product);
+        take_part(part, begin, length < depth - begin ? length : depth - begin);
+        part->values[0] = sum_as_float(part);
+        Tensor *floats = graph_tensor(graph, THIMBLE_FLOAT32, &output->shape);
+        floats->name = output->name;
+        floats->keeps_fp32 = true;
+        floats->producer = part;
+        part->outputs[0] = floats;
+        LIST_PUSH(graph->work, graph->nodes, part);
+        total = expr_add(total, expr_convert(load_in_place(floats), VALUE_INTEGER));
+    }
+    return total;
+}
+
+// The longest part of the depth whose sums are exact as floats; 0 if that is too short.
+static int64_t exact_length(const Node *product, double bound) {
+    const Expr *depth = depth_of(product);
+    if (!expr_is_constant(depth) || (product->kind == NODE_CONV && product->conv.groups > 1)) {
+        return 0;
+    }
+    int64_t longest = (int64_t)((double)depth->max * EXACT_FLOATS / bound);
+    int64_t multiple = longest < PART_MULTIPLE ? 1 : PART_MULTIPLE;
+    longest -= longest % multiple;
+    return longest * MOST_PARTS >= depth->max ? longest : 0;
+}
+
+// Moves an integer product of bytes to the kernels for floats, whose results are exact up to 2^24.
+// Returns what takes its place.
+static Node *sum_in_floats(Node *product, const NodeList *readers) {
+    Weights weights;
+    Decoding input;
+    bool has_weights = find_weights(product, &weights) && find_byte_input(product, &input);
+    if (!is_plain_sum(product) || (!has_weights && !(is_centered_bytes(product->left) &&
+                                                     is_centered_bytes(product->right)))) {
+        return product;
+    }
+    Node whole = node_as_product(product);
+    double largest_weight = has_weights && expr_is(weights.zero, 0) ? -INT8_MIN : UINT8_MAX;
+    const Expr *terms = node_extent_product(&whole, whole.reduced);
+    double bound = (double)terms->max * UINT8_MAX * largest_weight;
+    // A sum that overflows int32 is wrong anyway, so a depth that is dynamic is taken not to.
+    bool may_round = is_rounded(product->outputs[0], readers) &&
+                     (bound <= INT32_MAX || !expr_is_constant(terms));
+    bool is_whole = may_round || bound <= EXACT_FLOATS;
+    int64_t length = is_whole ? 0 : exact_length(product, bound);
+    if (!is_whole && length == 0) {
+        return product;
+    }
+    product->conv.is_exact = true;
+    if (!has_weights) {
+        product->left = read_as_float(product->left);
+        product->right = read_as_float(product->right);
+    }
+    if (!is_whole) {
+        return graph_map_node(product->outputs[0], sum_in_parts(product, length));
+    }
+    Node *follower = store_floats(product, sum_as_float(product), readers);
+    LIST_PUSH(product->left->graph->work, product->left->graph->nodes, product);
+    return follower;
+}
+
+static void rewrite_floats(Node *product) {
+    Weights weights;
+    if (!has_byte_weights(product) && find_weights(product, &weights)) {
+        Decoding input;
+        const Expr *sum =
+            read_bytes(product, find_byte_input(product, &input) ? &input : NULL, &weights);
         product->values[0] =
             expr_replace(product->values[0], expr_accumulator(sum->graph, VALUE_FLOAT), sum);
-    } else if (has_byte_input && may_sum_in_floats(product, &weights, readers)) {
-        return store_floats(product, read_bytes(product, &input, &weights), readers);
     }
-    return NULL;
 }
 
 void multiply_bytes(Graph *graph, const Target *target) {
@@ -284,11 +396,12 @@ void multiply_bytes(Graph *graph, const Target *target) {
     for (int i = 0; i < nodes.count; i++) {
         Node *node = nodes.items[i];
         build_in_place_of(node);
-        Node *follower = rewrite_product(node, &readers[node->outputs[0]->id]);
-        LIST_PUSH(graph->work, graph->nodes, node);
-        if (follower) {
-            LIST_PUSH(graph->work, graph->nodes, follower);
+        if (node->left && node->left->type == VALUE_FLOAT) {
+            rewrite_floats(node);
+        } else if (node->left && node->left->type == VALUE_INTEGER) {
+            node = sum_in_floats(node, &readers[node->outputs[0]->id]);
         }
+        LIST_PUSH(graph->work, graph->nodes, node);
     }
     end_refill(graph);
 }

@@ -224,6 +224,22 @@ typedef struct WinogradBlock {
     bool continues;
 } WinogradBlock;
 
+enum {
+    CPU_MATRIX_LINE_BYTES = 256 // the most of a row that a tile of Matrices spans
+};
+
+// Some rows and columns of a product of row-major matrices.
+typedef struct Matrices {
+    const void *left;
+    const void *right;
+    void *result;
+    int64_t rows;
+    int columns;
+    int64_t depth;
+    int64_t step; // between rows of the right side, and of the result
+    void *panel;  // CPU_WEIGHT_BLOCK_BYTES, unless they are float32
+} Matrices;
+
 typedef struct Kernels {
     const char *name;
 
@@ -269,8 +285,13 @@ typedef struct Kernels {
     void (*fold_values)(Operation step, ValueType type, const void *x, int count, Value *total);
     bool (*all_hold)(const View *conditions, Extent extent);
 
+    // The sums or maxima of `count` contiguous windows, whose taps are `step` apart.
+    void (*fold_taps)(Operation op, const float *from, ptrdiff_t step, int64_t taps, float *to,
+                      int count);
+
     // ---- Products ----
 
+    void (*multiply_matrices)(thimble_type type, const Matrices *matrices);
     void (*multiply_panels)(const ProductBlock *block);
     void (*multiply_quads)(const ProductBlock *block, const ByteBlock *bytes);
     void (*multiply_rows)(const ProductBlock *block);

@@ -1,6 +1,7 @@
 // Einsum, as a chain of matrix products whose loads do the transposing.
 #include "builder/onnx/ops/shared.h"
 
+#include <math.h>
 #include <string.h>
 
 // The axes that "..." stands for have the first labels, aligned to the right. The letters follow in
@@ -243,6 +244,55 @@ static Tensor *arrange(const Call *call, const EinsumOperand *operand, const Lab
     return domain_compute(&domain, operand->tensor->type, sum);
 }
 
+// ---- The order of the products ----
+
+typedef struct Pair {
+    int first;
+    int second;
+    Labels kept; // by the output or by another operand
+    double size; // of their product
+    double work;
+} Pair;
+
+static Pair weigh_pair(const EinsumOperand *operands, int count, int first, int second,
+                       const Labels *output) {
+    Pair pair = {first, second, *output, 1, 1};
+    double extents[LABEL_COUNT] = {0};
+    for (int i = 0; i < count; i++) {
+        const Labels *labels = &operands[i].labels;
+        if (i != first && i != second) {
+            add_labels(&pair.kept, labels);
+            continue;
+        }
+        for (int axis = 0; axis < labels->count; axis++) {
+            double extent = (double)expr_typical(operands[i].tensor->shape.dims[axis]);
+            extents[labels->items[axis]] = fmax(extents[labels->items[axis]], fmax(extent, 1));
+        }
+    }
+    for (int label = 0; label < LABEL_COUNT; label++) {
+        pair.work *= fmax(extents[label], 1);
+        pair.size *= has_label(&pair.kept, label) ? fmax(extents[label], 1) : 1;
+    }
+    return pair;
+}
+
+// Greedily, the one with the smallest result.
+static Pair choose_pair(const EinsumOperand *operands, int count, const Labels *output) {
+    enum {
+        MOST_COMPARED = 16
+    };
+    Pair best = weigh_pair(operands, count, 0, 1, output);
+    for (int second = 2; second < count && second < MOST_COMPARED; second++) {
+        for (int first = 0; first < second; first++) {
+            Pair pair = weigh_pair(operands, count, first, second, output);
+            if (pair.size < best.size || (pair.size == best.size && pair.work < best.work)) {
+                best = pair;
+            }
+        }
+    }
+    return best;
+}
+
 void lower_einsum(Call *call) {
     const char *equation = required_attribute(call, "equation", ATTRIBUTE_STRING)->string;
     const char *arrow = strstr(equation, "->");
@@ -250,13 +300,11 @@ void lower_einsum(Call *call) {
         parse_inputs(call, equation, arrow ? arrow : equation + strlen(equation));
     Labels output = parse_output(call, operands, arrow);
 
-    EinsumOperand result = operands[0];
-    for (int i = 1; i < call->input_count; i++) {
-        Labels kept = output;
-        for (int later = i + 1; later < call->input_count; later++) {
-            add_labels(&kept, &operands[later].labels);
-        }
-        result = contract(call, &result, &operands[i], &kept);
+    for (int count = call->input_count; count > 1; count--) {
+        Pair pair = choose_pair(operands, count, &output);
+        operands[pair.first] =
+            contract(call, &operands[pair.first], &operands[pair.second], &pair.kept);
+        operands[pair.second] = operands[count - 1];
     }
-    set_output(call, 0, arrange(call, &result, &output));
+    set_output(call, 0, arrange(call, &operands[0], &output));
 }

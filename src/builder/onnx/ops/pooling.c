@@ -1,6 +1,10 @@
 // Pooling: a reduction whose extra axes are the taps of the window.
 #include "builder/onnx/ops/sliding.h"
 
+enum {
+    MOST_JOINT_TAPS = 8 // on one axis
+};
+
 typedef struct Pool {
     Tensor *input;
     Sliding sliding;
@@ -10,16 +14,15 @@ typedef struct Pool {
     const Expr *element;   // 0 in the padding
 } Pool;
 
-static Pool read_pool(const Call *call) {
-    Tensor *x = ranked_input(call, 0, 3, MAX_RANK);
-    Pool pool = {x, read_sliding(call, x->shape.rank - 2, NULL)};
-    Shape shape = slide_over_all(call, &pool.sliding, &x->shape);
-    pool.domain = domain_over(call->graph, &shape, 0);
-    pool.source = point_in(&shape);
-    pool.is_inside = expr_integer(call->graph, 1);
+// Gives the value of each window.
+typedef const Expr *PoolFormula(const Call *call, const Pool *pool);
+
+static Pool pool_over(Tensor *x, const Sliding *sliding, const Shape *shape) {
+    Pool pool = {x, *sliding, domain_over(x->graph, shape, 0), point_in(shape)};
+    pool.is_inside = expr_integer(x->graph, 1);
     for (int k = 0; k < pool.sliding.rank; k++) {
         const SlidingAxis *axis = &pool.sliding.axes[k];
-        const Expr *tap = domain_add_axis(&pool.domain, expr_integer(call->graph, axis->taps));
+        const Expr *tap = domain_add_axis(&pool.domain, expr_integer(x->graph, axis->taps));
         const Expr *position = sliding_source(axis, pool.source.at[2 + k], tap);
         pool.source.at[2 + k] = position;
         pool.is_inside = expr_and(pool.is_inside, expr_not(is_negative(position)));
@@ -31,10 +34,51 @@ static Pool read_pool(const Call *call) {
     return pool;
 }
 
+// Whether an axis is long, and the windows overlap enough on the others to share its results.
+static bool is_better_alone(const Sliding *sliding, int k) {
+    double overlap = 1;
+    for (int other = 0; other < sliding->rank; other++) {
+        const SlidingAxis *axis = &sliding->axes[other];
+        overlap *= other == k ? 1 : (double)axis->taps / (double)axis->stride;
+    }
+    return sliding->axes[k].taps > MOST_JOINT_TAPS && overlap >= 2;
+}
+
+// Maxima, means and norms are all separable, so a large window goes one axis at a time.
+static Tensor *pool_by(const Call *call, PoolFormula *formula) {
+    Tensor *x = ranked_input(call, 0, 3, MAX_RANK);
+    const Expr *zero = expr_integer(call->graph, 0);
+    const SlidingAxis still = {1, 1, 1, zero, zero};
+    Sliding sliding = read_sliding(call, x->shape.rank - 2, NULL);
+    Shape shape = slide_over_all(call, &sliding, &x->shape);
+    for (int k = 0; k < sliding.rank; k++) {
+        if (is_better_alone(&sliding, k)) {
+            Sliding alone = sliding;
+            for (int other = 0; other < sliding.rank; other++) {
+                alone.axes[other] = other == k ? sliding.axes[k] : still;
+            }
+            sliding.axes[k] = still;
+            Shape part = x->shape;
+            part.dims[2 + k] = shape.dims[2 + k];
+            Pool pool = pool_over(x, &alone, &part);
+            x = domain_compute(&pool.domain, wide_type(x->type), formula(call, &pool));
+        }
+    }
+    Pool pool = pool_over(x, &sliding, &shape);
+    return domain_compute(&pool.domain, call->inputs[0]->type, formula(call, &pool));
+}
+
+static const Expr *window_maximum(const Call *call, const Pool *pool) {
+    const Expr *lowest = lowest_value(call->graph, call->inputs[0]->type);
+    return domain_reduce(&pool->domain, OP_REDUCE_MAX,
+                         expr_select(pool->is_inside, pool->element, lowest));
+}
+
 // The position in the whole input of each window's first maximum.
-static Tensor *maximum_positions(const Call *call, const Pool *pool, const Expr *maximum) {
+static Tensor *maximum_positions(const Call *call, const Pool *pool) {
     Graph *graph = call->graph;
     const Shape *input = &pool->input->shape;
+    const Expr *maximum = window_maximum(call, pool);
     const Expr *is_maximum = expr_or(expr_equal(pool->element, maximum), is_nan(pool->element));
     const Expr *candidate =
         expr_select(expr_and(pool->is_inside, is_maximum),
@@ -57,13 +101,13 @@ static Tensor *maximum_positions(const Call *call, const Pool *pool, const Expr 
 }
 
 static void lower_max_pool(Call *call) {
-    Pool pool = read_pool(call);
-    thimble_type type = pool.input->type;
-    const Expr *tap = expr_select(pool.is_inside, pool.element, lowest_value(call->graph, type));
-    const Expr *maximum = domain_reduce(&pool.domain, OP_REDUCE_MAX, tap);
-    set_output(call, 0, domain_compute(&pool.domain, type, maximum));
+    set_output(call, 0, pool_by(call, window_maximum));
     if (wants_output(call, 1)) {
-        set_output(call, 1, maximum_positions(call, &pool, maximum));
+        Tensor *x = call->inputs[0];
+        Sliding sliding = read_sliding(call, x->shape.rank - 2, NULL);
+        Shape shape = slide_over_all(call, &sliding, &x->shape);
+        Pool pool = pool_over(x, &sliding, &shape);
+        set_output(call, 1, maximum_positions(call, &pool));
     }
 }
 
@@ -86,17 +130,19 @@ static const Expr *counted_taps(const Pool *pool, int k, bool counts_padding) {
     return expr_subtract(end, expr_max(expr_ceil_divide(expr_times(start, -1), dilation), zero));
 }
 
-static void lower_average_pool(Call *call) {
-    Pool pool = read_pool(call);
+static const Expr *window_mean(const Call *call, const Pool *pool) {
     bool counts_padding = flag_attribute(call, "count_include_pad", false);
     const Expr *one = expr_integer(call->graph, 1);
     const Expr *count = one;
-    for (int k = 0; k < pool.sliding.rank; k++) {
-        count = expr_multiply(count, expr_max(counted_taps(&pool, k, counts_padding), one));
+    for (int k = 0; k < pool->sliding.rank; k++) {
+        count = expr_multiply(count, expr_max(counted_taps(pool, k, counts_padding), one));
     }
-    const Expr *sum = domain_reduce(&pool.domain, OP_REDUCE_SUM, pool.element);
-    const Expr *mean = expr_multiply(sum, reciprocal(expr_convert(count, sum->type)));
-    set_output(call, 0, domain_compute(&pool.domain, pool.input->type, mean));
+    const Expr *sum = domain_reduce(&pool->domain, OP_REDUCE_SUM, pool->element);
+    return expr_multiply(sum, reciprocal(expr_convert(count, sum->type)));
+}
+
+static void lower_average_pool(Call *call) {
+    set_output(call, 0, pool_by(call, window_mean));
 }
 
 static const Expr *p_norm(const Call *call, const Domain *domain, const Expr *x) {
@@ -106,10 +152,12 @@ static const Expr *p_norm(const Call *call, const Domain *domain, const Expr *x)
     return p == 2 ? expr_unary(OP_SQRT, sum) : expr_binary(OP_POWER, sum, number_like(x, 1 / p));
 }
 
+static const Expr *window_norm(const Call *call, const Pool *pool) {
+    return p_norm(call, &pool->domain, pool->element);
+}
+
 static void lower_lp_pool(Call *call) {
-    Pool pool = read_pool(call);
-    const Expr *norm = p_norm(call, &pool.domain, pool.element);
-    set_output(call, 0, domain_compute(&pool.domain, pool.input->type, norm));
+    set_output(call, 0, pool_by(call, window_norm));
 }
 
 // ---- Over all positions ----

@@ -63,6 +63,11 @@ static Scratch scratch_for(const Node *node) {
         return fourier_scratch(node->plugin->arguments.items);
     case ALGORITHM_RECURRENCE:
         return recurrence_scratch(node->plugin->inputs.items[RECURRENCE_SUMS]);
+    case ALGORITHM_POOL:
+        return (Scratch){.per_thread = expr_integer(node->outputs[0]->graph, CPU_MAP_STRIP_BYTES)};
+    case ALGORITHM_MATMUL:
+        return (Scratch){.per_thread =
+                             expr_integer(node->outputs[0]->graph, CPU_WEIGHT_BLOCK_BYTES)};
     default:
         return (Scratch){0};
     }

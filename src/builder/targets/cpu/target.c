@@ -1,6 +1,7 @@
 // The CPU back end, as the rest of the builder sees it.
 #include "builder/ir/node.h"
 #include "builder/ir/plugin_call.h"
+#include "builder/targets/cpu/dense.h"
 #include "builder/targets/cpu/lower.h"
 #include "builder/targets/lower_plugin.h"
 #include "builder/targets/targets.h"
@@ -37,6 +38,10 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     (void)target;
+    if ((node->kind == NODE_MAP && try_lower_pooling(plan, node)) ||
+        (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node))) {
+        return;
+    }
     if (node->plugin && node->plugin->algorithm) {
         lower_algorithm(plan, node);
     } else if (node->plugin) {

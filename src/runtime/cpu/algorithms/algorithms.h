@@ -30,6 +30,8 @@ void run_algorithm(const KernelLaunch *launch, const CpuAlgorithm *algorithm);
 
 typedef void AlgorithmKernel(const AlgorithmRun *run);
 
+AlgorithmKernel run_matmul;
+AlgorithmKernel run_pooling;
 AlgorithmKernel run_scan;
 AlgorithmKernel run_compact;
 AlgorithmKernel run_scatter;

@@ -8,6 +8,7 @@
 
 #define VARIANT AVX2_KERNELS
 #define VARIANT_NAME "avx2"
+#define DOUBLES_MULTIPLY_ADD _mm256_fmadd_pd
 
 enum {
     LANES = 8,

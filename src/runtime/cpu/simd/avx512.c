@@ -6,6 +6,7 @@
 
 #define VARIANT AVX512_KERNELS
 #define VARIANT_NAME "avx512"
+#define DOUBLES_MULTIPLY_ADD _mm512_fmadd_pd
 #define EXTENSION AVX512_VNNI_KERNELS
 #define EXTENSION_NAME "avx512vnni"
 #define EXTENSION_QUADS multiply_quads_with_vnni

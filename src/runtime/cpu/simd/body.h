@@ -16,6 +16,7 @@
 //   Words                  LANES 32-bit integers, on which arithmetic and logic work
 //   words_*                from_vector rounds ties to even; store_bytes keeps each low byte
 //   sum_bytes              by including sum_quads.h or sum_pairs.h
+//   DOUBLES_MULTIPLY_ADD   optionally, a fused one for as many bytes of doubles
 //   EXTENSION*             optionally, a second table that differs only in its products of bytes
 #include "runtime/cpu/simd/byte_stencil.h"
 #include "runtime/cpu/simd/bytes.h"
@@ -25,8 +26,10 @@
 #include "runtime/cpu/simd/elements.h"
 #include "runtime/cpu/simd/elementwise.h"
 #include "runtime/cpu/simd/fold.h"
+#include "runtime/cpu/simd/matrices.h"
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/quads.h"
+#include "runtime/cpu/simd/taps.h"
 #include "runtime/cpu/simd/values.h"
 #include "runtime/cpu/simd/winograd_outputs.h"
 
@@ -50,6 +53,8 @@
     .fold_each_column = fold_each_column,                                                          \
     .fold_values = fold_values,                                                                    \
     .all_hold = all_hold,                                                                          \
+    .fold_taps = fold_taps,                                                                        \
+    .multiply_matrices = multiply_matrices,                                                        \
     .multiply_panels = multiply_panels,                                                            \
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \

@@ -6,6 +6,7 @@
 
 #define VARIANT NEON_KERNELS
 #define VARIANT_NAME "neon"
+#define DOUBLES_MULTIPLY_ADD(a, b, c) vfmaq_f64(c, a, b)
 #define EXTENSION NEON_DOT_KERNELS
 #define EXTENSION_NAME "neondot"
 #define EXTENSION_QUADS multiply_quads_with_dot

@@ -13,6 +13,7 @@
 
 enum {
     LARGEST_SHORT_DEPTH = 32,
+    LONGEST_TINY_SIDE = 16,
     FEWEST_HALVED_WEIGHTS = 4096,
     MOST_TRIALS = 10
 };
@@ -25,7 +26,11 @@ static bool is_direct(const Gemm *gemm) {
     const Expr *columns = gemm->product.extents[gemm->column_axis];
     bool is_depthwise = gemm->group_axis >= 0 && expr_is(channels, 1);
     bool is_short = expr_is_constant(depth) && depth->max <= LARGEST_SHORT_DEPTH;
-    return gemm->product.left->type != VALUE_FLOAT || is_depthwise ||
+    bool is_tiny = group_size(&gemm->rows)->max <= LONGEST_TINY_SIDE &&
+                   columns->max <= LONGEST_TINY_SIDE && depth->max <= LONGEST_TINY_SIDE;
+    bool has_small_parts = gemm->product.kind == NODE_MATMUL && gemm->batch.count > 0 &&
+                           (is_tiny || expr_is(columns, 1));
+    return gemm->product.left->type != VALUE_FLOAT || is_depthwise || has_small_parts ||
            (is_short && (channels->max < 8 || columns->max < 4));
 }
 
@@ -268,6 +273,10 @@ void cuda_lower_product(const Lowering *lowering, const Node *node) {
     }
     Gemm gemm;
     gemm_from_node(node, &gemm);
+    if (suits_wide_gemm(lowering, &gemm)) {
+        lower_wide_gemm(lowering, &gemm);
+        return;
+    }
     if (is_direct(&gemm)) {
         lower_direct(lowering, node, &gemm);
         return;

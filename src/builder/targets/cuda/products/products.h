@@ -19,4 +19,8 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
 // The depth that kernels/gemm.cu steps through, with any padding between taps.
 const Expr *product_depth(const Gemm *gemm, Family family);
 
+// For doubles and integers.
+bool suits_wide_gemm(const Lowering *lowering, const Gemm *gemm);
+void lower_wide_gemm(const Lowering *lowering, const Gemm *gemm);
+
 #endif

@@ -1,0 +1,155 @@
+// Pooling of planes, one axis after the other. A block of output rows is folded down into padded
+// lines. Those lie end to end, so they are folded along as one, however short each is.
+#include "runtime/cpu/algorithms/algorithms.h"
+
+#include <math.h>
+
+enum {
+    LINES_FLOATS = CPU_MAP_STRIP_BYTES / 2 / sizeof(float),
+    TAPS_PER_CYCLE = 8
+};
+
+typedef struct PoolAxis {
+    int64_t input;
+    int64_t output;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+    int64_t padding;
+    int64_t factor_step;
+} PoolAxis;
+
+typedef struct PoolJob {
+    const AlgorithmRun *run;
+    Operation op;
+    PoolAxis y;
+    PoolAxis x;
+    int64_t rows; // of all planes
+    int64_t block_rows;
+    int64_t block_columns;
+} PoolJob;
+
+typedef struct PoolBlock {
+    int64_t row;
+    int64_t column;
+    Extent extent;
+    int pitch; // of the lines
+} PoolBlock;
+
+static PoolAxis read_axis(const Value *arguments) {
+    return (PoolAxis){.input = arguments[POOL_INPUT].integer,
+                      .output = arguments[POOL_OUTPUT].integer,
+                      .taps = arguments[POOL_TAPS].integer,
+                      .stride = arguments[POOL_STRIDE].integer,
+                      .dilation = arguments[POOL_DILATION].integer,
+                      .padding = arguments[POOL_PADDING].integer,
+                      .factor_step = arguments[POOL_FACTOR_STEP].integer};
+}
+
+static int64_t span_of(const PoolAxis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
+static void fill_with_padding(const PoolJob *job, float *floats, int count) {
+    float padding = job->op == OP_REDUCE_SUM ? 0 : -INFINITY;
+    job->run->kernels->copy(&(View){&padding}, &(View){floats, 0, 1}, (Extent){1, count});
+}
+
+static void fold_down(const PoolJob *job, const PoolBlock *block, float *lines) {
+    const PoolAxis *y = &job->y;
+    int64_t width = job->x.input;
+    int64_t left = block->column * job->x.stride - job->x.padding;
+    int64_t begin = larger(left, 0);
+    int count = (int)larger(smaller(left + block->pitch, width) - begin, 0);
+    if (count < block->pitch) {
+        fill_with_padding(job, lines, block->extent.rows * block->pitch);
+    }
+    int64_t plane = block->row / y->output;
+    int64_t row = block->row % y->output;
+    for (ptrdiff_t i = 0; i < block->extent.rows && count > 0; i++) {
+        int64_t top = row * y->stride - y->padding;
+        int64_t taps = y->taps;
+        for (; top < 0 && taps > 0; taps--) {
+            top += y->dilation;
+        }
+        while (taps > 0 && top + (taps - 1) * y->dilation >= y->input) {
+            taps--;
+        }
+        float *line = lines + i * block->pitch + (begin - left);
+        if (taps > 0) {
+            const float *x = job->run->inputs[0].data;
+            job->run->kernels->fold_taps(job->op, x + (plane * y->input + top) * width + begin,
+                                         y->dilation * width, taps, line, count);
+        } else {
+            fill_with_padding(job, line, count);
+        }
+        if (++row == y->output) {
+            row = 0;
+            plane++;
+        }
+    }
+}
+
+static void apply_factors(const PoolJob *job, const PoolBlock *block, View results) {
+    float *factors = (float *)job->run->inputs[1].data + block->column * job->x.factor_step;
+    for (int done = 0; done < block->extent.rows;) {
+        int64_t row = (block->row + done) % job->y.output;
+        Extent part = {(int)smaller(block->extent.rows - done, job->y.output - row),
+                       block->extent.columns};
+        View arguments[] = {
+            {(float *)results.data + done * results.row_step, results.row_step, 1},
+            {factors + row * job->y.factor_step, job->y.factor_step, job->x.factor_step}};
+        job->run->kernels->apply(OP_MULTIPLY, arguments, &arguments[0], part);
+        done += part.rows;
+    }
+}
+
+static void pool_block(const PoolJob *job, const PoolBlock *block, float *lines) {
+    const Kernels *kernels = job->run->kernels;
+    const PoolAxis *x = &job->x;
+    fold_down(job, block, lines);
+    float *folded = lines;
+    if (x->taps > 1) {
+        folded += LINES_FLOATS;
+        int count = block->extent.rows * block->pitch - (int)span_of(x, 1) + 1;
+        kernels->fold_taps(job->op, lines, x->dilation, x->taps, folded, count);
+    }
+    View results = {(float *)job->run->outputs->data + block->row * x->output + block->column,
+                    x->output, 1};
+    kernels->copy(&(View){folded, block->pitch, x->stride}, &results, block->extent);
+    if (job->run->inputs[1].data) {
+        apply_factors(job, block, results);
+    }
+}
+
+static void pool_tasks(const void *argument, Tasks *tasks) {
+    const PoolJob *job = argument;
+    int64_t across = divide_up(job->x.output, job->block_columns);
+    for (int64_t task = 0; tasks_next(tasks, &task);) {
+        PoolBlock block = {task / across * job->block_rows, task % across * job->block_columns};
+        block.extent = (Extent){(int)smaller(job->block_rows, job->rows - block.row),
+                                (int)smaller(job->block_columns, job->x.output - block.column)};
+        block.pitch = (int)span_of(&job->x, block.extent.columns);
+        pool_block(job, &block, scratch_of_thread(job->run, tasks->thread));
+    }
+}
+
+void run_pooling(const AlgorithmRun *run) {
+    PoolJob job = {.run = run,
+                   .op = (Operation)run->arguments[POOL_OPERATION].integer,
+                   .y = read_axis(run->arguments + POOL_Y),
+                   .x = read_axis(run->arguments + POOL_X)};
+    job.rows = run->arguments[POOL_PLANES].integer * job.y.output;
+    if (job.rows <= 0 || job.x.output <= 0) {
+        return;
+    }
+    // Narrow blocks keep the rows of a tall window in the cache.
+    int64_t room = smaller(LINES_FLOATS, LINES_FLOATS / 4 + 2 * span_of(&job.x, 1));
+    int64_t most_columns = (room - span_of(&job.x, 1)) / job.x.stride + 1;
+    job.block_columns = divide_up(job.x.output, divide_up(job.x.output, most_columns));
+    job.block_rows = LINES_FLOATS / span_of(&job.x, job.block_columns);
+    double taps = (double)job.rows * (double)job.x.input * (double)(job.y.taps + job.x.taps);
+    pool_run(run->pool, pool_threads_for(run->pool, taps / TAPS_PER_CYCLE),
+             divide_up(job.rows, job.block_rows) * divide_up(job.x.output, job.block_columns),
+             pool_tasks, &job);
+}
