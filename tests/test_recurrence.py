@@ -66,8 +66,8 @@ def test_weights_in_fp16(device):
 
 
 def test_threads_do_not_show(cpu):
-    model, make = layer("LSTM", 80, 30, 17)
-    engine, inputs = cpu.build(model), make(30, 17)
+    model, make = layer("LSTM", 140, 30, 2)
+    engine, inputs = cpu.build(model), make(30, 2)
     alone, shared = (cpu.run(engine, inputs, f"--threads={count}")["y"] for count in (1, 5))
     assert np.array_equal(alone, shared)
 

@@ -39,7 +39,7 @@ def test_elements_with_repeated_indices(device, reduction, dtype):
     ports = {"x": (dtype, [2, "n", 3]), "i": (np.int32, [2, "m", 3]), "v": (dtype, [2, "m", 3])}
     model = single("ScatterElements", ports, axis=1, reduction=reduction, opset=18)
     engine = device.build(model)
-    for n, m in [(1, 40), (700, 5), (50, 900)]:
+    for n, m in [(1, 40), (701, 5), (50, 900)]:
         x, v = values(dtype, 2, n, 3), values(dtype, 2, m, 3)
         i = randint(-n, n, 2, m, 3, dtype=np.int32)
         expected = scattered(x, (np.arange(2)[:, None, None], i, np.arange(3)), v, reduction)

@@ -68,7 +68,7 @@ static Activation *read_activations(const Recurrent *recurrent) {
 // step is faster, since the whole device shares it.
 static bool is_small(const Recurrent *recurrent) {
     const double most_weights = 0x1p18;
-    const double most_products = 0x1p24;
+    const double most_products = 0x1p23;
     double units = (double)recurrent->units->max;
     double weights = gate_count(recurrent->cell) * units * units;
     // With no profile, the size of a dynamic batch is only a guess.

@@ -6,7 +6,8 @@
 #include "runtime/cpu/simd/tile_order.h"
 
 enum {
-    FEWEST_WIDENED_ROWS = 18
+    FEWEST_WIDENED_ROWS = 18,
+    LONE_ROW_VECTORS = 8
 };
 
 INLINE void sum_panels(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
@@ -101,9 +102,51 @@ static ProductBlock widen_weights(const ProductBlock *narrow) {
     return block;
 }
 
+// The same sums as a tile's, for the columns that fill its vectors. Returns how many those are.
+INLINE int multiply_lone_row(const ProductBlock *block, thimble_type type) {
+    const float *left = block->left + block->left_rows[0] + block->runs->left;
+    int column = 0;
+    for (; column + LONE_ROW_VECTORS * LANES <= block->columns;
+         column += LONE_ROW_VECTORS * LANES) {
+        ProductBlock part = columns_from(block, column, weight_size(type));
+        const char *right = (const char *)part.right + block->runs->right * weight_size(type);
+        Vector sums[LONE_ROW_VECTORS];
+        UNROLLED
+        for (ptrdiff_t j = 0; j < LONE_ROW_VECTORS; j++) {
+            sums[j] = part.bias ? vector_load(part.bias + j * LANES) : vector_of(0);
+        }
+        for (int k = 0; k < block->length; k++, right += CPU_PANEL * weight_size(type)) {
+            UNROLLED
+            for (ptrdiff_t j = 0; j < LONE_ROW_VECTORS; j++) {
+                ptrdiff_t at = j * LANES / CPU_PANEL * block->panel_step + j * LANES % CPU_PANEL;
+                sums[j] =
+                    vector_multiply_add(vector_of(left[k]), load_weights(right, at, type), sums[j]);
+            }
+        }
+        UNROLLED
+        for (ptrdiff_t j = 0; j < LONE_ROW_VECTORS; j++) {
+            ptrdiff_t at = block->sum_rows[0] + j * LANES;
+            vector_store(part.sums + at,
+                         part.residual ? sums[j] + vector_load(part.residual + at) : sums[j]);
+        }
+    }
+    return column;
+}
+
+// A tile of one row has so few sums that it waits for each. That shows where the weights are in the
+// cache, as a recurrent layer's are.
+static int multiply_wide_tiles(const ProductBlock *block) {
+    if (block->rows > 1 || block->upcoming || block->runs + 1 != block->runs_end ||
+        block->continues || block->scale || block->clamps || block->right_type == THIMBLE_INT8) {
+        return 0;
+    }
+    return block->right_type == THIMBLE_FLOAT16 ? multiply_lone_row(block, THIMBLE_FLOAT16)
+                                                : multiply_lone_row(block, THIMBLE_FLOAT32);
+}
+
 static void multiply_panels(const ProductBlock *whole) {
     ptrdiff_t weight_bytes = weight_size(whole->right_type);
-    for (int column = 0; column < whole->columns; column += TILE_COLUMNS) {
+    for (int column = multiply_wide_tiles(whole); column < whole->columns; column += TILE_COLUMNS) {
         ProductBlock stored = columns_from(whole, column, weight_bytes);
         ProductBlock block = should_widen(&stored) ? widen_weights(&stored) : stored;
         int vectors = (block.columns + LANES - 1) / LANES;

@@ -1,18 +1,19 @@
-// Merges updates into a result that already holds the data. Threads meet only in integer atomics
-// whose outcome is the same in any order:
+// Copies the data, unless the result is in its place, and merges updates into it. Threads meet only
+// in integer atomics whose outcome is the same in any order:
 //
 // - To replace, the updates of a place elect the last among them, which alone writes.
 // - Floats are added in fixed point, 31 bits below the largest update of each element. That is
 //   closer than adding them one by one.
 // - What cannot be merged so is taken in order, each place by one thread.
 //
-// A launch makes one pass over the updates. If it has one block, it can make them all.
+// A launch makes one pass, but the first copies too. If it has one block, it can make them all.
 //
 // Args has:
 //   THREADS; PASSES, a bit for each ScatterPass; MOVES_ROWS; the types Element and Operation
-//   HAS_WINNERS: whether there is an election. Sums are then kept by update, and not by element.
+//   int elects(): whether there is an election. Sums are then kept by update, and not by element.
 //   int outer(), places(), count(), inner(), blocks(); int owners() of each line, for IN_ORDER
-//   Element *result(); const Element *updates(); const long long *indices()
+//   Element *result(); const Element *data(), null for zeros, and *updates()
+//   const long long *indices()
 //   int *winners(); int *magnitudes(); long long *sums(); each null unless the passes use it
 #ifndef THIMBLE_SCATTER_CU
 #define THIMBLE_SCATTER_CU
@@ -20,6 +21,7 @@
 #include "team.cuh"
 
 enum ScatterPass {
+    COPY,
     CLEAR,
     ELECT,
     REPLACE,
@@ -76,6 +78,10 @@ template <class Args> struct ScatterBody {
         int winner;  // the place of its election
     };
 
+    DEVICE unsigned elements(const Args &args) {
+        return args.outer() * args.places() * args.inner();
+    }
+
     // Negative if it is out of range.
     DEVICE int place_of(const Args &args, long long index) {
         index += index < 0 ? args.places() : 0;
@@ -83,8 +89,8 @@ template <class Args> struct ScatterBody {
     }
 
     DEVICE int slot_of(const Args &args, const Target &to) {
-        return Args::HAS_WINNERS ? to.update + (args.winners()[to.winner] - to.row) * args.inner()
-                                 : to.element;
+        return args.elects() ? to.update + (args.winners()[to.winner] - to.row) * args.inner()
+                             : to.element;
     }
 
     // The power of two that takes a magnitude to just below 2^31.
@@ -93,13 +99,12 @@ template <class Args> struct ScatterBody {
     }
 
     DEVICE void visit(const Args &args, const Target &to, Pass<CLEAR> /*pass*/) {
-        if (Args::HAS_WINNERS && (!Args::MOVES_ROWS || to.column == 0)) {
+        if (args.elects() && (!Args::MOVES_ROWS || to.column == 0)) {
             args.winners()[to.winner] = 0;
         }
         if (args.sums()) {
-            const int slot = Args::HAS_WINNERS ? to.update : to.element;
-            args.magnitudes()[slot] = 0;
-            args.sums()[slot] = 0;
+            args.magnitudes()[to.update] = 0;
+            args.sums()[to.update] = 0;
         }
     }
 
@@ -132,14 +137,12 @@ template <class Args> struct ScatterBody {
         merge_atomically(args.sums() + slot, term, Sum());
     }
 
-    // The thread that takes the magnitude away adds the sum.
     DEVICE void visit(const Args &args, const Target &to, Pass<FINISH_SUMS> /*pass*/) {
-        const int slot = slot_of(args, to);
-        const int magnitude = args.magnitudes()[slot];
-        if (magnitude == 0 || atomicCAS(args.magnitudes() + slot, magnitude, 0) != magnitude) {
+        const int magnitude = args.magnitudes()[to.update];
+        if (magnitude == 0) {
             return;
         }
-        const long long sum = args.sums()[slot];
+        const long long sum = args.sums()[to.update];
         const float infinities = ((int)sum ? infinity() : 0) - (sum >> 32 ? infinity() : 0);
         args.result()[to.element] += magnitude < INFINITE ? ldexpf((float)sum, -scale_of(magnitude))
                                      : magnitude == INFINITE ? infinities
@@ -154,6 +157,14 @@ template <class Args> struct ScatterBody {
     template <ScatterPass PASS>
     DEVICE void sweep(const Args &args, unsigned block, Pass<PASS> pass) {
         const unsigned inner = args.inner();
+        if ((PASS == CLEAR || PASS == FINISH_SUMS) && !args.elects()) {
+            // Each element has a sum of its own, so it stands in for an update.
+            for (unsigned at = block * Args::THREADS + threadIdx.x; at < elements(args);
+                 at += args.blocks() * Args::THREADS) {
+                visit(args, {(int)at, 0, 0, (int)at, 0}, pass);
+            }
+            return;
+        }
         const unsigned total = args.outer() * args.count() * inner;
         for (unsigned update = block * Args::THREADS + threadIdx.x; update < total;
              update += args.blocks() * Args::THREADS) {
@@ -167,6 +178,21 @@ template <class Args> struct ScatterBody {
                        Args::MOVES_ROWS ? row : element},
                       pass);
             }
+        }
+    }
+
+    DEVICE void sweep(const Args &args, unsigned block, Pass<COPY> /*pass*/) {
+        typedef typename Args::Element Element;
+        constexpr unsigned LANES = sizeof(uint4) / sizeof(Element);
+        const unsigned vectors = elements(args) / LANES;
+        const unsigned thread = block * Args::THREADS + threadIdx.x;
+#pragma unroll 4
+        for (unsigned at = thread; at < vectors; at += args.blocks() * Args::THREADS) {
+            ((uint4 *)args.result())[at] = read_vector<uint4>(args.data(), at * LANES, args.data());
+        }
+        const unsigned last = vectors * LANES + thread;
+        if (last < elements(args)) {
+            args.result()[last] = args.data() ? args.data()[last] : Element();
         }
     }
 
@@ -209,6 +235,7 @@ template <class Args> struct ScatterBody {
 
 template <class Args> DEVICE void run_scatter(const Args &args, unsigned block, char * /*shared*/) {
     typedef ScatterBody<Args> Body;
+    Body::template make<COPY>(args, block);
     Body::template make<CLEAR>(args, block);
     Body::template make<ELECT>(args, block);
     Body::template make<REPLACE>(args, block);
