@@ -210,3 +210,33 @@ def test_integers_are_exact(cuda, dtype):
     cases.output(cases.op("ReduceMin", left, axes=[1]))
     cases.output(cases.op("Div", left, cases.constant(np.array(-7, dtype))))
     assert len(cases.check(cuda)) == 3
+
+
+# ---- Shapes that the builder did not expect ----
+
+
+@pytest.mark.parametrize(
+    ("nodes", "extra"),
+    [
+        ("y = ReduceSum(x)", "reduce slices"),
+        ("y = ReduceMax<axes=[0]>(x)", "reduce slices"),
+        ("y = ReduceMean<axes=[1]>(x)", "reduce slices"),
+        ("y = Softmax(x)", "row"),
+    ],
+)
+def test_rows_that_turn_out_long_have_kernels_of_their_own(cuda, nodes, extra):
+    model = parse(f"(float[a,b] x) => (y) {{ {nodes} }}")
+    engine = cuda.build(model)
+    assert count(kernels_of(cuda, engine), f"{extra} if long") == 1
+    for shape in [(3, 5), (2, 769), (3, 7001), (7001, 3), (769, 40)]:
+        cuda.check(model, {"x": randn(*shape)}, engine=engine, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float", "int64"])
+def test_a_thread_takes_several_elements_where_there_are_no_vectors(cuda, dtype):
+    model = parse(f"({dtype}[n] x) => (y) {{ y = Neg(x) }}")
+    engine = cuda.build(model)
+    assert kernels_of(cuda, engine) == ["map (4 per thread)"]
+    for length in (1, 128, 385, 512, 513, 1500):
+        x = randn(length) if dtype == "float" else randint(-9, 9, length)
+        cuda.check(model, {"x": x}, engine=engine)

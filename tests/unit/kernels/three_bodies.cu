@@ -77,7 +77,8 @@ struct Relu {
     int count;
 
     enum : int {
-        THREADS = 128
+        THREADS = 128,
+        ROUNDS = 1
     };
 
     METHOD int rows() const {

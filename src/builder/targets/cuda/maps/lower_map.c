@@ -10,8 +10,10 @@ enum {
     ALWAYS_UNROLLED_TERMS = 32,
     MOST_READ_WORDS = 176, // a thread may hold all that it reads at once, and must not spill
     MOST_NEIGHBOURS = 4,
-    BUSY_THREADS = 128,  // for each multiprocessor; with fewer, short vectors finish sooner
-    FULL_THREADS = 1024, // likewise; with more, large blocks do
+    SCALAR_ROUNDS = 4,
+    MOST_REPEATED_PARTS = 64, // of a value that is written out for each round
+    BUSY_THREADS = 128,       // for each multiprocessor; with fewer, short vectors finish sooner
+    FULL_THREADS = 1024,      // likewise; with more, large blocks do
     SMALL_BLOCK = 128,
     LARGE_BLOCK = 256,
     MOST_THREAD_REGISTERS = 256
@@ -22,6 +24,13 @@ static int choose_lanes(const Lowering *lowering, const AxisGroup *rows) {
     const Expr *last = group_last_extent(rows);
     if (expr_is_constant(last) && last->max < MAX_LANES) {
         return (int)last->max;
+    }
+    // No vector holds elements of 64 bits, so neighbouring threads must take neighbouring ones.
+    const Expr *largest = largest_load(rows->node);
+    if (type_size(output->stored_type) == 8 ||
+        (largest && type_size(largest->tensor->stored_type) == 8 &&
+         largest->axes >> rows->axes[rows->count - 1] & 1)) {
+        return 1;
     }
     int lanes = group_widest_lanes(rows, type_size(output->stored_type) <= 2 ? 8 : 4);
     int64_t points = plan_estimate(lowering->plan, group_size(rows));
@@ -160,6 +169,17 @@ static int choose_block(const Lowering *lowering, const Expr *threads) {
     return is_large && has_room ? LARGE_BLOCK : SMALL_BLOCK;
 }
 
+// One element for each thread keeps too few reads in flight to use the memory's bandwidth.
+static int choose_rounds(const Lowering *lowering, const Share *share) {
+    int64_t full = (int64_t)FULL_THREADS * lowering->device->multiprocessors;
+    if (share->stores.count != 1 || thread_count(share)->max < SCALAR_ROUNDS * full) {
+        return 1;
+    }
+    ExprList parts = {0};
+    expr_collect(share->stores.items[0].value, &parts);
+    return parts.count <= MOST_REPEATED_PARTS ? SCALAR_ROUNDS : 1;
+}
+
 static void lower_plain_map(const Lowering *lowering, const Node *map, const char *role,
                             bool has_windows) {
     Graph *graph = lowering->graph;
@@ -171,6 +191,8 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
     }
 
     Kernel kernel = kernel_begin(lowering, map);
+    int rounds = choose_rounds(lowering, &share);
+    kernel_define(&kernel, "ROUNDS", rounds);
     kernel_define_size(&kernel, "rows", count);
     Scope *body = open_function(&kernel, "void compute_row(int row)");
     bind_axis(body, AXIS_ROW, "row");
@@ -179,13 +201,14 @@ static void lower_plain_map(const Lowering *lowering, const Node *map, const cha
 
     const char *neighbours =
         share.places.lanes > 1 ? work_format(graph->work, "x%d", share.places.lanes) : "";
-    const char *description =
-        work_format(graph->work, "%s (%d%s per thread)", role, share.vector.lanes, neighbours);
+    const char *description = work_format(graph->work, "%s (%d%s per thread)", role,
+                                          rounds * share.vector.lanes, neighbours);
     int threads = choose_block(lowering, count);
-    const KernelLaunch launch = {.family = "map",
-                                 .description = description,
-                                 .blocks = expr_ceil_divide(count, expr_integer(graph, threads)),
-                                 .threads = threads};
+    const KernelLaunch launch = {
+        .family = "map",
+        .description = description,
+        .blocks = expr_ceil_divide(count, expr_integer(graph, (int64_t)rounds * threads)),
+        .threads = threads};
     kernel_launch(&kernel, &launch);
 }
 

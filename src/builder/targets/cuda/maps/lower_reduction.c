@@ -11,7 +11,10 @@ enum {
     BUSY_THREADS = 128,  // for each multiprocessor: with fewer, small blocks spread further
     FULL_THREADS = 1024, // likewise: more would not be faster
     SMALL_BLOCK = 128,
-    LARGE_BLOCK = 256
+    LARGE_BLOCK = 256,
+    MOST_TURNS_UNSPLIT = 24,
+    TURNS_IN_A_SLICE = 4,
+    MOST_SLICES = 512
 };
 
 typedef struct TeamTotal {
@@ -23,6 +26,7 @@ typedef struct TeamTotal {
 typedef struct Reducer {
     const Lowering *lowering;
     const Node *map;
+    const Expr *condition; // the shapes at which it runs; NULL for all
     AxisGroup rows;
     AxisGroup terms;
     int threads;
@@ -63,15 +67,13 @@ static void choose_lanes(Reducer *reducer, int64_t points) {
 }
 
 // Teams grow until the device is full or each member is down to a term or two.
-static void choose_team_size(Reducer *reducer) {
+static void choose_team_size(Reducer *reducer, int64_t rows, int64_t terms) {
     enum {
         MOST_ROWS_ACROSS = 8,   // of interleaved teams, so that a block reads runs of memory
         LONGEST_WARP_ROW = 256, // terms that one warp takes, however idle the device is
         MOST_TURNS = 16         // before a team grows, however full the device is
     };
     int64_t multiprocessors = reducer->lowering->device->multiprocessors;
-    int64_t rows = plan_estimate(reducer->lowering->plan, group_size(&reducer->rows));
-    int64_t terms = plan_estimate(reducer->lowering->plan, group_size(&reducer->terms));
     // A small team would be very slow on a row that turns out long. Where the rows are known to be
     // few, a large one takes only threads that are idle.
     int64_t assumed =
@@ -91,6 +93,10 @@ static void choose_team_size(Reducer *reducer) {
     reducer->threads = (int)greatest_of(reducer->team, has_few_rows ? WARP_THREADS : SMALL_BLOCK);
 }
 
+static int64_t estimate_points(const Reducer *reducer, const AxisGroup *group) {
+    return plan_estimate(reducer->lowering->plan, group_size(group));
+}
+
 static void choose_teams(Reducer *reducer) {
     const Node *map = reducer->map;
     int order[MAX_AXES];
@@ -99,8 +105,9 @@ static void choose_teams(Reducer *reducer) {
     reducer->rows = axis_group(map, ~map->reduced, order);
     reducer->terms = axis_group(map, map->reduced, order);
     reducer->is_interleaved = all.count > 0 && !(map->reduced >> all.axes[all.count - 1] & 1);
-    choose_lanes(reducer, plan_estimate(reducer->lowering->plan, group_size(&all)));
-    choose_team_size(reducer);
+    choose_lanes(reducer, estimate_points(reducer, &all));
+    choose_team_size(reducer, estimate_points(reducer, &reducer->rows),
+                     estimate_points(reducer, &reducer->terms));
 }
 
 // ---- Totals ----
@@ -337,26 +344,25 @@ static void launch_reduction(Reducer *reducer, const char *role) {
     const char *description =
         work_format(graph->work, "%s (threads per row: %d, vectors of %d)", role, reducer->team,
                     reducer->rows.lanes * reducer->terms.lanes);
+    const Expr *blocks = expr_ceil_divide(rows, expr_integer(graph, teams));
+    if (reducer->condition) {
+        blocks = expr_select(reducer->condition, blocks, expr_integer(graph, 0));
+    }
     const KernelLaunch launch = {.family = "reduce",
                                  .description = description,
-                                 .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),
+                                 .blocks = blocks,
                                  .threads = reducer->threads,
                                  .shared_bytes = reducer->shared_bytes};
     kernel_launch(&kernel, &launch);
 }
 
-// How many pieces each row should be cut into, so that a few long rows still fill the device.
+// ---- A few long rows ----
+
+// How many pieces each row should be cut into, so that they still fill the device.
 static int choose_slices(const Reducer *reducer) {
-    enum {
-        MOST_TURNS_UNSPLIT = 24,
-        TURNS_IN_A_SLICE = 4,
-        MOST_SLICES = 512
-    };
-    int64_t turns =
-        plan_estimate(reducer->lowering->plan, group_size(&reducer->terms)) / reducer->team;
-    int64_t blocks = plan_estimate(reducer->lowering->plan, group_size(&reducer->rows)) *
-                         reducer->team / reducer->threads +
-                     1;
+    int64_t turns = estimate_points(reducer, &reducer->terms) / reducer->team;
+    int64_t blocks =
+        estimate_points(reducer, &reducer->rows) * reducer->team / reducer->threads + 1;
     int64_t to_fill = 4 * (int64_t)reducer->lowering->device->multiprocessors / blocks;
     if (turns <= MOST_TURNS_UNSPLIT || to_fill < 4) {
         return 1;
@@ -364,12 +370,66 @@ static int choose_slices(const Reducer *reducer) {
     return power_of_two_below(least_of(to_fill, turns / TURNS_IN_A_SLICE), MOST_SLICES);
 }
 
+// Whether the rows may turn out so much longer than the estimate that they need kernels of their
+// own.
+static bool may_be_long(const Reducer *reducer) {
+    enum {
+        SURPRISE = 8
+    };
+    int64_t most = expr_over_all_rounds(group_size(&reducer->terms))->max / SURPRISE;
+    return !reducer->map->repeat && most > estimate_points(reducer, &reducer->terms) &&
+           most > (int64_t)MOST_TURNS_UNSPLIT * reducer->team;
+}
+
+// Adds kernels for the shapes at which `usual` would leave most of the device idle, and keeps it
+// from running there.
+static void launch_for_long_rows(Reducer *usual) {
+    const Lowering *lowering = usual->lowering;
+    Graph *graph = lowering->graph;
+    const Expr *terms = group_size(&usual->terms);
+    const Expr *rows = group_size(&usual->rows);
+    int64_t most_rows = (int64_t)FULL_THREADS / 2 * lowering->device->multiprocessors / usual->team;
+    const Expr *is_long =
+        expr_and(expr_less(expr_integer(graph, (int64_t)MOST_TURNS_UNSPLIT * usual->team), terms),
+                 expr_less_equal(rows, expr_integer(graph, most_rows)));
+    if (expr_is(is_long, 0)) {
+        return;
+    }
+    int64_t few_rows = usual->is_interleaved ? least_of(rows->max, WARP_THREADS) : 1;
+    Reducer widest = *usual;
+    widest.condition = is_long;
+    choose_team_size(&widest, few_rows, INT32_MAX);
+
+    const Expr *slice_terms = expr_integer(graph, (int64_t)2 * TURNS_IN_A_SLICE * widest.team);
+    const Expr *slices = expr_max(expr_ceil_divide(terms, slice_terms), expr_integer(graph, 1));
+    const Slicing slicing = {expr_min(slices, expr_integer(graph, MOST_SLICES)),
+                             most_rows * usual->rows.lanes};
+    Node stages[2];
+    if (split_reduction(&usual->terms, &usual->rows, &slicing, &stages[0], &stages[1])) {
+        for (int i = 0; i < 2; i++) {
+            Reducer stage = {lowering, &stages[i], is_long};
+            choose_teams(&stage);
+            choose_team_size(&stage, few_rows, i == 0 ? slice_terms->max : WARP_THREADS);
+            launch_reduction(&stage, i == 0 ? "reduce slices if long" : "join slices if long");
+        }
+    } else if (widest.team > usual->team) {
+        launch_reduction(&widest, node_shrinks(usual->map) ? "reduce if long" : "row if long");
+    } else {
+        return;
+    }
+    usual->condition = expr_not(is_long);
+}
+
 void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role) {
     Reducer whole = {lowering, map};
     choose_teams(&whole);
     Node partial;
     Node finish;
-    if (!split_reduction(&whole.terms, &whole.rows, choose_slices(&whole), &partial, &finish)) {
+    const Slicing slicing = {expr_integer(lowering->graph, choose_slices(&whole))};
+    if (!split_reduction(&whole.terms, &whole.rows, &slicing, &partial, &finish)) {
+        if (may_be_long(&whole)) {
+            launch_for_long_rows(&whole);
+        }
         const char *usual_role = node_shrinks(map) ? "reduce" : "row";
         launch_reduction(&whole, role ? role : usual_role);
         return;

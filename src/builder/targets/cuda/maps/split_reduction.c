@@ -37,19 +37,22 @@ static thimble_type storage_for(ValueType type) {
     return types[type];
 }
 
-static void make_partial(const AxisGroup *terms, const AxisGroup *rows, int slices,
+static void make_partial(const AxisGroup *terms, const AxisGroup *rows, const Slicing *slicing,
                          const ExprList *reductions, Node *partial) {
     const Node *map = terms->node;
     Graph *graph = map->outputs[0]->graph;
-    const Expr *per_slice = expr_ceil_divide(group_size(terms), expr_integer(graph, slices));
+    const Expr *per_slice = expr_ceil_divide(group_size(terms), slicing->slices);
     AxisGroup each_term = *terms;
     AxisGroup each_row = *rows;
     each_term.lanes = 1;
     each_row.lanes = 1;
+    const Expr *row_count = group_size(&each_row);
+    if (slicing->most_rows > 0) {
+        row_count = expr_min(row_count, expr_integer(graph, slicing->most_rows));
+    }
     *partial = (Node){.kind = NODE_MAP,
                       .axis_count = PARTIAL_AXES,
-                      .extents = {expr_integer(graph, slices), group_size(&each_row),
-                                  expr_times(per_slice, terms->lanes)},
+                      .extents = {slicing->slices, row_count, expr_times(per_slice, terms->lanes)},
                       .reduced = 1U << TERM_AXIS,
                       .output_count = reductions->count};
 
@@ -83,21 +86,21 @@ static const Expr *row_number(const AxisGroup *rows) {
     return number;
 }
 
-bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, int slices, Node *partial,
-                     Node *finish) {
+bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, const Slicing *slicing,
+                     Node *partial, Node *finish) {
     const Node *map = terms->node;
-    bool may_split = slices > 1 && node_shrinks(map) && !map->saves_scratch;
+    bool may_split = slicing->slices->max > 1 && node_shrinks(map) && !map->saves_scratch;
     ExprList reductions = may_split ? find_reductions(map) : (ExprList){0};
     if (reductions.count == 0) {
         return false;
     }
-    make_partial(terms, rows, slices, &reductions, partial);
+    make_partial(terms, rows, slicing, &reductions, partial);
 
     Graph *graph = map->outputs[0]->graph;
     int slice_axis = terms->axes[0];
     *finish = *map;
     for (int i = 0; i < terms->count; i++) {
-        finish->extents[terms->axes[i]] = expr_integer(graph, i == 0 ? slices : 1);
+        finish->extents[terms->axes[i]] = i == 0 ? slicing->slices : expr_integer(graph, 1);
     }
     const Expr *indices[] = {node_index(finish, slice_axis), row_number(rows)};
     for (int i = 0; i < reductions.count; i++) {

@@ -4,8 +4,13 @@
 
 #include "builder/targets/cuda/source/axes.h"
 
+typedef struct Slicing {
+    const Expr *slices;
+    int64_t most_rows; // if not 0, the two maps run only where there are no more rows than this
+} Slicing;
+
 // The two groups are of one map. Returns false if there is one slice, or the map cannot be cut.
-bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, int slices, Node *partial,
-                     Node *finish);
+bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, const Slicing *slicing,
+                     Node *partial, Node *finish);
 
 #endif
