@@ -63,6 +63,15 @@ def test_more_than_a_block_holds_along_a_middle_axis(device):
     device.check(single("TopK", {"x": x}, {"k": [2100]}, BOTH, axis=1), {"x": x})
 
 
+@pytest.mark.parametrize(("rows", "k"), [(3, 0), (0, 2)])
+def test_selection_of_nothing(device, rows, k):
+    device.check(single("TopK", {"x": [rows, 70]}, {"k": [k]}, BOTH))
+
+
+def test_threads_share_rows(cpu):
+    cpu.check(single("TopK", {"x": [300, 700]}, {"k": [20]}, BOTH), None, "--threads=3")
+
+
 def test_the_best_of_those_that_pass_a_filter(device):
     model = parse(
         """(float[3000] x) => (values, places) {
@@ -136,9 +145,17 @@ def test_extremes_of_long_rows(device):
 )
 def test_an_extreme_reads_a_convolution_in_place(cpu, reader):
     model = parse(
-        f"(float[1,8,40,40] x) => (y) {{ c = Conv(x, w) {reader} }}", w=randn(19, 8, 1, 1)
+        f"(float[1,8,70,70] x) => (y) {{ c = Conv(x, w) {reader} }}", w=randn(19, 8, 1, 1)
     )
     cpu.check(model)
     kernels = cpu.kernels(model)
     assert "conv" in kernels[-2]
     assert "top k" not in kernels
+
+
+def test_the_extremes_of_many_logits_keep_them_in_halves(cuda):
+    model = parse(
+        "(float[256,32] x) => (y) { c = MatMul(x, w) y = ArgMax<axis=1>(c) }", w=randn(32, 5000)
+    )
+    report = cuda.inspect(cuda.build(model, "--precision", "fp16"))
+    assert report["memory"]["activations"] < 256 * 5000 * 3

@@ -43,6 +43,11 @@ def test_limits_and_thresholds_as_inputs(device):
         device.check(model, scene(*size) | limits, engine=engine)
 
 
+def test_threads_share_classes(cpu):
+    inputs = scene(2, 40, 3000, 200)
+    cpu.check(single(NMS, inputs, {"most": [50], "iou": [0.3]}), inputs, "--threads=3")
+
+
 def test_boxes_and_scores_that_are_not_finite(device):
     inputs = scene(1, 2, 90, 9)
     inputs["boxes"].flat[randint(0, 360, 30)] = [np.nan, np.inf, -np.inf] * 10

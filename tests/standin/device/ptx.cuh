@@ -86,11 +86,6 @@ DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
     return machine->exchange_in_warp(word, mask);
 }
 
-// Threads take turns only at barriers and exchanges.
-DEVICE unsigned add_atomically(unsigned *counter, unsigned amount) {
-    return (*counter += amount) - amount;
-}
-
 // ---- Shared memory ----
 
 DEVICE char *shared_memory() {

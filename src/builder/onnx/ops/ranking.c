@@ -48,15 +48,31 @@ static bool follows_convolution(const Tensor *x) {
     return x->producer && x->producer->kind == NODE_CONV;
 }
 
-Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last) {
+// A selection is faster, but reads a whole tensor in its own type, whereas a reduction fuses with
+// what it reads and can run in bands. So it is for a tensor that exists anyway, or for a few long
+// rows, which a reduction could not spread over a GPU.
+static bool is_worth_selecting(const Tensor *x) {
     enum {
-        LONG_ROW = 128
+        SHORT_ROW = 128,
+        LONG_ROW = 4096,
+        FEW_ROWS = 64
     };
+    int axis = x->shape.rank - 1;
     const Expr *dim = x->shape.dims[axis];
-    bool selects =
-        axis == x->shape.rank - 1 && dim->max > LONG_ROW && dim->min > 0 && !follows_convolution(x);
-    return selects ? extreme_by_selection(x, op, takes_last)
-                   : extreme_by_reduction(x, axis, op, takes_last);
+    if (dim->min == 0 || dim->max <= SHORT_ROW) {
+        return false;
+    }
+    if ((x->input_index >= 0 || x->is_plain) && type_size(x->type) >= sizeof(float)) {
+        return true;
+    }
+    return dim->max >= LONG_ROW && !follows_convolution(x) &&
+           expr_typical(expr_product(x->graph, x->shape.dims, axis)) <= FEW_ROWS;
+}
+
+Tensor *position_of_extreme(Tensor *x, int axis, Operation op, bool takes_last) {
+    return axis == x->shape.rank - 1 && is_worth_selecting(x)
+               ? extreme_by_selection(x, op, takes_last)
+               : extreme_by_reduction(x, axis, op, takes_last);
 }
 
 // ---- TopK ----

@@ -161,10 +161,10 @@ static Tensor *scratch_for_runs(const Sorter *sorter, const Expr *span) {
                : scratch_vector(THIMBLE_INT64, expr_times(items, sorter->item_bytes / 8));
 }
 
-static void lower_merges(Sorter *sorter, int64_t most_runs) {
+static void lower_merges(Sorter *sorter, int64_t most_runs, const Expr *has_runs) {
     Tensor *other = most_runs > sorter->ways ? scratch_for_runs(sorter, merged_span(sorter)) : NULL;
     for (int64_t runs = most_runs; runs > 1; runs = (runs - 1) / sorter->ways + 1) {
-        const Expr *is_needed = expr_less(sorter->span, sorter->length);
+        const Expr *is_needed = expr_and(has_runs, expr_less(sorter->span, sorter->length));
         if (expr_is(is_needed, 0) || !sorter->to) {
             return;
         }
@@ -197,7 +197,7 @@ static void lower_in_blocks(Sorter sorter, int threads, const Expr *is_needed) {
     launch_pass(&kernel, sorter.selects ? "select" : "sort",
                 expr_multiply(expr_multiply(sorter.rows, runs_of(&sorter)), is_needed), threads,
                 2 * sorter.capacity * sorter.item_bytes + COUNTERS_BYTES);
-    lower_merges(&sorter, most_runs);
+    lower_merges(&sorter, most_runs, is_needed);
 }
 
 static void lower_counting(Sorter sorter, const Expr *is_needed) {
@@ -214,10 +214,12 @@ void lower_sort(const Sort *sort) {
     const Sorter sorter = {sort, expr_over_all_rounds(sort->rows),
                            expr_over_all_rounds(sort->length), expr_over_all_rounds(sort->wanted),
                            2 * (int)type_size(sort->x->type)};
+    const Expr *has_results = expr_less(number(&sorter, 0), sorter.wanted);
     // Counting cannot work in place.
     const Expr *is_short = sort->order ? number(&sorter, 0)
                                        : expr_less_equal(sorter.length, number(&sorter, SHORT_ROW));
-    lower_counting(sorter, is_short);
+    lower_counting(sorter, expr_and(has_results, is_short));
+    const Expr *takes_blocks = expr_and(has_results, expr_not(is_short));
 
     // Many rows that each fit a block's buffer get small blocks.
     const Expr *fitting = number(&sorter, BUFFER_BYTES / sorter.item_bytes);
@@ -227,8 +229,8 @@ void lower_sort(const Sort *sort) {
     Sorter light = sorter;
     light.length = expr_min(sorter.length, fitting);
     lower_in_blocks(light, sorter.wanted->max <= 1 ? SMALL_BLOCK / 2 : SMALL_BLOCK,
-                    expr_and(expr_not(is_short), is_light));
-    lower_in_blocks(sorter, LARGE_BLOCK, expr_not(expr_or(is_short, is_light)));
+                    expr_and(takes_blocks, is_light));
+    lower_in_blocks(sorter, LARGE_BLOCK, expr_and(takes_blocks, expr_not(is_light)));
 }
 
 void cuda_lower_top_k(const Lowering *lowering, const Node *node) {

@@ -94,7 +94,7 @@ template <class Args> struct NmsBody {
                     args.passes(scores[smaller(box, args.length() - 1)]) & (box < args.length());
                 own += passes[i];
             }
-            unsigned place = own > 0 ? add_atomically(count, own) : 0;
+            unsigned place = own > 0 ? atomicAdd(count, own) : 0;
 #pragma unroll
             for (int i = 0; i < LOADS; i++) {
                 if (passes[i]) {
@@ -136,7 +136,7 @@ template <class Args> struct NmsBody {
 #pragma unroll 4
             for (int i = member; i < earlier; i += TEAM) {
                 if (overlap(own, tile[i], threshold) && has_room) {
-                    const unsigned slot = add_atomically(found, 1);
+                    const unsigned slot = atomicAdd(found, 1U);
                     has_room = slot < RIVALS;
                     if (has_room) {
                         record_of(place)[slot] = start + i;
@@ -205,7 +205,7 @@ template <class Args> struct NmsBody {
                 is_hit |= overlap(box, kept_boxes()[i], threshold);
             }
             if (is_hit) {
-                add_atomically(&tile.hits[own], 1);
+                atomicAdd(&tile.hits[own], 1U);
             }
         }
         block_barrier();
@@ -216,7 +216,7 @@ template <class Args> struct NmsBody {
 #pragma unroll 4
             for (int i = member; i < earlier; i += TEAM) {
                 if (overlap(box, tile.boxes[i], threshold)) {
-                    add_atomically(&tile.rivals[i / 32][own], 1U << i % 32);
+                    atomicAdd(&tile.rivals[i / 32][own], 1U << i % 32);
                 }
             }
         }
@@ -249,7 +249,7 @@ template <class Args> struct NmsBody {
             }
             block_barrier();
             if (is_open && (kept || !standing)) {
-                add_atomically((kept ? tile.dropped : tile.kept) + threadIdx.x / 32, bit);
+                atomicAdd((kept ? tile.dropped : tile.kept) + threadIdx.x / 32, bit);
                 is_open = false;
             }
             block_barrier();
@@ -280,7 +280,7 @@ template <class Args> struct NmsBody {
             }
             block_barrier();
             if (place < count && !(is_noted && read_rivals(tile, start))) {
-                tile.doubtful[add_atomically(&tile.doubtful_count, 1)] = threadIdx.x;
+                tile.doubtful[atomicAdd(&tile.doubtful_count, 1U)] = threadIdx.x;
             }
             tile.boxes[threadIdx.x] = corners;
             block_barrier();

@@ -123,11 +123,6 @@ DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
     return __shfl_xor_sync(0xffffffffU, word, mask);
 }
 
-// Returns what the counter held before.
-DEVICE unsigned add_atomically(unsigned *counter, unsigned amount) {
-    return atomicAdd(counter, amount);
-}
-
 // ---- Shared memory ----
 
 // The block's dynamic shared memory, aligned to 1024 bytes.

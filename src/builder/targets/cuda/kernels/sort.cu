@@ -187,7 +187,7 @@ template <class Args> struct SortBody {
                     (item.position & cut.mask.position) == cut.prefix.position) {
                     const unsigned high = is_in_key ? (unsigned)(item.key >> key_bits)
                                                     : item.position >> position_bits;
-                    add_atomically(&bins[high & digits], 1);
+                    atomicAdd(&bins[high & digits], 1U);
                 }
             });
             block_barrier();
@@ -215,7 +215,7 @@ template <class Args> struct SortBody {
         for_own_items(begin, end, [&](Item item) {
             if (!precedes(cut.prefix,
                           {item.key & cut.mask.key, item.position & cut.mask.position})) {
-                shared.items[0][add_atomically(&shared.count, 1)] = item;
+                shared.items[0][atomicAdd(&shared.count, 1U)] = item;
             }
         });
         block_barrier();
