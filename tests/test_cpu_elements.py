@@ -77,6 +77,13 @@ def test_casts_between_all_types(cpu):
     check_exactly(cpu, cases, expected)
 
 
+def test_an_index_is_written_straight_to_the_output(cpu):
+    cases = Cases()
+    length = cases.op("Size", cases.input(5000))
+    counting = cases.op("Range", cases.constant(0), length, cases.constant(1))
+    check_exactly(cpu, cases, {counting: np.arange(5000)})
+
+
 def test_narrow_integers_wrap(cpu):
     cases, expected = Cases(), {}
     for dtype in INTEGERS:

@@ -11,9 +11,10 @@ static View own_view(const Machine *machine, const Register *reg) {
 
 static void fill_index(const Machine *machine, const Register *reg) {
     Extent extent = machine_extent(machine, reg->varies);
-    int64_t *indices = reg->storage;
+    int64_t *indices = reg->view.data;
+    int64_t first = machine->position[reg->axis];
     for (int i = 0; i < extent.rows * extent.columns; i++) {
-        indices[i] = machine->position[reg->axis] + i;
+        indices[i] = first + i;
     }
 }
 
