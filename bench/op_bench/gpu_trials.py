@@ -108,7 +108,10 @@ def measure(trial: Trial, stem: Path) -> dict[str, Record]:
         case, expected, refusals = pickle.load(file)
     stem.unlink()
     inputs = {name: torch.from_numpy(x).cuda() for name, x in case.inputs.items()}
-    peer = _time_peer(case, inputs)
+    try:
+        peer = _time_peer(case, inputs)
+    except RuntimeError as error:
+        peer = {"peer_error": str(error)}
     return {
         shapes: {**peer, "error": refusals[shapes]}
         if shapes in refusals

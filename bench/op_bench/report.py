@@ -22,6 +22,10 @@ def _label(record: Record) -> list[str]:
     return [record["name"], record["size"], record["shapes"]]
 
 
+def _in_one_line(message: str) -> str:
+    return " ".join(message.split())[:200]
+
+
 def _microseconds(record: Record, prefix: str = "") -> str:
     return f"{1e3 * record[prefix + 'ms']:.1f}{' (waits)' if record.get(prefix + 'waits') else ''}"
 
@@ -67,7 +71,7 @@ def to_markdown(records: list[Record], setting: str, peer: str) -> str:
         _table(
             "Failures",
             [*heads, "Why"],
-            ([*_label(r), " ".join(r["error"].split())[:200]] for r in records if r["error"]),
+            ([*_label(r), _in_one_line(r["error"])] for r in records if r["error"]),
         ),
         _table(
             "Each case",
@@ -79,8 +83,12 @@ def to_markdown(records: list[Record], setting: str, peer: str) -> str:
         ),
         _table(
             f"What {peer} lacks",
-            [*heads, "Thimble, µs"],
-            ([*_label(r), _microseconds(r)] for r in timed if "ratio" not in r),
+            [*heads, "Thimble, µs", "Its error, if any"],
+            (
+                [*_label(r), _microseconds(r), _in_one_line(r.get("peer_error", ""))]
+                for r in timed
+                if "ratio" not in r
+            ),
         ),
         _table(
             f"The time of ten times the size (goal: at most {MOST_GROWTH} times)",
