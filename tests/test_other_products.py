@@ -95,3 +95,14 @@ def test_an_einsum_starts_with_its_smallest_product(cpu):
     model = single("Einsum", inputs, equation="ij,jk,k->i")
     cpu.check(model)
     assert cpu.inspect(cpu.build(model))["memory"]["activations"] < 1_000_000
+
+
+@pytest.mark.parametrize("pads", [[1, 1, 1, 1], [0, 2, 1, 0]])
+def test_a_transposed_convolution_to_a_picture(device, pads):
+    x = randn(2, 16, 7, 9)
+    x[0, 3, 2, 4] = np.inf
+    constants = {"w": randn(16, 3, 3, 3), "b": randn(3)}
+    geometry = {"strides": [2, 2], "pads": pads, "output_padding": [1, 1]}
+    model = single("ConvTranspose", {"x": [2, 16, "h", "w"]}, constants, **geometry)
+    assert not np.isnan(device.check(model, {"x": x})["y"]).any()
+    assert len(device.kernels(model)) == 2

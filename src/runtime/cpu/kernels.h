@@ -285,7 +285,8 @@ typedef struct Kernels {
     void (*fold_values)(Operation step, ValueType type, const void *x, int count, Value *total);
     bool (*all_hold)(const View *conditions, Extent extent);
 
-    // The sums or maxima of `count` contiguous windows, whose taps are `step` apart.
+    // The sums or maxima of `count` contiguous windows, whose taps are `step` apart. It may work
+    // in place.
     void (*fold_taps)(Operation op, const float *from, ptrdiff_t step, int64_t taps, float *to,
                       int count);
 

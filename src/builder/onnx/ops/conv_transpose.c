@@ -12,7 +12,9 @@
 
 enum {
     MOST_CONVOLUTIONS = 4096,
-    MOST_INTERLEAVED = 8 // by one map
+    MOST_INTERLEAVED = 8, // by one map
+    MOST_TAP_CHANNELS = 36,
+    FEWEST_SHARED_INPUTS = 16
 };
 
 // Along one axis, the phases of `count` consecutive taps.
@@ -236,6 +238,68 @@ static bool phases_are_alike(const Sliding *sliding) {
     return true;
 }
 
+// ---- Few outputs ----
+//
+// Convolutions with so few channels would leave most of each vector or tile empty. So a single one
+// of 1x1 gives every tap's products, and a map adds up those that land on each output.
+
+static bool has_few_outputs(const Transposed *plan, const Shape *weights) {
+    int64_t channels = plan->group_outputs->max;
+    int64_t terms = 1;
+    bool is_plain = plan->groups == 1 && weights->dims[0]->max >= FEWEST_SHARED_INPUTS;
+    for (int k = 0; k < plan->sliding.rank; k++) {
+        const SlidingAxis *axis = &plan->sliding.axes[k];
+        channels *= axis->taps;
+        terms *= (axis->taps - 1) / axis->stride + 1;
+        is_plain &= axis->dilation == 1;
+    }
+    return is_plain && channels <= MOST_TAP_CHANNELS && terms <= MOST_INTERLEAVED;
+}
+
+// Its channels are (output, tap on each axis).
+static Tensor *products_by_tap(const Transposed *plan, Tensor *weights) {
+    Graph *graph = weights->graph;
+    int rank = weights->shape.rank;
+    Shape filter =
+        SHAPE(expr_product(graph, weights->shape.dims + 1, rank - 1), weights->shape.dims[0]);
+    Convolution conv = {.groups = 1};
+    for (int k = 0; k < plan->sliding.rank; k++) {
+        filter.dims[filter.rank++] = expr_integer(graph, 1);
+        conv.strides[k] = conv.dilations[k] = 1;
+        conv.pads_before[k] = expr_integer(graph, 0);
+    }
+    Point point = point_in(&filter);
+    Point source = {{point.at[1]}};
+    unflatten_index(point.at[0], weights->shape.dims + 1, rank - 1, source.at + 1);
+    Shape shape = plan->input->shape;
+    shape.dims[1] = filter.dims[0];
+    return graph_conv(graph, &shape, plan->input,
+                      graph_map(graph, weights->type, &filter, expr_load(weights, source.at)),
+                      &conv);
+}
+
+// The sum over the taps of the axes from `k` on. `source` has the choices for those before.
+static const Expr *add_taps(const Transposed *plan, Tensor *products, int k, Point source,
+                            const Expr *exists) {
+    if (k == plan->sliding.rank) {
+        return expr_load_if(products, source.at, exists);
+    }
+    const SlidingAxis *axis = &plan->sliding.axes[k];
+    const Expr *position = uncropped_position(plan, k);
+    const Expr *first_channel = expr_times(source.at[1], axis->taps);
+    const Expr *sum = NULL;
+    for (int64_t back = 0; back * axis->stride < axis->taps; back++) {
+        const Expr *tap = expr_plus(remainder_by(position, axis->stride), back * axis->stride);
+        source.at[1] = expr_add(first_channel, tap);
+        source.at[2 + k] = expr_plus(quotient_by(position, axis->stride), -back);
+        const Expr *lands = expr_and(expr_less(tap, expr_integer(tap->graph, axis->taps)),
+                                     expr_in_range(source.at[2 + k], products->shape.dims[2 + k]));
+        const Expr *term = add_taps(plan, products, k + 1, source, expr_and(exists, lands));
+        sum = sum ? expr_add(sum, term) : term;
+    }
+    return sum;
+}
+
 void lower_conv_transpose(Call *call) {
     Tensor *weights = call->inputs[1];
     check_conv_ranks(call, call->inputs[0], weights);
@@ -255,7 +319,13 @@ void lower_conv_transpose(Call *call) {
     for (int k = 0; k < plan.sliding.rank; k++) {
         plan.shape.dims[2 + k] = transposed_size(call, &plan.sliding, k, x->shape.dims[2 + k]);
     }
-    interleave(&plan, 0, expr_integer(call->graph, 1));
+    const Expr *always = expr_integer(call->graph, 1);
+    if (!are_alike && has_few_outputs(&plan, &weights->shape)) {
+        plan.value =
+            add_taps(&plan, products_by_tap(&plan, weights), 0, point_in(&plan.shape), always);
+    } else {
+        interleave(&plan, 0, always);
+    }
     Tensor *y = result_of(&plan);
     set_output(call, 0, are_alike ? y : add_channel_bias(call, y, 2));
 }

@@ -6,6 +6,8 @@
 
 enum {
     LINES_FLOATS = CPU_MAP_STRIP_BYTES / 2 / sizeof(float),
+    MOST_DIRECT_TAPS = 16,
+    PARTS_AT_ONCE = 4,
     TAPS_PER_CYCLE = 8
 };
 
@@ -90,6 +92,20 @@ static void fold_down(const PoolJob *job, const PoolBlock *block, float *lines) 
     }
 }
 
+// Windows may overlap in a maximum, so a long one is made of ever longer parts.
+static void fold_along(const PoolJob *job, const float *from, float *to, int count) {
+    const PoolAxis *x = &job->x;
+    bool is_direct = job->op == OP_REDUCE_SUM || x->taps <= MOST_DIRECT_TAPS;
+    for (int64_t covered = 1; covered < x->taps; from = to) {
+        int64_t parts = smaller(x->taps / covered, is_direct ? x->taps : PARTS_AT_ONCE);
+        int64_t step = parts > 1 ? covered : x->taps - covered;
+        parts = larger(parts, 2);
+        covered += (parts - 1) * step;
+        count -= (int)((parts - 1) * step * x->dilation);
+        job->run->kernels->fold_taps(job->op, from, step * x->dilation, parts, to, count);
+    }
+}
+
 static void apply_factors(const PoolJob *job, const PoolBlock *block, View results) {
     float *factors = (float *)job->run->inputs[1].data + block->column * job->x.factor_step;
     for (int done = 0; done < block->extent.rows;) {
@@ -111,8 +127,7 @@ static void pool_block(const PoolJob *job, const PoolBlock *block, float *lines)
     float *folded = lines;
     if (x->taps > 1) {
         folded += LINES_FLOATS;
-        int count = block->extent.rows * block->pitch - (int)span_of(x, 1) + 1;
-        kernels->fold_taps(job->op, lines, x->dilation, x->taps, folded, count);
+        fold_along(job, lines, folded, block->extent.rows * block->pitch);
     }
     View results = {(float *)job->run->outputs->data + block->row * x->output + block->column,
                     x->output, 1};

@@ -121,7 +121,7 @@ static void multiply_few_floats(const Matrices *matrices) {
 
 enum {
     WIDE_LINE_BYTES = TILE_VECTORS * WIDE_BYTES,
-    WIDE_CHUNK = CPU_WEIGHT_BLOCK_BYTES / CPU_MATRIX_LINE_BYTES
+    WIDE_CHUNK = CPU_WEIGHT_BLOCK_BYTES / (WIDE_LINE_BYTES > 128 ? WIDE_LINE_BYTES : 128)
 };
 
 // What the panel holds of the right side.
@@ -148,13 +148,13 @@ static bool is_worth_packing(const Matrices *m) {
 static void multiply_in_panels(const Matrices *m, size_t size,
                                void (*tile)(const Matrices *, const WideChunk *, int64_t)) {
     int width = (int)(WIDE_LINE_BYTES / size);
-    for (WideChunk chunk = {0}; chunk.column < m->columns; chunk.column += width) {
-        chunk.bytes = size * (size_t)smaller(width, m->columns - chunk.column);
-        if (chunk.bytes < WIDE_LINE_BYTES) {
-            memset(m->panel, 0, (size_t)smaller(m->depth, WIDE_CHUNK) * WIDE_LINE_BYTES);
-        }
-        for (chunk.begin = 0; chunk.begin < m->depth; chunk.begin = chunk.end) {
-            chunk.end = smaller(chunk.begin + WIDE_CHUNK, m->depth);
+    for (WideChunk chunk = {0}; chunk.begin < m->depth; chunk.begin = chunk.end) {
+        chunk.end = smaller(chunk.begin + WIDE_CHUNK, m->depth);
+        for (chunk.column = 0; chunk.column < m->columns; chunk.column += width) {
+            chunk.bytes = size * (size_t)smaller(width, m->columns - chunk.column);
+            if (chunk.bytes < WIDE_LINE_BYTES) {
+                memset(m->panel, 0, (size_t)(chunk.end - chunk.begin) * WIDE_LINE_BYTES);
+            }
             for (int64_t k = chunk.begin; k < chunk.end; k++) {
                 copy_wide_line((char *)m->panel + (k - chunk.begin) * WIDE_LINE_BYTES,
                                (const char *)m->right + (k * m->step + chunk.column) * size,
