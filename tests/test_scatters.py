@@ -65,6 +65,15 @@ def test_each_place_has_its_own_scale_and_its_own_infinities(device, reduction):
     np.testing.assert_array_equal(actual["y"], scattered(inputs["x"], i, v, reduction)["y"])
 
 
+def test_with_no_updates_it_is_a_copy(device):
+    device.check(single("ScatterND", {"x": [4, 3], "i": (np.int64, [0, 1]), "v": [0, 3]}))
+
+
+def test_indices_may_cover_part_of_the_other_axes(device):
+    inputs = {"x": randn(5, 40, 6), "i": randint(-40, 40, 3, 30, 4), "v": randn(3, 30, 4)}
+    device.check(single("ScatterElements", inputs, axis=1), inputs)
+
+
 def test_threads_do_not_show(cpu):
     inputs = {"x": randn(3000, 64), "i": randint(0, 3000, 9000, 1), "v": randn(9000, 64)}
     engine = cpu.build(single("ScatterND", inputs, reduction="add"))

@@ -70,7 +70,7 @@ void graph_algorithm(AlgorithmCall *call) {
         return;
     }
     // It would be copied anyway, and a map that fills it takes no room in the engine.
-    Tensor *first = call->inputs[0];
+    Tensor *first = opaque->inputs.count > 0 ? opaque->inputs.items[0] : NULL;
     if (call->algorithm->works_in_place && first && first->is_constant && first->producer) {
         opaque->inputs.items[0] = plain_copy(first);
     }

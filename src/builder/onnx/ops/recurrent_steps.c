@@ -304,7 +304,7 @@ void recur_step_by_step(const Recurrent *recurrent, Tensor **results) {
         LIST_PUSH(call->graph->work, parts[2], last.cell);
     }
     for (int i = 0; i < 3; i++) {
-        if (wants_output(call, i) && parts[i].items[0]) {
+        if (wants_output(call, i) && parts[i].count > 0 && parts[i].items[0]) {
             results[i] = view_stack(call, parts[i], (i == 0 ? 1 : 0) + is_batch_first(call));
         }
     }

@@ -66,10 +66,11 @@ static void launch_passes(const ScatterPlan *plan, unsigned passes, const char *
     kernel_assume_small(&kernel, shape_element_count(result->graph, &result->shape));
     kernel_assume_small(&kernel, shape_element_count(result->graph, &inputs[2]->shape));
     define_written_pointer(&kernel, "Element *result()", result);
+    bool merges = passes != 1U << COPY;
     bool reads_data = passes & 1U << COPY && inputs[0];
     define_pointer(&kernel, "const Element *data()", reads_data ? plain_operand(inputs[0]) : NULL);
-    define_pointer(&kernel, "const long long *indices()", plain_operand(inputs[1]));
-    define_pointer(&kernel, "const Element *updates()", plain_operand(inputs[2]));
+    define_pointer(&kernel, "const long long *indices()", merges ? plain_operand(inputs[1]) : NULL);
+    define_pointer(&kernel, "const Element *updates()", merges ? plain_operand(inputs[2]) : NULL);
     define_written_pointer(&kernel, "int *winners()", plan->winners);
     define_written_pointer(&kernel, "int *magnitudes()", plan->magnitudes);
     define_written_pointer(&kernel, "long long *sums()", plan->sums);
@@ -156,7 +157,7 @@ void cuda_lower_scatter(const Lowering *lowering, const Node *node) {
     }
     ScatterPlan plan = {lowering, node, arguments, .owners = one, .elects = none};
     Operation merge = (Operation)arguments[SCATTER_MERGE]->max;
-    bool goes_in_order = merge == OP_MULTIPLY ||
+    bool goes_in_order = updates->max == 0 || merge == OP_MULTIPLY ||
                          arguments[SCATTER_COUNT]->max <= MOST_ROWS_IN_ORDER ||
                          (merge != SCATTER_REPLACE && result->type == THIMBLE_FLOAT64);
     if (!goes_in_order) {
@@ -176,7 +177,7 @@ void cuda_lower_scatter(const Lowering *lowering, const Node *node) {
     }
     if (takes_one_block) {
         launch_passes(&plan, plan.passes, "scatter in one block", one, LONE_BLOCK_THREADS);
-    } else if (goes_in_order) {
+    } else if (goes_in_order && updates->max > 0) {
         lower_in_order(&plan);
     } else {
         launch_each_pass(&plan, updates);
