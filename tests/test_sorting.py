@@ -65,7 +65,8 @@ def test_more_than_a_block_holds_along_a_middle_axis(device):
 
 @pytest.mark.parametrize(("rows", "k"), [(3, 0), (0, 2)])
 def test_selection_of_nothing(device, rows, k):
-    device.check(single("TopK", {"x": [rows, 70]}, {"k": [k]}, BOTH))
+    x = randn(rows, 70)
+    device.check(single("TopK", {"x": x}, {"k": [k]}, BOTH), {"x": x}, expected=top(x, k, True))
 
 
 def test_threads_share_rows(cpu):

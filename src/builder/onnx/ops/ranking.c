@@ -100,8 +100,8 @@ static Sorted top_sizes(Tensor *x, const Expr *k, bool largest) {
         }
         position = expr_add(position, expr_times(expr_equal(place, wanted), i));
     }
-    const Expr *value = sizes[0];
-    for (int64_t i = 1; i < length; i++) {
+    const Expr *value = number_like(k, 0);
+    for (int64_t i = 0; i < length; i++) {
         value = expr_select(expr_equal(position, expr_integer(x->graph, i)), sizes[i], value);
     }
     return (Sorted){graph_map(x->graph, x->type, &shape, value),

@@ -64,7 +64,7 @@ static bool select_one(const Selection *s, const float *x) {
 // Folded into columns, the row has k elements that are as good as the kth best of the columns'
 // extremes, and seldom many more. Returns that, or NaN for a row too short to gain.
 static float first_bound(const Selection *s, const float *x) {
-    int64_t columns = larger(round_up(2 * s->k, 16), s->length >= 32LL * COLUMNS ? COLUMNS : 0);
+    int64_t columns = larger(round_up(2 * s->k, 16), s->length >= 32LL * COLUMNS ? COLUMNS : 16);
     if (s->length < 2 * columns) {
         return NAN;
     }

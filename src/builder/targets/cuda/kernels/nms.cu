@@ -192,23 +192,42 @@ template <class Args> struct NmsBody {
         return hits || count <= RIVALS;
     }
 
-    METHOD void compare_doubtful(Tile &tile, int kept) const {
+    // It mostly waits for memory. So loads go in batches, and fewer candidates get larger teams.
+    METHOD void compare_with_picks(Tile &tile, int kept) const {
+        constexpr int LOADS = 4;
         const float threshold = args.iou_threshold();
-        const int member = threadIdx.x % TEAM;
         const int count = tile.doubtful_count;
-        for (int k = threadIdx.x / TEAM; k < count; k += TEAMS) {
+        int team = TEAM;
+        while (team < THREADS && 2 * team * count <= THREADS) {
+            team *= 2;
+        }
+        for (int k = threadIdx.x / team; k < count; k += THREADS / team) {
             const int own = tile.doubtful[k];
             const float4 box = tile.boxes[own];
             bool is_hit = false;
-#pragma unroll 4
-            for (int i = member; i < kept; i += TEAM) {
-                is_hit |= overlap(box, kept_boxes()[i], threshold);
+#pragma unroll 1
+            for (int first = threadIdx.x % team; first < kept && !is_hit; first += LOADS * team) {
+                float4 picks[LOADS];
+#pragma unroll
+                for (int i = 0; i < LOADS; i++) {
+                    picks[i] = kept_boxes()[smaller(first + i * team, kept - 1)];
+                }
+#pragma unroll
+                for (int i = 0; i < LOADS; i++) {
+                    is_hit |= overlap(box, picks[i], threshold);
+                }
             }
             if (is_hit) {
                 atomicAdd(&tile.hits[own], 1U);
             }
         }
         block_barrier();
+    }
+
+    METHOD void compare_within_tile(Tile &tile) const {
+        const float threshold = args.iou_threshold();
+        const int member = threadIdx.x % TEAM;
+        const int count = tile.doubtful_count;
         for (int k = threadIdx.x / TEAM; k < count; k += TEAMS) {
             const int own = tile.doubtful[k];
             const float4 box = tile.boxes[own];
@@ -284,7 +303,8 @@ template <class Args> struct NmsBody {
             }
             tile.boxes[threadIdx.x] = corners;
             block_barrier();
-            compare_doubtful(tile, kept);
+            compare_with_picks(tile, kept);
+            compare_within_tile(tile);
 
             const int stays = is_kept(tile, place < count);
             const auto picks = scan_block<Sum, THREADS>(stays, 0, (char *)tile.warp_totals);
