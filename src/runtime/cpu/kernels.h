@@ -261,6 +261,9 @@ typedef struct Kernels {
     // Any steps.
     void (*copy)(const View *from, const View *to, Extent extent);
     void (*move)(const View *from, const View *to, Extent extent, size_t element_size);
+    // It reads nothing that is not valid.
+    void (*copy_where)(const int64_t *is_valid, const float *from, float fill, float *to,
+                       int count);
     void (*gather_rows)(const Gather *gather, const View *to, Extent extent);
     // Takes the same columns of each row, all valid. It is fastest where they rise slowly.
     void (*stretch_rows)(const Gather *gather, const int64_t *columns, const View *to,

@@ -338,25 +338,45 @@ static Tensor *antialias_axis(const Resize *resize, const ResizedAxis *axis, Ten
                           expr_divide(sum, domain_reduce(&domain, OP_REDUCE_SUM, weight)));
 }
 
+// Many rows then share each row that was stretched along the last axis, and those few are worth
+// storing.
+static bool has_many_rows_for_each(const Resize *resize) {
+    enum {
+        LEAST_FACTOR = 4
+    };
+    Fraction scale = resize->axes[0].scale;
+    return resize->axis_count == 2 && !resize->antialiases &&
+           scale.numerator->type == VALUE_INTEGER &&
+           expr_is(expr_less(scale.numerator, expr_times(scale.denominator, LEAST_FACTOR)), 0);
+}
+
+static Tensor *interpolate_axes(const Resize *resize, const ResizedAxis *axes, int count,
+                                Tensor *x) {
+    Shape shape = x->shape;
+    for (int i = 0; i < count; i++) {
+        shape.dims[axes[i].axis] = axes[i].output_size;
+    }
+    return graph_map(x->graph, x->type, &shape,
+                     interpolate(resize, axes, count, x, point_in(&shape)));
+}
+
 static Tensor *resize_smoothly(const Resize *resize, Tensor *input) {
     // The loads of one map multiply with each axis, so more axes than this take several maps.
     int axes_at_once = resize->mode == MODE_CUBIC ? 2 : 3;
     Tensor *x = type_is_float(input->type) ? input : map_cast(input, THIMBLE_FLOAT64);
-    for (int done = 0; done < resize->axis_count;) {
+    int axis_count = resize->axis_count;
+    if (axis_count > 0 && has_many_rows_for_each(resize)) {
+        x = interpolate_axes(resize, &resize->axes[--axis_count], 1, x);
+    }
+    for (int done = 0; done < axis_count;) {
         const ResizedAxis *axes = resize->axes + done;
         if (resize->antialiases) {
             x = antialias_axis(resize, axes, x);
             done++;
             continue;
         }
-        int count =
-            resize->axis_count - done < axes_at_once ? resize->axis_count - done : axes_at_once;
-        Shape shape = x->shape;
-        for (int i = 0; i < count; i++) {
-            shape.dims[axes[i].axis] = axes[i].output_size;
-        }
-        x = graph_map(x->graph, x->type, &shape,
-                      interpolate(resize, axes, count, x, point_in(&shape)));
+        int count = axis_count - done < axes_at_once ? axis_count - done : axes_at_once;
+        x = interpolate_axes(resize, axes, count, x);
         done += count;
     }
     if (x->type == input->type) {

@@ -252,7 +252,7 @@ static void lower_roi_align(Call *call) {
 
 // ---- DeformConv ----
 
-// What each tap of each window sees: batch, channels * taps, positions.
+// What each tap of each window sees: batch, offset group, channel, tap, position.
 static Tensor *deformed_windows(const Call *call, const Sliding *sliding, const Shape *output) {
     Graph *graph = call->graph;
     Tensor *image = call->inputs[0];
@@ -265,13 +265,17 @@ static Tensor *deformed_windows(const Call *call, const Sliding *sliding, const 
     Tensor *mask = shaped_input(call, 4, &shape);
     shape.dims[1] = expr_times(shape.dims[1], sliding->rank);
     Tensor *offsets = shaped_input(call, 2, &shape);
-    shape.dims[1] = expr_multiply(image->shape.dims[1], tap_count);
 
-    Point out = point_in(&shape);
-    Point source = {{out.at[0], expr_floor_divide(out.at[1], tap_count)}};
-    const Expr *flat_tap = expr_modulo(out.at[1], tap_count);
-    const Expr *entry =
-        expr_add(expr_multiply(expr_floor_divide(source.at[1], group_size), tap_count), flat_tap);
+    // Channels have an axis of their own, along which the samples' places stay the same.
+    const Expr *positions = expr_product(graph, output->dims + 2, sliding->rank);
+    Shape windows =
+        SHAPE(shape.dims[0], expr_integer(graph, groups), group_size, tap_count, positions);
+    Point at = point_in(&windows);
+    Point out = {{at.at[0]}};
+    unflatten_index(at.at[4], output->dims + 2, sliding->rank, out.at + 2);
+    Point source = {{at.at[0], expr_add(expr_multiply(at.at[1], group_size), at.at[2])}};
+    const Expr *flat_tap = at.at[3];
+    const Expr *entry = expr_add(expr_multiply(at.at[1], tap_count), flat_tap);
     Point tap = {0};
     unflatten_index(flat_tap, kernel, sliding->rank, tap.at);
     Point lookup = out;
@@ -284,7 +288,7 @@ static Tensor *deformed_windows(const Call *call, const Sliding *sliding, const 
     }
     const Expr *value = combine_taps(image, source, 2, taps, OP_ADD, expr_integer(graph, 1));
     lookup.at[1] = entry;
-    return graph_map(graph, image->type, &shape,
+    return graph_map(graph, image->type, &windows,
                      mask ? expr_multiply(value, expr_load(mask, lookup.at)) : value);
 }
 

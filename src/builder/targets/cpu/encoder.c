@@ -179,8 +179,13 @@ static uint32_t add_value(Listing *listing, const Expr *value) {
     return *number;
 }
 
-// A store keeps an integer's low bits, which is all that a cast to its type does.
-static const Expr *without_wrapping(const Expr *value, thimble_type stored_type) {
+// A store rounds a float and keeps an integer's low bits, which is all that a cast to its type
+// does.
+static const Expr *without_cast(const Expr *value, thimble_type stored_type) {
+    if ((value->op == OP_ROUND_TO_FLOAT16 && stored_type == THIMBLE_FLOAT16) ||
+        (value->op == OP_ROUND_TO_BFLOAT16 && stored_type == THIMBLE_BFLOAT16)) {
+        return value->arguments[0];
+    }
     size_t size = type_size(stored_type);
     if (value->type != VALUE_INTEGER || stored_type == THIMBLE_BOOL || size == sizeof(int64_t)) {
         return value;
@@ -203,7 +208,7 @@ void encode_formula(Encoder *encoder, const Formula *formula, const Axis *axes, 
         outputs[i] = (CpuOutput){.offset = CPU_NONE, .access = CPU_NONE};
         // The offset comes first, so that the last instruction can write straight to its place.
         if (result.offset) {
-            result.value = without_wrapping(result.value, result.stored_type);
+            result.value = without_cast(result.value, result.stored_type);
             outputs[i].access = add_access(&listing, result.buffer, result.stored_type,
                                            result.offset, &outputs[i].offset);
             listing.accesses.items[outputs[i].access].zero = result.zero;

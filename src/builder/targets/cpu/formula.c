@@ -116,20 +116,28 @@ bool formula_is_linear(const Formula *formula, const Axis *axis) {
     return true;
 }
 
+static const Expr *hide_read(const Expr *part, void *user) {
+    (void)user;
+    return part->op == OP_READ ? expr_placeholder(part->graph, part->type, part->id) : part;
+}
+
+// A gather's offset may follow the axes through its indices, which are reads in their own right.
 static bool can_merge(const Formula *formula, const Axis *outer, const Axis *inner) {
-    if (!formula_is_linear(formula, outer) || !formula_is_linear(formula, inner)) {
-        return false;
-    }
+    uint32_t axes = axis_bit(outer) | axis_bit(inner);
+    Table visited = {inner->extent->graph->work};
     for (int i = 0; i < formula->result_count; i++) {
-        const Expr *offset = formula->results[i].offset;
-        if (offset && !walks_as_one(offset, outer, inner)) {
+        const Result *result = &formula->results[i];
+        if (computes_with(result->value, axes, &visited) ||
+            (result->offset && !walks_as_one(result->offset, outer, inner))) {
             return false;
         }
     }
     ExprList parts = parts_of(formula);
     for (int i = 0; i < parts.count; i++) {
         const Expr *part = parts.items[i];
-        if (part->op == OP_READ && !walks_as_one(part->arguments[1], outer, inner)) {
+        if (part->op == OP_READ &&
+            (computes_with(part->arguments[0], axes, &visited) ||
+             !walks_as_one(expr_rewrite(part->arguments[1], hide_read, NULL), outer, inner))) {
             return false;
         }
     }
@@ -153,6 +161,24 @@ bool merge_axes(Formula *formulas, int formula_count, const Axis *outer, Axis *i
     indices[inner->index] = expr_index(inner->index, inner->extent);
     for (int i = 0; i < formula_count; i++) {
         substitute(&formulas[i], indices);
+    }
+    return true;
+}
+
+bool flatten_axes(Formula *formula, const Axis *outer, Axis *inner) {
+    if (!axis_is_whole(outer) || !axis_is_whole(inner) || !expr_is_constant(inner->extent) ||
+        outer->index == NO_INDEX || inner->extent->min < 1) {
+        return false;
+    }
+    const Expr *length = inner->extent;
+    *inner = whole_axis(inner->index, expr_multiply(outer->extent, length));
+    const Expr *position = expr_index(inner->index, inner->extent);
+    const Expr *indices[MAX_AXES] = {0};
+    indices[outer->index] = expr_floor_divide(position, length);
+    indices[inner->index] = expr_modulo(position, length);
+    substitute(formula, indices);
+    for (int i = 0; i < formula->result_count; i++) {
+        formula->results[i].offset = expr_recombine(formula->results[i].offset);
     }
     return true;
 }

@@ -54,6 +54,9 @@ bool formula_is_linear(const Formula *formula, const Axis *axis);
 // If every formula walks memory along the two axes as it would along one, `inner` becomes that one.
 bool merge_axes(Formula *formulas, int formula_count, const Axis *outer, Axis *inner);
 
+// The same for any formula of outputs, at the price of a division. Neither axis is reduced.
+bool flatten_axes(Formula *formula, const Axis *outer, Axis *inner);
+
 // Cuts an axis where the formula's conditions on it change, so that each piece of a concatenation
 // or a padding reads only its own source. Returns the number of pieces, which is 1 if there is
 // nothing to gain.

@@ -99,6 +99,51 @@ static void prefer_transposed_rows(Loops *loops, const Formula *formula) {
     }
 }
 
+// Whether every sample steps evenly along the axis, so that their places are worked out only once.
+static bool is_channel_axis(const ExprList *samples, const Axis *axis) {
+    bool is_channel = axis->index != NO_INDEX;
+    for (int i = 0; is_channel && i < samples->count; i++) {
+        const Expr *const *arguments = samples->items[i]->arguments;
+        const Expr *rest = NULL;
+        const Expr *stride = NULL;
+        is_channel = !(arguments[0]->axes >> axis->index & 1) &&
+                     expr_split_linear(arguments[1], axis->index, &rest, &stride) &&
+                     !expr_is(stride, 0);
+    }
+    return is_channel;
+}
+
+// Where planes are sampled at places that data gives, each row is a plane.
+static void prefer_channel_rows(Loops *loops, Formula *formula) {
+    enum {
+        FEWEST_SAMPLES = 4,
+        SHORT_ROW = 32
+    };
+    ExprList samples = {0};
+    expr_collect_loads(formula->results[0].value, &samples);
+    int count = 0;
+    for (int i = 0; i < samples.count; i++) {
+        if (samples.items[i]->arguments[1]->contents & HAS_LOAD) {
+            samples.items[count++] = samples.items[i];
+        }
+    }
+    samples.count = count;
+    int axis = loops->count - 1;
+    while (axis >= 0 && !is_channel_axis(&samples, &loops->axes[axis])) {
+        axis--;
+    }
+    if (count < FEWEST_SAMPLES || axis < 0 || axis >= loops->count - 2 ||
+        formula->results[0].value->contents & HAS_REDUCTION) {
+        return;
+    }
+    Axis *columns = &loops->axes[loops->count - 1];
+    if (columns->extent->max < SHORT_ROW && flatten_axes(formula, columns - 1, columns)) {
+        columns[-1] = *columns;
+        loops->count--;
+    }
+    move_axis(loops, axis, loops->count - 2);
+}
+
 // Returns the condition on the sizes under which the choice is a good one.
 static const Expr *choose_strip_axes(Loops *loops, Graph *graph, bool trusts_estimates) {
     const Expr *is_good = expr_integer(graph, 1);
@@ -138,6 +183,7 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
         loops.axes[0] = spare_axis(encoder->graph);
     }
     prefer_transposed_rows(&loops, &formula);
+    prefer_channel_rows(&loops, &formula);
     Loops otherwise = loops;
     const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);
     encode_loops(encoder, &loops, &formula, is_good);
@@ -155,11 +201,16 @@ static int count_reads(const Formula *formula) {
     return reads.count;
 }
 
-// Only a concatenation gains: each of its pieces makes fewer reads than the whole.
-static bool pieces_help(const Formula *formula, const Piece *pieces, int count, double elements) {
+// A concatenation gains, since each of its pieces makes fewer reads than the whole. So does a
+// swap of long runs, whose pieces read evenly.
+static bool pieces_help(const Formula *formula, const Axis *axis, const Piece *pieces, int count,
+                        double elements) {
     int reads = count_reads(formula);
+    bool is_even = formula_is_linear(formula, axis);
     for (int i = 0; i < count; i++) {
-        if (count_reads(&pieces[i].formula) >= reads) {
+        bool evens_out = !is_even && pieces[i].extent->min >= CPU_PANEL && reads > 1 &&
+                         formula_is_linear(&pieces[i].formula, axis);
+        if (count_reads(&pieces[i].formula) >= reads && !evens_out) {
             return false;
         }
     }
@@ -176,7 +227,8 @@ static void encode_parts(Encoder *encoder, const Loops *loops, const Formula *fo
     Piece *pieces = WORK_NEW(encoder->graph->work, Piece, CPU_MAX_PIECES);
     for (int axis = first_axis; axis < loops->count; axis++) {
         int count = split_into_pieces(formula, &loops->axes[axis], pieces);
-        if (count > most_parts || !pieces_help(formula, pieces, count, elements)) {
+        if (count > most_parts ||
+            !pieces_help(formula, &loops->axes[axis], pieces, count, elements)) {
             continue;
         }
         for (int i = 0; i < count; i++) {

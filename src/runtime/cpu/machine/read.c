@@ -125,6 +125,13 @@ static void read_floats(const Kernels *kernels, Place *place, const View *out, E
     } else if (rows_are_alike(place) && rise == LONG_RUN && extent.rows > 1 &&
                out->data != source.data) {
         gather_columns(kernels, place, out, extent);
+    } else if (source.column_step == 1 && place->column_is_valid.column_step &&
+               !place->has_column_offsets && !place->has_row_guard) {
+        for (int row = 0; row < extent.rows; row++) {
+            kernels->copy_where(view_from(place->column_is_valid, row, 0, sizeof(int64_t)).data,
+                                row_start(place, row), place->fill, floats_from(*out, row, 0).data,
+                                extent.columns);
+        }
     } else {
         machine_pick(kernels, place, out, extent);
     }

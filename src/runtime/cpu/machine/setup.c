@@ -302,13 +302,13 @@ static int choose_stack_axis(const Machine *machine) {
     if (machine->domain.reduced) {
         return -1;
     }
-    if (layer_axis >= 0 && count_reusable(machine, layer_axis, BY_BOTH) >= WORTH_REUSING) {
+    int over_layers = layer_axis >= 0 ? count_reusable(machine, layer_axis, BY_BOTH) : 0;
+    int over_rows = count_reusable(machine, machine->row_axis, BY_COLUMN);
+    if (over_layers >= WORTH_REUSING && over_layers >= over_rows) {
         return layer_axis;
     }
     bool cuts_rows = machine->capacity.columns < machine->domain.extents[machine->column_axis];
-    return cuts_rows && count_reusable(machine, machine->row_axis, BY_COLUMN) >= WORTH_REUSING
-               ? machine->row_axis
-               : -1;
+    return cuts_rows && over_rows >= WORTH_REUSING ? machine->row_axis : -1;
 }
 
 Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,

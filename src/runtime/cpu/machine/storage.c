@@ -115,7 +115,11 @@ static Extent choose_capacity(const Machine *machine, const Footprint *footprint
         most_columns = smaller(most_columns, larger(wide, SQUARE_COLUMNS));
     } else if (rows > 1 && each[BY_COLUMN] > 0 && columns > most_columns) {
         // What is computed for the columns cannot be kept, so several rows should share it.
-        most_columns = larger(most_columns / 4, 1);
+        int64_t each_column =
+            (int64_t)each[BY_COLUMN] + (int64_t)each[BY_BOTH] * smaller(rows, room);
+        int64_t with_all_rows = machine->domain.reduced ? 0 : room / each_column;
+        most_columns =
+            larger(smaller(with_all_rows, most_elements / rows), larger(most_columns / 4, 1));
     }
     columns = even_part(columns, most_columns, LINE_ELEMENTS);
 

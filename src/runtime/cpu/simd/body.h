@@ -41,6 +41,7 @@
     .choose = choose,                                                                              \
     .copy = copy,                                                                                  \
     .move = move,                                                                                  \
+    .copy_where = copy_where,                                                                      \
     .gather_rows = gather_rows,                                                                    \
     .stretch_rows = stretch_rows,                                                                  \
     .load_elements = load_elements,                                                                \

@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+enum {
+    STRETCH_COLUMNS = 512
+};
+
 INLINE void copy_run(const float *from, float *to, int count) {
     ptrdiff_t i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -120,6 +124,17 @@ static void copy_each(View from, View to, Extent extent) {
     }
 }
 
+INLINE void copy_with_step(View from, ptrdiff_t step, View to, Extent extent) {
+    for (int row = 0; row < extent.rows; row++) {
+        const float *source = (const float *)from.data + row * from.row_step;
+        float *target = (float *)to.data + row * to.row_step;
+        VECTORIZED
+        for (ptrdiff_t i = 0; i < extent.columns; i++) {
+            target[i] = source[i * step];
+        }
+    }
+}
+
 static void copy(const View *from_view, const View *to_view, Extent extent) {
     View from = *from_view;
     View to = *to_view;
@@ -152,6 +167,10 @@ static void copy(const View *from_view, const View *to_view, Extent extent) {
         from.data = (float *)from.data + done;
         to.data = target + done * to.row_step;
         copy_each(from, to, (Extent){extent.rows - done, extent.columns});
+    } else if (to.column_step == 1 && from.column_step == 2 && extent.columns > LANES) {
+        copy_with_step(from, 2, to, extent);
+    } else if (to.column_step == 1 && from.column_step == 3 && extent.columns > LANES) {
+        copy_with_step(from, 3, to, extent);
     } else {
         copy_each(from, to, extent);
     }
@@ -173,9 +192,13 @@ static void gather_rows(const Gather *shared_gather, const View *shared_to, Exte
     }
 }
 
-enum {
-    STRETCH_COLUMNS = 512
-};
+static void copy_where(const int64_t *is_valid, const float *from, float fill, float *to,
+                       int count) {
+    VECTORIZED
+    for (int i = 0; i < count; i++) {
+        to[i] = is_valid[i] ? *float_at(from, i) : fill;
+    }
+}
 
 // Whether LANES offsets lie between the first and the last, and those two within a vector.
 INLINE bool are_close(const int64_t *offsets, Words *lanes) {

@@ -117,12 +117,25 @@ static bool move_colours(View from, View to, Extent extent) {
     return true;
 }
 
+// For a strip's length the C library uses a string instruction, which can be five times slower.
+INLINE void move_run(const char *from, char *to, size_t bytes) {
+    size_t i = 0;
+    for (; i + sizeof(Words) <= bytes; i += sizeof(Words)) {
+        Words words;
+        memcpy(&words, from + i, sizeof words);
+        memcpy(to + i, &words, sizeof words);
+    }
+    if (i < bytes) {
+        memmove(to + i, from + i, bytes - i);
+    }
+}
+
 INLINE void move_rows(View from, View to, Extent extent, size_t size) {
     for (int row = 0; row < extent.rows; row++) {
         const char *source = element_at(from.data, row * from.row_step, size);
         char *target = element_at(to.data, row * to.row_step, size);
         if (to.column_step == 1 && from.column_step == 1) {
-            memmove(target, source, (size_t)extent.columns * size);
+            move_run(source, target, (size_t)extent.columns * size);
         } else if (to.column_step == 1 && from.column_step == 0) {
             uint64_t element = 0;
             memcpy(&element, source, size);
