@@ -25,13 +25,14 @@ MOST_REPEATS = 10
 SLOW_MS = 20
 
 
-@functools.cache
-def _start() -> torch.cuda.Stream:
+def warm_up() -> None:
+    """Also loads the libraries that PyTorch opens on first use."""
     torch.backends.cudnn.allow_tf32 = False  # as in Thimble, FP32 means FP32
     warnings.simplefilter("ignore")
-    stream = torch.cuda.Stream()
-    torch.cuda.set_stream(stream)
-    return stream
+    torch.cuda.set_stream(torch.cuda.Stream())
+    x = torch.ones(1, 8, 8, 8, device="cuda")
+    torch.det(torch.fft.fft(x @ x).real * torch.conv2d(x, x))
+    torch.cuda.synchronize()
 
 
 def _elapsed_ms(run: Callable[[], object], rounds: int) -> float:
@@ -95,7 +96,7 @@ def _time_engine(
     torch.cuda.synchronize()
     engine.run()
     error = difference(engine.results([buffer.cpu().numpy() for buffer in buffers]), expected)
-    run = functools.partial(engine.run, _start().cuda_stream)
+    run = functools.partial(engine.run, torch.cuda.current_stream().cuda_stream)
     try:
         return {"ms": _device_ms(run, can_capture=True), "error": error}
     except thimble.Error:
@@ -103,7 +104,6 @@ def _time_engine(
 
 
 def measure(trial: Trial, stem: Path) -> dict[str, Record]:
-    _start()
     with stem.open("rb") as file:
         case, expected, refusals = pickle.load(file)
     stem.unlink()

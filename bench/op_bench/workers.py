@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import importlib
 import multiprocessing
 import os
 import queue
 import time
-from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
 from typing import Any
 
 CONTEXT = multiprocessing.get_context("forkserver")
+START_SECONDS = 120  # PyTorch and CUDA take longer to start than any trial
 
 
 class TrialError(Exception):
     pass
 
 
-def _serve(connection: Connection, cores: Collection[int]) -> None:
-    os.sched_setaffinity(0, cores)
+def _serve(connection: Connection, core: int, module: str) -> None:
+    os.sched_setaffinity(0, [core])
+    functions = importlib.import_module(module)
+    if hasattr(functions, "warm_up"):
+        functions.warm_up()
+    connection.send(None)
     while True:
         try:
-            function, arguments = connection.recv()
+            name, arguments = connection.recv()
         except EOFError:
             return
         try:
-            connection.send(function(*arguments))
+            connection.send(getattr(functions, name)(*arguments))
         except Exception as error:
             # After an error of CUDA's, a process is of no more use.
             connection.send(TrialError(f"{type(error).__name__}: {error}"))
@@ -33,17 +38,13 @@ def _serve(connection: Connection, cores: Collection[int]) -> None:
 
 
 class _Worker:
-    def __init__(self, cores: Collection[int]) -> None:
-        self._cores = cores
+    def __init__(self, core: int, module: str, deadline: float) -> None:
+        self._setting = (core, module)
+        self._deadline = deadline
         self._process: Any = None
 
-    def call(self, seconds: float, function: Callable[..., Any], arguments: Any) -> Any:
-        if self._process is None:
-            self._connection, theirs = CONTEXT.Pipe()
-            self._process = CONTEXT.Process(target=_serve, args=(theirs, self._cores), daemon=True)
-            self._process.start()
-            theirs.close()
-        self._connection.send((function, arguments))
+    def _receive(self, seconds: float) -> Any:
+        seconds = max(min(seconds, self._deadline - time.monotonic()), 0)
         try:
             is_done = self._connection.poll(seconds)
             result = self._connection.recv() if is_done else TrialError(f"over {seconds:.0f} s")
@@ -55,23 +56,33 @@ class _Worker:
             raise result
         return result
 
+    def call(self, seconds: float, name: str, arguments: Any) -> Any:
+        if time.monotonic() > self._deadline:
+            raise TrialError("not started in time")
+        if self._process is None:
+            self._connection, theirs = CONTEXT.Pipe()
+            self._process = CONTEXT.Process(
+                target=_serve, args=(theirs, *self._setting), daemon=True
+            )
+            self._process.start()
+            theirs.close()
+            self._receive(START_SECONDS)
+        self._connection.send((name, arguments))
+        return self._receive(seconds)
+
 
 class Workers:
-    """One process on each set of cores. Threads may call at once, and wait for a free one."""
+    """A process on each core, which calls a module's functions by name. Threads may share them."""
 
-    def __init__(self, cores: list[list[int]], seconds: float, deadline: float) -> None:
+    def __init__(self, module: str, cores: list[int], seconds: float, deadline: float) -> None:
         self._seconds = seconds
-        self._deadline = deadline
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-        for each in cores:
-            self._idle.put(_Worker(each))
+        for core in cores:
+            self._idle.put(_Worker(core, module, deadline))
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: Any) -> Any:
         worker = self._idle.get()
         try:
-            left = self._deadline - time.monotonic()
-            if left <= 0:
-                raise TrialError("not started in time")
-            return worker.call(min(self._seconds, left), function, arguments)
+            return worker.call(self._seconds, name, arguments)
         finally:
             self._idle.put(worker)
