@@ -94,7 +94,7 @@ def test_an_einsum_starts_with_its_smallest_product(cpu):
     inputs = {"a": [1000, 8], "b": [8, 1000], "c": [1000]}
     model = single("Einsum", inputs, equation="ij,jk,k->i")
     cpu.check(model)
-    assert cpu.inspect(cpu.build(model))["memory"]["activations"] < 1_000_000
+    assert cpu.inspect(cpu.build(model), "--threads=1")["memory"]["activations"] < 1_000_000
 
 
 @pytest.mark.parametrize("pads", [[1, 1, 1, 1], [0, 2, 1, 0]])
@@ -106,3 +106,13 @@ def test_a_transposed_convolution_to_a_picture(device, pads):
     model = single("ConvTranspose", {"x": [2, 16, "h", "w"]}, constants, **geometry)
     assert not np.isnan(device.check(model, {"x": x})["y"]).any()
     assert len(device.kernels(model)) == 2
+
+
+@pytest.mark.parametrize(("dtype", "side"), [(np.float32, 9), (np.float64, "n")])
+def test_determinants(device, dtype, side):
+    model = single("Det", {"x": (dtype, [4, side, side])})
+    engine = device.build(model)
+    for n in [1, 5, 70] if side == "n" else [side]:
+        x = randn(4, n, n, dtype=dtype)
+        x[1, :, n // 2] = 0
+        device.check(model, {"x": x}, engine=engine, expected={"y": np.linalg.det(x)})

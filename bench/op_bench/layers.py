@@ -163,7 +163,7 @@ add_ops(
 add_ops("Det", Sizes(16, 20000), lambda n: [normal(n, 3, 3)])
 add_ops(
     "Det/large",
-    Sizes(16, 128, 0, may_be_dynamic=False),
+    Sizes(16, 128, power=0),
     lambda n: [np.eye(n, dtype="f") + normal(n, n) / n],
 )
 

@@ -41,6 +41,8 @@ typedef enum AlgorithmKind {
     // left[batch, rows, depth] and right[batch, depth, columns] -> their products. All are float32,
     // float64, int32 or int64.
     ALGORITHM_MATMUL,
+    // x[count, side, side] -> the determinant of each. Both are float32 or float64.
+    ALGORITHM_DETERMINANT,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -192,6 +194,12 @@ enum {
     MATMUL_LEFT_STEP, // from one matrix to the next; 0 if there is one for all
     MATMUL_RIGHT_STEP,
     MATMUL_ARGUMENTS
+};
+
+enum {
+    DETERMINANT_COUNT,
+    DETERMINANT_SIDE,
+    DETERMINANT_ARGUMENTS
 };
 
 #endif

@@ -1,4 +1,5 @@
 // Matrix products and determinants.
+#include "builder/ir/algorithms/determinant.h"
 #include "builder/onnx/ops/shared.h"
 
 #define DEPTH_SUBJECT "the columns of the first matrix and the rows of the second"
@@ -106,54 +107,19 @@ static void lower_gemm(Call *call) {
     set_output(call, 0, value == load_in_place(product) ? product : map_like(product, value));
 }
 
-// ---- Det ----
-
-// One step of Gaussian elimination on the row with the largest first element. Returns what is left
-// of the matrices, and multiplies `determinants` by the pivots.
-static Tensor *eliminate(Tensor *matrices, Tensor **determinants) {
-    Graph *graph = matrices->graph;
-    int rows = matrices->shape.rank - 2;
-    const Expr *zero = expr_integer(graph, 0);
-    Tensor *column = view_slice(matrices, rows + 1, zero, expr_integer(graph, 1));
-    Tensor *sizes = map_like(column, expr_unary(OP_ABS, load_in_place(column)));
-    const Expr *pivot_row = load_in_place(position_of_extreme(sizes, rows, OP_REDUCE_MAX, false));
-
-    Shape batch = batch_of(matrices);
-    const Expr *pivot = load_matrix(matrices, &batch, pivot_row, zero);
-    const Expr *factor = expr_select(pivot_row, expr_unary(OP_NEGATE, pivot), pivot);
-    *determinants = map_like(*determinants, expr_multiply(load_in_place(*determinants), factor));
-
-    Shape shape = matrices->shape;
-    shape.dims[rows] = expr_plus(shape.dims[rows], -1);
-    shape.dims[rows + 1] = shape.dims[rows];
-    Point out = point_in(&shape);
-    const Expr *below = expr_plus(out.at[rows], 1);
-    const Expr *row = expr_select(expr_equal(below, pivot_row), zero, below);
-    const Expr *right = expr_plus(out.at[rows + 1], 1);
-    const Expr *ratio = expr_divide(load_matrix(matrices, &batch, row, zero), pivot);
-    ratio = expr_select(expr_equal(pivot, number_like(pivot, 0)), pivot, ratio);
-    const Expr *removed = expr_multiply(ratio, load_matrix(matrices, &batch, pivot_row, right));
-    return graph_map(graph, matrices->type, &shape,
-                     expr_subtract(load_matrix(matrices, &batch, row, right), removed));
-}
-
 static void lower_det(Call *call) {
     Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
-    Shape batch = batch_of(x);
-    const Expr *const *sides = x->shape.dims + batch.rank;
-    int size = unrolled_steps(
-        call, graph_require_equal(call->graph, sides[0], sides[1], "the rows and the columns"));
-    Tensor *matrices = map_cast(x, wide_type(x->type));
-    Tensor *determinants = map_filled(call->graph, matrices->type, &batch, 1);
-    for (int step = 0; step < size; step++) {
-        matrices = eliminate(matrices, &determinants);
-    }
+    int rows = x->shape.rank - 2;
+    const Expr *side = graph_require_equal(call->graph, x->shape.dims[rows],
+                                           x->shape.dims[rows + 1], "the rows and the columns");
+    const Expr *zero = number_like(side, 0);
+    Tensor *squares = view_slice(view_slice(x, rows, zero, side), rows + 1, zero, side);
+    Tensor *determinants = graph_determinants(map_cast(squares, wide_type(x->type)));
     set_output(call, 0, map_cast(determinants, x->type));
 }
 
 static const Operator ROWS[] = {
-    {"Det", 11, lower_det, "float",
-     .limits = "The size of the matrices is fixed, and at most 1024."},
+    {"Det", 11, lower_det, "float"},
     {"Einsum", 12, lower_einsum, "Number Number*", "equation"},
     {"Gemm", 7, lower_gemm, "Number Number Number?", "alpha beta transA transB"},
     {"MatMul", 1, lower_matmul, "Number Number"},

@@ -1,4 +1,5 @@
 // An algorithm's launch, with the scratch that its kernel needs.
+#include "base/element.h"
 #include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/algorithms/fourier.h"
 #include "builder/ir/layout.h"
@@ -53,6 +54,12 @@ static Scratch recurrence_scratch(const Tensor *sums) {
                          expr_times(expr_multiply(items, sums->shape.dims[2]), sizeof(float))};
 }
 
+static Scratch determinant_scratch(const Node *node) {
+    const Expr *side = expr_over_all_rounds(node->plugin->arguments.items[DETERMINANT_SIDE]);
+    int64_t size = (int64_t)type_size(node->outputs[0]->type);
+    return (Scratch){.per_thread = expr_times(expr_multiply(side, side), size)};
+}
+
 static Scratch scratch_for(const Node *node) {
     switch (node->plugin->algorithm->kind) {
     case ALGORITHM_TOP_K:
@@ -63,6 +70,8 @@ static Scratch scratch_for(const Node *node) {
         return fourier_scratch(node->plugin->arguments.items);
     case ALGORITHM_RECURRENCE:
         return recurrence_scratch(node->plugin->inputs.items[RECURRENCE_SUMS]);
+    case ALGORITHM_DETERMINANT:
+        return determinant_scratch(node);
     case ALGORITHM_POOL:
         return (Scratch){.per_thread = expr_integer(node->outputs[0]->graph, CPU_MAP_STRIP_BYTES)};
     case ALGORITHM_MATMUL:

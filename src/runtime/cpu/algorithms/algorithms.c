@@ -6,6 +6,7 @@ static const struct {
     uint32_t output_count;
     uint32_t argument_count;
 } ALGORITHMS[ALGORITHM_COUNT] = {
+    [ALGORITHM_DETERMINANT] = {run_determinant, 1, 1, DETERMINANT_ARGUMENTS},
     [ALGORITHM_MATMUL] = {run_matmul, 2, 1, MATMUL_ARGUMENTS},
     [ALGORITHM_POOL] = {run_pooling, 2, 1, POOL_ARGUMENTS},
     [ALGORITHM_SCAN] = {run_scan, 1, 1, SCAN_ARGUMENTS},

@@ -30,6 +30,7 @@ void run_algorithm(const KernelLaunch *launch, const CpuAlgorithm *algorithm);
 
 typedef void AlgorithmKernel(const AlgorithmRun *run);
 
+AlgorithmKernel run_determinant;
 AlgorithmKernel run_matmul;
 AlgorithmKernel run_pooling;
 AlgorithmKernel run_scan;

@@ -5,6 +5,7 @@
 
 void cuda_lower_algorithm(const Lowering *lowering, const Node *node) {
     static LowerAlgorithm *const LOWER[ALGORITHM_COUNT] = {
+        [ALGORITHM_DETERMINANT] = cuda_lower_determinant,
         [ALGORITHM_SCAN] = cuda_lower_scan,
         [ALGORITHM_COMPACT] = cuda_lower_compact,
         [ALGORITHM_SCATTER] = cuda_lower_scatter,
