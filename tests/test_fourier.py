@@ -44,6 +44,12 @@ def test_doubles_keep_their_digits(device):
     device.check(single("DFT", {"x": x}, inverse=1), {"x": x}, expected=expected, tolerance=1e-13)
 
 
+def test_a_real_signal_needs_no_last_axis(device):
+    x, constants = randn(2, 90), {"hop": 8, "window": randn(32)}
+    expected = device.run(single("STFT", {"x": [2, 90, 1]}, constants), {"x": x[..., None]})
+    device.check(single("STFT", {"x": x}, constants), {"x": x}, expected=expected)
+
+
 def test_frames_are_windowed_as_they_are_read(device):
     model = single("STFT", {"x": [2, "n", 1]}, {"hop": 160, "window": randn(400)})
     engine = device.build(model)

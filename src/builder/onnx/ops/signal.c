@@ -1,5 +1,6 @@
 // Windows and Fourier transforms.
 #include "builder/ir/algorithms/fourier.h"
+#include "builder/ir/views.h"
 #include "builder/onnx/formula.h"
 
 #include <math.h>
@@ -118,8 +119,11 @@ static void lower_dft(Call *call) {
 }
 
 static void lower_stft(Call *call) {
-    Tensor *signal = ranked_input(call, 0, 3, 3);
+    Tensor *signal = ranked_input(call, 0, 2, 3);
     const Expr *const *dims = signal->shape.dims;
+    if (signal->shape.rank == 2) { // PyTorch exports a real signal so, and ONNX Runtime takes it
+        signal = view_reshape(signal, &SHAPE(dims[0], dims[1], expr_integer(call->graph, 1)));
+    }
     const Expr *hop =
         positive_size(call, known_size(call, 1), "one sample, compared with frame_step,");
     Tensor *window = ranked_input(call, 2, 1, 1);
