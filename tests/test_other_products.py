@@ -68,7 +68,8 @@ def test_long_sums_of_bytes_are_exact(device, weights):
     inputs = {"a": a, "b": b} if weights == "computed" else {"a": a}
     model = single("MatMulInteger", inputs, zeros if "b" in inputs else {"b": b, **zeros})
     y = (a.astype(np.int32) - 3) @ (b.astype(np.int32) - zeros["b_zero"])
-    device.check(model, inputs, expected={"y": y})
+    for precision in ("fp32", "fp16"):
+        device.check(model, inputs, f"--precision={precision}", expected={"y": y})
 
 
 def test_long_convolutions_of_bytes_are_exact(device):

@@ -69,6 +69,28 @@ static const Expr *prefer_kept_axis(Loops *loops, int place, bool trusts_estimat
     return NULL;
 }
 
+// A strip over a plane of a few elements costs more to start than to compute.
+static void prefer_long_rows(Loops *loops) {
+    enum {
+        TINY_STRIP = 64,
+        LEAST_GAIN = 4
+    };
+    const Axis *rows = &loops->axes[loops->count - 2];
+    int64_t height = rows[0].window.extent->max;
+    int64_t width = rows[1].window.extent->max;
+    if (rows[0].is_reduced || rows[1].is_reduced || height > TINY_STRIP || width > TINY_STRIP ||
+        height * width > TINY_STRIP) {
+        return;
+    }
+    for (int i = loops->count - 3; i >= 0; i--) {
+        const Axis *axis = &loops->axes[i];
+        if (!axis->is_reduced && typical_extent(loops, axis) >= LEAST_GAIN * height) {
+            move_axis(loops, i, loops->count - 2);
+            return;
+        }
+    }
+}
+
 // The axis along which a read is contiguous while the columns stride through it, or -1.
 static int find_transposed_axis(const Loops *loops, const Expr *read) {
     const Expr *rest = NULL;
@@ -186,6 +208,7 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
     prefer_channel_rows(&loops, &formula);
     Loops otherwise = loops;
     const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);
+    prefer_long_rows(&loops);
     encode_loops(encoder, &loops, &formula, is_good);
     if (!expr_is(is_good, 1)) {
         choose_strip_axes(&otherwise, encoder->graph, false);

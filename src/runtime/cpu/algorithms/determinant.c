@@ -11,8 +11,8 @@ enum {
 };
 
 // The product is kept in a double, since its factors may be far from 1 when it is not.
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
-#define DEFINE_ELIMINATION(name, Real)                                                             \
+// NOLINTBEGIN(bugprone-macro-parentheses): an argument is a type.
+#define DEFINE_ELIMINATION(name, Real, ABS)                                                        \
     static void name##_row(Real *restrict row, const Real *restrict top, Real ratio,               \
                            int64_t count) {                                                        \
         int64_t i = 0;                                                                             \
@@ -30,7 +30,7 @@ enum {
         for (int64_t left = side; left > 0 && determinant != 0; left--, top += side + 1) {         \
             Real *pivot = top;                                                                     \
             for (int64_t row = 1; row < left; row++) {                                             \
-                pivot = fabs(top[row * side]) > fabs(*pivot) ? top + row * side : pivot;           \
+                pivot = ABS(top[row * side]) > ABS(*pivot) ? top + row * side : pivot;             \
             }                                                                                      \
             determinant *= pivot == top ? *pivot : -*pivot;                                        \
             for (int64_t column = 0; pivot != top && column < left; column++) {                    \
@@ -46,8 +46,8 @@ enum {
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_ELIMINATION(eliminate_floats, float)
-DEFINE_ELIMINATION(eliminate_doubles, double)
+DEFINE_ELIMINATION(eliminate_floats, float, fabsf)
+DEFINE_ELIMINATION(eliminate_doubles, double, fabs)
 
 static int64_t matrices_in_task(int64_t side) {
     return TASK_STEPS / larger(side * side, 1) + 1;

@@ -19,6 +19,12 @@ ALWAYS_INLINE void look_up_row(const void *from, const int64_t *offsets, char *t
     }
 }
 
+ALWAYS_INLINE void fill_row(char *to, const void *fill, ptrdiff_t count, size_t size) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        memcpy(to + i * size, fill, size);
+    }
+}
+
 // Where the rows share their guards, a column that is not valid reads one that is, and is then
 // filled. No row has to look at the guards.
 ALWAYS_INLINE void pick_shared_columns(Place place, const void *fill, View out, Extent extent,
@@ -39,6 +45,10 @@ ALWAYS_INLINE void pick_shared_columns(Place place, const void *fill, View out, 
     }
     for (int row = 0; row < extent.rows; row++) {
         char *to = element_at(out.data, row * out.row_step, size);
+        if (!integer_at(&place.row_is_valid, row, 0)) {
+            fill_row(to, fill, extent.columns, size);
+            continue;
+        }
         if (hole_count < extent.columns) {
             look_up_row(row_start(&place, row), offsets, to, extent.columns, size);
         }
@@ -50,7 +60,7 @@ ALWAYS_INLINE void pick_shared_columns(Place place, const void *fill, View out, 
 
 ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent extent, size_t size) {
     bool is_guarded = place.has_column_guard;
-    if (is_guarded && !place.has_row_guard && extent.rows > 2 && rows_are_alike(&place)) {
+    if (is_guarded && extent.rows > 2 && rows_are_alike(&place)) {
         for (int column = 0; column < extent.columns; column += CHUNK_COLUMNS) {
             pick_shared_columns(place_from(place, 0, column), fill, view_from(out, 0, column, size),
                                 part_at(extent, (Extent){extent.rows, CHUNK_COLUMNS}, 0, column),
@@ -64,9 +74,7 @@ ALWAYS_INLINE void pick_rows(Place place, const void *fill, View out, Extent ext
     for (int row = 0; row < extent.rows; row++) {
         char *to = element_at(out.data, row * out.row_step, size);
         if (!integer_at(&place.row_is_valid, row, 0)) {
-            for (ptrdiff_t i = 0; i < extent.columns; i++) {
-                memcpy(to + i * size, fill, size);
-            }
+            fill_row(to, fill, extent.columns, size);
             continue;
         }
         const void *from = row_start(&place, row);

@@ -15,9 +15,9 @@ enum {
 };
 
 // The integers are unsigned so that they wrap.
-typedef double WideDoubles __attribute__((vector_size(WIDE_BYTES)));
-typedef uint32_t WideWords __attribute__((vector_size(WIDE_BYTES)));
-typedef uint64_t WideLongs __attribute__((vector_size(WIDE_BYTES)));
+typedef double WideDoubles __attribute__((vector_size(WIDE_BYTES), aligned(4), may_alias));
+typedef uint32_t WideWords __attribute__((vector_size(WIDE_BYTES), aligned(4), may_alias));
+typedef uint64_t WideLongs __attribute__((vector_size(WIDE_BYTES), aligned(4), may_alias));
 
 // ---- Floats: matrices that are tiny, or have one column ----
 
@@ -99,15 +99,22 @@ static void multiply_few_floats(const Matrices *matrices) {
                 continue;                                                                          \
             }                                                                                      \
             Element *result = (Element *)m->result + (row + i) * m->step + chunk->column;          \
-            Wide line[TILE_VECTORS] = {{0}};                                                       \
-            if (chunk->begin > 0) {                                                                \
-                copy_wide_line(line, result, chunk->bytes);                                        \
+            Wide spare[TILE_VECTORS];                                                              \
+            bool is_whole = chunk->bytes == WIDE_LINE_BYTES;                                       \
+            Wide *line = is_whole ? (Wide *)result : memset(spare, 0, sizeof spare);               \
+            if (!is_whole && chunk->begin > 0) {                                                   \
+                memcpy(spare, result, chunk->bytes);                                               \
             }                                                                                      \
             UNROLLED                                                                               \
             for (int j = 0; j < TILE_VECTORS; j++) {                                               \
-                line[j] += sums[i][j];                                                             \
+                if (chunk->begin > 0) {                                                            \
+                    sums[i][j] += line[j];                                                         \
+                }                                                                                  \
+                line[j] = sums[i][j];                                                              \
             }                                                                                      \
-            copy_wide_line(result, line, chunk->bytes);                                            \
+            if (!is_whole) {                                                                       \
+                memcpy(result, spare, chunk->bytes);                                               \
+            }                                                                                      \
         }                                                                                          \
     }                                                                                              \
     static void name(const Matrices *m) {                                                          \
