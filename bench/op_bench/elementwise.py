@@ -98,7 +98,7 @@ LENGTH = Sizes(512, 1000000)
 add("Constant", ROWS, constant)
 add("ConstantOfShape", LENGTH, lambda n: of_length(n, "ConstantOfShape", ["shape"]))
 add("Range", LENGTH, lambda n: of_length(n, "Range", ["start", "n", "step"], start=0, step=1))
-add("MelWeightMatrix", Sizes(400, 8192, may_be_dynamic=False), mel_matrix)
+add("MelWeightMatrix", Sizes(400, 8000, may_be_dynamic=False), mel_matrix)
 for window in ("BlackmanWindow", "HammingWindow", "HannWindow"):
     add(window, Sizes(400, 65536), lambda n, kind=window: of_length(n, kind, ["n"]))
 add_ops("EyeLike", Sizes(64, 1280, power=2), lambda n: [normal(n, n)])

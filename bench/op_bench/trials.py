@@ -54,7 +54,9 @@ def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession | None:
 
 
 def expected_outputs(case: Case, session: onnxruntime.InferenceSession | None) -> Any:
-    return (session or ReferenceEvaluator(case.model())).run(None, case.inputs)
+    if session is None or case.nodes[-1].op_type == "DFT":  # its long transforms lose digits
+        return ReferenceEvaluator(case.model()).run(None, case.inputs)
+    return session.run(None, case.inputs)
 
 
 def difference(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> str | None:
