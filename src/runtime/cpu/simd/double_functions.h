@@ -33,14 +33,14 @@ INLINE double multiply_add(double a, double b, double c) {
     return LANES > 1 ? fma(a, b, c) : a * b + c;
 }
 
-// The lowest power comes first.
+// The lowest power comes first. Even and odd powers are summed apart, which halves the wait.
 INLINE double series(double x, const double *coefficients, int count) {
-    double sum = coefficients[count - 1];
+    double sums[2] = {coefficients[(count - 1) / 2 * 2], coefficients[count / 2 * 2 - 1]};
     UNROLLED
-    for (int i = count - 2; i >= 0; i--) {
-        sum = multiply_add(sum, x, coefficients[i]);
+    for (int i = count - 3; i >= 0; i--) {
+        sums[i % 2] = multiply_add(sums[i % 2], x * x, coefficients[i]);
     }
-    return sum;
+    return multiply_add(sums[1], x, sums[0]);
 }
 
 // It keeps a NaN in x.
@@ -91,12 +91,10 @@ INLINE double double_expm1(double x, bool is_precise) {
     return copysign(multiply_add(e.excess, power, power - 1), x);
 }
 
-// atanh(s) = s + s^3 (1/3 + s^2/5 + ...), and atan is the same with alternating signs.
-static const double ODD_RECIPROCALS[] = {1.0 / 3,  1.0 / 5,  1.0 / 7,  1.0 / 9,  1.0 / 11,
-                                         1.0 / 13, 1.0 / 15, 1.0 / 17, 1.0 / 19, 1.0 / 21};
-
 // ln x = n ln 2 + 2 atanh(f / (2 + f)), where 1 + f is between the square roots of 1/2 and 2.
 INLINE double double_log(double x, bool is_precise) {
+    static const double ODD_RECIPROCALS[] = {1.0 / 3,  1.0 / 5,  1.0 / 7,  1.0 / 9,  1.0 / 11,
+                                             1.0 / 13, 1.0 / 15, 1.0 / 17, 1.0 / 19, 1.0 / 21};
     const uint64_t root_of_half = bits_of(0x1.6a09e667f3bcdp-1);
     bool is_tiny = is_precise && x < DBL_MIN;
     uint64_t bits = bits_of(x * (is_tiny ? 0x1p54 : 1)) + (bits_of(1) - root_of_half);
@@ -132,28 +130,6 @@ INLINE double float_tan(double x) {
     return shifted_sine(x, 0) / shifted_sine(x, 0.5);
 }
 
-// atan(y / x), where neither is negative, from the nearest multiple of pi / 4.
-INLINE double angle_of(double y, double x) {
-    const double tangent = 0.41421356; // of pi / 8
-    bool is_flat = y <= tangent * x;
-    bool is_steep = x < tangent * y;
-    double along = is_steep ? 0 : x;
-    double across = is_flat ? 0 : y;
-    double t = ((is_steep ? 0 : y) - (is_flat ? 0 : x)) / (along + across);
-    double start = (is_flat ? 0 : HALF_TURN / 4) + (is_steep ? HALF_TURN / 4 : 0);
-    double square = -t * t;
-    return start + multiply_add(t * square, series(square, ODD_RECIPROCALS, 8), t);
-}
-
-INLINE double float_asin(double x) {
-    return copysign(angle_of(fabs(x), sqrt(1 - x * x)), x);
-}
-
-INLINE double float_acos(double x) {
-    double angle = angle_of(sqrt(1 - x * x), fabs(x));
-    return x < 0 ? HALF_TURN - angle : angle;
-}
-
 INLINE double float_sinh(double x) {
     double excess = double_expm1(fabs(x), false);
     return copysign(0.5 * (excess + excess / (excess + 1)), x);
@@ -182,15 +158,15 @@ INLINE double float_atanh(double x) {
     return fabs(x) < LINEAR_BELOW ? x : result;
 }
 
-INLINE double float_pow(double x, double y) {
-    double logarithm = double_log(fabs(x), false);
+// Takes the logarithm of |x|.
+INLINE float float_pow(double logarithm, float x, float y) {
     // A factor of 0 wins over an infinity or a NaN.
-    double exponent = (logarithm == 0 ? 0 : y) * (y == 0 ? 0 : logarithm);
-    double size = double_exp(exponent, false);
-    double if_whole = floor(0.5 * y) == 0.5 * y ? size : copysign(size, x);
-    double if_negative = x == -INFINITY ? size : NAN;
-    double if_fraction = x < 0 ? if_negative : size;
-    return floor(y) == y ? if_whole : if_fraction;
+    double exponent = (logarithm == 0 ? 0 : (double)y) * (y == 0 ? 0 : logarithm);
+    float size = (float)double_exp(exponent, false);
+    float if_whole = floorf(0.5F * y) == 0.5F * y ? size : copysignf(size, x);
+    float if_negative = x == -INFINITY ? size : NAN;
+    float if_fraction = x < 0 ? if_negative : size;
+    return floorf(y) == y ? if_whole : if_fraction;
 }
 
 // With a quotient this small, every step is exact.

@@ -60,14 +60,12 @@ static double fold_doubles(Operation step, double total, const double *x, int co
 ROUTINE(less_floats, int64_t, float, a < b)
 ROUTINE(less_equal_floats, int64_t, float, a <= b)
 ROUTINE(equal_floats, int64_t, float, a == b)
-ROUTINE(pow_floats, float, float, float_pow(a, b))
+ROUTINE(log_of_sizes, double, float, double_log(fabsf(a), false))
+MIXED_ROUTINE(pow_from_logs, float, double, float, float_pow(a, b, c))
 ROUTINE(expm1_floats, float, float, double_expm1(a, false))
 ROUTINE(sin_floats, float, float, shifted_sine(a, 0))
 ROUTINE(cos_floats, float, float, shifted_sine(a, 0.5))
 ROUTINE(tan_floats, float, float, float_tan(a))
-ROUTINE(asin_floats, float, float, float_asin(a))
-ROUTINE(acos_floats, float, float, float_acos(a))
-ROUTINE(atan_floats, float, float, copysign(angle_of(fabsf(a), 1), a))
 ROUTINE(sinh_floats, float, float, float_sinh(a))
 ROUTINE(cosh_floats, float, float, float_cosh(a))
 ROUTINE(asinh_floats, float, float, float_asinh(a))
@@ -83,15 +81,35 @@ static void fmod_floats(const Row *row) {
 }
 
 static Routine *const FLOAT_ROUTINES[OPERATION_COUNT] = {
-    [OP_LESS] = less_floats,      [OP_LESS_EQUAL] = less_equal_floats,
-    [OP_EQUAL] = equal_floats,    [OP_POWER] = pow_floats,
-    [OP_REMAINDER] = fmod_floats, [OP_EXPM1] = expm1_floats,
-    [OP_SIN] = sin_floats,        [OP_COS] = cos_floats,
-    [OP_TAN] = tan_floats,        [OP_ASIN] = asin_floats,
-    [OP_ACOS] = acos_floats,      [OP_ATAN] = atan_floats,
-    [OP_SINH] = sinh_floats,      [OP_COSH] = cosh_floats,
-    [OP_ASINH] = asinh_floats,    [OP_ACOSH] = acosh_floats,
+    [OP_LESS] = less_floats,   [OP_LESS_EQUAL] = less_equal_floats,
+    [OP_EQUAL] = equal_floats, [OP_REMAINDER] = fmod_floats,
+    [OP_EXPM1] = expm1_floats, [OP_SIN] = sin_floats,
+    [OP_COS] = cos_floats,     [OP_TAN] = tan_floats,
+    [OP_SINH] = sinh_floats,   [OP_COSH] = cosh_floats,
+    [OP_ASINH] = asinh_floats, [OP_ACOSH] = acosh_floats,
     [OP_ATANH] = atanh_floats};
+
+// In two loops, since one would be a chain too long for the processor to overlap its turns.
+static void raise_to_powers(const View *arguments, const View *out, Extent extent) {
+    enum {
+        CHUNK = 256
+    };
+    _Alignas(64) double logarithms[CHUNK];
+    for (ptrdiff_t y = 0; y < extent.rows; y++) {
+        for (ptrdiff_t i = 0; i < extent.columns; i += CHUNK) {
+            View parts[] = {{logarithms, 0, 1}, arguments[0], arguments[1], *out};
+            for (size_t k = 1; k < COUNT_OF(parts); k++) {
+                parts[k].data =
+                    float_at(parts[k].data, y * parts[k].row_step + i * parts[k].column_step);
+            }
+            Extent part = {1, extent.columns - i < CHUNK ? (int)(extent.columns - i) : CHUNK};
+            run_routine(log_of_sizes, (Signature){1, sizeof(float), 0, sizeof(double)}, &parts[1],
+                        &parts[0], part);
+            run_routine(pow_from_logs, (Signature){3, sizeof(double), sizeof(float), sizeof(float)},
+                        parts, &parts[3], part);
+        }
+    }
+}
 
 typedef union FloatBits {
     float real;

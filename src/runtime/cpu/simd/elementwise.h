@@ -18,6 +18,9 @@
     X(OP_SIGMOID, vector_sigmoid(a))                                                               \
     X(OP_TANH, vector_tanh(a))                                                                     \
     X(OP_ERF, vector_erf(a))                                                                       \
+    X(OP_ASIN, vector_asin(a))                                                                     \
+    X(OP_ACOS, vector_acos(a))                                                                     \
+    X(OP_ATAN, vector_atan(a))                                                                     \
     X(OP_ROUND_TO_FLOAT16, vector_round_to_float16(a))                                             \
     X(OP_ROUND_TO_BFLOAT16, vector_round_to_bfloat16(a))
 

@@ -8,6 +8,7 @@
 // ln 2 in two parts. The first has so few bits that its products with exponents are exact.
 #define LN2_HIGH 0x1.62e4p-1F
 #define LN2_LOW 0x1.7f7d1cp-20F
+#define QUARTER_TURN 1.57079633F
 
 // How many of the `remaining` elements the next vector holds.
 INLINE int lanes_of(ptrdiff_t remaining) {
@@ -111,6 +112,44 @@ INLINE Vector vector_erf(Vector x) {
     Vector log_of_tail = polynomial(size - vector_of(1), LOG_OF_TAIL, COUNT_OF(LOG_OF_TAIL));
     Vector far = vector_of(1) - exp_in_range(log_of_tail);
     return vector_with_sign(vector_select(vector_less(size, vector_of(1)), near, far), x);
+}
+
+// x + x^3 P(x^2)
+INLINE Vector odd_polynomial(Vector x, Vector square, const float *coefficients, int count) {
+    return vector_multiply_add(x * square, polynomial(square, coefficients, count), x);
+}
+
+INLINE Vector vector_atan(Vector x) {
+    static const float UP_TO_ONE[] = {0.0029206241F, -0.0163676757F, 0.0432114862F, -0.0755218565F,
+                                      0.106659926F,  -0.142110527F,  0.199937731F,  -0.333331525F};
+    Vector size = vector_abs(x);
+    Mask is_steep = vector_less(vector_of(1), size);
+    Vector t = vector_select(is_steep, vector_of(1) / size, size);
+    Vector angle = odd_polynomial(t, t * t, UP_TO_ONE, COUNT_OF(UP_TO_ONE));
+    return vector_with_sign(vector_select(is_steep, vector_of(QUARTER_TURN) - angle, angle), x);
+}
+
+// asin(size), or where size `is_large`, which is above 1/2, half of acos(size).
+INLINE Vector small_arc(Vector size, Mask is_large) {
+    static const float UP_TO_HALF[] = {0.0421669483F, 0.0241791662F, 0.0454704426F, 0.0749529749F,
+                                       0.166667521F};
+    Vector square = vector_select(is_large, (vector_of(1) - size) * vector_of(0.5F), size * size);
+    return odd_polynomial(vector_select(is_large, vector_sqrt(square), size), square, UP_TO_HALF,
+                          COUNT_OF(UP_TO_HALF));
+}
+
+INLINE Vector vector_asin(Vector x) {
+    Mask is_large = vector_less(vector_of(0.5F), vector_abs(x));
+    Vector arc = small_arc(vector_abs(x), is_large);
+    return vector_with_sign(vector_select(is_large, vector_of(QUARTER_TURN) - (arc + arc), arc), x);
+}
+
+INLINE Vector vector_acos(Vector x) {
+    Mask is_large = vector_less(vector_of(0.5F), vector_abs(x));
+    Vector arc = vector_with_sign(small_arc(vector_abs(x), is_large), x);
+    Vector start =
+        vector_select(vector_less(x, vector_of(0)), vector_of(2 * QUARTER_TURN), vector_of(0));
+    return vector_select(is_large, start + (arc + arc), vector_of(QUARTER_TURN) - arc);
 }
 
 #endif

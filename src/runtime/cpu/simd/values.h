@@ -70,6 +70,10 @@ static bool apply_to_values(Operation op, int from, int to, const View *argument
         apply_to_angles(op, arguments, out, extent);
         return true;
     }
+    if (from == VALUE_FLOAT && op == OP_POWER) {
+        raise_to_powers(arguments, out, extent);
+        return true;
+    }
     Routine *routine = find_routine(op, from, to);
     if (routine == floats_to_integers && fit_32_bits(arguments, distinct_part(arguments, extent))) {
         routine = floats_to_small_integers;

@@ -32,9 +32,11 @@ static int choose_lanes(const Lowering *lowering, const AxisGroup *rows) {
          largest->axes >> rows->axes[rows->count - 1] & 1)) {
         return 1;
     }
-    int lanes = group_widest_lanes(rows, type_size(output->stored_type) <= 2 ? 8 : 4);
+    // At most 16 bytes, so that one store of a warp has no gaps.
+    size_t size = type_size(output->stored_type);
+    int lanes = group_widest_lanes(rows, size == 1 ? 8 : 16 / (int)size);
     int64_t points = plan_estimate(lowering->plan, group_size(rows));
-    int fewest = type_size(output->stored_type) == 1 ? 4 : 2; // that make a word
+    int fewest = size == 1 ? 4 : 2; // that make a word
     while (lanes > fewest &&
            points / lanes < (int64_t)BUSY_THREADS * lowering->device->multiprocessors) {
         lanes /= 2;
