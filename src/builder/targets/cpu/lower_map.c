@@ -25,6 +25,14 @@ static int64_t typical_extent(const Loops *loops, const Axis *axis) {
     return plan_estimate(loops->plan, axis->window.extent);
 }
 
+static ExprList reads_of(const Formula *formula) {
+    ExprList reads = {0};
+    for (int i = 0; i < formula->result_count; i++) {
+        expr_collect_loads(formula->results[i].value, &reads);
+    }
+    return reads;
+}
+
 static void merge_loops(Loops *loops, Formula *formula) {
     int count = 0;
     for (int i = 0; i < loops->count; i++) {
@@ -112,10 +120,8 @@ static int find_transposed_axis(const Loops *loops, const Expr *read) {
 
 // A transposition goes by squares of vectors if the rows are the axis that its input runs along.
 static void prefer_transposed_rows(Loops *loops, const Formula *formula) {
-    ExprList reads = {0};
-    expr_collect_loads(formula->results[0].value, &reads);
-    bool is_plain = reads.count == 1 && !(formula->results[0].value->contents & HAS_REDUCTION);
-    int axis = is_plain ? find_transposed_axis(loops, reads.items[0]) : -1;
+    ExprList reads = reads_of(formula);
+    int axis = reads.count == 1 ? find_transposed_axis(loops, reads.items[0]) : -1;
     if (axis >= 0) {
         move_axis(loops, axis, loops->count - 2);
     }
@@ -141,8 +147,7 @@ static void prefer_channel_rows(Loops *loops, Formula *formula) {
         FEWEST_SAMPLES = 4,
         SHORT_ROW = 32
     };
-    ExprList samples = {0};
-    expr_collect_loads(formula->results[0].value, &samples);
+    ExprList samples = reads_of(formula);
     int count = 0;
     for (int i = 0; i < samples.count; i++) {
         if (samples.items[i]->arguments[1]->contents & HAS_LOAD) {
@@ -154,8 +159,7 @@ static void prefer_channel_rows(Loops *loops, Formula *formula) {
     while (axis >= 0 && !is_channel_axis(&samples, &loops->axes[axis])) {
         axis--;
     }
-    if (count < FEWEST_SAMPLES || axis < 0 || axis >= loops->count - 2 ||
-        formula->results[0].value->contents & HAS_REDUCTION) {
+    if (count < FEWEST_SAMPLES || axis < 0 || axis >= loops->count - 2) {
         return;
     }
     Axis *columns = &loops->axes[loops->count - 1];
@@ -204,8 +208,14 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
         loops.axes[1] = loops.axes[0];
         loops.axes[0] = spare_axis(encoder->graph);
     }
-    prefer_transposed_rows(&loops, &formula);
-    prefer_channel_rows(&loops, &formula);
+    bool reduces = false;
+    for (int i = 0; i < loops.count; i++) {
+        reduces |= loops.axes[i].is_reduced;
+    }
+    if (!reduces) {
+        prefer_transposed_rows(&loops, &formula);
+        prefer_channel_rows(&loops, &formula);
+    }
     Loops otherwise = loops;
     const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);
     prefer_long_rows(&loops);
@@ -216,24 +226,16 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
     }
 }
 
-static int count_reads(const Formula *formula) {
-    ExprList reads = {0};
-    for (int i = 0; i < formula->result_count; i++) {
-        expr_collect_loads(formula->results[i].value, &reads);
-    }
-    return reads.count;
-}
-
 // A concatenation gains, since each of its pieces makes fewer reads than the whole. So does a
 // swap of long runs, whose pieces read evenly.
 static bool pieces_help(const Formula *formula, const Axis *axis, const Piece *pieces, int count,
                         double elements) {
-    int reads = count_reads(formula);
+    int reads = reads_of(formula).count;
     bool is_even = formula_is_linear(formula, axis);
     for (int i = 0; i < count; i++) {
         bool evens_out = !is_even && pieces[i].extent->min >= CPU_PANEL && reads > 1 &&
                          formula_is_linear(&pieces[i].formula, axis);
-        if (count_reads(&pieces[i].formula) >= reads && !evens_out) {
+        if (reads_of(&pieces[i].formula).count >= reads && !evens_out) {
             return false;
         }
     }

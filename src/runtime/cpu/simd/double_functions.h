@@ -35,7 +35,9 @@ INLINE double multiply_add(double a, double b, double c) {
 
 // The lowest power comes first. Even and odd powers are summed apart, which halves the wait.
 INLINE double series(double x, const double *coefficients, int count) {
-    double sums[2] = {coefficients[(count - 1) / 2 * 2], coefficients[count / 2 * 2 - 1]};
+    double sums[2];
+    sums[(count - 1) % 2] = coefficients[count - 1];
+    sums[count % 2] = coefficients[count - 2];
     UNROLLED
     for (int i = count - 3; i >= 0; i--) {
         sums[i % 2] = multiply_add(sums[i % 2], x * x, coefficients[i]);

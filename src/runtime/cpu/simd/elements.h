@@ -14,6 +14,7 @@
     return
 // NOLINTEND(bugprone-macro-parentheses)
 
+// NOLINTBEGIN(bugprone-branch-clone): the check does not see into the marked loops.
 static void load_elements(thimble_type type, const void *from, void *to, int count) {
     switch (type) {
     case THIMBLE_BOOL:
@@ -73,6 +74,7 @@ static void store_elements(thimble_type type, const void *from, void *to, int co
         store_halves(from, to, count);
     }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 // ---- Moving ----
 

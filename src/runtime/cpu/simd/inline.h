@@ -23,6 +23,7 @@
 // The turns of such a loop are independent, but for the total that they are joined into.
 #define PRAGMA(text) _Pragma(#text)
 #define VECTORIZED PRAGMA(omp simd)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a clause takes none.
 #define VECTORIZED_INTO(joining, total) PRAGMA(omp simd reduction(joining : total))
 #define INLINE static inline __attribute__((always_inline, unused))
 #if defined(__clang__)
