@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 . scripts/tools.sh
 
 export THIMBLE_NATIVE_BUILD=${BUILD:-build} THIMBLE_TOOLS=$TOOLS
-CPU_TESTS=(tests/platforms/other_system.py tests/test_cpu_{products,maps,bytes}.py)
+CPU_TESTS=(tests/platforms/other_system.py tests/test_cpu_{products,maps,bytes,elements}.py)
 
 run_tests() {
     .venv/bin/python -m pytest -q -n "${JOBS:-$(nproc)}" "$@"
