@@ -8,7 +8,8 @@ def steps(device, model, inputs=None, *options):
     """Checks the result, and returns how many steps it took."""
     engine = device.build(model, *options)
     device.check(model, inputs, engine=engine, tolerance=1e-4)
-    return len(device.inspect(engine)["steps"])
+    # A launch for long rows runs in place of its twin.
+    return sum("if long" not in step["kernel"] for step in device.inspect(engine)["steps"])
 
 
 def test_bias_residual_and_activation_join_the_convolution(device):
