@@ -59,6 +59,7 @@ def every_family() -> GpuCases:
     cases = GpuCases()
     hidden = cases.linear(cases.input(2000, 512), 512, 1024)
     cases.output(cases.op("Softmax", hidden))
+    cases.output(cases.op("Tan", cases.input(1000)))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, pads=[1] * 4))
     cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)

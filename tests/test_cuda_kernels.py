@@ -240,3 +240,18 @@ def test_a_thread_takes_several_elements_where_there_are_no_vectors(cuda, dtype)
     for length in (1, 128, 385, 512, 513, 1500):
         x = randn(length) if dtype == "float" else randint(-9, 9, length)
         cuda.check(model, {"x": x}, engine=engine)
+
+
+# ---- Functions ----
+
+
+@pytest.mark.parametrize("name", ["Sin", "Cos", "Tan"])
+def test_angles_of_any_size_keep_their_digits(cuda, name):
+    every_size = randint(0, 2**32, 20000, dtype=np.uint32).view(np.float32)
+    near_zeros = np.float32(np.pi / 2 * randint(1, 60000, 2000))
+    hardest = np.float32([16367173 * 2.0**72, np.inf, -np.inf, 0])
+    x = np.concatenate([every_size, near_zeros, 100 * randn(2000), hardest])
+    y = cuda.run(parse(f"(float[{x.size}] x) => (y) {{ y = {name}(x) }}"), {"x": x})["y"]
+    with np.errstate(invalid="ignore"):
+        expected = getattr(np, name.lower())(x.astype(np.float64))
+    np.testing.assert_allclose(y, expected, rtol=4e-7)

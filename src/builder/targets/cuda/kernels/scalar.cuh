@@ -2,6 +2,7 @@
 #ifndef THIMBLE_SCALAR_CUH
 #define THIMBLE_SCALAR_CUH
 
+#include "angles.cuh"
 #include "ptx.cuh"
 
 // ---- Elements ----
