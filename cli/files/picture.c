@@ -64,7 +64,7 @@ static const PictureFormat FORMATS[] = {
     {"PPM", "P6"},
 };
 
-const PictureFormat *find_picture_format(const Signature *signature) {
+const PictureFormat *find_picture_format(const FileHead *signature) {
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         if (starts_with(signature->text + FORMATS[i].offset, FORMATS[i].signature)) {
             return &FORMATS[i];

@@ -56,7 +56,7 @@ typedef struct PictureFormat {
 } PictureFormat;
 
 // NULL if a file that starts so is no picture.
-const PictureFormat *find_picture_format(const Signature *signature);
+const PictureFormat *find_picture_format(const FileHead *signature);
 
 thimble_status picture_read(const Source *source, const PictureFormat *format,
                             const TensorRequest *request, HostTensor *tensor, thimble_error *error);

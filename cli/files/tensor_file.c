@@ -54,9 +54,9 @@ static thimble_status raw_read(const Source *source, const TensorRequest *reques
     return source_read(source, 0, tensor->data, (size_t)bytes, error);
 }
 
-static thimble_status read_signature(const Source *source, Signature *signature,
+static thimble_status read_signature(const Source *source, FileHead *signature,
                                      thimble_error *error) {
-    *signature = (Signature){""};
+    *signature = (FileHead){""};
     size_t most = sizeof signature->text - 1;
     return source_read(source, 0, signature->text,
                        source->size < most ? (size_t)source->size : most, error);
@@ -78,15 +78,15 @@ const char *const TENSOR_EXTENSIONS[] = {".npy", ".npz",  ".pb",  ".bin", ".raw"
                                          ".ppm", ".pgm",  ".pbm", ".pnm", NULL};
 
 // Raw data and text may begin with any short signature.
-static const PictureFormat *picture_format_of(const char *path, const Signature *signature) {
+static const PictureFormat *picture_format_of(const char *path, const FileHead *signature) {
     static const char *const NOT_PICTURES[] = {".bin", ".raw", ".pb", ".txt", ".csv", ".md", NULL};
     const PictureFormat *format = find_picture_format(signature);
     return format && (format->is_certain || !has_any_extension(path, NOT_PICTURES)) ? format : NULL;
 }
 
 // Empty if the file cannot be read.
-static Signature signature_of(const char *path) {
-    Signature signature = {""};
+static FileHead signature_of(const char *path) {
+    FileHead signature = {""};
     Source source = {0};
     if (source_open(&source, path, NULL) == THIMBLE_OK) {
         read_signature(&source, &signature, NULL);
@@ -96,7 +96,7 @@ static Signature signature_of(const char *path) {
 }
 
 bool is_picture_file(const char *path) {
-    const Signature signature = signature_of(path);
+    const FileHead signature = signature_of(path);
     return picture_format_of(path, &signature) != NULL;
 }
 
@@ -109,7 +109,7 @@ bool is_tensor_file(const char *path) {
 static thimble_status read_any_format(const Source *source, const TensorRequest *request,
                                       HostTensor *tensor, thimble_error *error) {
     const char *path = source->name;
-    Signature signature;
+    FileHead signature;
     TRY(read_signature(source, &signature, error));
     const char *start = signature.text;
 

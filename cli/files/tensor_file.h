@@ -22,9 +22,9 @@ thimble_status tensor_file_read(const TensorRequest *request, HostTensor *tensor
                                 thimble_error *error);
 
 // A file's first bytes, and then zeros.
-typedef struct Signature {
+typedef struct FileHead {
     char text[32];
-} Signature;
+} FileHead;
 
 // Of all the formats, up to a NULL.
 extern const char *const TENSOR_EXTENSIONS[];

@@ -28,7 +28,7 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
     context.geometry = geometry_carve(engine, carver);
     context.own_inputs = CARVE(carver, OwnInput, plan->input_count);
-    context.resizes = CARVE(carver, Resize, SHARED_BLOCK_COUNT + (size_t)plan->input_count);
+    context.resizes = CARVE(carver, BlockResize, SHARED_BLOCK_COUNT + (size_t)plan->input_count);
     context.reserved_orders = carve_orders(engine, carver);
     context.addresses = CARVE(carver, void *, engine->max_buffers);
     context.results = CARVE(carver, thimble_tensor, plan->output_count);

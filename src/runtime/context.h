@@ -51,9 +51,9 @@ struct thimble_context {
     ArenaTenant tenant;
     Block io[LOCATION_COUNT];
     OwnInput *own_inputs;
-    Needs held;       // as of the last resize
-    Resize *resizes;  // room to list all the blocks above
-    void **addresses; // of the program's buffers, where the kernels run
+    Needs held;           // as of the last resize
+    BlockResize *resizes; // room to list all the blocks above
+    void **addresses;     // of the program's buffers, where the kernels run
 
     // One for each of the plan's checks, which the back end provides.
     volatile int64_t *check_slots;

@@ -99,28 +99,29 @@ typedef enum Occasion {
 static thimble_status list_resizes(thimble_context *context, Occasion occasion, Needs *needs,
                                    thimble_error *error) {
     Account *account = &context->engine->state->account;
-    Resize *resizes = context->resizes;
-    resizes[0] = (Resize){account, &context->io[THIMBLE_HOST], needs->io[THIMBLE_HOST], "outputs"};
-    resizes[1] = (Resize){account, &context->io[THIMBLE_DEVICE], needs->io[THIMBLE_DEVICE],
-                          "inputs and outputs"};
+    BlockResize *resizes = context->resizes;
+    resizes[0] =
+        (BlockResize){account, &context->io[THIMBLE_HOST], needs->io[THIMBLE_HOST], "outputs"};
+    resizes[1] = (BlockResize){account, &context->io[THIMBLE_DEVICE], needs->io[THIMBLE_DEVICE],
+                               "inputs and outputs"};
     needs->inputs = 0;
     for (uint32_t i = 0; i < context->engine->plan.input_count; i++) {
         OwnInput *input = &context->own_inputs[i];
         uint64_t reserved = occasion == FOR_RESERVATION ? context->geometry.ports[i].covered_bytes
                                                         : input->reserved_bytes;
         uint64_t bytes = larger_of(input->bytes, reserved);
-        resizes[SHARED_BLOCK_COUNT + i] = (Resize){account, &input->block, bytes, "an input"};
+        resizes[SHARED_BLOCK_COUNT + i] = (BlockResize){account, &input->block, bytes, "an input"};
         needs->inputs += bytes;
     }
     return arena_plan_resize(context->arena, &context->tenant, needs->arena, &resizes[2], error);
 }
 
-static bool changes_size(const Resize *resize) {
+static bool changes_size(const BlockResize *resize) {
     return resize->bytes != resize->block->bytes;
 }
 
 static thimble_status apply_resizes(thimble_context *context, int count, thimble_error *error) {
-    const Resize *resizes = context->resizes;
+    const BlockResize *resizes = context->resizes;
     thimble_memory_use before = account_use(&context->engine->state->account);
     TRY(arena_wait(context->arena, error));
     TRY(blocks_check_room(resizes, count, error));
@@ -268,7 +269,7 @@ thimble_status context_size_own_input(thimble_context *context, uint32_t input, 
     Account *account = &context->engine->state->account;
     OwnInput *own = &context->own_inputs[input];
     bytes = align_up(bytes, ARENA_ALIGNMENT);
-    Resize resize = {account, &own->block, larger_of(bytes, own->reserved_bytes), "an input"};
+    BlockResize resize = {account, &own->block, larger_of(bytes, own->reserved_bytes), "an input"};
     if (changes_size(&resize)) {
         uint64_t all_inputs = resize.bytes;
         for (uint32_t i = 0; i < context->engine->plan.input_count; i++) {

@@ -19,18 +19,18 @@ void engine_log_step(const thimble_engine *engine, const char *step, thimble_mem
                 size_text(llabs(mapped)).text, size_text(now.host + now.device + now.mapped).text);
 }
 
-static Resize weights_resize(const thimble_engine *engine) {
-    return (Resize){&engine->state->account, &engine->state->weights,
-                    engine->header.sections[SECTION_WEIGHTS].size, "weights"};
+static BlockResize weights_resize(const thimble_engine *engine) {
+    return (BlockResize){&engine->state->account, &engine->state->weights,
+                         engine->header.sections[SECTION_WEIGHTS].size, "weights"};
 }
 
-static Resize code_resize(const thimble_engine *engine) {
-    return (Resize){&engine->state->account, &engine->state->code, engine->code_bytes, "code"};
+static BlockResize code_resize(const thimble_engine *engine) {
+    return (BlockResize){&engine->state->account, &engine->state->code, engine->code_bytes, "code"};
 }
 
 thimble_status engine_check_room(const thimble_engine *engine, thimble_error *error) {
     Block backend_block = {0};
-    Resize resizes[] = {
+    BlockResize resizes[] = {
         weights_resize(engine),
         code_resize(engine),
         {&engine->state->account, &backend_block, engine->backend->engine_bytes(engine), ""},
@@ -50,7 +50,7 @@ void engine_unload_weights_and_code(const thimble_engine *engine) {
 thimble_status engine_load_weights_and_code(const thimble_engine *engine, thimble_error *error) {
     EngineState *state = engine->state;
     thimble_memory_use before = account_use(&state->account);
-    Resize resizes[] = {weights_resize(engine), code_resize(engine)};
+    BlockResize resizes[] = {weights_resize(engine), code_resize(engine)};
     thimble_status status = blocks_resize(resizes, COUNT_OF(resizes), error);
     if (status == THIMBLE_OK) {
         status = engine->backend->load(engine, error);

@@ -73,8 +73,9 @@ typedef enum NodeKind {
     // Domain: batch, output channels, output positions. `left` is over the axes of conv.input and
     // `right` over those of conv.weights.
     NODE_CONV,
-    // Opaque: a plugin computes the outputs from `plugin->inputs`. Its values are only stand-ins.
-    NODE_PLUGIN,
+    // A plugin or an algorithm computes the outputs from `opaque->inputs`. Its values are
+    // stand-ins.
+    NODE_OPAQUE,
     // Several of the above; see group.h. The passes never meet one.
     NODE_GROUP
 } NodeKind;
@@ -127,7 +128,7 @@ struct Node {
     const Expr *left;
     const Expr *right;
     Convolution conv;
-    const struct PluginCall *plugin;
+    const struct OpaqueCall *opaque;
     struct Group *group;
 
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv

@@ -179,7 +179,7 @@ void make_literal(Tensor *recipe) {
     constant_of(recipe)->recipe_count = 0;
 }
 
-static void interpret_algorithm(Memory *memory, const PluginCall *call,
+static void interpret_algorithm(Memory *memory, const OpaqueCall *call,
                                 const HostElements *outputs) {
     HostElements inputs[MAX_ALGORITHM_TENSORS] = {0};
     for (int i = 0; i < call->inputs.count; i++) {
@@ -192,7 +192,7 @@ static void interpret_algorithm(Memory *memory, const PluginCall *call,
     call->algorithm->interpret(memory->work, inputs, outputs, arguments);
 }
 
-void fold_algorithm(const PluginCall *call, Tensor **outputs, int output_count) {
+void fold_algorithm(const OpaqueCall *call, Tensor **outputs, int output_count) {
     Graph *graph = outputs[0]->graph;
     HostElements results[MAX_NODE_OUTPUTS];
     for (int i = 0; i < output_count; i++) {
@@ -333,7 +333,7 @@ static void run_algorithm(Memory *memory, const Node *node) {
         thimble_type type = result->output_index >= 0 ? result->type : working_type(result);
         outputs[k] = (HostElements){place_for(memory, result, type), type};
     }
-    interpret_algorithm(memory, node->plugin, outputs);
+    interpret_algorithm(memory, node->opaque, outputs);
 }
 
 static void run_product(Memory *memory, const Node *product) {
@@ -361,7 +361,7 @@ static void run_step(Memory *memory, const Node *node) {
         for (int i = 0; i + 1 < members->count; i++) {
             forget(memory, group_inner_tensor(node, i));
         }
-    } else if (node->plugin) {
+    } else if (node->opaque) {
         run_algorithm(memory, node);
     } else if (has_plain_sums(node)) {
         run_product(memory, node);

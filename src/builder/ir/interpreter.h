@@ -21,7 +21,7 @@ void evaluate_constant(Tensor *tensor, thimble_type type, ConstantSink sink, voi
 // Evaluates a recipe once and for all, into memory that lasts as long as the graph.
 void make_literal(Tensor *recipe);
 // Computes an algorithm of constants, and replaces its outputs with literals.
-void fold_algorithm(const struct PluginCall *call, Tensor **outputs, int output_count);
+void fold_algorithm(const struct OpaqueCall *call, Tensor **outputs, int output_count);
 // The largest finite magnitude among a constant's elements, or a bound on it.
 double constant_magnitude(Tensor *tensor);
 

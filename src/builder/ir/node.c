@@ -2,7 +2,7 @@
 
 #include "builder/ir/group.h"
 #include "builder/ir/layout.h"
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "builder/ir/views.h"
 
 #include <math.h>
@@ -59,8 +59,8 @@ ExprList node_loads(const Node *node) {
         }
         return loads;
     }
-    if (node->plugin) {
-        plugin_collect_loads(node->plugin, &loads);
+    if (node->opaque) {
+        opaque_collect_loads(node->opaque, &loads);
     }
     if (node->left) {
         expr_collect_loads(node->left, &loads);

@@ -106,7 +106,7 @@ const char *node_to_string(const Node *node) {
     static const char *const KINDS[] = {[NODE_MAP] = "map",
                                         [NODE_MATMUL] = "matmul",
                                         [NODE_CONV] = "conv",
-                                        [NODE_PLUGIN] = "plugin"};
+                                        [NODE_OPAQUE] = "plugin"};
     Text text = {node->outputs[0]->graph->work};
     if (node->group) {
         for (int i = 0; i < node->group->members.count; i++) {

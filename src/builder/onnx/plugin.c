@@ -1,6 +1,6 @@
 // Lowers a node through a plugin's `describe` function.
 #include "base/options.h"
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "builder/onnx/call.h"
 #include "format/plugin_step.h"
 
@@ -33,7 +33,7 @@ const thimble_plugin *find_plugin(const OnnxModel *model, Work *work, const Onnx
 typedef struct Describer {
     thimble_plugin_node node; // first, so that its address leads back here
     Call *call;
-    PluginCall *result;
+    OpaqueCall *result;
     bool *was_asked_for; // by attribute
     thimble_status status;
     thimble_error error; // of the first request that failed
@@ -323,7 +323,7 @@ void lower_plugin(Call *call, const thimble_plugin *plugin) {
         call_refuse(call, "a plugin's node has at most %d inputs, and 1 to %d outputs",
                     THIMBLE_PLUGIN_MAX_INPUTS, THIMBLE_PLUGIN_MAX_OUTPUTS);
     }
-    PluginCall *result = WORK_NEW(work, PluginCall, 1);
+    OpaqueCall *result = WORK_NEW(work, OpaqueCall, 1);
     PluginName name = plugin_full_name(plugin);
     result->plugin = plugin;
     result->name = work_format(work, "%s", name.text);
@@ -341,5 +341,5 @@ void lower_plugin(Call *call, const thimble_plugin *plugin) {
     result->cpu_scratch = scratch_of(&describer, describer.node.cpu_scratch);
     result->cpu_thread_scratch = scratch_of(&describer, describer.node.cpu_thread_scratch);
     result->cuda_scratch = scratch_of(&describer, describer.node.cuda_scratch);
-    graph_plugin_call(call->graph, result, call->outputs, call->output_count);
+    graph_opaque_call(call->graph, result, call->outputs, call->output_count);
 }

@@ -21,18 +21,18 @@ typedef struct SortedNode {
 
 typedef LIST(SortedNode *) DefinitionList;
 
-typedef struct Sorter {
+typedef struct NodeSorter {
     Work *work;
     OnnxGraph *graph;
     Table definitions;
     SortedNode given;
-} Sorter;
+} NodeSorter;
 
-static SortedNode *find_definition(const Sorter *sorter, const char *name) {
+static SortedNode *find_definition(const NodeSorter *sorter, const char *name) {
     return table_find(&sorter->definitions, name, strlen(name));
 }
 
-static void define_given(Sorter *sorter, const char *name) {
+static void define_given(NodeSorter *sorter, const char *name) {
     table_put(&sorter->definitions, name, strlen(name), &sorter->given);
 }
 
@@ -66,7 +66,7 @@ const OnnxNode *sort_subgraphs(Work *work, const OnnxNode *node, NameList *reads
     return copy ? copy : node;
 }
 
-static void define_node(Sorter *sorter, const OnnxNode *node, SortedNode *definition) {
+static void define_node(NodeSorter *sorter, const OnnxNode *node, SortedNode *definition) {
     definition->node = sort_subgraphs(sorter->work, node, &definition->reads);
     for (int i = 0; i < node->outputs.count; i++) {
         const char *name = node->outputs.items[i];
@@ -84,7 +84,7 @@ static void define_node(Sorter *sorter, const OnnxNode *node, SortedNode *defini
 }
 
 // Also finds the captures: the needed names that this graph does not define.
-static void mark_needed(Sorter *sorter) {
+static void mark_needed(NodeSorter *sorter) {
     NameList pending = {0};
     for (int i = 0; i < sorter->graph->outputs.count; i++) {
         LIST_PUSH(sorter->work, pending, sorter->graph->outputs.items[i].name);
@@ -105,7 +105,8 @@ static void mark_needed(Sorter *sorter) {
 }
 
 // Places a node after all that it reads. The stack is explicit because chains can be very long.
-static void place(Sorter *sorter, SortedNode *root, DefinitionList *stack, OnnxNodeList *sorted) {
+static void place(NodeSorter *sorter, SortedNode *root, DefinitionList *stack,
+                  OnnxNodeList *sorted) {
     LIST_PUSH(sorter->work, *stack, root);
     while (stack->count > 0) {
         SortedNode *top = stack->items[stack->count - 1];
@@ -129,7 +130,7 @@ static void place(Sorter *sorter, SortedNode *root, DefinitionList *stack, OnnxN
 }
 
 void sort_graph(Work *work, OnnxGraph *graph) {
-    Sorter sorter = {work, graph, .definitions = {work}, .given = {.progress = PLACED}};
+    NodeSorter sorter = {work, graph, .definitions = {work}, .given = {.progress = PLACED}};
     for (int i = 0; i < graph->inputs.count; i++) {
         define_given(&sorter, graph->inputs.items[i].name);
     }

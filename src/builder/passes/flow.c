@@ -86,7 +86,7 @@ Flow find_flow(Graph *graph, FlowRule rule) {
         const Node *node = graph->nodes.items[i];
         // Whatever an opaque node reads may be in each of its results.
         TensorList sources =
-            node->plugin ? node_inputs(node) : node_sources(node, node->values[0], rule);
+            node->opaque ? node_inputs(node) : node_sources(node, node->values[0], rule);
         for (int output = 0; output < node->output_count; output++) {
             Tensor *result = tensor_storage(node->outputs[output]);
             for (int k = 0; k < sources.count && type_is_float(result->type); k++) {

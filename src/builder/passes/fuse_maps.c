@@ -153,7 +153,7 @@ static Node *fuse_into_reader(Node *map, NodeList *readers) {
     }
     Node *reader = readers[output->id].items[0];
     ExprList loads = loads_of(reader, output);
-    if (loads.count == 0 || reader->plugin || is_operand_of(reader, output) ||
+    if (loads.count == 0 || reader->opaque || is_operand_of(reader, output) ||
         reader->repeat != map->repeat || !is_shallow(reader) || !is_shallow(map)) {
         return NULL;
     }

@@ -199,7 +199,7 @@ void keep_bytes(Graph *graph, const Target *target) {
         Node *node = nodes.items[i];
         const Tensor *output = node->outputs[0];
         build_in_place_of(node);
-        if (!node->plugin && !output->is_frozen && is_shallow(node)) {
+        if (!node->opaque && !output->is_frozen && is_shallow(node)) {
             unwrap_maximum(node);
             if (!move_before_decoding(node)) {
                 decode_inputs(node);

@@ -168,7 +168,7 @@ void keep_integers(Graph *graph) {
         if (node->values[0]->type == VALUE_INTEGER) {
             continue;
         }
-        Magnitude range = node->plugin ? opaque_range(node, ranges)
+        Magnitude range = node->opaque ? opaque_range(node, ranges)
                                        : range_of(&(MagnitudeWalk){node, ranges}, node->values[0]);
         if (range.origin == ORIGIN_INTEGERS) {
             // Later rounds may add to a state.

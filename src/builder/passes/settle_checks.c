@@ -54,10 +54,10 @@ static const Expr *bound_load(const Expr *part, void *user) {
 
 static const Expr *index_end_of(const Tensor *tensor) {
     const Node *node = tensor->producer;
-    const Algorithm *algorithm = node && node->plugin ? node->plugin->algorithm : NULL;
+    const Algorithm *algorithm = node && node->opaque ? node->opaque->algorithm : NULL;
     for (int i = 0; algorithm && algorithm->index_end && i < node->output_count; i++) {
         if (node->outputs[i] == tensor) {
-            return algorithm->index_end(node->plugin->arguments.items, i);
+            return algorithm->index_end(node->opaque->arguments.items, i);
         }
     }
     return NULL;

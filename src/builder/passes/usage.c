@@ -43,7 +43,7 @@ bool is_pointwise_result(const Tensor *tensor) {
 
 bool picks_indices(const Node *node) {
     bool has_integers = false;
-    for (int k = 0; node->plugin && k < node->output_count; k++) {
+    for (int k = 0; node->opaque && k < node->output_count; k++) {
         has_integers |= node->values[k]->type == VALUE_INTEGER;
     }
     return has_integers;

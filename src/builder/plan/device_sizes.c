@@ -2,7 +2,7 @@
 
 #include "builder/ir/checks.h"
 #include "builder/ir/node.h"
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 
 Tensor *device_size_holder(const DeviceSizes *sizes, const Expr *x) {
     bool is_listed = x->op == OP_SYMBOL && x->value.integer < sizes->symbol_count;
@@ -37,7 +37,7 @@ static bool give_to_host(DeviceSizes *sizes, const Expr *size) {
     return symbols.count > 0;
 }
 
-static void give_plugins_sizes_to_host(DeviceSizes *sizes, const PluginCall *call) {
+static void give_plugins_sizes_to_host(DeviceSizes *sizes, const OpaqueCall *call) {
     for (int i = 0; i < call->arguments.count; i++) {
         give_to_host(sizes, call->arguments.items[i]);
     }
@@ -50,8 +50,8 @@ static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
     for (const Repeat *repeat = node->repeat; repeat; repeat = repeat->outer) {
         give_to_host(sizes, repeat->count);
     }
-    if (node->plugin && !node->plugin->algorithm) {
-        give_plugins_sizes_to_host(sizes, node->plugin);
+    if (node->opaque && !node->opaque->algorithm) {
+        give_plugins_sizes_to_host(sizes, node->opaque);
     }
     // The host lists a fetch's rows, and may have to count a group's bands.
     for (int axis = 0; (node->fetches_rows || node->group) && axis < node->axis_count; axis++) {

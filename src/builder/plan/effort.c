@@ -45,7 +45,7 @@ double node_operations(const Node *node, const SymbolValues *symbols) {
 }
 
 double node_least_bytes(const Node *node, const SymbolValues *symbols) {
-    if (node->plugin) {
+    if (node->opaque) {
         return 0;
     }
     Node whole = is_product(node) ? node_as_product(node) : *node;

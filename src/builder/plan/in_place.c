@@ -21,7 +21,7 @@ static bool reads_only_where_it_writes(const Node *map, const Tensor *input) {
     return true;
 }
 
-static bool is_updated_in_place(const PluginCall *call, const Tensor *input) {
+static bool is_updated_in_place(const OpaqueCall *call, const Tensor *input) {
     bool is_first_only = call->algorithm && call->algorithm->works_in_place;
     for (int i = 0; i < call->inputs.count; i++) {
         is_first_only &= (call->inputs.items[i] == input) == (i == 0);
@@ -32,11 +32,11 @@ static bool is_updated_in_place(const PluginCall *call, const Tensor *input) {
 static bool can_overwrite(const Node *node, const Tensor *input) {
     const Tensor *output = node->outputs[0];
     bool is_plain_map = node->kind == NODE_MAP && !node->reduced && !node->fetches_rows;
-    return (is_plain_map || node->plugin) && !node->repeat && tensor_is_in_arena(output) &&
+    return (is_plain_map || node->opaque) && !node->repeat && tensor_is_in_arena(output) &&
            tensor_is_in_arena(input) && !output->is_frozen &&
            input->stored_type == output->stored_type &&
            tensor_stored_bytes(input) == tensor_stored_bytes(output) &&
-           (node->plugin ? is_updated_in_place(node->plugin, input)
+           (node->opaque ? is_updated_in_place(node->opaque, input)
                          : reads_only_where_it_writes(node, input));
 }
 

@@ -220,7 +220,7 @@ static void lower_members(PlanBuilder *plan, Target *target, const Node *group);
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
     plan->node = node;
-    if (!node->plugin && shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
+    if (!node->opaque && shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
         return;
     }
     // The bands of a group are newer than the plan's symbols, and their first round is a full one.

@@ -2,7 +2,7 @@
 // adds it to a histogram, so no tensor outlives its readers and no sample is kept.
 #include "builder/probe/find_scales.h"
 
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "builder/ir/views.h"
 #include "builder/passes/quantize/candidates.h"
 #include "builder/passes/quantize/histogram.h"
@@ -78,15 +78,15 @@ static void add_observer(ScaleFinder *finder, const ByteCandidates *candidates, 
     }
     Graph *graph = tensor->graph;
     const Expr *none = expr_integer(graph, 0);
-    PluginCall *call = WORK_NEW(graph->work, PluginCall, 1);
-    *call = (PluginCall){.plugin = &finder->observer,
+    OpaqueCall *call = WORK_NEW(graph->work, OpaqueCall, 1);
+    *call = (OpaqueCall){.plugin = &finder->observer,
                          .name = OBSERVER_DOMAIN "." OBSERVER_NAME,
                          .cpu_scratch = none,
                          .cpu_thread_scratch = none};
     LIST_PUSH(graph->work, call->inputs, observed_copy(tensor));
     LIST_PUSH(graph->work, call->arguments, expr_integer(graph, histogram_number(finder, tensor)));
     Tensor *token = graph_tensor(graph, THIMBLE_FLOAT32, &(Shape){0});
-    graph_plugin_call(graph, call, &token, 1);
+    graph_opaque_call(graph, call, &token, 1);
     add_probe_output(token); // so that the node is not dead
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/interpreter.h"
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "builder/passes/passes.h"
 #include "builder/probe/probe.h"
 
@@ -35,7 +35,7 @@ static const thimble_tensor *graph_inputs(Work *work, const InputChoices *choice
 static const thimble_tensor *interpret(Graph *graph, const thimble_tensor *inputs,
                                        Coarsening coarsening) {
     for (int i = 0; i < graph->nodes.count; i++) {
-        const PluginCall *call = graph->nodes.items[i]->plugin;
+        const OpaqueCall *call = graph->nodes.items[i]->opaque;
         if (call && !call->algorithm) {
             work_fail(graph->work, THIMBLE_ERROR_UNSUPPORTED,
                       "the reference interpreter cannot compute the plugin %s", call->name);
@@ -92,7 +92,7 @@ static TracedList copy_results_out(Graph *graph) {
         // A loop or a branch shows only in its results. So does an algorithm, which may leave the
         // end of a tensor unwritten.
         if (node->repeat || node->outputs[0]->slice || node->sets_symbol ||
-            node->outputs[0]->check || node->plugin) {
+            node->outputs[0]->check || node->opaque) {
             continue;
         }
         for (int k = 0; k < node->output_count; k++) {

@@ -1,6 +1,6 @@
 #include "builder/targets/lower_plugin.h"
 
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "format/cuda_launch.h"
 #include "format/plugin_step.h"
 
@@ -22,7 +22,7 @@ static void add_word(Work *work, WordList *list, uint32_t word) {
 // The inputs, the outputs and the shared scratch.
 static WordList list_operands(PlanBuilder *plan, const Node *node, const Expr *scratch_bytes) {
     Graph *graph = scratch_bytes->graph;
-    const TensorList *inputs = &node->plugin->inputs;
+    const TensorList *inputs = &node->opaque->inputs;
     WordList operands = {0};
     for (int i = 0; i < inputs->count; i++) {
         Tensor *input = inputs->items[i];
@@ -37,7 +37,7 @@ static WordList list_operands(PlanBuilder *plan, const Node *node, const Expr *s
     return operands;
 }
 
-static void add_arguments(Work *work, PlanBuilder *plan, const PluginCall *call, WordList *words) {
+static void add_arguments(Work *work, PlanBuilder *plan, const OpaqueCall *call, WordList *words) {
     for (int i = 0; i < call->arguments.count; i++) {
         add_word(work, words, plan_size(plan, call->arguments.items[i]));
     }
@@ -55,7 +55,7 @@ static void add_tensor(Work *work, PlanBuilder *plan, const Tensor *tensor, Word
 }
 
 void cpu_lower_plugin(PlanBuilder *plan, const Node *node) {
-    const PluginCall *call = node->plugin;
+    const OpaqueCall *call = node->opaque;
     Graph *graph = node->outputs[0]->graph;
     Work *work = graph->work;
     if (!call->plugin->run) {
@@ -114,7 +114,7 @@ static const char *with_signature_check(Work *work, const PluginKernel *kernel, 
 }
 
 void cuda_lower_plugin(const Lowering *lowering, const Node *node) {
-    const PluginCall *call = node->plugin;
+    const OpaqueCall *call = node->opaque;
     Work *work = lowering->graph->work;
     if (call->kernels.count == 0) {
         graph_fail(lowering->graph, THIMBLE_ERROR_UNSUPPORTED,

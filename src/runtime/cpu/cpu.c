@@ -55,12 +55,12 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
                 void *const *buffers) {
     CpuWords words = {step->words, step->word_count};
     const CpuLaunch *header = cpu_read_launch(&words);
-    KernelLaunch launch = {.pool = workers->pool,
-                           .kernels = workers->kernels,
-                           .sizes = sizes,
-                           .buffers = buffers,
-                           .operands = step->operands,
-                           .scratch_bytes = header->scratch_bytes};
+    HostLaunch launch = {.pool = workers->pool,
+                         .kernels = workers->kernels,
+                         .sizes = sizes,
+                         .buffers = buffers,
+                         .operands = step->operands,
+                         .scratch_bytes = header->scratch_bytes};
     launch.scratch = launch_operand(&launch, header->scratch);
 
     for (uint32_t part = 0; part < header->part_count; part++) {

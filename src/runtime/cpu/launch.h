@@ -7,7 +7,7 @@
 #include "runtime/cpu/kernels.h"
 #include "runtime/cpu/pool.h"
 
-typedef struct KernelLaunch {
+typedef struct HostLaunch {
     Pool *pool;
     const Kernels *kernels;
     const Value *sizes;
@@ -15,26 +15,26 @@ typedef struct KernelLaunch {
     const uint32_t *operands;
     char *scratch;
     size_t scratch_bytes; // of one thread
-} KernelLaunch;
+} HostLaunch;
 
-static inline int64_t launch_size(const KernelLaunch *launch, SizeId size) {
+static inline int64_t launch_size(const HostLaunch *launch, SizeId size) {
     return launch->sizes[size].integer;
 }
 
-static inline float launch_float(const KernelLaunch *launch, SizeId size) {
+static inline float launch_float(const HostLaunch *launch, SizeId size) {
     return (float)launch->sizes[size].real;
 }
 
-static inline void *launch_operand(const KernelLaunch *launch, uint32_t operand) {
+static inline void *launch_operand(const HostLaunch *launch, uint32_t operand) {
     return launch->buffers[launch->operands[operand]];
 }
 
-static inline char *launch_scratch(const KernelLaunch *launch, int thread) {
+static inline char *launch_scratch(const HostLaunch *launch, int thread) {
     return launch->scratch + (size_t)thread * launch->scratch_bytes;
 }
 
 // The offset of a position, in elements.
-static inline int64_t access_offset(const KernelLaunch *launch, const CpuAccess *access,
+static inline int64_t access_offset(const HostLaunch *launch, const CpuAccess *access,
                                     const int64_t *position, int axis_count) {
     int64_t offset = launch_size(launch, access->base);
     for (int axis = 0; axis < axis_count; axis++) {
@@ -73,7 +73,7 @@ static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple)
     return round_up(divide_up(extent, divide_up(extent, limit)), multiple);
 }
 
-void run_map(const KernelLaunch *launch, const CpuMap *map);
-void run_product(const KernelLaunch *launch, const CpuProduct *words);
+void run_map(const HostLaunch *launch, const CpuMap *map);
+void run_product(const HostLaunch *launch, const CpuProduct *words);
 
 #endif

@@ -14,9 +14,9 @@ enum {
 // Strips are numbered in row-major order over the axes that are not reduced. Where the machine
 // prefers, a "strip" here is a stack of them.
 typedef struct MapJob {
-    const KernelLaunch *launch;
+    const HostLaunch *launch;
     const CpuFormula *formula;
-    Domain domain;
+    MachineDomain domain;
     size_t machine_bytes;
     Machine *first_machine; // the calling thread's
     int64_t steps[CPU_MAX_AXES];
@@ -173,7 +173,7 @@ static void run_in_parts(const MapJob *job, int threads) {
     }
 }
 
-void run_map(const KernelLaunch *launch, const CpuMap *map) {
+void run_map(const HostLaunch *launch, const CpuMap *map) {
     MapJob job = {.launch = launch,
                   .formula = &map->formula,
                   .domain = {.axis_count = (int)map->header->axis_count,

@@ -108,7 +108,7 @@ static void add_to_claim(Claim *claim, const Block *block, int64_t bytes) {
     claim->device += block->location == THIMBLE_DEVICE ? bytes : 0;
 }
 
-static Claim growth_of(const Resize *resizes, int count) {
+static Claim growth_of(const BlockResize *resizes, int count) {
     Claim growth = {0};
     for (int i = 0; i < count; i++) {
         const Block *block = resizes[i].block;
@@ -154,7 +154,7 @@ static Claim only_increases(Claim growth) {
     return (Claim){growth.total > 0 ? growth.total : 0, growth.device > 0 ? growth.device : 0};
 }
 
-thimble_status blocks_check_room(const Resize *resizes, int count, thimble_error *error) {
+thimble_status blocks_check_room(const BlockResize *resizes, int count, thimble_error *error) {
     thimble_pool *pool = resizes[0].account->pool;
     Claim claim = only_increases(growth_of(resizes, count));
     TRY(change_claim(pool, claim, error));
@@ -181,7 +181,7 @@ static void empty_block(Account *account, Block *block) {
     }
 }
 
-static thimble_status fill_block(const Resize *resize, thimble_error *error) {
+static thimble_status fill_block(const BlockResize *resize, thimble_error *error) {
     Block *block = resize->block;
     const thimble_allocator *allocator = &resize->account->allocator;
     if (!block->is_mapped) {
@@ -206,7 +206,7 @@ static thimble_status fill_block(const Resize *resize, thimble_error *error) {
     return THIMBLE_OK;
 }
 
-thimble_status blocks_resize(const Resize *resizes, int count, thimble_error *error) {
+thimble_status blocks_resize(const BlockResize *resizes, int count, thimble_error *error) {
     thimble_pool *pool = resizes[0].account->pool;
     Claim growth = growth_of(resizes, count);
     Claim claim = only_increases(growth);
@@ -232,7 +232,7 @@ thimble_status blocks_resize(const Resize *resizes, int count, thimble_error *er
 }
 
 thimble_status block_allocate(Account *account, Block *block, size_t bytes, thimble_error *error) {
-    TRY(blocks_resize(&(Resize){account, block, bytes, "bookkeeping"}, 1, error));
+    TRY(blocks_resize(&(BlockResize){account, block, bytes, "bookkeeping"}, 1, error));
     if (block->memory) {
         memset(block->memory, 0, bytes);
     }

@@ -28,12 +28,12 @@ typedef struct Block {
     size_t bytes;
 } Block;
 
-typedef struct Resize {
+typedef struct BlockResize {
     Account *account;
     Block *block;
     uint64_t bytes;
     const char *purpose; // such as "activations"
-} Resize;
+} BlockResize;
 
 thimble_status account_open(Account *account, const thimble_allocator *allocator,
                             thimble_pool *pool, thimble_error *error);
@@ -42,9 +42,9 @@ thimble_memory_use account_use(const Account *account);
 // Gives blocks new sizes, without keeping their contents. The accounts have one pool, and if it
 // refuses, nothing changes. All freeing comes first, so the peak is never old plus new; if the
 // allocator then fails, the blocks that it did not serve are empty.
-thimble_status blocks_resize(const Resize *resizes, int count, thimble_error *error);
+thimble_status blocks_resize(const BlockResize *resizes, int count, thimble_error *error);
 // Only asks the pool whether it would allow this now.
-thimble_status blocks_check_room(const Resize *resizes, int count, thimble_error *error);
+thimble_status blocks_check_room(const BlockResize *resizes, int count, thimble_error *error);
 
 // For a host block of bookkeeping, which comes zeroed.
 thimble_status block_allocate(Account *account, Block *block, size_t bytes, thimble_error *error);

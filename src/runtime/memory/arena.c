@@ -56,8 +56,8 @@ static uint64_t bytes_for_others(const thimble_arena *arena, const ArenaTenant *
 }
 
 thimble_status arena_plan_resize(thimble_arena *arena, const ArenaTenant *tenant, uint64_t bytes,
-                                 Resize *resize, thimble_error *error) {
-    *resize = (Resize){arena->account, &arena->block, arena->block.bytes, "activations"};
+                                 BlockResize *resize, thimble_error *error) {
+    *resize = (BlockResize){arena->account, &arena->block, arena->block.bytes, "activations"};
     if (arena->is_callers && bytes > arena->block.bytes) {
         return FAIL(error, THIMBLE_ERROR_OVER_CAP,
                     "these shapes need %" PRIu64 " bytes of activations, but the caller's arena "

@@ -41,7 +41,7 @@ void arena_remove_tenant(thimble_arena *arena, ArenaTenant *tenant);
 
 // The resize that gives a tenant `bytes`, and all the others what they have.
 thimble_status arena_plan_resize(thimble_arena *arena, const ArenaTenant *tenant, uint64_t bytes,
-                                 Resize *resize, thimble_error *error);
+                                 BlockResize *resize, thimble_error *error);
 // Waits for queued work, ends the tenant's claim, and frees the memory if it was the last.
 void arena_vacate(thimble_arena *arena, ArenaTenant *tenant);
 

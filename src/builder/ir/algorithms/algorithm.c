@@ -15,7 +15,7 @@ Tensor *tensor_as(Tensor *x, thimble_type type) {
     return x->type == type ? x : graph_map(x->graph, type, &x->shape, load_in_place(x));
 }
 
-void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values) {
+void evaluate_arguments(const OpaqueCall *call, const SymbolValues *symbols, Value *values) {
     for (int i = 0; i < call->arguments.count; i++) {
         const Expr *argument = call->arguments.items[i];
         values[i] = argument->value; // a float is always a constant
@@ -37,7 +37,7 @@ static bool has_constant_inputs(const AlgorithmCall *call) {
 }
 
 // Returns false if it is beyond the import's ration, and so is left to the run.
-static bool fold(AlgorithmCall *call, const PluginCall *opaque) {
+static bool fold(AlgorithmCall *call, const OpaqueCall *opaque) {
     Graph *graph = call->outputs[0]->graph;
     Value arguments[MAX_ALGORITHM_ARGUMENTS];
     evaluate_arguments(opaque, NULL, arguments);
@@ -58,8 +58,8 @@ static bool fold(AlgorithmCall *call, const PluginCall *opaque) {
 
 void graph_algorithm(AlgorithmCall *call) {
     Graph *graph = call->outputs[0]->graph;
-    PluginCall *opaque = WORK_NEW(graph->work, PluginCall, 1);
-    *opaque = (PluginCall){.algorithm = call->algorithm, .name = call->algorithm->name};
+    OpaqueCall *opaque = WORK_NEW(graph->work, OpaqueCall, 1);
+    *opaque = (OpaqueCall){.algorithm = call->algorithm, .name = call->algorithm->name};
     for (int i = 0; i < call->input_count; i++) {
         LIST_PUSH(graph->work, opaque->inputs, call->inputs[i]);
     }
@@ -74,5 +74,5 @@ void graph_algorithm(AlgorithmCall *call) {
     if (call->algorithm->works_in_place && first && first->is_constant && first->producer) {
         opaque->inputs.items[0] = plain_copy(first);
     }
-    graph_plugin_call(graph, opaque, call->outputs, call->output_count);
+    graph_opaque_call(graph, opaque, call->outputs, call->output_count);
 }

@@ -2,7 +2,7 @@
 #ifndef THIMBLE_BUILDER_IR_ALGORITHMS_ALGORITHM_H
 #define THIMBLE_BUILDER_IR_ALGORITHMS_ALGORITHM_H
 
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "format/algorithm.h"
 
 // Row-major elements for value_load and value_store. A 16-bit float may be held as a float32.
@@ -36,7 +36,7 @@ typedef struct AlgorithmCall {
 
 // Adds the node. If all that it reads is constant, it replaces the outputs with constants instead.
 void graph_algorithm(AlgorithmCall *call);
-void evaluate_arguments(const PluginCall *call, const SymbolValues *symbols, Value *values);
+void evaluate_arguments(const OpaqueCall *call, const SymbolValues *symbols, Value *values);
 
 // The type in which elements of this type are added: float32, float64 or int64.
 thimble_type arithmetic_type(thimble_type type);

@@ -11,7 +11,7 @@ static double recurrence_steps(const Value *arguments) {
 }
 
 // One item of the batch in one direction.
-typedef struct Item {
+typedef struct SequenceItem {
     const HostElements *inputs;
     const Value *arguments;
     int64_t direction;
@@ -22,19 +22,19 @@ typedef struct Item {
     double *cell;
     double *reset; // the hidden state after a GRU's reset gate
     double *next;
-} Item;
+} SequenceItem;
 
-static double input_at(const Item *item, int input, int64_t at) {
+static double input_at(const SequenceItem *item, int input, int64_t at) {
     const HostElements *elements = &item->inputs[input];
     return elements->data ? value_load(elements->type, elements->data, at).real : 0;
 }
 
-static double activate(const Item *item, int which, double x) {
+static double activate(const SequenceItem *item, int which, double x) {
     Operation op = (Operation)item->arguments[RECURRENCE_ACTIVATION + which].integer;
     return op == OP_SIGMOID ? 1 / (1 + exp(-x)) : op == OP_TANH ? tanh(x) : x < 0 ? 0 : x;
 }
 
-static double product(const Item *item, int gate, int64_t unit, const double *state) {
+static double product(const SequenceItem *item, int gate, int64_t unit, const double *state) {
     int64_t row = (item->direction * item->gates + gate) * item->units + unit;
     double sum = 0;
     for (int64_t k = 0; k < item->units; k++) {
@@ -43,16 +43,16 @@ static double product(const Item *item, int gate, int64_t unit, const double *st
     return sum;
 }
 
-static double given_sum(const Item *item, int gate, int64_t unit) {
+static double given_sum(const SequenceItem *item, int gate, int64_t unit) {
     return input_at(item, RECURRENCE_SUMS, item->first_sum + gate * item->units + unit);
 }
 
-static double open_gate(const Item *item, int activation, int gate, int64_t unit) {
+static double open_gate(const SequenceItem *item, int activation, int gate, int64_t unit) {
     return activate(item, activation,
                     given_sum(item, gate, unit) + product(item, gate, unit, item->hidden));
 }
 
-static double next_hidden(const Item *item, RecurrentCell cell, int64_t unit) {
+static double next_hidden(const SequenceItem *item, RecurrentCell cell, int64_t unit) {
     double first = open_gate(item, 0, 0, unit);
     if (cell == CELL_RNN) {
         return first;
@@ -70,7 +70,7 @@ static double next_hidden(const Item *item, RecurrentCell cell, int64_t unit) {
            first * item->hidden[unit];
 }
 
-static void take_step(const Item *item, RecurrentCell cell) {
+static void take_step(const SequenceItem *item, RecurrentCell cell) {
     for (int64_t unit = 0; unit < item->units && cell == CELL_GRU; unit++) {
         item->reset[unit] = open_gate(item, 0, 1, unit) * item->hidden[unit];
     }
@@ -100,9 +100,9 @@ static void interpret_recurrence(Work *work, const HostElements *inputs,
     const HostElements *lengths = &inputs[RECURRENCE_LENGTHS];
     double *room = work_borrow(work, 4 * (size_t)units * sizeof *room);
     for (int64_t row = 0; row < directions * batch; row++) {
-        Item item = {inputs,       arguments,        row / batch,
-                     units,        gate_count(cell), .hidden = room,
-                     room + units, room + 2 * units, room + 3 * units};
+        SequenceItem item = {inputs,       arguments,        row / batch,
+                             units,        gate_count(cell), .hidden = room,
+                             room + units, room + 2 * units, room + 3 * units};
         int64_t length =
             lengths->data ? value_load(lengths->type, lengths->data, row % batch).integer : steps;
         for (int64_t unit = 0; unit < units; unit++) {

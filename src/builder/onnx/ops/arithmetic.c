@@ -120,21 +120,21 @@ static void lower_bit_cast(Call *call) {
 
 // ---- Two inputs ----
 
-typedef struct Operands {
+typedef struct BinaryOperands {
     Shape shape;
     thimble_type type; // the first one's
     const Expr *a;
     const Expr *b;
-} Operands;
+} BinaryOperands;
 
-static Operands broadcast_operands(Tensor *a, Tensor *b) {
-    Operands operands = {broadcast_shapes(a->graph, &a->shape, &b->shape), a->type};
+static BinaryOperands broadcast_operands(Tensor *a, Tensor *b) {
+    BinaryOperands operands = {broadcast_shapes(a->graph, &a->shape, &b->shape), a->type};
     operands.a = load_broadcast(a, &operands.shape);
     operands.b = load_broadcast(b, &operands.shape);
     return operands;
 }
 
-static Tensor *map_result(const Operands *operands, const Expr *value) {
+static Tensor *map_result(const BinaryOperands *operands, const Expr *value) {
     return graph_map(value->graph, operands->type, &operands->shape, value);
 }
 
@@ -163,7 +163,7 @@ static const Expr *apply_binary(Operation op, thimble_type type, const Expr *a, 
 static Tensor *fold_inputs(const Call *call, Operation op) {
     Tensor *result = call->inputs[0];
     for (int i = 1; i < call->input_count && call->inputs[i]; i++) {
-        Operands operands = broadcast_operands(result, call->inputs[i]);
+        BinaryOperands operands = broadcast_operands(result, call->inputs[i]);
         result = map_result(&operands, apply_binary(op, operands.type, operands.a, operands.b));
     }
     return result;
@@ -179,7 +179,7 @@ static void lower_mean(Call *call) {
 }
 
 static void compare(Call *call, Tensor *left, Tensor *right) {
-    Operands operands = broadcast_operands(left, right);
+    BinaryOperands operands = broadcast_operands(left, right);
     const Expr *a = flip_for_order(operands.a, operands.type);
     const Expr *b = flip_for_order(operands.b, operands.type);
     const Expr *holds = expr_binary((Operation)call->op->variant, a, b);
@@ -195,7 +195,7 @@ static void lower_reversed_comparison(Call *call) {
 }
 
 static void lower_pow(Call *call) {
-    Operands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
+    BinaryOperands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
     const Expr *base = operands.a;
     const Expr *exponent = operands.b;
     if (base->type == VALUE_INTEGER && exponent->type != VALUE_INTEGER) {
@@ -218,7 +218,7 @@ static const Expr *floored_remainder(const Expr *a, const Expr *b) {
 }
 
 static void lower_mod(Call *call) {
-    Operands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
+    BinaryOperands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
     const Expr *a = operands.a;
     const Expr *b = operands.b;
     const Expr *rest;
@@ -236,7 +236,7 @@ static void lower_bit_shift(Call *call) {
     static const char *const DIRECTIONS[] = {"LEFT", "RIGHT", NULL};
     required_attribute(call, "direction", ATTRIBUTE_STRING);
     bool goes_right = choice_attribute(call, "direction", DIRECTIONS) == 1;
-    Operands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
+    BinaryOperands operands = broadcast_operands(call->inputs[0], call->inputs[1]);
     const Expr *x = operands.a;
     const Expr *all_bits = number_like(x, 64);
     const Expr *amount = expr_select(expr_in_range(operands.b, all_bits), operands.b, all_bits);

@@ -45,10 +45,10 @@ typedef struct Layer {
     Tensor *bias;       // or NULL
 } Layer;
 
-typedef struct State {
+typedef struct RecurrentState {
     Tensor *hidden;
     Tensor *cell; // only in an LSTM
-} State;
+} RecurrentState;
 
 static const Expr *unit_of_gate(const Layer *layer, int gate) {
     return expr_add(expr_times(layer->units, gate), expr_index(1, layer->units));
@@ -92,12 +92,12 @@ static const Expr *one_minus(const Expr *x) {
     return expr_subtract(number_like(x, 1), x);
 }
 
-static State rnn_step(const Layer *layer, Tensor *inputs, State state) {
+static RecurrentState rnn_step(const Layer *layer, Tensor *inputs, RecurrentState state) {
     const Expr *sum = gate_sum(layer, inputs, recur(layer, state.hidden, 0, 1), 0, 1);
-    return (State){map_like(state.hidden, open_gate(layer, 0, sum))};
+    return (RecurrentState){map_like(state.hidden, open_gate(layer, 0, sum))};
 }
 
-static State gru_step(const Layer *layer, Tensor *inputs, State state) {
+static RecurrentState gru_step(const Layer *layer, Tensor *inputs, RecurrentState state) {
     enum {
         UPDATE,
         RESET,
@@ -123,7 +123,7 @@ static State gru_step(const Layer *layer, Tensor *inputs, State state) {
     const Expr *candidate = open_gate(layer, 1, expr_add(fresh, memory));
     const Expr *next =
         expr_add(expr_multiply(one_minus(update), candidate), expr_multiply(update, previous));
-    return (State){map_like(state.hidden, next)};
+    return (RecurrentState){map_like(state.hidden, next)};
 }
 
 static const Expr *plus_peephole(const Layer *layer, const Expr *sum, int gate, Tensor *cell) {
@@ -136,7 +136,7 @@ static const Expr *plus_peephole(const Layer *layer, const Expr *sum, int gate, 
     return expr_add(sum, expr_multiply(weight, load_in_place(cell)));
 }
 
-static State lstm_step(const Layer *layer, Tensor *inputs, State state) {
+static RecurrentState lstm_step(const Layer *layer, Tensor *inputs, RecurrentState state) {
     enum {
         INPUT,
         OUTPUT,
@@ -161,7 +161,7 @@ static State lstm_step(const Layer *layer, Tensor *inputs, State state) {
 
     const Expr *output = open_gate(layer, 0, plus_peephole(layer, sums[OUTPUT], OUTPUT, cell));
     const Expr *shown = activate(&layer->activations[2], load_in_place(cell));
-    return (State){map_like(state.hidden, expr_multiply(output, shown)), cell};
+    return (RecurrentState){map_like(state.hidden, expr_multiply(output, shown)), cell};
 }
 
 // ---- The sequence ----
@@ -207,19 +207,19 @@ static const Expr *time_of(const Sweep *sweep, const Expr *step) {
 }
 
 // Moves the state on, and returns the output at that time.
-static Tensor *advance(const Sweep *sweep, const Expr *time, State *state) {
+static Tensor *advance(const Sweep *sweep, const Expr *time, RecurrentState *state) {
     const Layer *layer = sweep->layer;
     Tensor *inputs = view_at_size(sweep->inputs, sweep->time_axis, time);
-    State next = layer->cell == CELL_RNN    ? rnn_step(layer, inputs, *state)
-                 : layer->cell == CELL_LSTM ? lstm_step(layer, inputs, *state)
-                                            : gru_step(layer, inputs, *state);
+    RecurrentState next = layer->cell == CELL_RNN    ? rnn_step(layer, inputs, *state)
+                          : layer->cell == CELL_LSTM ? lstm_step(layer, inputs, *state)
+                                                     : gru_step(layer, inputs, *state);
     state->hidden = while_running(layer, time, next.hidden, state->hidden);
     state->cell = while_running(layer, time, next.cell, state->cell);
     return while_running(layer, time, next.hidden, NULL);
 }
 
 // These two leave the last state, and return every step's output if the node wants that.
-static Tensor *sweep_unrolled(const Sweep *sweep, State *state) {
+static Tensor *sweep_unrolled(const Sweep *sweep, RecurrentState *state) {
     const Call *call = sweep->layer->call;
     int count = (int)sweep->length->max;
     TensorList outputs = {WORK_NEW(call->graph->work, Tensor *, count), count};
@@ -230,17 +230,17 @@ static Tensor *sweep_unrolled(const Sweep *sweep, State *state) {
     return wants_output(call, 0) ? view_stack(call, outputs, sweep->time_axis) : NULL;
 }
 
-static State read_states(State states) {
+static RecurrentState read_states(RecurrentState states) {
     Tensor *hidden = state_read(states.hidden);
-    return (State){hidden, states.cell ? state_read(states.cell) : NULL};
+    return (RecurrentState){hidden, states.cell ? state_read(states.cell) : NULL};
 }
 
-static Tensor *sweep_as_loop(const Sweep *sweep, State *state) {
+static Tensor *sweep_as_loop(const Sweep *sweep, RecurrentState *state) {
     const Call *call = sweep->layer->call;
     Shape shape = stacked_shape(call, sweep->length, &sweep->layer->state_shape);
     Tensor *outputs =
         wants_output(call, 0) ? state_create(call->graph, state->hidden->type, &shape) : NULL;
-    State carried = {state_from(state->hidden)};
+    RecurrentState carried = {state_from(state->hidden)};
     carried.cell = state->cell ? state_from(state->cell) : NULL;
 
     const Expr *time = time_of(sweep, graph_open_repeat(call->graph, sweep->length)->index);
@@ -260,7 +260,7 @@ static Tensor *sweep_as_loop(const Sweep *sweep, State *state) {
 }
 
 // Returns the last state, and sets *sequence to every step's output if the node wants that.
-static State run_layer(const Layer *layer, bool is_backward, Tensor **sequence) {
+static RecurrentState run_layer(const Layer *layer, bool is_backward, Tensor **sequence) {
     const Call *call = layer->call;
     Tensor *x = call->inputs[INPUT_X];
     int time_axis = is_batch_first(call);
@@ -268,7 +268,7 @@ static State run_layer(const Layer *layer, bool is_backward, Tensor **sequence) 
     Tensor *inputs = matrix_product(call, x, transposed_weights(layer, INPUT_W));
     Sweep sweep = {layer, is_backward, inputs, time_axis, length};
 
-    State state = {initial_state(layer, INPUT_HIDDEN)};
+    RecurrentState state = {initial_state(layer, INPUT_HIDDEN)};
     state.cell = layer->cell == CELL_LSTM ? initial_state(layer, INPUT_CELL) : NULL;
     bool is_short = expr_is_constant(length) && length->max <= MOST_STEPS_BETTER_UNROLLED;
     *sequence = is_short ? sweep_unrolled(&sweep, &state) : sweep_as_loop(&sweep, &state);
@@ -298,7 +298,8 @@ void recur_step_by_step(const Recurrent *recurrent, Tensor **results) {
         };
         layer.recurrence = transposed_weights(&layer, INPUT_R);
         Tensor *sequence;
-        State last = run_layer(&layer, recurrent->is_reversed || direction == 1, &sequence);
+        RecurrentState last =
+            run_layer(&layer, recurrent->is_reversed || direction == 1, &sequence);
         LIST_PUSH(call->graph->work, parts[0], sequence);
         LIST_PUSH(call->graph->work, parts[1], last.hidden);
         LIST_PUSH(call->graph->work, parts[2], last.cell);

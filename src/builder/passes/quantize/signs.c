@@ -66,7 +66,7 @@ const bool *find_unsigned(Graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
         is_unsigned[node->outputs[0]->id] =
-            !node->plugin && !node->outputs[0]->is_frozen && is_never_negative(node, is_unsigned);
+            !node->opaque && !node->outputs[0]->is_frozen && is_never_negative(node, is_unsigned);
     }
     return is_unsigned;
 }

@@ -26,15 +26,15 @@ Tensor *dense_copy(PlanBuilder *plan, thimble_type type, const Shape *shape, con
 
 void launch_dense(PlanBuilder *plan, const AlgorithmCall *call) {
     Work *work = call->outputs[0]->graph->work;
-    PluginCall opaque = {.algorithm = call->algorithm, .name = call->algorithm->name};
+    OpaqueCall opaque = {.algorithm = call->algorithm, .name = call->algorithm->name};
     for (int i = 0; i < call->input_count; i++) {
         LIST_PUSH(work, opaque.inputs, call->inputs[i]);
     }
     for (int i = 0; i < call->argument_count; i++) {
         LIST_PUSH(work, opaque.arguments, call->arguments[i]);
     }
-    lower_algorithm(plan, &(Node){.kind = NODE_PLUGIN,
-                                  .plugin = &opaque,
+    lower_algorithm(plan, &(Node){.kind = NODE_OPAQUE,
+                                  .opaque = &opaque,
                                   .output_count = 1,
                                   .outputs = {call->outputs[0]}});
 }

@@ -6,32 +6,33 @@
 #include "builder/targets/cpu/lower.h"
 #include "format/fourier.h"
 
-typedef struct Scratch {
+typedef struct AlgorithmScratch {
     const Expr *shared; // bytes; NULL means none
     const Expr *per_thread;
-} Scratch;
+} AlgorithmScratch;
 
 // A single row has one thread, so the others need none.
-static Scratch scratch_for_rows(const Expr *rows, const Expr *bytes) {
+static AlgorithmScratch scratch_for_rows(const Expr *rows, const Expr *bytes) {
     const Expr *are_many = expr_less(expr_integer(rows->graph, 1), expr_over_all_rounds(rows));
     bytes = expr_over_all_rounds(bytes);
-    return (Scratch){expr_multiply(expr_not(are_many), bytes), expr_multiply(are_many, bytes)};
+    return (AlgorithmScratch){expr_multiply(expr_not(are_many), bytes),
+                              expr_multiply(are_many, bytes)};
 }
 
-static Scratch top_k_scratch(const Expr *const *arguments) {
+static AlgorithmScratch top_k_scratch(const Expr *const *arguments) {
     const Expr *held = expr_plus(expr_times(arguments[TOP_K_WANTED], 2), CPU_TOP_K_SLACK);
     held = expr_min(expr_over_all_rounds(held), expr_over_all_rounds(arguments[TOP_K_LENGTH]));
     return scratch_for_rows(arguments[TOP_K_ROWS], expr_times(held, CPU_SORT_BYTES));
 }
 
-static Scratch nms_scratch(const Expr *const *arguments) {
+static AlgorithmScratch nms_scratch(const Expr *const *arguments) {
     const Expr *kept = expr_times(expr_plus(arguments[NMS_MOST], CPU_NMS_GROUP), CPU_NMS_BOX_BYTES);
     return scratch_for_rows(expr_multiply(arguments[NMS_BATCHES], arguments[NMS_CLASSES]),
                             expr_add(expr_times(arguments[NMS_LENGTH], CPU_SORT_BYTES), kept));
 }
 
 // Tables, and rooms for two lines, of complex doubles.
-static Scratch fourier_scratch(const Expr *const *arguments) {
+static AlgorithmScratch fourier_scratch(const Expr *const *arguments) {
     const int64_t number_bytes = 2 * sizeof(double);
     const Expr *length = arguments[FOURIER_LENGTH];
     Graph *graph = length->graph;
@@ -42,43 +43,44 @@ static Scratch fourier_scratch(const Expr *const *arguments) {
     const Expr *rooms = expr_multiply(expr_less(limit, expr_over_all_rounds(length)),
                                       expr_min(lines, expr_integer(graph, LONG_FOURIER_ROOMS)));
     const Expr *own = expr_min(size, expr_times(limit, MOST_FOURIER_PADDING));
-    return (Scratch){
+    return (AlgorithmScratch){
         expr_times(expr_add(tables, expr_times(expr_multiply(rooms, size), 2)), number_bytes),
         length->min > limit->max ? NULL : expr_times(own, 2 * number_bytes)};
 }
 
-static Scratch recurrence_scratch(const Tensor *sums) {
+static AlgorithmScratch recurrence_scratch(const Tensor *sums) {
     const Expr *items = expr_min(expr_over_all_rounds(sums->shape.dims[1]),
                                  expr_integer(sums->graph, CPU_RECURRENCE_ITEMS));
-    return (Scratch){.per_thread =
-                         expr_times(expr_multiply(items, sums->shape.dims[2]), sizeof(float))};
+    return (AlgorithmScratch){
+        .per_thread = expr_times(expr_multiply(items, sums->shape.dims[2]), sizeof(float))};
 }
 
-static Scratch determinant_scratch(const Node *node) {
-    const Expr *side = expr_over_all_rounds(node->plugin->arguments.items[DETERMINANT_SIDE]);
+static AlgorithmScratch determinant_scratch(const Node *node) {
+    const Expr *side = expr_over_all_rounds(node->opaque->arguments.items[DETERMINANT_SIDE]);
     int64_t size = (int64_t)type_size(node->outputs[0]->type);
-    return (Scratch){.per_thread = expr_times(expr_multiply(side, side), size)};
+    return (AlgorithmScratch){.per_thread = expr_times(expr_multiply(side, side), size)};
 }
 
-static Scratch scratch_for(const Node *node) {
-    switch (node->plugin->algorithm->kind) {
+static AlgorithmScratch scratch_for(const Node *node) {
+    switch (node->opaque->algorithm->kind) {
     case ALGORITHM_TOP_K:
-        return top_k_scratch(node->plugin->arguments.items);
+        return top_k_scratch(node->opaque->arguments.items);
     case ALGORITHM_NMS:
-        return nms_scratch(node->plugin->arguments.items);
+        return nms_scratch(node->opaque->arguments.items);
     case ALGORITHM_FOURIER:
-        return fourier_scratch(node->plugin->arguments.items);
+        return fourier_scratch(node->opaque->arguments.items);
     case ALGORITHM_RECURRENCE:
-        return recurrence_scratch(node->plugin->inputs.items[RECURRENCE_SUMS]);
+        return recurrence_scratch(node->opaque->inputs.items[RECURRENCE_SUMS]);
     case ALGORITHM_DETERMINANT:
         return determinant_scratch(node);
     case ALGORITHM_POOL:
-        return (Scratch){.per_thread = expr_integer(node->outputs[0]->graph, CPU_MAP_STRIP_BYTES)};
+        return (AlgorithmScratch){.per_thread =
+                                      expr_integer(node->outputs[0]->graph, CPU_MAP_STRIP_BYTES)};
     case ALGORITHM_MATMUL:
-        return (Scratch){.per_thread =
-                             expr_integer(node->outputs[0]->graph, CPU_WEIGHT_BLOCK_BYTES)};
+        return (AlgorithmScratch){
+            .per_thread = expr_integer(node->outputs[0]->graph, CPU_WEIGHT_BLOCK_BYTES)};
     default:
-        return (Scratch){0};
+        return (AlgorithmScratch){0};
     }
 }
 
@@ -98,7 +100,7 @@ static Tensor *pack_recurrence(Tensor *weights) {
     return pack_constant(graph, &shape, value, weight_storage_type(value));
 }
 
-static Tensor *kernel_input(const PluginCall *call, int index) {
+static Tensor *kernel_input(const OpaqueCall *call, int index) {
     bool is_packed = call->algorithm->kind == ALGORITHM_RECURRENCE && index == RECURRENCE_WEIGHTS;
     return is_packed ? pack_recurrence(call->inputs.items[index]) : call->inputs.items[index];
 }
@@ -117,10 +119,10 @@ void lower_algorithm(PlanBuilder *plan, const Node *node) {
     enum {
         CACHE_LINE = 64
     };
-    const PluginCall *call = node->plugin;
+    const OpaqueCall *call = node->opaque;
     Graph *graph = node->outputs[0]->graph;
     const Expr *none = expr_integer(graph, 0);
-    Scratch scratch = scratch_for(node);
+    AlgorithmScratch scratch = scratch_for(node);
     const Expr *lines = expr_ceil_divide(scratch.per_thread ? scratch.per_thread : none,
                                          expr_integer(graph, CACHE_LINE));
     const Expr *per_thread = expr_times(lines, CACHE_LINE);

@@ -25,7 +25,7 @@ enum {
     FORMULA_COUNT
 };
 
-typedef struct Product {
+typedef struct ProductLowering {
     Graph *graph;
     PositionAxis positions[CPU_MAX_AXES];
     int position_count;
@@ -39,7 +39,7 @@ typedef struct Product {
     int zero; // these two are of a product of bytes
     Tensor *weight_sums;
     Text kernel;
-} Product;
+} ProductLowering;
 
 bool product_has_kernel(const Node *node) {
     if (node->left->type != VALUE_FLOAT || node->right->type != VALUE_FLOAT) {
@@ -71,7 +71,7 @@ static bool is_pointwise(const PositionAxis *position) {
 
 // A depthwise kernel gives each output the input of the same number, so one with several outputs
 // for each input reads a view that repeats the inputs.
-static const Expr *repeat_inputs(Product *product, const Expr *left) {
+static const Expr *repeat_inputs(ProductLowering *product, const Expr *left) {
     const Expr *outputs = product->output_channels.extent;
     const Expr *multiplier = expr_integer(product->graph, outputs->max / product->groups);
     const Expr *indices[] = {NULL, expr_floor_divide(expr_index(1, outputs), multiplier)};
@@ -80,7 +80,7 @@ static const Expr *repeat_inputs(Product *product, const Expr *left) {
     return expr_substitute(left, indices, 2);
 }
 
-static void describe_conv(Product *product, PlanBuilder *plan, const Node *node) {
+static void describe_conv(ProductLowering *product, PlanBuilder *plan, const Node *node) {
     const Convolution *conv = &node->conv;
     product->positions[product->position_count++] = pointwise(axis_of_node(node, 0));
     for (int axis = 2; axis < conv->input.rank; axis++) {
@@ -113,7 +113,7 @@ static void describe_conv(Product *product, PlanBuilder *plan, const Node *node)
     }
 }
 
-static void describe_matmul(Product *product, PlanBuilder *plan, const Node *node) {
+static void describe_matmul(ProductLowering *product, PlanBuilder *plan, const Node *node) {
     int depth_axis = node->axis_count - 1;
     int column_axis = node->axis_count - 2;
     for (int axis = 0; axis < column_axis; axis++) {
@@ -148,7 +148,7 @@ static void describe_matmul(Product *product, PlanBuilder *plan, const Node *nod
 }
 
 // The kernels take uint8, so the values of an int8 input count from 128 higher.
-static void describe_bytes(Product *product, const Node *node) {
+static void describe_bytes(ProductLowering *product, const Node *node) {
     ByteOperand left;
     as_byte_operand(node->left, &left);
     product->zero = left.type == THIMBLE_INT8 ? left.zero - INT8_MIN : left.zero;
@@ -161,7 +161,7 @@ static void describe_bytes(Product *product, const Node *node) {
         pack_constant(product->graph, &(Shape){1, {channels->extent}}, sum, THIMBLE_INT32);
 }
 
-static void merge_positions(Product *product) {
+static void merge_positions(ProductLowering *product) {
     int count = 0;
     for (int i = 0; i < product->position_count; i++) {
         PositionAxis position = product->positions[i];
@@ -180,7 +180,7 @@ static void merge_positions(Product *product) {
 }
 
 // A tile spans the last two position axes, and has one set of weights.
-static void complete_tile_axes(Product *product) {
+static void complete_tile_axes(ProductLowering *product) {
     int shared = 0;
     while (shared < product->position_count &&
            !formula_uses(&product->formulas[RIGHT],
@@ -204,7 +204,7 @@ static SizeId encode_float(Encoder *encoder, float value) {
     return plan_size(encoder->plan, expr_number(encoder->graph, VALUE_FLOAT, value));
 }
 
-static void encode_header(Encoder *encoder, const Product *product, int piece_count) {
+static void encode_header(Encoder *encoder, const ProductLowering *product, int piece_count) {
     PlanBuilder *plan = encoder->plan;
     const Epilogue *epilogue = &product->epilogue;
     const Expr *outputs = expr_floor_divide(product->output_channels.extent,
@@ -232,7 +232,7 @@ static void encode_header(Encoder *encoder, const Product *product, int piece_co
     encode_words(encoder, &header, sizeof header);
 }
 
-static void encode_byte_product(Encoder *encoder, const Product *product) {
+static void encode_byte_product(Encoder *encoder, const ProductLowering *product) {
     const ByteSteps *steps = &product->epilogue.bytes;
     CpuByteProduct words = {.zero = (uint32_t)product->zero,
                             .rounds = steps->rounds,
@@ -258,7 +258,7 @@ static void encode_position(Encoder *encoder, const PositionAxis *position) {
     encode_words(encoder, &words, sizeof words);
 }
 
-static void encode_product(Encoder *encoder, const Product *product) {
+static void encode_product(Encoder *encoder, const ProductLowering *product) {
     Piece *pieces = WORK_NEW(product->graph->work, Piece, CPU_MAX_PIECES);
     int piece_count = split_into_pieces(&product->formulas[LEFT], &product->input_channels, pieces);
     encode_header(encoder, product, piece_count);
@@ -287,7 +287,7 @@ static void encode_product(Encoder *encoder, const Product *product) {
 }
 
 // Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
-static size_t welcome_scratch(const Encoder *encoder, const Product *product) {
+static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *product) {
     enum {
         FEWEST_INPUTS = 8,
         BYTES_PER_CHANNEL = 7 * 1024,
@@ -308,7 +308,7 @@ static size_t welcome_scratch(const Encoder *encoder, const Product *product) {
 
 void lower_product(PlanBuilder *plan, const Node *node) {
     Graph *graph = node->outputs[0]->graph;
-    Product product = {.graph = graph, .kernel = {graph->work}};
+    ProductLowering product = {.graph = graph, .kernel = {graph->work}};
     if (node->kind == NODE_CONV) {
         describe_conv(&product, plan, node);
     } else {

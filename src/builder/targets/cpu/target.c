@@ -1,6 +1,6 @@
 // The CPU back end, as the rest of the builder sees it.
 #include "builder/ir/node.h"
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 #include "builder/targets/cpu/dense.h"
 #include "builder/targets/cpu/lower.h"
 #include "builder/targets/lower_plugin.h"
@@ -42,9 +42,9 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node))) {
         return;
     }
-    if (node->plugin && node->plugin->algorithm) {
+    if (node->opaque && node->opaque->algorithm) {
         lower_algorithm(plan, node);
-    } else if (node->plugin) {
+    } else if (node->opaque) {
         cpu_lower_plugin(plan, node);
     } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
         lower_product(plan, node);

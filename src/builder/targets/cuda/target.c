@@ -48,9 +48,9 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
                          .kernels = &cuda->kernels,
                          .timings = &cuda->timings,
                          .is_trial = cuda->is_trial};
-    if (node->plugin && node->plugin->algorithm) {
+    if (node->opaque && node->opaque->algorithm) {
         cuda_lower_algorithm(&lowering, node);
-    } else if (node->plugin) {
+    } else if (node->opaque) {
         cuda_lower_plugin(&lowering, node);
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);

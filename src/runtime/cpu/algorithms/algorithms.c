@@ -25,7 +25,7 @@ bool algorithm_has_kernel(const CpuAlgorithmHeader *header) {
            header->argument_count == ALGORITHMS[header->kind].argument_count;
 }
 
-void run_algorithm(const KernelLaunch *launch, const CpuAlgorithm *algorithm) {
+void run_algorithm(const HostLaunch *launch, const CpuAlgorithm *algorithm) {
     const CpuAlgorithmHeader *header = algorithm->header;
     AlgorithmTensor tensors[MAX_ALGORITHM_TENSORS];
     Value arguments[MAX_ALGORITHM_ARGUMENTS];

@@ -26,7 +26,7 @@ static inline void *scratch_of_thread(const AlgorithmRun *run, int thread) {
 
 // Whether there is such a kernel, with that many tensors and arguments.
 bool algorithm_has_kernel(const CpuAlgorithmHeader *header);
-void run_algorithm(const KernelLaunch *launch, const CpuAlgorithm *algorithm);
+void run_algorithm(const HostLaunch *launch, const CpuAlgorithm *algorithm);
 
 typedef void AlgorithmKernel(const AlgorithmRun *run);
 

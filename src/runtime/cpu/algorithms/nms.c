@@ -19,11 +19,11 @@ typedef struct KeptGroup {
 
 static_assert(sizeof(KeptGroup) / CPU_NMS_GROUP == CPU_NMS_BOX_BYTES, "as the builder counts");
 
-typedef struct Pick {
+typedef struct KeptBox {
     int64_t batch; // -1 ends a list that is not full
     int64_t class_index;
     int64_t box;
-} Pick;
+} KeptBox;
 
 static Corners corners_of(const float *box, bool is_centered) {
     Corners corners;
@@ -93,7 +93,7 @@ static void suppress_list(const AlgorithmRun *run, int64_t list, SortItem *items
     int64_t limit = given_limit ? smaller(*given_limit, most) : most;
     float threshold = *(const float *)run->inputs[NMS_IOU_THRESHOLD].data;
     const float *boxes = (const float *)run->inputs[NMS_BOXES].data + list / classes * length * 4;
-    Pick *picks = (Pick *)run->outputs[0].data + list * most;
+    KeptBox *picks = (KeptBox *)run->outputs[0].data + list * most;
     KeptGroup *groups = (KeptGroup *)(items + 2 * length);
 
     int64_t count = find_candidates(run, list, items);
@@ -108,7 +108,7 @@ static void suppress_list(const AlgorithmRun *run, int64_t list, SortItem *items
         }
         if (!is_suppressed) {
             keep_box(groups, kept, box);
-            picks[kept++] = (Pick){list / classes, list % classes, items[i].position};
+            picks[kept++] = (KeptBox){list / classes, list % classes, items[i].position};
         }
     }
     if (kept < most) {
@@ -131,7 +131,7 @@ void run_nms(const AlgorithmRun *run) {
         pool_run(run->pool, (int)smaller(pool_threads_for(run->pool, cycles), lists), lists,
                  nms_tasks, run);
     }
-    Pick *picks = run->outputs[0].data;
+    KeptBox *picks = run->outputs[0].data;
     int64_t count = 0;
     for (int64_t list = 0; list < lists; list++) {
         for (int64_t i = list * most; i < (list + 1) * most && picks[i].batch >= 0; i++) {

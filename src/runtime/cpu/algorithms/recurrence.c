@@ -17,7 +17,7 @@ typedef struct RecurrenceJob {
     int64_t items; // in one task
 } RecurrenceJob;
 
-typedef struct Tile {
+typedef struct RecurrenceTile {
     const RecurrenceJob *job;
     int64_t direction;
     int64_t first;
@@ -28,7 +28,7 @@ typedef struct Tile {
     float *cell;
     ptrdiff_t sum_rows[CPU_RECURRENCE_ITEMS + MAX_KERNEL_ROWS];
     ptrdiff_t state_rows[CPU_RECURRENCE_ITEMS + MAX_KERNEL_ROWS];
-} Tile;
+} RecurrenceTile;
 
 // ---- Arithmetic on one item's units ----
 
@@ -86,7 +86,8 @@ static void update_gru(const RecurrenceJob *job, float *update, const float *giv
 
 // ---- Steps ----
 
-static void multiply_gate(const Tile *tile, int gate, const float *left, const ptrdiff_t *rows) {
+static void multiply_gate(const RecurrenceTile *tile, int gate, const float *left,
+                          const ptrdiff_t *rows) {
     static const Run WHOLE = {0};
     const RecurrenceJob *job = tile->job;
     const AlgorithmTensor *weights = &job->run->inputs[RECURRENCE_WEIGHTS];
@@ -113,7 +114,7 @@ static void multiply_gate(const Tile *tile, int gate, const float *left, const p
     job->run->kernels->multiply_panels(&block);
 }
 
-static void multiply_state(const Tile *tile, int64_t step) {
+static void multiply_state(const RecurrenceTile *tile, int64_t step) {
     const RecurrenceJob *job = tile->job;
     int gates = job->cell == CELL_GRU ? 2 : gate_count(job->cell);
     // Going back and forth begins with the weights that are still in the cache.
@@ -131,12 +132,12 @@ static void multiply_state(const Tile *tile, int64_t step) {
     }
 }
 
-static bool runs_at(const Tile *tile, int row, int64_t time) {
+static bool runs_at(const RecurrenceTile *tile, int row, int64_t time) {
     const int64_t *lengths = tile->job->run->inputs[RECURRENCE_LENGTHS].data;
     return !lengths || time < lengths[tile->first + row];
 }
 
-static void update_state(const Tile *tile, int64_t time) {
+static void update_state(const RecurrenceTile *tile, int64_t time) {
     const RecurrenceJob *job = tile->job;
     size_t row_bytes = (size_t)job->units * sizeof(float);
     int64_t first_row = (time * job->directions + tile->direction) * job->batch + tile->first;
@@ -160,7 +161,7 @@ static void update_state(const Tile *tile, int64_t time) {
 }
 
 // An item of length 0 starts with zeros, so that it ends with them.
-static float *start_state(const Tile *tile, int input, int output) {
+static float *start_state(const RecurrenceTile *tile, int input, int output) {
     const RecurrenceJob *job = tile->job;
     size_t row_bytes = (size_t)job->units * sizeof(float);
     int64_t first = (tile->direction * job->batch + tile->first) * job->units;
@@ -184,7 +185,7 @@ static void recurrence_tasks(const void *argument, Tasks *tasks) {
     int64_t width = (int64_t)gate_count(job->cell) * job->units;
     int64_t task = 0;
     while (tasks_next(tasks, &task)) {
-        Tile tile = {job, task / tiles, task % tiles * job->items};
+        RecurrenceTile tile = {job, task / tiles, task % tiles * job->items};
         tile.rows = (int)smaller(job->items, job->batch - tile.first);
         for (int row = 0; row < tile.rows + MAX_KERNEL_ROWS; row++) {
             tile.state_rows[row] = smaller(row, tile.rows - 1) * job->units;

@@ -70,18 +70,18 @@ struct Register {
     bool only_moves;    // a read that writes the output, and leaves its elements as they are
 };
 
-typedef struct Domain {
+typedef struct MachineDomain {
     int axis_count;
     int64_t begins[CPU_MAX_AXES];
     int64_t extents[CPU_MAX_AXES];
     uint32_t reduced;
     bool shrinks;
-} Domain;
+} MachineDomain;
 
 typedef struct Machine {
-    const KernelLaunch *launch;
+    const HostLaunch *launch;
     const CpuFormula *formula;
-    Domain domain;
+    MachineDomain domain;
     int row_axis;
     int column_axis;
     Register *registers;
@@ -152,13 +152,13 @@ static inline void view_set(const View *view, ValueType type, int row, int colum
 // ---- setup.c ----
 
 // Lays a machine out in `memory`, which has the bytes that the formula's launch was promised.
-Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,
-                        void *memory, size_t bytes);
+Machine *machine_create(const HostLaunch *launch, const CpuFormula *formula,
+                        const MachineDomain *domain, void *memory, size_t bytes);
 
 // ---- narrowing.c ----
 
 // The type of register that is enough for all of a formula's integers.
-int narrowest_integers(const KernelLaunch *launch, const CpuFormula *formula);
+int narrowest_integers(const HostLaunch *launch, const CpuFormula *formula);
 
 // ---- storage.c ----
 

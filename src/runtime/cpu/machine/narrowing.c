@@ -7,7 +7,7 @@ static bool is_bitwise(Operation op) {
 }
 
 // Whether the integers that it takes and gives can be of this type.
-static bool allows(const KernelLaunch *launch, const CpuFormula *formula,
+static bool allows(const HostLaunch *launch, const CpuFormula *formula,
                    const CpuInstruction *instruction, int type) {
     Operation op = instruction->op;
     const uint32_t *arguments = instruction->arguments;
@@ -49,7 +49,7 @@ static bool can_store(const CpuFormula *formula, const CpuOutput *output, int ty
                               : element != THIMBLE_BOOL && type_size(element) == value_bytes(type);
 }
 
-int narrowest_integers(const KernelLaunch *launch, const CpuFormula *formula) {
+int narrowest_integers(const HostLaunch *launch, const CpuFormula *formula) {
     for (int type = VALUE_FLAG; type < REGISTER_TYPE_COUNT; type++) {
         bool fits = true;
         for (uint32_t i = 0; fits && i < formula->counts.outputs; i++) {

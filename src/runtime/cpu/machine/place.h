@@ -37,7 +37,7 @@ static inline View view_or(const Register *reg, int64_t *otherwise) {
 // The strip in a tensor, given a further offset that does not vary, or NULL.
 static inline View strip_view(const Machine *machine, const CpuAccess *access,
                               const Register *offset, size_t size) {
-    const KernelLaunch *launch = machine->launch;
+    const HostLaunch *launch = machine->launch;
     uint64_t start =
         (uint64_t)access_offset(launch, access, machine->position, machine->domain.axis_count);
     start += offset ? *(const uint64_t *)offset->view.data : 0;

@@ -161,7 +161,7 @@ static bool can_point(const Machine *machine, const Register *read) {
 
 // Sets what a register depends on and varies over, from its arguments.
 static void classify(const Machine *machine, Register *reg) {
-    const Domain *domain = &machine->domain;
+    const MachineDomain *domain = &machine->domain;
     for (int i = 0; i < reg->argument_count; i++) {
         const Register *argument = reg->arguments[i];
         if (argument) {
@@ -311,8 +311,8 @@ static int choose_stack_axis(const Machine *machine) {
     return cuts_rows && over_rows >= WORTH_REUSING ? machine->row_axis : -1;
 }
 
-Machine *machine_create(const KernelLaunch *launch, const CpuFormula *formula, const Domain *domain,
-                        void *memory, size_t bytes) {
+Machine *machine_create(const HostLaunch *launch, const CpuFormula *formula,
+                        const MachineDomain *domain, void *memory, size_t bytes) {
     Machine *machine = memory;
     *machine = (Machine){.launch = launch,
                          .formula = formula,

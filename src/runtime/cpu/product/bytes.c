@@ -11,7 +11,7 @@ enum {
 // ---- Patches of quads ----
 
 bool has_whole_quads(const Product *product, const CpuAccess *access) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     int count = product->position_count;
     // Their low bits are all clear only if every one of them is a multiple of a quad.
     uint64_t addresses = (uintptr_t)launch_operand(launch, access->operand);
@@ -77,7 +77,7 @@ static void evaluate_row(const Product *product, const Workspace *space, uint32_
 
 void gather_bytes(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
                   Image patch, int64_t first_channel) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     const CpuAccess *access = cpu_plain_input(product->words, piece);
     int count = product->position_count;
     ptrdiff_t to_step = patch.x_step * CPU_QUAD;
@@ -134,7 +134,7 @@ const CpuAccess *byte_store(const Product *product, float *factor) {
 }
 
 static ByteRows row_of_box(const Product *product, const CpuAccess *access, const Box *box, int y) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     int count = product->position_count;
     int64_t offset = access_offset(launch, access, box->corner, count + 1) +
                      y * launch_size(launch, access->strides[count - 2]);
@@ -163,7 +163,7 @@ void quantize_box(const Product *product, const CpuAccess *access, const Box *bo
 
 ByteBlock describe_byte_block(const Product *product, const Workspace *space, const Box *box,
                               int64_t group, const Destination *to, int column) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     const CpuByteProduct *words = product->words->bytes;
     const int32_t *weight_sums = launch_operand(launch, words->weight_sums);
     int64_t output = group * product->outputs + box->corner[product->position_count] + column;

@@ -19,7 +19,7 @@ static bool outer_axes_are_inside(const Product *product, const Box *box) {
 }
 
 Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     int count = product->position_count;
     float *elements = launch_operand(launch, access->operand);
     int64_t offset = access_offset(launch, access, corner, count + 1);
@@ -40,7 +40,7 @@ static Machine *operand_machine(const Product *product, const Workspace *space,
         extent.columns <= machine->domain.extents[axis_count - 1]) {
         return machine;
     }
-    Domain domain = {.axis_count = axis_count};
+    MachineDomain domain = {.axis_count = axis_count};
     domain.extents[axis_count - 2] = extent.rows;
     domain.extents[axis_count - 1] = extent.columns;
     return machine_create(product->launch, formula, &domain, machine,
@@ -57,7 +57,7 @@ void evaluate_piece(const Product *product, const Workspace *space, uint32_t pie
 
 static void gather_floats(const Product *product, const Workspace *space, uint32_t piece,
                           const Box *box, Image patch) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     const CpuAccess *access = byte_read(product, piece);
     if (access) {
         widen_box(product, access, box, patch);

@@ -23,7 +23,7 @@ Workspace create_workspace(const Product *product, int thread, Extent epilogue_b
         space.operand_machine->formula = NULL;
     }
     if (sizes->epilogue_strips > 0) {
-        Domain domain = {.axis_count = product->position_count + 1};
+        MachineDomain domain = {.axis_count = product->position_count + 1};
         domain.extents[product->position_count - 1] = epilogue_block.rows;
         domain.extents[product->position_count] = epilogue_block.columns;
         space.epilogue = machine_create(product->launch, &product->words->epilogue, &domain,
@@ -88,7 +88,7 @@ OutputBox output_box(const Product *product, const Box *box, const Destination *
 
 Destination locate_destination(const Product *product, const Workspace *space, const Box *box,
                                int64_t group) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     const CpuProductHeader *header = product->words->header;
     int count = product->position_count;
     int64_t channel = group * product->outputs + box->corner[count];
@@ -164,7 +164,7 @@ static const CpuAccess *find_plain_input(const Product *product) {
 
 // Returns false if there is nothing to compute.
 static bool resolve_sizes(Product *product) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     const CpuProductHeader *header = product->words->header;
     bool has_outputs = true;
     product->taps = 1;
@@ -199,7 +199,7 @@ static bool resolve_sizes(Product *product) {
     return has_outputs && product->first_output < product->end_output;
 }
 
-void run_product(const KernelLaunch *launch, const CpuProduct *words) {
+void run_product(const HostLaunch *launch, const CpuProduct *words) {
     Product product = {.launch = launch,
                        .words = words,
                        .scratch = cpu_product_scratch(words),

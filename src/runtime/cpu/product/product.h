@@ -40,7 +40,7 @@ typedef struct Position {
 } Position;
 
 typedef struct Product {
-    const KernelLaunch *launch;
+    const HostLaunch *launch;
     const CpuProduct *words;
     CpuProductScratch scratch;
     CpuWeightLayout layout;

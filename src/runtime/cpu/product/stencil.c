@@ -62,7 +62,7 @@ static bool suits_byte_stencil(const Product *product) {
 
 static ByteImage byte_image(const Product *product, const CpuAccess *access,
                             const int64_t *corner) {
-    const KernelLaunch *launch = product->launch;
+    const HostLaunch *launch = product->launch;
     int count = product->position_count;
     uint8_t *elements = launch_operand(launch, access->operand);
     return (ByteImage){elements + access_offset(launch, access, corner, count + 1),

@@ -45,7 +45,7 @@ typedef struct Segment {
     int tiles;
 } Segment;
 
-typedef struct Task {
+typedef struct WinogradTask {
     const Winograd *plan;
     const Workspace *space;
     int64_t first_tile;
@@ -53,7 +53,7 @@ typedef struct Task {
     float *transformed;
     Spectra inputs;
     Spectra sums;
-} Task;
+} WinogradTask;
 
 // How many outputs of one phase there are from `first` on.
 static int64_t outputs_from(const Position *axis, int64_t first) {
@@ -61,7 +61,7 @@ static int64_t outputs_from(const Position *axis, int64_t first) {
 }
 
 // Moves on to the task's next segment; a zeroed one is before the first.
-static bool next_segment(const Task *task, Segment *segment) {
+static bool next_segment(const WinogradTask *task, Segment *segment) {
     const Winograd *plan = task->plan;
     const Product *product = plan->product;
     int count = product->position_count;
@@ -101,7 +101,7 @@ static Spectra part_of(const Spectra *spectra, const Segment *segment, int64_t c
 }
 
 // The spare tiles are multiplied too, and leftover bits could be slow subnormals.
-static void clear_spare_tiles(const Task *task, int inputs) {
+static void clear_spare_tiles(const WinogradTask *task, int inputs) {
     size_t spare = (size_t)(round_up(task->tiles, WINOGRAD_TILE_STEP) - task->tiles);
     for (int channel = 0; spare > 0 && channel < inputs; channel += CPU_PANEL) {
         Spectra spectra = part_of(&task->inputs, &(Segment){.first = task->tiles}, channel);
@@ -109,7 +109,7 @@ static void clear_spare_tiles(const Task *task, int inputs) {
     }
 }
 
-static void transform_inputs(const Task *task, int64_t first_input, int inputs) {
+static void transform_inputs(const WinogradTask *task, int64_t first_input, int inputs) {
     clear_spare_tiles(task, inputs);
     const Product *product = task->plan->product;
     int count = product->position_count;
@@ -130,7 +130,7 @@ static void transform_inputs(const Task *task, int64_t first_input, int inputs) 
     }
 }
 
-static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_output,
+static void finish_outputs(const WinogradTask *task, const Spectra *sums, int64_t first_output,
                            int outputs) {
     const Product *product = task->plan->product;
     for (Segment segment = {0}; next_segment(task, &segment);) {
@@ -155,7 +155,7 @@ static void finish_outputs(const Task *task, const Spectra *sums, int64_t first_
     }
 }
 
-static void multiply(const Task *task, const Spectra *sums, int64_t first_input, int inputs,
+static void multiply(const WinogradTask *task, const Spectra *sums, int64_t first_input, int inputs,
                      int64_t output, int64_t end_output) {
     const Product *product = task->plan->product;
     WinogradBlock block = {.weight_type = product->words->header->weight_type,
@@ -185,7 +185,7 @@ static void multiply(const Task *task, const Spectra *sums, int64_t first_input,
     }
 }
 
-static void run_task(Task *task, int64_t number) {
+static void run_task(WinogradTask *task, int64_t number) {
     const Winograd *plan = task->plan;
     const Product *product = plan->product;
     task->first_tile = number / plan->part_count * plan->task_tiles;
@@ -221,7 +221,7 @@ static void run_tasks(const void *job, Tasks *tasks) {
     Workspace space = create_workspace(product, tasks->thread,
                                        (Extent){TILE_SIDE * SEGMENT_TILES, BLOCK_OUTPUTS});
     ptrdiff_t panel_step = panel_floats(plan->task_tiles);
-    Task task = {.plan = plan, .space = &space, .transformed = space.spare};
+    WinogradTask task = {.plan = plan, .space = &space, .transformed = space.spare};
     task.inputs = (Spectra){space.spare + TRANSFORMED_FLOATS, panel_step};
     task.sums = task.inputs;
     task.sums.data += divide_up(plan->chunk_inputs, CPU_PANEL) * panel_step;

@@ -217,12 +217,12 @@ INLINE bool are_close(const int64_t *offsets, Words *lanes) {
 
 // How each vector of some columns is made from a row: by one load and a permutation, or if its
 // `span` is 0 an element at a time.
-typedef struct Stretch {
+typedef struct ColumnRun {
     Words lanes[STRETCH_COLUMNS / LANES];
     uint8_t spans[STRETCH_COLUMNS / LANES];
-} Stretch;
+} ColumnRun;
 
-INLINE void stretch_row(const Stretch *stretch, const float *from, const int64_t *columns,
+INLINE void stretch_row(const ColumnRun *stretch, const float *from, const int64_t *columns,
                         float *to, int count) {
     for (int i = 0, k = 0; i < count; i += LANES, k++) {
         const float *first = float_at(from, columns[i]);
@@ -248,7 +248,7 @@ static void stretch_rows(const Gather *shared_gather, const int64_t *columns, co
     for (int begin = 0; begin < extent.columns; begin += STRETCH_COLUMNS) {
         int count =
             extent.columns - begin < STRETCH_COLUMNS ? extent.columns - begin : STRETCH_COLUMNS;
-        Stretch stretch;
+        ColumnRun stretch;
         for (int i = 0, k = 0; i < count; i += LANES, k++) {
             const int64_t *some = columns + begin + i;
             stretch.spans[k] = 0;

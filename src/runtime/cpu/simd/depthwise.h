@@ -49,17 +49,17 @@ enum {
 };
 
 // One vector of channels.
-typedef struct Filter {
+typedef struct DepthwiseFilter {
     Vector weights[3][3];
     Vector start;
     Vector scale; // these two are unused if the sums have no scale
     Vector bias;
     Vector low;
     Vector high;
-} Filter;
+} DepthwiseFilter;
 
-INLINE Vector add_tap_row(const Filter *filter, int y, const float *row, ptrdiff_t tap_step,
-                          unsigned taps, int lanes, Vector sum) {
+INLINE Vector add_tap_row(const DepthwiseFilter *filter, int y, const float *row,
+                          ptrdiff_t tap_step, unsigned taps, int lanes, Vector sum) {
     UNROLLED
     for (ptrdiff_t x = 0; x < 3; x++) {
         if ((taps >> x) & 1) {
@@ -72,8 +72,8 @@ INLINE Vector add_tap_row(const Filter *filter, int y, const float *row, ptrdiff
 }
 
 // `rows` and `columns` have a bit for each tap that is inside the input.
-INLINE void filter_outputs(const Stencil *stencil, const Filter *filter, int y, int begin, int end,
-                           int channel, unsigned rows, unsigned columns, int lanes) {
+INLINE void filter_outputs(const Stencil *stencil, const DepthwiseFilter *filter, int y, int begin,
+                           int end, int channel, unsigned rows, unsigned columns, int lanes) {
     const OutputBox *output = &stencil->output;
     ptrdiff_t x_step = stencil->x.stride * stencil->input.x_step;
     ptrdiff_t tap_row_step = stencil->y.dilation * stencil->input.y_step;
@@ -116,12 +116,12 @@ INLINE unsigned taps_inside(const StencilAxis *axis, int output) {
     return taps;
 }
 
-INLINE Filter load_filter(const Stencil *stencil, int channel, int lanes) {
+INLINE DepthwiseFilter load_filter(const Stencil *stencil, int channel, int lanes) {
     const OutputBox *output = &stencil->output;
-    Filter filter = {.bias = output->bias ? vector_load_first(output->bias + channel, lanes)
-                                          : vector_of(0),
-                     .low = vector_of(output->low),
-                     .high = vector_of(output->high)};
+    DepthwiseFilter filter = {
+        .bias = output->bias ? vector_load_first(output->bias + channel, lanes) : vector_of(0),
+        .low = vector_of(output->low),
+        .high = vector_of(output->high)};
     filter.start = output->scale ? vector_of(0) : filter.bias;
     filter.scale = output->scale ? vector_load_first(output->scale + channel, lanes) : vector_of(1);
     ptrdiff_t panel = channel / CPU_PANEL * 9 * CPU_PANEL + channel % CPU_PANEL;
@@ -136,7 +136,7 @@ INLINE Filter load_filter(const Stencil *stencil, int channel, int lanes) {
 // The outputs from `first` to `end` have all their columns of taps inside.
 INLINE void filter_rows(const Stencil *stencil, int top, int bottom, int first, int end,
                         int channel, int lanes) {
-    Filter filter = load_filter(stencil, channel, lanes);
+    DepthwiseFilter filter = load_filter(stencil, channel, lanes);
     for (int y = top; y < bottom; y++) {
         unsigned rows = taps_inside(&stencil->y, y);
         for (int x = 0; x < stencil->output.width;) {

@@ -14,7 +14,7 @@ void cuda_lower_algorithm(const Lowering *lowering, const Node *node) {
         [ALGORITHM_FOURIER] = cuda_lower_fourier,
         [ALGORITHM_RECURRENCE] = cuda_lower_recurrence,
     };
-    LOWER[node->plugin->algorithm->kind](lowering, node);
+    LOWER[node->opaque->algorithm->kind](lowering, node);
 }
 
 void define_method(Kernel *kernel, const char *head, const char *format, ...) {

@@ -9,8 +9,8 @@ enum {
 };
 
 void cuda_lower_determinant(const Lowering *lowering, const Node *node) {
-    const Expr *count = node->plugin->arguments.items[DETERMINANT_COUNT];
-    const Expr *side = node->plugin->arguments.items[DETERMINANT_SIDE];
+    const Expr *count = node->opaque->arguments.items[DETERMINANT_COUNT];
+    const Expr *side = node->opaque->arguments.items[DETERMINANT_SIDE];
     const Expr *area = expr_multiply(side, side);
     thimble_type type = node->outputs[0]->type;
     int64_t size = (int64_t)type_size(type);
@@ -28,12 +28,12 @@ void cuda_lower_determinant(const Lowering *lowering, const Node *node) {
     kernel_define(&kernel, "TEAM_STRIDE", 1);
     kernel_define_type(&kernel, "Real", element_type_name(type));
     kernel_define_size(&kernel, "side", side);
-    define_pointer(&kernel, "const Real *matrices()", plain_operand(node->plugin->inputs.items[0]));
+    define_pointer(&kernel, "const Real *matrices()", plain_operand(node->opaque->inputs.items[0]));
     define_written_pointer(&kernel, "Real *determinants()", node->outputs[0]);
     define_written_pointer(&kernel, "Real *copies()", copies);
     kernel_launch(&kernel,
                   &(KernelLaunch){.family = "determinant",
-                                  .description = node->plugin->name,
+                                  .description = node->opaque->name,
                                   .blocks = count,
                                   .threads = threads,
                                   .shared_bytes = is_shared ? (int)(area->max * size) : 0});

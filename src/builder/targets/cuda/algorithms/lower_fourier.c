@@ -10,7 +10,7 @@ enum {
     SPILLING_BLOCKS_PER_MULTIPROCESSOR = 4
 };
 
-typedef struct Transform {
+typedef struct FourierLowering {
     const Lowering *lowering;
     const Node *node;
     const Expr *const *arguments;
@@ -18,15 +18,15 @@ typedef struct Transform {
     const Expr *height;
     Tensor *matrices;
     Tensor *filter;
-} Transform;
+} FourierLowering;
 
-typedef struct Stage {
+typedef struct FourierStage {
     const char *name;
     const char *description;
     const Expr *length;
     const Expr *count; // of lines
     bool may_pad;
-} Stage;
+} FourierStage;
 
 // A divisor with only small factors, near the square root if there is one; or 1.
 static const Expr *choose_height(const Expr *length) {
@@ -44,12 +44,12 @@ static const Expr *choose_height(const Expr *length) {
     return height;
 }
 
-static void define_signal(Kernel *kernel, const Transform *transform) {
+static void define_signal(Kernel *kernel, const FourierLowering *transform) {
     static const char *const SIZES[FOURIER_ARGUMENTS] = {
         [FOURIER_FRAMES] = "frames",   [FOURIER_INNER] = "inner", [FOURIER_LENGTH] = "length",
         [FOURIER_SAMPLES] = "samples", [FOURIER_HOP] = "hop",     [FOURIER_BINS] = "bins"};
     const Expr *const *arguments = transform->arguments;
-    Tensor *const *inputs = transform->node->plugin->inputs.items;
+    Tensor *const *inputs = transform->node->opaque->inputs.items;
     Tensor *result = transform->node->outputs[0];
     kernel_define_type(kernel, "Real", element_type_name(result->type));
     kernel_define(kernel, "INPUT_PARTS", (int)arguments[FOURIER_INPUT_PARTS]->max);
@@ -67,7 +67,7 @@ static void define_signal(Kernel *kernel, const Transform *transform) {
     define_written_pointer(kernel, "Real *result()", result);
 }
 
-static void lower_stage(const Transform *transform, Stage stage) {
+static void lower_stage(const FourierLowering *transform, FourierStage stage) {
     const DeviceTraits *device = transform->lowering->device;
     Graph *graph = transform->lowering->graph;
     thimble_type type = transform->node->outputs[0]->type;
@@ -112,13 +112,13 @@ static void lower_stage(const Transform *transform, Stage stage) {
 }
 
 void cuda_lower_fourier(const Lowering *lowering, const Node *node) {
-    const Expr *const *arguments = node->plugin->arguments.items;
+    const Expr *const *arguments = node->opaque->arguments.items;
     const Expr *length = arguments[FOURIER_LENGTH];
     const Expr *one = expr_integer(lowering->graph, 1);
     thimble_type type = node->outputs[0]->type;
-    Transform transform = {lowering, node, arguments,
-                           expr_product(lowering->graph, arguments, FOURIER_LENGTH),
-                           choose_height(length)};
+    FourierLowering transform = {lowering, node, arguments,
+                                 expr_product(lowering->graph, arguments, FOURIER_LENGTH),
+                                 choose_height(length)};
     if (transform.lines->max == 0) {
         return;
     }
@@ -126,14 +126,15 @@ void cuda_lower_fourier(const Lowering *lowering, const Node *node) {
     if (transform.height != one) {
         const Expr *lines = expr_multiply(transform.lines, expr_less(one, transform.height));
         transform.matrices = scratch_vector(type, expr_times(expr_multiply(lines, length), 2));
-        lower_stage(&transform, (Stage){"COLUMNS", "fft, columns", transform.height,
-                                        expr_multiply(lines, width)});
+        lower_stage(&transform, (FourierStage){"COLUMNS", "fft, columns", transform.height,
+                                               expr_multiply(lines, width)});
     }
     bool may_pad = fourier_room(width) != width;
     if (may_pad) {
         transform.filter = scratch_vector(type, expr_times(fourier_room(width), 2));
-        lower_stage(&transform, (Stage){"FILTER", "fft, chirp", width, one, true});
+        lower_stage(&transform, (FourierStage){"FILTER", "fft, chirp", width, one, true});
     }
-    lower_stage(&transform, (Stage){"ROWS", "fft", width,
-                                    expr_multiply(transform.lines, transform.height), may_pad});
+    lower_stage(&transform,
+                (FourierStage){"ROWS", "fft", width,
+                               expr_multiply(transform.lines, transform.height), may_pad});
 }

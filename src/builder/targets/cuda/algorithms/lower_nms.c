@@ -129,9 +129,9 @@ static void lower_join(const Suppression *nms) {
 }
 
 void cuda_lower_nms(const Lowering *lowering, const Node *node) {
-    const Expr *const *arguments = node->plugin->arguments.items;
+    const Expr *const *arguments = node->opaque->arguments.items;
     const Expr *length = arguments[NMS_LENGTH];
-    Suppression nms = {lowering, node, arguments, node->plugin->inputs.items,
+    Suppression nms = {lowering, node, arguments, node->opaque->inputs.items,
                        expr_multiply(arguments[NMS_BATCHES], arguments[NMS_CLASSES])};
     nms.counts = scratch_vector(THIMBLE_INT32, expr_over_all_rounds(nms.lists));
     nms.order =

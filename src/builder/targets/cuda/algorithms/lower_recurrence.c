@@ -13,28 +13,29 @@ enum {
     SHARING_ITEMS = 4         // in a large batch, that share each read of the weights
 };
 
-typedef struct Division {
+typedef struct RecurrenceShare {
     int items;
     int cluster;
     int team;
     int threads;
     int held;
     bool holds_all;
-} Division;
+} RecurrenceShare;
 
 static int gates_of(const Node *node) {
-    return gate_count((RecurrentCell)node->plugin->arguments.items[RECURRENCE_CELL]->max);
+    return gate_count((RecurrentCell)node->opaque->arguments.items[RECURRENCE_CELL]->max);
 }
 
 static int units_of(const Node *node) {
-    return (int)node->plugin->arguments.items[RECURRENCE_UNITS]->max;
+    return (int)node->opaque->arguments.items[RECURRENCE_UNITS]->max;
 }
 
 static int depth_of(const Node *node) {
     return (units_of(node) + DEPTH_MULTIPLE - 1) / DEPTH_MULTIPLE * DEPTH_MULTIPLE;
 }
 
-static Division divide(const DeviceTraits *device, const Node *node, int items, int cluster) {
+static RecurrenceShare divide(const DeviceTraits *device, const Node *node, int items,
+                              int cluster) {
     int units = (units_of(node) + cluster - 1) / cluster;
     int most_threads = device->block_registers / (2 * WORKING_REGISTERS);
     int team = LARGEST_TEAM;
@@ -50,11 +51,11 @@ static Division divide(const DeviceTraits *device, const Node *node, int items, 
     int some = items == 1 && spare > STREAMING_REGISTERS
                    ? (spare - STREAMING_REGISTERS) / (4 * gates_of(node))
                    : 0;
-    return (Division){items, cluster, team, threads, holds_all ? quads : some, holds_all};
+    return (RecurrenceShare){items, cluster, team, threads, holds_all ? quads : some, holds_all};
 }
 
 static Tensor *pack_weights(const Node *node) {
-    Tensor *weights = node->plugin->inputs.items[RECURRENCE_WEIGHTS];
+    Tensor *weights = node->opaque->inputs.items[RECURRENCE_WEIGHTS];
     Graph *graph = weights->graph;
     const Expr *units = weights->shape.dims[2];
     const Shape shape = {5,
@@ -88,7 +89,7 @@ static void define_tensors(Kernel *kernel, const Node *node) {
         [RECURRENCE_HIDDEN] = "const float *hidden()",
         [RECURRENCE_CELL_STATE] = "const float *cell()"};
     for (int i = 0; i < RECURRENCE_INPUTS; i++) {
-        Tensor *input = node->plugin->inputs.items[i];
+        Tensor *input = node->opaque->inputs.items[i];
         if (INPUTS[i]) {
             define_pointer(kernel, INPUTS[i], input ? plain_operand(input) : NULL);
         }
@@ -99,17 +100,17 @@ static void define_tensors(Kernel *kernel, const Node *node) {
     define_written_pointer(kernel, "float *sequence()", node->outputs[0]);
     define_written_pointer(kernel, "float *last_hidden()", node->outputs[1]);
     define_written_pointer(kernel, "float *last_cell()", node->outputs[2]);
-    const Tensor *sums = node->plugin->inputs.items[RECURRENCE_SUMS];
+    const Tensor *sums = node->opaque->inputs.items[RECURRENCE_SUMS];
     kernel_assume_small(kernel, shape_element_count(sums->graph, &sums->shape));
 }
 
 // It has no blocks unless it `is_used`.
-static void launch_division(const Lowering *lowering, const Node *node, Division division,
+static void launch_division(const Lowering *lowering, const Node *node, RecurrenceShare division,
                             const Expr *is_used) {
     if (expr_is(is_used, 0)) {
         return;
     }
-    const Expr *const *arguments = node->plugin->arguments.items;
+    const Expr *const *arguments = node->opaque->arguments.items;
     Kernel kernel = kernel_begin(lowering, node);
     kernel_define(&kernel, "TEAM", division.team);
     kernel_define(&kernel, "TEAM_STRIDE", 1);
@@ -144,13 +145,13 @@ static void launch_division(const Lowering *lowering, const Node *node, Division
 
 void cuda_lower_recurrence(const Lowering *lowering, const Node *node) {
     const DeviceTraits *device = lowering->device;
-    const Expr *const *arguments = node->plugin->arguments.items;
-    Division alone = divide(device, node, 1, 1);
+    const Expr *const *arguments = node->opaque->arguments.items;
+    RecurrenceShare alone = divide(device, node, 1, 1);
     while (device->has_clusters && !alone.holds_all && alone.cluster < LARGEST_CLUSTER) {
         alone = divide(device, node, 1, 2 * alone.cluster);
     }
     // Items share a block once they would queue for longer than that takes.
-    Division sharing = divide(device, node, SHARING_ITEMS, 1);
+    RecurrenceShare sharing = divide(device, node, SHARING_ITEMS, 1);
     int64_t waves = alone.holds_all ? SHARING_ITEMS : 1;
     const Expr *blocks = expr_times(expr_over_all_rounds(arguments[RECURRENCE_BATCH]),
                                     arguments[RECURRENCE_DIRECTIONS]->max * alone.cluster);

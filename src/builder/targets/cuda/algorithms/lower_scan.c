@@ -9,7 +9,7 @@ enum {
     SHORT_LINE = 32
 };
 
-typedef struct Scan {
+typedef struct ScanLowering {
     const Lowering *lowering;
     const Node *node;
     const Expr *lines;
@@ -20,14 +20,14 @@ typedef struct Scan {
     int threads;
     const Expr *parts;
     Tensor *part_totals;
-} Scan;
+} ScanLowering;
 
-static bool compacts(const Scan *scan) {
-    return scan->node->plugin->algorithm->kind == ALGORITHM_COMPACT;
+static bool compacts(const ScanLowering *scan) {
+    return scan->node->opaque->algorithm->kind == ALGORITHM_COMPACT;
 }
 
 // Gives the method's body the offset of a term.
-static const char *emit_offset(Scope *body, const Scan *scan) {
+static const char *emit_offset(Scope *body, const ScanLowering *scan) {
     bind_axis(body, AXIS_ROW, "line");
     bind_axis(body, AXIS_TERM, "place");
     const Expr *line = expr_index(AXIS_ROW, scan->lines);
@@ -37,7 +37,7 @@ static const char *emit_offset(Scope *body, const Scan *scan) {
                       expr_add(expr_multiply(row, scan->inner), expr_modulo(line, scan->inner)));
 }
 
-static void emit_results(Kernel *kernel, const Scan *scan) {
+static void emit_results(Kernel *kernel, const ScanLowering *scan) {
     const char *result = kernel_tensor(kernel, scan->node->outputs[0]);
     Scope *body = open_function(kernel, "void store(int line, int place, Total term, Total total)");
     if (compacts(scan)) {
@@ -53,7 +53,7 @@ static void emit_results(Kernel *kernel, const Scan *scan) {
     close_scope(body);
 }
 
-static Kernel begin_pass(const Scan *scan, const char *pass) {
+static Kernel begin_pass(const ScanLowering *scan, const char *pass) {
     Kernel kernel = kernel_begin(scan->lowering, scan->node);
     kernel_define_as(&kernel, "ScanPass", "pass", pass);
     kernel_define_type(&kernel, "Total", element_type_name(scan->type));
@@ -64,15 +64,16 @@ static Kernel begin_pass(const Scan *scan, const char *pass) {
     emit_line(body, "return %d;", scan->op == OP_MULTIPLY);
     close_scope(body);
 
-    const char *terms = kernel_tensor(&kernel, plain_operand(scan->node->plugin->inputs.items[0]));
+    const char *terms = kernel_tensor(&kernel, plain_operand(scan->node->opaque->inputs.items[0]));
     body = open_function(&kernel, "Total load(int line, int place)");
     emit_line(body, "return read_element(%s, %s, true);", terms, emit_offset(body, scan));
     close_scope(body);
     return kernel;
 }
 
-static void launch_pass(Kernel *kernel, const Scan *scan, const char *what, const Expr *blocks) {
-    const char *name = scan->node->plugin->name;
+static void launch_pass(Kernel *kernel, const ScanLowering *scan, const char *what,
+                        const Expr *blocks) {
+    const char *name = scan->node->opaque->name;
     const KernelLaunch launch = {.family = "scan",
                                  .description = work_format(kernel->code.work, "%s%s", name, what),
                                  .blocks = blocks,
@@ -81,7 +82,7 @@ static void launch_pass(Kernel *kernel, const Scan *scan, const char *what, cons
     kernel_launch(kernel, &launch);
 }
 
-static void lower_part_totals(const Scan *scan, const Expr *blocks) {
+static void lower_part_totals(const ScanLowering *scan, const Expr *blocks) {
     Kernel kernel = begin_pass(scan, "PART_TOTALS");
     kernel_define_size(&kernel, "parts", scan->parts);
     Scope *body = open_function(&kernel, "void store_part(int part, Total total)");
@@ -91,7 +92,7 @@ static void lower_part_totals(const Scan *scan, const Expr *blocks) {
     launch_pass(&kernel, scan, ", totals of parts", expr_multiply(is_cut, blocks));
 }
 
-static void lower_in_parts(Scan *scan) {
+static void lower_in_parts(ScanLowering *scan) {
     Graph *graph = scan->lowering->graph;
     const Expr *one = expr_integer(graph, 1);
     const Expr *length = expr_over_all_rounds(scan->length);
@@ -123,15 +124,15 @@ static void lower_in_parts(Scan *scan) {
 }
 
 void cuda_lower_scan(const Lowering *lowering, const Node *node) {
-    const Expr *const *arguments = node->plugin->arguments.items;
-    Scan scan = {lowering,
-                 node,
-                 .lines = expr_multiply(arguments[SCAN_OUTER], arguments[SCAN_INNER]),
-                 .length = arguments[SCAN_LENGTH],
-                 .inner = arguments[SCAN_INNER],
-                 .op = (Operation)arguments[SCAN_OPERATION]->value.integer,
-                 .type = node->outputs[0]->type,
-                 .threads = SMALL_BLOCK};
+    const Expr *const *arguments = node->opaque->arguments.items;
+    ScanLowering scan = {lowering,
+                         node,
+                         .lines = expr_multiply(arguments[SCAN_OUTER], arguments[SCAN_INNER]),
+                         .length = arguments[SCAN_LENGTH],
+                         .inner = arguments[SCAN_INNER],
+                         .op = (Operation)arguments[SCAN_OPERATION]->value.integer,
+                         .type = node->outputs[0]->type,
+                         .threads = SMALL_BLOCK};
     bool has_many_neighbours =
         plan_estimate(lowering->plan, scan.inner) >= ITEMS &&
         plan_estimate(lowering->plan, scan.lines) >= 16LL * lowering->device->multiprocessors;
@@ -147,6 +148,7 @@ void cuda_lower_scan(const Lowering *lowering, const Node *node) {
 
 void cuda_lower_compact(const Lowering *lowering, const Node *node) {
     const Expr *one = expr_integer(lowering->graph, 1);
-    lower_in_parts(&(Scan){lowering, node, one, node->plugin->arguments.items[COMPACT_LENGTH], one,
-                           OP_ADD, THIMBLE_INT32});
+    lower_in_parts(&(ScanLowering){lowering, node, one,
+                                   node->opaque->arguments.items[COMPACT_LENGTH], one, OP_ADD,
+                                   THIMBLE_INT32});
 }

@@ -49,7 +49,7 @@ static const char *merge_name(Operation merge) {
 static void launch_passes(const ScatterPlan *plan, unsigned passes, const char *description,
                           const Expr *blocks, int threads) {
     const Expr *const *arguments = plan->arguments;
-    Tensor *const *inputs = plan->node->plugin->inputs.items;
+    Tensor *const *inputs = plan->node->opaque->inputs.items;
     Tensor *result = plan->node->outputs[0];
     Kernel kernel = kernel_begin(plan->lowering, plan->node);
     kernel_define(&kernel, "PASSES", (int)passes);
@@ -78,7 +78,7 @@ static void launch_passes(const ScatterPlan *plan, unsigned passes, const char *
 }
 
 static bool is_in_place(const Lowering *lowering, const Node *node) {
-    Tensor *data = node->plugin->inputs.items[0];
+    Tensor *data = node->opaque->inputs.items[0];
     return data && !data->is_constant &&
            plan_buffer(lowering->plan, data) == plan_buffer(lowering->plan, node->outputs[0]);
 }
@@ -146,11 +146,11 @@ static void launch_each_pass(const ScatterPlan *plan, const Expr *updates) {
 
 void cuda_lower_scatter(const Lowering *lowering, const Node *node) {
     Graph *graph = lowering->graph;
-    const Expr *const *arguments = node->plugin->arguments.items;
+    const Expr *const *arguments = node->opaque->arguments.items;
     const Tensor *result = node->outputs[0];
     const Expr *none = expr_integer(graph, 0);
     const Expr *one = expr_integer(graph, 1);
-    const Expr *updates = shape_element_count(graph, &node->plugin->inputs.items[2]->shape);
+    const Expr *updates = shape_element_count(graph, &node->opaque->inputs.items[2]->shape);
     const Expr *elements = shape_element_count(graph, &result->shape);
     if (elements->max == 0) {
         return;

@@ -65,7 +65,7 @@ static void define_whole_rows(Kernel *kernel, const Sort *sort) {
     emit_line(body, "%s[row * wanted() + place] = width() > 0 ? element(row, position, 0) : 0;",
               kernel_tensor(kernel, outputs[0]));
     emit_line(body, "%s[row * wanted() + place] = position;", kernel_tensor(kernel, outputs[1]));
-    if (expr_is(sort->node->plugin->arguments.items[TOP_K_GIVES_PLACES], 1)) {
+    if (expr_is(sort->node->opaque->arguments.items[TOP_K_GIVES_PLACES], 1)) {
         emit_line(body, "%s[row * stride() + position] = place;",
                   kernel_tensor(kernel, outputs[2]));
     }
@@ -108,7 +108,7 @@ static void define_runs(Kernel *kernel, const Sorter *sorter) {
 static void launch_pass(Kernel *kernel, const char *what, const Expr *blocks, int threads,
                         int shared_bytes) {
     const char *description =
-        work_format(kernel->code.work, "%s, %s", kernel->node->plugin->name, what);
+        work_format(kernel->code.work, "%s, %s", kernel->node->opaque->name, what);
     kernel_launch(kernel, &(KernelLaunch){"sort", description, blocks, threads, shared_bytes});
 }
 
@@ -234,8 +234,8 @@ void lower_sort(const Sort *sort) {
 }
 
 void cuda_lower_top_k(const Lowering *lowering, const Node *node) {
-    const Expr *const *arguments = node->plugin->arguments.items;
-    lower_sort(&(Sort){lowering, node, node->plugin->inputs.items[0], arguments[TOP_K_ROWS],
+    const Expr *const *arguments = node->opaque->arguments.items;
+    lower_sort(&(Sort){lowering, node, node->opaque->inputs.items[0], arguments[TOP_K_ROWS],
                        arguments[TOP_K_LENGTH], arguments[TOP_K_WIDTH], arguments[TOP_K_WANTED],
                        expr_is(arguments[TOP_K_LARGEST], 1),
                        expr_is(arguments[TOP_K_NAN_FIRST], 1)});

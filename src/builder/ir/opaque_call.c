@@ -1,4 +1,4 @@
-#include "builder/ir/plugin_call.h"
+#include "builder/ir/opaque_call.h"
 
 #include "builder/ir/layout.h"
 #include "builder/ir/views.h"
@@ -22,13 +22,13 @@ static Tensor *plain_version_of(Tensor *tensor) {
     return serves ? tensor : plain_copy(tensor);
 }
 
-void graph_plugin_call(Graph *graph, PluginCall *call, Tensor *const *outputs, int output_count) {
+void graph_opaque_call(Graph *graph, OpaqueCall *call, Tensor *const *outputs, int output_count) {
     for (int i = 0; i < call->inputs.count; i++) {
         call->inputs.items[i] = plain_version_of(call->inputs.items[i]);
     }
     Node *node = graph_map_node(outputs[0], NULL);
-    node->kind = NODE_PLUGIN;
-    node->plugin = call;
+    node->kind = NODE_OPAQUE;
+    node->opaque = call;
     node->output_count = output_count;
     for (int i = 0; i < output_count; i++) {
         node->outputs[i] = outputs[i];
@@ -45,7 +45,7 @@ Tensor *plain_operand(Tensor *tensor) {
                : tensor;
 }
 
-void plugin_collect_loads(const PluginCall *call, ExprList *loads) {
+void opaque_collect_loads(const OpaqueCall *call, ExprList *loads) {
     for (int i = 0; i < call->inputs.count; i++) {
         Tensor *input = call->inputs.items[i];
         if (input && !input->is_constant) {
