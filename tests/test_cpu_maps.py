@@ -337,3 +337,15 @@ def test_an_unknown_variant_is_refused(cpu):
     engine = cpu.build(single("Relu", {"x": x}))
     cpu.environment["THIMBLE_CPU"] = "mmx"
     cpu.refuse_run(engine, {"x": x}, saying=['THIMBLE_CPU is "mmx"', " ".join(variants())])
+
+
+def test_planes_that_turn_out_tiny_or_large(cpu):
+    model = parse(
+        """(float[1,20,h,w] x) => (y) {
+            pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+            y = SpaceToDepth<blocksize=2>(pooled)
+        }"""
+    )
+    engine = cpu.build(model)
+    for height, width in [(4, 4), (16, 16), (32, 32), (32, 36), (4, 260)]:
+        cpu.check(model, {"x": randn(1, 20, height, width)}, engine=engine)

@@ -101,13 +101,16 @@ def test_scores_that_are_read_elsewhere_are_stored(cuda):
     assert count(cases.check(cuda), "attention") == 0
 
 
-def test_scores_from_a_product_of_integers_are_stored(cuda):
+@pytest.mark.parametrize(
+    ("product", "dtype", "fused"), [("MatMulInteger", np.int8, 1), ("MatMul", np.int32, 0)]
+)
+def test_scores_from_integers_are_fused_only_if_halves_hold_those(cuda, product, dtype, fused):
     cases = GpuCases()
-    queries, keys = (cases.given(randint(-5, 5, 2, 16, 32, dtype=np.int8)) for _ in range(2))
-    sums = cases.op("MatMulInteger", queries, cases.op("Transpose", keys, perm=[0, 2, 1]))
+    queries, keys = (cases.given(randint(-5, 5, 2, 16, 32, dtype=dtype)) for _ in range(2))
+    sums = cases.op(product, queries, cases.op("Transpose", keys, perm=[0, 2, 1]))
     scores = cases.op("Mul", cases.op("Cast", sums, to=1), cases.constant(0.02))
     cases.output(cases.op("MatMul", cases.op("Softmax", scores), cases.input(2, 16, 16)))
-    assert count(cases.check(cuda), "attention") == 0
+    assert count(cases.check(cuda), "attention") == fused
 
 
 def test_a_bias_that_is_rounded_down_is_divided_exactly(cuda):

@@ -20,13 +20,13 @@ typedef struct Weights {
     const Expr *scale; // NULL for integers
 } Weights;
 
-typedef struct SumBounds {
+typedef struct ElementBounds {
     int64_t least;
     int64_t most;
-} SumBounds;
+} ElementBounds;
 
 static void widen_bounds(void *user, const void *elements, size_t count) {
-    SumBounds *bounds = user;
+    ElementBounds *bounds = user;
     for (size_t i = 0; i < count; i++) {
         int64_t element = ((const int64_t *)elements)[i];
         bounds->least = element < bounds->least ? element : bounds->least;
@@ -39,7 +39,7 @@ static const Expr *as_one_number(const Expr *zero) {
     if (!zero->tensor) {
         return zero;
     }
-    SumBounds bounds = {INT64_MAX, INT64_MIN};
+    ElementBounds bounds = {INT64_MAX, INT64_MIN};
     evaluate_constant(zero->tensor, THIMBLE_INT64, widen_bounds, &bounds);
     return bounds.least == bounds.most ? expr_integer(zero->graph, bounds.least) : zero;
 }

@@ -47,6 +47,16 @@ int64_t plan_estimate(const PlanBuilder *plan, const Expr *size) {
     return expr_evaluate(size, &plan->symbols);
 }
 
+int64_t plan_high_estimate(const PlanBuilder *plan, const Expr *size) {
+    enum {
+        WIDE_RANGE = 64
+    };
+    int64_t estimate = plan_estimate(plan, size);
+    int64_t bound = expr_over_all_rounds(size)->max;
+    int64_t high = (bound < MAX_DIMENSION ? bound : MAX_DIMENSION) / WIDE_RANGE;
+    return high > estimate ? high : estimate;
+}
+
 // The values are the plan's own, since it changes those of repeats' indices.
 static PlanBuilder plan_begin(Graph *graph, PlanTables *tables, const SymbolValues *symbols) {
     PlanBuilder plan = {graph, tables, .buffer_of_tensor = {graph->work},

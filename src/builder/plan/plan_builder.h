@@ -14,6 +14,9 @@ typedef LIST(uint32_t) WordList;
 SizeId plan_size(PlanBuilder *plan, const Expr *size);
 // A size's value at the shapes, and in the round of a repeat, that kernels are being chosen for.
 int64_t plan_estimate(const PlanBuilder *plan, const Expr *size);
+// The same, or more if the size may be far larger: for a choice that costs little where the size is
+// small, and much where it is large.
+int64_t plan_high_estimate(const PlanBuilder *plan, const Expr *size);
 // The sizes that a kernel must read from device memory, as of the node being lowered.
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 // The buffer that holds a tensor; a constant becomes a weight of the engine. A map's output may

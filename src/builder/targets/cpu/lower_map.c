@@ -77,26 +77,34 @@ static const Expr *prefer_kept_axis(Loops *loops, int place, bool trusts_estimat
     return NULL;
 }
 
-// A strip over a plane of a few elements costs more to start than to compute.
-static void prefer_long_rows(Loops *loops) {
+// A strip over a plane of a few elements costs more to start than to compute. Returns the condition
+// on the sizes under which the longer rows that this chooses are better.
+static const Expr *prefer_long_rows(Loops *loops, Graph *graph) {
     enum {
         TINY_STRIP = 64,
+        TINY_SIDE = 8,
         LEAST_GAIN = 4
     };
     const Axis *rows = &loops->axes[loops->count - 2];
-    int64_t height = rows[0].window.extent->max;
-    int64_t width = rows[1].window.extent->max;
-    if (rows[0].is_reduced || rows[1].is_reduced || height > TINY_STRIP || width > TINY_STRIP ||
-        height * width > TINY_STRIP) {
-        return;
-    }
-    for (int i = loops->count - 3; i >= 0; i--) {
-        const Axis *axis = &loops->axes[i];
-        if (!axis->is_reduced && typical_extent(loops, axis) >= LEAST_GAIN * height) {
-            move_axis(loops, i, loops->count - 2);
-            return;
+    const Expr *height = rows[0].window.extent;
+    const Expr *width = rows[1].window.extent;
+    const Expr *is_tiny =
+        expr_less_equal(expr_multiply(height, width), expr_integer(graph, TINY_STRIP));
+    bool is_known = expr_is(is_tiny, 1);
+    bool is_dynamic_plane = !expr_is_constant(height) && !expr_is_constant(width) &&
+                            !(is_tiny->contents & HAS_REPEAT_INDEX);
+    if (!rows[0].is_reduced && !rows[1].is_reduced && (is_known || is_dynamic_plane)) {
+        int64_t least = is_known ? LEAST_GAIN * height->max : 2 * TINY_SIDE;
+        for (int i = loops->count - 3; i >= 0; i--) {
+            const Axis *axis = &loops->axes[i];
+            if (!axis->is_reduced && typical_extent(loops, axis) >= least &&
+                (is_known || expr_is_constant(axis->window.extent))) {
+                move_axis(loops, i, loops->count - 2);
+                return is_tiny;
+            }
         }
     }
+    return expr_integer(graph, 0);
 }
 
 // The axis along which a read is contiguous while the columns stride through it, or -1.
@@ -201,7 +209,8 @@ static void encode_loops(Encoder *encoder, const Loops *loops, const Formula *fo
     encode_formula(encoder, formula, loops->axes, loops->count);
 }
 
-// A reduction that is only expected to be short gets a second part, for when it is not.
+// A reduction that is only expected to be short gets a second part, for when it is not, and so does
+// a plane that may be tiny.
 static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
     merge_loops(&loops, &formula);
     for (; loops.count < 2; loops.count++) {
@@ -218,8 +227,14 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
     }
     Loops otherwise = loops;
     const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);
-    prefer_long_rows(&loops);
-    encode_loops(encoder, &loops, &formula, is_good);
+    Loops long_rows = loops;
+    const Expr *is_tiny = prefer_long_rows(&long_rows, encoder->graph);
+    if (!expr_is(is_tiny, 0)) {
+        encode_loops(encoder, &long_rows, &formula, expr_and(is_good, is_tiny));
+    }
+    if (!expr_is(is_tiny, 1)) {
+        encode_loops(encoder, &loops, &formula, expr_and(is_good, expr_not(is_tiny)));
+    }
     if (!expr_is(is_good, 1)) {
         choose_strip_axes(&otherwise, encoder->graph, false);
         encode_loops(encoder, &otherwise, &formula, expr_not(is_good));
@@ -247,7 +262,7 @@ static void encode_parts(Encoder *encoder, const Loops *loops, const Formula *fo
                          int first_axis, int most_parts) {
     double elements = 1;
     for (int i = 0; i < loops->count; i++) {
-        elements *= (double)typical_extent(loops, &loops->axes[i]);
+        elements *= (double)plan_high_estimate(loops->plan, loops->axes[i].window.extent);
     }
     Piece *pieces = WORK_NEW(encoder->graph->work, Piece, CPU_MAX_PIECES);
     for (int axis = first_axis; axis < loops->count; axis++) {

@@ -35,7 +35,7 @@ static int choose_lanes(const Lowering *lowering, const AxisGroup *rows) {
     // At most 16 bytes, so that one store of a warp has no gaps.
     size_t size = type_size(output->stored_type);
     int lanes = group_widest_lanes(rows, size == 1 ? 8 : 16 / (int)size);
-    int64_t points = plan_estimate(lowering->plan, group_size(rows));
+    int64_t points = plan_high_estimate(lowering->plan, group_size(rows));
     int fewest = size == 1 ? 4 : 2; // that make a word
     while (lanes > fewest &&
            points / lanes < (int64_t)BUSY_THREADS * lowering->device->multiprocessors) {
@@ -163,8 +163,8 @@ static Share choose_share(const Lowering *lowering, const Node *map, bool has_wi
 
 static int choose_block(const Lowering *lowering, const Expr *threads) {
     const DeviceTraits *device = lowering->device;
-    bool is_large =
-        plan_estimate(lowering->plan, threads) >= (int64_t)FULL_THREADS * device->multiprocessors;
+    bool is_large = plan_high_estimate(lowering->plan, threads) >=
+                    (int64_t)FULL_THREADS * device->multiprocessors;
     // Where a block has half the registers, a large one's threads could not hold all that they
     // read.
     bool has_room = device->block_registers >= LARGE_BLOCK * MOST_THREAD_REGISTERS;

@@ -87,6 +87,11 @@ static void choose_team_size(Reducer *reducer, int64_t rows, int64_t terms) {
         return;
     }
     int64_t wanted = terms <= LONGEST_WARP_ROW ? WARP_THREADS : greatest_of(to_fill, WARP_THREADS);
+    if (plan_high_estimate(reducer->lowering->plan, group_size(&reducer->rows)) >
+        FULL_THREADS * multiprocessors) {
+        // A team that is larger than it must be would be slow if the rows turn out many.
+        wanted = least_of(wanted, greatest_of(terms / TURNS_IN_A_SLICE, WARP_THREADS));
+    }
     wanted = greatest_of(wanted, terms / MOST_TURNS);
     reducer->team = power_of_two_below(least_of(wanted, 2 * terms - 1), LARGE_BLOCK);
     bool has_few_rows = rows * reducer->team < BUSY_THREADS * multiprocessors;
