@@ -195,3 +195,25 @@ def test_an_output_is_bounded_axis_by_axis(device):
         engine = device.build(model, *options)
         for condition in (True, False):
             device.check(model, {"x": randn(1, 2, 17), "c": np.array(condition)}, engine=engine)
+
+
+def test_a_reshape_that_keeps_the_count_of_rows_keeps_memory_linear(device):
+    """As torchvision decodes the boxes of its proposals."""
+    model = parse(
+        """(float[1000,8] x, bool[1000] keep) => (y) {
+            rows = Compress<axis=0>(x, keep)
+            count = Shape<end=1>(rows)
+            shape = Concat<axis=0>(count, rest)
+            boxes = Reshape(rows, shape)
+            y = Exp(boxes)
+        }""",
+        rest=np.array([-1, 4]),
+    )
+    engine = device.build(model)
+    memory = device.inspect(engine, "--threads=1")["memory"]
+    assert memory["activations"] + memory["io"] < 200_000
+    x = randn(1000, 8)
+    for kept in (0, 3, 1000):
+        expected = {"y": np.exp(x[:kept]).reshape(kept, 2, 4)}
+        inputs = {"x": x, "keep": np.arange(1000) < kept}
+        device.check(model, inputs, engine=engine, expected=expected)

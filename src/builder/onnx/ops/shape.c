@@ -48,6 +48,20 @@ static const Expr *reshaped_dim(const Call *call, const Expr *size, int axis) {
     return checked_dim(call, size);
 }
 
+// What -1 stands for. Dimensions that both shapes have are cancelled first: a division by one that
+// may be 0 would not simplify, and its bound would be the square of what is needed.
+static const Expr *inferred_dim(Graph *graph, Shape input, Shape others) {
+    for (int i = 0; i < input.rank; i++) {
+        for (int k = 0; k < others.rank; k++) {
+            if (input.dims[i] == others.dims[k]) {
+                input.dims[i] = others.dims[k] = expr_integer(graph, 1);
+            }
+        }
+    }
+    return expr_floor_divide(shape_element_count(graph, &input),
+                             shape_element_count(graph, &others));
+}
+
 static void lower_reshape(Call *call) {
     Tensor *x = call->inputs[0];
     ExprList sizes = known_sizes(call, 1);
@@ -68,11 +82,10 @@ static void lower_reshape(Call *call) {
 
     const Expr *count = shape_element_count(call->graph, &x->shape);
     if (inferred_axis >= 0) {
-        const Expr *others = shape_element_count(call->graph, &shape);
-        if (expr_is(others, 0)) {
+        if (expr_is(shape_element_count(call->graph, &shape), 0)) {
             call_fail(call, "the shape has both -1 and 0, so the -1 could be anything");
         }
-        shape.dims[inferred_axis] = checked_dim(call, expr_floor_divide(count, others));
+        shape.dims[inferred_axis] = checked_dim(call, inferred_dim(call->graph, x->shape, shape));
     }
     graph_require_equal(call->graph, count, shape_element_count(call->graph, &shape),
                         "the numbers of elements before and after the reshape");
