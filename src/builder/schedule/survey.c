@@ -124,8 +124,8 @@ static BandCosts band_costs(const EngineRequest *request, const Node *group, int
     BandCosts most = {0};
     for (int i = 0; i < request->target_count; i++) {
         if (!target_fuses(request->targets[i], group)) {
-            BandCosts costs =
-                group_band_costs(&thrifty, request->targets[i], &thrifty.outputs[0]->graph->budgeted);
+            BandCosts costs = group_band_costs(&thrifty, request->targets[i],
+                                               &thrifty.outputs[0]->graph->budgeted);
             most = costs.bytes > most.bytes ? costs : most;
         }
     }

@@ -57,8 +57,17 @@ static bool should_fail(void) {
     return failure_persists ? counts.calls >= failing_call : counts.calls == failing_call;
 }
 
+static int calling_threads;
+
+bool has_several_callers(void) {
+    return calling_threads > 1;
+}
+
 CudaResult enter_call(const char *name, int flags) {
+    static _Thread_local bool has_called;
     monitor_lock(&lock);
+    calling_threads += !has_called;
+    has_called = true;
     call_name = name;
     if ((flags & NEEDS_INIT) && !is_initialized) {
         return MISUSE(CUDA_NOT_INITIALIZED, "cuInit has not succeeded");

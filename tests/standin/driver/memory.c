@@ -21,7 +21,10 @@ static Allocation *allocations;
 
 void allow_device_access(bool is_allowed) {
     for (const Allocation *each = allocations; each; each = each->next) {
-        guarded_allow_access(&each->memory, is_allowed != each->is_with_host);
+        // Hiding the host's memory from kernels would hide it from its other threads too.
+        if (!each->is_with_host || !has_several_callers()) {
+            guarded_allow_access(&each->memory, is_allowed != each->is_with_host);
+        }
     }
 }
 

@@ -38,6 +38,7 @@ enum {
 
 CudaResult enter_call(const char *name, int flags);
 void leave_call(const CudaResult *entry_result);
+bool has_several_callers(void); // threads, so far
 
 // For `return MISUSE(...)`. Unlike a real driver, it prints the reason.
 #define MISUSE(result, ...) (explain_misuse(__VA_ARGS__), (result))

@@ -58,7 +58,7 @@ void form_groups(Graph *graph, Target *const *targets, int target_count) {
     }
     nodes->count = kept;
     remove_dead_nodes(graph, NULL);
-    log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "groups formed: %d; nodes left: %d", formed,
-                nodes->count);
+    log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "groups formed: %d; nodes left: %d",
+                formed, nodes->count);
     verify_graph(graph, "forming groups");
 }

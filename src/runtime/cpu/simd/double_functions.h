@@ -1,5 +1,6 @@
 // Functions of one double, with no branches, so that a loop over them becomes vectors. They sum
-// Taylor series, as far as a float needs unless `is_precise`. docs/cpu.md gives their errors.
+// Taylor series, as far as a float needs unless `is_precise`.
+// docs/internals/cpu.md gives their errors.
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_DOUBLE_FUNCTIONS_H
 #define THIMBLE_RUNTIME_CPU_SIMD_DOUBLE_FUNCTIONS_H
 
