@@ -31,10 +31,10 @@ DEVICE Angle reduce_angle(float x) {
     if (!(fabsf(x) < 65536)) {
         return isfinite(x) ? reduce_large_angle(x) : Angle{0, x - x};
     }
-    const float quarters = rintf(x * 0.636619772f);
+    const float quarters = rintf(x * 0.636619772F);
     // The three add up to pi / 2.
-    const float rest = fmaf(quarters, 4.371138829e-08f, fmaf(quarters, -1.570796371e+00f, x));
-    return {(int)quarters, fmaf(quarters, 1.715124510e-15f, rest)};
+    const float rest = fmaf(quarters, 4.371138829e-08F, fmaf(quarters, -1.570796371e+00F, x));
+    return {(int)quarters, fmaf(quarters, 1.715124510e-15F, rest)};
 }
 
 // By Taylor's series.
@@ -42,10 +42,10 @@ DEVICE float sine_of(Angle angle, int more_quadrants) {
     const int quadrant = angle.quadrant + more_quadrants;
     const float x = angle.rest;
     const float s = x * x;
-    const float odd = fmaf(fmaf(fmaf(1.0f / 362880, s, -1.0f / 5040), s, 1.0f / 120), s, -1.0f / 6);
+    const float odd = fmaf(fmaf(fmaf(1.0F / 362880, s, -1.0F / 5040), s, 1.0F / 120), s, -1.0F / 6);
     const float even =
-        fmaf(fmaf(fmaf(-1.0f / 3628800, s, 1.0f / 40320), s, -1.0f / 720), s, 1.0f / 24);
-    const float value = quadrant & 1 ? fmaf(fmaf(even, s, -0.5f), s, 1) : fmaf(odd * s, x, x);
+        fmaf(fmaf(fmaf(-1.0F / 3628800, s, 1.0F / 40320), s, -1.0F / 720), s, 1.0F / 24);
+    const float value = quadrant & 1 ? fmaf(fmaf(even, s, -0.5F), s, 1) : fmaf(odd * s, x, x);
     return quadrant & 2 ? -value : value;
 }
 
