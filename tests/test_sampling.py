@@ -14,6 +14,9 @@ def sampling_cases():
     for image in (cases.input(2, 5, 9, 11), cases.input(2, 20, 9, 11), cases.image(2, 20, 9, 11)):
         cases.output(cases.op("RoiAlign", image, *regions, **cells))
         cases.output(cases.op("GridSample", image, grid))
+    # As deformable attention samples: a few points for each query, with the channels innermost.
+    points = cases.op("GridSample", cases.image(2, 20, 9, 11), cases.input(2, 30, 4, 2))
+    cases.output(cases.op("Transpose", points, perm=[0, 2, 3, 1]))
     for scales in ([1.0, 1.0, 4.0, 4.0], [1.0, 1.0, 8.0, 0.5]):
         resize = [cases.input(1, 2, 5, 150), "", cases.constant(scales)]
         cases.output(cases.op("Resize", *resize, mode="linear"))

@@ -149,7 +149,7 @@ static bool is_channel_axis(const ExprList *samples, const Axis *axis) {
     return is_channel;
 }
 
-// Where planes are sampled at places that data gives, each row is a plane.
+// Where planes are sampled at places that data gives, a strip has many places by many channels.
 static void prefer_channel_rows(Loops *loops, Formula *formula) {
     enum {
         FEWEST_SAMPLES = 4,
@@ -167,15 +167,20 @@ static void prefer_channel_rows(Loops *loops, Formula *formula) {
     while (axis >= 0 && !is_channel_axis(&samples, &loops->axes[axis])) {
         axis--;
     }
-    if (count < FEWEST_SAMPLES || axis < 0 || axis >= loops->count - 2) {
+    if (count < FEWEST_SAMPLES || axis < 0) {
         return;
     }
-    Axis *columns = &loops->axes[loops->count - 1];
-    if (columns->extent->max < SHORT_ROW && flatten_axes(formula, columns - 1, columns)) {
-        columns[-1] = *columns;
+    // The innermost axis of places takes in the one before it if it is short.
+    int places = loops->count - (axis == loops->count - 1 ? 2 : 1);
+    Axis *inner = &loops->axes[places];
+    if (places > 0 && axis != places - 1 && inner->extent->max < SHORT_ROW &&
+        flatten_axes(formula, inner - 1, inner)) {
+        move_axis(loops, places - 1, loops->count - 1);
         loops->count--;
     }
-    move_axis(loops, axis, loops->count - 2);
+    if (axis < loops->count - 2) {
+        move_axis(loops, axis, loops->count - 2);
+    }
 }
 
 // Returns the condition on the sizes under which the choice is a good one.
