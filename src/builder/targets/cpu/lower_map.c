@@ -82,7 +82,7 @@ static const Expr *prefer_kept_axis(Loops *loops, int place, bool trusts_estimat
 static const Expr *prefer_long_rows(Loops *loops, Graph *graph) {
     enum {
         TINY_STRIP = 64,
-        TINY_SIDE = 8,
+        FEWEST_PLANES = 16, // where their size is not known
         LEAST_GAIN = 4
     };
     const Axis *rows = &loops->axes[loops->count - 2];
@@ -94,7 +94,7 @@ static const Expr *prefer_long_rows(Loops *loops, Graph *graph) {
     bool is_dynamic_plane = !expr_is_constant(height) && !expr_is_constant(width) &&
                             !(is_tiny->contents & HAS_REPEAT_INDEX);
     if (!rows[0].is_reduced && !rows[1].is_reduced && (is_known || is_dynamic_plane)) {
-        int64_t least = is_known ? LEAST_GAIN * height->max : 2 * TINY_SIDE;
+        int64_t least = is_known ? LEAST_GAIN * height->max : FEWEST_PLANES;
         for (int i = loops->count - 3; i >= 0; i--) {
             const Axis *axis = &loops->axes[i];
             if (!axis->is_reduced && typical_extent(loops, axis) >= least &&
