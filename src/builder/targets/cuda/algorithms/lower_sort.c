@@ -124,7 +124,7 @@ static int64_t choose_spans(Sorter *sorter, int threads) {
     const Sort *sort = sorter->sort;
     const Expr *length = sorter->length;
     int64_t busy = 2 * (int64_t)sort->lowering->device->multiprocessors;
-    int64_t rows = expr_typical(sorter->rows);
+    int64_t rows = plan_estimate(sort->lowering->plan, sorter->rows);
     sorter->threads = threads;
     sorter->capacity = 2 * threads; // the bins take the place of the second buffer
     while (sorter->capacity * sorter->item_bytes < BUFFER_BYTES && sorter->capacity < length->max &&
@@ -135,7 +135,8 @@ static int64_t choose_spans(Sorter *sorter, int threads) {
                       sorter->wanted->min < length->max;
     if (!sorter->selects) {
         sorter->span = number(sorter, sorter->capacity);
-        sorter->ways = (double)rows * (double)expr_typical(length) > 1 << 19 ? 4 : 8;
+        sorter->ways =
+            (double)rows * (double)plan_estimate(sort->lowering->plan, length) > 1 << 19 ? 4 : 8;
         int64_t longest = length->max < MAX_DIMENSION ? length->max : MAX_DIMENSION;
         return (longest - 1) / sorter->capacity + 1;
     }
