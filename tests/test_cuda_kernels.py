@@ -232,6 +232,14 @@ def test_rows_that_turn_out_long_have_kernels_of_their_own(cuda, nodes, extra):
         cuda.check(model, {"x": randn(*shape)}, engine=engine, tolerance=1e-4)
 
 
+def test_a_gemm_with_no_profile_has_a_tile_for_many_rows(cuda):
+    model = parse("(float[n,256] x) => (y) { y = MatMul(x, w) }", w=randn(256, 256))
+    engine = cuda.build(model)
+    assert count(kernels_of(cuda, engine), "if many rows") == 1
+    for rows in [1, 31, 32, 63, 64, 127, 128, 257]:
+        cuda.check(model, {"x": randn(rows, 256)}, engine=engine, tolerance=1e-4)
+
+
 @pytest.mark.parametrize("dtype", ["float", "int64"])
 def test_a_thread_takes_several_elements_where_there_are_no_vectors(cuda, dtype):
     model = parse(f"({dtype}[n] x) => (y) {{ y = Neg(x) }}")

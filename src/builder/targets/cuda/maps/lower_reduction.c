@@ -26,7 +26,6 @@ typedef struct TeamTotal {
 typedef struct Reducer {
     const Lowering *lowering;
     const Node *map;
-    const Expr *condition; // the shapes at which it runs; NULL for all
     AxisGroup rows;
     AxisGroup terms;
     int threads;
@@ -168,16 +167,35 @@ static void move_to_term(const Reducer *reducer, int lane, const Expr **indices)
 
 // ---- Code ----
 
-// Returns the block that runs for each of this thread's terms, inside `loop`.
-static Scope *open_pass(const Reducer *reducer, Scope *body, Scope **loop) {
+typedef struct TermLoop {
+    Scope *loop;
+    Scope *step; // runs for each of this thread's terms; it may be the loop itself
+} TermLoop;
+
+static TermLoop open_pass(const Reducer *reducer, Scope *body) {
     const Expr *terms = group_size(&reducer->terms);
     // Unrolled whole, a short row is read once and kept in registers for the later passes.
-    bool is_short = expr_is_constant(terms) && terms->max <= 8 * (int64_t)reducer->team;
-    emit_line(body, is_short ? "#pragma unroll" : "#pragma unroll 4");
-    *loop = open_block(body, "for (int first = 0; first < terms(); first += TEAM)");
-    emit_line(*loop, "const int term = first + member;");
-    bind_axis(*loop, AXIS_TERM, "term");
-    return open_block(*loop, "if (terms() % TEAM == 0 || term < terms())");
+    if (expr_is_constant(terms) && terms->max <= 8 * (int64_t)reducer->team) {
+        emit_line(body, "#pragma unroll");
+        Scope *loop = open_block(body, "for (int first = 0; first < terms(); first += TEAM)");
+        emit_line(loop, "const int term = first + member;");
+        bind_axis(loop, AXIS_TERM, "term");
+        return (TermLoop){loop, open_block(loop, "if (terms() % TEAM == 0 || term < terms())")};
+    }
+    // With no condition inside the loop, the reads of several turns are in flight at once. The
+    // largest team has only that to hide the memory's delay.
+    bool is_lone = reducer->team == LARGE_BLOCK && reducer->terms.lanes == 1;
+    emit_line(body, "#pragma unroll %d", is_lone ? 8 : 4);
+    Scope *loop = open_block(body, "for (int term = member; term < terms(); term += TEAM)");
+    bind_axis(loop, AXIS_TERM, "term");
+    return (TermLoop){loop, loop};
+}
+
+static void close_pass(TermLoop pass) {
+    if (pass.step != pass.loop) {
+        close_scope(pass.step);
+    }
+    close_scope(pass.loop);
 }
 
 static const char *joiner_name(const Expr *reduction) {
@@ -259,17 +277,15 @@ static bool emit_pass(Reducer *reducer, Scope *body, int level) {
     }
     emit_invariants(body, &pass.terms, 1U << AXIS_TERM);
 
-    Scope *loop;
-    Scope *step = open_pass(reducer, body, &loop);
-    const char *const *names = emit_values(step, &pass.terms);
+    TermLoop loop = open_pass(reducer, body);
+    const char *const *names = emit_values(loop.step, &pass.terms);
     for (int i = 0; i < pass.terms.count; i++) {
         const char *place = pass.places.items[i / reducer->terms.lanes];
         const Expr *reduction = pass.reductions.items[i / reducer->terms.lanes];
-        emit_line(step, "%s = %s::join(%s, (%s)%s);", place, joiner_name(reduction), place,
+        emit_line(loop.step, "%s = %s::join(%s, (%s)%s);", place, joiner_name(reduction), place,
                   value_type_name(reduction->type), names[i]);
     }
-    close_scope(step);
-    close_scope(loop);
+    close_pass(loop);
 
     bool spans_warps = reducer->team > (reducer->is_interleaved ? 1 : WARP_THREADS);
     for (int i = 0; i < pass.bundles.count; i++) {
@@ -314,11 +330,9 @@ static void emit_final_stores(const Reducer *reducer, Scope *body, const StoreLi
             LIST_PUSH(reducer->lowering->graph->work, values, stores->items[i].value);
         }
         emit_invariants(guarded, &values, 1U << AXIS_TERM);
-        Scope *loop;
-        Scope *step = open_pass(reducer, guarded, &loop);
-        emit_stores(step, stores);
-        close_scope(step);
-        close_scope(loop);
+        TermLoop loop = open_pass(reducer, guarded);
+        emit_stores(loop.step, stores);
+        close_pass(loop);
     }
     close_scope(guarded);
 }
@@ -349,13 +363,9 @@ static void launch_reduction(Reducer *reducer, const char *role) {
     const char *description =
         work_format(graph->work, "%s (threads per row: %d, vectors of %d)", role, reducer->team,
                     reducer->rows.lanes * reducer->terms.lanes);
-    const Expr *blocks = expr_ceil_divide(rows, expr_integer(graph, teams));
-    if (reducer->condition) {
-        blocks = expr_select(reducer->condition, blocks, expr_integer(graph, 0));
-    }
     const KernelLaunch launch = {.family = "reduce",
                                  .description = description,
-                                 .blocks = blocks,
+                                 .blocks = expr_ceil_divide(rows, expr_integer(graph, teams)),
                                  .threads = reducer->threads,
                                  .shared_bytes = reducer->shared_bytes};
     kernel_launch(&kernel, &launch);
@@ -386,9 +396,9 @@ static bool may_be_long(const Reducer *reducer) {
            most > (int64_t)MOST_TURNS_UNSPLIT * reducer->team;
 }
 
-// Adds kernels for the shapes at which `usual` would leave most of the device idle, and keeps it
-// from running there.
-static void launch_for_long_rows(Reducer *usual) {
+// Adds kernels for the shapes at which `usual` would leave most of the device idle. Returns the
+// lowering for the other shapes.
+static Lowering launch_for_long_rows(const Reducer *usual) {
     const Lowering *lowering = usual->lowering;
     Graph *graph = lowering->graph;
     const Expr *terms = group_size(&usual->terms);
@@ -398,11 +408,12 @@ static void launch_for_long_rows(Reducer *usual) {
         expr_and(expr_less(expr_integer(graph, (int64_t)MOST_TURNS_UNSPLIT * usual->team), terms),
                  expr_less_equal(rows, expr_integer(graph, most_rows)));
     if (expr_is(is_long, 0)) {
-        return;
+        return *lowering;
     }
+    const Lowering if_long = lowering_if(lowering, is_long);
     int64_t few_rows = usual->is_interleaved ? least_of(rows->max, WARP_THREADS) : 1;
     Reducer widest = *usual;
-    widest.condition = is_long;
+    widest.lowering = &if_long;
     choose_team_size(&widest, few_rows, INT32_MAX);
 
     const Expr *slice_terms = expr_integer(graph, (int64_t)2 * TURNS_IN_A_SLICE * widest.team);
@@ -412,7 +423,7 @@ static void launch_for_long_rows(Reducer *usual) {
     Node stages[2];
     if (split_reduction(&usual->terms, &usual->rows, &slicing, &stages[0], &stages[1])) {
         for (int i = 0; i < 2; i++) {
-            Reducer stage = {lowering, &stages[i], is_long};
+            Reducer stage = {&if_long, &stages[i]};
             choose_teams(&stage);
             choose_team_size(&stage, few_rows, i == 0 ? slice_terms->max : WARP_THREADS);
             launch_reduction(&stage, i == 0 ? "reduce slices if long" : "join slices if long");
@@ -420,9 +431,9 @@ static void launch_for_long_rows(Reducer *usual) {
     } else if (widest.team > usual->team) {
         launch_reduction(&widest, node_shrinks(usual->map) ? "reduce if long" : "row if long");
     } else {
-        return;
+        return *lowering;
     }
-    usual->condition = expr_not(is_long);
+    return lowering_if(lowering, expr_not(is_long));
 }
 
 void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role) {
@@ -432,9 +443,8 @@ void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char 
     Node finish;
     const Slicing slicing = {expr_integer(lowering->graph, choose_slices(&whole))};
     if (!split_reduction(&whole.terms, &whole.rows, &slicing, &partial, &finish)) {
-        if (may_be_long(&whole)) {
-            launch_for_long_rows(&whole);
-        }
+        const Lowering rest = may_be_long(&whole) ? launch_for_long_rows(&whole) : *lowering;
+        whole.lowering = &rest;
         const char *usual_role = node_shrinks(map) ? "reduce" : "row";
         launch_reduction(&whole, role ? role : usual_role);
         return;

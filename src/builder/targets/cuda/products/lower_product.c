@@ -5,6 +5,7 @@
 #include "builder/targets/cuda/lower.h"
 #include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/names.h"
+#include "builder/targets/cuda/products/other_sizes.h"
 #include "builder/targets/cuda/products/products.h"
 #include "builder/targets/cuda/products/stored_operands.h"
 #include "builder/targets/cuda/tuning/tuner.h"
@@ -231,6 +232,44 @@ static TilingList choose_tilings(const Lowering *lowering, const Problem *proble
     return ranked;
 }
 
+static void lower_tile(const Lowering *lowering, const Node *node, const Gemm *gemm,
+                       const Problem *problem, const Tiling *tile) {
+    if (tile->family == FAMILY_PATCH) {
+        lower_patch(lowering, node, gemm, problem, tile);
+    } else {
+        lower_gemm(lowering, node, gemm, problem, tile);
+    }
+}
+
+// Returns the lowering for the sizes that are left to `usual`.
+static Lowering lower_other_sizes(const Lowering *lowering, const Node *node, const Gemm *gemm,
+                                  const Problem *problem, const Tiling *usual) {
+    Graph *graph = lowering->graph;
+    const Expr *rows = expr_multiply(group_size(&gemm->batch), group_size(&gemm->rows));
+    Lowering rest = *lowering;
+    // A budget's bands have their own sizes, and a size on the GPU would launch every kernel.
+    if (rows->max < MAX_DIMENSION || node->repeat ||
+        has_device_size(plan_device_sizes(lowering->plan), rows)) {
+        return rest;
+    }
+    for (int is_larger = 0; is_larger <= 1; is_larger++) {
+        OtherSize other;
+        if (!find_other_size(graph->work, problem, usual, lowering->device, is_larger, &other) ||
+            other.rows < rows->min) {
+            continue;
+        }
+        const Expr *turn = expr_integer(graph, other.rows);
+        const Expr *applies = is_larger ? expr_less_equal(turn, rows) : expr_less_equal(rows, turn);
+        other.tile.name = work_format(graph->work, "%s, if %s rows",
+                                      describe_product(node, gemm, &other.problem, &other.tile),
+                                      is_larger ? "many" : "few");
+        const Lowering there = lowering_if(lowering, applies);
+        lower_tile(&there, node, gemm, &other.problem, &other.tile);
+        rest = lowering_if(&rest, expr_not(applies));
+    }
+    return rest;
+}
+
 // Returns false if no tiling fits.
 static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *gemm, Family family,
                         bool suits_gemm) {
@@ -242,11 +281,10 @@ static bool lower_tiled(const Lowering *lowering, const Node *node, const Gemm *
                                                     TRIAL_PREFIX "%s" TILING_SEPARATOR "%s",
                                                     problem.name, tile.name)
                                       : describe_product(node, gemm, &problem, &tile);
-        if (tile.family == FAMILY_PATCH) {
-            lower_patch(lowering, node, gemm, &problem, &tile);
-        } else {
-            lower_gemm(lowering, node, gemm, &problem, &tile);
-        }
+        const Lowering usual = lowering->is_trial
+                                   ? *lowering
+                                   : lower_other_sizes(lowering, node, gemm, &problem, &tile);
+        lower_tile(&usual, node, gemm, &problem, &tile);
     }
     return tilings.count > 0;
 }

@@ -44,6 +44,12 @@ static bool result_is_rounded(const Node *node, int output) {
     return has_part(value, is_rounding);
 }
 
+Lowering lowering_if(const Lowering *lowering, const Expr *condition) {
+    Lowering narrower = *lowering;
+    narrower.condition = lowering->condition ? expr_and(lowering->condition, condition) : condition;
+    return narrower;
+}
+
 Kernel kernel_begin(const Lowering *lowering, const Node *node) {
     Kernel kernel = {.lowering = lowering,
                      .node = node,
@@ -269,7 +275,11 @@ static const Expr *count_blocks(Kernel *kernel, const Expr *blocks) {
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
-    const Expr *blocks = count_blocks(kernel, launch->blocks);
+    const Expr *wanted = launch->blocks;
+    if (lowering->condition) {
+        wanted = expr_select(lowering->condition, wanted, expr_integer(lowering->graph, 0));
+    }
+    const Expr *blocks = count_blocks(kernel, wanted);
     if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {
         graph_fail(lowering->graph,
                    lowering->graph->symbols.count ? THIMBLE_ERROR_NEEDS_SHAPE
@@ -277,7 +287,7 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
                    "its kernel needs more than %d parameters; fix some dynamic axes with `shapes`",
                    CUDA_MAX_PARAMETERS);
     }
-    kernel_assume_small(kernel, launch->blocks);
+    kernel_assume_small(kernel, wanted);
     require_small_integers(kernel);
 
     WordList operands = {0};

@@ -29,7 +29,11 @@ typedef struct Lowering {
     KernelSet *kernels;
     const TimingCache *timings; // those of this device
     bool is_trial;              // see tuner.h
+    const Expr *condition;      // the sizes at which its launches run; NULL for all
 } Lowering;
+
+// The same, for launches that run only where the sizes meet this condition too.
+Lowering lowering_if(const Lowering *lowering, const Expr *condition);
 
 typedef struct Kernel {
     const Lowering *lowering;
