@@ -35,6 +35,7 @@ PROGRAM = BUILD / "thimble"
 REAL_GPU = os.environ.get("THIMBLE_TEST_GPU") == "1"
 
 DEFAULT_OPSET = 17
+MICROSOFT = "com.microsoft"
 SANITIZER_STATUS = 99  # a sanitizer exits with 1 by default, which would pass for a refusal
 SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|: runtime error: ")
 HANG_SECONDS = 600
@@ -97,7 +98,13 @@ def random_inputs(model: onnx.ModelProto) -> dict[str, np.ndarray]:
 def node(
     operator: str, inputs: str | Sequence[str], outputs: str | Sequence[str], **attributes: Any
 ) -> onnx.NodeProto:
-    """node("Conv", "x w", "y", pads=[1, 1, 1, 1]). In a list, "" is an input left out."""
+    """node("Conv", "x w", "y", pads=[1, 1, 1, 1]). In a list, "" is an input left out.
+
+    A domain may come before the operator, as in "com.microsoft.Gelu".
+    """
+    domain, _, operator = operator.rpartition(".")
+    if domain:
+        attributes["domain"] = domain
     for name, value in attributes.items():
         if isinstance(value, np.ndarray):
             attributes[name] = numpy_helper.from_array(value)
@@ -168,6 +175,8 @@ def _finish(graph: onnx.GraphProto, constants: Mapping[str, Any], opset: int) ->
         graph.initializer.append(numpy_helper.from_array(as_array(value), name))
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
     model.ir_version = max(model.ir_version, 4)  # before 4, an initializer had to be an input too
+    if any(each.domain == MICROSOFT for each in graph.node):
+        model.opset_import.add(domain=MICROSOFT, version=1)
     _declare_output_types(model)
     return model
 

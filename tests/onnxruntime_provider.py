@@ -9,7 +9,6 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 from harness import BUILD, assert_close, make_model, node, parse, randn, reference, relative_error
-from onnx import helper
 
 PROVIDER = "ThimbleExecutionProvider"
 ort.register_execution_provider_library(PROVIDER, str(BUILD / "libthimble-onnxruntime.so"))
@@ -41,15 +40,9 @@ def placement(session):
     return len(kernels) - len(others), sorted(others)
 
 
-def with_contrib(nodes, inputs, outputs="y", constants=None):
-    """With ONNX Runtime's own operators, such as a Gelu that Thimble lacks."""
-    model = make_model(nodes, inputs, outputs, constants)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model
-
-
 def foreign(source, result):
-    return node("Gelu", source, result, domain="com.microsoft")
+    """One of ONNX Runtime's own operators that Thimble lacks."""
+    return node("com.microsoft.SampleOp", source, result)
 
 
 def split_network(shape=("n", 4, 12, 12)):
@@ -62,7 +55,7 @@ def split_network(shape=("n", 4, 12, 12)):
         node("Add", "second skip", "y"),
     ]
     constants = {"w": randn(48, 4, 3, 3, scale=0.2), "v": randn(48, 48, 3, 3, scale=0.05)}
-    return with_contrib(nodes, {"x": list(shape)}, "y skip", constants)
+    return make_model(nodes, {"x": list(shape)}, "y skip", constants)
 
 
 def profile(low, typical, high):
@@ -78,7 +71,7 @@ def test_a_model_is_split_around_what_thimble_lacks(device):
     session = open_session(device, model)
     for batch in (1, 2, 2, 2):
         check(session, model, {"x": randn(batch, 4, 12, 12)})
-    assert placement(session) == (2, ["Gelu"])
+    assert placement(session) == (2, ["SampleOp"])
 
 
 def test_weights_are_prepared_in_the_engine_that_reads_them(cpu):
@@ -90,7 +83,7 @@ def test_weights_are_prepared_in_the_engine_that_reads_them(cpu):
         node("Mul", "third w", "y"),
     ]
     constants = {"bytes": np.int8([1, -2, 3]), "scale": 0.5}
-    model = with_contrib(nodes, {"x": [3]}, "y", constants)
+    model = make_model(nodes, {"x": [3]}, "y", constants)
     cache = cpu.new_path()
     check(open_session(cpu, model, trt_engine_cache_path=cache), model, {"x": randn(3)})
     assert [len(cpu.inspect(path)["inputs"]) for path in cache.rglob("*.engine")] == [1, 1]
@@ -168,10 +161,10 @@ def test_the_body_of_a_loop_is_an_engine(cpu):
 
 def test_small_groups_can_be_left(cpu):
     nodes = [node("Abs", "x", "a"), foreign("a", "b"), node("Neg", "b", "c"), node("Exp", "c", "y")]
-    model = with_contrib(nodes, {"x": [3]})
+    model = make_model(nodes, {"x": [3]})
     session = open_session(cpu, model, trt_min_subgraph_size=2)
     check(session, model, {"x": randn(3)})
-    assert placement(session) == (1, ["Abs", "Gelu"])
+    assert placement(session) == (1, ["Abs", "SampleOp"])
 
 
 def test_threads_may_share_a_session(device):
@@ -259,7 +252,7 @@ def test_the_log_has_notices_and_the_partition(cpu, capfd, monkeypatch):
     log = capfd.readouterr().err
     assert "trt_cuda_graph_enable has no effect" in log
     assert "ORT_TENSORRT_TIMING_CACHE_ENABLE has no effect" in log
-    assert re.search("leaving Gelu .* lacks the operator", log)
+    assert re.search("leaving SampleOp .* lacks the operator", log)
 
 
 @pytest.mark.parametrize(
@@ -283,7 +276,7 @@ def test_what_cannot_be_honoured_is_an_error(cpu, options, saying):
 
 def test_int8_reads_a_native_calibration_table(device):
     nodes = [node("MatMul", "x w", "h"), foreign("h", "g"), node("Neg", "g", "y")]
-    model = with_contrib(nodes, {"x": [2, 32]}, constants={"w": np.eye(32, dtype=np.float32)})
+    model = make_model(nodes, {"x": [2, 32]}, constants={"w": np.eye(32, dtype=np.float32)})
     (device.folder / "table").write_text("TRT-8600-EntropyCalibration2\nx: 3e800000\n")
     options = {
         "trt_int8_enable": True,

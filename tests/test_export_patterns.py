@@ -12,10 +12,14 @@ def test_batch_normalization_in_training_mode(device):
     device.check(model, {"x": 3 + randn(4, 3, 5, 2)})
 
 
-def test_batch_statistics_are_refused_before_they_were_defined(cpu):
+def test_asking_for_statistics_means_training_before_opset_14(cpu):
     constants = {name: randn(3) for name in STATISTICS}
-    model = single("BatchNormalization", {"x": [2, 3]}, constants, "y a b c d", opset=13)
-    cpu.refuse_build(model, saying="opset 14")
+    cpu.check(single("BatchNormalization", {"x": [5, 3]}, constants, "y a b c d", opset=13))
+
+
+def test_batch_normalization_of_rank_1(cpu):
+    constants = {name: 1 + abs(randn(1)) for name in STATISTICS}
+    cpu.check(single("BatchNormalization", {"x": [5]}, constants))
 
 
 def test_standardised_weights_are_computed_while_building(device):

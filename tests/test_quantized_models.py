@@ -207,7 +207,6 @@ def test_onnx_runtimes_own_operators(cpu, operator, make_parts, attributes):
     only = node(operator, list(constants), "y", domain="com.microsoft", **attributes)
     inputs = {"x": constants.pop("x")}
     model = make_model([only], inputs, "y", constants)
-    model.opset_import.add(domain="com.microsoft", version=1)
     cpu.check(model, inputs)
 
 

@@ -99,6 +99,7 @@ add_ops(
 add_ops("LayerNormalization", ROWS, lambda n: [rows(n), *per_channel(2, 768)])
 add("LayerNormalization/after_strides", Sizes(16000, 480000), norm_after_strides)
 add_ops("RMSNormalization", ROWS, lambda n: [rows(n), *per_channel(1, 768)], opset=23)
+add_ops("SimplifiedLayerNormalization", ROWS, lambda n: [rows(n), *per_channel(1, 768)])
 add_ops("LRN", FEATURES, lambda n: [image(n)], size=5)
 add_ops(
     "MeanVarianceNormalization GlobalAveragePool GlobalLpPool GlobalMaxPool",

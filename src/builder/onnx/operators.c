@@ -23,9 +23,10 @@
     X(SELECTION_OPERATORS)                                                                         \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
-    X(ONNX_RUNTIME_OPERATORS)                                                                      \
     X(SIGNAL_OPERATORS)                                                                            \
-    X(LOSS_OPERATORS)
+    X(LOSS_OPERATORS)                                                                              \
+    X(ORT_NORMALIZATION_OPERATORS)                                                                 \
+    X(ORT_QUANTIZED_OPERATORS)
 
 #define DECLARE(family) extern const OperatorFamily family;
 FAMILIES(DECLARE)
@@ -131,9 +132,9 @@ static void check_inputs(const Call *call) {
     }
 }
 
-static bool has_word(const char *words, const char *wanted) {
+bool operator_has_attribute(const Operator *op, const char *wanted) {
     size_t length = strlen(wanted);
-    for (const char *word = words; word && *word; word = skip_word(word)) {
+    for (const char *word = op->attributes; word && *word; word = skip_word(word)) {
         if (strcspn(word, " ") == length && strncmp(word, wanted, length) == 0) {
             return true;
         }
@@ -145,7 +146,7 @@ void check_signature(const Call *call) {
     check_inputs(call);
     for (int i = 0; i < call->attributes.count; i++) {
         const char *name = call->attributes.items[i].name;
-        if (!has_word(call->op->attributes, name)) {
+        if (!operator_has_attribute(call->op, name)) {
             call_refuse(call, "the attribute \"%s\" is not supported", name);
         }
     }

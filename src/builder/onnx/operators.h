@@ -38,6 +38,7 @@ const Operator *find_operator(const char *name, int64_t opset);
 // The name of a node's row: its operator's, after its domain if that is not the standard one.
 const char *operator_name(Work *work, const OnnxNode *node);
 
+bool operator_has_attribute(const Operator *op, const char *wanted);
 // Fails unless the call has the inputs and attributes that its row allows.
 void check_signature(const Call *call);
 

@@ -117,8 +117,10 @@ static void lower_layer_normalization(Call *call) {
         call_input(call, 2) ? load_stretched(call, call->inputs[2], &x->shape) : NULL;
     Statistics statistics = statistics_of(x, axis_range(axis, x->shape.rank));
     Tensor *inverse = inverse_deviation(call, statistics.variance);
-    set_output(call, 0,
-               map_like(x, affine(standardized(x, statistics.mean, inverse), scale, bias)));
+    const Expr *value = affine(standardized(x, statistics.mean, inverse), scale, bias);
+    // Before it joined the standard, it was ONNX Runtime's, whose result is like the scale.
+    thimble_type type = call->opset < 17 ? call->inputs[1]->type : x->type;
+    set_output(call, 0, graph_map(call->graph, type, &x->shape, value));
 
     thimble_type stash_type = type_attribute(call, "stash_type", THIMBLE_FLOAT32);
     if (wants_output(call, 1)) {
@@ -157,20 +159,30 @@ static void lower_group_normalization(Call *call) {
     set_output(call, 0, view_reshape(map_like(grouped, value), &x->shape));
 }
 
+// A batch of rank 1 has one channel.
+static Tensor *batch_by_channels(const Call *call) {
+    Tensor *x = ranked_input(call, 0, 1, MAX_RANK);
+    return x->shape.rank == 1 ? view_unsqueeze(x, 1U << 1) : x;
+}
+
+static void set_batch(Call *call, Tensor *y) {
+    set_output(call, 0, call->inputs[0]->shape.rank == 1 ? view_squeeze(y, 1U << 1) : y);
+}
+
 // Exporters write this for networks that standardise their weights, even in evaluation mode.
 static void normalize_with_own_statistics(Call *call) {
-    Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
+    Tensor *x = batch_by_channels(call);
     const Expr *channels = x->shape.dims[1];
     const Expr *scale = channel_parameter(call, 1, channels, expr_index(1, channels));
     const Expr *bias = channel_parameter(call, 2, channels, expr_index(1, channels));
     uint32_t axes = 1U | axis_range(2, x->shape.rank);
     Statistics statistics = statistics_of(x, axes);
     Tensor *inverse = inverse_deviation(call, statistics.variance);
-    set_output(call, 0,
-               map_like(x, affine(standardized(x, statistics.mean, inverse), scale, bias)));
+    set_batch(call, map_like(x, affine(standardized(x, statistics.mean, inverse), scale, bias)));
 
     double momentum = real_attribute(call, "momentum", 0.9);
     Tensor *measured[] = {statistics.mean, statistics.variance};
+    Tensor *saved[] = {statistics.mean, inverse}; // before opset 14, as ONNX Runtime has them
     for (int i = 0; i < 2; i++) {
         Tensor *running = shaped_input(call, 3 + i, &SHAPE(channels));
         const Expr *before = load_in_place(running);
@@ -178,23 +190,26 @@ static void normalize_with_own_statistics(Call *call) {
             expr_convert(load_in_place(view_squeeze(measured[i], axes)), before->type);
         const Expr *after = expr_add(scaled(before, momentum), scaled(now, 1 - momentum));
         set_output(call, 1 + i, map_like(running, after));
+        set_output(call, 3 + i, map_cast(view_squeeze(saved[i], axes), running->type));
     }
 }
 
 // With the stored statistics it is x * factor + offset, and both of those are constants that can
 // be folded into a convolution.
 static void lower_batch_normalization(Call *call) {
-    if (flag_attribute(call, "training_mode", false)) {
+    // Before opset 14, asking for the statistics is what says training.
+    bool is_training = flag_attribute(call, "training_mode", false);
+    for (int i = 1; i < call->output_count; i++) {
+        if (wants_output(call, i) && !is_training && call->opset >= 14) {
+            call_fail(call, "it gives statistics only with training_mode");
+        }
+        is_training |= wants_output(call, i);
+    }
+    if (is_training) {
         normalize_with_own_statistics(call);
         return;
     }
-    for (int i = 1; i < call->output_count; i++) {
-        if (wants_output(call, i)) {
-            call_refuse(call, "it gives statistics only with training_mode; export the model in "
-                              "evaluation mode, or at opset 14 or later");
-        }
-    }
-    Tensor *x = ranked_input(call, 0, 2, MAX_RANK);
+    Tensor *x = batch_by_channels(call);
     Shape shape = SHAPE(x->shape.dims[1]);
     for (int axis = 2; axis < x->shape.rank && !flag_attribute(call, "spatial", true); axis++) {
         shape.dims[shape.rank++] = x->shape.dims[axis];
@@ -216,7 +231,7 @@ static void lower_batch_normalization(Call *call) {
     const Expr *const *channel = point.at + 1;
     const Expr *value =
         affine(load_in_place(x), expr_load(factor, channel), expr_load(offset, channel));
-    set_output(call, 0, map_like(x, value));
+    set_batch(call, map_like(x, value));
 }
 
 static void lower_mean_variance_normalization(Call *call) {
@@ -244,9 +259,13 @@ static void lower_rms_normalization(Call *call) {
     Domain rows = domain_over(call->graph, &x->shape, axis_range(axis, x->shape.rank));
     const Expr *element = load_in_place(x);
     Tensor *power = domain_compute(&rows, wide_type(x->type), domain_mean(&rows, squared(element)));
-    const Expr *unit = expr_multiply(element, load_in_place(inverse_deviation(call, power)));
+    Tensor *inverse = inverse_deviation(call, power);
+    const Expr *unit = expr_multiply(element, load_in_place(inverse));
     const Expr *value = affine(unit, load_stretched(call, scale, &x->shape), NULL);
     set_output(call, 0, graph_map(call->graph, scale->type, &x->shape, value));
+    if (wants_output(call, 1)) {
+        set_output(call, 1, map_cast(inverse, type_attribute(call, "stash_type", THIMBLE_FLOAT32)));
+    }
 }
 
 static void lower_lp_normalization(Call *call) {
@@ -283,19 +302,17 @@ static void lower_local_response_normalization(Call *call) {
 }
 
 #define BATCH_INPUTS "float float float float float"
-#define BATCH_LIMITS "Training mode only from opset 14 on."
 
 static const Operator ROWS[] = {
-    {"BatchNormalization", 7, lower_batch_normalization, BATCH_INPUTS, "epsilon momentum spatial",
-     .limits = BATCH_LIMITS},
+    {"BatchNormalization", 7, lower_batch_normalization, BATCH_INPUTS, "epsilon momentum spatial"},
     {"BatchNormalization", 9, lower_batch_normalization, BATCH_INPUTS,
-     "epsilon momentum training_mode", .limits = BATCH_LIMITS},
+     "epsilon momentum training_mode"},
     {"GroupNormalization", 18, lower_group_normalization, "Float Float Float",
      "epsilon num_groups stash_type"},
     {"Hardmax", 1, lower_hardmax_flattened, "float", "axis"},
     {"Hardmax", 13, lower_hardmax, "float", "axis"},
     {"InstanceNormalization", 6, lower_instance_normalization, "Float Float Float", "epsilon"},
-    {"LayerNormalization", 17, lower_layer_normalization, "float Float Float?",
+    {"LayerNormalization", 1, lower_layer_normalization, "float Float Float?",
      "axis epsilon stash_type"},
     {"LogSoftmax", 1, lower_softmax_flattened, "float", "axis", SOFTMAX_LOG},
     {"LogSoftmax", 13, lower_softmax, "float", "axis", SOFTMAX_LOG},
@@ -303,6 +320,8 @@ static const Operator ROWS[] = {
     {"LRN", 1, lower_local_response_normalization, "float", "alpha beta bias size"},
     {"MeanVarianceNormalization", 9, lower_mean_variance_normalization, "float", "axes epsilon"},
     {"RMSNormalization", 23, lower_rms_normalization, "float float", "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", 1, lower_rms_normalization, "float float",
+     "axis epsilon stash_type"},
     {"Softmax", 1, lower_softmax_flattened, "float", "axis", SOFTMAX_PLAIN},
     {"Softmax", 13, lower_softmax, "float", "axis", SOFTMAX_PLAIN},
 };

@@ -1,56 +1,17 @@
 // The operators of the com.microsoft domain that ONNX Runtime's quantiser writes. Most are a
 // standard operator between DequantizeLinear and QuantizeLinear, and are lowered as that.
-#include "builder/onnx/ops/shared.h"
+#include "builder/onnx/ops/compose.h"
 
 #include <string.h>
 
-#define TENSORS(...) ((Tensor *[]){__VA_ARGS__})
-
 enum {
-    STANDARD_OPSET = 21,
     PARTS = 3 // of a quantised input: the bytes, their scale and their zero point
 };
 
-// A call of a standard operator, with no attributes and one output.
-static Call standard_call(const Call *call, const char *name, Tensor **inputs, int count) {
-    Call inner = *call;
-    inner.opset = STANDARD_OPSET;
-    inner.op = find_operator(name, inner.opset);
-    inner.attributes = (AttributeList){0};
-    inner.inputs = inputs;
-    inner.input_count = count;
-    inner.outputs = WORK_NEW(call->graph->work, Tensor *, PARTS);
-    inner.output_count = 1;
-    return inner;
-}
-
-static Tensor *result_of(Call *inner) {
-    check_signature(inner);
-    inner->op->lower(inner);
-    return inner->outputs[0];
-}
-
-// The standard operator behind the call, with the call's attributes.
-static Tensor *apply(const Call *call, const char *name, int64_t opset, Tensor **inputs,
-                     int count) {
-    Call inner = standard_call(call, name, inputs, count);
-    inner.opset = opset;
-    inner.op = find_operator(name, opset);
-    for (int i = 0; i < call->attributes.count; i++) {
-        const OnnxAttribute *attribute = &call->attributes.items[i];
-        if (strcmp(attribute->name, "channels_last") != 0 &&
-            strcmp(attribute->name, "opset") != 0) {
-            LIST_PUSH(call->graph->work, inner.attributes, *attribute);
-        }
-    }
-    return result_of(&inner);
-}
-
 static Tensor *dequantized(const Call *call, int first) {
-    Tensor *parts[PARTS] = {call_input(call, first), call_input(call, first + 1),
-                            call_input(call, first + 2)};
-    Call inner = standard_call(call, "DequantizeLinear", parts, PARTS);
-    return result_of(&inner);
+    return apply(
+        call, "DequantizeLinear",
+        TENSORS(call_input(call, first), call_input(call, first + 1), call_input(call, first + 2)));
 }
 
 // Input `scale` and the next are the result's scale and zero point; without that, it is like
@@ -58,9 +19,7 @@ static Tensor *dequantized(const Call *call, int first) {
 static void set_quantized_output(Call *call, Tensor *x, int scale, const Tensor *model) {
     Tensor *zero = call_input(call, scale + 1);
     zero = zero ? zero : map_filled(call->graph, model->type, &(Shape){0}, 0);
-    Call inner =
-        standard_call(call, "QuantizeLinear", TENSORS(x, call_input(call, scale), zero), PARTS);
-    set_output(call, 0, result_of(&inner));
+    set_output(call, 0, apply(call, "QuantizeLinear", TENSORS(x, call_input(call, scale), zero)));
 }
 
 static const char *standard_name(const Call *call) {
@@ -73,24 +32,26 @@ static void lower_unary(Call *call) {
                     "channels_last is not supported; use the model as the quantiser wrote it, "
                     "before ONNX Runtime optimised it for one machine");
     }
+    Call inner = inner_call(call, standard_name(call), TENSORS(dequantized(call, 0)));
     const int64_t whole_axis_softmax = 13;
-    int64_t opset = integer_attribute(call, "opset", STANDARD_OPSET);
-    opset = opset < whole_axis_softmax ? whole_axis_softmax - 1 : STANDARD_OPSET;
-    Tensor *y = apply(call, standard_name(call), opset, TENSORS(dequantized(call, 0)), 1);
-    set_quantized_output(call, y, PARTS, call->inputs[0]);
+    if (integer_attribute(call, "opset", whole_axis_softmax) < whole_axis_softmax) {
+        use_opset(&inner, whole_axis_softmax - 1);
+    }
+    pass_attributes(&inner, call);
+    set_quantized_output(call, result_of(&inner), PARTS, call->inputs[0]);
 }
 
 static void lower_binary(Call *call) {
     Tensor *a = dequantized(call, 0);
     Tensor *b = dequantized(call, PARTS);
-    Tensor *y = apply(call, standard_name(call), STANDARD_OPSET, TENSORS(a, b), 2);
+    Tensor *y = apply(call, standard_name(call), TENSORS(a, b));
     set_quantized_output(call, y, 2 * PARTS, call->inputs[0]);
 }
 
 static void lower_where(Call *call) {
     Tensor *a = dequantized(call, 1);
     Tensor *b = dequantized(call, 1 + PARTS);
-    Tensor *y = apply(call, "Where", STANDARD_OPSET, TENSORS(call->inputs[0], a, b), 3);
+    Tensor *y = apply(call, "Where", TENSORS(call->inputs[0], a, b));
     set_quantized_output(call, y, 1 + 2 * PARTS, call->inputs[1]);
 }
 
@@ -103,7 +64,7 @@ static void lower_concat(Call *call) {
     for (int i = first; i < call->input_count; i += PARTS) {
         LIST_PUSH(call->graph->work, parts, dequantized(call, i));
     }
-    Tensor *y = apply(call, "Concat", STANDARD_OPSET, parts.items, parts.count);
+    Tensor *y = apply_with_attributes(call, "Concat", parts);
     set_quantized_output(call, y, 0, call->inputs[first]);
 }
 
@@ -166,24 +127,14 @@ static void lower_matmul_to_float(Call *call) {
 }
 
 static void lower_dynamic_matmul(Call *call) {
-    OnnxNode node = *call->node;
-    node.outputs = (NameList){(const char *[]){"bytes", "scale", "zero"}, PARTS};
-    Call quantizer = standard_call(call, "DynamicQuantizeLinear", call->inputs, 1);
-    quantizer.node = &node;
-    quantizer.output_count = PARTS;
+    Call quantizer = inner_call(call, "DynamicQuantizeLinear", TENSORS(call->inputs[0]));
+    want_outputs(&quantizer, PARTS);
     result_of(&quantizer);
-
     Tensor *const *a = quantizer.outputs;
-    Tensor *inputs[] = {a[0],
-                        call->inputs[1],
-                        a[1],
-                        call->inputs[2],
-                        a[2],
-                        call_input(call, 3),
-                        call_input(call, 4)};
-    Call product =
-        standard_call(call, "com.microsoft.MatMulIntegerToFloat", inputs, (int)COUNT_OF(inputs));
-    set_output(call, 0, result_of(&product));
+    set_output(call, 0,
+               apply(call, "com.microsoft.MatMulIntegerToFloat",
+                     TENSORS(a[0], call->inputs[1], a[1], call->inputs[2], a[2],
+                             call_input(call, 3), call_input(call, 4))));
 }
 
 #define QUANTIZED "integer float integer? "
@@ -213,5 +164,5 @@ static const Operator ROWS[] = {
     {"com.microsoft.QLinearWhere", 1, lower_where, "bool " BINARY},
 };
 
-const OperatorFamily ONNX_RUNTIME_OPERATORS = {"ONNX Runtime's quantised operators", ROWS,
-                                               COUNT_OF(ROWS)};
+const OperatorFamily ORT_QUANTIZED_OPERATORS = {"ONNX Runtime's quantised operators", ROWS,
+                                                COUNT_OF(ROWS)};
