@@ -349,3 +349,23 @@ def test_planes_that_turn_out_tiny_or_large(cpu):
     engine = cpu.build(model)
     for height, width in [(4, 4), (16, 16), (32, 32), (32, 36), (4, 260)]:
         cpu.check(model, {"x": randn(1, 20, height, width)}, engine=engine)
+
+
+@pytest.mark.parametrize("rows", ["7", "n"])
+def test_repeats_along_a_row_and_rows_of_few_coordinates(cpu, rows):
+    model = parse(
+        f"""(float[{rows},40] x, float[{rows},5,1] s, int64[{rows},9] i) => (tiled, wide, points, f) {{
+            tiled = Tile(x, repeats)
+            wide = Tile(x, many)
+            scaled = Mul(s, corner)
+            points = Add(scaled, s)
+            f = Cast<to=1>(i)
+        }}""",
+        repeats=np.array([2, 3]),
+        many=np.array([1, 50]),
+        corner=randn(3),
+    )
+    engine = cpu.build(model)
+    for limit in (2**31, 2**31 + 2**10):
+        i = np.resize(np.array([-limit, limit - 1, 0, 2**24 + 1]), (7, 9))
+        cpu.check(model, {"x": randn(7, 40), "s": randn(7, 5, 1), "i": i}, engine=engine)

@@ -183,6 +183,51 @@ bool flatten_axes(Formula *formula, const Axis *outer, Axis *inner) {
     return true;
 }
 
+bool unflatten_axis(Formula *formula, Axis *outer, Axis *inner, int64_t shortest) {
+    ExprList parts = axis_is_whole(inner) && !inner->is_reduced ? parts_of(formula) : (ExprList){0};
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        bool divides = part->op == OP_MODULO || part->op == OP_FLOOR_DIVIDE;
+        const Expr *period = divides && part->axes & axis_bit(inner) ? part->arguments[1] : NULL;
+        if (!period || !expr_is_constant(period) || period->min < shortest ||
+            !expr_is_multiple(inner->extent, period->min)) {
+            continue;
+        }
+        const Axis periods = whole_axis(outer->index, expr_floor_divide(inner->extent, period));
+        const Axis within = whole_axis(inner->index, period);
+        const Expr *indices[MAX_AXES] = {0};
+        indices[inner->index] =
+            expr_add(expr_multiply(expr_index(periods.index, periods.extent), period),
+                     expr_index(within.index, period));
+        Formula split = *formula;
+        substitute(&split, indices);
+        if (!formula_is_linear(&split, &within)) {
+            return false;
+        }
+        *formula = split;
+        *outer = periods;
+        *inner = within;
+        return true;
+    }
+    return false;
+}
+
+bool formula_spreads_rows(const Formula *formula, const Axis *rows, const Axis *columns) {
+    ExprList parts = parts_of(formula);
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        for (int k = 0; part->type == VALUE_FLOAT && part->op != OP_READ &&
+                        part->axes & axis_bit(columns) && k < part->argument_count;
+             k++) {
+            uint32_t axes = part->arguments[k]->axes;
+            if (axes & axis_bit(rows) && !(axes & axis_bit(columns))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 // ---- Pieces ----
 
 typedef struct Cuts {

@@ -51,11 +51,19 @@ bool formula_uses(const Formula *formula, const Axis *axis);
 // Whether its values use the axis only to step through memory, by a fixed stride for each read.
 bool formula_is_linear(const Formula *formula, const Axis *axis);
 
+// Whether it does arithmetic that repeats a value of each row along the columns.
+bool formula_spreads_rows(const Formula *formula, const Axis *rows, const Axis *columns);
+
 // If every formula walks memory along the two axes as it would along one, `inner` becomes that one.
 bool merge_axes(Formula *formulas, int formula_count, const Axis *outer, Axis *inner);
 
 // The same for any formula of outputs, at the price of a division. Neither axis is reduced.
 bool flatten_axes(Formula *formula, const Axis *outer, Axis *inner);
+
+// The reverse, where the formula takes the axis modulo a constant of at least `shortest`: `inner`
+// gets that length, and `outer`, whose index is given, counts the periods. Returns false unless the
+// formula then steps evenly along `inner`.
+bool unflatten_axis(Formula *formula, Axis *outer, Axis *inner, int64_t shortest);
 
 // Cuts an axis where the formula's conditions on it change, so that each piece of a concatenation
 // or a padding reads only its own source. Returns the number of pieces, which is 1 if there is

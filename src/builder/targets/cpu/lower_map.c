@@ -183,6 +183,41 @@ static void prefer_channel_rows(Loops *loops, Formula *formula) {
     }
 }
 
+// Copies along a row, such as Tile makes, go far faster as rows of their own than element by
+// element.
+static void unflatten_columns(Loops *loops, Formula *formula) {
+    uint32_t used = 0;
+    for (int i = 0; i < loops->count; i++) {
+        used |= loops->axes[i].index == NO_INDEX ? 0 : 1U << loops->axes[i].index;
+    }
+    Axis periods = {.index = __builtin_ctz(~used)};
+    Axis columns = loops->axes[loops->count - 1];
+    if (periods.index < MAX_AXES && loops->count < MAX_AXES &&
+        unflatten_axis(formula, &periods, &columns, 2 * (int64_t)CPU_PANEL)) {
+        loops->axes[loops->count - 1] = periods;
+        loops->axes[loops->count++] = columns;
+        // A few copies would make a small strip.
+        if (typical_extent(loops, &loops->axes[loops->count - 3]) >
+            typical_extent(loops, &periods)) {
+            move_axis(loops, loops->count - 3, loops->count - 2);
+        }
+    }
+}
+
+// Rows of a point's or a box's few coordinates fill little of a vector, and cannot be taken as one
+// long row if each has a factor of its own.
+static void prefer_long_columns(Loops *loops, const Formula *formula) {
+    enum {
+        MOST_COORDINATES = 4
+    };
+    const Axis *rows = &loops->axes[loops->count - 2];
+    if (rows[1].window.extent->max <= MOST_COORDINATES &&
+        plan_high_estimate(loops->plan, rows->window.extent) >= CPU_PANEL &&
+        formula_spreads_rows(formula, rows, rows + 1)) {
+        move_axis(loops, loops->count - 2, loops->count - 1);
+    }
+}
+
 // Returns the condition on the sizes under which the choice is a good one.
 static const Expr *choose_strip_axes(Loops *loops, Graph *graph, bool trusts_estimates) {
     const Expr *is_good = expr_integer(graph, 1);
@@ -227,8 +262,10 @@ static void encode_part(Encoder *encoder, Loops loops, Formula formula) {
         reduces |= loops.axes[i].is_reduced;
     }
     if (!reduces) {
+        unflatten_columns(&loops, &formula);
         prefer_transposed_rows(&loops, &formula);
         prefer_channel_rows(&loops, &formula);
+        prefer_long_columns(&loops, &formula);
     }
     Loops otherwise = loops;
     const Expr *is_good = choose_strip_axes(&loops, encoder->graph, true);

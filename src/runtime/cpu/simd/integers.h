@@ -134,6 +134,9 @@ static int64_t fold_integers(Operation step, int64_t total, const int64_t *x, in
 }
 
 static bool all_hold(const View *conditions, Extent extent) {
+    enum {
+        LOOKED_AT_ONCE = 128
+    };
     extent = distinct_part(conditions, extent);
     if (conditions->row_step == extent.columns) {
         extent = (Extent){1, extent.rows * extent.columns};
@@ -141,9 +144,12 @@ static bool all_hold(const View *conditions, Extent extent) {
     uint64_t fails = 0;
     for (int row = 0; row < extent.rows && !fails; row++) {
         const int64_t *x = (const int64_t *)conditions->data + row * conditions->row_step;
-        VECTORIZED_INTO(|, fails)
-        for (int i = 0; i < extent.columns; i++) {
-            fails |= x[i] == 0;
+        for (int first = 0; first < extent.columns && !fails; first += LOOKED_AT_ONCE) {
+            int end = (int)smaller(first + LOOKED_AT_ONCE, extent.columns);
+            VECTORIZED_INTO(|, fails)
+            for (int i = first; i < end; i++) {
+                fails |= x[i] == 0;
+            }
         }
     }
     return !fails;

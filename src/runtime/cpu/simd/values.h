@@ -18,6 +18,7 @@ ROUTINE(floats_to_doubles, double, float, a)
 ROUTINE(doubles_to_integers, int64_t, double, saturated(a))
 ROUTINE(doubles_to_floats, float, double, a)
 ROUTINE(floats_to_small_integers, int64_t, float, (int32_t)a)
+ROUTINE(small_integers_to_floats, float, int64_t, (int32_t)a)
 ROUTINE(flags_to_floats, float, uint8_t, a != 0)
 ROUTINE(less_to_flags, uint8_t, float, a < b)
 ROUTINE(less_equal_to_flags, uint8_t, float, a <= b)
@@ -77,6 +78,9 @@ static bool apply_to_values(Operation op, int from, int to, const View *argument
     Routine *routine = find_routine(op, from, to);
     if (routine == floats_to_integers && fit_32_bits(arguments, distinct_part(arguments, extent))) {
         routine = floats_to_small_integers;
+    }
+    if (routine == integers_to_floats && are_within(arguments, extent, 1ULL << 31)) {
+        routine = small_integers_to_floats;
     }
     if (routine) {
         Signature signature = {operation_arity(op), value_bytes(from),
