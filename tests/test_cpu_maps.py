@@ -354,11 +354,11 @@ def test_planes_that_turn_out_tiny_or_large(cpu):
 @pytest.mark.parametrize("rows", ["7", "n"])
 def test_repeats_along_a_row_and_rows_of_few_coordinates(cpu, rows):
     model = parse(
-        f"""(float[{rows},40] x, float[{rows},5,1] s, int64[{rows},9] i) => (tiled, wide, points, f) {{
-            tiled = Tile(x, repeats)
-            wide = Tile(x, many)
+        f"""(float[{rows},40] x, float[{rows},5,1] s, int64[{rows},9] i) => (y, z, p, f) {{
+            y = Tile(x, repeats)
+            z = Tile(x, many)
             scaled = Mul(s, corner)
-            points = Add(scaled, s)
+            p = Add(scaled, s)
             f = Cast<to=1>(i)
         }}""",
         repeats=np.array([2, 3]),
