@@ -60,6 +60,51 @@ def test_an_outlier_spoils_only_the_outputs_that_read_it(cpu, options):
             assert_close(actual[name], value, 1e-4, label)
 
 
+# inputs, outputs, taps, dilation, length
+LINES = [
+    (32, 32, 2, 1, 203),
+    (40, 24, 3, 2, 397),
+    (16, 48, 4, 1, 70),
+    (100, 70, 5, 6, 230),
+    (64, 32, 6, 1, 130),
+    (48, 16, 7, 12, 401),
+    (32, 40, 9, 3, 199),
+    (300, 130, 11, 5, 101),
+    (20, 16, 33, 1, 150),
+]
+
+
+@pytest.mark.parametrize("options", [(), ("--precision", "fp16"), ("--weights", "int8")])
+def test_convolutions_along_one_axis(cpu, options):
+    cases = Cases()
+    outliers = itertools.cycle([np.inf, 1e30, np.nan, 0])
+    for number, (inputs, outputs, taps, dilation, length) in enumerate(LINES):
+        x = randn(1 + number % 2, length, inputs)
+        x[0, length // 2, 3] = next(outliers)
+        x[0, 5:60] *= number % 3 > 0
+        weights = randint(1, 128, outputs, inputs, taps) * np.sign(randn(outputs, inputs, taps))
+        weights[:, 0, 0] = 127
+        sound = cases.op("Transpose", cases.given(x), perm=[0, 2, 1])
+        if number % 3 == 1:
+            sound = cases.op("LeakyRelu", sound)
+        reach = (taps - 1) * dilation
+        filters = cases.constant((weights / 2**20).astype(np.float32))
+        y = cases.op("Conv", sound, filters, pads=[reach - 1, 1], dilations=[dilation])
+        if number % 2:
+            cases.output(cases.op("Mul", y, cases.input(1, 1, length)))
+        else:
+            cases.output_image(y, rank=3)
+    assert uses_winograd(cpu, cases.model())
+    expected = reference(cases.model(), cases.inputs)
+    for variant, actual in cases.run(cpu, *options).items():
+        for name, value in expected.items():
+            is_clean = np.abs(value) < 1
+            label = f"{name} with {variant}"
+            assert_close(actual[name][is_clean], value[is_clean], 2e-5, label)
+            assert_close(actual[name], value, 1e-4, label)
+            np.testing.assert_array_equal(actual[name] == 0, value == 0, label)
+
+
 def test_sums_of_zeros_are_zero(cpu):
     cases = Cases()
     mask = np.zeros((1, 16, 24, 25), np.float32)

@@ -106,6 +106,23 @@ bool cpu_suits_winograd(const CpuProduct *product) {
     return header->weight_layout == CPU_WEIGHTS_PANELS && header->groups == 1;
 }
 
+bool cpu_suits_winograd_lines(const CpuProduct *product) {
+    enum {
+        MOST_TAPS = 33,
+        MOST_DILATION = 48
+    };
+    const CpuProductHeader *header = product->header;
+    const CpuPositionAxis *last = &product->positions[header->position_count - 1];
+    for (const CpuPositionAxis *axis = product->positions; axis < last; axis++) {
+        if (axis->taps != 1) {
+            return false;
+        }
+    }
+    return last->taps > 1 && last->taps <= MOST_TAPS && last->stride == 1 &&
+           last->dilation <= MOST_DILATION && header->weight_layout == CPU_WEIGHTS_PANELS &&
+           header->groups == 1;
+}
+
 static size_t formula_bytes(const CpuFormula *formula, size_t strip_bytes) {
     return strip_bytes + (size_t)formula->counts.instructions * CPU_BYTES_PER_INSTRUCTION;
 }

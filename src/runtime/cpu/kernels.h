@@ -225,6 +225,39 @@ typedef struct WinogradBlock {
 } WinogradBlock;
 
 enum {
+    LINE_FEWEST_POINTS = 5,
+    LINE_MOST_POINTS = 8,
+    LINE_MOST_TAPS = 5 // in one transform
+};
+
+// The same along one axis: [point][tile][channel].
+typedef struct LineSpectra {
+    float *data;
+    ptrdiff_t point_step;
+    ptrdiff_t tile_step;
+    int points;
+    int dilation;
+    int tiles;
+} LineSpectra;
+
+// A tile's positions are a dilation apart, and the next tiles fill the gaps.
+static inline int line_tile_start(int tile, int dilation) {
+    return tile + tile / dilation * dilation * (WINOGRAD_TILE_SIDE - 1);
+}
+
+// Some taps and inputs of one panel of weights, and where their points go.
+typedef struct LineWeights {
+    const void *weights;
+    thimble_type type;
+    ptrdiff_t tap_step;
+    int taps;
+    int inputs;
+    int points;
+    float *transformed;
+    ptrdiff_t point_step;
+} LineWeights;
+
+enum {
     CPU_MATRIX_LINE_BYTES = 256 // the most of a row that a tile of Matrices spans
 };
 
@@ -307,6 +340,10 @@ typedef struct Kernels {
     void (*winograd_multiply)(const WinogradBlock *block);
     // Also gives, for each tile, the outputs that its rounding errors could swamp.
     void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output, TileMask *doubtful);
+    void (*winograd_line_inputs)(const Image *image, int channels, const LineSpectra *spectra);
+    void (*winograd_line_weights)(const LineWeights *panel);
+    void (*winograd_line_outputs)(const LineSpectra *spectra, const OutputBox *output,
+                                  TileMask *doubtful);
 } Kernels;
 
 extern const Kernels SCALAR_KERNELS;

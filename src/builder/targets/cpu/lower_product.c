@@ -287,22 +287,31 @@ static void encode_product(Encoder *encoder, const ProductLowering *product) {
 }
 
 // Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
-static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *product) {
+static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *product,
+                              int64_t row_length) {
     enum {
         FEWEST_INPUTS = 8,
-        BYTES_PER_CHANNEL = 7 * 1024,
-        OUTPUTS_AT_ONCE = 32,
-        FIXED_BYTES = 28 * 1024,
+        BYTES_PER_INPUT = 7 * 1024,
+        FIXED_BYTES = 252 * 1024,
+        FEWEST_LINE_INPUTS = 16,
+        SHORTEST_LINE = 32,
+        BYTES_PER_LINE_INPUT = 2560,
+        FIXED_LINE_BYTES = 180 * 1024,
         MOST_BYTES = 496 * 1024 // two threads stay under 1 MiB
     };
     CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
     CpuProduct encoded;
     cpu_read_product(&words, &encoded);
-    if (!cpu_suits_winograd(&encoded) || product->group_inputs->max < FEWEST_INPUTS) {
+    size_t inputs = (size_t)product->group_inputs->max;
+    size_t bytes = cpu_product_scratch(&encoded).total;
+    if (cpu_suits_winograd(&encoded) && inputs >= FEWEST_INPUTS) {
+        bytes += FIXED_BYTES + inputs * BYTES_PER_INPUT;
+    } else if (cpu_suits_winograd_lines(&encoded) && inputs >= FEWEST_LINE_INPUTS &&
+               row_length >= SHORTEST_LINE) {
+        bytes += FIXED_LINE_BYTES + inputs * BYTES_PER_LINE_INPUT;
+    } else {
         return 0;
     }
-    size_t channels = (size_t)product->group_inputs->max + OUTPUTS_AT_ONCE;
-    size_t bytes = cpu_product_scratch(&encoded).total + FIXED_BYTES + channels * BYTES_PER_CHANNEL;
     return bytes < MOST_BYTES ? bytes : MOST_BYTES;
 }
 
@@ -329,7 +338,8 @@ void lower_product(PlanBuilder *plan, const Node *node) {
     encode_product(&encoder, &product);
     // With no spare scratch, the runtime keeps to the direct method.
     bool is_direct = node->saves_scratch || node->conv.is_exact;
-    encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product);
+    int64_t row_length = plan_high_estimate(plan, node->extents[node->axis_count - 1]);
+    encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product, row_length);
     text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
     encoder_finish(&encoder, text_string(&product.kernel));
 }

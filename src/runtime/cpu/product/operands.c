@@ -164,16 +164,20 @@ bool is_all_padding(const Product *product, const Box *box) {
            !outer_axes_are_inside(product, box);
 }
 
-Image locate_input(const Product *product, const Workspace *space, const Box *box) {
+bool lies_in_place(const Product *product, const Box *box) {
     int count = product->position_count;
+    return product->plain_input && outer_axes_are_inside(product, box) &&
+           is_inside(product->y, box->corner[count - 2], box->height) &&
+           is_inside(product->x, box->corner[count - 1], box->width);
+}
+
+Image locate_input(const Product *product, const Workspace *space, const Box *box) {
     ptrdiff_t inputs = product->words->bytes ? divide_up(box->channels, CPU_QUAD) : box->channels;
     Image patch = {space->patch, box->width * inputs, inputs};
     if (box->channels == 0) {
         return patch;
     }
-    if (product->plain_input && outer_axes_are_inside(product, box) &&
-        is_inside(product->y, box->corner[count - 2], box->height) &&
-        is_inside(product->x, box->corner[count - 1], box->width)) {
+    if (lies_in_place(product, box)) {
         return image_at(product, product->plain_input, box->corner);
     }
     INVARIANT(sizeof(float) * box->height * patch.y_step <= product->scratch.patch);

@@ -212,7 +212,7 @@ void run_product(const HostLaunch *launch, const CpuProduct *words) {
         return;
     }
     product.plain_input = find_plain_input(&product);
-    if (!try_stencil(&product) && !try_winograd(&product)) {
+    if (!try_stencil(&product) && !try_winograd(&product) && !try_winograd_lines(&product)) {
         run_direct(&product);
     }
 }

@@ -156,12 +156,20 @@ void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
 bool try_stencil(Product *product);
 bool try_winograd(Product *product);
+bool try_winograd_lines(Product *product);
 
 // ---- recompute.c ----
 
-// Stores, by the direct method, some outputs of one of the Winograd tiles that make up `box`.
+// Some outputs of one of the Winograd tiles that make up a box.
+typedef struct TileOutputs {
+    int start; // the tile's first column
+    int step;  // between its columns, and between the taps that they read
+    TileMask mask;
+} TileOutputs;
+
+// Stores them by the direct method.
 void recompute_outputs(const Product *product, const Workspace *space, const Box *box,
-                       const Destination *to, int tile, TileMask mask);
+                       const Destination *to, const TileOutputs *outputs);
 
 // ---- tiling.c ----
 
@@ -175,6 +183,8 @@ bool has_many_chunks(const Product *product);
 // Of a plain read, which in a product of bytes must be the product's `plain_input`.
 Image image_at(const Product *product, const CpuAccess *access, const int64_t *corner);
 bool is_all_padding(const Product *product, const Box *box);
+// Whether the kernels can read a box of the input where it lies.
+bool lies_in_place(const Product *product, const Box *box);
 // A box of the input, which may reach into the padding: where it lies, or in the patch.
 Image locate_input(const Product *product, const Workspace *space, const Box *box);
 // Evaluates a piece for a box that is inside the input, and counts its channels from the piece's.

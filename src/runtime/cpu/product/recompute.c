@@ -2,8 +2,7 @@
 #include "runtime/cpu/product/product.h"
 
 enum {
-    TAPS_SIDE = 3,
-    CHUNK_INPUTS = 256 // of a whole tile, which a patch can hold
+    MOST_CHUNK_INPUTS = 256
 };
 
 // Some of a tile's outputs, and the smallest box around them.
@@ -41,34 +40,40 @@ static int fill_rows(ptrdiff_t *table, const Chosen *chosen, Image image) {
 }
 
 void recompute_outputs(const Product *product, const Workspace *space, const Box *box,
-                       const Destination *to, int tile, TileMask mask) {
+                       const Destination *to, const TileOutputs *outputs) {
     int count = product->position_count;
-    Chosen chosen = bound(mask);
-    int left = tile * WINOGRAD_TILE_SIDE + chosen.left;
+    Chosen chosen = bound(outputs->mask);
+    int left = outputs->start + chosen.left * outputs->step;
+    int across = (int)product->x->taps;
     Box source = *box;
     source.corner[count - 2] += chosen.top * product->y->spacing;
     source.corner[count - 1] += left * product->x->spacing;
     move_to_input(product, &source);
-    source.height = chosen.height + TAPS_SIDE - 1;
-    source.width = chosen.width + TAPS_SIDE - 1;
+    source.height = chosen.height + (int)product->y->taps - 1;
+    source.width = (chosen.width + across - 2) * outputs->step + 1;
+    int64_t chunk =
+        smaller(MOST_CHUNK_INPUTS, patch_floats(product) / source.height / source.width);
 
     Destination corner = *to;
     ptrdiff_t offset = chosen.top * to->sums.y_step + left * to->sums.x_step;
     corner.sums.data += offset;
     corner.residual = to->residual ? to->residual + offset : NULL;
+    Image sums = to->sums;
+    sums.x_step *= outputs->step;
 
     Tables *tables = space->tables;
-    for (int64_t input = 0; input < product->inputs; input += CHUNK_INPUTS) {
+    for (int64_t input = 0; input < product->inputs; input += chunk) {
         source.corner[count] = input;
-        source.channels = (int)smaller(CHUNK_INPUTS, product->inputs - input);
+        source.channels = (int)smaller(chunk, product->inputs - input);
         Image image = locate_input(product, space, &source);
+        image.x_step *= outputs->step;
         fill_rows(tables->left_rows, &chosen, image);
         Run *run = tables->runs;
         for (int tap = 0; tap < product->taps; tap++) {
-            *run++ = (Run){tap / TAPS_SIDE * image.y_step + tap % TAPS_SIDE * image.x_step,
+            *run++ = (Run){tap / across * image.y_step + tap % across * image.x_step,
                            tap * product->inputs * CPU_PANEL};
         }
-        ProductBlock block = {.rows = fill_rows(tables->sum_rows, &chosen, to->sums),
+        ProductBlock block = {.rows = fill_rows(tables->sum_rows, &chosen, sums),
                               .columns = box->channels,
                               .length = source.channels,
                               .runs = tables->runs,

@@ -148,7 +148,8 @@ static void finish_outputs(const WinogradTask *task, const Spectra *sums, int64_
         product->launch->kernels->winograd_outputs(&spectra, &output, doubtful);
         for (int tile = 0; tile < spectra.tiles; tile++) {
             if (doubtful[tile]) {
-                recompute_outputs(product, task->space, box, &to, tile, doubtful[tile]);
+                const TileOutputs again = {tile * TILE_SIDE, 1, doubtful[tile]};
+                recompute_outputs(product, task->space, box, &to, &again);
             }
         }
         run_epilogue(product, task->space, *box, 0, to.sums);

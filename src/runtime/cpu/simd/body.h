@@ -31,7 +31,7 @@
 #include "runtime/cpu/simd/quads.h"
 #include "runtime/cpu/simd/taps.h"
 #include "runtime/cpu/simd/values.h"
-#include "runtime/cpu/simd/winograd_outputs.h"
+#include "runtime/cpu/simd/winograd_lines.h"
 
 // clang-format off
 #define COMMON_KERNELS                                                                             \
@@ -63,6 +63,9 @@
     .depthwise_bytes_3x3 = depthwise_bytes_3x3,                                                    \
     .winograd_inputs = winograd_inputs,                                                            \
     .winograd_multiply = winograd_multiply,                                                        \
+    .winograd_line_inputs = winograd_line_inputs,                                                  \
+    .winograd_line_weights = winograd_line_weights,                                                \
+    .winograd_line_outputs = winograd_line_outputs,                                                \
     .winograd_outputs = winograd_outputs
 // clang-format on
 

@@ -56,6 +56,14 @@ INLINE const float *points_of(const Spectra *spectra, ptrdiff_t tile, int channe
            channel % CPU_PANEL;
 }
 
+INLINE void store_output(const OutputBox *output, ptrdiff_t at, Vector sum, int lanes) {
+    if (output->residual) {
+        sum += vector_load_first(output->residual + at, lanes);
+    }
+    sum = vector_clamp(sum, vector_of(output->low), vector_of(output->high));
+    vector_store_first(output->image.data + at, sum, lanes);
+}
+
 // Returns the least margin of each channel's outputs.
 INLINE Vector output_tile(const OutputBox *output, const float *points, ptrdiff_t offset, int width,
                           Vector scale, Vector bias, int lanes) {
@@ -72,12 +80,7 @@ INLINE Vector output_tile(const OutputBox *output, const float *points, ptrdiff_
             size += vector_abs(sums[y][x]);
             least = vector_at_most(least, vector_abs(sums[y][x]));
             ptrdiff_t at = offset + y * output->image.y_step + x * output->image.x_step;
-            Vector sum = vector_multiply_add(sums[y][x], scale, bias);
-            if (output->residual) {
-                sum += vector_load_first(output->residual + at, lanes);
-            }
-            sum = vector_clamp(sum, vector_of(output->low), vector_of(output->high));
-            vector_store_first(output->image.data + at, sum, lanes);
+            store_output(output, at, vector_multiply_add(sums[y][x], scale, bias), lanes);
         }
     }
     return margin_of(least, size, SUSPECT_SHARE);
