@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .cases import ROWS, add_ops, normal
+import numpy as np
+
+from .cases import ROWS, Constant, add_ops, below, normal, weights
 from .layers import per_channel
 
 add_ops(
@@ -14,4 +16,22 @@ add_ops(
     "com.microsoft.SkipSimplifiedLayerNormalization",
     ROWS,
     lambda n: [normal(1, n, 768), normal(1, n, 768), *per_channel(1, 768)],
+)
+add_ops(
+    "com.microsoft.RotaryEmbedding",
+    ROWS,
+    lambda n: [normal(1, n, 768), below(n, 1, n), weights(n, 32), weights(n, 32)],
+)
+add_ops(
+    "com.microsoft.GroupQueryAttention",
+    ROWS,
+    lambda n: [
+        *(normal(1, 1, 64 * heads) for heads in (12, 4, 4)),
+        *(normal(1, 4, n - 1, 64) for _ in "kv"),
+        np.array([n - 1], np.int32),
+        Constant(n, np.int32),
+    ],
+    num_heads=12,
+    kv_num_heads=4,
+    outputs=3,
 )

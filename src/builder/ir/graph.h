@@ -32,6 +32,7 @@ struct Tensor {
     int input_index;        // or -1
     int output_index;       // or -1
     const char **dim_names; // only of an input or output; NULL for an axis that has none
+    bool only_grows;        // an input that is a cache: all of it is in use, and runs append to it
 
     // A constant can be computed while building: it is a literal, or a map of constants. Such a map
     // is a recipe, which is evaluated only when its values are asked for.
@@ -170,6 +171,7 @@ struct Graph {
     LIST(Constraint) constraints;
     Table constraint_places;           // finds one in that list without a search
     thimble_precision precision;       // FP32 or FP16, once the model is imported
+    thimble_type half_type;            // FLOAT16 or BFLOAT16: what 16 bits mean in an FP16 build
     NameList fp32_patterns;            // of the nodes that an FP16 build leaves in FP32
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
     bool has_int8_weights;

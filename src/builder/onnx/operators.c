@@ -25,6 +25,7 @@
     X(QUANTIZATION_OPERATORS)                                                                      \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LOSS_OPERATORS)                                                                              \
+    X(ORT_DECODER_OPERATORS)                                                                       \
     X(ORT_NORMALIZATION_OPERATORS)                                                                 \
     X(ORT_QUANTIZED_OPERATORS)
 

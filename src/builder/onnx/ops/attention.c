@@ -1,18 +1,18 @@
 // Attention, and the other whole layers of language models.
+#include "builder/onnx/ops/attention.h"
+
 #include "builder/ir/attention.h"
-#include "builder/onnx/ops/shared.h"
 
 #include <math.h>
 
-// From (batch, tokens, heads * size) to (batch, heads, tokens, size).
-static Tensor *split_heads(const Call *call, Tensor *x, int64_t heads) {
+Tensor *split_heads(const Call *call, Tensor *x, int64_t heads) {
     const Expr *const *dims = x->shape.dims;
     const Expr *size = exact_quotient(call, dims[2], heads, "the hidden size");
     Shape shape = SHAPE(dims[0], dims[1], expr_integer(call->graph, heads), size);
     return view_transpose(view_reshape(x, &shape), (int[]){0, 2, 1, 3});
 }
 
-static Tensor *join_heads(Tensor *x) {
+Tensor *join_heads(Tensor *x) {
     const Expr *const *dims = x->shape.dims;
     Shape shape = SHAPE(dims[0], dims[2], expr_multiply(dims[1], dims[3]));
     return view_reshape(view_transpose(x, (int[]){0, 2, 1, 3}), &shape);
@@ -28,9 +28,7 @@ static void require_same(const Call *call, const Tensor *a, const Tensor *b, int
     graph_require_equal(call->graph, a->shape.dims[axis], b->shape.dims[axis], subject);
 }
 
-// How many heads of the queries share one of the keys and values.
-static int64_t heads_per_group(const Call *call, const Tensor *q, const Tensor *k,
-                               const Tensor *v) {
+int64_t heads_per_group(const Call *call, const Tensor *q, const Tensor *k, const Tensor *v) {
     require_same(call, q, k, 0, "the batch sizes of the queries and the keys");
     require_same(call, k, v, 0, "the batch sizes of the keys and the values");
     require_same(call, k, v, 1, "the numbers of heads of the keys and the values");
@@ -45,8 +43,7 @@ static int64_t heads_per_group(const Call *call, const Tensor *q, const Tensor *
     return query_heads / key_heads;
 }
 
-// left @ right, or left @ right transposed, where `group` heads of the left share one of the right.
-static Tensor *product_by_heads(Tensor *left, Tensor *right, int64_t group, bool transposes) {
+Tensor *product_by_heads(Tensor *left, Tensor *right, int64_t group, bool transposes) {
     Shape shape = left->shape;
     const Expr *depth = shape.dims[3];
     shape.dims[3] = right->shape.dims[transposes ? 2 : 3];
@@ -143,7 +140,7 @@ static Tensor *apply_masks(const Call *call, Tensor *scores) {
 }
 
 // The standard scales both operands by the root, which only an extreme scale is worth the time of.
-static Tensor *scaled_scores(const Call *call, Tensor *q, Tensor *k, int64_t group) {
+Tensor *scaled_scores(const Call *call, Tensor *q, Tensor *k, int64_t group) {
     double scale = real_attribute(call, "scale", 0);
     if (scale > 0 && (scale < 1.0 / LARGEST_MOVED_SCALE || scale > LARGEST_MOVED_SCALE)) {
         return product_by_heads(map_like(q, scaled(load_in_place(q), sqrt(scale))),
@@ -151,6 +148,15 @@ static Tensor *scaled_scores(const Call *call, Tensor *q, Tensor *k, int64_t gro
     }
     Tensor *product = product_by_heads(q, k, group, true);
     return map_like(product, expr_multiply(load_in_place(product), score_scale(call, q)));
+}
+
+Tensor *soft_capped(const Call *call, Tensor *scores) {
+    double cap = real_attribute(call, "softcap", 0);
+    if (cap <= 0) {
+        return scores;
+    }
+    const Expr *bent = expr_unary(OP_TANH, scaled(load_in_place(scores), 1 / cap));
+    return map_like(scores, scaled(bent, cap));
 }
 
 static void lower_attention(Call *call) {
@@ -164,12 +170,7 @@ static void lower_attention(Call *call) {
     int64_t group = heads_per_group(call, q, k, v);
 
     Tensor *scores = scaled_scores(call, q, k, group);
-    Tensor *capped = scores;
-    double cap = real_attribute(call, "softcap", 0);
-    if (cap > 0) {
-        capped = map_like(scores,
-                          scaled(expr_unary(OP_TANH, scaled(load_in_place(scores), 1 / cap)), cap));
-    }
+    Tensor *capped = soft_capped(call, scores);
     Tensor *masked = apply_masks(call, capped);
     Tensor *weights = softmax(masked, 1U << 3, masked == capped ? SOFTMAX_PLAIN : SOFTMAX_MASKED);
     Tensor *y = product_by_heads(weights, v, group, false);
@@ -187,54 +188,73 @@ static void lower_attention(Call *call) {
 
 // ---- RotaryEmbedding ----
 
-static const Expr *load_rotation(const Call *call, int index, const Shape *shape, const Expr *pair,
-                                 const Expr *pair_count, const Expr *is_rotated) {
-    Point point = point_in(shape);
-    Tensor *positions = shaped_input(call, 3, &SHAPE(shape->dims[0], shape->dims[2]));
-    if (!positions) {
-        Tensor *table =
-            shaped_input(call, index, &SHAPE(shape->dims[0], shape->dims[2], pair_count));
-        return expr_load_if(table, EXPRS(point.at[0], point.at[2], pair), is_rotated);
+static const Expr *load_rotation(const Rotation *rotation, Tensor *table, const Point *point,
+                                 const Expr *pair, const Expr *is_rotated) {
+    if (!rotation->position) {
+        return expr_load_if(table, EXPRS(point->at[0], point->at[2], pair), is_rotated);
     }
-    const Expr *length = ranked_input(call, index, 2, 2)->shape.dims[0];
-    Tensor *table = shaped_input(call, index, &SHAPE(length, pair_count));
-    const Expr *position = LOAD(positions, point.at[0], point.at[2]);
-    return expr_load_if(table, EXPRS(position, pair),
-                        expr_and(is_rotated, expr_in_range(position, length)));
+    const Expr *exists = expr_in_range(rotation->position, table->shape.dims[0]);
+    return expr_load_if(table, EXPRS(rotation->position, pair), expr_and(is_rotated, exists));
 }
 
-static void lower_rotary_embedding(Call *call) {
-    Tensor *x = input_by_heads(call, 0, "num_heads");
+Tensor *rotate_heads(Tensor *x, const Rotation *rotation) {
+    const Expr *pair_count = rotation->pair_count;
+    const Expr *width = expr_times(pair_count, 2);
+    graph_require_at_most(x->graph, width, x->shape.dims[3], "the rotated size");
+
+    // Remainders, unlike choices, let a back end prove that neighbours stay neighbours.
+    Point partner = point_in(&x->shape);
+    const Expr *place = partner.at[3];
+    const Expr *is_second = NULL;
+    const Expr *pair = NULL;
+    if (rotation->is_interleaved) {
+        is_second = remainder_by(place, 2);
+        pair = quotient_by(place, 2);
+        partner.at[3] = expr_subtract(expr_plus(place, 1), expr_times(is_second, 2));
+    } else {
+        is_second = expr_less_equal(pair_count, place);
+        pair = expr_modulo(place, pair_count);
+        partner.at[3] = expr_modulo(expr_add(place, pair_count), width);
+    }
+
+    const Expr *is_rotated = expr_less(place, width);
+    const Expr *own = load_in_place(x);
+    const Expr *cosine = load_rotation(rotation, rotation->cosines, &partner, pair, is_rotated);
+    const Expr *sine = load_rotation(rotation, rotation->sines, &partner, pair, is_rotated);
+    const Expr *along = expr_multiply(own, cosine);
+    const Expr *across = expr_multiply(expr_load_if(x, partner.at, is_rotated), sine);
+    const Expr *rotated =
+        expr_select(is_second, expr_add(along, across), expr_subtract(along, across));
+    return map_like(x, expr_select(is_rotated, rotated, own));
+}
+
+const Expr *rotated_pairs(const Call *call, const Tensor *x) {
     const Expr *width =
         expr_integer(call->graph, integer_attribute(call, "rotary_embedding_dim", 0));
     width = expr_is(width, 0) ? x->shape.dims[3] : checked_dim(call, width);
     graph_require_at_most(call->graph, width, x->shape.dims[3], "rotary_embedding_dim");
-    const Expr *pair_count = exact_quotient(call, width, 2, "the rotated size");
+    return exact_quotient(call, width, 2, "the rotated size");
+}
 
-    Point partner = point_in(&x->shape);
-    const Expr *position = partner.at[3];
-    bool is_interleaved = flag_attribute(call, "interleaved", false);
-    const Expr *is_second =
-        is_interleaved ? remainder_by(position, 2) : expr_less_equal(pair_count, position);
-    const Expr *pair =
-        is_interleaved ? quotient_by(position, 2) : expr_modulo(position, pair_count);
-    const Expr *gap = is_interleaved ? number_like(position, 1) : pair_count;
-    partner.at[3] = expr_select(is_second, expr_subtract(position, gap), expr_add(position, gap));
-
-    const Expr *is_rotated = expr_less(position, width);
-    const Expr *own = load_in_place(x);
-    const Expr *along =
-        expr_multiply(own, load_rotation(call, 1, &x->shape, pair, pair_count, is_rotated));
-    const Expr *across =
-        expr_multiply(expr_load_if(x, partner.at, is_rotated),
-                      load_rotation(call, 2, &x->shape, pair, pair_count, is_rotated));
-    const Expr *rotated =
-        expr_select(is_second, expr_add(along, across), expr_subtract(along, across));
-    Tensor *y = map_like(x, expr_select(is_rotated, rotated, own));
+static void lower_rotary_embedding(Call *call) {
+    Tensor *x = input_by_heads(call, 0, "num_heads");
+    const Expr *const *dims = x->shape.dims;
+    Rotation rotation = {.pair_count = rotated_pairs(call, x),
+                         .is_interleaved = flag_attribute(call, "interleaved", false)};
+    Shape table = SHAPE(dims[0], dims[2], rotation.pair_count);
+    Tensor *positions = shaped_input(call, 3, &SHAPE(dims[0], dims[2]));
+    if (positions) {
+        Point point = point_in(&x->shape);
+        rotation.position = LOAD(positions, point.at[0], point.at[2]);
+        table = SHAPE(ranked_input(call, 1, 2, 2)->shape.dims[0], rotation.pair_count);
+    }
+    rotation.cosines = shaped_input(call, 1, &table);
+    rotation.sines = shaped_input(call, 2, &table);
+    Tensor *y = rotate_heads(x, &rotation);
     set_output(call, 0, call->inputs[0]->shape.rank == 3 ? join_heads(y) : y);
-    if (call_input(call, 3)) {
-        graph_check_indices(call->inputs[3], expr_integer(call->graph, 0),
-                            call->inputs[1]->shape.dims[0], call->outputs[0]);
+    if (positions) {
+        graph_check_indices(positions, expr_integer(call->graph, 0), table.dims[0],
+                            call->outputs[0]);
     }
 }
 
