@@ -396,7 +396,6 @@ INVALID_NODES = [
     ("Resize", {}, {}, "scales or sizes"),
     ("Resize", {"roi": None, "scales": [1.0, 1.0, 0.0, 1.0]}, {}, "scale"),
     ("InstanceNormalization", {"scale": [1.0], "bias": [1.0]}, {}, "input 1"),
-    ("Dropout", {"ratio": 0.5, "training": True}, {}, "evaluation mode"),
 ]
 
 

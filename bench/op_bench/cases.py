@@ -23,6 +23,8 @@ class Case:
     inputs: Arrays
     constants: Mapping[str, Any] = field(default_factory=dict)
     opset: int = 20
+    is_random: bool = False
+    """Then only the spread of its results can be compared."""
 
     def model(self, shapes: Mapping[str, Sequence[int | str]] | None = None) -> onnx.ModelProto:
         """Its outputs are those of the last node."""

@@ -59,7 +59,7 @@ def _measure(trial: Trial, case: Case, shapes: str, path: Path) -> Record:
     engine.bind_outputs([buffer.ctypes.data for buffer in buffers])
     engine.run()
     session = open_session(model)
-    error = difference(engine.results(buffers), expected_outputs(case, session))
+    error = difference(case, engine.results(buffers), expected_outputs(case, session))
     peer = {"peer_ms": _bind_session(session, case)} if session else {}
     return {**_race({"ms": engine.run, **peer}), "error": error}
 

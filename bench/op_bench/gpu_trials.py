@@ -95,7 +95,7 @@ def _time_engine(
     engine.bind_outputs([buffer.data_ptr() for buffer in buffers])
     torch.cuda.synchronize()
     engine.run()
-    error = difference(engine.results([buffer.cpu().numpy() for buffer in buffers]), expected)
+    error = difference(case, engine.results([buffer.cpu().numpy() for buffer in buffers]), expected)
     run = functools.partial(engine.run, torch.cuda.current_stream().cuda_stream)
     try:
         return {"ms": _device_ms(run, can_capture=True), "error": error}

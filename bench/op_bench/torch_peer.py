@@ -101,7 +101,8 @@ _FUNCTIONS: dict[str, Function] = {
         "Greater Less MatMul Det Reshape Tile And:logical_and Or:logical_or Xor:logical_xor "
         "Not:logical_not BitwiseAnd:bitwise_and BitwiseOr:bitwise_or BitwiseXor:bitwise_xor "
         "BitwiseNot:bitwise_not Equal:eq GreaterOrEqual:ge LessOrEqual:le Max:maximum Min:minimum "
-        "Sum:add Clip:clamp Trilu:triu Identity:clone Dropout:clone",
+        "Sum:add Clip:clamp Trilu:triu Identity:clone Bernoulli RandomNormalLike:randn_like "
+        "RandomUniformLike:rand_like",
         torch,
     ),
     **_plain(
@@ -111,6 +112,10 @@ _FUNCTIONS: dict[str, Function] = {
         F,
     ),
     "Div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
+    "Dropout": lambda x, ratio=0, training=False: F.dropout(x, ratio, training),
+    "RandomNormal": lambda shape: torch.randn(shape),
+    "RandomUniform": lambda shape: torch.rand(shape),
+    "Multinomial": lambda x, sample_size: x.softmax(1).multinomial(sample_size, True).int(),
     "Mod": lambda a, b, fmod=0: a.fmod(b) if fmod else a % b,
     "Mean": lambda a, b: a.lerp(b, 0.5),
     "BitShift": lambda x, by, direction: x >> by,

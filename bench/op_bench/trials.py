@@ -59,13 +59,18 @@ def expected_outputs(case: Case, session: onnxruntime.InferenceSession | None) -
     return session.run(None, case.inputs)
 
 
-def difference(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> str | None:
+def difference(
+    case: Case, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
+) -> str | None:
     for y, reference in zip(outputs, expected, strict=True):
         if y.shape != reference.shape or y.dtype != reference.dtype:
             return f"{y.dtype}{list(y.shape)}, not {reference.dtype}{list(reference.shape)}"
         if np.array_equal(y, reference):
             continue
-        if y.dtype.kind == "f":
+        if case.is_random:
+            error = abs(y.mean() - reference.mean()) + abs(y.std() - reference.std())
+            allowed = 10 * reference.std() / math.sqrt(y.size)
+        elif y.dtype.kind == "f":
             error, allowed = np.abs(y - reference).max(), TOLERANCE * np.abs(reference).max()
         else:  # a quantised value may round the other way
             error = np.abs(y.astype(np.int64) - reference).max()

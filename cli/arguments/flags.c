@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "base/values.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +146,16 @@ static thimble_status parse_threads(Options *options, char *value, thimble_error
     return set_count(&options->threads, value, MAX_THREADS, error);
 }
 
+static thimble_status parse_seed(Options *options, char *value, thimble_error *error) {
+    errno = 0;
+    options->seed = strtoull(value, NULL, 10);
+    options->has_seed = true;
+    if (errno != 0 || !value[0] || value[strspn(value, "0123456789")]) {
+        return WRONG(error, "give a whole number from 0 to %" PRIu64, UINT64_MAX);
+    }
+    return THIMBLE_OK;
+}
+
 static thimble_status parse_top(Options *options, char *value, thimble_error *error) {
     return set_count(&options->top, value, MAX_TOP, error);
 }
@@ -253,6 +265,8 @@ const Flag FLAGS[] = {
      "write an output as a PNG; repeatable", parse_output_picture},
     {"--top", "N", GROUP_COMMAND, COMMAND_RUN, "print the N largest values of each output",
      parse_top},
+    {"--seed", "N", GROUP_COMMAND, COMMAND_RUN, "make the model's random numbers repeatable",
+     parse_seed},
     {"--shape", "NAME=DIMS", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,
      "fix an input's dynamic axes, as in x=1x3x256x256; repeatable", parse_shape, "shapes"},
     {"--threads", "N", GROUP_COMMAND, BUILDING | COMMAND_INSPECT,

@@ -65,6 +65,8 @@ typedef struct Options {
     const char *html_path;
     int top;
     int threads;
+    bool has_seed;
+    uint64_t seed;
     bool layers;
     double duration_seconds;
     double tolerance; // 0 for the default

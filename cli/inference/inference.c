@@ -151,6 +151,15 @@ static bool zero_made_up_integers(Inference *inference) {
     return has_any;
 }
 
+// The reference that `verify` compares with draws as the seed 0 does.
+static thimble_status run_from_seed(const Inference *inference, thimble_error *error) {
+    const Options *options = inference->options;
+    if (options->has_seed || options->command != COMMAND_RUN) {
+        TRY(thimble_context_set_seed(inference->context, options->seed, error));
+    }
+    return thimble_context_run(inference->context, NULL, error);
+}
+
 static thimble_status run(Inference *inference, thimble_error *error) {
     for (int i = 0; i < inference->input_count; i++) {
         thimble_tensor input = host_tensor_view(&inference->inputs[i]);
@@ -158,9 +167,9 @@ static thimble_status run(Inference *inference, thimble_error *error) {
             TRY(thimble_context_set_input(inference->context, i, &input, error));
         }
     }
-    thimble_status status = thimble_context_run(inference->context, NULL, error);
+    thimble_status status = run_from_seed(inference, error);
     if (status == THIMBLE_ERROR_INDEX && zero_made_up_integers(inference)) {
-        return thimble_context_run(inference->context, NULL, error);
+        return run_from_seed(inference, error);
     }
     return status;
 }

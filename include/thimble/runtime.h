@@ -431,6 +431,11 @@ THIMBLE_API thimble_status thimble_context_reserve(thimble_context *context,
 // Ends a reservation, and frees the activations and the context's own inputs and outputs.
 THIMBLE_API void thimble_context_trim(thimble_context *context);
 
+// Restarts the model's random operators, so that the runs that follow are repeatable. Without this,
+// each context draws other numbers. It first waits, and can fail, as thimble_context_wait does.
+THIMBLE_API thimble_status thimble_context_set_seed(thimble_context *context, uint64_t seed,
+                                                    thimble_error *error);
+
 // Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.
 // With the caller's stream and every buffer on the device, the call only queues the work.
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.

@@ -81,6 +81,13 @@ class Context:
         with runner.turn:
             runner.wait()
 
+    def set_seed(self, seed: int) -> None:
+        """Restarts the model's random operators, so that the runs that follow are repeatable."""
+        runner = self._open()
+        with runner.turn:
+            runner.wait()
+            runner.context.set_seed(to_int(seed, "the seed", bits=64))
+
     def reserve(self, shapes: Shapes | None = None, *, location: Location = "host") -> None:
         """Holds room for these shapes and all smaller ones; by default, for all that are allowed.
 

@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import weakref
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, Callable, Sequence, Union
 
@@ -72,6 +72,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_reserve": (STATUS, HANDLE, USAGE, ERROR),
     "thimble_context_trim": (None, HANDLE),
     "thimble_context_run_polling": (STATUS, HANDLE, c_void_p, POLL, ERROR),
+    "thimble_context_set_seed": (STATUS, HANDLE, c_uint64, ERROR),
     "thimble_context_wait": (STATUS, HANDLE, ERROR),
     "thimble_context_has_failed": (c_bool, HANDLE),
     "thimble_context_cancel": (None, HANDLE),
@@ -230,9 +231,9 @@ def from_path(path: FilePath) -> bytes:
     return encoded
 
 
-def to_int(value: int, subject: str) -> int:
+def to_int(value: int, subject: str, bits: int = 31) -> int:
     """A count or an index, which ctypes would otherwise wrap around without a word."""
-    if not hasattr(value, "__index__") or not 0 <= value < 2**31:
+    if not hasattr(value, "__index__") or not 0 <= value < 2**bits:
         raise ArgumentError(f"{subject} must be a whole number from 0 up, but is {value!r}")
     return int(value)
 

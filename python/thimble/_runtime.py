@@ -182,6 +182,9 @@ class RawContext:
     def wait(self) -> None:
         call(runtime().thimble_context_wait, self._handle)
 
+    def set_seed(self, seed: int) -> None:
+        call(runtime().thimble_context_set_seed, self._handle, seed)
+
     def has_failed(self) -> bool:
         return runtime().thimble_context_has_failed(self._handle)
 

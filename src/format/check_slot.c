@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 thimble_status check_verdict(const PlanCheck *check, int64_t slot, thimble_error *error) {
-    if (slot == 0 || check->kind == CHECK_SIZE) {
+    if (slot == 0 || !check_can_fail(check->kind)) {
         return THIMBLE_OK;
     }
     if (check->kind == CHECK_INDEX) {

@@ -5,6 +5,14 @@
 #include "base/status.h"
 #include "format/plan.h"
 
+static inline bool is_generator(CheckKind kind) {
+    return kind == CHECK_GENERATOR || kind == CHECK_SEEDED_GENERATOR;
+}
+
+static inline bool check_can_fail(CheckKind kind) {
+    return kind != CHECK_SIZE && !is_generator(kind);
+}
+
 // For an index that is out of range.
 static inline int64_t slot_of_index(int64_t index) {
     return index < 0 || index == INT64_MAX ? index : index + 1;

@@ -48,6 +48,9 @@ typedef enum CheckKind {
     CHECK_OVERFLOW, // its slot gets 1 if a finite value becomes infinite as a float16
     CHECK_SHAPE,    // its slot gets 1 if a size that stays on a GPU breaks a constraint
     CHECK_SIZE,     // it never fails: its slot gets such a size, plus 1
+    // Nor do these: the slot is the state of a random node, which its steps advance.
+    CHECK_GENERATOR,        // it starts at the context's seed
+    CHECK_SEEDED_GENERATOR, // it starts at 0, since the node has a seed of its own
     CHECK_KIND_COUNT
 } CheckKind;
 

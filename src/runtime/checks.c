@@ -5,7 +5,7 @@
 
 static bool has_failed(const thimble_context *context, uint32_t check) {
     CheckKind kind = context->engine->plan.checks[check].kind;
-    return context->check_slots[check] != 0 && kind != CHECK_SIZE &&
+    return context->check_slots[check] != 0 && check_can_fail(kind) &&
            !(kind == CHECK_OVERFLOW && context->ignores_overflow);
 }
 
@@ -34,7 +34,7 @@ thimble_status checks_report(thimble_context *context, thimble_error *error) {
         if (status == THIMBLE_OK && has_failed(context, check)) {
             status = describe(context, check, error);
         }
-        if (plan->checks[check].kind != CHECK_SIZE) {
+        if (check_can_fail(plan->checks[check].kind)) {
             context->check_slots[check] = 0;
         }
     }

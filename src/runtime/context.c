@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "runtime/memory/budget.h"
+#include "runtime/seed.h"
 
 enum {
     CACHE_LINE_BYTES = 64
@@ -168,6 +169,7 @@ thimble_status thimble_context_create(const thimble_engine *engine,
         stop_context(context);
         return status;
     }
+    seed_unpredictably(context);
     join_engine_and_arena(context);
     engine_log_step(engine, "created a context", before);
     *created = context;

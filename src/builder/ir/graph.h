@@ -135,6 +135,7 @@ struct Node {
     Window windows[MAX_AXES]; // never on a reduced axis, nor on the channels of a grouped conv
     const Repeat *repeat;
     const Expr *sets_symbol; // its output is one integer, which the host reads back into this
+    Tensor *generator;       // its output is a key that it draws from this slot; see random.h
     int64_t typical_round;   // one in which its window is full
     bool saves_scratch;      // even where more would be faster
     int band_thrift;         // of a group; see plan/group_bands.h

@@ -9,6 +9,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/product_evaluator.h"
+#include "builder/ir/random.h"
 #include "builder/ir/views.h"
 
 #include <math.h>
@@ -352,6 +353,15 @@ static void run_product(Memory *memory, const Node *product) {
     forget(memory, sums);
 }
 
+// As in a context whose seed is 0.
+static void run_draw(Memory *memory, const Node *node) {
+    if (!find_held(memory, node->generator)) {
+        memset(hold(memory, node->generator, THIMBLE_INT64), 0, sizeof(int64_t));
+    }
+    const Node draw = node_as_draw(node);
+    run_node(memory, &draw);
+}
+
 static void run_step(Memory *memory, const Node *node) {
     if (node->group) {
         const NodeList *members = &node->group->members;
@@ -363,6 +373,8 @@ static void run_step(Memory *memory, const Node *node) {
         }
     } else if (node->opaque) {
         run_algorithm(memory, node);
+    } else if (node->generator) {
+        run_draw(memory, node);
     } else if (has_plain_sums(node)) {
         run_product(memory, node);
     } else {

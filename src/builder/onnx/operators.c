@@ -23,6 +23,7 @@
     X(SELECTION_OPERATORS)                                                                         \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
+    X(RANDOM_OPERATORS)                                                                            \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LOSS_OPERATORS)                                                                              \
     X(ORT_DECODER_OPERATORS)                                                                       \

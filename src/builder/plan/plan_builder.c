@@ -3,6 +3,7 @@
 #include "builder/ir/checks.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/ir/random.h"
 #include "builder/plan/effort.h"
 #include "builder/plan/group_bands.h"
 #include "builder/plan/in_place.h"
@@ -242,6 +243,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
         fetch_rows(plan, node);
     } else if (node->sets_symbol) {
         lower_size(plan, target, node);
+    } else if (node->generator) {
+        const Node draw = node_as_draw(node);
+        target->lower(target, plan, &draw);
     } else if (node->group && !target_fuses(target, node)) {
         lower_members(plan, target, node);
     } else {

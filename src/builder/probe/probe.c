@@ -45,6 +45,7 @@ thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineR
     const thimble_context_options context_options = {.ignores_overflow = true};
     work_check(work, thimble_context_create(engine, &context_options, &context, error));
     work_defer(work, destroy_context, context);
+    work_check(work, thimble_context_set_seed(context, 0, error)); // the interpreter's
     return context;
 }
 

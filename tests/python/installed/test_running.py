@@ -34,6 +34,23 @@ def test_outputs_come_by_name_and_outlast_the_next_run(engine):
     check_layer(outputs, first)
 
 
+def test_a_seed_makes_a_sequence_of_runs_repeatable():
+    engine = load_here(parse("(float[9] x) => (float[9] y) { y = RandomNormalLike(x) }"))
+
+    def two_runs(context, seed=None):
+        if seed is not None:
+            context.set_seed(seed)
+        return [context.run(randn(9))["y"].tobytes() for _ in range(2)]
+
+    runs = two_runs(engine.context, 2**64 - 1)
+    assert two_runs(engine.create_context(), 2**64 - 1) == runs
+    runs += two_runs(engine.context, 0) + two_runs(engine.context, 1)
+    runs += two_runs(engine.create_context()) + two_runs(engine.create_context())
+    assert len(set(runs)) == len(runs)
+    with pytest.raises(thimble.ArgumentError, match="seed"):
+        engine.context.set_seed(-1)
+
+
 def test_any_layout_of_an_input_works(engine):
     x = randn(5, 8)
     misaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(np.float32).reshape(x.shape)

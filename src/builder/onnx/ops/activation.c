@@ -172,25 +172,10 @@ static void lower_clip(Call *call) {
     set_elements(call, flip_for_order(x, type));
 }
 
-static void lower_dropout(Call *call) {
-    Tensor *x = call->inputs[0];
-    bool is_training = call_input(call, 2) && known_integer(call, 2);
-    if (is_training && (!call_input(call, 1) || known_real(call, 1) != 0)) {
-        call_refuse(call, "training mode is not supported; export the model in evaluation mode");
-    }
-    set_output(call, 0, x);
-    if (wants_output(call, 1)) {
-        thimble_type mask_type = call->opset >= 10 ? THIMBLE_BOOL : x->type;
-        set_output(call, 1, map_filled(call->graph, mask_type, &x->shape, 1));
-    }
-}
-
 static const Operator ROWS[] = {
     {"Celu", 12, lower_celu, "float", "alpha"},
     {"Clip", 6, lower_clip_by_attributes, "float", "max min"},
     {"Clip", 11, lower_clip, "Number Number? Number?"},
-    {"Dropout", 7, lower_dropout, "float", "ratio"},
-    {"Dropout", 12, lower_dropout, "float float? bool?", "seed", .limits = "Not in training mode."},
     {"Elu", 6, lower_elu, "float", "alpha"},
     {"GeGLU", 29, lower_geglu, "Float Float", "approximate"},
     {"Gelu", 20, lower_gelu, "float", "approximate"},

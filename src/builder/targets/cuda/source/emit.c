@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/ir/bytes.h"
+#include "builder/ir/checks.h"
 #include "builder/targets/cuda/source/overflow.h"
 #include "builder/targets/cuda/source/spelling.h"
 
@@ -340,7 +341,7 @@ static void check_chosen_halves(Scope *scope, const StoreList *stores) {
 }
 
 static const char *writer_of(const Tensor *tensor, int width) {
-    if (tensor->check) {
+    if (tensor->check && !is_generator(tensor->check->report.kind)) {
         return "report_to";
     }
     return type_is_byte(tensor->stored_type) && width > 1 ? "write_bytes_at" : "write_at";
