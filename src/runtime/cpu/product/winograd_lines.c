@@ -126,9 +126,24 @@ static void fill_rows(ptrdiff_t *table, const LineSpectra *spectra, int rows) {
     }
 }
 
+// The products work in the cache, and leave the memory idle for one share after another of this.
+// GCC would drop a call of it, as having no effect.
+static inline __attribute__((always_inline)) void
+prefetch_share(const Destination *to, int width, int outputs, int share, int shares) {
+    for (int x = width * share / shares; x < width * (share + 1) / shares; x++) {
+        for (int column = 0; column < outputs; column += CPU_PANEL) {
+            __builtin_prefetch(to->sums.data + x * to->sums.x_step + column, 1, 2);
+            if (to->residual) {
+                __builtin_prefetch(to->residual + x * to->sums.x_step + column, 0, 2);
+            }
+        }
+    }
+}
+
 static void multiply(const LineTask *task, const LineSpectra *sums, int64_t input, int inputs,
-                     int64_t output, int outputs) {
+                     const Box *box, const Destination *to) {
     const Lines *plan = task->plan;
+    const Product *product = plan->product;
     const LineSpectra left = chunk_of(task, input);
     Tables *tables = task->space->tables;
     fill_rows(tables->left_rows, &left, sums->tiles);
@@ -137,7 +152,7 @@ static void multiply(const LineTask *task, const LineSpectra *sums, int64_t inpu
         tables->runs[run] = (Run){run * plan->dilation * left.tile_step, run * inputs * CPU_PANEL};
     }
     ProductBlock block = {.rows = sums->tiles,
-                          .columns = (int)round_up(outputs, CPU_PANEL),
+                          .columns = (int)round_up(box->channels, CPU_PANEL),
                           .length = inputs,
                           .runs = tables->runs,
                           .runs_end = tables->runs + plan->runs,
@@ -146,7 +161,7 @@ static void multiply(const LineTask *task, const LineSpectra *sums, int64_t inpu
                           .panel_step = (ptrdiff_t)plan->runs * inputs * CPU_PANEL,
                           .sum_rows = tables->sum_rows,
                           .continues = input > 0};
-    transform_weights(task, input, inputs, output, block.columns);
+    transform_weights(task, input, inputs, box->corner[product->position_count], block.columns);
     for (int point = 0; point < plan->points; point++) {
         if (point + 1 == LINE_MOST_POINTS) {
             block.runs = block.runs_end - 1; // infinity stands for a fifth tap
@@ -154,51 +169,52 @@ static void multiply(const LineTask *task, const LineSpectra *sums, int64_t inpu
         block.left = left.data + point * left.point_step;
         block.right = task->weights + point * weight_point_step(plan);
         block.sums = sums->data + point * sums->point_step;
-        plan->product->launch->kernels->multiply_panels(&block);
+        if (input + inputs == product->inputs) {
+            prefetch_share(to, box->width, box->channels, point, plan->points);
+        }
+        product->launch->kernels->multiply_panels(&block);
     }
 }
 
-static void finish_outputs(const LineTask *task, const LineSpectra *sums, int64_t output,
-                           int outputs) {
+static void finish_outputs(const LineTask *task, const LineSpectra *sums, const Box *box,
+                           const Destination *to) {
     const Product *product = task->plan->product;
-    Box box = task->box;
-    box.corner[product->position_count] = output;
-    box.channels = outputs;
-    Destination to = locate_destination(product, task->space, &box, 0);
-    OutputBox stored = output_box(product, &box, &to);
+    OutputBox stored = output_box(product, box, to);
     TileMask doubtful[MOST_TILES];
     product->launch->kernels->winograd_line_outputs(sums, &stored, doubtful);
     for (int tile = 0; tile < sums->tiles; tile++) {
         if (doubtful[tile]) {
             const TileOutputs again = {line_tile_start(tile, sums->dilation), sums->dilation,
                                        doubtful[tile]};
-            recompute_outputs(product, task->space, &box, &to, &again);
+            recompute_outputs(product, task->space, box, to, &again);
         }
     }
-    run_epilogue(product, task->space, box, 0, to.sums);
+    run_epilogue(product, task->space, *box, 0, to->sums);
 }
 
 static void run_task(LineTask *task) {
     const Lines *plan = task->plan;
     const Product *product = plan->product;
-    int64_t first_output = task->box.corner[product->position_count];
     for (int64_t held = 0; held < product->inputs; held += plan->held_inputs) {
         int64_t end = smaller(held + plan->held_inputs, product->inputs);
         for (int64_t input = held; input < end; input += plan->chunk_inputs) {
             transform_inputs(task, input, (int)smaller(plan->chunk_inputs, end - input));
         }
         for (int column = 0; column < task->box.channels; column += BLOCK_OUTPUTS) {
-            int outputs = (int)smaller(BLOCK_OUTPUTS, task->box.channels - column);
+            Box box = task->box;
+            box.corner[product->position_count] += column;
+            box.channels = (int)smaller(BLOCK_OUTPUTS, task->box.channels - column);
+            const Destination to = locate_destination(product, task->space, &box, 0);
             LineSpectra sums = task->sums;
             if (plan->held_inputs < product->inputs) {
                 sums.data += (ptrdiff_t)column / BLOCK_OUTPUTS * plan->points * sums.point_step;
             }
             for (int64_t input = held; input < end; input += plan->chunk_inputs) {
-                multiply(task, &sums, input, (int)smaller(plan->chunk_inputs, end - input),
-                         first_output + column, outputs);
+                multiply(task, &sums, input, (int)smaller(plan->chunk_inputs, end - input), &box,
+                         &to);
             }
             if (end == product->inputs) {
-                finish_outputs(task, &sums, first_output + column, outputs);
+                finish_outputs(task, &sums, &box, &to);
             }
         }
     }

@@ -171,13 +171,15 @@ static void winograd_line_weights(const LineWeights *panel) {
 // ---- Outputs ----
 
 // Returns the tile's size, on the scale of winograd_outputs.h.
-INLINE Vector line_output_tile(const float *points, ptrdiff_t point_step, int count, bool is_long,
+INLINE Vector line_output_tile(const LineSpectra *from, int tile, int channel, bool is_long,
                                Vector *outputs) {
+    const float *points = from->data + tile * from->tile_step + channel;
     Vector sums[LINE_MOST_POINTS];
     int last = is_long ? LINE_MOST_POINTS - 1 : FEW_POINTS - 1;
     UNROLLED
     for (int i = 0; i <= last; i++) {
-        sums[i] = i < last || count > last ? vector_load(points + i * point_step) : vector_of(0);
+        sums[i] = i < last || from->points > last ? vector_load(points + i * from->point_step)
+                                                  : vector_of(0);
     }
     if (is_long) {
         return scaled(4, transform_long_sums(sums, outputs));
@@ -191,44 +193,72 @@ INLINE Vector line_output_tile(const float *points, ptrdiff_t point_step, int co
     return scaled(2, size);
 }
 
-INLINE TileMask line_outputs(const LineSpectra *from, int tile, const OutputBox *output,
-                             bool is_long) {
-    int start = line_tile_start(tile, from->dilation);
+// Returns the least margin of each channel's outputs.
+INLINE Vector store_line_tile(const LineSpectra *from, int tile, int start, const OutputBox *output,
+                              int channel, int lanes, bool is_long) {
+    Vector scale = output->scale ? vector_load_first(output->scale + channel, lanes) : vector_of(1);
+    Vector bias = output->bias ? vector_load_first(output->bias + channel, lanes) : vector_of(0);
+    Vector sums[WINOGRAD_TILE_SIDE];
+    Vector size = line_output_tile(from, tile, channel, is_long, sums);
+    Vector least = vector_of(INFINITY);
+    UNROLLED
+    for (int i = 0; i < WINOGRAD_TILE_SIDE; i++) {
+        int x = start + i * from->dilation;
+        if (x < output->width) {
+            least = vector_at_most(least, vector_abs(sums[i]));
+            store_output(output, x * output->image.x_step + channel,
+                         vector_multiply_add(sums[i], scale, bias), lanes);
+        }
+    }
+    return margin_of(least, size, LEAST_SHARE_OF_ALL);
+}
+
+// The closer look, for a tile whose least margins are not enough.
+OUTLINE TileMask find_doubtful_in_line(const LineSpectra *from, int tile, const OutputBox *box) {
     Vector margins[WINOGRAD_TILE_SIDE] = {0};
-    for (int channel = 0; channel < output->channels; channel += LANES) {
-        int lanes = lanes_of(output->channels - channel);
-        Vector scale =
-            output->scale ? vector_load_first(output->scale + channel, lanes) : vector_of(1);
-        Vector bias =
-            output->bias ? vector_load_first(output->bias + channel, lanes) : vector_of(0);
+    for (int channel = 0; channel < box->channels; channel += LANES) {
         Vector sums[WINOGRAD_TILE_SIDE];
-        Vector size = line_output_tile(from->data + tile * from->tile_step + channel,
-                                       from->point_step, from->points, is_long, sums);
-        UNROLLED
+        Vector size = from->points > FEW_POINTS
+                          ? line_output_tile(from, tile, channel, true, sums)
+                          : line_output_tile(from, tile, channel, false, sums);
         for (int i = 0; i < WINOGRAD_TILE_SIDE; i++) {
-            int x = start + i * from->dilation;
-            if (x < output->width) {
-                margins[i] += margin_of(vector_abs(sums[i]), size, LEAST_SHARE_OF_ALL);
-                store_output(output, x * output->image.x_step + channel,
-                             vector_multiply_add(sums[i], scale, bias), lanes);
-            }
+            margins[i] += margin_of(vector_abs(sums[i]), size, LEAST_SHARE_OF_ALL);
         }
     }
     TileMask doubtful = 0;
-    UNROLLED
     for (int i = 0; i < WINOGRAD_TILE_SIDE; i++) {
-        doubtful |= vector_sum(margins[i]) >= 0 ? 0 : 1U << i;
+        bool exists = line_tile_start(tile, from->dilation) + i * from->dilation < box->width;
+        doubtful |= exists && !(vector_sum(margins[i]) >= 0) ? 1U << i : 0;
     }
     return doubtful;
 }
 
-static void winograd_line_outputs(const LineSpectra *spectra, const OutputBox *shared_output,
-                                  TileMask *doubtful) {
+INLINE void line_outputs(const LineSpectra *spectra, const OutputBox *shared_output, bool is_long,
+                         TileMask *doubtful) {
     const LineSpectra from = *spectra;
     const OutputBox output = *shared_output;
     for (int tile = 0; tile < from.tiles; tile++) {
-        doubtful[tile] = from.points > FEW_POINTS ? line_outputs(&from, tile, &output, true)
-                                                  : line_outputs(&from, tile, &output, false);
+        int start = line_tile_start(tile, from.dilation);
+        Vector margin = vector_of(0);
+        int channel = 0;
+        for (; channel + LANES <= output.channels; channel += LANES) {
+            margin += store_line_tile(&from, tile, start, &output, channel, LANES, is_long);
+        }
+        if (channel < output.channels) {
+            margin += store_line_tile(&from, tile, start, &output, channel,
+                                      (output.channels - channel) % LANES, is_long);
+        }
+        doubtful[tile] =
+            vector_sum(margin) >= 0 ? 0 : find_doubtful_in_line(spectra, tile, shared_output);
+    }
+}
+
+static void winograd_line_outputs(const LineSpectra *spectra, const OutputBox *output,
+                                  TileMask *doubtful) {
+    if (spectra->points > FEW_POINTS) {
+        line_outputs(spectra, output, true, doubtful);
+    } else {
+        line_outputs(spectra, output, false, doubtful);
     }
 }
 
