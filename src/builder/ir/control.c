@@ -1,5 +1,6 @@
 #include "builder/ir/control.h"
 
+#include "builder/ir/branches.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/views.h"
 
@@ -41,13 +42,19 @@ static Node *add_frozen_map(Graph *graph, thimble_type type, const Shape *shape,
 
 // ---- Sizes ----
 
+// A size is set even if its branch is not taken, to 0, so that none is ever stale.
 void graph_read_again(const Expr *flag, const Expr *value) {
-    add_frozen_map(value->graph, THIMBLE_INT64, &(Shape){0}, value)->sets_symbol = flag;
+    Graph *graph = value->graph;
+    const Repeat *repeat = graph->repeat;
+    value = expr_guard(value, branches_taken(graph, repeat));
+    graph->repeat = innermost_loop(repeat);
+    add_frozen_map(graph, THIMBLE_INT64, &(Shape){0}, value)->sets_symbol = flag;
+    graph->repeat = repeat;
 }
 
 static const Expr *read_symbol(const Expr *value, const Expr *bound) {
     Graph *graph = value->graph;
-    bound = expr_over_all_rounds(bound);
+    bound = expr_max(expr_over_all_rounds(bound), expr_integer(graph, 0));
     int64_t typical = expr_typical(bound);
     Symbol symbol = {.name = graph->origin ? graph->origin : "size",
                      .is_repeat_index = true,
@@ -78,51 +85,52 @@ const Expr *graph_read_flag(const Expr *value) {
     return read_symbol(value, expr_integer(value->graph, 1));
 }
 
-// ---- States ----
+// ---- Variables ----
 
-Tensor *state_create(Graph *graph, thimble_type type, const Shape *shape) {
-    Tensor *state = graph_tensor(graph, type, shape);
-    state->is_frozen = true;
-    state->lasts_one_round = false;
-    state->stored_type = exact_storage(type);
-    return state;
+Tensor *variable_create(Graph *graph, thimble_type type, const Shape *shape) {
+    Tensor *variable = graph_tensor(graph, type, shape);
+    variable->is_frozen = true;
+    variable->lasts_one_round = false;
+    variable->stored_type = exact_storage(type);
+    return variable;
 }
 
-Tensor *state_from(Tensor *initial) {
-    Tensor *state = state_create(initial->graph, initial->type, &initial->shape);
-    state_write(state, initial);
-    return state;
+Tensor *variable_from(Tensor *initial) {
+    Tensor *variable = variable_create(initial->graph, initial->type, &initial->shape);
+    variable_write(variable, initial);
+    return variable;
 }
 
-static Tensor *read_part(Tensor *state, const Shape *shape) {
+static Tensor *read_part(Tensor *variable, const Shape *shape) {
     const Expr *indices[MAX_RANK];
     shape_indices(shape, indices);
-    return add_frozen_map(state->graph, state->type, shape, expr_load(state, indices))->outputs[0];
+    return add_frozen_map(variable->graph, variable->type, shape, expr_load(variable, indices))
+        ->outputs[0];
 }
 
-Tensor *state_read(Tensor *state) {
-    return read_part(state, &state->shape);
+Tensor *variable_read(Tensor *variable) {
+    return read_part(variable, &variable->shape);
 }
 
-Tensor *state_read_rows(Tensor *state, const Expr *rows) {
-    Shape shape = state->shape;
+Tensor *variable_read_rows(Tensor *variable, const Expr *rows) {
+    Shape shape = variable->shape;
     shape.dims[0] = rows;
-    return read_part(state, &shape);
+    return read_part(variable, &shape);
 }
 
-static void write_from(Tensor *state, const Expr *row, const Shape *shape, const Expr *value) {
-    Tensor *part = add_frozen_map(state->graph, state->type, shape, value)->outputs[0];
-    store_as_slice(part, (Slice){state, 0, row});
+static void write_from(Tensor *variable, const Expr *row, const Shape *shape, const Expr *value) {
+    Tensor *part = add_frozen_map(variable->graph, variable->type, shape, value)->outputs[0];
+    store_as_slice(part, (Slice){variable, 0, row});
 }
 
-void state_write(Tensor *state, Tensor *value) {
-    write_from(state, expr_integer(state->graph, 0), &value->shape, load_in_place(value));
+void variable_write(Tensor *variable, Tensor *value) {
+    write_from(variable, expr_integer(variable->graph, 0), &value->shape, load_in_place(value));
 }
 
-void state_write_row(Tensor *state, const Expr *row, Tensor *value) {
-    Shape shape = state->shape;
-    shape.dims[0] = expr_integer(state->graph, 1);
+void variable_write_row(Tensor *variable, const Expr *row, Tensor *value) {
+    Shape shape = variable->shape;
+    shape.dims[0] = expr_integer(variable->graph, 1);
     const Expr *indices[MAX_RANK + 1];
     shape_indices(&shape, indices);
-    write_from(state, row, &shape, expr_load(value, indices + 1));
+    write_from(variable, row, &shape, expr_load(value, indices + 1));
 }

@@ -1,6 +1,6 @@
-// Loops, branches and sizes that depend on data.
+// Loops, and sizes that depend on data.
 //
-// Every tensor is written once, except a *state*. That is only ever copied from and to, by nodes
+// Every tensor is written once, except a *variable*. That is only ever copied from and to, by nodes
 // that the passes leave in place, so they need not know about the order of writes.
 #ifndef THIMBLE_BUILDER_IR_CONTROL_H
 #define THIMBLE_BUILDER_IR_CONTROL_H
@@ -8,7 +8,7 @@
 #include "builder/ir/graph.h"
 
 // Nodes added between these two run while the repeat's index is below `count`. That is evaluated
-// anew before each round. A branch is a repeat of 0 or 1 rounds.
+// anew before each round.
 const Repeat *graph_open_repeat(Graph *graph, const Expr *count);
 void graph_close_repeat(Graph *graph);
 
@@ -22,14 +22,15 @@ Tensor *graph_leading_rows(Tensor *tensor, Tensor *count);
 const Expr *graph_read_flag(const Expr *value);
 void graph_read_again(const Expr *flag, const Expr *value);
 
-// A state that holds nothing yet, and one that starts as a copy of a tensor.
-Tensor *state_create(Graph *graph, thimble_type type, const Shape *shape);
-Tensor *state_from(Tensor *initial);
+// A variable that holds nothing yet, and one that starts as a copy of a tensor.
+Tensor *variable_create(Graph *graph, thimble_type type, const Shape *shape);
+Tensor *variable_from(Tensor *initial);
 // A copy of what it holds now; or of its first `rows` rows.
-Tensor *state_read(Tensor *state);
-Tensor *state_read_rows(Tensor *state, const Expr *rows);
-// `value` has the state's shape whenever the write runs; or for a row, that without its first axis.
-void state_write(Tensor *state, Tensor *value);
-void state_write_row(Tensor *state, const Expr *row, Tensor *value);
+Tensor *variable_read(Tensor *variable);
+Tensor *variable_read_rows(Tensor *variable, const Expr *rows);
+// `value` has the variable's shape whenever the write runs; or for a row, that without its first
+// axis.
+void variable_write(Tensor *variable, Tensor *value);
+void variable_write_row(Tensor *variable, const Expr *row, Tensor *value);
 
 #endif

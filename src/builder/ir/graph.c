@@ -16,6 +16,7 @@ Graph *graph_create(Work *work) {
     graph->half_type = THIMBLE_FLOAT16;
     graph->store = expr_store_create(work);
     graph->packed_constants = (Table){work};
+    graph->branches = (Table){work};
     graph->constraint_places = (Table){work};
     graph->folding_steps_left = FOLDING_STEPS;
     graph->import_steps_left = IMPORT_STEPS;

@@ -41,9 +41,14 @@ struct Tensor {
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
 
+    // If set, this only stands for a value that is no one tensor; see onnx/values/compound.h.
+    const struct Compound *compound;
+    const Expr *is_fed;       // of an input that a run may leave out: a symbol
+    const Expr *varying_rank; // of an output: how many of its axes it has in a run; the rest are 1
+
     // What the passes must respect.
     bool is_plain;  // an opaque node reads or writes it, so it stays row-major and in its own type
-    bool is_frozen; // of a state, a computed size (see control.h) or a check: it stays as it is
+    bool is_frozen; // of a variable, a size (see control.h) or a check: it stays as it is
     bool is_decoded_input; // from a camera's bytes; a product computes it as it reads, if it can
     struct Check *check;   // if set, this is that check's slot; see checks.h
 
@@ -107,6 +112,7 @@ typedef struct Repeat {
     const Expr *count;
     const Expr *index;
     const struct Repeat *outer;
+    bool is_branch; // see branches.h
 } Repeat;
 
 typedef LIST(const char *) NameList;
@@ -160,7 +166,7 @@ typedef struct Constraint {
     bool is_limit; // left <= right, and not left == right
     const char *node;
     const char *subject;
-    const Repeat *repeat; // in which it arose; it need not hold if that does not run
+    const Repeat *repeat; // the loop in which it arose; it need not hold if that does not run
 } Constraint;
 
 struct Graph {
@@ -190,6 +196,7 @@ struct Graph {
     int expr_count;
     struct ExprStore *store;
     Table packed_constants;
+    Table branches; // by condition and outer repeat
 };
 
 Graph *graph_create(Work *work);

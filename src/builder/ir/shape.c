@@ -1,4 +1,5 @@
 // Symbols, constraints and shapes.
+#include "builder/ir/branches.h"
 #include "builder/ir/expr_store.h"
 
 const Expr *graph_add_symbol(Graph *graph, Symbol symbol) {
@@ -78,27 +79,35 @@ static bool is_listed(const Graph *graph, const Constraint *wanted) {
            known->is_limit == wanted->is_limit && known->repeat == wanted->repeat;
 }
 
+// That of a branch compares zeros unless the branch is taken, so it can be checked outside.
+static Constraint constraint_in(const Repeat *repeat, const Expr *a, const Expr *b, bool is_limit) {
+    if (repeat && repeat->is_branch) {
+        const Expr *taken = branches_taken(a->graph, repeat);
+        a = expr_select(taken, a, expr_integer(a->graph, 0));
+        b = expr_select(taken, b, expr_integer(a->graph, 0));
+    }
+    return (Constraint){a, b, is_limit, .repeat = innermost_loop(repeat)};
+}
+
 // Those of the current repeat, and of all around it, are in force.
 static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
-    Constraint wanted = {a, b, is_limit, .repeat = graph->repeat};
-    while (!is_listed(graph, &wanted)) {
-        if (!wanted.repeat) {
+    for (const Repeat *repeat = graph->repeat;; repeat = repeat->outer) {
+        const Constraint wanted = constraint_in(repeat, a, b, is_limit);
+        if (is_listed(graph, &wanted)) {
+            return true;
+        }
+        if (!repeat) {
             return false;
         }
-        wanted.repeat = wanted.repeat->outer;
     }
-    return true;
 }
 
 static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_limit,
                            const char *subject) {
     if (!has_constraint(graph, a, b, is_limit)) {
-        Constraint constraint = {.left = a,
-                                 .right = b,
-                                 .is_limit = is_limit,
-                                 .node = graph->origin ? graph->origin : "",
-                                 .subject = work_format(graph->work, "%s", subject),
-                                 .repeat = graph->repeat};
+        Constraint constraint = constraint_in(graph->repeat, a, b, is_limit);
+        constraint.node = graph->origin ? graph->origin : "";
+        constraint.subject = work_format(graph->work, "%s", subject);
         const ConstraintKey key = key_of(&constraint);
         int *place = WORK_NEW(graph->work, int, 1);
         *place = graph->constraints.count;

@@ -7,7 +7,7 @@
 // Whether the property that is being followed goes from a float argument to the part's result.
 typedef bool (*FlowRule)(const Expr *part, int argument);
 
-// By tensor id. A state stands for all the slices that write it. Nothing flows through a layer.
+// By tensor id. A variable stands for all the slices that write it. Nothing flows through a layer.
 typedef struct Flow {
     Graph *graph;
     TensorList *sources;

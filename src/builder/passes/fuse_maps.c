@@ -5,6 +5,7 @@
 // broadcasts it back along them becomes a row kernel, if the row is short or contiguous:
 //
 //     m = max(x);  e = exp(x - m);  s = sum(e);  y = e / s  ->  one node that reduces twice
+#include "builder/ir/branches.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/passes/passes.h"
@@ -154,7 +155,7 @@ static Node *fuse_into_reader(Node *map, NodeList *readers) {
     Node *reader = readers[output->id].items[0];
     ExprList loads = loads_of(reader, output);
     if (loads.count == 0 || reader->opaque || is_operand_of(reader, output) ||
-        reader->repeat != map->repeat || !is_shallow(reader) || !is_shallow(map)) {
+        !is_branch_of(reader->repeat, map->repeat) || !is_shallow(reader) || !is_shallow(map)) {
         return NULL;
     }
     Node fused = *reader;

@@ -34,6 +34,7 @@ Pass fold_channel_scales;
 Pass fold_byte_epilogues;
 Pass merge_matmuls;
 Pass keep_fp32;
+Pass keep_merged_plain;
 Pass choose_precision;
 Pass fuse_maps;
 Pass merge_reductions;

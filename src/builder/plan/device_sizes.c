@@ -46,10 +46,29 @@ static void give_plugins_sizes_to_host(DeviceSizes *sizes, const OpaqueCall *cal
     }
 }
 
-static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
-    for (const Repeat *repeat = node->repeat; repeat; repeat = repeat->outer) {
-        give_to_host(sizes, repeat->count);
+// The kernels of a branch are launched whether it is taken or not. That costs less than a wait and
+// the loss of the CUDA graph, unless they are many, or the host has a part in its work.
+static void give_counts_to_host(DeviceSizes *sizes, const Graph *graph) {
+    enum {
+        MOST_IDLE_NODES = 48,
+        NODES_FOR_EACH_IDLE = 4
+    };
+    int *node_counts = WORK_NEW(graph->work, int, (size_t)graph->symbols.count);
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        bool needs_host = node->fetches_rows || (node->opaque && !node->opaque->algorithm);
+        for (const Repeat *repeat = node->repeat; repeat; repeat = repeat->outer) {
+            int count = ++node_counts[repeat->index->value.integer];
+            needs_host |= !repeat->is_branch;
+            if (needs_host ||
+                (count > MOST_IDLE_NODES && count > graph->nodes.count / NODES_FOR_EACH_IDLE)) {
+                give_to_host(sizes, repeat->count);
+            }
+        }
     }
+}
+
+static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
     if (node->opaque && !node->opaque->algorithm) {
         give_plugins_sizes_to_host(sizes, node->opaque);
     }
@@ -76,17 +95,26 @@ static bool give_constraints_to_host(DeviceSizes *sizes, const Graph *graph) {
 DeviceSizes find_device_sizes(Graph *graph) {
     int count = graph->symbols.count;
     DeviceSizes sizes = {count, WORK_NEW(graph->work, Tensor *, (size_t)count)};
-    // A loop's flag is set again in the loop, and is its count besides.
+    // A size that is set twice has no one holder.
+    bool *is_set = WORK_NEW(graph->work, bool, (size_t)count);
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
-        if (node->sets_symbol && !node->repeat) {
-            sizes.holders[node->sets_symbol->value.integer] = node->outputs[0];
+        if (node->sets_symbol) {
+            int64_t symbol = node->sets_symbol->value.integer;
+            sizes.holders[symbol] = is_set[symbol] ? NULL : node->outputs[0];
+            is_set[symbol] = true;
         }
     }
+    give_counts_to_host(&sizes, graph);
     for (int i = 0; i < graph->nodes.count; i++) {
         give_nodes_sizes_to_host(&sizes, graph->nodes.items[i]);
     }
     while (give_constraints_to_host(&sizes, graph)) {
+    }
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *constraint = &graph->constraints.items[i];
+        sizes.is_stopped_in_loops |=
+            constraint->repeat && sizes.holders[constraint_trigger(constraint)];
     }
     return sizes;
 }
@@ -120,8 +148,10 @@ Node device_size_setter(const DeviceSizes *sizes, const Node *node, Tensor **tol
     setter.values[0] = value;
     // Slots are told apart by their subjects, and one node may give several sizes.
     const char *subject = work_format(graph->work, "%d", (int)symbol->value.integer);
-    *told = check_slot(graph, CHECK_SIZE, name, subject);
-    add_output(&setter, *told, expr_plus(value, 1));
+    *told = node->repeat ? NULL : check_slot(graph, CHECK_SIZE, name, subject);
+    if (*told) {
+        add_output(&setter, *told, expr_plus(value, 1));
+    }
 
     const Expr *is_wrong = breaks_constraint(symbol, value);
     *stop = sizes->stop;
@@ -131,4 +161,10 @@ Node device_size_setter(const DeviceSizes *sizes, const Node *node, Tensor **tol
         add_output(&setter, check_slot(graph, CHECK_SHAPE, name, ""), is_wrong);
     }
     return setter;
+}
+
+Node *device_stop_clearer(Graph *graph) {
+    Tensor *stop = graph_tensor(graph, THIMBLE_INT64, &(Shape){0});
+    stop->name = "sizes in loops";
+    return graph_map_node(stop, expr_integer(graph, 0));
 }

@@ -40,16 +40,17 @@ static bool can_overwrite(const Node *node, const Tensor *input) {
                          : reads_only_where_it_writes(node, input));
 }
 
-Tensor *const *find_overwritten_inputs(Graph *graph) {
-    Tensor **overwritten = WORK_NEW(graph->work, Tensor *, (size_t)graph->nodes.count);
+Tensor **find_overwritten_inputs(Graph *graph) {
+    Tensor **overwritten = WORK_NEW(graph->work, Tensor *, (size_t)graph->tensor_count);
     bool *is_read_later = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
-        TensorList inputs = node_inputs(graph->nodes.items[i]);
+        const Node *node = graph->nodes.items[i];
+        Tensor **taken = &overwritten[node->outputs[0]->id];
+        TensorList inputs = node_inputs(node);
         for (int k = 0; k < inputs.count; k++) {
             Tensor *input = inputs.items[k];
-            if (!overwritten[i] && !is_read_later[input->id] &&
-                can_overwrite(graph->nodes.items[i], input)) {
-                overwritten[i] = input;
+            if (!*taken && !is_read_later[input->id] && can_overwrite(node, input)) {
+                *taken = input;
             }
             is_read_later[input->id] = true;
         }

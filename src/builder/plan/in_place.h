@@ -6,7 +6,7 @@
 
 // Whether a tensor's memory is in the arena, and is not the caller's or a weight.
 bool tensor_is_in_arena(const Tensor *tensor);
-// For each node, the input whose memory its output takes, or NULL.
-Tensor *const *find_overwritten_inputs(Graph *graph);
+// By tensor id, the input of its node whose memory it takes, or NULL.
+Tensor **find_overwritten_inputs(Graph *graph);
 
 #endif

@@ -7,6 +7,7 @@
 #include "builder/plan/effort.h"
 #include "builder/plan/group_bands.h"
 #include "builder/plan/in_place.h"
+#include "builder/plan/merges.h"
 #include "builder/plan/target.h"
 #include "format/placement.h"
 
@@ -34,8 +35,9 @@ struct PlanBuilder {
     LIST(PlanBuffer) buffers;
     LIST(BufferUse) uses; // for each buffer
     Table buffer_of_tensor;
-    Tensor *const *overwritten; // see in_place.h
-    const Node *node;           // the one being lowered
+    NodeList nodes;
+    Tensor **homes;   // by tensor id, one whose buffer it takes; see in_place.h and merges.h
+    const Node *node; // the one being lowered
     DeviceSizes device_sizes;
     SymbolValues symbols; // for which kernels are chosen
 };
@@ -75,6 +77,9 @@ const DeviceSizes *plan_device_sizes(const PlanBuilder *plan) {
 static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *bytes,
                            const Tensor *tensor) {
     BufferUse use = {expr_over_all_rounds(bytes), tensor};
+    if (plan->node->repeat) { // its shapes need make sense only if it runs
+        use.bytes = expr_max(use.bytes, expr_integer(plan->graph, 0));
+    }
     buffer.bytes = plan_size(plan, use.bytes);
     buffer.first_step = buffer.kind == BUFFER_ARENA ? NO_STEP : 0;
     LIST_PUSH(plan->graph->work, plan->buffers, buffer);
@@ -223,7 +228,9 @@ static void lower_size(PlanBuilder *plan, Target *target, const Node *node) {
     } else {
         target->lower(target, plan, node);
     }
-    read_size(plan, node, source);
+    if (source) {
+        read_size(plan, node, source);
+    }
 }
 
 static void lower_members(PlanBuilder *plan, Target *target, const Node *group);
@@ -346,27 +353,73 @@ static void lower_members(PlanBuilder *plan, Target *target, const Node *group) 
     }
 }
 
+static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, int next);
+
+static int lower_repeat(PlanBuilder *plan, Target *target, const Repeat *repeat, int next) {
+    DeviceSizes *sizes = &plan->device_sizes;
+    if (sizes->is_stopped_in_loops && !sizes->stop) {
+        const Node *clearer = device_stop_clearer(plan->graph);
+        lower_node(plan, target, clearer);
+        sizes->stop = clearer->outputs[0];
+    }
+    if (has_device_size(sizes, repeat->count)) {
+        const Expr *outer = sizes->is_taken;
+        sizes->is_taken = outer ? expr_and(outer, repeat->count) : repeat->count;
+        next = lower_body(plan, target, repeat, next);
+        sizes->is_taken = outer;
+        return next;
+    }
+    uint32_t first = open_repeat(plan, repeat);
+    next = lower_body(plan, target, repeat, next);
+    close_repeat(plan, first);
+    return next;
+}
+
+static void move_home(PlanBuilder *plan, const Tensor *tensor) {
+    Tensor *home = plan->homes[tensor->id];
+    while (home && plan->homes[home->id]) {
+        home = plan->homes[home->id];
+    }
+    if (home) {
+        assign_buffer(plan, tensor, plan_buffer(plan, home));
+        plan->homes[tensor->id] = NULL;
+    }
+}
+
 // Lowers the body of `repeat`, or the whole graph if that is NULL. Returns the node after it.
 static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, int next) {
-    const NodeList *nodes = &plan->graph->nodes;
+    const NodeList *nodes = &plan->nodes;
     while (next < nodes->count) {
         const Node *node = nodes->items[next];
         const Repeat *inner = node_repeat_below(node, repeat);
         if (node->repeat == repeat) {
-            if (plan->overwritten[next]) {
-                assign_buffer(plan, node->outputs[0], plan_buffer(plan, plan->overwritten[next]));
-            }
+            plan->node = node;
+            move_home(plan, node->outputs[0]);
             lower_node(plan, target, node);
             work_report(plan->graph->work, "choosing kernels", ++next, nodes->count);
         } else if (inner) {
-            uint32_t first = open_repeat(plan, inner);
-            next = lower_body(plan, target, inner, next);
-            close_repeat(plan, first);
+            next = lower_repeat(plan, target, inner, next);
         } else {
             break;
         }
     }
     return next;
+}
+
+// What a branch leaves for later steps must, like all that crosses a body's edge, span the body.
+static void keep_past_branches(PlanBuilder *plan) {
+    for (uint32_t first = (uint32_t)plan->steps.count; first > 0; first--) {
+        uint32_t last = first - 1 + plan->steps.items[first - 1].body_steps;
+        for (uint32_t i = first; i <= last; i++) {
+            const PlanStep *step = &plan->steps.items[i];
+            for (uint32_t k = 0; k < step->operand_count; k++) {
+                PlanBuffer *buffer = &plan->buffers.items[step->operands[k]];
+                if (buffer->last_step > last) {
+                    keep_alive(buffer, first, last);
+                }
+            }
+        }
+    }
 }
 
 static void find_placement_order(const PlanBuilder *plan, const SymbolValues *largest,
@@ -390,11 +443,13 @@ static void find_placement_order(const PlanBuilder *plan, const SymbolValues *la
 PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
                           const SymbolValues *largest) {
     PlanBuilder plan = plan_begin(graph, tables, opt);
-    plan.overwritten = find_overwritten_inputs(graph);
+    plan.homes = find_overwritten_inputs(graph);
+    plan.nodes = split_merges(graph, plan.homes);
     if (target->device == THIMBLE_DEVICE_CUDA) {
         plan.device_sizes = find_device_sizes(graph);
     }
     lower_body(&plan, target, NULL, 0);
+    keep_past_branches(&plan);
     PlanProgram program = {.step_count = (uint32_t)plan.steps.count,
                            .steps = plan.steps.items,
                            .buffer_count = (uint32_t)plan.buffers.count,

@@ -50,12 +50,12 @@ static const Repeat *repeat_of(const Tensor *tensor) {
     return tensor->producer ? tensor->producer->repeat : NULL;
 }
 
-// A tensor in a loop or a branch is measured in every round, into a state.
-static void raise_state(Tensor *state, Tensor *largest) {
+// A tensor in a loop or a branch is measured in every round, into a variable.
+static void raise_variable(Tensor *variable, Tensor *largest) {
     const Expr *first[MAX_RANK];
     shape_indices(&largest->shape, first);
-    const Expr *value = expr_max(load_in_place(state_read(state)), expr_load(largest, first));
-    state_write(state, graph_map(state->graph, THIMBLE_FLOAT32, &state->shape, value));
+    const Expr *value = expr_max(load_in_place(variable_read(variable)), expr_load(largest, first));
+    variable_write(variable, graph_map(variable->graph, THIMBLE_FLOAT32, &variable->shape, value));
 }
 
 static void move_nodes_through(Graph *graph, const NodeList *from, int *next, const Node *last) {
@@ -73,7 +73,7 @@ static void add_measurements(Graph *graph, const TensorList *tensors) {
     Tensor *zero =
         graph_map(graph, THIMBLE_FLOAT32, &(Shape){0}, expr_number(graph, VALUE_FLOAT, 0));
     for (int i = 0; i < tensors->count; i++) {
-        results[i] = repeat_of(tensors->items[i]) ? state_from(zero) : NULL;
+        results[i] = repeat_of(tensors->items[i]) ? variable_from(zero) : NULL;
     }
     int next = 0;
     for (int i = 0; i < tensors->count; i++) {
@@ -81,7 +81,7 @@ static void add_measurements(Graph *graph, const TensorList *tensors) {
         move_nodes_through(graph, &model, &next, tensor->producer);
         graph->repeat = repeat_of(tensor);
         if (results[i]) {
-            raise_state(results[i], largest_magnitude(tensor));
+            raise_variable(results[i], largest_magnitude(tensor));
         } else {
             results[i] = largest_magnitude(tensor);
         }
@@ -89,7 +89,7 @@ static void add_measurements(Graph *graph, const TensorList *tensors) {
     graph->repeat = NULL;
     move_nodes_through(graph, &model, &next, model.count ? model.items[model.count - 1] : NULL);
     for (int i = 0; i < tensors->count; i++) {
-        add_probe_output(repeat_of(tensors->items[i]) ? state_read(results[i]) : results[i]);
+        add_probe_output(repeat_of(tensors->items[i]) ? variable_read(results[i]) : results[i]);
     }
 }
 

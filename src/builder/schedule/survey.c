@@ -63,7 +63,8 @@ static void add_up_live_bytes(Survey *survey, int tensor_count) {
         costs->carried_bytes = carried;
         costs->live_bytes += carried;
         carried = costs->live_bytes - freed[i];
-        costs->live_bytes -= overwritten[i] ? survey->spans[overwritten[i]->id].bytes : 0;
+        const Tensor *taken = overwritten[graph->nodes.items[i]->outputs[0]->id];
+        costs->live_bytes -= taken ? survey->spans[taken->id].bytes : 0;
     }
 }
 

@@ -28,6 +28,7 @@ static const NamedPass PASSES[] = {
     {"fold_channel_scales", fold_channel_scales},
     {"fold_byte_epilogues", fold_byte_epilogues},
     {"merge_matmuls", merge_matmuls},
+    {"keep_merged_plain", keep_merged_plain},
     {"choose_layouts", choose_layouts},
     {"choose_precision", choose_precision},
     {"connect_operands", connect_operands},

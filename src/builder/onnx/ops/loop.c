@@ -118,7 +118,7 @@ static void repeat_loop(void *argument) {
     const Expr *runs = expr_integer(graph, 1);
     Tensor *done = NULL;
     if (attempt->watches_condition) {
-        done = state_from(scalar_of(THIMBLE_INT64, expr_integer(graph, 0)));
+        done = variable_from(scalar_of(THIMBLE_INT64, expr_integer(graph, 0)));
         runs = graph_read_flag(condition_value(call, call->inputs[1], true));
     }
 
@@ -134,19 +134,20 @@ static void repeat_loop(void *argument) {
         collect_row(&rounds, i, limit, step, results[1 + carried + i]);
     }
     if (done) {
-        state_write(done, scalar_of(THIMBLE_INT64, expr_plus(step, 1)));
+        variable_write(done, scalar_of(THIMBLE_INT64, expr_plus(step, 1)));
         graph_read_again(runs, condition_value(call, results[0], true));
     } else if (call_input(call, 1) && !expr_is(condition_value(call, results[0], true), 1)) {
         call_refuse(call, "its condition can end it");
     }
     graph_close_repeat(graph);
 
-    const Expr *count =
-        done && rounds.collected ? graph_read_size(load_in_place(state_read(done)), limit) : limit;
+    const Expr *count = done && rounds.collected
+                            ? graph_read_size(load_in_place(variable_read(done)), limit)
+                            : limit;
     for (int i = 0; i < call->output_count; i++) {
         set_output(call, i,
-                   i < carried ? state_read(rounds.states[i])
-                               : state_read_rows(rounds.states[i], count));
+                   i < carried ? variable_read(rounds.states[i])
+                               : variable_read_rows(rounds.states[i], count));
     }
 }
 

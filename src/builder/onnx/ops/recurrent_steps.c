@@ -231,32 +231,32 @@ static Tensor *sweep_unrolled(const Sweep *sweep, RecurrentState *state) {
 }
 
 static RecurrentState read_states(RecurrentState states) {
-    Tensor *hidden = state_read(states.hidden);
-    return (RecurrentState){hidden, states.cell ? state_read(states.cell) : NULL};
+    Tensor *hidden = variable_read(states.hidden);
+    return (RecurrentState){hidden, states.cell ? variable_read(states.cell) : NULL};
 }
 
 static Tensor *sweep_as_loop(const Sweep *sweep, RecurrentState *state) {
     const Call *call = sweep->layer->call;
     Shape shape = stacked_shape(call, sweep->length, &sweep->layer->state_shape);
     Tensor *outputs =
-        wants_output(call, 0) ? state_create(call->graph, state->hidden->type, &shape) : NULL;
-    RecurrentState carried = {state_from(state->hidden)};
-    carried.cell = state->cell ? state_from(state->cell) : NULL;
+        wants_output(call, 0) ? variable_create(call->graph, state->hidden->type, &shape) : NULL;
+    RecurrentState carried = {variable_from(state->hidden)};
+    carried.cell = state->cell ? variable_from(state->cell) : NULL;
 
     const Expr *time = time_of(sweep, graph_open_repeat(call->graph, sweep->length)->index);
     *state = read_states(carried);
     Tensor *output = advance(sweep, time, state);
     if (outputs) {
-        state_write_row(outputs, time, output);
+        variable_write_row(outputs, time, output);
     }
-    state_write(carried.hidden, state->hidden);
+    variable_write(carried.hidden, state->hidden);
     if (carried.cell) {
-        state_write(carried.cell, state->cell);
+        variable_write(carried.cell, state->cell);
     }
     graph_close_repeat(call->graph);
 
     *state = read_states(carried);
-    return outputs ? view_first_axis_at(state_read(outputs), sweep->time_axis) : NULL;
+    return outputs ? view_first_axis_at(variable_read(outputs), sweep->time_axis) : NULL;
 }
 
 // Returns the last state, and sets *sequence to every step's output if the node wants that.

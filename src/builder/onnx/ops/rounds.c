@@ -12,14 +12,14 @@ Rounds begin_rounds(const Call *call, Tensor *const *initial, int carried) {
     Rounds rounds = {call, carried, call->output_count - carried,
                      WORK_NEW(call->graph->work, Tensor *, call->output_count)};
     for (int i = 0; i < carried; i++) {
-        rounds.states[i] = state_from(initial[i]);
+        rounds.states[i] = variable_from(initial[i]);
     }
     return rounds;
 }
 
 void read_carried(const Rounds *rounds, Tensor **values) {
     for (int i = 0; i < rounds->carried; i++) {
-        values[i] = state_read(rounds->states[i]);
+        values[i] = variable_read(rounds->states[i]);
     }
 }
 
@@ -33,7 +33,7 @@ void write_carried(const Rounds *rounds, Tensor *const *values) {
             graph_require_equal(state->graph, values[i]->shape.dims[axis], state->shape.dims[axis],
                                 "the sizes of a carried value before and after a step");
         }
-        state_write(state, values[i]);
+        variable_write(state, values[i]);
     }
 }
 
@@ -49,8 +49,8 @@ void collect_row(const Rounds *rounds, int index, const Expr *most, const Expr *
     }
     Shape shape = stacked_shape(rounds->call, most, &value->shape);
     Tensor **state = &rounds->states[rounds->carried + index];
-    *state = state_create(graph, value->type, &shape);
-    state_write_row(*state, row, value);
+    *state = variable_create(graph, value->type, &shape);
+    variable_write_row(*state, row, value);
 }
 
 // ---- Written out ----

@@ -66,7 +66,7 @@ static void repeat_scan(const Scan *scan) {
 
     read_carried(&rounds, scan->outputs);
     for (int i = 0; i < scan->collected; i++) {
-        Tensor *rows = state_read(rounds.states[carried + i]);
+        Tensor *rows = variable_read(rounds.states[carried + i]);
         scan->outputs[carried + i] =
             view_first_axis_at(rows, output_axis(scan, i, rows->shape.rank));
     }

@@ -259,10 +259,12 @@ static void require_small_integers(Kernel *kernel) {
 // Returns the blocks to launch. The host may know only their bound, and then the kernel counts
 // them.
 static const Expr *count_blocks(Kernel *kernel, const Expr *blocks) {
-    Tensor *stop = plan_device_sizes(kernel->lowering->plan)->stop;
+    const DeviceSizes *sizes = plan_device_sizes(kernel->lowering->plan);
     const Expr *none = expr_integer(blocks->graph, 0);
-    const Expr *busy =
-        stop ? expr_select(expr_read(stop, none, expr_plus(none, 1)), none, blocks) : blocks;
+    const Expr *busy = sizes->is_taken ? expr_select(sizes->is_taken, blocks, none) : blocks;
+    if (sizes->stop) {
+        busy = expr_select(expr_read(sizes->stop, none, expr_plus(none, 1)), none, busy);
+    }
     kernel->has_idle_blocks = !is_host_size(kernel, busy);
     if (kernel->has_idle_blocks) {
         Scope *body = open_function(kernel, "int busy_blocks()");
