@@ -167,7 +167,8 @@ def test_floats_that_are_not_packed(cpu):
         ({"dims": [2**40, 2**40]}, "impossible shape"),
         ({"dims": [1] * 9, "float_data": [1]}, "rank 8"),
         ({"dims": [1], "data_type": 8, "string_data": [b"a"]}, "string"),
-        ({"dims": [2], "data_type": 22, "raw_data": b"a"}, "int4"),
+        ({"dims": [2], "data_type": 23, "raw_data": b"a"}, "float4e2m1"),
+        ({"dims": [3], "data_type": 22, "raw_data": b"a"}, "3 elements"),
     ],
 )
 def test_a_bad_tensor_is_named(cpu, fields, saying):

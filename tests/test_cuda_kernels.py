@@ -233,11 +233,11 @@ def test_rows_that_turn_out_long_have_kernels_of_their_own(cuda, nodes, extra):
 
 
 def test_a_gemm_with_no_profile_has_a_tile_for_many_rows(cuda):
-    model = parse("(float[n,256] x) => (y) { y = MatMul(x, w) }", w=randn(256, 256))
+    model = parse("(float[n,250] x) => (y) { y = MatMul(x, w) }", w=randn(250, 250))
     engine = cuda.build(model)
     assert count(kernels_of(cuda, engine), "if many rows") == 1
     for rows in [1, 31, 32, 63, 64, 127, 128, 257]:
-        cuda.check(model, {"x": randn(rows, 256)}, engine=engine, tolerance=1e-4)
+        cuda.check(model, {"x": randn(rows, 250)}, engine=engine, tolerance=1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["float", "int64"])

@@ -35,3 +35,23 @@ add_ops(
     kv_num_heads=4,
     outputs=3,
 )
+
+
+def blocks_of_4_bits(*shape: int) -> Constant:
+    return Constant(np.random.default_rng(0).integers(0, 256, shape), np.uint8)
+
+
+add_ops(
+    "com.microsoft.MatMulNBits",
+    ROWS,
+    lambda n: [normal(1, n, 768), blocks_of_4_bits(768, 24, 16), weights(768, 24)],
+    K=768,
+    N=768,
+    block_size=32,
+)
+add_ops(
+    "com.microsoft.GatherBlockQuantized",
+    ROWS,
+    lambda n: [blocks_of_4_bits(8192, 384), below(8192, 1, n), weights(8192, 24)],
+    block_size=32,
+)

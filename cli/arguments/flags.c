@@ -110,10 +110,12 @@ static thimble_status parse_shape(Options *options, char *value, thimble_error *
 }
 
 static thimble_status parse_weights(Options *options, char *value, thimble_error *error) {
-    if (strcmp(value, "int8") != 0) {
-        return WRONG(error, "choose int8; otherwise --precision decides");
+    bool is_int4 = strcmp(value, "int4") == 0;
+    if (!is_int4 && strcmp(value, "int8") != 0) {
+        return WRONG(error, "choose int8 or int4; otherwise --precision decides");
     }
-    return thimble_settings_set(options->settings, "weights_int8", "true", error);
+    return thimble_settings_set(options->settings, is_int4 ? "weights_int4" : "weights_int8",
+                                "true", error);
 }
 
 static thimble_status set_path(const char **path, const char *value, thimble_error *error) {
@@ -288,7 +290,7 @@ const Flag FLAGS[] = {
      "the target's driver, when that is not this machine's", .option = "cuda_version"},
     {"--precision", "fp32|fp16|int8", GROUP_BUILD, BUILDING, "default: the model's own",
      .option = "precision"},
-    {"--weights", "int8", GROUP_BUILD, BUILDING, "store weights in 8 bits; needs no calibration",
+    {"--weights", "int8|int4", GROUP_BUILD, BUILDING, "quantise weights; needs no calibration",
      parse_weights, "weights_int8", .mention = "--weights int8"},
     {"--io-type", "NAME=TYPE", GROUP_BUILD, BUILDING,
      "an input's or output's type, as in x=float16; repeatable", .option = "io_types"},

@@ -149,6 +149,10 @@ static thimble_status explain_mismatch(const Verification *verification, thimble
     } else if (verification->trace_problem.status != THIMBLE_OK) {
         error_append(error, "Its layers could not be traced: %s",
                      verification->trace_problem.message);
+    } else if (verification->inference.info->has_int4_weights) {
+        error_append(error,
+                     "Each layer computes its 4-bit form rightly, so that form is too coarse. Try "
+                     "--weights int8, or leave layers out with --keep-fp32");
     } else if (verification->inference.info->has_int8_weights) {
         error_append(error,
                      "Each layer computes its 8-bit form rightly, so that form is too coarse. "

@@ -14,6 +14,7 @@ static const double FP32_TOLERANCE = 1e-4;
 static const double FP16_TOLERANCE = 2e-2;
 // The reference is not quantised, or rounds a tie the other way and then drifts by whole steps.
 static const double INT8_TOLERANCE = 0.08;
+static const double INT4_TOLERANCE = 0.3;
 static const double UNEQUAL_BYTES = 0.15;
 
 enum {
@@ -28,6 +29,9 @@ static double tolerance_for(const Verification *verification, thimble_type type)
     bool is_byte = type == THIMBLE_INT8 || type == THIMBLE_UINT8;
     if (!type_is_float(type) && !(is_byte && info->has_int8_weights)) {
         return 0;
+    }
+    if (info->has_int4_weights && !is_byte) {
+        return INT4_TOLERANCE;
     }
     if (info->has_int8_weights) {
         return is_byte ? UNEQUAL_BYTES : INT8_TOLERANCE;
@@ -49,7 +53,7 @@ static double resolution_for(const Verification *verification, thimble_type type
 // scale.
 static int significant_bits(const Verification *verification) {
     const thimble_engine_info *info = verification->inference.info;
-    if (info->has_int8_weights) {
+    if (info->has_int8_weights || info->has_int4_weights) {
         return info->precision == THIMBLE_PRECISION_INT8 ? 5 : 6;
     }
     return info->precision == THIMBLE_PRECISION_FP16 ? 10 : 19;
@@ -204,6 +208,7 @@ static JudgedSlice wrong_slice(const Verification *verification, const thimble_l
     CheckedOutput *output = output_named(verification, layer->name);
     if (!output || output->worst.error <= output->worst.tolerance ||
         verification->inference.info->has_int8_weights ||
+        verification->inference.info->has_int4_weights ||
         !shapes_equal(&layer->actual.shape, &output->reference.shape)) {
         return none;
     }
@@ -243,6 +248,8 @@ static void find_departure(Verification *verification) {
     options.precision = verification->inference.info->precision;
     options.weights_int8 |=
         verification->options->engine_path && verification->inference.info->has_int8_weights;
+    options.weights_int4 |=
+        verification->options->engine_path && verification->inference.info->has_int4_weights;
     verification->trace_problem.status =
         thimble_builder_trace(verification->model.builder, &options, verification->inputs,
                               check_layer, verification, &verification->trace_problem);

@@ -27,7 +27,9 @@ void print_engine_heading(const char *path, const thimble_engine_info *info) {
         printf(" sm_%d", info->architectures[i]);
     }
     bool names_weights = info->has_int8_weights && info->precision != THIMBLE_PRECISION_INT8;
-    printf(", %s%s\n", precision_name(info), names_weights ? " with int8 weights" : "");
+    const char *weights = names_weights ? " with int8 weights" : "";
+    printf(", %s%s\n", precision_name(info),
+           info->has_int4_weights ? " with int4 weights" : weights);
 }
 
 void print_drivers(const thimble_engine_info *info) {
@@ -117,6 +119,7 @@ void json_open_report(Json *json) {
 void json_engine_kind(Json *json, const thimble_engine_info *info) {
     json_string(json, "device", device_name(info));
     json_string(json, "precision", precision_name(info));
+    json_bool(json, "int4_weights", info->has_int4_weights);
     json_bool(json, "int8_weights", info->has_int8_weights);
     json_open_array(json, "architectures");
     for (int i = 0; i < info->architecture_count; i++) {

@@ -152,6 +152,7 @@ typedef struct thimble_build_options {
     // Precision.
     thimble_precision precision;
     bool weights_int8; // with any precision; it needs no calibration
+    bool weights_int4; // likewise, for matmuls and tables; other weights get 8 bits
     int keep_fp32_count;
     const char *const *keep_fp32;   // nodes to leave in FP32: names, or patterns such as "*norm*"
     const thimble_samples *samples; // NULL means no calibration

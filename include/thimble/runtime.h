@@ -263,6 +263,7 @@ typedef struct thimble_engine_info {
     int64_t process_budget;    // what the builder's caller derived `budget` from, or 0
     bool shares_buffers;       // kernels use the context's host buffers in place, as on a Jetson
     bool has_int8_weights;     // from the build options, or from a quantised model
+    bool has_int4_weights;     // likewise
 } thimble_engine_info;
 
 // The result lives as long as the engine.

@@ -6,6 +6,7 @@
 //   portable            a switch: true, false, 1 or 0
 //   precision           model, fp32, fp16 or int8
 //   weights_int8        a switch
+//   weights_int4        a switch
 //   keep_fp32 *         one node's name, or a pattern
 //   calibration_method  percentile, minmax or entropy
 //   calibration_cache   a path

@@ -160,6 +160,7 @@ class EngineInfo(Structure):
         ("process_budget", c_int64),
         ("shares_buffers", c_bool),
         ("has_int8_weights", c_bool),
+        ("has_int4_weights", c_bool),
     )
 
 
@@ -303,6 +304,7 @@ class BuildOptions(Structure):
         ("portable", c_bool),
         ("precision", c_int),
         ("weights_int8", c_bool),
+        ("weights_int4", c_bool),
         ("keep_fp32_count", c_int),
         ("keep_fp32", POINTER(c_char_p)),
         ("samples", POINTER(Samples)),

@@ -43,6 +43,7 @@ class BuildOptions(TypedDict, total=False):
     calibration_method: str | None
     calibration_cache: FilePath | None
     weights_int8: bool | None
+    weights_int4: bool | None
     shapes: Mapping[str, Sequence[int]] | None
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]] | None
     pins: Mapping[str, Any] | None
@@ -61,7 +62,7 @@ class BuildOptions(TypedDict, total=False):
     isolate: bool | None
 
 
-_SWITCHES = ("no_streaming", "tune", "portable", "weights_int8")
+_SWITCHES = ("no_streaming", "tune", "portable", "weights_int8", "weights_int4")
 _PATHS = ("timing_cache", "calibration_cache")
 
 _DICTS = ("shapes", "pins", "input_formats", "io_types")

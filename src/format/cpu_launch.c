@@ -55,6 +55,8 @@ void cpu_read_product(CpuWords *words, CpuProduct *product) {
     }
     bool has_bytes = header->weight_layout == CPU_WEIGHTS_QUADS;
     product->bytes = has_bytes ? take(words, 1, sizeof(CpuByteProduct)) : NULL;
+    bool has_codes = header->weight_layout == CPU_WEIGHTS_CODES;
+    product->codes = has_codes ? take(words, 1, sizeof(CpuCodes)) : NULL;
     product->positions = take(words, header->position_count, sizeof(CpuPositionAxis));
     for (uint32_t i = 0; i < header->piece_count; i++) {
         product->pieces[i].channels = take(words, 1, sizeof(CpuRange));
@@ -148,6 +150,12 @@ static size_t operand_strip_bytes(const CpuProduct *product) {
     return most;
 }
 
+size_t cpu_prepared_row_bytes(const CpuCodes *codes) {
+    size_t inputs = (size_t)codes->block * codes->block_count;
+    return codes->rounds_input ? inputs / CPU_ROUNDED_GROUP * CPU_ROUNDED_GROUP_BYTES
+                               : inputs / CPU_FLOAT_GROUP * CPU_FLOAT_GROUP_BYTES;
+}
+
 CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     const CpuProductHeader *header = product->header;
     CpuProductScratch scratch = {.tables = CPU_TABLE_BYTES,
@@ -158,6 +166,10 @@ CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     }
     bool widens =
         header->weight_layout == CPU_WEIGHTS_PANELS && header->weight_type == THIMBLE_INT8;
+    if (product->codes) {
+        widens = !product->codes->rounds_input;
+        scratch.groups = (cpu_prepared_row_bytes(product->codes) + 63) / 64 * 64;
+    }
     if (header->weight_layout == CPU_WEIGHTS_FORMULA || widens) {
         scratch.weight_block = CPU_WEIGHT_BLOCK_BYTES;
     }
@@ -165,6 +177,6 @@ CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
         scratch.sum_tile = CPU_SUM_TILE_BYTES;
     }
     scratch.total = scratch.tables + scratch.operand_strips + scratch.epilogue_strips +
-                    scratch.weight_block + scratch.sum_tile + scratch.patch;
+                    scratch.weight_block + scratch.sum_tile + scratch.patch + scratch.groups;
     return scratch;
 }

@@ -95,6 +95,7 @@ typedef enum CpuWeightLayout {
     CPU_WEIGHTS_DEPTHWISE, // [ceil(N / 16)][T][16]; G is 1, and output n reads only input n
     CPU_WEIGHTS_FORMULA,   // a formula over the position axes, C and N; T and G are 1
     CPU_WEIGHTS_QUADS,     // [G][ceil(N / 16)][T][ceil(C / 4)][16][4]; see CpuByteProduct
+    CPU_WEIGHTS_CODES,     // [ceil(N / 16)][words][16]; see CpuCodes. T and G are 1
     CPU_WEIGHT_LAYOUT_COUNT
 } CpuWeightLayout;
 
@@ -112,9 +113,9 @@ typedef struct CpuPositionAxis {
 // The sums become clamp(sum * scale + bias + residual, low, high), and the epilogue then sees that
 // as OP_ACCUMULATOR. Its axes are the position axes and the output channel.
 //
-// Followed by a CpuByteProduct, if the weights are in quads; the position axes, of which there are
-// at least two; the pieces of the input; the formula of the weights, if they have that layout; and
-// the epilogue. Weights may not depend on the last two position axes.
+// Followed by a CpuByteProduct or CpuCodes, if the weights need one; the position axes, of which
+// there are at least two; the pieces of the input; the formula of the weights, if they have that
+// layout; and the epilogue. Weights may not depend on the last two position axes.
 typedef struct CpuProductHeader {
     uint32_t position_count;
     uint32_t piece_count;
@@ -123,7 +124,7 @@ typedef struct CpuProductHeader {
     SizeId outputs;    // channels of one group
     CpuRange channels; // the outputs to compute in each group
     uint32_t weight_layout;
-    uint32_t weight_type; // float32, float16 or int8
+    uint32_t weight_type; // float32, float16 or int8; uint32 for codes
     uint32_t weights;     // an operand, or CPU_NONE for a formula
     // Set if the output is float32, linear in the indices and contiguous in channels, and the
     // channel range starts at a panel. The output can then hold the sums while they grow. A product
@@ -156,6 +157,28 @@ typedef struct CpuByteProduct {
     SizeId residual_scale;
     SizeId factor;
 } CpuByteProduct;
+
+// Weights that are quantised in blocks of inputs: each is (code - zero) * scale. A word holds
+// consecutive codes, from its lowest bits up. The product has no scale of its own.
+typedef struct CpuCodes {
+    uint32_t bits;  // 4 or 8
+    uint32_t block; // a multiple of CPU_FLOAT_GROUP
+    uint32_t block_count;
+    uint32_t scales;     // an operand of [ceil(N / 16)][block_count][16]
+    uint32_t scale_type; // float32 or float16
+    uint32_t zeros;      // likewise, or CPU_NONE if they are all `zero`
+    uint32_t zero_type;  // float32 or uint8
+    uint32_t zero;
+    // Whether each CPU_ROUNDED_GROUP inputs are rounded to int8, with a scale of their own. The
+    // block is then a multiple of that.
+    uint32_t rounds_input;
+} CpuCodes;
+
+enum {
+    CPU_WORD_BITS = 32,
+    CPU_FLOAT_GROUP = 16,
+    CPU_ROUNDED_GROUP = 32
+};
 
 // A piece of the input is a CpuRange of channels, followed by a formula over the input positions
 // and the channel within that range. The pieces are in order, and cover all channels.
@@ -191,7 +214,12 @@ enum {
     CPU_TABLE_BYTES = 7 * 1024,
     CPU_PATCH_BYTES = 48 * 1024,
     CPU_WEIGHT_BLOCK_BYTES = 32 * 1024,
-    CPU_SUM_TILE_BYTES = 24 * 1024
+    CPU_SUM_TILE_BYTES = 24 * 1024,
+    // A product by codes prepares some rows of its input, in groups.
+    CPU_FLOAT_GROUP_BYTES = 68,
+    CPU_ROUNDED_GROUP_BYTES = 40,
+    CPU_MOST_FLOAT_ROWS = 2,
+    CPU_MOST_ROUNDED_ROWS = 32
 };
 
 // ---- Reading the words ----
@@ -223,6 +251,7 @@ typedef struct CpuPiece {
 typedef struct CpuProduct {
     const CpuProductHeader *header;
     const CpuByteProduct *bytes; // or NULL
+    const CpuCodes *codes;       // or NULL
     const CpuPositionAxis *positions;
     CpuPiece pieces[CPU_MAX_PIECES];
     CpuFormula weights;
@@ -262,9 +291,11 @@ typedef struct CpuProductScratch {
     size_t weight_block;
     size_t sum_tile;
     size_t patch;
+    size_t groups; // for one row, and any more scratch holds more
     size_t total;
 } CpuProductScratch;
 
+size_t cpu_prepared_row_bytes(const CpuCodes *codes);
 size_t cpu_map_scratch(const CpuMap *map);
 CpuProductScratch cpu_product_scratch(const CpuProduct *product);
 

@@ -176,13 +176,15 @@ enum {
 };
 
 enum {
-    PLAN_INT8_WEIGHTS = 1 << 16 // in the file, a bit beside the precision
+    PLAN_INT8_WEIGHTS = 1 << 16, // in the file, bits beside the precision
+    PLAN_INT4_WEIGHTS = 1 << 17
 };
 
 typedef struct Plan {
     thimble_device device;
     thimble_precision precision;
     bool has_int8_weights;
+    bool has_int4_weights;
     uint64_t budget;         // the most that thimble_memory.total may be; 0 if there is none
     uint64_t process_budget; // what `budget` was worked out from, or 0
     uint32_t size_count;

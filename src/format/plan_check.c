@@ -234,8 +234,8 @@ static thimble_status check_cuda_launch(const PlanChecker *checker, const PlanTa
     REQUIRE(checker, words[CUDA_WORD_KERNEL] < target->kernel_count, "step \"%s\" has no kernel",
             step->name);
     REQUIRE(checker,
-            is_integer(checker, words[CUDA_WORD_BLOCKS]) && words[CUDA_WORD_THREADS] > 0 &&
-                words[CUDA_WORD_THREADS] <= CUDA_MAX_THREADS &&
+            is_integer(checker, words[CUDA_WORD_BLOCKS]) && cuda_block_threads(words) > 0 &&
+                cuda_block_threads(words) <= CUDA_MAX_THREADS &&
                 words[CUDA_WORD_SHARED_BYTES] <= INT32_MAX,
             "step \"%s\" has an invalid grid or block", step->name);
     for (uint32_t i = CUDA_FIXED_WORDS; i < step->word_count; i++) {

@@ -272,8 +272,10 @@ bool plan_decode(const uint8_t *bytes, size_t size, uint32_t version, Carver *ca
     *plan = (Plan){0};
     plan->device = (thimble_device)get_u32(&decoder);
     uint32_t precision = get_u32(&decoder);
-    plan->precision = (thimble_precision)(precision & ~(uint32_t)PLAN_INT8_WEIGHTS);
+    plan->precision =
+        (thimble_precision)(precision & ~(uint32_t)(PLAN_INT8_WEIGHTS | PLAN_INT4_WEIGHTS));
     plan->has_int8_weights = precision & PLAN_INT8_WEIGHTS;
+    plan->has_int4_weights = precision & PLAN_INT4_WEIGHTS;
     plan->budget = get_u64(&decoder);
     plan->process_budget = get_u64(&decoder);
     get_arithmetic(&decoder, plan);

@@ -166,7 +166,8 @@ static void put_program(PlanEncoder *encoder, const PlanProgram *program) {
 size_t plan_encode(const Plan *plan, uint8_t *bytes) {
     PlanEncoder encoder = {.bytes = bytes};
     put_u32(&encoder, plan->device);
-    put_u32(&encoder, plan->precision | (plan->has_int8_weights ? PLAN_INT8_WEIGHTS : 0));
+    put_u32(&encoder, plan->precision | (plan->has_int8_weights ? PLAN_INT8_WEIGHTS : 0) |
+                          (plan->has_int4_weights ? PLAN_INT4_WEIGHTS : 0));
     put_u64(&encoder, plan->budget);
     put_u64(&encoder, plan->process_budget);
     put_u32(&encoder, plan->size_count);

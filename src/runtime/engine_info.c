@@ -37,6 +37,7 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
     return (thimble_engine_info){.device = plan->device,
                                  .precision = plan->precision,
                                  .has_int8_weights = plan->has_int8_weights,
+                                 .has_int4_weights = plan->has_int4_weights,
                                  .input_count = (int)plan->input_count,
                                  .inputs = arrays->inputs,
                                  .output_count = (int)plan->output_count,

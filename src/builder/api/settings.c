@@ -233,6 +233,7 @@ static const Option OPTIONS[] = {
     {"cuda_version", set_cuda_version},
     {"portable", set_switch, FIELD(build.portable)},
     {"precision", set_precision},
+    {"weights_int4", set_switch, FIELD(build.weights_int4)},
     {"weights_int8", set_switch, FIELD(build.weights_int8)},
     {"keep_fp32", add_fp32_pattern},
     {"calibration_method", set_calibration_method},

@@ -2,6 +2,7 @@
 
 #include "builder/ir/layout.h"
 #include "builder/ir/verify.h"
+#include "builder/passes/tables.h"
 #include "builder/plan/profiles.h"
 #include "builder/schedule/rewrites.h"
 #include "builder/stages/scratch_limit.h"
@@ -45,7 +46,9 @@ static void plan(void *argument) {
     const Means *means = &attempt->means;
     Graph *graph = graph_create(attempt->work);
     attempt->graph = graph;
-    attempt->request = prepare_graph(attempt->build, graph);
+    Build build = *attempt->build;
+    build.is_scheduled = !means->is_plain;
+    attempt->request = prepare_graph(&build, graph);
     if (means->is_plain) {
         return;
     }
@@ -55,6 +58,8 @@ static void plan(void *argument) {
     attempt->is_redundant = means->recomputes && !recompute_after_statistics(graph);
     if (means->streams) {
         fetch_table_rows(graph);
+    } else {
+        share_tables(graph, attempt->request.targets[0]);
     }
     if (means->piece_bytes > 0) {
         attempt->is_redundant |= !split_large_weights(graph, means->piece_bytes);

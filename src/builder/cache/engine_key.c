@@ -199,7 +199,7 @@ static void add_options(Key *key, const thimble_build_options *options) {
     const int64_t numbers[] = {options->architecture_count,
                                options->cuda_version,
                                options->precision,
-                               options->weights_int8,
+                               options->weights_int8 | options->weights_int4 << 1,
                                options->calibration_method,
                                options->budget,
                                options->process_budget,

@@ -22,11 +22,13 @@ bool is_view_recipe(const Tensor *tensor) {
 }
 
 static const Expr *skip_views(const Expr *part, void *user) {
-    if (part->op != OP_LOAD || !is_view_recipe(part->tensor) ||
-        part->tensor->producer->values[0]->op == OP_SELECT) {
+    if (part->op != OP_LOAD || !part->tensor->producer) {
         return part;
     }
-    return expr_rewrite(inline_load(part), skip_views, user);
+    bool only_moves =
+        (is_view_recipe(part->tensor) && part->tensor->producer->values[0]->op != OP_SELECT) ||
+        constant_of(part->tensor)->field_bytes;
+    return only_moves ? expr_rewrite(inline_load(part), skip_views, user) : part;
 }
 
 const Expr *recipe_value(const Node *recipe) {

@@ -30,7 +30,13 @@ typedef struct Constant {
     int recipe_count;  // of those that are evaluated to get its values
     bool is_postponed; // it has no values until the import ends
     bool range_is_known;
-    double largest_finite; // of its magnitudes; see constant_magnitude
+    double largest_finite;   // of its magnitudes; see constant_magnitude
+    thimble_type exact_type; // of quantised weights' scales: the narrowest that holds them, or 0
+
+    struct QuantizedMatrix *matrix; // whose words it is
+    bool is_for_blocks;             // it has the scales or the zero points of such a matrix
+    int field_bits;                 // if its integers are narrower than their type
+    Tensor *field_bytes;            // from which they are unpacked; see bit_fields.h
 } Constant;
 
 // It is made when it is first asked for.

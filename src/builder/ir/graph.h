@@ -182,6 +182,7 @@ struct Graph {
     NameList fp32_patterns;            // of the nodes that an FP16 build leaves in FP32
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
     bool has_int8_weights;
+    bool has_int4_weights;
     bool has_int8_activations;
     const char *origin;          // the model's node being lowered; names new nodes and errors
     const char *input_to_pin;    // set with THIMBLE_ERROR_NEEDS_PIN

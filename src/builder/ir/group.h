@@ -6,7 +6,8 @@
 #include "builder/ir/graph.h"
 
 typedef enum GroupKind {
-    GROUP_ATTENTION // see attention.h
+    GROUP_ATTENTION, // see attention.h
+    GROUP_PROJECTION // see projection.h
 } GroupKind;
 
 typedef struct Group {

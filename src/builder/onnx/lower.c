@@ -1,4 +1,5 @@
 // Walks a model's graphs, giving each node to its operator's function and inlining function calls.
+#include "builder/ir/bit_fields.h"
 #include "builder/ir/folding.h"
 #include "builder/onnx/call.h"
 
@@ -42,7 +43,8 @@ Tensor *lower_initializer(ModelLowering *lowering, const OnnxTensor *tensor) {
     if (literal) {
         return literal;
     }
-    if (!onnx_type_is_supported(tensor->type)) {
+    thimble_type nibble_type = onnx_nibble_type(tensor->type);
+    if (!onnx_type_is_supported(tensor->type) && !nibble_type) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
                    "tensor \"%s\" has the type %s, which is not supported", tensor->name,
                    onnx_type_name(tensor->type));
@@ -58,8 +60,14 @@ Tensor *lower_initializer(ModelLowering *lowering, const OnnxTensor *tensor) {
     }
     Shape shape = shape_from_dims(graph, tensor->dims.items, tensor->dims.count);
     const char *name = tensor->name[0] || !graph->origin ? tensor->name : graph->origin;
-    literal = graph_literal(graph, name, (thimble_type)tensor->type, &shape, tensor->source,
-                            tensor->offset);
+    if (nibble_type) {
+        Shape pairs = {1, {expr_integer(graph, (tensor->element_count + 1) / 2)}};
+        literal = graph_literal(graph, name, THIMBLE_UINT8, &pairs, tensor->source, tensor->offset);
+        literal = unpack_bit_fields(literal, &shape, 4, nibble_type);
+    } else {
+        literal = graph_literal(graph, name, (thimble_type)tensor->type, &shape, tensor->source,
+                                tensor->offset);
+    }
     table_put(&lowering->literals, &key, sizeof key, literal);
     return literal;
 }
@@ -281,6 +289,11 @@ Tensor **lower_alone(ModelLowering *lowering, const OnnxNode *node, NameList rea
 
 // Only the names of dimensions are taken from the declaration: its shape is often out of date.
 static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
+    if (onnx_nibble_type(declared->type) || (!declared->type && element_bits(value) == 4)) {
+        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
+                   "output \"%s\" is int4 or uint4, which only tensors inside a model may be",
+                   declared->name);
+    }
     Tensor *output = graph_output(graph, declared->name, value);
     if (declared->dims.count != output->shape.rank) {
         return;

@@ -153,6 +153,9 @@ thimble_property parse_property(Message message);
 const OnnxTensor *parse_tensor(OnnxModel *model, Message message);
 void count_weights(OnnxModel *model, const OnnxTensor *tensor);
 bool onnx_type_is_supported(int64_t type);
+// For int4 and uint4, which a file packs in pairs, the 8-bit type that stands for them; otherwise
+// 0.
+thimble_type onnx_nibble_type(int64_t type);
 const char *onnx_type_name(int64_t type);
 
 // external.c: opens a file of weights, which must be in the model's folder.

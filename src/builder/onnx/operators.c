@@ -26,6 +26,7 @@
     X(RANDOM_OPERATORS)                                                                            \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LOSS_OPERATORS)                                                                              \
+    X(ORT_BLOCK_OPERATORS)                                                                         \
     X(ORT_DECODER_OPERATORS)                                                                       \
     X(ORT_NORMALIZATION_OPERATORS)                                                                 \
     X(ORT_QUANTIZED_OPERATORS)

@@ -35,6 +35,14 @@ bool onnx_type_is_supported(int64_t type) {
     return type > 0 && type <= THIMBLE_BFLOAT16 && type_size((thimble_type)type) > 0;
 }
 
+thimble_type onnx_nibble_type(int64_t type) {
+    enum {
+        UINT4 = 21,
+        INT4 = 22
+    };
+    return type == UINT4 ? THIMBLE_UINT8 : type == INT4 ? THIMBLE_INT8 : 0;
+}
+
 const char *onnx_type_name(int64_t type) {
     static const char *const UNSUPPORTED[] = {
         [8] = "string",          [14] = "complex64",      [15] = "complex128",
@@ -78,8 +86,18 @@ static int64_t count_elements(const OnnxModel *model, const OnnxTensor *tensor) 
     return is_empty ? 0 : nonzero_product;
 }
 
+// A pair of 4-bit elements is stored as one of 8 bits.
+static uint64_t stored_count(const OnnxTensor *tensor) {
+    uint64_t count = (uint64_t)tensor->element_count;
+    return onnx_nibble_type(tensor->type) ? (count + 1) / 2 : count;
+}
+
+static size_t stored_size(const OnnxTensor *tensor) {
+    return onnx_nibble_type(tensor->type) ? 1 : type_size((thimble_type)tensor->type);
+}
+
 static uint64_t byte_count(const OnnxTensor *tensor) {
-    return (uint64_t)tensor->element_count * type_size((thimble_type)tensor->type);
+    return stored_count(tensor) * stored_size(tensor);
 }
 
 static void parse_external_entry(Message message, Storage *storage) {
@@ -157,12 +175,12 @@ static Message find_packed_floats(const OnnxTensor *tensor, Message message) {
 
 static void decode_elements(const OnnxModel *model, OnnxTensor *tensor, Message message) {
     // Each element takes at least a byte, which bounds what a false shape can make us allocate.
-    if ((uint64_t)tensor->element_count > message_size(&message)) {
+    if (stored_count(tensor) > message_size(&message)) {
         fail_size(model, tensor);
     }
     Work *work = model->reader.work;
     Field wanted = typed_field((thimble_type)tensor->type);
-    size_t element_size = type_size((thimble_type)tensor->type);
+    size_t element_size = stored_size(tensor);
     size_t size = (size_t)byte_count(tensor);
     uint8_t *bytes = work_borrow(work, size + 1); // weights are outside the structure's ration
     size_t filled = 0;
@@ -247,7 +265,7 @@ const OnnxTensor *parse_tensor(OnnxModel *model, Message message) {
         }
     }
     tensor->element_count = count_elements(model, tensor);
-    if (!onnx_type_is_supported(tensor->type)) {
+    if (!onnx_type_is_supported(tensor->type) && !onnx_nibble_type(tensor->type)) {
         return tensor;
     }
     locate_elements(model, tensor, &storage, message);

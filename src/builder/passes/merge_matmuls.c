@@ -5,6 +5,7 @@
 #include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/ir/quantized.h"
 #include "builder/ir/views.h"
 #include "builder/passes/channel_affine.h"
 #include "builder/passes/passes.h"
@@ -12,6 +13,7 @@
 
 enum {
     MOST_MERGED = 4,
+    FEW_ROWS = 4,
     COLUMN_ALIGNMENT = 8, // so that each part can still be read in vectors
     // A product this large fills a GPU anyway, and merging would only keep its parts alive longer.
     MOST_ELEMENTS = 1 << 20
@@ -52,9 +54,9 @@ static Affine as_affine(const Expr *value) {
     return (Affine){0};
 }
 
-// Float weights take their scale in; bytes keep one for each column in the epilogue.
+// Float weights take their scale in; quantised ones keep one for each column in the epilogue.
 static bool has_mergeable_epilogue(const Node *node) {
-    if (has_byte_weights(node)) {
+    if (has_byte_weights(node) || as_quantized_weights(node, NULL)) {
         return find_channel_affine(node).part == node->values[0];
     }
     Affine epilogue = as_affine(node->values[0]);
@@ -85,6 +87,12 @@ static bool are_alike(const Node *a, const Node *b) {
         weight_storage_type(a->right) != weight_storage_type(b->right)) {
         return false;
     }
+    QuantizedWeights first = {0};
+    QuantizedWeights second = {0};
+    if (as_quantized_weights(a, &first) != as_quantized_weights(b, &second) ||
+        (first.matrix && !quantized_weights_are_alike(first.matrix, second.matrix))) {
+        return false;
+    }
     for (int axis = 0; axis < a->axis_count; axis++) {
         if (axis != node_channel_axis(a) && a->extents[axis] != b->extents[axis]) {
             return false;
@@ -99,6 +107,13 @@ static const Expr *side_by_side(const Siblings *siblings, const Node *merged,
                                 const Expr *const *parts, int rank) {
     Graph *graph = merged->left->graph;
     int columns = node_channel_axis(merged);
+    bool is_one_number = expr_is_constant(parts[0]);
+    for (int i = 1; i < siblings->count; i++) {
+        is_one_number &= parts[i] == parts[0];
+    }
+    if (is_one_number && rank == 1) {
+        return parts[0];
+    }
     Tensor *pieces[MOST_MERGED];
     for (int i = 0; i < siblings->count; i++) {
         const Node *node = siblings->nodes[i];
@@ -135,17 +150,34 @@ static const Expr *in_fp32(const Expr *load) {
     return load;
 }
 
-static void merge_byte_weights(const Siblings *siblings, Node *merged) {
+static const Expr *merged_bytes(const Siblings *siblings, const Node *merged) {
     const Expr *weights[MOST_MERGED];
+    for (int i = 0; i < siblings->count; i++) {
+        weights[i] = siblings->nodes[i]->right->arguments[0];
+    }
+    return expr_convert(side_by_side(siblings, merged, weights, 2), VALUE_FLOAT);
+}
+
+static const Expr *merged_codes(const Siblings *siblings, const Node *merged) {
+    QuantizedWeights parts[MOST_MERGED];
+    for (int i = 0; i < siblings->count; i++) {
+        as_quantized_weights(siblings->nodes[i], &parts[i]);
+    }
+    int columns = node_channel_axis(merged);
+    return quantized_weight(join_quantized_weights(parts, siblings->count),
+                            node_index(merged, columns), node_index(merged, columns + 1));
+}
+
+static void merge_quantized_weights(const Siblings *siblings, Node *merged) {
     const Expr *scales[MOST_MERGED];
     const Expr *biases[MOST_MERGED];
     for (int i = 0; i < siblings->count; i++) {
         ChannelAffine epilogue = find_channel_affine(siblings->nodes[i]);
-        weights[i] = siblings->nodes[i]->right->arguments[0];
         scales[i] = epilogue.scale;
         biases[i] = epilogue.bias;
     }
-    merged->right = expr_convert(side_by_side(siblings, merged, weights, 2), VALUE_FLOAT);
+    merged->right = has_byte_weights(siblings->nodes[0]) ? merged_bytes(siblings, merged)
+                                                         : merged_codes(siblings, merged);
     const Expr *sum = expr_accumulator(merged->left->graph, VALUE_FLOAT);
     const Expr *scaled = expr_multiply(sum, in_fp32(side_by_side(siblings, merged, scales, 1)));
     merged->values[0] = expr_add(scaled, in_fp32(side_by_side(siblings, merged, biases, 1)));
@@ -161,8 +193,8 @@ static Node merge(const Siblings *siblings) {
     merged.outputs[0] = graph_tensor(graph, first->outputs[0]->type, &shape);
     merged.outputs[0]->name = first->outputs[0]->name;
 
-    if (has_byte_weights(first)) {
-        merge_byte_weights(siblings, &merged);
+    if (has_byte_weights(first) || as_quantized_weights(first, NULL)) {
+        merge_quantized_weights(siblings, &merged);
     } else {
         merge_float_weights(siblings, &merged);
     }
@@ -216,17 +248,23 @@ static const Tensor *left_tensor(const Node *product) {
     return as_byte_operand(product->left, &bytes) ? bytes.stored->tensor : product->left->tensor;
 }
 
+// On the CPU only a short step spends a noticeable share of its time on starting.
+static bool gains(const Target *target, const Node *matmul) {
+    uint32_t row_axes = (1U << node_channel_axis(matmul)) - 1;
+    return target->device == THIMBLE_DEVICE_CUDA ||
+           (expr_typical(node_extent_product(matmul, row_axes)) <= FEW_ROWS &&
+            !is_byte_product(matmul));
+}
+
 void merge_matmuls(Graph *graph, const Target *target) {
-    if (target->device != THIMBLE_DEVICE_CUDA) {
-        return;
-    }
     NodeList *readers = find_readers(graph);
     MergedPart *parts = WORK_NEW(graph->work, MergedPart, (size_t)graph->tensor_count);
     for (int i = 0; i < graph->nodes.count; i++) {
         Node *first = graph->nodes.items[i];
         // Before the rewrite, which the later siblings have not had yet.
         Siblings siblings = {0};
-        const Tensor *input = is_mergeable(first) ? left_tensor(first) : NULL;
+        const Tensor *input =
+            is_mergeable(first) && gains(target, first) ? left_tensor(first) : NULL;
         if (input) {
             siblings = find_siblings(first, &readers[input->id]);
         }

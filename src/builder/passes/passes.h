@@ -20,6 +20,8 @@ void keep_masks(Graph *graph);
 typedef void Pass(Graph *graph, const Target *target);
 
 Pass remove_dead_nodes;
+Pass read_quantized_weights;
+Pass tie_tables;
 Pass settle_checks;
 Pass drop_operand_casts;
 Pass mark_exact_convs;

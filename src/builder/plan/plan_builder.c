@@ -39,7 +39,8 @@ struct PlanBuilder {
     Tensor **homes;   // by tensor id, one whose buffer it takes; see in_place.h and merges.h
     const Node *node; // the one being lowered
     DeviceSizes device_sizes;
-    SymbolValues symbols; // for which kernels are chosen
+    SymbolValues symbols;       // for which kernels are chosen
+    const SymbolValues *bounds; // NULL while a node is only measured
 };
 
 SizeId plan_size(PlanBuilder *plan, const Expr *size) {
@@ -58,6 +59,19 @@ int64_t plan_high_estimate(const PlanBuilder *plan, const Expr *size) {
     int64_t bound = expr_over_all_rounds(size)->max;
     int64_t high = (bound < MAX_DIMENSION ? bound : MAX_DIMENSION) / WIDE_RANGE;
     return high > estimate ? high : estimate;
+}
+
+int64_t plan_bound(const PlanBuilder *plan, const Expr *size) {
+    if (size->op == OP_SYMBOL && plan->bounds && size->value.integer < plan->bounds->count) {
+        return plan->bounds->values[size->value.integer];
+    }
+    int64_t product = 0;
+    if (size->op == OP_MULTIPLY && size->arguments[0]->min >= 0 && size->arguments[1]->min >= 0 &&
+        !__builtin_mul_overflow(plan_bound(plan, size->arguments[0]),
+                                plan_bound(plan, size->arguments[1]), &product)) {
+        return product;
+    }
+    return size->max;
 }
 
 // The values are the plan's own, since it changes those of repeats' indices.
@@ -441,8 +455,9 @@ static void find_placement_order(const PlanBuilder *plan, const SymbolValues *la
 }
 
 PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
-                          const SymbolValues *largest) {
+                          const SymbolValues *largest, const SymbolValues *bounds) {
     PlanBuilder plan = plan_begin(graph, tables, opt);
+    plan.bounds = bounds;
     plan.homes = find_overwritten_inputs(graph);
     plan.nodes = split_merges(graph, plan.homes);
     if (target->device == THIMBLE_DEVICE_CUDA) {

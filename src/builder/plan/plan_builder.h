@@ -17,6 +17,8 @@ int64_t plan_estimate(const PlanBuilder *plan, const Expr *size);
 // The same, or more if the size may be far larger: for a choice that costs little where the size is
 // small, and much where it is large.
 int64_t plan_high_estimate(const PlanBuilder *plan, const Expr *size);
+// A value that it never exceeds in this profile.
+int64_t plan_bound(const PlanBuilder *plan, const Expr *size);
 // The sizes that a kernel must read from device memory, as of the node being lowered.
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 // The buffer that holds a tensor; a constant becomes a weight of the engine. A map's output may
@@ -43,7 +45,7 @@ PlanTables plan_tables_create(Work *work);
 // Lowers the graph's nodes, with kernels chosen for `opt`. The placement order is found at
 // `largest`.
 PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
-                          const SymbolValues *largest);
+                          const SymbolValues *largest, const SymbolValues *bounds);
 
 // What a node's launches take beside its own tensors.
 typedef struct NodeNeeds {

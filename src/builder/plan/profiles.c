@@ -3,6 +3,9 @@
 SymbolValues profile_symbols(const Graph *graph, const EngineRequest *request, int profile,
                              WhichShapes which) {
     SymbolValues symbols = graph_symbol_values(graph);
+    for (int i = 0; which == SHAPES_BOUNDS && i < symbols.count; i++) {
+        symbols.values[i] = graph->symbols.items[i].max;
+    }
     for (int i = 0; i < graph->inputs.count; i++) {
         const Shape *shape = &graph->inputs.items[i]->shape;
         const thimble_shape_range *range = &request->ranges[profile * graph->inputs.count + i];
@@ -10,9 +13,12 @@ SymbolValues profile_symbols(const Graph *graph, const EngineRequest *request, i
             if (shape->dims[axis]->op != OP_SYMBOL) {
                 continue;
             }
-            bool takes_max = which == SHAPES_LARGEST && range->max.dims[axis] != THIMBLE_UNKNOWN;
-            symbols.values[shape->dims[axis]->value.integer] =
-                takes_max ? range->max.dims[axis] : range->opt.dims[axis];
+            int64_t *value = &symbols.values[shape->dims[axis]->value.integer];
+            if (which != SHAPES_OPT && range->max.dims[axis] != THIMBLE_UNKNOWN) {
+                *value = range->max.dims[axis];
+            } else if (which != SHAPES_BOUNDS) {
+                *value = range->opt.dims[axis];
+            }
         }
     }
     return symbols;

@@ -6,7 +6,8 @@
 
 typedef enum WhichShapes {
     SHAPES_OPT,
-    SHAPES_LARGEST // an axis with no bound stays at opt
+    SHAPES_LARGEST, // an axis with no bound stays at opt
+    SHAPES_BOUNDS   // what no symbol exceeds
 } WhichShapes;
 
 SymbolValues profile_symbols(const Graph *graph, const EngineRequest *request, int profile,

@@ -23,12 +23,15 @@ struct Target {
     // If above 1, a product's operand may have its rows padded to a multiple of this many elements.
     int row_alignment;
     BandLimits band_limits;
+    int weight_lanes; // of the quantised matrices that its kernels read; see ir/quantized.h
 
     // Whether a convolution or matmul should read `operand`, a view, in place of that side. If not,
     // it gets a plain load of a copy: float32 or what the precision pass chooses, channels-last for
     // a convolution and row-major for a matmul. Constant right sides are not asked about. Layouts
     // are final by now.
     bool (*can_read)(const Target *target, const Node *node, OperandSide side, const Expr *operand);
+    // A matmul's constant right side, as a load of the copy that its kernel reads; or NULL.
+    const Expr *(*packed_weight)(const Target *target, const Node *matmul);
     // Whether it has one kernel for a group. NULL if it has none for any.
     bool (*can_fuse)(const Target *target, const Node *group);
     // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A

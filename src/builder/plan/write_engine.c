@@ -73,6 +73,7 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
                  .precision =
                      graph->has_int8_activations ? THIMBLE_PRECISION_INT8 : graph->precision,
                  .has_int8_weights = graph->has_int8_weights,
+                 .has_int4_weights = graph->has_int4_weights,
                  .input_count = (uint32_t)graph->inputs.count,
                  .output_count = (uint32_t)graph->outputs.count,
                  .profile_count = (uint32_t)request->profile_count,
@@ -89,8 +90,9 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
         for (uint32_t profile = 0; profile < plan.profile_count; profile++) {
             SymbolValues opt = profile_symbols(graph, request, (int)profile, SHAPES_OPT);
             SymbolValues largest = profile_symbols(graph, request, (int)profile, SHAPES_LARGEST);
+            SymbolValues bounds = profile_symbols(graph, request, (int)profile, SHAPES_BOUNDS);
             programs[i * plan.profile_count + profile] =
-                build_program(graph, target, &tables, &opt, &largest);
+                build_program(graph, target, &tables, &opt, &largest, &bounds);
         }
         if (target->write_code) {
             target->write_code(target, writer, &targets[i]);

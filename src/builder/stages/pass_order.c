@@ -13,6 +13,8 @@ typedef struct NamedPass {
 } NamedPass;
 
 static const NamedPass PASSES[] = {
+    {"read_quantized_weights", read_quantized_weights},
+    {"tie_tables", tie_tables},
     {"settle_checks", settle_checks},
     {"drop_operand_casts", drop_operand_casts},
     {"mark_exact_convs", mark_exact_convs},

@@ -2,6 +2,7 @@
 
 #include "builder/passes/passes.h"
 #include "builder/passes/quantize/quantization.h"
+#include "builder/passes/tables.h"
 #include "builder/schedule/groups/groups.h"
 #include "builder/stages/pass_order.h"
 
@@ -28,9 +29,12 @@ void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
     graph->precision = float_precision(build);
     graph->has_int8_activations = precision == THIMBLE_PRECISION_INT8;
-    if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8) {
+    if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8 ||
+        build->options->weights_int4) {
         graph->quantization = WORK_NEW(graph->work, Quantization, 1);
-        *graph->quantization = (Quantization){.of_weights = build->options->weights_int8,
+        *graph->quantization = (Quantization){.of_weights = build->options->weights_int8 ||
+                                                            build->options->weights_int4,
+                                              .prefers_4_bits = build->options->weights_int4,
                                               .of_activations = precision == THIMBLE_PRECISION_INT8,
                                               .scales = build->scales};
     }
@@ -73,6 +77,10 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
         targets[i] = create_target(build, graph, i);
     }
     form_groups(graph, targets, count);
+    if (!build->is_scheduled) {
+        share_tables(graph, targets[0]);
+        form_projections(graph, targets, count);
+    }
     request.target_count = count;
     request.targets = targets;
     return request;

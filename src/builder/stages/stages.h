@@ -21,6 +21,7 @@ typedef struct Build {
     // From calibration, by tensor id, which is the same in every import. NULL if there was none.
     const bool *is_large;
     const struct Scales *scales; // for INT8, from calibration or its cache; or NULL
+    bool is_scheduled;           // for a budget, which may cut up its layers and its weights
 } Build;
 
 // For one of `gpus`, or for the CPU if there are none.

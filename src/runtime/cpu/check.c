@@ -198,13 +198,13 @@ static size_t check_map(Checker *checker, CpuWords *words) {
 }
 
 static void check_positions(Checker *checker, const CpuProduct *product) {
-    bool has_formula = product->header->weight_layout == CPU_WEIGHTS_FORMULA;
+    bool is_matmul = product->header->weight_layout == CPU_WEIGHTS_FORMULA || product->codes;
     for (uint32_t i = 0; i < product->header->position_count; i++) {
         const CpuPositionAxis *axis = &product->positions[i];
         check_range(checker, &axis->range);
         check_size(checker, axis->input_extent, VALUE_INTEGER);
         check_size(checker, axis->padding, VALUE_INTEGER);
-        bool has_taps = has_formula ? axis->taps == 1 : axis->taps >= 1;
+        bool has_taps = is_matmul ? axis->taps == 1 : axis->taps >= 1;
         require(checker,
                 has_taps && axis->taps <= CPU_MAX_STEP && axis->stride >= 1 &&
                     axis->stride <= CPU_MAX_STEP && axis->dilation >= 1 &&
@@ -224,9 +224,10 @@ static void check_product_header(Checker *checker, const CpuProductHeader *heade
     require(checker, header->piece_count >= 1, "it has no input");
     bool has_floats =
         header->weight_type == THIMBLE_FLOAT32 || header->weight_type == THIMBLE_FLOAT16;
-    require(checker,
-            header->weight_layout < CPU_WEIGHT_LAYOUT_COUNT &&
-                (header->weight_type == THIMBLE_INT8 || (has_floats && !has_quads)),
+    bool has_known_type = header->weight_layout == CPU_WEIGHTS_CODES
+                              ? header->weight_type == THIMBLE_UINT32
+                              : header->weight_type == THIMBLE_INT8 || (has_floats && !has_quads);
+    require(checker, header->weight_layout < CPU_WEIGHT_LAYOUT_COUNT && has_known_type,
             "the layout of its weights is unknown");
     check_size(checker, header->inputs, VALUE_INTEGER);
     check_size(checker, header->outputs, VALUE_INTEGER);
@@ -265,6 +266,27 @@ static void check_byte_product(Checker *checker, const CpuProduct *product) {
     }
 }
 
+static void check_codes(Checker *checker, const CpuProduct *product) {
+    const CpuCodes *codes = product->codes;
+    const PlanSize *inputs = &checker->plan->sizes[product->header->inputs];
+    uint64_t padded = (uint64_t)codes->block * codes->block_count;
+    uint32_t group = codes->rounds_input ? CPU_ROUNDED_GROUP : CPU_FLOAT_GROUP;
+    require(checker,
+            (codes->bits == 4 || codes->bits == 8) && codes->rounds_input <= 1 &&
+                codes->block % group == 0 && padded <= INT32_MAX && inputs->op == OP_CONSTANT &&
+                inputs->value.integer > 0 && inputs->value.integer <= (int64_t)padded,
+            "its blocks of weights are not valid");
+    require(checker,
+            (codes->scale_type == THIMBLE_FLOAT32 || codes->scale_type == THIMBLE_FLOAT16) &&
+                (codes->zero_type == THIMBLE_FLOAT32 || codes->zero_type == THIMBLE_UINT8) &&
+                product->header->scale == CPU_NONE,
+            "its scales or zero points are not valid");
+    check_operand(checker, codes->scales);
+    if (codes->zeros != CPU_NONE) {
+        check_operand(checker, codes->zeros);
+    }
+}
+
 static bool output_can_hold_sums(const CpuProduct *product) {
     const CpuOutput *output = &product->epilogue.outputs[0];
     uint32_t type = product->epilogue.accesses[output->access].element_type;
@@ -288,6 +310,9 @@ static size_t check_product(Checker *checker, CpuWords *words) {
     }
     if (product.bytes) {
         check_byte_product(checker, &product);
+    }
+    if (product.codes) {
+        check_codes(checker, &product);
     }
     check_positions(checker, &product);
     uint32_t axis_count = header->position_count + 1;

@@ -194,6 +194,55 @@ typedef struct ByteStencil {
     float high;
 } ByteStencil;
 
+// Panels of the weights that CpuCodes describes.
+typedef struct Codes {
+    const uint32_t *words;
+    const void *scales;
+    const void *zeros; // or NULL
+    bool has_half_scales;
+    bool has_byte_zeros;
+    float zero;
+    int bits;
+    int64_t block;
+    int64_t blocks;
+} Codes;
+
+// `column` is the first of a panel.
+static inline Codes codes_from(const Codes *codes, int64_t column) {
+    Codes later = *codes;
+    int64_t blocks = column * codes->blocks;
+    later.words += blocks * codes->block * codes->bits / CPU_WORD_BITS;
+    later.scales = element_at(codes->scales, blocks, codes->has_half_scales ? 2 : sizeof(float));
+    if (codes->zeros) {
+        later.zeros = element_at(codes->zeros, blocks, codes->has_byte_zeros ? 1 : sizeof(float));
+    }
+    return later;
+}
+
+enum {
+    CPU_GROUP_QUADS = CPU_ROUNDED_GROUP / CPU_QUAD
+};
+
+// Consecutive inputs of one row, prepared to meet codes. The sum corrects for the zero point.
+typedef struct FloatGroup {
+    float values[CPU_FLOAT_GROUP];
+    float negated_sum;
+} FloatGroup;
+
+typedef struct RoundedGroup {
+    int32_t quads[CPU_GROUP_QUADS];
+    float scale;
+    float negated_sum;
+} RoundedGroup;
+
+// Whole sums for a box with one row of positions, and no scale.
+typedef struct CodeBlock {
+    Codes weights;
+    const void *groups; // [group_count][positions]
+    int group_count;
+    OutputBox output;
+} CodeBlock;
+
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
     WINOGRAD_TILE_SIDE = 4, // in outputs
@@ -331,6 +380,14 @@ typedef struct Kernels {
     void (*multiply_matrices)(thimble_type type, const Matrices *matrices);
     void (*multiply_panels)(const ProductBlock *block);
     void (*multiply_quads)(const ProductBlock *block, const ByteBlock *bytes);
+    // Makes panels of floats. The inputs are whole words.
+    void (*unpack_codes)(const Codes *codes, int64_t first_input, int inputs, int columns,
+                         float *panels);
+    // These make every `step`-th FloatGroup or RoundedGroup, and fill the last with zeros.
+    void (*prepare_floats)(const float *from, int count, int bits, void *groups, ptrdiff_t step);
+    void (*prepare_rounded)(const float *from, int count, int bits, void *groups, ptrdiff_t step);
+    void (*multiply_codes)(const CodeBlock *block); // by FloatGroups
+    void (*multiply_rounded)(const CodeBlock *block);
     void (*multiply_rows)(const ProductBlock *block);
     void (*multiply_depthwise)(const ProductBlock *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
@@ -352,10 +409,12 @@ extern const Kernels AVX2_KERNELS;
 extern const Kernels AVX512_KERNELS;
 extern const Kernels AVX512_VNNI_KERNELS;
 void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes);
+void multiply_rounded_with_vnni(const CodeBlock *block);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
 extern const Kernels NEON_DOT_KERNELS;
 void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes);
+void multiply_rounded_with_dot(const CodeBlock *block);
 #endif
 
 // The best that this processor runs, or the one that the variable THIMBLE_CPU names.

@@ -27,6 +27,19 @@ typedef struct CudaKernelNode {
     void **extra;
 } CudaKernelNode;
 
+// CUgraphEdgeData.
+typedef struct CudaEdge {
+    unsigned char from_port;
+    unsigned char to_port;
+    unsigned char type;
+    unsigned char reserved[5];
+} CudaEdge;
+
+enum {
+    CUDA_PORT_PROGRAMMATIC = 1,
+    CUDA_EDGE_PROGRAMMATIC = 1
+};
+
 enum {
     CUDA_OK = 0,
     CUDA_OUT_OF_MEMORY = 2,
@@ -135,6 +148,8 @@ enum {
 // Newer symbols, used in place of the older ones above where the driver has them.
 #define CUDA_OPTIONAL_CALLS(X)                                                                     \
     X(cuDevicePrimaryCtxRelease_v2, (CudaDevice device))                                           \
+    X(cuGraphAddDependencies_v2, (CudaGraph graph, const CudaGraphNode *from,                      \
+                                  const CudaGraphNode *to, const CudaEdge *edges, size_t count))   \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \
                                     unsigned long long flags))
 

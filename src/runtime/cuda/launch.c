@@ -34,7 +34,7 @@ thimble_status kernel_call_describe(const Launch *launch, KernelCall *call, thim
     call->node = (CudaKernelNode){
         .function = cuda_function_of(context->engine, step->words[CUDA_WORD_KERNEL]),
         .grid = {(unsigned)blocks, 1, 1},
-        .block = {step->words[CUDA_WORD_THREADS], 1, 1},
+        .block = {cuda_block_threads(step->words), 1, 1},
         .shared_bytes = step->words[CUDA_WORD_SHARED_BYTES],
         .parameters = call->parameters};
     return THIMBLE_OK;
@@ -73,8 +73,15 @@ thimble_status chain_append(KernelChain *chain, const Launch *launch, thimble_er
     TRY(kernel_call_describe(launch, &call, error));
     CudaGraphNode node = NULL;
     bool is_first = chain->length == 0;
+    bool overlaps = !is_first && launch->step->words[CUDA_WORD_THREADS] & CUDA_STARTS_EARLY &&
+                    driver->cuGraphAddDependencies_v2;
+    bool follows = !is_first && !overlaps;
     CudaResult result = driver->cuGraphAddKernelNode(
-        &node, chain->graph, is_first ? NULL : &chain->last, is_first ? 0 : 1, &call.node);
+        &node, chain->graph, follows ? &chain->last : NULL, follows ? 1 : 0, &call.node);
+    if (result == CUDA_OK && overlaps) {
+        const CudaEdge edge = {.from_port = CUDA_PORT_PROGRAMMATIC, .type = CUDA_EDGE_PROGRAMMATIC};
+        result = driver->cuGraphAddDependencies_v2(chain->graph, &chain->last, &node, &edge, 1);
+    }
     TRY(check_step(launch, result, "add a kernel to a graph", error));
     chain->last = node;
     chain->length++;

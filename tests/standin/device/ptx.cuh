@@ -76,6 +76,27 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
     return sum;
 }
 
+// ---- Packed weights ----
+
+DEVICE unsigned mask_and_set(unsigned word, unsigned mask, unsigned bits) {
+    return (word & mask) | bits;
+}
+
+template <class Words> DEVICE Words read_once(const Words *place) {
+    return *place;
+}
+
+template <class Words> DEVICE void keep_packed(Words &) {
+}
+
+// ---- Programmatic dependent launch. Kernels run one at a time here. ----
+
+DEVICE void let_next_kernel_start() {
+}
+
+DEVICE void wait_for_earlier_kernels() {
+}
+
 // ---- Threads ----
 
 DEVICE void block_barrier() {

@@ -107,6 +107,18 @@ CudaResult cuGraphAddKernelNode(CudaGraphNode *node, CudaGraph graph,
     return CUDA_OK;
 }
 
+CudaResult graph_add_edge(CudaGraph graph, CudaGraphNode from, CudaGraphNode to) {
+    CHECK(check_object(graph, OBJECT_GRAPH));
+    CHECK(check_dependencies(graph, (CudaGraphNode[]){from, to}, 2));
+    if (to->dependency_count > 0 || from->index > to->index) {
+        return MISUSE(CUDA_INVALID_VALUE, "the stand-in adds only a newer node's one dependency");
+    }
+    free(to->dependencies);
+    to->dependencies = allocate(1, sizeof *to->dependencies);
+    to->dependencies[to->dependency_count++] = from;
+    return CUDA_OK;
+}
+
 // ---- Running ----
 
 static void schedule(CudaGraphExec executable, CudaGraphNode node, bool *is_scheduled) {

@@ -185,6 +185,7 @@ void run_all_streams(void);
 CudaGraph graph_create(void);
 void graph_destroy(CudaGraph graph);
 // Adds a node that depends on the last one.
+CudaResult graph_add_edge(CudaGraph graph, CudaGraphNode from, CudaGraphNode to);
 void graph_append(CudaGraph graph, Operation operation);
 
 #endif

@@ -1,7 +1,9 @@
 // Quantised operators, as the standard defines them. The passes find the products of bytes in them.
 #include "builder/onnx/ops/shared.h"
 
+#include "builder/ir/bit_fields.h"
 #include "builder/ir/bytes.h"
+#include "builder/ir/folding.h"
 
 static bool is_single(const Tensor *parameter) {
     return expr_is(shape_element_count(parameter->graph, &parameter->shape), 1);
@@ -22,6 +24,13 @@ static const Expr *load_along(const Call *call, int index, const Shape *shape, i
     return LOAD(shaped_input(call, index, &SHAPE(dim)), expr_index(checked, dim));
 }
 
+static Shape shape_of_blocks(const Call *call, int axis) {
+    Shape blocks = call->inputs[0]->shape;
+    const Expr *block = expr_integer(call->graph, count_attribute(call, "block_size", 0));
+    blocks.dims[axis] = expr_ceil_divide(blocks.dims[axis], block);
+    return blocks;
+}
+
 // The same with the call's own axis, and its blocks.
 static const Expr *load_parameter(const Call *call, int index) {
     const Shape *shape = &call->inputs[0]->shape;
@@ -29,11 +38,9 @@ static const Expr *load_parameter(const Call *call, int index) {
         return load_along(call, index, shape, integer_attribute(call, "axis", 1));
     }
     int axis = axis_attribute(call, 1, shape->rank);
-    const Expr *block = expr_integer(call->graph, count_attribute(call, "block_size", 0));
-    Shape blocks = *shape;
-    blocks.dims[axis] = expr_ceil_divide(shape->dims[axis], block);
+    Shape blocks = shape_of_blocks(call, axis);
     Point source = point_in(shape);
-    source.at[axis] = expr_floor_divide(source.at[axis], block);
+    source.at[axis] = quotient_by(source.at[axis], count_attribute(call, "block_size", 0));
     return expr_load(shaped_input(call, index, &blocks), source.at);
 }
 
@@ -56,18 +63,59 @@ static void require_quantized_type(const Call *call, thimble_type type) {
 static void lower_quantize(Call *call) {
     Tensor *x = call->inputs[0];
     Tensor *zero_point = call_input(call, 2);
-    thimble_type type =
-        type_attribute(call, "output_dtype", zero_point ? zero_point->type : THIMBLE_UINT8);
+    thimble_type type = onnx_nibble_type(integer_attribute(call, "output_dtype", 0));
+    bool has_4_bits = type || (zero_point && element_bits(zero_point) == 4);
+    if (!type) {
+        type = type_attribute(call, "output_dtype", zero_point ? zero_point->type : THIMBLE_UINT8);
+    }
     require_quantized_type(call, type);
     const Expr *steps = expr_divide(as_float(load_in_place(x)), as_float(load_parameter(call, 1)));
-    set_output(
-        call, 0,
-        graph_map(call->graph, type, &x->shape, quantized(steps, load_parameter(call, 2), type)));
+    const Expr *value = quantized(steps, load_parameter(call, 2), type);
+    if (has_4_bits) {
+        const Expr *least = number_like(value, type == THIMBLE_INT8 ? -8 : 0);
+        value = clamped(value, least, expr_plus(least, 15));
+    }
+    Tensor *codes = graph_map(call->graph, type, &x->shape, value);
+    constant_of(codes)->field_bits = has_4_bits ? 4 : 0;
+    set_output(call, 0, codes);
+}
+
+// One for each line of a matrix, which is then a single block.
+static Tensor *for_each_line(const Call *call, int index, int depth_axis) {
+    Shape lines = call->inputs[0]->shape;
+    lines.dims[depth_axis] = expr_integer(call->graph, 1);
+    Tensor *given = call_input(call, index);
+    return given ? graph_map(call->graph, given->type, &lines,
+                             load_along(call, index, &lines, 1 - depth_axis))
+                 : NULL;
+}
+
+// Returns false if the weights have no blocks, and are no matrix of 4 bits either.
+static bool describe_blocks(const Call *call, BlockCodes *codes) {
+    Tensor *x = call->inputs[0];
+    *codes = (BlockCodes){.codes = x, .block = integer_attribute(call, "block_size", 0)};
+    if (codes->block != 0) {
+        codes->axis = axis_attribute(call, 1, x->shape.rank);
+        Shape blocks = shape_of_blocks(call, codes->axis);
+        codes->scales = shaped_input(call, 1, &blocks);
+        codes->zeros = shaped_input(call, 2, &blocks);
+    } else if (x->is_constant && x->shape.rank == 2 && element_bits(x) == 4) {
+        codes->axis = 1 - axis_attribute(call, 1, 2);
+        codes->block = MAX_DIMENSION;
+        codes->scales = for_each_line(call, 1, codes->axis);
+        codes->zeros = for_each_line(call, 2, codes->axis);
+    }
+    return codes->block != 0;
 }
 
 static void lower_dequantize(Call *call) {
     Tensor *x = call->inputs[0];
     thimble_type type = type_attribute(call, "output_dtype", call->inputs[1]->type);
+    BlockCodes codes;
+    if (describe_blocks(call, &codes)) {
+        set_output(call, 0, dequantize_blocks(&codes, type));
+        return;
+    }
     const Expr *steps = as_float(expr_subtract(load_in_place(x), load_parameter(call, 2)));
     const Expr *value = expr_multiply(steps, as_float(load_parameter(call, 1)));
     set_output(call, 0, graph_map(call->graph, type, &x->shape, value));

@@ -27,6 +27,7 @@ float scales_find(const Scales *scales, const char *tensor);
 
 typedef struct Quantization {
     bool of_weights;
+    bool prefers_4_bits; // for matmuls and tables
     bool of_activations;
     const Scales *scales; // NULL if the model has to bring its own
     bool is_reported;     // not in a budget's many attempts

@@ -1,18 +1,21 @@
 #include "builder/schedule/groups/groups.h"
 
+#include "builder/ir/group.h"
 #include "builder/ir/verify.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
 #include "builder/plan/group_bands.h"
 
 // No node is in two groups, so the earlier kinds have the first choice.
-static FindGroup *const FINDERS[] = {find_softmax_attention, find_pointwise_attention};
+static FindGroup *const ATTENTION[] = {find_softmax_attention, find_pointwise_attention, NULL};
+static FindGroup *const PROJECTIONS[] = {find_normalized_projection, find_gated_projection, NULL};
 
 static bool is_wanted(const Node *node, Target *const *targets, int target_count) {
     Node thriftiest = *node;
     thriftiest.band_thrift = GROUP_THRIFT_LEVELS - 1;
     for (int i = 0; i < target_count; i++) {
-        if (target_fuses(targets[i], node) || group_needs_bands(&thriftiest, targets[i])) {
+        if (target_fuses(targets[i], node) ||
+            (node->group->row_axes && group_needs_bands(&thriftiest, targets[i]))) {
             return true;
         }
     }
@@ -37,15 +40,16 @@ static bool take_nodes(Graph *graph, const int *positions, const FoundGroup *fou
     return true;
 }
 
-void form_groups(Graph *graph, Target *const *targets, int target_count) {
+static void form(Graph *graph, FindGroup *const *finders, Target *const *targets,
+                 int target_count) {
     const NodeList *readers = find_readers(graph);
     const int *positions = find_positions(graph);
     NodeList *nodes = &graph->nodes;
     int formed = 0;
-    for (size_t kind = 0; kind < COUNT_OF(FINDERS); kind++) {
+    for (; *finders; finders++) {
         for (int i = 0; i < nodes->count; i++) {
             FoundGroup found = {0};
-            formed += nodes->items[i] && FINDERS[kind](nodes->items[i], readers, &found) &&
+            formed += nodes->items[i] && (*finders)(nodes->items[i], readers, &found) &&
                       is_wanted(found.node, targets, target_count) &&
                       take_nodes(graph, positions, &found);
         }
@@ -61,4 +65,14 @@ void form_groups(Graph *graph, Target *const *targets, int target_count) {
     log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "groups formed: %d; nodes left: %d",
                 formed, nodes->count);
     verify_graph(graph, "forming groups");
+}
+
+void form_groups(Graph *graph, Target *const *targets, int target_count) {
+    form(graph, ATTENTION, targets, target_count);
+}
+
+void form_projections(Graph *graph, Target *const *targets, int target_count) {
+    if (targets[0]->device == THIMBLE_DEVICE_CUDA) {
+        form(graph, PROJECTIONS, targets, target_count);
+    }
 }

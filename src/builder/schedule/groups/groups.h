@@ -7,6 +7,9 @@
 // A group is formed if one of the targets would run it as one kernel, or could in bands.
 void form_groups(Graph *graph, Target *const *targets, int target_count);
 
+// The same for projections, which only save launches. A budget could not cut their weights.
+void form_projections(Graph *graph, Target *const *targets, int target_count);
+
 // A group's node, and the graph's nodes that it replaces. It runs in place of the last of those.
 typedef struct FoundGroup {
     Node *node;
@@ -18,5 +21,7 @@ typedef bool FindGroup(Node *first, const NodeList *readers, FoundGroup *found);
 
 FindGroup find_softmax_attention; // or any whose weights depend on their whole row
 FindGroup find_pointwise_attention;
+FindGroup find_normalized_projection;
+FindGroup find_gated_projection;
 
 #endif

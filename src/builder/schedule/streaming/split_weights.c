@@ -1,8 +1,7 @@
 // Each piece is a product of its own, with its own weights, that stores into a slice of the output.
-#include "base/element.h"
-#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/ir/quantized.h"
 #include "builder/schedule/rewrites.h"
 
 enum {
@@ -12,8 +11,8 @@ enum {
 static int64_t weight_bytes(const Node *product) {
     Node whole = node_as_product(product);
     const Expr *count = node_extent_product(&whole, whole.right->axes);
-    size_t size = has_byte_weights(product) ? 1 : type_size(weight_storage_type(product->right));
-    return expr_is_constant(count) ? count->max * (int64_t)size : 0;
+    return expr_is_constant(count) ? (int64_t)((double)count->max * stored_weight_bits(product) / 8)
+                                   : 0;
 }
 
 // How many output channels a piece should have; 0 if the node stays whole.

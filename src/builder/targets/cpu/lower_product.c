@@ -113,6 +113,10 @@ static void describe_conv(ProductLowering *product, PlanBuilder *plan, const Nod
     }
 }
 
+static bool rounds_input(const QuantizedMatrix *codes) {
+    return !codes->needs_exact_input && codes->block % CPU_ROUNDED_GROUP == 0;
+}
+
 static void describe_matmul(ProductLowering *product, PlanBuilder *plan, const Node *node) {
     int depth_axis = node->axis_count - 1;
     int column_axis = node->axis_count - 2;
@@ -120,7 +124,6 @@ static void describe_matmul(ProductLowering *product, PlanBuilder *plan, const N
         product->positions[product->position_count++] = pointwise(axis_of_node(node, axis));
     }
     const Expr *depth = node->extents[depth_axis];
-    const Expr *columns = node->extents[column_axis];
     product->input_channels = whole_axis(depth_axis, depth);
     product->output_channels = axis_of_node(node, column_axis);
     product->groups = 1;
@@ -128,18 +131,15 @@ static void describe_matmul(ProductLowering *product, PlanBuilder *plan, const N
     product->formulas[LEFT] = formula_of_operand(node->left);
     text_append(&product->kernel, "matmul");
 
-    Filter filter = {.shape = {2, {columns, depth}},
-                     .groups = 1,
-                     .has_bytes = has_byte_weights(node),
-                     .meets_bytes = is_byte_product(node)};
-    uint32_t position_axes = (1U << column_axis) - 1;
-    bool is_one_matrix = (node->right->axes & position_axes) == 0;
-    if (is_one_matrix && value_is_constant(node->right) && shape_is_fixed(&filter.shape) &&
-        depth->max > 0 && columns->max > 0) {
-        const Expr *indices[MAX_AXES] = {0};
-        indices[column_axis] = expr_index(0, columns);
-        indices[depth_axis] = expr_index(1, depth);
-        filter.value = expr_substitute(node->right, indices, MAX_AXES);
+    QuantizedWeights quantized;
+    Filter filter = matmul_filter(node);
+    if (filter.value && as_quantized_weights(node, &quantized)) {
+        const QuantizedMatrix *codes = pack_quantized_weights(&quantized, CPU_PANEL);
+        product->weights = (PackedWeights){CPU_WEIGHTS_CODES, THIMBLE_UINT32,
+                                           plan_buffer(plan, codes->words), codes};
+        text_append(&product->kernel, " int%d weights in blocks of %" PRId64 "%s", codes->bits,
+                    codes->block, rounds_input(codes) ? ", rounded input" : "");
+    } else if (filter.value) {
         product->weights = pack_weights(plan, &filter);
     } else {
         product->weights = (PackedWeights){CPU_WEIGHTS_FORMULA, THIMBLE_FLOAT32};
@@ -248,6 +248,19 @@ static void encode_byte_product(Encoder *encoder, const ProductLowering *product
     encode_words(encoder, &words, sizeof words);
 }
 
+static void encode_codes(Encoder *encoder, const QuantizedMatrix *codes) {
+    CpuCodes words = {.bits = (uint32_t)codes->bits,
+                      .block = (uint32_t)codes->block,
+                      .block_count = (uint32_t)quantized_blocks(codes),
+                      .scale_type = codes->scales->stored_type,
+                      .zero_type = codes->zeros ? codes->zeros->stored_type : THIMBLE_UINT8,
+                      .zero = (uint32_t)codes->zero,
+                      .rounds_input = rounds_input(codes)};
+    words.scales = optional_operand(encoder, codes->scales);
+    words.zeros = optional_operand(encoder, codes->zeros);
+    encode_words(encoder, &words, sizeof words);
+}
+
 static void encode_position(Encoder *encoder, const PositionAxis *position) {
     CpuPositionAxis words = {.range = encode_range(encoder, position->axis.window),
                              .taps = (uint32_t)position->taps,
@@ -264,6 +277,8 @@ static void encode_product(Encoder *encoder, const ProductLowering *product) {
     encode_header(encoder, product, piece_count);
     if (product->weights.layout == CPU_WEIGHTS_QUADS) {
         encode_byte_product(encoder, product);
+    } else if (product->weights.codes) {
+        encode_codes(encoder, product->weights.codes);
     }
 
     Axis axes[CPU_MAX_AXES];
@@ -286,6 +301,19 @@ static void encode_product(Encoder *encoder, const ProductLowering *product) {
     encode_formula(encoder, &product->formulas[EPILOGUE], axes, count + 1);
 }
 
+// A product by codes reads its weights again for each tile of rows that it has prepared.
+static size_t room_for_rows(const Encoder *encoder, const CpuProduct *encoded,
+                            const ProductLowering *product) {
+    enum {
+        MOST_BYTES = 192 * 1024
+    };
+    int64_t most = encoded->codes->rounds_input ? CPU_MOST_ROUNDED_ROWS : CPU_MOST_FLOAT_ROWS;
+    int64_t rows = plan_bound(encoder->plan,
+                              product->positions[product->position_count - 1].axis.window.extent);
+    size_t bytes = (size_t)(rows < most ? rows : most) * cpu_prepared_row_bytes(encoded->codes);
+    return cpu_product_scratch(encoded).total + (bytes < MOST_BYTES ? bytes : MOST_BYTES) / 64 * 64;
+}
+
 // Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
 static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *product,
                               int64_t row_length) {
@@ -302,6 +330,9 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
     CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
     CpuProduct encoded;
     cpu_read_product(&words, &encoded);
+    if (encoded.codes) {
+        return room_for_rows(encoder, &encoded, product);
+    }
     size_t inputs = (size_t)product->group_inputs->max;
     size_t bytes = cpu_product_scratch(&encoded).total;
     if (cpu_suits_winograd(&encoded) && inputs >= FEWEST_INPUTS) {

@@ -3,6 +3,7 @@
 #include "builder/ir/opaque_call.h"
 #include "builder/targets/cpu/dense.h"
 #include "builder/targets/cpu/lower.h"
+#include "builder/targets/cpu/weights.h"
 #include "builder/targets/lower_plugin.h"
 #include "builder/targets/targets.h"
 
@@ -59,7 +60,9 @@ Target *cpu_target_create(Graph *graph) {
     // A band stays in the cache from one member to the next, and is whole tiles of any kernel.
     *target = (Target){.device = THIMBLE_DEVICE_CPU,
                        .band_limits = {.elements = 512 << 10, .rows = 144},
+                       .weight_lanes = CPU_PANEL,
                        .can_read = can_read,
+                       .packed_weight = cpu_packed_weight,
                        .lower = lower};
     return target;
 }

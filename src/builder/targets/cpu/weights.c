@@ -1,6 +1,8 @@
 #include "builder/targets/cpu/weights.h"
 
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
+#include "builder/ir/node.h"
 #include "builder/targets/cpu/lower.h"
 
 enum {
@@ -60,15 +62,55 @@ static const Expr *describe_packing(const Filter *filter, CpuWeightLayout layout
                                expr_less(source[1], expr_integer(graph, inputs))));
 }
 
+static thimble_type stored_type(const Filter *filter) {
+    return filter->has_bytes ? THIMBLE_INT8 : weight_storage_type(filter->value);
+}
+
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
     PackedWeights packed = {choose_layout(filter), THIMBLE_FLOAT32};
     Shape shape = {0};
     const Expr *value = describe_packing(filter, packed.layout, &shape);
     if (value_is_constant(value)) {
-        packed.type = filter->has_bytes ? THIMBLE_INT8 : weight_storage_type(filter->value);
+        packed.type = stored_type(filter);
         packed.buffer = plan_buffer(plan, pack_constant(value->graph, &shape, value, packed.type));
     } else {
         packed.buffer = lower_map_to_scratch(plan, &shape, value, "pack weights");
     }
     return packed;
+}
+
+Filter matmul_filter(const Node *matmul) {
+    int column_axis = node_channel_axis(matmul);
+    const Expr *columns = matmul->extents[column_axis];
+    const Expr *depth = matmul->extents[column_axis + 1];
+    Filter filter = {.shape = {2, {columns, depth}},
+                     .groups = 1,
+                     .has_bytes = has_byte_weights(matmul),
+                     .meets_bytes = is_byte_product(matmul)};
+    bool is_one_matrix = (matmul->right->axes & ((1U << column_axis) - 1)) == 0;
+    if (is_one_matrix && value_is_constant(matmul->right) && shape_is_fixed(&filter.shape) &&
+        depth->max > 0 && columns->max > 0) {
+        const Expr *indices[MAX_AXES] = {0};
+        shape_indices(&filter.shape, indices + column_axis);
+        filter.value = expr_substitute(matmul->right, indices, MAX_AXES);
+    }
+    return filter;
+}
+
+const Expr *cpu_packed_weight(const Target *target, const Node *matmul) {
+    (void)target;
+    Filter filter = matmul_filter(matmul);
+    if (!filter.value || !product_has_kernel(matmul) ||
+        choose_layout(&filter) != CPU_WEIGHTS_PANELS) {
+        return NULL;
+    }
+    Graph *graph = filter.value->graph;
+    Shape shape = {0};
+    const Expr *value = describe_packing(&filter, CPU_WEIGHTS_PANELS, &shape);
+    const Expr *column = node_index(matmul, node_channel_axis(matmul));
+    const Expr *lanes = expr_integer(graph, CPU_PANEL);
+    const Expr *indices[] = {expr_integer(graph, 0), expr_floor_divide(column, lanes),
+                             node_index(matmul, matmul->axis_count - 1),
+                             expr_modulo(column, lanes)};
+    return expr_load(pack_constant(graph, &shape, value, stored_type(&filter)), indices);
 }

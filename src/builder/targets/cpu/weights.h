@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_TARGETS_CPU_WEIGHTS_H
 #define THIMBLE_BUILDER_TARGETS_CPU_WEIGHTS_H
 
+#include "builder/ir/quantized.h"
 #include "builder/plan/plan_builder.h"
 #include "format/cpu_launch.h"
 
@@ -18,9 +19,15 @@ typedef struct PackedWeights {
     CpuWeightLayout layout;
     thimble_type type;
     uint32_t buffer;
+    const QuantizedMatrix *codes; // of CPU_WEIGHTS_CODES
 } PackedWeights;
 
 // Constants are packed into the engine. Anything else gets a launch that packs it on each run.
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter);
+
+// Of a matmul; its value is NULL unless the weights are one constant matrix.
+Filter matmul_filter(const Node *matmul);
+// See Target.packed_weight.
+const Expr *cpu_packed_weight(const Target *target, const Node *matmul);
 
 #endif

@@ -45,6 +45,7 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
     traits.int8_family = byte_family_of(architecture);
     traits.has_async_copies = architecture >= 80;
+    traits.has_early_starts = architecture >= 90;
     traits.has_clusters = architecture == 90;
     traits.has_wgmma = architecture == 90;
     traits.has_byte_wgmma = traits.has_wgmma;

@@ -51,6 +51,7 @@ typedef struct DeviceTraits {
     Family int8_family;
     bool has_async_copies;
     bool has_clusters;
+    bool has_early_starts; // programmatic dependent launch
     bool has_wgmma;
     bool has_byte_wgmma;
 } DeviceTraits;

@@ -10,6 +10,11 @@ void cuda_lower_map(const Lowering *lowering, const Node *map, const char *role)
 // A map with a reduction, other than a variance.
 void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char *role);
 // A convolution or a matmul.
+// For a matmul too.
+void cuda_lower_projection(const Lowering *lowering, const Node *node);
+bool projection_fits(const Node *group);
+// See Target.packed_weight.
+const Expr *cuda_packed_weight(const Target *target, const Node *matmul);
 void cuda_lower_product(const Lowering *lowering, const Node *node);
 // A group for which attention_fits.
 void cuda_lower_attention(const Lowering *lowering, const Node *group);

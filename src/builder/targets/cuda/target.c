@@ -1,4 +1,5 @@
 // The CUDA back end, for one architecture.
+#include "builder/ir/group.h"
 #include "builder/support/folders.h"
 #include "builder/targets/cuda/algorithms/algorithms.h"
 #include "builder/targets/cuda/compiler/nvrtc_search.h"
@@ -24,6 +25,9 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 }
 
 static bool can_fuse(const Target *target, const Node *group) {
+    if (group->group->kind == GROUP_PROJECTION) {
+        return projection_fits(group);
+    }
     return attention_fits(&((const CudaTarget *)target)->device, group);
 }
 
@@ -52,6 +56,8 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cuda_lower_algorithm(&lowering, node);
     } else if (node->opaque) {
         cuda_lower_plugin(&lowering, node);
+    } else if (node->group ? node->group->kind == GROUP_PROJECTION : node->kind == NODE_MATMUL) {
+        cuda_lower_projection(&lowering, node);
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);
     } else if (node->kind == NODE_MAP) {
@@ -93,7 +99,9 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
     CudaTarget *cuda = WORK_NEW(graph->work, CudaTarget, 1);
     *cuda = (CudaTarget){.base = {.device = THIMBLE_DEVICE_CUDA,
                                   .row_alignment = HALF_CHUNK,
+                                  .weight_lanes = 1,
                                   .can_read = can_read,
+                                  .packed_weight = cuda_packed_weight,
                                   .can_fuse = can_fuse,
                                   .lower = lower,
                                   .write_code = write_code},

@@ -127,6 +127,16 @@ static void prepare_right(const Task *task, const Box *box, ProductBlock *block)
         return;
     }
     int64_t output = box->corner[product->position_count];
+    if (product->layout == CPU_WEIGHTS_CODES) {
+        Codes codes = codes_at(product, output);
+        int inputs = (int)round_up(task->inputs, CPU_FLOAT_GROUP);
+        product->launch->kernels->unpack_codes(&codes, task->first_input, inputs, box->channels,
+                                               task->space->weight_block);
+        block->right = task->space->weight_block;
+        block->right_type = THIMBLE_FLOAT32;
+        block->panel_step = (ptrdiff_t)inputs * CPU_PANEL;
+        return;
+    }
     ptrdiff_t row_length = product->layout == CPU_WEIGHTS_ROWS ? 1 : CPU_PANEL;
     block->right = chunk_weights(task, output, task->first_input);
     block->right_type = product->words->header->weight_type;

@@ -18,6 +18,7 @@ Workspace create_workspace(const Product *product, int thread, Extent epilogue_b
                        .weight_block = (float *)weight_block,
                        .sum_tile = (float *)sum_tile,
                        .patch = (float *)(sum_tile + sizes->sum_tile),
+                       .groups = tables + sizes->total - sizes->groups,
                        .spare = (float *)(tables + sizes->total)};
     if (sizes->operand_strips > 0) {
         space.operand_machine->formula = NULL;
@@ -212,7 +213,8 @@ void run_product(const HostLaunch *launch, const CpuProduct *words) {
         return;
     }
     product.plain_input = find_plain_input(&product);
-    if (!try_stencil(&product) && !try_winograd(&product) && !try_winograd_lines(&product)) {
+    if (!try_codes(&product) && !try_stencil(&product) && !try_winograd(&product) &&
+        !try_winograd_lines(&product)) {
         run_direct(&product);
     }
 }

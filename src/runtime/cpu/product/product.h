@@ -97,6 +97,7 @@ typedef struct Workspace {
     float *weight_block;
     float *sum_tile;
     float *patch;
+    void *groups; // of a product by codes; it runs on into the spare
     float *spare; // whatever the launch has beyond what it must
 } Workspace;
 
@@ -154,9 +155,15 @@ void prepare_sums(const Product *product, const Destination *to, int column, boo
 
 void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
+bool try_codes(Product *product);
 bool try_stencil(Product *product);
 bool try_winograd(Product *product);
 bool try_winograd_lines(Product *product);
+
+// ---- codes.c ----
+
+// From the panel that begins at `output` on.
+Codes codes_at(const Product *product, int64_t output);
 
 // ---- recompute.c ----
 

@@ -176,6 +176,16 @@ INLINE Words words_add_pairs(Words sums, Words a, Words b) {
     return sums;
 }
 
+INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
+    __m256i pairs = _mm256_setzero_si256();
+    UNROLLED
+    for (int i = 0; i < CPU_GROUP_QUADS; i++) {
+        pairs = _mm256_add_epi16(
+            pairs, _mm256_maddubs_epi16((__m256i)codes[i], _mm256_set1_epi32(quads[i])));
+    }
+    return (Words)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
 #include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"

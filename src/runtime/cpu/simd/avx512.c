@@ -10,6 +10,7 @@
 #define EXTENSION AVX512_VNNI_KERNELS
 #define EXTENSION_NAME "avx512vnni"
 #define EXTENSION_QUADS multiply_quads_with_vnni
+#define EXTENSION_ROUNDED multiply_rounded_with_vnni
 
 // Given intrinsics, the compiler reorders the sums and runs out of registers.
 INLINE Words words_add_pairs(Words sums, Words a, Words b) {
@@ -18,6 +19,16 @@ INLINE Words words_add_pairs(Words sums, Words a, Words b) {
             : "+v"(sums), "=&v"(products)
             : "v"(a), "v"(b));
     return sums;
+}
+
+INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
+    __m512i pairs = _mm512_setzero_si512();
+    UNROLLED
+    for (int i = 0; i < CPU_GROUP_QUADS; i++) {
+        pairs = _mm512_add_epi16(
+            pairs, _mm512_maddubs_epi16((__m512i)codes[i], _mm512_set1_epi32(quads[i])));
+    }
+    return (Words)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
 }
 
 #include "runtime/cpu/simd/sum_pairs.h"

@@ -16,10 +16,12 @@
 //   Words                  LANES 32-bit integers, on which arithmetic and logic work
 //   words_*                from_vector rounds ties to even; store_bytes keeps each low byte
 //   sum_bytes              by including sum_quads.h or sum_pairs.h
+//   dot_nibbles            see rounded_codes.h
 //   DOUBLES_MULTIPLY_ADD   optionally, a fused one for as many bytes of doubles
 //   EXTENSION*             optionally, a second table that differs only in its products of bytes
 #include "runtime/cpu/simd/byte_stencil.h"
 #include "runtime/cpu/simd/bytes.h"
+#include "runtime/cpu/simd/codes.h"
 #include "runtime/cpu/simd/copy.h"
 #include "runtime/cpu/simd/depthwise.h"
 #include "runtime/cpu/simd/dots.h"
@@ -29,6 +31,7 @@
 #include "runtime/cpu/simd/matrices.h"
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/quads.h"
+#include "runtime/cpu/simd/rounded_codes.h"
 #include "runtime/cpu/simd/taps.h"
 #include "runtime/cpu/simd/values.h"
 #include "runtime/cpu/simd/winograd_lines.h"
@@ -57,6 +60,10 @@
     .fold_taps = fold_taps,                                                                        \
     .multiply_matrices = multiply_matrices,                                                        \
     .multiply_panels = multiply_panels,                                                            \
+    .unpack_codes = unpack_codes,                                                                  \
+    .prepare_floats = prepare_floats,                                                              \
+    .prepare_rounded = prepare_rounded,                                                            \
+    .multiply_codes = multiply_codes,                                                              \
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \
     .depthwise_3x3 = depthwise_3x3,                                                                \
@@ -69,8 +76,13 @@
     .winograd_outputs = winograd_outputs
 // clang-format on
 
-const Kernels VARIANT = {.name = VARIANT_NAME, COMMON_KERNELS, .multiply_quads = multiply_quads};
+const Kernels VARIANT = {.name = VARIANT_NAME,
+                         COMMON_KERNELS,
+                         .multiply_quads = multiply_quads,
+                         .multiply_rounded = multiply_rounded};
 #if defined(EXTENSION)
-const Kernels EXTENSION = {
-    .name = EXTENSION_NAME, COMMON_KERNELS, .multiply_quads = EXTENSION_QUADS};
+const Kernels EXTENSION = {.name = EXTENSION_NAME,
+                           COMMON_KERNELS,
+                           .multiply_quads = EXTENSION_QUADS,
+                           .multiply_rounded = EXTENSION_ROUNDED};
 #endif

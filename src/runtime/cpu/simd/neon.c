@@ -10,6 +10,7 @@
 #define EXTENSION NEON_DOT_KERNELS
 #define EXTENSION_NAME "neondot"
 #define EXTENSION_QUADS multiply_quads_with_dot
+#define EXTENSION_ROUNDED multiply_rounded_with_dot
 
 enum {
     TOTALS = ACCUMULATORS / 2,
@@ -36,6 +37,19 @@ INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
     int8x16_t right = vreinterpretq_s8_s32(weights);
     return (Total){vpadalq_s16(total.first, vmull_s8(vget_low_s8(left), vget_low_s8(right))),
                    vpadalq_s16(total.second, vmull_high_s8(left, right))};
+}
+
+INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
+    int16x8_t first = vdupq_n_s16(0);
+    int16x8_t second = vdupq_n_s16(0);
+    UNROLLED
+    for (int i = 0; i < CPU_GROUP_QUADS; i++) {
+        int8x16_t left = vreinterpretq_s8_s32(vld1q_dup_s32(quads + i));
+        int8x16_t right = vreinterpretq_s8_s32(codes[i]);
+        first = vmlal_s8(first, vget_low_s8(left), vget_low_s8(right));
+        second = vmlal_high_s8(second, left, right);
+    }
+    return vpaddlq_s16(vpaddq_s16(first, second));
 }
 
 #include "runtime/cpu/simd/sum_quads.h"

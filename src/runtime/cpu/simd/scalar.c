@@ -168,6 +168,14 @@ INLINE Total total_add_quads(Total total, int32_t quad, Words weights) {
     return total;
 }
 
+INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
+    Words sum = 0;
+    for (int i = 0; i < CPU_GROUP_QUADS; i++) {
+        sum = total_add_quads(sum, codes[i], quads[i]);
+    }
+    return sum;
+}
+
 #include "runtime/cpu/simd/sum_quads.h"
 
 #include "runtime/cpu/simd/body.h"

@@ -16,8 +16,8 @@
 //   RIGHT_RUNS_ACROSS           its chunks lie along a row
 //   LEFT_IS_READ_DOWN, RIGHT_IS_READ_DOWN   neighbours in memory belong to different lines
 //   left_chunk(int batch, int row, int depth), right_chunk(int batch, int column, int depth)
-//       These return a Chunk to be read, or without COPIES_AHEAD perhaps a uint4 that they have
-//       computed. The direction in which chunks lie is counted in chunks.
+//       These return a Chunk to be read, or without COPIES_AHEAD perhaps a CodeChunk, or a uint4
+//       that they have computed. The direction in which chunks lie is counted in chunks.
 #ifndef THIMBLE_GEMM_CU
 #define THIMBLE_GEMM_CU
 

@@ -3,6 +3,7 @@
 #ifndef THIMBLE_GEMM_FETCH_CUH
 #define THIMBLE_GEMM_FETCH_CUH
 
+#include "codes.cuh"
 #include "gemm_layout.cuh"
 
 // Where a step's stage lies, the next one's, and the one that is free to be filled.
@@ -68,7 +69,7 @@ template <class Args> struct GemmFetch {
     // One thread's share of a stage.
     struct Held {
         uint4 left[Left::TURNS];
-        Either<Args::RIGHT_IS_NARROW, uint2, uint4> right[Right::TURNS];
+        decltype(words_of(((const Args *)0)->right_chunk(0, 0, 0))) right[Right::TURNS];
     };
 
     DEVICE void read_stage(const Args &args, Tile tile, int step, Held &held) {

@@ -112,6 +112,54 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
     return sum;
 }
 
+// ---- Packed weights ----
+
+// (word & mask) | bits, in one instruction even where both are constants.
+DEVICE unsigned mask_and_set(unsigned word, unsigned mask, unsigned bits) {
+    unsigned result;
+    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
+    return result;
+}
+
+// For what will not be read again soon, and so should be the first to leave the caches.
+DEVICE uint4 read_once(const uint4 *place) {
+    uint4 words;
+    asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "l"(place));
+    return words;
+}
+
+DEVICE uint2 read_once(const uint2 *place) {
+    uint2 words;
+    asm volatile("ld.global.cs.v2.u32 {%0, %1}, [%2];" : "=r"(words.x), "=r"(words.y) : "l"(place));
+    return words;
+}
+
+// Keeps the compiler from unpacking them ahead of a loop, into many more registers.
+DEVICE void keep_packed(uint2 &words) {
+    asm volatile("" : "+r"(words.x), "+r"(words.y));
+}
+
+DEVICE void keep_packed(uint4 &words) {
+    asm volatile("" : "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w));
+}
+
+// ---- Programmatic dependent launch. These do nothing unless the launch starts early. ----
+
+DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Until a thread has called it, it may touch only constants.
+DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // ---- Threads ----
 
 DEVICE void block_barrier() {

@@ -82,7 +82,7 @@ bool can_cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool runs_
 }
 
 bool right_runs_across(const Gemm *gemm) {
-    return !can_cut(gemm, OPERAND_RIGHT, gemm->product.right, false);
+    return !gemm->quantized.matrix && !can_cut(gemm, OPERAND_RIGHT, gemm->product.right, false);
 }
 
 bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand) {
@@ -145,8 +145,44 @@ void emit_chunk_return(Scope *body, Kernel *kernel, const Chunks *chunks, const 
               may_be_cut(chunks) ? ", true" : "");
 }
 
+static const char *emit_pointer(Scope *body, Kernel *kernel, Tensor *tensor, const Expr *line,
+                                const Expr *index) {
+    const Expr *offset = expr_add(expr_multiply(line, tensor->shape.dims[1]), index);
+    return work_format(kernel->code.work, "%s + %s", kernel_tensor(kernel, tensor),
+                       emit_value(body, offset));
+}
+
+// For a CodeChunk of kernels/codes.cuh.
+static void emit_code_function(Kernel *kernel, const Gemm *gemm, const char *name,
+                               const Expr *depth) {
+    Graph *graph = depth->graph;
+    const QuantizedMatrix *matrix = gemm->quantized.matrix;
+    const Expr *step =
+        expr_index(AXIS_TERM, expr_floor_divide(depth, expr_integer(graph, HALF_CHUNK)));
+    const Expr *line = expr_add(node_window(&gemm->product, gemm->column_axis).begin,
+                                expr_index(AXIS_COLUMN, group_size(&gemm->columns)));
+    const Expr *word = expr_times(step, HALF_CHUNK * matrix->bits / CODE_WORD_BITS);
+    const Expr *block = expr_floor_divide(step, expr_integer(graph, matrix->block / HALF_CHUNK));
+    const char *type =
+        work_format(graph->work, "CodeChunk<%d, %s, %s>", matrix->bits,
+                    element_type_name(matrix->scales->stored_type),
+                    element_type_name(matrix->zeros ? matrix->zeros->stored_type : THIMBLE_UINT8));
+    Scope *body = open_operand_function(kernel, type, name, OPERAND_RIGHT);
+    const char *words = emit_pointer(body, kernel, matrix->words, line, word);
+    const char *scale = emit_pointer(body, kernel, matrix->scales, line, block);
+    const char *zero = matrix->zeros ? emit_pointer(body, kernel, matrix->zeros, line, block) : "0";
+    emit_line(body, "return {%s, %s, %s, %d, %s, (int)%s};", words, scale, zero,
+              matrix->zeros ? 0 : matrix->zero, matrix->zeros ? "true" : "false",
+              emit_value(body, expr_less(step, depth_in_chunks(gemm))));
+    close_scope(body);
+}
+
 void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, const char *name,
                          const Expr *depth) {
+    if (side == OPERAND_RIGHT && gemm->quantized.matrix) {
+        emit_code_function(kernel, gemm, name, depth);
+        return;
+    }
     bool runs_across = side == OPERAND_RIGHT && right_runs_across(gemm);
     const Expr *unit = expr_integer(depth->graph, runs_across ? 1 : chunk_length(gemm));
     const Expr *step = expr_index(AXIS_TERM, expr_floor_divide(depth, unit));

@@ -1,7 +1,9 @@
 #include "builder/targets/cuda/products/gemm.h"
 
+#include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/targets/cuda/products/chunks.h"
 
 void gemm_from_node(const Node *node, Gemm *gemm) {
     Node *product = &gemm->product;
@@ -10,6 +12,8 @@ void gemm_from_node(const Node *node, Gemm *gemm) {
     gemm->column_axis = is_conv ? 1 : node->axis_count - 2;
     gemm->group_axis = -1;
     gemm->fill = NULL;
+    gemm->quantized = (QuantizedWeights){0};
+    as_quantized_weights(node, &gemm->quantized);
 
     // The output channels of a grouped convolution become two axes: group and channel.
     if (is_conv && node->conv.groups > 1) {
@@ -92,6 +96,38 @@ void gemm_pack(Gemm *gemm, OperandSide side, int alignment, thimble_type stored_
     }
     const Expr *value = expr_guard(expr_substitute(*operand, from_packed, MAX_AXES), exists);
     *operand = expr_load(pack_constant(graph, &shape, value, stored_type), from_product);
+}
+
+void gemm_pack_codes(Gemm *gemm) {
+    if (gemm->quantized.matrix) {
+        Node *product = &gemm->product;
+        gemm->quantized.matrix = pack_quantized_weights(&gemm->quantized, 1);
+        gemm->quantized.first_line = 0;
+        product->right =
+            quantized_weight(gemm->quantized.matrix, node_index(product, gemm->column_axis),
+                             node_index(product, gemm->column_axis + 1));
+    }
+}
+
+void gemm_pack_weights(Gemm *gemm) {
+    const Expr *right = gemm->product.right;
+    if (gemm->quantized.matrix) {
+        gemm_pack_codes(gemm);
+    } else if (right->type == VALUE_INTEGER) {
+        gemm_pack(gemm, OPERAND_RIGHT, INT8_CHUNK, THIMBLE_INT8);
+    } else if (gemm_is_packable(gemm, right)) {
+        thimble_type type = weight_storage_type(right);
+        gemm_pack(gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT32 ? 1 : HALF_CHUNK, type);
+    }
+}
+
+const Expr *gemm_packed_weight(const Gemm *gemm) {
+    Gemm packed = *gemm;
+    if (has_byte_weights(&gemm->product)) {
+        packed.product.right = gemm->product.right->arguments[0];
+    }
+    gemm_pack_weights(&packed);
+    return packed.product.right;
 }
 
 // ---- Code ----

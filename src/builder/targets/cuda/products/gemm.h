@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_TARGETS_CUDA_PRODUCTS_GEMM_H
 #define THIMBLE_BUILDER_TARGETS_CUDA_PRODUCTS_GEMM_H
 
+#include "builder/ir/quantized.h"
 #include "builder/plan/target.h"
 #include "builder/targets/cuda/source/axes.h"
 
@@ -15,6 +16,7 @@ typedef struct Gemm {
     int column_axis;
     int group_axis; // of a grouped convolution, or -1
     Tensor *fill;   // of an INT8 GEMM: a chunk of what its padding holds; NULL if that is 0
+    QuantizedWeights quantized; // its matrix is NULL unless the weights are in blocks
 } Gemm;
 
 // Fills in `gemm`, which must then stay where it is.
@@ -37,6 +39,13 @@ static inline bool gemm_has_narrow_weights(const Gemm *gemm) {
 // Replaces a constant operand by a copy laid out for a kernel: by depth within each row or column,
 // each run of channels padded to a multiple of `alignment`. Other operands are left alone.
 void gemm_pack(Gemm *gemm, OperandSide side, int alignment, thimble_type stored_type);
+// The same for a right side that is constant, in the type that it is to have. INT8 weights, which
+// are then an integer operand, have the same layout for every kernel, and so have FP16 ones and
+// codes. An engine therefore holds them once, for all its GPUs and numbers of rows.
+void gemm_pack_weights(Gemm *gemm);
+void gemm_pack_codes(Gemm *gemm); // if it has any
+// A load of that copy, for weights that are one matrix, and not in blocks.
+const Expr *gemm_packed_weight(const Gemm *gemm);
 // Whether gemm_pack can do so.
 bool gemm_is_packable(const Gemm *gemm, const Expr *operand);
 

@@ -4,6 +4,7 @@
 #include "builder/ir/node.h"
 #include "builder/targets/cuda/lower.h"
 #include "builder/targets/cuda/products/chunks.h"
+#include "builder/targets/cuda/products/gemv.h"
 #include "builder/targets/cuda/products/names.h"
 #include "builder/targets/cuda/products/other_sizes.h"
 #include "builder/targets/cuda/products/products.h"
@@ -16,7 +17,8 @@ enum {
     LARGEST_SHORT_DEPTH = 32,
     LONGEST_TINY_SIDE = 16,
     FEWEST_HALVED_WEIGHTS = 4096,
-    MOST_TRIALS = 10
+    MOST_TRIALS = 10,
+    PROMPT_ROWS = 128
 };
 
 // Whether each output is best computed on its own, by the map kernel: there is too little to share
@@ -84,6 +86,9 @@ static bool take_as_stored(const DeviceTraits *device, const Node *node, Stored 
 static bool is_readable(const Stored *stored, OperandSide side) {
     const Gemm *gemm = &stored->gemm;
     const Expr *operand = gemm_operand(gemm, side);
+    if (side == OPERAND_RIGHT && gemm->quantized.matrix) {
+        return true;
+    }
     if (gemm_is_packable(gemm, operand)) {
         return operand->type == VALUE_INTEGER ? side == OPERAND_RIGHT
                                               : weight_storage_type(operand) == THIMBLE_FLOAT16;
@@ -102,18 +107,6 @@ bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide 
     bool is_huge = operand->tensor && operand->tensor->may_be_huge;
     return !take_as_stored(device, &trial, &stored) || is_huge ||
            patch_can_gather(device, &trial) || is_readable(&stored, side);
-}
-
-// INT8 has the same layout for every family, and so has FP16. An engine for several GPUs
-// therefore holds them once.
-static void pack_weights(Gemm *gemm, bool are_int8) {
-    const Expr *right = gemm->product.right;
-    if (are_int8) {
-        gemm_pack(gemm, OPERAND_RIGHT, INT8_CHUNK, THIMBLE_INT8);
-    } else if (gemm_is_packable(gemm, right)) {
-        thimble_type type = weight_storage_type(right);
-        gemm_pack(gemm, OPERAND_RIGHT, type == THIMBLE_FLOAT16 ? HALF_CHUNK : 1, type);
-    }
 }
 
 // Taps come first. The axis that a thread's vector runs along goes last: output channels, if it has
@@ -178,6 +171,17 @@ static int count_epilogue_reads(const Gemm *gemm) {
     return count;
 }
 
+// Where another kernel takes the usual few rows, this one is likely to be given a prompt.
+static int64_t estimate_rows(const Lowering *lowering, const Gemm *gemm) {
+    const Expr *rows = group_size(&gemm->rows);
+    int64_t estimate = plan_estimate(lowering->plan, rows);
+    if (lowering->has_many_rows && estimate <= MOST_GEMV_ROWS) {
+        int64_t bound = plan_bound(lowering->plan, rows);
+        return bound < PROMPT_ROWS ? bound : PROMPT_ROWS;
+    }
+    return estimate;
+}
+
 static Problem describe_problem(const Lowering *lowering, const Node *node, const Gemm *gemm,
                                 Family family, bool suits_gemm) {
     const Expr *depth = product_depth(gemm, family);
@@ -191,7 +195,7 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
         .family = family,
         .element_bytes = family == FAMILY_FLOAT32 ? 4 : CHUNK_BYTES / chunk_length(gemm),
         .batch = plan_estimate(lowering->plan, group_size(&gemm->batch)),
-        .rows = plan_estimate(lowering->plan, group_size(&gemm->rows)),
+        .rows = estimate_rows(lowering, gemm),
         .columns = plan_estimate(lowering->plan, group_size(&gemm->columns)),
         .depth = plan_estimate(lowering->plan, depth),
         .depth_is_fixed = expr_is_constant(depth),
@@ -255,7 +259,7 @@ static Lowering lower_other_sizes(const Lowering *lowering, const Node *node, co
     for (int is_larger = 0; is_larger <= 1; is_larger++) {
         OtherSize other;
         if (!find_other_size(graph->work, problem, usual, lowering->device, is_larger, &other) ||
-            other.rows < rows->min) {
+            other.rows < (lowering->has_many_rows ? MOST_GEMV_ROWS + 1 : rows->min)) {
             continue;
         }
         const Expr *turn = expr_integer(graph, other.rows);
@@ -301,8 +305,21 @@ static bool lower_as_stored(const Lowering *lowering, const Node *node) {
         return false;
     }
     gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, THIMBLE_FLOAT16);
-    pack_weights(&stored.gemm, stored.node.right->type == VALUE_INTEGER);
-    return lower_tiled(lowering, &stored.node, &stored.gemm, stored.family, true);
+    gemm_pack_weights(&stored.gemm);
+    // Codes become halves in registers, which the asynchronous copies pass by.
+    DeviceTraits device = *lowering->device;
+    device.has_async_copies &= !stored.gemm.quantized.matrix;
+    device.has_wgmma &= !stored.gemm.quantized.matrix;
+    Lowering there = *lowering;
+    there.device = &device;
+    return lower_tiled(&there, &stored.node, &stored.gemm, stored.family, true);
+}
+
+const Expr *cuda_packed_weight(const Target *target, const Node *matmul) {
+    (void)target;
+    Gemm gemm;
+    gemm_from_node(matmul, &gemm);
+    return is_direct(&gemm) ? NULL : gemm_packed_weight(&gemm);
 }
 
 void cuda_lower_product(const Lowering *lowering, const Node *node) {
@@ -322,7 +339,7 @@ void cuda_lower_product(const Lowering *lowering, const Node *node) {
     if (has_byte_weights(node)) {
         gemm.product.right = gemm.product.right->arguments[0];
     }
-    pack_weights(&gemm, has_byte_weights(node));
+    gemm_pack_weights(&gemm);
     gemm.product.right = expr_convert(gemm.product.right, VALUE_FLOAT);
     if (!lower_tiled(lowering, node, &gemm, FAMILY_FLOAT32, true)) {
         graph_fail(lowering->graph, THIMBLE_ERROR_INTERNAL, "internal error: no tile fits");

@@ -13,6 +13,16 @@ static void append_operator(Text *name, const Node *node, const char *before_str
     }
 }
 
+const char *describe_weight_type(const Node *product) {
+    QuantizedWeights weights;
+    if (as_quantized_weights(product, &weights)) {
+        return work_format(product->left->graph->work, " int%d weights in blocks of %lld",
+                           weights.matrix->bits, (long long)weights.matrix->block);
+    }
+    double bits = stored_weight_bits(product);
+    return bits == 8 ? " int8 weights" : bits == 32 ? " fp32" : "";
+}
+
 const char *problem_key(const Node *node, const Problem *problem) {
     Text name = {node->left->graph->work};
     append_operator(&name, node, "/");
@@ -25,6 +35,10 @@ const char *problem_key(const Node *node, const Problem *problem) {
         text_append(&name, problem->element_bytes == 1 ? " int8" : " fp32");
     } else if (node->right->type == VALUE_INTEGER) {
         text_append(&name, " w8");
+    }
+    QuantizedWeights weights;
+    if (as_quantized_weights(node, &weights)) {
+        text_append(&name, " q%d", weights.matrix->bits);
     }
     return text_string(&name);
 }
@@ -53,6 +67,9 @@ const char *describe_product(const Node *node, const Gemm *gemm, const Problem *
         text_append(&text, problem->element_bytes == 1 ? " int8" : " fp32");
     } else if (node->right->type == VALUE_INTEGER) {
         text_append(&text, " int8 weights");
+    }
+    if (gemm->quantized.matrix) {
+        text_append(&text, "%s", describe_weight_type(node));
     }
     text_append(&text, " in %s tiles of %dx%dx%d, %dx%dx%d warps, %d stage%s",
                 FAMILIES[tile->family].name, tile->m, tile->n, tile->k, tile->warps_m,

@@ -12,4 +12,7 @@ const char *problem_key(const Node *node, const Problem *problem);
 const char *describe_product(const Node *node, const Gemm *gemm, const Problem *problem,
                              const Tiling *tile);
 
+// Such as " int8 weights"; empty for FP16.
+const char *describe_weight_type(const Node *product);
+
 #endif

@@ -194,15 +194,22 @@ static void append_args(Text *source, const Kernel *kernel, int threads) {
                 text_string(&kernel->code));
 }
 
+static bool starts_early(const Kernel *kernel, const KernelLaunch *launch) {
+    return launch->starts_early && kernel->lowering->device->has_early_starts;
+}
+
 // Only the entry knows that nothing in the launch writes an input, so only it says __restrict__.
-// The compiler then reads inputs through the read-only cache, and ahead of stores.
+// The compiler then reads inputs through the read-only cache, and ahead of stores. It would
+// also read them ahead of the wait for the kernel that writes them.
 static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
     Work *work = kernel->code.work;
+    bool is_early = starts_early(kernel, launch);
     Text parameters = {work};
     Text members = {work};
     for (int i = 0; i < kernel->tensors.count; i++) {
-        text_append(&parameters, "%s%s__restrict__ t%d", i ? ", " : "",
-                    pointer_type(kernel, kernel->tensors.items[i]), i);
+        text_append(&parameters, "%s%s%st%d", i ? ", " : "",
+                    pointer_type(kernel, kernel->tensors.items[i]), is_early ? "" : "__restrict__ ",
+                    i);
         text_append(&members, "%st%d", i ? ", " : "", i);
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
@@ -215,6 +222,10 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
     text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, 1) %s(%s) {\n",
                 cluster, launch->threads, launch->family, text_string(&parameters));
     text_append(source, "    const Args args = {%s};\n", text_string(&members));
+    if (is_early) {
+        text_append(source, "    let_next_kernel_start();\n%s",
+                    kernel->has_idle_blocks ? "    wait_for_earlier_kernels();\n" : "");
+    }
     if (kernel->has_idle_blocks) {
         text_append(source, "    if ((int)blockIdx.x >= args.busy_blocks()) { return; }\n");
     }
@@ -301,7 +312,8 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
         [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
                                             whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
-        [CUDA_WORD_THREADS] = (uint32_t)launch->threads,
+        [CUDA_WORD_THREADS] =
+            (uint32_t)launch->threads | (starts_early(kernel, launch) ? CUDA_STARTS_EARLY : 0),
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
     lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =
         launch->is_architecture_specific;

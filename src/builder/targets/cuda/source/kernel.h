@@ -30,6 +30,7 @@ typedef struct Lowering {
     const TimingCache *timings; // those of this device
     bool is_trial;              // see tuner.h
     const Expr *condition;      // the sizes at which its launches run; NULL for all
+    bool has_many_rows;         // or else a kernel for a few runs in place of its launches
 } Lowering;
 
 // The same, for launches that run only where the sizes meet this condition too.
@@ -56,6 +57,8 @@ typedef struct KernelLaunch {
     int shared_bytes;
     int cluster_blocks;            // 0 or 1 for no clusters
     bool is_architecture_specific; // see CompileJob
+    // It may start while the kernel before still runs, and calls wait_for_earlier_kernels itself.
+    bool starts_early;
 } KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);

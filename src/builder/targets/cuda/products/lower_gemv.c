@@ -1,0 +1,239 @@
+// Shares a matmul of a few rows out among the threads of kernels/gemv.cu, and names its weights.
+#include "builder/ir/bytes.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/targets/cuda/products/gemv.h"
+#include "builder/targets/cuda/products/names.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_THREADS = 256,
+    USUAL_CHUNKS = 8, // that a thread holds; more would leave room for too few blocks
+    MOST_CHUNKS = 16,
+    FEWEST_FLOAT_WEIGHTS = 1 << 16,
+    LONGEST_NORMALIZED_ROW = 8192
+};
+
+// How one matrix is stored. The two of a gate must agree.
+typedef struct GemvWeights {
+    int bits;
+    int chunk; // in weights
+    int64_t chunks;
+    int zero;
+    bool has_scales;
+    bool has_zeros;
+} GemvWeights;
+
+static int64_t parts_in(int64_t count, int64_t part) {
+    return (count + part - 1) / part;
+}
+
+static int64_t depth_of(const Gemm *gemm) {
+    return gemm->product.extents[gemm->column_axis + 1]->max;
+}
+
+static int64_t columns_of(const Gemm *gemm) {
+    return gemm->product.extents[gemm->column_axis]->max;
+}
+
+static GemvWeights describe_weights(const Gemm *gemm) {
+    const QuantizedMatrix *matrix = gemm->quantized.matrix;
+    int bits = matrix ? matrix->bits : (int)stored_weight_bits(&gemm->product);
+    GemvWeights weights = {.bits = bits, .chunk = 128 / bits, .zero = 1 << 7};
+    if (matrix) {
+        weights.chunk = matrix->block % weights.chunk == 0 ? weights.chunk : BLOCK_MULTIPLE;
+        weights.has_scales = true;
+        weights.has_zeros = matrix->zeros != NULL;
+        weights.zero = matrix->zeros ? 1 << (bits - 1) : matrix->zero;
+    }
+    weights.chunks = parts_in(depth_of(gemm), weights.chunk);
+    return weights;
+}
+
+static int piece_of(const GemvWeights *weights) {
+    return weights->chunk < MAX_LANES ? weights->chunk : MAX_LANES;
+}
+
+static bool has_one_matrix(const Gemm *gemm) {
+    const Node *product = &gemm->product;
+    return product->kind == NODE_MATMUL && product->left->type == VALUE_FLOAT &&
+           !is_byte_product(product) && !(product->left->axes >> gemm->column_axis & 1) &&
+           product->right->axes == 3U << gemm->column_axis &&
+           gemm_is_packable(gemm, product->right) && !product->windows[gemm->column_axis].extent;
+}
+
+bool suits_gemv(const Projection *projection, int64_t rows) {
+    GemvWeights first = {0};
+    for (int i = 0; i < projection->count; i++) {
+        Gemm gemm;
+        gemm_from_node(projection->matmuls[i], &gemm);
+        if (!has_one_matrix(&gemm)) {
+            return false;
+        }
+        GemvWeights weights = describe_weights(&gemm);
+        first = i == 0 ? weights : first;
+        int64_t depth = depth_of(&gemm);
+        // Packed weights are nearly always a decoder's, whatever rows its profile expects.
+        bool is_wanted = weights.has_scales
+                             ? group_size(&gemm.rows)->min <= MOST_GEMV_ROWS
+                             : rows <= MOST_GEMV_ROWS && depth >= 4 * (int64_t)WARP_THREADS &&
+                                   depth * columns_of(&gemm) >= FEWEST_FLOAT_WEIGHTS;
+        bool has_whole_pieces = depth % piece_of(&weights) == 0;
+        bool is_alike = weights.bits == first.bits && weights.chunk == first.chunk &&
+                        weights.zero == first.zero && weights.has_scales == first.has_scales &&
+                        weights.has_zeros == first.has_zeros;
+        if (!is_wanted || !is_alike || (weights.bits == 32 && !has_whole_pieces) ||
+            parts_in(weights.chunks, MOST_THREADS) * projection->count > MOST_CHUNKS ||
+            (projection->norm && (!has_whole_pieces || depth > LONGEST_NORMALIZED_ROW))) {
+            return false;
+        }
+    }
+    return gemv_input(projection) != NULL;
+}
+
+// ---- Sharing out ----
+
+typedef struct GemvShape {
+    int steps;
+    int team;
+    int teams;
+    int columns; // of a team
+} GemvShape;
+
+// More columns share the work on the input, but every multiprocessor should get a block.
+static GemvShape choose_shape(const DeviceTraits *device, int64_t chunks, int64_t columns,
+                              int matrices) {
+    GemvShape shape = {.steps = (int)parts_in(chunks, MOST_THREADS), .columns = 1};
+    shape.team = (int)parts_in(parts_in(chunks, shape.steps), WARP_THREADS) * WARP_THREADS;
+    shape.teams = MOST_THREADS / shape.team;
+    while (2 * shape.columns * shape.steps * matrices <= USUAL_CHUNKS &&
+           columns / (2 * (int64_t)shape.columns * shape.teams) >= device->multiprocessors) {
+        shape.columns *= 2;
+    }
+    return shape;
+}
+
+// ---- Weights ----
+
+// Over a column and a chunk, for one matrix.
+typedef const char *WeightEmitter(Scope *body, Kernel *kernel, const Gemm *gemm, const Expr *column,
+                                  const Expr *first_weight);
+
+static const char *emit_start(Scope *body, Kernel *kernel, const Gemm *gemm, const Expr *column,
+                              const Expr *first_weight) {
+    (void)first_weight;
+    const QuantizedMatrix *matrix = gemm->quantized.matrix;
+    Tensor *packed = matrix ? matrix->words : gemm_packed_weight(gemm)->tensor;
+    const Expr *offset = expr_multiply(column, packed->shape.dims[1]);
+    return work_format(kernel->code.work, "%s + %s", kernel_tensor(kernel, packed),
+                       emit_value(body, offset));
+}
+
+static const Expr *of_block(const Gemm *gemm, Tensor *tensor, const Expr *column, const Expr *k) {
+    const Expr *block = expr_floor_divide(k, expr_integer(k->graph, gemm->quantized.matrix->block));
+    return expr_convert(apply_layouts(load_of_line(tensor, column, block)), VALUE_FLOAT);
+}
+
+static const char *emit_scale(Scope *body, Kernel *kernel, const Gemm *gemm, const Expr *column,
+                              const Expr *first_weight) {
+    (void)kernel;
+    const QuantizedMatrix *matrix = gemm->quantized.matrix;
+    return matrix ? emit_value(body, of_block(gemm, matrix->scales, column, first_weight)) : "1";
+}
+
+static const char *emit_zero(Scope *body, Kernel *kernel, const Gemm *gemm, const Expr *column,
+                             const Expr *first_weight) {
+    (void)kernel;
+    const QuantizedMatrix *matrix = gemm->quantized.matrix;
+    if (!matrix || !matrix->zeros) {
+        return "0";
+    }
+    const Expr *zero = of_block(gemm, matrix->zeros, column, first_weight);
+    return emit_value(body, expr_plus(zero, -describe_weights(gemm).zero));
+}
+
+static void emit_for_each_matrix(Kernel *kernel, const Gemm *gemms, int count, const char *head,
+                                 WeightEmitter *emit) {
+    Graph *graph = kernel->lowering->graph;
+    GemvWeights weights = describe_weights(gemms);
+    const Expr *column = expr_index(AXIS_COLUMN, expr_integer(graph, columns_of(gemms)));
+    const Expr *chunk = expr_index(AXIS_TERM, expr_integer(graph, weights.chunks));
+    Scope *body = open_function(kernel, head);
+    bind_axis(body, AXIS_COLUMN, "column");
+    bind_axis(body, AXIS_TERM, "chunk");
+    for (int i = count - 1; i >= 0; i--) {
+        Scope *branch = i > 0 ? open_block(body, "if (matrix == 1)") : body;
+        emit_line(branch, "return %s;",
+                  emit(branch, kernel, &gemms[i], column, expr_times(chunk, weights.chunk)));
+        close_scope(branch);
+    }
+}
+
+static void emit_weights(Kernel *kernel, const Gemm *gemms, int count) {
+    GemvWeights weights = describe_weights(gemms);
+    kernel_define(kernel, "MATRICES", count);
+    kernel_define(kernel, "BITS", weights.bits);
+    kernel_define(kernel, "CHUNKS", (int)weights.chunks);
+    kernel_define(kernel, "CHUNK_WORDS", weights.chunk * weights.bits / CODE_WORD_BITS);
+    kernel_define(kernel, "ZERO", weights.zero);
+    kernel_define(kernel, "IS_SIGNED", !weights.has_scales);
+    kernel_define(kernel, "HAS_SCALES", weights.has_scales);
+    kernel_define(kernel, "HAS_ZEROS", weights.has_zeros);
+    emit_for_each_matrix(kernel, gemms, count, "const void *weights(int matrix, int column)",
+                         emit_start);
+    emit_for_each_matrix(kernel, gemms, count, "float scale(int matrix, int column, int chunk)",
+                         emit_scale);
+    emit_for_each_matrix(kernel, gemms, count, "float zero(int matrix, int column, int chunk)",
+                         emit_zero);
+}
+
+static const char *describe_gemv(const Projection *projection, const Gemm *gemm,
+                                 const GemvShape *shape) {
+    return work_format(gemm->product.left->graph->work,
+                       "%s%sgemv (N=%" PRId64 ", K=%" PRId64 ")%s, %d threads for %d column%s",
+                       projection->norm ? "norm + " : "", projection->count > 1 ? "gated " : "",
+                       columns_of(gemm), depth_of(gemm),
+                       describe_weight_type(projection->matmuls[0]), shape->team, shape->columns,
+                       shape->columns > 1 ? "s" : "");
+}
+
+void lower_gemv(const Lowering *lowering, const Projection *projection) {
+    Graph *graph = lowering->graph;
+    int count = projection->count;
+    Gemm gemms[2];
+    for (int i = 0; i < count; i++) {
+        gemm_from_node(projection->matmuls[i], &gemms[i]);
+        gemm_pack_codes(&gemms[i]);
+    }
+    const Gemm *last = &gemms[count - 1];
+    GemvWeights weights = describe_weights(last);
+    GemvShape shape = choose_shape(lowering->device, weights.chunks, columns_of(last), count);
+    const Expr *input = gemv_input(projection);
+
+    Kernel kernel = kernel_begin(lowering, projection->matmuls[count - 1]);
+    kernel_also_computes(&kernel, input);
+    kernel_also_computes(&kernel, projection->matmuls[0]->values[0]);
+    kernel_define(&kernel, "TEAM", shape.team);
+    kernel_define(&kernel, "STEPS", shape.steps);
+    kernel_define(&kernel, "COLUMNS", shape.columns);
+    kernel_define_size(&kernel, "rows", group_size(&last->rows));
+    kernel_define_size(&kernel, "columns", group_size(&last->columns));
+    emit_weights(&kernel, gemms, count);
+    int64_t padded_depth = weights.chunks * weights.chunk;
+    emit_gemv_input(&kernel, last, input, piece_of(&weights), padded_depth / piece_of(&weights));
+    emit_gemv_epilogue(&kernel, last, projection);
+
+    int threads = shape.team * shape.teams;
+    int totals = count_totals(input);
+    int floats = (totals > 0 ? (int)padded_depth : 0) +
+                 threads / WARP_THREADS * (totals + count * shape.columns);
+    int64_t blocks = parts_in(columns_of(last), (int64_t)shape.teams * shape.columns);
+    const KernelLaunch launch = {.family = "gemv",
+                                 .description = describe_gemv(projection, last, &shape),
+                                 .blocks = expr_integer(graph, blocks),
+                                 .threads = threads,
+                                 .shared_bytes = floats * (int)sizeof(float),
+                                 .starts_early = true};
+    kernel_launch(&kernel, &launch);
+}

@@ -1,0 +1,66 @@
+"""The kernel for a few rows, and the GEMM that reads the same weights for more."""
+
+import pytest
+from blocks_support import BlockCases
+from cuda_support import HALF_TOLERANCE, count, kernels_of, pose_as
+from harness import assert_close, make_model, randn
+
+
+def check(cuda, cases, *options, rows=(), tolerance=None):
+    """With `rows`, the first axis of every input is dynamic. Returns the kernels."""
+    ports = {n: (x.dtype, ["rows", *x.shape[1:]]) if rows else x for n, x in cases.inputs.items()}
+    model = make_model(cases.nodes, ports, cases.outputs, cases.constants, cases.opset)
+    engine = cuda.build(model, "--precision", cases.precision, *options)
+    tolerance = tolerance or (2 * HALF_TOLERANCE if cases.precision == "fp16" else None)
+    for size in rows or [None]:
+        if size:
+            cases.inputs = {
+                n: randn(size, *x.shape[1:], dtype=x.dtype) for n, x in cases.inputs.items()
+            }
+        actual = cuda.run(engine, cases.inputs)
+        for name, value in cases.expected().items():
+            assert_close(actual[name], value, tolerance, f"{name} with {size} rows")
+    return kernels_of(cuda, engine)
+
+
+def test_every_kind_of_weight(cuda):
+    pose_as(cuda, 90)
+    cases = BlockCases("fp32")
+    cases.output(cases.linear(cases.input(3, 1100), 1100, 61))
+    cases.output(cases.n_bits(cases.input(1, 100), 100, 21, block=16, zeros="packed", bias=True))
+    cases.output(cases.n_bits(cases.input(2, 2, 320), 320, 70, bits=8, block=64, zeros="float"))
+    cases.output(cases.n_bits(cases.input(1, 9000), 9000, 5, block=128))
+    assert count(check(cuda, cases), "gemv") == 4
+
+
+def test_a_layer_norm_joins_8_bit_weights(cuda):
+    cases = BlockCases("fp16")
+    parameters = cases.constant(randn(264)), cases.constant(randn(264))
+    x = cases.op("LayerNormalization", cases.input(2, 264), *parameters)
+    cases.output(cases.op("Relu", cases.linear(x, 264, 300)))
+    [kernel] = check(cuda, cases, "--weights", "int8", tolerance=0.1)
+    assert "norm + gemv" in kernel
+    assert "int8 weights" in kernel
+
+
+@pytest.mark.parametrize("weights", ["halves", "codes"])
+def test_a_gated_layer_is_two_launches_and_takes_any_rows(cuda, weights):
+    cases = BlockCases("fp16")
+    layer = cases.linear if weights == "halves" else cases.n_bits
+    cases.output(cases.feed_forward(cases.input(1, 256), 256, 288, layer))
+    kernels = check(cuda, cases, "--profile", "x0=1x256:1x256:40x256", rows=(1, 4, 5, 40))
+    assert count(kernels, "gemv") == 2
+    assert count(kernels, "norm + gated gemv") == 1
+    stored = cuda.inspect(sorted(cuda.folder.glob("*.engine"))[0])["memory"]["weights"]
+    assert stored < 3 * 256 * 288 * (2.1 if weights == "halves" else 0.62)
+
+
+@pytest.mark.parametrize(("architecture", "precision"), [(53, "fp16"), (90, "fp16"), (87, "fp32")])
+def test_codes_are_unpacked_on_their_way_to_a_gemm(cuda, architecture, precision):
+    pose_as(cuda, architecture)
+    cases = BlockCases(precision)
+    x = cases.input(20, 104)
+    cases.output(cases.n_bits(x, 104, 21, block=16, zeros="packed", bias=True))
+    cases.output(cases.n_bits(x, 104, 40, bits=8, block=64, zeros="float"))
+    tolerance = 0.03 if architecture == 53 else None  # it sums in halves
+    assert count(check(cuda, cases, tolerance=tolerance), "weights in blocks") == 2
