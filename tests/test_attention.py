@@ -6,6 +6,7 @@ import pytest
 from cuda_support import HALF_TOLERANCE, count, kernels_of, pose_as
 from harness import REAL_GPU, parse, randint, randn
 
+WIDE = 264  # a head that no kernel takes
 WEIGH = "weights = Softmax(scores)"
 ONE_HEAD = "one_k = Gather<axis=1>(k, first)  one_v = Gather<axis=1>(v, first)"
 PLAIN = f"""turned = Transpose<perm=[0,1,3,2]>(k)  scores = MatMul(q, turned)  {WEIGH}
@@ -78,8 +79,8 @@ def attention(form, length="n", depth=16):
     )
 
 
-def inputs_of(length, depth=16):
-    inputs = {name: randn(1, 2, length, depth, scale=0.7) for name in "qkv"}
+def inputs_of(length, depth=16, scale=0.7):
+    inputs = {name: randn(1, 2, length, depth, scale=scale) for name in "qkv"}
     mask = np.where(randint(0, 3, 1, 1, 1, length), 0, -1e4).astype(np.float32)
     mask[..., 0] = 0
     return inputs | {"m": mask, "c": np.array(True), "steps": np.array(2)}
@@ -99,13 +100,23 @@ def assert_linear(device, engine, depth=16):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_any_form_runs_in_bands_on_the_cpu(cpu, form):
+def test_any_form_is_one_kernel_on_the_cpu(cpu, form):
     model = attention(form)
     engine = cpu.build(model)
+    assert count(kernels_of(cpu, engine), "attention") == 1
     assert_linear(cpu, engine)
-    for length in (1, 37, 600, 800):  # one band, one for each head, and several for each
+    for length in (1, 3, 37, 300):
         tolerance = HALF_TOLERANCE if "16 bits" in form else None  # a weight may round either way
         cpu.check(model, inputs_of(length), engine=engine, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("form", ["repeated heads and a mask", "weights on the right", "in a loop"])
+def test_wider_heads_run_in_bands_on_the_cpu(cpu, form):
+    model = attention(form, depth=WIDE)
+    engine = cpu.build(model)
+    assert count(kernels_of(cpu, engine), "attention") == 0
+    for length in (37, 600, 800):  # one band, one for each head, and several for each
+        cpu.check(model, inputs_of(length, WIDE, scale=0.2), engine=engine)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -177,7 +188,7 @@ def test_rows_too_long_for_one_softmax_kernel_are_fused_too(cuda):
 
 def test_memory_never_falls_as_the_shapes_grow(cpu):
     """Or the largest shapes would not bound the others."""
-    engine = cpu.build(attention("plain"))
+    engine = cpu.build(attention(PLAIN.replace("Softmax", "Sigmoid")))
     sizes = [activations(cpu, engine, length) for length in (500, 513, 720, 730, 1700, 1900, 4000)]
     assert sizes == sorted(sizes)
 

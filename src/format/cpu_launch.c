@@ -1,5 +1,7 @@
 #include "format/cpu_launch.h"
 
+#include "format/cpu_attention.h"
+
 static const void *take(CpuWords *words, size_t count, size_t item_bytes) {
     size_t item_words = item_bytes / sizeof(uint32_t);
     if (words->is_short || count > words->remaining / item_words) {
@@ -43,6 +45,17 @@ void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm) {
         algorithm->inputs = take(words, header->input_count, sizeof(CpuTensor));
         algorithm->outputs = take(words, header->output_count, sizeof(CpuTensor));
         algorithm->arguments = take(words, header->argument_count, sizeof(SizeId));
+    }
+}
+
+void cpu_read_attention(CpuWords *words, CpuAttention *attention) {
+    const CpuAttentionHeader *header = take(words, 1, sizeof *header);
+    *attention = (CpuAttention){header};
+    attention->batch = header ? take(words, header->batch_axes, sizeof(CpuRange)) : NULL;
+    for (int role = 0; header && role < CPU_ATTENTION_ROLE_COUNT; role++) {
+        if (header->roles >> role & 1) {
+            attention->formulas[role] = read_formula(words);
+        }
     }
 }
 

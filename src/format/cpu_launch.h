@@ -25,6 +25,7 @@ typedef enum CpuLaunchKind {
     CPU_LAUNCH_MAP,
     CPU_LAUNCH_PRODUCT,
     CPU_LAUNCH_ALGORITHM,
+    CPU_LAUNCH_ATTENTION, // see cpu_attention.h
     CPU_LAUNCH_KIND_COUNT
 } CpuLaunchKind;
 

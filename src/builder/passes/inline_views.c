@@ -81,7 +81,8 @@ static bool is_free(const Tensor *tensor) {
         return false;
     }
     const Expr *value = tensor->producer->values[0];
-    const Expr *moved = operation_rounds_to_16_bits(value->op) ? value->arguments[0] : value;
+    bool is_trifle = operation_rounds_to_16_bits(value->op) || value->op == OP_NEGATE;
+    const Expr *moved = is_trifle ? value->arguments[0] : value;
     // Any other constant is better stored, in the order in which it is read.
     return (!tensor->is_constant && value_is_view(moved)) || (is_cheap(value) && expands(tensor));
 }

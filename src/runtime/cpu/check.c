@@ -18,6 +18,7 @@ typedef struct Role {
     bool stores;
     bool may_reduce;
     bool has_accumulator;
+    bool gives_integers; // and not floats, if it does not store
 } Role;
 
 static bool require(Checker *checker, bool condition, const char *fault) {
@@ -137,9 +138,10 @@ static void check_output(Checker *checker, const CpuFormula *formula, const CpuO
     uint32_t end = formula->counts.instructions;
     if (!role.stores) {
         require(checker,
-                is_value(formula, output->value, end, VALUE_FLOAT) && output->access == CPU_NONE &&
-                    output->offset == CPU_NONE,
-                "an operand of a product is not a float");
+                is_value(formula, output->value, end,
+                         role.gives_integers ? VALUE_INTEGER : VALUE_FLOAT) &&
+                    output->access == CPU_NONE && output->offset == CPU_NONE,
+                "an operand has the wrong type");
         return;
     }
     if (!require(checker, output->access < formula->counts.accesses, "an output has no place")) {
@@ -367,10 +369,63 @@ static size_t check_algorithm(Checker *checker, CpuWords *words) {
     return 0;
 }
 
+static bool is_within(uint32_t value, uint32_t most) {
+    return value >= 1 && value <= most;
+}
+
+static void check_attention_header(Checker *checker, const CpuAttentionHeader *header) {
+    const uint32_t needed_roles = (2U << CPU_ATTENTION_RESULT) - 1;
+    require(checker,
+            header->batch_axes <= CPU_MAX_AXES - 3 && is_within(header->heads, MOST_SHARED_HEADS) &&
+                is_within(header->depth, WIDEST_HEAD) && is_within(header->width, WIDEST_HEAD) &&
+                is_within(header->scratch_rows, CPU_ATTENTION_MOST_ROWS) &&
+                header->scratch_rows % CPU_PANEL == 0,
+            "its axes are not valid");
+    require(checker,
+            header->zeroed_rows < ZEROED_ROWS_COUNT &&
+                header->roles >> CPU_ATTENTION_ROLE_COUNT == 0 &&
+                (header->roles & needed_roles) == needed_roles,
+            "its kind of attention is unknown");
+    check_range(checker, &header->queries);
+    check_size(checker, header->keys, VALUE_INTEGER);
+    check_size(checker, header->scale, VALUE_FLOAT);
+    const PlanBuffer *parts = check_operand(checker, header->parts);
+    require(checker, parts && parts->kind == BUFFER_ARENA && parts->bytes == header->parts_bytes,
+            "its scratch is not the buffer that it describes");
+}
+
+// Returns the scratch that it needs.
+static size_t check_attention(Checker *checker, CpuWords *words) {
+    CpuAttention attention;
+    cpu_read_attention(words, &attention);
+    if (!require(checker, !words->is_short, "it is cut short")) {
+        return 0;
+    }
+    const CpuAttentionHeader *header = attention.header;
+    check_attention_header(checker, header);
+    for (uint32_t axis = 0; axis < header->batch_axes && !checker->fault; axis++) {
+        check_range(checker, &attention.batch[axis]);
+    }
+    for (int i = 0; i < CPU_ATTENTION_ROLE_COUNT && !checker->fault; i++) {
+        Role role = {.axis_count = header->batch_axes + 3,
+                     .most_outputs = 1,
+                     .stores = i == CPU_ATTENTION_RESULT,
+                     .has_accumulator = i >= CPU_ATTENTION_RESULT && i < CPU_ATTENTION_KEY_RANGE,
+                     .gives_integers = i == CPU_ATTENTION_KEY_RANGE};
+        if (header->roles >> i & 1) {
+            check_formula(checker, &attention.formulas[i], role);
+        }
+    }
+    return checker->fault ? 0 : cpu_attention_scratch(&attention).total;
+}
+
 // Returns the scratch that the part needs.
 static size_t check_part(Checker *checker, CpuLaunchKind kind, CpuWords *words) {
     if (kind == CPU_LAUNCH_ALGORITHM) {
         return check_algorithm(checker, words);
+    }
+    if (kind == CPU_LAUNCH_ATTENTION) {
+        return check_attention(checker, words);
     }
     return kind == CPU_LAUNCH_MAP ? check_map(checker, words) : check_product(checker, words);
 }

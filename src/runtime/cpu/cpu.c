@@ -72,6 +72,10 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
             CpuAlgorithm algorithm;
             cpu_read_algorithm(&words, &algorithm);
             run_algorithm(&launch, &algorithm);
+        } else if (header->kind == CPU_LAUNCH_ATTENTION) {
+            CpuAttention attention;
+            cpu_read_attention(&words, &attention);
+            run_attention(&launch, &attention);
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

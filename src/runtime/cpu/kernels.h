@@ -322,6 +322,8 @@ typedef struct Matrices {
     void *panel;  // CPU_WEIGHT_BLOCK_BYTES, unless they are float32
 } Matrices;
 
+struct AttentionBlock; // see attention/block.h
+
 typedef struct Kernels {
     const char *name;
 
@@ -401,6 +403,12 @@ typedef struct Kernels {
     void (*winograd_line_weights)(const LineWeights *panel);
     void (*winograd_line_outputs)(const LineSpectra *spectra, const OutputBox *output,
                                   TileMask *doubtful);
+
+    // ---- Attention ----
+
+    void (*score_keys)(const struct AttentionBlock *block);
+    // Turns the scores into weights, and adds the values to the sums.
+    void (*mix_values)(const struct AttentionBlock *block);
 } Kernels;
 
 extern const Kernels SCALAR_KERNELS;

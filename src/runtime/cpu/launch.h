@@ -3,7 +3,7 @@
 #define THIMBLE_RUNTIME_CPU_LAUNCH_H
 
 #include "base/invariant.h"
-#include "format/cpu_launch.h"
+#include "format/cpu_attention.h"
 #include "runtime/cpu/kernels.h"
 #include "runtime/cpu/pool.h"
 
@@ -75,5 +75,6 @@ static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple)
 
 void run_map(const HostLaunch *launch, const CpuMap *map);
 void run_product(const HostLaunch *launch, const CpuProduct *words);
+void run_attention(const HostLaunch *launch, const CpuAttention *words);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "builder/targets/cpu/byte_floats.h"
+#include "format/cpu_attention.h"
 
 #include <string.h>
 
@@ -251,6 +252,10 @@ static void measure_parts(Encoder *encoder) {
             bytes = cpu_map_scratch(&map) + welcome_strip_bytes(&map.formula);
         } else if (launch->kind == CPU_LAUNCH_ALGORITHM) {
             cpu_read_algorithm(&words, &(CpuAlgorithm){0});
+        } else if (launch->kind == CPU_LAUNCH_ATTENTION) {
+            CpuAttention attention;
+            cpu_read_attention(&words, &attention);
+            bytes = cpu_attention_scratch(&attention).total;
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

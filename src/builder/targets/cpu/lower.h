@@ -12,6 +12,9 @@ uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr 
 // Whether the tuned kernels serve a convolution or matmul. If not, it runs as a map.
 bool product_has_kernel(const Node *node);
 void lower_product(PlanBuilder *plan, const Node *node);
+// The same for a group, which otherwise runs in bands.
+bool attention_has_kernel(const Node *group);
+void lower_attention(PlanBuilder *plan, const Node *group);
 void lower_algorithm(PlanBuilder *plan, const Node *node);
 
 #endif

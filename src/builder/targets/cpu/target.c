@@ -37,6 +37,11 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
     return true;
 }
 
+static bool can_fuse(const Target *target, const Node *group) {
+    (void)target;
+    return attention_has_kernel(group);
+}
+
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     (void)target;
     if ((node->kind == NODE_MAP && try_lower_pooling(plan, node)) ||
@@ -47,6 +52,8 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         lower_algorithm(plan, node);
     } else if (node->opaque) {
         cpu_lower_plugin(plan, node);
+    } else if (node->group) {
+        lower_attention(plan, node);
     } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
         lower_product(plan, node);
     } else {
@@ -63,6 +70,7 @@ Target *cpu_target_create(Graph *graph) {
                        .weight_lanes = CPU_PANEL,
                        .can_read = can_read,
                        .packed_weight = cpu_packed_weight,
+                       .can_fuse = can_fuse,
                        .lower = lower};
     return target;
 }

@@ -170,7 +170,8 @@ void machine_lay_out(Machine *machine, size_t bytes);
 // Computes the outputs for one strip of the axes that are not reduced.
 void machine_run_strip(Machine *machine, const int64_t *position, Extent strip);
 // The same for a block of any size, in a domain with no reduced axes. Its layers are along the axis
-// before the rows. `image` is an epilogue's accumulator, or the destination of an operand.
+// before the rows. `image` is an epilogue's accumulator, or the destination of an operand, in
+// elements of that operand's type.
 void machine_run_block(Machine *machine, const int64_t *position, int layers, Extent extent,
                        Image image);
 

@@ -43,6 +43,9 @@ static bool can_store(const CpuFormula *formula, const CpuOutput *output, int ty
     if (output->offset != CPU_NONE || value->type != VALUE_INTEGER) {
         return output->offset == CPU_NONE;
     }
+    if (output->access == CPU_NONE) {
+        return false;
+    }
     thimble_type element = formula->accesses[output->access].element_type;
     // A flag that is only read may be any byte, which no output may hold.
     return type == VALUE_FLAG ? element == THIMBLE_BOOL && value->op != OP_READ

@@ -198,6 +198,8 @@ static void run_layers(Machine *machine, const int64_t *position, int first_laye
     int row_axis = machine->row_axis;
     int64_t corner[CPU_MAX_AXES];
     memcpy(corner, position, sizeof corner);
+    const CpuOutput *output = machine->formula->outputs;
+    int type = output->access == CPU_NONE ? machine->registers[output->value].type : VALUE_FLOAT;
     Extent most = machine->capacity;
     for (int column = 0; column < extent.columns; column += most.columns) {
         for (int row = 0; row < extent.rows; row += most.rows) {
@@ -207,8 +209,9 @@ static void run_layers(Machine *machine, const int64_t *position, int first_laye
             corner[row_axis + 1] = position[row_axis + 1] + column;
             for (int layer = first_layer; layer < end_layer; layer++) {
                 corner[row_axis - 1] = position[row_axis - 1] + layer;
-                float *start = image.data + layer * image.y_step + row * image.x_step + column;
-                machine->block = (View){start, image.x_step, 1};
+                int64_t start = layer * image.y_step + row * image.x_step + column;
+                machine->block =
+                    (View){element_at(image.data, start, value_bytes(type)), image.x_step, 1};
                 machine_run_strip(machine, corner, strip);
             }
         }

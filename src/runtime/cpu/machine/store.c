@@ -113,7 +113,7 @@ void machine_store(const Machine *machine, const CpuOutput *output) {
     Extent extent = output_extent(machine);
     if (output->access == CPU_NONE) {
         if (machine->block.data != value->view.data) {
-            kernels->copy(&value->view, &machine->block, extent);
+            kernels->move(&value->view, &machine->block, extent, value_bytes(value->type));
         }
         return;
     }

@@ -19,6 +19,7 @@
 //   dot_nibbles            see rounded_codes.h
 //   DOUBLES_MULTIPLY_ADD   optionally, a fused one for as many bytes of doubles
 //   EXTENSION*             optionally, a second table that differs only in its products of bytes
+#include "runtime/cpu/simd/attention.h"
 #include "runtime/cpu/simd/byte_stencil.h"
 #include "runtime/cpu/simd/bytes.h"
 #include "runtime/cpu/simd/codes.h"
@@ -57,6 +58,8 @@
     .fold_each_column = fold_each_column,                                                          \
     .fold_values = fold_values,                                                                    \
     .all_hold = all_hold,                                                                          \
+    .score_keys = score_keys,                                                                      \
+    .mix_values = mix_values,                                                                      \
     .fold_taps = fold_taps,                                                                        \
     .multiply_matrices = multiply_matrices,                                                        \
     .multiply_panels = multiply_panels,                                                            \

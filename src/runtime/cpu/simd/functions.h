@@ -8,6 +8,7 @@
 // ln 2 in two parts. The first has so few bits that its products with exponents are exact.
 #define LN2_HIGH 0x1.62e4p-1F
 #define LN2_LOW 0x1.7f7d1cp-20F
+#define LOG2_E 1.44269504F
 #define QUARTER_TURN 1.57079633F
 
 // How many of the `remaining` elements the next vector holds.
@@ -38,14 +39,19 @@ INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
     return sum;
 }
 
-// e^x = 2^n e^r, where r = x - n ln 2 is at most ln 2 / 2. x is between -104 and 89.
-INLINE Vector exp_in_range(Vector x) {
+// e^x = 2^n e^r, where r = x - n ln 2 is at most ln 2 / 2. This is e^r.
+INLINE Vector exp_of_rest(Vector x, Vector n) {
     static const float NEAR_ZERO[] = {
         0.00138141913F, 0.00836891402F, 0.0416684076F, 0.166665196F, 0.49999994F, 1, 1};
-    Vector n = vector_round(x * vector_of(1.44269504F));
     Vector r = vector_multiply_add(n, vector_of(-LN2_HIGH), x);
     r = vector_multiply_add(n, vector_of(-LN2_LOW), r);
-    return vector_scale(polynomial(r, NEAR_ZERO, COUNT_OF(NEAR_ZERO)), n);
+    return polynomial(r, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
+}
+
+// x is between -104 and 89.
+INLINE Vector exp_in_range(Vector x) {
+    Vector n = vector_round(x * vector_of(LOG2_E));
+    return vector_scale(exp_of_rest(x, n), n);
 }
 
 INLINE Vector vector_exp(Vector x) {

@@ -12,7 +12,7 @@ enum {
     WARP_QUERIES = 16,
     MATRIX_SIDE = 16, // what a warp multiplies at once, along the keys, the depth and the width
     MOST_WARP_KEYS = 64,
-    WIDEST_HEAD = 128 // a warp holds its rows of the result in registers
+    WIDEST_IN_REGISTERS = 128 // a warp holds its rows of the result in registers
 };
 
 typedef struct AttentionTile {
@@ -42,7 +42,7 @@ static void gemm_by_heads(const Node *node, bool is_turned, Gemm *gemm) {
 // Returns false if the group is no softmax attention.
 static bool take_apart(const Node *group, Gemm *scores, Gemm *mix, ZeroedRows *zeroed_rows) {
     SoftmaxAttention attention;
-    if (!as_softmax_attention(group, &attention)) {
+    if (!as_softmax_attention(group, &attention) || attention.sink) {
         return false;
     }
     gemm_by_heads(&attention.scores, false, scores);
@@ -52,7 +52,7 @@ static bool take_apart(const Node *group, Gemm *scores, Gemm *mix, ZeroedRows *z
 }
 
 static bool is_head_size(const Expr *size) {
-    return size->max > 0 && size->max <= WIDEST_HEAD;
+    return size->max > 0 && size->max <= WIDEST_IN_REGISTERS;
 }
 
 static int shared_bytes_of(const AttentionTile *tile, const Expr *keys) {
