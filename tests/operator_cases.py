@@ -70,6 +70,11 @@ class Cases:
             self.expected[result] = as_array(expect)
         return result
 
+    def value_of(self, name):
+        """What the oracle gives for a step whose inputs are all `given`."""
+        inputs = {port: make({}) for port, make in self.makers.items()}
+        return self.oracle(self._model([name]), inputs)[name]
+
     def check(self, device, *options, tolerance=None, verifies=False, **sizes):
         """Builds one engine, and runs it at the first size of each axis, the second, and so on.
 

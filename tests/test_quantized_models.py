@@ -179,6 +179,12 @@ def picture():
     return scaled_bytes("x", 1, 3, 6, 5)
 
 
+def conv_parts():
+    parts = weight_parts() | {"w": randint(-64, 64, 10, 5, 3, 3, dtype=np.int8)}
+    return picture() | parts | RESULT | {"bias": randint(-999, 999, 10, dtype=np.int32)}
+
+
+CHANNELS_LAST = {"channels_last": 1}
 CONTRIBUTED = [
     ("QLinearAdd", lambda: picture() | scaled_bytes("b", 3, 1, 1) | RESULT, {}),
     ("QLinearMul", lambda: picture() | scaled_bytes("b", 5) | RESULT, {}),
@@ -187,6 +193,9 @@ CONTRIBUTED = [
     ("QLinearSoftmax", lambda: picture() | SHARES, {"axis": 1, "opset": 13}),
     ("QLinearSoftmax", lambda: picture() | SHARES, {"axis": 2, "opset": 11}),
     ("QLinearGlobalAveragePool", lambda: picture() | RESULT, {"channels_last": 0}),
+    ("QLinearGlobalAveragePool", lambda: picture() | RESULT, {"channels_last": 1}),
+    ("QLinearAveragePool", lambda: picture() | RESULT, {"kernel_shape": [3, 2], **CHANNELS_LAST}),
+    ("QLinearConv", conv_parts, {"pads": [1] * 4, **CHANNELS_LAST}),
     ("QLinearAveragePool", lambda: picture() | RESULT, {"kernel_shape": [3, 2], "pads": [1] * 4}),
     ("QLinearConcat", lambda: RESULT | picture() | scaled_bytes("b", 1, 2, 6, 5), {"axis": 1}),
     (
@@ -208,6 +217,25 @@ def test_onnx_runtimes_own_operators(cpu, operator, make_parts, attributes):
     inputs = {"x": constants.pop("x")}
     model = make_model([only], inputs, "y", constants)
     cpu.check(model, inputs)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantized_lstm(device, per_channel):
+    """ONNX Runtime also rounds the state, which leaves it further from the float model."""
+    weights = {"w": randn(2, 32, 12, scale=0.3), "r": randn(2, 32, 8, scale=0.3), "b": randn(2, 64)}
+    options = {"hidden_size": 8, "direction": "bidirectional"}
+    model = single("LSTM", {"x": ["n", 2, 12]}, weights, "y h c", **options)
+    path, inputs = device.new_path(".onnx"), {"x": randn(6, 2, 12)}
+    quantization.quantize_dynamic(device.save(model), path, per_channel=per_channel, **EXACT)
+    assert [each.op_type for each in onnx.load(path).graph.node] == ["DynamicQuantizeLSTM"]
+    actual, expected, exact = (
+        device.run(path, inputs),
+        reference(path, inputs),
+        reference(model, inputs),
+    )
+    for name in "yhc":
+        noise = relative_error(expected[name], exact[name])
+        assert relative_error(actual[name], expected[name]) < noise / 2
 
 
 def test_computed_scales_are_not_halved(cuda):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import helper, numpy_helper
 
 Arrays = dict[str, np.ndarray]
@@ -25,6 +26,11 @@ class Case:
     opset: int = 20
     is_random: bool = False
     """Then only the spread of its results can be compared."""
+    plain_nodes: Sequence[onnx.NodeProto] = ()
+    """The same in standard operators, for peers that lack these."""
+
+    def for_peers(self) -> Case:
+        return replace(self, nodes=self.plain_nodes or self.nodes)
 
     def model(self, shapes: Mapping[str, Sequence[int | str]] | None = None) -> onnx.ModelProto:
         """Its outputs are those of the last node."""
@@ -106,6 +112,12 @@ def op(
         {key: x.value for key, x in named.items() if isinstance(x, Constant)},
         opset,
     )
+
+
+def with_plain(case: Case, text: str, **constants: Any) -> Case:
+    """Gives the peers these nodes, in ONNX's text syntax. The inputs are x0, x1 and so on."""
+    nodes = onnx.parser.parse_graph(f"plain () => () {{ {text} }}").node
+    return replace(case, plain_nodes=list(nodes), constants={**case.constants, **constants})
 
 
 def add_ops(names: str, sizes: Sizes, inputs: Callable[[int], Any], **options: Any) -> None:

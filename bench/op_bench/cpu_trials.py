@@ -58,7 +58,7 @@ def _measure(trial: Trial, case: Case, shapes: str, path: Path) -> Record:
     buffers = [np.empty(capacity, np.uint8) for capacity in engine.capacities]
     engine.bind_outputs([buffer.ctypes.data for buffer in buffers])
     engine.run()
-    session = open_session(model)
+    session = open_session(trial.model(case.for_peers(), shapes))
     error = difference(case, engine.results(buffers), expected_outputs(case, session))
     peer = {"peer_ms": _bind_session(session, case)} if session else {}
     return {**_race({"ms": engine.run, **peer}), "error": error}

@@ -77,7 +77,7 @@ def _waits_on_host(run: Callable[[], object]) -> bool:
 
 def _time_peer(case: Case, inputs: dict[str, torch.Tensor]) -> Record:
     try:
-        run = translate(case, inputs, "cuda")
+        run = translate(case.for_peers(), inputs, "cuda")
         run()
     except NotImplementedError:
         return {}

@@ -55,7 +55,7 @@ def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession | None:
 
 def expected_outputs(case: Case, session: onnxruntime.InferenceSession | None) -> Any:
     if session is None or case.nodes[-1].op_type == "DFT":  # its long transforms lose digits
-        return ReferenceEvaluator(case.model()).run(None, case.inputs)
+        return ReferenceEvaluator(case.for_peers().model()).run(None, case.inputs)
     return session.run(None, case.inputs)
 
 
@@ -119,6 +119,6 @@ def prepare_for_gpu(trial: Trial, stem: Path) -> None:
             build(trial.model(case, shapes), stem.with_suffix(f".{shapes}"), "cuda")
         except thimble.Error as error:
             refusals[shapes] = str(error)
-    expected = expected_outputs(case, open_session(case.model()))
+    expected = expected_outputs(case, open_session(case.for_peers().model()))
     with stem.open("wb") as file:
         pickle.dump((case, expected, refusals), file, protocol=5)

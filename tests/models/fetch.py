@@ -7,10 +7,11 @@ import sys
 
 from architectures import ARCHITECTURES
 from detectors import SSDLITE
+from ort_tools import FUSED_HALVES, OPTIMIZED, QUANTIZED
 from trained import TRAINED
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or [""]
-    for case in [*TRAINED, SSDLITE, *ARCHITECTURES]:
+    for case in [*TRAINED, SSDLITE, *ARCHITECTURES, *OPTIMIZED, FUSED_HALVES, *QUANTIZED]:
         if any(part in case.name for part in parts):
             print(case.path())

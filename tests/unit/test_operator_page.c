@@ -43,6 +43,8 @@ static const char INTRODUCTION[] =
     "  `Min` or adding a constant 0. The standard gives NaN no quantised value, so rely on none.\n"
     "- `TopK` and `Unique` put NaN above every number, and ties go to the lower index.\n"
     "  `NonMaxSuppression` works in FP32, and never picks a box whose score is NaN.\n"
+    "- A file that ONNX Runtime's optimiser has fused gets the kernels of the plain one. One that\n"
+    "  was saved for a particular processor, with `com.microsoft.nchwc`, is refused.\n"
     "- Random operators draw anew in each run and each round of a loop. The caller can\n"
     "  [set the seed](c-api.md#random-numbers), which restarts them all. A node with a `seed`\n"
     "  follows that in place of the caller's. The numbers are not ONNX Runtime's.\n"

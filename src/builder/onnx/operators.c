@@ -26,8 +26,11 @@
     X(RANDOM_OPERATORS)                                                                            \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LOSS_OPERATORS)                                                                              \
+    X(ORT_ATTENTION_OPERATORS)                                                                     \
     X(ORT_BLOCK_OPERATORS)                                                                         \
     X(ORT_DECODER_OPERATORS)                                                                       \
+    X(ORT_EARLY_OPERATORS)                                                                         \
+    X(ORT_FUSED_OPERATORS)                                                                         \
     X(ORT_NORMALIZATION_OPERATORS)                                                                 \
     X(ORT_QUANTIZED_OPERATORS)
 

@@ -23,6 +23,10 @@ typedef struct SupportSurvey {
 } SupportSurvey;
 
 static const char *describe(Work *work, const OnnxNode *node, int64_t opset) {
+    if (strcmp(node->domain, "com.microsoft.nchwc") == 0) {
+        return "com.microsoft.nchwc, which ONNX Runtime makes for one processor (use the model "
+               "that it was given, or save that at the level ORT_ENABLE_EXTENDED)";
+    }
     if (node->domain[0]) {
         return operator_name(work, node);
     }

@@ -38,17 +38,17 @@ const Expr *swish(const Expr *x, double alpha) {
     return expr_multiply(x, expr_unary(OP_SIGMOID, scaled(x, alpha)));
 }
 
-// The curve is halved first, or the largest numbers would overflow on their way.
+// The curve is halved first, or the largest numbers would overflow on their way. With tanh, that
+// makes it a sigmoid, which takes fewer steps.
 static const Expr *gelu(const Call *call, const Expr *x) {
     static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
-    const Expr *curve;
     if (choice_attribute(call, "approximate", APPROXIMATIONS) == 0) {
-        curve = expr_unary(OP_ERF, expr_divide(x, number_like(x, sqrt(2))));
-    } else {
-        const Expr *cubic = expr_add(x, scaled(expr_multiply(squared(x), x), 0.044715));
-        curve = expr_unary(OP_TANH, scaled(cubic, sqrt(2 / PI)));
+        const Expr *curve = expr_unary(OP_ERF, expr_divide(x, number_like(x, sqrt(2))));
+        return expr_multiply(x, scaled(shifted(curve, 1), 0.5));
     }
-    return expr_multiply(x, scaled(shifted(curve, 1), 0.5));
+    const double slope = 2 * sqrt(2 / PI);
+    const Expr *cubic = expr_multiply(shifted(scaled(squared(x), 0.044715 * slope), slope), x);
+    return expr_multiply(x, expr_unary(OP_SIGMOID, cubic));
 }
 
 static const Expr *element(const Call *call) {

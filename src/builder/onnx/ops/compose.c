@@ -92,3 +92,19 @@ Tensor *plus(const Call *call, Tensor *x, Tensor *addend) {
     const Expr *other = expr_convert(load_stretched(call, addend, &x->shape), own->type);
     return map_like(x, expr_add(own, other));
 }
+
+Tensor *to_channels_first(Tensor *x, bool last) {
+    int permutation[MAX_RANK] = {0, x->shape.rank - 1};
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        permutation[axis] = axis - 1;
+    }
+    return last && x->shape.rank > 2 ? view_transpose(x, permutation) : x;
+}
+
+Tensor *to_channels_last(Tensor *x, bool last) {
+    int permutation[MAX_RANK] = {0};
+    for (int axis = 1; axis < x->shape.rank; axis++) {
+        permutation[axis] = axis + 1 < x->shape.rank ? axis + 1 : 1;
+    }
+    return last && x->shape.rank > 2 ? view_transpose(x, permutation) : x;
+}

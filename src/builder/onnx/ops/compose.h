@@ -30,5 +30,8 @@ Tensor *apply_with_attributes(const Call *call, const char *name, TensorList inp
 
 // x + addend, which is broadcast to x and may be NULL.
 Tensor *plus(const Call *call, Tensor *x, Tensor *addend);
+// Views of x, which return it as it is unless its channels, or those of the result, are `last`.
+Tensor *to_channels_first(Tensor *x, bool last);
+Tensor *to_channels_last(Tensor *x, bool last);
 
 #endif

@@ -27,18 +27,16 @@ static const char *standard_name(const Call *call) {
 }
 
 static void lower_unary(Call *call) {
-    if (flag_attribute(call, "channels_last", false)) {
-        call_refuse(call,
-                    "channels_last is not supported; use the model as the quantiser wrote it, "
-                    "before ONNX Runtime optimised it for one machine");
-    }
-    Call inner = inner_call(call, standard_name(call), TENSORS(dequantized(call, 0)));
+    bool is_last = flag_attribute(call, "channels_last", false);
+    Tensor *x = to_channels_first(dequantized(call, 0), is_last);
+    Call inner = inner_call(call, standard_name(call), TENSORS(x));
     const int64_t whole_axis_softmax = 13;
     if (integer_attribute(call, "opset", whole_axis_softmax) < whole_axis_softmax) {
         use_opset(&inner, whole_axis_softmax - 1);
     }
     pass_attributes(&inner, call);
-    set_quantized_output(call, result_of(&inner), PARTS, call->inputs[0]);
+    set_quantized_output(call, to_channels_last(result_of(&inner), is_last), PARTS,
+                         call->inputs[0]);
 }
 
 static void lower_binary(Call *call) {
@@ -126,23 +124,72 @@ static void lower_matmul_to_float(Call *call) {
     set_output(call, 0, graph_map(call->graph, call->inputs[A_SCALE]->type, shape, value));
 }
 
-static void lower_dynamic_matmul(Call *call) {
+// The first input's bytes, scale and zero point.
+static Tensor **quantize_dynamically(const Call *call) {
     Call quantizer = inner_call(call, "DynamicQuantizeLinear", TENSORS(call->inputs[0]));
     want_outputs(&quantizer, PARTS);
     result_of(&quantizer);
-    Tensor *const *a = quantizer.outputs;
+    return quantizer.outputs;
+}
+
+static void lower_dynamic_matmul(Call *call) {
+    Tensor *const *a = quantize_dynamically(call);
     set_output(call, 0,
                apply(call, "com.microsoft.MatMulIntegerToFloat",
                      TENSORS(a[0], call->inputs[1], a[1], call->inputs[2], a[2],
                              call_input(call, 3), call_input(call, 4))));
 }
 
+static void lower_conv(Call *call) {
+    bool is_last = flag_attribute(call, "channels_last", false);
+    Call inner = inner_call(call, "QLinearConv", (TensorList){call->inputs, call->input_count});
+    inner.inputs[0] = to_channels_first(inner.inputs[0], is_last);
+    pass_attributes(&inner, call);
+    set_output(call, 0, to_channels_last(result_of(&inner), is_last));
+}
+
+// ---- DynamicQuantizeLSTM ----
+
+// Input `index` is (directions, inputs, gates). Its scale is for each direction, or each gate too.
+static Tensor *lstm_weights(const Call *call, int index, int scale) {
+    Tensor *bytes = ranked_input(call, index, 3, 3);
+    const Expr *const *dims = bytes->shape.dims;
+    Shape shape = SHAPE(dims[0], dims[2], dims[1]);
+    const Expr *parameters[2];
+    for (int i = 0; i < 2; i++) {
+        Tensor *parameter = ranked_input(call, scale + i, 0, 2);
+        parameter = view_unsqueeze(parameter, axis_range(parameter->shape.rank, shape.rank));
+        parameters[i] = load_stretched(call, parameter, &shape);
+    }
+    const Expr *byte = load_in_place(view_transpose(bytes, (int[]){0, 2, 1}));
+    return graph_map(call->graph, call->inputs[0]->type, &shape,
+                     expr_multiply(as_float(expr_subtract(byte, parameters[1])), parameters[0]));
+}
+
+static void lower_dynamic_lstm(Call *call) {
+    enum {
+        W_SCALE = 8,
+        R_SCALE = 10
+    };
+    Call lstm = inner_call(call, "LSTM", (TensorList){call->inputs, W_SCALE});
+    lstm.inputs[0] =
+        apply(call, "DequantizeLinear", (TensorList){quantize_dynamically(call), PARTS});
+    lstm.inputs[1] = lstm_weights(call, 1, W_SCALE);
+    lstm.inputs[2] = lstm_weights(call, 2, R_SCALE);
+    pass_attributes(&lstm, call);
+    want_same_outputs(&lstm, call);
+    result_of(&lstm);
+}
+
 #define QUANTIZED "integer float integer? "
 #define UNARY QUANTIZED "float integer?"
 #define BINARY QUANTIZED UNARY
-#define CHANNELS_FIRST "channels_last must be 0."
 
 static const Operator ROWS[] = {
+    {"com.microsoft.DynamicQuantizeLSTM", 1, lower_dynamic_lstm,
+     "Float integer integer Float? integer? Float? Float? Float? Float integer Float integer",
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+     .limits = "The state is not rounded to 8 bits between steps."},
     {"com.microsoft.DynamicQuantizeMatMul", 1, lower_dynamic_matmul,
      "float integer float integer? float?"},
     {"com.microsoft.MatMulIntegerToFloat", 1, lower_matmul_to_float,
@@ -151,12 +198,13 @@ static const Operator ROWS[] = {
      "alpha transA transB"},
     {"com.microsoft.QLinearAdd", 1, lower_binary, BINARY},
     {"com.microsoft.QLinearAveragePool", 1, lower_unary, UNARY,
-     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
-     .limits = CHANNELS_FIRST},
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
     {"com.microsoft.QLinearConcat", 1, lower_concat, "float integer integer float integer number*",
      "axis"},
-    {"com.microsoft.QLinearGlobalAveragePool", 1, lower_unary, UNARY, "channels_last",
-     .limits = CHANNELS_FIRST},
+    {"com.microsoft.QLinearConv", 1, lower_conv,
+     "integer float integer integer float integer float integer integer?",
+     "auto_pad channels_last dilations group kernel_shape pads strides"},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, lower_unary, UNARY, "channels_last"},
     {"com.microsoft.QLinearLeakyRelu", 1, lower_unary, UNARY, "alpha"},
     {"com.microsoft.QLinearMul", 1, lower_binary, BINARY},
     {"com.microsoft.QLinearSigmoid", 1, lower_unary, UNARY},
