@@ -249,6 +249,7 @@ static thimble_status parse_tolerance(Options *options, char *value, thimble_err
 enum {
     RUNNING = COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY,
     BUILDING = COMMAND_BUILD | RUNNING,
+    KEEPING = BUILDING & ~COMMAND_VERIFY, // the reference has all the model's inputs and outputs
     ANY = BUILDING | COMMAND_INSPECT | COMMAND_DOCTOR
 };
 
@@ -308,6 +309,16 @@ const Flag FLAGS[] = {
      "allowed shapes, with commas between inputs; repeatable", .option = "profiles"},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
      parse_pin, "pins"},
+    {"--keep-output", "NAME", GROUP_BUILD, KEEPING, "compute only these outputs; repeatable",
+     .option = "outputs"},
+    {"--state", "auto|INPUT=OUTPUT", GROUP_BUILD, KEEPING,
+     "keep an output as the next run's input; repeatable", .option = "state"},
+    {"--context", "N", GROUP_BUILD, KEEPING, "the capacity of a state that grows (default: 2048)",
+     .option = "context"},
+    {"--generate", NULL, GROUP_BUILD, KEEPING, "keep the cache, and pick the next token",
+     .option = "generate"},
+    {"--piece", "N", GROUP_BUILD, KEEPING, "the most tokens in one such run (128; GPU: 512)",
+     .option = "piece"},
     {"--budget", "SIZE|min", GROUP_BUILD, BUILDING,
      "the most that memory.total may be, as in 40MiB", .option = "budget"},
     {"--process-budget", "SIZE", GROUP_BUILD, BUILDING,

@@ -175,6 +175,7 @@ static thimble_memory sum_memory(const Inspection *inspections, int count) {
         add_bytes(&sum.weights, memory->weights);
         add_bytes(&sum.code, memory->code);
         add_bytes(&sum.activations, memory->activations);
+        add_bytes(&sum.states, memory->states);
         add_bytes(&sum.io, memory->io);
         add_bytes(&sum.bookkeeping, memory->bookkeeping);
         add_bytes(&sum.total, memory->total);

@@ -82,6 +82,7 @@ thimble_status time_with_copies(thimble_context *context, double seconds, double
     size_t count = 0;
     double end = monotonic_milliseconds() + 1000 * seconds;
     while (count < LEAST_RUNS || (count < MAX_BATCH && monotonic_milliseconds() < end)) {
+        TRY(thimble_context_reset_states(context, error));
         double start = monotonic_milliseconds();
         TRY(thimble_context_run(context, NULL, error));
         times[count++] = monotonic_milliseconds() - start;

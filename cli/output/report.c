@@ -60,9 +60,36 @@ static void print_port_list(const char *kind, const thimble_port *ports, int cou
     }
 }
 
+// A model has dozens that are alike, so only the first of those is named.
+static void print_states(const thimble_engine_info *info) {
+    for (int first = 0, next = 0; first < info->state_count; first = next) {
+        const thimble_state *state = &info->states[first];
+        while (next < info->state_count && info->states[next].type == state->type &&
+               info->states[next].axis == state->axis &&
+               shapes_equal(&info->states[next].shape, &state->shape)) {
+            next++;
+        }
+        printf("  %-7s %s", "state", state->name);
+        if (next - first > 1) {
+            printf(" and %d more", next - first - 1);
+        }
+        printf(": %s %s", thimble_type_name(state->type), written_shape(&state->shape).text);
+        if (state->axis != THIMBLE_UNKNOWN) {
+            int64_t bytes = (next - first) * (int64_t)thimble_type_size(state->type);
+            for (int axis = 0; axis < state->shape.rank; axis++) {
+                bytes *= axis == state->axis ? 1 : state->shape.dims[axis];
+            }
+            printf(", %s for each of %lld rows", size_text(bytes).text,
+                   (long long)state->shape.dims[state->axis]);
+        }
+        printf("%s\n", state->is_appended ? "" : ", replaced in each run");
+    }
+}
+
 void print_ports(const thimble_engine_info *info) {
     print_port_list("input", info->inputs, info->input_count);
     print_port_list("output", info->outputs, info->output_count);
+    print_states(info);
 }
 
 void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes) {
@@ -98,6 +125,9 @@ void print_memory(const thimble_engine_info *info, const thimble_memory *memory)
     print_size("weights", memory->weights);
     print_size("code", memory->code);
     print_size("activations", memory->activations);
+    if (memory->states != 0) {
+        print_size("states", memory->states);
+    }
     print_size("io", memory->io);
     print_size("bookkeeping", memory->bookkeeping);
     printf("  %-12s %10s", "total", size_text(memory->total).text);
@@ -166,6 +196,18 @@ static void json_port_list(Json *json, const char *key, const thimble_port *port
 void json_ports(Json *json, const thimble_engine_info *info) {
     json_port_list(json, "inputs", info->inputs, info->input_count);
     json_port_list(json, "outputs", info->outputs, info->output_count);
+    json_open_array(json, "states");
+    for (int i = 0; i < info->state_count; i++) {
+        const thimble_state *state = &info->states[i];
+        json_open_object(json, NULL);
+        json_string(json, "name", state->name);
+        json_string(json, "type", thimble_type_name(state->type));
+        json_shape(json, "shape", &state->shape);
+        json_count(json, "axis", state->axis);
+        json_bool(json, "is_appended", state->is_appended);
+        json_close_object(json);
+    }
+    json_close_array(json);
 }
 
 void json_profile_ranges(Json *json, const thimble_engine_info *info, int profile) {
@@ -186,6 +228,7 @@ void json_memory(Json *json, const char *key, const thimble_memory *memory) {
     json_count(json, "weights", memory->weights);
     json_count(json, "code", memory->code);
     json_count(json, "activations", memory->activations);
+    json_count(json, "states", memory->states);
     json_count(json, "io", memory->io);
     json_count(json, "bookkeeping", memory->bookkeeping);
     json_count(json, "total", memory->total);

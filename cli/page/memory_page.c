@@ -86,6 +86,9 @@ static void write_breakdown(const Page *page) {
     write_part(page, "weights", memory->weights, "those that stay in memory");
     write_part(page, "code", memory->code, "GPU kernels");
     write_part(page, "activations", memory->activations, "the arena, drawn below");
+    if (memory->states > 0) {
+        write_part(page, "states", memory->states, "kept from run to run");
+    }
     write_part(page, "io", memory->io, "Thimble's copies of inputs and outputs");
     write_part(page, "bookkeeping", memory->bookkeeping, "the plan and the context");
     char split[128];

@@ -99,6 +99,31 @@ THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
                                                const thimble_tensor *value, thimble_error *error);
 
+// Once this is called, the engine has only the outputs that it has named, and computes only those.
+THIMBLE_API thimble_status thimble_builder_keep_output(thimble_builder *builder, const char *output,
+                                                       thimble_error *error);
+
+typedef struct thimble_state_pair {
+    const char *input;
+    const char *output; // which the next run takes as that input
+} thimble_state_pair;
+
+typedef struct thimble_state_options {
+    int pair_count;
+    const thimble_state_pair *pairs; // beside each "past" input and its "present" output
+    int64_t context;                 // the capacity of an axis that grows; 0 means 2048
+    // The engine takes token ids and "sampling", and gives "next_token" and the last "logits".
+    bool generates;
+    int piece; // the most tokens in one run of such an engine; 0 means 128, or 512 on a GPU
+    THIMBLE_ROOM_TO_GROW;
+} thimble_state_options;
+
+// Makes the engine's contexts keep pairs of inputs and outputs as states, so that the engine has
+// neither. docs/generation.md has the rules. The options are copied.
+THIMBLE_API thimble_status thimble_builder_set_states(thimble_builder *builder,
+                                                      const thimble_state_options *options,
+                                                      thimble_error *error);
+
 // Imports the model with the choices so far, and compiles nothing. Gives the outputs that an engine
 // would have, which last as long as the builder. `outputs` and `output_count` may be NULL.
 THIMBLE_API thimble_status thimble_builder_check(thimble_builder *builder,

@@ -1,6 +1,6 @@
 // Thimble's runtime: load an engine file, and run it.
 //
-// An engine is immutable and may be shared between threads. A context holds the state of one
+// An engine is immutable and may be shared between threads. A context holds the memory of one
 // inference and belongs to one thread at a time. A zeroed options struct, or NULL, means the
 // defaults. Every `error` argument may be NULL.
 #ifndef THIMBLE_RUNTIME_H
@@ -54,7 +54,8 @@ typedef enum thimble_status {
     THIMBLE_ERROR_CANCELLED,   // the caller stopped the build or the run
     THIMBLE_ERROR_NEEDS_SHAPE, // the model builds only if the builder is given its inputs' shapes
     THIMBLE_ERROR_INDEX,       // an index, such as a token's id, is out of range
-    THIMBLE_ERROR_OVERFLOW     // a value was too large for a tensor that Thimble stores in FP16
+    THIMBLE_ERROR_OVERFLOW,    // a value was too large for a tensor that Thimble stores in FP16
+    THIMBLE_ERROR_STATE_FULL   // the run would take a state past its capacity
 } thimble_status;
 
 // Filled in when a call fails. The message names the cause and, where there is one, the remedy.
@@ -247,6 +248,25 @@ typedef struct thimble_shape_range {
     thimble_shape max;
 } thimble_shape_range;
 
+// A tensor that a context keeps from run to run, in place of one of the model's inputs.
+typedef struct thimble_state {
+    const char *name;    // of that input
+    thimble_type type;   // as it is stored, which may be in fewer bits than the model's
+    thimble_shape shape; // with its capacity on `axis`
+    int axis;            // the one whose size changes, or THIMBLE_UNKNOWN
+    bool is_appended;    // runs only add rows to it
+    uint64_t future[4];
+} thimble_state;
+
+// The values in a row of the input "sampling", of an engine that was built to generate.
+typedef enum thimble_sampling {
+    THIMBLE_SAMPLING_TEMPERATURE, // the logits are divided by it; above 0
+    THIMBLE_SAMPLING_TOP_K,       // only this many of the likeliest tokens are kept; 0 means all
+    THIMBLE_SAMPLING_TOP_P,       // and of those, the fewest that have this share of their weight
+    THIMBLE_SAMPLING_DRAW,        // a random number from 0 to 1, new for each run
+    THIMBLE_SAMPLING_COUNT
+} thimble_sampling;
+
 typedef struct thimble_engine_info {
     thimble_device device;
     thimble_precision precision;
@@ -264,6 +284,8 @@ typedef struct thimble_engine_info {
     bool shares_buffers;       // kernels use the context's host buffers in place, as on a Jetson
     bool has_int8_weights;     // from the build options, or from a quantised model
     bool has_int4_weights;     // likewise
+    int state_count;
+    const thimble_state *states;
 } thimble_engine_info;
 
 // The result lives as long as the engine.
@@ -284,11 +306,12 @@ typedef struct thimble_memory {
     int64_t activations; // with scratch
     int64_t io;          // the copies of inputs and outputs that Thimble owns
     int64_t bookkeeping;
-    int64_t total; // the sum of the above, and also of the two below
+    int64_t total; // the sum of the above and `states`, and also of the two below
     int64_t host;
     int64_t device;
     int64_t streamed; // read from the engine's file in each run; no part of `total`
-    THIMBLE_ROOM_TO_GROW;
+    int64_t states;   // at their capacity
+    uint64_t future[15];
 } thimble_memory;
 
 typedef enum thimble_input_owner {
@@ -481,6 +504,26 @@ THIMBLE_API thimble_status thimble_context_time_runs(thimble_context *context, i
 // Likewise for one repetition, step by step, in the order that thimble_engine_predict visits.
 THIMBLE_API thimble_status thimble_context_time_steps(thimble_context *context, int step_count,
                                                       double *milliseconds, thimble_error *error);
+
+// ---- States ----
+
+// A context's states start empty, or as zeros if they have no axis. A run that succeeds changes
+// them; one that fails, or is timed, does not. So an engine with states always waits for its runs,
+// and cannot be captured. Trimming and releasing the device leave the states where they are.
+
+// Makes them as they started.
+THIMBLE_API thimble_status thimble_context_reset_states(thimble_context *context,
+                                                        thimble_error *error);
+// The rows that the longest of them holds: of a key-value cache, the tokens so far.
+THIMBLE_API int64_t thimble_context_state_length(const thimble_context *context);
+// Keeps only their first `length` rows. All must be appended to, and equally long.
+THIMBLE_API thimble_status thimble_context_rewind_states(thimble_context *context, int64_t length,
+                                                         thimble_error *error);
+// Gives a state's shape, and copies it to the host, dense and in its stored type, unless `data` is
+// NULL.
+THIMBLE_API thimble_status thimble_context_read_state(const thimble_context *context, int index,
+                                                      void *data, size_t capacity,
+                                                      thimble_shape *shape, thimble_error *error);
 
 #ifdef __cplusplus
 }

@@ -13,6 +13,11 @@
 //   io_types *          one input's or output's type, as in "x=float16"
 //   shapes *            as in "x=1x3x224x224,y=1x8"; see thimble_named_shape_from_text
 //   profiles *          one profile, as in "x=1x16:1x128:8x512,y=1:1:8"
+//   outputs *           one output to keep; without any, all are kept
+//   state *             auto, or an input and the output that follows it, as in "h=h_next"
+//   context             a whole number, the capacity of a state that grows; implies state=auto
+//   generate            a switch; implies state=auto
+//   piece               a whole number, the most tokens in a run; implies generate
 //   budget              a size above 0, or min; see thimble_size_from_text
 //   scratch_limit       a size; 0 means none, and so does a number too large to be one
 //   no_streaming        a switch
@@ -49,7 +54,7 @@ THIMBLE_API thimble_status thimble_settings_set(thimble_settings *settings, cons
 THIMBLE_API bool thimble_settings_get(const thimble_settings *settings, int index,
                                       const char **name, const char **text);
 
-// Gives a builder the types, shapes and profiles. Input formats come before this.
+// Gives a builder the types, shapes, profiles and states. Input formats come before this.
 THIMBLE_API thimble_status thimble_settings_apply(const thimble_settings *settings,
                                                   thimble_builder *builder, thimble_error *error);
 // All the rest, to which the caller may add samples and progress. It points into the settings.

@@ -27,12 +27,14 @@ from ._errors import (
     OutOfMemoryError,
     OverCapError,
     ShapeError,
+    StateFullError,
     UnsupportedError,
 )
+from ._generator import Generator
 from ._gpu import GpuInfo, gpu_info
 from ._loading import build, load
 from ._memory import Memory, MemoryUse, parse_size
-from ._ports import Port, ShapeRange
+from ._ports import Port, ShapeRange, State
 from ._sharing import Arena, DeviceAllocator, Pool
 
 __version__: str = _library.runtime().thimble_version().decode()
@@ -54,6 +56,7 @@ __all__ = [
     "Error",
     "FileError",
     "Float16OverflowError",
+    "Generator",
     "GpuInfo",
     "IndexRangeError",
     "InputFormat",
@@ -69,6 +72,8 @@ __all__ = [
     "Port",
     "ShapeError",
     "ShapeRange",
+    "State",
+    "StateFullError",
     "UnsupportedError",
     "build",
     "gpu_info",

@@ -143,6 +143,17 @@ class ShapeRange(Structure):
     _fields_ = (("min", Shape), ("opt", Shape), ("max", Shape))
 
 
+class State(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("shape", Shape),
+        ("axis", c_int),
+        ("is_appended", c_bool),
+        ("future", c_uint64 * 4),
+    )
+
+
 class EngineInfo(Structure):
     _fields_ = (
         ("device", c_int),
@@ -161,6 +172,8 @@ class EngineInfo(Structure):
         ("shares_buffers", c_bool),
         ("has_int8_weights", c_bool),
         ("has_int4_weights", c_bool),
+        ("state_count", c_int),
+        ("states", POINTER(State)),
     )
 
 
@@ -175,7 +188,8 @@ class Memory(Structure):
         ("host", c_int64),
         ("device", c_int64),
         ("streamed", c_int64),
-        ROOM_TO_GROW,
+        ("states", c_int64),
+        ("future", c_uint64 * 15),
     )
 
 

@@ -49,6 +49,11 @@ class BuildOptions(TypedDict, total=False):
     pins: Mapping[str, Any] | None
     input_formats: Mapping[str, InputFormat] | None
     io_types: Mapping[str, Any] | None
+    outputs: str | Sequence[str] | None
+    state: bool | Mapping[str, str] | None
+    context: int | None
+    generate: bool | None
+    piece: int | None
     budget: Size | None
     scratch_limit: Size | None
     no_streaming: bool | None
@@ -62,7 +67,7 @@ class BuildOptions(TypedDict, total=False):
     isolate: bool | None
 
 
-_SWITCHES = ("no_streaming", "tune", "portable", "weights_int8", "weights_int4")
+_SWITCHES = ("generate", "no_streaming", "tune", "portable", "weights_int8", "weights_int4")
 _PATHS = ("timing_cache", "calibration_cache")
 
 _DICTS = ("shapes", "pins", "input_formats", "io_types")
@@ -72,7 +77,8 @@ _KINDS: dict[tuple[str, ...], tuple[Any, str]] = {
     (*_SWITCHES, "isolate"): ((int, np.bool_), "True or False"),
     _PATHS: ((str, os.PathLike), "a path"),
     _DICTS: (Mapping, "a dict by name"),
-    ("arch", "keep_fp32"): ((str, Collection), "a name or a list of names"),
+    ("state",): ((bool, Mapping), "True, or a dict of outputs by input"),
+    ("arch", "keep_fp32", "outputs"): ((str, Collection), "a name or a list of names"),
     ("profiles",): (Sequence, "a list of dicts, each {input: (min, opt, max)}"),
     ("samples",): (Sized, "a list of dicts, each {input: array}"),
     ("plugins",): ((str, os.PathLike, Sequence), "a path or a list of paths"),
@@ -89,11 +95,11 @@ def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     for names, (types, description) in _KINDS.items():
         for name in given.keys() & names:
-            is_misplaced_dict = isinstance(given[name], Mapping) and name not in _DICTS
+            is_misplaced_dict = isinstance(given[name], Mapping) and name not in (*_DICTS, "state")
             if is_misplaced_dict or not isinstance(given[name], types):
                 raise wrong_kind(name, description, given[name])
     # Not every mapping can be sent to the builder's process.
-    given.update({name: dict(given[name]) for name in given.keys() & _DICTS})
+    given.update({name: dict(given[name]) for name in given if isinstance(given[name], Mapping)})
     return given
 
 
@@ -112,9 +118,13 @@ def to_settings(options: Mapping[str, Any]) -> Iterator[Setting]:
             yield "cache_directory" if name == "cache" else name, to_text(from_path(value))
         elif name in ("budget", "scratch_limit"):
             yield name, size_as_text(value)
-        elif name == "threads":
+        elif name == "state" and value is not False:
+            yield name, "auto"
+            pairs = value.items() if isinstance(value, Mapping) else ()
+            yield from ((name, f"{past}={present}") for past, present in pairs)
+        elif name in ("threads", "context", "piece"):
             yield name, str(to_int(value, name))
-        elif name in ("arch", "keep_fp32"):
+        elif name in ("arch", "keep_fp32", "outputs"):
             if name == "arch" and len(value) == 0:
                 raise ArgumentError("`arch` is empty; leave it out to build for this machine")
             yield from ((name, each) for each in ([value] if isinstance(value, str) else value))

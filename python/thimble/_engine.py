@@ -7,13 +7,15 @@ import os
 import threading
 from typing import Any, Literal, Mapping, Sequence
 
+import numpy as np
+
 from . import _abi
 from ._cuda import stream_handle
 from ._errors import ArgumentError, look_up
 from ._gpu import parse_device
 from ._library import FilePath, log_to_logging, to_int
 from ._memory import Memory, MemoryUse, size_text
-from ._ports import Port, ShapeRange, check_names, in_input_order
+from ._ports import Port, ShapeRange, State, check_names, in_input_order
 from ._runner import Runner
 from ._runtime import Bytes, RawContext, RawEngine, make_usage
 from ._sharing import Arena, DeviceAllocator, Pool, address_of
@@ -40,7 +42,7 @@ def _arrange(inputs: Sequence[Any], ports: Sequence[Port]) -> Sequence[Any]:
 
 
 class Context:
-    """The state of one inference, from Engine.create_context. Threads that share it take turns."""
+    """The memory of one inference, from Engine.create_context. Threads that share it take turns."""
 
     def __init__(self, raw: RawContext) -> None:
         self._runner: Runner | None = Runner(raw)
@@ -87,6 +89,32 @@ class Context:
         with runner.turn:
             runner.wait()
             runner.context.set_seed(to_int(seed, "the seed", bits=64))
+
+    @property
+    def state_length(self) -> int:
+        """The rows that the longest state holds: of a key-value cache, the tokens so far."""
+        runner = self._open()
+        with runner.turn:
+            return runner.context.state_length()
+
+    def reset_states(self) -> None:
+        """Makes the states as they started: empty, or zeros."""
+        runner = self._open()
+        with runner.turn:
+            runner.context.reset_states()
+
+    def rewind_states(self, length: int) -> None:
+        """Keeps only the first rows of states that are appended to."""
+        runner = self._open()
+        with runner.turn:
+            runner.context.rewind_states(to_int(length, "length"))
+
+    def read_state(self, name: str) -> np.ndarray:
+        """A copy of what a state holds, in the type in which it is stored."""
+        runner = self._open()
+        places = {state.name: index for index, state in enumerate(runner.context.engine.states)}
+        with runner.turn:
+            return runner.context.read_state(look_up("state", name, places))
 
     def reserve(self, shapes: Shapes | None = None, *, location: Location = "host") -> None:
         """Holds room for these shapes and all smaller ones; by default, for all that are allowed.
@@ -154,6 +182,7 @@ class Engine:
     budget: int | None
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    states: tuple[State, ...]
     profiles: tuple[dict[str, ShapeRange], ...]
     """In each, the range of every input by its name."""
 
@@ -191,6 +220,7 @@ class Engine:
         self.budget = raw.budget
         self.inputs = raw.inputs
         self.outputs = raw.outputs
+        self.states = raw.states
         self.profiles = raw.profiles
         self._raw: RawEngine | None = raw
         self._arena = arena

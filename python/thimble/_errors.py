@@ -88,6 +88,10 @@ class Float16OverflowError(Error, OverflowError):
     """A value was too large for a tensor that Thimble stores in FP16."""
 
 
+class StateFullError(Error):
+    """The run would take a state, such as a key-value cache, past its capacity."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: ArgumentError,
     2: FileError,
@@ -107,6 +111,7 @@ BY_STATUS: dict[int, type[Error]] = {
     16: NeedsShapeError,
     17: IndexRangeError,
     18: Float16OverflowError,
+    19: StateFullError,
 }
 
 

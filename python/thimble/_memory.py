@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import operator
-from typing import Union
+from typing import Any, Sequence, Union
 
 from . import _abi
 from ._errors import ArgumentError
@@ -55,11 +55,13 @@ class Memory:
     io: int | None
     bookkeeping: int
     total: int | None
-    """The sum of the above, and also of `host` and `device`."""
+    """The sum of the above and `states`, and also of `host` and `device`."""
     host: int | None
     device: int | None
     streamed: int | None
     """Read from the engine's file in each run; no part of `total`."""
+    states: int = 0
+    """At their capacity; a part of `total`."""
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<12}{size_text(count):>10}" for name, count in self._rows())
@@ -70,7 +72,9 @@ class Memory:
             del rows["host"], rows["device"]
         if self.streamed == 0:
             del rows["streamed"]
-        return list(rows.items())
+        states = [("states", count)] if (count := rows.pop("states")) else []
+        listed = list(rows.items())
+        return listed[:2] + states + listed[2:]
 
     def _repr_html_(self) -> str:
         return "<table>" + "".join(self._html_row(*row) for row in self._rows()) + "</table>"
@@ -103,6 +107,12 @@ def to_memory(memory: _abi.Memory) -> Memory:
     counts = {field.name: getattr(memory, field.name) for field in dataclasses.fields(Memory)}
     counts.update({name: None for name, count in counts.items() if count == _abi.UNKNOWN})
     return Memory(**counts)
+
+
+def sum_memory(parts: Sequence[Memory]) -> Memory:
+    columns = zip(*map(dataclasses.astuple, parts))
+    sums: list[Any] = [None if None in counts else sum(counts) for counts in columns]
+    return Memory(*sums)
 
 
 def to_memory_use(use: _abi.MemoryUse) -> MemoryUse:

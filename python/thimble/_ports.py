@@ -39,6 +39,21 @@ class Port:
         return f"{self.name}: {self.dtype}[{sizes}]"
 
 
+@dataclasses.dataclass(frozen=True)
+class State:
+    """A tensor that a context keeps from run to run, in place of the model's input of this name."""
+
+    name: str
+    dtype: str
+    """As it is stored."""
+    shape: Shape
+    """With its capacity on `axis`."""
+    axis: int | None
+    """The one whose size changes."""
+    is_appended: bool
+    """Runs only add rows to it."""
+
+
 class ShapeRange(NamedTuple):
     """The shapes that an input may take in one profile. `max` is -1 where it has no bound."""
 
@@ -96,6 +111,12 @@ def to_port(port: _abi.Port) -> Port:
         return Port(name, dtype, None, ())
     dim_names = tuple(map(to_text, port.dim_names[: port.shape.rank]))
     return Port(name, dtype, to_shape(port.shape), dim_names)
+
+
+def to_state(state: _abi.State) -> State:
+    axis = None if state.axis == _abi.UNKNOWN else state.axis
+    shape = to_shape(state.shape)
+    return State(to_text(state.name), TYPE_NAMES[state.type], shape, axis, state.is_appended)
 
 
 def check_names(kind: str, given: Mapping[str, object], ports: Sequence[Port]) -> None:

@@ -24,7 +24,7 @@ from ._library import (
     to_int,
 )
 from ._memory import Memory, MemoryUse, to_memory, to_memory_use
-from ._ports import Shape, ShapeRange, from_shape, to_port, to_shape
+from ._ports import Shape, ShapeRange, from_shape, numpy_dtype, to_port, to_shape, to_state
 from ._sharing import Arena, DeviceAllocator, Pool, address_of, aligned_bytes, make_allocator
 from ._views import View
 
@@ -114,6 +114,7 @@ class RawEngine:
         self.budget: int | None = info.budget or None
         self.inputs = tuple(map(to_port, info.inputs[: info.input_count]))
         self.outputs = tuple(map(to_port, info.outputs[: info.output_count]))
+        self.states = tuple(map(to_state, info.states[: info.state_count]))
         self.profiles = tuple(self._read_profile(info, i) for i in range(info.profile_count))
 
     def _read_profile(self, info: _abi.EngineInfo, profile: int) -> dict[str, ShapeRange]:
@@ -192,6 +193,22 @@ class RawContext:
         tensor = _abi.Tensor()
         call(runtime().thimble_context_get_output, self._handle, index, tensor)
         return to_shape(tensor.shape)
+
+    def reset_states(self) -> None:
+        call(runtime().thimble_context_reset_states, self._handle)
+
+    def state_length(self) -> int:
+        return runtime().thimble_context_state_length(self._handle)
+
+    def rewind_states(self, length: int) -> None:
+        call(runtime().thimble_context_rewind_states, self._handle, length)
+
+    def read_state(self, index: int) -> np.ndarray:
+        read, shape = runtime().thimble_context_read_state, _abi.Shape()
+        call(read, self._handle, index, None, 0, shape)
+        array = np.empty(to_shape(shape), numpy_dtype(self.engine.states[index].dtype))
+        call(read, self._handle, index, array.ctypes.data, array.nbytes, shape)
+        return array
 
     def reserve(self, usage: _abi.Usage) -> None:
         call(runtime().thimble_context_reserve, self._handle, usage)

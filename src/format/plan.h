@@ -72,6 +72,30 @@ typedef struct PlanPort {
     SizeId bounds[THIMBLE_MAX_RANK]; // of the dimensions of an output that depend on data
 } PlanPort;
 
+enum {
+    NO_STATE_AXIS = THIMBLE_UNKNOWN
+};
+
+static const int64_t MAX_STATE_BYTES = INT64_C(1) << 48;
+
+// A tensor that a context keeps from run to run, in one block. That starts with the length of each
+// as an int64, for a GPU's kernels.
+typedef struct PlanState {
+    const char *name;
+    thimble_type type; // what the model says
+    thimble_type stored_type;
+    thimble_shape shape; // with its capacity on `axis`
+    int axis;
+    uint32_t length_symbol; // set to its size on that axis before each run
+    SizeId next_length;
+    uint64_t offset;
+    uint64_t next_offset; // where a run writes it; the same place if it only appends
+} PlanState;
+
+static inline bool state_is_appended(const PlanState *state) {
+    return state->next_offset == state->offset;
+}
+
 // ---- Programs: the steps for one profile on one target ----
 
 typedef enum BufferKind {
@@ -80,13 +104,15 @@ typedef enum BufferKind {
     BUFFER_WEIGHT,
     BUFFER_ARENA,
     BUFFER_CHECK, // a check's slot
+    BUFFER_STATE,
     BUFFER_KIND_COUNT
 } BufferKind;
 
 typedef struct PlanBuffer {
     BufferKind kind;
-    uint64_t position; // the index of the input, output or check, or the offset among the weights
-    SizeId bytes;      // never depends on a repeat's index
+    // The index of the input, output or check, or the offset among the weights or the states.
+    uint64_t position;
+    SizeId bytes; // never depends on a repeat's index
     // Arena buffers only. Scratch that is `per_thread` takes `bytes`, a multiple of 64, for each.
     bool per_thread;
     uint32_t first_step;
@@ -204,6 +230,9 @@ typedef struct Plan {
     uint32_t target_count;             // at least 1
     const PlanTarget *targets;
     const PlanProgram *programs; // [target * profile_count + profile]
+    uint32_t state_count;
+    const PlanState *states;
+    uint64_t state_bytes;
 } Plan;
 
 #endif

@@ -164,6 +164,42 @@ static thimble_status check_interface(const PlanChecker *checker) {
     return THIMBLE_OK;
 }
 
+// ---- States ----
+
+static bool fits_in_states(const Plan *plan, const PlanState *state) {
+    uint64_t bytes = type_size(state->stored_type);
+    uint64_t extent = bytes; // as if no axis were empty, so that no partial product overflows
+    bool fits = bytes > 0 && type_size(state->type) > 0;
+    for (int axis = 0; fits && axis < state->shape.rank; axis++) {
+        uint64_t size = (uint64_t)state->shape.dims[axis];
+        fits = !__builtin_mul_overflow(extent, size ? size : 1, &extent) &&
+               extent <= (uint64_t)MAX_STATE_BYTES;
+        bytes *= size;
+    }
+    bool are_apart = state_is_appended(state) || state->offset + bytes <= state->next_offset;
+    return fits && are_apart && (state->offset | state->next_offset) % ARENA_ALIGNMENT == 0 &&
+           state->offset <= state->next_offset && state->next_offset <= plan->state_bytes &&
+           bytes <= plan->state_bytes - state->next_offset;
+}
+
+static thimble_status check_states(const PlanChecker *checker) {
+    const Plan *plan = checker->plan;
+    REQUIRE(checker,
+            plan->state_bytes <= (plan->state_count ? (uint64_t)MAX_STATE_BYTES : 0) &&
+                plan->state_bytes >= plan->state_count * sizeof(int64_t),
+            "the size of the states is out of range");
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        const PlanState *state = &plan->states[i];
+        REQUIRE(checker, fits_in_states(plan, state), "state \"%s\" is out of place", state->name);
+        bool has_length = state->length_symbol < plan->symbol_count &&
+                          plan->symbols[state->length_symbol].is_repeat_index &&
+                          is_integer(checker, state->next_length);
+        REQUIRE(checker, state->axis == NO_STATE_AXIS || has_length, "state \"%s\" has no length",
+                state->name);
+    }
+    return THIMBLE_OK;
+}
+
 // ---- Programs ----
 
 static bool is_in_place(const PlanChecker *checker, const PlanProgram *program,
@@ -180,6 +216,10 @@ static bool is_in_place(const PlanChecker *checker, const PlanProgram *program,
                            checker->header->sections[SECTION_WEIGHTS].size);
     case BUFFER_ARENA:
         return buffer->first_step <= buffer->last_step && buffer->last_step < program->step_count;
+    case BUFFER_STATE:
+        return bytes->op == OP_CONSTANT && buffer->position % sizeof(int64_t) == 0 &&
+               lies_within(buffer->position, (uint64_t)bytes->value.integer,
+                           checker->plan->state_bytes);
     case BUFFER_CHECK:
         return buffer->position < checker->plan->check_count && bytes->op == OP_CONSTANT &&
                bytes->value.integer == sizeof(int64_t);
@@ -386,6 +426,7 @@ thimble_status plan_check(const Plan *plan, const EngineHeader *header, uint64_t
             "the plan's budget is out of range");
     TRY(check_arithmetic(&checker));
     TRY(check_interface(&checker));
+    TRY(check_states(&checker));
     for (size_t target = 0; target < plan->target_count; target++) {
         TRY(check_target(&checker, &plan->targets[target]));
         for (size_t profile = 0; profile < plan->profile_count; profile++) {

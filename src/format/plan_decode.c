@@ -163,6 +163,23 @@ static thimble_shape_range get_range(Decoder *decoder) {
     return range;
 }
 
+static PlanState get_state(Decoder *decoder) {
+    PlanState state = {0};
+    state.name = get_string(decoder);
+    state.type = (thimble_type)get_u32(decoder);
+    state.stored_type = (thimble_type)get_u32(decoder);
+    state.shape.rank = (int)get_below(decoder, THIMBLE_MAX_RANK + 1);
+    for (int axis = 0; axis < state.shape.rank; axis++) {
+        state.shape.dims[axis] = (int64_t)get_u64(decoder);
+    }
+    state.axis = (int)get_below(decoder, (uint32_t)state.shape.rank + 1) - 1;
+    state.length_symbol = get_u32(decoder);
+    state.next_length = get_u32(decoder);
+    state.offset = get_u64(decoder);
+    state.next_offset = get_u64(decoder);
+    return state;
+}
+
 static PlanKernel get_kernel(Decoder *decoder) {
     PlanKernel kernel = {0};
     kernel.entry = get_string(decoder);
@@ -258,6 +275,11 @@ static void get_interface(Decoder *decoder, Plan *plan) {
     plan->profile_count = get_count(decoder);
     uint32_t ranges = bounded_count(decoder, (uint64_t)plan->profile_count * plan->input_count);
     GET_LIST(decoder, thimble_shape_range, plan->ranges, ranges, get_range);
+    if (decoder->version >= 2) {
+        plan->state_count = get_count(decoder);
+        GET_LIST(decoder, PlanState, plan->states, plan->state_count, get_state);
+        plan->state_bytes = get_u64(decoder);
+    }
 }
 
 static void get_programs(Decoder *decoder, Plan *plan) {

@@ -105,6 +105,21 @@ static void put_target(PlanEncoder *encoder, const PlanTarget *target) {
     }
 }
 
+static void put_state(PlanEncoder *encoder, const PlanState *state) {
+    put_string(encoder, state->name);
+    put_u32(encoder, state->type);
+    put_u32(encoder, state->stored_type);
+    put_u32(encoder, (uint32_t)state->shape.rank);
+    for (int axis = 0; axis < state->shape.rank; axis++) {
+        put_u64(encoder, (uint64_t)state->shape.dims[axis]);
+    }
+    put_u32(encoder, (uint32_t)(state->axis + 1));
+    put_u32(encoder, state->length_symbol);
+    put_u32(encoder, state->next_length);
+    put_u64(encoder, state->offset);
+    put_u64(encoder, state->next_offset);
+}
+
 static void put_step(PlanEncoder *encoder, const PlanStep *step) {
     put_u32(encoder, step->kind);
     put_string(encoder, step->name);
@@ -192,6 +207,11 @@ size_t plan_encode(const Plan *plan, uint8_t *bytes) {
     for (size_t i = 0; i < (size_t)plan->profile_count * plan->input_count; i++) {
         put_range(&encoder, &plan->ranges[i]);
     }
+    put_u32(&encoder, plan->state_count);
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        put_state(&encoder, &plan->states[i]);
+    }
+    put_u64(&encoder, plan->state_bytes);
     put_u32(&encoder, plan->target_count);
     for (uint32_t i = 0; i < plan->target_count; i++) {
         put_target(&encoder, &plan->targets[i]);

@@ -33,6 +33,7 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     context.reserved_orders = carve_orders(engine, carver);
     context.addresses = CARVE(carver, void *, engine->max_buffers);
     context.results = CARVE(carver, thimble_tensor, plan->output_count);
+    context.states = states_carve(plan, carver);
     context.backend_state =
         carve_bytes(carver, engine->backend->context_bytes(engine, threads), CACHE_LINE_BYTES);
     return context;
@@ -97,6 +98,7 @@ static thimble_status start_context(thimble_context *context, thimble_error *err
     }
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine->backend->start(context, error);
+    status = status == THIMBLE_OK ? states_open(context, error) : status;
     gpu_leave(&engine->gpu);
     return status;
 }
@@ -104,6 +106,7 @@ static thimble_status start_context(thimble_context *context, thimble_error *err
 static void stop_context(thimble_context *context) {
     const thimble_engine *engine = context->engine;
     bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
+    states_close(context);
     engine->backend->stop(context);
     gpu_leave_if(&engine->gpu, has_entered);
     if (context->arena == &context->own_arena) {

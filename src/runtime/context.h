@@ -4,6 +4,7 @@
 
 #include "runtime/engine.h"
 #include "runtime/memory/arena.h"
+#include "runtime/state.h"
 
 #include <stdatomic.h>
 
@@ -54,6 +55,8 @@ struct thimble_context {
     Needs held;           // as of the last resize
     BlockResize *resizes; // room to list all the blocks above
     void **addresses;     // of the program's buffers, where the kernels run
+
+    States states;
 
     // One for each of the plan's checks, which the back end provides.
     volatile int64_t *check_slots;

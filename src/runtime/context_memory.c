@@ -37,6 +37,8 @@ static void set_addresses(thimble_context *context) {
             *address = address_in(context->arena->block.memory, geometry->buffer_offsets[i]);
         } else if (buffer->kind == BUFFER_WEIGHT) {
             *address = address_in(context->engine->state->weights_address, buffer->position);
+        } else if (buffer->kind == BUFFER_STATE) {
+            *address = address_in(context->states.block.memory, buffer->position);
         } else if (buffer->kind == BUFFER_CHECK) {
             *address =
                 address_in(context->check_slots_for_kernels, buffer->position * sizeof(int64_t));

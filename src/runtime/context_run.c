@@ -53,6 +53,7 @@ static thimble_status check_output_buffers(const thimble_context *context, thimb
 
 static thimble_status check_ready(thimble_context *context, thimble_error *error) {
     TRY(context_solve(context, error));
+    TRY(states_begin_run(context, error));
     return check_output_buffers(context, error);
 }
 
@@ -85,7 +86,10 @@ static thimble_status perform(thimble_context *context, JobFunction *function, J
 thimble_status thimble_context_run(thimble_context *context, void *stream, thimble_error *error) {
     CHECK_NOT_NULL(context, error);
     TRY(check_ready(context, error));
-    return perform(context, context->engine->backend->run, (Job){.stream = stream}, error);
+    TRY(perform(context, context->engine->backend->run, (Job){.stream = stream}, error));
+    thimble_status status = states_end_run(context, error);
+    context->has_results = status == THIMBLE_OK;
+    return status;
 }
 
 thimble_status thimble_context_run_polling(thimble_context *context, void *stream,

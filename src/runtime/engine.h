@@ -71,6 +71,7 @@ thimble_status engine_check_file(const thimble_engine *engine, thimble_error *er
 typedef struct InfoArrays {
     thimble_port *inputs;
     thimble_port *outputs;
+    thimble_state *states;
     int *architectures;
     int *oldest_drivers;
 } InfoArrays;

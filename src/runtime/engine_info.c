@@ -10,6 +10,7 @@ InfoArrays info_carve(const Plan *plan, Carver *carver) {
     InfoArrays arrays;
     arrays.inputs = CARVE(carver, thimble_port, plan->input_count);
     arrays.outputs = CARVE(carver, thimble_port, plan->output_count);
+    arrays.states = CARVE(carver, thimble_state, plan->state_count);
     arrays.architectures = CARVE(carver, int, plan->target_count);
     arrays.oldest_drivers = CARVE(carver, int, plan->target_count);
     return arrays;
@@ -33,6 +34,11 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
         arrays->architectures[i] = (int)plan->targets[i].architecture;
         arrays->oldest_drivers[i] = cuda_oldest_driver(&plan->targets[i]);
     }
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        const PlanState *state = &plan->states[i];
+        arrays->states[i] = (thimble_state){state->name, state->stored_type, state->shape,
+                                            state->axis, state_is_appended(state)};
+    }
     bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
     return (thimble_engine_info){.device = plan->device,
                                  .precision = plan->precision,
@@ -42,6 +48,8 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
                                  .inputs = arrays->inputs,
                                  .output_count = (int)plan->output_count,
                                  .outputs = arrays->outputs,
+                                 .state_count = (int)plan->state_count,
+                                 .states = arrays->states,
                                  .profile_count = (int)plan->profile_count,
                                  .ranges = plan->ranges,
                                  .architecture_count = is_cuda ? (int)plan->target_count : 0,

@@ -20,7 +20,6 @@ static void load_calls(void *library) {
     assert_non_null(gpu.name);
     // NOLINTEND(bugprone-macro-parentheses)
     CUDA_CALLS(LOAD_CALL)
-    CUDA_DEBUG_CALLS(LOAD_CALL)
     CUDA_APPLICATION_CALLS(LOAD_CALL)
 #undef LOAD_CALL
     gpu.read_counts = (StandinReadCounts *)library_function(library, "standin_read_counts");

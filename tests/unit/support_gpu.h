@@ -9,7 +9,6 @@
 
 typedef struct Gpu {
     CUDA_CALLS(CUDA_CALL_AS_FIELD)
-    CUDA_DEBUG_CALLS(CUDA_CALL_AS_FIELD)
     CUDA_APPLICATION_CALLS(CUDA_CALL_AS_FIELD)
     StandinReadCounts *read_counts; // these two are NULL on a real GPU
     StandinFailCall *fail_call;

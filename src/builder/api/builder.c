@@ -7,6 +7,7 @@
 #include "builder/compile/devices.h"
 #include "builder/model/model_graph.h"
 #include "builder/ports/port_types.h"
+#include "builder/ports/state/pairing.h"
 #include "builder/probe/reference.h"
 #include "builder/support/folders.h"
 #include "builder/targets/cuda/tuning/tuner.h"
@@ -144,12 +145,8 @@ static void set_input_format(void *argument) {
     const BuilderCall *call = argument;
     thimble_builder *builder = call->builder;
     InputChoice *input = find_input_choice(call->work, &builder->choices, call->name);
-    bool is_chosen =
-        input->pixels || input->shape || input->pinned || input->port->type != input->model_type;
-    for (int i = 0; i < input->ranges.count; i++) {
-        is_chosen |= input->ranges.items[i] != NULL;
-    }
-    if (is_chosen) {
+    if (input->pixels || input_has_shapes(input) || input->pinned ||
+        input->port->type != input->model_type) {
         work_fail(
             call->work, THIMBLE_ERROR_ARGUMENT,
             "input \"%s\" takes one format, and before any shape, profile, type or pinned value",
@@ -279,6 +276,44 @@ thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,
     return choose(pin, (BuilderCall){builder, input, value}, error);
 }
 
+static void keep_output(void *argument) {
+    const BuilderCall *call = argument;
+    const char *name = find_output_name(call->work, call->builder->model, call->value);
+    LIST_PUSH(call->work, call->builder->choices.kept_outputs, name);
+}
+
+thimble_status thimble_builder_keep_output(thimble_builder *builder, const char *output,
+                                           thimble_error *error) {
+    return choose(keep_output, (BuilderCall){builder, NULL, output}, error);
+}
+
+static void set_states(void *argument) {
+    const BuilderCall *call = argument;
+    Work *work = call->work;
+    InputChoices *choices = &call->builder->choices;
+    thimble_state_options *options = copy_of(work, call->value, sizeof *options);
+    if (options->pair_count < 0 || (options->pair_count > 0 && !options->pairs) ||
+        options->context < 0 || options->context > MAX_DIMENSION || options->piece < 0) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the options for states are not valid");
+    }
+    thimble_state_pair *pairs = WORK_NEW(work, thimble_state_pair, (size_t)options->pair_count);
+    for (int i = 0; i < options->pair_count; i++) {
+        pairs[i].input = find_input_choice(work, choices, options->pairs[i].input)->port->name;
+        pairs[i].output = find_output_name(work, call->builder->model, options->pairs[i].output);
+    }
+    options->pairs = pairs;
+    choices->state = options;
+}
+
+thimble_status thimble_builder_set_states(thimble_builder *builder,
+                                          const thimble_state_options *options,
+                                          thimble_error *error) {
+    static const thimble_state_options defaults;
+    options = options ? options : &defaults;
+    TRY(CHECK_OPTIONS(options, error));
+    return choose(set_states, (BuilderCall){builder, NULL, options}, error);
+}
+
 // ---- Building ----
 
 // While kernels are chosen, the graph's origin is the name of a result and not of a node.
@@ -349,8 +384,10 @@ static void check(void *argument) {
     BuilderCall *call = argument;
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
-    import_graph(&(Build){builder->model, &builder->choices, call->value}, call->graph);
-    profile_ranges(call->graph, &builder->choices);
+    const InputChoices *choices =
+        settle_states(call->graph, builder->model, &builder->choices, false);
+    import_graph(&(Build){builder->model, choices, call->value}, call->graph);
+    profile_ranges(call->graph, choices);
     work_check(call->work, work_run(builder->work, keep_outputs, call, work_error(call->work)));
 }
 

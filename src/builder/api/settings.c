@@ -35,6 +35,12 @@ struct thimble_settings {
     LIST(PortType) types;
     Entries shapes;
     LIST(Entries) profiles;
+    LIST(const char *) outputs;
+    bool keeps_states;
+    LIST(thimble_state_pair) pairs;
+    int context;
+    bool generates;
+    int piece;
 };
 
 typedef struct Option Option;
@@ -203,6 +209,33 @@ static void add_profile(Change *change) {
     LIST_PUSH(change->work, change->settings.profiles, entries);
 }
 
+static void add_output(Change *change) {
+    LIST_PUSH(change->work, change->settings.outputs, change->text);
+}
+
+// ---- States ----
+
+static void add_state(Change *change) {
+    change->settings.keeps_states = true;
+    if (strcmp(change->text, "auto") == 0) {
+        return;
+    }
+    const char *input = cut_at(&change->text, '=');
+    if (!input[0] || !change->text || !change->text[0]) {
+        REFUSE(change, "give auto, or an input and the output that follows it, as in h=h_next");
+    }
+    for (int i = 0; i < change->settings.pairs.count; i++) {
+        check_is_new(change, input, change->settings.pairs.items[i].input);
+    }
+    LIST_PUSH(change->work, change->settings.pairs, ((thimble_state_pair){input, change->text}));
+}
+
+static void set_rows(Change *change) {
+    if (!count_parse(change->text, 1, INT32_MAX, field_of(change))) {
+        REFUSE(change, "give a whole number from 1 to %d", INT32_MAX);
+    }
+}
+
 // ---- Memory ----
 
 static void set_budget(Change *change) {
@@ -241,6 +274,11 @@ static const Option OPTIONS[] = {
     {"io_types", add_type},
     {"shapes", add_shapes},
     {"profiles", add_profile},
+    {"outputs", add_output},
+    {"state", add_state},
+    {"context", set_rows, FIELD(context)},
+    {"generate", set_switch, FIELD(generates)},
+    {"piece", set_rows, FIELD(piece)},
     {"budget", set_budget},
     {"scratch_limit", set_scratch_limit},
     {"no_streaming", set_switch, FIELD(build.no_streaming)},
@@ -368,6 +406,17 @@ static thimble_status apply_type(PortType given, thimble_builder *builder, thimb
     return status;
 }
 
+static thimble_status apply_states(const thimble_settings *settings, thimble_builder *builder,
+                                   thimble_error *error) {
+    const thimble_state_options options = {.pair_count = settings->pairs.count,
+                                           .pairs = settings->pairs.items,
+                                           .context = settings->context,
+                                           .generates = settings->generates || settings->piece,
+                                           .piece = settings->piece};
+    bool has_states = settings->keeps_states || options.context || options.generates;
+    return has_states ? thimble_builder_set_states(builder, &options, error) : THIMBLE_OK;
+}
+
 thimble_status thimble_settings_apply(const thimble_settings *settings, thimble_builder *builder,
                                       thimble_error *error) {
     CHECK_NOT_NULL(settings, error);
@@ -383,5 +432,8 @@ thimble_status thimble_settings_apply(const thimble_settings *settings, thimble_
         const Entries *profile = &settings->profiles.items[i];
         TRY(thimble_builder_add_profile(builder, profile->items, profile->count, error));
     }
-    return THIMBLE_OK;
+    for (int i = 0; i < settings->outputs.count; i++) {
+        TRY(thimble_builder_keep_output(builder, settings->outputs.items[i], error));
+    }
+    return apply_states(settings, builder, error);
 }

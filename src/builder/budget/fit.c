@@ -100,6 +100,10 @@ static _Noreturn void refuse(Work *work, const Build *build, const Attempt *smal
                 size_text_rounded_up(memory->total).text);
     text_append(&message, "%s of inputs and outputs, %s of weights",
                 size_text_rounded_up(memory->io).text, size_text_rounded_up(memory->weights).text);
+    if (memory->states > 0) {
+        text_append(&message, ", %s of states, which follow `context`",
+                    size_text_rounded_up(memory->states).text);
+    }
     text_append(&message, ", %s of code and bookkeeping",
                 size_text_rounded_up(memory->code + memory->bookkeeping).text);
     text_append(&message, ", and %s of activations",

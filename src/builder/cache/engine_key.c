@@ -181,6 +181,20 @@ static void add_choice(Key *key, const InputChoice *input) {
     }
 }
 
+static void add_states(Key *key, const thimble_state_options *options) {
+    add_number(key, options ? options->pair_count : -1);
+    if (!options) {
+        return;
+    }
+    for (int i = 0; i < options->pair_count; i++) {
+        add_text(key, options->pairs[i].input);
+        add_text(key, options->pairs[i].output);
+    }
+    add_number(key, options->context);
+    add_number(key, options->generates);
+    add_number(key, options->piece);
+}
+
 static void add_samples(Key *key, const thimble_samples *samples, const InputChoices *choices) {
     add_number(key, samples ? samples->count : 0);
     for (int sample = 0; samples && sample < samples->count; sample++) {
@@ -238,6 +252,11 @@ Digest engine_key(Work *work, const CacheRequest *request, const thimble_gpu_inf
         add_text(&key, request->choices->output_types.items[i].name);
         add_number(&key, request->choices->output_types.items[i].type);
     }
+    add_number(&key, request->choices->kept_outputs.count);
+    for (int i = 0; i < request->choices->kept_outputs.count; i++) {
+        add_text(&key, request->choices->kept_outputs.items[i]);
+    }
+    add_states(&key, request->choices->state);
     add_options(&key, request->options);
     add_samples(&key, request->options->samples, request->choices);
     add_text(&key, gpu->name);

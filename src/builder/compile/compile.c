@@ -4,6 +4,7 @@
 #include "builder/budget/fit.h"
 #include "builder/compile/devices.h"
 #include "builder/passes/quantize/calibration_cache.h"
+#include "builder/ports/state/pairing.h"
 #include "builder/probe/calibrate.h"
 #include "builder/probe/find_scales.h"
 #include "builder/stages/scratch_limit.h"
@@ -44,6 +45,12 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
                    const thimble_build_options *options, const char *engine_path) {
     Work *work = graph->work;
     Build build = describe_build(work, model, choices, options, engine_path);
+    if (choices->state && options->samples) {
+        work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
+                  "an engine with states cannot be calibrated; build it once without them to fill "
+                  "a `calibration_cache`, and use that in place of `samples`");
+    }
+    build.choices = settle_states(graph, model, choices, build.gpus.count > 0);
     import_graph(&build, graph);
     if (options->budget != 0) {
         check_budget_is_possible(&build, graph);

@@ -322,6 +322,19 @@ Tensor *graph_output(Graph *graph, const char *name, Tensor *value) {
     return output;
 }
 
+// The size that an integer sum adds up again and again, or NULL. Exporters ask for a sequence's
+// length by summing its mask, which is all ones where the engine supplies it.
+static const Expr *repeated_term(const Expr *sum) {
+    bool is_sum = sum->op == OP_REDUCE_SUM && sum->type == VALUE_INTEGER;
+    const Expr *term = is_sum ? sum->arguments[0] : NULL;
+    while (term && term->op == OP_LOAD && expr_is(term->arguments[0], 1)) {
+        const Node *node = term->tensor->producer;
+        bool is_map = node && node->kind == NODE_MAP && !node->reduced && !node->repeat;
+        term = is_map && !term->tensor->is_frozen ? node->values[0] : NULL;
+    }
+    return term && expr_is_size(term) ? term : NULL;
+}
+
 Tensor *graph_reduce(Graph *graph, thimble_type type, int rank, const Expr *const *extents,
                      int axis_count, uint32_t reduced, const Expr *value) {
     if (rank > MAX_RANK || axis_count > MAX_AXES) {
@@ -330,6 +343,13 @@ Tensor *graph_reduce(Graph *graph, thimble_type type, int rank, const Expr *cons
     Shape shape = {rank};
     for (int axis = 0; axis < rank; axis++) {
         shape.dims[axis] = reduced >> axis & 1 ? expr_integer(graph, 1) : extents[axis];
+    }
+    const Expr *total = repeated_term(value);
+    for (int axis = 0; total && axis < axis_count; axis++) {
+        total = reduced >> axis & 1 ? expr_multiply(total, extents[axis]) : total;
+    }
+    if (total) {
+        return graph_map(graph, type, &shape, total);
     }
     Node *node = graph_map_node(graph_tensor(graph, type, &shape), expr_cast(value, type));
     node->axis_count = axis_count;

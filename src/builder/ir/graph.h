@@ -48,7 +48,8 @@ struct Tensor {
 
     // What the passes must respect.
     bool is_plain;  // an opaque node reads or writes it, so it stays row-major and in its own type
-    bool is_frozen; // of a variable, a size (see control.h) or a check: it stays as it is
+    bool is_frozen; // of a variable or a size (see control.h), a state or a check: it stays
+    struct State *state;   // if set, a context keeps it from run to run; see state.h
     bool is_decoded_input; // from a camera's bytes; a product computes it as it reads, if it can
     struct Check *check;   // if set, this is that check's slot; see checks.h
 
@@ -173,7 +174,9 @@ struct Graph {
     Work *work;
     TensorList inputs;
     TensorList outputs;
-    NodeList nodes; // in running order
+    LIST(struct State *) states;
+    bool keeps_fp32_states; // the caller has asked for FP32 by name
+    NodeList nodes;         // in running order
     LIST(Symbol) symbols;
     LIST(Constraint) constraints;
     Table constraint_places;           // finds one in that list without a search

@@ -36,7 +36,7 @@ static const char *find_fault(const Node *node, const bool *is_computed) {
     for (int i = 0; i < inputs.count; i++) {
         const Tensor *input = inputs.items[i];
         // A ring may hold what an earlier round wrote.
-        if (!input->is_constant && input->input_index < 0 && !input->ring &&
+        if (!input->is_constant && input->input_index < 0 && !input->ring && !input->state &&
             !is_computed[input->id]) {
             return "it reads a tensor before that is computed";
         }

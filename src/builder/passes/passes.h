@@ -38,6 +38,7 @@ Pass merge_matmuls;
 Pass keep_fp32;
 Pass keep_merged_plain;
 Pass choose_precision;
+Pass choose_state_types;
 Pass fuse_maps;
 Pass merge_reductions;
 Pass merge_quantizers;

@@ -3,6 +3,7 @@
 #include "builder/ir/checks.h"
 #include "builder/ir/node.h"
 #include "builder/ir/opaque_call.h"
+#include "builder/ir/state.h"
 
 Tensor *device_size_holder(const DeviceSizes *sizes, const Expr *x) {
     bool is_listed = x->op == OP_SYMBOL && x->value.integer < sizes->symbol_count;
@@ -115,6 +116,13 @@ DeviceSizes find_device_sizes(Graph *graph) {
         const Constraint *constraint = &graph->constraints.items[i];
         sizes.is_stopped_in_loops |=
             constraint->repeat && sizes.holders[constraint_trigger(constraint)];
+    }
+    // The host knows a state's length too, but one graph of launches must serve every length.
+    for (int i = graph->states.count - 1; i >= 0; i--) {
+        const State *state = graph->states.items[i];
+        if (state->length) {
+            sizes.holders[state->length->value.integer] = state->holder;
+        }
     }
     return sizes;
 }

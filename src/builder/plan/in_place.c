@@ -6,7 +6,7 @@
 
 bool tensor_is_in_arena(const Tensor *tensor) {
     return tensor->input_index < 0 && tensor->output_index < 0 && !tensor->is_constant &&
-           !tensor->check;
+           !tensor->check && !tensor->state;
 }
 
 static bool reads_only_where_it_writes(const Node *map, const Tensor *input) {

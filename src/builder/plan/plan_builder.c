@@ -8,6 +8,7 @@
 #include "builder/plan/group_bands.h"
 #include "builder/plan/in_place.h"
 #include "builder/plan/merges.h"
+#include "builder/plan/state_table.h"
 #include "builder/plan/target.h"
 #include "format/placement.h"
 
@@ -181,6 +182,8 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
         buffer = (PlanBuffer){BUFFER_INPUT, (uint64_t)tensor->input_index};
     } else if (tensor->output_index >= 0) {
         buffer = (PlanBuffer){BUFFER_OUTPUT, (uint64_t)tensor->output_index};
+    } else if (tensor->state) {
+        buffer = (PlanBuffer){BUFFER_STATE, offset_in_states(tensor)};
     } else if (tensor->check) {
         buffer = (PlanBuffer){BUFFER_CHECK, check_number(plan->tables, &tensor->check->report)};
     } else if (tensor->is_constant && !tensor->is_streamed) {

@@ -1,6 +1,8 @@
 #include "builder/plan/write_engine.h"
 
 #include "builder/plan/profiles.h"
+#include "builder/plan/state_table.h"
+
 // A dynamic axis that the model leaves unnamed goes by its formula.
 static const char *axis_name(const Tensor *tensor, int axis) {
     const Expr *size = tensor->shape.dims[axis];
@@ -81,6 +83,7 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
                  .target_count = (uint32_t)request->target_count};
     plan.inputs = make_ports(&graph->inputs, &tables.sizes, graph);
     plan.outputs = make_ports(&graph->outputs, &tables.sizes, graph);
+    lay_out_states(graph, &tables.sizes, &plan);
 
     PlanTarget *targets = WORK_NEW(work, PlanTarget, plan.target_count);
     PlanProgram *programs =

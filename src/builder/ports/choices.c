@@ -13,6 +13,14 @@ InputChoices open_choices(Work *work, const thimble_port *ports, int count) {
     return choices;
 }
 
+bool input_has_shapes(const InputChoice *input) {
+    bool has_shapes = input->shape != NULL;
+    for (int i = 0; i < input->ranges.count; i++) {
+        has_shapes |= input->ranges.items[i] != NULL;
+    }
+    return has_shapes;
+}
+
 InputChoice *find_input_choice(Work *work, const InputChoices *choices, const char *name) {
     for (int i = 0; name && i < choices->count; i++) {
         if (strcmp(choices->inputs[i].port->name, name) == 0) {

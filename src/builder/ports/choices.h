@@ -3,6 +3,22 @@
 #define THIMBLE_BUILDER_PORTS_CHOICES_H
 
 #include "builder/ports/pixels.h"
+#include "format/plan.h"
+
+typedef enum InputSource {
+    SOURCE_CALLER,
+    SOURCE_STATE,
+    SOURCE_ONES, // these two are worked out from a state's length; see state/positions.h
+    SOURCE_POSITIONS
+} InputSource;
+
+typedef struct StateChoice {
+    thimble_shape shape; // with its capacity on `axis`
+    int axis;
+    int length;       // states that share this number are always equally long
+    bool counts_rows; // a run adds to its length, whatever that was
+    int64_t least_growth;
+} StateChoice;
 
 typedef struct InputChoice {
     const thimble_port *port;
@@ -11,6 +27,11 @@ typedef struct InputChoice {
     LIST(const thimble_shape_range *) ranges; // for each profile; NULL where that leaves it out
     const PixelInput *pixels;                 // if it has a format; `port` is then of the bytes
     thimble_type model_type;                  // which the type of `port` may differ from
+
+    // Only in what settle_states gives.
+    const char *output; // that follows it; without a state, the model leaves the input as it is
+    InputSource source;
+    const StateChoice *state;
 } InputChoice;
 
 typedef struct OutputType {
@@ -21,9 +42,19 @@ typedef struct OutputType {
 typedef struct InputChoices {
     int count;
     InputChoice *inputs;
-    int profile_count;             // may be 0
-    LIST(OutputType) output_types; // those that the caller chose, each output once
+    int profile_count;                  // may be 0
+    LIST(OutputType) output_types;      // those that the caller chose, each output once
+    NameList kept_outputs;              // none means all
+    const thimble_state_options *state; // or NULL
 } InputChoices;
+
+// Whether the engine has it.
+static inline bool input_is_port(const InputChoice *input) {
+    return !input->pinned && input->source == SOURCE_CALLER;
+}
+
+// Whether the caller has given it a shape or a profile.
+bool input_has_shapes(const InputChoice *input);
 
 // With nothing chosen yet. They point to the ports.
 InputChoices open_choices(Work *work, const thimble_port *ports, int count);

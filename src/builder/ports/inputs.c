@@ -1,8 +1,11 @@
 #include "builder/ports/inputs.h"
 
 #include "base/element.h"
+#include "builder/ir/state.h"
 #include "builder/ports/guesses.h"
 #include "builder/ports/port_types.h"
+#include "builder/ports/state/generation.h"
+#include "builder/ports/state/positions.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -194,18 +197,72 @@ static Tensor *declare_input(Graph *graph, NamedAxes *axes, const InputChoice *i
     return tensor;
 }
 
-void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
+// `lengths` has the symbols so far, by their numbers.
+static Tensor *declare_state(Graph *graph, const InputChoice *input, const Expr **lengths) {
+    const StateChoice *state = input->state;
+    const Expr *length = NULL;
+    if (state->axis != NO_STATE_AXIS) {
+        int64_t most = state->shape.dims[state->axis] - state->least_growth;
+        most = most > 1 ? most : 1;
+        Symbol symbol = {"length", .is_repeat_index = true, .max = most, .typical = (most + 1) / 2,
+                         .bound = expr_integer(graph, most)};
+        length = lengths[state->length] ? lengths[state->length] : graph_add_symbol(graph, symbol);
+        lengths[state->length] = length;
+    }
+    return graph_state(graph, input->port->name, input->model_type, &state->shape, state->axis,
+                       length);
+}
+
+Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
     NamedAxes axes = index_axes(graph->work, choices);
     Tensor **tensors = WORK_NEW(graph->work, Tensor *, (size_t)choices->count);
+    const Expr **lengths = WORK_NEW(graph->work, const Expr *, (size_t)choices->count);
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
-        Tensor *given = declare_input(graph, &axes, input);
-        tensors[i] = input->pixels ? decode_pixels(input->pixels, given)
-                                   : convert_input(given, input->model_type);
+        if (input->source == SOURCE_STATE) {
+            tensors[i] = declare_state(graph, input, lengths);
+        } else if (input->source == SOURCE_CALLER) {
+            Tensor *given = declare_input(graph, &axes, input);
+            tensors[i] = input->pixels ? decode_pixels(input->pixels, given)
+                                       : convert_input(given, input->model_type);
+            tensors[i]->only_grows = input->output != NULL;
+        }
     }
+    supply_inputs(choices, tensors);
     onnx_lower(model, graph, tensors);
     graph->origin = NULL;
     enlarge_guesses(graph, &axes.guesses);
+    return tensors;
+}
+
+static bool is_kept(const InputChoices *choices, const Tensor *output) {
+    bool is_named = choices->kept_outputs.count == 0;
+    for (int i = 0; i < choices->kept_outputs.count; i++) {
+        is_named |= strcmp(choices->kept_outputs.items[i], output->name) == 0;
+    }
+    return is_named;
+}
+
+void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
+    Tensor **tensors = lower_between_ports(graph, model, choices);
+    for (int i = 0; i < choices->count; i++) {
+        const char *name = choices->inputs[i].output;
+        Tensor *output = name ? tensor_named(&graph->outputs, name) : NULL;
+        if (output) {
+            drop_output(output);
+        }
+        if (output && tensors[i]->state) {
+            state_set_present(tensors[i]->state, output);
+        }
+    }
+    for (int i = graph->outputs.count - 1; i >= 0; i--) {
+        if (!is_kept(choices, graph->outputs.items[i])) {
+            drop_output(graph->outputs.items[i]);
+        }
+    }
+    if (graph->states.count > 0 && choices->state->generates) {
+        add_generation_outputs(graph, tensors[choices->count - 1]);
+    }
     for (int i = 0; i < choices->output_types.count; i++) {
         const OutputType *chosen = &choices->output_types.items[i];
         convert_output(graph, chosen->name, chosen->type);
@@ -245,7 +302,7 @@ const thimble_shape_range *profile_ranges(Graph *graph, const InputChoices *choi
     for (int profile = 0; profile < axes.profile_count; profile++) {
         Tensor *const *tensor = graph->inputs.items;
         for (int i = 0; i < choices->count; i++) {
-            if (!choices->inputs[i].pinned) {
+            if (input_is_port(&choices->inputs[i])) {
                 *next++ = input_range(*tensor++, &axes, &choices->inputs[i], profile);
             }
         }

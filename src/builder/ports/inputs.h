@@ -7,6 +7,8 @@
 
 // Adds the model to an empty graph, between the inputs and outputs that the engine will have.
 void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices *choices);
+// The same with all the model's outputs, as it gives them. Returns the tensor for each choice.
+Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputChoices *choices);
 // For each profile, of which there is at least one, the range of each of the graph's inputs. Call
 // it after lowering, which may limit them.
 const thimble_shape_range *profile_ranges(Graph *graph, const InputChoices *choices);

@@ -22,6 +22,10 @@ const char *check_output_type(Work *work, const OnnxModel *model, const char *na
     if (type_size(type) == 0) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "%d is not a type", (int)type);
     }
+    return find_output_name(work, model, name);
+}
+
+const char *find_output_name(Work *work, const OnnxModel *model, const char *name) {
     NameList outputs = onnx_output_names(work, model);
     Text names = {work};
     Suggestion suggestion = {name ? name : ""};
@@ -79,4 +83,23 @@ void convert_output(Graph *graph, const char *name, thimble_type type) {
         }
         replace_output(output, type);
     }
+}
+
+void drop_output(Tensor *output) {
+    TensorList *outputs = &output->graph->outputs;
+    outputs->count--;
+    for (int i = output->output_index; i < outputs->count; i++) {
+        outputs->items[i] = outputs->items[i + 1];
+        outputs->items[i]->output_index = i;
+    }
+    output->output_index = -1;
+}
+
+Tensor *tensor_named(const TensorList *tensors, const char *name) {
+    for (int i = 0; i < tensors->count; i++) {
+        if (strcmp(tensors->items[i]->name, name) == 0) {
+            return tensors->items[i];
+        }
+    }
+    return NULL;
 }

@@ -1,4 +1,4 @@
-// Inputs and outputs that the engine has in another type than the model, and converts itself.
+// Inputs and outputs that the engine has in another type than the model, or does not have.
 #ifndef THIMBLE_BUILDER_PORTS_PORT_TYPES_H
 #define THIMBLE_BUILDER_PORTS_PORT_TYPES_H
 
@@ -14,5 +14,11 @@ const char *check_output_type(Work *work, const OnnxModel *model, const char *na
 Tensor *convert_input(Tensor *given, thimble_type model_type);
 // Replaces the graph's output of this name.
 void convert_output(Graph *graph, const char *name, thimble_type type);
+// The model's own copy of the name, or a failure that lists its outputs.
+const char *find_output_name(Work *work, const OnnxModel *model, const char *name);
+// NULL if there is none.
+Tensor *tensor_named(const TensorList *tensors, const char *name);
+// Makes it an ordinary tensor.
+void drop_output(Tensor *output);
 
 #endif

@@ -33,6 +33,7 @@ static const NamedPass PASSES[] = {
     {"keep_merged_plain", keep_merged_plain},
     {"choose_layouts", choose_layouts},
     {"choose_precision", choose_precision},
+    {"choose_state_types", choose_state_types},
     {"connect_operands", connect_operands},
     {"fuse_maps", fuse_maps},
     {"merge_reductions", merge_reductions},

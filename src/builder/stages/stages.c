@@ -41,6 +41,7 @@ void import_graph(const Build *build, Graph *graph) {
     work_report(graph->work, "importing", 0, 1);
     lower_with_choices(graph, build->model, build->choices);
     work_report(graph->work, "importing", 1, 1);
+    graph->keeps_fp32_states = precision == THIMBLE_PRECISION_FP32;
     for (int i = 0; i < build->options->keep_fp32_count; i++) {
         LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
     }

@@ -22,7 +22,6 @@ static const char *find_functions(void *library, CudaDriver *driver) {
     // NOLINTEND(bugprone-macro-parentheses)
     CUDA_CALLS(FIND_REQUIRED)
     CUDA_OPTIONAL_CALLS(FIND_OPTIONAL)
-    CUDA_DEBUG_CALLS(FIND_OPTIONAL)
     return missing;
 }
 

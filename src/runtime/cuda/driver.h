@@ -123,6 +123,8 @@ enum {
                                CudaAddress address))                                               \
     X(cuMemcpyHtoDAsync_v2, (CudaAddress to, const void *from, size_t bytes, CudaStream stream))   \
     X(cuMemcpyDtoHAsync_v2, (void *to, CudaAddress from, size_t bytes, CudaStream stream))         \
+    X(cuMemcpyDtoDAsync_v2, (CudaAddress to, CudaAddress from, size_t bytes, CudaStream stream))   \
+    X(cuMemsetD8Async, (CudaAddress to, unsigned char value, size_t bytes, CudaStream stream))     \
     X(cuStreamCreate, (CudaStream *stream, unsigned flags))                                        \
     X(cuStreamDestroy_v2, (CudaStream stream))                                                     \
     X(cuStreamSynchronize, (CudaStream stream))                                                    \
@@ -152,10 +154,6 @@ enum {
                                   const CudaGraphNode *to, const CudaEdge *edges, size_t count))   \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \
                                     unsigned long long flags))
-
-// Looked up like the optional ones, but used only by sanitizer builds.
-#define CUDA_DEBUG_CALLS(X)                                                                        \
-    X(cuMemsetD8Async, (CudaAddress to, unsigned char value, size_t bytes, CudaStream stream))
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
@@ -164,7 +162,6 @@ enum {
 typedef struct CudaDriver {
     CUDA_CALLS(CUDA_CALL_AS_FIELD)
     CUDA_OPTIONAL_CALLS(CUDA_CALL_AS_FIELD)
-    CUDA_DEBUG_CALLS(CUDA_CALL_AS_FIELD)
 } CudaDriver;
 
 // Opens and starts the driver, once for the process.

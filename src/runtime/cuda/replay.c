@@ -82,6 +82,9 @@ static thimble_status check_graph_suits(const thimble_context *context, thimble_
     if (program_reads_sizes(geometry_program(&context->geometry))) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "its loops or branches depend on the data");
     }
+    if (states_steer_launches(context)) {
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "its steps depend on a state's length");
+    }
     if (engine_streams(engine)) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "the engine streams weights");
     }

@@ -149,12 +149,24 @@ static thimble_status copy_outputs(thimble_context *context, CudaStream stream,
     return copy_ports(context, plan->input_count, plan->output_count, learns_sizes, stream, error);
 }
 
+static thimble_status copy_lengths(const thimble_context *context, CudaStream stream,
+                                   thimble_error *error) {
+    const CudaDriver *driver = context->engine->gpu.driver;
+    size_t bytes = context->engine->plan.state_count * sizeof(int64_t);
+    CudaAddress device = (uintptr_t)context->states.block.memory;
+    CudaResult result =
+        bytes ? driver->cuMemcpyHtoDAsync_v2(device, context->states.lengths, bytes, stream)
+              : CUDA_OK;
+    return cuda_check(driver, result, "copy the states' lengths to the device", error);
+}
+
 static thimble_status queue_all(thimble_context *context, const Job *job, RunBody *body,
                                 CudaStream stream, thimble_error *error) {
     const Plan *plan = &context->engine->plan;
     TRY(arena_order_stream(context->arena, stream, error));
     pin_steady_blocks(context);
     TRY(copy_ports(context, 0, plan->input_count, false, stream, error));
+    TRY(copy_lengths(context, stream, error));
     TRY(body(context, job, stream, error));
     return copy_outputs(context, stream, error);
 }
@@ -191,7 +203,7 @@ thimble_status cuda_run_around(thimble_context *context, const Job *job, RunBody
                                thimble_error *error) {
     const CudaRunner *runner = context->backend_state;
     const CudaDriver *driver = context->engine->gpu.driver;
-    bool waits = !job->stream || has_host_ports(context);
+    bool waits = !job->stream || has_host_ports(context) || context->engine->plan.state_count > 0;
     // Managed memory cannot be attached to the default stream. Ours takes turns with that.
     bool is_default = (uintptr_t)job->stream <= CUDA_STREAM_LEGACY;
     CudaStream stream = waits && is_default ? runner->stream : job->stream;
@@ -230,6 +242,11 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
         return cuda_run_around(context, job, queue_kernels, error);
     }
     // A capture may not wait for the host, nor for an event from outside it.
+    if (context->engine->plan.state_count > 0) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "an engine with states cannot run on a stream that is capturing, since the "
+                    "host counts their rows");
+    }
     if (engine_streams(context->engine)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "an engine that streams weights cannot run on a stream that is capturing. "

@@ -16,7 +16,7 @@ uint64_t bookkeeping_bytes(const thimble_engine *engine, int threads) {
 void geometry_set_threads(Geometry *geometry, const thimble_engine *engine, int threads) {
     geometry->threads = threads;
     geometry->fixed_bytes = engine->header.sections[SECTION_WEIGHTS].size + engine->code_bytes +
-                            bookkeeping_bytes(engine, threads);
+                            engine->plan.state_bytes + bookkeeping_bytes(engine, threads);
 }
 
 // At each profile's largest shapes and in the default usage, which no other exceeds on the CPU.

@@ -42,6 +42,7 @@ static thimble_status measure_costliest(Geometry *geometry, bool *is_bounded,
 static thimble_memory add_up(const thimble_engine *engine, int threads, const Needs *needs) {
     thimble_memory memory = {.weights = (int64_t)engine->header.sections[SECTION_WEIGHTS].size,
                              .code = (int64_t)engine->code_bytes,
+                             .states = (int64_t)engine->plan.state_bytes,
                              .bookkeeping = (int64_t)bookkeeping_bytes(engine, threads)};
     bool is_cuda = engine->backend->location == THIMBLE_DEVICE;
     if (!needs) {
@@ -54,7 +55,7 @@ static thimble_memory add_up(const thimble_engine *engine, int threads, const Ne
     }
     memory.activations = (int64_t)needs->arena;
     memory.io = (int64_t)(needs->io[THIMBLE_HOST] + needs->io[THIMBLE_DEVICE] + needs->inputs);
-    int64_t where_it_runs = memory.weights + memory.code + memory.activations;
+    int64_t where_it_runs = memory.weights + memory.code + memory.activations + memory.states;
     memory.total = where_it_runs + memory.io + memory.bookkeeping;
     memory.device = is_cuda ? where_it_runs + (int64_t)needs->io[THIMBLE_DEVICE] : 0;
     memory.host = memory.total - memory.device;

@@ -1,12 +1,25 @@
 """What PyCUDA or cuda-python does for a program, on the stand-in or on a real GPU."""
 
 import ctypes
+import re
 from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
 
 NON_BLOCKING = 1
 CAPTURE_GLOBALLY = 0
+
+
+def standin_count(name):
+    """One of the stand-in's counters, or None on a real GPU."""
+    read = getattr(ctypes.CDLL("libcuda.so.1"), "standin_read_counts", None)
+    if read is None:
+        return None
+    header = (Path(__file__).parents[2] / "standin/standin.h").read_text()
+    fields = [(each, ctypes.c_longlong) for each in re.findall(r"^ +X\((\w+)\)", header, re.M)]
+    read.restype = type("Counts", (ctypes.Structure,), {"_fields_": fields})
+    return getattr(read(), name)
 
 
 class Driver:

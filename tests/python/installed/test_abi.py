@@ -73,6 +73,7 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
 def test_functions_have_the_parameters_of_the_headers():
     scalars = {"int": ctypes.c_int, "bool": ctypes.c_bool, "size_t": ctypes.c_size_t}
     scalars["int64_t"] = ctypes.c_int64
+    scalars["uint64_t"] = ctypes.c_uint64
     scalars["thimble_location"] = scalars["thimble_type"] = scalars["thimble_status"] = ctypes.c_int
     functions = {**_library.RUNTIME_FUNCTIONS, **_library.BUILDER_FUNCTIONS}
     functions.update({**_core.RUNTIME_FUNCTIONS, **_core.BUILDER_FUNCTIONS})

@@ -41,6 +41,19 @@ CudaResult cuMemcpyDtoHAsync_v2(void *to, CudaAddress from, size_t bytes, CudaSt
     return submit(stream, operation);
 }
 
+CudaResult cuMemcpyDtoDAsync_v2(CudaAddress to, CudaAddress from, size_t bytes, CudaStream stream) {
+    ENTER(NEEDS_CONTEXT);
+    CHECK(resolve_stream(&stream));
+    if (bytes == 0) {
+        return CUDA_OK;
+    }
+    CHECK(check_device_range(to, bytes));
+    CHECK(check_device_range(from, bytes));
+    Operation operation = {.kind = OPERATION_COPY,
+                           .copy = {(void *)(uintptr_t)to, (void *)(uintptr_t)from, bytes}};
+    return submit(stream, operation);
+}
+
 CudaResult cuMemsetD8Async(CudaAddress to, unsigned char value, size_t bytes, CudaStream stream) {
     ENTER(NEEDS_CONTEXT);
     CHECK(resolve_stream(&stream));

@@ -9,7 +9,6 @@
 #define EXPORT_CALL(name, parameters) THIMBLE_API CudaResult name parameters;
 CUDA_CALLS(EXPORT_CALL)
 CUDA_OPTIONAL_CALLS(EXPORT_CALL)
-CUDA_DEBUG_CALLS(EXPORT_CALL)
 CUDA_APPLICATION_CALLS(EXPORT_CALL)
 
 // Returns from the calling function if `call` fails.

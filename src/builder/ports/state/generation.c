@@ -1,0 +1,219 @@
+#include "builder/ports/state/generation.h"
+
+#include "base/element.h"
+#include "builder/ir/algorithms/scan.h"
+#include "builder/ir/algorithms/sort.h"
+#include "builder/ir/layout.h"
+#include "builder/ir/node.h"
+#include "builder/ir/opaque_call.h"
+#include "builder/ir/views.h"
+#include "builder/ports/port_types.h"
+#include "builder/ports/state/positions.h"
+
+enum {
+    CPU_PIECE = 128, // enough rows for a matmul to be bound by its arithmetic
+    GPU_PIECE = 512,
+    MOST_NARROWED_MAPS = 32
+};
+
+// ---- Inputs ----
+
+// With no row, the kernels that sample have nothing to do, so greedy runs pay nothing for them.
+static const thimble_port SAMPLING = {
+    "sampling", THIMBLE_FLOAT32, {2, {THIMBLE_UNKNOWN, THIMBLE_SAMPLING_COUNT}}, {"", ""}};
+static const thimble_shape_range SAMPLING_RANGE = {{2, {0, THIMBLE_SAMPLING_COUNT}},
+                                                   {2, {1, THIMBLE_SAMPLING_COUNT}},
+                                                   {2, {1, THIMBLE_SAMPLING_COUNT}}};
+
+static const thimble_shape_range *tokens_up_to(Work *work, const thimble_port *port, int64_t most) {
+    thimble_shape_range *range = WORK_NEW(work, thimble_shape_range, 1);
+    range->min = port->shape;
+    range->min.dims[0] = 1;
+    range->opt = range->min;
+    range->min.dims[1] = 1;
+    range->opt.dims[1] = most;
+    range->max = range->opt;
+    check_range_fits(work, port, range);
+    return range;
+}
+
+static int64_t piece_of(const InputChoices *choices, const thimble_port *tokens, bool is_for_gpu) {
+    int64_t piece = is_for_gpu ? GPU_PIECE : CPU_PIECE;
+    piece = choices->state->piece ? choices->state->piece : piece;
+    for (int i = 0; i < choices->count; i++) {
+        const StateChoice *state = choices->inputs[i].state;
+        if (state && state->counts_rows && state->shape.dims[state->axis] < piece) {
+            piece = state->shape.dims[state->axis];
+        }
+    }
+    return tokens->shape.dims[1] == THIMBLE_UNKNOWN ? piece : 1;
+}
+
+void choose_generation_inputs(Work *work, InputChoices *choices, bool is_for_gpu) {
+    InputChoice *tokens = find_tokens(choices);
+    if (!tokens) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "`generate` needs an input of token ids, and the model has none");
+    }
+    if (input_has_shapes(tokens) || choices->profile_count > 1) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "`generate` gives input \"%s\" its shapes, and takes at most one profile for the "
+                  "others; set the most tokens in a run with `piece`",
+                  tokens->port->name);
+    }
+    int64_t piece = piece_of(choices, tokens->port, is_for_gpu);
+    choices->profile_count = piece > 1 ? 2 : 1;
+    InputChoice *sampling = &choices->inputs[choices->count++];
+    *sampling = (InputChoice){&SAMPLING, .model_type = SAMPLING.type};
+    for (InputChoice *input = choices->inputs; input <= sampling; input++) {
+        const thimble_shape_range *range = input->ranges.count ? input->ranges.items[0] : NULL;
+        range = input == sampling ? &SAMPLING_RANGE : range;
+        // The list that it has is the builder's own.
+        input->ranges.count = input->ranges.capacity = 0;
+        input->ranges.items = NULL;
+        for (int profile = 0; profile < choices->profile_count; profile++) {
+            range = input == tokens ? tokens_up_to(work, input->port, profile ? piece : 1) : range;
+            LIST_PUSH(work, input->ranges, range);
+        }
+    }
+}
+
+// ---- The last token's logits ----
+
+// Makes a load that stays in one row of a tensor read a tensor that is just that row, computed for
+// it. This goes back as far as the matmul that gives the logits. `user` counts down the maps.
+static const Expr *read_own_row(const Expr *load, void *user) {
+    int *maps_left = user;
+    const Node *node = load->op == OP_LOAD ? load->tensor->producer : NULL;
+    bool is_map = node && node->kind == NODE_MAP && !node->reduced;
+    if (!node || load->tensor->is_constant || load->tensor->is_frozen || node->repeat ||
+        (!is_map && node->kind != NODE_MATMUL) || !expr_is(load->arguments[0], 1)) {
+        return load;
+    }
+    Graph *graph = load->graph;
+    Node row = *node;
+    Shape shape = load->tensor->shape;
+    const Expr *fixed[MAX_RANK] = {0};
+    const Expr *indices[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        indices[axis] = load->arguments[1 + axis];
+        if (expr_is_size(indices[axis]) && !expr_is_constant(shape.dims[axis])) {
+            fixed[axis] = indices[axis];
+            indices[axis] = expr_integer(graph, 0);
+            shape.dims[axis] = row.extents[axis] = expr_integer(graph, 1);
+        }
+    }
+    if (shape_equal(&shape, &load->tensor->shape) || (*maps_left)-- <= 0) {
+        return load;
+    }
+    row.values[0] = expr_substitute(row.values[0], fixed, shape.rank);
+    if (is_map) {
+        row.values[0] = expr_rewrite(row.values[0], read_own_row, maps_left);
+    } else {
+        row.left = expr_substitute(row.left, fixed, shape.rank);
+        row.right = expr_substitute(row.right, fixed, shape.rank);
+    }
+    row.outputs[0] = graph_tensor_like(load->tensor, &shape);
+    row.outputs[0]->producer = WORK_NEW(graph->work, Node, 1);
+    *row.outputs[0]->producer = row;
+    LIST_PUSH(graph->work, graph->nodes, row.outputs[0]->producer);
+    return expr_load(row.outputs[0], indices);
+}
+
+// In float32. It keeps the rank, so that the matmul can store it.
+static Tensor *last_row(Tensor *logits) {
+    Graph *graph = logits->graph;
+    Shape shape = logits->shape;
+    int last = shape.rank - 1;
+    const Expr *indices[MAX_RANK];
+    for (int axis = 0; axis < last; axis++) {
+        indices[axis] = expr_plus(shape.dims[axis], -1);
+        shape.dims[axis] = expr_integer(graph, 1);
+    }
+    indices[last] = expr_index(last, shape.dims[last]);
+    const Expr *value = read_own_row(expr_load(logits, indices), &(int){MOST_NARROWED_MAPS});
+    return plain_copy(graph_map(graph, THIMBLE_FLOAT32, &shape, value));
+}
+
+// ---- Picking ----
+
+static const Expr *element(Tensor *matrix, const Expr *row, const Expr *column) {
+    return expr_load(matrix, (const Expr *[]){row, column});
+}
+
+static const Expr *setting(Tensor *sampling, thimble_sampling which) {
+    return element(sampling, expr_index(0, sampling->shape.dims[0]),
+                   expr_integer(sampling->graph, which));
+}
+
+// For each row, how many of its rising totals are below `limit`, but at most `most`.
+static const Expr *count_below(Tensor *totals, const Expr *limit, const Expr *most) {
+    Graph *graph = totals->graph;
+    const Expr *count = expr_reduce(OP_REDUCE_SUM, expr_less(load_in_place(totals), limit));
+    Tensor *counts = graph_reduce(graph, THIMBLE_INT64, 2, totals->shape.dims, 2, 1U << 1, count);
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *found = element(counts, expr_index(0, totals->shape.dims[0]), zero);
+    return expr_min(expr_max(found, zero), most);
+}
+
+// A token for each row of `sampling`. The likeliest come first, so that both top-k and top-p keep
+// the start of the list, and the draw is a search in its running totals.
+static Tensor *sample(Tensor *logits, Tensor *sampling) {
+    Graph *graph = logits->graph;
+    const Shape shape = {2, {sampling->shape.dims[0], logits->shape.dims[1]}};
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *row = expr_index(0, shape.dims[0]);
+    const Expr *place = expr_index(1, shape.dims[1]);
+    Sorted sorted = graph_top_k(view_broadcast(logits, &shape), shape.dims[1],
+                                (SortOrder){.largest_first = true});
+
+    const Expr *gap =
+        expr_subtract(load_in_place(sorted.values), element(sorted.values, row, zero));
+    const Expr *weight =
+        expr_unary(OP_EXP, expr_divide(gap, setting(sampling, THIMBLE_SAMPLING_TEMPERATURE)));
+    const Expr *top_k = setting(sampling, THIMBLE_SAMPLING_TOP_K);
+    const Expr *none = expr_number(graph, VALUE_FLOAT, 0);
+    const Expr *is_cut =
+        expr_and(expr_less(none, top_k), expr_less_equal(top_k, expr_convert(place, VALUE_FLOAT)));
+    Tensor *weights = graph_map(graph, THIMBLE_FLOAT32, &shape, expr_select(is_cut, none, weight));
+    Tensor *totals = graph_scan(weights, 1, OP_ADD);
+
+    const Expr *last = expr_plus(shape.dims[1], -1);
+    const Expr *share = setting(sampling, THIMBLE_SAMPLING_TOP_P);
+    last = count_below(totals, expr_multiply(share, element(totals, row, last)), last);
+    const Expr *draw = setting(sampling, THIMBLE_SAMPLING_DRAW);
+    const Expr *drawn = count_below(totals, expr_multiply(draw, element(totals, row, last)), last);
+    return graph_map(graph, THIMBLE_INT64, &(Shape){2, {shape.dims[0], expr_integer(graph, 1)}},
+                     element(sorted.positions, row, drawn));
+}
+
+static Tensor *pick(Tensor *logits, Tensor *sampling) {
+    Graph *graph = logits->graph;
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *one = expr_integer(graph, 1);
+    Tensor *likeliest = graph_top_k(logits, one, (SortOrder){.largest_first = true}).positions;
+    Tensor *row =
+        view_reshape(logits, &(Shape){2, {one, logits->shape.dims[logits->shape.rank - 1]}});
+    const Expr *samples = expr_less(zero, sampling->shape.dims[0]);
+    const Expr *sampled =
+        expr_load_if(sample(row, sampling), (const Expr *[]){zero, zero}, samples);
+    return graph_map(graph, THIMBLE_INT64, &(Shape){2, {one, one}},
+                     expr_select(samples, sampled, load_in_place(likeliest)));
+}
+
+void add_generation_outputs(Graph *graph, Tensor *sampling) {
+    Tensor *logits = tensor_named(&graph->outputs, "logits");
+    logits = !logits && graph->outputs.count > 0 ? graph->outputs.items[0] : logits;
+    if (!logits || !type_is_float(logits->type) || logits->shape.rank < 2 ||
+        !expr_is_constant(logits->shape.dims[logits->shape.rank - 1]) ||
+        shape_element_count(graph, &logits->shape)->max == 0) {
+        graph_fail(graph, THIMBLE_ERROR_ARGUMENT,
+                   "`generate` needs an output of logits, with the vocabulary as its last axis");
+    }
+    drop_output(logits);
+    Tensor *row = last_row(logits);
+    graph->origin = "next_token";
+    graph_output(graph, "next_token", pick(row, sampling));
+    graph->origin = NULL;
+    graph_output(graph, "logits", row);
+}
