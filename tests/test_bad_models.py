@@ -408,8 +408,3 @@ INVALID_NODES = [
 def test_an_invalid_node_is_named(cpu, operator, constants, attributes, saying):
     model = single(operator, IMAGE, constants, name="culprit", **attributes)
     cpu.refuse_build(model, saying=['node "culprit"', saying])
-
-
-def test_a_shape_that_comes_from_data_asks_for_a_pin(cpu):
-    model = single("Reshape", {"x": [6], "shape": (np.int64, [2])})
-    cpu.refuse_build(model, saying="--pin shape")

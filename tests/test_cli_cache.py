@@ -10,6 +10,7 @@ import pytest
 from harness import PROGRAM, assert_close, parse, randn, single
 
 RESHAPE = "(float[6] x, int64[2] shape) => (y) { y = Reshape(x, shape) }"
+UNSQUEEZE = "(float[6] x, int64[1] axes) => (y) { y = Unsqueeze(x, axes) }"
 
 
 @pytest.fixture
@@ -75,18 +76,26 @@ def test_another_build_of_the_program_does_not_share_engines(thimble, engines):
     assert len(engines()) == 2
 
 
-def test_a_value_that_decides_a_shape_is_pinned_and_cached(thimble):
+def test_one_engine_serves_every_value_that_decides_a_size(thimble):
     model, x = thimble.save(parse(RESHAPE)), randn(6)
-    for shape, expect_cached in [([2, 3], False), ([3, 2], False), ([2, 3], True)]:
+    for shape, expect_cached in [([2, 3], False), ([3, 2], True)]:
         y, cached = run(thimble, model, x=x, shape=shape)
         assert_close(y, x.reshape(shape))
         assert cached == expect_cached
 
 
+def test_a_value_that_decides_an_axis_is_pinned_and_cached(thimble):
+    model, x = thimble.save(parse(UNSQUEEZE)), randn(6)
+    for axis, expect_cached in [(0, False), (1, False), (0, True)]:
+        y, cached = run(thimble, model, x=x, axes=[axis])
+        assert_close(y, np.expand_dims(x, axis))
+        assert cached == expect_cached
+
+
 def test_build_asks_for_a_pin_and_takes_it(cpu):
-    model, x = parse(RESHAPE), randn(6)
-    cpu.refuse_build(model, saying="--pin shape=FILE")
-    engine = cpu.build(model, "--pin", f"shape={cpu.save_array([3, 2])}")
+    cpu.refuse_build(parse(UNSQUEEZE), saying="--pin axes=FILE")
+    x = randn(6)
+    engine = cpu.build(parse(RESHAPE), "--pin", f"shape={cpu.save_array([3, 2])}")
     assert_close(cpu.run(engine, {"x": x})["y"], x.reshape(3, 2))
 
 

@@ -9,8 +9,10 @@ reference interpreter. A longer search:
 import os
 import random
 
+import numpy as np
 import pytest
 from harness import randn
+from onnx import TensorProto
 from operator_cases import Cases
 
 SEEDS = int(os.environ.get("THIMBLE_CHAIN_SEEDS", "12"))
@@ -19,9 +21,11 @@ LARGEST = 2**63 - 1
 
 
 class Chain:
-    """Tensors of rank 4 with a fixed number of channels. No step makes an axis empty."""
+    """Tensors of rank 4 with a fixed number of channels. Only the batch is ever empty."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, takes_values, keeps_batch):
+        self.keeps_batch = keeps_batch  # as the first axis, since no window fits an empty one
+        self.takes_values = takes_values
         self.random = random.Random(seed)
         self.cases = Cases(opset=19)
         self.channels = self.pick(1, 3, 4, 8, 17)
@@ -77,13 +81,15 @@ class Chain:
         self.apply("Slice", [start], [end], [self.pick(0, 2, 3)], [step])
 
     def transpose(self):
-        self.apply("Transpose", perm=self.pick([0, 1, 3, 2], [2, 1, 0, 3]))
+        perm = self.pick([0, 1, 3, 2], [2, 1, 0, 3])
+        self.apply("Transpose", perm=[0, 1, 3, 2] if self.keeps_batch else perm)
 
     def reshape(self):
         shape = self.cases.step("Shape", self.x)
-        self.apply("Reshape", self.pick([0, -1], [0, 0, -1], [-1]))
+        flat = self.pick([0, -1], [0, 0, -1], [-1])
+        self.apply("Reshape", [-1] if self.keeps_batch else flat)
         self.apply("Slice", [-1], [-LARGEST], [-1], [-1])
-        self.apply("Reshape", shape)
+        self.apply("Reshape", shape, allowzero=int(self.keeps_batch))
 
     def concat(self):
         axis = self.pick(1, 1, 3)
@@ -137,15 +143,47 @@ class Chain:
         )
         self.x = self.cases.step("MatMul", self.cases.step("Softmax", scores), values)
 
+    def given(self, *values):
+        return self.cases.given(np.array(values, np.int64))
+
+    def slice_at_values(self):
+        start, end, step = self.pick((0, LARGEST, 2), (-1, -LARGEST, -1), (-3, 99, 1), (0, 4, 1))
+        step = self.pick([step], self.given(step))
+        self.apply("Slice", self.given(start), self.given(end), [self.pick(2, 3)], step)
+
+    def pad_by_values(self):
+        pads = self.given(*self.pair(0, 1, 2), *self.pair(0, 3))
+        self.apply("Pad", pads, None, [2, 3], mode=self.pick("constant", "edge"))
+
+    def spread_to_values(self):
+        size = self.given(*self.pair(1, 2, 3))
+        if self.pick(True, False):
+            self.apply("Tile", self.cases.step("Concat", [1, 1], size, axis=0))
+        else:
+            size = self.cases.step("Mul", size, self.pair(1, 2, 4))
+            self.apply("Resize", None, None, size, axes=[2, 3], mode="linear")
+
+    def keep_a_computed_count(self):
+        """From 1 up to the axis's length, by how many of an input's values are positive."""
+        flags = self.cases.step("Greater", self.cases.input(5), np.float32(0))
+        count = self.cases.step("ReduceSum", self.cases.step("Cast", flags, to=TensorProto.INT64))
+        length = self.cases.step("Shape", self.x, start=3)
+        k = self.cases.step("Min", self.cases.step("Add", count, [1]), length)
+        self.x, _places = self.cases.step("TopK", self.x, k, outputs=2)
+
     def grow(self):
+        if self.takes_values and self.random.random() < 0.3:
+            cuts = (self.slice_at_values, self.keep_a_computed_count)
+            self.pick(*cuts, self.pad_by_values, self.spread_to_values)()
+            return
         windows = (self.conv, self.conv, self.conv_transpose, self.pool, self.resize, self.residual)
         views = (self.pad, self.slice, self.transpose, self.reshape, self.concat, self.gather)
         maps = (self.activate, self.scale, self.gate, self.normalize, self.softmax)
         self.pick(*windows, *views, *maps, self.linear, self.attend)()
 
 
-def random_chain(seed):
-    chain = Chain(seed)
+def random_chain(seed, takes_values=False, keeps_batch=False):
+    chain = Chain(seed, takes_values, keeps_batch)
     shown = chain.random.randrange(STEPS)
     for step in range(STEPS):
         chain.grow()
@@ -159,6 +197,18 @@ def test_a_random_chain(device, seed):
     chain = random_chain(seed)
     sizes = {axis: [1, chain.random.randint(2, 9), chain.random.randint(2, 9)] for axis in "hw"}
     chain.cases.check(device, tolerance=1e-4, verifies=True, n=[2, 1, 3], **sizes)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 3))
+def test_a_random_chain_with_sizes_from_values(device, seed):
+    chain = random_chain(2 * SEEDS + seed, takes_values=True)
+    chain.cases.check(device, tolerance=1e-4, verifies=True, n=[2, 1], h=[7, 2], w=[3, 8])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 3))
+def test_a_random_chain_on_an_empty_batch(device, seed):
+    chain = random_chain(3 * SEEDS + seed, takes_values=True, keeps_batch=True)
+    chain.cases.check(device, tolerance=1e-4, n=[0, 1], h=[4, 2], w=[3, 5])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))

@@ -307,6 +307,8 @@ const Flag FLAGS[] = {
      .mention = "--calibration-cache FILE"},
     {"--profile", "NAME=MIN:OPT:MAX", GROUP_BUILD, BUILDING,
      "allowed shapes, with commas between inputs; repeatable", .option = "profiles"},
+    {"--bound", "NAME=MAX", GROUP_BUILD, BUILDING,
+     "the most that a size from data may be; repeatable", .option = "bounds"},
     {"--pin", "NAME=FILE", GROUP_BUILD, BUILDING, "treat an input as a constant; repeatable",
      parse_pin, "pins"},
     {"--keep-output", "NAME", GROUP_BUILD, KEEPING, "compute only these outputs; repeatable",

@@ -120,7 +120,7 @@ static thimble_status print_inspection(Inspection *inspection, bool with_steps,
     }
     putchar('\n');
     print_memory(info, &inspection->memory);
-    if (inspection->memory.total == THIMBLE_UNKNOWN) {
+    if (info->unbounded_size_count == 0 && inspection->memory.total == THIMBLE_UNKNOWN) {
         printf("Give --shape NAME=DIMS to see the memory at one shape.\n");
     }
     return THIMBLE_OK;
@@ -147,6 +147,11 @@ static thimble_status json_inspection(Json *json, Inspection *inspection, thimbl
     }
     json_close_array(json);
 
+    json_open_array(json, "unbounded_sizes");
+    for (int i = 0; i < info->unbounded_size_count; i++) {
+        json_string(json, NULL, info->unbounded_sizes[i]);
+    }
+    json_close_array(json);
     json_input_shapes(json, info, inspection->input_shapes);
     json_open_object(json, "output_shapes");
     for (int i = 0; i < info->output_count; i++) {

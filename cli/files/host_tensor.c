@@ -154,3 +154,9 @@ double tensor_value(const thimble_tensor *tensor, size_t index) {
     }
     return NAN;
 }
+
+void host_tensor_fill_with(HostTensor *tensor, const thimble_shape *values) {
+    for (size_t i = 0; i < tensor->elements && i < (size_t)values->rank; i++) {
+        host_tensor_set(tensor, i, (double)values->dims[i]);
+    }
+}

@@ -38,6 +38,8 @@ void host_tensor_settle_booleans(HostTensor *tensor);
 // The same values every time: floats in [-1, 1), any byte for uint8, otherwise 0 and 1, which
 // are valid as indices and as masks.
 void host_tensor_fill_randomly(HostTensor *tensor);
+// With values as a profile gives them.
+void host_tensor_fill_with(HostTensor *tensor, const thimble_shape *values);
 
 double tensor_value(const thimble_tensor *tensor, size_t index);
 

@@ -80,7 +80,12 @@ static thimble_status make_up_other_inputs(Inference *inference, thimble_error *
             const InputHome home = home_of_input(inference, i);
             TRY(host_tensor_allocate_in(input, home, inference->info->inputs[i].type,
                                         &inference->shapes[i], error));
-            host_tensor_fill_randomly(input);
+            const thimble_shape_range *values = stated_values(inference->info, 0, i);
+            if (values) {
+                host_tensor_fill_with(input, &values->opt);
+            } else {
+                host_tensor_fill_randomly(input);
+            }
         }
     }
     return THIMBLE_OK;

@@ -103,17 +103,19 @@ void print_shapes(const thimble_engine_info *info, const thimble_shape *shapes) 
 void print_profile(const thimble_engine_info *info, int profile) {
     bool titled = false;
     for (int i = 0; i < info->input_count; i++) {
-        const thimble_shape_range *range = &info->ranges[profile * info->input_count + i];
-        if (shapes_equal(&range->min, &range->max) || !shape_is_known(&range->max)) {
+        const thimble_shape_range *values = stated_values(info, profile, i);
+        const thimble_shape_range *range =
+            values ? values : &info->ranges[profile * info->input_count + i];
+        if (!values && (shapes_equal(&range->min, &range->max) || !shape_is_known(&range->max))) {
             continue;
         }
         if (!titled) {
             printf("\nProfile %d\n", profile);
             titled = true;
         }
-        printf("  %s from %s to %s, best at %s\n", info->inputs[i].name,
-               written_shape(&range->min).text, written_shape(&range->max).text,
-               written_shape(&range->opt).text);
+        printf("  %s%s from %s to %s, best at %s\n", values ? "values of " : "",
+               info->inputs[i].name, written_shape(&range->min).text,
+               written_shape(&range->max).text, written_shape(&range->opt).text);
     }
 }
 
@@ -138,6 +140,11 @@ void print_memory(const thimble_engine_info *info, const thimble_memory *memory)
     putchar('\n');
     if (memory->streamed != 0) {
         printf("  Each run reads %s of weights from the file.\n", size_text(memory->streamed).text);
+    }
+    for (int i = 0; info && i < info->unbounded_size_count; i++) {
+        printf("  The size \"%s\" comes from the data and has no bound, so memory follows it. To "
+               "state one, build with --bound '%s=MAX'.\n",
+               info->unbounded_sizes[i], info->unbounded_sizes[i]);
     }
 }
 

@@ -91,9 +91,19 @@ typedef struct thimble_profile_entry {
 } thimble_profile_entry;
 
 // Adds an optimization profile. A run uses the first profile that holds its shapes.
+//
+// An input of a fixed shape has no range of shapes. Any other range for it is that of its values,
+// with a "dimension" for each element, as for TensorRT's shape tensors. The sizes that come from
+// those then have bounds, and a run fails if a value is outside the range over all profiles.
 THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
                                                        const thimble_profile_entry *entries,
                                                        int entry_count, thimble_error *error);
+
+// States the most that a size which comes from data may be, so that memory is planned for that. A
+// run that passes it fails. thimble_engine_info names the sizes that need one. A name without its
+// ending, such as "[1]" or "#2", covers all that have one.
+THIMBLE_API thimble_status thimble_builder_set_bound(thimble_builder *builder, const char *size,
+                                                     int64_t max, thimble_error *error);
 
 // Turns an input into a constant, so that the engine no longer has it. The data is copied.
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,

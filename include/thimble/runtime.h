@@ -46,7 +46,7 @@ typedef enum thimble_status {
     THIMBLE_ERROR_MEMORY,      // an allocation failed
     THIMBLE_ERROR_DEVICE,      // there is no usable GPU, or its driver failed
     THIMBLE_ERROR_COMPILER,    // NVRTC is missing or failed
-    THIMBLE_ERROR_NEEDS_PIN,   // an input's value decides a shape, so the builder must know it
+    THIMBLE_ERROR_NEEDS_PIN,   // an input's value decides an axis, so the builder must know it
     THIMBLE_ERROR_INTERNAL,    // a fault in Thimble
     THIMBLE_ERROR_OVER_CAP,    // the request would exceed a budget, a cap or the caller's arena
     THIMBLE_ERROR_BUSY,        // another thread is using the engine
@@ -286,6 +286,12 @@ typedef struct thimble_engine_info {
     bool has_int4_weights;     // likewise
     int state_count;
     const thimble_state *states;
+    // Like `ranges`, for the inputs' values. The rank is 0 where none are given. May be NULL.
+    const thimble_shape_range *value_ranges;
+    // The sizes that come from data and have no bound. Memory follows them during a run, so it has
+    // no prediction; see thimble_builder_set_bound.
+    int unbounded_size_count;
+    const char *const *unbounded_sizes;
 } thimble_engine_info;
 
 // The result lives as long as the engine.
@@ -442,13 +448,42 @@ THIMBLE_API thimble_status thimble_context_set_output(thimble_context *context, 
                                                       void *data, size_t capacity,
                                                       thimble_location location,
                                                       thimble_error *error);
+
+typedef struct thimble_output_request {
+    void *user; // the allocator's
+    int output;
+    thimble_shape shape; // as thimble_context_output_shape gives it, but with every axis known
+    size_t bytes;
+} thimble_output_request;
+
+// Gives the memory for an output once in each run, on the running thread, as soon as the size is
+// known. The memory stays the caller's. NULL fails the run, unless no bytes were asked for. It must
+// not use the context.
+typedef struct thimble_output_allocator {
+    void *(*allocate)(const thimble_output_request *request);
+    void *user;
+    thimble_location location;
+} thimble_output_allocator;
+
+// Takes the place of a buffer, until thimble_context_set_output is called again.
+THIMBLE_API thimble_status thimble_context_set_output_allocator(
+    thimble_context *context, int index, const thimble_output_allocator *allocator,
+    thimble_error *error);
 // The shape that an output will have for the inputs now set. Allocates nothing. An axis that
-// depends on the data is given its bound; thimble_context_get_output has its size after a run.
+// depends on the data is given its bound, or THIMBLE_UNKNOWN if it has none. Then a caller's buffer
+// that proves too small fails the run. thimble_context_get_output has the size after a run.
 THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context, int index,
                                                         thimble_shape *shape, thimble_error *error);
 
+// The same, but such an axis is given its exact size if that follows from the values which small
+// inputs in host memory have now, as a picture's size does. Any other is THIMBLE_UNKNOWN.
+THIMBLE_API thimble_status thimble_context_forecast_shape(thimble_context *context, int index,
+                                                          thimble_shape *shape,
+                                                          thimble_error *error);
+
 // A context's memory follows its shapes, down as well as up. This holds room for the usage's shapes
-// so that they and all smaller ones never allocate. Its threads and profile are ignored.
+// so that they and all smaller ones never allocate. Its threads and profile are ignored. The room
+// for a size that has no bound is then kept too, at the most that any run has needed.
 THIMBLE_API thimble_status thimble_context_reserve(thimble_context *context,
                                                    const thimble_usage *usage,
                                                    thimble_error *error);

@@ -18,6 +18,7 @@
 //   context             a whole number, the capacity of a state that grows; implies state=auto
 //   generate            a switch; implies state=auto
 //   piece               a whole number, the most tokens in a run; implies generate
+//   bounds *            the most that one size from data may be, as in "frames=2000"
 //   budget              a size above 0, or min; see thimble_size_from_text
 //   scratch_limit       a size; 0 means none, and so does a number too large to be one
 //   no_streaming        a switch
@@ -54,7 +55,7 @@ THIMBLE_API thimble_status thimble_settings_set(thimble_settings *settings, cons
 THIMBLE_API bool thimble_settings_get(const thimble_settings *settings, int index,
                                       const char **name, const char **text);
 
-// Gives a builder the types, shapes, profiles and states. Input formats come before this.
+// Gives a builder the types, shapes, profiles, bounds and states. Input formats come before this.
 THIMBLE_API thimble_status thimble_settings_apply(const thimble_settings *settings,
                                                   thimble_builder *builder, thimble_error *error);
 // All the rest, to which the caller may add samples and progress. It points into the settings.

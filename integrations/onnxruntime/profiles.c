@@ -124,24 +124,18 @@ static bool is_same_name(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
-// An axis that follows none of the model's inputs may come from the data, and so may be empty.
 static SeenRange follow_leaders(const Profiles *profiles, int profile, const thimble_port *port,
                                 int axis) {
-    bool is_of_input = false;
     for (size_t i = 0; i < profiles->leader_count; i++) {
         const thimble_port *leader = &profiles->leaders[i];
         const thimble_shape_range *stated = find_range(profiles, leader->name, profile);
-        is_of_input |= strcmp(leader->name, port->name) == 0;
         for (int k = 0; k < leader->shape.rank; k++) {
-            bool follows = is_same_name(leader->dim_names[k], port->dim_names[axis]);
-            if (follows && stated) {
+            if (stated && is_same_name(leader->dim_names[k], port->dim_names[axis])) {
                 return axis_of(stated, k);
             }
-            is_of_input |= follows;
         }
     }
     return (SeenRange){
-        .min = is_of_input ? 1 : 0,
         .opt = axis == 0 ? TYPICAL_FIRST_AXIS : TYPICAL_OTHER_AXIS,
         .max = NO_BOUND,
     };

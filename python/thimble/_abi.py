@@ -174,6 +174,9 @@ class EngineInfo(Structure):
         ("has_int4_weights", c_bool),
         ("state_count", c_int),
         ("states", POINTER(State)),
+        ("value_ranges", POINTER(ShapeRange)),
+        ("unbounded_size_count", c_int),
+        ("unbounded_sizes", POINTER(c_char_p)),
     )
 
 
@@ -241,6 +244,17 @@ class ContextOptions(Structure):
         ("ignores_overflow", c_bool),
         ("future", c_uint64 * 15),
     )
+
+
+class OutputRequest(Structure):
+    _fields_ = (("user", c_void_p), ("output", c_int), ("shape", Shape), ("bytes", c_size_t))
+
+
+AllocateOutput = CFUNCTYPE(c_void_p, POINTER(OutputRequest))
+
+
+class OutputAllocator(Structure):
+    _fields_ = (("allocate", AllocateOutput), ("user", c_void_p), ("location", c_int))
 
 
 GoesOn = CFUNCTYPE(c_bool, c_void_p)

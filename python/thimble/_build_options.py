@@ -46,6 +46,7 @@ class BuildOptions(TypedDict, total=False):
     weights_int4: bool | None
     shapes: Mapping[str, Sequence[int]] | None
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]] | None
+    bounds: Mapping[str, int] | None
     pins: Mapping[str, Any] | None
     input_formats: Mapping[str, InputFormat] | None
     io_types: Mapping[str, Any] | None
@@ -70,7 +71,7 @@ class BuildOptions(TypedDict, total=False):
 _SWITCHES = ("generate", "no_streaming", "tune", "portable", "weights_int8", "weights_int4")
 _PATHS = ("timing_cache", "calibration_cache")
 
-_DICTS = ("shapes", "pins", "input_formats", "io_types")
+_DICTS = ("shapes", "bounds", "pins", "input_formats", "io_types")
 
 # The types that options may have, and a description. Other options are checked as they are parsed.
 _KINDS: dict[tuple[str, ...], tuple[Any, str]] = {
@@ -118,6 +119,8 @@ def to_settings(options: Mapping[str, Any]) -> Iterator[Setting]:
             yield "cache_directory" if name == "cache" else name, to_text(from_path(value))
         elif name in ("budget", "scratch_limit"):
             yield name, size_as_text(value)
+        elif name == "bounds":
+            yield from ((name, f"{size}={to_int(most, name)}") for size, most in value.items())
         elif name == "state" and value is not False:
             yield name, "auto"
             pairs = value.items() if isinstance(value, Mapping) else ()

@@ -185,6 +185,8 @@ class Engine:
     states: tuple[State, ...]
     profiles: tuple[dict[str, ShapeRange], ...]
     """In each, the range of every input by its name."""
+    unbounded_sizes: tuple[str, ...]
+    """The sizes that come from data and need `bounds` before memory can be predicted."""
 
     def __init__(
         self,
@@ -222,6 +224,7 @@ class Engine:
         self.outputs = raw.outputs
         self.states = raw.states
         self.profiles = raw.profiles
+        self.unbounded_sizes = raw.unbounded_sizes
         self._raw: RawEngine | None = raw
         self._arena = arena
         self._context: Context | None = None

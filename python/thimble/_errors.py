@@ -50,7 +50,7 @@ class CompilerError(Error):
 
 
 class NeedsPinError(Error):
-    """An input's value decides a shape, so it must be given in `pins`."""
+    """An input's value decides an axis, so it must be given in `pins`."""
 
     input: str = ""
     """The name of that input."""

@@ -68,6 +68,13 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_destroy": (None, HANDLE),
     "thimble_context_set_input": (STATUS, HANDLE, c_int, TENSOR, ERROR),
     "thimble_context_set_output": (STATUS, HANDLE, c_int, c_void_p, c_size_t, c_int, ERROR),
+    "thimble_context_set_output_allocator": (
+        STATUS,
+        HANDLE,
+        c_int,
+        POINTER(_abi.OutputAllocator),
+        ERROR,
+    ),
     "thimble_context_output_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
     "thimble_context_reserve": (STATUS, HANDLE, USAGE, ERROR),
     "thimble_context_trim": (None, HANDLE),

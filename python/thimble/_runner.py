@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import ctypes
+import functools
 import logging
 import math
 import os
@@ -25,6 +26,7 @@ from ._errors import (
     OutOfMemoryError,
     ShapeError,
 )
+from ._late_outputs import LateOutputs
 from ._library import Handle, log_to_logging
 from ._ports import Port, Shape, byte_count, numpy_dtype
 from ._runtime import RawContext
@@ -121,19 +123,30 @@ class Runner:
             location = _abi.DEVICE if is_on_device else _abi.HOST
 
         bounds = [self.context.output_bound(index) for index in range(len(self._outputs))]
-        buffers = []
+        late = None
+        buffers: list[Any] = []
         for index, (port, shape) in enumerate(zip(self._outputs, bounds)):
             if port.name in out:
                 buffer = out[port.name]
                 view = _view_of_given(buffer, port, shape, place)
+                bounds[index] = view.shape
                 views.append(view)
+            elif -1 in shape:
+                new_buffer = functools.partial(self._new_buffer, location=location, place=place)
+                late = late or LateOutputs(new_buffer, location)
+                self.context.set_output_allocator(index, late.allocator)
+                buffers.append(None)
+                continue
             else:
                 buffer, view = self._new_buffer(index, shape, location, place)
-            capacity = byte_count(port.dtype, shape)
+            capacity = byte_count(port.dtype, bounds[index])
             self.context.set_output(index, view.address, capacity, view.location)
             buffers.append(buffer)
 
-        self._blaming_queued_runs(self.context.run, stream)
+        with late.serving() if late else contextlib.nullcontext():
+            self._blaming_queued_runs(self.context.run, stream)
+        for index, (buffer, view) in late.made.items() if late else ():
+            buffers[index], bounds[index] = buffer, view.shape
         if not is_capturing:
             self._note_run(stream, views, buffers)
         results = {}
@@ -200,8 +213,9 @@ class Runner:
 
 
 def _view_of_given(buffer: Any, port: Port, shape: Shape, place: Place) -> View:
+    """An output that has no bound takes any shape, and the run sees whether that is enough."""
     view = view_output(buffer, port, place)
-    if view.shape != shape:
+    if view.shape != shape and -1 not in shape:
         raise ShapeError(
             f'the buffer for output "{port.name}" must have shape {shape}, but has {view.shape}'
         )

@@ -22,6 +22,7 @@ from ._library import (
     make_logger,
     runtime,
     to_int,
+    to_text,
 )
 from ._memory import Memory, MemoryUse, to_memory, to_memory_use
 from ._ports import Shape, ShapeRange, from_shape, numpy_dtype, to_port, to_shape, to_state
@@ -116,6 +117,9 @@ class RawEngine:
         self.outputs = tuple(map(to_port, info.outputs[: info.output_count]))
         self.states = tuple(map(to_state, info.states[: info.state_count]))
         self.profiles = tuple(self._read_profile(info, i) for i in range(info.profile_count))
+        self.unbounded_sizes = tuple(
+            map(to_text, info.unbounded_sizes[: info.unbounded_size_count])
+        )
 
     def _read_profile(self, info: _abi.EngineInfo, profile: int) -> dict[str, ShapeRange]:
         ranges = info.ranges[profile * info.input_count : (profile + 1) * info.input_count]
@@ -172,7 +176,11 @@ class RawContext:
         function = runtime().thimble_context_set_output
         call(function, self._handle, index, address, capacity, location)
 
+    def set_output_allocator(self, index: int, allocator: _abi.OutputAllocator) -> None:
+        call(runtime().thimble_context_set_output_allocator, self._handle, index, allocator)
+
     def output_bound(self, index: int) -> Shape:
+        """-1 on an axis that has no bound."""
         shape = _abi.Shape()
         call(runtime().thimble_context_output_shape, self._handle, index, shape)
         return to_shape(shape)

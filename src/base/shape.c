@@ -92,3 +92,9 @@ int64_t shape_elements(const thimble_shape *shape) {
     }
     return elements;
 }
+
+const thimble_shape_range *stated_values(const thimble_engine_info *info, int profile, int input) {
+    const thimble_shape_range *range =
+        info->value_ranges ? &info->value_ranges[profile * info->input_count + input] : NULL;
+    return range && range->min.rank > 0 ? range : NULL;
+}

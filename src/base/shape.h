@@ -16,6 +16,9 @@ ShapeText written_shape(const thimble_shape *shape);
 // Dynamic axes go by their names: "[batch, 3, 224, 224]".
 ShapeText port_shape_text(const thimble_port *port);
 
+// The range that a profile gives the values of an input, or NULL.
+const thimble_shape_range *stated_values(const thimble_engine_info *info, int profile, int input);
+
 bool shapes_equal(const thimble_shape *a, const thimble_shape *b);
 bool shape_is_known(const thimble_shape *shape);
 // THIMBLE_UNKNOWN if a size is unknown or the product is too large.

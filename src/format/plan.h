@@ -15,7 +15,12 @@ enum {
 // An index into Plan.sizes.
 typedef uint32_t SizeId;
 
-// OP_CONSTANT, OP_SYMBOL, or an operation with an arity whose arguments come before it.
+enum {
+    MOST_SIZE_ELEMENTS = 64
+};
+
+// OP_CONSTANT, OP_SYMBOL, or an operation with an arity whose arguments come before it. Only a
+// forecast has OP_LOAD, whose value is an input times MOST_SIZE_ELEMENTS, plus one of its elements.
 typedef struct PlanSize {
     Operation op;
     ValueType type;
@@ -29,6 +34,9 @@ typedef struct PlanSymbol {
     bool is_repeat_index;
     uint32_t input;
     uint32_t axis;
+    bool is_unbounded; // each run starts with it at 0
+    bool is_mismatch;  // it counts the input's axes that differ from their namesakes
+    uint32_t forecast; // if not 0, a run will set it to this size less 1
 } PlanSymbol;
 
 // Shapes are refused unless sizes[left] == sizes[right], or <= if `is_limit`. Constraints are in
@@ -47,7 +55,7 @@ typedef enum CheckKind {
     CHECK_INDEX,    // its slot gets an index that is out of range, plus 1 unless that is negative
     CHECK_OVERFLOW, // its slot gets 1 if a finite value becomes infinite as a float16
     CHECK_SHAPE,    // its slot gets 1 if a size that stays on a GPU breaks a constraint
-    CHECK_SIZE,     // it never fails: its slot gets such a size, plus 1
+    CHECK_SIZE,     // it never fails: its slot gets such a size, as it would an index
     // Nor do these: the slot is the state of a random node, which its steps advance.
     CHECK_GENERATOR,        // it starts at the context's seed
     CHECK_SEEDED_GENERATOR, // it starts at 0, since the node has a seed of its own
@@ -70,6 +78,8 @@ typedef struct PlanPort {
     SizeId dims[THIMBLE_MAX_RANK];
     const char *dim_names[THIMBLE_MAX_RANK];
     SizeId bounds[THIMBLE_MAX_RANK]; // of the dimensions of an output that depend on data
+    // Of an input that only branches and loops read. While it is empty, its named axes are free.
+    bool may_be_absent;
 } PlanPort;
 
 enum {
@@ -112,7 +122,7 @@ typedef struct PlanBuffer {
     BufferKind kind;
     // The index of the input, output or check, or the offset among the weights or the states.
     uint64_t position;
-    SizeId bytes; // never depends on a repeat's index
+    SizeId bytes; // changes during a run only with a size that has no bound
     // Arena buffers only. Scratch that is `per_thread` takes `bytes`, a multiple of 64, for each.
     bool per_thread;
     uint32_t first_step;
@@ -227,7 +237,12 @@ typedef struct Plan {
     const PlanPort *outputs;
     uint32_t profile_count;            // at least 1
     const thimble_shape_range *ranges; // [profile * input_count + input]
-    uint32_t target_count;             // at least 1
+    // Likewise for the inputs' values, with the rank 0 where none are given; or NULL.
+    const thimble_shape_range *value_ranges;
+    // The names of the sizes that memory must follow during a run. Without any, it never does.
+    uint32_t unbounded_count;
+    const char *const *unbounded_sizes;
+    uint32_t target_count; // at least 1
     const PlanTarget *targets;
     const PlanProgram *programs; // [target * profile_count + profile]
     uint32_t state_count;

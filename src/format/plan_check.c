@@ -40,6 +40,11 @@ static bool is_steady(const PlanChecker *checker, SizeId id) {
     return is_integer(checker, id) && checker->repeat_masks[id] == 0;
 }
 
+// One that memory can be made for, before the run or during it.
+static bool is_room(const PlanChecker *checker, SizeId id) {
+    return checker->plan->unbounded_count > 0 ? is_integer(checker, id) : is_steady(checker, id);
+}
+
 static bool lies_within(uint64_t offset, uint64_t size, uint64_t limit) {
     return size == 0 || (offset <= limit && size <= limit - offset);
 }
@@ -80,6 +85,12 @@ static thimble_status check_size(PlanChecker *checker, SizeId id) {
         }
         return THIMBLE_OK;
     }
+    if (size->op == OP_LOAD) {
+        uint64_t input = (uint64_t)size->value.integer / MOST_SIZE_ELEMENTS;
+        REQUIRE(checker, input < plan->input_count, "size %" PRIu32 " reads no input", id);
+        checker->repeat_masks[id] = UINT64_MAX;
+        return THIMBLE_OK;
+    }
     int arity = operation_arity(size->op);
     REQUIRE(checker, arity > 0, "size %" PRIu32 " cannot be computed from shapes", id);
     for (int i = 0; i < arity; i++) {
@@ -99,6 +110,11 @@ static thimble_status check_arithmetic(PlanChecker *checker) {
             symbol->input < plan->input_count && symbol->axis < plan->inputs[symbol->input].rank;
         REQUIRE(checker, symbol->is_repeat_index || is_axis,
                 "symbol %" PRIu32 " is no axis of an input", i);
+        REQUIRE(checker,
+                (!symbol->is_unbounded || symbol->is_repeat_index) &&
+                    !(symbol->is_mismatch && symbol->is_repeat_index) &&
+                    (symbol->forecast == 0 || is_integer(checker, symbol->forecast - 1)),
+                "symbol %" PRIu32 " is of no known kind", i);
     }
     for (SizeId id = 0; id < plan->size_count; id++) {
         TRY(check_size(checker, id));
@@ -120,7 +136,7 @@ static thimble_status check_port(const PlanChecker *checker, const PlanPort *por
             "\"%s\" has an unknown type or rank", port->name);
     for (uint32_t axis = 0; axis < port->rank; axis++) {
         bool is_bounded = !is_input && is_integer(checker, port->dims[axis]) &&
-                          is_steady(checker, port->bounds[axis]);
+                          is_room(checker, port->bounds[axis]);
         REQUIRE(checker, is_steady(checker, port->dims[axis]) || is_bounded,
                 "axis %" PRIu32 " of \"%s\" has no size", axis, port->name);
         const PlanSize *dim = &checker->plan->sizes[port->dims[axis]];
@@ -232,7 +248,9 @@ static thimble_status check_buffers(const PlanChecker *checker, const PlanProgra
     uint32_t arena_count = 0;
     for (uint32_t i = 0; i < program->buffer_count; i++) {
         const PlanBuffer *buffer = &program->buffers[i];
-        REQUIRE(checker, is_steady(checker, buffer->bytes), "buffer %" PRIu32 " has no size", i);
+        bool may_grow = buffer->kind == BUFFER_ARENA || buffer->kind == BUFFER_OUTPUT;
+        REQUIRE(checker, (may_grow ? is_room : is_steady)(checker, buffer->bytes),
+                "buffer %" PRIu32 " has no size", i);
         REQUIRE(checker, is_in_place(checker, program, buffer),
                 "the position or lifetime of buffer %" PRIu32 " is out of range", i);
         arena_count += buffer->kind == BUFFER_ARENA;
@@ -293,6 +311,10 @@ static thimble_status check_fetch(const PlanChecker *checker, const PlanProgram 
             step->operand_count == (has_rows ? 2 : 1) &&
                 (!has_rows || step->operands[0] != step->operands[1]),
             "fetch \"%s\" has the wrong operands", step->name);
+    for (uint32_t i = 0; i < step->operand_count; i++) {
+        REQUIRE(checker, is_steady(checker, program->buffers[step->operands[i]].bytes),
+                "fetch \"%s\" has no size", step->name);
+    }
     const PlanBuffer *filled = &program->buffers[step->operands[0]];
     REQUIRE(checker, filled->kind == BUFFER_ARENA && !filled->per_thread,
             "fetch \"%s\" does not fill an arena buffer", step->name);
@@ -317,7 +339,7 @@ static thimble_status check_read_size(const PlanChecker *checker, const PlanProg
         step->operand_count == 1 ? &plan->sizes[program->buffers[step->operands[0]].bytes] : NULL;
     REQUIRE(checker,
             bytes && bytes->op == OP_CONSTANT && bytes->value.integer == sizeof(int64_t) &&
-                is_steady(checker, step->count) && step->index_symbol < plan->symbol_count &&
+                is_integer(checker, step->count) && step->index_symbol < plan->symbol_count &&
                 plan->symbols[step->index_symbol].is_repeat_index,
             "step \"%s\" does not read a size", step->name);
     return THIMBLE_OK;

@@ -117,6 +117,11 @@ static PlanSymbol get_symbol(Decoder *decoder) {
     symbol.is_repeat_index = get_flag(decoder);
     symbol.input = get_u32(decoder);
     symbol.axis = get_u32(decoder);
+    if (decoder->version >= 2) {
+        symbol.is_unbounded = get_flag(decoder);
+        symbol.is_mismatch = get_flag(decoder);
+        symbol.forecast = get_u32(decoder);
+    }
     return symbol;
 }
 
@@ -149,6 +154,7 @@ static PlanPort get_port(Decoder *decoder) {
         port.bounds[axis] = get_u32(decoder);
         port.dim_names[axis] = get_string(decoder);
     }
+    port.may_be_absent = decoder->version >= 2 && get_flag(decoder);
     return port;
 }
 
@@ -280,6 +286,11 @@ static void get_interface(Decoder *decoder, Plan *plan) {
         GET_LIST(decoder, PlanState, plan->states, plan->state_count, get_state);
         plan->state_bytes = get_u64(decoder);
     }
+    if (decoder->version >= 2 && get_flag(decoder)) {
+        GET_LIST(decoder, thimble_shape_range, plan->value_ranges, ranges, get_range);
+    }
+    plan->unbounded_count = decoder->version >= 2 ? get_count(decoder) : 0;
+    GET_LIST(decoder, const char *, plan->unbounded_sizes, plan->unbounded_count, get_string);
 }
 
 static void get_programs(Decoder *decoder, Plan *plan) {

@@ -51,6 +51,9 @@ static void put_symbol(PlanEncoder *encoder, const PlanSymbol *symbol) {
     put_u32(encoder, symbol->is_repeat_index);
     put_u32(encoder, symbol->input);
     put_u32(encoder, symbol->axis);
+    put_u32(encoder, symbol->is_unbounded);
+    put_u32(encoder, symbol->is_mismatch);
+    put_u32(encoder, symbol->forecast);
 }
 
 static void put_constraint(PlanEncoder *encoder, const PlanConstraint *constraint) {
@@ -79,6 +82,7 @@ static void put_ports(PlanEncoder *encoder, const PlanPort *ports, uint32_t coun
             put_u32(encoder, ports[i].bounds[axis]);
             put_string(encoder, ports[i].dim_names[axis]);
         }
+        put_u32(encoder, ports[i].may_be_absent);
     }
 }
 
@@ -212,6 +216,15 @@ size_t plan_encode(const Plan *plan, uint8_t *bytes) {
         put_state(&encoder, &plan->states[i]);
     }
     put_u64(&encoder, plan->state_bytes);
+    put_u32(&encoder, plan->value_ranges != NULL);
+    for (size_t i = 0; plan->value_ranges && i < (size_t)plan->profile_count * plan->input_count;
+         i++) {
+        put_range(&encoder, &plan->value_ranges[i]);
+    }
+    put_u32(&encoder, plan->unbounded_count);
+    for (uint32_t i = 0; i < plan->unbounded_count; i++) {
+        put_string(&encoder, plan->unbounded_sizes[i]);
+    }
     put_u32(&encoder, plan->target_count);
     for (uint32_t i = 0; i < plan->target_count; i++) {
         put_target(&encoder, &plan->targets[i]);

@@ -29,6 +29,10 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     context.input_shapes = CARVE(carver, thimble_shape, plan->input_count);
     context.geometry = geometry_carve(engine, carver);
     context.own_inputs = CARVE(carver, OwnInput, plan->input_count);
+    size_t growing_buffers = plan_grows(plan) ? engine->max_buffers : 0;
+    context.own_outputs = CARVE(carver, OwnOutput, plan_grows(plan) ? plan->output_count : 0);
+    context.wanted_bytes = CARVE(carver, uint64_t, growing_buffers);
+    context.kept_bytes = CARVE(carver, uint64_t, growing_buffers);
     context.resizes = CARVE(carver, BlockResize, SHARED_BLOCK_COUNT + (size_t)plan->input_count);
     context.reserved_orders = carve_orders(engine, carver);
     context.addresses = CARVE(carver, void *, engine->max_buffers);

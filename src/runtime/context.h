@@ -13,7 +13,8 @@ typedef struct Binding {
     bool is_set; // of an input
     PortHome home;
     void *data;
-    size_t capacity; // of an output
+    size_t capacity;                    // of an output
+    thimble_output_allocator allocator; // which then gives those two in each run
 } Binding;
 
 // The host memory that the context holds for an input. Its block has the larger of the two sizes.
@@ -22,6 +23,12 @@ typedef struct OwnInput {
     uint64_t bytes; // for the shape that is set; 0 if the caller has the data
     uint64_t reserved_bytes;
 } OwnInput;
+
+// The memory for an output that lacks a bound.
+typedef struct OwnOutput {
+    Block blocks[LOCATION_COUNT];
+    bool is_ready; // in this run
+} OwnOutput;
 
 enum {
     SHARED_BLOCK_COUNT = 3 // the arena, and `io` on the host and on the device
@@ -44,6 +51,7 @@ struct thimble_context {
     bool is_solved;          // the geometry is that of the bindings
     uint64_t solution_count; // tells a back end that its cache is for other shapes
 
+    bool has_reservation;
     Needs reserved;
     PlacementOrder *reserved_orders;
 
@@ -52,9 +60,12 @@ struct thimble_context {
     ArenaTenant tenant;
     Block io[LOCATION_COUNT];
     OwnInput *own_inputs;
-    Needs held;           // as of the last resize
-    BlockResize *resizes; // room to list all the blocks above
-    void **addresses;     // of the program's buffers, where the kernels run
+    OwnOutput *own_outputs; // only if the plan grows; and likewise, by buffer:
+    uint64_t *wanted_bytes; // the most that this run has asked for
+    uint64_t *kept_bytes;   // while the arena grows
+    Needs held;             // as of the last resize
+    BlockResize *resizes;   // room to list all the blocks above
+    void **addresses;       // of the program's buffers, where the kernels run
 
     States states;
 
@@ -78,6 +89,13 @@ struct thimble_context {
 // What a context takes whatever its shapes.
 size_t context_own_bytes(const thimble_engine *engine, int threads);
 
+// ---- context_ports.c ----
+
+// Checks what can be known of a caller's buffer from its address.
+thimble_status context_check_data(const thimble_context *context, const PlanPort *port,
+                                  const void *data, thimble_location location,
+                                  thimble_error *error);
+
 // ---- context_run.c ----
 
 // Gives the results their shapes, for which it may have to wait for a queued run.
@@ -96,6 +114,8 @@ thimble_status context_size_own_input(thimble_context *context, uint32_t input, 
 // Frees the activations and all that is on the device. Needs the CUDA context current.
 void context_release_working_memory(thimble_context *context);
 
+// Points each of the program's buffers at its memory.
+void context_set_addresses(thimble_context *context);
 // Where a port's data is for the caller, and where it is for the kernels.
 void *port_address_for_caller(const thimble_context *context, size_t port);
 void *port_address_for_kernels(const thimble_context *context, size_t port);

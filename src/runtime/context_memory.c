@@ -2,6 +2,8 @@
 #include "base/options.h"
 #include "runtime/context.h"
 #include "runtime/memory/budget.h"
+#include "runtime/memory/growth.h"
+#include "runtime/outputs.h"
 
 // The address of a buffer that is empty, so that kernels never do arithmetic on NULL.
 static _Alignas(ARENA_ALIGNMENT) const uint8_t NOTHING[1];
@@ -10,10 +12,20 @@ static void *address_in(const void *base, uint64_t offset) {
     return base ? (void *)((uintptr_t)base + offset) : (void *)NOTHING;
 }
 
+static void *address_of_copy(const thimble_context *context, size_t port,
+                             thimble_location location) {
+    const PortGeometry *geometry = &context->geometry.ports[port];
+    if (geometry->lacks_bound) {
+        const OwnOutput *own = &context->own_outputs[port - context->engine->plan.input_count];
+        return address_in(own->blocks[location].memory, 0);
+    }
+    return address_in(context->io[location].memory, geometry->copy_offsets[location]);
+}
+
 void *port_address_for_caller(const thimble_context *context, size_t port) {
     const PortGeometry *geometry = &context->geometry.ports[port];
     if (geometry->has_copy[THIMBLE_HOST]) {
-        return address_in(context->io[THIMBLE_HOST].memory, geometry->copy_offsets[THIMBLE_HOST]);
+        return address_of_copy(context, port, THIMBLE_HOST);
     }
     return address_in(context->bindings[port].data, 0);
 }
@@ -21,13 +33,12 @@ void *port_address_for_caller(const thimble_context *context, size_t port) {
 void *port_address_for_kernels(const thimble_context *context, size_t port) {
     const PortGeometry *geometry = &context->geometry.ports[port];
     if (geometry->has_copy[THIMBLE_DEVICE]) {
-        return address_in(context->io[THIMBLE_DEVICE].memory,
-                          geometry->copy_offsets[THIMBLE_DEVICE]);
+        return address_of_copy(context, port, THIMBLE_DEVICE);
     }
     return port_address_for_caller(context, port);
 }
 
-static void set_addresses(thimble_context *context) {
+void context_set_addresses(thimble_context *context) {
     const Geometry *geometry = &context->geometry;
     const PlanProgram *program = geometry_program(geometry);
     for (uint32_t i = 0; i < program->buffer_count; i++) {
@@ -183,10 +194,12 @@ static thimble_status perform_on_device(thimble_context *context, JobFunction *f
     thimble_status status =
         fit_memory(context, needs, job.is_capturing ? FOR_CAPTURE : FOR_RUN, error);
     if (status == THIMBLE_OK) {
-        set_addresses(context);
+        context_set_addresses(context);
         context->has_results = false;
         context->last_run = RUN_FINISHED;
-        status = function(context, &job, error);
+        status = plan_grows(&context->engine->plan)
+                     ? perform_growing(context, function, &job, error)
+                     : function(context, &job, error);
     }
     end_turn(context);
     return status;
@@ -225,6 +238,7 @@ thimble_status thimble_context_reserve(thimble_context *context, const thimble_u
     TRY(status);
 
     // Only now, so that a refusal leaves an earlier reservation whole.
+    context->has_reservation = true;
     for (uint32_t i = 0; i < geometry->plan->input_count; i++) {
         context->own_inputs[i].reserved_bytes = geometry->ports[i].covered_bytes;
     }
@@ -240,6 +254,7 @@ void context_release_working_memory(thimble_context *context) {
         context->engine->backend->forget(context);
     }
     block_release(&context->engine->state->account, &context->io[THIMBLE_DEVICE]);
+    outputs_release(context, THIMBLE_DEVICE);
 }
 
 static void enter_and_release_working_memory(thimble_context *context) {
@@ -300,10 +315,13 @@ void thimble_context_trim(thimble_context *context) {
         block_release(&engine->state->account, &context->own_inputs[i].block);
     }
     block_release(&engine->state->account, &context->io[THIMBLE_HOST]);
+    outputs_release(context, THIMBLE_HOST);
+    growth_forget(context);
     gpu_leave_if(&engine->gpu, has_entered);
     for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
         context->reserved_orders[profile].count = 0;
     }
+    context->has_reservation = false;
     context->reserved = (Needs){0};
     context->held = (Needs){0};
     context->is_solved = false;

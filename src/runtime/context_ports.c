@@ -3,6 +3,7 @@
 
 #include "base/element.h"
 #include "base/options.h"
+#include "runtime/forecast.h"
 
 enum {
     DEVICE_DATA_ALIGNMENT = 16
@@ -20,9 +21,18 @@ static bool block_holds(const Block *block, const void *data) {
     return (uintptr_t)data - (uintptr_t)block->memory < block->bytes;
 }
 
-static thimble_status check_data(const thimble_context *context, const PlanPort *port,
-                                 const void *data, thimble_location location,
-                                 thimble_error *error) {
+static bool is_own_output(const thimble_context *context, const void *data) {
+    const Plan *plan = &context->engine->plan;
+    bool is_own = block_holds(&context->io[THIMBLE_HOST], data);
+    for (uint32_t i = 0; plan_grows(plan) && i < plan->output_count; i++) {
+        is_own |= block_holds(&context->own_outputs[i].blocks[THIMBLE_HOST], data);
+    }
+    return is_own;
+}
+
+thimble_status context_check_data(const thimble_context *context, const PlanPort *port,
+                                  const void *data, thimble_location location,
+                                  thimble_error *error) {
     size_t alignment = location == THIMBLE_DEVICE ? DEVICE_DATA_ALIGNMENT : type_size(port->type);
     if ((uintptr_t)data % alignment != 0) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
@@ -37,7 +47,7 @@ static thimble_status check_data(const thimble_context *context, const PlanPort 
                         port->name, context->engine->plan.inputs[i].name);
         }
     }
-    if (location == THIMBLE_HOST && block_holds(&context->io[THIMBLE_HOST], data)) {
+    if (location == THIMBLE_HOST && is_own_output(context, data)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the data of \"%s\" is an output that this context owns, which the next run "
                     "overwrites. Copy it, or give that output a buffer of your own",
@@ -79,7 +89,7 @@ thimble_status thimble_context_set_input(thimble_context *context, int index,
     PortHome home = HOME_HOST;
     TRY(check_input_shape(plan, (uint32_t)index, &tensor->shape, error));
     TRY(home_of_location(plan, tensor->location, &home, error));
-    TRY(check_data(context, port, tensor->data, tensor->location, error));
+    TRY(context_check_data(context, port, tensor->data, tensor->location, error));
     if (!tensor->data && !is_empty(&tensor->shape)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the data of input \"%s\" is NULL", port->name);
     }
@@ -119,6 +129,12 @@ thimble_status thimble_context_input_buffer(thimble_context *context, int index,
     return THIMBLE_OK;
 }
 
+static void bind_output(thimble_context *context, int index, Binding binding) {
+    Binding *bound = &context->bindings[context->engine->plan.input_count + (uint32_t)index];
+    context->is_solved &= bound->home == binding.home;
+    *bound = binding;
+}
+
 thimble_status thimble_context_set_output(thimble_context *context, int index, void *data,
                                           size_t capacity, thimble_location location,
                                           thimble_error *error) {
@@ -128,13 +144,23 @@ thimble_status thimble_context_set_output(thimble_context *context, int index, v
     PortHome home = HOME_CONTEXT;
     if (data) {
         TRY(home_of_location(plan, location, &home, error));
-        TRY(check_data(context, &plan->outputs[index], data, location, error));
+        TRY(context_check_data(context, &plan->outputs[index], data, location, error));
     }
-    Binding *binding = &context->bindings[plan->input_count + (uint32_t)index];
-    if (binding->home != home) {
-        context->is_solved = false;
-    }
-    *binding = (Binding){.home = home, .data = data, .capacity = capacity};
+    bind_output(context, index, (Binding){.home = home, .data = data, .capacity = capacity});
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_set_output_allocator(thimble_context *context, int index,
+                                                    const thimble_output_allocator *allocator,
+                                                    thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    CHECK_NOT_NULL(allocator, error);
+    CHECK_NOT_NULL(allocator->allocate, error);
+    const Plan *plan = &context->engine->plan;
+    PortHome home = HOME_HOST;
+    TRY(check_index("output", index, (int)plan->output_count, error));
+    TRY(home_of_location(plan, allocator->location, &home, error));
+    bind_output(context, index, (Binding){.home = home, .allocator = *allocator});
     return THIMBLE_OK;
 }
 
@@ -146,6 +172,16 @@ thimble_status thimble_context_output_shape(thimble_context *context, int index,
     TRY(check_index("output", index, (int)plan->output_count, error));
     TRY(context_solve(context, error));
     *shape = sizes_shape(&context->geometry.sizes, &plan->outputs[index]);
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_forecast_shape(thimble_context *context, int index,
+                                              thimble_shape *shape, thimble_error *error) {
+    TRY(thimble_context_output_shape(context, index, shape, error));
+    const PlanPort *output = &context->engine->plan.outputs[index];
+    if (sizes_depend_on_data(&context->geometry.sizes, output)) {
+        *shape = forecast_shape(context, output);
+    }
     return THIMBLE_OK;
 }
 

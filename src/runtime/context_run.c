@@ -1,60 +1,15 @@
 // Running and timing a context.
 #include "base/options.h"
 #include "runtime/checks.h"
+#include "runtime/outputs.h"
 #include "runtime/read_size.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-static bool ports_overlap(const thimble_context *context, size_t first, size_t second) {
-    const Binding *bindings = context->bindings;
-    const PortGeometry *ports = context->geometry.ports;
-    uintptr_t a = (uintptr_t)bindings[first].data;
-    uintptr_t b = (uintptr_t)bindings[second].data;
-    return bindings[first].home == bindings[second].home && ports[first].bytes > 0 &&
-           ports[second].bytes > 0 && a < b + ports[second].bytes && b < a + ports[first].bytes;
-}
-
-// Steps write outputs while inputs and other outputs are still being read.
-static thimble_status check_no_overlap(const thimble_context *context, uint32_t output,
-                                       thimble_error *error) {
-    const Plan *plan = &context->engine->plan;
-    size_t port = (size_t)plan->input_count + output;
-    for (size_t other = 0; other < port; other++) {
-        if (ports_overlap(context, port, other)) {
-            return FAIL(
-                error, THIMBLE_ERROR_ARGUMENT,
-                "the buffer of output \"%s\" overlaps that of \"%s\". Give it one of its own",
-                plan->outputs[output].name, declared_port(plan, other)->name);
-        }
-    }
-    return THIMBLE_OK;
-}
-
-static thimble_status check_output_buffers(const thimble_context *context, thimble_error *error) {
-    const Plan *plan = &context->engine->plan;
-    for (uint32_t i = 0; i < plan->output_count; i++) {
-        const Binding *binding = &context->bindings[plan->input_count + i];
-        uint64_t bytes = context->geometry.ports[plan->input_count + i].bytes;
-        if (binding->home == HOME_CONTEXT) {
-            continue;
-        }
-        if (binding->capacity < bytes) {
-            thimble_shape shape = sizes_shape(&context->geometry.sizes, &plan->outputs[i]);
-            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                        "output \"%s\" is %s and takes %" PRIu64 " bytes, but its buffer has %zu",
-                        plan->outputs[i].name, written_shape(&shape).text, bytes,
-                        binding->capacity);
-        }
-        TRY(check_no_overlap(context, i, error));
-    }
-    return THIMBLE_OK;
-}
 
 static thimble_status check_ready(thimble_context *context, thimble_error *error) {
     TRY(context_solve(context, error));
     TRY(states_begin_run(context, error));
-    return check_output_buffers(context, error);
+    return outputs_prepare(context, error);
 }
 
 static void record_results(thimble_context *context) {

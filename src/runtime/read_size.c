@@ -22,8 +22,12 @@ thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_err
     int64_t limit = sizes_integer(sizes, step->count);
     if (value < 0 || value > limit) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
-                    "\"%s\" computed the size %" PRId64 ", which is not from 0 to %" PRId64,
-                    step->name, value, limit);
+                    "the size \"%s\" is %" PRId64 " in this run, but must be from 0 to %" PRId64
+                    "%s",
+                    step->name, value, limit,
+                    value < 0 || limit == INT32_MAX
+                        ? ""
+                        : ". If that limit came from `bounds`, build with a higher one");
     }
     sizes_set_index(sizes, step->index_symbol, value);
     return check_constraints_at(sizes, step->index_symbol, error);
@@ -35,7 +39,7 @@ thimble_status accept_deferred_sizes(thimble_context *context, thimble_error *er
         const PlanStep *step = &program->steps[i];
         if (is_deferred_size(program, step)) {
             int64_t slot = context->check_slots[program->buffers[step->operands[0]].position];
-            TRY(accept_read_size(&(Launch){context, step}, slot > 0 ? slot - 1 : 0, error));
+            TRY(accept_read_size(&(Launch){context, step}, slot > 0 ? slot - 1 : slot, error));
         }
     }
     return THIMBLE_OK;

@@ -41,6 +41,10 @@ thimble_status profile_from_options(const Plan *plan, bool has_profile, int requ
     return THIMBLE_OK;
 }
 
+static bool is_excused(const PlanPort *port, const thimble_shape *shape) {
+    return port->may_be_absent && shape_elements(shape) == 0;
+}
+
 thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble_shape *shape,
                                  thimble_error *error) {
     const char *name = plan->inputs[input].name;
@@ -61,7 +65,10 @@ thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble
                         "axis %d of input \"%s\" has the negative size %" PRId64, axis, name,
                         shape->dims[axis]);
         }
-        if (declared.dims[axis] != THIMBLE_UNKNOWN && declared.dims[axis] != shape->dims[axis]) {
+        bool is_free =
+            declared.dims[axis] == THIMBLE_UNKNOWN ||
+            (plan->inputs[input].dim_names[axis][0] && is_excused(&plan->inputs[input], shape));
+        if (!is_free && declared.dims[axis] != shape->dims[axis]) {
             return FAIL(error, THIMBLE_ERROR_SHAPE,
                         "input \"%s\" must be %s, but is %s: this engine's axis %d is fixed", name,
                         written_shape(&declared).text, written_shape(shape).text, axis);
@@ -126,6 +133,10 @@ static thimble_status refuse_by_profiles(const Sizes *sizes, int only_profile,
     return THIMBLE_ERROR_SHAPE;
 }
 
+static bool is_axis(const PlanSymbol *symbol) {
+    return !symbol->is_repeat_index && !symbol->is_mismatch;
+}
+
 static void lower_bound_to(int64_t *bound, int64_t limit) {
     if (limit != THIMBLE_UNKNOWN && (*bound == THIMBLE_UNKNOWN || limit < *bound)) {
         *bound = limit;
@@ -135,10 +146,11 @@ static void lower_bound_to(int64_t *bound, int64_t limit) {
 bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
     const Plan *plan = sizes->plan;
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
-        sizes->symbols[i] = plan->symbols[i].is_repeat_index ? 0 : THIMBLE_UNKNOWN;
+        sizes->symbols[i] = is_axis(&plan->symbols[i]) ? THIMBLE_UNKNOWN : 0;
     }
     // Axes that share a symbol are held to the tightest of their bounds.
     for (uint32_t input = 0; input < plan->input_count; input++) {
+        sizes->is_absent[input] = false;
         for (uint32_t axis = 0; axis < plan->inputs[input].rank; axis++) {
             const PlanSize *dim = &plan->sizes[plan->inputs[input].dims[axis]];
             if (dim->op == OP_SYMBOL) {
@@ -151,7 +163,7 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
     bool is_bounded = true;
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
         const PlanSymbol *symbol = &plan->symbols[i];
-        if (!symbol->is_repeat_index) {
+        if (is_axis(symbol)) {
             // The symbol's axis may have been fixed, or found to equal another.
             const PlanSize *dim = &plan->sizes[plan->inputs[symbol->input].dims[symbol->axis]];
             sizes->symbols[i] =
@@ -185,7 +197,7 @@ static bool evaluate_and_test(Sizes *sizes, int only_profile) {
 
 static int64_t given_value(const Plan *plan, const thimble_shape *shapes, uint32_t symbol) {
     const PlanSymbol *source = &plan->symbols[symbol];
-    return source->is_repeat_index ? 0 : shapes[source->input].dims[source->axis];
+    return is_axis(source) ? shapes[source->input].dims[source->axis] : 0;
 }
 
 // Rounds the dynamic axes, and if that is accepted, undoes every rounding that it can.
@@ -214,6 +226,11 @@ static bool try_rounding(Sizes *sizes, const thimble_shape *shapes, int only_pro
 
 static void suggest_shapes(Sizes *sizes, const thimble_shape *shapes, int only_profile,
                            thimble_error *error) {
+    for (uint32_t input = 0; input < sizes->plan->input_count; input++) {
+        if (sizes->is_absent[input]) {
+            return;
+        }
+    }
     for (int64_t multiple = 2; multiple <= LARGEST_SUGGESTED_MULTIPLE; multiple *= 2) {
         if (try_rounding(sizes, shapes, only_profile, multiple, true) ||
             try_rounding(sizes, shapes, only_profile, multiple, false)) {
@@ -257,7 +274,7 @@ static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape 
     const PlanPort *port = &plan->inputs[input];
     for (uint32_t axis = 0; axis < port->rank; axis++) {
         int64_t expected = sizes_integer(sizes, port->dims[axis]);
-        if (shapes[input].dims[axis] != expected) {
+        if (shapes[input].dims[axis] != expected && !is_excused(port, &shapes[input])) {
             const PlanSymbol *twin = &plan->symbols[plan->sizes[port->dims[axis]].value.integer];
             return FAIL(error, THIMBLE_ERROR_SHAPE,
                         "axis %" PRIu32 " of input \"%s\" and axis %" PRIu32 " of input \"%s\" "
@@ -269,15 +286,51 @@ static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape 
     return THIMBLE_OK;
 }
 
+static int count_mismatches(const Sizes *sizes, const thimble_shape *shapes, uint32_t input) {
+    const PlanPort *port = &sizes->plan->inputs[input];
+    int count = 0;
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        const PlanSize *dim = &sizes->plan->sizes[port->dims[axis]];
+        count += shapes[input].dims[axis] !=
+                 (dim->op == OP_SYMBOL ? sizes->symbols[dim->value.integer] : dim->value.integer);
+    }
+    return count;
+}
+
+// An empty input that the run may never read gives way to its namesakes.
+static void set_symbols(Sizes *sizes, const thimble_shape *shapes) {
+    const Plan *plan = sizes->plan;
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        sizes->symbols[i] = given_value(plan, shapes, i);
+    }
+    for (uint32_t input = plan->input_count; input-- > 0;) {
+        const PlanPort *port = &plan->inputs[input];
+        for (uint32_t axis = 0; axis < port->rank && !is_excused(port, &shapes[input]); axis++) {
+            const PlanSize *dim = &plan->sizes[port->dims[axis]];
+            const PlanSymbol *source =
+                dim->op == OP_SYMBOL ? &plan->symbols[dim->value.integer] : NULL;
+            if (source && is_excused(&plan->inputs[source->input], &shapes[source->input])) {
+                sizes->symbols[dim->value.integer] = shapes[input].dims[axis];
+            }
+        }
+    }
+    for (uint32_t input = 0; input < plan->input_count; input++) {
+        sizes->is_absent[input] = count_mismatches(sizes, shapes, input) > 0;
+    }
+    for (uint32_t i = 0; i < plan->symbol_count; i++) {
+        if (plan->symbols[i].is_mismatch) {
+            sizes->symbols[i] = count_mismatches(sizes, shapes, plan->symbols[i].input);
+        }
+    }
+}
+
 thimble_status accept_shapes(Sizes *sizes, const thimble_shape *shapes, int only_profile,
                              int *profile, thimble_error *error) {
     const Plan *plan = sizes->plan;
     for (uint32_t input = 0; input < plan->input_count; input++) {
         TRY(check_input_shape(plan, input, &shapes[input], error));
     }
-    for (uint32_t i = 0; i < plan->symbol_count; i++) {
-        sizes->symbols[i] = given_value(plan, shapes, i);
-    }
+    set_symbols(sizes, shapes);
     sizes_evaluate(sizes);
     for (uint32_t input = 0; input < plan->input_count; input++) {
         TRY(check_shared_axes(sizes, shapes, input, error));

@@ -8,6 +8,7 @@ Sizes sizes_carve(const Plan *plan, const uint64_t *repeat_masks, Carver *carver
     sizes.spans = CARVE(carver, SizeSpan, plan->symbol_count);
     sizes.values = CARVE(carver, Value, plan->size_count);
     sizes.has_wrapped = CARVE(carver, bool, plan->size_count);
+    sizes.is_absent = CARVE(carver, bool, plan->input_count);
     return sizes;
 }
 
@@ -22,14 +23,15 @@ static bool wraps(const PlanSize *size, const Value *arguments) {
     return false;
 }
 
-static void evaluate(Sizes *sizes, SizeId id) {
+void sizes_evaluate_one(Sizes *sizes, SizeId id) {
     const PlanSize *size = &sizes->plan->sizes[id];
     if (size->op == OP_CONSTANT) {
         sizes->values[id] = size->value;
         return;
     }
-    if (size->op == OP_SYMBOL) {
-        sizes->values[id].integer = sizes->symbols[size->value.integer];
+    if (size->op == OP_SYMBOL || size->op == OP_LOAD) {
+        sizes->values[id].integer = size->op == OP_SYMBOL ? sizes->symbols[size->value.integer] : 0;
+        sizes->has_wrapped[id] = false;
         return;
     }
     Value arguments[3] = {0};
@@ -48,7 +50,7 @@ static void evaluate(Sizes *sizes, SizeId id) {
 
 void sizes_evaluate(Sizes *sizes) {
     for (SizeId id = 0; id < sizes->plan->size_count; id++) {
-        evaluate(sizes, id);
+        sizes_evaluate_one(sizes, id);
     }
 }
 
@@ -75,7 +77,7 @@ void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
     }
     for (SizeId id = span->begin; id < span->end; id++) {
         if (sizes->repeat_masks[id] & bit) {
-            evaluate(sizes, id);
+            sizes_evaluate_one(sizes, id);
         }
     }
 }
@@ -88,10 +90,20 @@ bool sizes_depend_on_data(const Sizes *sizes, const PlanPort *port) {
     return depends;
 }
 
+bool sizes_lack_bound(const Sizes *sizes, const PlanPort *port) {
+    bool lacks = false;
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        lacks |= sizes->repeat_masks[sizes_largest_dim(sizes, port, axis)] != 0;
+    }
+    return lacks;
+}
+
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
     thimble_shape shape = {.rank = (int)port->rank};
     for (uint32_t axis = 0; axis < port->rank; axis++) {
-        shape.dims[axis] = sizes_integer(sizes, sizes_largest_dim(sizes, port, axis));
+        SizeId largest = sizes_largest_dim(sizes, port, axis);
+        shape.dims[axis] =
+            sizes->repeat_masks[largest] ? THIMBLE_UNKNOWN : sizes_integer(sizes, largest);
     }
     return shape;
 }

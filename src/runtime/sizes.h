@@ -19,12 +19,15 @@ typedef struct Sizes {
     Value *values;
     // Wrapping is no error by itself, since a select may discard the result.
     bool *has_wrapped;
+    bool *is_absent; // by input: it is empty, and has not the shape that its dimensions give
 } Sizes;
 
 Sizes sizes_carve(const Plan *plan, const uint64_t *repeat_masks, Carver *carver);
 
 // Evaluates every size from the symbols.
 void sizes_evaluate(Sizes *sizes);
+// Evaluates one from those before it.
+void sizes_evaluate_one(Sizes *sizes, SizeId id);
 // Sets a repeat's index, and evaluates only what depends on it.
 void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index);
 
@@ -38,7 +41,9 @@ static inline SizeId sizes_largest_dim(const Sizes *sizes, const PlanPort *port,
 }
 
 bool sizes_depend_on_data(const Sizes *sizes, const PlanPort *port);
-// A port's shape with such bounds; and as it is after a run.
+// Whether a run must find out how large the port may be.
+bool sizes_lack_bound(const Sizes *sizes, const PlanPort *port);
+// A port's shape with such bounds, and THIMBLE_UNKNOWN for want of one; and as it is after a run.
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port);
 thimble_shape sizes_result_shape(const Sizes *sizes, const PlanPort *port);
 

@@ -22,15 +22,12 @@ from .._errors import (
 from .._library import log_to_logging
 from .._loading import Model, load_model, to_source
 from .._metadata import ModelMetadata
-from .._ports import Port, ShapeRange, check_names, in_input_order
+from .._ports import Port, check_names, in_input_order
 from .._views import to_array
 from ._providers import CPU, Choices, choose_provider, read_options
 from ._settings import RunOptions, SessionOptions, note_idle
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
-# What the builder assumes of a dynamic axis that has no profile.
-_TYPICAL_SIZE = 256
-_NO_BOUND = 2**31 - 1
 
 
 class NodeArg(NamedTuple):
@@ -47,32 +44,6 @@ def _to_node_arg(port: Port) -> NodeArg:
     return NodeArg(port.name, f"tensor({_TYPE_NAMES.get(port.dtype, port.dtype)})", shape)
 
 
-def _axis_key(port: Port, axis: int) -> str:
-    return port.dim_names[axis] or f"{port.name}[{axis}]"
-
-
-def _find_empty_axes(inputs: Sequence[Port], feed: Mapping[str, Any]) -> set[str]:
-    """The dynamic axes to which the feed gives a size of 0."""
-    found = set()
-    for port in inputs:
-        given = getattr(feed.get(port.name), "shape", ())
-        for axis, (size, declared) in enumerate(zip(given, port.shape or ())):
-            if size == 0 and declared == -1:
-                found.add(_axis_key(port, axis))
-    return found
-
-
-def _range_of(port: Port, empty_axes: set[str]) -> ShapeRange:
-    ranges = []
-    for axis, size in enumerate(port.shape or ()):
-        if size == -1:
-            least = 0 if _axis_key(port, axis) in empty_axes else 1
-            ranges.append((least, _TYPICAL_SIZE if axis else 1, _NO_BOUND))
-        else:
-            ranges.append((size, size, size))
-    return ShapeRange(*zip(*ranges))
-
-
 def _describe(model: str | bytes) -> tuple[Sequence[Port], Sequence[Port], ModelMetadata]:
     builder = Builder(model, {}, log_to_logging)
     return builder.inputs(), builder.declared_outputs(), builder.metadata()
@@ -81,8 +52,8 @@ def _describe(model: str | bytes) -> tuple[Sequence[Port], Sequence[Port], Model
 class InferenceSession:
     """Builds an engine for the model, or finds it in the cache.
 
-    Some models compile only once the values or shapes of their inputs are known. Such a session
-    builds at its first run, and again whenever those change.
+    A model whose ranks or axes come from its inputs compiles only once those are known. Such a
+    session builds at its first run, and again whenever they change.
     """
 
     def __init__(
@@ -119,7 +90,6 @@ class InferenceSession:
             self._choices, self._fixed_shapes = choices, fixed
             self._engine: Engine | None = engine
             self._is_specialized = engine is None
-            self._empty_axes: set[str] = set()
             self._pins: dict[str, np.ndarray] = {}
             self._shapes: dict[str, tuple[int, ...]] = {}
 
@@ -140,8 +110,6 @@ class InferenceSession:
             if engine is None or self._is_specialized:
                 engine = self._specialize(input_feed)
                 input_feed = {port.name: input_feed[port.name] for port in engine.inputs}
-            elif not self._choices.profiles:
-                engine = self._admit_empty_axes(engine, input_feed)
             check_names("output", dict.fromkeys(output_names or ()), engine.outputs)
             outputs = engine.run(input_feed, location="host")
         return [outputs[name] for name in output_names or [port.name for port in engine.outputs]]
@@ -201,35 +169,19 @@ class InferenceSession:
                 shapes[port.name] = shape
         return shapes
 
-    def _admit_empty_axes(self, engine: Engine, feed: Mapping[str, Any]) -> Engine:
-        """Without a profile, an engine takes dynamic axes from 1 up, and ONNX Runtime from 0."""
-        empty_axes = self._empty_axes | _find_empty_axes(engine.inputs, feed)
-        if empty_axes == self._empty_axes:
-            return engine
-        profile = {
-            port.name: _range_of(port, empty_axes)
-            for port in self._inputs
-            if port.shape and port.name not in self._fixed_shapes
-        }
-        self._engine = self._load(self._choices, shapes=self._fixed_shapes, profiles=[profile])
-        self._empty_axes = empty_axes
-        return self._engine
-
     def _specialize(self, feed: Mapping[str, Any]) -> Engine:
-        """The engine for these shapes, and for these values of the inputs that decide shapes."""
+        """The engine for these shapes, and for these values of the inputs that decide axes."""
         arrays = {
             port.name: to_array(value, port.dtype, f'input "{port.name}"')
             for port, value in zip(self._inputs, in_input_order(feed, self._inputs))
         }
         is_current = all(np.array_equal(arrays[name], pin) for name, pin in self._pins.items())
         is_current &= all(arrays[name].shape == shape for name, shape in self._shapes.items())
-        has_empty_axes = bool(_find_empty_axes(self._inputs, arrays))
-        is_current &= bool(self._shapes) or not has_empty_axes
         if self._engine is not None and is_current:
             return self._engine
         self._engine = None
         pinned = list(self._pins)
-        needs_shapes = bool(self._shapes) or has_empty_axes
+        needs_shapes = bool(self._shapes)
         while True:
             self._pins = {name: arrays[name].copy() for name in pinned}
             self._shapes = {name: arrays[name].shape for name in arrays if needs_shapes}

@@ -224,7 +224,8 @@ static void add_profile(void *argument) {
         WORK_NEW(work, const thimble_shape_range *, (size_t)choices->count);
     for (size_t i = 0; i < call->count; i++) {
         const InputChoice *input = find_input_choice(work, choices, entries[i].input);
-        check_range_fits(work, input->port, &entries[i].range);
+        (range_gives_values(input, &entries[i].range) ? check_values_fit : check_range_fits)(
+            work, input->port, &entries[i].range);
         if (ranges[input - choices->inputs]) {
             work_fail(work, THIMBLE_ERROR_ARGUMENT, "a profile names input \"%s\" twice",
                       input->port->name);
@@ -232,8 +233,11 @@ static void add_profile(void *argument) {
         ranges[input - choices->inputs] = copy_of(work, &entries[i].range, sizeof entries[i].range);
     }
     for (int i = 0; i < choices->count; i++) {
-        choices->inputs[i].ranges.count = choices->profile_count;
-        LIST_PUSH(work, choices->inputs[i].ranges, ranges[i]);
+        InputChoice *input = &choices->inputs[i];
+        bool gives_values = ranges[i] && range_gives_values(input, ranges[i]);
+        input->ranges.count = input->values.count = choices->profile_count;
+        LIST_PUSH(work, input->ranges, gives_values ? NULL : ranges[i]);
+        LIST_PUSH(work, input->values, gives_values ? ranges[i] : NULL);
     }
     choices->profile_count++;
 }
@@ -245,6 +249,29 @@ thimble_status thimble_builder_add_profile(thimble_builder *builder,
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "a profile needs at least one input");
     }
     return choose(add_profile, (BuilderCall){builder, NULL, entries, (size_t)entry_count}, error);
+}
+
+static void set_bound(void *argument) {
+    const BuilderCall *call = argument;
+    SizeBoundList *bounds = &call->builder->choices.bounds;
+    int64_t max = *(const int64_t *)call->value;
+    if (!call->name || !call->name[0] || max < 1 || max > MAX_DIMENSION) {
+        work_fail(call->work, THIMBLE_ERROR_ARGUMENT,
+                  "a bound needs the name of a size, and must be from 1 to %d", MAX_DIMENSION);
+    }
+    for (int i = 0; i < bounds->count; i++) {
+        if (strcmp(bounds->items[i].name, call->name) == 0) {
+            bounds->items[i].max = max;
+            return;
+        }
+    }
+    const SizeBound bound = {work_format(call->work, "%s", call->name), max};
+    LIST_PUSH(call->work, *bounds, bound);
+}
+
+thimble_status thimble_builder_set_bound(thimble_builder *builder, const char *size, int64_t max,
+                                         thimble_error *error) {
+    return choose(set_bound, (BuilderCall){builder, size, &max}, error);
 }
 
 static void pin(void *argument) {

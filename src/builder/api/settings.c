@@ -19,6 +19,11 @@ typedef struct PortType {
     thimble_type type;
 } PortType;
 
+typedef struct NamedBound {
+    const char *name;
+    int max;
+} NamedBound;
+
 typedef struct Given {
     const char *name;
     const char *text;
@@ -41,6 +46,7 @@ struct thimble_settings {
     int context;
     bool generates;
     int piece;
+    LIST(NamedBound) bounds;
 };
 
 typedef struct Option Option;
@@ -238,6 +244,20 @@ static void set_rows(Change *change) {
 
 // ---- Memory ----
 
+static void add_bound(Change *change) {
+    char *separator = strrchr(change->text, '=');
+    NamedBound bound = {change->text};
+    if (!separator || separator == change->text ||
+        !count_parse(separator + 1, 1, INT32_MAX, &bound.max)) {
+        REFUSE(change, "write NAME=MAX, with the name of a size and a whole number above 0");
+    }
+    *separator = '\0';
+    for (int i = 0; i < change->settings.bounds.count; i++) {
+        check_is_new(change, bound.name, change->settings.bounds.items[i].name);
+    }
+    LIST_PUSH(change->work, change->settings.bounds, bound);
+}
+
 static void set_budget(Change *change) {
     if (!budget_parse(change->text, &change->settings.build.budget)) {
         REFUSE(change, "give a size such as 40MiB, 1.5GiB or 500MB, or min; it cannot be 0");
@@ -279,6 +299,7 @@ static const Option OPTIONS[] = {
     {"context", set_rows, FIELD(context)},
     {"generate", set_switch, FIELD(generates)},
     {"piece", set_rows, FIELD(piece)},
+    {"bounds", add_bound},
     {"budget", set_budget},
     {"scratch_limit", set_scratch_limit},
     {"no_streaming", set_switch, FIELD(build.no_streaming)},
@@ -431,6 +452,10 @@ thimble_status thimble_settings_apply(const thimble_settings *settings, thimble_
     for (int i = 0; i < settings->profiles.count; i++) {
         const Entries *profile = &settings->profiles.items[i];
         TRY(thimble_builder_add_profile(builder, profile->items, profile->count, error));
+    }
+    for (int i = 0; i < settings->bounds.count; i++) {
+        const NamedBound *bound = &settings->bounds.items[i];
+        TRY(thimble_builder_set_bound(builder, bound->name, bound->max, error));
     }
     for (int i = 0; i < settings->outputs.count; i++) {
         TRY(thimble_builder_keep_output(builder, settings->outputs.items[i], error));

@@ -1,5 +1,6 @@
 #include "builder/budget/attempt.h"
 
+#include "builder/ir/computed_sizes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/verify.h"
 #include "builder/passes/tables.h"
@@ -8,6 +9,17 @@
 #include "builder/stages/scratch_limit.h"
 
 #include <string.h>
+
+static _Noreturn void refuse_unbounded(Work *work, int count, const char *const *names) {
+    Text list = {work};
+    for (int i = 0; i < count; i++) {
+        text_append(&list, "%s\"%s\"", i ? ", " : "", names[i]);
+    }
+    work_fail(work, THIMBLE_ERROR_ARGUMENT,
+              "a budget needs a bound on every size that comes from data, and there is none on %s; "
+              "state the most that each may be, as in `bounds=%s=1000`",
+              text_string(&list), count > 0 ? names[0] : "");
+}
 
 static void require_largest_shapes(Graph *graph, const EngineRequest *request, int profile) {
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -41,6 +53,17 @@ void assume_largest_shapes(Graph *graph, const EngineRequest *request) {
     }
 }
 
+static void require_bounds(Graph *graph) {
+    NameList names = {0};
+    TensorList tensors = activations_of(graph);
+    for (int i = 0; i < tensors.count; i++) {
+        list_unbounded_sizes(tensor_most_bytes(tensor_storage(tensors.items[i])), &names);
+    }
+    if (names.count > 0) {
+        refuse_unbounded(graph->work, names.count, names.items);
+    }
+}
+
 static void plan(void *argument) {
     Attempt *attempt = argument;
     const Means *means = &attempt->means;
@@ -49,6 +72,7 @@ static void plan(void *argument) {
     Build build = *attempt->build;
     build.is_scheduled = !means->is_plain;
     attempt->request = prepare_graph(&build, graph);
+    require_bounds(graph);
     if (means->is_plain) {
         return;
     }
@@ -156,8 +180,8 @@ static void measure(Attempt *attempt, int descriptor, int architecture, bool cop
     thimble_prediction_details details = {.visit_step = note_step, .user = &peak};
     work_check(work, thimble_engine_predict(engine, &usage, &memory, &details, work_error(work)));
     if (memory.total == THIMBLE_UNKNOWN) {
-        work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
-                  "a budget needs a bound on every size, and this model has one without");
+        const thimble_engine_info *info = thimble_engine_get_info(engine);
+        refuse_unbounded(work, info->unbounded_size_count, info->unbounded_sizes);
     }
     if (!copies_buffers) {
         attempt->usual_total =

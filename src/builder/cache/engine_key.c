@@ -174,7 +174,8 @@ static void add_choice(Key *key, const InputChoice *input) {
     }
     add_number(key, input->ranges.count);
     for (int i = 0; i < input->ranges.count; i++) {
-        const thimble_shape_range *range = input->ranges.items[i];
+        const thimble_shape_range *values = i < input->values.count ? input->values.items[i] : NULL;
+        const thimble_shape_range *range = values ? values : input->ranges.items[i];
         add_shape(key, range ? &range->min : NULL);
         add_shape(key, range ? &range->opt : NULL);
         add_shape(key, range ? &range->max : NULL);
@@ -257,6 +258,11 @@ Digest engine_key(Work *work, const CacheRequest *request, const thimble_gpu_inf
         add_text(&key, request->choices->kept_outputs.items[i]);
     }
     add_states(&key, request->choices->state);
+    add_number(&key, request->choices->bounds.count);
+    for (int i = 0; i < request->choices->bounds.count; i++) {
+        add_text(&key, request->choices->bounds.items[i].name);
+        add_number(&key, request->choices->bounds.items[i].max);
+    }
     add_options(&key, request->options);
     add_samples(&key, request->options->samples, request->choices);
     add_text(&key, gpu->name);

@@ -19,8 +19,7 @@ static const char *describe_range(const Expr *first, const Expr *end) {
                        expr_to_string(last));
 }
 
-// A slot keeps 0 for a check that passed.
-static const Expr *slot_code(const Expr *index) {
+const Expr *slot_code(const Expr *index) {
     Graph *graph = index->graph;
     return expr_select(expr_less(index, expr_integer(graph, 0)),
                        expr_max(index, expr_integer(graph, INT64_MIN + 1)),

@@ -20,6 +20,8 @@ typedef struct Check {
 
 // A slot that no node computes, for a back end to set.
 Tensor *check_slot(Graph *graph, CheckKind kind, const char *node, const char *subject);
+// An integer as a slot holds it, which keeps 0 for a check that passed.
+const Expr *slot_code(const Expr *index);
 // Makes the build or the run fail unless first <= index < end throughout `indices`. `user` is what
 // has been computed with them, safely for any index; or NULL.
 void graph_check_indices(Tensor *indices, const Expr *first, const Expr *end, const Tensor *user);

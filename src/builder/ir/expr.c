@@ -386,7 +386,7 @@ const Expr *expr_or(const Expr *a, const Expr *b) {
 }
 
 const Expr *expr_ceil_divide(const Expr *a, const Expr *b) {
-    if (b->min >= 1 && !expr_may_wrap(a) && !expr_may_wrap(b)) {
+    if (b->min >= (expr_is_data(b) ? 1 : 0) && !expr_may_wrap(a) && !expr_may_wrap(b)) {
         return expr_floor_divide(expr_add(a, expr_plus(b, -1)), b);
     }
     return expr_times(expr_floor_divide(expr_times(a, -1), b), -1);

@@ -26,7 +26,10 @@ enum {
     HAS_LOAD = 1 << 2,         // OP_LOAD or OP_READ
     HAS_ACCUMULATOR = 1 << 3,
     HAS_REDUCTION = 1 << 4,
-    HAS_FLOAT = 1 << 5
+    HAS_FLOAT = 1 << 5,
+    // The two kinds of symbol that change during a run; see computed_sizes.h.
+    HAS_BOUNDED_SIZE = 1 << 6,
+    HAS_UNBOUNDED_SIZE = 1 << 7
 };
 
 typedef struct Expr {
@@ -125,7 +128,8 @@ int64_t expr_evaluate(const Expr *size, const SymbolValues *symbols);
 int64_t expr_evaluate_at(const Expr *x, const SymbolValues *symbols, const int64_t *indices);
 // Its value at the symbols' typical values, which the passes go by.
 int64_t expr_typical(const Expr *size);
-// A size that this one never exceeds, in any round of a repeat and with any data.
+// A size that this one never exceeds, in any round of a repeat and with any data. A symbol that has
+// no bound stays in it.
 const Expr *expr_over_all_rounds(const Expr *size);
 // Splits an integer into rest + stride * (the index of `axis`), where `rest` lacks that index and
 // `stride` is a size. Returns false if it has no such form.

@@ -169,8 +169,9 @@ static void summarise(Expr *x) {
     x->axes = x->op == OP_INDEX ? 1U << x->value.integer : 0;
     x->contents = x->type == VALUE_INTEGER ? 0 : HAS_FLOAT;
     if (x->op == OP_SYMBOL) {
-        bool is_repeat_index = x->graph->symbols.items[x->value.integer].is_repeat_index;
-        x->contents |= HAS_SYMBOL | (is_repeat_index ? HAS_REPEAT_INDEX : 0);
+        const Symbol *symbol = &x->graph->symbols.items[x->value.integer];
+        uint32_t kind = symbol->is_unbounded ? HAS_UNBOUNDED_SIZE : HAS_BOUNDED_SIZE;
+        x->contents |= HAS_SYMBOL | (symbol->is_repeat_index ? HAS_REPEAT_INDEX | kind : 0);
     }
     x->contents |= x->tensor ? HAS_LOAD : 0;
     x->contents |= x->op == OP_ACCUMULATOR ? HAS_ACCUMULATOR : 0;
@@ -236,10 +237,12 @@ const Expr *expr_intern_binary(Operation op, ValueType type, const Expr *a, cons
         .graph = a->graph, .op = op, .type = type, .argument_count = 2, .arguments = arguments});
 }
 
-void expr_limit_symbol(const Expr *symbol, int64_t max) {
+void expr_limit_symbol(const Expr *symbol, Bounds bounds) {
     Symbol *entry = &symbol->graph->symbols.items[symbol->value.integer];
-    entry->max = smaller(entry->max, max);
-    entry->typical = smaller(entry->typical, max);
+    entry->min = larger(entry->min, bounds.min);
+    entry->max = smaller(entry->max, bounds.max);
+    entry->typical = smaller(entry->typical, bounds.max);
+    ((Expr *)symbol)->min = entry->min;
     ((Expr *)symbol)->max = entry->max;
 }
 

@@ -17,7 +17,7 @@ ExprStore *expr_store_create(Work *work);
 const Expr *expr_intern(const Expr *pattern);
 const Expr *expr_intern_binary(Operation op, ValueType type, const Expr *a, const Expr *b);
 // Narrows the bounds of a symbol. Expressions that exist keep theirs, which are still true.
-void expr_limit_symbol(const Expr *symbol, int64_t max);
+void expr_limit_symbol(const Expr *symbol, Bounds bounds);
 
 // These saturate.
 Bounds bounds_add(Bounds a, Bounds b);

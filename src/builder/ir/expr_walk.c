@@ -211,7 +211,7 @@ int64_t expr_typical(const Expr *size) {
 }
 
 const Expr *expr_over_all_rounds(const Expr *size) {
-    if (!(size->contents & HAS_REPEAT_INDEX)) {
+    if (!(size->contents & HAS_BOUNDED_SIZE)) {
         return size;
     }
     if (size->op == OP_SYMBOL) {
@@ -223,8 +223,8 @@ const Expr *expr_over_all_rounds(const Expr *size) {
     }
     const Expr *a = size->argument_count == 2 ? size->arguments[0] : NULL;
     const Expr *b = size->argument_count == 2 ? size->arguments[1] : NULL;
-    bool b_is_steady = b && !(b->contents & HAS_REPEAT_INDEX);
-    if (size->op == OP_MIN && b && (b_is_steady || !(a->contents & HAS_REPEAT_INDEX))) {
+    bool b_is_steady = b && !(b->contents & HAS_BOUNDED_SIZE);
+    if (size->op == OP_MIN && b && (b_is_steady || !(a->contents & HAS_BOUNDED_SIZE))) {
         const Expr *limit = b_is_steady ? b : a;
         return expr_min(limit, expr_over_all_rounds(b_is_steady ? a : b));
     }
@@ -233,5 +233,7 @@ const Expr *expr_over_all_rounds(const Expr *size) {
     if (grows_with_both || (size->op == OP_FLOOR_DIVIDE && b_is_steady && b->min >= 0)) {
         return expr_binary(size->op, expr_over_all_rounds(a), expr_over_all_rounds(b));
     }
-    return expr_integer(size->graph, size->max);
+    // What follows one symbol's value can follow them all, which is better than a bound of 2^31.
+    bool is_exact = size->contents & HAS_UNBOUNDED_SIZE && size->max > 1;
+    return is_exact ? size : expr_integer(size->graph, size->max);
 }

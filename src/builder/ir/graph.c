@@ -118,6 +118,30 @@ Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Sha
     return tensor;
 }
 
+bool input_may_be_absent(const Tensor *input) {
+    bool has_names = false;
+    for (int axis = 0; input->input_index >= 0 && axis < input->shape.rank; axis++) {
+        has_names |= input->dim_names[axis] && input->dim_names[axis][0];
+    }
+    return has_names && !input->is_always_read;
+}
+
+void graph_use_input(Tensor *tensor) {
+    Graph *graph = tensor->graph;
+    tensor->is_always_read |= !graph->repeat;
+    if (!input_may_be_absent(tensor)) {
+        return;
+    }
+    if (!tensor->mismatches) {
+        tensor->mismatches = graph_symbol(graph, tensor->name, 0, MAX_RANK, 0);
+    }
+    graph_require_at_most(graph, tensor->mismatches, expr_integer(graph, 0),
+                          work_format(graph->work,
+                                      "the number of axes on which the empty input \"%s\" differs "
+                                      "from others of the same name",
+                                      tensor->name));
+}
+
 // The element count of a shape that is small enough to fold, or else -1.
 static int folded_count(Graph *graph, const Shape *shape) {
     const Expr *count = shape_element_count(graph, shape);
@@ -253,7 +277,7 @@ static void read_elements(void *user, const void *bytes, size_t count) {
     }
 }
 
-static const Expr *const *evaluate_elements(Tensor *tensor, int count) {
+const Expr *const *evaluate_elements(Tensor *tensor, int count) {
     const Expr **elements = WORK_NEW(tensor->graph->work, const Expr *, (size_t)count + 1);
     evaluate_constant(tensor, tensor->type, read_elements, &(ElementReader){tensor, elements});
     return elements;
@@ -387,63 +411,4 @@ Tensor *graph_conv(Graph *graph, const Shape *shape, Tensor *input, Tensor *weig
     node->left = load_in_place(input);
     node->right = load_in_place(weights);
     return node->outputs[0];
-}
-
-// ---- Values that decide shapes ----
-
-// Depth first, with a stack of its own because chains can be very long.
-static const Tensor *find_input_behind(Tensor *result) {
-    Work *work = result->graph->work;
-    bool *seen = WORK_NEW(work, bool, (size_t)result->graph->tensor_count);
-    TensorList pending = {0};
-    LIST_PUSH(work, pending, result);
-    while (pending.count > 0) {
-        const Tensor *tensor = pending.items[--pending.count];
-        if (tensor->input_index >= 0) {
-            return tensor;
-        }
-        if (seen[tensor->id] || tensor->is_constant || !tensor->producer) {
-            continue;
-        }
-        seen[tensor->id] = true;
-        TensorList inputs = node_inputs(tensor->producer);
-        for (int i = inputs.count - 1; i >= 0; i--) {
-            LIST_PUSH(work, pending, inputs.items[i]);
-        }
-    }
-    return NULL;
-}
-
-const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_be_constant,
-                                        int *count) {
-    enum {
-        MOST_ELEMENTS = 1 << 16
-    };
-    int64_t size = shape_element_count(graph, &tensor->shape)->max;
-    if (size == 0 || (tensor->elements && (tensor->is_constant || !must_be_constant))) {
-        *count = (int)size;
-        return size ? tensor->elements : WORK_NEW(graph->work, const Expr *, 1);
-    }
-    if (tensor->is_constant && size <= MOST_ELEMENTS && take_import_steps(tensor)) {
-        *count = (int)size;
-        return evaluate_elements(tensor, *count);
-    }
-
-    const Tensor *input = find_input_behind(tensor);
-    if (!input && (tensor->is_constant || graph->symbols.count == 0)) {
-        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
-                   "\"%s\" decides a shape or an axis, but is beyond the limit on constant folding "
-                   "during the import, or needs a product or a loop; store its value in the model",
-                   tensor->name);
-    }
-    if (!input) {
-        graph_fail(graph, THIMBLE_ERROR_NEEDS_SHAPE,
-                   "a value that decides a shape or an axis must be known when the engine is "
-                   "built; fix the dynamic axes that it depends on, with `shapes`");
-    }
-    graph->input_to_pin = input->name;
-    graph_fail(graph, THIMBLE_ERROR_NEEDS_PIN,
-               "the value of input \"%s\" decides a shape or an axis, so it must be known when the "
-               "engine is built; give it with `pins`",
-               input->name);
 }

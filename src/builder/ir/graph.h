@@ -40,6 +40,10 @@ struct Tensor {
     struct Constant *constant; // see constant_of in folding.h
     // Row-major, if the tensor is small and every element is a size (see expr_is_size).
     const Expr *const *elements;
+    // Of an input; see graph_use_input.
+    bool is_always_read;
+    const Expr *mismatches;
+    struct StatedValues *values; // of an input whose profiles give the range of its values
 
     // If set, this only stands for a value that is no one tensor; see onnx/values/compound.h.
     const struct Compound *compound;
@@ -70,6 +74,11 @@ struct Tensor {
 };
 
 typedef LIST(Tensor *) TensorList;
+
+typedef struct StatedValues {
+    thimble_shape_range range; // over all profiles, with an "axis" for each element
+    bool is_used;
+} StatedValues;
 
 typedef enum NodeKind {
     // Evaluates expressions at each point of a domain. Views, concatenations, gathers, pooling and
@@ -159,7 +168,19 @@ typedef struct Symbol {
     int64_t max;
     int64_t typical;   // its size in the first profile's opt shapes, or a guess; the import sets it
     const Expr *bound; // of one that changes during a run: a size that does not
+    // The rest is for a size that comes from data; see computed_sizes.h.
+    bool is_unbounded; // then `bound` is the symbol itself
+    bool takes_bound;  // the caller may state one for its name
+    bool is_checked;   // the data may put it outside its range
+    const Expr *value; // what it is set to, if that happens once in each run
 } Symbol;
+
+typedef struct SizeBound {
+    const char *name;
+    int64_t max;
+} SizeBound;
+
+typedef LIST(SizeBound) SizeBoundList;
 
 typedef struct Constraint {
     const Expr *left;
@@ -179,6 +200,8 @@ struct Graph {
     NodeList nodes;         // in running order
     LIST(Symbol) symbols;
     LIST(Constraint) constraints;
+    const struct ReadSize *read_sizes; // see computed_sizes.c; undone with the nodes
+    SizeBoundList bounds;              // that the caller has stated
     Table constraint_places;           // finds one in that list without a search
     thimble_precision precision;       // FP32 or FP16, once the model is imported
     thimble_type half_type;            // FLOAT16 or BFLOAT16: what 16 bits mean in an FP16 build
@@ -219,7 +242,7 @@ const Repeat *graph_repeat(Graph *graph, const Expr *count);
 
 // What is provably false fails the build, and what is unproved is checked when shapes are set.
 // `subject` completes "... must be equal" or "... must be at most N". Returns the simpler of the
-// two.
+// two. A side that is data is checked by the run.
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject);
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject);
 
@@ -249,6 +272,11 @@ Node *graph_map_node(Tensor *output, const Expr *value);
 
 // Each dimension is a constant or a bare symbol.
 Tensor *graph_input(Graph *graph, const char *name, thimble_type type, const Shape *shape);
+// Notes that the model reads an input here. One that is empty may differ from the axes that share
+// its names, unless a run comes to such a place. Does nothing to any other tensor.
+void graph_use_input(Tensor *tensor);
+// Whether an empty value of it may so differ.
+bool input_may_be_absent(const Tensor *input);
 // Adds a copy of `value` as the next output, and returns it. Fusion removes needless copies.
 Tensor *graph_output(Graph *graph, const char *name, Tensor *value);
 // The source stays open until the engine is written.
@@ -272,10 +300,7 @@ Tensor *graph_matmul(Graph *graph, thimble_type type, const Shape *shape, const 
 Tensor *graph_conv(Graph *graph, const Shape *shape, Tensor *input, Tensor *weights,
                    const Convolution *conv);
 
-// The elements of a tensor that decides a shape or an axis, row-major; each is a size, and is
-// constant if `must_be_constant`. If they depend on an input's data, fails asking for it to be
-// pinned.
-const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_be_constant,
-                                        int *count);
+// A constant's `count` elements, row-major.
+const Expr *const *evaluate_elements(Tensor *tensor, int count);
 
 #endif

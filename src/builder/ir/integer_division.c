@@ -20,8 +20,8 @@ typedef struct Division {
 } Division;
 
 static bool rules_hold(const Expr *a, const Expr *b) {
-    // Where a has an index, a divisor of 0 means an empty domain, so its value does not matter.
-    int64_t least_divisor = a->axes && !expr_is_data(a) && !expr_is_constant(b) ? 0 : 1;
+    // Except for data, a divisor of 0 means an empty tensor, so the result does not matter.
+    int64_t least_divisor = !expr_is_data(a) && !expr_is_constant(b) ? 0 : 1;
     return expr_is_size(b) && b->min >= least_divisor && !expr_may_wrap(a) && !expr_may_wrap(b);
 }
 
@@ -80,13 +80,15 @@ static int64_t split_at_common_step(const Expr *a, const Expr *b, const Expr **s
     return best;
 }
 
+// Unless a tensor is empty.
 static bool is_positive_size(const Expr *x) {
-    return expr_is_size(x) && x->min >= 1;
+    return expr_is_size(x) && x->min >= 0 && x->max > 0;
 }
 
 // Whether b divides the divisor of `remainder`.
 static bool is_coarser_modulo(const Expr *remainder, const Expr *b) {
     return remainder->op == OP_MODULO && is_positive_size(remainder->arguments[1]) &&
+           (remainder->arguments[1]->min > 0 || !expr_is_data(remainder)) &&
            expr_is(expr_modulo(remainder->arguments[1], b), 0);
 }
 

@@ -1,6 +1,7 @@
 #include "builder/ir/interpreter.h"
 
 #include "base/element.h"
+#include "base/shape.h"
 #include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/checks.h"
 #include "builder/ir/evaluator.h"
@@ -242,26 +243,41 @@ double constant_magnitude(Tensor *tensor) {
 
 // ---- Whole graphs ----
 
+static bool is_excused(const Tensor *input, const thimble_tensor *given) {
+    return input_may_be_absent(input) && shape_elements(&given->shape) == 0;
+}
+
+static void bind_symbols(Memory *memory, const Tensor *input, const thimble_tensor *given) {
+    for (int axis = 0; axis < input->shape.rank; axis++) {
+        if (input->shape.dims[axis]->op == OP_SYMBOL) {
+            memory->symbols.values[input->shape.dims[axis]->value.integer] =
+                given->shape.dims[axis];
+        }
+    }
+}
+
 static void bind_shapes(Memory *memory, Graph *graph, const thimble_tensor *inputs) {
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const Shape *shape = &graph->inputs.items[i]->shape;
-        for (int axis = 0; axis < shape->rank; axis++) {
-            if (shape->dims[axis]->op == OP_SYMBOL) {
-                memory->symbols.values[shape->dims[axis]->value.integer] =
-                    inputs[i].shape.dims[axis];
+    for (int pass = 0; pass < 2; pass++) { // what is excused gives way
+        for (int i = 0; i < graph->inputs.count; i++) {
+            if (is_excused(graph->inputs.items[i], &inputs[i]) == (pass == 0)) {
+                bind_symbols(memory, graph->inputs.items[i], &inputs[i]);
             }
         }
     }
     for (int i = 0; i < graph->inputs.count; i++) {
         const Tensor *input = graph->inputs.items[i];
-        bool matches = inputs[i].type == input->type && inputs[i].shape.rank == input->shape.rank;
-        for (int axis = 0; axis < input->shape.rank && matches; axis++) {
-            matches = expr_evaluate(input->shape.dims[axis], &memory->symbols) ==
-                      inputs[i].shape.dims[axis];
+        bool is_alike = inputs[i].type == input->type && inputs[i].shape.rank == input->shape.rank;
+        int mismatches = 0;
+        for (int axis = 0; axis < input->shape.rank && is_alike; axis++) {
+            mismatches += expr_evaluate(input->shape.dims[axis], &memory->symbols) !=
+                          inputs[i].shape.dims[axis];
         }
-        if (!matches) {
+        if (!is_alike || (mismatches > 0 && !is_excused(input, &inputs[i]))) {
             work_fail(graph->work, THIMBLE_ERROR_SHAPE, "input \"%s\" must be %s %s", input->name,
                       type_name(input->type), shape_to_string(graph, &input->shape));
+        }
+        if (input->mismatches) {
+            memory->symbols.values[input->mismatches->value.integer] = mismatches;
         }
     }
 }
@@ -282,6 +298,13 @@ static void check_constraints(const Memory *memory, const Graph *graph, int trig
 }
 
 static void set_symbol(Memory *memory, const Expr *symbol, int64_t value) {
+    const Symbol *entry = &symbol->graph->symbols.items[symbol->value.integer];
+    int64_t most = entry->is_unbounded ? entry->max : expr_evaluate(entry->bound, &memory->symbols);
+    if (entry->is_checked && (value < 0 || value > most)) {
+        work_fail(memory->work, THIMBLE_ERROR_SHAPE,
+                  "the size \"%s\" is %lld in this run, but must be from 0 to %lld", entry->name,
+                  (long long)value, (long long)most);
+    }
     memory->symbols.values[symbol->value.integer] = value;
     check_constraints(memory, symbol->graph, (int)symbol->value.integer);
 }
@@ -415,6 +438,9 @@ void interpret_coarsely(Graph *graph, Coarsening coarsening, const thimble_tenso
     for (int i = 0; i < graph->inputs.count; i++) {
         Tensor *input = graph->inputs.items[i];
         void *elements = hold(&memory, input, input->type);
+        if (shape_elements(&inputs[i].shape) == 0) {
+            continue;
+        }
         memcpy(elements, inputs[i].data, bytes_of(&memory, input, input->type));
         settle(&memory, input, input->type, elements);
     }

@@ -218,7 +218,8 @@ Bounds polynomial_bounds(const Polynomial *sum) {
 // A size that a factor never exceeds, or else the factor itself.
 static void ceiling_of(const Expr *factor, Polynomial *ceiling) {
     const Expr *above = factor->op == OP_INDEX ? factor->extent : NULL;
-    if (factor->op == OP_MODULO && factor->arguments[1]->min >= 1) {
+    if (factor->op == OP_MODULO &&
+        factor->arguments[1]->min >= (factor->axes && !(factor->contents & HAS_LOAD) ? 0 : 1)) {
         above = factor->arguments[1];
     }
     if (above) {

@@ -1,5 +1,6 @@
 // Symbols, constraints and shapes.
 #include "builder/ir/branches.h"
+#include "builder/ir/computed_sizes.h"
 #include "builder/ir/expr_store.h"
 
 const Expr *graph_add_symbol(Graph *graph, Symbol symbol) {
@@ -8,6 +9,7 @@ const Expr *graph_add_symbol(Graph *graph, Symbol symbol) {
     const Expr *expr = expr_intern(
         &(Expr){.graph = graph, .op = OP_SYMBOL, .type = VALUE_INTEGER, .value.integer = number});
     graph->symbols.items[number].expr = expr;
+    graph->symbols.items[number].bound = symbol.is_unbounded ? expr : symbol.bound;
     return expr;
 }
 
@@ -116,6 +118,22 @@ static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_l
     }
 }
 
+// An axis with which a constraint could never hold is not empty, and that simplifies much.
+static void rule_out_empty_axes(const Expr *holds) {
+    Graph *graph = holds->graph;
+    ExprList parts = {0};
+    if (!graph->repeat && !(holds->contents & HAS_REPEAT_INDEX)) {
+        expr_collect(holds, &parts);
+    }
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (part->op == OP_SYMBOL && part->min == 0 && part->max > 1 &&
+            expr_is(expr_replace(holds, part, expr_integer(graph, 0)), 0)) {
+            expr_limit_symbol(part, (Bounds){1, part->max});
+        }
+    }
+}
+
 // Whether `clamped` is min(size, limit) and the limit is known to hold.
 static bool is_needless_clamp(const Expr *clamped, const Expr *size) {
     return clamped->op == OP_MIN && clamped->arguments[0] == size &&
@@ -133,8 +151,14 @@ const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, cons
         graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be equal, but are %s and %s", subject,
                    expr_to_string(a), expr_to_string(b));
     }
+    if (expr_is_data(a) || expr_is_data(b)) {
+        graph_require_none(expr_max(expr_unary(OP_ABS, expr_subtract(a, b)), expr_not(are_equal)),
+                           work_format(graph->work, "the difference between %s", subject));
+        return expr_is_data(a) ? b : a;
+    }
     if (!expr_is(are_equal, 1) && !graph_knows_equal(graph, a, b)) {
         add_constraint(graph, a, b, false, subject);
+        rule_out_empty_axes(are_equal);
     }
     return expr_is_constant(b) || b->depth < a->depth ? b : a;
 }
@@ -148,10 +172,19 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
     if (expr_is(fits, 1)) {
         return;
     }
+    if (expr_is_data(fits)) {
+        const Expr *zero = expr_integer(graph, 0);
+        const Expr *excess = expr_max(expr_subtract(a, limit), expr_plus(zero, 1));
+        graph_require_none(expr_select(fits, zero, excess),
+                           limit == zero ? subject
+                                         : work_format(graph->work, "the excess of %s", subject));
+        return;
+    }
     add_constraint(graph, a, limit, true, subject);
+    rule_out_empty_axes(fits);
     bool always_holds = !graph->repeat && !(a->contents & HAS_REPEAT_INDEX);
     if (always_holds && a->op == OP_SYMBOL && expr_is_constant(limit)) {
-        expr_limit_symbol(a, limit->max);
+        expr_limit_symbol(a, (Bounds){0, limit->max});
     }
 }
 

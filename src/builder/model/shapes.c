@@ -56,7 +56,7 @@ static const Expr *declare_axis(ShapeInference *inference, int64_t size, const c
     }
     const Expr *symbol = name[0] ? table_find(&inference->symbols, name, strlen(name)) : NULL;
     if (!symbol) {
-        symbol = graph_symbol(inference->graph, name, 1, MAX_DIMENSION, 1);
+        symbol = graph_symbol(inference->graph, name, 0, MAX_DIMENSION, 1);
         table_put(&inference->symbols, name, strlen(name), (void *)symbol);
     }
     return symbol;

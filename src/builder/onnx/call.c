@@ -106,8 +106,20 @@ static ExprList known_elements(const Call *call, int index, bool must_be_constan
     return list;
 }
 
-ExprList known_sizes(const Call *call, int index) {
+ExprList known_values(const Call *call, int index) {
     return known_elements(call, index, false);
+}
+
+static const Expr *as_size(const Expr *value) {
+    return value->type == VALUE_INTEGER ? graph_read_integer(value) : value;
+}
+
+ExprList known_sizes(const Call *call, int index) {
+    ExprList sizes = known_values(call, index);
+    for (int i = 0; i < sizes.count; i++) {
+        sizes.items[i] = as_size(sizes.items[i]);
+    }
+    return sizes;
 }
 
 IntegerList known_integers(const Call *call, int index) {
@@ -121,7 +133,7 @@ IntegerList known_integers(const Call *call, int index) {
 }
 
 Shape known_shape(const Call *call, int index) {
-    ExprList sizes = known_sizes(call, index);
+    ExprList sizes = known_values(call, index);
     require_rank_fits(call, sizes.count);
     Shape shape = {sizes.count};
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -136,8 +148,12 @@ static const Expr *known_element(const Call *call, int index, bool must_be_const
     return graph_known_elements(call->graph, call->inputs[index], must_be_constant, &count)[0];
 }
 
-const Expr *known_size(const Call *call, int index) {
+const Expr *known_value(const Call *call, int index) {
     return known_element(call, index, false);
+}
+
+const Expr *known_size(const Call *call, int index) {
+    return as_size(known_value(call, index));
 }
 
 int64_t known_integer(const Call *call, int index) {
@@ -254,8 +270,8 @@ IntegerList integers_from_either(const Call *call, const char *attribute, int in
                                    : integers_attribute(call, attribute);
 }
 
-ExprList sizes_from_either(const Call *call, const char *attribute, int input) {
-    ExprList sizes = known_sizes(call, input);
+ExprList values_from_either(const Call *call, const char *attribute, int input) {
+    ExprList sizes = known_values(call, input);
     IntegerList integers = integers_attribute(call, attribute);
     for (int i = 0; i < integers.count; i++) {
         LIST_PUSH(call->graph->work, sizes, expr_integer(call->graph, integers.items[i]));
@@ -318,18 +334,18 @@ const Expr *checked_dim(const Call *call, const Expr *size) {
         call_refuse(call, "a dimension would be %s; the limit is %d", expr_to_string(size),
                     MAX_DIMENSION);
     }
+    size = graph_read_size(size, NULL);
     const Expr *zero = expr_integer(call->graph, 0);
     graph_require_at_most(call->graph, expr_subtract(zero, size), zero,
                           "the amount by which a dimension is negative");
-    return size;
+    // Only what is never negative keeps its bound in a product.
+    return size->contents & HAS_BOUNDED_SIZE ? expr_max(size, zero) : size;
 }
 
 int64_t fixed_size(const Call *call, const Expr *size, const char *subject) {
     if (!expr_is_constant(size)) {
-        fail_with(call, THIMBLE_ERROR_NEEDS_SHAPE,
-                  work_format(call->graph->work,
-                              "%s must be fixed, but is %s; fix the input's shape with `shapes`",
-                              subject, expr_to_string(size)));
+        refuse_unknown(size, work_format(call->graph->work, "%s (opset %" PRId64 "): %s",
+                                         call->node->op_type, call->opset, subject));
     }
     return size->value.integer;
 }

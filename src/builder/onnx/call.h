@@ -4,6 +4,8 @@
 #define THIMBLE_BUILDER_ONNX_CALL_H
 
 #include "base/element.h"
+#include "builder/ir/computed_sizes.h"
+#include "builder/ir/known_elements.h"
 #include "builder/onnx/operators.h"
 
 #include <inttypes.h>
@@ -49,7 +51,10 @@ bool wants_output(const Call *call, int index);
 void set_output(Call *call, int index, Tensor *value);
 
 // These are for inputs that decide a shape or an axis. One that is left out gives an empty list.
-// Sizes may depend on the shapes of the model's inputs; the others are plain numbers.
+// Values may be data, so only a dimension that checked_dim makes of them is a size. An integer
+// among the sizes is one already, which may take a symbol. The others are plain numbers.
+ExprList known_values(const Call *call, int index);
+const Expr *known_value(const Call *call, int index);
 ExprList known_sizes(const Call *call, int index);
 IntegerList known_integers(const Call *call, int index);
 Shape known_shape(const Call *call, int index);
@@ -78,7 +83,7 @@ int choice_attribute(const Call *call, const char *name, const char *const *choi
 thimble_type type_attribute(const Call *call, const char *name, thimble_type fallback);
 // A list that was an attribute in early opsets and became an input.
 IntegerList integers_from_either(const Call *call, const char *attribute, int input);
-ExprList sizes_from_either(const Call *call, const char *attribute, int input);
+ExprList values_from_either(const Call *call, const char *attribute, int input);
 
 // ---- Axes and sizes ----
 
@@ -91,7 +96,7 @@ uint32_t checked_axes(const Call *call, IntegerList axes, int rank);
 IntegerList axes_or_first(const Call *call, IntegerList axes, int fallback_count, int rank);
 void require_rank_fits(const Call *call, int rank);
 void require_count(const Call *call, int count, int expected, const char *subject);
-// A size that the model computed, checked to be a possible dimension.
+// An integer that the model computed, as a size that is checked to be a possible dimension.
 const Expr *checked_dim(const Call *call, const Expr *size);
 // The value of a size that must not vary between runs.
 int64_t fixed_size(const Call *call, const Expr *size, const char *subject);

@@ -81,6 +81,9 @@ static Tensor *look_up(const NameScope *scope, const char *name) {
     ModelLowering *lowering = scope->lowering;
     for (const NameScope *around = scope; around; around = around->outer) {
         const BoundName *binding = table_find(&around->bindings, name, strlen(name));
+        if (binding && binding->tensor) {
+            graph_use_input(binding->tensor);
+        }
         if (binding) {
             return binding->initializer ? lower_initializer(lowering, binding->initializer)
                                         : binding->tensor;

@@ -52,24 +52,13 @@ static const Expr *bound_load(const Expr *part, void *user) {
     return expr_select(part->arguments[0], value, expr_integer(part->graph, 0));
 }
 
-static const Expr *index_end_of(const Tensor *tensor) {
-    const Node *node = tensor->producer;
-    const Algorithm *algorithm = node && node->opaque ? node->opaque->algorithm : NULL;
-    for (int i = 0; algorithm && algorithm->index_end && i < node->output_count; i++) {
-        if (node->outputs[i] == tensor) {
-            return algorithm->index_end(node->opaque->arguments.items, i);
-        }
-    }
-    return NULL;
-}
-
 // Exact for a constant.
 static IndexRange range_of(Tensor *tensor, IndexRange *ranges, int depth) {
     IndexRange *range = &ranges[tensor->id];
     if (range->is_known) {
         return *range;
     }
-    const Expr *end = index_end_of(tensor);
+    const Expr *end = algorithm_index_end(tensor);
     if (end) {
         *range = (IndexRange){true, 0, end->max - 1, end};
     } else if (tensor->is_constant) {

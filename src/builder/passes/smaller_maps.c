@@ -43,7 +43,7 @@ static void store_part(Node *map, const Part *part, const Expr *value, thimble_t
 
 static bool is_long_side(const Node *map, int axis) {
     const Expr *extent = map->extents[axis];
-    return map->values[0]->axes >> axis & 1 && extent->min >= 1 && extent->max >= SHORTEST_SIDE;
+    return map->values[0]->axes >> axis & 1 && extent->min >= 0 && extent->max >= SHORTEST_SIDE;
 }
 
 // Integers are canonical, so a step along a diagonal cancels and gives the same expression.
@@ -58,10 +58,11 @@ static bool is_steady_on_diagonals(const Node *map, int row, int column) {
 static void store_diagonals(Node *map, int row, int column, NodeList *nodes) {
     Part part = part_over(map, map->values[0]->axes & ~(1U << row | 1U << column));
     const Expr *last_row = expr_plus(map->extents[row], -1);
-    const Expr *count = expr_add(last_row, map->extents[column]);
+    const Expr *zero = expr_integer(last_row->graph, 0);
+    const Expr *has_elements = expr_less(zero, expr_min(map->extents[row], map->extents[column]));
+    const Expr *count = expr_select(has_elements, expr_add(last_row, map->extents[column]), zero);
     // Each diagonal is computed where it enters the matrix, so the indices stay in range.
     const Expr *gap = expr_subtract(expr_index(part.shape.rank, count), last_row);
-    const Expr *zero = expr_integer(gap->graph, 0);
     part.from_part[row] = expr_max(expr_times(gap, -1), zero);
     part.from_part[column] = expr_max(gap, zero);
     part.shape.dims[part.shape.rank] = count;

@@ -69,7 +69,27 @@ static void give_counts_to_host(DeviceSizes *sizes, const Graph *graph) {
     }
 }
 
+// Then its grid and its buffers may follow any of its sizes; see expr_over_all_rounds.
+static bool has_unbounded_size(const Node *node) {
+    uint32_t contents = 0;
+    for (int axis = 0; axis < node->axis_count; axis++) {
+        contents |= node->extents[axis]->contents;
+    }
+    for (int i = 0; node->opaque && i < node->opaque->arguments.count; i++) {
+        contents |= node->opaque->arguments.items[i]->contents;
+    }
+    return contents & HAS_UNBOUNDED_SIZE;
+}
+
 static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
+    if (has_unbounded_size(node)) {
+        for (int axis = 0; axis < node->axis_count; axis++) {
+            give_to_host(sizes, node->extents[axis]);
+        }
+        for (int i = 0; node->opaque && i < node->opaque->arguments.count; i++) {
+            give_to_host(sizes, node->opaque->arguments.items[i]);
+        }
+    }
     if (node->opaque && !node->opaque->algorithm) {
         give_plugins_sizes_to_host(sizes, node->opaque);
     }
@@ -108,7 +128,12 @@ DeviceSizes find_device_sizes(Graph *graph) {
     }
     give_counts_to_host(&sizes, graph);
     for (int i = 0; i < graph->nodes.count; i++) {
-        give_nodes_sizes_to_host(&sizes, graph->nodes.items[i]);
+        const Node *node = graph->nodes.items[i];
+        give_nodes_sizes_to_host(&sizes, node);
+        if (node->sets_symbol) {
+            // A symbol without a bound is its own.
+            give_to_host(&sizes, graph->symbols.items[node->sets_symbol->value.integer].bound);
+        }
     }
     while (give_constraints_to_host(&sizes, graph)) {
     }
@@ -116,6 +141,11 @@ DeviceSizes find_device_sizes(Graph *graph) {
         const Constraint *constraint = &graph->constraints.items[i];
         sizes.is_stopped_in_loops |=
             constraint->repeat && sizes.holders[constraint_trigger(constraint)];
+    }
+    for (int i = 0; i < count; i++) {
+        const Tensor *holder = sizes.holders[i];
+        sizes.is_stopped_in_loops |=
+            holder && holder->lasts_one_round && graph->symbols.items[i].is_checked;
     }
     // The host knows a state's length too, but one graph of launches must serve every length.
     for (int i = graph->states.count - 1; i >= 0; i--) {
@@ -157,11 +187,16 @@ Node device_size_setter(const DeviceSizes *sizes, const Node *node, Tensor **tol
     // Slots are told apart by their subjects, and one node may give several sizes.
     const char *subject = work_format(graph->work, "%d", (int)symbol->value.integer);
     *told = node->repeat ? NULL : check_slot(graph, CHECK_SIZE, name, subject);
+    const Expr *is_wrong = breaks_constraint(symbol, value);
+    const Expr *given = value;
+    if (graph->symbols.items[symbol->value.integer].is_checked) {
+        given = node->values[0];
+        is_wrong = expr_or(is_wrong, expr_not(expr_in_range(given, expr_plus(bound, 1))));
+    }
     if (*told) {
-        add_output(&setter, *told, expr_plus(value, 1));
+        add_output(&setter, *told, slot_code(given));
     }
 
-    const Expr *is_wrong = breaks_constraint(symbol, value);
     *stop = sizes->stop;
     if (!expr_is(is_wrong, 0)) {
         *stop = *stop ? *stop : graph_tensor(graph, THIMBLE_INT64, &(Shape){0});

@@ -18,8 +18,8 @@ typedef struct DeviceSizes {
     const Expr *is_taken;
 } DeviceSizes;
 
-// All but those that the host needs: to count a loop's rounds, to skip a large branch, or to call a
-// plugin.
+// All but those that the host needs: to count a loop's rounds, to skip a large branch, to call a
+// plugin, or to make room.
 DeviceSizes find_device_sizes(Graph *graph);
 // NULL unless `x` is a symbol that stays on the device.
 Tensor *device_size_holder(const DeviceSizes *sizes, const Expr *x);

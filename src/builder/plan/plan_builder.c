@@ -1,6 +1,7 @@
 #include "builder/plan/plan_builder.h"
 
 #include "builder/ir/checks.h"
+#include "builder/ir/computed_sizes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/random.h"
@@ -96,6 +97,7 @@ static uint32_t add_buffer(PlanBuilder *plan, PlanBuffer buffer, const Expr *byt
         use.bytes = expr_max(use.bytes, expr_integer(plan->graph, 0));
     }
     buffer.bytes = plan_size(plan, use.bytes);
+    list_unbounded_sizes(use.bytes, &plan->tables->unbounded_sizes);
     buffer.first_step = buffer.kind == BUFFER_ARENA ? NO_STEP : 0;
     LIST_PUSH(plan->graph->work, plan->buffers, buffer);
     LIST_PUSH(plan->graph->work, plan->uses, use);
@@ -217,12 +219,14 @@ static void fetch_rows(PlanBuilder *plan, const Node *node) {
 
 static void read_size(PlanBuilder *plan, const Node *node, Tensor *source) {
     int64_t symbol = node->sets_symbol->value.integer;
+    const Symbol *read = &plan->graph->symbols.items[symbol];
+    const Expr *most = read->is_unbounded ? expr_integer(plan->graph, read->max) : read->bound;
     uint32_t buffer = plan_buffer(plan, source);
     WordList operands = {0};
     LIST_PUSH(plan->graph->work, operands, buffer);
     PlanStep step = {.kind = STEP_READ_SIZE,
                      .kernel = source->check ? "read size after the run" : "read size",
-                     .count = plan_size(plan, plan->graph->symbols.items[symbol].bound),
+                     .count = plan_size(plan, most),
                      .index_symbol = (uint32_t)symbol};
     add_step(plan, step, operands);
 }

@@ -39,6 +39,7 @@ typedef struct PlanTables {
     WeightTable streamed;
     LIST(PlanCheck) checks;
     Table check_numbers;
+    NameList unbounded_sizes; // that any buffer follows
 } PlanTables;
 
 PlanTables plan_tables_create(Work *work);

@@ -1,5 +1,7 @@
 #include "builder/plan/write_engine.h"
 
+#include "builder/ir/computed_sizes.h"
+#include "builder/ir/layout.h"
 #include "builder/plan/profiles.h"
 #include "builder/plan/state_table.h"
 
@@ -18,6 +20,7 @@ static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, G
     for (int i = 0; i < tensors->count; i++) {
         const Tensor *tensor = tensors->items[i];
         ports[i] = (PlanPort){tensor->name, tensor->type, (uint32_t)tensor->shape.rank};
+        ports[i].may_be_absent = input_may_be_absent(tensor);
         for (int axis = 0; axis < tensor->shape.rank; axis++) {
             ports[i].dims[axis] = size_table_add(sizes, tensor->shape.dims[axis]);
             ports[i].bounds[axis] =
@@ -29,13 +32,20 @@ static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, G
 }
 
 // Each symbol is read from the first axis that has it.
-static const PlanSymbol *make_symbols(Graph *graph) {
+static const PlanSymbol *make_symbols(Graph *graph, SizeTable *sizes) {
     PlanSymbol *symbols = WORK_NEW(graph->work, PlanSymbol, (size_t)graph->symbols.count);
     for (int i = 0; i < graph->symbols.count; i++) {
         symbols[i].is_repeat_index = graph->symbols.items[i].is_repeat_index;
+        symbols[i].is_unbounded = graph->symbols.items[i].is_unbounded;
+        symbols[i].forecast = size_table_forecast(sizes, &graph->symbols.items[i]);
     }
     for (int input = graph->inputs.count - 1; input >= 0; input--) {
         const Shape *shape = &graph->inputs.items[input]->shape;
+        const Expr *mismatches = graph->inputs.items[input]->mismatches;
+        if (mismatches) {
+            symbols[mismatches->value.integer] =
+                (PlanSymbol){.input = (uint32_t)input, .is_mismatch = true};
+        }
         for (int axis = shape->rank - 1; axis >= 0; axis--) {
             if (shape->dims[axis]->op == OP_SYMBOL) {
                 symbols[shape->dims[axis]->value.integer] =
@@ -80,6 +90,7 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
                  .output_count = (uint32_t)graph->outputs.count,
                  .profile_count = (uint32_t)request->profile_count,
                  .ranges = request->ranges,
+                 .value_ranges = request->value_ranges,
                  .target_count = (uint32_t)request->target_count};
     plan.inputs = make_ports(&graph->inputs, &tables.sizes, graph);
     plan.outputs = make_ports(&graph->outputs, &tables.sizes, graph);
@@ -105,7 +116,12 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     weight_table_write(&tables.streamed, writer);
 
     plan.symbol_count = (uint32_t)graph->symbols.count;
-    plan.symbols = make_symbols(graph);
+    plan.symbols = make_symbols(graph, &tables.sizes);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        list_unbounded_sizes(tensor_most_bytes(graph->outputs.items[i]), &tables.unbounded_sizes);
+    }
+    plan.unbounded_count = (uint32_t)tables.unbounded_sizes.count;
+    plan.unbounded_sizes = tables.unbounded_sizes.items;
     plan.targets = targets;
     plan.programs = programs;
     plan.constraint_count = (uint32_t)graph->constraints.count;

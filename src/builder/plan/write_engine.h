@@ -8,8 +8,9 @@ typedef struct EngineRequest {
     const char *path;
     int target_count;
     Target *const *targets;
-    int profile_count;                 // at least 1
-    const thimble_shape_range *ranges; // [profile * graph->inputs.count + input]
+    int profile_count;                       // at least 1
+    const thimble_shape_range *ranges;       // [profile * graph->inputs.count + input]
+    const thimble_shape_range *value_ranges; // likewise, or NULL; see Plan
 } EngineRequest;
 
 // An engine whose code and weights are in a temporary file. Both last as long as the graph's Work.

@@ -1,5 +1,6 @@
 #include "builder/ports/choices.h"
 
+#include "base/shape.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -77,10 +78,7 @@ void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape 
     }
 }
 
-void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_range *range) {
-    check_shape_fits(work, port, &range->min);
-    check_shape_fits(work, port, &range->opt);
-    check_shape_fits(work, port, &range->max);
+static void check_order(Work *work, const thimble_port *port, const thimble_shape_range *range) {
     bool is_ordered = range->min.rank == range->opt.rank && range->opt.rank == range->max.rank;
     for (int axis = 0; is_ordered && axis < range->min.rank; axis++) {
         is_ordered = range->min.dims[axis] <= range->opt.dims[axis] &&
@@ -93,4 +91,34 @@ void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_
             port->name, describe(work, &range->min, NULL), describe(work, &range->opt, NULL),
             describe(work, &range->max, NULL));
     }
+}
+
+void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_range *range) {
+    check_shape_fits(work, port, &range->min);
+    check_shape_fits(work, port, &range->opt);
+    check_shape_fits(work, port, &range->max);
+    check_order(work, port, range);
+}
+
+bool range_gives_values(const InputChoice *input, const thimble_shape_range *range) {
+    const thimble_shape *shape = input->shape ? input->shape : &input->port->shape;
+    int count = range->min.rank;
+    if (shape->rank == THIMBLE_UNKNOWN || count < 1 || count > MAX_RANK || input->pinned ||
+        shape_elements(shape) != count) {
+        return false;
+    }
+    return !shapes_equal(&range->min, shape) || !shapes_equal(&range->max, shape);
+}
+
+void check_values_fit(Work *work, const thimble_port *port, const thimble_shape_range *range) {
+    bool is_valid = range->opt.rank == range->min.rank && range->max.rank == range->min.rank;
+    for (int i = 0; is_valid && i < range->min.rank; i++) {
+        is_valid = range->min.dims[i] >= -MAX_DIMENSION && range->max.dims[i] <= MAX_DIMENSION;
+    }
+    if (!is_valid) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "the profile of input \"%s\" must give three times %d values, none beyond %d",
+                  port->name, range->min.rank, MAX_DIMENSION);
+    }
+    check_order(work, port, range);
 }

@@ -25,6 +25,7 @@ typedef struct InputChoice {
     const thimble_shape *shape;               // if it is fixed
     const thimble_tensor *pinned;             // if it is a constant
     LIST(const thimble_shape_range *) ranges; // for each profile; NULL where that leaves it out
+    LIST(const thimble_shape_range *) values; // likewise, where a profile gives its values instead
     const PixelInput *pixels;                 // if it has a format; `port` is then of the bytes
     thimble_type model_type;                  // which the type of `port` may differ from
 
@@ -46,6 +47,7 @@ typedef struct InputChoices {
     LIST(OutputType) output_types;      // those that the caller chose, each output once
     NameList kept_outputs;              // none means all
     const thimble_state_options *state; // or NULL
+    SizeBoundList bounds;               // each name once
 } InputChoices;
 
 // Whether the engine has it.
@@ -63,5 +65,9 @@ InputChoices open_choices(Work *work, const thimble_port *ports, int count);
 InputChoice *find_input_choice(Work *work, const InputChoices *choices, const char *name);
 void check_shape_fits(Work *work, const thimble_port *port, const thimble_shape *shape);
 void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_range *range);
+
+// Whether a profile's entry is the range of the input's values, and not of its shape.
+bool range_gives_values(const InputChoice *input, const thimble_shape_range *range);
+void check_values_fit(Work *work, const thimble_port *port, const thimble_shape_range *range);
 
 #endif

@@ -1,11 +1,13 @@
 #include "builder/ports/inputs.h"
 
 #include "base/element.h"
+#include "builder/ir/computed_sizes.h"
 #include "builder/ir/state.h"
 #include "builder/ports/guesses.h"
 #include "builder/ports/port_types.h"
 #include "builder/ports/state/generation.h"
 #include "builder/ports/state/positions.h"
+#include "builder/ports/values.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -94,7 +96,7 @@ static NamedAxes index_axes(Work *work, const InputChoices *choices) {
 // What is stated for this axis, or else for another of the same name.
 static AxisRange axis_range(const NamedAxes *axes, const InputChoice *input, int axis,
                             int profile) {
-    AxisRange range = {1, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION, true};
+    AxisRange range = {0, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION, true};
     if (input->pixels && input->pixels->format.layout == THIMBLE_PIXELS_NV12 && axis == 1) {
         range.opt = (int64_t)TYPICAL_OTHER_AXIS / 2 * 3;
     }
@@ -194,6 +196,7 @@ static Tensor *declare_input(Graph *graph, NamedAxes *axes, const InputChoice *i
     for (int axis = 0; axis < shape.rank; axis++) {
         tensor->dim_names[axis] = axis_name(input, axis);
     }
+    declare_values(tensor, input);
     return tensor;
 }
 
@@ -215,6 +218,7 @@ static Tensor *declare_state(Graph *graph, const InputChoice *input, const Expr 
 
 Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
     NamedAxes axes = index_axes(graph->work, choices);
+    graph->bounds = choices->bounds;
     Tensor **tensors = WORK_NEW(graph->work, Tensor *, (size_t)choices->count);
     const Expr **lengths = WORK_NEW(graph->work, const Expr *, (size_t)choices->count);
     for (int i = 0; i < choices->count; i++) {
@@ -225,12 +229,15 @@ Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputCh
             Tensor *given = declare_input(graph, &axes, input);
             tensors[i] = input->pixels ? decode_pixels(input->pixels, given)
                                        : convert_input(given, input->model_type);
+            given->is_always_read = tensors[i] != given || given->values;
             tensors[i]->only_grows = input->output != NULL;
         }
     }
     supply_inputs(choices, tensors);
     onnx_lower(model, graph, tensors);
     graph->origin = NULL;
+    check_values_are_used(graph);
+    check_stated_bounds(graph);
     enlarge_guesses(graph, &axes.guesses);
     return tensors;
 }
@@ -287,7 +294,8 @@ static thimble_shape_range input_range(const Tensor *tensor, const NamedAxes *ax
             int64_t enlarged = expr_typical(tensor->shape.dims[axis]);
             range.opt = enlarged > range.opt ? enlarged : range.opt;
         }
-        result.min.dims[axis] = range.min;
+        int64_t least = tensor->shape.dims[axis]->min;
+        result.min.dims[axis] = range.is_guess && least > range.min ? least : range.min;
         result.opt.dims[axis] = range.opt < limit ? range.opt : limit;
         result.max.dims[axis] = range.max == MAX_DIMENSION ? THIMBLE_UNKNOWN : range.max;
     }

@@ -3,6 +3,7 @@
 #include "builder/passes/passes.h"
 #include "builder/passes/quantize/quantization.h"
 #include "builder/passes/tables.h"
+#include "builder/ports/values.h"
 #include "builder/schedule/groups/groups.h"
 #include "builder/stages/pass_order.h"
 
@@ -62,7 +63,8 @@ EngineRequest request_without_targets(const Build *build, Graph *graph) {
     int profiles = build->choices->profile_count;
     return (EngineRequest){.path = build->engine_path,
                            .profile_count = profiles ? profiles : 1,
-                           .ranges = profile_ranges(graph, build->choices)};
+                           .ranges = profile_ranges(graph, build->choices),
+                           .value_ranges = profile_value_ranges(graph, build->choices)};
 }
 
 EngineRequest optimize_graph(const Build *build, Graph *graph) {

@@ -2,6 +2,7 @@
 #include "runtime/checks.h"
 #include "runtime/cpu/fetch.h"
 #include "runtime/cpu/plugin.h"
+#include "runtime/memory/growth.h"
 #include "runtime/memory/poison.h"
 #include "runtime/read_size.h"
 
@@ -90,6 +91,7 @@ static thimble_status launch_on_cpu(const Launch *launch, void *user, thimble_er
     const thimble_context *context = launch->context;
     CpuContext *cpu = context->backend_state;
     double *milliseconds = user;
+    TRY(growth_make_room(launch, NULL, error));
     poison_operands(launch, false);
     double begin = milliseconds ? monotonic_milliseconds() : 0;
     thimble_status status = THIMBLE_OK;

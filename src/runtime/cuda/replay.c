@@ -80,7 +80,7 @@ static thimble_status add_node(const Launch *launch, void *user, thimble_error *
 static thimble_status check_graph_suits(const thimble_context *context, thimble_error *error) {
     const thimble_engine *engine = context->engine;
     if (program_reads_sizes(geometry_program(&context->geometry))) {
-        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "its loops or branches depend on the data");
+        return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "the host must wait for a size in it");
     }
     if (states_steer_launches(context)) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "its steps depend on a state's length");

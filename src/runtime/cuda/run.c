@@ -1,6 +1,7 @@
 #include "runtime/cuda/run.h"
 
 #include "runtime/checks.h"
+#include "runtime/memory/growth.h"
 #include "runtime/memory/poison.h"
 #include "runtime/read_size.h"
 
@@ -19,6 +20,7 @@ static thimble_status read_size(const Launch *launch, CudaStream stream, thimble
 
 thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error *error) {
     CudaRunner *runner = launch->context->backend_state;
+    TRY(growth_make_room(launch, stream, error));
     if (launch->step->kind == STEP_READ_SIZE) {
         bool is_deferred =
             is_deferred_size(geometry_program(&launch->context->geometry), launch->step);
@@ -255,7 +257,10 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
     if (program_reads_sizes(geometry_program(&context->geometry))) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "a model whose loops or branches depend on its data cannot run on a stream "
-                    "that is capturing");
+                    "that is capturing%s",
+                    plan_grows(&context->engine->plan)
+                        ? ", nor can one with a size that has no bound. State those with `bounds`"
+                        : "");
     }
     if (has_host_ports(context)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

@@ -179,6 +179,7 @@ void give_details(Geometry *geometry, bool is_bounded, const thimble_prediction_
         details->output_shapes[i] = is_bounded ? sizes_shape(&geometry->sizes, &plan->outputs[i])
                                                : declared_shape(plan, &plan->outputs[i]);
     }
+    is_bounded &= !plan_grows(plan);
     if (details->threads) {
         *details->threads = geometry->threads;
     }

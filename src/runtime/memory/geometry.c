@@ -19,6 +19,7 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     geometry.buffer_offsets = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.placement_work = carve_bytes(carver, work_bytes, sizeof(uint64_t));
     geometry.spare_order = CARVE(carver, uint32_t, engine->max_buffers);
+    geometry.capacities = CARVE(carver, uint64_t, plan_grows(plan) ? engine->max_buffers : 0);
     return geometry;
 }
 
@@ -105,20 +106,42 @@ static uint64_t own_input_bytes(const Geometry *geometry, size_t port) {
     return is_own ? align_up(geometry->ports[port].bytes, ARENA_ALIGNMENT) : 0;
 }
 
+thimble_status geometry_port_bytes(const Geometry *geometry, size_t port, uint64_t *bytes,
+                                   thimble_error *error) {
+    const PlanPort *declared = declared_port(geometry->plan, port);
+    *bytes = type_size(declared->type);
+    for (uint32_t axis = 0; axis < declared->rank; axis++) {
+        TRY(scale_by_size(geometry, sizes_largest_dim(&geometry->sizes, declared, axis), bytes,
+                          error));
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status geometry_buffer_bytes(const Geometry *geometry, const PlanBuffer *buffer,
+                                     uint64_t *bytes, thimble_error *error) {
+    *bytes = buffer->per_thread ? (uint64_t)geometry->threads : 1;
+    return scale_by_size(geometry, buffer->bytes, bytes, error);
+}
+
+static bool is_absent(const Geometry *geometry, size_t port) {
+    return port < geometry->plan->input_count && geometry->sizes.is_absent[port];
+}
+
 static thimble_status measure_ports(Geometry *geometry, thimble_error *error) {
     const Plan *plan = geometry->plan;
     for (size_t i = 0; i < port_count(plan); i++) {
-        const PlanPort *declared = declared_port(plan, i);
         PortGeometry *port = &geometry->ports[i];
-        port->bytes = type_size(declared->type);
-        for (uint32_t axis = 0; axis < declared->rank; axis++) {
-            TRY(scale_by_size(geometry, sizes_largest_dim(&geometry->sizes, declared, axis),
-                              &port->bytes, error));
+        port->bytes = 0;
+        port->lacks_bound = sizes_lack_bound(&geometry->sizes, declared_port(plan, i));
+        if (!port->lacks_bound && !is_absent(geometry, i)) {
+            TRY(geometry_port_bytes(geometry, i, &port->bytes, error));
         }
         geometry->needs.inputs += own_input_bytes(geometry, i);
         port->has_copy[THIMBLE_HOST] = port->home == HOME_CONTEXT && i >= plan->input_count;
-        bool is_in_place =
-            port->home == HOME_DEVICE || (port->home == HOME_CONTEXT && geometry->shares_buffers);
+        // Managed memory is lent to the GPU before the run, so it must exist by then.
+        bool is_shared =
+            port->home == HOME_CONTEXT && geometry->shares_buffers && !port->lacks_bound;
+        bool is_in_place = port->home == HOME_DEVICE || is_shared;
         port->has_copy[THIMBLE_DEVICE] = plan->device == THIMBLE_DEVICE_CUDA && !is_in_place;
         for (int location = 0; location < LOCATION_COUNT; location++) {
             uint64_t *used = &geometry->needs.io[location];
@@ -138,8 +161,14 @@ static thimble_status measure_buffers(Geometry *geometry, thimble_error *error) 
     for (uint32_t i = 0; i < program->buffer_count; i++) {
         const PlanBuffer *buffer = &program->buffers[i];
         uint64_t *bytes = &geometry->buffer_bytes[i];
-        *bytes = buffer->per_thread ? (uint64_t)geometry->threads : 1;
-        TRY(scale_by_size(geometry, buffer->bytes, bytes, error));
+        if (buffer_grows(geometry, buffer)) {
+            *bytes = geometry->profile == geometry->capacity_profile ? geometry->capacities[i] : 0;
+        } else if (buffer_is_port(buffer) &&
+                   is_absent(geometry, port_of_buffer(geometry->plan, buffer))) {
+            *bytes = 0;
+        } else {
+            TRY(geometry_buffer_bytes(geometry, buffer, bytes, error));
+        }
         sum += *bytes;
         if (sum > INT64_MAX / 4) {
             return refuse_too_large(geometry, error);
@@ -172,13 +201,17 @@ static uint64_t place(Geometry *geometry, const PlanProgram *program) {
                          geometry->placement_work);
 }
 
-thimble_status geometry_measure(Geometry *geometry, thimble_error *error) {
-    geometry->needs = (Needs){0};
-    TRY(measure_ports(geometry, error));
+thimble_status geometry_place(Geometry *geometry, thimble_error *error) {
     TRY(measure_buffers(geometry, error));
     TRY(check_listed_rows_fit(geometry, error));
     geometry->needs.arena = place(geometry, geometry_program(geometry));
     return THIMBLE_OK;
+}
+
+thimble_status geometry_measure(Geometry *geometry, thimble_error *error) {
+    geometry->needs = (Needs){0};
+    TRY(measure_ports(geometry, error));
+    return geometry_place(geometry, error);
 }
 
 static thimble_status accept_and_measure(Geometry *geometry, const thimble_shape *shapes,

@@ -16,6 +16,7 @@ typedef enum PortHome {
 typedef struct PortGeometry {
     PortHome home;
     uint64_t bytes;
+    bool lacks_bound;       // then its bytes and its memory come during the run; see outputs.h
     uint64_t covered_bytes; // of an input's own block, as geometry_cover last found it
     // The copies that the context owns, as offsets in its two blocks for them. An input in the
     // context's host memory is not among these: its data must outlast their resizing.
@@ -60,6 +61,9 @@ typedef struct Geometry {
     uint64_t *buffer_offsets;
     void *placement_work;
     uint32_t *spare_order;
+    // The room for each buffer that grows, if the profile is this one; see growth.h.
+    uint64_t *capacities;
+    int capacity_profile;
     Needs needs;
 } Geometry;
 
@@ -67,6 +71,14 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver);
 
 static inline const PlanProgram *geometry_program(const Geometry *geometry) {
     return &geometry->programs[geometry->profile];
+}
+
+static inline bool plan_grows(const Plan *plan) {
+    return plan->unbounded_count > 0;
+}
+
+static inline bool buffer_grows(const Geometry *geometry, const PlanBuffer *buffer) {
+    return geometry->sizes.repeat_masks[buffer->bytes] != 0;
 }
 
 // How many row numbers a STEP_FETCH_ROWS is given.
@@ -102,6 +114,13 @@ thimble_status home_of_location(const Plan *plan, thimble_location location, Por
 thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage,
                                   thimble_error *error);
 
+// What a buffer or a port takes at the sizes as they are now.
+thimble_status geometry_buffer_bytes(const Geometry *geometry, const PlanBuffer *buffer,
+                                     uint64_t *bytes, thimble_error *error);
+thimble_status geometry_port_bytes(const Geometry *geometry, size_t port, uint64_t *bytes,
+                                   thimble_error *error);
+// Sizes and places the program's buffers.
+thimble_status geometry_place(Geometry *geometry, thimble_error *error);
 // Sizes and places everything, given the evaluated sizes and the profile.
 thimble_status geometry_measure(Geometry *geometry, thimble_error *error);
 // Accepts the shapes, and measures.

@@ -82,7 +82,8 @@ static thimble_status predict(const thimble_engine *engine, const thimble_usage 
     TRY(usage->input_shapes ? geometry_solve(geometry, usage->input_shapes, error)
                             : measure_costliest(geometry, &is_bounded, error));
     Needs needs = larger_needs(geometry->needs, reserved);
-    *memory = add_up(engine, geometry->threads, is_bounded ? &needs : NULL);
+    *memory =
+        add_up(engine, geometry->threads, is_bounded && !plan_grows(&engine->plan) ? &needs : NULL);
     memory->streamed = engine_streams(engine) ? count_streamed_bytes(geometry, is_bounded) : 0;
     if (details) {
         give_details(geometry, is_bounded, details);

@@ -76,3 +76,14 @@ void graph_algorithm(AlgorithmCall *call) {
     }
     graph_opaque_call(graph, opaque, call->outputs, call->output_count);
 }
+
+const Expr *algorithm_index_end(const Tensor *tensor) {
+    const Node *node = tensor->producer;
+    const Algorithm *algorithm = node && node->opaque ? node->opaque->algorithm : NULL;
+    for (int i = 0; algorithm && algorithm->index_end && i < node->output_count; i++) {
+        if (node->outputs[i] == tensor) {
+            return algorithm->index_end(node->opaque->arguments.items, i);
+        }
+    }
+    return NULL;
+}

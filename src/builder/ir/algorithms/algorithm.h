@@ -38,6 +38,9 @@ typedef struct AlgorithmCall {
 void graph_algorithm(AlgorithmCall *call);
 void evaluate_arguments(const OpaqueCall *call, const SymbolValues *symbols, Value *values);
 
+// What Algorithm.index_end says of the tensor, if an algorithm computes it; or NULL.
+const Expr *algorithm_index_end(const Tensor *tensor);
+
 // The type in which elements of this type are added: float32, float64 or int64.
 thimble_type arithmetic_type(thimble_type type);
 // The tensor itself, or a cast of it.

@@ -54,12 +54,13 @@ static void lower_constant_of_shape(Call *call) {
 }
 
 static void lower_range(Call *call) {
-    const Expr *start = known_size(call, 0);
-    const Expr *span = expr_subtract(known_size(call, 1), start);
-    const Expr *step = known_size(call, 2);
+    const Expr *start = known_value(call, 0);
+    const Expr *span = expr_subtract(known_value(call, 1), start);
+    const Expr *step = known_value(call, 2);
     if (expr_is(step, 0)) {
         call_fail(call, "its step is 0");
     }
+    graph_require_none(expr_equal(step, number_like(step, 0)), "the number of steps of 0");
     const Expr *count;
     if (step->type == VALUE_INTEGER) {
         count = expr_ceil_divide(span, step);
@@ -85,7 +86,7 @@ static void lower_eye_like(Call *call) {
 
 static void lower_one_hot(Call *call) {
     Tensor *indices = call->inputs[0];
-    const Expr *depth = checked_dim(call, expr_convert(known_size(call, 1), VALUE_INTEGER));
+    const Expr *depth = checked_dim(call, expr_convert(known_value(call, 1), VALUE_INTEGER));
     Tensor *values = shaped_input(call, 2, &SHAPE(number_like(depth, 2)));
     require_rank_fits(call, indices->shape.rank + 1);
     int axis = axis_attribute(call, -1, indices->shape.rank + 1);

@@ -7,12 +7,15 @@ static const Expr *place_index(const Call *call, const Tensor *data, int axis, c
                                Point *source) {
     const Expr *dim = data->shape.dims[axis];
     source->at[axis] = wrap_index(index, dim);
-    if (dim->min == 0) {
+    if (dim->min == 0 && (dim->max == 0 || dim->contents & HAS_REPEAT_INDEX)) {
         return expr_in_range(source->at[axis], dim);
     }
     if (!expr_is_size(index)) {
         // A wrong index fails the run, so it only has to stay inside, which costs less than a
         // guard.
+        const Expr *count = shape_element_count(call->graph, &call->inputs[1]->shape);
+        graph_require_at_most(call->graph, expr_min(count, number_like(dim, 1)), dim,
+                              "one element, compared with the axis that is indexed,");
         source->at[axis] = expr_modulo(index, dim);
         return number_like(index, 1);
     }

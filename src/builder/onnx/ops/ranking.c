@@ -36,7 +36,15 @@ static Tensor *extreme_by_selection(Tensor *x, Operation op, bool takes_last) {
         x = map_like(x, expr_load(x, source.at));
     }
     SortOrder order = {op == OP_REDUCE_MAX, .nan_first = true};
-    Tensor *found = graph_top_k(x, number_like(last, 1), order).positions;
+    const Expr *one = number_like(last, 1);
+    const Expr *k = expr_min(x->shape.dims[axis], one);
+    Tensor *found = graph_top_k(x, k, order).positions;
+    if (k != one) { // an empty row gives 0
+        Shape shape = found->shape;
+        shape.dims[axis] = one;
+        found =
+            graph_map(x->graph, found->type, &shape, expr_load_if(found, point_in(&shape).at, k));
+    }
     return takes_last ? map_like(found, expr_subtract(last, load_in_place(found))) : found;
 }
 
@@ -59,7 +67,7 @@ static bool is_worth_selecting(const Tensor *x) {
     };
     int axis = x->shape.rank - 1;
     const Expr *dim = x->shape.dims[axis];
-    if (dim->min == 0 || dim->max <= SHORT_ROW) {
+    if (dim->contents & HAS_REPEAT_INDEX || dim->max <= SHORT_ROW) {
         return false;
     }
     if ((x->input_index >= 0 || x->is_plain) && type_size(x->type) >= sizeof(float)) {
@@ -122,8 +130,9 @@ void lower_top_k(Call *call) {
     Tensor *x = call->inputs[0];
     int axis = axis_attribute(call, -1, x->shape.rank);
     const Expr *dim = x->shape.dims[axis];
-    const Expr *k = call_input(call, 1) ? checked_dim(call, known_size(call, 1))
-                                        : expr_integer(call->graph, count_attribute(call, "k", 0));
+    const Expr *k = call_input(call, 1)
+                        ? checked_dim(call, graph_read_size(known_value(call, 1), dim))
+                        : expr_integer(call->graph, count_attribute(call, "k", 0));
     graph_require_at_most(call->graph, k, dim, "k");
     bool largest = flag_attribute(call, "largest", true);
     SortOrder order = {largest, .nan_first = largest};

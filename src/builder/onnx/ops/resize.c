@@ -91,7 +91,8 @@ static Fraction plus_halves(Fraction x, int halves) {
 // Constant ones are reduced by the expressions themselves, when they are divided.
 static Fraction ratio_of(const Expr *numerator, const Expr *denominator) {
     const Expr *one = number_like(numerator, 1);
-    if (numerator->min > 0 && denominator->min > 0) {
+    if (numerator->min >= 0 && denominator->min >= 0 && numerator->max > 0 &&
+        denominator->max > 0) {
         if (expr_is(expr_modulo(numerator, denominator), 0)) {
             return (Fraction){expr_floor_divide(numerator, denominator), one};
         }
@@ -304,7 +305,8 @@ static Tensor *antialias_axis(const Resize *resize, const ResizedAxis *axis, Ten
     ValueType type = value_type_of(x->type);
     int radius = resize->mode == MODE_CUBIC ? 2 : 1;
     Fraction stretch = {expr_times(axis->scale.denominator, radius), axis->scale.numerator};
-    const Expr *reach = expr_max(ceil_of(stretch), expr_integer(x->graph, radius));
+    const Expr *reach =
+        graph_read_size(expr_max(ceil_of(stretch), expr_integer(x->graph, radius)), NULL);
     Shape shape = x->shape;
     shape.dims[axis->axis] = axis->output_size;
     Domain domain = domain_over(x->graph, &shape, 0);
@@ -534,8 +536,8 @@ static Resize read_resize(const Call *call) {
 
 static void lower_resize(Call *call) {
     Resize resize = read_resize(call);
-    ExprList scales = known_sizes(call, 2);
-    ExprList sizes = known_sizes(call, 3);
+    ExprList scales = known_values(call, 2);
+    ExprList sizes = known_values(call, 3);
     if ((scales.count > 0) == (sizes.count > 0)) {
         call_fail(call, "it must have either scales or sizes");
     }
@@ -555,7 +557,7 @@ static void lower_upsample(Call *call) {
     Resize resize = read_resize(call);
     resize.transform = ASYMMETRIC;
     resize.rounding = ROUND_UP_WHEN_SHRINKING;
-    ExprList scales = known_sizes(call, 1);
+    ExprList scales = known_values(call, 1);
     const OnnxAttribute *listed = find_attribute(call, "scales", ATTRIBUTE_FLOATS);
     for (int i = 0; listed && i < listed->reals.count; i++) {
         const Expr *scale = expr_number(call->graph, VALUE_FLOAT, listed->reals.items[i]);

@@ -113,6 +113,7 @@ thimble_status try_lowering(Graph *graph, void (*lower)(void *argument), void *a
     if (status != THIMBLE_OK) {
         graph->nodes = before.nodes;
         graph->constraints = before.constraints;
+        graph->read_sizes = before.read_sizes;
         graph->repeat = before.repeat;
         graph->origin = before.origin;
         charge(graph, meter);

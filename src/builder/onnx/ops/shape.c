@@ -1,4 +1,5 @@
 // Operators that read a shape, or that arrange all of a tensor's elements in another one.
+#include "builder/ir/value_limits.h"
 #include "builder/onnx/formula.h"
 
 static void lower_identity(Call *call) {
@@ -27,8 +28,8 @@ static void lower_size(Call *call) {
     set_output(call, 0, graph_from_elements(call->graph, THIMBLE_INT64, &(Shape){0}, &size));
 }
 
-// A size of 0 stands for the input's own dimension. One that varies is required not to be 0, which
-// keeps it a plain expression.
+// A size of 0 stands for the input's own dimension. One that varies may be 0 only if that is too,
+// which keeps it a plain expression.
 static const Expr *reshaped_dim(const Call *call, const Expr *size, int axis) {
     const Shape *input = &call->inputs[0]->shape;
     const Expr *own = axis < input->rank ? input->dims[axis] : NULL;
@@ -42,8 +43,9 @@ static const Expr *reshaped_dim(const Call *call, const Expr *size, int axis) {
         return own;
     }
     if (!expr_is_constant(size)) {
-        graph_require_at_most(call->graph, expr_subtract(number_like(size, 1), size),
-                              number_like(size, 0), "the amount by which a dimension is below 1");
+        const Expr *least = own ? expr_min(own, number_like(size, 1)) : number_like(size, 1);
+        graph_require_at_most(call->graph, expr_subtract(least, size), number_like(size, 0),
+                              "the amount by which a dimension is below 1");
     }
     return checked_dim(call, size);
 }
@@ -62,15 +64,55 @@ static const Expr *inferred_dim(Graph *graph, Shape input, Shape others) {
                              shape_element_count(graph, &others));
 }
 
+// Any value that is data may turn out to be 0 or -1. Where it is the only unknown, the number of
+// elements decides the dimension, and the value is only checked.
+static void settle_data_dims(const Call *call, Shape *shape, int inferred_axis) {
+    Graph *graph = call->graph;
+    const Shape *input = &call->inputs[0]->shape;
+    const Expr *one = expr_integer(graph, 1);
+    const Expr *infers[MAX_RANK] = {0};
+    Shape others = *shape;
+    int unknowns = inferred_axis >= 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const Expr *value = shape->dims[axis];
+        if (expr_is_size(value)) {
+            continue;
+        }
+        const Expr *low = limits_of(value).low;
+        infers[axis] =
+            low && low->min >= 0 ? number_like(one, 0) : expr_equal(value, number_like(one, -1));
+        if (axis < input->rank && !(low && low->min > 0) &&
+            !flag_attribute(call, "allowzero", false)) {
+            shape->dims[axis] =
+                expr_select(expr_equal(value, number_like(one, 0)), input->dims[axis], value);
+        }
+        others.dims[axis] = expr_select(infers[axis], one, shape->dims[axis]);
+        unknowns++;
+    }
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const Expr *given = shape->dims[axis];
+        if (infers[axis] && unknowns == 1) {
+            others.dims[axis] = one;
+            shape->dims[axis] = checked_dim(call, inferred_dim(graph, *input, others));
+            graph_require_equal(graph, expr_select(infers[axis], shape->dims[axis], given),
+                                shape->dims[axis], "a dimension and what the others leave for it");
+        } else if (infers[axis]) {
+            const Expr *rest = inferred_dim(graph, *input, others);
+            shape->dims[axis] = checked_dim(call, expr_select(infers[axis], rest, given));
+        }
+    }
+}
+
 static void lower_reshape(Call *call) {
     Tensor *x = call->inputs[0];
-    ExprList sizes = known_sizes(call, 1);
+    ExprList sizes = known_values(call, 1);
     require_rank_fits(call, sizes.count);
     Shape shape = {sizes.count};
     int inferred_axis = -1;
     for (int axis = 0; axis < shape.rank; axis++) {
-        if (!expr_is(sizes.items[axis], -1)) {
-            shape.dims[axis] = reshaped_dim(call, sizes.items[axis], axis);
+        const Expr *size = sizes.items[axis];
+        if (!expr_is(size, -1)) {
+            shape.dims[axis] = expr_is_size(size) ? reshaped_dim(call, size, axis) : size;
             continue;
         }
         if (inferred_axis >= 0) {
@@ -79,6 +121,7 @@ static void lower_reshape(Call *call) {
         inferred_axis = axis;
         shape.dims[axis] = expr_integer(call->graph, 1);
     }
+    settle_data_dims(call, &shape, inferred_axis);
 
     const Expr *count = shape_element_count(call->graph, &x->shape);
     if (inferred_axis >= 0) {

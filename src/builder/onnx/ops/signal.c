@@ -17,7 +17,7 @@ static const Expr *angle_of(const Expr *position, const Expr *period) {
 // ---- Windows ----
 
 static void cosine_window(Call *call, double constant, double first, double second) {
-    const Expr *size = checked_dim(call, known_size(call, 0));
+    const Expr *size = checked_dim(call, known_value(call, 0));
     const Expr *period = flag_attribute(call, "periodic", true) ? size : expr_plus(size, -1);
     const Expr *angle = angle_of(expr_index(0, size), period);
     const Expr *value = shifted(scaled(expr_unary(OP_COS, angle), -first), constant);
@@ -44,18 +44,27 @@ static void lower_blackman_window(Call *call) {
     cosine_window(call, 0.42, 0.5, 0.08);
 }
 
-// The bin of a triangle's corner. Corners are evenly spaced in mels, that is in log(1 + hertz/700).
+// But for a factor.
+static const Expr *in_mels(const Expr *hertz) {
+    const Expr *wide = as_double(hertz);
+    return expr_unary(OP_LOG1P, expr_divide(wide, number_like(wide, 700)));
+}
+
+// The bin of a triangle's corner. Corners are evenly spaced in mels.
 static const Expr *mel_corner(const Call *call, const Expr *corner, const Expr *bands) {
-    double low = log1p(known_real(call, 3) / 700);
-    double high = log1p(known_real(call, 4) / 700);
+    const Expr *low = in_mels(known_value(call, 3));
+    const Expr *high = in_mels(known_value(call, 4));
     const Expr *share = expr_divide(as_double(corner), as_double(expr_plus(bands, 2)));
-    const Expr *hertz = scaled(expr_unary(OP_EXPM1, shifted(scaled(share, high - low), low)), 700);
-    return expr_unary(OP_FLOOR, scaled(hertz, (known_real(call, 1) + 1) / known_real(call, 2)));
+    const Expr *mels = expr_add(expr_multiply(share, expr_subtract(high, low)), low);
+    const Expr *bins_per_hertz =
+        expr_divide(shifted(as_double(known_value(call, 1)), 1), as_double(known_value(call, 2)));
+    const Expr *hertz = scaled(expr_unary(OP_EXPM1, mels), 700);
+    return expr_unary(OP_FLOOR, expr_multiply(hertz, bins_per_hertz));
 }
 
 static void lower_mel_weight_matrix(Call *call) {
-    const Expr *bands = checked_dim(call, known_size(call, 0));
-    const Expr *length = checked_dim(call, known_size(call, 1));
+    const Expr *bands = checked_dim(call, known_value(call, 0));
+    const Expr *length = checked_dim(call, known_value(call, 1));
     Shape shape = SHAPE(expr_plus(quotient_by(length, 2), 1), bands);
     Point point = point_in(&shape);
     const Expr *bin = as_double(point.at[0]);
@@ -90,7 +99,8 @@ static Tensor *fourier_transform(const Call *call, const Fourier *transform) {
 }
 
 static const Expr *positive_size(const Call *call, const Expr *size, const char *subject) {
-    graph_require_at_most(call->graph, number_like(size, 1), checked_dim(call, size), subject);
+    size = checked_dim(call, size);
+    graph_require_at_most(call->graph, number_like(size, 1), size, subject);
     return size;
 }
 
@@ -109,7 +119,7 @@ static void lower_dft(Call *call) {
     }
     const Expr *length = x->shape.dims[transform.axis];
     if (call_input(call, 1)) {
-        length = known_size(call, 1);
+        length = known_value(call, 1);
     } else if (transform.is_inverse && transform.is_one_sided) {
         length = expr_times(expr_plus(length, -1), 2);
     }
@@ -125,12 +135,16 @@ static void lower_stft(Call *call) {
         signal = view_reshape(signal, &SHAPE(dims[0], dims[1], expr_integer(call->graph, 1)));
     }
     const Expr *hop =
-        positive_size(call, known_size(call, 1), "one sample, compared with frame_step,");
+        positive_size(call, known_value(call, 1), "one sample, compared with frame_step,");
     Tensor *window = ranked_input(call, 2, 1, 1);
     const Expr *length = window ? window->shape.dims[0] : dims[1];
-    length = positive_size(call, call_input(call, 3) ? known_size(call, 3) : length,
-                           "one sample, compared with frame_length,");
-    shaped_input(call, 2, &SHAPE(length));
+    if (call_input(call, 3) && window) {
+        graph_require_equal(call->graph, length, known_value(call, 3),
+                            "the window's length and frame_length");
+    } else if (call_input(call, 3)) {
+        length = graph_read_size(known_value(call, 3), dims[1]);
+    }
+    length = positive_size(call, length, "one sample, compared with frame_length,");
     graph_require_at_most(call->graph, length, dims[1], "the length of a frame");
 
     Fourier transform = {

@@ -1,4 +1,5 @@
 // Operators that cut, join or pad. Each is a view: it only computes where to read.
+#include "builder/ir/value_limits.h"
 #include "builder/onnx/formula.h"
 
 // ---- Slice, Split and Concat ----
@@ -19,29 +20,49 @@ static const Expr *slice_bound(const Expr *bound, const Expr *dim, const Expr *l
 typedef struct Range {
     const Expr *start;
     const Expr *count;
-    int64_t step;
+    const Expr *step;
 } Range;
 
-static Range slice_range(const Expr *dim, const Expr *start, const Expr *end, int64_t step) {
-    const Expr *zero = number_like(dim, 0);
-    const Expr *high = step > 0 ? dim : expr_plus(dim, -1);
-    start = slice_bound(start, dim, zero, high);
-    end = slice_bound(end, dim, step > 0 ? zero : number_like(dim, -1), high);
+// Whether the limits of the data put all from `start` to `end` within the axis.
+static bool lies_within(const Expr *dim, const Expr *start, const Expr *end) {
+    const Expr *first = limits_of(start).low;
+    const Expr *last = limits_of(end).high;
+    return first && first->min >= 0 && last && expr_is(expr_less_equal(last, dim), 1);
+}
 
+// The start is only where to read, so it may stay data.
+static Range slice_range(const Expr *dim, const Expr *start, const Expr *end, const Expr *step) {
+    const Expr *zero = number_like(dim, 0);
     // Any longer stride also takes just one element.
-    int64_t stride = step > MAX_DIMENSION || step < -MAX_DIMENSION ? MAX_DIMENSION : imaxabs(step);
-    const Expr *span = step > 0 ? expr_subtract(end, start) : expr_subtract(start, end);
-    const Expr *count = expr_ceil_divide(expr_max(span, zero), expr_integer(dim->graph, stride));
-    return (Range){start, count, step > 0 ? stride : -stride};
+    step = clamped(step, number_like(dim, -MAX_DIMENSION), number_like(dim, MAX_DIMENSION));
+    const Expr *stride = expr_max(expr_unary(OP_ABS, step), number_like(dim, 1));
+    const Expr *most = dim;
+    if (!expr_is_size(start) && expr_is_size(step) && step->min > 0) {
+        const Expr *length = expr_subtract(end, start);
+        if (expr_is_size(length) && length->min >= 0) {
+            if (lies_within(dim, start, end)) {
+                return (Range){start, expr_ceil_divide(length, stride), step};
+            }
+            most = expr_min(dim, expr_ceil_divide(length, stride));
+        }
+    }
+
+    const Expr *goes_back = is_negative(step);
+    const Expr *high = expr_subtract(dim, goes_back);
+    start = slice_bound(start, dim, zero, high);
+    end = slice_bound(end, dim, expr_times(goes_back, -1), high);
+    const Expr *span = expr_select(goes_back, expr_subtract(start, end), expr_subtract(end, start));
+    return (Range){start, graph_read_size(expr_ceil_divide(expr_max(span, zero), stride), most),
+                   step};
 }
 
 static void lower_slice(Call *call) {
     Tensor *x = call->inputs[0];
-    ExprList starts = sizes_from_either(call, "starts", 1);
-    ExprList ends = sizes_from_either(call, "ends", 2);
+    ExprList starts = values_from_either(call, "starts", 1);
+    ExprList ends = values_from_either(call, "ends", 2);
     IntegerList axes =
         axes_or_first(call, integers_from_either(call, "axes", 3), starts.count, x->shape.rank);
-    IntegerList steps = known_integers(call, 4);
+    ExprList steps = known_values(call, 4);
     require_count(call, ends.count, starts.count, "ends");
     require_count(call, axes.count, starts.count, "axes");
     if (steps.count) {
@@ -52,14 +73,15 @@ static void lower_slice(Call *call) {
     Point source = point_in(&shape);
     for (int i = 0; i < axes.count; i++) {
         int axis = (int)axes.items[i];
-        int64_t step = steps.count ? steps.items[i] : 1;
-        if (step == 0) {
+        const Expr *step = steps.count ? steps.items[i] : expr_integer(call->graph, 1);
+        if (expr_is(step, 0)) {
             call_fail(call, "the step on axis %d is 0", axis);
         }
+        graph_require_none(expr_equal(step, number_like(step, 0)), "the number of steps of 0");
         Range range = slice_range(shape.dims[axis], starts.items[i], ends.items[i], step);
         shape.dims[axis] = range.count;
         source.at[axis] =
-            expr_add(range.start, expr_times(expr_index(axis, range.count), range.step));
+            expr_add(range.start, expr_multiply(expr_index(axis, range.count), range.step));
     }
     set_output(call, 0, graph_map(call->graph, x->type, &shape, expr_load(x, source.at)));
 }
@@ -84,7 +106,7 @@ static ExprList even_split(const Call *call, const Expr *dim) {
 static void lower_split(Call *call) {
     Tensor *x = call->inputs[0];
     int axis = axis_attribute(call, 0, x->shape.rank);
-    ExprList sizes = sizes_from_either(call, "split", 1);
+    ExprList sizes = values_from_either(call, "split", 1);
     if (sizes.count == 0) {
         sizes = even_split(call, x->shape.dims[axis]);
     }
@@ -93,6 +115,9 @@ static void lower_split(Call *call) {
     const Expr **begins = WORK_NEW(call->graph->work, const Expr *, sizes.count + 1);
     begins[0] = expr_integer(call->graph, 0);
     for (int i = 0; i < sizes.count; i++) {
+        if (!expr_is_size(sizes.items[i])) {
+            sizes.items[i] = graph_read_size(sizes.items[i], x->shape.dims[axis]);
+        }
         begins[i + 1] = expr_add(begins[i], checked_dim(call, sizes.items[i]));
     }
     graph_require_equal(call->graph, begins[sizes.count], x->shape.dims[axis],
@@ -136,7 +161,7 @@ static const Expr *reflect_once(const Expr *position, const Expr *dim) {
 static const Expr *reflect(const Call *call, const Expr *position, const Expr *dim,
                            const Expr *widest_pad) {
     const Expr *last = expr_plus(dim, -1);
-    if (expr_is_constant(dim) && widest_pad->max > last->min) {
+    if ((expr_is_constant(dim) && widest_pad->max > last->min) || !expr_is_size(widest_pad)) {
         return reflect_once(expr_modulo(position, expr_times(last, 2)), dim);
     }
     graph_require_at_most(call->graph, widest_pad, last, "the padding to be mirrored");
@@ -197,14 +222,20 @@ static void lower_pad(Call *call) {
     static const char *const MODES[] = {"constant", "reflect", "edge", "wrap", NULL};
     Tensor *x = call->inputs[0];
     int rank = x->shape.rank;
-    ExprList sizes = sizes_from_either(call, "pads", 1);
+    ExprList sizes = values_from_either(call, "pads", 1);
     IntegerList axes = axes_or_first(call, known_integers(call, 3), rank, rank);
     require_count(call, sizes.count, 2 * axes.count, "pads");
     Padding pads = {0};
     for (int i = 0; i < axes.count; i++) {
         const Expr *before = sizes.items[i];
         const Expr *after = sizes.items[axes.count + i];
-        checked_dim(call, expr_max(expr_unary(OP_ABS, before), expr_unary(OP_ABS, after)));
+        const Expr *widest = expr_max(expr_unary(OP_ABS, before), expr_unary(OP_ABS, after));
+        if (expr_is_size(widest)) {
+            checked_dim(call, widest);
+        } else {
+            graph_require_at_most(call->graph, widest, number_like(widest, MAX_DIMENSION),
+                                  "a padding");
+        }
         if (!expr_is(before, 0) || !expr_is(after, 0)) {
             pads.before[axes.items[i]] = before;
             pads.after[axes.items[i]] = after;

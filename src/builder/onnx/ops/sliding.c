@@ -72,6 +72,10 @@ static const Expr *slide_over(const Call *call, Sliding *sliding, int axis, cons
     const Expr *stride = expr_integer(call->graph, slide->stride);
     const Expr *span = expr_integer(call->graph, sliding_span(slide));
     if (sliding->auto_pad == AUTO_PAD_SAME_UPPER || sliding->auto_pad == AUTO_PAD_SAME_LOWER) {
+        if (!(size->contents & HAS_REPEAT_INDEX) && size->max > 0) {
+            graph_require_at_most(call->graph, number_like(size, 1), size,
+                                  "one element, compared with the axis that a kernel slides over,");
+        }
         const Expr *count = expr_ceil_divide(size, stride);
         const Expr *covered = expr_add(expr_multiply(expr_plus(count, -1), stride), span);
         const Expr *total = expr_max(expr_subtract(covered, size), number_like(size, 0));
