@@ -134,7 +134,7 @@ def test_any_form_is_one_kernel_on_tensor_cores(cuda, form):
         (87, "fp32", 16, "in a loop"),
         (53, "fp16", 16, "repeated heads and a mask"),
         (72, "fp16", 16, "weights on the right"),
-        (87, "fp16", 136, "plain"),
+        (87, "fp16", WIDE, "plain"),
     ],
 )
 def test_a_gpu_without_the_kernel_runs_it_in_bands(cuda, architecture, precision, depth, form):

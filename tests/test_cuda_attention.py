@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of
+from attention_support import causal, exported, operands
+from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
 from harness import assert_close, parse, randint, randn, reference
 
 
@@ -21,11 +22,35 @@ def heads(cases, count, queries, keys, depth, width):
 def test_sizes_around_the_tiles(cuda, multiprocessors):
     cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = str(multiprocessors)
     cases = GpuCases()
-    sizes = [(3, 1, 9, 16, 8), (2, 17, 65, 40, 24), (2, 67, 301, 64, 128)]
+    sizes = [(3, 5, 9, 16, 8), (2, 17, 65, 40, 24), (2, 67, 301, 64, 128)]
+    sizes += [(1, 20, 70, 256, 256)] if multiprocessors == 1 else []
     for size in sizes:
         cases.output(attend(cases, *heads(cases, *size)))
     kernels = cases.check(cuda)
     assert count(kernels, "attention") == len(kernels) == len(sizes)
+
+
+@pytest.mark.parametrize(("architecture", "precision"), [(87, "fp16"), (53, "fp32")])
+def test_few_queries(cuda, architecture, precision):
+    pose_as(cuda, architecture)
+    cases = GpuCases(precision, opset=23)
+    sizes = [(2, 3, 1, 777, 64, 80), (1, 7, 2, 150, 256, 256), (3, 1, 4, 9, 20, 7)]
+    for size in sizes:
+        cases.output(cases.op("Attention", *operands(cases, *size)))
+    kernels = cases.check(cuda)
+    assert count(kernels, "attention") == count(kernels, "for few queries") == len(sizes)
+    assert count(kernels, "clear") == 1
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_hidden_keys_are_skipped(cuda, precision):
+    cases = GpuCases(precision, opset=23)
+    exported(cases, 1, 1300, 1100, 0)
+    if precision == "fp16":
+        causal(cases, 1, 3, 50, 300, 16)
+        exported(cases, 130, 400, 50, 290)
+    kernels = [kernel for kernel in cases.check(cuda) if "attention" in kernel]
+    assert count(kernels, "3 heads for each key, skipping hidden keys") == len(cases.outputs)
 
 
 def test_operands_in_either_direction_and_shared_by_heads(cuda):

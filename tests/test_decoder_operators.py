@@ -111,6 +111,10 @@ def test_group_query_attention_in_16_bits(device):
     check_steps(device, ["packed", "sinks"], *options, dtype=np.float16, tolerance=1e-2)
 
 
+def test_group_query_attention_without_tensor_cores(cuda):
+    check_steps(cuda, ["window"], "--precision", "fp32")
+
+
 def test_layers_share_the_checks_of_their_lengths(cpu):
     engine = cpu.build(decoder(["packed", "window"]))
     tokens, lengths, past = 1, [POSITIONS + 1], POSITIONS

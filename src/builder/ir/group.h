@@ -16,7 +16,8 @@ typedef struct Group {
     // The axes on which the group takes windows. In order, they are also the first axes of each
     // earlier member, so a window of the result needs just that window of each inner tensor.
     uint32_t row_axes;
-    ExprList reads; // of outer tensors, over the domain of the group's node
+    bool owns_queries; // of attention: they are one tensor, which no other node reads
+    ExprList reads;    // of outer tensors, over the domain of the group's node
 } Group;
 
 // The node that stands for them. Its domain is the last member's, and then one more reduced axis

@@ -40,6 +40,7 @@ struct PlanBuilder {
     NodeList nodes;
     Tensor **homes;   // by tensor id, one whose buffer it takes; see in_place.h and merges.h
     const Node *node; // the one being lowered
+    int position;     // of that among the graph's nodes, if it is one
     DeviceSizes device_sizes;
     SymbolValues symbols;       // for which kernels are chosen
     const SymbolValues *bounds; // NULL while a node is only measured
@@ -84,6 +85,17 @@ static PlanBuilder plan_begin(Graph *graph, PlanTables *tables, const SymbolValu
         plan.symbols.values[i] = symbols->values[i];
     }
     return plan;
+}
+
+const Node *plan_node_at(const PlanBuilder *plan, int distance) {
+    const NodeList *nodes = &plan->nodes;
+    int position = plan->position + distance;
+    bool is_in_graph = nodes->count > 0 && nodes->items[plan->position] == plan->node;
+    return is_in_graph && position >= 0 && position < nodes->count ? nodes->items[position] : NULL;
+}
+
+bool plan_has_buffer(const PlanBuilder *plan, const Tensor *tensor) {
+    return table_find(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id) != NULL;
 }
 
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan) {
@@ -415,6 +427,7 @@ static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, i
         const Repeat *inner = node_repeat_below(node, repeat);
         if (node->repeat == repeat) {
             plan->node = node;
+            plan->position = next;
             move_home(plan, node->outputs[0]);
             lower_node(plan, target, node);
             work_report(plan->graph->work, "choosing kernels", ++next, nodes->count);

@@ -19,6 +19,10 @@ int64_t plan_estimate(const PlanBuilder *plan, const Expr *size);
 int64_t plan_high_estimate(const PlanBuilder *plan, const Expr *size);
 // A value that it never exceeds in this profile.
 int64_t plan_bound(const PlanBuilder *plan, const Expr *size);
+// The graph's node that is this many after the one being lowered, or before it. NULL if there is
+// none, or if that one is lowered on its own.
+const Node *plan_node_at(const PlanBuilder *plan, int distance);
+bool plan_has_buffer(const PlanBuilder *plan, const Tensor *tensor);
 // The sizes that a kernel must read from device memory, as of the node being lowered.
 const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 // The buffer that holds a tensor; a constant becomes a weight of the engine. A map's output may

@@ -107,6 +107,12 @@ DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
     return machine->exchange_in_warp(word, mask);
 }
 
+DEVICE int take_ticket(int *counter, int count) {
+    const int ticket = *counter;
+    *counter = (unsigned)ticket >= (unsigned)count - 1 ? 0 : ticket + 1;
+    return ticket;
+}
+
 // ---- Shared memory ----
 
 DEVICE char *shared_memory() {

@@ -252,6 +252,11 @@ static bool find_attention(Node *first, const NodeList *readers, bool reduces, F
     graph->repeat = first->repeat; // its constraints hold here
     found->node = make_group(&match, load);
     graph->repeat = NULL;
+    if (found->node) {
+        const Tensor *queries = found->node->group->members.items[0]->left->tensor;
+        found->node->group->owns_queries = queries && readers[queries->id].count == 1 &&
+                                           !leaves_engine(queries) && !queries->is_frozen;
+    }
     found->replaced = match.inner;
     LIST_PUSH(graph->work, found->replaced, match.mix);
     return found->node != NULL;

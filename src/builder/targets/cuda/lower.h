@@ -19,6 +19,8 @@ void cuda_lower_product(const Lowering *lowering, const Node *node);
 // A group for which attention_fits.
 void cuda_lower_attention(const Lowering *lowering, const Node *group);
 
+// The sizes at which the attention that follows a map does the map's work too.
+const Expr *attention_takes_over(const Lowering *lowering, const Node *map);
 bool attention_fits(const DeviceTraits *device, const Node *group);
 // See Target.can_read.
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,

@@ -44,6 +44,14 @@ static BandLimits band_limits(int64_t multiprocessors) {
                         has_many ? ROWS_FOR_MANY : ROWS_FOR_FEW};
 }
 
+static void lower_map(const Lowering *lowering, const Node *map) {
+    const Expr *is_needed = expr_not(attention_takes_over(lowering, map));
+    const Lowering needed = lowering_if(lowering, is_needed);
+    if (!expr_is(is_needed, 0)) {
+        cuda_lower_map(expr_is(is_needed, 1) ? lowering : &needed, map, NULL);
+    }
+}
+
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     CudaTarget *cuda = (CudaTarget *)target;
     Lowering lowering = {.graph = cuda->graph,
@@ -61,7 +69,7 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);
     } else if (node->kind == NODE_MAP) {
-        cuda_lower_map(&lowering, node, NULL);
+        lower_map(&lowering, node);
     } else {
         cuda_lower_product(&lowering, node);
     }

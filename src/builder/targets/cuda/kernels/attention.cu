@@ -1,23 +1,20 @@
 // softmax(score(queries * keys)) * values on tensor cores, with the scores only ever in registers.
-// A warp has 16 queries, and meets the keys WARP_KEYS at a time. It keeps each row's greatest score
-// so far, and rescales its sums when that grows. Where queries are few, warps divide the keys too.
+// A warp has 16 rows, and meets the keys WARP_KEYS at a time. Where rows are few, warps divide the
+// keys too.
 //
-// Args has what tile.cuh needs for the product with the values, whose TILE_N covers every column,
-// and:
+// Args has what softmax.cuh needs; what tile.cuh needs for the product with the values, whose
+// TILE_N covers every column; and:
 //   TILE_K                               covers the queries' depth
-//   int keys()
 //   WARP_KEYS, WARPS_M, WARPS_K
 //   KEYS_RUN_ACROSS, VALUES_RUN_ACROSS   as for gemm.cu's right operand
 //   Chunk query_chunk(int batch, int row, int depth)
 //   Chunk key_chunk(int batch, int key, int depth)
 //   Chunk value_chunk(int batch, int column, int key)
-//   float score(int batch, int row, int key, float sum)
-//   bool is_dropped(float total)         tells from the total of a row's weights that all count as
-//   0
 #ifndef THIMBLE_ATTENTION_CU
 #define THIMBLE_ATTENTION_CU
 
 #include "panels.cuh"
+#include "softmax.cuh"
 #include "tile.cuh"
 
 template <class Args> struct AttentionBody {
@@ -55,6 +52,7 @@ template <class Args> struct AttentionBody {
 
     // For a thread's two rows. A total covers only the thread's own keys.
     struct Running {
+        KeySpan keys[2];
         float greatest[2];
         float totals[2];
         float sums[TILE_N / 8][4];
@@ -124,32 +122,44 @@ template <class Args> struct AttentionBody {
         return number / 4 * 8 + threadIdx.x % 4 * 2 + number % 2;
     }
 
-    DEVICE void finish_scores(const Args &args, Scores scores, int batch, int first_row,
-                              int first_key) {
-        const int lane = threadIdx.x % 32;
+    DEVICE int own_row(const Args &args, int first_row, int half) {
+        return nearest_row(args, first_row + threadIdx.x % 32 / 4 + half * 8);
+    }
+
+    DEVICE void finish_scores(const Args &args, const KeySpan *spans, Scores scores, int batch,
+                              int first_row, int first_key) {
 #pragma unroll
         for (int i = 0; i < WARP_KEYS / 2; i++) {
-            const int row = nearest_row(args, first_row + lane / 4 + i / 2 % 2 * 8);
-            const int key = first_key + key_of_score(i);
+            const int key = smaller(first_key + key_of_score(i), args.keys() - 1);
             float &sum = scores[i / 4][i % 4];
-            sum = args.score(batch, row, smaller(key, args.keys() - 1), sum);
+            sum = args.score(batch, own_row(args, first_row, i / 2 % 2), key, sum);
         }
-        if (first_key + WARP_KEYS > args.keys()) {
+        if (first_key + WARP_KEYS > smaller(spans[0].end, spans[1].end) ||
+            (Args::HAS_KEY_RANGE && first_key < larger(spans[0].first, spans[1].first))) {
 #pragma unroll
             for (int i = 0; i < WARP_KEYS / 2; i++) {
                 float &sum = scores[i / 4][i % 4];
-                sum = first_key + key_of_score(i) < args.keys() ? sum : -infinity();
+                sum = is_within(first_key + key_of_score(i), spans[i / 2 % 2]) ? sum : -infinity();
             }
         }
     }
 
-    DEVICE float neighbour(float value, int mask) {
-        return __uint_as_float(exchange_in_warp(__float_as_uint(value), mask));
-    }
-
-    // While every score so far is minus infinity, each weighs 0 and not NaN.
-    DEVICE float weight_of(float score, float greatest) {
-        return __expf(score - (greatest == -infinity() ? 0 : greatest));
+    // The keys that any of these rows attends to.
+    template <int ROWS> DEVICE KeySpan keys_of_rows(const Args &args, int batch, int first_row) {
+        if (!Args::HAS_KEY_RANGE) {
+            return KeySpan{0, args.keys()};
+        }
+        KeySpan all = {args.keys(), 0};
+#pragma unroll
+        for (int row = 0; row < ROWS; row += 32) {
+            const int own = nearest_row(args, first_row + (row + threadIdx.x % 32) % ROWS);
+            all = covering(all, keys_of_row(args, batch, own));
+        }
+#pragma unroll
+        for (int mask = 1; mask < ROWS && mask < 32; mask *= 2) {
+            all = covering(all, KeySpan{exchange(all.first, mask), exchange(all.end, mask)});
+        }
+        return all.first < all.end ? all : KeySpan{0, 0};
     }
 
     DEVICE void scale_row(Running &running, int half, float factor) {
@@ -175,8 +185,8 @@ template <class Args> struct AttentionBody {
         for (int i = 0; i < WARP_KEYS / 4; i++) {
             greatest = fmaxf(greatest, scores[i / 2][2 * half + i % 2]);
         }
-        greatest = fmaxf(greatest, neighbour(greatest, 1));
-        greatest = fmaxf(greatest, neighbour(greatest, 2));
+        greatest = fmaxf(greatest, exchange(greatest, 1));
+        greatest = fmaxf(greatest, exchange(greatest, 2));
 
         const float fading = weight_of(running.greatest[half], greatest);
         running.greatest[half] = greatest;
@@ -216,8 +226,8 @@ template <class Args> struct AttentionBody {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             float total = running.totals[half];
-            total += neighbour(total, 1);
-            total += neighbour(total, 2);
+            total += exchange(total, 1);
+            total += exchange(total, 2);
             if (threadIdx.x % 4 == 0) {
                 rows[part * TILE_M + half * 8] = make_float2(running.greatest[half], total);
             }
@@ -244,45 +254,69 @@ template <class Args> struct AttentionBody {
         }
     }
 
+    DEVICE void start_rows(const Args &args, Running &running, int batch, int first_row, int part) {
+        const bool has_sinks = Args::HAS_SINK && part == 0;
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const int row = own_row(args, first_row, half);
+            running.keys[half] = keys_of_row(args, batch, row);
+            running.greatest[half] = has_sinks ? args.sink(batch, row) : -infinity();
+            running.totals[half] = has_sinks && threadIdx.x % 4 == 0 ? 1 : 0;
+        }
+    }
+
     DEVICE void run(const Args &args, unsigned block, char *shared) {
-        const Tile tile = tile_of_block(args, block);
+        Tile tile = tile_of_block(args, block);
+        if (Args::HAS_KEY_RANGE) { // later rows usually have more keys, so they go first
+            tile.row = (args.rows() - 1) / TILE_M * TILE_M - tile.row;
+        }
         const int row = threadIdx.x / 32 % Args::WARPS_M * 16;
         const int part = threadIdx.x / 32 / Args::WARPS_M % WARPS_K;
         const unsigned queries = shared_address(shared);
         const unsigned stages = queries + Queries::BYTES;
-        Running running = {{-infinity(), -infinity()}};
-        if (args.keys() > 0) {
+        const KeySpan of_block = keys_of_rows<TILE_M>(args, tile.batch, tile.row);
+        const KeySpan of_warp = keys_of_rows<16>(args, tile.batch, tile.row + row);
+        const int first_step = of_block.first / TILE_KEYS;
+        Running running = {};
+        start_rows(args, running, tile.batch, tile.row + row, part);
+        if (of_block.end > 0) {
             fetch_queries(args, tile, queries);
         }
 
         // The first turn only fetches.
 #pragma unroll 1
-        for (int step = -1; step * TILE_KEYS < args.keys(); step++) {
-            if (step >= 0) {
+        for (int step = first_step - 1; step * TILE_KEYS < of_block.end; step++) {
+            if (step >= first_step) {
                 wait_for_copies<0>();
                 block_barrier();
             }
-            if ((step + 1) * TILE_KEYS < args.keys()) {
+            if ((step + 1) * TILE_KEYS < of_block.end) {
                 fetch_stage(args, tile, (step + 1) * TILE_KEYS,
                             stages + (step + 1) % 2 * STAGE_BYTES);
             }
             const int first_key = step * TILE_KEYS + part * WARP_KEYS;
-            if (step >= 0 && first_key < args.keys()) {
+            if (first_key + WARP_KEYS > of_warp.first && first_key < of_warp.end) {
                 const unsigned stage = stages + step % 2 * STAGE_BYTES;
                 Scores scores = {};
                 multiply_keys(scores, queries, row, stage, part * WARP_KEYS);
-                finish_scores(args, scores, tile.batch, tile.row + row, first_key);
+                finish_scores(args, running.keys, scores, tile.batch, tile.row + row, first_key);
                 weigh_row(running, scores, 0);
                 weigh_row(running, scores, 1);
                 multiply_values(running, scores, stage + Keys::BYTES, part * WARP_KEYS);
             }
         }
 
+        // Wide sums leave no registers for what the epilogue adds.
         typename Parts::Starts starts;
-        Parts::start(args, tile, starts);
+        if (TILE_N <= 128) {
+            Parts::start(args, tile, starts);
+        }
         block_barrier();
         normalize(args, running, shared, row, part);
         Parts::template share<TILE_N>(running.sums, shared, part, row, 0);
+        if (TILE_N > 128) {
+            Parts::start(args, tile, starts);
+        }
         Parts::store(args, tile, starts, shared);
     }
 };

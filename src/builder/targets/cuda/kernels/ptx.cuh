@@ -171,6 +171,23 @@ DEVICE unsigned exchange_in_warp(unsigned word, int mask) {
     return __shfl_xor_sync(0xffffffffU, word, mask);
 }
 
+// Counts from 0 to `count` - 1, and leaves the counter 0 after that. With a barrier on each side,
+// the block with the last ticket sees what all the others wrote before they took theirs.
+DEVICE int take_ticket(int *counter, int count) {
+#if __CUDA_ARCH__ >= 700
+    int ticket;
+    asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(ticket)
+                 : "l"(counter), "r"(count - 1)
+                 : "memory");
+#else
+    __threadfence();
+    const int ticket = atomicInc((unsigned *)counter, count - 1);
+    __threadfence();
+#endif
+    return ticket;
+}
+
 // ---- Shared memory ----
 
 // The block's dynamic shared memory, aligned to 1024 bytes.

@@ -19,6 +19,17 @@ AxisGroup axis_group(const Node *node, uint32_t axes, const int *order) {
     return group;
 }
 
+void split_axis(AxisGroup *outer, AxisGroup *inner, int axis, int count) {
+    outer->split_axis = inner->split_axis = axis;
+    outer->split = inner->split = count;
+    inner->is_within_split = true;
+    inner->axes[inner->count++] = axis;
+}
+
+static bool is_split(const AxisGroup *group, int place) {
+    return group->split > 1 && group->axes[place] == group->split_axis;
+}
+
 const Expr *group_last_extent(const AxisGroup *group) {
     return group->count ? node_window(group->node, group->axes[group->count - 1]).extent
                         : expr_integer(graph_of(group), 1);
@@ -35,6 +46,10 @@ int group_widest_lanes(const AxisGroup *group, int most) {
 static void group_extents(const AxisGroup *group, const Expr **extents) {
     for (int i = 0; i < group->count; i++) {
         extents[i] = node_window(group->node, group->axes[i]).extent;
+        if (is_split(group, i)) {
+            const Expr *split = expr_integer(graph_of(group), group->split);
+            extents[i] = group->is_within_split ? split : expr_floor_divide(extents[i], split);
+        }
         if (i == group->count - 1) {
             extents[i] = expr_ceil_divide(extents[i], expr_integer(graph_of(group), group->lanes));
         }
@@ -63,6 +78,8 @@ void move_indices(const AxisGroup *group, const Expr *point, const Expr *lane,
         bool has_lanes = lane && i == group->count - 1;
         const Expr *step =
             has_lanes ? expr_add(expr_times(steps[i], group->lanes), lane) : steps[i];
+        step =
+            is_split(group, i) && !group->is_within_split ? expr_times(step, group->split) : step;
         indices[group->axes[i]] = expr_add(indices[group->axes[i]], step);
     }
 }

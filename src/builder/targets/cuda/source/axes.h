@@ -9,11 +9,19 @@ typedef struct AxisGroup {
     int count;
     int axes[MAX_AXES]; // outermost first
     int lanes;          // one point of the group is this many along its last axis
+    // If `split` is above 1, two groups walk this axis: one that many at a time, and one within
+    // that.
+    int split_axis;
+    int split;
+    bool is_within_split;
 } AxisGroup;
 
 // Those of `axes` on which the node's window is longer than 1, in the given order or else their
 // own.
 AxisGroup axis_group(const Node *node, uint32_t axes, const int *order);
+// Leaves to `outer` every `count`th position of one of its axes, which has no window. The positions
+// between become the last axis of `inner`.
+void split_axis(AxisGroup *outer, AxisGroup *inner, int axis, int count);
 // The extent of the group's last axis, in elements; 1 if it has none.
 const Expr *group_last_extent(const AxisGroup *group);
 // The largest power of two, up to `most`, that provably divides that extent.

@@ -16,6 +16,7 @@
 typedef struct KernelSet {
     Table by_source;
     LIST(CompileJob) jobs;
+    Tensor *tickets; // the latest counters for take_ticket, which launches share
 } KernelSet;
 
 // Returns the kernel's index. `family` is its entry point.
