@@ -10,6 +10,8 @@ target_link_libraries(cli_parts PUBLIC thimble_static ${program_flags})
 add_executable(thimble_program main.c)
 set_target_properties(thimble_program PROPERTIES OUTPUT_NAME thimble)
 target_link_libraries(thimble_program PRIVATE cli_parts)
+# A TensorRT plugin's library must find this program's registry, and not that of libthimble.
+set_target_properties(thimble_program PROPERTIES ENABLE_EXPORTS ${UNIX})
 if(NOT SKBUILD)
   install(TARGETS thimble_program RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 endif()

@@ -25,6 +25,7 @@ HEADERS = [
     "device.h",
     "trt_runtime.h",
     "trt_builder.h",
+    "trt_plugin.h",
 ]
 LIBRARIES = ["libthimble.so", "libthimble-builder.so"]
 
@@ -34,12 +35,17 @@ GROWING_STRUCTS = {
     "thimble_engine_info",
     "thimble_layer",
     "thimble_metadata",
+    "thimble_plugin_attribute",
     "thimble_plugin_call",
     "thimble_plugin_node",
+    "thimble_plugin_setup",
     "thimble_step_info",
     "thimble_trt_engine_info",
 }
-CHANGING_MACROS = {"THIMBLE_PLUGIN_INTERFACE"}
+CHANGING_MACROS = {
+    "THIMBLE_PLUGIN_INTERFACE",
+    "THIMBLE_PLUGIN_MAX_OUTPUTS",
+}  # that one by the interface
 
 
 def output_of(*command):

@@ -119,10 +119,10 @@ def test_the_cache_notices_a_changed_library(cpu):
         (median_model(window=4), [MEDIAN], ["refuses it", "must be an odd integer"]),
         (median_model(shape=(2, 3)), [MEDIAN], "the window must be at most 3"),
         (median_model(stride=2), [MEDIAN], 'does not know the attribute "stride"'),
-        (median_model(window=np.array(5)), [MEDIAN], "make it an input"),
+        (median_model(window=helper.make_graph([], "", [], [])), [MEDIAN], "numbers, strings or"),
         (median_model(), [MEDIAN, MEDIAN], "two plugins are called com.example.MovingMedian"),
-        (median_model(), ["--plugin=absent.so"], "cannot load the plugin library absent.so"),
-        (median_model(), [f"--plugin={BUILD / 'libthimble.so'}"], "is no Thimble plugin"),
+        (median_model(), ["--plugin=absent.so"], "cannot load the plugin library ./absent.so"),
+        (median_model(), [f"--plugin={BUILD / 'libthimble.so'}"], "has no plugin"),
     ],
 )
 def test_what_cannot_be_built_is_refused(cpu, model, options, saying):

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <thimble/trt_plugin.h>
 
 typedef const thimble_plugin *ListFunction(int *count);
 
@@ -29,24 +30,15 @@ thimble_status plugins_check_guard(const Plugins *plugins, const Guard *guard,
     return THIMBLE_OK;
 }
 
+// A library of TensorRT's kind has none: it registers its creators.
 static thimble_status find_list_function(const char *path, ListFunction **list,
                                          thimble_error *error) {
     // A name without a slash would be searched for among the system's libraries.
     char file[PATH_CAPACITY + 2];
     snprintf(file, sizeof file, "%s%s", path_base_name(path) != path ? "" : "./", path);
-    void *library = library_open(file);
-    if (!library) {
-        return FAIL(error, THIMBLE_ERROR_FILE, "cannot load the plugin library %s: %s", path,
-                    library_error());
-    }
+    void *library = NULL;
+    TRY(thimble_trt_load_library(file, &library, error));
     *list = (ListFunction *)library_function(library, "thimble_plugin_list");
-    if (!*list) {
-        library_close(library);
-        return FAIL(error, THIMBLE_ERROR_FILE,
-                    "%s is no Thimble plugin, since it does not define thimble_plugin_list. A "
-                    "TensorRT plugin must be ported; see docs/plugins.md",
-                    path);
-    }
     return THIMBLE_OK;
 }
 
@@ -54,7 +46,7 @@ static thimble_status load_library(Plugins *plugins, const char *path, thimble_e
     ListFunction *list = NULL;
     TRY(find_list_function(path, &list, error));
     int count = 0;
-    const thimble_plugin *listed = list(&count);
+    const thimble_plugin *listed = list ? list(&count) : NULL;
     thimble_error fault;
     if (plugins_check(listed, count, &fault) != THIMBLE_OK) {
         return FAIL(error, fault.status, "in %s, %s", path, fault.message);

@@ -1,7 +1,7 @@
 // Device memory, copies, streams and events, for a program that has no CUDA toolkit.
 //
 // A stream is a CUstream or cudaStream_t, and an event a CUevent or cudaEvent_t, so these calls mix
-// with CUDA's own. Any thread may make them, and each leaves the thread's CUDA context as it was.
+// with CUDA's own. Any thread may make them, and they leave the thread's CUDA context as it was.
 // Every `error` argument may be NULL.
 #ifndef THIMBLE_DEVICE_H
 #define THIMBLE_DEVICE_H
@@ -14,7 +14,8 @@ extern "C" {
 
 // ---- GPUs ----
 
-// Holds a GPU's primary context, which is the one that engines and the CUDA runtime use.
+// Holds a CUDA context. As for an engine or an arena, that is the thread's if it is on this GPU,
+// and otherwise the GPU's primary one.
 typedef struct thimble_gpu thimble_gpu;
 
 THIMBLE_API thimble_status thimble_gpu_open(int ordinal, thimble_gpu **gpu, thimble_error *error);
@@ -25,6 +26,9 @@ THIMBLE_API void thimble_gpu_close(thimble_gpu *gpu);
 THIMBLE_API int thimble_gpu_current(void);
 // Fails if this thread is using another CUDA context, whose memory and streams would not mix.
 THIMBLE_API thimble_status thimble_gpu_check_current(const thimble_gpu *gpu, thimble_error *error);
+// Make its context current on this thread, and then put back whatever was.
+THIMBLE_API thimble_status thimble_gpu_enter(const thimble_gpu *gpu, thimble_error *error);
+THIMBLE_API void thimble_gpu_leave(const thimble_gpu *gpu);
 
 // ---- Memory ----
 

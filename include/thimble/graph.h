@@ -118,7 +118,9 @@ typedef struct thimble_node {
     const char *name;   // NULL or "" means that of its first output
     const char *domain; // NULL or "" for ONNX's own operators
     int opset;          // by which it is understood; 0 means the model's
-    THIMBLE_ROOM_TO_GROW;
+    // If set, it computes the node, whatever their names. It outlives the graph and its builders.
+    const struct thimble_plugin *plugin;
+    uint64_t future[15];
 } thimble_node;
 
 // All of them, in the order of the file and then of their addition.

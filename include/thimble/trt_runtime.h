@@ -19,9 +19,14 @@ typedef struct thimble_trt_sink {
 // 0, for a type that the other side lacks.
 THIMBLE_API int thimble_trt_data_type(thimble_type type);
 THIMBLE_API thimble_type thimble_trt_element_type(int data_type);
+// Such as "Row major linear FP32 format (kLINEAR)". NULL for a type that TensorRT lacks.
+THIMBLE_API const char *thimble_trt_describe_format(thimble_type type);
 // Fails if TensorRT's API cannot describe the tensor.
 THIMBLE_API thimble_status thimble_trt_check_type(const char *tensor, thimble_type type,
                                                   thimble_error *error);
+
+// The value of TensorRT's ErrorCode, for an IErrorRecorder.
+THIMBLE_API int thimble_trt_error_code(thimble_status status);
 
 // ---- Engines ----
 
@@ -86,6 +91,15 @@ THIMBLE_API thimble_status thimble_trt_engine_range(const thimble_trt_engine *en
 // of every profile.
 THIMBLE_API thimble_status thimble_trt_engine_memory(const thimble_trt_engine *engine, int profile,
                                                      int64_t *bytes, thimble_error *error);
+
+// A layer is a step, of the first profile.
+THIMBLE_API int thimble_trt_engine_layer_count(const thimble_trt_engine *engine);
+// Gives the sink what an IEngineInspector says, with a zero at its end: of a layer, or with
+// THIMBLE_UNKNOWN of the engine.
+THIMBLE_API thimble_status thimble_trt_engine_inspect(const thimble_trt_engine *engine, int profile,
+                                                      int layer, bool is_json,
+                                                      const thimble_trt_sink *sink,
+                                                      thimble_error *error);
 
 // ---- Execution contexts ----
 
@@ -169,6 +183,8 @@ THIMBLE_API thimble_status thimble_trt_context_run(thimble_trt_context *context,
 // As thimble_context_wait.
 THIMBLE_API thimble_status thimble_trt_context_wait(thimble_trt_context *context,
                                                     thimble_error *error);
+// What debug sync does after a run that has waited: it logs each of its layers.
+THIMBLE_API void thimble_trt_context_log_layers(const thimble_trt_context *context);
 // Runs the last run again, step by step, for an IProfiler.
 THIMBLE_API thimble_status thimble_trt_context_time_layers(thimble_trt_context *context,
                                                            void (*report)(void *user,

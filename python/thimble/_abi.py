@@ -276,7 +276,11 @@ class Plugin(Structure):
         ("describe", c_void_p),
         ("run", c_void_p),
         ("user", c_void_p),
-        ROOM_TO_GROW,
+        ("enqueue", c_void_p),
+        ("configure", c_void_p),
+        ("create", c_void_p),
+        ("destroy", c_void_p),
+        ("future", c_uint64 * 12),
     )
 
 

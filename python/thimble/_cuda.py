@@ -37,7 +37,7 @@ def to_address(pointer: Any) -> int:
 
 
 class Gpu:
-    """Holds a GPU's primary context."""
+    """Holds this thread's CUDA context if that is on the GPU, and else its primary one."""
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import logging
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, Callable, Sequence, Union
 
 from . import _abi
-from ._errors import BY_STATUS, ArgumentError, Error, FileError
+from ._errors import BY_STATUS, ArgumentError, Error
 
 FilePath = Union[str, "os.PathLike[str]"]
 Log = Callable[[int, str], None]
@@ -88,6 +89,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_state_length": (c_int64, HANDLE),
     "thimble_context_rewind_states": (STATUS, HANDLE, c_int64, ERROR),
     "thimble_context_read_state": (STATUS, HANDLE, c_int, c_void_p, c_size_t, SHAPE, ERROR),
+    "thimble_trt_load_library": (STATUS, c_char_p, NEW_HANDLE, ERROR),
     "thimble_gpu_open": (STATUS, c_int, NEW_HANDLE, ERROR),
     "thimble_gpu_close": (None, HANDLE),
     "thimble_gpu_current": (c_int,),
@@ -156,6 +158,10 @@ def _open(name: str, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     path = Path(__file__).with_name("lib") / f"lib{name}{suffix}"
     if not path.exists():
         raise ImportError(f"{path} is missing. Install Thimble with pip, which builds it")
+    if os.name == "posix":
+        # A plugin's library may have brought in its own copy, whose registry then has the plugin.
+        with contextlib.suppress(OSError, AttributeError):
+            return declare(ctypes.CDLL(path.name, os.RTLD_NOLOAD), functions)
     return declare(ctypes.CDLL(str(path)), functions)
 
 
@@ -280,10 +286,11 @@ def load_plugins(paths: Sequence[FilePath]) -> ctypes.Array[_abi.Plugin]:
         paths = [paths]
     plugins: list[_abi.Plugin] = []
     for path in paths:
-        try:
-            list_plugins = ctypes.CDLL(os.path.abspath(path)).thimble_plugin_list
-        except (OSError, AttributeError) as error:
-            raise FileError(f"cannot load plugins from {path}: {error}") from None
+        file = os.path.abspath(path)
+        call(runtime().thimble_trt_load_library, from_path(file), c_void_p())
+        list_plugins = getattr(ctypes.CDLL(file), "thimble_plugin_list", None)
+        if list_plugins is None:
+            continue  # it is of TensorRT's kind, and has registered its creators
         list_plugins.restype = POINTER(_abi.Plugin)
         count = c_int()
         first = list_plugins(ctypes.byref(count))

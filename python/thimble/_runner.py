@@ -83,7 +83,7 @@ class Runner:
         self.context = context
         self._inputs = context.engine.inputs
         self._outputs = context.engine.outputs
-        self._gpu = None if context.engine.gpu is None else Gpu(context.engine.gpu)
+        self._gpu = context.engine.cuda
         self._queued = QueuedRuns(self._gpu) if self._gpu else None
         self._recyclers: dict[int, Recycler] = {}
         self.turn = threading.Lock()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Sequence, Union
 import numpy as np
 
 from . import _abi
+from ._cuda import Gpu
 from ._errors import ArgumentError
 from ._interrupts import call_interruptibly
 from ._library import (
@@ -111,6 +112,8 @@ class RawEngine:
 
         info = runtime().thimble_engine_get_info(self.handle).contents
         self.gpu = gpu if info.device == _abi.DEVICES["cuda"] else None
+        # Opened here, so that it is the engine's CUDA context on any thread.
+        self.cuda = None if self.gpu is None or plan_only else Gpu(gpu)
         self.precision = _name_of(_abi.PRECISIONS, info.precision)
         self.budget: int | None = info.budget or None
         self.inputs = tuple(map(to_port, info.inputs[: info.input_count]))

@@ -134,7 +134,7 @@ typedef enum StepKind {
     STEP_REPEAT,
     STEP_FETCH,      // fills operand 0, an arena buffer, from the stream section
     STEP_FETCH_ROWS, // likewise with the rows of a table that operand 1 lists, as int64
-    STEP_PLUGIN,     // calls the CPU function of the plugin that `kernel` names
+    STEP_PLUGIN,     // calls, on the host, the plugin that `kernel` names
     // Sets `index_symbol` to the int64 in operand 0, which is from 0 to `count`. If that is a
     // check's slot, kernels have their own copy of the size, and the host reads it only after the
     // run.

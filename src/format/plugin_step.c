@@ -30,11 +30,12 @@ static bool has_valid_tensors(const Plan *plan, const PlanStep *step, uint32_t a
         }
         at += rank;
     }
-    return at == step->word_count;
+    return at == step->word_count ||
+           step->word_count - at - 1 == ((uint64_t)step->words[at] + 3) / 4;
 }
 
 bool plugin_step_is_valid(const Plan *plan, const PlanProgram *program, const PlanStep *step) {
-    if (plan->device != THIMBLE_DEVICE_CPU || step->word_count < PLUGIN_FIXED_WORDS) {
+    if (step->word_count < PLUGIN_FIXED_WORDS) {
         return false;
     }
     uint32_t inputs = step->words[PLUGIN_WORD_INPUTS];
@@ -50,6 +51,15 @@ bool plugin_step_is_valid(const Plan *plan, const PlanProgram *program, const Pl
     return thread_scratch->per_thread &&
            are_sizes(plan, step->words + PLUGIN_FIXED_WORDS, arguments, false) &&
            has_valid_tensors(plan, step, PLUGIN_FIXED_WORDS + arguments);
+}
+
+const void *plugin_step_state(const PlanStep *step, size_t *size) {
+    uint32_t at = PLUGIN_FIXED_WORDS + step->words[PLUGIN_WORD_ARGUMENTS];
+    for (uint32_t i = 0; i + PLUGIN_SCRATCH_OPERANDS < step->operand_count; i++) {
+        at += 2 + step->words[at + 1];
+    }
+    *size = at < step->word_count ? step->words[at] : 0;
+    return at < step->word_count ? &step->words[at + 1] : NULL;
 }
 
 // ---- Lists of plugins ----

@@ -8,7 +8,8 @@
 #include <thimble/plugin.h>
 
 // After these come a size for each argument, and then for each input and output its type, its rank
-// and a size for each axis. The operands are the inputs, the outputs and the two kinds of scratch.
+// and a size for each axis. A node that was configured ends with the number of bytes in its state,
+// and those. The operands are the inputs, the outputs and the two kinds of scratch.
 enum {
     PLUGIN_WORD_VERSION,
     PLUGIN_WORD_INPUTS,
@@ -19,11 +20,15 @@ enum {
 
 enum {
     PLUGIN_SCRATCH_OPERANDS = 2,
-    PLUGIN_NAME_CAPACITY = 256
+    PLUGIN_NAME_CAPACITY = 256,
+    PLUGIN_MAX_STATE_BYTES = 1 << 30
 };
 
 // The step's operands are known to be buffers of the program.
 bool plugin_step_is_valid(const Plan *plan, const PlanProgram *program, const PlanStep *step);
+
+// Of a valid step. NULL if it was not configured.
+const void *plugin_step_state(const PlanStep *step, size_t *size);
 
 // "domain.name", or the name alone for ONNX's own domain.
 typedef struct PluginName {

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "runtime/memory/budget.h"
+#include "runtime/plugins.h"
 #include "runtime/seed.h"
 
 enum {
@@ -38,6 +39,7 @@ static thimble_context carve_context(const thimble_engine *engine, int threads, 
     context.addresses = CARVE(carver, void *, engine->max_buffers);
     context.results = CARVE(carver, thimble_tensor, plan->output_count);
     context.states = states_carve(plan, carver);
+    context.plugin_instances = plugin_instances_carve(engine, carver);
     context.backend_state =
         carve_bytes(carver, engine->backend->context_bytes(engine, threads), CACHE_LINE_BYTES);
     return context;
@@ -59,6 +61,10 @@ static thimble_status check_shared_arena(const thimble_engine *engine, const thi
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the arena is on GPU %d, but the engine is on GPU %d", arena->gpu.ordinal,
                     engine->gpu.ordinal);
+    }
+    if (arena->gpu.context != engine->gpu.context) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the arena and the engine were made in different CUDA contexts");
     }
     if (!arena->is_callers && arena->account->pool != engine->state->account.pool) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
@@ -97,12 +103,12 @@ static void leave_engine_and_arena(thimble_context *context) {
 static thimble_status start_context(thimble_context *context, thimble_error *error) {
     const thimble_engine *engine = context->engine;
     if (context->arena == &context->own_arena) {
-        TRY(arena_open(context->arena, &engine->state->account, engine->backend->location,
-                       engine->gpu.ordinal, error));
+        TRY(arena_open(context->arena, &engine->state->account, &engine->gpu, error));
     }
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine->backend->start(context, error);
     status = status == THIMBLE_OK ? states_open(context, error) : status;
+    status = status == THIMBLE_OK ? plugin_instances_create(context, error) : status;
     gpu_leave(&engine->gpu);
     return status;
 }
@@ -111,6 +117,7 @@ static void stop_context(thimble_context *context) {
     const thimble_engine *engine = context->engine;
     bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
     states_close(context);
+    plugin_instances_destroy(context);
     engine->backend->stop(context);
     gpu_leave_if(&engine->gpu, has_entered);
     if (context->arena == &context->own_arena) {

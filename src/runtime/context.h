@@ -41,6 +41,8 @@ typedef enum RunState {
     RUN_CAPTURED // the caller launches it, any number of times
 } RunState;
 
+typedef struct PluginInstance PluginInstance;
+
 struct thimble_context {
     const thimble_engine *engine;
     thimble_context *next; // in the engine's list
@@ -80,6 +82,8 @@ struct thimble_context {
     RunState last_run;
     thimble_tensor *results;
 
+    PluginInstance *plugin_instances;
+    int plugin_instance_count;
     void *backend_state;
     Block own_block;
 };

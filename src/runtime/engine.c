@@ -4,8 +4,8 @@
 #include "base/options.h"
 #include "format/plan_check.h"
 #include "format/plan_encoding.h"
-#include "runtime/cpu/plugin.h"
 #include "runtime/memory/budget.h"
+#include "runtime/plugins.h"
 
 #include <stdio.h>
 

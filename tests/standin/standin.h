@@ -10,6 +10,7 @@
 // Not used by Thimble, but by tests that play a program which uses CUDA itself.
 // clang-format off
 #define CUDA_APPLICATION_CALLS(X)                                                                  \
+    X(cuCtxCreate_v2, (CudaContext *context, unsigned flags, CudaDevice device))                   \
     X(cuCtxSetCurrent, (CudaContext context))                                                      \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                                  \
@@ -21,7 +22,6 @@ enum {
     CUDA_INVALID_VALUE = 1,
     CUDA_NOT_INITIALIZED = 3,
     CUDA_INVALID_DEVICE = 101,
-    CUDA_INVALID_CONTEXT = 201,
     CUDA_INVALID_HANDLE = 400,
     CUDA_ILLEGAL_STATE = 401,
     CUDA_NOT_FOUND = 500,

@@ -2,7 +2,8 @@
 #ifndef THIMBLE_NV_INFER_RUNTIME_H
 #define THIMBLE_NV_INFER_RUNTIME_H
 
-#include "thimble_tensorrt/context.h"
+#include "NvInferRuntimeCommon.h"
+#include "thimble_tensorrt/inspector.h"
 #include "thimble_tensorrt/runtime.h"
 
 #endif

@@ -2,6 +2,6 @@
 #ifndef THIMBLE_NV_INFER_RUNTIME_BASE_H
 #define THIMBLE_NV_INFER_RUNTIME_BASE_H
 
-#include "thimble_tensorrt/types.h"
+#include "thimble_tensorrt/interfaces.h"
 
 #endif

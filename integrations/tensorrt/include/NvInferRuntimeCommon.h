@@ -1,7 +1,7 @@
-// The name that NvInferRuntimeBase.h had before 8.6.
+// The types that building and running share, and the plugins.
 #ifndef THIMBLE_NV_INFER_RUNTIME_COMMON_H
 #define THIMBLE_NV_INFER_RUNTIME_COMMON_H
 
-#include "NvInferRuntimeBase.h"
+#include "NvInferRuntimePlugin.h"
 
 #endif

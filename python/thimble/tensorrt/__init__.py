@@ -3,11 +3,10 @@
     import thimble.tensorrt as trt
 
 As in TensorRT, a call that fails logs an error and returns None or False. A request that Thimble
-cannot honour raises NotImplementedError. docs/python.md lists what is supported.
+cannot honour raises NotImplementedError. docs/migrating.md lists what is supported.
 """
 
-from typing import Any
-
+from . import _core
 from ._builder import Builder
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext
@@ -19,8 +18,10 @@ from ._enums import (
     DeviceType,
     EngineCapability,
     ErrorCode,
+    ErrorCodeTRT,
     ExecutionContextAllocationStrategy,
     HardwareCompatibilityLevel,
+    LayerInformationFormat,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
     OnnxParserFlag,
@@ -31,8 +32,10 @@ from ._enums import (
     TensorIOMode,
     TensorLocation,
 )
+from ._inspector import EngineInspector
 from ._install import install
 from ._interfaces import (
+    IErrorRecorder,
     IGpuAllocator,
     IGpuAsyncAllocator,
     IInt8Calibrator,
@@ -41,15 +44,32 @@ from ._interfaces import (
     IInt8LegacyCalibrator,
     IInt8MinMaxCalibrator,
     IOutputAllocator,
+    IProfiler,
     IProgressMonitor,
     IStreamReader,
+    Profiler,
 )
 from ._logging import ILogger, Logger
 from ._network import INetworkDefinition, ITensor, OnnxParser, ParserError
+from ._plugins import (
+    IPluginCreator,
+    IPluginCreatorV3One,
+    IPluginRegistry,
+    IPluginV2,
+    IPluginV3,
+    PluginField,
+    PluginFieldCollection,
+    PluginFieldType,
+    TensorRTPhase,
+    get_builder_plugin_registry,
+    get_plugin_registry,
+    init_libnvinfer_plugins,
+)
 from ._values import Dims, Dims2, Dims3, Dims4, IHostMemory, nptype, volume
 
-# The release whose interface this follows. Programs choose their style by it.
-__version__ = "10.3.0"
+# The release whose interface this follows. Programs choose their style by it, and work around
+# faults of JetPack's 10.3.
+__version__ = "10.4.0"
 
 float32 = DataType.FLOAT
 float16 = DataType.HALF
@@ -60,10 +80,8 @@ int64 = DataType.INT64
 uint8 = DataType.UINT8
 bool = DataType.BOOL  # not in __all__, where it would hide the built-in
 
-
-def init_libnvinfer_plugins(logger: Any = None, namespace: str = "") -> Any:
-    """There are none to register. A model that needs one fails to parse, naming the node."""
-    return True
+# A library of plugins that the program loads next then links to this one, and to its registry.
+_core.runtime()
 
 
 __all__ = [
@@ -77,11 +95,14 @@ __all__ = [
     "Dims3",
     "Dims4",
     "EngineCapability",
+    "EngineInspector",
     "ErrorCode",
+    "ErrorCodeTRT",
     "ExecutionContextAllocationStrategy",
     "HardwareCompatibilityLevel",
     "IBuilderConfig",
     "ICudaEngine",
+    "IErrorRecorder",
     "IExecutionContext",
     "IGpuAllocator",
     "IGpuAsyncAllocator",
@@ -95,26 +116,40 @@ __all__ = [
     "INetworkDefinition",
     "IOptimizationProfile",
     "IOutputAllocator",
+    "IPluginCreator",
+    "IPluginCreatorV3One",
+    "IPluginRegistry",
+    "IPluginV2",
+    "IPluginV3",
+    "IProfiler",
     "IProgressMonitor",
     "IStreamReader",
     "ITensor",
     "ITimingCache",
+    "LayerInformationFormat",
     "Logger",
     "MemoryPoolType",
     "NetworkDefinitionCreationFlag",
     "OnnxParser",
     "OnnxParserFlag",
     "ParserError",
+    "PluginField",
+    "PluginFieldCollection",
+    "PluginFieldType",
     "PreviewFeature",
+    "Profiler",
     "ProfilingVerbosity",
     "Runtime",
     "TacticSource",
     "TensorFormat",
     "TensorIOMode",
     "TensorLocation",
+    "TensorRTPhase",
     "bfloat16",
     "float16",
     "float32",
+    "get_builder_plugin_registry",
+    "get_plugin_registry",
     "init_libnvinfer_plugins",
     "install",
     "int8",

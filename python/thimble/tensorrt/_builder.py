@@ -17,9 +17,11 @@ from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import ICudaEngine, Runtime
 from ._enums import NetworkDefinitionCreationFlag
 from ._interfaces import IInt8Calibrator, IProgressMonitor
-from ._logging import ILogger, log_to, logs_errors
+from ._logging import ILogger, Reporting, log_to, logs_errors
 from ._network import INetworkDefinition
-from ._values import IHostMemory, Strict
+from ._plugins import IPluginRegistry, get_plugin_registry, has_program_creators
+from ._probes import only_in_8
+from ._values import IHostMemory
 
 _LARGEST_WORKSPACE = 2**64 - 1
 
@@ -68,7 +70,8 @@ def _request_of(network: INetworkDefinition, config: IBuilderConfig) -> _build.R
     )
 
 
-class Builder(Strict):
+@only_in_8("build_engine")
+class Builder(Reporting):
     num_DLA_cores = 0
     # These two save memory on any GPU, even one that computes no faster in them.
     platform_has_fast_fp16 = True
@@ -83,6 +86,9 @@ class Builder(Strict):
     @property
     def logger(self) -> ILogger:
         return self._logger
+
+    def get_plugin_registry(self) -> IPluginRegistry:
+        return get_plugin_registry()
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
         return INetworkDefinition(self._logger, int(flags))
@@ -114,7 +120,7 @@ class Builder(Strict):
             IInt8Calibrator() if calibrator is None else calibrator,
             request.settings["gpu"],
         )
-        if is_isolated({}):
+        if is_isolated({}) and not has_program_creators():
             program.log = with_notices(program.log)
             build_in_child(request, program, _build.build)
         else:

@@ -21,6 +21,7 @@ from ._enums import (
 )
 from ._interfaces import IInt8Calibrator, IProgressMonitor
 from ._logging import ILogger, log_to
+from ._probes import only_in_8
 from ._values import Dims, IHostMemory, Strict
 
 _IDLE_SETTINGS = (
@@ -81,6 +82,7 @@ class ITimingCache(Strict):
         return self._merge(b"")
 
 
+@only_in_8("max_workspace_size")
 class IBuilderConfig(Strict):
     flags = 0
     builder_optimization_level = 3
@@ -148,6 +150,13 @@ class IBuilderConfig(Strict):
     @max_workspace_size.setter
     def max_workspace_size(self, size: int) -> None:
         self.set_memory_pool_limit(MemoryPoolType.WORKSPACE, size)
+
+    def can_run_on_DLA(self, layer: object) -> bool:
+        return False
+
+    def set_device_type(self, layer: object, device_type: DeviceType) -> None:
+        if device_type == DeviceType.DLA:
+            self.default_device_type = device_type  # so that the build is refused
 
     def set_tactic_sources(self, tactic_sources: int) -> bool:
         self._tactic_sources = tactic_sources

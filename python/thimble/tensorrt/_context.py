@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 from .. import _abi, _cuda
 from .._cuda import to_address
+from .._errors import ArgumentError
 from .._interrupts import call_interruptibly
 from .._library import call, create, to_int, to_text
 from .._ports import from_shape, to_shape
 from . import _core
 from ._callbacks import Guard
 from ._core import runtime
-from ._enums import ExecutionContextAllocationStrategy
-from ._interfaces import IOutputAllocator
-from ._logging import ILogger, logs_errors
-from ._values import Dims, Strict
+from ._enums import ExecutionContextAllocationStrategy, ProfilingVerbosity
+from ._interfaces import IOutputAllocator, IProfiler
+from ._logging import ILogger, Reporting, logs_errors
+from ._probes import only_in_8
+from ._values import Dims
 
 if TYPE_CHECKING:
     from ._engine import ICudaEngine
@@ -36,12 +38,19 @@ def _from_output_allocator(allocator: IOutputAllocator, guard: Guard) -> _core.T
     )
 
 
-class IExecutionContext(Strict):
+@only_in_8("execute_async", "execute_async_v2", "set_binding_shape", "get_binding_shape")
+class IExecutionContext(Reporting):
     name = ""
+    profiler: IProfiler | None = None
+    enqueue_emits_profile = True
+    debug_sync = False
+    # These have no effect.
+    nvtx_verbosity = ProfilingVerbosity.NONE
+    persistent_cache_limit = 0
 
     def __init__(self, engine: ICudaEngine, strategy: ExecutionContextAllocationStrategy) -> None:
         self._engine = engine
-        self._logger = engine._logger
+        self._report_like(engine)
         self._allocators: dict[str, tuple[IOutputAllocator, _core.TrtOutputAllocator]] = {}
         self._guard = Guard()
         self._input_consumed = 0
@@ -165,6 +174,9 @@ class IExecutionContext(Strict):
         self._input_consumed = to_address(event)
         return True
 
+    def get_input_consumed_event(self) -> int:
+        return self._input_consumed
+
     def _bind(self, bindings: Sequence[int]) -> None:
         addresses = (ctypes.c_void_p * len(bindings))(*map(to_address, bindings))
         call(runtime().thimble_trt_context_set_bindings, self._handle, addresses, len(addresses))
@@ -214,8 +226,22 @@ class IExecutionContext(Strict):
         call(runtime().thimble_trt_context_wait, self._handle)
         return True
 
+    @logs_errors(False)
+    def report_to_profiler(self) -> bool:
+        """Runs the last run again, step by step."""
+        if self.profiler is None:
+            raise ArgumentError("no profiler is set")
+        tell = self.profiler.report_layer_time
+        with Guard() as guard:
+            report = guard.wrap(_core.ReportTime, lambda layer, time: tell(to_text(layer), time))
+            call(runtime().thimble_trt_context_time_layers, self._handle, report, None)
+        return True
+
     def _execute(self, stream: int | None) -> bool:
         run = runtime().thimble_trt_context_run
         with self._guard:
             call_interruptibly(run, self._handle, stream, self._input_consumed)
-        return True
+        if self.debug_sync and stream is None:
+            runtime().thimble_trt_context_log_layers(self._handle)
+        is_profiled = self.profiler is not None and (stream is None or self.enqueue_emits_profile)
+        return not is_profiled or self.report_to_profiler()

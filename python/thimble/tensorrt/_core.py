@@ -1,4 +1,4 @@
-"""The structs and functions of trt_runtime.h and trt_builder.h, which hold TensorRT's semantics.
+"""The structs and functions of the headers trt_*.h, which hold TensorRT's semantics.
 
 `TrtSink` mirrors `thimble_trt_sink`, and so on. A test compares them with the headers.
 """
@@ -38,6 +38,7 @@ WriteCache = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
 StartPhase = CFUNCTYPE(None, c_void_p, c_char_p, c_int)
 CompleteStep = CFUNCTYPE(c_bool, c_void_p, c_char_p, c_int)
 FinishPhase = CFUNCTYPE(None, c_void_p, c_char_p)
+ReportTime = CFUNCTYPE(None, c_void_p, c_char_p, ctypes.c_double)
 
 USER = ("user", c_void_p)
 
@@ -150,6 +151,29 @@ class TrtNetwork(Structure):
     )
 
 
+class TrtField(Structure):
+    _fields_ = (("name", c_char_p), ("data", c_void_p), ("type", c_int), ("length", c_int))
+
+
+class TrtFields(Structure):
+    _fields_ = (("count", c_int), ("items", POINTER(TrtField)))
+
+
+class TrtIdentity(Structure):
+    _fields_ = (("name", c_char_p), ("version", c_char_p), ("space", c_char_p))
+
+
+class TrtCreator(Structure):
+    _fields_ = (
+        ("identity", TrtIdentity),
+        ("is_v3", c_bool),
+        ("list_fields", c_void_p),
+        ("create", c_void_p),
+        USER,
+    )
+
+
+CREATOR = POINTER(TrtCreator)
 SINK = POINTER(TrtSink)
 CONFIG = POINTER(TrtConfig)
 COUNT = POINTER(c_int64)
@@ -158,6 +182,8 @@ COUNT = POINTER(c_int64)
 RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_data_type": (c_int, c_int),
     "thimble_trt_element_type": (c_int, c_int),
+    "thimble_trt_error_code": (c_int, c_int),
+    "thimble_trt_describe_format": (c_char_p, c_int),
     "thimble_trt_check_type": (STATUS, c_char_p, c_int, ERROR),
     "thimble_trt_engine_load": (STATUS, POINTER(TrtEngineOptions), NEW_HANDLE, ERROR),
     "thimble_trt_engine_destroy": (None, HANDLE),
@@ -166,6 +192,8 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_engine_find": (STATUS, HANDLE, c_char_p, POINTER(c_int), ERROR),
     "thimble_trt_engine_range": (STATUS, HANDLE, c_int, c_int, POINTER(_abi.ShapeRange), ERROR),
     "thimble_trt_engine_memory": (STATUS, HANDLE, c_int, COUNT, ERROR),
+    "thimble_trt_engine_layer_count": (c_int, HANDLE),
+    "thimble_trt_engine_inspect": (STATUS, HANDLE, c_int, c_int, c_bool, SINK, ERROR),
     "thimble_trt_context_create": (STATUS, HANDLE, POINTER(TrtContextOptions), NEW_HANDLE, ERROR),
     "thimble_trt_context_destroy": (None, HANDLE),
     "thimble_trt_context_set_profile": (STATUS, HANDLE, c_int, ERROR),
@@ -188,6 +216,13 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "thimble_trt_context_run": (STATUS, HANDLE, c_void_p, c_void_p, POLL, ERROR),
     "thimble_trt_context_wait": (STATUS, HANDLE, ERROR),
+    "thimble_trt_context_log_layers": (None, HANDLE),
+    "thimble_trt_context_time_layers": (STATUS, HANDLE, ReportTime, c_void_p, ERROR),
+    "thimble_trt_creator_at": (CREATOR, c_int),
+    "thimble_trt_find_creator": (CREATOR, c_char_p, c_char_p, c_char_p),
+    "thimble_trt_creator_fields": (TrtFields, CREATOR),
+    "thimble_trt_plugin_create": (STATUS, CREATOR, c_char_p, TrtFields, NEW_HANDLE, ERROR),
+    "thimble_trt_plugin_destroy": (None, HANDLE),
 }
 
 BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {

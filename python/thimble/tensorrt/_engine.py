@@ -21,22 +21,27 @@ from ._enums import (
     DataType,
     EngineCapability,
     ExecutionContextAllocationStrategy,
+    ProfilingVerbosity,
     TensorFormat,
     TensorIOMode,
     TensorLocation,
     data_type_of,
 )
+from ._inspector import EngineInspector
 from ._interfaces import IGpuAllocator, IStreamReader
-from ._logging import ILogger, log_to, logs_errors
-from ._values import Dims, IHostMemory, Strict
+from ._logging import ILogger, Reporting, log_to, logs_errors
+from ._plugins import IPluginRegistry, get_plugin_registry
+from ._probes import only_in_8
+from ._values import Dims, IHostMemory
 
 _READ_SIZE = 1 << 20
 _Strategy = ExecutionContextAllocationStrategy
 
 
-class Runtime(Strict):
+class Runtime(Reporting):
     gpu_allocator: IGpuAllocator | None = None
     num_DLA_cores = 0
+    max_threads = 1
     engine_host_code_allowed = False  # a Thimble engine has none
 
     def __init__(self, logger: ILogger) -> None:
@@ -45,6 +50,9 @@ class Runtime(Strict):
     @property
     def logger(self) -> ILogger:
         return self._logger
+
+    def get_plugin_registry(self) -> IPluginRegistry:
+        return get_plugin_registry()
 
     @logs_errors(None)
     def deserialize_cuda_engine(
@@ -63,7 +71,7 @@ class Runtime(Strict):
             load, destroy = runtime().thimble_trt_engine_load, runtime().thimble_trt_engine_destroy
             handle = create(load, options, destroy=destroy, needs=options)
         options.read = _core.ReadPiece()  # the engine keeps the options, but not the reader
-        return ICudaEngine(handle, self._logger)
+        return ICudaEngine(handle, self)
 
 
 def _read_piece(reader: IStreamReader, held: list[bytes], address: Any) -> int:
@@ -90,17 +98,28 @@ def _make_allocator(allocator: IGpuAllocator, logger: ILogger) -> _core.TrtAlloc
     return _core.TrtAllocator(_core.Allocate(allocate), _core.Release(release))
 
 
-class ICudaEngine(Strict):
+@only_in_8(
+    "num_bindings",
+    "get_binding_name",
+    "get_binding_index",
+    "binding_is_input",
+    "get_binding_shape",
+    "get_binding_dtype",
+    "get_profile_shape",
+)
+class ICudaEngine(Reporting):
     name = "Unnamed Network 0"
     has_implicit_batch_dimension = False
     max_batch_size = 1
     refittable = False
     num_aux_streams = 0
     engine_capability = EngineCapability.STANDARD
+    profiling_verbosity = ProfilingVerbosity.DETAILED
+    streamable_weights_size = 0  # what a budget streams was settled when the engine was built
 
-    def __init__(self, handle: Handle, logger: ILogger) -> None:
+    def __init__(self, handle: Handle, maker: Runtime) -> None:
         self._handle = handle
-        self._logger = logger
+        self._report_like(maker)
         info = runtime().thimble_trt_engine_get_info(handle).contents
         if info.location == _abi.HOST:
             raise EngineError("the engine is for the CPU. Build it for CUDA, or use thimble.load")
@@ -126,6 +145,13 @@ class ICudaEngine(Strict):
 
     def create_execution_context_without_device_memory(self) -> IExecutionContext | None:
         return self.create_execution_context(_Strategy.USER_MANAGED)
+
+    def create_engine_inspector(self) -> EngineInspector:
+        return EngineInspector(self)
+
+    @property
+    def num_layers(self) -> int:
+        return runtime().thimble_trt_engine_layer_count(self._handle)
 
     # ---- Memory ----
 
@@ -192,6 +218,18 @@ class ICudaEngine(Strict):
     def get_tensor_vectorized_dim(self, name: str, profile_index: int = 0) -> int:
         return -1
 
+    def get_tensor_components_per_element(self, name: str, profile_index: int = 0) -> int:
+        return 1
+
+    def get_tensor_bytes_per_component(self, name: str, profile_index: int = 0) -> int:
+        return self.get_tensor_dtype(name).itemsize
+
+    def get_tensor_format_desc(self, name: str, profile_index: int = 0) -> str:
+        return to_text(runtime().thimble_trt_describe_format(_abi.TYPES[self._port(name).dtype]))
+
+    def is_debug_tensor(self, name: str) -> bool:
+        return False
+
     def is_shape_inference_io(self, name: str) -> bool:
         return False
 
@@ -230,6 +268,18 @@ class ICudaEngine(Strict):
 
     def get_binding_format(self, binding: int) -> TensorFormat:
         return TensorFormat.LINEAR
+
+    def get_binding_format_desc(self, binding: int) -> str:
+        return self.get_tensor_format_desc(self._name_of(binding))
+
+    def get_binding_bytes_per_component(self, binding: int) -> int:
+        return self.get_binding_dtype(binding).itemsize
+
+    def get_binding_components_per_element(self, binding: int) -> int:
+        return 1
+
+    def get_binding_vectorized_dim(self, binding: int) -> int:
+        return -1
 
     def is_shape_binding(self, binding: int) -> bool:
         return False

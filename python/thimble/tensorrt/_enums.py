@@ -127,6 +127,25 @@ class ProfilingVerbosity(Enumeration):
     DETAILED = 2
 
 
+class LayerInformationFormat(Enumeration):
+    ONELINE = 0
+    JSON = 1
+
+
+class ErrorCodeTRT(Enumeration):
+    SUCCESS = 0
+    UNSPECIFIED_ERROR = 1
+    INTERNAL_ERROR = 2
+    INVALID_ARGUMENT = 3
+    INVALID_CONFIG = 4
+    FAILED_ALLOCATION = 5
+    FAILED_INITIALIZATION = 6
+    FAILED_EXECUTION = 7
+    FAILED_COMPUTATION = 8
+    INVALID_STATE = 9
+    UNSUPPORTED_STATE = 10
+
+
 class TacticSource(Enumeration):
     CUBLAS = 0
     CUBLAS_LT = 1

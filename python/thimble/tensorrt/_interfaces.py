@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ._enums import CalibrationAlgoType
+from ._enums import CalibrationAlgoType, ErrorCodeTRT
 
 
 class IGpuAllocator:
@@ -57,6 +57,25 @@ class IProgressMonitor:
 
     def phase_finish(self, phase_name: str) -> None:
         pass
+
+
+class IProfiler:
+    def report_layer_time(self, layer_name: str, ms: float) -> None:
+        raise NotImplementedError("an IProfiler must define report_layer_time")
+
+
+class Profiler(IProfiler):
+    def report_layer_time(self, layer_name: str, ms: float) -> None:
+        print(f"{layer_name}: {ms:g}ms")
+
+
+class IErrorRecorder:
+    """Gets an object's errors in place of its logger, and those of what the object then makes."""
+
+    MAX_DESC_LENGTH = 127
+
+    def report_error(self, val: ErrorCodeTRT, desc: str) -> bool:
+        raise NotImplementedError("an IErrorRecorder must define report_error")
 
 
 class IStreamReader:

@@ -9,9 +9,12 @@ import sys
 import time
 from typing import Any, Callable, TypeVar, cast
 
-from .._errors import Error
+from .._errors import BY_STATUS, Error
 from .._library import Log
-from ._values import Scoped
+from ._core import runtime
+from ._enums import ErrorCodeTRT
+from ._interfaces import IErrorRecorder
+from ._values import Scoped, Strict
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -57,8 +60,28 @@ def log_to(logger: ILogger) -> Log:
     return lambda level, message: logger.log(_SEVERITIES[level], message)
 
 
+class Reporting(Strict):
+    """An object that can be given an error recorder."""
+
+    error_recorder: IErrorRecorder | None = None
+    _logger: ILogger
+
+    def _report_like(self, maker: Reporting) -> None:
+        self._logger = maker._logger
+        self.error_recorder = maker.error_recorder
+
+
+def _report(source: Any, message: str, error: Error) -> None:
+    recorder = getattr(source, "error_recorder", None)
+    if recorder is None:
+        source._logger.log(ILogger.ERROR, message)
+    else:
+        status = next((key for key, kind in BY_STATUS.items() if kind is type(error)), -1)
+        recorder.report_error(ErrorCodeTRT(runtime().thimble_trt_error_code(status)), message)
+
+
 def logs_errors(failure: object) -> Callable[[Method], Method]:
-    """Makes a method send Thimble's errors to its object's `_logger`, and return `failure`."""
+    """Makes a method report Thimble's errors as its object does, and return `failure`."""
 
     def decorate(method: Method) -> Method:
         @functools.wraps(method)
@@ -66,7 +89,7 @@ def logs_errors(failure: object) -> Callable[[Method], Method]:
             try:
                 return method(self, *arguments, **keywords)
             except Error as error:
-                self._logger.log(ILogger.ERROR, f"{method.__name__}: {error}")
+                _report(self, f"{method.__name__}: {error}", error)
                 return failure
 
         return cast(Method, wrapper)

@@ -66,7 +66,7 @@ class Strict(Scoped):
     """Refuses a setting that it does not know, which would otherwise be dropped in silence."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not name.startswith("_") and not hasattr(type(self), name):
+        if not name.startswith("_") and not any(name in vars(each) for each in type(self).__mro__):
             raise UnknownSetting(f"Thimble does not support {type(self).__name__}.{name}")
         super().__setattr__(name, value)
 

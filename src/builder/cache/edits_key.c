@@ -78,6 +78,7 @@ static void add_graph(Sha256 *hash, const OnnxGraph *graph) {
         sha256_add_string(hash, node->op_type);
         sha256_add_string(hash, node->domain);
         add_number(hash, node->opset);
+        add_number(hash, node->plugin != NULL);
         add_names(hash, node->inputs);
         add_names(hash, node->outputs);
         add_number(hash, node->attributes.count);

@@ -200,8 +200,9 @@ void find_or_build(Work *work, const CacheRequest *request, thimble_cached_engin
     if (folder) {
         set_path(engine, entry_path(work, request, folder, &gpu));
         bool must_write_scales = options.samples && options.calibration_cache;
+        // What such plugins do is up to the program, and so is in no key.
         engine->was_cached =
-            !must_write_scales &&
+            !must_write_scales && !onnx_has_other_plugins(work, request->model) &&
             take_entry(work, request, options.device == THIMBLE_DEVICE_CPU, engine);
     }
     const thimble_logger *logger = work_logger(work);

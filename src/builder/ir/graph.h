@@ -9,7 +9,8 @@ typedef struct Node Node;
 
 enum {
     MAX_FOLDED_ELEMENTS = 64, // tensors up to this size keep an expression for each element
-    MAX_NODE_OUTPUTS = 4,
+    MAX_MAP_OUTPUTS = 4,
+    MAX_NODE_OUTPUTS = 8,
     MAX_NODE_TENSORS = 32,  // that one node may read
     MAX_NODE_ORIGINS = 256, // that one node lists
     MAX_SPATIAL_RANK = 3,
@@ -23,7 +24,7 @@ typedef struct Shape {
 
 struct Tensor {
     Graph *graph;
-    int id; // dense, in order of creation
+    int id; // below graph->tensor_count, in order of creation
     const char *name;
     thimble_type type; // what the model says
     Shape shape;

@@ -24,6 +24,7 @@ typedef struct OpaqueCall {
     const Expr *cpu_thread_scratch;
     const Expr *cuda_scratch;
     LIST(PluginKernel) kernels;
+    void *instance; // the plugin's own, for its `configure`
 } OpaqueCall;
 
 // Adds the node, and makes its inputs and its outputs, which are new tensors, plain.

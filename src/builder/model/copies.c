@@ -1,6 +1,7 @@
 #include "builder/model/copies.h"
 
 #include "base/element.h"
+#include "format/plugin_step.h"
 
 #include <string.h>
 
@@ -119,8 +120,13 @@ static OnnxAttribute copy_attribute(Work *work, const OnnxNode *node,
 
 OnnxNode *copy_operator(Work *work, const thimble_node *node) {
     OnnxNode *copy = WORK_NEW(work, OnnxNode, 1);
-    *copy = (OnnxNode){copy_text(work, node->name), copy_text(work, node->op_type),
-                       real_domain(copy_text(work, node->domain)), "", .opset = node->opset};
+    *copy = (OnnxNode){copy_text(work, node->name),
+                       copy_text(work, node->op_type),
+                       real_domain(copy_text(work, node->domain)),
+                       "",
+                       .opset = node->opset,
+                       .plugin = node->plugin};
+    work_check(work, plugins_check(node->plugin, node->plugin != NULL, work_error(work)));
     if (!copy->op_type[0] || node->opset < 0) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT, "a node needs an operator, and an opset from 0 on");
     }

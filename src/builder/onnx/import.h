@@ -16,6 +16,8 @@ NameList onnx_output_names(Work *work, const OnnxModel *model);
 // The model itself, and then the files of its external data.
 const Source *const *onnx_sources(const OnnxModel *model, int *count);
 const struct thimble_plugin *onnx_plugins(const OnnxModel *model, int *count);
+// Whether it needs others: those of single nodes, or of the process.
+bool onnx_has_other_plugins(Work *work, const OnnxModel *model);
 // FP16 if the model's float weights, or without any its float inputs, are mostly float16.
 thimble_precision onnx_precision(const OnnxModel *model);
 

@@ -244,12 +244,17 @@ static void lower_node(NameScope *scope, const OnnxNode *node) {
     int first_new_tensor = graph->tensor_count;
     const OnnxFunction *function = find_function(lowering->model, graph->work, node);
     const struct thimble_plugin *plugin = find_plugin(lowering->model, graph->work, node);
+    if (!plugin && !function) {
+        call.op = find_operator(operator_name(graph->work, node), call.opset);
+        plugin = call.op ? NULL : find_registered_plugin(graph->work, node);
+    }
     if (plugin) {
         lower_plugin(&call, plugin);
     } else if (function) {
         inline_function(&call, function);
+    } else if (!call.op) {
+        call_refuse(&call, "its plugin is no longer registered");
     } else {
-        call.op = find_operator(operator_name(graph->work, node), call.opset);
         check_signature(&call);
         call.op->lower(&call);
     }

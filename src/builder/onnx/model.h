@@ -63,7 +63,8 @@ typedef struct OnnxNode {
     NameList inputs; // an empty name is an optional one left out
     NameList outputs;
     AttributeList attributes;
-    int opset; // 0 for that of its graph
+    int opset;                           // 0 for that of its graph
+    const struct thimble_plugin *plugin; // that the caller chose for it, or NULL
 } OnnxNode;
 
 // A graph's declared input or output.
@@ -169,10 +170,12 @@ void sort_graph(Work *work, OnnxGraph *graph);
 // The same for a node's subgraphs. `reads` gets its inputs, and what those capture.
 const OnnxNode *sort_subgraphs(Work *work, const OnnxNode *node, NameList *reads);
 
-// plugin.c: checks and copies the list.
+// plugin_lookup.c: checks and copies the list.
 void adopt_plugins(OnnxModel *model, const struct thimble_plugin *plugins, int count);
 // The plugin for a node, which comes before any function or operator of that name; or NULL.
 const struct thimble_plugin *find_plugin(const OnnxModel *model, Work *work, const OnnxNode *node);
+// One of the process's, which comes after those.
+const struct thimble_plugin *find_registered_plugin(Work *work, const OnnxNode *node);
 
 // node_count.c: fails if the model stands for more than MAX_NODES.
 void check_node_count(const OnnxModel *model);

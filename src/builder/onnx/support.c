@@ -20,6 +20,7 @@ typedef struct SupportSurvey {
     Table missing_by_description;
     LIST(const OnnxFunction *) called;
     Table is_called;
+    bool has_other_plugins;
 } SupportSurvey;
 
 static const char *describe(Work *work, const OnnxNode *node, int64_t opset) {
@@ -68,13 +69,18 @@ static void survey_node(SupportSurvey *survey, const OnnxNode *node, int64_t gra
                   survey->model->reader.source->name, opset, NEWEST_OPSET);
     }
     if (find_plugin(survey->model, survey->work, node)) {
+        survey->has_other_plugins |= node->plugin != NULL;
         return;
     }
     const OnnxFunction *function = find_function(survey->model, survey->work, node);
     if (function) {
         note_call(survey, function);
     } else if (!find_operator(operator_name(survey->work, node), opset)) {
-        note_missing(survey, node, opset);
+        if (find_registered_plugin(survey->work, node)) {
+            survey->has_other_plugins = true;
+        } else {
+            note_missing(survey, node, opset);
+        }
     }
     for (int k = 0; k < node->attributes.count; k++) {
         if (node->attributes.items[k].graph) {
@@ -100,13 +106,22 @@ static void append_missing(Text *text, const Missing *missing) {
     }
 }
 
-static void require_supported(Work *work, const OnnxModel *model, const OnnxGraph *graph) {
+static SupportSurvey survey_model(Work *work, const OnnxModel *model, const OnnxGraph *graph) {
     SupportSurvey survey = {model, work, .missing_by_description = {work}, .is_called = {work}};
     survey_graph(&survey, graph, model->opset);
     for (int i = 0; i < survey.called.count; i++) {
         const OnnxFunction *function = survey.called.items[i];
         survey_graph(&survey, &function->body, function->opset ? function->opset : model->opset);
     }
+    return survey;
+}
+
+bool onnx_has_other_plugins(Work *work, const OnnxModel *model) {
+    return survey_model(work, model, &model->graph).has_other_plugins;
+}
+
+static void require_supported(Work *work, const OnnxModel *model, const OnnxGraph *graph) {
+    const SupportSurvey survey = survey_model(work, model, graph);
     if (survey.missing.count == 0) {
         return;
     }

@@ -60,7 +60,7 @@ void merge_reductions(Graph *graph, const Target *target) {
             continue;
         }
         const NodeList *siblings = &readers[source->tensor->id];
-        for (int k = 0; k < siblings->count && first->output_count < MAX_NODE_OUTPUTS; k++) {
+        for (int k = 0; k < siblings->count && first->output_count < MAX_MAP_OUTPUTS; k++) {
             const Node *later = siblings->items[k];
             if (positions[later->outputs[0]->id] > i && is_live_reduction(later) &&
                 have_one_domain(first, later) && can_run_at(later, i, positions)) {

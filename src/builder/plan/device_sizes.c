@@ -38,7 +38,20 @@ static bool give_to_host(DeviceSizes *sizes, const Expr *size) {
     return symbols.count > 0;
 }
 
-static void give_plugins_sizes_to_host(DeviceSizes *sizes, const OpaqueCall *call) {
+static void give_shape_to_host(DeviceSizes *sizes, const Tensor *tensor) {
+    for (int axis = 0; tensor && axis < tensor->shape.rank; axis++) {
+        give_to_host(sizes, tensor->shape.dims[axis]);
+    }
+}
+
+static void give_plugins_sizes_to_host(DeviceSizes *sizes, const Node *node) {
+    const OpaqueCall *call = node->opaque;
+    for (int i = 0; call->kernels.count == 0 && i < call->inputs.count; i++) {
+        give_shape_to_host(sizes, call->inputs.items[i]);
+    }
+    for (int i = 0; call->kernels.count == 0 && i < node->output_count; i++) {
+        give_shape_to_host(sizes, node->outputs[i]);
+    }
     for (int i = 0; i < call->arguments.count; i++) {
         give_to_host(sizes, call->arguments.items[i]);
     }
@@ -91,7 +104,7 @@ static void give_nodes_sizes_to_host(DeviceSizes *sizes, const Node *node) {
         }
     }
     if (node->opaque && !node->opaque->algorithm) {
-        give_plugins_sizes_to_host(sizes, node->opaque);
+        give_plugins_sizes_to_host(sizes, node);
     }
     // The host lists a fetch's rows, and may have to count a group's bands.
     for (int axis = 0; (node->fetches_rows || node->group) && axis < node->axis_count; axis++) {

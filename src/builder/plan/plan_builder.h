@@ -33,7 +33,7 @@ uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
 
-// The same for a call of the CPU function of the plugin with this name.
+// The same for a call, on the host, of the plugin with this name.
 void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words);
 
 // What all the programs of an engine share.

@@ -156,7 +156,7 @@ static void observe_samples(void *argument) {
     ByteCandidates candidates = find_candidates(graph);
     add_observers(finder, graph, &candidates);
     EngineRequest request = optimize_graph(&build, graph);
-    thimble_context *context = open_probe_with(&build, graph, &request, &finder->observer);
+    thimble_context *context = open_probe(&build, graph, &request);
     for (int sample = 0; sample < samples->count; sample++) {
         run_probe_on_sample(finder->work, &build, context, sample);
     }

@@ -1,5 +1,10 @@
 #include "builder/probe/probe.h"
 
+#include "builder/probe/gpu_plugins.h"
+#include "format/plugin_step.h"
+
+typedef LIST(thimble_plugin) PluginList;
+
 static void destroy_engine(void *engine) {
     thimble_engine_destroy(engine);
 }
@@ -8,27 +13,23 @@ static void destroy_context(void *context) {
     thimble_context_destroy(context);
 }
 
+static void add_plugin(Work *work, PluginList *plugins, const thimble_plugin *plugin) {
+    if (plugin && !plugins_find(plugins->items, plugins->count, plugin_full_name(plugin).text)) {
+        LIST_PUSH(work, *plugins, *plugin);
+    }
+}
+
 thimble_context *open_probe(const Build *build, Graph *graph, const EngineRequest *request) {
-    return open_probe_with(build, graph, request, NULL);
-}
-
-static const thimble_plugin *all_plugins(Work *work, const Build *build,
-                                         const thimble_plugin *extra, int *count) {
-    const thimble_plugin *own = onnx_plugins(build->model, count);
-    thimble_plugin *all = WORK_NEW(work, thimble_plugin, (size_t)*count + 1);
-    for (int i = 0; i < *count; i++) {
-        all[i] = own[i];
-    }
-    if (extra) {
-        all[(*count)++] = *extra;
-    }
-    return all;
-}
-
-thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineRequest *request,
-                                 const thimble_plugin *plugin) {
     Work *work = graph->work;
     thimble_error *error = work_error(work);
+    PluginList plugins = {0};
+    if (build->gpus.count == 0) {
+        bridge_gpu_plugins(graph, build->options->gpu);
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const OpaqueCall *call = graph->nodes.items[i]->opaque;
+        add_plugin(work, &plugins, call ? call->plugin : NULL);
+    }
     EngineRequest temporary = *request;
     temporary.path = work_format(work, "%s/thimble-probe.engine", temporary_directory().text);
     Draft draft = draft_engine(graph, &temporary);
@@ -36,8 +37,8 @@ thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineR
     work_check(work, engine_writer_seal(draft.writer, &draft.plan, &descriptor, error));
 
     thimble_engine *engine = NULL;
-    thimble_engine_options options = {.gpu = build->options->gpu};
-    options.plugins = all_plugins(work, build, plugin, &options.plugin_count);
+    thimble_engine_options options = {
+        .gpu = build->options->gpu, .plugin_count = plugins.count, .plugins = plugins.items};
     work_check(work, thimble_engine_load_descriptor(descriptor, &options, &engine, error));
     work_defer(work, destroy_engine, engine);
     thimble_context *context = NULL;
@@ -61,6 +62,7 @@ void add_probe_output(Tensor *tensor) {
 Build calibration_build(Work *work, const Build *build) {
     thimble_build_options *options = WORK_NEW(work, thimble_build_options, 1);
     options->precision = THIMBLE_PRECISION_FP32;
+    options->gpu = build->options->gpu;
     options->samples = build->options->samples;
     return (Build){.model = build->model, .choices = build->choices, .options = options};
 }

@@ -4,14 +4,9 @@
 
 #include "builder/stages/stages.h"
 
-#include <thimble/plugin.h>
-
 // Writes a graph that has been through the passes to a temporary file, and loads that. The context
 // lasts as long as the graph's Work.
 thimble_context *open_probe(const Build *build, Graph *graph, const EngineRequest *request);
-// The same with one more plugin than the model's.
-thimble_context *open_probe_with(const Build *build, Graph *graph, const EngineRequest *request,
-                                 const thimble_plugin *plugin);
 // What calibration runs: the model in FP32 on the CPU, with the build's inputs and samples.
 Build calibration_build(Work *work, const Build *build);
 // Runs a probe on one of the build's samples.

@@ -39,13 +39,13 @@ void import_graph(const Build *build, Graph *graph) {
                                               .of_activations = precision == THIMBLE_PRECISION_INT8,
                                               .scales = build->scales};
     }
+    for (int i = 0; i < build->options->keep_fp32_count; i++) {
+        LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
+    }
     work_report(graph->work, "importing", 0, 1);
     lower_with_choices(graph, build->model, build->choices);
     work_report(graph->work, "importing", 1, 1);
     graph->keeps_fp32_states = precision == THIMBLE_PRECISION_FP32;
-    for (int i = 0; i < build->options->keep_fp32_count; i++) {
-        LIST_PUSH(graph->work, graph->fp32_patterns, build->options->keep_fp32[i]);
-    }
     check_fp32_patterns(graph);
     if (precision == THIMBLE_PRECISION_MODEL && graph->precision == THIMBLE_PRECISION_FP16) {
         keep_declared_fp32(graph);

@@ -5,6 +5,7 @@
 #include "format/plugin_step.h"
 
 #include <assert.h>
+#include <string.h>
 
 enum {
     THREAD_SCRATCH_ALIGNMENT = 64
@@ -43,7 +44,7 @@ static void add_arguments(Work *work, PlanBuilder *plan, const OpaqueCall *call,
     }
 }
 
-// ---- CPU ----
+// ---- Calls on the host ----
 
 static void add_tensor(Work *work, PlanBuilder *plan, const Tensor *tensor, WordList *words) {
     int rank = tensor ? tensor->shape.rank : 0;
@@ -54,18 +55,65 @@ static void add_tensor(Work *work, PlanBuilder *plan, const Tensor *tensor, Word
     }
 }
 
-void cpu_lower_plugin(PlanBuilder *plan, const Node *node) {
+static thimble_plugin_range range_of(const PlanBuilder *plan, const Tensor *tensor) {
+    int rank = tensor ? tensor->shape.rank : 0;
+    thimble_plugin_range range = {tensor ? tensor->type : 0, {{rank}, {rank}, {rank}}};
+    for (int axis = 0; axis < rank; axis++) {
+        const Expr *size = tensor->shape.dims[axis];
+        int64_t most = expr_over_all_rounds(size)->max;
+        range.shapes.min.dims[axis] = size->min > 0 ? size->min : 0;
+        range.shapes.opt.dims[axis] = plan_estimate(plan, size);
+        range.shapes.max.dims[axis] = most < MAX_DIMENSION ? most : THIMBLE_UNKNOWN;
+    }
+    return range;
+}
+
+static thimble_plugin_setup configure(const PlanBuilder *plan, const Node *node) {
+    const OpaqueCall *call = node->opaque;
+    Graph *graph = node->outputs[0]->graph;
+    thimble_plugin_range ranges[THIMBLE_PLUGIN_MAX_INPUTS + THIMBLE_PLUGIN_MAX_OUTPUTS];
+    int inputs = call->inputs.count;
+    for (int i = 0; i < inputs + node->output_count; i++) {
+        ranges[i] = range_of(plan, i < inputs ? call->inputs.items[i] : node->outputs[i - inputs]);
+    }
+    thimble_plugin_setup setup = {call->instance, inputs, ranges, node->output_count,
+                                  ranges + inputs};
+    thimble_error fault = {0};
+    thimble_status status = call->plugin->configure(call->plugin->user, &setup, &fault);
+    if (status != THIMBLE_OK) {
+        graph_fail(graph, status, "the plugin %s refuses it: %s", call->name,
+                   plugin_message(&fault));
+    }
+    if (setup.scratch < 0 || setup.state_size > PLUGIN_MAX_STATE_BYTES ||
+        (setup.state_size > 0 && !setup.state)) {
+        graph_fail(graph, THIMBLE_ERROR_ARGUMENT,
+                   "the plugin %s asked for negative scratch, or its state is NULL or over 1 GiB",
+                   call->name);
+    }
+    return (thimble_plugin_setup){
+        .scratch = setup.scratch, .state = setup.state, .state_size = setup.state_size};
+}
+
+static void add_state(Work *work, const thimble_plugin_setup *setup, WordList *words) {
+    add_word(work, words, (uint32_t)setup->state_size);
+    for (size_t at = 0; at < setup->state_size; at += sizeof(uint32_t)) {
+        uint32_t word = 0;
+        size_t left = setup->state_size - at;
+        memcpy(&word, (const char *)setup->state + at, left < sizeof word ? left : sizeof word);
+        add_word(work, words, word);
+    }
+}
+
+static void lower_call(PlanBuilder *plan, const Node *node, const Expr *scratch,
+                       const Expr *thread_scratch) {
     const OpaqueCall *call = node->opaque;
     Graph *graph = node->outputs[0]->graph;
     Work *work = graph->work;
-    if (!call->plugin->run) {
-        graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
-                   "the plugin %s has no CPU function; build with `device=cuda`", call->name);
-    }
-    WordList operands = list_operands(plan, node, call->cpu_scratch);
+    const thimble_plugin_setup setup =
+        call->plugin->configure ? configure(plan, node) : (thimble_plugin_setup){0};
+    WordList operands = list_operands(plan, node, expr_plus(scratch, setup.scratch));
     const Expr *alignment = expr_integer(graph, THREAD_SCRATCH_ALIGNMENT);
-    const Expr *per_thread =
-        expr_multiply(expr_ceil_divide(call->cpu_thread_scratch, alignment), alignment);
+    const Expr *per_thread = expr_multiply(expr_ceil_divide(thread_scratch, alignment), alignment);
     add_word(work, &operands, plan_scratch(plan, per_thread, true));
 
     const uint32_t fixed[PLUGIN_FIXED_WORDS] = {
@@ -84,10 +132,22 @@ void cpu_lower_plugin(PlanBuilder *plan, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         add_tensor(work, plan, node->outputs[i], &words);
     }
+    if (call->plugin->configure) {
+        add_state(work, &setup, &words);
+    }
     plan_plugin_call(plan, call->name, operands, words);
 }
 
-// ---- CUDA ----
+void cpu_lower_plugin(PlanBuilder *plan, const Node *node) {
+    const OpaqueCall *call = node->opaque;
+    if (!call->plugin->run) {
+        graph_fail(node->outputs[0]->graph, THIMBLE_ERROR_UNSUPPORTED,
+                   "the plugin %s has no CPU function; build with `device=cuda`", call->name);
+    }
+    lower_call(plan, node, call->cpu_scratch, call->cpu_thread_scratch);
+}
+
+// ---- Kernels ----
 
 // The driver trusts a launch to have the kernel's parameters, so the compiler is made to check.
 static const char *with_signature_check(Work *work, const PluginKernel *kernel, int pointer_count,
@@ -116,6 +176,10 @@ static const char *with_signature_check(Work *work, const PluginKernel *kernel, 
 void cuda_lower_plugin(const Lowering *lowering, const Node *node) {
     const OpaqueCall *call = node->opaque;
     Work *work = lowering->graph->work;
+    if (call->kernels.count == 0 && call->plugin->enqueue) {
+        lower_call(lowering->plan, node, call->cuda_scratch, expr_integer(lowering->graph, 0));
+        return;
+    }
     if (call->kernels.count == 0) {
         graph_fail(lowering->graph, THIMBLE_ERROR_UNSUPPORTED,
                    "the plugin %s has no CUDA kernel; build with `device=cpu`", call->name);

@@ -7,25 +7,25 @@
 #include <thimble/device.h>
 
 struct thimble_gpu {
-    Gpu primary;
+    Gpu attached;
 };
 
 // Returns the status of one driver call, made in the GPU's context.
 #define RETURN_CALL(action, call)                                                                  \
     do {                                                                                           \
         CHECK_NOT_NULL(gpu, error);                                                                \
-        TRY(gpu_enter(&gpu->primary, error));                                                      \
-        CudaResult result = gpu->primary.driver->call;                                             \
-        gpu_leave(&gpu->primary);                                                                  \
-        return cuda_check(gpu->primary.driver, result, (action), error);                           \
+        TRY(gpu_enter(&gpu->attached, error));                                                     \
+        CudaResult result = gpu->attached.driver->call;                                            \
+        gpu_leave(&gpu->attached);                                                                 \
+        return cuda_check(gpu->attached.driver, result, (action), error);                          \
     } while (0)
 
 #define RELEASE(object, call)                                                                      \
     do {                                                                                           \
         if (gpu && (object)) {                                                                     \
-            bool has_entered = gpu_enter_to_clean_up(&gpu->primary);                               \
-            gpu->primary.driver->call;                                                             \
-            gpu_leave_if(&gpu->primary, has_entered);                                              \
+            bool has_entered = gpu_enter_to_clean_up(&gpu->attached);                              \
+            gpu->attached.driver->call;                                                            \
+            gpu_leave_if(&gpu->attached, has_entered);                                             \
         }                                                                                          \
     } while (0)
 
@@ -37,7 +37,7 @@ thimble_status thimble_gpu_open(int ordinal, thimble_gpu **gpu, thimble_error *e
     if (!*gpu) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    thimble_status status = gpu_attach(&(*gpu)->primary, ordinal, NULL, error);
+    thimble_status status = gpu_attach(&(*gpu)->attached, ordinal, NULL, error);
     if (status != THIMBLE_OK) {
         free(*gpu);
         *gpu = NULL;
@@ -47,7 +47,7 @@ thimble_status thimble_gpu_open(int ordinal, thimble_gpu **gpu, thimble_error *e
 
 void thimble_gpu_close(thimble_gpu *gpu) {
     if (gpu) {
-        gpu_detach(&gpu->primary);
+        gpu_detach(&gpu->attached);
         free(gpu);
     }
 }
@@ -74,22 +74,30 @@ int thimble_gpu_current(void) {
 
 thimble_status thimble_gpu_check_current(const thimble_gpu *gpu, thimble_error *error) {
     CHECK_NOT_NULL(gpu, error);
-    const Gpu *primary = &gpu->primary;
+    const Gpu *own = &gpu->attached;
     CudaContext context = NULL;
-    TRY(cuda_check(primary->driver, primary->driver->cuCtxGetCurrent(&context),
+    TRY(cuda_check(own->driver, own->driver->cuCtxGetCurrent(&context),
                    "find this thread's CUDA context", error));
-    if (!context || context == primary->context) {
+    if (!context || context == own->context) {
         return THIMBLE_OK;
     }
     int current = thimble_gpu_current();
-    if (current != primary->ordinal) {
+    if (current != own->ordinal) {
         return FAIL(error, THIMBLE_ERROR_DEVICE, "this thread is using GPU %d, and not GPU %d",
-                    current, primary->ordinal);
+                    current, own->ordinal);
     }
     return FAIL(error, THIMBLE_ERROR_DEVICE,
-                "this thread has a CUDA context of its own, but Thimble uses the GPU's primary "
-                "one. Take that with cuDevicePrimaryCtxRetain or, in PyCUDA, with "
-                "pycuda.autoprimaryctx or retain_primary_context()");
+                "this thread is using another CUDA context than the one that was current when the "
+                "engine was loaded or the GPU was opened. Make that one current");
+}
+
+thimble_status thimble_gpu_enter(const thimble_gpu *gpu, thimble_error *error) {
+    CHECK_NOT_NULL(gpu, error);
+    return gpu_enter(&gpu->attached, error);
+}
+
+void thimble_gpu_leave(const thimble_gpu *gpu) {
+    gpu_leave(&gpu->attached);
 }
 
 // ---- Memory ----
@@ -99,11 +107,11 @@ thimble_status thimble_gpu_allocate(const thimble_gpu *gpu, size_t bytes, void *
     CHECK_NOT_NULL(memory, error);
     *memory = NULL;
     CHECK_NOT_NULL(gpu, error);
-    TRY(gpu_enter(&gpu->primary, error));
+    TRY(gpu_enter(&gpu->attached, error));
     CudaAddress address = 0;
-    CudaResult result = gpu->primary.driver->cuMemAlloc_v2(&address, bytes ? bytes : 1);
-    gpu_leave(&gpu->primary);
-    TRY(cuda_check(gpu->primary.driver, result, "allocate device memory", error));
+    CudaResult result = gpu->attached.driver->cuMemAlloc_v2(&address, bytes ? bytes : 1);
+    gpu_leave(&gpu->attached);
+    TRY(cuda_check(gpu->attached.driver, result, "allocate device memory", error));
     *memory = (void *)(uintptr_t)address;
     return THIMBLE_OK;
 }
@@ -176,9 +184,9 @@ thimble_status thimble_stream_is_capturing(const thimble_gpu *gpu, void *stream,
                                            thimble_error *error) {
     CHECK_NOT_NULL(gpu, error);
     CHECK_NOT_NULL(is_capturing, error);
-    TRY(gpu_enter(&gpu->primary, error));
-    thimble_status status = gpu_check_capture(&gpu->primary, stream, is_capturing, error);
-    gpu_leave(&gpu->primary);
+    TRY(gpu_enter(&gpu->attached, error));
+    thimble_status status = gpu_check_capture(&gpu->attached, stream, is_capturing, error);
+    gpu_leave(&gpu->attached);
     return status;
 }
 
@@ -264,8 +272,8 @@ thimble_status thimble_gpu_assemble(const thimble_gpu *gpu, const char *ptx,
     CHECK_NOT_NULL(gpu, error);
     CHECK_NOT_NULL(ptx, error);
     CHECK_NOT_NULL(visit, error);
-    TRY(gpu_enter(&gpu->primary, error));
-    thimble_status status = assemble(gpu->primary.driver, ptx, visit, user, error);
-    gpu_leave(&gpu->primary);
+    TRY(gpu_enter(&gpu->attached, error));
+    thimble_status status = assemble(gpu->attached.driver, ptx, visit, user, error);
+    gpu_leave(&gpu->attached);
     return status;
 }

@@ -46,10 +46,12 @@ enum {
     CUDA_STUB_LIBRARY = 34,
     CUDA_NO_DEVICE = 100,
     CUDA_INVALID_IMAGE = 200,
+    CUDA_INVALID_CONTEXT = 201,
     CUDA_NO_BINARY_FOR_GPU = 209,
     CUDA_INVALID_PTX = 218,
     CUDA_NO_JIT_COMPILER = 221,
-    CUDA_PTX_TOO_NEW = 222
+    CUDA_PTX_TOO_NEW = 222,
+    CUDA_CONTEXT_IS_DESTROYED = 709
 };
 
 enum {
@@ -147,11 +149,14 @@ enum {
     X(cuGraphLaunch, (CudaGraphExec executable, CudaStream stream))                                \
     X(cuGraphExecDestroy, (CudaGraphExec executable))
 
-// Newer symbols, used in place of the older ones above where the driver has them.
+// Newer symbols, used in place of the older ones above where the driver has them; and two that are
+// deprecated, which a driver may come to lack.
 #define CUDA_OPTIONAL_CALLS(X)                                                                     \
     X(cuDevicePrimaryCtxRelease_v2, (CudaDevice device))                                           \
     X(cuGraphAddDependencies_v2, (CudaGraph graph, const CudaGraphNode *from,                      \
                                   const CudaGraphNode *to, const CudaEdge *edges, size_t count))   \
+    X(cuCtxAttach, (CudaContext *context, unsigned flags))                                         \
+    X(cuCtxDetach, (CudaContext context))                                                          \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \
                                     unsigned long long flags))
 // clang-format on

@@ -81,30 +81,71 @@ thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_er
     return query_speeds(&gpu, info, error);
 }
 
+static thimble_status find_current(const Gpu *gpu, CudaContext *context, thimble_error *error) {
+    static const char action[] = "find this thread's CUDA context";
+    CudaDevice device = 0;
+    TRY(cuda_check(gpu->driver, gpu->driver->cuCtxGetCurrent(context), action, error));
+    // One that has been destroyed stays current, but has no device.
+    CudaResult result = *context ? gpu->driver->cuCtxGetDevice(&device) : CUDA_OK;
+    *context = result == CUDA_OK && device == gpu->device ? *context : NULL;
+    bool is_gone = result == CUDA_INVALID_CONTEXT || result == CUDA_CONTEXT_IS_DESTROYED;
+    return is_gone ? THIMBLE_OK : cuda_check(gpu->driver, result, action, error);
+}
+
+static void release_primary(const Gpu *gpu) {
+    if (gpu->driver->cuDevicePrimaryCtxRelease_v2) {
+        gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->device);
+    } else {
+        gpu->driver->cuDevicePrimaryCtxRelease(gpu->device);
+    }
+}
+
 thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
                           thimble_error *error) {
     TRY(find_device(ordinal, gpu, error));
     const CudaDriver *driver = gpu->driver;
     unsigned flags = 0;
     int was_active = 0;
-    CudaContext context = NULL;
+    CudaContext current = NULL;
+    CudaContext primary = NULL;
+    TRY(find_current(gpu, &current, error));
     TRY(cuda_check(driver, driver->cuDevicePrimaryCtxGetState(gpu->device, &flags, &was_active),
                    "query the CUDA context", error));
-    TRY(cuda_check(driver, driver->cuDevicePrimaryCtxRetain(&context, gpu->device),
-                   "start the CUDA context", error));
-    gpu->context = context;
-    log_message(logger, THIMBLE_LOG_VERBOSE, "%s the CUDA context on GPU %d",
-                was_active ? "joined" : "started", ordinal);
+    // Only to compare them, the primary one is not started: it takes hundreds of megabytes.
+    if (!current || was_active) {
+        TRY(cuda_check(driver, driver->cuDevicePrimaryCtxRetain(&primary, gpu->device),
+                       "start the CUDA context", error));
+    }
+    gpu->context = current ? current : primary;
+    gpu->is_primary = gpu->context == primary;
+    if (!gpu->is_primary) {
+        if (primary) {
+            release_primary(gpu);
+        }
+        // PyCUDA detaches from its context whenever Python collects that, perhaps before an engine.
+        gpu->is_counted = driver->cuCtxAttach && driver->cuCtxAttach(&current, 0) == CUDA_OK;
+    }
+    log_message(logger, THIMBLE_LOG_VERBOSE, "%s the %sCUDA context on GPU %d",
+                was_active || current ? "joined" : "started",
+                gpu->is_primary ? "" : "program's own ", ordinal);
     return THIMBLE_OK;
 }
 
+// The last user to detach destroys the context, which also pops it.
+static void stop_using_programs_context(const Gpu *gpu) {
+    CudaContext current = NULL;
+    if (gpu_enter(gpu, NULL) == THIMBLE_OK) {
+        gpu->driver->cuCtxDetach(gpu->context);
+        gpu_leave_if(gpu,
+                     gpu->driver->cuCtxGetCurrent(&current) == CUDA_OK && current == gpu->context);
+    }
+}
+
 void gpu_detach(Gpu *gpu) {
-    if (gpu_is_attached(gpu)) {
-        if (gpu->driver->cuDevicePrimaryCtxRelease_v2) {
-            gpu->driver->cuDevicePrimaryCtxRelease_v2(gpu->device);
-        } else {
-            gpu->driver->cuDevicePrimaryCtxRelease(gpu->device);
-        }
+    if (gpu->is_primary) {
+        release_primary(gpu);
+    } else if (gpu->is_counted) {
+        stop_using_programs_context(gpu);
     }
     *gpu = (Gpu){0};
 }

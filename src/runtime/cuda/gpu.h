@@ -1,4 +1,4 @@
-// One GPU's primary context, which Thimble shares with the rest of the process.
+// A CUDA context, which Thimble shares with the rest of the process.
 #ifndef THIMBLE_RUNTIME_CUDA_GPU_H
 #define THIMBLE_RUNTIME_CUDA_GPU_H
 
@@ -10,8 +10,12 @@ typedef struct Gpu {
     int ordinal;
     CudaDevice device;
     CudaContext context;
+    bool is_primary;
+    bool is_counted; // as a user of the program's own context
 } Gpu;
 
+// Takes the thread's context if that is on this GPU, as the CUDA runtime does; else the primary
+// one.
 thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
                           thimble_error *error);
 void gpu_detach(Gpu *gpu);

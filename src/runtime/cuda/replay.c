@@ -19,33 +19,52 @@ static bool uses_port(const PlanProgram *program, const PlanStep *step) {
     return false;
 }
 
-static size_t room_for_port_nodes(const PlanProgram *program) {
-    size_t room = 0;
-    uint64_t repeated_until = 0;
-    for (uint32_t i = 0; i < program->step_count; i++) {
-        const PlanStep *step = &program->steps[i];
-        if (step->kind == STEP_REPEAT) {
-            repeated_until = larger_of(repeated_until, (uint64_t)i + 1 + step->body_steps);
-        } else if (step->kind == STEP_LAUNCH && uses_port(program, step)) {
-            room += i < repeated_until ? ROUNDS_WITH_ROOM : 1;
+static bool launches_on_port(const PlanProgram *program, const PlanStep *step) {
+    return step->kind == STEP_LAUNCH && uses_port(program, step);
+}
+
+static bool calls_plugin(const PlanProgram *program, const PlanStep *step) {
+    (void)program;
+    return step->kind == STEP_PLUGIN;
+}
+
+static size_t room_for(const thimble_engine *engine,
+                       bool (*counts)(const PlanProgram *program, const PlanStep *step)) {
+    size_t most = 0;
+    for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
+        const PlanProgram *program = &engine->programs[profile];
+        size_t room = 0;
+        uint64_t repeated_until = 0;
+        for (uint32_t i = 0; i < program->step_count; i++) {
+            const PlanStep *step = &program->steps[i];
+            if (step->kind == STEP_REPEAT) {
+                repeated_until = larger_of(repeated_until, (uint64_t)i + 1 + step->body_steps);
+            } else if (counts(program, step)) {
+                room += i < repeated_until ? ROUNDS_WITH_ROOM : 1;
+            }
         }
+        most = larger_of(most, room);
     }
-    return smaller_of(room, MAX_GRAPH_NODES);
+    return smaller_of(most, MAX_GRAPH_NODES);
 }
 
 Replay replay_carve(const thimble_engine *engine, Carver *carver) {
-    Replay replay = {0};
-    for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
-        size_t room = room_for_port_nodes(&engine->programs[profile]);
-        replay.port_node_capacity = larger_of(replay.port_node_capacity, room);
-    }
+    Replay replay = {.chain_capacity = room_for(engine, calls_plugin) + 1,
+                     .port_node_capacity = room_for(engine, launches_on_port)};
+    replay.chains = CARVE(carver, KernelChain, replay.chain_capacity);
     replay.port_addresses = CARVE(carver, void *, port_count(&engine->plan));
     replay.port_nodes = CARVE(carver, CudaGraphNode, replay.port_node_capacity);
     return replay;
 }
 
+static void destroy_graph(Replay *replay, const CudaDriver *driver) {
+    for (; replay->chain_count > 0; replay->chain_count--) {
+        chain_destroy(&replay->chains[replay->chain_count - 1], driver);
+    }
+}
+
 void replay_forget(Replay *replay, const CudaDriver *driver) {
-    chain_destroy(&replay->chain, driver);
+    destroy_graph(replay, driver);
     replay->has_given_up = false;
     replay->solution_count = 0;
 }
@@ -60,17 +79,24 @@ static void remember_ports(Replay *replay, const thimble_context *context) {
 
 static thimble_status add_node(const Launch *launch, void *user, thimble_error *error) {
     Replay *replay = user;
+    if (launch->step->kind == STEP_PLUGIN) {
+        if (replay->chain_count == replay->chain_capacity) {
+            return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "a long loop calls a plugin");
+        }
+        replay->chain_count++;
+    }
     if (launch_is_empty(launch)) {
         return THIMBLE_OK;
     }
-    if (replay->chain.length == MAX_GRAPH_NODES) {
+    if (replay->node_count++ == MAX_GRAPH_NODES) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED, "a run has more than %d launches",
                     MAX_GRAPH_NODES);
     }
-    TRY(chain_append(&replay->chain, launch, error));
+    KernelChain *chain = &replay->chains[replay->chain_count - 1];
+    TRY(chain_append(chain, launch, error));
     if (uses_port(geometry_program(&launch->context->geometry), launch->step)) {
         if (replay->port_node_count < replay->port_node_capacity) {
-            replay->port_nodes[replay->port_node_count] = replay->chain.last;
+            replay->port_nodes[replay->port_node_count] = chain->last;
         }
         replay->port_node_count++;
     }
@@ -100,20 +126,22 @@ static void make_graph(Replay *replay, thimble_context *context) {
     const thimble_engine *engine = context->engine;
     thimble_error error;
     replay->port_node_count = 0;
+    replay->node_count = 0;
+    replay->chain_count = 1;
     thimble_status status = check_graph_suits(context, &error);
     if (status == THIMBLE_OK) {
         status = for_each_launch(context, add_node, replay, &error);
     }
-    if (status == THIMBLE_OK) {
-        status = chain_instantiate(&replay->chain, engine->gpu.driver, &error);
+    for (size_t i = 0; status == THIMBLE_OK && i < replay->chain_count; i++) {
+        status = chain_instantiate(&replay->chains[i], engine->gpu.driver, &error);
     }
     if (status != THIMBLE_OK) {
         bool is_expected = status == THIMBLE_ERROR_UNSUPPORTED || status == THIMBLE_ERROR_CANCELLED;
         log_message(&engine->logger, is_expected ? THIMBLE_LOG_VERBOSE : THIMBLE_LOG_WARNING,
                     "running without a CUDA graph: %s", error.message);
-        chain_destroy(&replay->chain, engine->gpu.driver);
+        destroy_graph(replay, engine->gpu.driver);
     }
-    replay->has_given_up = !replay->chain.executable && status != THIMBLE_ERROR_CANCELLED;
+    replay->has_given_up = replay->chain_count == 0 && status != THIMBLE_ERROR_CANCELLED;
     remember_ports(replay, context);
 }
 
@@ -121,6 +149,7 @@ static void make_graph(Replay *replay, thimble_context *context) {
 
 typedef struct Update {
     Replay *replay;
+    size_t chain;
     size_t next_node;
 } Update;
 
@@ -132,6 +161,7 @@ static thimble_status update_node(const Launch *launch, void *user, thimble_erro
     Update *update = user;
     const thimble_context *context = launch->context;
     const PlanProgram *program = geometry_program(&context->geometry);
+    update->chain += launch->step->kind == STEP_PLUGIN;
     if (launch_is_empty(launch) || !uses_port(program, launch->step)) {
         return THIMBLE_OK;
     }
@@ -149,8 +179,8 @@ static thimble_status update_node(const Launch *launch, void *user, thimble_erro
     KernelCall call;
     TRY(kernel_call_describe(launch, &call, error));
     const CudaDriver *driver = context->engine->gpu.driver;
-    CudaResult result =
-        driver->cuGraphExecKernelNodeSetParams(update->replay->chain.executable, node, &call.node);
+    CudaResult result = driver->cuGraphExecKernelNodeSetParams(
+        update->replay->chains[update->chain].executable, node, &call.node);
     return cuda_check(driver, result, "update a graph", error);
 }
 
@@ -172,6 +202,40 @@ static bool follow_ports(Replay *replay, thimble_context *context) {
     return true;
 }
 
+// ---- Launching ----
+
+typedef struct Playback {
+    const KernelChain *next;
+    CudaStream stream;
+} Playback;
+
+static thimble_status launch_next(Playback *playback, const thimble_context *context,
+                                  thimble_error *error) {
+    const KernelChain *chain = playback->next++;
+    return chain->executable
+               ? chain_launch(chain, context->engine->gpu.driver, playback->stream, error)
+               : THIMBLE_OK;
+}
+
+static thimble_status launch_through_plugin(const Launch *launch, void *user,
+                                            thimble_error *error) {
+    Playback *playback = user;
+    if (launch->step->kind != STEP_PLUGIN) {
+        return THIMBLE_OK;
+    }
+    TRY(launch_next(playback, launch->context, error));
+    return queue_step(launch, playback->stream, error);
+}
+
+static thimble_status launch_graph(const Replay *replay, thimble_context *context,
+                                   CudaStream stream, thimble_error *error) {
+    Playback playback = {replay->chains, stream};
+    if (replay->chain_count > 1) {
+        TRY(for_each_launch(context, launch_through_plugin, &playback, error));
+    }
+    return launch_next(&playback, context, error);
+}
+
 thimble_status replay_queue(Replay *replay, thimble_context *context, CudaStream stream,
                             thimble_error *error) {
     const CudaDriver *driver = context->engine->gpu.driver;
@@ -182,12 +246,12 @@ thimble_status replay_queue(Replay *replay, thimble_context *context, CudaStream
         replay->arena = arena;
         return queue_plainly(context, stream, error);
     }
-    if (replay->chain.executable && !follow_ports(replay, context)) {
-        chain_destroy(&replay->chain, driver);
+    if (replay->chain_count > 0 && !follow_ports(replay, context)) {
+        destroy_graph(replay, driver);
     }
-    if (!replay->chain.executable && !replay->has_given_up) {
+    if (replay->chain_count == 0 && !replay->has_given_up) {
         make_graph(replay, context);
     }
-    return replay->chain.executable ? chain_launch(&replay->chain, driver, stream, error)
-                                    : queue_plainly(context, stream, error);
+    return replay->chain_count > 0 ? launch_graph(replay, context, stream, error)
+                                   : queue_plainly(context, stream, error);
 }

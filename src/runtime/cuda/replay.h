@@ -5,7 +5,11 @@
 #include "runtime/cuda/launch.h"
 
 typedef struct Replay {
-    KernelChain chain;
+    // A plugin's call on the host comes between each two, since it may do what no graph can hold.
+    KernelChain *chains;
+    size_t chain_capacity;
+    size_t chain_count; // 0 while there is no graph
+    int node_count;
     bool has_given_up; // on a graph for these shapes
 
     // What the last run was queued for.

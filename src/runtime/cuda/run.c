@@ -3,6 +3,7 @@
 #include "runtime/checks.h"
 #include "runtime/memory/growth.h"
 #include "runtime/memory/poison.h"
+#include "runtime/plugins.h"
 #include "runtime/read_size.h"
 
 static thimble_status read_size(const Launch *launch, CudaStream stream, thimble_error *error) {
@@ -25,6 +26,9 @@ thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error
         bool is_deferred =
             is_deferred_size(geometry_program(&launch->context->geometry), launch->step);
         return is_deferred ? THIMBLE_OK : read_size(launch, stream, error);
+    }
+    if (launch->step->kind == STEP_PLUGIN) {
+        return call_plugin(launch, &(thimble_plugin_call){.stream = stream}, error);
     }
     return step_is_fetch(launch->step) ? cuda_fetch(&runner->staging, launch, stream, error)
                                        : launch_on_stream(launch, stream, error);

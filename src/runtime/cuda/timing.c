@@ -65,7 +65,7 @@ static thimble_status time_batches(Stopwatch *watch, thimble_context *context,
     TRY(create_events(watch, 2 * batch_size, error));
 
     // The graph is made on the second run, and the driver uploads it at its first launch.
-    for (int i = 0; i < 2 && !replay->chain.executable; i++) {
+    for (int i = 0; i < 2 && replay->chain_count == 0; i++) {
         TRY(replay_queue(replay, context, watch->stream, error));
     }
     for (int done = 0; done < job->count; done += batch_size) {

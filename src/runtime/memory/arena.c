@@ -5,15 +5,15 @@
 
 #include <inttypes.h>
 
-thimble_status arena_open(thimble_arena *arena, Account *account, thimble_location location,
-                          int gpu, thimble_error *error) {
+thimble_status arena_open(thimble_arena *arena, Account *account, const Gpu *gpu,
+                          thimble_error *error) {
     monitor_init(&arena->turn);
     arena->account = account;
-    arena->block.location = location;
-    if (location == THIMBLE_HOST) {
+    arena->gpu = *gpu;
+    arena->block.location = gpu_is_attached(gpu) ? THIMBLE_DEVICE : THIMBLE_HOST;
+    if (!gpu_is_attached(gpu)) {
         return THIMBLE_OK;
     }
-    TRY(gpu_attach(&arena->gpu, gpu, NULL, error));
     TRY(gpu_enter(&arena->gpu, error));
     const CudaDriver *driver = arena->gpu.driver;
     CudaEvent event = NULL;
@@ -30,7 +30,6 @@ void arena_close(thimble_arena *arena) {
         arena->gpu.driver->cuEventDestroy_v2(arena->last_run);
         gpu_leave_if(&arena->gpu, has_entered);
     }
-    gpu_detach(&arena->gpu);
     monitor_destroy(&arena->turn);
 }
 
@@ -149,8 +148,12 @@ thimble_status thimble_arena_create(const thimble_arena_options *options, thimbl
                              .own_account = own_account,
                              .record_account = record_account,
                              .record = record};
-    thimble_status status =
-        arena_open(arena, &arena->own_account, options->location, options->gpu, error);
+    Gpu gpu = {0};
+    thimble_status status = options->location == THIMBLE_DEVICE
+                                ? gpu_attach(&gpu, options->gpu, NULL, error)
+                                : THIMBLE_OK;
+    thimble_status opened = arena_open(arena, &arena->own_account, &gpu, error);
+    status = status == THIMBLE_OK ? opened : status;
     if (status != THIMBLE_OK) {
         thimble_arena_destroy(arena);
         return status;
@@ -162,6 +165,7 @@ thimble_status thimble_arena_create(const thimble_arena_options *options, thimbl
 void thimble_arena_destroy(thimble_arena *arena) {
     if (arena) {
         arena_close(arena);
+        gpu_detach(&arena->gpu);
         block_release(&arena->record_account, &arena->record);
     }
 }

@@ -31,8 +31,9 @@ struct thimble_arena {
 };
 
 // `arena` is zeroed, and arena_close follows even a failure.
-thimble_status arena_open(thimble_arena *arena, Account *account, thimble_location location,
-                          int gpu, thimble_error *error);
+// The GPU, which is detached for the host, stays the caller's.
+thimble_status arena_open(thimble_arena *arena, Account *account, const Gpu *gpu,
+                          thimble_error *error);
 void arena_close(thimble_arena *arena);
 
 // The rest need the turn held, and the CUDA context current.

@@ -23,12 +23,13 @@ def standin_count(name):
 
 
 class Driver:
-    def __init__(self):
+    def __init__(self, own_context=False):
         self.library = ctypes.CDLL("libcuda.so.1")
         self.clean_ups = []
         self.call("cuInit", 0)
-        context = self.create("cuDevicePrimaryCtxRetain", 0)
-        self.call("cuCtxPushCurrent_v2", c_void_p(context))
+        self.own_context = own_context and self.create("cuCtxCreate_v2", 0, 0)
+        if not own_context:
+            self.call("cuCtxPushCurrent_v2", c_void_p(self.create("cuDevicePrimaryCtxRetain", 0)))
 
     def call(self, name, *arguments):
         assert getattr(self.library, name)(*arguments) == 0, name
@@ -44,6 +45,8 @@ class Driver:
         self.call("cuCtxSynchronize")
         for name, handle in reversed(self.clean_ups):
             self.call(name, handle)
+        if self.own_context:
+            return self.call("cuCtxDetach", c_void_p(self.own_context))
         self.call("cuCtxPopCurrent_v2", byref(c_void_p()))
         self.call("cuDevicePrimaryCtxRelease_v2", 0)
 

@@ -72,13 +72,15 @@ def test_constants_have_the_values_of_the_headers(tmp_path):
 
 def test_functions_have_the_parameters_of_the_headers():
     scalars = {"int": ctypes.c_int, "bool": ctypes.c_bool, "size_t": ctypes.c_size_t}
+    scalars["thimble_trt_fields"] = _core.TrtFields
     scalars["int64_t"] = ctypes.c_int64
     scalars["uint64_t"] = ctypes.c_uint64
     scalars["thimble_location"] = scalars["thimble_type"] = scalars["thimble_status"] = ctypes.c_int
     functions = {**_library.RUNTIME_FUNCTIONS, **_library.BUILDER_FUNCTIONS}
     functions.update({**_core.RUNTIME_FUNCTIONS, **_core.BUILDER_FUNCTIONS})
     for name, (_result, *kinds) in functions.items():
-        declared = re.search(rf"\b{name}\(([^)]*)\)", HEADERS)[1].split(",")
+        declared = re.search(rf"\b{name}\((.*?)\);", HEADERS, re.DOTALL)[1]
+        declared = re.sub(r"\((\*\w+)\)\([^)]*\)", r"\1", declared).split(",")
         declared = [] if declared == ["void"] else declared
         assert len(declared) == len(kinds), name
         for text, kind in zip(declared, kinds):

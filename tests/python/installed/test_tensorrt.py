@@ -1,6 +1,7 @@
 """Programs in the styles of TensorRT 8 and 10."""
 
 import gc
+import json
 import os
 import subprocess
 import sys
@@ -476,20 +477,79 @@ def test_ctrl_c_stops_a_run(logger, driver):
 
 
 def test_a_program_runs_unedited(tmp_path):
-    (tmp_path / "pycuda").mkdir()
-    (tmp_path / "pycuda/autoinit.py").write_text("context = 'a new one'")
-    (tmp_path / "pycuda/autoprimaryctx.py").write_text("device, context = 0, 'primary'")
+    """It has a CUDA context of its own, as PyCUDA makes one, and lets go of that too early."""
     (tmp_path / "model.onnx").write_bytes(CHAIN)
     (tmp_path / "program.py").write_text("""
-import sys
-import pycuda.autoinit
+import ctypes, sys, threading
+import numpy as np
 import tensorrt as trt
+from driver import Driver
+driver = Driver(own_context=True)
 builder = trt.Builder(trt.Logger())
 network = builder.create_network(0)
 trt.OnnxParser(network, trt.Logger()).parse_from_file(sys.argv[1])
 engine = builder.build_engine(network, builder.create_builder_config())
-context = engine.create_execution_context()
-print(__name__, pycuda.autoinit.context, context.get_tensor_shape("y"))
+x, y, stream = driver.upload(2 * np.eye(16, dtype="f")), driver.allocate(1024), driver.stream()
+size = engine.device_memory_size
+memory, contexts = driver.allocate(size), []
+def prepare():
+    contexts.append(engine.create_execution_context_without_device_memory())
+    contexts[0].set_device_memory(memory, size)
+thread = threading.Thread(target=prepare)  # which has no CUDA context
+thread.start(), thread.join(), driver.wait(0)
+assert all(contexts[0].execute_async_v2([x, y], stream) for _ in range(3))
+flags, has_primary = ctypes.c_int(), ctypes.c_int()
+driver.call("cuDevicePrimaryCtxGetState", 0, ctypes.byref(flags), ctypes.byref(has_primary))
+print(__name__, driver.read(y, 2, stream=stream), has_primary.value)
+other = Driver()
+assert not contexts[0].execute_v2([x, y])
+other.close(), driver.close()
 """)
     command = [sys.executable, "-m", "thimble.tensorrt", "program.py", "model.onnx"]
-    assert subprocess.check_output(command, cwd=tmp_path) == b"__main__ primary (16, 16)\n"
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "__main__ [8. 0.] 0\n"), result.stderr
+    assert "another CUDA context" in result.stderr
+
+
+def test_a_probe_finds_10_and_a_program_for_8_finds_its_calls(engine, logger):
+    config = trt.Builder(logger).create_builder_config()
+    assert not hasattr(engine, "num_bindings")
+    assert not hasattr(config, "max_workspace_size")
+    assert getattr(trt.IExecutionContext, "execute_async_v2", None) is None
+    config.max_workspace_size = 5
+    assert (engine.num_bindings, config.max_workspace_size) == (3, 5)
+
+    class Proxy:
+        def __getattr__(self, name):
+            return getattr(engine, name)
+
+    assert Proxy().binding_is_input(0)
+
+
+def test_profilers_inspectors_and_error_recorders(engine_files, logger, driver):
+    class Listener(trt.IProfiler, trt.IErrorRecorder):
+        def report_layer_time(self, layer_name, ms):
+            heard.append((layer_name, ms >= 0))
+
+        def report_error(self, val, desc):
+            heard.append(val)
+
+    heard = []
+    runtime = trt.Runtime(logger)
+    runtime.error_recorder = Listener()
+    engine = runtime.deserialize_cuda_engine(engine_files("cuda").read_bytes())
+    inspector, context = engine.create_engine_inspector(), engine.create_execution_context()
+    whole = json.loads(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
+    assert (len(whole["Layers"]), whole["Bindings"]) == (engine.num_layers, list(engine))
+    first = inspector.get_layer_information(0, trt.LayerInformationFormat.ONELINE)
+    assert first.startswith(f"Name: {whole['Layers'][0]['Name']}, ")
+    assert engine.get_tensor_format_desc("x") == "Row major linear FP32 format (kLINEAR)"
+
+    context.profiler = Listener()
+    x = randn(2, 8)
+    check_layer(run_by_name(context, driver, x), x)
+    assert heard == [(layer["Name"], True) for layer in whole["Layers"]]
+    heard.clear()
+    assert not context.set_input_shape("x", (1, 1))
+    assert inspector.get_layer_information(99, trt.LayerInformationFormat.JSON) is None
+    assert (heard, logger.lines) == ([trt.ErrorCodeTRT.INVALID_ARGUMENT] * 2, [])

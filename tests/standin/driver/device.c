@@ -1,10 +1,12 @@
-// Devices, each with a primary context, and every thread's stack of current contexts.
+// Devices, each with a primary context; the program's own contexts; and every thread's stack of
+// current contexts.
 #include "driver/state.h"
 
 #include <stdio.h>
 
 enum {
     MOST_DEVICES = 8,
+    MOST_OWN_CONTEXTS = 64,
     MOST_NESTED_CONTEXTS = 64,
     KIB = 1024
 };
@@ -18,6 +20,7 @@ enum {
 
 struct CudaContextHandle {
     int references;
+    CudaDevice device;
 };
 
 static struct CudaContextHandle contexts[MOST_DEVICES];
@@ -157,6 +160,7 @@ CudaResult cuDevicePrimaryCtxRetain(CudaContext *context, CudaDevice device) {
         counts.stack_limit = CUDA_DEFAULT_STACK_BYTES;
     }
     counts.context_references++;
+    contexts[device].device = device;
     *context = &contexts[device];
     return CUDA_OK;
 }
@@ -227,7 +231,45 @@ CudaResult cuCtxGetCurrent(CudaContext *context) {
 
 CudaResult cuCtxGetDevice(CudaDevice *device) {
     ENTER(NEEDS_CONTEXT);
-    *device = (CudaDevice)(current_context() - contexts);
+    *device = current_context()->device;
+    return CUDA_OK;
+}
+
+// ---- The program's own contexts ----
+
+CudaResult cuCtxCreate_v2(CudaContext *context, unsigned flags, CudaDevice device) {
+    static struct CudaContextHandle made[MOST_OWN_CONTEXTS];
+    static int count;
+    (void)flags;
+    ENTER(NEEDS_INIT);
+    CHECK(check_device(device));
+    if (count == MOST_OWN_CONTEXTS) {
+        return CUDA_OUT_OF_MEMORY;
+    }
+    *context = &made[count++];
+    **context = (struct CudaContextHandle){1, device};
+    return push_context(*context);
+}
+
+CudaResult cuCtxAttach(CudaContext *context, unsigned flags) {
+    (void)flags;
+    ENTER(NEEDS_CONTEXT | RELEASES);
+    *context = current_context();
+    (*context)->references++;
+    return CUDA_OK;
+}
+
+CudaResult cuCtxDetach(CudaContext context) {
+    ENTER(NEEDS_CONTEXT | RELEASES);
+    if (context != current_context()) {
+        return MISUSE(CUDA_INVALID_CONTEXT, "the context is not current");
+    }
+    if (context->references == 1) {
+        run_all_streams();
+        check_for_leaks(context, "when the context is destroyed");
+        context_depth--;
+    }
+    context->references--;
     return CUDA_OK;
 }
 

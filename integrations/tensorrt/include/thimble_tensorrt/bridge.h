@@ -2,7 +2,7 @@
 #ifndef THIMBLE_TENSORRT_BRIDGE_H
 #define THIMBLE_TENSORRT_BRIDGE_H
 
-#include "types.h"
+#include "interfaces.h"
 
 #include <thimble/text.h>
 #include <thimble/trt_runtime.h>
@@ -36,6 +36,17 @@ class Log {
     nvinfer1::ILogger *logger() const {
         return logger_;
     }
+    nvinfer1::IErrorRecorder *recorder() const {
+        return recorder_.get();
+    }
+    // Its copies from now on report to that too.
+    void set_recorder(nvinfer1::IErrorRecorder *recorder) {
+        recorder_.reset();
+        if (recorder) {
+            recorder->incRefCount();
+            recorder_.reset(recorder, [](nvinfer1::IErrorRecorder *own) { own->decRefCount(); });
+        }
+    }
     thimble_logger for_library() const {
         return {write, logger_};
     }
@@ -45,15 +56,23 @@ class Log {
         thimble_notice(&logger, (subject + " has no effect: " + reason).c_str());
     }
     // Returns false, for `return log.fail(...)`.
-    bool fail(const std::string &message) const {
-        logger_->log(Severity::kERROR, message.c_str());
+    bool fail(const std::string &message, thimble_status status = THIMBLE_ERROR_ARGUMENT) const {
+        // A recorder may have room for no more, so a longer message is logged whole as well.
+        const size_t most = nvinfer1::IErrorRecorder::kMAX_DESC_LENGTH;
+        if (recorder_) {
+            recorder_->reportError(static_cast<nvinfer1::ErrorCode>(thimble_trt_error_code(status)),
+                                   message.substr(0, most).c_str());
+        }
+        if (!recorder_ || message.size() > most) {
+            logger_->log(Severity::kERROR, message.c_str());
+        }
         return false;
     }
     // Calls a function whose last parameter is a thimble_error, and logs that error.
     template <typename Function, typename... Arguments>
     bool call(Function function, Arguments... arguments) const {
         thimble_error error;
-        return function(arguments..., &error) == THIMBLE_OK || fail(error.message);
+        return function(arguments..., &error) == THIMBLE_OK || fail(error.message, error.status);
     }
 
   private:
@@ -71,7 +90,17 @@ class Log {
     }
 
     nvinfer1::ILogger *logger_;
+    std::shared_ptr<nvinfer1::IErrorRecorder> recorder_;
 };
+
+// In a class that has a Log.
+#define THIMBLE_ERROR_RECORDER(log)                                                                \
+    void setErrorRecorder(nvinfer1::IErrorRecorder *recorder) noexcept {                           \
+        (log).set_recorder(recorder);                                                              \
+    }                                                                                              \
+    nvinfer1::IErrorRecorder *getErrorRecorder() const noexcept {                                  \
+        return (log).recorder();                                                                   \
+    }
 
 inline std::string in_quotes(const char *name) {
     return std::string("\"") + (name ? name : "") + "\"";

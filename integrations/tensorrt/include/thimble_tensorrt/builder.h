@@ -5,6 +5,7 @@
 #include "config.h"
 #include "engine.h"
 #include "network.h"
+#include "plugin_registry.h"
 
 namespace nvinfer1 {
 
@@ -49,6 +50,12 @@ class IBuilder : public thimble_tensorrt::Object {
         return log_.logger();
     }
 
+    THIMBLE_ERROR_RECORDER(log_)
+
+    IPluginRegistry &getPluginRegistry() noexcept {
+        return *::getPluginRegistry();
+    }
+
     // These two save memory on any device, even one that computes no faster in them.
     bool platformHasFastFp16() const noexcept {
         return true;
@@ -60,6 +67,9 @@ class IBuilder : public thimble_tensorrt::Object {
         return false;
     }
     int32_t getNbDLACores() const noexcept {
+        return 0;
+    }
+    int32_t getMaxDLABatchSize() const noexcept {
         return 0;
     }
 

@@ -102,6 +102,22 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         return device_type_;
     }
 
+    void setDeviceType(const ILayer * /*layer*/, DeviceType type) noexcept {
+        has_layer_on_dla_ |= type == DeviceType::kDLA;
+    }
+    DeviceType getDeviceType(const ILayer * /*layer*/) const noexcept {
+        return DeviceType::kGPU;
+    }
+    bool canRunOnDLA(const ILayer * /*layer*/) const noexcept {
+        return false;
+    }
+    void setEngineCapability(EngineCapability capability) noexcept {
+        capability_ = capability;
+    }
+    EngineCapability getEngineCapability() const noexcept {
+        return capability_;
+    }
+
     ITimingCache *createTimingCache(const void *bytes, size_t size) const noexcept {
         std::unique_ptr<ITimingCache> cache(new (std::nothrow) ITimingCache(log_));
         return cache && cache->merge(bytes, bytes ? size : 0, cache->text_) ? cache.release()
@@ -128,6 +144,12 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     void setPreviewFeature(PreviewFeature /*feature*/, bool /*enable*/) noexcept {
         steers_tactics("setPreviewFeature");
     }
+    bool getPreviewFeature(PreviewFeature /*feature*/) const noexcept {
+        return false;
+    }
+    void setMaxNbTactics(int32_t /*count*/) noexcept {
+        steers_tactics("setMaxNbTactics");
+    }
     void setAvgTimingIterations(int32_t /*count*/) noexcept {
         steers_tactics("setAvgTimingIterations");
     }
@@ -142,6 +164,22 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     }
     void setProfilingVerbosity(ProfilingVerbosity /*verbosity*/) noexcept {
         log_.no_effect("setProfilingVerbosity", "an engine always has the names of its layers");
+    }
+    ProfilingVerbosity getProfilingVerbosity() const noexcept {
+        return ProfilingVerbosity::kDETAILED;
+    }
+    void setQuantizationFlag(QuantizationFlag /*flag*/) noexcept {
+        log_.no_effect("setQuantizationFlag",
+                       "calibration always sees the tensors that are stored");
+    }
+    void setRuntimePlatform(RuntimePlatform /*platform*/) noexcept {
+        log_.no_effect("setRuntimePlatform", "an engine runs on any system");
+    }
+    void setPluginsToSerialize(const char *const * /*paths*/, int32_t count) noexcept {
+        serializes_plugins_ = count > 0;
+    }
+    int32_t getDLACore() const noexcept {
+        return -1;
     }
     void setDLACore(int32_t /*core*/) noexcept {
         log_.no_effect("setDLACore", "no layer runs on a DLA");
@@ -172,7 +210,14 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         config.budget = budget_;
         config.optimization_level = level_;
         config.hardware_compatibility_level = static_cast<int>(compatibility_);
-        config.default_device_type = static_cast<int>(device_type_);
+        config.default_device_type =
+            static_cast<int>(has_layer_on_dla_ ? DeviceType::kDLA : device_type_);
+        config.engine_capability = static_cast<int>(capability_);
+        if (serializes_plugins_) {
+            return log_.fail(
+                "An engine never holds a library. Leave out setPluginsToSerialize, and "
+                "load the library before the engine");
+        }
         for (const IOptimizationProfile *profile : profiles_) {
             if (!profile->isValid()) {
                 return log_.fail("A profile is not valid: each of its inputs needs kMIN <= kOPT <= "
@@ -210,6 +255,9 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     int32_t level_ = 3;
     HardwareCompatibilityLevel compatibility_ = HardwareCompatibilityLevel::kNONE;
     DeviceType device_type_ = DeviceType::kGPU;
+    bool has_layer_on_dla_ = false;
+    bool serializes_plugins_ = false;
+    EngineCapability capability_ = EngineCapability::kSTANDARD;
     TacticSources tactic_sources_ = 0;
     IProgressMonitor *monitor_ = nullptr;
     IInt8Calibrator *calibrator_ = nullptr;

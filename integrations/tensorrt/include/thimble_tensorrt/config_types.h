@@ -59,6 +59,17 @@ enum class HardwareCompatibilityLevel : int32_t {
     kSAME_COMPUTE_CAPABILITY
 };
 
+enum class RuntimePlatform : int32_t {
+    kSAME_AS_BUILD,
+    kWINDOWS_AMD64
+};
+
+using QuantizationFlags = uint32_t;
+
+enum class QuantizationFlag : int32_t {
+    kCALIBRATE_BEFORE_FUSION
+};
+
 using TacticSources = uint32_t;
 
 enum class TacticSource : int32_t {
@@ -145,6 +156,18 @@ class IInt8EntropyCalibrator2 : public IInt8Calibrator {
     CalibrationAlgoType getAlgorithm() noexcept override {
         return CalibrationAlgoType::kENTROPY_CALIBRATION_2;
     }
+};
+
+// Thimble clips at a percentile of its own, and calls none of these four.
+class IInt8LegacyCalibrator : public IInt8Calibrator {
+  public:
+    CalibrationAlgoType getAlgorithm() noexcept override {
+        return CalibrationAlgoType::kLEGACY_CALIBRATION;
+    }
+    virtual double getQuantile() const noexcept = 0;
+    virtual double getRegressionCutoff() const noexcept = 0;
+    virtual const void *readHistogramCache(size_t &size) noexcept = 0;
+    virtual void writeHistogramCache(const void *bytes, size_t size) noexcept = 0;
 };
 
 class IInt8MinMaxCalibrator : public IInt8Calibrator {

@@ -17,6 +17,8 @@ class IExecutionContext : public thimble_tensorrt::Object {
         return call(thimble_trt_context_wait);
     }
 
+    THIMBLE_ERROR_RECORDER(log_)
+
     const ICudaEngine &getEngine() const noexcept {
         return engine_;
     }
@@ -58,13 +60,45 @@ class IExecutionContext : public thimble_tensorrt::Object {
     void setEnqueueEmitsProfile(bool emits) noexcept {
         emits_profile_ = emits;
     }
+    bool getEnqueueEmitsProfile() const noexcept {
+        return emits_profile_;
+    }
     bool reportToProfiler() const noexcept {
         auto report = [](void *profiler, const char *layer, double milliseconds) {
             static_cast<IProfiler *>(profiler)->reportLayerTime(layer,
                                                                 static_cast<float>(milliseconds));
         };
         return profiler_ ? call(thimble_trt_context_time_layers, report, profiler_)
-                         : shared().log.fail("No profiler is set");
+                         : log_.fail("No profiler is set");
+    }
+
+    void setDebugSync(bool logs_layers) noexcept {
+        logs_layers_ = logs_layers;
+    }
+    bool getDebugSync() const noexcept {
+        return logs_layers_;
+    }
+    bool setDebugListener(IDebugListener * /*listener*/) noexcept {
+        return true;
+    }
+    bool setTensorDebugState(const char *name, bool /*is_on*/) noexcept {
+        return log_.fail(thimble_tensorrt::in_quotes(name) +
+                         " is no debug tensor. Mark it as an output");
+    }
+
+    bool setNvtxVerbosity(ProfilingVerbosity /*verbosity*/) noexcept {
+        log_.no_effect("setNvtxVerbosity", "a run marks no NVTX ranges");
+        return true;
+    }
+    void setPersistentCacheLimit(size_t /*bytes*/) noexcept {
+        log_.no_effect("setPersistentCacheLimit", "nothing is kept in the L2 cache");
+    }
+    void setAuxStreams(cudaStream_t * /*streams*/, int32_t /*count*/) noexcept {
+        log_.no_effect("setAuxStreams", "a run uses one stream");
+    }
+    bool setTemporaryStorageAllocator(IGpuAllocator * /*allocator*/) noexcept {
+        log_.no_effect("setTemporaryStorageAllocator", "scratch is in the context's memory");
+        return true;
     }
 
     bool allInputDimensionsSpecified() const noexcept {
@@ -78,10 +112,10 @@ class IExecutionContext : public thimble_tensorrt::Object {
     // ---- Tensors by name ----
 
     bool setInputShape(const char *name, const Dims &dims) noexcept {
-        return set_shape(shared().find(name), dims);
+        return set_shape(shared().find(name, log_), dims);
     }
     Dims getTensorShape(const char *name) const noexcept {
-        return shape_of(shared().find(name));
+        return shape_of(shared().find(name, log_));
     }
     Dims getTensorStrides(const char *name) const noexcept {
         return strides_of(getTensorShape(name));
@@ -89,7 +123,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
 
     int64_t getMaxOutputSize(const char *name) const noexcept {
         int64_t bytes = -1;
-        call_for(shared().find(name), thimble_trt_context_max_output_bytes, &bytes);
+        call_for(shared().find(name, log_), thimble_trt_context_max_output_bytes, &bytes);
         return bytes;
     }
 
@@ -100,7 +134,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     bool setTensorAddress(const char *name, void *address) noexcept {
-        return call_for(shared().find(name), thimble_trt_context_set_address, address);
+        return call_for(shared().find(name, log_), thimble_trt_context_set_address, address);
     }
     bool setInputTensorAddress(const char *name, const void *address) noexcept {
         return call_for(find(name, TensorIOMode::kINPUT), thimble_trt_context_set_address,
@@ -111,7 +145,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
                         address);
     }
     const void *getTensorAddress(const char *name) const noexcept {
-        return thimble_trt_context_address(context_, shared().find(name));
+        return thimble_trt_context_address(context_, shared().find(name, log_));
     }
     void *getOutputTensorAddress(const char *name) const noexcept {
         return thimble_trt_context_address(context_, find(name, TensorIOMode::kOUTPUT));
@@ -119,7 +153,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
 
     bool setOutputAllocator(const char *name, IOutputAllocator *allocator) noexcept {
         const thimble_trt_output_allocator calls = {reallocate, notify_shape, allocator};
-        int tensor = shared().find(name);
+        int tensor = shared().find(name, log_);
         if (!call_for(tensor, thimble_trt_context_set_output_allocator,
                       allocator ? &calls : nullptr)) {
             return false;
@@ -136,6 +170,10 @@ class IExecutionContext : public thimble_tensorrt::Object {
     bool setInputConsumedEvent(cudaEvent_t event) noexcept {
         consumed_ = event;
         return true;
+    }
+
+    cudaEvent_t getInputConsumedEvent() const noexcept {
+        return consumed_;
     }
 
     bool enqueueV3(cudaStream_t stream) noexcept {
@@ -176,7 +214,8 @@ class IExecutionContext : public thimble_tensorrt::Object {
     friend class ICudaEngine;
 
     explicit IExecutionContext(const std::shared_ptr<thimble_tensorrt::SharedEngine> &engine)
-        : engine_(engine), allocators_(static_cast<size_t>(engine->info.tensor_count)) {
+        : engine_(engine), log_(engine->log),
+          allocators_(static_cast<size_t>(engine->info.tensor_count)) {
     }
 
     thimble_tensorrt::SharedEngine &shared() const {
@@ -185,7 +224,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
 
     template <typename Function, typename... Arguments>
     bool call(Function function, Arguments... arguments) const {
-        return shared().log.call(function, context_, arguments...);
+        return log_.call(function, context_, arguments...);
     }
     // A tensor of -1 has been reported already.
     template <typename Function, typename Argument>
@@ -194,11 +233,11 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     int find(const char *name, TensorIOMode mode) const {
-        int tensor = shared().find(name);
+        int tensor = shared().find(name, log_);
         bool wants_input = mode == TensorIOMode::kINPUT;
         if (tensor >= 0 && wants_input != (tensor < shared().info.input_count)) {
-            shared().log.fail(thimble_tensorrt::in_quotes(name) +
-                              (wants_input ? " is not an input" : " is not an output"));
+            log_.fail(thimble_tensorrt::in_quotes(name) +
+                      (wants_input ? " is not an input" : " is not an output"));
             return -1;
         }
         return tensor;
@@ -228,8 +267,8 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     bool check_batch(int32_t batch) const {
-        return batch == 1 || shared().log.fail("An ONNX model has no implicit batch. Set the "
-                                               "input's shape, and call enqueueV2 or executeV2");
+        return batch == 1 || log_.fail("An ONNX model has no implicit batch. Set the "
+                                       "input's shape, and call enqueueV2 or executeV2");
     }
 
     bool take_addresses(void *const *bindings) {
@@ -252,7 +291,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
         const thimble_trt_engine_info &info = shared().info;
         for (int i = 0; shared().is_used_by_bindings && i < info.tensor_count; i++) {
             if (info.tensors[i].type == THIMBLE_INT64) {
-                return shared().log.fail(
+                return log_.fail(
                     thimble_tensorrt::in_quotes(info.tensors[i].name) +
                     " is int64, which a program for TensorRT 8 takes to be int32. Make it int32 "
                     "in the model or, for an input, with setType. Or use 64-bit buffers and only "
@@ -263,8 +302,13 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     bool run(void *stream, cudaEvent_t consumed, bool emits_profile) {
-        return check_types() && call(thimble_trt_context_run, stream, consumed, nullptr) &&
-               (!profiler_ || !emits_profile || reportToProfiler());
+        if (!check_types() || !call(thimble_trt_context_run, stream, consumed, nullptr)) {
+            return false;
+        }
+        if (logs_layers_ && !stream) {
+            thimble_trt_context_log_layers(context_);
+        }
+        return !profiler_ || !emits_profile || reportToProfiler();
     }
 
     static void *reallocate(void *allocator, const char *name, void *memory, size_t bytes,
@@ -279,11 +323,13 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
 
     ICudaEngine engine_;
+    thimble_tensorrt::Log log_;
     thimble_trt_context *context_ = nullptr;
     std::vector<IOutputAllocator *> allocators_;
     std::string name_;
     IProfiler *profiler_ = nullptr;
     bool emits_profile_ = true;
+    bool logs_layers_ = false;
     cudaEvent_t consumed_ = nullptr;
 };
 

@@ -18,10 +18,13 @@ struct SharedEngine : Object {
         thimble_trt_engine_destroy(engine);
     }
 
-    // These two give -1, with a message, if there is none.
+    // These give -1, with a message, if there is none.
     int find(const char *name) const {
+        return find(name, log);
+    }
+    int find(const char *name, const Log &callers) const {
         int tensor = -1;
-        log.call(thimble_trt_engine_find, engine, name, &tensor);
+        callers.call(thimble_trt_engine_find, engine, name, &tensor);
         return tensor;
     }
     int tensor_of_binding(int binding) {
@@ -33,7 +36,7 @@ struct SharedEngine : Object {
         return binding % info.tensor_count;
     }
 
-    const Log log;
+    Log log;
     thimble_trt_engine *const engine;
     const thimble_trt_engine_info &info;
     std::atomic<bool> is_used_by_bindings{NV_TENSORRT_MAJOR < 10};
@@ -43,6 +46,7 @@ struct SharedEngine : Object {
 
 namespace nvinfer1 {
 
+class IEngineInspector;
 class IExecutionContext;
 
 class ICudaEngine : public thimble_tensorrt::Object {
@@ -59,6 +63,10 @@ class ICudaEngine : public thimble_tensorrt::Object {
         return createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED);
     }
 
+    inline IEngineInspector *createEngineInspector() const noexcept;
+
+    THIMBLE_ERROR_RECORDER(shared_->log)
+
     IHostMemory *serialize() const noexcept {
         thimble_tensorrt::Bytes bytes;
         const thimble_trt_sink sink = bytes.sink();
@@ -68,6 +76,31 @@ class ICudaEngine : public thimble_tensorrt::Object {
 
     const char *getName() const noexcept {
         return "Thimble engine";
+    }
+    int32_t getNbLayers() const noexcept {
+        return thimble_trt_engine_layer_count(shared_->engine);
+    }
+    ProfilingVerbosity getProfilingVerbosity() const noexcept {
+        return ProfilingVerbosity::kDETAILED;
+    }
+    EngineCapability getEngineCapability() const noexcept {
+        return EngineCapability::kSTANDARD;
+    }
+    int32_t getNbAuxStreams() const noexcept {
+        return 0;
+    }
+    bool isDebugTensor(const char * /*name*/) const noexcept {
+        return false;
+    }
+    // What a budget streams was settled when the engine was built.
+    int64_t getStreamableWeightsSize() const noexcept {
+        return 0;
+    }
+    int64_t getWeightStreamingAutomaticBudget() const noexcept {
+        return 0;
+    }
+    bool setWeightStreamingBudgetV2(int64_t /*bytes*/) noexcept {
+        return shared_->log.fail("Weights are streamed to meet setThimbleBudget, when building");
     }
     int32_t getNbOptimizationProfiles() const noexcept {
         return shared_->info.profile_count;
@@ -137,6 +170,12 @@ class ICudaEngine : public thimble_tensorrt::Object {
                                           int32_t /*profile*/ = 0) const noexcept {
         return 1;
     }
+    int32_t getTensorBytesPerComponent(const char *name, int32_t /*profile*/ = 0) const noexcept {
+        return bytes_of(shared_->find(name));
+    }
+    const char *getTensorFormatDesc(const char *name, int32_t /*profile*/ = 0) const noexcept {
+        return describe_format(shared_->find(name));
+    }
     bool isShapeInferenceIO(const char * /*name*/) const noexcept {
         return false;
     }
@@ -186,6 +225,12 @@ class ICudaEngine : public thimble_tensorrt::Object {
     int32_t getBindingComponentsPerElement(int32_t /*binding*/) const noexcept {
         return 1;
     }
+    int32_t getBindingBytesPerComponent(int32_t binding) const noexcept {
+        return bytes_of(shared_->tensor_of_binding(binding));
+    }
+    const char *getBindingFormatDesc(int32_t binding) const noexcept {
+        return describe_format(shared_->tensor_of_binding(binding));
+    }
     bool isShapeBinding(int32_t /*binding*/) const noexcept {
         return false;
     }
@@ -218,6 +263,17 @@ class ICudaEngine : public thimble_tensorrt::Object {
     DataType type_of(int tensor) const {
         return tensor < 0 ? DataType::kFLOAT
                           : thimble_tensorrt::to_data_type(shared_->info.tensors[tensor].type);
+    }
+
+    int32_t bytes_of(int tensor) const {
+        return tensor < 0
+                   ? 0
+                   : static_cast<int32_t>(thimble_type_size(shared_->info.tensors[tensor].type));
+    }
+
+    const char *describe_format(int tensor) const {
+        return tensor < 0 ? nullptr
+                          : thimble_trt_describe_format(shared_->info.tensors[tensor].type);
     }
 
     Dims profile_shape(int tensor, int profile, OptProfileSelector which) const {

@@ -3,6 +3,7 @@
 #define THIMBLE_TENSORRT_RUNTIME_H
 
 #include "engine.h"
+#include "plugin_registry.h"
 
 namespace nvinfer1 {
 
@@ -14,20 +15,33 @@ class IRuntime : public thimble_tensorrt::Object {
     // The last parameter is the plugin factory of 8.x, which is always null.
     ICudaEngine *deserializeCudaEngine(const void *bytes, size_t size,
                                        std::nullptr_t /*factory*/ = nullptr) noexcept {
-        if (dla_core_ >= 0) {
-            log_.fail("Thimble does not use the DLA. Leave out setDLACore");
-            return nullptr;
-        }
         thimble_trt_engine_options options = {};
         options.bytes = bytes;
         options.size = size;
-        options.logger = log_.for_library();
-        options.allocator = thimble_tensorrt::for_library(allocator_);
-        thimble_trt_engine *engine = nullptr;
-        log_.call(thimble_trt_engine_load, &options, &engine);
-        return ICudaEngine::adopt(log_, engine);
+        return load(options);
+    }
+    ICudaEngine *deserializeCudaEngine(IStreamReader &reader) noexcept {
+        struct Pieces {
+            IStreamReader &reader;
+            std::vector<char> piece;
+        } pieces = {reader, std::vector<char>(1 << 20)};
+        thimble_trt_engine_options options = {};
+        options.user = &pieces;
+        options.read = [](void *user, const void **piece) -> size_t {
+            Pieces &own = *static_cast<Pieces *>(user);
+            *piece = own.piece.data();
+            int64_t size =
+                own.reader.read(own.piece.data(), static_cast<int64_t>(own.piece.size()));
+            return size > 0 ? static_cast<size_t>(size) : 0;
+        };
+        return load(options);
     }
 
+    THIMBLE_ERROR_RECORDER(log_)
+
+    IPluginRegistry &getPluginRegistry() noexcept {
+        return *::getPluginRegistry();
+    }
     void setGpuAllocator(IGpuAllocator *allocator) noexcept {
         allocator_ = allocator;
     }
@@ -49,7 +63,34 @@ class IRuntime : public thimble_tensorrt::Object {
         log_.no_effect("setEngineHostCodeAllowed", "an engine never holds code for the host");
     }
 
+    void setTemporaryDirectory(const char * /*path*/) noexcept {
+        log_.no_effect("setTemporaryDirectory", "the variable TMPDIR chooses that");
+    }
+    void setTempfileControlFlags(TempfileControlFlags /*flags*/) noexcept {
+        log_.no_effect("setTempfileControlFlags", "an engine never holds code for the host");
+    }
+    bool setMaxThreads(int32_t /*count*/) noexcept {
+        log_.no_effect("setMaxThreads", "an engine loads on one thread");
+        return true;
+    }
+    IRuntime *loadRuntime(const char * /*path*/) noexcept {
+        log_.fail("Thimble has one runtime, which opens the engines of earlier releases too");
+        return nullptr;
+    }
+
   private:
+    ICudaEngine *load(thimble_trt_engine_options options) {
+        if (dla_core_ >= 0) {
+            log_.fail("Thimble does not use the DLA. Leave out setDLACore");
+            return nullptr;
+        }
+        options.logger = log_.for_library();
+        options.allocator = thimble_tensorrt::for_library(allocator_);
+        thimble_trt_engine *engine = nullptr;
+        log_.call(thimble_trt_engine_load, &options, &engine);
+        return ICudaEngine::adopt(log_, engine);
+    }
+
     thimble_tensorrt::Log log_;
     IGpuAllocator *allocator_ = nullptr;
     int32_t dla_core_ = -1;

@@ -1,4 +1,4 @@
-// The plain types of TensorRT's API, and the interfaces that a program implements.
+// The plain types of TensorRT's API.
 #ifndef THIMBLE_TENSORRT_TYPES_H
 #define THIMBLE_TENSORRT_TYPES_H
 
@@ -20,10 +20,34 @@ typedef struct CUevent_st *cudaEvent_t;
 inline int32_t getInferLibVersion() noexcept {
     return NV_TENSORRT_VERSION;
 }
+inline int32_t getInferLibMajorVersion() noexcept {
+    return NV_TENSORRT_MAJOR;
+}
+inline int32_t getInferLibMinorVersion() noexcept {
+    return NV_TENSORRT_MINOR;
+}
+inline int32_t getInferLibPatchVersion() noexcept {
+    return NV_TENSORRT_PATCH;
+}
+inline int32_t getInferLibBuildVersion() noexcept {
+    return NV_TENSORRT_BUILD;
+}
+
+// Programs mark their own declarations with these.
+#define TENSORRTAPI
+#define TRT_DEPRECATED
+#define TRT_DEPRECATED_ENUM
+#define TRT_DEPRECATED_API
+#define TRTNOEXCEPT
 
 namespace nvinfer1 {
 
+using char_t = char;
 using AsciiChar = char;
+
+class ILayer;
+class INetworkDefinition;
+class ITensor;
 
 enum class DataType : int32_t {
     kFLOAT,
@@ -79,6 +103,27 @@ enum class ProfilingVerbosity : int32_t {
     kDETAILED = 2,
     kDEFAULT = kLAYER_NAMES_ONLY,
     kVERBOSE = kDETAILED
+};
+
+enum class LayerInformationFormat : int32_t {
+    kONELINE,
+    kJSON
+};
+
+enum class EngineCapability : int32_t {
+    kSTANDARD,
+    kSAFETY,
+    kDLA_STANDALONE,
+    kDEFAULT = kSTANDARD,
+    kSAFE_GPU = kSAFETY,
+    kSAFE_DLA = kDLA_STANDALONE
+};
+
+using TempfileControlFlags = uint32_t;
+
+enum class TempfileControlFlag : int32_t {
+    kALLOW_IN_MEMORY_FILES,
+    kALLOW_TEMPORARY_FILES
 };
 
 enum class ExecutionContextAllocationStrategy : int32_t {
@@ -151,73 +196,26 @@ class DimsHW : public Dims2 {
     }
 };
 
-// It outlives all that is made with it. A build may call it from several threads.
-class ILogger {
+// The memory stays the program's, and must last until the engine is built.
+class Weights {
   public:
-    enum class Severity : int32_t {
-        kINTERNAL_ERROR,
-        kERROR,
-        kWARNING,
-        kINFO,
-        kVERBOSE
-    };
-
-    virtual ~ILogger() = default;
-    virtual void log(Severity severity, const AsciiChar *message) noexcept = 0;
+    DataType type;
+    const void *values;
+    int64_t count;
 };
 
-class IProfiler {
-  public:
-    virtual ~IProfiler() = default;
-    virtual void reportLayerTime(const char *layerName, float milliseconds) noexcept = 0;
-};
+// The number of an enumeration's values.
+template <typename Enumeration> constexpr int32_t EnumMax() noexcept;
 
-using AllocatorFlags = uint32_t;
+#define THIMBLE_ENUM_MAX(Enumeration, last)                                                        \
+    template <> constexpr int32_t EnumMax<Enumeration>() noexcept {                                \
+        return static_cast<int32_t>(Enumeration::last) + 1;                                        \
+    }
 
-// Thimble calls only `allocate` and `deallocate`. A program of 8.x may have `free` instead.
-class IGpuAllocator {
-  public:
-    virtual ~IGpuAllocator() = default;
-    virtual void *allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept = 0;
-#if NV_TENSORRT_MAJOR >= 10
-    virtual bool deallocate(void *memory) noexcept = 0;
-    virtual void free(void *memory) noexcept {
-        deallocate(memory);
-    }
-#else
-    virtual void free(void *memory) noexcept = 0;
-    virtual bool deallocate(void *memory) noexcept {
-        this->free(memory);
-        return true;
-    }
-#endif
-    virtual void *reallocate(void * /*memory*/, uint64_t /*alignment*/,
-                             uint64_t /*size*/) noexcept {
-        return nullptr;
-    }
-    virtual void *allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags,
-                                cudaStream_t /*stream*/) noexcept {
-        return allocate(size, alignment, flags);
-    }
-    virtual bool deallocateAsync(void *memory, cudaStream_t /*stream*/) noexcept {
-        return deallocate(memory);
-    }
-};
-
-// It is asked for room for the most that the output could be, and told the shape after the run.
-class IOutputAllocator {
-  public:
-    virtual ~IOutputAllocator() = default;
-    virtual void *reallocateOutput(const char * /*name*/, void * /*current*/, uint64_t /*size*/,
-                                   uint64_t /*alignment*/) noexcept {
-        return nullptr;
-    }
-    virtual void *reallocateOutputAsync(const char *name, void *current, uint64_t size,
-                                        uint64_t alignment, cudaStream_t /*stream*/) {
-        return reallocateOutput(name, current, size, alignment);
-    }
-    virtual void notifyShape(const char *name, const Dims &dims) noexcept = 0;
-};
+THIMBLE_ENUM_MAX(DataType, kINT4)
+THIMBLE_ENUM_MAX(TensorFormat, kDHWC)
+THIMBLE_ENUM_MAX(TensorIOMode, kOUTPUT)
+THIMBLE_ENUM_MAX(OptProfileSelector, kMAX)
 
 } // namespace nvinfer1
 

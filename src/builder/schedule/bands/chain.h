@@ -38,7 +38,7 @@ typedef struct Chain {
     int64_t granule; // a band has a multiple of this many rows of the first link
     Link links[MAX_LINKS];
     int flow_count;
-    ChainFlow flows[MAX_LINKS * MAX_NODE_OUTPUTS];
+    ChainFlow flows[MAX_LINKS * MAX_MAP_OUTPUTS];
 } Chain;
 
 // These two return false if the node cannot be a link.

@@ -21,7 +21,7 @@ static const Expr *load_row_result(RowSplit *split, const Expr *reduction) {
     while (output < rows->output_count && rows->values[output] != reduction) {
         output++;
     }
-    if (output == MAX_NODE_OUTPUTS || reduction->type != VALUE_FLOAT ||
+    if (output == MAX_MAP_OUTPUTS || reduction->type != VALUE_FLOAT ||
         reduction->arguments[0]->contents & HAS_REDUCTION) {
         split->has_failed = true;
         return reduction;

@@ -3,7 +3,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
-_Static_assert((int)MAX_AXES <= CPU_MAX_AXES && (int)MAX_NODE_OUTPUTS <= CPU_MAX_OUTPUTS,
+_Static_assert((int)MAX_AXES <= CPU_MAX_AXES && (int)MAX_MAP_OUTPUTS <= CPU_MAX_OUTPUTS,
                "any node fits the words of a launch");
 
 Axis axis_of_node(const Node *node, int index) {

@@ -27,7 +27,7 @@ typedef struct Result {
 
 typedef struct Formula {
     int result_count;
-    Result results[MAX_NODE_OUTPUTS];
+    Result results[MAX_MAP_OUTPUTS];
 } Formula;
 
 // A range of one axis, and a formula whose index on that axis starts from 0 there.

@@ -235,6 +235,18 @@ static thimble_status check_reachable(const thimble_trt_engine *engine, const ch
                 name);
 }
 
+// In the engine's CUDA context, which this thread may not have.
+static thimble_status create_arena(thimble_trt_context *context,
+                                   const thimble_arena_options *options, thimble_error *error) {
+    const thimble_gpu *gpu = context->engine->gpu;
+    TRY(gpu ? thimble_gpu_enter(gpu, error) : THIMBLE_OK);
+    thimble_status status = thimble_arena_create(options, &context->arena, error);
+    if (gpu) {
+        thimble_gpu_leave(gpu);
+    }
+    return status;
+}
+
 thimble_status thimble_trt_context_set_memory(thimble_trt_context *context, void *memory,
                                               size_t bytes, thimble_error *error) {
     CHECK_NOT_NULL(context, error);
@@ -252,7 +264,7 @@ thimble_status thimble_trt_context_set_memory(thimble_trt_context *context, void
         const thimble_trt_engine_info *info = &context->engine->info;
         const thimble_arena_options options = {info->location, info->gpu, memory, bytes};
         TRY(check_reachable(context->engine, "the context's memory", memory, error));
-        TRY(thimble_arena_create(&options, &context->arena, error));
+        TRY(create_arena(context, &options, error));
     }
     context->memory = memory;
     context->memory_bytes = bytes;

@@ -133,8 +133,7 @@ static thimble_status load(thimble_trt_engine *engine, const thimble_trt_engine_
     TRY(load_kept_bytes(engine, error));
     TRY(describe(engine, error));
     if (engine->info.location == THIMBLE_DEVICE) {
-        TRY(thimble_gpu_open(engine->info.gpu, &engine->gpu, error));
-        return thimble_gpu_check_current(engine->gpu, error);
+        return thimble_gpu_open(engine->info.gpu, &engine->gpu, error);
     }
     thimble_gpu_info gpu;
     engine->machine_has_gpu = thimble_gpu_query(engine->info.gpu, &gpu, NULL) == THIMBLE_OK;

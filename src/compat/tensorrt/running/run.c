@@ -1,9 +1,7 @@
-// Running a context, and timing its layers.
+// Running a context.
 #include "base/options.h"
 #include "compat/tensorrt/running/context.h"
 #include "compat/tensorrt/values.h"
-
-#include <stdlib.h>
 
 enum {
     OUTPUT_ALIGNMENT = 256,
@@ -117,61 +115,4 @@ thimble_status thimble_trt_context_wait(thimble_trt_context *context, thimble_er
     CHECK_NOT_NULL(context, error);
     TRY(context->captured ? thimble_context_wait(context->captured, error) : THIMBLE_OK);
     return context->context ? thimble_context_wait(context->context, error) : THIMBLE_OK;
-}
-
-// ---- Timing ----
-
-typedef struct Layers {
-    int count;
-    const char **names; // NULL while they are only counted
-    double *milliseconds;
-} Layers;
-
-static void add_layer(void *user, const thimble_step_info *step) {
-    Layers *layers = user;
-    if (layers->names) {
-        layers->names[layers->count] = step->name;
-    }
-    layers->count++;
-}
-
-static thimble_status list_layers(const thimble_trt_context *context, Layers *layers,
-                                  thimble_error *error) {
-    const thimble_usage usage = trt_usage(context->engine, context->profile, context->shapes);
-    const thimble_prediction_details details = {.visit_step = add_layer, .user = layers};
-    thimble_memory memory;
-    layers->count = 0;
-    return thimble_engine_predict(context->engine->engine, &usage, &memory, &details, error);
-}
-
-static thimble_status time_layers(thimble_trt_context *context, Layers *layers,
-                                  thimble_error *error) {
-    TRY(list_layers(context, layers, error));
-    layers->names = (const char **)calloc((size_t)layers->count + 1, sizeof *layers->names);
-    layers->milliseconds = calloc((size_t)layers->count + 1, sizeof *layers->milliseconds);
-    if (!layers->names || !layers->milliseconds) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
-    }
-    TRY(list_layers(context, layers, error));
-    TRY(trt_bind_inputs(context, true, error));
-    return thimble_context_time_steps(context->context, layers->count, layers->milliseconds, error);
-}
-
-thimble_status thimble_trt_context_time_layers(thimble_trt_context *context,
-                                               void (*report)(void *user, const char *layer,
-                                                              double milliseconds),
-                                               void *user, thimble_error *error) {
-    CHECK_NOT_NULL(context, error);
-    CHECK_NOT_NULL(report, error);
-    if (!context->has_run) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "there is no run to report to the profiler");
-    }
-    Layers layers = {0};
-    thimble_status status = time_layers(context, &layers, error);
-    for (int i = 0; status == THIMBLE_OK && i < layers.count; i++) {
-        report(user, layers.names[i], layers.milliseconds[i]);
-    }
-    free((void *)layers.names);
-    free(layers.milliseconds);
-    return status;
 }

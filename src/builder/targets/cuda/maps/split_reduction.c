@@ -20,7 +20,7 @@ static ExprList find_reductions(const Node *map) {
     for (int i = 0; i < parts.count; i++) {
         const Expr *part = parts.items[i];
         if (operation_is_reduction(part->op)) {
-            if (part->arguments[0]->contents & HAS_REDUCTION || count == MAX_NODE_OUTPUTS) {
+            if (part->arguments[0]->contents & HAS_REDUCTION || count == MAX_MAP_OUTPUTS) {
                 return (ExprList){0};
             }
             parts.items[count++] = part;
