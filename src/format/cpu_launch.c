@@ -80,6 +80,18 @@ void cpu_read_product(CpuWords *words, CpuProduct *product) {
     product->epilogue = read_formula(words);
 }
 
+void cpu_read_projection(CpuWords *words, CpuProjection *projection) {
+    const CpuProjectionHeader *header = take(words, 1, sizeof *header);
+    projection->header = header;
+    if (!header || header->product_count < 1 || header->product_count > CPU_MOST_PROJECTED) {
+        words->is_short = true;
+        return;
+    }
+    for (uint32_t i = 0; i < header->product_count; i++) {
+        cpu_read_product(words, &projection->products[i]);
+    }
+}
+
 const CpuAccess *cpu_plain_input(const CpuProduct *product, uint32_t piece) {
     const CpuFormula *formula = &product->pieces[piece].formula;
     if (formula->counts.instructions != 1 || formula->instructions[0].op != OP_READ) {
@@ -106,6 +118,17 @@ static bool can_skip_positions(const CpuProduct *product) {
         }
     }
     return product->header->sums_in_output && cpu_epilogue_is_empty(product);
+}
+
+bool cpu_suits_gemv(const CpuProduct *product, int64_t inputs) {
+    const CpuProductHeader *header = product->header;
+    for (uint32_t i = 0; i < header->position_count; i++) {
+        if (product->positions[i].taps != 1 || product->positions[i].stride != 1) {
+            return false;
+        }
+    }
+    return product->codes || (header->weight_layout == CPU_WEIGHTS_PANELS && header->groups == 1 &&
+                              inputs > 0 && inputs <= CPU_PATCH_BYTES / (int64_t)sizeof(float));
 }
 
 bool cpu_suits_winograd(const CpuProduct *product) {
@@ -192,4 +215,13 @@ CpuProductScratch cpu_product_scratch(const CpuProduct *product) {
     scratch.total = scratch.tables + scratch.operand_strips + scratch.epilogue_strips +
                     scratch.weight_block + scratch.sum_tile + scratch.patch + scratch.groups;
     return scratch;
+}
+
+size_t cpu_projection_scratch(const CpuProjection *projection) {
+    size_t bytes = cpu_product_scratch(&projection->products[0]).total;
+    if (projection->header->product_count > 1) {
+        CpuProductScratch second = cpu_product_scratch(&projection->products[1]);
+        bytes += second.total - second.patch - second.groups;
+    }
+    return bytes;
 }

@@ -26,6 +26,7 @@ typedef enum CpuLaunchKind {
     CPU_LAUNCH_PRODUCT,
     CPU_LAUNCH_ALGORITHM,
     CPU_LAUNCH_ATTENTION, // see cpu_attention.h
+    CPU_LAUNCH_PROJECTION,
     CPU_LAUNCH_KIND_COUNT
 } CpuLaunchKind;
 
@@ -184,6 +185,25 @@ enum {
 // A piece of the input is a CpuRange of channels, followed by a formula over the input positions
 // and the channel within that range. The pieces are in order, and cover all channels.
 
+// ---- Projections: matmuls of one input, which may be normalised first ----
+
+// Followed by its products, which have the same input, ranges and kind of weights, and suit
+// cpu_suits_gemv. The epilogue of the second may read what the first stored at the same place.
+//
+// A normalised row is x / sqrt(mean(x * x) + epsilon) * scale + bias, and fits a patch.
+typedef struct CpuProjectionHeader {
+    uint32_t product_count;
+    uint32_t norm_scale; // an operand of a float32 for each input, or CPU_NONE for no normalising
+    uint32_t norm_bias;  // likewise, for no bias
+    SizeId epsilon;      // a float
+    uint32_t centers;    // whether x is the input less its mean
+} CpuProjectionHeader;
+
+enum {
+    CPU_MOST_PROJECTED = 2,
+    CPU_FEWEST_GEMV_WEIGHTS = 1 << 16 // fewer are likely to be in the cache
+};
+
 // ---- Algorithms ----
 
 typedef struct CpuTensor {
@@ -259,6 +279,11 @@ typedef struct CpuProduct {
     CpuFormula epilogue;
 } CpuProduct;
 
+typedef struct CpuProjection {
+    const CpuProjectionHeader *header;
+    CpuProduct products[CPU_MOST_PROJECTED];
+} CpuProjection;
+
 typedef struct CpuAlgorithm {
     const CpuAlgorithmHeader *header;
     const CpuTensor *inputs;
@@ -271,6 +296,7 @@ typedef struct CpuAlgorithm {
 const CpuLaunch *cpu_read_launch(CpuWords *words);
 void cpu_read_map(CpuWords *words, CpuMap *map);
 void cpu_read_product(CpuWords *words, CpuProduct *product);
+void cpu_read_projection(CpuWords *words, CpuProjection *projection);
 void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm);
 
 // The access of a piece that only reads at linear offsets what the kernels take: float32, or for a
@@ -279,6 +305,8 @@ const CpuAccess *cpu_plain_input(const CpuProduct *product, uint32_t piece);
 // Whether an epilogue leaves nothing to do once the sums are in the output.
 bool cpu_epilogue_is_empty(const CpuProduct *product);
 
+// Whether it is a matmul by codes, or by panels and of rows that fit a patch.
+bool cpu_suits_gemv(const CpuProduct *product, int64_t inputs);
 // Whether it is a plain 3x3 convolution, which more scratch can make much faster.
 bool cpu_suits_winograd(const CpuProduct *product);
 // The same for a convolution along its last axis alone.
@@ -299,5 +327,7 @@ typedef struct CpuProductScratch {
 size_t cpu_prepared_row_bytes(const CpuCodes *codes);
 size_t cpu_map_scratch(const CpuMap *map);
 CpuProductScratch cpu_product_scratch(const CpuProduct *product);
+// That of the second product, less what only an input needs, and then all that of the first.
+size_t cpu_projection_scratch(const CpuProjection *projection);
 
 #endif

@@ -4,6 +4,8 @@
 #include "runtime/cpu/algorithms/algorithms.h"
 #include "runtime/cpu/cpu.h"
 
+#include <string.h>
+
 typedef struct Checker {
     const Plan *plan;
     const PlanProgram *program;
@@ -298,46 +300,90 @@ static bool output_can_hold_sums(const CpuProduct *product) {
            (type == THIMBLE_FLOAT32 || (is_byte(type) && takes_bytes));
 }
 
+static void check_product_parts(Checker *checker, const CpuProduct *product) {
+    const CpuProductHeader *header = product->header;
+    check_product_header(checker, header);
+    if (checker->fault) {
+        return;
+    }
+    if (product->bytes) {
+        check_byte_product(checker, product);
+    }
+    if (product->codes) {
+        check_codes(checker, product);
+    }
+    check_positions(checker, product);
+    uint32_t axis_count = header->position_count + 1;
+    Role input_role = {.axis_count = axis_count, .most_outputs = 1};
+    for (uint32_t i = 0; i < header->piece_count; i++) {
+        check_range(checker, product->pieces[i].channels);
+        check_formula(checker, &product->pieces[i].formula, input_role);
+    }
+    if (header->weight_layout == CPU_WEIGHTS_FORMULA) {
+        Role weights_role = {.axis_count = axis_count + 1, .most_outputs = 1};
+        check_formula(checker, &product->weights, weights_role);
+    }
+    Role epilogue_role = {
+        .axis_count = axis_count, .most_outputs = 1, .stores = true, .has_accumulator = true};
+    check_formula(checker, &product->epilogue, epilogue_role);
+    if (checker->fault) {
+        return;
+    }
+    require(checker,
+            header->sums_in_output == 0 ||
+                (header->sums_in_output == 1 && output_can_hold_sums(product)),
+            "its output cannot hold its sums");
+}
+
 // Returns the scratch that it needs.
 static size_t check_product(Checker *checker, CpuWords *words) {
     CpuProduct product;
     cpu_read_product(words, &product);
+    if (require(checker, !words->is_short, "it is cut short")) {
+        check_product_parts(checker, &product);
+    }
+    return checker->fault ? 0 : cpu_product_scratch(&product).total;
+}
+
+static bool share_tasks(const CpuProduct *a, const CpuProduct *b) {
+    const CpuProductHeader *first = a->header;
+    const CpuProductHeader *second = b->header;
+    return first->position_count == second->position_count && first->inputs == second->inputs &&
+           first->outputs == second->outputs && first->weight_layout == second->weight_layout &&
+           memcmp(&first->channels, &second->channels, sizeof first->channels) == 0 &&
+           memcmp(a->positions, b->positions, first->position_count * sizeof *a->positions) == 0 &&
+           (!a->codes ||
+            (a->codes->bits == b->codes->bits && a->codes->rounds_input == b->codes->rounds_input));
+}
+
+static size_t check_projection(Checker *checker, CpuWords *words) {
+    CpuProjection projection;
+    cpu_read_projection(words, &projection);
     if (!require(checker, !words->is_short, "it is cut short")) {
         return 0;
     }
-    const CpuProductHeader *header = product.header;
-    check_product_header(checker, header);
-    if (checker->fault) {
-        return 0;
+    const CpuProjectionHeader *header = projection.header;
+    for (uint32_t i = 0; i < header->product_count; i++) {
+        const CpuProduct *product = &projection.products[i];
+        check_product_parts(checker, product);
+        if (checker->fault) {
+            return 0;
+        }
+        const PlanSize *inputs = &checker->plan->sizes[product->header->inputs];
+        require(checker,
+                inputs->op == OP_CONSTANT && cpu_suits_gemv(product, inputs->value.integer) &&
+                    inputs->value.integer <= CPU_PATCH_BYTES / (int64_t)sizeof(float) &&
+                    share_tasks(projection.products, product),
+                "its products cannot run together");
     }
-    if (product.bytes) {
-        check_byte_product(checker, &product);
+    check_size(checker, header->epsilon, VALUE_FLOAT);
+    if (header->norm_scale != CPU_NONE) {
+        check_operand(checker, header->norm_scale);
     }
-    if (product.codes) {
-        check_codes(checker, &product);
+    if (header->norm_bias != CPU_NONE) {
+        check_operand(checker, header->norm_bias);
     }
-    check_positions(checker, &product);
-    uint32_t axis_count = header->position_count + 1;
-    Role input_role = {.axis_count = axis_count, .most_outputs = 1};
-    for (uint32_t i = 0; i < header->piece_count; i++) {
-        check_range(checker, product.pieces[i].channels);
-        check_formula(checker, &product.pieces[i].formula, input_role);
-    }
-    if (header->weight_layout == CPU_WEIGHTS_FORMULA) {
-        Role weights_role = {.axis_count = axis_count + 1, .most_outputs = 1};
-        check_formula(checker, &product.weights, weights_role);
-    }
-    Role epilogue_role = {
-        .axis_count = axis_count, .most_outputs = 1, .stores = true, .has_accumulator = true};
-    check_formula(checker, &product.epilogue, epilogue_role);
-    if (checker->fault) {
-        return 0;
-    }
-    require(checker,
-            header->sums_in_output == 0 ||
-                (header->sums_in_output == 1 && output_can_hold_sums(&product)),
-            "its output cannot hold its sums");
-    return cpu_product_scratch(&product).total;
+    return cpu_projection_scratch(&projection);
 }
 
 static size_t check_algorithm(Checker *checker, CpuWords *words) {
@@ -426,6 +472,9 @@ static size_t check_part(Checker *checker, CpuLaunchKind kind, CpuWords *words) 
     }
     if (kind == CPU_LAUNCH_ATTENTION) {
         return check_attention(checker, words);
+    }
+    if (kind == CPU_LAUNCH_PROJECTION) {
+        return check_projection(checker, words);
     }
     return kind == CPU_LAUNCH_MAP ? check_map(checker, words) : check_product(checker, words);
 }

@@ -76,6 +76,10 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
             CpuAttention attention;
             cpu_read_attention(&words, &attention);
             run_attention(&launch, &attention);
+        } else if (header->kind == CPU_LAUNCH_PROJECTION) {
+            CpuProjection projection;
+            cpu_read_projection(&words, &projection);
+            run_projection(&launch, &projection);
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);

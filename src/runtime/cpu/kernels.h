@@ -235,13 +235,30 @@ typedef struct RoundedGroup {
     float negated_sum;
 } RoundedGroup;
 
-// Whole sums for a box with one row of positions, and no scale.
-typedef struct CodeBlock {
-    Codes weights;
-    const void *groups; // [group_count][positions]
-    int group_count;
+// As in a CpuProjectionHeader.
+typedef struct Norm {
+    const float *scale;
+    const float *bias; // or NULL
+    float epsilon;
+    bool centers;
+} Norm;
+
+enum {
+    // The processor's own prefetching stops at the end of each page.
+    WEIGHTS_AHEAD_BYTES = 2048,
+    SCALES_AHEAD_BYTES = 512
+};
+
+// Whole sums for a box with one row of positions.
+typedef struct GemvBlock {
+    const void *left;    // rows of floats; or for codes, groups as [group][position]
+    ptrdiff_t left_step; // between those rows
+    int depth;
+    Codes codes;
+    const void *panels; // in place of codes
+    thimble_type panel_type;
     OutputBox output;
-} CodeBlock;
+} GemvBlock;
 
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
@@ -388,8 +405,10 @@ typedef struct Kernels {
     // These make every `step`-th FloatGroup or RoundedGroup, and fill the last with zeros.
     void (*prepare_floats)(const float *from, int count, int bits, void *groups, ptrdiff_t step);
     void (*prepare_rounded)(const float *from, int count, int bits, void *groups, ptrdiff_t step);
-    void (*multiply_codes)(const CodeBlock *block); // by FloatGroups
-    void (*multiply_rounded)(const CodeBlock *block);
+    void (*normalize)(const Norm *norm, const float *from, int count, float *to);
+    void (*multiply_few_rows)(const GemvBlock *block);
+    void (*multiply_codes)(const GemvBlock *block); // by FloatGroups
+    void (*multiply_rounded)(const GemvBlock *block);
     void (*multiply_rows)(const ProductBlock *block);
     void (*multiply_depthwise)(const ProductBlock *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
@@ -417,12 +436,12 @@ extern const Kernels AVX2_KERNELS;
 extern const Kernels AVX512_KERNELS;
 extern const Kernels AVX512_VNNI_KERNELS;
 void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes);
-void multiply_rounded_with_vnni(const CodeBlock *block);
+void multiply_rounded_with_vnni(const GemvBlock *block);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
 extern const Kernels NEON_DOT_KERNELS;
 void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes);
-void multiply_rounded_with_dot(const CodeBlock *block);
+void multiply_rounded_with_dot(const GemvBlock *block);
 #endif
 
 // The best that this processor runs, or the one that the variable THIMBLE_CPU names.

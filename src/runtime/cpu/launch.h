@@ -75,6 +75,7 @@ static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple)
 
 void run_map(const HostLaunch *launch, const CpuMap *map);
 void run_product(const HostLaunch *launch, const CpuProduct *words);
+void run_projection(const HostLaunch *launch, const CpuProjection *words);
 void run_attention(const HostLaunch *launch, const CpuAttention *words);
 
 #endif

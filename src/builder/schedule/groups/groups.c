@@ -72,7 +72,5 @@ void form_groups(Graph *graph, Target *const *targets, int target_count) {
 }
 
 void form_projections(Graph *graph, Target *const *targets, int target_count) {
-    if (targets[0]->device == THIMBLE_DEVICE_CUDA) {
-        form(graph, PROJECTIONS, targets, target_count);
-    }
+    form(graph, PROJECTIONS, targets, target_count);
 }

@@ -256,10 +256,14 @@ static void measure_parts(Encoder *encoder) {
             CpuAttention attention;
             cpu_read_attention(&words, &attention);
             bytes = cpu_attention_scratch(&attention).total;
+        } else if (launch->kind == CPU_LAUNCH_PROJECTION) {
+            CpuProjection projection;
+            cpu_read_projection(&words, &projection);
+            bytes = cpu_projection_scratch(&projection) + encoder->spare_scratch;
         } else {
             CpuProduct product;
             cpu_read_product(&words, &product);
-            bytes = cpu_product_scratch(&product).total;
+            bytes = cpu_product_scratch(&product).total + encoder->spare_scratch;
         }
         if (bytes > launch->scratch_bytes) {
             launch->scratch_bytes = (uint32_t)bytes;

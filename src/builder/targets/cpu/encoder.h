@@ -10,6 +10,7 @@ typedef struct Encoder {
     CpuLaunch launch;
     // For each thread: the scratch that would make it faster, if that is more than it needs.
     size_t welcome_scratch;
+    size_t spare_scratch; // or how much more than it needs would do so
     WordList operands;
     WordList words; // of the parts
 } Encoder;

@@ -15,6 +15,10 @@ void lower_product(PlanBuilder *plan, const Node *node);
 // The same for a group, which otherwise runs in bands.
 bool attention_has_kernel(const Node *group);
 void lower_attention(PlanBuilder *plan, const Node *group);
+// Adds one or two matmuls, whose positions go alike. Returns a description of the last.
+const char *encode_matmuls(Encoder *encoder, const Node *matmuls, int count);
+bool cpu_projection_fits(const Node *group);
+void cpu_lower_projection(Target *target, PlanBuilder *plan, const Node *group);
 void lower_algorithm(PlanBuilder *plan, const Node *node);
 
 #endif

@@ -7,6 +7,7 @@
 #include "builder/targets/cpu/weights.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // The node's index on this axis walks the input on the left, and the output in the epilogue.
 typedef struct PositionAxis {
@@ -113,10 +114,6 @@ static void describe_conv(ProductLowering *product, PlanBuilder *plan, const Nod
     }
 }
 
-static bool rounds_input(const QuantizedMatrix *codes) {
-    return !codes->needs_exact_input && codes->block % CPU_ROUNDED_GROUP == 0;
-}
-
 static void describe_matmul(ProductLowering *product, PlanBuilder *plan, const Node *node) {
     int depth_axis = node->axis_count - 1;
     int column_axis = node->axis_count - 2;
@@ -161,7 +158,20 @@ static void describe_bytes(ProductLowering *product, const Node *node) {
         pack_constant(product->graph, &(Shape){1, {channels->extent}}, sum, THIMBLE_INT32);
 }
 
-static void merge_positions(ProductLowering *product) {
+// The products of a projection have the same positions, and must keep them so.
+static bool merge_for_all(ProductLowering *products, int count, const Axis *outer, Axis *inner) {
+    Formula formulas[CPU_MOST_PROJECTED * FORMULA_COUNT];
+    for (int i = 0; i < count * FORMULA_COUNT; i++) {
+        formulas[i] = products[i / FORMULA_COUNT].formulas[i % FORMULA_COUNT];
+    }
+    bool are_merged = merge_axes(formulas, count * FORMULA_COUNT, outer, inner);
+    for (int i = 0; i < count * FORMULA_COUNT; i++) {
+        products[i / FORMULA_COUNT].formulas[i % FORMULA_COUNT] = formulas[i];
+    }
+    return are_merged;
+}
+
+static void merge_positions(ProductLowering *product, int product_count) {
     int count = 0;
     for (int i = 0; i < product->position_count; i++) {
         PositionAxis position = product->positions[i];
@@ -170,13 +180,17 @@ static void merge_positions(ProductLowering *product) {
         }
         const PositionAxis *outer = count > 0 ? &product->positions[count - 1] : NULL;
         if (outer && is_pointwise(outer) && is_pointwise(&position) &&
-            merge_axes(product->formulas, FORMULA_COUNT, &outer->axis, &position.axis)) {
+            merge_for_all(product, product_count, &outer->axis, &position.axis)) {
             position.input_extent = position.axis.extent;
             count--;
         }
         product->positions[count++] = position;
     }
     product->position_count = count;
+    for (int i = 1; i < product_count; i++) {
+        product[i].position_count = count;
+        memcpy(product[i].positions, product->positions, sizeof product->positions);
+    }
 }
 
 // A tile spans the last two position axes, and has one set of weights.
@@ -248,14 +262,18 @@ static void encode_byte_product(Encoder *encoder, const ProductLowering *product
     encode_words(encoder, &words, sizeof words);
 }
 
-static void encode_codes(Encoder *encoder, const QuantizedMatrix *codes) {
-    CpuCodes words = {.bits = (uint32_t)codes->bits,
+static CpuCodes describe_codes(const QuantizedMatrix *codes) {
+    return (CpuCodes){.bits = (uint32_t)codes->bits,
                       .block = (uint32_t)codes->block,
                       .block_count = (uint32_t)quantized_blocks(codes),
                       .scale_type = codes->scales->stored_type,
                       .zero_type = codes->zeros ? codes->zeros->stored_type : THIMBLE_UINT8,
                       .zero = (uint32_t)codes->zero,
                       .rounds_input = rounds_input(codes)};
+}
+
+static void encode_codes(Encoder *encoder, const QuantizedMatrix *codes) {
+    CpuCodes words = describe_codes(codes);
     words.scales = optional_operand(encoder, codes->scales);
     words.zeros = optional_operand(encoder, codes->zeros);
     encode_words(encoder, &words, sizeof words);
@@ -302,16 +320,20 @@ static void encode_product(Encoder *encoder, const ProductLowering *product) {
 }
 
 // A product by codes reads its weights again for each tile of rows that it has prepared.
-static size_t room_for_rows(const Encoder *encoder, const CpuProduct *encoded,
-                            const ProductLowering *product) {
+static size_t room_for_more_rows(const PlanBuilder *plan, const ProductLowering *product) {
     enum {
         MOST_BYTES = 192 * 1024
     };
-    int64_t most = encoded->codes->rounds_input ? CPU_MOST_ROUNDED_ROWS : CPU_MOST_FLOAT_ROWS;
-    int64_t rows = plan_bound(encoder->plan,
-                              product->positions[product->position_count - 1].axis.window.extent);
-    size_t bytes = (size_t)(rows < most ? rows : most) * cpu_prepared_row_bytes(encoded->codes);
-    return cpu_product_scratch(encoded).total + (bytes < MOST_BYTES ? bytes : MOST_BYTES) / 64 * 64;
+    if (!product->weights.codes) {
+        return 0;
+    }
+    CpuCodes codes = describe_codes(product->weights.codes);
+    int64_t most = codes.rounds_input ? CPU_MOST_ROUNDED_ROWS : CPU_MOST_FLOAT_ROWS;
+    int64_t rows =
+        plan_bound(plan, product->positions[product->position_count - 1].axis.window.extent);
+    size_t bytes =
+        rows > 1 ? (size_t)((rows < most ? rows : most) - 1) * cpu_prepared_row_bytes(&codes) : 0;
+    return ((bytes < MOST_BYTES ? bytes : MOST_BYTES) + 63) / 64 * 64;
 }
 
 // Winograd's method wants room for a few dozen tiles of every input and of a block of outputs.
@@ -330,9 +352,6 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
     CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
     CpuProduct encoded;
     cpu_read_product(&words, &encoded);
-    if (encoded.codes) {
-        return room_for_rows(encoder, &encoded, product);
-    }
     size_t inputs = (size_t)product->group_inputs->max;
     size_t bytes = cpu_product_scratch(&encoded).total;
     if (cpu_suits_winograd(&encoded) && inputs >= FEWEST_INPUTS) {
@@ -346,31 +365,52 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
     return bytes < MOST_BYTES ? bytes : MOST_BYTES;
 }
 
-void lower_product(PlanBuilder *plan, const Node *node) {
+static void describe(ProductLowering *product, PlanBuilder *plan, const Node *node) {
     Graph *graph = node->outputs[0]->graph;
-    ProductLowering product = {.graph = graph, .kernel = {graph->work}};
+    *product = (ProductLowering){.graph = graph, .kernel = {graph->work}};
     if (node->kind == NODE_CONV) {
-        describe_conv(&product, plan, node);
+        describe_conv(product, plan, node);
     } else {
-        describe_matmul(&product, plan, node);
+        describe_matmul(product, plan, node);
     }
-    if (product.weights.layout == CPU_WEIGHTS_QUADS) {
-        describe_bytes(&product, node);
-        text_append(&product.kernel, " int8");
-    } else if (product.weights.type == THIMBLE_INT8) {
-        text_append(&product.kernel, " int8 weights");
+    if (product->weights.layout == CPU_WEIGHTS_QUADS) {
+        describe_bytes(product, node);
+        text_append(&product->kernel, " int8");
+    } else if (product->weights.type == THIMBLE_INT8) {
+        text_append(&product->kernel, " int8 weights");
     }
-    product.epilogue = split_epilogue(plan, node, product.output_channels.index, &product.weights);
-    product.formulas[EPILOGUE] = product.epilogue.rest;
-    merge_positions(&product);
+    product->epilogue =
+        split_epilogue(plan, node, product->output_channels.index, &product->weights);
+    product->formulas[EPILOGUE] = product->epilogue.rest;
+    text_append(&product->kernel, "%s", describe_epilogue(&product->epilogue));
+}
+
+const char *encode_matmuls(Encoder *encoder, const Node *matmuls, int count) {
+    ProductLowering *products = WORK_NEW(encoder->graph->work, ProductLowering, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        describe(&products[i], encoder->plan, &matmuls[i]);
+    }
+    merge_positions(products, count);
+    for (int i = 0; i < count; i++) {
+        complete_tile_axes(&products[i]);
+        encode_product(encoder, &products[i]);
+    }
+    encoder->spare_scratch = room_for_more_rows(encoder->plan, products);
+    return text_string(&products[count - 1].kernel);
+}
+
+void lower_product(PlanBuilder *plan, const Node *node) {
+    ProductLowering product;
+    describe(&product, plan, node);
+    merge_positions(&product, 1);
     complete_tile_axes(&product);
 
-    Encoder encoder = encoder_begin(graph, plan, CPU_LAUNCH_PRODUCT);
+    Encoder encoder = encoder_begin(product.graph, plan, CPU_LAUNCH_PRODUCT);
     encode_product(&encoder, &product);
     // With no spare scratch, the runtime keeps to the direct method.
     bool is_direct = node->saves_scratch || node->conv.is_exact;
     int64_t row_length = plan_high_estimate(plan, node->extents[node->axis_count - 1]);
     encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product, row_length);
-    text_append(&product.kernel, "%s", describe_epilogue(&product.epilogue));
+    encoder.spare_scratch = node->saves_scratch ? 0 : room_for_more_rows(plan, &product);
     encoder_finish(&encoder, text_string(&product.kernel));
 }

@@ -1,4 +1,5 @@
 // The CPU back end, as the rest of the builder sees it.
+#include "builder/ir/group.h"
 #include "builder/ir/node.h"
 #include "builder/ir/opaque_call.h"
 #include "builder/targets/cpu/dense.h"
@@ -39,11 +40,15 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
 
 static bool can_fuse(const Target *target, const Node *group) {
     (void)target;
-    return attention_has_kernel(group);
+    return group->group->kind == GROUP_PROJECTION ? cpu_projection_fits(group)
+                                                  : attention_has_kernel(group);
 }
 
 static void lower(Target *target, PlanBuilder *plan, const Node *node) {
-    (void)target;
+    if (node->group && node->group->kind == GROUP_PROJECTION) {
+        cpu_lower_projection(target, plan, node);
+        return;
+    }
     if ((node->kind == NODE_MAP && try_lower_pooling(plan, node)) ||
         (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node))) {
         return;

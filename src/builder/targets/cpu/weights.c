@@ -79,6 +79,11 @@ PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
     return packed;
 }
 
+bool rounds_input(const QuantizedMatrix *matrix) {
+    return !matrix->needs_exact_input && !matrix->scales->keeps_fp32 &&
+           matrix->block % CPU_ROUNDED_GROUP == 0;
+}
+
 Filter matmul_filter(const Node *matmul) {
     int column_axis = node_channel_axis(matmul);
     const Expr *columns = matmul->extents[column_axis];

@@ -25,6 +25,9 @@ typedef struct PackedWeights {
 // Constants are packed into the engine. Anything else gets a launch that packs it on each run.
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter);
 
+// Whether the kernels round what they multiply by these.
+bool rounds_input(const QuantizedMatrix *matrix);
+
 // Of a matmul; its value is NULL unless the weights are one constant matrix.
 Filter matmul_filter(const Node *matmul);
 // See Target.packed_weight.

@@ -8,7 +8,7 @@ static_assert(sizeof(Tables) <= CPU_TABLE_BYTES, "the tables fit their scratch")
 
 Workspace create_workspace(const Product *product, int thread, Extent epilogue_block) {
     const CpuProductScratch *sizes = &product->scratch;
-    char *tables = launch_scratch(product->launch, thread);
+    char *tables = launch_scratch(product->launch, thread) + product->scratch_offset;
     char *operand_strips = tables + sizes->tables;
     char *epilogue_strips = operand_strips + sizes->operand_strips;
     char *weight_block = epilogue_strips + sizes->epilogue_strips;
@@ -200,21 +200,26 @@ static bool resolve_sizes(Product *product) {
     return has_outputs && product->first_output < product->end_output;
 }
 
-void run_product(const HostLaunch *launch, const CpuProduct *words) {
-    Product product = {.launch = launch,
-                       .words = words,
-                       .scratch = cpu_product_scratch(words),
-                       .layout = words->header->weight_layout,
-                       .position_count = (int)words->header->position_count,
-                       .groups = words->header->groups};
-    product.y = &product.positions[product.position_count - 2];
-    product.x = &product.positions[product.position_count - 1];
-    if (!resolve_sizes(&product)) {
-        return;
+bool start_product(Product *product, const HostLaunch *launch, const CpuProduct *words) {
+    *product = (Product){.launch = launch,
+                         .words = words,
+                         .scratch = cpu_product_scratch(words),
+                         .layout = words->header->weight_layout,
+                         .position_count = (int)words->header->position_count,
+                         .groups = words->header->groups};
+    product->y = &product->positions[product->position_count - 2];
+    product->x = &product->positions[product->position_count - 1];
+    if (!resolve_sizes(product)) {
+        return false;
     }
-    product.plain_input = find_plain_input(&product);
-    if (!try_codes(&product) && !try_stencil(&product) && !try_winograd(&product) &&
-        !try_winograd_lines(&product)) {
+    product->plain_input = find_plain_input(product);
+    return true;
+}
+
+void run_product(const HostLaunch *launch, const CpuProduct *words) {
+    Product product;
+    if (start_product(&product, launch, words) && !try_gemv(&product) && !try_stencil(&product) &&
+        !try_winograd(&product) && !try_winograd_lines(&product)) {
         run_direct(&product);
     }
 }

@@ -43,6 +43,7 @@ typedef struct Product {
     const HostLaunch *launch;
     const CpuProduct *words;
     CpuProductScratch scratch;
+    size_t scratch_offset; // of that, in each thread's
     CpuWeightLayout layout;
     int position_count;
     Position positions[CPU_MAX_AXES];
@@ -133,6 +134,8 @@ static inline const float *from_channel(const Product *product, uint32_t operand
 
 // ---- product.c ----
 
+// Returns false if there is nothing to compute. The product must then stay where it is.
+bool start_product(Product *product, const HostLaunch *launch, const CpuProduct *words);
 // `epilogue_block` is the width and the channels of the largest box that will be finished.
 Workspace create_workspace(const Product *product, int thread, Extent epilogue_block);
 double count_positions(const Product *product);
@@ -155,12 +158,12 @@ void prepare_sums(const Product *product, const Destination *to, int column, boo
 
 void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
-bool try_codes(Product *product);
+bool try_gemv(Product *product);
 bool try_stencil(Product *product);
 bool try_winograd(Product *product);
 bool try_winograd_lines(Product *product);
 
-// ---- codes.c ----
+// ---- gemv.c ----
 
 // From the panel that begins at `output` on.
 Codes codes_at(const Product *product, int64_t output);

@@ -176,12 +176,15 @@ INLINE Words words_add_pairs(Words sums, Words a, Words b) {
     return sums;
 }
 
+// Likewise.
 INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
-    __m256i pairs = _mm256_setzero_si256();
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)codes[0], _mm256_set1_epi32(quads[0]));
     UNROLLED
-    for (int i = 0; i < CPU_GROUP_QUADS; i++) {
-        pairs = _mm256_add_epi16(
-            pairs, _mm256_maddubs_epi16((__m256i)codes[i], _mm256_set1_epi32(quads[i])));
+    for (int i = 1; i < CPU_GROUP_QUADS; i++) {
+        __m256i products;
+        __asm__("vpbroadcastd %3, %1; vpmaddubsw %1, %2, %1; vpaddw %1, %0, %0"
+                : "+x"(pairs), "=&x"(products)
+                : "x"(codes[i]), "m"(quads[i]));
     }
     return (Words)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }

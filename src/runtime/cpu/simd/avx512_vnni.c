@@ -44,7 +44,7 @@ void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes)
     multiply_quads(block, bytes);
 }
 
-void multiply_rounded_with_vnni(const CodeBlock *block) {
+void multiply_rounded_with_vnni(const GemvBlock *block) {
     multiply_rounded(block);
 }
 #endif

@@ -28,6 +28,7 @@
 #include "runtime/cpu/simd/dots.h"
 #include "runtime/cpu/simd/elements.h"
 #include "runtime/cpu/simd/elementwise.h"
+#include "runtime/cpu/simd/few_rows.h"
 #include "runtime/cpu/simd/fold.h"
 #include "runtime/cpu/simd/matrices.h"
 #include "runtime/cpu/simd/panels.h"
@@ -66,6 +67,8 @@
     .unpack_codes = unpack_codes,                                                                  \
     .prepare_floats = prepare_floats,                                                              \
     .prepare_rounded = prepare_rounded,                                                            \
+    .normalize = normalize,                                                                        \
+    .multiply_few_rows = multiply_few_rows,                                                        \
     .multiply_codes = multiply_codes,                                                              \
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \

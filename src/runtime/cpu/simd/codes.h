@@ -2,7 +2,7 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_CODES_H
 #define THIMBLE_RUNTIME_CPU_SIMD_CODES_H
 
-#include "runtime/cpu/simd/code_panels.h"
+#include "runtime/cpu/simd/gemv_panels.h"
 
 INLINE Vector code_in(Words words, int index, int bits) {
     return vector_from_words((words >> index * bits) & ((1 << bits) - 1));
@@ -86,10 +86,10 @@ INLINE Vector multiply_group(const uint32_t *words, const FloatGroup *group, Vec
     return sums[0] + sums[1];
 }
 
-INLINE void sum_float_row(const CodeBlock *block, const Codes *panel, int row, float *sums,
+INLINE void sum_float_row(const GemvBlock *block, const Codes *panel, int row, float *sums,
                           int bits) {
     const ptrdiff_t group_words = CPU_FLOAT_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
-    const FloatGroup *group = (const FloatGroup *)block->groups + row;
+    const FloatGroup *group = (const FloatGroup *)block->left + row;
     const uint32_t *words = panel->words;
     Vector totals[PANEL_VECTORS];
     UNROLLED
@@ -97,7 +97,7 @@ INLINE void sum_float_row(const CodeBlock *block, const Codes *panel, int row, f
         totals[j] = vector_of(0);
     }
     BlockWalk walk = walk_blocks(panel, CPU_FLOAT_GROUP);
-    for (int left = block->group_count; left > 0; left--, next_group(&walk)) {
+    for (int k = 0; k < block->depth; k += CPU_FLOAT_GROUP, next_group(&walk)) {
         prefetch_codes(panel, &walk, words, group_words);
         UNROLLED
         for (int j = 0; j < PANEL_VECTORS; j++) {
@@ -116,9 +116,9 @@ INLINE void sum_float_row(const CodeBlock *block, const Codes *panel, int row, f
     }
 }
 
-static void multiply_codes(const CodeBlock *block) {
+static void multiply_codes(const GemvBlock *block) {
     for (int column = 0; column < block->output.channels; column += CPU_PANEL) {
-        Codes panel = codes_from(&block->weights, column);
+        Codes panel = codes_from(&block->codes, column);
         for (int row = 0; row < block->output.width; row++) {
             float sums[CPU_PANEL];
             if (panel.bits == 4) {
@@ -133,17 +133,23 @@ static void multiply_codes(const CodeBlock *block) {
 
 // ---- Rounding the input for rounded_codes.h ----
 
-// The bits of magnitudes are in their order, with NaN above all.
-INLINE float largest_magnitude(const float *values) {
-    int32_t bits[CPU_ROUNDED_GROUP];
-    memcpy(bits, values, sizeof bits);
-    int32_t most = 0;
-    VECTORIZED_INTO(max, most)
-    for (int k = 0; k < CPU_ROUNDED_GROUP; k++) {
-        most = (bits[k] & INT32_MAX) > most ? bits[k] & INT32_MAX : most;
+enum {
+    GROUP_VECTORS = CPU_ROUNDED_GROUP / LANES
+};
+
+// In every lane. It may pass over a NaN.
+INLINE Vector largest_magnitude(const Vector *values) {
+    static const int32_t NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    Vector largest = vector_abs(values[0]);
+    UNROLLED
+    for (int i = 1; i < GROUP_VECTORS; i++) {
+        largest = vector_at_least(largest, vector_abs(values[i]));
     }
-    float largest;
-    memcpy(&largest, &most, sizeof largest);
+    UNROLLED
+    for (int step = 1; step < LANES; step *= 2) {
+        Words partners = words_load_first(NUMBERS, LANES) ^ step;
+        largest = vector_at_least(largest, vector_permute(largest, partners));
+    }
     return largest;
 }
 
@@ -165,24 +171,25 @@ static void prepare_rounded(const float *from, int count, int bits, void *groups
     const float least = 0x1p-120F; // below it the factor would overflow
     RoundedGroup *group = groups;
     for (int first = 0; first < count; first += CPU_ROUNDED_GROUP, group += step) {
-        float values[CPU_ROUNDED_GROUP];
+        Vector values[GROUP_VECTORS];
         UNROLLED
-        for (int k = 0; k < CPU_ROUNDED_GROUP; k += LANES) {
-            vector_store(values + k, load_or_zeros(from, first + k, count));
+        for (int i = 0; i < GROUP_VECTORS; i++) {
+            values[i] = load_or_zeros(from, first + i * LANES, count);
         }
-        float largest = largest_magnitude(values);
-        Vector factor = vector_of(largest >= least ? INT8_MAX / largest : 0);
-        Vector sum = vector_of(0);
+        Vector largest = vector_at_least(largest_magnitude(values), vector_of(least));
+        Vector factor = vector_of(INT8_MAX) / largest;
+        Vector sum = vector_of(0); // it passes on what is not finite
         UNROLLED
-        for (int k = 0; k < CPU_ROUNDED_GROUP; k += LANES) {
-            Vector steps = vector_round(vector_load(values + k) * factor);
-            words_store_bytes((uint8_t *)group->quads + k, words_from_vector(steps), LANES);
+        for (ptrdiff_t i = 0; i < GROUP_VECTORS; i++) {
+            Vector steps = vector_round(values[i] * factor);
+            words_store_bytes((uint8_t *)group->quads + i * LANES, words_from_vector(steps), LANES);
             sum += steps;
         }
         if (bits == 4) {
             part_evens_from_odds(group->quads);
         }
-        group->scale = largest / INT8_MAX;
+        memcpy(&group->scale, &largest, sizeof(float));
+        group->scale /= INT8_MAX;
         group->negated_sum = -vector_sum(sum);
     }
 }

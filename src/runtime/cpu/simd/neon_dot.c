@@ -52,7 +52,7 @@ void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes) 
     multiply_quads(block, bytes);
 }
 
-void multiply_rounded_with_dot(const CodeBlock *block) {
+void multiply_rounded_with_dot(const GemvBlock *block) {
     multiply_rounded(block);
 }
 #endif

@@ -7,7 +7,7 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_ROUNDED_CODES_H
 #define THIMBLE_RUNTIME_CPU_SIMD_ROUNDED_CODES_H
 
-#include "runtime/cpu/simd/code_panels.h"
+#include "runtime/cpu/simd/gemv_panels.h"
 
 typedef float PanelSums[CPU_MOST_ROUNDED_ROWS][CPU_PANEL];
 
@@ -16,25 +16,32 @@ INLINE Words nibbles_of(const uint32_t *words, ptrdiff_t word, bool are_high) {
     return (are_high ? codes >> 4 : codes) & 0x0f0f0f0f;
 }
 
-INLINE void add_nibbles(const Words *codes, Vector scale, Vector zero, const RoundedGroup *groups,
-                        int rows, float *sums) {
-    for (int row = 0; row < rows; row++, sums += CPU_PANEL) {
-        const RoundedGroup *group = &groups[row];
-        Vector steps = vector_multiply_add(zero, vector_of(group->negated_sum),
-                                           vector_from_words(dot_nibbles(codes, group->quads)));
-        vector_store(
-            sums, vector_multiply_add(steps, scale * vector_of(group->scale), vector_load(sums)));
-    }
+INLINE void add_dot(Vector dot, Vector scale, Vector zero, const RoundedGroup *group, float *sums) {
+    Vector steps = vector_multiply_add(zero, vector_of(group->negated_sum), dot);
+    vector_store(sums,
+                 vector_multiply_add(steps, scale * vector_of(group->scale), vector_load(sums)));
 }
 
-INLINE void sum_rounded_rows(const CodeBlock *block, const Codes *panel, int rows, PanelSums sums,
+// A row is finished while the next is multiplied, or its waiting instructions would fill the queue.
+INLINE void add_nibbles(const Words *codes, Vector scale, Vector zero, const RoundedGroup *groups,
+                        int rows, float *sums) {
+    Words dot = dot_nibbles(codes, groups->quads);
+    for (int row = 1; row < rows; row++, groups++, sums += CPU_PANEL) {
+        Words next = dot_nibbles(codes, groups[1].quads);
+        add_dot(vector_from_words(dot), scale, zero, groups, sums);
+        dot = next;
+    }
+    add_dot(vector_from_words(dot), scale, zero, groups, sums);
+}
+
+INLINE void sum_rounded_rows(const GemvBlock *block, const Codes *panel, int rows, PanelSums sums,
                              int bits) {
     const ptrdiff_t group_words = CPU_ROUNDED_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
-    const RoundedGroup *groups = block->groups;
+    const RoundedGroup *groups = block->left;
     const uint32_t *words = panel->words;
     memset(sums, 0, (size_t)rows * sizeof sums[0]);
     BlockWalk walk = walk_blocks(panel, CPU_ROUNDED_GROUP);
-    for (int left = block->group_count; left > 0; left--, next_group(&walk)) {
+    for (int k = 0; k < block->depth; k += CPU_ROUNDED_GROUP, next_group(&walk)) {
         prefetch_codes(panel, &walk, words, group_words);
         for (int lane = 0; lane < CPU_PANEL; lane += LANES) {
             Vector scale;
@@ -63,11 +70,11 @@ INLINE void sum_rounded_rows(const CodeBlock *block, const Codes *panel, int row
     }
 }
 
-static void multiply_rounded(const CodeBlock *block) {
+static void multiply_rounded(const GemvBlock *block) {
     int rows = block->output.width;
     _Alignas(64) PanelSums sums;
     for (int column = 0; column < block->output.channels; column += CPU_PANEL) {
-        Codes panel = codes_from(&block->weights, column);
+        Codes panel = codes_from(&block->codes, column);
         if (panel.bits == 8) {
             sum_rounded_rows(block, &panel, rows, sums, 8);
         } else if (rows == 1) {

@@ -1,14 +1,11 @@
-// What the kernels for weights in blocks share: walking along a panel, and storing its sums.
-#ifndef THIMBLE_RUNTIME_CPU_SIMD_CODE_PANELS_H
-#define THIMBLE_RUNTIME_CPU_SIMD_CODE_PANELS_H
+// What the kernels of a GemvBlock share: walking along a panel, and storing its sums.
+#ifndef THIMBLE_RUNTIME_CPU_SIMD_GEMV_PANELS_H
+#define THIMBLE_RUNTIME_CPU_SIMD_GEMV_PANELS_H
 
 #include "runtime/cpu/simd/words.h"
 
 enum {
-    PANEL_VECTORS = CPU_PANEL / LANES,
-    // The processor's own prefetching stops at the end of each page.
-    CODES_AHEAD_BYTES = 2048,
-    SCALES_AHEAD_BYTES = 512
+    PANEL_VECTORS = CPU_PANEL / LANES
 };
 
 INLINE Vector load_or_zeros(const float *from, int first, int count) {
@@ -55,7 +52,7 @@ INLINE void prefetch_codes(const Codes *panel, const BlockWalk *walk, const uint
                            ptrdiff_t count) {
     UNROLLED
     for (ptrdiff_t i = 0; i < count; i += CPU_PANEL) {
-        __builtin_prefetch(element_at(words + i, CODES_AHEAD_BYTES, 1));
+        __builtin_prefetch(element_at(words + i, WEIGHTS_AHEAD_BYTES, 1));
     }
     size_t scale_bytes = panel->has_half_scales ? sizeof(uint16_t) : sizeof(float);
     const void *scales = element_at(panel->scales, walk->block * CPU_PANEL, scale_bytes);
@@ -73,6 +70,9 @@ INLINE void finish_panel(const OutputBox *output, int row, int first_column, con
         int count = lanes_of(output->channels - column);
         ptrdiff_t at = row * output->image.x_step + column;
         Vector sum = vector_load(sums + lane);
+        if (output->scale) {
+            sum *= load_or_zeros(output->scale + column, 0, count);
+        }
         if (output->bias) {
             sum += load_or_zeros(output->bias + column, 0, count);
         }
