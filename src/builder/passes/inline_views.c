@@ -77,7 +77,7 @@ static bool expands(const Tensor *tensor) {
 }
 
 static bool is_free(const Tensor *tensor) {
-    if (!is_pointwise_result(tensor) || !is_shallow(tensor->producer)) {
+    if (!is_pointwise_result(tensor) || !is_shallow(tensor->producer) || leaves_engine(tensor)) {
         return false;
     }
     const Expr *value = tensor->producer->values[0];

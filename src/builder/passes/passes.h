@@ -28,6 +28,7 @@ Pass mark_exact_convs;
 Pass keep_bytes;
 Pass multiply_bytes;
 Pass shape_reductions;
+Pass join_in_outputs;
 Pass inline_views;
 Pass share_equal_maps;
 Pass hoist_scales;

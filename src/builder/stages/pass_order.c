@@ -21,6 +21,7 @@ static const NamedPass PASSES[] = {
     {"keep_bytes", keep_bytes},
     {"multiply_bytes", multiply_bytes},
     {"shape_reductions", shape_reductions},
+    {"join_in_outputs", join_in_outputs},
     {"inline_views", inline_views},
     {"share_equal_maps", share_equal_maps},
     {"hoist_scales", hoist_scales},

@@ -13,6 +13,7 @@ from decoder_models import (
     ENCODER,
     MERGED_DECODER,
     POSITIONS,
+    WIDTH,
     WORDS,
     decoder_logits,
     merged_logits,
@@ -123,6 +124,19 @@ def test_an_engine_that_was_built_ahead_within_a_budget(folder, tmp_path):
     assert list(generator.generate(PROMPT, 7)) == greedy(PROMPT, 7)
     use = generator.engines[0].memory_use
     assert use.total_peak + use.mapped <= generator.memory.total <= generator.engines[0].budget
+
+
+def test_a_cache_that_the_caller_feeds_back_is_copied_once(folder):
+    engine = thimble.load(folder / "model.onnx", device="cpu", isolate=False)
+    past = np.zeros((1, 0, WIDTH), np.float32)
+    for begin, end in [(0, 6), (6, 7), (7, 10)]:
+        mask, positions = np.ones((1, end), np.int64), np.arange(begin, end)[None]
+        logits, past = engine.run([PROMPT[begin:end]], mask, positions, past).values()
+        expected = decoder_logits(PROMPT[:end])
+        np.testing.assert_allclose(logits[0, -1], expected, rtol=1e-4, atol=1e-4)
+    shapes = [(1, 1), (1, 1 << 20), (1, 1), (1, (1 << 20) - 1, WIDTH)]
+    memory = engine.predict({port.name: shape for port, shape in zip(engine.inputs, shapes)})
+    assert memory.activations < (WIDTH * 4) << 20
 
 
 def test_a_merged_decoder_attends_to_its_encoder(tmp_path):

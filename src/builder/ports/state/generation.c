@@ -3,7 +3,7 @@
 #include "base/element.h"
 #include "builder/ir/algorithms/scan.h"
 #include "builder/ir/algorithms/sort.h"
-#include "builder/ir/layout.h"
+#include "builder/ir/computed_sizes.h"
 #include "builder/ir/node.h"
 #include "builder/ir/opaque_call.h"
 #include "builder/ir/views.h"
@@ -137,6 +137,8 @@ static Tensor *last_row(Tensor *logits) {
 
 // ---- Picking ----
 
+static const SortOrder LARGEST_FIRST = {.largest_first = true};
+
 static const Expr *element(Tensor *matrix, const Expr *row, const Expr *column) {
     return expr_load(matrix, (const Expr *[]){row, column});
 }
@@ -156,26 +158,32 @@ static const Expr *count_below(Tensor *totals, const Expr *limit, const Expr *mo
     return expr_min(expr_max(found, zero), most);
 }
 
-// A token for each row of `sampling`. The likeliest come first, so that both top-k and top-p keep
-// the start of the list, and the draw is a search in its running totals.
+// As a size, since selecting a few tokens takes far less time than sorting them all.
+static const Expr *candidate_count(Tensor *sampling, const Expr *vocabulary) {
+    Graph *graph = sampling->graph;
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *where[] = {zero, expr_integer(graph, THIMBLE_SAMPLING_TOP_K)};
+    const Expr *given = expr_load_if(sampling, where, expr_less(zero, sampling->shape.dims[0]));
+    const Expr *top_k = expr_min(expr_convert(given, VALUE_INTEGER), vocabulary);
+    return graph_read_size(expr_select(expr_less(zero, top_k), top_k, vocabulary), vocabulary);
+}
+
+// A token for each row of `sampling`. The likeliest come first, so that top-p keeps the start of
+// the list, and the draw is a search in its running totals.
 static Tensor *sample(Tensor *logits, Tensor *sampling) {
     Graph *graph = logits->graph;
-    const Shape shape = {2, {sampling->shape.dims[0], logits->shape.dims[1]}};
+    const Shape all = {2, {sampling->shape.dims[0], logits->shape.dims[1]}};
+    const Expr *count = candidate_count(sampling, all.dims[1]);
+    Sorted sorted = graph_top_k(view_broadcast(logits, &all), count, LARGEST_FIRST);
+
+    const Shape shape = sorted.values->shape;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *row = expr_index(0, shape.dims[0]);
-    const Expr *place = expr_index(1, shape.dims[1]);
-    Sorted sorted = graph_top_k(view_broadcast(logits, &shape), shape.dims[1],
-                                (SortOrder){.largest_first = true});
-
     const Expr *gap =
         expr_subtract(load_in_place(sorted.values), element(sorted.values, row, zero));
     const Expr *weight =
         expr_unary(OP_EXP, expr_divide(gap, setting(sampling, THIMBLE_SAMPLING_TEMPERATURE)));
-    const Expr *top_k = setting(sampling, THIMBLE_SAMPLING_TOP_K);
-    const Expr *none = expr_number(graph, VALUE_FLOAT, 0);
-    const Expr *is_cut =
-        expr_and(expr_less(none, top_k), expr_less_equal(top_k, expr_convert(place, VALUE_FLOAT)));
-    Tensor *weights = graph_map(graph, THIMBLE_FLOAT32, &shape, expr_select(is_cut, none, weight));
+    Tensor *weights = graph_map(graph, THIMBLE_FLOAT32, &shape, weight);
     Tensor *totals = graph_scan(weights, 1, OP_ADD);
 
     const Expr *last = expr_plus(shape.dims[1], -1);
@@ -191,7 +199,7 @@ static Tensor *pick(Tensor *logits, Tensor *sampling) {
     Graph *graph = logits->graph;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *one = expr_integer(graph, 1);
-    Tensor *likeliest = graph_top_k(logits, one, (SortOrder){.largest_first = true}).positions;
+    Tensor *likeliest = graph_top_k(logits, one, LARGEST_FIRST).positions;
     Tensor *row =
         view_reshape(logits, &(Shape){2, {one, logits->shape.dims[logits->shape.rank - 1]}});
     const Expr *samples = expr_less(zero, sampling->shape.dims[0]);

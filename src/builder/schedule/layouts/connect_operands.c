@@ -53,7 +53,7 @@ static bool try_operand(Connector *connector, Node *node, OperandSide side, cons
 
 static bool try_view(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     const Tensor *tensor = load->tensor;
-    if (tensor->is_constant || !is_pointwise_result(tensor) ||
+    if (tensor->is_constant || !is_pointwise_result(tensor) || leaves_engine(tensor) ||
         !value_is_view(tensor->producer->values[0])) {
         return false;
     }
