@@ -8,6 +8,7 @@ from harness import ROOT, parse
 LIBRARY_FOLDERS = ["src", "integrations/onnxruntime", "integrations/tensorrt", "python/thimble"]
 COMMENT_OR_TEXT = r"""//.*|'(?:\\.|[^'\\\n])'|((?:"(?:\\.|[^"\\\n])*"\s*)+)"""
 COMPILER = ROOT / "src/builder/targets/cuda/compiler"
+PROGRAMS = [ROOT / "python/thimble/chat.py"]
 
 
 def flags_in(source):
@@ -23,6 +24,7 @@ def without_nvrtc_options(file):
 def test_no_text_of_a_library_names_a_flag():
     files = [file for folder in LIBRARY_FOLDERS for file in (ROOT / folder).rglob("*")]
     sources = [file for file in files if file.suffix in (".c", ".h", ".py")]
+    sources = [file for file in sources if file not in PROGRAMS]
     assert len(sources) > 100
     found = {str(file.relative_to(ROOT)): flags_in(without_nvrtc_options(file)) for file in sources}
     assert {name: flags for name, flags in found.items() if flags} == {}

@@ -13,7 +13,7 @@ from trained import TRAINED, t5_sentence
 
 # In the 2-norm. float32 rounds at 6e-8 and float16 at 5e-4, and a deep network adds these up.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
-TOO_LARGE_FOR_THE_STANDIN = {"detr", "whisper-encoder"}
+TOO_LARGE_FOR_THE_STANDIN = {"detr", "whisper-encoder", "whisper-decoder"}
 NEEDS_CALIBRATION = {"t5-encoder"}
 
 CASES = [*TRAINED, *ARCHITECTURES]

@@ -1,5 +1,6 @@
 """Trained models: files as their makers publish them, and exports of weights from the hub."""
 
+import itertools
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from cases import FOLDER, Case, noise, noise_of_shapes
+from optimum_exports import whisper_tiny
 
 
 def from_hub(repository, member, path):
@@ -58,6 +60,10 @@ def write_whisper_encoder(path):
     exporting.export(network, torch.zeros(1, 80, 3000), path, "torchscript")
 
 
+def write_whisper_decoder(path):
+    shutil.copyfile(whisper_tiny() / "decoder_model_merged.onnx", path)
+
+
 def write_t5_encoder(path):
     import exporting
     import torch
@@ -90,6 +96,22 @@ def t5_sentence(batch, length):
 
 def t5_sentences():
     return [{"x": t5_sentence(*shape)} for shape in [(1, 9), (2, 24)]]
+
+
+def decoder_steps():
+    """A prompt with no past, and then a token after it, which takes the other branch."""
+    samples = []
+    for new, held, heard in [(4, 0, 0), (1, 4, 50)]:
+        sample = {
+            "input_ids": tokens(0, 50000, 1, new),
+            "encoder_hidden_states": noise(1, 50, 384),
+            "use_cache_branch": np.array([held > 0]),
+        }
+        for layer, kind in itertools.product(range(4), ["key", "value"]):
+            sample[f"past_key_values.{layer}.decoder.{kind}"] = noise(1, 6, held, 64)
+            sample[f"past_key_values.{layer}.encoder.{kind}"] = noise(1, 6, heard, 64)
+        samples.append(sample)
+    return samples
 
 
 def printed_text(*shapes):
@@ -150,5 +172,6 @@ TRAINED = [
     Case("resnet18", write_resnet, noise_of_shapes((1, 3, 224, 224), (3, 3, 75, 101))),
     Case("detr", write_detr, noise_of_shapes((1, 3, 160, 224), (2, 3, 97, 130))),
     Case("whisper-encoder", write_whisper_encoder, noise_of_shapes((1, 80, 3000), (2, 80, 3000))),
+    Case("whisper-decoder", write_whisper_decoder, decoder_steps),
     Case("t5-encoder", write_t5_encoder, t5_sentences),
 ]
