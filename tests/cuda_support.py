@@ -60,11 +60,15 @@ def every_family() -> GpuCases:
     hidden = cases.linear(cases.input(2000, 512), 512, 1024)
     cases.output(cases.op("Softmax", hidden))
     cases.output(cases.op("Tan", cases.input(1000)))
+    cases.output(cases.op("Sin", cases.given(randn(1000, dtype=np.float64))))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, pads=[1] * 4))
     cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
     weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
     cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))
+    turned = cases.op("Transpose", cases.input(2, 1, 900, 128), perm=[0, 1, 3, 2])
+    weights = cases.op("Softmax", cases.op("MatMul", cases.input(2, 8, 1, 128), turned))
+    cases.output(cases.op("MatMul", weights, cases.input(2, 1, 900, 128)))
     cases.output(cases.conv(cases.input(1, 3, 300, 300), 3, 64, 7, 7, strides=[2, 2]))
     return cases
 

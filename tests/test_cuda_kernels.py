@@ -263,3 +263,15 @@ def test_angles_of_any_size_keep_their_digits(cuda, name):
     with np.errstate(invalid="ignore"):
         expected = getattr(np, name.lower())(x.astype(np.float64))
     np.testing.assert_allclose(y, expected, rtol=4e-7)
+
+
+def test_so_do_angles_in_float64(cuda):
+    every_size = randint(0, 2**64, 4000, dtype=np.uint64).view(np.float64)
+    near_zeros = np.pi / 2 * randint(1, 60000, 500)
+    x = np.concatenate([every_size, near_zeros, 100 * randn(500), [np.inf, 0]])
+    model = parse(
+        f"(double[{x.size}] x) => (sin, cos, tan) {{ sin = Sin(x) cos = Cos(x) tan = Tan(x) }}"
+    )
+    for name, y in cuda.run(model, {"x": x}).items():
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(y, getattr(np, name)(x), rtol=1e-12)

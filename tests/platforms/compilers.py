@@ -53,7 +53,7 @@ def test_with_cubins(thimble, release, architecture):
     use_release(thimble, release)
     tiled = {"conv_patch", "attention"} if architecture >= 75 else set()
     families, log = families_compiled(thimble, every_family(), f"--arch=sm_{architecture}")
-    assert families == {"map", "reduce", "gemm", *tiled}
+    assert families == {"map", "reduce", "gemm", "attention_lines", *tiled}
     families, byte_log = families_compiled(
         thimble, every_byte_family(), f"--arch=sm_{architecture}"
     )

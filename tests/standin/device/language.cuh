@@ -167,8 +167,12 @@ static inline int atomicCAS(int *place, int expected, int value) {
 
 // Exact at the quarter turns, as on the GPU.
 static inline void sincospi(double x, double *sine, double *cosine) {
-    *sine = x == rint(x) ? 0 : sin(x * 3.14159265358979323846);
-    *cosine = fabs(x - rint(x)) == 0.5 ? 0 : cos(x * 3.14159265358979323846);
+    const double quadrants = rint(2 * x);
+    const double rest = (x - quadrants / 2) * 3.14159265358979323846;
+    const double turning[] = {sin(rest), cos(rest), -sin(rest), -cos(rest)};
+    const int quadrant = isfinite(x) ? (int)fmod(quadrants, 4.0) + 4 : 0;
+    *sine = turning[quadrant % 4];
+    *cosine = turning[(quadrant + 1) % 4];
 }
 
 static inline void sincospif(float x, float *sine, float *cosine) {
@@ -179,6 +183,10 @@ static inline void sincospif(float x, float *sine, float *cosine) {
 }
 
 // An addition that the GPU does not fuse with a product.
+static inline double __dmul_rn(double a, double b) {
+    return a * b;
+}
+
 static inline float __fadd_rn(float a, float b) {
     return a + b;
 }

@@ -169,7 +169,7 @@ static const char *spell_on_floats(Kernel *kernel, const Expr *x, const Operand 
     if (operation_rounds_to_16_bits(x->op)) {
         return work_format(work, "%s(%s)", operation_name(x->op), a);
     }
-    if (x->type == VALUE_FLOAT && (x->op == OP_SIN || x->op == OP_COS || x->op == OP_TAN)) {
+    if (x->op == OP_SIN || x->op == OP_COS || x->op == OP_TAN) {
         return work_format(work, "stackless_%s(%s)", operation_name(x->op), a);
     }
     bool is_ours = x->op == OP_MIN || x->op == OP_MAX;
