@@ -48,7 +48,7 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("build m.onnx -o e --device cpu --arch sm_87", "cannot go with"),
         ("build m.onnx -o e --arch 87", "sm_87"),
         ("build m.onnx -o e --arch sm_87,", "sm_87"),
-        ("build m.onnx -o e --precision half", "fp32, fp16 or int8"),
+        ("build m.onnx -o e --precision half", "fp32, fp16, bf16 or int8"),
         ("build m.onnx -o e --shape 1x3", "x=1x3x224x224"),
         ("build m.onnx -o e --shape x=1,3x4", "--shape x=1,3x4:"),
         ("build m.onnx -o e --shape x=1x", "x=1x3x224x224"),

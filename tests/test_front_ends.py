@@ -121,8 +121,10 @@ def changes_nothing(front_end, request):
     return log
 
 
-def bf16_is_one_warning(front_end):
-    assert len(re.findall("(?i)bf16.* has no effect", changes_nothing(front_end, "bf16"))) == 1
+def bf16_is_obeyed(front_end):
+    assert "no effect" not in front_end.open("bf16")
+    [engine] = front_end.engines()
+    assert front_end.thimble.inspect(engine)["precision"] == "bf16"
 
 
 def a_stream_is_one_warning(front_end):
@@ -154,7 +156,7 @@ def a_damaged_entry_is_built_again(front_end):
 
 
 TABLE = {
-    bf16_is_one_warning: [*TENSORRT, *ONNXRUNTIME],
+    bf16_is_obeyed: [*TENSORRT, *ONNXRUNTIME],
     a_stream_is_one_warning: ONNXRUNTIME,
     a_workspace_of_0_is_no_limit: [name for name in ALL if name != "cli"],
     the_cache_can_be_turned_off: CACHING,

@@ -83,7 +83,10 @@ def test_the_less_usual_calls_and_the_refusals(cuda, cpu, compiled):
         cuda.command(case, file, program=program)
 
     warnings = cuda.command("serialized", files["memory"], program=program).stderr.splitlines()
-    assert [line.split(" has no effect")[0] for line in warnings] == ["BF16", "WEIGHT_STREAMING"]
+    assert [line.split(" has no effect")[0] for line in warnings] == [
+        "WEIGHT_STREAMING",
+        "SPARSE_WEIGHTS",
+    ]
     plan = (cuda.folder / "plan").read_bytes()
     entries = Path(cuda.environment["THIMBLE_CACHE"]).rglob("*.engine")
     damaged = [entry for entry in entries if entry.read_bytes() == plan]

@@ -12,6 +12,7 @@
 // Several times the error of a deep network, and far below that of a wrong layer.
 static const double FP32_TOLERANCE = 1e-4;
 static const double FP16_TOLERANCE = 2e-2;
+static const double BF16_TOLERANCE = 0.1;
 // The reference is not quantised, or rounds a tie the other way and then drifts by whole steps.
 static const double INT8_TOLERANCE = 0.08;
 static const double INT4_TOLERANCE = 0.3;
@@ -36,13 +37,17 @@ static double tolerance_for(const Verification *verification, thimble_type type)
     if (info->has_int8_weights) {
         return is_byte ? UNEQUAL_BYTES : INT8_TOLERANCE;
     }
+    if (info->precision == THIMBLE_PRECISION_BF16 && !is_byte) {
+        return BF16_TOLERANCE;
+    }
     bool is_halved = info->precision == THIMBLE_PRECISION_FP16;
     return is_halved || thimble_type_size(type) == 2 ? FP16_TOLERANCE : FP32_TOLERANCE;
 }
 
 static bool stores_halves(const Verification *verification) {
     const thimble_engine_info *info = verification->inference.info;
-    return info->device == THIMBLE_DEVICE_CUDA && info->precision != THIMBLE_PRECISION_FP32;
+    return info->device == THIMBLE_DEVICE_CUDA && info->precision != THIMBLE_PRECISION_FP32 &&
+           info->precision != THIMBLE_PRECISION_BF16;
 }
 
 static double resolution_for(const Verification *verification, thimble_type type) {
@@ -55,6 +60,9 @@ static int significant_bits(const Verification *verification) {
     const thimble_engine_info *info = verification->inference.info;
     if (info->has_int8_weights || info->has_int4_weights) {
         return info->precision == THIMBLE_PRECISION_INT8 ? 5 : 6;
+    }
+    if (info->precision == THIMBLE_PRECISION_BF16) {
+        return 7;
     }
     return info->precision == THIMBLE_PRECISION_FP16 ? 10 : 19;
 }

@@ -18,6 +18,9 @@ const char *precision_name(const thimble_engine_info *info) {
     if (info->precision == THIMBLE_PRECISION_INT8) {
         return "int8";
     }
+    if (info->precision == THIMBLE_PRECISION_BF16) {
+        return "bf16";
+    }
     return info->precision == THIMBLE_PRECISION_FP16 ? "fp16" : "fp32";
 }
 

@@ -205,6 +205,8 @@ static void write_savings(const Page *page) {
           page->file);
     if (page->info->precision == THIMBLE_PRECISION_INT8) {
         write_saving(page, "--precision int8", 0, "this engine already has it");
+    } else if (page->info->precision == THIMBLE_PRECISION_BF16) {
+        write_saving(page, "--precision bf16", 0, "this engine already has it");
     } else if (page->info->precision == THIMBLE_PRECISION_FP16) {
         write_saving(page, "--precision fp16", 0, "this engine already has it");
     } else if (page->info->device == THIMBLE_DEVICE_CUDA) {

@@ -150,7 +150,8 @@ typedef enum thimble_precision {
     THIMBLE_PRECISION_MODEL, // only in build options: the model's own
     THIMBLE_PRECISION_FP32,
     THIMBLE_PRECISION_FP16,
-    THIMBLE_PRECISION_INT8 // and for the rest, FP16 on a GPU and FP32 on the CPU
+    THIMBLE_PRECISION_INT8, // and for the rest, FP16 on a GPU and FP32 on the CPU
+    THIMBLE_PRECISION_BF16  // FP16's size with FP32's range; on a GPU, from sm_80 on
 } thimble_precision;
 
 typedef struct thimble_gpu_info {

@@ -4,7 +4,7 @@
 //   arch *              GPUs to build for, as in "sm_87,orin-nano"; implies cuda
 //   cuda_version        of their driver, as in "11.4"; implies cuda
 //   portable            a switch: true, false, 1 or 0
-//   precision           model, fp32, fp16 or int8
+//   precision           model, fp32, fp16, bf16 or int8
 //   weights_int8        a switch
 //   weights_int4        a switch
 //   keep_fp32 *         one node's name, or a pattern

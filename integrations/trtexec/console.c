@@ -69,6 +69,7 @@ thimble_error with_switches(const char *message) {
         {"`budget=min`", "--budget=min"},
         {"`device=cpu`", "--device=cpu"},
         {"`precision=fp16`", "--fp16"},
+        {"`precision=bf16`", "--bf16"},
         {"`precision=int8`", "--int8"},
         {"`calibration_cache`", "--calib"},
         {"`keep_fp32`", "--layerPrecisions"},

@@ -258,7 +258,7 @@ const Switch SWITCHES[] = {
     {"--fp16", NULL, builder_flag, THIMBLE_TRT_FP16, "store weights and activations in FP16"},
     {"--int8", NULL, set, FIELD(allows_int8), "store them in 8 bits, with the scales of --calib"},
     {"--best", NULL, builder_flag, THIMBLE_TRT_FP16, "both"},
-    {"--bf16", NULL, builder_flag, THIMBLE_TRT_BF16, "no effect; use --fp16"},
+    {"--bf16", NULL, builder_flag, THIMBLE_TRT_BF16, "or in BF16, which has FP32's range"},
     {"--calib", "FILE", path, FIELD(calibration_cache), "a calibration cache to read"},
     {"--precisionConstraints", "none|prefer|obey", constraints, 0, "whether the next two apply"},
     {"--layerPrecisions", "NAME:TYPE,...", list, ROLE_LAYER_TYPE, "nodes to keep in fp32"},

@@ -18,6 +18,6 @@ thimble_status check_verdict(const PlanCheck *check, int64_t slot, thimble_error
     return FAIL(error, THIMBLE_ERROR_OVERFLOW,
                 "layer \"%s\" overflowed: a value passed 65504, where FP16 ends. Build the engine "
                 "with calibration samples like this input, which finds all such layers, or keep "
-                "this layer in FP32",
+                "this layer in FP32. From sm_80 on, BF16 has the range too",
                 check->node);
 }

@@ -440,7 +440,7 @@ thimble_status plan_check(const Plan *plan, const EngineHeader *header, uint64_t
     REQUIRE(&checker, plan->device == THIMBLE_DEVICE_CPU || plan->device == THIMBLE_DEVICE_CUDA,
             "the plan's device is unknown");
     REQUIRE(&checker,
-            plan->precision >= THIMBLE_PRECISION_FP32 && plan->precision <= THIMBLE_PRECISION_INT8,
+            plan->precision >= THIMBLE_PRECISION_FP32 && plan->precision <= THIMBLE_PRECISION_BF16,
             "the plan's precision is unknown");
     REQUIRE(&checker, plan->profile_count > 0 && plan->target_count > 0,
             "the plan has no profile or no target");

@@ -397,7 +397,7 @@ static void timing_cache(Case &test) {
 static void serialized(Case &test) {
     test.parse();
     test.add_profile(1, 4);
-    test.config->setFlag(BuilderFlag::kBF16);
+    test.config->setFlag(BuilderFlag::kSPARSE_WEIGHTS);
     test.config->setFlag(BuilderFlag::kWEIGHT_STREAMING);
     test.config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, 0);
     own(test.build());

@@ -141,8 +141,9 @@ static void set_precision(Change *change) {
     static const char *const NAMES[] = {[THIMBLE_PRECISION_MODEL] = "model",
                                         [THIMBLE_PRECISION_FP32] = "fp32",
                                         [THIMBLE_PRECISION_FP16] = "fp16",
-                                        [THIMBLE_PRECISION_INT8] = "int8"};
-    int index = choose(change, NAMES, COUNT_OF(NAMES), "fp32, fp16 or int8");
+                                        [THIMBLE_PRECISION_INT8] = "int8",
+                                        [THIMBLE_PRECISION_BF16] = "bf16"};
+    int index = choose(change, NAMES, COUNT_OF(NAMES), "fp32, fp16, bf16 or int8");
     change->settings.build.precision = (thimble_precision)index;
 }
 

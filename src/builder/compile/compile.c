@@ -32,12 +32,13 @@ static void calibrate(Build *build, Graph *graph) {
         graph->quantization->scales = build->scales;
         graph->quantization->is_reported = true;
     }
-    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 && build->gpus.count > 0;
+    bool halves_activations = graph->precision == THIMBLE_PRECISION_FP16 &&
+                              graph->half_type == THIMBLE_FLOAT16 && build->gpus.count > 0;
     if (build->options->samples && halves_activations) {
         build->is_large = find_large_tensors(build, graph);
     } else if (build->options->samples && !is_int8) {
         log_message(work_logger(graph->work), THIMBLE_LOG_INFO,
-                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow activations");
+                    "the samples are not needed: only INT8, and FP16 on a GPU, narrow the range");
     }
 }
 

@@ -13,7 +13,7 @@ static bool has_valid_fp32_options(const thimble_build_options *options) {
 }
 
 void check_build_options(Work *work, const thimble_build_options *options) {
-    if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_INT8 ||
+    if (options->device > THIMBLE_DEVICE_CUDA || options->precision > THIMBLE_PRECISION_BF16 ||
         (unsigned)options->calibration_method > THIMBLE_CALIBRATION_ENTROPY ||
         options->architecture_count < 0 || options->budget < THIMBLE_BUDGET_MIN ||
         options->process_budget < 0 || options->threads < 0 || options->cuda_version < 0 ||
@@ -95,7 +95,15 @@ static GpuList local_gpu(Work *work, const thimble_build_options *options) {
 Build describe_build(Work *work, const OnnxModel *model, const InputChoices *choices,
                      const thimble_build_options *options, const char *engine_path) {
     check_build_options(work, options);
-    return (Build){model, choices, options, engine_path,
+    Build build = {model, choices, options, engine_path,
                    options->architecture_count ? named_gpus(work, options)
                                                : local_gpu(work, options)};
+    if (options->precision == THIMBLE_PRECISION_BF16 && build.gpus.count > 0 &&
+        !gpus_have_bf16(&build)) {
+        work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
+                  "sm_%d has no BF16 arithmetic, which begins with sm_80. Use `precision=fp16`, "
+                  "with `keep_fp32` for the layers that overflow",
+                  build.gpus.items[0].architecture);
+    }
+    return build;
 }

@@ -13,7 +13,7 @@ Graph *graph_create(Work *work) {
     Graph *graph = WORK_NEW(work, Graph, 1);
     graph->work = work;
     graph->precision = THIMBLE_PRECISION_FP32;
-    graph->half_type = THIMBLE_FLOAT16;
+    graph->half_type = graph->weight_type = THIMBLE_FLOAT16;
     graph->store = expr_store_create(work);
     graph->packed_constants = (Table){work};
     graph->branches = (Table){work};

@@ -205,8 +205,9 @@ struct Graph {
     SizeBoundList bounds;              // that the caller has stated
     Table constraint_places;           // finds one in that list without a search
     thimble_precision precision;       // FP32 or FP16, once the model is imported
-    thimble_type half_type;            // FLOAT16 or BFLOAT16: what 16 bits mean in an FP16 build
-    NameList fp32_patterns;            // of the nodes that an FP16 build leaves in FP32
+    thimble_type half_type;   // of its activations; a BF16 build is an FP16 one in all else
+    thimble_type weight_type; // likewise of its weights
+    NameList fp32_patterns;   // of the nodes that an FP16 build leaves in FP32
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
     bool has_int8_weights;
     bool has_int4_weights;

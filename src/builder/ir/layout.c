@@ -212,5 +212,8 @@ thimble_type weight_storage_type(const Expr *value) {
             magnitude = fabs(part->value.real);
         }
     }
-    return fits_float16(magnitude) ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+    // The lowest float, which masks hold, is infinite in bfloat16.
+    thimble_type type = value->graph->weight_type;
+    bool fits = type == THIMBLE_BFLOAT16 ? magnitude < 0x1p127 : fits_float16(magnitude);
+    return fits ? type : THIMBLE_FLOAT32;
 }

@@ -40,7 +40,8 @@ Tensor *pack_constant(Graph *graph, const Shape *shape, const Expr *value,
                       thimble_type stored_type);
 // Whether a value reads only constants and has no symbol, so that it can be packed.
 bool value_is_constant(const Expr *value);
-// How to store the weights that `value` reads: float16 in an FP16 build if they fit, else float32.
+// How to store the weights that `value` reads: in 16 bits in an FP16 build if they fit, else
+// float32.
 thimble_type weight_storage_type(const Expr *value);
 
 #endif

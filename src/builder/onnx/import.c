@@ -165,7 +165,10 @@ const struct thimble_plugin *onnx_plugins(const OnnxModel *model, int *count) {
 
 thimble_precision onnx_precision(const OnnxModel *model) {
     double half = model->half_weights;
-    double other = model->other_weights;
+    if (model->bfloat_weights > half + model->other_weights) {
+        return THIMBLE_PRECISION_BF16;
+    }
+    double other = model->other_weights + model->bfloat_weights;
     bool has_weights = half + other > 0;
     for (int i = 0; !has_weights && i < model->ports.count; i++) {
         thimble_type type = model->ports.items[i].type;

@@ -116,6 +116,7 @@ struct OnnxModel {
     LIST(thimble_port) ports;
     // Float weights by the number of their elements, in initializers and attributes alike.
     double half_weights;
+    double bfloat_weights;
     double other_weights;
 };
 

@@ -230,6 +230,8 @@ void count_weights(OnnxModel *model, const OnnxTensor *tensor) {
     bool is_weight = tensor->element_count > MAX_RANK;
     if (is_weight && tensor->type == THIMBLE_FLOAT16) {
         model->half_weights += (double)tensor->element_count;
+    } else if (is_weight && tensor->type == THIMBLE_BFLOAT16) {
+        model->bfloat_weights += (double)tensor->element_count;
     } else if (is_weight && type_is_float((thimble_type)tensor->type)) {
         model->other_weights += (double)tensor->element_count;
     }

@@ -198,7 +198,9 @@ void choose_precision(Graph *graph, const Target *target) {
         graph->precision == THIMBLE_PRECISION_FP16 && target->device == THIMBLE_DEVICE_CUDA;
     if (graph->precision == THIMBLE_PRECISION_FP16) {
         keep_integers(graph);
-        keep_faint_weights(graph);
+        if (graph->weight_type == THIMBLE_FLOAT16) {
+            keep_faint_weights(graph);
+        }
         keep_coordinates(graph);
         keep_masks(graph);
     }
@@ -225,7 +227,7 @@ void choose_precision(Graph *graph, const Target *target) {
             bool fits = !is_at_risk || feeds_only_products(output, &readers[output->id]);
             output->keeps_fp32 |= moves_kept_values(node);
             bool is_kept = is_huge || output->keeps_fp32 || output->is_coordinate;
-            chosen = fits && !is_kept ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+            chosen = fits && !is_kept ? graph->half_type : THIMBLE_FLOAT32;
             output->may_be_huge = is_huge;
         }
         output->stored_type = leaves_engine(output) ? output->type : chosen;

@@ -1,6 +1,6 @@
-// Keeps out of float16 the integers that a model holds in floats, if they can be beyond 2,048,
-// where it starts to skip some: positions, counts and identifiers. Once one is scaled down, or
-// meets other data, it is a number like any other.
+// Keeps out of float16 the integers that a model holds in floats, if they can be beyond 2,048 (or
+// 256), where it starts to skip some: positions, counts and identifiers. Once one is scaled down,
+// or meets other data, it is a number like any other.
 #include "base/element.h"
 #include "builder/ir/expr_map.h"
 #include "builder/ir/interpreter.h"
@@ -12,7 +12,9 @@
 
 #include <math.h>
 
-static const double LAST_CONSECUTIVE_HALF = 2048;
+static double last_consecutive(thimble_type type) {
+    return type == THIMBLE_BFLOAT16 ? 256 : 2048;
+}
 
 // What arithmetic on several gives is the first of these that any of them is.
 typedef enum Origin {
@@ -128,6 +130,7 @@ static Magnitude opaque_range(const Node *node, const Magnitude *tensors) {
 typedef struct WholeTally {
     bool are_whole;
     bool fit;
+    thimble_type type;
 } WholeTally;
 
 static void tally_elements(void *user, const void *elements, size_t count) {
@@ -135,7 +138,9 @@ static void tally_elements(void *user, const void *elements, size_t count) {
     for (size_t i = 0; i < count && tally->are_whole; i++) {
         float value = ((const float *)elements)[i];
         tally->are_whole = value == rintf(value);
-        tally->fit &= value == float16_to_float(float_to_float16(value));
+        tally->fit &=
+            value == (tally->type == THIMBLE_BFLOAT16 ? bfloat16_to_float(float_to_bfloat16(value))
+                                                      : float16_to_float(float_to_float16(value)));
     }
 }
 
@@ -150,8 +155,9 @@ static void keep_tables(const Node *node, bool *is_seen) {
         }
         is_seen[table->id] = true;
         double largest = constant_magnitude(table);
-        if (largest > LAST_CONSECUTIVE_HALF && largest <= FLOAT16_MAX) {
-            WholeTally tally = {true, true};
+        thimble_type type = table->graph->weight_type;
+        if (largest > last_consecutive(type) && weight_storage_type(load_in_place(table)) == type) {
+            WholeTally tally = {true, true, type};
             evaluate_constant(table, THIMBLE_FLOAT32, tally_elements, &tally);
             table->keeps_fp32 |= tally.are_whole && !tally.fit;
         }
@@ -173,7 +179,7 @@ void keep_integers(Graph *graph) {
         if (range.origin == ORIGIN_INTEGERS) {
             // Later rounds may add to a state.
             ranges[result->id] = result->is_frozen ? (Magnitude){ORIGIN_INTEGERS, INFINITY} : range;
-            result->keeps_fp32 |= range.largest > LAST_CONSECUTIVE_HALF;
+            result->keeps_fp32 |= range.largest > last_consecutive(graph->half_type);
         }
     }
 }

@@ -30,7 +30,8 @@ void keep_masks(Graph *graph) {
     bool *is_from_input = new_marks(graph);
     for (int i = 0; i < graph->inputs.count; i++) {
         const Tensor *input = graph->inputs.items[i];
-        is_from_input[input->id] = input->type != THIMBLE_FLOAT16;
+        is_from_input[input->id] =
+            input->type != THIMBLE_FLOAT16 && input->type != graph->half_type;
     }
     for (int i = 0; i < graph->nodes.count; i++) {
         mark_scores(graph->nodes.items[i], is_score);

@@ -5,6 +5,13 @@
 #include "builder/plan/profiles.h"
 #include "builder/plan/state_table.h"
 
+static thimble_precision precision_of(const Graph *graph) {
+    if (graph->has_int8_activations) {
+        return THIMBLE_PRECISION_INT8;
+    }
+    return graph->half_type == THIMBLE_BFLOAT16 ? THIMBLE_PRECISION_BF16 : graph->precision;
+}
+
 // A dynamic axis that the model leaves unnamed goes by its formula.
 static const char *axis_name(const Tensor *tensor, int axis) {
     const Expr *size = tensor->shape.dims[axis];
@@ -82,8 +89,7 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
 
     PlanTables tables = plan_tables_create(work);
     Plan plan = {.device = request->targets[0]->device,
-                 .precision =
-                     graph->has_int8_activations ? THIMBLE_PRECISION_INT8 : graph->precision,
+                 .precision = precision_of(graph),
                  .has_int8_weights = graph->has_int8_weights,
                  .has_int4_weights = graph->has_int4_weights,
                  .input_count = (uint32_t)graph->inputs.count,

@@ -18,17 +18,37 @@ Target *create_newest_target(const Build *build, Graph *graph) {
     return create_target(build, graph, build->gpus.count - 1);
 }
 
+bool gpus_have_bf16(const Build *build) {
+    const int first_with_bf16 = 80;
+    return build->gpus.count > 0 && build->gpus.items[0].architecture >= first_with_bf16;
+}
+
 static thimble_precision float_precision(const Build *build) {
     thimble_precision precision = build->options->precision;
     if (precision == THIMBLE_PRECISION_INT8) {
         return build->gpus.count > 0 ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_FP32;
     }
-    return precision == THIMBLE_PRECISION_MODEL ? onnx_precision(build->model) : precision;
+    if (precision != THIMBLE_PRECISION_MODEL) {
+        return precision;
+    }
+    precision = onnx_precision(build->model);
+    return precision == THIMBLE_PRECISION_BF16 && !gpus_have_bf16(build) ? THIMBLE_PRECISION_FP32
+                                                                         : precision;
+}
+
+// The CPU widens each weight, so there float16's further digits cost nothing.
+static void set_precision(const Build *build, Graph *graph) {
+    graph->precision = float_precision(build);
+    if (graph->precision == THIMBLE_PRECISION_BF16) {
+        graph->precision = THIMBLE_PRECISION_FP16;
+        graph->half_type = THIMBLE_BFLOAT16;
+        graph->weight_type = build->gpus.count > 0 ? THIMBLE_BFLOAT16 : THIMBLE_FLOAT16;
+    }
 }
 
 void import_graph(const Build *build, Graph *graph) {
     thimble_precision precision = build->options->precision;
-    graph->precision = float_precision(build);
+    set_precision(build, graph);
     graph->has_int8_activations = precision == THIMBLE_PRECISION_INT8;
     if (precision == THIMBLE_PRECISION_INT8 || build->options->weights_int8 ||
         build->options->weights_int4) {

@@ -25,6 +25,8 @@ typedef struct Build {
 } Build;
 
 // For one of `gpus`, or for the CPU if there are none.
+// Whether there are any, and all compute in bfloat16.
+bool gpus_have_bf16(const Build *build);
 Target *create_target(const Build *build, Graph *graph, int index);
 // The newest is the most particular about its operands; the others read anything that it can.
 Target *create_newest_target(const Build *build, Graph *graph);

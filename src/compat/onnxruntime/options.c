@@ -41,6 +41,7 @@ static const ProviderRule OPTIONS[] = {
     {"budget", .setting = "budget"},
     {"gpu_mem_limit"},
     {"trt_fp16_enable", VARIABLE("FP16_ENABLE")},
+    {"trt_bf16_enable", VARIABLE("BF16_ENABLE")},
     {"trt_int8_enable", VARIABLE("INT8_ENABLE")},
     {"trt_int8_calibration_table_name", VARIABLE("INT8_CALIBRATION_TABLE_NAME")},
     {"trt_int8_use_native_calibration_table", VARIABLE("INT8_USE_NATIVE_CALIBRATION_TABLE")},
@@ -58,7 +59,6 @@ static const ProviderRule OPTIONS[] = {
     {"trt_profile_opt_shapes", VARIABLE("PROFILE_OPT_SHAPES")},
     {"trt_profile_max_shapes", VARIABLE("PROFILE_MAX_SHAPES")},
 
-    {"trt_bf16_enable", VARIABLE("BF16_ENABLE"), .notice = "no layer is narrowed to BF16"},
     {"trt_sparsity_enable", VARIABLE("SPARSITY_ENABLE"), .notice = "weights are dense"},
     {"trt_layer_norm_fp32_fallback", VARIABLE("LAYER_NORM_FP32_FALLBACK"),
      .notice = "statistics are always FP32"},
@@ -249,11 +249,13 @@ static thimble_status choose_device(const ProviderRequest *request, thimble_erro
 
 static thimble_status choose_precision(const ProviderRequest *request, thimble_error *error) {
     bool allows_fp16 = false;
+    bool allows_bf16 = false;
     bool allows_int8 = false;
     bool is_native = false;
     ProviderOption table;
     ProviderOption folder;
     TRY(read_switch(request, "trt_fp16_enable", &allows_fp16, error));
+    TRY(read_switch(request, "trt_bf16_enable", &allows_bf16, error));
     TRY(read_switch(request, "trt_int8_enable", &allows_int8, error));
     TRY(read_switch(request, "trt_int8_use_native_calibration_table", &is_native, error));
     if (allows_int8 != look_up(request, "trt_int8_calibration_table_name", &table)) {
@@ -262,8 +264,10 @@ static thimble_status choose_precision(const ProviderRequest *request, thimble_e
                                      "quantizes is INT8");
     }
     if (!allows_int8 || !table.name) {
-        return allows_fp16 ? thimble_settings_set(request->settings, "precision", "fp16", error)
-                           : THIMBLE_OK;
+        const char *name = allows_fp16 ? "fp16" : "bf16";
+        return allows_fp16 || allows_bf16
+                   ? thimble_settings_set(request->settings, "precision", name, error)
+                   : THIMBLE_OK;
     }
     if (!is_native) {
         return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,

@@ -25,7 +25,6 @@ static const char NO_CONSTRAINTS[] = "no layer has a precision of its own";
 static const char HOLDS_WEIGHTS[] = "an engine holds its weights; build again to change them";
 
 static const ForeignFlag IDLE_FLAGS[] = {
-    {FLAG(BF16), "Thimble does not compute in bfloat16; FP16 saves as much"},
     {FLAG(WEIGHT_STREAMING), "weights are streamed where `budget` needs it"},
     {FLAG(TF32), "FP32 is never computed in TF32"},
     {FLAG(DEBUG), "a run never waits after each layer"},
@@ -127,11 +126,14 @@ thimble_status thimble_trt_build_options(const thimble_trt_config *config,
     TRY(refuse_the_impossible(config, error));
     bool is_caching = !trt_has_flag(config, THIMBLE_TRT_DISABLE_COMPILATION_CACHE) &&
                       thimble_default_cache_directory(cache_directory);
+    // Where both are allowed, FP16 is as fast and has more digits.
     bool is_half = trt_has_flag(config, THIMBLE_TRT_FP16);
+    thimble_precision otherwise =
+        trt_has_flag(config, THIMBLE_TRT_BF16) ? THIMBLE_PRECISION_BF16 : THIMBLE_PRECISION_MODEL;
     *options = (thimble_build_options){
         .gpu = config->gpu,
         .portable = config->hardware_compatibility_level == AMPERE_PLUS,
-        .precision = is_half ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_MODEL,
+        .precision = is_half ? THIMBLE_PRECISION_FP16 : otherwise,
         .keep_fp32_count = config->keep_fp32_count,
         .keep_fp32 = config->keep_fp32,
         .budget = config->budget,

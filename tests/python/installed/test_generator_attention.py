@@ -3,8 +3,10 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 import thimble
 from decoder_models import write_export
+from driver import standin_count
 from small_models import parse, randn
 
 WORDS, HEADS, SIZE, POSITIONS = 50, 3, 128, 300
@@ -50,18 +52,23 @@ def decoder():
     return model.SerializeToString()
 
 
-def test_each_token_appends_and_attends_as_onnx_runtime_does(tmp_path, device):
+@pytest.mark.parametrize(("precision", "error"), [("fp16", 5e-3), ("bf16", 4e-2)])
+def test_each_token_appends_and_attends(tmp_path, device, precision, error):
+    if precision == "bf16" and device == "cuda" and standin_count("graph_launches") is not None:
+        pytest.skip("the stand-in takes long over each kernel")
     model = decoder()
     session = onnxruntime.InferenceSession(model)
     empty = np.zeros((1, 1, 0, SIZE), np.float32)
     pasts = {f"past_key_values.{layer}.{part}": empty for layer, part in PARTS}
     folder = write_export(tmp_path, {"model": model}, max_position_embeddings=POSITIONS)
-    options = {"device": device, "precision": "fp16", "piece": 64, "isolate": False}
+    options = {"device": device, "precision": precision, "piece": 64, "isolate": False}
     with thimble.Generator(folder, **options) as generator:
         for length in (1, 127, 195):  # the last piece has 3 tokens
             ids = [int(word) for word in np.random.default_rng(length).integers(0, WORDS, length)]
             for token in generator.generate(ids[:], max_tokens=4):
                 text = {"input_ids": np.array([ids]), "attention_mask": np.ones((1, len(ids)), int)}
                 expected = session.run(["logits"], text | pasts)[0][0, -1]
-                assert np.linalg.norm(generator.logits - expected) < 5e-3 * np.linalg.norm(expected)
+                assert np.linalg.norm(generator.logits - expected) < error * np.linalg.norm(
+                    expected
+                )
                 ids.append(token)

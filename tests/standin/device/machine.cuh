@@ -6,7 +6,8 @@
 typedef enum PanelKind {
     PANEL_HALVES,
     PANEL_SIGNED_BYTES,
-    PANEL_UNSIGNED_BYTES
+    PANEL_UNSIGNED_BYTES,
+    PANEL_BFLOATS
 } PanelKind;
 
 // The GPU as the running thread sees it. ptx.cuh says what the functions do.
@@ -40,6 +41,7 @@ typedef struct Machine {
     void (*commit_products)(void);
     void (*wait_for_products)(int pending);
     long long stack_limit; // the context's, in bytes
+    void (*multiply_bfloat_matrices)(float *sums, const unsigned *left, const unsigned *right);
 } Machine;
 
 // Each module exports a function, `standin_kernel`, that returns a pointer to one of these.

@@ -7,6 +7,10 @@
 
 #define DEVICE static inline
 
+#ifndef OPERANDS_ARE_BFLOAT16
+#define OPERANDS_ARE_BFLOAT16 0
+#endif
+
 // ---- Floats ----
 
 DEVICE float half_to_float(unsigned short bits) {
@@ -19,6 +23,16 @@ DEVICE unsigned short float_to_half(float value) {
 
 DEVICE unsigned floats_to_halves(float low, float high) {
     return float_to_half(low) | (unsigned)float_to_half(high) << 16;
+}
+
+DEVICE unsigned convert_to_bfloats(float low, float high) {
+    const float values[] = {low, high};
+    unsigned word = 0;
+    for (int i = 0; i < 2; i++) {
+        const unsigned bits = __float_as_uint(values[i]);
+        word |= (isnan(values[i]) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16) << 16 * i;
+    }
+    return word;
 }
 
 DEVICE unsigned multiply_add_halves(unsigned a, unsigned b, unsigned c) {
@@ -203,7 +217,8 @@ DEVICE void load_matrices_transposed(unsigned *words, unsigned address) {
 }
 
 DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
-    machine->multiply_matrices(sums, left, right);
+    (OPERANDS_ARE_BFLOAT16 ? machine->multiply_bfloat_matrices
+                           : machine->multiply_matrices)(sums, left, right);
 }
 
 DEVICE void multiply_shallow_matrices(float *sums, const unsigned *left, unsigned right) {
@@ -239,7 +254,8 @@ DEVICE void begin_products() {
 }
 
 template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
-    machine->multiply_panels(sums[0], PANEL_HALVES, WIDTH, left, right);
+    machine->multiply_panels(sums[0], OPERANDS_ARE_BFLOAT16 ? PANEL_BFLOATS : PANEL_HALVES, WIDTH,
+                             left, right);
 }
 
 template <int WIDTH, bool IS_SIGNED>

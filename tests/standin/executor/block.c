@@ -200,6 +200,7 @@ Machine machine = {
     .copy_async_short = copy_async_short,
     .multiply_byte_matrices = multiply_byte_matrices,
     .multiply_quads = multiply_quads,
+    .multiply_bfloat_matrices = multiply_bfloat_matrices,
     .multiply_matrices = multiply_matrices,
     .cluster_barrier = cluster_barrier,
     .shared_memory_of = shared_memory_of,

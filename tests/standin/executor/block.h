@@ -39,6 +39,7 @@ void load_matrices(unsigned *words, unsigned address);
 void load_matrices_transposed(unsigned *words, unsigned address);
 void multiply_byte_matrices(int *sums, const unsigned *left, const unsigned *right, bool is_signed);
 void multiply_quads(float *sums, const unsigned *left, const unsigned *right);
+void multiply_bfloat_matrices(float *sums, const unsigned *left, const unsigned *right);
 void multiply_matrices(float *sums, const unsigned *left, const unsigned *right);
 
 #endif

@@ -118,6 +118,7 @@ typedef struct Product {
     float *sums;
     const unsigned *left;
     const unsigned *right;
+    bool has_bfloats;
 } Product;
 
 typedef struct Matrices {
@@ -125,18 +126,22 @@ typedef struct Matrices {
     float right[2 * TILE][TILE];
 } Matrices;
 
+static float operand_of(const Product *product, unsigned bits) {
+    return product->has_bfloats ? bfloat16_to_float((uint16_t)bits) : floats_of_halves[bits];
+}
+
 static void gather_lane(Matrices *matrices, const Product *product, size_t lane) {
     size_t row = row_of(lane);
     size_t column = column_of(lane);
     for (size_t tile = 0; tile < 4; tile++) {
         float *pair = &matrices->left[tile % 2 * TILE + row][tile / 2 * TILE + column];
-        pair[0] = floats_of_halves[product->left[tile] & 0xffff];
-        pair[1] = floats_of_halves[product->left[tile] >> 16];
+        pair[0] = operand_of(product, product->left[tile] & 0xffff);
+        pair[1] = operand_of(product, product->left[tile] >> 16);
     }
     for (size_t tile = 0; tile < 2; tile++) {
         size_t depth = tile * TILE + column;
-        matrices->right[depth][row] = floats_of_halves[product->right[tile] & 0xffff];
-        matrices->right[depth + 1][row] = floats_of_halves[product->right[tile] >> 16];
+        matrices->right[depth][row] = operand_of(product, product->right[tile] & 0xffff);
+        matrices->right[depth + 1][row] = operand_of(product, product->right[tile] >> 16);
     }
 }
 
@@ -163,6 +168,11 @@ static void run_product(void *const operands[WARP_SIZE]) {
 
 void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
     Product product = {sums, left, right};
+    join_warp(run_product, &product);
+}
+
+void multiply_bfloat_matrices(float *sums, const unsigned *left, const unsigned *right) {
+    Product product = {sums, left, right, true};
     join_warp(run_product, &product);
 }
 

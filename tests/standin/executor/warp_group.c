@@ -1,5 +1,6 @@
 // wgmma at its least forgiving: a product reads shared memory only when its thread waits for it.
 // Each thread computes its own sums, which lie as warp.c describes, 16 rows for each of four warps.
+#include "base/element.h"
 #include "executor/block.h"
 
 #include <string.h>
@@ -29,18 +30,22 @@ typedef struct ProductQueue {
 
 static ProductQueue queues[MOST_BLOCK_THREADS];
 
+static bool has_floats(PanelKind kind) {
+    return kind == PANEL_HALVES || kind == PANEL_BFLOATS;
+}
+
 // The hardware swizzles the address itself: bits 7 to 9 flip bits 4 to 6. Bytes are twice as many,
 // and floats hold the sum of their 32 products exactly.
 static void read_line(unsigned panel, unsigned line, PanelKind kind, float *values) {
     for (unsigned chunk = 0; chunk < 2; chunk++) {
         unsigned address = panel + line * LINE_BYTES + chunk * CHUNK_BYTES;
         const char *bytes = shared_vector(address ^ (address >> 3 & 0x70), "wgmma");
-        for (size_t i = 0; kind == PANEL_HALVES && i < CHUNK_BYTES / 2; i++) {
+        for (size_t i = 0; has_floats(kind) && i < CHUNK_BYTES / 2; i++) {
             uint16_t half;
             memcpy(&half, bytes + 2 * i, sizeof half);
-            *values++ = half_to_float(half);
+            *values++ = kind == PANEL_HALVES ? half_to_float(half) : bfloat16_to_float(half);
         }
-        for (size_t i = 0; kind != PANEL_HALVES && i < CHUNK_BYTES; i++) {
+        for (size_t i = 0; !has_floats(kind) && i < CHUNK_BYTES; i++) {
             *values++ =
                 kind == PANEL_SIGNED_BYTES ? (float)(int8_t)bytes[i] : (float)(uint8_t)bytes[i];
         }
@@ -48,7 +53,7 @@ static void read_line(unsigned panel, unsigned line, PanelKind kind, float *valu
 }
 
 static void run_product(const GroupProduct *product) {
-    bool is_of_halves = product->kind == PANEL_HALVES;
+    bool is_of_halves = has_floats(product->kind);
     unsigned lane = machine.thread.x % WARP_SIZE;
     unsigned row = machine.thread.x / WARP_SIZE % 4 * 16 + lane / 4;
     float rows[2][DEEPEST];
@@ -57,7 +62,7 @@ static void run_product(const GroupProduct *product) {
     for (unsigned i = 0; i < (unsigned)product->width / 4; i++) {
         float column[DEEPEST];
         read_line(product->right, i / 2 * 8 + lane % 4 * 2 + i % 2,
-                  is_of_halves ? PANEL_HALVES : PANEL_SIGNED_BYTES, column);
+                  is_of_halves ? product->kind : PANEL_SIGNED_BYTES, column);
         for (unsigned half = 0; half < 2; half++) {
             float sum = 0;
             for (unsigned depth = 0; depth < (is_of_halves ? DEEPEST / 2 : DEEPEST); depth++) {

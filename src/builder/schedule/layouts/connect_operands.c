@@ -115,7 +115,7 @@ static Tensor *copy_for(Connector *connector, const Node *node, Tensor *tensor) 
     if (value_type_of(tensor->type) == VALUE_FLOAT) {
         bool is_halved = graph->precision == THIMBLE_PRECISION_FP16 &&
                          target->device == THIMBLE_DEVICE_CUDA && !tensor->may_be_huge;
-        copy->stored_type = is_halved ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
+        copy->stored_type = is_halved ? graph->half_type : THIMBLE_FLOAT32;
     }
     if (node->kind == NODE_CONV) {
         make_channels_last(copy);

@@ -208,7 +208,7 @@ template <class Args> struct AttentionBody {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const float *pair = weights[key / 8 + i / 2] + i % 2 * 2;
-                words[i] = floats_to_halves(pair[0], pair[1]);
+                words[i] = pair_of(ShortFloat(), pair[0], pair[1]);
             }
 #pragma unroll
             for (int column = 0; column < TILE_N; column += 16) {

@@ -42,6 +42,10 @@ DEVICE uint2 words_of(NarrowChunk chunk) {
 // Two of a word's bytes as halves, divided by 128 so that sums in halves stay in range. The half
 // 0x6400 + n is 1024 + n, and flipping a byte's sign bit adds 128: so this is exact.
 DEVICE unsigned widen_pair(unsigned word, unsigned selector) {
+    if (OPERANDS_ARE_BFLOAT16) {
+        return pair_of(Bfloat16(), small_to_float(byte_in<signed char>(word, selector & 3)) / 128,
+                       small_to_float(byte_in<signed char>(word, selector >> 8 & 3)) / 128);
+    }
     constexpr unsigned ONE_128TH = 0x20002000;
     constexpr unsigned MINUS_NINE = 0xc880c880;
     return multiply_add_halves(pick_bytes(word ^ 0x80808080, 0x64, selector), ONE_128TH,

@@ -61,6 +61,12 @@ DEVICE uint4 widened(HeldCodes<BITS, Scale, Zero> held) {
     unsigned pairs[4];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
+        if (OPERANDS_ARE_BFLOAT16) { // which has too few digits for that
+            const float low = small_to_float(byte_in<unsigned char>(bytes, 2 * i));
+            const float high = small_to_float(byte_in<unsigned char>(bytes, 2 * i + 1));
+            pairs[i] = pair_of(Bfloat16(), (low - zero) * scale, (high - zero) * scale);
+            continue;
+        }
         const unsigned large = pick_bytes(word_in(bytes, i / 2), 0x64, i % 2 ? 0x4342 : 0x4140);
         pairs[i] = multiply_add_halves(multiply_add_halves(large, ONES, offsets), scales, rests);
     }

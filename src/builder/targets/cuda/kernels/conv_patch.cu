@@ -95,8 +95,8 @@ template <class Args> struct ConvPatchBody {
         float lanes[8];
         args.gather_chunk(source, lanes);
         if (is_wanted) {
-            write_at((Half *)place, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5],
-                     lanes[6], lanes[7]);
+            write_at((ShortFloat *)place, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4],
+                     lanes[5], lanes[6], lanes[7]);
         }
     }
 

@@ -85,7 +85,7 @@ template <class Args> struct GemvBody {
             return __uint_as_float(pick_bytes(codes, TWO_TO_THE_23, 0x7440 + index % 4)) -
                    (__uint_as_float(TWO_TO_THE_23) + Args::ZERO);
         }
-        return Args::BITS == 16 ? half_in(words, index) : float_in(words, index);
+        return Args::BITS == 16 ? short_float_in(words, index) : float_in(words, index);
     }
 
     DEVICE void add_step(const Args &args, int row, int step, Weights &weights, const char *shared,

@@ -4,6 +4,16 @@
 
 #define DEVICE static __device__ __forceinline__
 
+// A BF16 build's tensor cores take bfloat16 where the names below say halves.
+#ifndef OPERANDS_ARE_BFLOAT16
+#define OPERANDS_ARE_BFLOAT16 0
+#endif
+#if OPERANDS_ARE_BFLOAT16
+#define OPERAND_TYPES "bf16.bf16"
+#else
+#define OPERAND_TYPES "f16.f16"
+#endif
+
 // ---- Floats ----
 
 DEVICE float half_to_float(unsigned short bits) {
@@ -28,6 +38,14 @@ DEVICE unsigned floats_to_halves(float low, float high) {
     return float_to_half(low) | (unsigned)float_to_half(high) << 16;
 #endif
 }
+
+#if __CUDA_ARCH__ >= 800
+DEVICE unsigned convert_to_bfloats(float low, float high) {
+    unsigned word;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}
+#endif
 
 // a * b + c on two halves at once, from sm_53 on.
 DEVICE unsigned multiply_add_halves(unsigned a, unsigned b, unsigned c) {
@@ -301,7 +319,7 @@ DEVICE void load_matrices_transposed(unsigned *words, unsigned address) {
 
 // sums (16x8, 4 floats a lane) += left (16x8, 2 words a lane) * right (8x8, 1 word a lane)
 DEVICE void multiply_shallow_matrices(float *sums, const unsigned *left, unsigned right) {
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." OPERAND_TYPES ".f32 "
                  "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                  : "r"(left[0]), "r"(left[1]), "r"(right));
@@ -310,7 +328,7 @@ DEVICE void multiply_shallow_matrices(float *sums, const unsigned *left, unsigne
 // sums (16x8, 4 floats a lane) += left (16x16, 4 words a lane) * right (16x8, 2 words a lane)
 DEVICE void multiply_matrices(float *sums, const unsigned *left, const unsigned *right) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OPERAND_TYPES ".f32 "
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),
@@ -432,7 +450,7 @@ DEVICE unsigned long long describe_panel(unsigned address) {
 // Starts sums (64 x WIDTH; 16 rows a warp, as multiply_matrices has them) += left (64x16) * right
 // (WIDTH x 16, transposed). Both lie in panels of 128 bytes, as panels.cuh lays them out.
 template <int WIDTH> DEVICE void multiply_panels(float (*sums)[4], unsigned left, unsigned right) {
-    GROUP_PRODUCT("k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f")
+    GROUP_PRODUCT("k16.f32." OPERAND_TYPES, "1, 1, 1, 0, 0", "+f")
 }
 
 // The same in INT8, so 32 deep.

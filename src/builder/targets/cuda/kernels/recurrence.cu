@@ -28,9 +28,10 @@ DEVICE float4 read_quad(const float *weights, int quad) {
     return ((const float4 *)weights)[quad];
 }
 
-DEVICE float4 read_quad(const Half *weights, int quad) {
+DEVICE float4 read_quad(const ShortFloat *weights, int quad) {
     const uint2 words = ((const uint2 *)weights)[quad];
-    return make_float4(half_in(words, 0), half_in(words, 1), half_in(words, 2), half_in(words, 3));
+    return make_float4(short_float_in(words, 0), short_float_in(words, 1), short_float_in(words, 2),
+                       short_float_in(words, 3));
 }
 
 template <class Args> struct RecurrenceBody {

@@ -15,6 +15,13 @@ struct Bfloat16 {
     unsigned short bits;
 };
 
+// What tensor cores multiply.
+#if OPERANDS_ARE_BFLOAT16
+typedef Bfloat16 ShortFloat;
+#else
+typedef Half ShortFloat;
+#endif
+
 struct Boolean {
     unsigned char byte;
 };
@@ -77,6 +84,15 @@ template <class Vector> DEVICE float half_in(Vector vector, int lane) {
     return half_to_float((unsigned short)(word_in(vector, lane / 2) >> (lane % 2 * 16)));
 }
 
+template <class Vector> DEVICE float bfloat_in(Vector vector, int lane) {
+    const unsigned word = word_in(vector, lane / 2);
+    return __uint_as_float(lane % 2 ? word & 0xffff0000 : word << 16);
+}
+
+template <class Vector> DEVICE float short_float_in(Vector vector, int lane) {
+    return OPERANDS_ARE_BFLOAT16 ? bfloat_in(vector, lane) : half_in(vector, lane);
+}
+
 template <class Byte, class Vector> DEVICE int byte_in(Vector vector, int lane) {
     return (Byte)(word_in(vector, lane / 4) >> (lane % 4 * 8));
 }
@@ -130,18 +146,32 @@ DEVICE void write_at(Half *place, float value) {
     place->bits = float_to_half(value);
 }
 
-DEVICE void write_at(Half *place, float a, float b) {
-    *(unsigned *)place = floats_to_halves(a, b);
+// Two elements in one word, `low` at the lower address.
+DEVICE unsigned pair_of(Half, float low, float high) {
+    return floats_to_halves(low, high);
 }
 
-DEVICE void write_at(Half *place, float a, float b, float c, float d) {
-    *(uint2 *)place = make_uint2(floats_to_halves(a, b), floats_to_halves(c, d));
+DEVICE unsigned pair_of(Bfloat16, float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    return convert_to_bfloats(low, high);
+#else
+    return __float_as_uint(round_to_bfloat16(low)) >> 16 | __float_as_uint(round_to_bfloat16(high));
+#endif
 }
 
-DEVICE void write_at(Half *place, float a, float b, float c, float d, float e, float f, float g,
+template <class Short> DEVICE void write_at(Short *place, float a, float b) {
+    *(unsigned *)place = pair_of(Short(), a, b);
+}
+
+template <class Short> DEVICE void write_at(Short *place, float a, float b, float c, float d) {
+    *(uint2 *)place = make_uint2(pair_of(Short(), a, b), pair_of(Short(), c, d));
+}
+
+template <class Short>
+DEVICE void write_at(Short *place, float a, float b, float c, float d, float e, float f, float g,
                      float h) {
-    *(uint4 *)place = make_uint4(floats_to_halves(a, b), floats_to_halves(c, d),
-                                 floats_to_halves(e, f), floats_to_halves(g, h));
+    *(uint4 *)place = make_uint4(pair_of(Short(), a, b), pair_of(Short(), c, d),
+                                 pair_of(Short(), e, f), pair_of(Short(), g, h));
 }
 
 DEVICE void write_at(float *place, float a, float b) {

@@ -52,7 +52,7 @@ static const Expr *chunk_start(const Expr *read, const Chunks *chunks) {
     const Expr *stride = NULL;
     thimble_type type = read->tensor->stored_type;
     bool has_chunk_type =
-        read->type == VALUE_INTEGER ? type_is_byte(type) : type == THIMBLE_FLOAT16;
+        read->type == VALUE_INTEGER ? type_is_byte(type) : type == read->graph->half_type;
     bool is_chunk = has_chunk_type && !(read->arguments[0]->axes >> AXIS_LANE & 1) &&
                     expr_split_linear(read->arguments[1], AXIS_LANE, &start, &stride) &&
                     expr_is(stride, chunks->length->max > 1) &&

@@ -55,7 +55,7 @@ bool patch_can_gather(const DeviceTraits *device, const Node *node) {
            node->left->graph->precision == THIMBLE_PRECISION_FP16 &&
            channels_of(node) <= GATHERED_CHANNELS &&
            node->conv.weights.dims[0]->max >= HALF_CHUNK && !reads_huge_values(node->left) &&
-           value_is_constant(node->right) && weight_storage_type(node->right) == THIMBLE_FLOAT16;
+           value_is_constant(node->right) && weight_storage_type(node->right) != THIMBLE_FLOAT32;
 }
 
 static PatchAxis patch_axis(const Lowering *lowering, const Node *node, int axis) {
@@ -164,7 +164,7 @@ static void emit_gather_chunk(Kernel *kernel, const Node *node, const Gemm *gemm
     for (int lane = 0; lane < HALF_CHUNK; lane++) {
         emit_line(body, "lanes[%d] = %s;", lane, names[lane]);
     }
-    if (node->outputs[0]->type != THIMBLE_FLOAT16) {
+    if (graph->half_type == THIMBLE_FLOAT16 && node->outputs[0]->type != THIMBLE_FLOAT16) {
         emit_overflow_check(body, &lanes, names);
     }
     close_scope(body);
@@ -190,7 +190,7 @@ static Tensor *pack_gathered_weights(const Node *node, const Problem *problem) {
         expr_and(expr_less(channel, weights->dims[1]), expr_less(tap_x, weights->dims[AXIS_X]));
     const Expr *value =
         expr_guard(expr_substitute(node->right, indices, COUNT_OF(indices)), exists);
-    return pack_constant(graph, &shape, value, THIMBLE_FLOAT16);
+    return pack_constant(graph, &shape, value, graph->half_type);
 }
 
 static void emit_gathered_weights(Kernel *kernel, const Node *node, const Problem *problem) {

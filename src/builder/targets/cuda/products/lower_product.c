@@ -57,7 +57,7 @@ static bool may_multiply_halves(const DeviceTraits *device, const Gemm *gemm) {
         device->half_family == FAMILY_HALF2 && (output->may_be_huge || output->keeps_fp32);
     return device->half_family != FAMILY_FLOAT32 && !may_overflow &&
            right->graph->precision == THIMBLE_PRECISION_FP16 && suits_chunks(gemm, HALF_CHUNK) &&
-           (!value_is_constant(right) || weight_storage_type(right) == THIMBLE_FLOAT16);
+           (!value_is_constant(right) || weight_storage_type(right) != THIMBLE_FLOAT32);
 }
 
 // Returns false if the product is one for float32 arithmetic, whatever its operands' layout.
@@ -91,7 +91,7 @@ static bool is_readable(const Stored *stored, OperandSide side) {
     }
     if (gemm_is_packable(gemm, operand)) {
         return operand->type == VALUE_INTEGER ? side == OPERAND_RIGHT
-                                              : weight_storage_type(operand) == THIMBLE_FLOAT16;
+                                              : weight_storage_type(operand) != THIMBLE_FLOAT32;
     }
     // Only ldmatrix can transpose, and only halves.
     return stored->family == FAMILY_MMA && operand->type == VALUE_FLOAT
@@ -304,7 +304,7 @@ static bool lower_as_stored(const Lowering *lowering, const Node *node) {
         !is_readable(&stored, OPERAND_RIGHT)) {
         return false;
     }
-    gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, THIMBLE_FLOAT16);
+    gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, lowering->graph->half_type);
     gemm_pack_weights(&stored.gemm);
     // Codes become halves in registers, which the asynchronous copies pass by.
     DeviceTraits device = *lowering->device;

@@ -108,8 +108,7 @@ static Operand define(Scope *scope, const Expr *x, const char *value, bool is_wi
 
 // The most elements that one access to the tensor can move.
 static int widest_access(const Tensor *tensor) {
-    bool is_float =
-        tensor->stored_type == THIMBLE_FLOAT16 || tensor->stored_type == THIMBLE_FLOAT32;
+    bool is_float = value_type_of(tensor->stored_type) == VALUE_FLOAT;
     if (type_is_byte(tensor->stored_type)) {
         return MAX_LANES;
     }
@@ -125,6 +124,9 @@ static const char *unpacker_of(const Tensor *tensor) {
     if (type_is_byte(tensor->stored_type)) {
         return tensor->stored_type == THIMBLE_INT8 ? "byte_in<signed char>"
                                                    : "byte_in<unsigned char>";
+    }
+    if (tensor->stored_type == THIMBLE_BFLOAT16) {
+        return "bfloat_in";
     }
     return tensor->stored_type == THIMBLE_FLOAT16 ? "half_in" : "float_in";
 }

@@ -234,6 +234,9 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
 
 static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch) {
     Text source = {kernel->code.work};
+    if (kernel->lowering->graph->half_type == THIMBLE_BFLOAT16) {
+        text_append(&source, "#define OPERANDS_ARE_BFLOAT16 1\n");
+    }
     text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
     append_args(&source, kernel, launch->threads);
     append_entry(&source, kernel, launch);

@@ -55,6 +55,8 @@ static thimble_tensor sample_input(Work *work, thimble_type type, const thimble_
             ((float *)data)[i] = value;
         } else if (type == THIMBLE_FLOAT16) {
             ((uint16_t *)data)[i] = float_to_float16(value);
+        } else if (type == THIMBLE_BFLOAT16) {
+            ((uint16_t *)data)[i] = float_to_bfloat16(value);
         }
     }
     return (thimble_tensor){type, *shape, THIMBLE_HOST, data};
