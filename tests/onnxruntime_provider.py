@@ -90,13 +90,28 @@ def test_weights_are_prepared_in_the_engine_that_reads_them(cpu):
 
 
 def test_a_node_that_fails_the_check_is_left(device):
-    text = """(float[6] x, int64[2] shape) => (float[a,b] y) {
-        positive = Relu(x)  folded = Reshape(positive, shape)  y = Softmax(folded) }"""
+    text = """(float[2,3] x, int64[1] axes) => (float[a,b,c] y) {
+        positive = Relu(x)  deeper = Unsqueeze(positive, axes)  y = Softmax(deeper) }"""
     model = parse(text)
     session = open_session(device, model)
-    for shape in ([2, 3], [6, 1]):
-        check(session, model, {"x": randn(6), "shape": np.int64(shape)})
-    assert placement(session) == (2, ["Reshape"])
+    for axis in (0, 2):
+        check(session, model, {"x": randn(2, 3), "axes": np.int64([axis])})
+    assert placement(session) == (2, ["Unsqueeze"])
+
+
+def test_each_engine_takes_the_bounds_that_are_about_its_sizes(cpu):
+    text = """(float[2,3] x, int64[2] times) => (float[a,b] y, int64[2] z) {
+        y = Tile(x, times)  reals = Cast<to = 1>(times)
+        middle = com.microsoft.SampleOp(reals)  whole = Cast<to = 7>(middle)
+        z = Add(whole, times) }"""
+    model = parse(text)
+    ranges = profile("times:1x1", "times:2x2", "times:4x4")
+    bounds = {"bounds": "times[0]=4,times[1]=4"}
+    for options in ({}, {"budget": "min", **ranges}, {"budget": "min", **bounds}):
+        session = open_session(cpu, model, **options)
+        for times in ([1, 2], [4, 3]):
+            check(session, model, {"x": randn(2, 3), "times": np.int64(times)})
+        assert placement(session) == (2, ["SampleOp"])
 
 
 def test_a_node_that_needs_fixed_shapes_is_left_unless_the_profile_fixes_them(cpu):

@@ -345,3 +345,23 @@ def test_int8_invents_no_scales(cpu):
     y = run_on(cpu, x, model, "--int8")["y"]
     assert_close(y.astype(np.float32), reference(dense(), x)["y"])
     assert "no calibration cache" in refusal(cpu, model, "--int8", "--calib=missing")
+
+
+def test_the_shape_flags_give_the_values_of_an_input_that_holds_sizes(device):
+    model = onnx(device, parse("(float[2,3] x, int64[2] times) => (y) { y = Tile(x, times) }"))
+    x = randn(2, 3)
+    ranges = ["--minShapes=times:1x1", "--optShapes=times:2x3", "--maxShapes=times:4x4"]
+    for options, times in [
+        ([model, *ranges, "--budget=min", "--saveEngine=bounded"], (2, 3)),
+        (["--loadEngine=bounded", "--shapes=times:4x1"], (4, 1)),
+        ([model, "--saveEngine=unbounded", "--skipInference"], None),
+        (["--loadEngine=unbounded", "--shapes=times:50x7"], (50, 7)),
+    ]:
+        if times:
+            y = run_on(device, {"x": x}, *options)["y"]
+            assert_close(y.astype(np.float32), np.tile(x, times))
+        else:
+            assert '"times[1]" comes from the data' in trtexec(device, *options).stdout
+    assert "1x1 to 4x4" in refusal(device, "--loadEngine=bounded", "--shapes=times:5x1")
+    assert "--bound=times[0]=" in refusal(device, model, "--budget=min")
+    trtexec(device, model, "--budget=min", "--bound=times[0]=2,times[1]=3", "--skipInference")

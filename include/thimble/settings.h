@@ -63,6 +63,9 @@ THIMBLE_API thimble_build_options thimble_settings_build_options(const thimble_s
 // The entries of one of the profiles, or NULL after the last.
 THIMBLE_API const thimble_profile_entry *thimble_settings_profile(const thimble_settings *settings,
                                                                   int index, int *entry_count);
+// The name of the size that one of the bounds is for, or NULL after the last.
+THIMBLE_API const char *thimble_settings_bound(const thimble_settings *settings, int index,
+                                               int64_t *max);
 
 #ifdef __cplusplus
 }

@@ -33,7 +33,7 @@ static thimble_status build_group(const Engines *engines, NodeGroup *group,
     thimble_builder *builder = NULL;
     const thimble_builder_options options = {settings->logger};
     TRY(group_create_builder(group, &options, &builder, error));
-    thimble_status status = profiles_apply(&settings->profiles, group, builder, error);
+    thimble_status status = profiles_apply_with_bounds(&settings->profiles, group, builder, error);
     if (status == THIMBLE_OK) {
         status = load_cached(engines, builder, request, engine, error);
     }

@@ -55,7 +55,8 @@ static thimble_status check_entry(const OfferedGraph *graph, const thimble_profi
         suggestion_append(&suggestion, error);
         return THIMBLE_ERROR_ARGUMENT;
     }
-    if (!range_fits(&entry->range, &value->port.shape)) {
+    if (!range_fits(&entry->range, &value->port.shape) &&
+        !range_is_of_values(&value->port.shape, &entry->range)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the profile of \"%s\" must fit its shape, %s, with min <= opt <= max",
                     entry->input, port_shape_text(&value->port).text);
@@ -159,8 +160,10 @@ static thimble_shape_range range_of(const Profiles *profiles, int profile,
     return range;
 }
 
-thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimble_builder *builder,
-                              thimble_error *error) {
+// `has_values` is by input, or NULL for none.
+static thimble_status add_profiles(const Profiles *profiles, NodeGroup *group,
+                                   const bool *has_values, thimble_builder *builder,
+                                   thimble_error *error) {
     thimble_profile_entry *entries = NULL;
     TAKE(&group->pile, entries, group->inputs.count);
     int count = 0;
@@ -169,7 +172,10 @@ thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimbl
         count = 0;
         for (size_t i = 0; i < group->inputs.count; i++) {
             const thimble_port *port = &group->inputs.items[i]->port;
-            if (!shape_is_known(&port->shape)) {
+            const thimble_shape_range *stated = find_range(profiles, port->name, profile);
+            if (stated && has_values && has_values[i]) {
+                entries[count++] = (thimble_profile_entry){port->name, *stated};
+            } else if (!shape_is_known(&port->shape)) {
                 entries[count++] =
                     (thimble_profile_entry){port->name, range_of(profiles, profile, port)};
             }
@@ -179,4 +185,44 @@ thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimbl
         }
     }
     return THIMBLE_OK;
+}
+
+thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimble_builder *builder,
+                              thimble_error *error) {
+    return add_profiles(profiles, group, NULL, builder, error);
+}
+
+// ---- Sizes that come from data ----
+
+// What is stated is about the whole model, and only a builder knows which sizes a group has.
+static bool group_takes(const Profiles *profiles, NodeGroup *group, const bool *has_values,
+                        const char *bounded) {
+    thimble_builder *builder = NULL;
+    bool takes =
+        group_create_builder(group, NULL, &builder, NULL) == THIMBLE_OK &&
+        add_profiles(profiles, group, has_values, builder, NULL) == THIMBLE_OK &&
+        (!bounded || thimble_builder_set_bound(builder, bounded, NO_BOUND, NULL) == THIMBLE_OK) &&
+        thimble_builder_check(builder, NULL, NULL, NULL) == THIMBLE_OK;
+    thimble_builder_destroy(builder);
+    return takes;
+}
+
+thimble_status profiles_apply_with_bounds(const Profiles *profiles, NodeGroup *group,
+                                          thimble_builder *builder, thimble_error *error) {
+    bool *has_values = NULL;
+    TAKE(&group->pile, has_values, group->inputs.count);
+    for (size_t i = 0; i < group->inputs.count; i++) {
+        const thimble_port *port = &group->inputs.items[i]->port;
+        const thimble_shape_range *stated = find_range(profiles, port->name, 0);
+        has_values[i] = stated && range_is_of_values(&port->shape, stated);
+        has_values[i] = has_values[i] && group_takes(profiles, group, has_values, NULL);
+    }
+    const char *size = NULL;
+    int64_t max = 0;
+    for (int i = 0; (size = thimble_settings_bound(profiles->stated, i, &max)); i++) {
+        if (group_takes(profiles, group, has_values, size)) {
+            TRY(thimble_builder_set_bound(builder, size, max, error));
+        }
+    }
+    return add_profiles(profiles, group, has_values, builder, error);
 }

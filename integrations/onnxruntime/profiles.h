@@ -21,5 +21,8 @@ thimble_status profiles_meet_model(Profiles *profiles, Pile *pile, const Offered
 // Every input's rank is known.
 thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimble_builder *builder,
                               thimble_error *error);
+// The same, with the ranges of values and the bounds that are about the group's sizes.
+thimble_status profiles_apply_with_bounds(const Profiles *profiles, NodeGroup *group,
+                                          thimble_builder *builder, thimble_error *error);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/pages.h"
 #include "items.h"
+#include "profiles.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -41,6 +42,18 @@ static thimble_status allocate(const BoundContext *bound, int index, const thimb
     return THIMBLE_OK;
 }
 
+// The device's buffer goes first, since freeing it waits for the copies in flight.
+static void release(const BoundContext *bound, PortBuffer *buffer) {
+    thimble_gpu_free(bound->session->gpu, buffer->device);
+    if (buffer->is_page_locked) {
+        thimble_gpu_unlock_pages(bound->session->gpu, buffer->host.data);
+    }
+    if (buffer->host.data) {
+        pages_release(buffer->host.data, held_bytes(buffer));
+    }
+    *buffer = (PortBuffer){0};
+}
+
 static thimble_status read_input(const char *path, const char *name, const PortBuffer *buffer,
                                  thimble_error *error) {
     Source source = {0};
@@ -64,9 +77,12 @@ static thimble_status bind_input(const BoundContext *bound, int index, thimble_e
     PortBuffer *buffer = &bound->ports[index];
     TRY(allocate(bound, index, &session->shapes[index], error));
     const Item *file = find_item(session->settings, ROLE_INPUT_FILE, 0, name);
+    const thimble_shape *values = run_values(session->settings, session->info, index);
     if (file) {
         TRY(read_input(file->value, name, buffer, error));
         host_tensor_settle_booleans(&buffer->host);
+    } else if (values) {
+        host_tensor_fill_with(&buffer->host, values);
     } else {
         host_tensor_fill_randomly(&buffer->host);
     }
@@ -78,11 +94,29 @@ static thimble_status bind_input(const BoundContext *bound, int index, thimble_e
     return thimble_context_set_input(bound->context, index, &tensor, error);
 }
 
-static thimble_status bind_output(const BoundContext *bound, int index, thimble_error *error) {
+static void *allocate_late(const thimble_output_request *request) {
+    const BoundContext *bound = request->user;
+    int port = bound->session->info->input_count + request->output;
+    PortBuffer *buffer = &bound->ports[port];
+    if (!buffer->host.data || request->bytes > buffer->bytes) {
+        release(bound, buffer);
+        if (allocate(bound, port, &request->shape, NULL) != THIMBLE_OK) {
+            release(bound, buffer);
+        }
+    }
+    return buffer->device ? buffer->device : buffer->host.data;
+}
+
+static thimble_status bind_output(BoundContext *bound, int index, thimble_error *error) {
     int port = bound->session->info->input_count + index;
     const PortBuffer *buffer = &bound->ports[port];
     thimble_shape shape;
     TRY(thimble_context_output_shape(bound->context, index, &shape, error));
+    if (!shape_is_known(&shape)) {
+        const thimble_output_allocator allocator = {allocate_late, bound,
+                                                    bound->session->usage.output_location};
+        return thimble_context_set_output_allocator(bound->context, index, &allocator, error);
+    }
     TRY(allocate(bound, port, &shape, error));
     return thimble_context_set_output(bound->context, index,
                                       buffer->device ? buffer->device : buffer->host.data,
@@ -90,7 +124,8 @@ static thimble_status bind_output(const BoundContext *bound, int index, thimble_
 }
 
 static bool is_random(const Session *session, int input) {
-    return !find_item(session->settings, ROLE_INPUT_FILE, 0, session->info->inputs[input].name);
+    return !find_item(session->settings, ROLE_INPUT_FILE, 0, session->info->inputs[input].name) &&
+           !run_values(session->settings, session->info, input);
 }
 
 bool zero_random_integers(const BoundContext *bound) {
@@ -132,14 +167,7 @@ thimble_status bound_context_open(BoundContext *bound, const Session *session,
 void bound_context_close(BoundContext *bound) {
     thimble_context_destroy(bound->context);
     for (int i = 0; bound->ports && i < session_port_count(bound->session); i++) {
-        const PortBuffer *buffer = &bound->ports[i];
-        thimble_gpu_free(bound->session->gpu, buffer->device);
-        if (buffer->is_page_locked) {
-            thimble_gpu_unlock_pages(bound->session->gpu, buffer->host.data);
-        }
-        if (buffer->host.data) {
-            pages_release(buffer->host.data, held_bytes(buffer));
-        }
+        release(bound, &bound->ports[i]);
     }
     free(bound->ports);
 }

@@ -67,6 +67,8 @@ thimble_error with_switches(const char *message) {
     static const char *const SPELLINGS[][2] = {
         {"`budget`", "--budget"},
         {"`budget=min`", "--budget=min"},
+        {"`bounds`", "--bound"},
+        {"`bounds=", "--bound="}, // its value runs to the next mark
         {"`device=cpu`", "--device=cpu"},
         {"`precision=fp16`", "--fp16"},
         {"`precision=bf16`", "--bf16"},
@@ -88,6 +90,11 @@ thimble_error with_switches(const char *message) {
         error_append(&result, "%.*s", found ? (int)strlen(found[1]) : length,
                      found ? found[1] : message);
         message += length;
+        if (found && message[-1] != '`') {
+            length = (int)strcspn(message, "`");
+            error_append(&result, "%.*s", length, message);
+            message += length + (message[length] != '\0');
+        }
     }
     return result;
 }

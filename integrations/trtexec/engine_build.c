@@ -58,6 +58,7 @@ static thimble_status compile(const Settings *settings, thimble_builder *builder
                               thimble_error *error) {
     TRY(guard_check_weights(&settings->guard, builder, error));
     TRY(add_profiles(settings, builder, error));
+    TRY(add_bounds(settings, builder, error));
     TRY(apply_formats(settings, builder, error));
 
     const thimble_trt_config config = {

@@ -9,11 +9,12 @@
 
 // A name may hold colons, so the value starts at the last one, or else after the closing quote.
 static char *find_separator(char *text, ItemRole role) {
+    char sign = role == ROLE_BOUND ? '=' : ':';
     if (text[0] == '\'') {
         char *quote = strchr(text + 1, '\'');
-        return quote && quote[1] == ':' ? quote + 1 : NULL;
+        return quote && quote[1] == sign ? quote + 1 : NULL;
     }
-    char *colon = strrchr(text, ':');
+    char *colon = strrchr(text, sign);
     bool ends_drive_letter = role == ROLE_INPUT_FILE && colon && colon - text > 2 &&
                              colon[-2] == ':' && colon[1] == '\\';
     return ends_drive_letter ? colon - 2 : colon;
@@ -22,7 +23,8 @@ static char *find_separator(char *text, ItemRole role) {
 static thimble_status parse_named(Item *item, char *text, thimble_error *error) {
     char *separator = find_separator(text, item->role);
     if (!separator || separator == text) {
-        return WRONG(error, "\"%s\" is not NAME:VALUE", text);
+        return WRONG(error, "\"%s\" is not %s", text,
+                     item->role == ROLE_BOUND ? "NAME=MAX" : "NAME:VALUE");
     }
     *separator = '\0';
     if (text[0] == '\'') {

@@ -5,6 +5,7 @@
 #include "items.h"
 #include "json_file.h"
 #include "output/elements.h"
+#include "profiles.h"
 
 void print_bindings(const BoundContext *bound) {
     const Session *session = bound->session;
@@ -12,8 +13,12 @@ void print_bindings(const BoundContext *bound) {
         const char *name = session_port(session, i)->name;
         bool is_input = i < session->info->input_count;
         const Item *file = find_item(session->settings, ROLE_INPUT_FILE, 0, name);
+        const thimble_shape *values =
+            is_input ? run_values(session->settings, session->info, i) : NULL;
         if (is_input && file) {
             say("Using values loaded from %s for input %s", file->value, name);
+        } else if (values) {
+            say("Using the values %s for input %s", written_shape(values).text, name);
         } else if (is_input) {
             say("Using random values for input %s", name);
         }

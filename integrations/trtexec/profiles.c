@@ -2,6 +2,7 @@
 
 #include "arguments/shapes.h"
 #include "arguments/wrong.h"
+#include "base/values.h"
 #include "console.h"
 #include "items.h"
 
@@ -119,6 +120,36 @@ thimble_status add_profiles(const Settings *settings, thimble_builder *builder,
     return status;
 }
 
+thimble_status add_bounds(const Settings *settings, thimble_builder *builder,
+                          thimble_error *error) {
+    for (int i = 0; i < settings->item_count; i++) {
+        const Item *item = &settings->items[i];
+        int max = 0;
+        if (item->role != ROLE_BOUND) {
+            continue;
+        }
+        if (!count_parse(item->value, 1, INT32_MAX, &max)) {
+            return WRONG(error, "--bound: \"%s\" is not a whole number above 0", item->value);
+        }
+        TRY(thimble_builder_set_bound(builder, item->name, max, error));
+    }
+    return THIMBLE_OK;
+}
+
+const thimble_shape *run_values(const Settings *settings, const thimble_engine_info *info,
+                                int input) {
+    const thimble_port *port = &info->inputs[input];
+    const thimble_shape_range *stated = stated_values(info, settings->run_profile, input);
+    const Item *item = find_item(settings, ROLE_RUN_SHAPE, 0, port->name);
+    if (!item) {
+        return stated ? &stated->opt : NULL;
+    }
+    const thimble_shape_range given = {item->shape, item->shape, item->shape};
+    bool are_values =
+        stated ? item->shape.rank == stated->opt.rank : range_is_of_values(&port->shape, &given);
+    return are_values ? &item->shape : NULL;
+}
+
 thimble_status choose_run_shapes(const Settings *settings, const thimble_engine_info *info,
                                  thimble_shape *shapes, thimble_error *error) {
     if (settings->run_profile >= info->profile_count) {
@@ -132,7 +163,8 @@ thimble_status choose_run_shapes(const Settings *settings, const thimble_engine_
     }
     for (int i = 0; i < info->input_count; i++) {
         const Item *given = find_item(settings, ROLE_RUN_SHAPE, 0, info->inputs[i].name);
-        shapes[i] = given ? given->shape : (thimble_shape){THIMBLE_UNKNOWN};
+        bool is_shape = given && !run_values(settings, info, i);
+        shapes[i] = is_shape ? given->shape : (thimble_shape){THIMBLE_UNKNOWN};
     }
     thimble_engine_info one_profile = *info;
     one_profile.profile_count = 1;

@@ -71,7 +71,9 @@ static thimble_status describe_device(const Session *session, thimble_error *err
 
 static void print_profiles(const thimble_engine_info *info) {
     for (int i = 0; i < info->profile_count * info->input_count; i++) {
-        const thimble_shape_range *range = &info->ranges[i];
+        const thimble_shape_range *values =
+            stated_values(info, i / info->input_count, i % info->input_count);
+        const thimble_shape_range *range = values ? values : &info->ranges[i];
         say("Model input %s (profile %d): min=%s, opt=%s, max=%s",
             info->inputs[i % info->input_count].name, i / info->input_count,
             written_shape(&range->min).text, written_shape(&range->opt).text,
@@ -104,6 +106,10 @@ static thimble_status plan_run(Session *session, thimble_error *error) {
     say("Memory without inputs and outputs: %s, of which weights %s and activations %s",
         size_text(memory->total).text, size_text(memory->weights).text,
         size_text(memory->activations).text);
+    for (int i = 0; i < info->unbounded_size_count; i++) {
+        say("The size \"%s\" comes from the data and has no bound; --bound states one",
+            info->unbounded_sizes[i]);
+    }
     return THIMBLE_OK;
 }
 

@@ -85,7 +85,8 @@ static thimble_status check_engine_source(const Settings *settings, thimble_erro
                              settings->portable;
     for (int i = 0; i < settings->item_count; i++) {
         ItemRole role = settings->items[i].role;
-        has_build_options |= role <= ROLE_MAX_SHAPE || role == ROLE_LAYER_TYPE;
+        has_build_options |=
+            role <= ROLE_MAX_SHAPE || role == ROLE_LAYER_TYPE || role == ROLE_BOUND;
     }
     if (has_build_options) {
         say_warning("Options for building have no effect with --loadEngine");

@@ -18,6 +18,7 @@ typedef enum ItemRole {
     ROLE_RUN_SHAPE,
     ROLE_INPUT_FILE,
     ROLE_LAYER_TYPE,
+    ROLE_BOUND,
     ROLE_INPUT_FORMAT,
     ROLE_OUTPUT_FORMAT
 } ItemRole;

@@ -268,6 +268,7 @@ const Switch SWITCHES[] = {
      "the inputs' types, as in fp16:chw"},
     {"--outputIOFormats", "TYPE:chw,...", list, ROLE_OUTPUT_FORMAT, "the outputs' types"},
     {"--budget", "SIZE|min", budget, 0, "cap all of the engine's memory; only in Thimble"},
+    {"--bound", "NAME=MAX,...", list, ROLE_BOUND, "bound sizes from data; only in Thimble"},
     {"--workspace", "MiB", workspace, 0, "limit the kernels' scratch; 0 means no limit"},
     {"--memPoolSize", "workspace:SIZE", pools, 0, "the same"},
     {"--allowWeightStreaming", NULL, builder_flag, THIMBLE_TRT_WEIGHT_STREAMING,

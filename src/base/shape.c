@@ -93,6 +93,13 @@ int64_t shape_elements(const thimble_shape *shape) {
     return elements;
 }
 
+bool range_is_of_values(const thimble_shape *shape, const thimble_shape_range *range) {
+    int count = range->min.rank;
+    return shape->rank != THIMBLE_UNKNOWN && count >= 1 && count <= THIMBLE_MAX_RANK &&
+           shape_elements(shape) == count &&
+           !(shapes_equal(&range->min, shape) && shapes_equal(&range->max, shape));
+}
+
 const thimble_shape_range *stated_values(const thimble_engine_info *info, int profile, int input) {
     const thimble_shape_range *range =
         info->value_ranges ? &info->value_ranges[profile * info->input_count + input] : NULL;

@@ -16,6 +16,9 @@ ShapeText written_shape(const thimble_shape *shape);
 // Dynamic axes go by their names: "[batch, 3, 224, 224]".
 ShapeText port_shape_text(const thimble_port *port);
 
+// Whether a profile's entry for an input of this shape is about its values: it has one number for
+// each element, and is not the shape itself.
+bool range_is_of_values(const thimble_shape *shape, const thimble_shape_range *range);
 // The range that a profile gives the values of an input, or NULL.
 const thimble_shape_range *stated_values(const thimble_engine_info *info, int profile, int input);
 

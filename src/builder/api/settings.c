@@ -245,18 +245,30 @@ static void set_rows(Change *change) {
 
 // ---- Memory ----
 
-static void add_bound(Change *change) {
-    char *separator = strrchr(change->text, '=');
-    NamedBound bound = {change->text};
-    if (!separator || separator == change->text ||
-        !count_parse(separator + 1, 1, INT32_MAX, &bound.max)) {
-        REFUSE(change, "write NAME=MAX, with the name of a size and a whole number above 0");
+// A name may hold = and commas, so an item ends only where a number does.
+static char *find_bound_separator(char *text) {
+    char *separator = strchr(text, '=');
+    while (separator && !strchr(",", separator[1 + strspn(separator + 1, "0123456789")])) {
+        separator = strchr(separator + 1, '=');
     }
-    *separator = '\0';
-    for (int i = 0; i < change->settings.bounds.count; i++) {
-        check_is_new(change, bound.name, change->settings.bounds.items[i].name);
+    return separator;
+}
+
+static void add_bounds(Change *change) {
+    for (char *rest = change->text; rest;) {
+        NamedBound bound = {rest};
+        char *separator = find_bound_separator(rest);
+        rest = separator ? separator + 1 : NULL;
+        if (!rest || separator == bound.name ||
+            !count_parse(cut_at(&rest, ','), 1, INT32_MAX, &bound.max)) {
+            REFUSE(change, "write NAME=MAX, with the name of a size and a whole number above 0");
+        }
+        *separator = '\0';
+        for (int i = 0; i < change->settings.bounds.count; i++) {
+            check_is_new(change, bound.name, change->settings.bounds.items[i].name);
+        }
+        LIST_PUSH(change->work, change->settings.bounds, bound);
     }
-    LIST_PUSH(change->work, change->settings.bounds, bound);
 }
 
 static void set_budget(Change *change) {
@@ -300,7 +312,7 @@ static const Option OPTIONS[] = {
     {"context", set_rows, FIELD(context)},
     {"generate", set_switch, FIELD(generates)},
     {"piece", set_rows, FIELD(piece)},
-    {"bounds", add_bound},
+    {"bounds", add_bounds},
     {"budget", set_budget},
     {"scratch_limit", set_scratch_limit},
     {"no_streaming", set_switch, FIELD(build.no_streaming)},
@@ -462,4 +474,12 @@ thimble_status thimble_settings_apply(const thimble_settings *settings, thimble_
         TRY(thimble_builder_keep_output(builder, settings->outputs.items[i], error));
     }
     return apply_states(settings, builder, error);
+}
+
+const char *thimble_settings_bound(const thimble_settings *settings, int index, int64_t *max) {
+    if (!settings || !max || index < 0 || index >= settings->bounds.count) {
+        return NULL;
+    }
+    *max = settings->bounds.items[index].max;
+    return settings->bounds.items[index].name;
 }

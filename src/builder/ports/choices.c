@@ -101,13 +101,8 @@ void check_range_fits(Work *work, const thimble_port *port, const thimble_shape_
 }
 
 bool range_gives_values(const InputChoice *input, const thimble_shape_range *range) {
-    const thimble_shape *shape = input->shape ? input->shape : &input->port->shape;
-    int count = range->min.rank;
-    if (shape->rank == THIMBLE_UNKNOWN || count < 1 || count > MAX_RANK || input->pinned ||
-        shape_elements(shape) != count) {
-        return false;
-    }
-    return !shapes_equal(&range->min, shape) || !shapes_equal(&range->max, shape);
+    return !input->pinned &&
+           range_is_of_values(input->shape ? input->shape : &input->port->shape, range);
 }
 
 void check_values_fit(Work *work, const thimble_port *port, const thimble_shape_range *range) {

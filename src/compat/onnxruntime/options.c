@@ -39,6 +39,7 @@ static const ProviderRule OPTIONS[] = {
     {"device_id"},
     {"threads", .setting = "threads"},
     {"budget", .setting = "budget"},
+    {"bounds", .setting = "bounds"},
     {"gpu_mem_limit"},
     {"trt_fp16_enable", VARIABLE("FP16_ENABLE")},
     {"trt_bf16_enable", VARIABLE("BF16_ENABLE")},
