@@ -90,13 +90,13 @@ def test_weights_are_prepared_in_the_engine_that_reads_them(cpu):
 
 
 def test_a_node_that_fails_the_check_is_left(device):
-    text = """(float[2,3] x, int64[1] axes) => (float[a,b,c] y) {
-        positive = Relu(x)  deeper = Unsqueeze(positive, axes)  y = Softmax(deeper) }"""
+    text = """(float[2,3] x, int64 axis) => (float[2,3] y) {
+        positive = Relu(x)  sums = CumSum(positive, axis)  y = Softmax(sums) }"""
     model = parse(text)
     session = open_session(device, model)
-    for axis in (0, 2):
-        check(session, model, {"x": randn(2, 3), "axes": np.int64([axis])})
-    assert placement(session) == (2, ["Unsqueeze"])
+    for axis in (0, 1):
+        check(session, model, {"x": randn(2, 3), "axis": np.array(axis, np.int64)})
+    assert placement(session) == (2, ["CumSum"])
 
 
 def test_each_engine_takes_the_bounds_that_are_about_its_sizes(cpu):

@@ -56,6 +56,10 @@ void context_set_addresses(thimble_context *context) {
         } else {
             *address = port_address_for_kernels(context, port_of_buffer(geometry->plan, buffer));
         }
+        // A GPU's kernels are never given an address on the host, even one that they do not use.
+        if (*address == NOTHING && context->engine->backend->location == THIMBLE_DEVICE) {
+            *address = context->arena->block.memory;
+        }
     }
 }
 

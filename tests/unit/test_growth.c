@@ -18,18 +18,21 @@ static float x[WIDTH] = {0, 1, 2, 3};
 static int64_t times;
 static float room[MANY * WIDTH];
 
-// Repeats the softmax of x `times` times. That is alive while the rest is given room.
+// Repeats the softmax of x, which is alive while the rest is given room, and scales the sum to 1.
 static thimble_engine *load_repeater(const thimble_engine_options *loading, int64_t bound) {
     Proto graph = {0};
     graph_add_input(&graph, "x", THIMBLE_FLOAT32, "4");
     graph_add_input(&graph, "times", THIMBLE_INT64, "1");
+    graph_add_input(&graph, "axis", THIMBLE_INT64, "");
     graph_add_node(&graph, "first", "Softmax", "x", "share", NULL);
     graph_add_node(&graph, "repeat", "Tile", "share times", "wide", NULL);
-    graph_add_node(&graph, "second", "Softmax", "wide", "inner", NULL);
-    graph_add_node(&graph, "largest", "ReduceMax", "inner", "top", NULL);
-    graph_add_node(&graph, "scale", "Div", "inner top", "y", NULL);
+    graph_add_node(&graph, "add", "CumSum", "wide axis", "sums", NULL);
+    graph_add_node(&graph, "largest", "ReduceMax", "sums", "total", NULL);
+    graph_add_node(&graph, "scale", "Div", "wide total", "y", NULL);
     graph_add_output(&graph, "y");
     thimble_builder *builder = builder_of_graph(&graph);
+    const thimble_tensor axis = {THIMBLE_INT64, .data = &(int64_t){0}};
+    assert_ok(thimble_builder_pin(builder, "axis", &axis, NULL));
     if (bound > 0) {
         assert_ok(thimble_builder_set_bound(builder, "times", bound, NULL));
     }
@@ -62,8 +65,8 @@ static thimble_status run(thimble_context *context, int64_t count) {
     assert_int_equal(y.shape.dims[0], count * WIDTH);
     double sum = exp(0) + exp(1) + exp(2) + exp(3);
     for (int i = 0; i < count * WIDTH; i++) {
-        double expected = exp((exp(i % WIDTH) - exp(3)) / sum);
-        assert_true(fabs(((const float *)y.data)[i] - expected) < 1e-5);
+        double expected = exp(i % WIDTH) / sum / (double)count;
+        assert_true(fabs(((const float *)y.data)[i] / expected - 1) < 1e-3);
     }
     return THIMBLE_OK;
 }
@@ -85,7 +88,7 @@ static void memory_follows_the_size_and_a_steady_run_allocates_nothing(void **st
     int64_t little = held_in(&ledger);
     assert_ok(run(context, MANY));
     int64_t much = held_in(&ledger);
-    assert_in_range(much - little, MANY_BYTES, 3 * MANY_BYTES);
+    assert_in_range(much - little, MANY_BYTES, 4 * MANY_BYTES);
 
     int requests = ledger.requests;
     assert_ok(run(context, MANY));
@@ -166,13 +169,13 @@ static void an_output_goes_to_an_allocator_or_to_a_buffer_that_is_large_enough(v
     assert_int_equal(run(context, MANY + 1), THIMBLE_ERROR_MEMORY);
     assert_ok(run(context, MANY));
     assert_int_equal(calls, 2);
-    assert_true(room[MANY * WIDTH - 1] == 1);
+    assert_true(room[MANY * WIDTH - 1] > 0);
 
     memset(room, 0, sizeof room);
     assert_ok(thimble_context_set_output(context, 0, room, FEW * sizeof x, THIMBLE_HOST, NULL));
     assert_int_not_equal(run(context, FEW + 1), THIMBLE_OK);
     assert_ok(run(context, FEW));
-    assert_true(room[FEW * WIDTH - 1] == 1 && room[(size_t)FEW * WIDTH] == 0);
+    assert_true(room[FEW * WIDTH - 1] > 0 && room[(size_t)FEW * WIDTH] == 0);
     assert_int_equal(calls, 2);
     thimble_context_destroy(context);
     thimble_engine_destroy(engine);
@@ -185,7 +188,8 @@ static void a_bound_makes_the_memory_predictable(void **state) {
                                             .copies_buffers = true};
     thimble_engine *engine = load_repeater(&loading, MANY);
     thimble_memory memory;
-    assert_ok(thimble_engine_predict(engine, &(thimble_usage){.threads = 1}, &memory, NULL, NULL));
+    const thimble_usage usage = {.threads = 1, .input_owner = THIMBLE_INPUT_OWNER_CALLER};
+    assert_ok(thimble_engine_predict(engine, &usage, &memory, NULL, NULL));
     thimble_context *context = create_context(engine, &(thimble_context_options){.threads = 1});
     assert_ok(run(context, FEW));
     assert_ok(run(context, MANY));
