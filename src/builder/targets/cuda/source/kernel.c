@@ -288,6 +288,18 @@ static const Expr *count_blocks(Kernel *kernel, const Expr *blocks) {
     return is_host_size(kernel, blocks) ? blocks : expr_over_all_rounds(blocks);
 }
 
+static _Noreturn void refuse_parameters(Graph *graph) {
+    bool has_dynamic_axes = false;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Shape *shape = &graph->inputs.items[i]->shape;
+        has_dynamic_axes |= !expr_is_constant(shape_element_count(graph, shape));
+    }
+    graph_fail(graph, has_dynamic_axes ? THIMBLE_ERROR_NEEDS_SHAPE : THIMBLE_ERROR_UNSUPPORTED,
+               "its kernel needs more than %d parameters; %sbuild with `device=cpu`",
+               CUDA_MAX_PARAMETERS,
+               has_dynamic_axes ? "fix some dynamic axes with `shapes`, or " : "");
+}
+
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
@@ -297,11 +309,7 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     }
     const Expr *blocks = count_blocks(kernel, wanted);
     if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {
-        graph_fail(lowering->graph,
-                   lowering->graph->symbols.count ? THIMBLE_ERROR_NEEDS_SHAPE
-                                                  : THIMBLE_ERROR_UNSUPPORTED,
-                   "its kernel needs more than %d parameters; fix some dynamic axes with `shapes`",
-                   CUDA_MAX_PARAMETERS);
+        refuse_parameters(lowering->graph);
     }
     kernel_assume_small(kernel, wanted);
     require_small_integers(kernel);
