@@ -81,7 +81,7 @@ struct thimble_plugin_node {
 
     // NULL if the node lacks it. One that `describe` never asks for is refused.
     const thimble_plugin_attribute *(*attribute)(thimble_plugin_node *node, const char *name);
-    // An element of an integer input that decides a shape. It must be known while building.
+    // An element of an integer input that decides a shape. It may come from the data.
     thimble_size (*element)(thimble_plugin_node *node, int input, int index);
 
     thimble_size (*constant)(thimble_plugin_node *node, int64_t value);
