@@ -16,7 +16,7 @@ ALLOWED = {
     "src/runtime": [*RUNTIME_API, "src/base", "src/format"],
     "src/builder": ["include", "src/base", "src/format"],
     "src/nvrtc_helper": ["include", "src/base", "src/builder"],
-    "src/compat": ["include", "src/base"],
+    "src/compat": ["include", "src/base", "src/builder/ir/work.h"],
     "cli": ["include", "src"],
     "integrations/trtexec": ["include", "src/base", "cli"],
     "integrations/tensorrt": ["include"],

@@ -114,15 +114,9 @@ def test_a_program_that_only_runs_needs_only_the_runtime_library(tmp_path):
     subprocess.run(command, input=source, text=True, check=True)
 
 
-def test_building_layer_by_layer_is_refused_with_a_reason():
-    source = """
-        #include <NvInfer.h>
-        void add(nvinfer1::INetworkDefinition &network) {
-            network.addInput("x", nvinfer1::DataType::kFLOAT, nvinfer1::Dims2(1, 2));
-        }
-    """
-    command = [*COMPILER, "-fsyntax-only", "-xc++", "-"]
-    result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
-    assert result.returncode != 0
-    [error] = [line for line in result.stderr.splitlines() if "error:" in line]
-    assert "Export the model to ONNX" in error
+def test_a_program_builds_layer_by_layer(cpu, compiled):
+    """It needs no GPU, and so gets engines for the CPU."""
+    model = parse("(float[2,4] x) => (y) { h = MatMul(x, w) y = Sigmoid(h) }", w=randn(4, 4))
+    program = compiled("layers", "-std=c++11", "-DTHIMBLE_TENSORRT_MAJOR=8")
+    cpu.environment.update(CUDA_VISIBLE_DEVICES="", THIMBLE_STANDIN_DEVICES="0")
+    cpu.command(cpu.save(model), program=program)

@@ -10,6 +10,7 @@ from .cases import (
     ROWS,
     SIDE,
     Case,
+    Constant,
     Sizes,
     add,
     add_ops,
@@ -27,6 +28,7 @@ from .cases import (
     uniform,
     unpooled,
     weights,
+    with_plain,
 )
 
 HALF_SIDE = Sizes(7, 80, power=2)
@@ -52,6 +54,23 @@ add_ops("Pad/reflect", SIDE, lambda n: [image(n), ints(0, 0, 3, 3, 0, 0, 3, 3)],
 add_ops("Slice", ROWS, lambda n: [rows(n), ints(128), ints(640), ints(1)])
 add_ops(
     "Slice/strided", SIDE, lambda n: [image(n), ints(0, 1), ints(999, 999), ints(2, 3), ints(2, 2)]
+)
+add(
+    "thimble.StridedSlice",
+    ROWS,
+    lambda n: with_plain(
+        op("thimble.StridedSlice", [rows(n), ints(128), ints(512), ints(1), None, ints(1)]),
+        "y0 = Slice(x0, x1, end, x5)",
+        end=np.array([640]),
+    ),
+)
+add(
+    "thimble.Assert",
+    ROWS,
+    lambda n: with_plain(
+        op("thimble.Assert", [rows(n), Constant(np.array(True))], message="holds"),
+        "y0 = Identity(x0)",
+    ),
 )
 add_ops("Split", ROWS, lambda n: [rows(n)], outputs=3, axis=1, num_outputs=3)
 

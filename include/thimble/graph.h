@@ -120,13 +120,22 @@ typedef struct thimble_node {
     int opset;          // by which it is understood; 0 means the model's
     // If set, it computes the node, whatever their names. It outlives the graph and its builders.
     const struct thimble_plugin *plugin;
-    uint64_t future[15];
+    // The least that it may be computed in. FP32 is as a build's `keep_fp32`, and FP16 keeps it
+    // from being quantised by the build. Nodes of one name share it.
+    thimble_precision precision;
+    uint64_t future[14];
 } thimble_node;
 
 // All of them, in the order of the file and then of their addition.
 THIMBLE_API int thimble_graph_node_count(const thimble_graph *graph);
 // Gives a node without its attributes. Returns false if there is no such node.
 THIMBLE_API bool thimble_graph_node(const thimble_graph *graph, int index, thimble_node *node);
+// The tensors that a node's subgraphs read from around it.
+THIMBLE_API thimble_status thimble_graph_captures(thimble_graph *graph, int index,
+                                                  const char *const **names, int *count,
+                                                  thimble_error *error);
+// Gives an initializer's name, type and shape. Returns false if there is no such initializer.
+THIMBLE_API bool thimble_graph_constant(const thimble_graph *graph, int index, thimble_port *port);
 
 // Works out any tensor's type and shape. A dynamic axis is THIMBLE_UNKNOWN, and has a name if it is
 // a named axis of an input. Fails as a build would if a node behind the tensor is wrong. Each node
@@ -165,6 +174,23 @@ THIMBLE_API thimble_status thimble_graph_add_output(thimble_graph *graph,
                                                     thimble_error *error);
 THIMBLE_API thimble_status thimble_graph_remove_output(thimble_graph *graph, const char *name,
                                                        thimble_error *error);
+// An INT8 build clips a tensor of this name at this magnitude, whatever calibration finds. With
+// ranges, a build needs neither samples nor a cache, and leaves the other tensors float.
+THIMBLE_API thimble_status thimble_graph_set_range(thimble_graph *graph, const char *tensor,
+                                                   float magnitude, thimble_error *error);
+
+// ---- Rewriting ----
+
+// An empty graph with the opsets, functions, files and options of `source`, which it keeps alive.
+THIMBLE_API thimble_status thimble_graph_derive(thimble_graph *source, thimble_graph **graph,
+                                                thimble_error *error);
+// These two add a part of that source, by its index there, to the derived graph or a subgraph.
+THIMBLE_API thimble_status thimble_graph_copy_constant(thimble_graph *graph, int index,
+                                                       const char *name, thimble_error *error);
+// The copy has the name, outputs and precision of `as`, whose inputs replace the node's own and
+// then its captures. No subgraph of it may use one of those last names for something else.
+THIMBLE_API thimble_status thimble_graph_copy_node(thimble_graph *graph, int index,
+                                                   const thimble_node *as, thimble_error *error);
 
 // ---- Tensors in files ----
 

@@ -2,8 +2,7 @@
 #ifndef THIMBLE_TRT_BUILDER_H
 #define THIMBLE_TRT_BUILDER_H
 
-#include <thimble/builder.h>
-#include <thimble/trt_runtime.h>
+#include <thimble/trt_network.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -55,6 +54,7 @@ typedef struct thimble_trt_calibrator {
     size_t (*read_cache)(void *user, const void **bytes); // 0 if there is none
     void (*write_cache)(void *user, const void *bytes, size_t size);
     void *user;
+    int batch_size; // only of an implicit batch
 } thimble_trt_calibrator;
 
 // An IProgressMonitor. Each of the builder's stages is a phase without a parent.
@@ -78,7 +78,9 @@ typedef struct thimble_trt_config {
     int default_device_type;
     int engine_capability;
     bool has_algorithm_selector;
-    bool is_strongly_typed; // the network is
+    bool is_strongly_typed;  // the network is
+    bool has_dynamic_ranges; // the network has
+    int max_batch_size;      // only of an implicit batch
 
     int profile_count;
     const thimble_trt_profile *profiles;
@@ -118,37 +120,51 @@ THIMBLE_API thimble_status thimble_trt_merge_timings(const void *first, size_t f
                                                      const thimble_trt_sink *sink,
                                                      thimble_error *error);
 
-// ---- Networks ----
-
-// The value of the parser's ErrorCode for a model that failed to open or to check.
-THIMBLE_API int thimble_trt_parser_error_code(thimble_status status, bool is_at_node);
-
-// An input or output, with the program's changes.
-typedef struct thimble_trt_tensor {
-    const char *name;
-    thimble_type type; // 0 means the model's
-    thimble_shape shape;
-} thimble_trt_tensor;
-
-typedef struct thimble_trt_network {
-    thimble_builder *builder; // with the model and no choices; a build makes them
-    int input_count;
-    const thimble_trt_tensor *inputs; // in the builder's order
-    int output_count;
-    const thimble_trt_tensor *outputs;
-    THIMBLE_ROOM_TO_GROW;
-} thimble_trt_network;
+// ---- Building ----
 
 // Gives the sink the engine's bytes, which come from the cache if they are whole there.
-THIMBLE_API thimble_status thimble_trt_build(const thimble_trt_network *network,
+THIMBLE_API thimble_status thimble_trt_build(thimble_trt_network *network,
                                              const thimble_trt_config *config,
                                              const thimble_trt_sink *sink, thimble_error *error);
 // Loads the engine instead, and never has all its bytes in memory. `allocator` may be NULL.
-THIMBLE_API thimble_status thimble_trt_build_engine(const thimble_trt_network *network,
+THIMBLE_API thimble_status thimble_trt_build_engine(thimble_trt_network *network,
                                                     const thimble_trt_config *config,
                                                     const thimble_trt_allocator *allocator,
                                                     thimble_trt_engine **engine,
                                                     thimble_error *error);
+
+// ---- Refitting ----
+
+// An IRefitter. An engine that is built to be refitted keeps its network and its configuration, and
+// is built again from those.
+typedef struct thimble_trt_refitter thimble_trt_refitter;
+
+// The engine outlives it.
+THIMBLE_API thimble_status thimble_trt_refitter_create(thimble_trt_engine *engine,
+                                                       const thimble_logger *logger,
+                                                       thimble_trt_refitter **refitter,
+                                                       thimble_error *error);
+THIMBLE_API void thimble_trt_refitter_destroy(thimble_trt_refitter *refitter);
+
+typedef struct thimble_trt_weights {
+    const char *layer;
+    int role;                 // the value of a WeightsRole
+    const char *name;         // "" if they have none
+    thimble_trt_array values; // with no data while they are those of an ONNX model
+} thimble_trt_weights;
+
+// The result lasts as long as the refitter.
+THIMBLE_API const thimble_trt_weights *
+thimble_trt_refitter_weights(const thimble_trt_refitter *refitter, int *count);
+// Copies new values, from the host or the device, for a layer's weights of this role; or with a
+// role of THIMBLE_UNKNOWN for the weights of this name.
+THIMBLE_API thimble_status thimble_trt_refitter_set(thimble_trt_refitter *refitter,
+                                                    const char *name, int role,
+                                                    const thimble_trt_array *values,
+                                                    thimble_error *error);
+// As thimble_trt_engine_reload.
+THIMBLE_API thimble_status thimble_trt_refitter_refit(thimble_trt_refitter *refitter,
+                                                      thimble_error *error);
 
 #ifdef __cplusplus
 }

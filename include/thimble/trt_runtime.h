@@ -58,6 +58,10 @@ typedef struct thimble_trt_engine_options {
 THIMBLE_API thimble_status thimble_trt_engine_load(const thimble_trt_engine_options *options,
                                                    thimble_trt_engine **engine,
                                                    thimble_error *error);
+// Puts another build of the same network in its place, which its contexts use from then on. None
+// of them may be in a call, and a graph that one was captured in is no longer valid.
+THIMBLE_API thimble_status thimble_trt_engine_reload(thimble_trt_engine *engine, const void *bytes,
+                                                     size_t size, thimble_error *error);
 // Destroy the engine's contexts first.
 THIMBLE_API void thimble_trt_engine_destroy(thimble_trt_engine *engine);
 THIMBLE_API thimble_status thimble_trt_engine_serialize(const thimble_trt_engine *engine,
@@ -75,6 +79,8 @@ typedef struct thimble_trt_engine_info {
     int profile_count;
     int binding_count;
     const char *const *binding_names;
+    int max_batch_size; // 0 unless the batch is implicit; shapes then leave it out
+    bool is_refittable;
 } thimble_trt_engine_info;
 
 // The result lives as long as the engine.
@@ -142,6 +148,9 @@ THIMBLE_API thimble_status thimble_trt_context_memory(const thimble_trt_context 
 // After a failure a dynamic input has no shape, so that no run uses the one from before.
 THIMBLE_API thimble_status thimble_trt_context_set_shape(thimble_trt_context *context, int tensor,
                                                          const thimble_shape *shape,
+                                                         thimble_error *error);
+// Of an implicit batch, where it starts as 1. An explicit batch takes only that.
+THIMBLE_API thimble_status thimble_trt_context_set_batch(thimble_trt_context *context, int size,
                                                          thimble_error *error);
 // Returns how many inputs still lack a shape, and gives the names of the first `capacity`.
 THIMBLE_API int thimble_trt_context_missing_shapes(const thimble_trt_context *context, int capacity,

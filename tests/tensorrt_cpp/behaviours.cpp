@@ -245,9 +245,9 @@ static void refusals(Case &test) {
     test.parse();
     CHECK(test.refused(test.build(), "optimization profile"));
     test.add_profile(1, 4);
-    test.config->setFlag(BuilderFlag::kREFIT);
-    CHECK(test.refused(test.build(), "REFIT is not supported"));
-    test.config->clearFlag(BuilderFlag::kREFIT);
+    test.config->setFlag(BuilderFlag::kFP8);
+    CHECK(test.refused(test.build(), "FP8 is not supported"));
+    test.config->clearFlag(BuilderFlag::kFP8);
     test.config->setDefaultDeviceType(DeviceType::kDLA);
     CHECK(test.refused(test.build(), "DLA"));
     test.config->setDefaultDeviceType(DeviceType::kGPU);

@@ -4,5 +4,6 @@
 
 #include "NvInferRuntime.h"
 #include "thimble_tensorrt/builder.h"
+#include "thimble_tensorrt/refitter.h"
 
 #endif

@@ -101,11 +101,12 @@ class IParser : public thimble_tensorrt::Object {
   private:
     bool read(const char *bytes, size_t size, const char *path) {
         thimble_error error;
-        std::string node;
-        if (network_.read(bytes, size, path, node, error)) {
+        if (thimble_trt_network_parse(network_.own_.network, bytes, size, path, &error) ==
+            THIMBLE_OK) {
             return true;
         }
-        errors_.push_back(IParserError(error, node.empty() ? nullptr : node.c_str()));
+        const char *node = network_.get("failed_node").as<const char *>();
+        errors_.push_back(IParserError(error, node[0] ? node : nullptr));
         return log_.fail(error.message);
     }
 

@@ -6,10 +6,11 @@ As in TensorRT, a call that fails logs an error and returns None or False. A req
 cannot honour raises NotImplementedError. docs/migrating.md lists what is supported.
 """
 
-from . import _core
+from . import _control_flow, _core, _layer_enums, _layers
 from ._builder import Builder
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext
+from ._control_flow import *  # noqa: F403
 from ._engine import ICudaEngine, Runtime
 from ._enums import (
     BuilderFlag,
@@ -49,8 +50,12 @@ from ._interfaces import (
     IStreamReader,
     Profiler,
 )
+from ._layer_enums import *  # noqa: F403
+from ._layers import *  # noqa: F403
 from ._logging import ILogger, Logger
-from ._network import INetworkDefinition, ITensor, OnnxParser, ParserError
+from ._network import INetworkDefinition
+from ._parser import OnnxParser, ParserError
+from ._parts import Weights
 from ._plugins import (
     IPluginCreator,
     IPluginCreatorV3One,
@@ -65,7 +70,9 @@ from ._plugins import (
     get_plugin_registry,
     init_libnvinfer_plugins,
 )
-from ._values import Dims, Dims2, Dims3, Dims4, IHostMemory, nptype, volume
+from ._refitter import Refitter
+from ._tensor import ILayer, ITensor
+from ._values import Dims, Dims2, Dims3, Dims4, DimsHW, IHostMemory, Permutation, nptype, volume
 
 # The release whose interface this follows. Programs choose their style by it, and work around
 # faults of JetPack's 10.3.
@@ -94,6 +101,7 @@ __all__ = [
     "Dims2",
     "Dims3",
     "Dims4",
+    "DimsHW",
     "EngineCapability",
     "EngineInspector",
     "ErrorCode",
@@ -112,6 +120,7 @@ __all__ = [
     "IInt8EntropyCalibrator2",
     "IInt8LegacyCalibrator",
     "IInt8MinMaxCalibrator",
+    "ILayer",
     "ILogger",
     "INetworkDefinition",
     "IOptimizationProfile",
@@ -133,18 +142,21 @@ __all__ = [
     "OnnxParser",
     "OnnxParserFlag",
     "ParserError",
+    "Permutation",
     "PluginField",
     "PluginFieldCollection",
     "PluginFieldType",
     "PreviewFeature",
     "Profiler",
     "ProfilingVerbosity",
+    "Refitter",
     "Runtime",
     "TacticSource",
     "TensorFormat",
     "TensorIOMode",
     "TensorLocation",
     "TensorRTPhase",
+    "Weights",
     "bfloat16",
     "float16",
     "float32",
@@ -159,3 +171,6 @@ __all__ = [
     "uint8",
     "volume",
 ]
+__all__ += _control_flow.__all__
+__all__ += _layer_enums.__all__
+__all__ += _layers.__all__

@@ -9,11 +9,10 @@ from typing import Any, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from .. import _abi
-from .._builder import Builder
 from .._cuda import Gpu, to_address
 from .._errors import ArgumentError
-from .._library import Log, call, from_text, make_logger, to_text
-from .._ports import Port, from_shape
+from .._library import Handle, Log, call, from_text, make_logger, to_text
+from .._ports import from_shape
 from . import _core
 from ._callbacks import Guard, address_of, lend, make_sink
 from ._interfaces import IInt8Calibrator, IProgressMonitor
@@ -24,10 +23,8 @@ Ranges = Mapping[str, Sequence[Sequence[int]]]
 class Request(NamedTuple):
     """All of a build that can be sent to another process."""
 
-    model: str | bytes
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
-    changed_types: Mapping[str, str]
+    network: Handle | bytearray
+    """For another process, as it was saved."""
     settings: Mapping[str, Any]
     """The plain fields of a thimble_trt_config."""
     keep_fp32: Sequence[str]
@@ -35,6 +32,7 @@ class Request(NamedTuple):
     calibration_profile: Ranges | None
     algorithm: int | None
     """The calibrator's, if there is one."""
+    batch_size: int
 
 
 class Program:
@@ -95,16 +93,13 @@ def _from_ranges(ranges: Ranges) -> _core.TrtProfile:
     return _core.TrtProfile(*_array(_abi.ProfileEntry, entries))
 
 
-def _from_ports(ports: Sequence[Port], types: Mapping[str, str]) -> tuple[int, Any]:
-    tensors = [
-        _core.TrtTensor(
-            from_text(port.name),
-            _abi.TYPES[types[port.name]] if port.name in types else 0,
-            _abi.Shape(_abi.UNKNOWN) if port.shape is None else from_shape(port.shape),
-        )
-        for port in ports
-    ]
-    return _array(_core.TrtTensor, tensors)
+def _open_network(network: Handle | bytearray, logger: _abi.Logger) -> Handle:
+    if isinstance(network, Handle):
+        return network
+    restored = _core.create_network(_core.TrtNetworkOptions(logger))
+    saved = (ctypes.c_char * len(network)).from_buffer(network)
+    call(_core.builder().thimble_trt_network_restore, restored, saved, len(network))
+    return restored
 
 
 def _make_calibrator(algorithm: int, program: Program, guard: Guard) -> _core.TrtCalibrator:
@@ -148,13 +143,9 @@ def build(request: Request, program: Program) -> None:
         config.calibration_profile = ctypes.pointer(_from_ranges(request.calibration_profile))
     if request.algorithm is not None:
         config.calibrator = ctypes.pointer(_make_calibrator(request.algorithm, program, guard))
+        config.calibrator.contents.batch_size = request.batch_size
     config.monitor = ctypes.pointer(_make_monitor(program, guard))
     with guard:
-        model = Builder(request.model, {}, log)
-        network = _core.TrtNetwork(
-            model._handle.address,
-            *_from_ports(request.inputs, request.changed_types),
-            *_from_ports(request.outputs, request.changed_types),
-        )
+        network = _open_network(request.network, config.logger)
         call(_core.builder().thimble_trt_build, network, config, make_sink(engine))
     program.take(engine[0], timings)

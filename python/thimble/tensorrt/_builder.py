@@ -9,10 +9,11 @@ from .. import _abi
 from .._build_options import given_options, to_settings
 from .._build_process import build_in_child
 from .._errors import ArgumentError
-from .._library import make_logger, runtime, with_notices
+from .._library import call, make_logger, runtime, with_notices
 from .._loading import is_isolated
 from .._settings import Settings
 from . import _build, _core
+from ._callbacks import make_sink
 from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import ICudaEngine, Runtime
 from ._enums import NetworkDefinitionCreationFlag
@@ -42,6 +43,8 @@ def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[st
         "engine_capability": int(config.engine_capability),
         "has_algorithm_selector": config.algorithm_selector is not None,
         "is_strongly_typed": network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED),
+        "has_dynamic_ranges": network._has_dynamic_ranges,
+        "max_batch_size": network.builder.max_batch_size,
         "timings": timings,
         "timings_size": len(timings or b""),
         "budget": budget.build_options().budget,
@@ -49,24 +52,16 @@ def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[st
 
 
 def _request_of(network: INetworkDefinition, config: IBuilderConfig) -> _build.Request:
-    if network._model is None:
-        raise ArgumentError("the network is empty; give it a model with OnnxParser")
-    tensors = (*network._inputs, *network._outputs)
     calibrator, profile = config.int8_calibrator, config._calibration_profile
+    is_implicit = network.has_implicit_batch_dimension or network.builder.max_batch_size > 1
     return _build.Request(
-        network._model,
-        [tensor._port for tensor in network._inputs],
-        [tensor._port for tensor in network._outputs],
-        {
-            each.name: each._port.dtype
-            for each in tensors
-            if each._port.dtype != each._in_model.dtype
-        },
+        network._parts.handle,
         _settings_of(network, config),
         [config.keep_fp32] if isinstance(config.keep_fp32, str) else list(config.keep_fp32 or ()),
         [each._ranges for each in config._profiles],
         profile._ranges if profile else None,
         None if calibrator is None else int(calibrator.get_algorithm()),
+        calibrator.get_batch_size() if calibrator is not None and is_implicit else 1,
     )
 
 
@@ -77,7 +72,6 @@ class Builder(Reporting):
     platform_has_fast_fp16 = True
     platform_has_fast_int8 = True
     platform_has_tf32 = False
-    # Every network has an explicit batch, and then TensorRT ignores this too.
     max_batch_size = 1
 
     def __init__(self, logger: ILogger) -> None:
@@ -91,7 +85,7 @@ class Builder(Reporting):
         return get_plugin_registry()
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
-        return INetworkDefinition(self._logger, int(flags))
+        return INetworkDefinition(self, int(flags))
 
     def create_builder_config(self) -> IBuilderConfig:
         return IBuilderConfig(self._logger)
@@ -120,9 +114,12 @@ class Builder(Reporting):
             IInt8Calibrator() if calibrator is None else calibrator,
             request.settings["gpu"],
         )
-        if is_isolated({}) and not has_program_creators():
+        # Sending the program's weights to another process would take more memory than it saves.
+        if is_isolated({}) and not network._parts.held and not has_program_creators():
+            saved: list[bytearray] = []
+            call(_core.builder().thimble_trt_network_save, request.network, False, make_sink(saved))
             program.log = with_notices(program.log)
-            build_in_child(request, program, _build.build)
+            build_in_child(request._replace(network=saved[0]), program, _build.build)
         else:
             _build.build(request, program)
         if config._timing_cache and program.timings:

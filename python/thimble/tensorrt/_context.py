@@ -208,8 +208,7 @@ class IExecutionContext(Reporting):
         return self._execute(_cuda.stream_handle(stream_handle))
 
     def execute(self, batch_size: int = 1, bindings: Sequence[int] = ()) -> bool:
-        """With an explicit batch, TensorRT ignores `batch_size` too."""
-        return self.execute_v2(bindings)
+        return self._set_batch(batch_size) and self.execute_v2(bindings)
 
     def execute_async(
         self,
@@ -218,7 +217,15 @@ class IExecutionContext(Reporting):
         stream_handle: int = 0,
         input_consumed: Any = None,
     ) -> bool:
-        return self.execute_async_v2(bindings, stream_handle, input_consumed)
+        is_set = self._set_batch(batch_size)
+        return is_set and self.execute_async_v2(bindings, stream_handle, input_consumed)
+
+    @logs_errors(False)
+    def _set_batch(self, size: int) -> bool:
+        """With an explicit batch, TensorRT ignores it too."""
+        if self._engine.has_implicit_batch_dimension:
+            call(runtime().thimble_trt_context_set_batch, self._handle, to_int(size, "a batch"))
+        return True
 
     @logs_errors(False)
     def wait_for_thimble(self) -> bool:

@@ -74,6 +74,8 @@ class TrtEngineInfo(Structure):
         ("profile_count", c_int),
         ("binding_count", c_int),
         ("binding_names", TEXTS),
+        ("max_batch_size", c_int),
+        ("is_refittable", c_bool),
     )
 
 
@@ -96,6 +98,7 @@ class TrtCalibrator(Structure):
         ("read_cache", ReadPiece),
         ("write_cache", WriteCache),
         USER,
+        ("batch_size", c_int),
     )
 
 
@@ -121,6 +124,8 @@ class TrtConfig(Structure):
         ("engine_capability", c_int),
         ("has_algorithm_selector", c_bool),
         ("is_strongly_typed", c_bool),
+        ("has_dynamic_ranges", c_bool),
+        ("max_batch_size", c_int),
         ("profile_count", c_int),
         ("profiles", POINTER(TrtProfile)),
         ("calibration_profile", POINTER(TrtProfile)),
@@ -136,17 +141,11 @@ class TrtConfig(Structure):
     )
 
 
-class TrtTensor(Structure):
-    _fields_ = (("name", c_char_p), ("type", c_int), ("shape", _abi.Shape))
-
-
-class TrtNetwork(Structure):
+class TrtNetworkOptions(Structure):
     _fields_ = (
-        ("builder", c_void_p),
-        ("input_count", c_int),
-        ("inputs", POINTER(TrtTensor)),
-        ("output_count", c_int),
-        ("outputs", POINTER(TrtTensor)),
+        ("logger", _abi.Logger),
+        ("batch", c_int),
+        ("has_int32_shapes", c_bool),
         ROOM_TO_GROW,
     )
 
@@ -174,6 +173,18 @@ class TrtCreator(Structure):
 
 
 CREATOR = POINTER(TrtCreator)
+
+
+class TrtArray(Structure):
+    _fields_ = (("type", c_int), ("count", c_int64), ("data", c_void_p))
+
+
+class TrtWeights(Structure):
+    _fields_ = (("layer", c_char_p), ("role", c_int), ("name", c_char_p), ("values", TrtArray))
+
+
+ARRAY = POINTER(TrtArray)
+NUMBERS = POINTER(c_int)
 SINK = POINTER(TrtSink)
 CONFIG = POINTER(TrtConfig)
 COUNT = POINTER(c_int64)
@@ -201,6 +212,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_context_set_memory": (STATUS, HANDLE, c_void_p, c_size_t, ERROR),
     "thimble_trt_context_memory": (STATUS, HANDLE, COUNT, ERROR),
     "thimble_trt_context_set_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
+    "thimble_trt_context_set_batch": (STATUS, HANDLE, c_int, ERROR),
     "thimble_trt_context_missing_shapes": (c_int, HANDLE, c_int, TEXTS),
     "thimble_trt_context_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
     "thimble_trt_context_max_output_bytes": (STATUS, HANDLE, c_int, COUNT, ERROR),
@@ -238,7 +250,21 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
         ERROR,
     ),
     "thimble_trt_parser_error_code": (c_int, c_int, c_bool),
-    "thimble_trt_build": (STATUS, POINTER(TrtNetwork), CONFIG, SINK, ERROR),
+    "thimble_trt_network_create": (STATUS, POINTER(TrtNetworkOptions), NEW_HANDLE, ERROR),
+    "thimble_trt_network_destroy": (None, HANDLE),
+    "thimble_trt_network_parse": (STATUS, HANDLE, c_char_p, c_size_t, c_char_p, ERROR),
+    "thimble_trt_network_add": (STATUS, HANDLE, c_int, c_int, NUMBERS, c_int, NUMBERS, ERROR),
+    "thimble_trt_network_get": (STATUS, HANDLE, c_int, c_char_p, c_int, ARRAY, ERROR),
+    "thimble_trt_network_set": (STATUS, HANDLE, c_int, c_char_p, c_int, ARRAY, ERROR),
+    "thimble_trt_network_name_weights": (STATUS, HANDLE, c_void_p, c_char_p, ERROR),
+    "thimble_trt_network_save": (STATUS, HANDLE, c_bool, SINK, ERROR),
+    "thimble_trt_network_restore": (STATUS, HANDLE, c_void_p, c_size_t, ERROR),
+    "thimble_trt_build": (STATUS, HANDLE, CONFIG, SINK, ERROR),
+    "thimble_trt_refitter_create": (STATUS, HANDLE, LOGGER, NEW_HANDLE, ERROR),
+    "thimble_trt_refitter_destroy": (None, HANDLE),
+    "thimble_trt_refitter_weights": (POINTER(TrtWeights), HANDLE, NUMBERS),
+    "thimble_trt_refitter_set": (STATUS, HANDLE, c_char_p, c_int, ARRAY, ERROR),
+    "thimble_trt_refitter_refit": (STATUS, HANDLE, ERROR),
 }
 
 
@@ -250,3 +276,8 @@ def runtime() -> ctypes.CDLL:
 @functools.lru_cache(maxsize=None)
 def builder() -> ctypes.CDLL:
     return _library.declare(_library.builder(), BUILDER_FUNCTIONS)
+
+
+def create_network(options: TrtNetworkOptions) -> _library.Handle:
+    create, destroy = builder().thimble_trt_network_create, builder().thimble_trt_network_destroy
+    return _library.create(create, options, destroy=destroy, needs=options)

@@ -123,6 +123,9 @@ class ICudaEngine(Reporting):
         info = runtime().thimble_trt_engine_get_info(handle).contents
         if info.location == _abi.HOST:
             raise EngineError("the engine is for the CPU. Build it for CUDA, or use thimble.load")
+        self.has_implicit_batch_dimension = info.max_batch_size > 0
+        self.max_batch_size = max(info.max_batch_size, 1)
+        self.refittable = info.is_refittable
         self._input_count = info.input_count
         self._profile_count = info.profile_count
         self._ports = tuple(map(to_port, info.tensors[: info.tensor_count]))

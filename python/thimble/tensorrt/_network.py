@@ -1,102 +1,42 @@
-"""A network, which here is an ONNX model, and the parser that gives it one."""
+"""A network, and the calls that add its layers. Each gives the layer, or None after an error."""
 
 from __future__ import annotations
 
-import dataclasses
-import os
-from pathlib import Path
-from typing import Any, Callable, Iterator, NoReturn, Sequence
+from typing import Any, Iterator, Sequence
 
-from .._builder import Builder
-from .._errors import BY_STATUS, Error, NeedsPinError, NeedsShapeError, UnsupportedError
-from .._library import FilePath
-from .._ports import Port
+from .._library import from_text, make_logger
 from . import _core
-from ._enums import (
-    DataType,
-    ErrorCode,
-    NetworkDefinitionCreationFlag,
-    OnnxParserFlag,
-    TensorFormat,
-    TensorLocation,
-    data_type_of,
-    dtype_of,
-    to_mask,
-)
+from . import _layers as layers
+from ._control_flow import IIfConditional, ILoop
+from ._enums import DataType, NetworkDefinitionCreationFlag, to_mask
 from ._logging import ILogger, log_to
-from ._values import Dims, Strict
+from ._parts import Flag, Part, Parts, Text, Weights
+from ._tensor import ILayer, ITensor
 
-_LAYER_METHODS = ("add_", "mark_", "unmark_", "remove_", "get_layer", "set_weights_name")
-_ROW_MAJOR = to_mask([TensorFormat.LINEAR])
-
-
-def _refuse_layers(*_arguments: object, **_keywords: object) -> NoReturn:
-    raise UnsupportedError(
-        "Thimble does not build or edit a network layer by layer. "
-        "Put the change into the ONNX model, and read that with OnnxParser"
-    )
+_EXPLICIT_BATCH, _EITHER_BATCH = 0, 2  # thimble_trt_batch
 
 
-class ITensor:
-    """An input or an output. Its dtype may be changed, and so may an input's dynamic axes."""
-
-    is_shape_tensor = False
-    is_execution_tensor = True
-    location = TensorLocation.DEVICE
-    allowed_formats = _ROW_MAJOR
-
-    def __init__(self, port: Port, is_input: bool) -> None:
-        data_type_of(port)  # refuses a type that TensorRT cannot name
-        self._in_model = port
-        self._port = port  # with the program's changes
-        self._is_input = is_input
-
-    @property
-    def name(self) -> str:
-        return self._port.name
-
-    @property
-    def dtype(self) -> DataType:
-        return data_type_of(self._port)
-
-    @property
-    def shape(self) -> Dims:
-        return Dims(self._port.shape or ())
-
-    @property
-    def is_network_input(self) -> bool:
-        return self._is_input
-
-    @property
-    def is_network_output(self) -> bool:
-        return not self._is_input
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_"):
-            super().__setattr__(name, value)
-        elif name == "shape" and self._is_input:
-            self._port = dataclasses.replace(self._port, shape=tuple(Dims(value)))
-        elif name == "dtype" and isinstance(value, DataType):
-            self._port = dataclasses.replace(self._port, dtype=dtype_of(value))
-        elif name == "allowed_formats" and int(value) & _ROW_MAJOR:
-            pass  # the builder may pick any of them
-        elif value != getattr(self, name, None):
-            raise UnsupportedError(
-                f'Thimble cannot change the {name} of "{self.name}"; change the ONNX model'
-            )
+class _Input(ILayer, type=200): ...  # THIMBLE_TRT_INPUT
 
 
-class INetworkDefinition(Strict):
-    name = "Unnamed Network 0"
-    has_implicit_batch_dimension = False
-    num_layers = 0
+class INetworkDefinition(Part):
+    has_implicit_batch_dimension = Flag("has_implicit_batch")
+    has_explicit_precision = False
+    _has_dynamic_ranges = Flag("has_dynamic_ranges")
+    _failed_node = Text("failed_node")
 
-    def __init__(self, logger: ILogger, flags: int) -> None:
-        self._logger = logger
+    def __init__(self, builder: Any, flags: int) -> None:
+        self._builder = builder
         self._flags = flags
-        self._model: str | bytes | None = None
-        self._inputs: list[ITensor] = []
-        self._outputs: list[ITensor] = []
+        is_explicit = self.get_flag(NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+        options = _core.TrtNetworkOptions(
+            make_logger(log_to(builder.logger)), _EXPLICIT_BATCH if is_explicit else _EITHER_BATCH
+        )
+        super().__init__(Parts(_core.create_network(options), builder.logger), 0)
+
+    @property
+    def builder(self) -> Any:
+        return self._builder
 
     @property
     def flags(self) -> int:
@@ -106,114 +46,302 @@ class INetworkDefinition(Strict):
         return bool(self._flags & to_mask([flag]))
 
     @property
+    def num_layers(self) -> int:
+        return self._count("layers")
+
+    @property
     def num_inputs(self) -> int:
-        return len(self._inputs)
+        return self._count("inputs")
 
     @property
     def num_outputs(self) -> int:
-        return len(self._outputs)
+        return self._count("outputs")
+
+    def get_layer(self, index: int) -> ILayer | None:
+        """As in TensorRT, it is a plain ILayer until its `__class__` is set."""
+        layer = self._listed("layers", index)
+        return None if layer is None else ILayer(self._parts, layer._number)
 
     def get_input(self, index: int) -> ITensor | None:
-        return self._inputs[index] if 0 <= index < len(self._inputs) else None
+        return self._listed("inputs", index)
 
     def get_output(self, index: int) -> ITensor | None:
-        return self._outputs[index] if 0 <= index < len(self._outputs) else None
+        return self._listed("outputs", index)
 
-    def __iter__(self) -> Iterator[Any]:
-        self._logger.log(
-            ILogger.WARNING,
-            "Thimble shows no layers of a network, so a loop over them does nothing. "
-            "To keep nodes out of FP16, name them in config.keep_fp32",
-        )
-        return iter(())
+    def __len__(self) -> int:
+        return self.num_layers
 
-    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
-        if name.startswith(_LAYER_METHODS):
-            return _refuse_layers
-        raise AttributeError(f"Thimble does not support INetworkDefinition.{name}")
-
-    def _read(self, model: str | bytes) -> None:
-        if self._model is not None:
-            raise UnsupportedError("the network has a model already; create another network")
-        builder = Builder(model, {}, log_to(self._logger))
-        outputs: Sequence[Port]
-        try:
-            outputs = builder.check()
-        except NeedsPinError as error:
-            raise UnsupportedError(
-                f'"{error.input}" is a shape tensor, which Thimble needs to know while building. '
-                "Make it a constant of the model, or give it to thimble.build in `pins`"
-            ) from None
-        except NeedsShapeError:
-            # The program or a profile may still fix the shapes.
-            outputs = builder.declared_outputs()
-        inputs = [ITensor(port, is_input=True) for port in builder.inputs()]
-        self._outputs = [ITensor(port, is_input=False) for port in outputs]
-        self._inputs = inputs
-        self._model = model
-
-
-class ParserError:
-    def __init__(self, error: Error) -> None:
-        self._error = error
-
-    def code(self) -> ErrorCode:
-        status = {kind: status for status, kind in BY_STATUS.items()}[type(self._error)]
-        code = _core.builder().thimble_trt_parser_error_code(status, self._error.node is not None)
-        return ErrorCode(code)
-
-    def desc(self) -> str:
-        return str(self._error)
-
-    def node_name(self) -> str:
-        return self._error.node or ""
-
-    def __repr__(self) -> str:
-        return f"{self.code().name}: {self.desc()}"
-
-
-class OnnxParser(Strict):
-    flags = to_mask(OnnxParserFlag)  # they choose between kernels that Thimble does not have
-
-    def __init__(self, network: INetworkDefinition, logger: ILogger) -> None:
-        self._network = network
-        self._logger = logger
-        self._errors: list[ParserError] = []
-
-    def parse(self, model: bytes, path: FilePath | None = None) -> bool:
-        """`path` is where the model came from, and is needed if it has external weights."""
-        content = bytes(model)
-        if path and os.path.isfile(path) and Path(path).read_bytes() == content:
-            return self.parse_from_file(path)
-        return self._parse(content)
-
-    def parse_from_file(self, model: FilePath) -> bool:
-        return self._parse(os.path.abspath(model))
-
-    def _parse(self, model: str | bytes) -> bool:
-        try:
-            self._network._read(model)
-        except Error as error:
-            self._errors.append(ParserError(error))
-            self._logger.log(ILogger.ERROR, f"parse: {error}")
-            return False
+    def __bool__(self) -> bool:
         return True
 
-    @property
-    def num_errors(self) -> int:
-        return len(self._errors)
+    def __getitem__(self, index: int) -> ILayer | None:
+        return self.get_layer(range(self.num_layers)[index])
 
-    def get_error(self, index: int) -> ParserError:
-        return self._errors[index]
+    def __iter__(self) -> Iterator[ILayer | None]:
+        return map(self.__getitem__, range(self.num_layers))
 
-    def clear_errors(self) -> None:
-        self._errors.clear()
+    def add_input(self, name: str, dtype: DataType, shape: Sequence[int]) -> ITensor | None:
+        tensor = self._add(_Input).get_output(0)
+        return tensor if tensor._store(name=name, dtype=dtype, shape=shape) else None
 
-    def set_flag(self, flag: OnnxParserFlag) -> None:
-        self.flags |= to_mask([flag])
+    def mark_output(self, tensor: ITensor) -> bool:
+        return self._mark(tensor, True)
 
-    def clear_flag(self, flag: OnnxParserFlag) -> None:
-        self.flags &= ~to_mask([flag])
+    def unmark_output(self, tensor: ITensor) -> bool:
+        return self._mark(tensor, False)
 
-    def get_flag(self, flag: OnnxParserFlag) -> bool:
-        return bool(self.flags & to_mask([flag]))
+    mark_output_for_shapes = mark_output
+    unmark_output_for_shapes = unmark_output
+
+    def _mark(self, tensor: ITensor, is_output: bool) -> bool:
+        if self._number_of(tensor) < 0:
+            self._parts.logger.log(ILogger.ERROR, "the tensor belongs to another network")
+            return False
+        return tensor._store(is_network_output=is_output)
+
+    def remove_tensor(self, tensor: ITensor) -> None:
+        """What no output needs is left out anyway."""
+
+    def mark_debug(self, tensor: ITensor) -> bool:
+        advice = "Thimble has no debug tensors. Mark the tensor as an output"
+        self._parts.logger.log(ILogger.ERROR, advice)
+        return False
+
+    def set_weights_name(self, weights: Any, name: str) -> bool:
+        address = Weights(weights)._for_library().data
+        function = _core.builder().thimble_trt_network_name_weights
+        return self._parts.call(function, address, from_text(name))
+
+    # ---- Over windows ----
+
+    def add_convolution_nd(
+        self,
+        input: ITensor,
+        num_output_maps: int,
+        kernel_shape: Sequence[int],
+        kernel: Any,
+        bias: Any = None,
+    ) -> Any:
+        return self._add(
+            layers.IConvolutionLayer,
+            [input],
+            num_output_maps=num_output_maps,
+            kernel_size_nd=kernel_shape,
+            kernel=kernel,
+            bias=bias,
+        )
+
+    def add_deconvolution_nd(
+        self,
+        input: ITensor,
+        num_output_maps: int,
+        kernel_shape: Sequence[int],
+        kernel: Any,
+        bias: Any = None,
+    ) -> Any:
+        return self._add(
+            layers.IDeconvolutionLayer,
+            [input],
+            num_output_maps=num_output_maps,
+            kernel_size_nd=kernel_shape,
+            kernel=kernel,
+            bias=bias,
+        )
+
+    def add_pooling_nd(self, input: ITensor, type: Any, window_size: Sequence[int]) -> Any:
+        return self._add(layers.IPoolingLayer, [input], type=type, window_size_nd=window_size)
+
+    def add_padding_nd(
+        self, input: ITensor, pre_padding: Sequence[int], post_padding: Sequence[int]
+    ) -> Any:
+        return self._add(
+            layers.IPaddingLayer, [input], pre_padding=pre_padding, post_padding=post_padding
+        )
+
+    def add_lrn(self, input: ITensor, window: int, alpha: float, beta: float, k: float) -> Any:
+        return self._add(layers.ILRNLayer, [input], window_size=window, alpha=alpha, beta=beta, k=k)
+
+    def add_resize(self, input: ITensor) -> Any:
+        return self._add(layers.IResizeLayer, [input])
+
+    def add_grid_sample(self, input: ITensor, grid: ITensor) -> Any:
+        return self._add(layers.IGridSampleLayer, [input, grid])
+
+    add_convolution = add_convolution_nd
+    add_deconvolution = add_deconvolution_nd
+    add_pooling = add_pooling_nd
+    add_padding = add_padding_nd
+
+    # ---- Arithmetic ----
+
+    def add_activation(self, input: ITensor, type: Any) -> Any:
+        return self._add(layers.IActivationLayer, [input], type=type)
+
+    def add_unary(self, input: ITensor, op: Any) -> Any:
+        return self._add(layers.IUnaryLayer, [input], op=op)
+
+    def add_elementwise(self, input1: ITensor, input2: ITensor, op: Any) -> Any:
+        return self._add(layers.IElementWiseLayer, [input1, input2], op=op)
+
+    def add_select(self, condition: ITensor, then_input: ITensor, else_input: ITensor) -> Any:
+        return self._add(layers.ISelectLayer, [condition, then_input, else_input])
+
+    def add_parametric_relu(self, input: ITensor, slopes: ITensor) -> Any:
+        return self._add(layers.IParametricReLULayer, [input, slopes])
+
+    def add_scale(
+        self, input: ITensor, mode: Any, shift: Any = None, scale: Any = None, power: Any = None
+    ) -> Any:
+        return self._add(
+            layers.IScaleLayer, [input], mode=mode, shift=shift, scale=scale, power=power
+        )
+
+    def add_scale_nd(
+        self,
+        input: ITensor,
+        mode: Any,
+        shift: Any = None,
+        scale: Any = None,
+        power: Any = None,
+        channel_axis: int = 0,
+    ) -> Any:
+        return self._add(
+            layers.IScaleLayer,
+            [input],
+            mode=mode,
+            shift=shift,
+            scale=scale,
+            power=power,
+            channel_axis=channel_axis,
+        )
+
+    def add_identity(self, input: ITensor) -> Any:
+        return self._add(layers.IIdentityLayer, [input])
+
+    def add_cast(self, input: ITensor, to_type: DataType) -> Any:
+        return self._add(layers.ICastLayer, [input], to_type=to_type)
+
+    def add_quantize(
+        self, input: ITensor, scale: ITensor, output_type: DataType = DataType.INT8
+    ) -> Any:
+        return self._add(layers.IQuantizeLayer, [input, scale], to_type=output_type)
+
+    def add_dequantize(
+        self, input: ITensor, scale: ITensor, output_type: DataType = DataType.FLOAT
+    ) -> Any:
+        return self._add(layers.IDequantizeLayer, [input, scale], to_type=output_type)
+
+    def add_matrix_multiply(self, input0: ITensor, op0: Any, input1: ITensor, op1: Any) -> Any:
+        return self._add(layers.IMatrixMultiplyLayer, [input0, input1], op0=op0, op1=op1)
+
+    def add_fully_connected(
+        self, input: ITensor, num_outputs: int, kernel: Any, bias: Any = None
+    ) -> Any:
+        return self._add(
+            layers.IFullyConnectedLayer,
+            [input],
+            num_output_channels=num_outputs,
+            kernel=kernel,
+            bias=bias,
+        )
+
+    def add_einsum(self, inputs: Sequence[ITensor], equation: str) -> Any:
+        return self._add(layers.IEinsumLayer, inputs, equation=equation)
+
+    def add_rnn_v2(
+        self, input: ITensor, layer_count: int, hidden_size: int, max_seq_length: int, op: Any
+    ) -> Any:
+        return self._add(
+            layers.IRNNv2Layer,
+            [input],
+            num_layers=layer_count,
+            hidden_size=hidden_size,
+            max_seq_length=max_seq_length,
+            op=op,
+        )
+
+    # ---- Along axes ----
+
+    def add_reduce(self, input: ITensor, op: Any, axes: int, keep_dims: bool) -> Any:
+        return self._add(layers.IReduceLayer, [input], op=op, axes=axes, keep_dims=keep_dims)
+
+    def add_cumulative(
+        self, input: ITensor, axis: ITensor, op: Any, exclusive: bool, reverse: bool
+    ) -> Any:
+        return self._add(
+            layers.ICumulativeLayer, [input, axis], op=op, exclusive=exclusive, reverse=reverse
+        )
+
+    def add_softmax(self, input: ITensor) -> Any:
+        return self._add(layers.ISoftMaxLayer, [input])
+
+    def add_ragged_softmax(self, input: ITensor, bounds: ITensor) -> Any:
+        return self._add(layers.IRaggedSoftMaxLayer, [input, bounds])
+
+    def add_normalization(
+        self, input: ITensor, scale: ITensor, bias: ITensor, axesMask: int
+    ) -> Any:
+        return self._add(layers.INormalizationLayer, [input, scale, bias], axes=axesMask)
+
+    def add_topk(self, input: ITensor, op: Any, k: int, axes: int) -> Any:
+        return self._add(layers.ITopKLayer, [input], op=op, k=k, axes=axes)
+
+    def add_non_zero(self, input: ITensor) -> Any:
+        return self._add(layers.INonZeroLayer, [input])
+
+    def add_nms(self, boxes: ITensor, scores: ITensor, max_output_boxes_per_class: ITensor) -> Any:
+        return self._add(layers.INMSLayer, [boxes, scores, max_output_boxes_per_class])
+
+    # ---- Moving elements ----
+
+    def add_shuffle(self, input: ITensor) -> Any:
+        return self._add(layers.IShuffleLayer, [input])
+
+    def add_squeeze(self, input: ITensor, axes: ITensor) -> Any:
+        return self._add(layers.ISqueezeLayer, [input, axes])
+
+    def add_unsqueeze(self, input: ITensor, axes: ITensor) -> Any:
+        return self._add(layers.IUnsqueezeLayer, [input, axes])
+
+    def add_slice(
+        self, input: ITensor, start: Sequence[int], shape: Sequence[int], stride: Sequence[int]
+    ) -> Any:
+        return self._add(layers.ISliceLayer, [input], start=start, shape=shape, stride=stride)
+
+    def add_concatenation(self, inputs: Sequence[ITensor]) -> Any:
+        return self._add(layers.IConcatenationLayer, inputs)
+
+    def add_gather(self, input: ITensor, indices: ITensor, axis: int) -> Any:
+        return self._add(layers.IGatherLayer, [input, indices], axis=axis)
+
+    def add_gather_v2(self, input: ITensor, indices: ITensor, mode: Any) -> Any:
+        return self._add(layers.IGatherLayer, [input, indices], mode=mode)
+
+    def add_scatter(self, data: ITensor, indices: ITensor, updates: ITensor, mode: Any) -> Any:
+        return self._add(layers.IScatterLayer, [data, indices, updates], mode=mode)
+
+    def add_one_hot(self, indices: ITensor, values: ITensor, depth: ITensor, axis: int) -> Any:
+        return self._add(layers.IOneHotLayer, [indices, values, depth], axis=axis)
+
+    def add_reverse_sequence(self, input: ITensor, sequence_lens: ITensor) -> Any:
+        return self._add(layers.IReverseSequenceLayer, [input, sequence_lens])
+
+    # ---- Sources and control flow ----
+
+    def add_constant(self, shape: Sequence[int], weights: Any) -> Any:
+        return self._add(layers.IConstantLayer, shape=shape, weights=weights)
+
+    def add_shape(self, input: ITensor) -> Any:
+        return self._add(layers.IShapeLayer, [input])
+
+    def add_fill(self, shape: Sequence[int], op: Any, output_type: DataType | None = None) -> Any:
+        return self._add(layers.IFillLayer, shape=shape, operation=op, to_type=output_type)
+
+    def add_assertion(self, condition: ITensor, message: str) -> Any:
+        return self._add(layers.IAssertionLayer, [condition], message=message)
+
+    def add_loop(self) -> ILoop:
+        return self._add(ILoop)
+
+    def add_if_conditional(self) -> IIfConditional:
+        return self._add(IIfConditional)

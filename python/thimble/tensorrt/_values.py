@@ -39,7 +39,13 @@ class _DimsOfRank(Dims):
         super().__init__(sizes[0] if len(sizes) == 1 else sizes)
 
 
+class DimsHW(_DimsOfRank):
+    h = property(lambda self: self[0], lambda self, size: self.__setitem__(0, size))
+    w = property(lambda self: self[1], lambda self, size: self.__setitem__(1, size))
+
+
 Dims2 = Dims3 = Dims4 = _DimsOfRank
+Permutation = Dims
 
 
 def volume(dims: Iterable[int]) -> int:

@@ -28,6 +28,7 @@ static void add_tensor(Sha256 *hash, const OnnxTensor *tensor) {
     add_number(hash, tensor->type);
     ADD_LIST(hash, tensor->dims);
     add_number(hash, tensor->is_given);
+    add_number(hash, (int64_t)tensor->offset);
     if (tensor->is_given) {
         add_array(hash, tensor->source->bytes, (size_t)tensor->source->size);
     }
@@ -79,6 +80,7 @@ static void add_graph(Sha256 *hash, const OnnxGraph *graph) {
         sha256_add_string(hash, node->domain);
         add_number(hash, node->opset);
         add_number(hash, node->plugin != NULL);
+        add_number(hash, node->precision);
         add_names(hash, node->inputs);
         add_names(hash, node->outputs);
         add_number(hash, node->attributes.count);
@@ -93,5 +95,9 @@ void hash_edits(Sha256 *hash, const OnnxModel *model) {
         add_number(hash, model->opset);
         add_number(hash, onnx_precision(model)); // which the nodes that were dropped have a say in
         add_graph(hash, &model->graph);
+        for (int i = 0; i < model->ranges.count; i++) {
+            sha256_add_string(hash, model->ranges.items[i].tensor);
+            sha256_add(hash, &model->ranges.items[i].magnitude, sizeof(float));
+        }
     }
 }

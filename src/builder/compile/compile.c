@@ -3,6 +3,7 @@
 
 #include "builder/budget/fit.h"
 #include "builder/compile/devices.h"
+#include "builder/onnx/model.h"
 #include "builder/passes/quantize/calibration_cache.h"
 #include "builder/ports/state/pairing.h"
 #include "builder/probe/calibrate.h"
@@ -24,11 +25,28 @@ static const Scales *scales_for(const Build *build, Work *work) {
     return scales;
 }
 
+// They stay out of the list, which is what a cache holds and must fit the model.
+static const Scales *with_given_ranges(const Scales *found, const OnnxModel *model, Work *work) {
+    if (model->ranges.count == 0) {
+        return found;
+    }
+    Scales *scales = WORK_NEW(work, Scales, 1);
+    *scales = found ? *found : (Scales){.by_tensor = {work}};
+    int listed = scales->list.count;
+    for (int i = 0; i < model->ranges.count; i++) {
+        const TensorRange *range = &model->ranges.items[i];
+        scales_add(scales, range->tensor, range->magnitude / INT8_MAX);
+    }
+    scales->list.count = listed;
+    return scales;
+}
+
 // What it finds stays in `build`, for any graph that is imported later.
 static void calibrate(Build *build, Graph *graph) {
     bool is_int8 = build->options->precision == THIMBLE_PRECISION_INT8;
     if (is_int8) {
-        build->scales = scales_for(build, graph->work);
+        build->scales =
+            with_given_ranges(scales_for(build, graph->work), build->model, graph->work);
         graph->quantization->scales = build->scales;
         graph->quantization->is_reported = true;
     }

@@ -86,6 +86,7 @@ Tensor *graph_tensor_like(const Tensor *model, const Shape *shape) {
     tensor->name = model->name;
     tensor->stored_type = model->stored_type;
     tensor->keeps_fp32 = model->keeps_fp32;
+    tensor->stays_float = model->stays_float;
     tensor->is_coordinate = model->is_coordinate;
     tensor->may_be_huge = model->may_be_huge;
     tensor->row_alignment = model->row_alignment;

@@ -60,6 +60,7 @@ struct Tensor {
 
     // Its precision.
     bool keeps_fp32;    // the caller asked for that, or calibration or a pass found the need
+    bool stays_float;   // the build does not quantise it, though it may be FP16
     bool is_coordinate; // stored in FP32 for its digits, though a layer may read a halved copy
     bool may_be_huge;   // stays FP32 even as an operand: it keeps_fp32, or holds a mask
     thimble_type stored_type;
@@ -208,6 +209,7 @@ struct Graph {
     thimble_type half_type;   // of its activations; a BF16 build is an FP16 one in all else
     thimble_type weight_type; // likewise of its weights
     NameList fp32_patterns;   // of the nodes that an FP16 build leaves in FP32
+    Table least_precisions;   // from the name of a model's node to its thimble_precision
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
     bool has_int8_weights;
     bool has_int4_weights;

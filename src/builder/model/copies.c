@@ -138,9 +138,57 @@ OnnxNode *copy_node(Work *work, const thimble_node *node) {
     copy->inputs = copy_texts(work, copy, "inputs", node->input_count, node->inputs);
     copy->outputs = copy_texts(work, copy, "outputs", node->output_count, node->outputs);
     name_after_output(copy);
+    copy->precision = node->precision;
     check_list(work, copy, "attributes", node->attribute_count, node->attributes);
     for (int i = 0; i < node->attribute_count; i++) {
         LIST_PUSH(work, copy->attributes, copy_attribute(work, copy, &node->attributes[i]));
+    }
+    return copy;
+}
+
+// A subgraph goes on using its own names for what it captures, and gives them their meaning first.
+static void bind_captures(Work *work, OnnxGraph *graph, const char **values) {
+    OnnxNodeList nodes = {0};
+    for (int i = 0; i < graph->captures.count; i++) {
+        if (strcmp(graph->captures.items[i], values[i]) != 0) {
+            OnnxNode *alias = WORK_NEW(work, OnnxNode, 1);
+            *alias = (OnnxNode){graph->captures.items[i], "Identity", "", ""};
+            LIST_PUSH(work, alias->inputs, values[i]);
+            LIST_PUSH(work, alias->outputs, graph->captures.items[i]);
+            LIST_PUSH(work, nodes, alias);
+        }
+    }
+    for (int i = 0; i < graph->nodes.count; i++) {
+        LIST_PUSH(work, nodes, graph->nodes.items[i]);
+    }
+    graph->nodes = nodes;
+    graph->captures = (NameList){0};
+}
+
+OnnxNode *copy_node_as(Work *work, const OnnxNode *original, const thimble_node *as) {
+    OnnxNode *copy = WORK_NEW(work, OnnxNode, 1);
+    *copy = *original;
+    copy->inputs = (NameList){0};
+    NameList captures = {0};
+    *copy = *sort_subgraphs(work, copy, &captures);
+    if (as->input_count != original->inputs.count + captures.count) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "node \"%s\" reads %d tensors, and not %d",
+                  original->name, original->inputs.count + captures.count, as->input_count);
+    }
+    copy->name = copy_text(work, as->name);
+    copy->inputs = copy_texts(work, original, "inputs", as->input_count, as->inputs);
+    copy->inputs.count = original->inputs.count;
+    copy->outputs = copy_texts(work, original, "outputs", as->output_count, as->outputs);
+    copy->precision = as->precision;
+    name_after_output(copy);
+    int next = copy->inputs.count;
+    for (int i = 0; i < copy->attributes.count; i++) {
+        OnnxGraph *inner = copy->attributes.items[i].graph;
+        int count = inner ? inner->captures.count : 0;
+        if (count > 0) {
+            bind_captures(work, inner, copy->inputs.items + next);
+        }
+        next += count;
     }
     return copy;
 }

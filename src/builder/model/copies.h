@@ -11,5 +11,7 @@ const OnnxTensor *copy_tensor(Work *work, const char *name, const thimble_tensor
 // Only what says which operator it is.
 OnnxNode *copy_operator(Work *work, const thimble_node *node);
 OnnxNode *copy_node(Work *work, const thimble_node *node);
+// See thimble_graph_copy_node.
+OnnxNode *copy_node_as(Work *work, const OnnxNode *original, const thimble_node *as);
 
 #endif

@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "builder/model/copies.h"
 
+#include <math.h>
 #include <string.h>
 
 // The arguments of one call, for the function that work_run is given.
@@ -11,6 +12,8 @@ typedef struct Edit {
     const thimble_port *port;
     const thimble_tensor *value;
     bool borrows;
+    int index; // in the original graph
+    float magnitude;
     const thimble_node *node;
     thimble_graph **subgraph;
     void (*apply)(const struct Edit *edit, Work *work);
@@ -82,6 +85,48 @@ thimble_status thimble_graph_borrow_constant(thimble_graph *graph, const char *n
     return run(add_constant, (Edit){graph, name, .value = value, .borrows = true}, error);
 }
 
+static const OnnxGraph *original_of(const Edit *edit, Work *work) {
+    if (!edit->graph->state->original) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "only a derived graph has a source to copy from");
+    }
+    return edit->graph->state->original;
+}
+
+static void copy_constant(const Edit *edit, Work *work) {
+    thimble_graph *graph = edit->graph;
+    const OnnxGraph *original = original_of(edit, work);
+    if (edit->index < 0 || edit->index >= original->initializers.count) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the source has no initializer %d", edit->index);
+    }
+    Definition *definition = reserve_name(graph, edit->name);
+    OnnxTensor *constant = WORK_NEW(work, OnnxTensor, 1);
+    *constant = *original->initializers.items[edit->index];
+    constant->name = definition->name;
+    LIST_PUSH(work, graph->source->initializers, constant);
+    *definition = (Definition){graph, constant->name, .constant = constant};
+}
+
+thimble_status thimble_graph_copy_constant(thimble_graph *graph, int index, const char *name,
+                                           thimble_error *error) {
+    return run(copy_constant, (Edit){graph, name, .index = index}, error);
+}
+
+static void set_range(const Edit *edit, Work *work) {
+    if (!(edit->magnitude >= 0) || !isfinite(edit->magnitude)) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the range of \"%s\" cannot be %g", edit->name,
+                  edit->magnitude);
+    }
+    const TensorRange range = {find_definition(work, edit->graph, edit->name)->name,
+                               edit->magnitude};
+    LIST_PUSH(work, edit->graph->state->model->ranges, range);
+}
+
+thimble_status thimble_graph_set_range(thimble_graph *graph, const char *tensor, float magnitude,
+                                       thimble_error *error) {
+    CHECK_NOT_NULL(tensor, error);
+    return run(set_range, (Edit){graph, tensor, .magnitude = magnitude}, error);
+}
+
 // ---- Nodes ----
 
 static void try_operator(void *argument) {
@@ -128,10 +173,8 @@ static Definition **reserve_outputs(thimble_graph *graph, OnnxNode *node, Work *
     return definitions;
 }
 
-static void add_node(const Edit *edit, Work *work) {
-    thimble_graph *graph = edit->graph;
-    OnnxNode *node = copy_node(work, edit->node);
-    int64_t inner_count = graph->inner_node_count + count_inner_nodes(edit, work);
+static void append_node(thimble_graph *graph, OnnxNode *node, int64_t inner_nodes, Work *work) {
+    int64_t inner_count = graph->inner_node_count + inner_nodes;
     if (graph->source->nodes.count + inner_count >= MAX_NODES) {
         work_fail(work, THIMBLE_ERROR_UNSUPPORTED, "a graph cannot have more than %d nodes",
                   MAX_NODES);
@@ -151,6 +194,12 @@ static void add_node(const Edit *edit, Work *work) {
             outputs[i]->graph = graph;
         }
     }
+}
+
+static void add_node(const Edit *edit, Work *work) {
+    thimble_graph *graph = edit->graph;
+    OnnxNode *node = copy_node(work, edit->node);
+    append_node(graph, node, count_inner_nodes(edit, work), work);
     for (int i = 0; i < node->attributes.count; i++) {
         if (node->attributes.items[i].graph) {
             edit->node->attributes[i].graph->is_in_node = true;
@@ -165,6 +214,22 @@ thimble_status thimble_graph_add_node(thimble_graph *graph, const thimble_node *
     CHECK_NOT_NULL(node, error);
     TRY(CHECK_OPTIONS(node, error));
     return run(add_node, (Edit){graph, .node = node}, error);
+}
+
+static void copy_original_node(const Edit *edit, Work *work) {
+    const OnnxGraph *original = original_of(edit, work);
+    if (edit->index < 0 || edit->index >= original->nodes.count) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the source has no node %d", edit->index);
+    }
+    OnnxNode *node = copy_node_as(work, original->nodes.items[edit->index], edit->node);
+    append_node(edit->graph, node, 0, work);
+}
+
+thimble_status thimble_graph_copy_node(thimble_graph *graph, int index, const thimble_node *as,
+                                       thimble_error *error) {
+    CHECK_NOT_NULL(as, error);
+    TRY(CHECK_OPTIONS(as, error));
+    return run(copy_original_node, (Edit){graph, .node = as, .index = index}, error);
 }
 
 static void add_subgraph(const Edit *edit, Work *work) {

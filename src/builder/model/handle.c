@@ -3,11 +3,14 @@
 #include "builder/model/model_graph.h"
 #include "builder/onnx/operators.h"
 
+#include <string.h>
+
 typedef struct Opening {
     const char *path;
     const void *bytes;
     size_t size;
-    int opset; // of an empty graph, which has neither of the above
+    int opset;             // of an empty graph, which has neither of the above
+    thimble_graph *source; // of a derived graph, which has none of them
     const thimble_builder_options *options;
     Work *work;
     thimble_graph *graph;
@@ -28,13 +31,24 @@ static OnnxModel *open_model(const Opening *opening) {
     return model;
 }
 
+static OnnxModel *derive_model(Work *work, thimble_graph *source) {
+    retain_graph(work, source);
+    OnnxModel *model = WORK_NEW(work, OnnxModel, 1);
+    *model = *source->state->model;
+    model->reader.work = work;
+    model->graph = (OnnxGraph){0};
+    memset(&model->ranges, 0, sizeof model->ranges);
+    return model;
+}
+
 static void open_graph(void *argument) {
     Opening *opening = argument;
     Work *work = opening->work;
-    OnnxModel *model = open_model(opening);
+    OnnxModel *model = opening->source ? derive_model(work, opening->source) : open_model(opening);
     ModelState *state = WORK_NEW(work, ModelState, 1);
     state->work = work;
     state->model = model;
+    state->original = opening->source ? opening->source->source : NULL;
     atomic_init(&state->owners, 1);
     thimble_graph *graph = WORK_NEW(work, thimble_graph, 1);
     *graph = (thimble_graph){state, &model->graph};
@@ -93,6 +107,15 @@ thimble_status thimble_graph_read_bytes(const void *bytes, size_t size, const ch
     CHECK_NOT_NULL(graph, error);
     CHECK_NOT_NULL(bytes, error);
     return create((Opening){model_path, bytes, size, .options = options}, graph, error);
+}
+
+thimble_status thimble_graph_derive(thimble_graph *source, thimble_graph **graph,
+                                    thimble_error *error) {
+    CHECK_NOT_NULL(graph, error);
+    *graph = NULL;
+    CHECK_NOT_NULL(source, error);
+    const thimble_builder_options options = {*work_logger(source->state->work)};
+    return create((Opening){.source = source, .options = &options}, graph, error);
 }
 
 static void release(void *argument) {
@@ -161,6 +184,48 @@ bool thimble_graph_node(const thimble_graph *graph, int index, thimble_node *nod
                            .outputs = own->outputs.items,
                            .name = own->name,
                            .domain = own->domain,
-                           .opset = own->opset};
+                           .opset = own->opset,
+                           .precision = own->precision};
+    return true;
+}
+
+typedef struct CaptureQuery {
+    Work *work;
+    const OnnxNode *node;
+    NameList captures;
+} CaptureQuery;
+
+static void find_captures(void *argument) {
+    CaptureQuery *query = argument;
+    const OnnxNode without_inputs = {.attributes = query->node->attributes};
+    sort_subgraphs(query->work, &without_inputs, &query->captures);
+}
+
+thimble_status thimble_graph_captures(thimble_graph *graph, int index, const char *const **names,
+                                      int *count, thimble_error *error) {
+    CHECK_NOT_NULL(graph, error);
+    CHECK_NOT_NULL(names, error);
+    CHECK_NOT_NULL(count, error);
+    if (index < 0 || index >= graph->source->nodes.count) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the graph has no node %d", index);
+    }
+    CaptureQuery query = {graph->state->work, graph->source->nodes.items[index]};
+    TRY(work_run(query.work, find_captures, &query, error));
+    *names = query.captures.items;
+    *count = query.captures.count;
+    return THIMBLE_OK;
+}
+
+bool thimble_graph_constant(const thimble_graph *graph, int index, thimble_port *port) {
+    if (index < 0 || index >= graph->source->initializers.count) {
+        return false;
+    }
+    const OnnxTensor *constant = graph->source->initializers.items[index];
+    int rank = constant->dims.count <= MAX_RANK ? constant->dims.count : THIMBLE_UNKNOWN;
+    *port = (thimble_port){constant->name, (thimble_type)constant->type, {rank}};
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        port->shape.dims[axis] = axis < rank ? constant->dims.items[axis] : 0;
+        port->dim_names[axis] = "";
+    }
     return true;
 }

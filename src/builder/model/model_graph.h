@@ -17,6 +17,7 @@ typedef struct ModelState {
     Work *work;
     atomic_int owners; // the caller and the builders, which may be on other threads
     OnnxModel *model;
+    const OnnxGraph *original;        // that it was derived from, or NULL
     const thimble_metadata *metadata; // NULL until it is asked for
     struct ShapeInference *inference; // likewise
 } ModelState;

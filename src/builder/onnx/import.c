@@ -180,3 +180,25 @@ thimble_precision onnx_precision(const OnnxModel *model) {
     }
     return half > other ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_FP32;
 }
+
+static void collect_precisions(Table *precisions, const OnnxGraph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const OnnxNode *node = graph->nodes.items[i];
+        if (node->precision == THIMBLE_PRECISION_FP32 ||
+            (node->precision == THIMBLE_PRECISION_FP16 &&
+             !table_find(precisions, node->name, strlen(node->name)))) {
+            table_put(precisions, node->name, strlen(node->name), (void *)&node->precision);
+        }
+        for (int k = 0; k < node->attributes.count; k++) {
+            if (node->attributes.items[k].graph) {
+                collect_precisions(precisions, node->attributes.items[k].graph);
+            }
+        }
+    }
+}
+
+Table onnx_node_precisions(Work *work, const OnnxModel *model) {
+    Table precisions = {work};
+    collect_precisions(&precisions, &model->graph);
+    return precisions;
+}

@@ -20,6 +20,8 @@ const struct thimble_plugin *onnx_plugins(const OnnxModel *model, int *count);
 bool onnx_has_other_plugins(Work *work, const OnnxModel *model);
 // FP16 if the model's float weights, or without any its float inputs, are mostly float16.
 thimble_precision onnx_precision(const OnnxModel *model);
+// From the name of each node that has a precision of its own, to that thimble_precision.
+Table onnx_node_precisions(Work *work, const OnnxModel *model);
 
 // Adds the model's nodes and outputs to a graph, whose Work may differ from the model's. `inputs`
 // has a tensor, an input or a pinned literal, for each of onnx_inputs.

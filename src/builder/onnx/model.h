@@ -65,6 +65,7 @@ typedef struct OnnxNode {
     AttributeList attributes;
     int opset;                           // 0 for that of its graph
     const struct thimble_plugin *plugin; // that the caller chose for it, or NULL
+    thimble_precision precision;
 } OnnxNode;
 
 // A graph's declared input or output.
@@ -97,6 +98,12 @@ typedef struct OnnxFunction {
     OnnxGraph body;
 } OnnxFunction;
 
+// See thimble_graph_set_range.
+typedef struct TensorRange {
+    const char *tensor;
+    float magnitude;
+} TensorRange;
+
 struct OnnxModel {
     Reader reader;
     const char *path; // which locates external data; it may be NULL
@@ -108,6 +115,7 @@ struct OnnxModel {
     OnnxGraph graph;
     bool is_edited;         // so its files do not say all
     size_t structure_bytes; // of MAX_STRUCTURE_MIB
+    LIST(TensorRange) ranges;
     LIST(OnnxFunction *) functions;
     Table functions_by_name;
     const struct thimble_plugin *plugins;

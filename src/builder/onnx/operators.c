@@ -25,6 +25,7 @@
     X(QUANTIZATION_OPERATORS)                                                                      \
     X(RANDOM_OPERATORS)                                                                            \
     X(SIGNAL_OPERATORS)                                                                            \
+    X(LAYER_OPERATORS)                                                                             \
     X(LOSS_OPERATORS)                                                                              \
     X(ORT_ATTENTION_OPERATORS)                                                                     \
     X(ORT_BLOCK_OPERATORS)                                                                         \

@@ -1,4 +1,5 @@
-// Marks what the caller's patterns keep out of float16: all that a matching step reads and stores.
+// Marks what the caller keeps out of float16 or INT8, by patterns or by a node's own precision: all
+// that such a step reads and stores.
 // It follows the fusion of epilogues, so naming a convolution also keeps the result of its Relu.
 #include "base/text.h"
 #include "builder/ir/node.h"
@@ -19,13 +20,24 @@ static bool matches(const Node *node, const char *pattern) {
     return false;
 }
 
+static bool has_precision(const Graph *graph, const Node *node, thimble_precision precision) {
+    for (int i = 0; i < node->origins.count; i++) {
+        const char *name = node->origins.items[i];
+        const thimble_precision *own = table_find(&graph->least_precisions, name, strlen(name));
+        if (own && *own == precision) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool is_named_for_fp32(const Graph *graph, const Node *node) {
     for (int i = 0; i < graph->fp32_patterns.count; i++) {
         if (matches(node, graph->fp32_patterns.items[i])) {
             return true;
         }
     }
-    return false;
+    return has_precision(graph, node, THIMBLE_PRECISION_FP32);
 }
 
 void check_fp32_patterns(Graph *graph) {
@@ -61,21 +73,26 @@ void keep_declared_fp32(Graph *graph) {
     }
 }
 
-static void keep_inputs(const Node *node) {
+static void keep(Tensor *tensor, bool is_fp32) {
+    tensor->keeps_fp32 |= is_fp32;
+    tensor->stays_float = true;
+}
+
+static void keep_inputs(const Node *node, bool is_fp32) {
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
-        inputs.items[i]->keeps_fp32 = true;
+        keep(inputs.items[i], is_fp32);
     }
 }
 
 // A product still reads its views as tensors, and will later read what is behind them in place.
-static void keep_viewed_tensors(const Node *node) {
+static void keep_viewed_tensors(const Node *node, bool is_fp32) {
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
         const Tensor *input = inputs.items[i];
         if (!input->is_constant && is_pointwise_result(input) &&
             value_is_view(input->producer->values[0])) {
-            keep_inputs(input->producer);
+            keep_inputs(input->producer, is_fp32);
         }
     }
 }
@@ -84,10 +101,11 @@ void keep_fp32(Graph *graph, const Target *target) {
     (void)target;
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
-        if (is_named_for_fp32(graph, node)) {
-            node->outputs[0]->keeps_fp32 = true;
-            keep_inputs(node);
-            keep_viewed_tensors(node);
+        bool is_fp32 = is_named_for_fp32(graph, node);
+        if (is_fp32 || has_precision(graph, node, THIMBLE_PRECISION_FP16)) {
+            keep(node->outputs[0], is_fp32);
+            keep_inputs(node, is_fp32);
+            keep_viewed_tensors(node, is_fp32);
         }
     }
 }

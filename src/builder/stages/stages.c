@@ -67,6 +67,7 @@ void import_graph(const Build *build, Graph *graph) {
     work_report(graph->work, "importing", 1, 1);
     graph->keeps_fp32_states = precision == THIMBLE_PRECISION_FP32;
     check_fp32_patterns(graph);
+    graph->least_precisions = onnx_node_precisions(graph->work, build->model);
     if (precision == THIMBLE_PRECISION_MODEL && graph->precision == THIMBLE_PRECISION_FP16) {
         keep_declared_fp32(graph);
     }

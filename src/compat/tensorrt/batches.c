@@ -1,6 +1,6 @@
 #include "compat/tensorrt/batches.h"
 
-#include "compat/tensorrt/network.h"
+#include "compat/tensorrt/profiles.h"
 #include "compat/tensorrt/values.h"
 
 #include <math.h>
@@ -45,12 +45,12 @@ static thimble_status read_sample(void *user, int sample, int input, thimble_ten
 }
 
 // As in TensorRT, a batch has the opt shapes of the calibration profile, or else of the first.
-static thimble_status describe_inputs(Batches *batches, const thimble_trt_network *network,
+static thimble_status describe_inputs(Batches *batches, const thimble_builder *builder,
                                       const thimble_trt_config *config, thimble_error *error) {
     const thimble_trt_profile *profile = config->calibration_profile;
     profile = !profile && config->profile_count > 0 ? config->profiles : profile;
     int count = 0;
-    const thimble_port *ports = thimble_builder_inputs(network->builder, &count);
+    const thimble_port *ports = thimble_builder_inputs(builder, &count);
     batches->tensors = calloc((size_t)count + 1, sizeof *batches->tensors);
     batches->names = (const char **)calloc((size_t)count + 1, sizeof *batches->names);
     batches->sizes = calloc((size_t)count + 1, sizeof *batches->sizes);
@@ -61,7 +61,10 @@ static thimble_status describe_inputs(Batches *batches, const thimble_trt_networ
     batches->input_count = count;
     for (int i = 0; i < count; i++) {
         const thimble_shape_range *range = trt_find_range(profile, ports[i].name);
-        const thimble_shape *shape = range ? &range->opt : &network->inputs[i].shape;
+        const thimble_shape declared =
+            trt_shape_at_batch(&ports[i], config->calibrator->batch_size);
+        const thimble_shape *shape =
+            range && !trt_has_batch_axis(&ports[i]) ? &range->opt : &declared;
         TRY(thimble_trt_check_type(ports[i].name, ports[i].type, error));
         if (!shape_is_known(shape)) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT,
@@ -97,11 +100,11 @@ static thimble_status keep(Batches *batches, int input, int gpu, thimble_error *
     return temporary_file_append(&batches->file, address, size, error);
 }
 
-thimble_status batches_collect(Batches *batches, const thimble_trt_network *network,
+thimble_status batches_collect(Batches *batches, const thimble_builder *builder,
                                const thimble_trt_config *config, thimble_error *error) {
     const thimble_trt_calibrator *calibrator = config->calibrator;
     batches->samples = (thimble_samples){0, read_sample, batches};
-    TRY(describe_inputs(batches, network, config, error));
+    TRY(describe_inputs(batches, builder, config, error));
     TRY(temporary_file_open(&batches->file, error));
     while (calibrator->get_batch(calibrator->user, batches->input_count, batches->names,
                                  batches->sizes, batches->addresses)) {

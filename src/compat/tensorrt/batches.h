@@ -20,7 +20,7 @@ typedef struct Batches {
 
 // The builder must have its choices. Release the batches even after a failure, and do not move
 // them.
-thimble_status batches_collect(Batches *batches, const thimble_trt_network *network,
+thimble_status batches_collect(Batches *batches, const thimble_builder *builder,
                                const thimble_trt_config *config, thimble_error *error);
 void batches_release(Batches *batches);
 

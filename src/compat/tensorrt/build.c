@@ -2,7 +2,8 @@
 #include "base/options.h"
 #include "compat/tensorrt/batches.h"
 #include "compat/tensorrt/config.h"
-#include "compat/tensorrt/network.h"
+#include "compat/tensorrt/profiles.h"
+#include "compat/tensorrt/recipe.h"
 #include "compat/tensorrt/values.h"
 
 #include <stdlib.h>
@@ -21,7 +22,8 @@ enum {
 };
 
 typedef struct NetworkBuild {
-    const thimble_trt_network *network;
+    thimble_trt_network *network;
+    NetworkModel model;
     const thimble_trt_config *config;
     thimble_build_options options;
     Batches batches;
@@ -81,11 +83,15 @@ static thimble_status name_file(NetworkBuild *build, const char *name, Path *pat
 static thimble_status prepare_calibration(NetworkBuild *build, thimble_error *error) {
     const thimble_trt_calibrator *calibrator = build->config->calibrator;
     thimble_build_options *options = &build->options;
-    if (!calibrator || !trt_has_flag(build->config, THIMBLE_TRT_INT8)) {
+    if (!trt_has_flag(build->config, THIMBLE_TRT_INT8) ||
+        (!calibrator && !build->config->has_dynamic_ranges)) {
+        return THIMBLE_OK;
+    }
+    options->precision = THIMBLE_PRECISION_INT8;
+    if (!calibrator) {
         return THIMBLE_OK;
     }
     TRY(name_file(build, "calibration-cache", &build->scales, error));
-    options->precision = THIMBLE_PRECISION_INT8;
     options->calibration_cache = build->scales.text;
     const void *cache = NULL;
     size_t size = calibrator->read_cache(calibrator->user, &cache);
@@ -99,7 +105,7 @@ static thimble_status prepare_calibration(NetworkBuild *build, thimble_error *er
     } else if (calibrator->algorithm == MINMAX_CALIBRATION) {
         options->calibration_method = THIMBLE_CALIBRATION_MINMAX;
     }
-    return batches_collect(&build->batches, build->network, build->config, error);
+    return batches_collect(&build->batches, build->model.builder, build->config, error);
 }
 
 // A model that is quantised already is not calibrated, and leaves no file.
@@ -156,7 +162,8 @@ static thimble_status open_engine(NetworkBuild *build, thimble_error *error) {
     const thimble_trt_config *config = build->config;
     thimble_build_options *options = &build->options;
     TRY(thimble_trt_build_options(config, build->cache_directory.text, options, error));
-    TRY(trt_make_choices(build->network, config, error));
+    TRY(network_model_open(&build->model, build->network, config->max_batch_size, error));
+    TRY(trt_add_profiles(&build->model, config, error));
     TRY(prepare_calibration(build, error));
     TRY(prepare_timings(build, error));
     // A monitor hears of a build, and can cancel it, even if the cache has the engine.
@@ -164,27 +171,15 @@ static thimble_status open_engine(NetworkBuild *build, thimble_error *error) {
         return FAIL(error, THIMBLE_ERROR_CANCELLED, "the build was cancelled");
     }
     options->progress = (thimble_progress){config->monitor ? report : NULL, build};
-    TRY(thimble_builder_open_cached(build->network->builder, options, &build->engine, error));
+    TRY(thimble_builder_open_cached(build->model.builder, options, &build->engine, error));
     TRY(hand_back_timings(build, error));
     return hand_back_scales(build, error);
 }
 
 // Unless it leaves `*build` NULL, end that.
-static thimble_status start_build(const thimble_trt_network *network,
-                                  const thimble_trt_config *config, NetworkBuild **build,
-                                  thimble_error *error) {
+static thimble_status start_build(thimble_trt_network *network, const thimble_trt_config *config,
+                                  NetworkBuild **build, thimble_error *error) {
     CHECK_NOT_NULL(network, error);
-    TRY(CHECK_OPTIONS(network, error));
-    if (!network->builder) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "the network is empty. Parse an ONNX model into it first");
-    }
-    int input_count = 0;
-    thimble_builder_inputs(network->builder, &input_count);
-    if (input_count != network->input_count) {
-        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the model has %d inputs, and the network %d",
-                    input_count, network->input_count);
-    }
     *build = calloc(1, sizeof **build);
     if (!*build) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
@@ -202,6 +197,7 @@ static void end_build(NetworkBuild *build) {
     }
     thimble_cached_engine_release(&build->engine, false);
     batches_release(&build->batches);
+    network_model_close(&build->model);
     if (build->folder.text[0]) {
         os_remove(build->scales.text);
         os_remove(build->timings.text);
@@ -210,15 +206,41 @@ static void end_build(NetworkBuild *build) {
     free(build);
 }
 
-thimble_status thimble_trt_build(const thimble_trt_network *network,
-                                 const thimble_trt_config *config, const thimble_trt_sink *sink,
-                                 thimble_error *error) {
+static bool is_refittable(const thimble_trt_config *config) {
+    return trt_has_flag(config, THIMBLE_TRT_REFIT) ||
+           trt_has_flag(config, THIMBLE_TRT_REFIT_IDENTICAL) ||
+           trt_has_flag(config, THIMBLE_TRT_STRIP_PLAN);
+}
+
+static thimble_status pour_engine(const NetworkBuild *build, const thimble_trt_sink *sink,
+                                  thimble_error *error) {
+    const Source engine = source_of(&build->engine);
+    if (!is_refittable(build->config)) {
+        return trt_pour(&engine, sink, error);
+    }
+    Source file = source_from_bytes("", 0);
+    if (build->scales.text[0] && path_exists(build->scales.text)) {
+        TRY(source_open(&file, build->scales.text, error));
+    }
+    char *scales = calloc((size_t)file.size + 1, 1);
+    thimble_status status = scales ? source_read(&file, 0, scales, (size_t)file.size, error)
+                                   : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    if (status == THIMBLE_OK) {
+        status = recipe_pour(&engine, &(BuildRecipe){build->network, *build->config, scales}, sink,
+                             error);
+    }
+    free(scales);
+    source_close(&file);
+    return status;
+}
+
+thimble_status thimble_trt_build(thimble_trt_network *network, const thimble_trt_config *config,
+                                 const thimble_trt_sink *sink, thimble_error *error) {
     CHECK_NOT_NULL(sink, error);
     NetworkBuild *build = NULL;
     thimble_status status = start_build(network, config, &build, error);
     if (status == THIMBLE_OK) {
-        const Source engine = source_of(&build->engine);
-        status = trt_pour(&engine, sink, error);
+        status = pour_engine(build, sink, error);
     }
     end_build(build);
     return status;
@@ -249,19 +271,26 @@ static thimble_status load(const NetworkBuild *build, const thimble_trt_allocato
     if (!reader) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
+    HeapBytes whole = {0};
+    thimble_status status = THIMBLE_OK;
     reader->source = source_of(&build->engine);
+    if (is_refittable(build->config)) {
+        status = pour_engine(build, &(thimble_trt_sink){trt_allocate_on_heap, &whole}, error);
+        reader->source = source_from_bytes(whole.bytes, whole.size);
+    }
     const thimble_trt_engine_options options = {
         .read = read_piece,
         .user = reader,
         .logger = build->config->logger,
         .allocator = allocator ? *allocator : (thimble_trt_allocator){0},
     };
-    thimble_status status = thimble_trt_engine_load(&options, engine, error);
+    status = status == THIMBLE_OK ? thimble_trt_engine_load(&options, engine, error) : status;
+    free(whole.bytes);
     free(reader);
     return status;
 }
 
-thimble_status thimble_trt_build_engine(const thimble_trt_network *network,
+thimble_status thimble_trt_build_engine(thimble_trt_network *network,
                                         const thimble_trt_config *config,
                                         const thimble_trt_allocator *allocator,
                                         thimble_trt_engine **engine, thimble_error *error) {

@@ -21,8 +21,6 @@ typedef struct ForeignFlag {
 static const char STEERS_KERNELS[] =
     "it steers TensorRT's choice of kernels, and Thimble generates its own";
 static const char ONE_RUNTIME[] = "there is one runtime, which opens earlier releases' engines";
-static const char NO_CONSTRAINTS[] = "no layer has a precision of its own";
-static const char HOLDS_WEIGHTS[] = "an engine holds its weights; build again to change them";
 
 static const ForeignFlag IDLE_FLAGS[] = {
     {FLAG(WEIGHT_STREAMING), "weights are streamed where `budget` needs it"},
@@ -33,9 +31,7 @@ static const ForeignFlag IDLE_FLAGS[] = {
     {FLAG(DIRECT_IO), STEERS_KERNELS},
     {FLAG(REJECT_EMPTY_ALGORITHMS), STEERS_KERNELS},
     {FLAG(ENABLE_TACTIC_HEURISTIC), STEERS_KERNELS},
-    {FLAG(OBEY_PRECISION_CONSTRAINTS), NO_CONSTRAINTS},
-    {FLAG(PREFER_PRECISION_CONSTRAINTS), NO_CONSTRAINTS},
-    {FLAG(STRICT_TYPES), NO_CONSTRAINTS},
+    {FLAG(STRIP_PLAN), "an engine holds its weights, and can be refitted all the same"},
     {FLAG(VERSION_COMPATIBLE), ONE_RUNTIME},
     {FLAG(EXCLUDE_LEAN_RUNTIME), ONE_RUNTIME},
 };
@@ -43,9 +39,6 @@ static const ForeignFlag IDLE_FLAGS[] = {
 static const ForeignFlag REFUSED_FLAGS[] = {
     {FLAG(FP8), "use FP16 or INT8"},
     {FLAG(INT4), "use FP16 or INT8"},
-    {FLAG(REFIT), HOLDS_WEIGHTS},
-    {FLAG(REFIT_IDENTICAL), HOLDS_WEIGHTS},
-    {FLAG(STRIP_PLAN), HOLDS_WEIGHTS},
     {FLAG(SAFETY_SCOPE), "there is no certified runtime"},
     {FLAG(ERROR_ON_TIMING_CACHE_MISS), "a kernel is chosen whether or not the cache has it"},
 };
@@ -65,7 +58,8 @@ void thimble_trt_give_notices(const thimble_trt_config *config) {
         }
     }
     // TensorRT would invent scales, and its engine give wrong results.
-    if (trt_has_flag(config, THIMBLE_TRT_INT8) && !config->calibrator) {
+    if (trt_has_flag(config, THIMBLE_TRT_INT8) && !config->calibrator &&
+        !config->has_dynamic_ranges) {
         give_notice(logger, "without a calibrator, only what the model itself quantises is INT8");
     }
     if (scratch_limit(config) > 0 && config->budget == 0) {

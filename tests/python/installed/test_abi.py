@@ -76,6 +76,7 @@ def test_functions_have_the_parameters_of_the_headers():
     scalars["int64_t"] = ctypes.c_int64
     scalars["uint64_t"] = ctypes.c_uint64
     scalars["thimble_location"] = scalars["thimble_type"] = scalars["thimble_status"] = ctypes.c_int
+    scalars["thimble_trt_layer_type"] = ctypes.c_int
     functions = {**_library.RUNTIME_FUNCTIONS, **_library.BUILDER_FUNCTIONS}
     functions.update({**_core.RUNTIME_FUNCTIONS, **_core.BUILDER_FUNCTIONS})
     for name, (_result, *kinds) in functions.items():

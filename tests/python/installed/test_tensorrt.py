@@ -13,24 +13,10 @@ import pytest
 import small_models
 import thimble
 import thimble.tensorrt as trt
+from networks import EXPLICIT_BATCH, Recorder
 from small_models import LAYER, WEIGHTS, check_layer, parse, randn
 
-EXPLICIT_BATCH = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
 CHAIN = parse("(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, x) y = MatMul(a, x) }")
-
-
-class Recorder(trt.ILogger):
-    def __init__(self):
-        trt.ILogger.__init__(self)
-        self.lines = []
-
-    def log(self, severity, msg):
-        if severity <= trt.ILogger.WARNING:
-            self.lines.append(f"{severity.name}: {msg}")
-
-    def said(self, phrase):
-        lines, self.lines = self.lines, []
-        return any(phrase in line for line in lines)
 
 
 @pytest.fixture
@@ -357,19 +343,13 @@ def test_nothing_is_dropped_in_silence(logger):
     assert builder.build_serialized_network(network, config) is None
     assert "SPARSE_WEIGHTS has no effect" in logger.lines[0]
     assert logger.said("every profile must give it a range")
-    config.set_flag(trt.BuilderFlag.REFIT)
+    config.set_flag(trt.BuilderFlag.FP8)
     assert builder.build_serialized_network(network, config) is None
-    assert logger.said("REFIT is not supported")
-    config.clear_flag(trt.BuilderFlag.REFIT)
+    assert logger.said("FP8 is not supported")
+    config.clear_flag(trt.BuilderFlag.FP8)
     config.default_device_type = trt.DeviceType.DLA
     assert builder.build_serialized_network(network, config) is None
     assert logger.said("does not support the DLA")
-    assert list(network) == []
-    assert logger.said("shows no layers")
-    with pytest.raises(NotImplementedError, match="layer by layer"):
-        network.add_convolution_nd(network.get_input(0))
-    with pytest.raises(NotImplementedError, match="name"):
-        network.get_input(0).name = "renamed"
     with pytest.raises(NotImplementedError, match="runtime_platform"):
         config.runtime_platform = 1
 

@@ -14,9 +14,10 @@ class IBuilder : public thimble_tensorrt::Object {
     explicit IBuilder(ILogger &logger) : log_(logger) {
     }
 
-    // The batch is always explicit, and the model's types are kept unless kFP16 or kINT8 is set.
     INetworkDefinition *createNetworkV2(NetworkDefinitionCreationFlags flags) noexcept {
-        return new (std::nothrow) INetworkDefinition(log_, flags);
+        std::unique_ptr<INetworkDefinition> network(new (std::nothrow)
+                                                        INetworkDefinition(*this, log_, flags));
+        return network && network->own_.network ? network.release() : nullptr;
     }
     IBuilderConfig *createBuilderConfig() noexcept {
         return new (std::nothrow) IBuilderConfig(log_);
@@ -73,8 +74,11 @@ class IBuilder : public thimble_tensorrt::Object {
         return 0;
     }
 
-    void setMaxBatchSize(int32_t /*size*/) noexcept {
-        log_.no_effect("setMaxBatchSize", "the batch is an axis of the inputs");
+    void setMaxBatchSize(int32_t size) noexcept {
+        max_batch_size_ = size;
+    }
+    int32_t getMaxBatchSize() const noexcept {
+        return max_batch_size_;
     }
     bool setMaxThreads(int32_t /*count*/) noexcept {
         log_.no_effect("setMaxThreads", "kernels are compiled on every core");
@@ -90,18 +94,19 @@ class IBuilder : public thimble_tensorrt::Object {
         settings.gpu = thimble_gpu_current();
         settings.is_strongly_typed =
             network.getFlag(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
-        thimble_trt_network model = {};
+        settings.has_dynamic_ranges = network.get("has_dynamic_ranges").as<bool>();
+        settings.max_batch_size = max_batch_size_;
         IBuilderConfig::Parts config_parts;
-        INetworkDefinition::Parts network_parts;
-        if (!config.describe(settings, config_parts) || !network.describe(model, network_parts)) {
+        if (!config.describe(settings, config_parts)) {
             return false;
         }
         thimble_trt_give_notices(&settings);
-        return log_.call(function, &model, &settings, arguments...);
+        return log_.call(function, network.own_.network, &settings, arguments...);
     }
 
     thimble_tensorrt::Log log_;
     IGpuAllocator *allocator_ = nullptr;
+    int32_t max_batch_size_ = 1;
     std::vector<std::unique_ptr<IOptimizationProfile>> profiles_;
 };
 

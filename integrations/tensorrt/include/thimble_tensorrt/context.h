@@ -203,11 +203,11 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
     bool enqueue(int32_t batch, void *const *bindings, cudaStream_t stream,
                  cudaEvent_t *consumed) noexcept {
-        return check_batch(batch) && enqueueV2(bindings, stream, consumed);
+        return call(thimble_trt_context_set_batch, batch) && enqueueV2(bindings, stream, consumed);
     }
     bool execute(int32_t batch, void *const *bindings) noexcept {
         shared().is_used_by_bindings = true;
-        return check_batch(batch) && executeV2(bindings);
+        return call(thimble_trt_context_set_batch, batch) && executeV2(bindings);
     }
 
   private:
@@ -264,11 +264,6 @@ class IExecutionContext : public thimble_tensorrt::Object {
             stride *= shape.d[axis];
         }
         return strides;
-    }
-
-    bool check_batch(int32_t batch) const {
-        return batch == 1 || log_.fail("An ONNX model has no implicit batch. Set the "
-                                       "input's shape, and call enqueueV2 or executeV2");
     }
 
     bool take_addresses(void *const *bindings) {

@@ -106,13 +106,13 @@ class ICudaEngine : public thimble_tensorrt::Object {
         return shared_->info.profile_count;
     }
     bool hasImplicitBatchDimension() const noexcept {
-        return false;
+        return shared_->info.max_batch_size > 0;
     }
     int32_t getMaxBatchSize() const noexcept {
-        return 1;
+        return std::max(shared_->info.max_batch_size, 1);
     }
     bool isRefittable() const noexcept {
-        return false;
+        return shared_->info.is_refittable;
     }
 
     int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept {
@@ -241,6 +241,7 @@ class ICudaEngine : public thimble_tensorrt::Object {
   private:
     friend class IBuilder;
     friend class IExecutionContext;
+    friend class IRefitter;
     friend class IRuntime;
 
     explicit ICudaEngine(std::shared_ptr<thimble_tensorrt::SharedEngine> shared)

@@ -20,7 +20,8 @@ inline thimble_trt_calibrator for_library(nvinfer1::IInt8Calibrator &calibrator)
             [](void *user, const void *bytes, size_t size) {
                 static_cast<Calibrator *>(user)->writeCalibrationCache(bytes, size);
             },
-            &calibrator};
+            &calibrator,
+            calibrator.getBatchSize()};
 }
 
 inline thimble_trt_monitor for_library(nvinfer1::IProgressMonitor &monitor) {

@@ -1,42 +1,17 @@
-// INetworkDefinition: here, one ONNX model and what the program has said about its ports.
+// INetworkDefinition: the calls that add layers.
 #ifndef THIMBLE_TENSORRT_NETWORK_H
 #define THIMBLE_TENSORRT_NETWORK_H
 
-#include "bridge.h"
-
-#include <thimble/graph.h>
-#include <thimble/trt_builder.h>
-
-#include <cstdio>
+#include "control_flow.h"
+#include "layers.h"
 
 namespace nvonnxparser {
 class IParser;
 }
 
-namespace thimble_tensorrt {
-
-struct Destroy {
-    void operator()(thimble_builder *builder) const {
-        thimble_builder_destroy(builder);
-    }
-    void operator()(thimble_graph *graph) const {
-        thimble_graph_destroy(graph);
-    }
-};
-
-using Builder = std::unique_ptr<thimble_builder, Destroy>;
-using Graph = std::unique_ptr<thimble_graph, Destroy>;
-
-// Stops the compiler at a call that has no counterpart, with a better message than "no member".
-template <typename... Arguments> struct NoLayers {
-    static_assert(sizeof...(Arguments) < 0,
-                  "Thimble builds only from ONNX: a network cannot be built, read or changed "
-                  "layer by layer. Export the model to ONNX, and use nvonnxparser");
-};
-
-} // namespace thimble_tensorrt
-
 namespace nvinfer1 {
+
+class IBuilder;
 
 using NetworkDefinitionCreationFlags = uint32_t;
 
@@ -46,215 +21,414 @@ enum class NetworkDefinitionCreationFlag : int32_t {
     kEXPLICIT_PRECISION = 2 // 1 in 8.x, where it has no effect
 };
 
-// What cannot be honoured in a setter makes the build fail.
-class ITensor {
+class INetworkDefinition : public thimble_tensorrt::Part {
   public:
-    const char *getName() const noexcept {
-        return name_.c_str();
+    ~INetworkDefinition() override {
+        thimble_trt_network_destroy(own_.network);
     }
-    Dims getDimensions() const noexcept {
-        return dims_;
-    }
-    DataType getType() const noexcept {
-        return thimble_tensorrt::to_data_type(type_);
-    }
-    bool isNetworkInput() const noexcept {
-        return is_input_;
-    }
-    bool isNetworkOutput() const noexcept {
-        return !is_input_;
-    }
-    bool isShapeTensor() const noexcept {
-        return false;
-    }
-    bool isExecutionTensor() const noexcept {
-        return true;
+    void destroy() noexcept {
+        delete this;
     }
 
-    void setDimensions(const Dims &dims) noexcept {
-        refuse_unless(is_input_, "is an output, so its dimensions follow from the inputs");
-        dims_ = dims;
-    }
-    void setName(const char *name) noexcept {
-        refuse_unless(name && name_ == name, "cannot be renamed; rename it in the model");
-    }
-    void setType(DataType type) noexcept {
-        thimble_type chosen = thimble_trt_element_type(static_cast<int>(type));
-        refuse_unless(chosen, "cannot be FP8 or INT4");
-        type_ = chosen ? chosen : type_;
-    }
-    void setAllowedFormats(TensorFormats formats) noexcept {
-        refuse_unless(formats & 1U, "is row-major, so its formats must include kLINEAR");
-    }
+    THIMBLE_ERROR_RECORDER(own_.log)
 
-  private:
-    friend class INetworkDefinition;
-
-    ITensor(const thimble_port &port, bool is_input)
-        : name_(port.name), dims_(thimble_tensorrt::to_dims(port.shape)), type_(port.type),
-          type_in_model_(port.type), is_input_(is_input) {
+    IBuilder &getBuilder() const noexcept {
+        return builder_;
     }
-
-    // Reports what a setter could not honour.
-    bool describe(std::vector<thimble_trt_tensor> &tensors,
-                  const thimble_tensorrt::Log &log) const {
-        thimble_type changed = type_ == type_in_model_ ? thimble_type{} : type_;
-        tensors.push_back({getName(), changed, thimble_tensorrt::to_shape(dims_)});
-        // A model need not declare an output's type.
-        return problem_.empty() ? !type_ || log.call(thimble_trt_check_type, getName(), type_)
-                                : log.fail(problem_);
+    NetworkDefinitionCreationFlags getFlags() const noexcept {
+        return flags_;
     }
-
-    void refuse_unless(bool is_possible, const char *reason) {
-        if (!is_possible) {
-            problem_ = thimble_tensorrt::in_quotes(getName()) + " " + reason;
-        }
-    }
-
-    std::string name_;
-    Dims dims_;
-    thimble_type type_;
-    thimble_type type_in_model_;
-    bool is_input_;
-    std::string problem_;
-};
-
-#define THIMBLE_LAYER_CALL(name)                                                                   \
-    template <typename... Arguments>                                                               \
-    thimble_tensorrt::NoLayers<Arguments...> name(Arguments &&...) const {                         \
-        return {};                                                                                 \
-    }
-
-class INetworkDefinition : public thimble_tensorrt::Object {
-  public:
-    INetworkDefinition(thimble_tensorrt::Log log, NetworkDefinitionCreationFlags flags)
-        : log_(log), flags_(flags) {
-    }
-
     bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept {
         return (flags_ >> static_cast<uint32_t>(flag) & 1U) != 0;
     }
-    int32_t getNbInputs() const noexcept {
-        return static_cast<int32_t>(inputs_.size());
-    }
-    int32_t getNbOutputs() const noexcept {
-        return static_cast<int32_t>(outputs_.size());
-    }
-    ITensor *getInput(int32_t index) const noexcept {
-        return index >= 0 && index < getNbInputs() ? &inputs_[index] : nullptr;
-    }
-    ITensor *getOutput(int32_t index) const noexcept {
-        return index >= 0 && index < getNbOutputs() ? &outputs_[index] : nullptr;
-    }
     bool hasImplicitBatchDimension() const noexcept {
+        return get("has_implicit_batch").as<bool>();
+    }
+    bool hasExplicitPrecision() const noexcept {
         return false;
     }
-    void setName(const char *name) noexcept {
-        name_ = name ? name : "";
+
+    int32_t getNbLayers() const noexcept {
+        return get("layers").count();
     }
-    const char *getName() const noexcept {
-        return name_.c_str();
+    int32_t getNbInputs() const noexcept {
+        return get("inputs").count();
+    }
+    int32_t getNbOutputs() const noexcept {
+        return get("outputs").count();
+    }
+    ILayer *getLayer(int32_t index) const noexcept {
+        return listed<ILayer>("layers", index);
+    }
+    ITensor *getInput(int32_t index) const noexcept {
+        return listed<ITensor>("inputs", index);
+    }
+    ITensor *getOutput(int32_t index) const noexcept {
+        return listed<ITensor>("outputs", index);
     }
 
-    // Any other call for layers follows one of these.
-    THIMBLE_LAYER_CALL(addInput)
-    THIMBLE_LAYER_CALL(addConstant)
-    THIMBLE_LAYER_CALL(addSoftMax)
-    THIMBLE_LAYER_CALL(addShuffle)
-    THIMBLE_LAYER_CALL(addPluginV2)
-    THIMBLE_LAYER_CALL(getNbLayers)
-    THIMBLE_LAYER_CALL(getLayer)
-    THIMBLE_LAYER_CALL(markOutput)
-    THIMBLE_LAYER_CALL(unmarkOutput)
+    ITensor *addInput(const char *name, DataType type, const Dims &dims) noexcept {
+        const ILayer *layer = add<ILayer>(THIMBLE_TRT_INPUT, {});
+        ITensor *input = layer ? layer->getOutput(0) : nullptr;
+        bool is_set = input && set_in(*input, "name", name) && set_in(*input, "data_type", type) &&
+                      set_in(*input, "shape", dims);
+        return is_set ? input : nullptr;
+    }
+    void markOutput(ITensor &tensor) noexcept {
+        mark(tensor, true);
+    }
+    void unmarkOutput(ITensor &tensor) noexcept {
+        mark(tensor, false);
+    }
+    bool markOutputForShapes(ITensor &tensor) noexcept {
+        return mark(tensor, true);
+    }
+    bool unmarkOutputForShapes(ITensor &tensor) noexcept {
+        return mark(tensor, false);
+    }
+    // What no output needs is left out anyway.
+    void removeTensor(ITensor & /*tensor*/) noexcept {
+    }
+    bool markDebug(ITensor & /*tensor*/) noexcept {
+        return own_.log.fail("Thimble has no debug tensors. Mark the tensor as an output");
+    }
+    bool setWeightsName(Weights weights, const char *name) noexcept {
+        return own_.log.call(thimble_trt_network_name_weights, own_.network, weights.values, name);
+    }
+
+    // ---- Over windows ----
+
+    IConvolutionLayer *addConvolutionNd(ITensor &input, int64_t channels, const Dims &window,
+                                        Weights kernel, Weights bias) noexcept {
+        return add<IConvolutionLayer>(
+            THIMBLE_TRT_CONVOLUTION, {&input},
+            {{"channels", channels}, {"window", window}, {"kernel", kernel}, {"bias", bias}});
+    }
+    IConvolutionLayer *addConvolution(ITensor &input, int32_t channels, DimsHW window,
+                                      Weights kernel, Weights bias) noexcept {
+        return addConvolutionNd(input, channels, window, kernel, bias);
+    }
+    IDeconvolutionLayer *addDeconvolutionNd(ITensor &input, int64_t channels, const Dims &window,
+                                            Weights kernel, Weights bias) noexcept {
+        return add<IDeconvolutionLayer>(
+            THIMBLE_TRT_DECONVOLUTION, {&input},
+            {{"channels", channels}, {"window", window}, {"kernel", kernel}, {"bias", bias}});
+    }
+    IDeconvolutionLayer *addDeconvolution(ITensor &input, int32_t channels, DimsHW window,
+                                          Weights kernel, Weights bias) noexcept {
+        return addDeconvolutionNd(input, channels, window, kernel, bias);
+    }
+    IPoolingLayer *addPoolingNd(ITensor &input, PoolingType type, const Dims &window) noexcept {
+        return add<IPoolingLayer>(THIMBLE_TRT_POOLING, {&input},
+                                  {{"operation", type}, {"window", window}});
+    }
+    IPoolingLayer *addPooling(ITensor &input, PoolingType type, DimsHW window) noexcept {
+        return addPoolingNd(input, type, window);
+    }
+    IPaddingLayer *addPaddingNd(ITensor &input, const Dims &before, const Dims &after) noexcept {
+        return add<IPaddingLayer>(THIMBLE_TRT_PADDING, {&input},
+                                  {{"pre_padding", before}, {"post_padding", after}});
+    }
+    IPaddingLayer *addPadding(ITensor &input, DimsHW before, DimsHW after) noexcept {
+        return addPaddingNd(input, before, after);
+    }
+    ILRNLayer *addLRN(ITensor &input, int64_t size, float alpha, float beta, float k) noexcept {
+        return add<ILRNLayer>(THIMBLE_TRT_LRN, {&input},
+                              {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"k", k}});
+    }
+    IResizeLayer *addResize(ITensor &input) noexcept {
+        return add<IResizeLayer>(THIMBLE_TRT_RESIZE, {&input});
+    }
+    IGridSampleLayer *addGridSample(ITensor &input, ITensor &grid) noexcept {
+        return add<IGridSampleLayer>(THIMBLE_TRT_GRID_SAMPLE, {&input, &grid});
+    }
+
+    // ---- Arithmetic ----
+
+    IActivationLayer *addActivation(ITensor &input, ActivationType type) noexcept {
+        return add<IActivationLayer>(THIMBLE_TRT_ACTIVATION, {&input}, {{"operation", type}});
+    }
+    IUnaryLayer *addUnary(ITensor &input, UnaryOperation operation) noexcept {
+        return add<IUnaryLayer>(THIMBLE_TRT_UNARY, {&input}, {{"operation", operation}});
+    }
+    IElementWiseLayer *addElementWise(ITensor &a, ITensor &b,
+                                      ElementWiseOperation operation) noexcept {
+        return add<IElementWiseLayer>(THIMBLE_TRT_ELEMENTWISE, {&a, &b},
+                                      {{"operation", operation}});
+    }
+    ISelectLayer *addSelect(ITensor &condition, ITensor &ifTrue, ITensor &ifFalse) noexcept {
+        return add<ISelectLayer>(THIMBLE_TRT_SELECT, {&condition, &ifTrue, &ifFalse});
+    }
+    IParametricReLULayer *addParametricReLU(ITensor &input, ITensor &slope) noexcept {
+        return add<IParametricReLULayer>(THIMBLE_TRT_PARAMETRIC_RELU, {&input, &slope});
+    }
+    IScaleLayer *addScale(ITensor &input, ScaleMode mode, Weights shift, Weights scale,
+                          Weights power) noexcept {
+        return add<IScaleLayer>(
+            THIMBLE_TRT_SCALE, {&input},
+            {{"mode", mode}, {"shift", shift}, {"scale", scale}, {"power", power}});
+    }
+    IScaleLayer *addScaleNd(ITensor &input, ScaleMode mode, Weights shift, Weights scale,
+                            Weights power, int32_t axis) noexcept {
+        IScaleLayer *layer = addScale(input, mode, shift, scale, power);
+        return layer && set_in(*layer, "axis", axis) ? layer : nullptr;
+    }
+    IIdentityLayer *addIdentity(ITensor &input) noexcept {
+        return add<IIdentityLayer>(THIMBLE_TRT_IDENTITY, {&input});
+    }
+    ICastLayer *addCast(ITensor &input, DataType type) noexcept {
+        return add<ICastLayer>(THIMBLE_TRT_CAST, {&input}, {{"to_type", type}});
+    }
+    IQuantizeLayer *addQuantize(ITensor &input, ITensor &scale,
+                                DataType type = DataType::kINT8) noexcept {
+        return add<IQuantizeLayer>(THIMBLE_TRT_QUANTIZE, {&input, &scale}, {{"to_type", type}});
+    }
+    IDequantizeLayer *addDequantize(ITensor &input, ITensor &scale,
+                                    DataType type = DataType::kFLOAT) noexcept {
+        return add<IDequantizeLayer>(THIMBLE_TRT_DEQUANTIZE, {&input, &scale}, {{"to_type", type}});
+    }
+    IMatrixMultiplyLayer *addMatrixMultiply(ITensor &a, MatrixOperation first, ITensor &b,
+                                            MatrixOperation second) noexcept {
+        return add<IMatrixMultiplyLayer>(
+            THIMBLE_TRT_MATRIX_MULTIPLY, {&a, &b},
+            {{"first_operation", first}, {"second_operation", second}});
+    }
+    IFullyConnectedLayer *addFullyConnected(ITensor &input, int32_t channels, Weights kernel,
+                                            Weights bias) noexcept {
+        return add<IFullyConnectedLayer>(
+            THIMBLE_TRT_FULLY_CONNECTED, {&input},
+            {{"channels", channels}, {"kernel", kernel}, {"bias", bias}});
+    }
+    IEinsumLayer *addEinsum(ITensor *const *inputs, int32_t count, const char *equation) noexcept {
+        return add<IEinsumLayer>(THIMBLE_TRT_EINSUM, list_of(inputs, count),
+                                 {{"equation", equation}});
+    }
+    IRNNv2Layer *addRNNv2(ITensor &input, int32_t layers, int32_t size, int32_t length,
+                          RNNOperation operation) noexcept {
+        return add<IRNNv2Layer>(THIMBLE_TRT_RNN_V2, {&input},
+                                {{"layer_count", layers},
+                                 {"hidden_size", size},
+                                 {"max_length", length},
+                                 {"operation", operation}});
+    }
+
+    // ---- Along axes ----
+
+    IReduceLayer *addReduce(ITensor &input, ReduceOperation operation, uint32_t axes,
+                            bool keeps) noexcept {
+        return add<IReduceLayer>(THIMBLE_TRT_REDUCE, {&input},
+                                 {{"operation", operation}, {"axes", axes}, {"keeps_dims", keeps}});
+    }
+    ICumulativeLayer *addCumulative(ITensor &input, ITensor &axis, CumulativeOperation operation,
+                                    bool exclusive, bool reverse) noexcept {
+        return add<ICumulativeLayer>(
+            THIMBLE_TRT_CUMULATIVE, {&input, &axis},
+            {{"operation", operation}, {"is_exclusive", exclusive}, {"is_reversed", reverse}});
+    }
+    ISoftMaxLayer *addSoftMax(ITensor &input) noexcept {
+        return add<ISoftMaxLayer>(THIMBLE_TRT_SOFTMAX, {&input});
+    }
+    IRaggedSoftMaxLayer *addRaggedSoftMax(ITensor &input, ITensor &bounds) noexcept {
+        return add<IRaggedSoftMaxLayer>(THIMBLE_TRT_RAGGED_SOFTMAX, {&input, &bounds});
+    }
+    INormalizationLayer *addNormalization(ITensor &input, ITensor &scale, ITensor &bias,
+                                          uint32_t axes) noexcept {
+        return add<INormalizationLayer>(THIMBLE_TRT_NORMALIZATION, {&input, &scale, &bias},
+                                        {{"axes", axes}});
+    }
+    ITopKLayer *addTopK(ITensor &input, TopKOperation operation, int32_t k,
+                        uint32_t axes) noexcept {
+        return add<ITopKLayer>(THIMBLE_TRT_TOPK, {&input},
+                               {{"operation", operation}, {"k", k}, {"axes", axes}});
+    }
+    INonZeroLayer *addNonZero(ITensor &input) noexcept {
+        return add<INonZeroLayer>(THIMBLE_TRT_NON_ZERO, {&input});
+    }
+    INMSLayer *addNMS(ITensor &boxes, ITensor &scores, ITensor &mostPerClass) noexcept {
+        return add<INMSLayer>(THIMBLE_TRT_NMS, {&boxes, &scores, &mostPerClass});
+    }
+
+    // ---- Moving elements ----
+
+    IShuffleLayer *addShuffle(ITensor &input) noexcept {
+        return add<IShuffleLayer>(THIMBLE_TRT_SHUFFLE, {&input});
+    }
+    ISqueezeLayer *addSqueeze(ITensor &input, ITensor &axes) noexcept {
+        return add<ISqueezeLayer>(THIMBLE_TRT_SQUEEZE, {&input, &axes});
+    }
+    IUnsqueezeLayer *addUnsqueeze(ITensor &input, ITensor &axes) noexcept {
+        return add<IUnsqueezeLayer>(THIMBLE_TRT_UNSQUEEZE, {&input, &axes});
+    }
+    ISliceLayer *addSlice(ITensor &input, const Dims &start, const Dims &size,
+                          const Dims &stride) noexcept {
+        return add<ISliceLayer>(THIMBLE_TRT_SLICE, {&input},
+                                {{"start", start}, {"size", size}, {"stride", stride}});
+    }
+    IConcatenationLayer *addConcatenation(ITensor *const *inputs, int32_t count) noexcept {
+        return add<IConcatenationLayer>(THIMBLE_TRT_CONCATENATION, list_of(inputs, count));
+    }
+    IGatherLayer *addGather(ITensor &data, ITensor &indices, int32_t axis) noexcept {
+        return add<IGatherLayer>(THIMBLE_TRT_GATHER, {&data, &indices}, {{"axis", axis}});
+    }
+    IGatherLayer *addGatherV2(ITensor &data, ITensor &indices, GatherMode mode) noexcept {
+        return add<IGatherLayer>(THIMBLE_TRT_GATHER, {&data, &indices}, {{"mode", mode}});
+    }
+    IScatterLayer *addScatter(ITensor &data, ITensor &indices, ITensor &updates,
+                              ScatterMode mode) noexcept {
+        return add<IScatterLayer>(THIMBLE_TRT_SCATTER, {&data, &indices, &updates},
+                                  {{"mode", mode}});
+    }
+    IOneHotLayer *addOneHot(ITensor &indices, ITensor &values, ITensor &depth,
+                            int32_t axis) noexcept {
+        return add<IOneHotLayer>(THIMBLE_TRT_ONE_HOT, {&indices, &values, &depth},
+                                 {{"axis", axis}});
+    }
+    IReverseSequenceLayer *addReverseSequence(ITensor &input, ITensor &lengths) noexcept {
+        return add<IReverseSequenceLayer>(THIMBLE_TRT_REVERSE_SEQUENCE, {&input, &lengths});
+    }
+
+    // ---- Sources and control flow ----
+
+    IConstantLayer *addConstant(const Dims &dims, Weights weights) noexcept {
+        return add<IConstantLayer>(THIMBLE_TRT_CONSTANT, {},
+                                   {{"shape", dims}, {"weights", weights}});
+    }
+    IShapeLayer *addShape(ITensor &input) noexcept {
+        return add<IShapeLayer>(THIMBLE_TRT_SHAPE, {&input});
+    }
+    IFillLayer *addFill(const Dims &dims, FillOperation operation) noexcept {
+        return add<IFillLayer>(THIMBLE_TRT_FILL, {}, {{"shape", dims}, {"operation", operation}});
+    }
+    IFillLayer *addFill(const Dims &dims, FillOperation operation, DataType type) noexcept {
+        IFillLayer *layer = addFill(dims, operation);
+        return layer && set_in(*layer, "to_type", type) ? layer : nullptr;
+    }
+    IAssertionLayer *addAssertion(ITensor &condition, const char *message) noexcept {
+        return add<IAssertionLayer>(THIMBLE_TRT_ASSERTION, {&condition}, {{"message", message}});
+    }
+    ILoop *addLoop() noexcept {
+        return add<ILoop>(THIMBLE_TRT_LOOP, {});
+    }
+    IIfConditional *addIfConditional() noexcept {
+        return add<IIfConditional>(THIMBLE_TRT_CONDITIONAL, {});
+    }
 
   private:
     friend class IBuilder;
     friend class nvonnxparser::IParser;
 
-    // From the bytes if there are any, and else from the path.
-    bool read(const char *bytes, size_t size, const char *path, std::string &failed_node,
-              thimble_error &error) {
-        if (graph_) {
-            error.status = THIMBLE_ERROR_ARGUMENT;
-            std::snprintf(error.message, sizeof error.message, "The network has a model already");
-            return false;
+    INetworkDefinition(IBuilder &builder, const thimble_tensorrt::Log &log,
+                       NetworkDefinitionCreationFlags flags)
+        : own_(log), builder_(builder), flags_(flags) {
+        parts_ = &own_;
+        thimble_trt_network_options options = {};
+        options.logger = log.for_library();
+        options.has_int32_shapes = NV_TENSORRT_MAJOR < 10;
+        if (!getFlag(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH)) {
+            options.batch =
+                NV_TENSORRT_MAJOR < 10 ? THIMBLE_TRT_IMPLICIT_BATCH : THIMBLE_TRT_EITHER_BATCH;
         }
-        thimble_builder_options options = {};
-        options.logger = log_.for_library();
-        thimble_graph *graph = nullptr;
-        if (bytes) {
-            bytes_.assign(bytes, bytes + size);
-            thimble_graph_read_bytes(bytes_.data(), size, path, &options, &graph, &error);
-        } else {
-            thimble_graph_read(path, &options, &graph, &error);
-        }
-        thimble_tensorrt::Graph owned(graph);
-        thimble_builder *builder = nullptr;
-        if (!graph || thimble_builder_create_from_graph(graph, &builder, &error) != THIMBLE_OK) {
-            return false;
-        }
-        const thimble_tensorrt::Builder checker(builder);
-        const thimble_port *ports = nullptr;
-        int count = 0;
-        thimble_status status = thimble_builder_check(builder, &ports, &count, &error);
-        if (status == THIMBLE_ERROR_NEEDS_SHAPE) {
-            ports = thimble_graph_outputs(graph, &count); // the program may still fix the shapes
-        } else if (status != THIMBLE_OK) {
-            const char *node = thimble_builder_failed_node(builder);
-            failed_node = node ? node : "";
-            return false;
-        }
-        for (int i = 0; i < count; i++) {
-            outputs_.push_back(ITensor(ports[i], false));
-        }
-        ports = thimble_builder_inputs(builder, &count);
-        for (int i = 0; i < count; i++) {
-            inputs_.push_back(ITensor(ports[i], true));
-        }
-        graph_ = std::move(owned);
-        return true;
+        log.call(thimble_trt_network_create, &options, &own_.network);
     }
 
-    // What a thimble_trt_network points to.
-    struct Parts {
-        thimble_tensorrt::Builder builder;
-        std::vector<thimble_trt_tensor> tensors;
-    };
-
-    // A Thimble builder keeps the choices that it is given, so each build takes a fresh one.
-    bool describe(thimble_trt_network &network, Parts &parts) {
-        if (!graph_) {
-            return true; // the library says what is wrong
-        }
-        if (!log_.call(thimble_builder_create_from_graph, graph_.get(), &network.builder)) {
-            return false;
-        }
-        parts.builder.reset(network.builder);
-        for (const std::vector<ITensor> *tensors : {&inputs_, &outputs_}) {
-            for (const ITensor &tensor : *tensors) {
-                if (!tensor.describe(parts.tensors, log_)) {
-                    return false;
-                }
-            }
-        }
-        network.input_count = getNbInputs();
-        network.inputs = parts.tensors.data();
-        network.output_count = getNbOutputs();
-        network.outputs = network.inputs + network.input_count;
-        return true;
+    bool mark(ITensor &tensor, bool is_output) {
+        return id_of(&tensor) < 0 ? own_.log.fail("The tensor belongs to another network")
+                                  : set_in(tensor, "is_output", is_output);
+    }
+    static std::vector<const Part *> list_of(ITensor *const *tensors, int32_t count) {
+        return {tensors, tensors + (tensors && count > 0 ? count : 0)};
     }
 
-    thimble_tensorrt::Log log_;
+    thimble_tensorrt::Parts own_;
+    IBuilder &builder_;
     NetworkDefinitionCreationFlags flags_;
-    std::string name_;
-    std::vector<char> bytes_;
-    thimble_tensorrt::Graph graph_;
-    mutable std::vector<ITensor> inputs_; // TensorRT hands them out from a const network
-    mutable std::vector<ITensor> outputs_;
 };
 
-#undef THIMBLE_LAYER_CALL
-
 } // namespace nvinfer1
+
+namespace thimble_tensorrt {
+
+// Of the class that a program may cast it to.
+inline Part *new_part(int64_t type) {
+#define THIMBLE_CLASS(name, Class)                                                                 \
+    case THIMBLE_TRT_##name:                                                                       \
+        return new nvinfer1::Class;
+    switch (type) {
+        THIMBLE_CLASS(CONVOLUTION, IConvolutionLayer)
+        THIMBLE_CLASS(CAST, ICastLayer)
+        THIMBLE_CLASS(ACTIVATION, IActivationLayer)
+        THIMBLE_CLASS(POOLING, IPoolingLayer)
+        THIMBLE_CLASS(LRN, ILRNLayer)
+        THIMBLE_CLASS(SCALE, IScaleLayer)
+        THIMBLE_CLASS(SOFTMAX, ISoftMaxLayer)
+        THIMBLE_CLASS(DECONVOLUTION, IDeconvolutionLayer)
+        THIMBLE_CLASS(CONCATENATION, IConcatenationLayer)
+        THIMBLE_CLASS(ELEMENTWISE, IElementWiseLayer)
+        THIMBLE_CLASS(UNARY, IUnaryLayer)
+        THIMBLE_CLASS(PADDING, IPaddingLayer)
+        THIMBLE_CLASS(SHUFFLE, IShuffleLayer)
+        THIMBLE_CLASS(REDUCE, IReduceLayer)
+        THIMBLE_CLASS(TOPK, ITopKLayer)
+        THIMBLE_CLASS(GATHER, IGatherLayer)
+        THIMBLE_CLASS(MATRIX_MULTIPLY, IMatrixMultiplyLayer)
+        THIMBLE_CLASS(RAGGED_SOFTMAX, IRaggedSoftMaxLayer)
+        THIMBLE_CLASS(CONSTANT, IConstantLayer)
+        THIMBLE_CLASS(IDENTITY, IIdentityLayer)
+        THIMBLE_CLASS(SLICE, ISliceLayer)
+        THIMBLE_CLASS(SHAPE, IShapeLayer)
+        THIMBLE_CLASS(PARAMETRIC_RELU, IParametricReLULayer)
+        THIMBLE_CLASS(RESIZE, IResizeLayer)
+        THIMBLE_CLASS(TRIP_LIMIT, ITripLimitLayer)
+        THIMBLE_CLASS(RECURRENCE, IRecurrenceLayer)
+        THIMBLE_CLASS(ITERATOR, IIteratorLayer)
+        THIMBLE_CLASS(LOOP_OUTPUT, ILoopOutputLayer)
+        THIMBLE_CLASS(SELECT, ISelectLayer)
+        THIMBLE_CLASS(FILL, IFillLayer)
+        THIMBLE_CLASS(QUANTIZE, IQuantizeLayer)
+        THIMBLE_CLASS(DEQUANTIZE, IDequantizeLayer)
+        THIMBLE_CLASS(CONDITION, IConditionLayer)
+        THIMBLE_CLASS(CONDITIONAL_INPUT, IIfConditionalInputLayer)
+        THIMBLE_CLASS(CONDITIONAL_OUTPUT, IIfConditionalOutputLayer)
+        THIMBLE_CLASS(SCATTER, IScatterLayer)
+        THIMBLE_CLASS(EINSUM, IEinsumLayer)
+        THIMBLE_CLASS(ASSERTION, IAssertionLayer)
+        THIMBLE_CLASS(ONE_HOT, IOneHotLayer)
+        THIMBLE_CLASS(NON_ZERO, INonZeroLayer)
+        THIMBLE_CLASS(GRID_SAMPLE, IGridSampleLayer)
+        THIMBLE_CLASS(NMS, INMSLayer)
+        THIMBLE_CLASS(REVERSE_SEQUENCE, IReverseSequenceLayer)
+        THIMBLE_CLASS(NORMALIZATION, INormalizationLayer)
+        THIMBLE_CLASS(SQUEEZE, ISqueezeLayer)
+        THIMBLE_CLASS(UNSQUEEZE, IUnsqueezeLayer)
+        THIMBLE_CLASS(CUMULATIVE, ICumulativeLayer)
+        THIMBLE_CLASS(FULLY_CONNECTED, IFullyConnectedLayer)
+        THIMBLE_CLASS(RNN_V2, IRNNv2Layer)
+        THIMBLE_CLASS(LOOP, ILoop)
+        THIMBLE_CLASS(CONDITIONAL, IIfConditional)
+    case -1:
+        return new nvinfer1::ITensor;
+    default:
+        return new nvinfer1::ILayer;
+    }
+#undef THIMBLE_CLASS
+}
+
+inline Part *Parts::find(int64_t id) {
+    if (id <= 0) {
+        return nullptr;
+    }
+    objects.resize(std::max(objects.size(), static_cast<size_t>(id) + 1));
+    std::unique_ptr<Part> &object = objects[static_cast<size_t>(id)];
+    if (!object) {
+        Answer type = {};
+        log.call(thimble_trt_network_get, network, static_cast<int>(id), "type", 0, &type.array);
+        object.reset(new_part(type.integer()));
+        object->parts_ = this;
+        object->id_ = static_cast<int>(id);
+    }
+    return object.get();
+}
+
+} // namespace thimble_tensorrt
 
 #endif

@@ -18,7 +18,7 @@ static bool has_few_channels(const Node *product) {
 
 bool takes_byte_weights(const Node *node) {
     const Tensor *weights = node->right ? node->right->tensor : NULL;
-    if (!weights || !weights->is_constant || weights->keeps_fp32 ||
+    if (!weights || !weights->is_constant || weights->keeps_fp32 || weights->stays_float ||
         node->right->type != VALUE_FLOAT || node->right->contents & HAS_SYMBOL) {
         return false;
     }
@@ -118,7 +118,8 @@ static bool keeps_floats(const CandidateSearch *search, const Tensor *source) {
 
 static bool must_stay_float(const CandidateSearch *search, const Tensor *tensor,
                             bool has_float_copy) {
-    if (tensor->keeps_fp32 || tensor->is_frozen || (tensor->producer && tensor->producer->repeat)) {
+    if (tensor->keeps_fp32 || tensor->stays_float || tensor->is_frozen ||
+        (tensor->producer && tensor->producer->repeat)) {
         return true;
     }
     // A product of floats would need a launch that dequantises its operand.

@@ -122,8 +122,8 @@ static void quantize_product(Table *known, Node *product) {
 
 static const Expr *quantize_table(const Expr *part, void *known) {
     Tensor *table = part->tensor;
-    if (!is_look_up(part) || table->keeps_fp32 || constant_of(table)->is_for_blocks ||
-        part->type != VALUE_FLOAT) {
+    if (!is_look_up(part) || table->keeps_fp32 || table->stays_float ||
+        constant_of(table)->is_for_blocks || part->type != VALUE_FLOAT) {
         return part;
     }
     double elements = typical_elements(table);

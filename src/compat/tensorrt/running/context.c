@@ -2,6 +2,7 @@
 #include "compat/tensorrt/running/context.h"
 
 #include "base/options.h"
+#include "base/system.h"
 #include "compat/tensorrt/values.h"
 
 #include <stdlib.h>
@@ -54,6 +55,25 @@ static void close_context(thimble_trt_context *context) {
     context->has_run = context->is_captured = false;
 }
 
+// Guards every engine's list of its contexts, which is all that changes in a const engine.
+static Monitor context_lists = MONITOR_INITIALIZER;
+
+static void set_listed(thimble_trt_context *context, bool is_listed) {
+    monitor_lock(&context_lists);
+    thimble_trt_context **place = &((thimble_trt_engine *)context->engine)->contexts;
+    while (*place && *place != context) {
+        place = &(*place)->next;
+    }
+    *place = is_listed ? context : context->next;
+    monitor_unlock(&context_lists);
+}
+
+void trt_close_contexts(const thimble_trt_engine *engine) {
+    for (thimble_trt_context *context = engine->contexts; context; context = context->next) {
+        close_context(context);
+    }
+}
+
 thimble_status thimble_trt_context_create(const thimble_trt_engine *engine,
                                           const thimble_trt_context_options *options,
                                           thimble_trt_context **created, thimble_error *error) {
@@ -81,12 +101,14 @@ thimble_status thimble_trt_context_create(const thimble_trt_engine *engine,
     for (size_t i = 0; i < count; i++) {
         context->shapes[i] = engine->tensors[i].shape;
     }
+    set_listed(context, true);
     *created = context;
-    return THIMBLE_OK;
+    return thimble_trt_context_set_batch(context, 1, error);
 }
 
 void thimble_trt_context_destroy(thimble_trt_context *context) {
     if (context) {
+        set_listed(context, false);
         close_context(context);
         thimble_arena_destroy(context->arena);
         thimble_gpu_close(context->gpu);
@@ -119,10 +141,8 @@ static thimble_status check_range(const thimble_trt_context *context, int tensor
                 written_shape(&range.min).text, written_shape(&range.max).text);
 }
 
-thimble_status thimble_trt_context_set_shape(thimble_trt_context *context, int tensor,
-                                             const thimble_shape *shape, thimble_error *error) {
-    TRY(check_tensor(context, tensor, INPUT_TENSOR, error));
-    CHECK_NOT_NULL(shape, error);
+static thimble_status set_shape(thimble_trt_context *context, int tensor,
+                                const thimble_shape *shape, thimble_error *error) {
     thimble_status status = check_range(context, tensor, shape, error);
     shape = status == THIMBLE_OK ? shape : &context->engine->tensors[tensor].shape;
     // Memory that followed the new shape would be taken from under the program's graph.
@@ -135,6 +155,36 @@ thimble_status thimble_trt_context_set_shape(thimble_trt_context *context, int t
     context->shapes[tensor] = *shape;
     context->has_run = false;
     return status;
+}
+
+thimble_status thimble_trt_context_set_shape(thimble_trt_context *context, int tensor,
+                                             const thimble_shape *shape, thimble_error *error) {
+    TRY(check_tensor(context, tensor, INPUT_TENSOR, error));
+    CHECK_NOT_NULL(shape, error);
+    const thimble_trt_engine_info *info = &context->engine->info;
+    bool is_settled = info->max_batch_size > 0 && shapes_equal(shape, &info->tensors[tensor].shape);
+    return is_settled ? THIMBLE_OK : set_shape(context, tensor, shape, error);
+}
+
+thimble_status thimble_trt_context_set_batch(thimble_trt_context *context, int size,
+                                             thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    const thimble_trt_engine_info *info = &context->engine->info;
+    if (info->max_batch_size == 0 && size != 1) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "the engine's batch is explicit. Set the input's shape, and run with no batch "
+                    "size");
+    }
+    if (info->max_batch_size > 0 && (size < 1 || size > info->max_batch_size)) {
+        return FAIL(error, THIMBLE_ERROR_SHAPE, "the batch size is %d, but must be from 1 to %d",
+                    size, info->max_batch_size);
+    }
+    for (int i = 0; i < info->input_count && info->max_batch_size > 0; i++) {
+        thimble_shape shape = context->engine->tensors[i].shape;
+        shape.dims[0] = size;
+        TRY(set_shape(context, i, &shape, error));
+    }
+    return THIMBLE_OK;
 }
 
 int thimble_trt_context_missing_shapes(const thimble_trt_context *context, int capacity,
@@ -186,11 +236,13 @@ thimble_status thimble_trt_context_shape(thimble_trt_context *context, int tenso
     CHECK_NOT_NULL(shape, error);
     if (tensor < context->engine->info.input_count || context->has_run) {
         *shape = context->shapes[tensor];
-        return THIMBLE_OK;
+    } else if (thimble_trt_context_missing_shapes(context, 0, NULL) == 0) {
+        TRY(find_bound(context, tensor, shape, error));
+    } else {
+        *shape = context->engine->tensors[tensor].shape;
     }
-    *shape = context->engine->tensors[tensor].shape;
-    bool has_all = thimble_trt_context_missing_shapes(context, 0, NULL) == 0;
-    return has_all ? find_bound(context, tensor, shape, error) : THIMBLE_OK;
+    *shape = trt_without_batch(context->engine, *shape);
+    return THIMBLE_OK;
 }
 
 thimble_status thimble_trt_context_max_output_bytes(thimble_trt_context *context, int tensor,

@@ -12,6 +12,7 @@ typedef struct TrtBuffer {
 
 struct thimble_trt_context {
     const thimble_trt_engine *engine;
+    thimble_trt_context *next; // of that engine's
     thimble_trt_context_options options;
     int profile;
     thimble_shape *shapes; // by tensor; of the outputs, those of the last run if `has_run`

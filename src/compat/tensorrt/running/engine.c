@@ -89,38 +89,64 @@ static char *name_binding(const char *tensor, int profile) {
     return name;
 }
 
+thimble_shape trt_without_batch(const thimble_trt_engine *engine, thimble_shape shape) {
+    if (engine->info.max_batch_size > 0 && shape.rank > 0) {
+        memmove(shape.dims, shape.dims + 1, (size_t)--shape.rank * sizeof *shape.dims);
+        shape.dims[shape.rank] = 0;
+    }
+    return shape;
+}
+
+// The names are the bindings', which outlast a refit.
+static void describe_tensors(thimble_trt_engine *engine) {
+    const thimble_engine_info *own = thimble_engine_get_info(engine->engine);
+    thimble_trt_engine_info *info = &engine->info;
+    info->engine = engine->engine;
+    info->is_refittable = trt_recipe_start(&engine->bytes) > 0;
+    if (own->input_count > 0 && trt_has_batch_axis(own->inputs)) {
+        info->max_batch_size = (int)own->ranges[0].max.dims[0];
+    }
+    for (int i = 0; i < info->tensor_count; i++) {
+        thimble_port *shown = &engine->tensors[info->tensor_count + i];
+        *shown = i < own->input_count ? own->inputs[i] : own->outputs[i - own->input_count];
+        shown->name = engine->binding_names[i];
+        engine->tensors[i] = *shown;
+        shown->shape = trt_without_batch(engine, shown->shape);
+    }
+}
+
 static thimble_status describe(thimble_trt_engine *engine, thimble_error *error) {
     const thimble_engine_info *own = thimble_engine_get_info(engine->engine);
     thimble_trt_engine_info *info = &engine->info;
     int count = own->input_count + own->output_count;
     int bindings = count * own->profile_count;
-    engine->tensors = calloc((size_t)count + 1, sizeof *engine->tensors);
+    engine->tensors = calloc(2 * (size_t)count + 1, sizeof *engine->tensors);
     engine->binding_names = (char **)calloc((size_t)bindings + 1, sizeof(char *));
     if (!engine->tensors || !engine->binding_names) {
         return out_of_memory(error);
     }
     *info = (thimble_trt_engine_info){
-        .engine = engine->engine,
         .location = own->device == THIMBLE_DEVICE_CUDA ? THIMBLE_DEVICE : THIMBLE_HOST,
         .gpu = info->gpu,
         .input_count = own->input_count,
         .tensor_count = count,
-        .tensors = engine->tensors,
+        .tensors = engine->tensors + count,
         .profile_count = own->profile_count,
         .binding_count = bindings,
         .binding_names = (const char *const *)engine->binding_names};
     for (int i = 0; i < count; i++) {
-        engine->tensors[i] =
-            i < own->input_count ? own->inputs[i] : own->outputs[i - own->input_count];
-        TRY(thimble_trt_check_type(engine->tensors[i].name, engine->tensors[i].type, error));
+        const thimble_port *port =
+            i < own->input_count ? &own->inputs[i] : &own->outputs[i - own->input_count];
+        TRY(thimble_trt_check_type(port->name, port->type, error));
         for (int profile = 0; profile < own->profile_count; profile++) {
             char **name = &engine->binding_names[profile * count + i];
-            *name = name_binding(engine->tensors[i].name, profile);
+            *name = name_binding(port->name, profile);
             if (!*name) {
                 return out_of_memory(error);
             }
         }
     }
+    describe_tensors(engine);
     return THIMBLE_OK;
 }
 
@@ -163,14 +189,51 @@ thimble_status thimble_trt_engine_load(const thimble_trt_engine_options *options
     return status;
 }
 
+static void unload(thimble_trt_engine *engine) {
+    thimble_engine_destroy(engine->engine);
+    temporary_file_close(&engine->file);
+    host_release(engine->heap);
+}
+
+static thimble_status load_same_network(thimble_trt_engine *engine, const void *bytes, size_t size,
+                                        thimble_error *error) {
+    TRY(keep_bytes(engine, &(thimble_trt_engine_options){bytes, size}, error));
+    TRY(load_kept_bytes(engine, error));
+    const thimble_engine_info *own = thimble_engine_get_info(engine->engine);
+    const thimble_trt_engine_info *info = &engine->info;
+    if (own->input_count != info->input_count || own->profile_count != info->profile_count ||
+        own->input_count + own->output_count != info->tensor_count) {
+        return FAIL(error, THIMBLE_ERROR_ENGINE, "the new engine is of another network");
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_trt_engine_reload(thimble_trt_engine *engine, const void *bytes, size_t size,
+                                         thimble_error *error) {
+    CHECK_NOT_NULL(engine, error);
+    CHECK_NOT_NULL(bytes, error);
+    thimble_trt_engine old = *engine;
+    engine->engine = NULL;
+    engine->file = (TemporaryFile){0};
+    engine->heap = NULL;
+    thimble_status status = load_same_network(engine, bytes, size, error);
+    if (status != THIMBLE_OK) {
+        unload(engine);
+        *engine = old;
+        return status;
+    }
+    trt_close_contexts(engine);
+    unload(&old);
+    describe_tensors(engine);
+    return THIMBLE_OK;
+}
+
 void thimble_trt_engine_destroy(thimble_trt_engine *engine) {
     if (!engine) {
         return;
     }
-    thimble_engine_destroy(engine->engine);
+    unload(engine);
     thimble_gpu_close(engine->gpu);
-    temporary_file_close(&engine->file);
-    host_release(engine->heap);
     for (int i = 0; i < engine->info.binding_count; i++) {
         free(engine->binding_names[i]);
     }

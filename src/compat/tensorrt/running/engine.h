@@ -19,8 +19,9 @@ struct thimble_trt_engine {
     void *heap;
     Source bytes;
 
-    thimble_port *tensors;
+    thimble_port *tensors; // with an implicit batch's axis; `info` has copies without, after these
     char **binding_names;
+    thimble_trt_context *contexts; // see trt_close_contexts
 };
 
 typedef enum TensorMode {
@@ -33,6 +34,11 @@ thimble_status trt_check_tensor(const thimble_trt_engine *engine, int tensor, Te
                                 thimble_error *error);
 thimble_status trt_check_profile(const thimble_trt_engine *engine, int profile,
                                  thimble_error *error);
+
+// Makes each of its contexts let go of the Thimble engine, until it is next used.
+void trt_close_contexts(const thimble_trt_engine *engine);
+// As a program sees it.
+thimble_shape trt_without_batch(const thimble_trt_engine *engine, thimble_shape shape);
 
 // With the program's own buffers, at these shapes of the inputs or, with NULL, at all of the
 // profile's.
