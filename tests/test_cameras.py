@@ -33,7 +33,10 @@ def decode(pixels, layout):
         return pixels.astype(np.float32) / 255
     height = pixels.shape[1] // 3 * 2
     luma = pixels[:, :height].astype(np.float64)
-    u, v = ((pixels[:, height:, i::2] - 128.0).repeat(2, 1).repeat(2, 2) for i in (0, 1))
+    chroma = [pixels[:, height:, i::2] for i in (0, 1)]
+    if "i420" in layout:
+        chroma = pixels[:, height:].reshape(len(pixels), 2, height // 2, -1).swapaxes(0, 1)
+    u, v = ((plane - 128.0).repeat(2, 1).repeat(2, 2) for plane in chroma)
     if "full" not in layout:
         luma, u, v = (luma - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
     red, green_u, green_v, blue = CHROMA["bt709" if "709" in layout else "bt601"]
@@ -50,13 +53,39 @@ def first_layer(shape, size=3, stride=1, outputs=16):
     return single("Conv", {"x": shape}, weights, pads=[size // 2] * 4, strides=[stride] * 2)
 
 
-@pytest.mark.parametrize("layout", ["nhwc", "nv12", "nv12-full", "nv12-bt709", "nv12-bt709-full"])
+@pytest.mark.parametrize(
+    "layout",
+    ["nhwc", "nv12", "nv12-full", "nv12-bt709", "nv12-bt709-full", "i420", "i420-bt709-full"],
+)
 def test_each_format_gives_the_model_its_picture(cpu, layout):
     model = single("Identity", {"x": [2, 3, 4, 6]})
     pixels = frame(layout, 2, 4, 6)
     expected = planar((decode(pixels, layout)[..., ::-1] - MEAN) / DEVIATION)
     options = [f"--input-format=x={layout}", "--bgr", *NORMALISED]
     cpu.check(model, {"x": pixels}, *options, expected={"y": expected})
+
+
+@pytest.mark.parametrize(
+    ("layout", "planes"),
+    [
+        ("nhwc", [(6, 12, 8, 16)]),
+        ("nv12", [(6, 4, 8, 16), (3, 4, 4, 16)]),
+        ("i420", [(6, 4, 8, 16), (3, 2, 4, 8), (3, 2, 4, 8)]),
+    ],
+)
+def test_a_file_may_have_padded_rows_and_planes(cpu, layout, planes):
+    engine = cpu.build(single("Identity", {"x": ["n", 3, 6, 4]}), f"--input-format=x={layout}")
+    padded = [random_bytes(2, *plane[2:]) for plane in planes]
+    dense = [each[:, :rows, :row] for each, (rows, row, *_) in zip(padded, planes, strict=True)]
+    stored, pixels = (np.hstack([x.reshape(2, -1) for x in each]) for each in (padded, dense))
+    stored.tofile(cpu.folder / "frames.yuv")
+    run = ["run", engine, "--input=x=frames.yuv", "--output-dir=out"]
+    cpu.refuse(*run, "--pitch=x=16", saying="with that --pitch each frame")
+    cpu.refuse(*run, "--pitch=x=2x8", saying="do not fit in its --pitch")
+    cpu.refuse(*run, "--pitch=z=16", saying="no --input has that name", status=2)
+    cpu.command(*run, "--pitch=x=16x8")
+    expected = planar(decode(pixels.reshape(frame(layout, 2, 6, 4).shape), layout))
+    assert_close(np.load(cpu.folder / "out/y.npy"), expected)
 
 
 def test_other_channel_counts_and_orders(cpu):
@@ -78,6 +107,7 @@ def test_other_channel_counts_and_orders(cpu):
         ("nv12", "fp32", 7, 2, []),
         ("nv12", "fp16", 7, 2, ["--bgr"]),
         ("nv12", "fp16", 4, 4, []),
+        ("i420", "fp16", 3, 2, []),
     ],
 )
 def test_a_convolution_reads_the_bytes_in_place(device, layout, precision, size, stride, order):

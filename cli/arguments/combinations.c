@@ -111,6 +111,14 @@ static bool may_bind_picture(const Bindings *files) {
     return false;
 }
 
+static bool pitches_have_files(const Options *options) {
+    bool have_files = true;
+    for (int i = 0; i < options->pitches.count; i++) {
+        have_files &= find_binding(&options->inputs, options->pitches.items[i].name) != NULL;
+    }
+    return have_files;
+}
+
 // Whoever gives --mean expects normalised inputs, so to ignore it would give wrong results.
 static thimble_status check_picture_options(const Options *options, const bool *is_given,
                                             thimble_error *error) {
@@ -125,6 +133,7 @@ static thimble_status check_picture_options(const Options *options, const bool *
         const char *reason;
     } uses[] = {
         {"--fit", reads, "no input is a picture"},
+        {"--pitch", pitches_have_files(options), "no --input has that name"},
         {"--white", normalises, no_input},
         {"--mean", normalises, no_input},
         {"--std", normalises, no_input},

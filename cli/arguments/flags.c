@@ -91,6 +91,18 @@ static thimble_status parse_output_range(Options *options, char *value, thimble_
     return THIMBLE_OK;
 }
 
+static thimble_status parse_pitch(Options *options, char *value, thimble_error *error) {
+    const char *name = NULL;
+    thimble_shape_range range;
+    const thimble_shape *sizes = &range.opt;
+    if (thimble_named_shape_from_text(&value, '=', false, &name, &range, NULL) != THIMBLE_OK ||
+        value || sizes->rank < 1 || sizes->rank > 2 || sizes->dims[0] > INT32_MAX ||
+        sizes->dims[sizes->rank - 1] > INT32_MAX) {
+        return WRONG(error, "write NAME=BYTES or NAME=BYTESxROWS, as in x=2048x1088");
+    }
+    return add_binding(&options->pitches, (InputArgument){.name = name, .shape = *sizes}, error);
+}
+
 static thimble_status parse_input_format(Options *options, char *value, thimble_error *error) {
     InputArgument binding = {.name = value};
     const char *format = cut_name(value);
@@ -347,8 +359,10 @@ const Flag FLAGS[] = {
     {"--bgr", NULL, GROUP_PICTURE, BUILDING, "order the channels blue, green, red",
      .switch_offset = offsetof(Options, picture.blue_first)},
     {"--input-format", "NAME=FORMAT", GROUP_PICTURE, BUILDING,
-     "nhwc or nv12: the engine takes bytes, and does the above", parse_input_format,
+     "nhwc, nv12, i420: the engine takes bytes, and does the above", parse_input_format,
      "input_formats"},
+    {"--pitch", "NAME=BYTES[xROWS]", GROUP_PICTURE, COMMAND_RUN | COMMAND_BENCH | COMMAND_VERIFY,
+     "a raw frame's padded rows, and its first plane's", parse_pitch},
     {"--output-range", "LOW:HIGH", GROUP_PICTURE, COMMAND_RUN,
      "black and white in an output picture, or auto (default: 0:1)", parse_output_range},
 

@@ -14,6 +14,10 @@ static const struct {
     {"nv12-full", THIMBLE_PIXELS_NV12, THIMBLE_COLOR_BT601_FULL},
     {"nv12-bt709", THIMBLE_PIXELS_NV12, THIMBLE_COLOR_BT709},
     {"nv12-bt709-full", THIMBLE_PIXELS_NV12, THIMBLE_COLOR_BT709_FULL},
+    {"i420", THIMBLE_PIXELS_I420, THIMBLE_COLOR_BT601},
+    {"i420-full", THIMBLE_PIXELS_I420, THIMBLE_COLOR_BT601_FULL},
+    {"i420-bt709", THIMBLE_PIXELS_I420, THIMBLE_COLOR_BT709},
+    {"i420-bt709-full", THIMBLE_PIXELS_I420, THIMBLE_COLOR_BT709_FULL},
 };
 
 thimble_status input_format_parse(const char *name, thimble_input_format *format,

@@ -129,7 +129,7 @@ static bool is_model(const char *path) {
 #define BINDING_LISTS(options)                                                                     \
     {                                                                                              \
         &(options)->shapes, &(options)->pins, &(options)->inputs, &(options)->input_formats,       \
-            &(options)->output_pictures                                                            \
+            &(options)->pitches, &(options)->output_pictures                                       \
     }
 
 // No list can be longer than the command line.

@@ -52,6 +52,7 @@ typedef struct Options {
     Bindings shapes;
     Bindings pins;
     Bindings input_formats;
+    Bindings pitches;
     int64_t process_budget;
     int64_t fixed_cost; // or THIMBLE_UNKNOWN
     const char *sample_directory;

@@ -4,6 +4,7 @@
 #include "base/element.h"
 #include "base/text.h"
 #include "files/decoder.h"
+#include "files/frames.h"
 #include "files/resample.h"
 #include "output/log.h"
 
@@ -328,12 +329,14 @@ static thimble_status decode(const Source *source, FILE *file, const PictureForm
 thimble_status picture_read(const Source *source, const PictureFormat *format,
                             const TensorRequest *request, HostTensor *tensor,
                             thimble_error *error) {
-    const char *rows = request->port->dim_names[1];
-    if (rows && starts_with(rows, THIMBLE_NV12_AXIS)) {
+    const thimble_pixel_layout layout = layout_of_port(request->port);
+    if (layout != THIMBLE_PIXELS_NHWC) {
+        bool is_nv12 = layout == THIMBLE_PIXELS_NV12;
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                    "%s is a picture, but input \"%s\" takes NV12; give it a raw frame, as from "
-                    "`ffmpeg -i PICTURE -s WIDTHxHEIGHT -pix_fmt nv12 -f rawvideo frame.raw`",
-                    source->name, request->port->name);
+                    "%s is a picture, but input \"%s\" takes %s; give it a raw frame, as from "
+                    "`ffmpeg -i PICTURE -s WIDTHxHEIGHT -pix_fmt %s -f rawvideo frame.raw`",
+                    source->name, request->port->name, is_nv12 ? "NV12" : "I420",
+                    is_nv12 ? "nv12" : "yuv420p");
     }
     FILE *file = os_open_stream(source->name);
     if (!file) {

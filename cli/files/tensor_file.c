@@ -2,6 +2,7 @@
 
 #include "arguments/shapes.h"
 #include "base/text.h"
+#include "files/frames.h"
 #include "files/picture.h"
 
 #include <inttypes.h>
@@ -116,6 +117,9 @@ static thimble_status read_any_format(const Source *source, const TensorRequest 
     if (starts_with(start, "version https://git-lfs")) {
         return FAIL(error, THIMBLE_ERROR_FILE,
                     "%s is a Git LFS pointer, not the data; fetch it with `git lfs pull`", path);
+    }
+    if (request->pitch) {
+        return padded_frames_read(source, request, tensor, error);
     }
     if (starts_with(start, "PK") && !is_named_raw(path) && !has_extension(path, ".pb")) {
         return npz_read(request, tensor, error);

@@ -11,6 +11,7 @@ typedef struct TensorRequest {
     const char *path;
     const thimble_port *port;   // the input that the file is for
     const thimble_shape *shape; // from --shape, or NULL
+    const thimble_shape *pitch; // from --pitch, or NULL: a row's bytes, and perhaps a plane's rows
     const PictureOptions *picture;
     InputHome home;
     bool engine_normalises; // so a picture is only resized

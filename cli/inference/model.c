@@ -13,10 +13,12 @@
 TensorRequest bound_file_request(const Options *options, const char *path, const thimble_port *port,
                                  int input_count) {
     const InputArgument *shape = find_binding(&options->shapes, port->name);
+    const InputArgument *pitch = find_binding(&options->pitches, port->name);
     return (TensorRequest){
         .path = path,
         .port = port,
         .shape = shape ? &shape->shape : NULL,
+        .pitch = pitch ? &pitch->shape : NULL,
         .picture = &options->picture,
         .engine_normalises = find_binding(&options->input_formats, port->name) != NULL,
         .is_shared = path == options->input_archive && input_count > 1,

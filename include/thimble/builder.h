@@ -35,13 +35,16 @@ THIMBLE_API const thimble_port *thimble_builder_inputs(const thimble_builder *bu
 
 typedef enum thimble_pixel_layout {
     THIMBLE_PIXELS_NHWC, // uint8 N x H x W x C
-    THIMBLE_PIXELS_NV12  // uint8 N x 3H/2 x W: H rows of luma, then H/2 rows of U and V in turn
+    THIMBLE_PIXELS_NV12, // uint8 N x 3H/2 x W: H rows of luma, then H/2 rows of U and V in turn
+    THIMBLE_PIXELS_I420  // the same shape: the luma, then U and then V, each H/2 rows of W/2
 } thimble_pixel_layout;
 
-// The name of an NV12 input's second axis starts with this, in the builder and in the engine.
+// The name of such an input's second axis starts with one of these, in the builder and in the
+// engine.
 #define THIMBLE_NV12_AXIS "nv12 rows of "
+#define THIMBLE_I420_AXIS "i420 rows of "
 
-// How NV12 becomes RGB. Without FULL, luma runs from 16 to 235 and chroma from 16 to 240.
+// How YUV becomes RGB. Without FULL, luma runs from 16 to 235 and chroma from 16 to 240.
 typedef enum thimble_color_space {
     THIMBLE_COLOR_BT601,
     THIMBLE_COLOR_BT601_FULL,
@@ -55,7 +58,7 @@ typedef enum thimble_color_space {
 typedef struct thimble_input_format {
     thimble_pixel_layout layout;
     thimble_color_space color_space;
-    bool swaps_red_and_blue; // the first and third channels change places; NV12 then gives BGR
+    bool swaps_red_and_blue; // the first and third channels change places; YUV then gives BGR
     float mean[THIMBLE_MAX_CHANNELS];
     float scale[THIMBLE_MAX_CHANNELS]; // 0 means 1
     THIMBLE_ROOM_TO_GROW;

@@ -437,6 +437,22 @@ THIMBLE_API void thimble_context_destroy(thimble_context *context);
 THIMBLE_API thimble_status thimble_context_set_input(thimble_context *context, int index,
                                                      const thimble_tensor *tensor,
                                                      thimble_error *error);
+
+// Rows that need not follow each other, as a decoder pads those of a frame.
+typedef struct thimble_plane {
+    const void *data;
+    size_t rows;
+    size_t row_bytes; // without the padding
+    size_t pitch;     // from the start of a row to that of the next
+} thimble_plane;
+
+// Sets an input whose bytes are the rows of these planes, end to end; the tensor's `data` is not
+// used. Every run reads the list too. It gathers them into a copy that counts in `io`, as an input
+// on the host does with the default usage. Planes on the device need no alignment, and no waiting.
+THIMBLE_API thimble_status thimble_context_set_input_planes(thimble_context *context, int index,
+                                                            const thimble_tensor *tensor,
+                                                            const thimble_plane *planes,
+                                                            int plane_count, thimble_error *error);
 // Sets an input's shape, and gives a host buffer of the context's own for the caller to fill. It
 // counts in `io`. It keeps its address and contents until this input is set to another size or to
 // the caller's data, or the context is reserved or trimmed. It is NULL if empty.

@@ -280,7 +280,7 @@ const Switch SWITCHES[] = {
      "do not use the cache of compiled kernels"},
     {"--hardwareCompatibilityLevel", "none|ampere+|sameComputeCapability", compatibility, 0,
      "with ampere+, the engine also runs on later GPUs"},
-    {"--staticPlugins", "FILE", plugin, 0, "a library of Thimble plugins"},
+    {"--staticPlugins", "FILE", plugin, 0, "a library of plugins, compiled against Thimble"},
     {"--dynamicPlugins", "FILE", plugin, 0, "the same"},
     {"--plugins", "FILE", plugin, 0, "the same"},
     {"--device", "N|cpu", device, FIELD(gpu), "default: GPU 0, or the CPU if there is no GPU"},

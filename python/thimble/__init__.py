@@ -36,6 +36,7 @@ from ._loading import build, load
 from ._memory import Memory, MemoryUse, parse_size
 from ._ports import Port, ShapeRange, State
 from ._sharing import Arena, DeviceAllocator, Pool
+from ._views import Planes
 
 __version__: str = _library.runtime().thimble_version().decode()
 
@@ -68,6 +69,7 @@ __all__ = [
     "NeedsShapeError",
     "OutOfMemoryError",
     "OverCapError",
+    "Planes",
     "Pool",
     "Port",
     "ShapeError",

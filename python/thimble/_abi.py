@@ -29,7 +29,7 @@ DEVICE = 1
 INPUT_OWNER_CALLER = 1
 DEVICES = {"auto": 0, "cpu": 1, "cuda": 2}
 PRECISIONS = {"model": 0, "fp32": 1, "fp16": 2, "int8": 3, "bf16": 4}
-PIXEL_LAYOUTS = {"nhwc": 0, "nv12": 1}
+PIXEL_LAYOUTS = {"nhwc": 0, "nv12": 1, "i420": 2}
 COLOR_SPACES = {"bt601": 0, "bt601_full": 1, "bt709": 2, "bt709_full": 3}
 TYPES = {
     "float32": 1,
@@ -77,6 +77,15 @@ class Shape(Structure):
 
 class Tensor(Structure):
     _fields_ = (("type", c_int), ("shape", Shape), ("location", c_int), ("data", c_void_p))
+
+
+class Plane(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("rows", c_size_t),
+        ("row_bytes", c_size_t),
+        ("pitch", c_size_t),
+    )
 
 
 class Port(Structure):

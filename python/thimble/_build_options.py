@@ -15,7 +15,7 @@ from ._memory import Size, size_as_text
 from ._ports import Port
 from ._settings import Setting
 
-_NV12_CHANNELS = 3
+_YUV_CHANNELS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +23,12 @@ class InputFormat:
     """Makes an engine take a camera's bytes. The model's channel c gets (level - mean) * scale."""
 
     layout: str
-    """"nhwc", or "nv12" for N x 3H/2 x W."""
+    """"nhwc", or "nv12" or "i420" for N x 3H/2 x W."""
     mean: float | Sequence[float] = 0.0
     scale: float | Sequence[float] = 1.0
     swap_red_and_blue: bool = False
     color_space: str = "bt601"
-    """Of NV12: "bt601", "bt709", or either with "_full"."""
+    """Of NV12 and I420: "bt601", "bt709", or either with "_full"."""
 
 
 class BuildOptions(TypedDict, total=False):
@@ -150,7 +150,7 @@ def from_input_format(given: InputFormat) -> _abi.InputFormat:
 
 def check_channels(given: InputFormat, port: Port) -> None:
     """`port` has the format already. C would take the values that are missing for 0 and 1."""
-    channels = port.shape[-1] if port.shape and given.layout == "nhwc" else _NV12_CHANNELS
+    channels = port.shape[-1] if port.shape and given.layout == "nhwc" else _YUV_CHANNELS
     if not {np.size(given.mean), np.size(given.scale)} <= {1, channels}:
         raise ArgumentError(f'the mean and scale of "{port.name}" need 1 or {channels} values each')
 

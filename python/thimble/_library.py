@@ -68,6 +68,15 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_create": (STATUS, HANDLE, POINTER(_abi.ContextOptions), NEW_HANDLE, ERROR),
     "thimble_context_destroy": (None, HANDLE),
     "thimble_context_set_input": (STATUS, HANDLE, c_int, TENSOR, ERROR),
+    "thimble_context_set_input_planes": (
+        STATUS,
+        HANDLE,
+        c_int,
+        TENSOR,
+        POINTER(_abi.Plane),
+        c_int,
+        ERROR,
+    ),
     "thimble_context_set_output": (STATUS, HANDLE, c_int, c_void_p, c_size_t, c_int, ERROR),
     "thimble_context_set_output_allocator": (
         STATUS,

@@ -173,7 +173,11 @@ class RawContext:
         )
 
     def set_input(self, index: int, view: View) -> None:
-        call(runtime().thimble_context_set_input, self._handle, index, view.tensor())
+        if view.planes is None:
+            call(runtime().thimble_context_set_input, self._handle, index, view.tensor())
+        else:
+            given = (view.tensor(), view.planes, len(view.planes))
+            call(runtime().thimble_context_set_input_planes, self._handle, index, *given)
 
     def set_output(self, index: int, address: int, capacity: int, location: int) -> None:
         function = runtime().thimble_context_set_output

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ class View(NamedTuple):
     location: int
     owner: object
     """Keeps the data alive."""
+    planes: Any = None
+    """If set, the data is in these and not at the address."""
 
     def tensor(self) -> _abi.Tensor:
         return _abi.Tensor(
@@ -40,9 +43,50 @@ class Place(NamedTuple):
     stream: int
 
 
+class Planes:
+    """Frames as a decoder leaves them: a uint8 array for each plane, on the host or the GPU.
+
+    An array's first axis is its rows, which may be padded, as those of `surface[:1080, :1920]` are.
+    """
+
+    def __init__(self, *planes: Any) -> None:
+        self._planes = planes
+
+
+def _view_plane(value: Any, subject: str, place: Place) -> tuple[Layout, object]:
+    if _is_on_device(value):
+        layout, owner = _device_layout(value, subject, place)
+    else:
+        owner = array = np.asarray(value)
+        layout = Layout(array.ctypes.data, array.dtype.name, array.shape, array.strides)
+    row = layout._replace(shape=layout.shape[1:], strides=layout.strides and layout.strides[1:])
+    if layout.dtype != "uint8" or not row.shape or not _is_dense(row):
+        raise ArgumentError(f"{subject} must be uint8, and each of its rows dense")
+    return layout, owner
+
+
+def _view_planes(given: Planes, port: Port, place: Place) -> View:
+    subject = f'a plane of input "{port.name}"'
+    locations = {_abi.DEVICE if _is_on_device(each) else _abi.HOST for each in given._planes}
+    if len(locations) != 1:
+        raise ArgumentError(f'input "{port.name}" needs planes, all on the host or all on the GPU')
+    layouts, owners = zip(*(_view_plane(each, subject, place) for each in given._planes))
+    planes = (_abi.Plane * len(layouts))()
+    for plane, (address, _dtype, (rows, *row), strides) in zip(planes, layouts):
+        plane.data, plane.rows, plane.row_bytes = address, rows, math.prod(row)
+        plane.pitch = max(strides[0], 0) if strides and rows > 1 else plane.row_bytes
+    height, width, *channels = layouts[0].shape
+    is_yuv = port.shape is not None and len(port.shape) == 3
+    frame = (height // 2 * 3, width) if is_yuv else (height, width, *(channels or [1]))
+    count = sum(each.rows * each.row_bytes for each in planes) // max(math.prod(frame), 1)
+    return View(0, "uint8", (count, *frame), locations.pop(), owners, planes)
+
+
 def view_input(value: Any, port: Port, place: Place) -> View:
     """Copies only what is not dense or not aligned."""
     subject = f'input "{port.name}"'
+    if isinstance(value, Planes):
+        return _view_planes(value, port, place)
     if not _is_on_device(value):
         return view_array(to_array(value, port.dtype, subject))
     layout, owner = _device_layout(value, subject, place)

@@ -13,7 +13,10 @@ typedef struct Binding {
     bool is_set; // of an input
     PortHome home;
     void *data;
-    size_t capacity;                    // of an output
+    const thimble_plane *planes; // of an input, which each run gathers into the context's copy
+    int plane_count;
+    bool has_device_planes; // its home is the host all the same, so that it has that copy
+    size_t capacity;        // of an output
     thimble_output_allocator allocator; // which then gives those two in each run
 } Binding;
 
@@ -95,6 +98,8 @@ size_t context_own_bytes(const thimble_engine *engine, int threads);
 
 // ---- context_ports.c ----
 
+// Fills the context's host buffers from the caller's planes.
+void context_gather_planes(const thimble_context *context);
 // Checks what can be known of a caller's buffer from its address.
 thimble_status context_check_data(const thimble_context *context, const PlanPort *port,
                                   const void *data, thimble_location location,

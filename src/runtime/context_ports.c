@@ -5,6 +5,9 @@
 #include "base/options.h"
 #include "runtime/forecast.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 enum {
     DEVICE_DATA_ALIGNMENT = 16
 };
@@ -75,20 +78,25 @@ static void bind_input(thimble_context *context, int index, const thimble_shape 
     *binding = (Binding){.is_set = true, .home = home, .data = data};
 }
 
-thimble_status thimble_context_set_input(thimble_context *context, int index,
-                                         const thimble_tensor *tensor, thimble_error *error) {
-    CHECK_NOT_NULL(context, error);
-    CHECK_NOT_NULL(tensor, error);
-    const Plan *plan = &context->engine->plan;
+static thimble_status check_input(const Plan *plan, int index, const thimble_tensor *tensor,
+                                  PortHome *home, thimble_error *error) {
     TRY(check_index("input", index, (int)plan->input_count, error));
     const PlanPort *port = &plan->inputs[index];
     if (tensor->type != port->type) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "input \"%s\" must be %s, but is %s", port->name,
                     type_name(port->type), type_name(tensor->type));
     }
-    PortHome home = HOME_HOST;
     TRY(check_input_shape(plan, (uint32_t)index, &tensor->shape, error));
-    TRY(home_of_location(plan, tensor->location, &home, error));
+    return home_of_location(plan, tensor->location, home, error);
+}
+
+thimble_status thimble_context_set_input(thimble_context *context, int index,
+                                         const thimble_tensor *tensor, thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    CHECK_NOT_NULL(tensor, error);
+    PortHome home = HOME_HOST;
+    TRY(check_input(&context->engine->plan, index, tensor, &home, error));
+    const PlanPort *port = &context->engine->plan.inputs[index];
     TRY(context_check_data(context, port, tensor->data, tensor->location, error));
     if (!tensor->data && !is_empty(&tensor->shape)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the data of input \"%s\" is NULL", port->name);
@@ -127,6 +135,67 @@ thimble_status thimble_context_input_buffer(thimble_context *context, int index,
     *data = context->own_inputs[index].block.memory;
     bind_input(context, index, shape, HOME_CONTEXT, *data);
     return THIMBLE_OK;
+}
+
+static thimble_status check_planes(const PlanPort *port, const thimble_plane *planes, int count,
+                                   int64_t bytes, thimble_error *error) {
+    size_t total = 0;
+    for (int i = 0; i < count; i++) {
+        const thimble_plane *plane = &planes[i];
+        size_t own = 0;
+        if (__builtin_mul_overflow(plane->rows, plane->row_bytes, &own) ||
+            __builtin_add_overflow(total, own, &total) || plane->pitch < plane->row_bytes ||
+            (own > 0 && !plane->data)) {
+            return FAIL(
+                error, THIMBLE_ERROR_ARGUMENT,
+                "plane %d of input \"%s\" needs data, and a pitch of at least its rows' bytes", i,
+                port->name);
+        }
+    }
+    if (total != (uint64_t)bytes) {
+        return FAIL(error, THIMBLE_ERROR_SHAPE,
+                    "the planes of input \"%s\" have %zu bytes in their rows, but its shape takes "
+                    "%" PRId64,
+                    port->name, total, bytes);
+    }
+    return THIMBLE_OK;
+}
+
+thimble_status thimble_context_set_input_planes(thimble_context *context, int index,
+                                                const thimble_tensor *tensor,
+                                                const thimble_plane *planes, int plane_count,
+                                                thimble_error *error) {
+    CHECK_NOT_NULL(context, error);
+    CHECK_NOT_NULL(tensor, error);
+    CHECK_NOT_NULL(planes, error);
+    const Plan *plan = &context->engine->plan;
+    PortHome home = HOME_HOST;
+    int64_t bytes = 0;
+    TRY(check_input(plan, index, tensor, &home, error));
+    TRY(measure_input(&plan->inputs[index], &tensor->shape, &bytes, error));
+    TRY(check_planes(&plan->inputs[index], planes, plane_count, bytes, error));
+    bool is_cpu = plan->device == THIMBLE_DEVICE_CPU;
+    TRY(context_size_own_input(context, (uint32_t)index, is_cpu ? (uint64_t)bytes : 0, error));
+    bind_input(context, index, &tensor->shape, is_cpu ? HOME_CONTEXT : HOME_HOST,
+               is_cpu ? context->own_inputs[index].block.memory : NULL);
+    context->bindings[index].planes = planes;
+    context->bindings[index].plane_count = plane_count;
+    context->bindings[index].has_device_planes = home == HOME_DEVICE;
+    return THIMBLE_OK;
+}
+
+void context_gather_planes(const thimble_context *context) {
+    for (uint32_t input = 0; input < context->engine->plan.input_count; input++) {
+        const Binding *binding = &context->bindings[input];
+        char *next = binding->data;
+        for (int i = 0; next && i < binding->plane_count; i++) {
+            const thimble_plane *plane = &binding->planes[i];
+            for (size_t row = 0; plane->row_bytes > 0 && row < plane->rows; row++) {
+                memcpy(next, (const char *)plane->data + row * plane->pitch, plane->row_bytes);
+                next += plane->row_bytes;
+            }
+        }
+    }
 }
 
 static void bind_output(thimble_context *context, int index, Binding binding) {

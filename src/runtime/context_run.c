@@ -31,6 +31,7 @@ static thimble_status perform(thimble_context *context, JobFunction *function, J
                               thimble_error *error) {
     context->is_cancelled = false;
     TRY(engine_check_file(context->engine, error));
+    context_gather_planes(context);
     TRY(context_perform(context, function, job, error));
     // Again, since it may have changed during the run.
     TRY(engine_check_file(context->engine, error));

@@ -97,7 +97,7 @@ static NamedAxes index_axes(Work *work, const InputChoices *choices) {
 static AxisRange axis_range(const NamedAxes *axes, const InputChoice *input, int axis,
                             int profile) {
     AxisRange range = {0, axis ? TYPICAL_OTHER_AXIS : TYPICAL_FIRST_AXIS, MAX_DIMENSION, true};
-    if (input->pixels && input->pixels->format.layout == THIMBLE_PIXELS_NV12 && axis == 1) {
+    if (input->pixels && input->pixels->format.layout != THIMBLE_PIXELS_NHWC && axis == 1) {
         range.opt = (int64_t)TYPICAL_OTHER_AXIS / 2 * 3;
     }
     const char *name = axis_name(input, axis);

@@ -38,7 +38,7 @@ static int find_channel_axis(Work *work, const thimble_port *port) {
 static thimble_input_format checked_format(Work *work, const thimble_input_format *given) {
     work_check(work, CHECK_OPTIONS(given, work_error(work)));
     thimble_input_format format = *given;
-    bool is_valid = (unsigned)format.layout <= THIMBLE_PIXELS_NV12 &&
+    bool is_valid = (unsigned)format.layout <= THIMBLE_PIXELS_I420 &&
                     (unsigned)format.color_space <= THIMBLE_COLOR_BT709_FULL;
     for (int channel = 0; channel < THIMBLE_MAX_CHANNELS; channel++) {
         is_valid &= isfinite(format.mean[channel]) && isfinite(format.scale[channel]);
@@ -62,15 +62,15 @@ static thimble_port interleaved_port(const thimble_port *model, int channel_axis
     return port;
 }
 
-static thimble_port nv12_port(Work *work, thimble_port port) {
+static thimble_port yuv_port(Work *work, thimble_port port, bool is_nv12) {
     int64_t height = port.shape.dims[1];
     int64_t width = port.shape.dims[2];
     int64_t channels = port.shape.dims[3];
     if (height % 2 == 1 || width % 2 == 1 || (channels != 1 && channels != COLOURS)) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
-                  "input \"%s\" cannot be NV12, which needs an even height and width, and 1 or 3 "
+                  "input \"%s\" cannot be %s, which needs an even height and width, and 1 or 3 "
                   "channels",
-                  port.name);
+                  port.name, is_nv12 ? "NV12" : "I420");
     }
     port.shape.rank = 3;
     port.shape.dims[3] = 0;
@@ -80,7 +80,8 @@ static thimble_port nv12_port(Work *work, thimble_port port) {
     }
     // Axes of one name are taken to be equal, and this one is no longer the height.
     const char *name = port.dim_names[1][0] ? port.dim_names[1] : port.name;
-    port.dim_names[1] = work_format(work, THIMBLE_NV12_AXIS "%s", name);
+    port.dim_names[1] =
+        work_format(work, "%s%s", is_nv12 ? THIMBLE_NV12_AXIS : THIMBLE_I420_AXIS, name);
     return port;
 }
 
@@ -97,8 +98,8 @@ const PixelInput *describe_pixels(Work *work, const thimble_port *model_port,
                   model_port->name);
     }
     pixels->port = interleaved_port(model_port, pixels->channel_axis);
-    if (format->layout == THIMBLE_PIXELS_NV12) {
-        pixels->port = nv12_port(work, pixels->port);
+    if (format->layout != THIMBLE_PIXELS_NHWC) {
+        pixels->port = yuv_port(work, pixels->port, format->layout == THIMBLE_PIXELS_NV12);
     }
     return pixels;
 }
@@ -138,7 +139,7 @@ static const Expr *for_channel(const PixelPlace *place, const float *values) {
     return expr_load(table, &place->channel);
 }
 
-// `channel` is left out for NV12.
+// `channel` is left out for YUV.
 static const Expr *byte_at(const PixelPlace *place, const Expr *row, const Expr *column,
                            const Expr *channel) {
     const Expr *indices[] = {place->item, row, column, channel};
@@ -189,13 +190,21 @@ static ChromaWeights chroma_weights(const thimble_input_format *format) {
 // A pair of U and V serves two rows of two pixels.
 static const Expr *chroma(const PixelPlace *place, int within_pair, const float *weights) {
     const Expr *two = expr_integer(place->bytes->graph, 2);
-    const Expr *row = expr_add(place->height, expr_floor_divide(place->row, two));
-    const Expr *pair = expr_times(expr_floor_divide(place->column, two), 2);
-    const Expr *value = byte_at(place, row, expr_plus(pair, within_pair), NULL);
+    const Expr *row = expr_floor_divide(place->row, two);
+    const Expr *pair = expr_floor_divide(place->column, two);
+    const Expr *column = expr_plus(expr_times(pair, 2), within_pair);
+    if (place->pixels->format.layout == THIMBLE_PIXELS_I420) {
+        const Expr *width = place->bytes->shape.dims[2];
+        row = expr_add(row, expr_times(expr_floor_divide(place->height, two), within_pair));
+        const Expr *offset = expr_add(expr_multiply(row, expr_floor_divide(width, two)), pair);
+        row = expr_floor_divide(offset, width);
+        column = expr_modulo(offset, width);
+    }
+    const Expr *value = byte_at(place, expr_add(place->height, row), column, NULL);
     return expr_multiply(expr_subtract(value, number(place, 128)), for_channel(place, weights));
 }
 
-static const Expr *nv12_level(const PixelPlace *place) {
+static const Expr *yuv_level(const PixelPlace *place) {
     const thimble_input_format *format = &place->pixels->format;
     const Expr *level = byte_at(place, place->row, place->column, NULL);
     if (!has_full_range(format->color_space)) {
@@ -209,23 +218,23 @@ static const Expr *nv12_level(const PixelPlace *place) {
     return expr_min(expr_max(level, number(place, 0)), number(place, 255));
 }
 
-static const Expr *nv12_height(Tensor *bytes) {
+static const Expr *yuv_height(Tensor *bytes) {
     Graph *graph = bytes->graph;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *three = expr_integer(graph, 3);
     const Expr *rows = bytes->shape.dims[1];
     graph_require_equal(graph, expr_modulo(rows, three), zero,
-                        "NV12 has 3 rows for each 2 of the picture, so its rows modulo 3 and 0");
+                        "a frame has 3 rows for each 2 of the picture, so its rows modulo 3 and 0");
     graph_require_equal(graph, expr_modulo(bytes->shape.dims[2], expr_integer(graph, 2)), zero,
-                        "NV12 has an even width, so its columns modulo 2 and 0");
+                        "a frame has an even width, so its columns modulo 2 and 0");
     return expr_times(expr_floor_divide(rows, three), 2);
 }
 
 Tensor *decode_pixels(const PixelInput *pixels, Tensor *bytes) {
     Graph *graph = bytes->graph;
     graph->origin = bytes->name;
-    bool is_nv12 = pixels->format.layout == THIMBLE_PIXELS_NV12;
-    const Expr *height = is_nv12 ? nv12_height(bytes) : bytes->shape.dims[1];
+    bool is_yuv = pixels->format.layout != THIMBLE_PIXELS_NHWC;
+    const Expr *height = is_yuv ? yuv_height(bytes) : bytes->shape.dims[1];
     int row_axis = pixels->channel_axis == 1 ? 2 : 1;
     Shape shape = {PICTURE_RANK, {bytes->shape.dims[0]}};
     shape.dims[row_axis] = height;
@@ -241,7 +250,7 @@ Tensor *decode_pixels(const PixelInput *pixels, Tensor *bytes) {
                               .row = indices[row_axis],
                               .column = indices[row_axis + 1],
                               .channel = indices[pixels->channel_axis]};
-    const Expr *value = is_nv12 ? nv12_level(&place) : interleaved_level(&place);
+    const Expr *value = is_yuv ? yuv_level(&place) : interleaved_level(&place);
     value = expr_subtract(value, for_channel(&place, pixels->format.mean));
     value = expr_multiply(value, for_channel(&place, pixels->format.scale));
 

@@ -40,6 +40,24 @@ enum {
     CUDA_EDGE_PROGRAMMATIC = 1
 };
 
+// One end of a CUDA_MEMCPY2D.
+typedef struct CudaRows {
+    size_t x;
+    size_t y;
+    int memory_type;
+    const void *host;
+    CudaAddress device;
+    void *array;
+    size_t pitch;
+} CudaRows;
+
+typedef struct CudaRowCopy {
+    CudaRows from;
+    CudaRows to;
+    size_t row_bytes;
+    size_t rows;
+} CudaRowCopy;
+
 enum {
     CUDA_OK = 0,
     CUDA_OUT_OF_MEMORY = 2,
@@ -71,6 +89,7 @@ enum {
     CUDA_EVENT_NO_TIMING = 2,
     CUDA_POINTER_MEMORY_TYPE = 2,
     CUDA_POINTER_IS_MANAGED = 8,
+    CUDA_MEMORY_OF_HOST = 1,
     CUDA_MEMORY_OF_DEVICE = 2,
     CUDA_LINK_INPUT_PTX = 1,
     CUDA_CAPTURE_NONE = 0,
@@ -127,6 +146,7 @@ enum {
     X(cuMemcpyDtoHAsync_v2, (void *to, CudaAddress from, size_t bytes, CudaStream stream))         \
     X(cuMemcpyDtoDAsync_v2, (CudaAddress to, CudaAddress from, size_t bytes, CudaStream stream))   \
     X(cuMemsetD8Async, (CudaAddress to, unsigned char value, size_t bytes, CudaStream stream))     \
+    X(cuMemcpy2DAsync_v2, (const CudaRowCopy *copy, CudaStream stream))                            \
     X(cuStreamCreate, (CudaStream *stream, unsigned flags))                                        \
     X(cuStreamDestroy_v2, (CudaStream stream))                                                     \
     X(cuStreamSynchronize, (CudaStream stream))                                                    \

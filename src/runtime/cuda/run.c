@@ -56,6 +56,31 @@ static uint64_t bytes_in_use(const thimble_context *context, size_t port) {
     return smaller_of(bytes, context->geometry.ports[port].bytes);
 }
 
+static thimble_status copy_planes(const thimble_context *context, size_t input, CudaStream stream,
+                                  thimble_error *error) {
+    const CudaDriver *driver = context->engine->gpu.driver;
+    const Binding *binding = &context->bindings[input];
+    CudaAddress next = (uintptr_t)port_address_for_kernels(context, input);
+    for (int i = 0; i < binding->plane_count; i++) {
+        const thimble_plane *plane = &binding->planes[i];
+        const CudaRowCopy copy = {
+            {.memory_type =
+                 binding->has_device_planes ? CUDA_MEMORY_OF_DEVICE : CUDA_MEMORY_OF_HOST,
+             .host = plane->data,
+             .device = (uintptr_t)plane->data,
+             .pitch = plane->pitch},
+            {.memory_type = CUDA_MEMORY_OF_DEVICE, .device = next, .pitch = plane->row_bytes},
+            plane->row_bytes,
+            plane->rows};
+        if (plane->rows * plane->row_bytes > 0) {
+            TRY(cuda_check(driver, driver->cuMemcpy2DAsync_v2(&copy, stream), "copy a plane",
+                           error));
+        }
+        next += plane->rows * plane->row_bytes;
+    }
+    return THIMBLE_OK;
+}
+
 // `knows_sizes` says that the outputs' shapes are those of this run, and not only their bounds.
 static thimble_status copy_ports(const thimble_context *context, size_t first, size_t count,
                                  bool knows_sizes, CudaStream stream, thimble_error *error) {
@@ -68,7 +93,9 @@ static thimble_status copy_ports(const thimble_context *context, size_t first, s
         }
         void *host = port_address_for_caller(context, port);
         CudaAddress device = (uintptr_t)port_address_for_kernels(context, port);
-        if (port < context->engine->plan.input_count) {
+        if (context->bindings[port].planes) {
+            TRY(copy_planes(context, port, stream, error));
+        } else if (port < context->engine->plan.input_count) {
             TRY(cuda_check(driver, driver->cuMemcpyHtoDAsync_v2(device, host, bytes, stream),
                            "copy an input to the device", error));
         } else {
@@ -82,7 +109,8 @@ static thimble_status copy_ports(const thimble_context *context, size_t first, s
 static bool has_host_ports(const thimble_context *context) {
     const Plan *plan = &context->engine->plan;
     for (size_t port = 0; port < port_count(plan); port++) {
-        if (context->bindings[port].home != HOME_DEVICE) {
+        if (context->bindings[port].home != HOME_DEVICE &&
+            !context->bindings[port].has_device_planes) {
             return true;
         }
     }
@@ -272,5 +300,6 @@ thimble_status cuda_run(thimble_context *context, const Job *job, thimble_error 
                     "buffer of the caller's");
     }
     context->last_run = RUN_CAPTURED;
+    TRY(copy_ports(context, 0, context->engine->plan.input_count, false, job->stream, error));
     return queue_plainly(context, job->stream, error);
 }

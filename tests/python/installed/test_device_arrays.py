@@ -177,3 +177,41 @@ def test_whoever_waits_for_a_queued_run_hears_that_it_failed(driver, caplog):
     assert "a queued run failed" in caplog.text
     with pytest.raises(thimble.IndexRangeError):
         spoilt.numpy()
+
+
+def test_frames_may_have_padded_rows_and_separate_planes(device, driver):
+    model = small_models.parse("(float[n, 3, 4, 6] x) => (float[n, 3, 4, 6] y) { y = Neg(x) }")
+    options = {"profiles": [{"x": [(1, 6, 6), (2, 6, 6), (2, 6, 6)]}], "isolate": False}
+    options["input_formats"] = {"x": thimble.InputFormat("nv12")}
+    whole = np.random.default_rng(0).integers(0, 256, (20, 16), np.uint8)
+    parts = [whole[:4, 1:7], whole[8:10, 1:7], whole[10:14, :6], whole[17:19, :6].reshape(2, 3, 2)]
+    dense = np.concatenate([part.ravel() for part in parts]).reshape(2, 6, 6)
+    engine = thimble.load(model, device=device, **options)
+    expected = engine.run(dense)["y"]
+    np.testing.assert_array_equal(engine.run(thimble.Planes(*parts))["y"], expected)
+    with pytest.raises(thimble.ShapeError, match="60 bytes in their rows, but its shape takes 36"):
+        engine.run(thimble.Planes(*parts[:3]))
+    with pytest.raises(thimble.ArgumentError, match="a pitch of at least"):
+        engine.run(thimble.Planes(parts[0][::-1], parts[1]))
+    if device == "cuda":
+        stream = driver.stream()
+        address = driver.upload(whole, stream)
+        planes = thimble.Planes(
+            *(
+                Interfaced(
+                    address + part.ctypes.data - whole.ctypes.data,
+                    part.shape,
+                    strides=part.strides,
+                    typestr="|u1",
+                )
+                for part in parts
+            )
+        )
+        y = engine.run(planes, stream=stream)["y"]
+        out = y.__cuda_array_interface__["data"][0]
+        np.testing.assert_array_equal(driver.read(out, y.shape, stream=stream), expected)
+        launch = driver.capture(stream, lambda: engine.run(planes, out={"y": y}, stream=stream))
+        driver.write(address, 255 - whole, stream)
+        launch()
+        changed = driver.read(out, y.shape, stream=stream)
+        np.testing.assert_array_equal(changed, engine.run(255 - dense)["y"])

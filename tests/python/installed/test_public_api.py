@@ -6,7 +6,7 @@ from pathlib import Path
 import thimble
 
 # Callers get the other classes only from Thimble, so their constructors may change.
-MADE_BY_CALLERS = ("Arena", "Engine", "Generator", "InputFormat", "Pool", "ShapeRange")
+MADE_BY_CALLERS = ("Arena", "Engine", "Generator", "InputFormat", "Planes", "Pool", "ShapeRange")
 PROTOCOLS = ("__enter__", "__dlpack__", "__dlpack_device__", "__cuda_array_interface__")
 
 

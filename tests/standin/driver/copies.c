@@ -54,6 +54,21 @@ CudaResult cuMemcpyDtoDAsync_v2(CudaAddress to, CudaAddress from, size_t bytes, 
     return submit(stream, operation);
 }
 
+CudaResult cuMemcpy2DAsync_v2(const CudaRowCopy *copy, CudaStream stream) {
+    if (copy->from.pitch < copy->row_bytes || copy->to.memory_type != CUDA_MEMORY_OF_DEVICE) {
+        return CUDA_INVALID_VALUE;
+    }
+    for (size_t row = 0; row < copy->rows; row++) {
+        CudaAddress to = copy->to.device + row * copy->to.pitch;
+        size_t from = row * copy->from.pitch;
+        CHECK(copy->from.memory_type == CUDA_MEMORY_OF_DEVICE
+                  ? cuMemcpyDtoDAsync_v2(to, copy->from.device + from, copy->row_bytes, stream)
+                  : cuMemcpyHtoDAsync_v2(to, (const char *)copy->from.host + from, copy->row_bytes,
+                                         stream));
+    }
+    return CUDA_OK;
+}
+
 CudaResult cuMemsetD8Async(CudaAddress to, unsigned char value, size_t bytes, CudaStream stream) {
     ENTER(NEEDS_CONTEXT);
     CHECK(resolve_stream(&stream));
