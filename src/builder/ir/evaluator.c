@@ -8,7 +8,9 @@
 #include <string.h>
 
 enum {
-    STRIP = 512
+    STRIP = 512,
+    TILE_ROWS = 32,
+    TILE_COLUMNS = STRIP / TILE_ROWS
 };
 
 // One part of the expression, with its value at each point of the strip.
@@ -39,6 +41,7 @@ static const Value *evaluate(Evaluator *evaluator, Column *column);
 static void read_elements(const Column *column, const Value *is_valid, const Value *offsets,
                           int count) {
     bool is_float32 = column->element_type == THIMBLE_FLOAT32;
+    bool is_float16 = column->element_type == THIMBLE_FLOAT16;
     for (int i = 0; i < count; i++) {
         int64_t offset = offsets[i].integer;
         if (!is_valid[i].integer) {
@@ -48,6 +51,8 @@ static void read_elements(const Column *column, const Value *is_valid, const Val
                        "a read of \"%s\" is out of range", column->part->tensor->name);
         } else if (is_float32) {
             column->values[i].real = ((const float *)column->elements)[offset];
+        } else if (is_float16) {
+            column->values[i].real = float16_to_float(((const uint16_t *)column->elements)[offset]);
         } else {
             column->values[i] = value_load(column->element_type, column->elements, offset);
         }
@@ -255,6 +260,55 @@ static void narrow(const Value *values, int count, thimble_type type, void *elem
     }
 }
 
+// Whether it is a large matrix that reads down the columns of another.
+static bool transposes(const Node *map, const ExprList *parts, const int64_t *dims) {
+    enum {
+        LONGEST_ROW = 1 << 20
+    };
+    if (map->reduced || map->axis_count != 2 || dims[0] < TILE_ROWS || dims[1] < STRIP ||
+        dims[1] > LONGEST_ROW) {
+        return false;
+    }
+    for (int i = 0; i < parts->count; i++) {
+        const Expr *rest = NULL;
+        const Expr *stride = NULL;
+        if (parts->items[i]->op == OP_READ &&
+            expr_split_linear(parts->items[i]->arguments[1], 1, &rest, &stride) &&
+            stride->min >= TILE_ROWS) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Row by row, each element of a transposition would be a cache miss.
+static void evaluate_in_tiles(Evaluator *evaluator, Column *result, const int64_t *dims,
+                              thimble_type type, ConstantSink sink, void *sink_user) {
+    Work *work = result->part->graph->work;
+    size_t size = type_size(type);
+    char *rows = work_borrow(work, TILE_ROWS * (size_t)dims[1] * size);
+    for (int64_t top = 0; top < dims[0]; top += TILE_ROWS) {
+        int height = dims[0] - top < TILE_ROWS ? (int)(dims[0] - top) : TILE_ROWS;
+        for (int64_t left = 0; left < dims[1]; left += TILE_COLUMNS) {
+            int width = dims[1] - left < TILE_COLUMNS ? (int)(dims[1] - left) : TILE_COLUMNS;
+            evaluator->count = 0;
+            for (int row = 0; row < height; row++) {
+                for (int column = 0; column < width; column++, evaluator->count++) {
+                    evaluator->indices[0][evaluator->count] = top + row;
+                    evaluator->indices[1][evaluator->count] = left + column;
+                }
+            }
+            evaluator->strip++;
+            const Value *values = evaluate(evaluator, result);
+            for (int row = 0; row < height; row++, values += width) {
+                narrow(values, width, type, rows + (size_t)(row * dims[1] + left) * size);
+            }
+        }
+        sink(sink_user, rows, (size_t)(height * dims[1]));
+    }
+    work_give_back(work, rows);
+}
+
 void evaluate_map(const Node *map, int output, const MapInputs *inputs, thimble_type type,
                   ConstantSink sink, void *sink_user) {
     const Shape *shape = &map->outputs[output]->shape;
@@ -263,7 +317,7 @@ void evaluate_map(const Node *map, int output, const MapInputs *inputs, thimble_
     for (int axis = 0; axis < map->axis_count; axis++) {
         evaluator.extents[axis] = expr_evaluate(map->extents[axis], inputs->symbols);
     }
-    int64_t dims[MAX_RANK];
+    int64_t dims[MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++) {
         dims[axis] = expr_evaluate(shape->dims[axis], inputs->symbols);
     }
@@ -277,8 +331,12 @@ void evaluate_map(const Node *map, int output, const MapInputs *inputs, thimble_
     Column *columns = make_columns(&parts, storage, inputs);
 
     int64_t position[MAX_RANK] = {0};
-    for (int64_t left = expr_evaluate(shape_element_count(graph, shape), inputs->symbols); left > 0;
-         left -= STRIP) {
+    int64_t left = expr_evaluate(shape_element_count(graph, shape), inputs->symbols);
+    if (transposes(map, &parts, dims)) {
+        evaluate_in_tiles(&evaluator, &columns[parts.count - 1], dims, type, sink, sink_user);
+        left = 0;
+    }
+    for (; left > 0; left -= STRIP) {
         evaluator.count = left < STRIP ? (int)left : STRIP;
         evaluator.strip++;
         // Reductions move the indices, so they all come first.

@@ -226,6 +226,23 @@ static void find_largest(void *user, const void *elements, size_t count) {
     *(double *)user = fmax(*(double *)user, largest);
 }
 
+// The bits of finite halves are in the order of their magnitudes.
+static void find_largest_half(void *user, const void *elements, size_t count) {
+    enum {
+        MAGNITUDE = 0x7fff,
+        INFINITE = 0x7c00
+    };
+    const uint16_t *halves = elements;
+    uint16_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t magnitude = halves[i] & MAGNITUDE;
+        if (__builtin_expect(magnitude > largest, 0) && magnitude < INFINITE) {
+            largest = magnitude;
+        }
+    }
+    *(double *)user = fmax(*(double *)user, float16_to_float(largest));
+}
+
 double constant_magnitude(Tensor *tensor) {
     if (constant_of(tensor)->range_is_known) {
         return constant_of(tensor)->largest_finite;
@@ -233,6 +250,9 @@ double constant_magnitude(Tensor *tensor) {
     const Expr *view = is_view_recipe(tensor) ? tensor->producer->values[0] : NULL;
     if (view && view->tensor) {
         constant_of(tensor)->largest_finite = constant_magnitude(view->tensor);
+    } else if (!tensor->producer && tensor->type == THIMBLE_FLOAT16) {
+        evaluate_constant(tensor, THIMBLE_FLOAT16, find_largest_half,
+                          &constant_of(tensor)->largest_finite);
     } else {
         evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest,
                           &constant_of(tensor)->largest_finite);
