@@ -84,8 +84,9 @@ class Encoder:
         self.engines = (encoder, projections)
         results = _output_ranges(projections)
         given.update({past: results[present] for past, present in self._caches.items()})
+        profile = {name: given[name] for name in wanted if name in given}
         self.decoder_options = {
-            "profiles": [{name: given[name] for name in wanted if name in given}],
+            "profiles": [{**profile, **chosen} for chosen in options.get("profiles") or [{}]],
             "io_types": {**dict.fromkeys(halved, "float16"), **(options.get("io_types") or {})},
         }
 

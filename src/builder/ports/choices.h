@@ -48,6 +48,7 @@ typedef struct InputChoices {
     NameList kept_outputs;              // none means all
     const thimble_state_options *state; // or NULL
     SizeBoundList bounds;               // each name once
+    bool is_for_gpu;                    // only in what settle_states gives
 } InputChoices;
 
 // Whether the engine has it.

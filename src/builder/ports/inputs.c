@@ -268,7 +268,7 @@ void lower_with_choices(Graph *graph, const OnnxModel *model, const InputChoices
         }
     }
     if (graph->states.count > 0 && choices->state->generates) {
-        add_generation_outputs(graph, tensors[choices->count - 1]);
+        add_generation_outputs(graph, tensors[choices->count - 1], choices->is_for_gpu);
     }
     for (int i = 0; i < choices->output_types.count; i++) {
         const OutputType *chosen = &choices->output_types.items[i];

@@ -37,8 +37,8 @@ static const thimble_shape_range *tokens_up_to(Work *work, const thimble_port *p
     return range;
 }
 
-static int64_t piece_of(const InputChoices *choices, const thimble_port *tokens, bool is_for_gpu) {
-    int64_t piece = is_for_gpu ? GPU_PIECE : CPU_PIECE;
+static int64_t piece_of(const InputChoices *choices, const thimble_port *tokens) {
+    int64_t piece = choices->is_for_gpu ? GPU_PIECE : CPU_PIECE;
     piece = choices->state->piece ? choices->state->piece : piece;
     for (int i = 0; i < choices->count; i++) {
         const StateChoice *state = choices->inputs[i].state;
@@ -49,7 +49,7 @@ static int64_t piece_of(const InputChoices *choices, const thimble_port *tokens,
     return tokens->shape.dims[1] == THIMBLE_UNKNOWN ? piece : 1;
 }
 
-void choose_generation_inputs(Work *work, InputChoices *choices, bool is_for_gpu) {
+void choose_generation_inputs(Work *work, InputChoices *choices) {
     InputChoice *tokens = find_tokens(choices);
     if (!tokens) {
         work_fail(work, THIMBLE_ERROR_ARGUMENT,
@@ -61,7 +61,7 @@ void choose_generation_inputs(Work *work, InputChoices *choices, bool is_for_gpu
                   "others; set the most tokens in a run with `piece`",
                   tokens->port->name);
     }
-    int64_t piece = piece_of(choices, tokens->port, is_for_gpu);
+    int64_t piece = piece_of(choices, tokens->port);
     choices->profile_count = piece > 1 ? 2 : 1;
     InputChoice *sampling = &choices->inputs[choices->count++];
     *sampling = (InputChoice){&SAMPLING, .model_type = SAMPLING.type};
@@ -158,7 +158,8 @@ static const Expr *count_below(Tensor *totals, const Expr *limit, const Expr *mo
     return expr_min(expr_max(found, zero), most);
 }
 
-// As a size, since selecting a few tokens takes far less time than sorting them all.
+// As a size, since a CPU selects a few tokens in far less time than it sorts them all. On a GPU,
+// such a size would cost a greedy run several launches.
 static const Expr *candidate_count(Tensor *sampling, const Expr *vocabulary) {
     Graph *graph = sampling->graph;
     const Expr *zero = expr_integer(graph, 0);
@@ -170,10 +171,10 @@ static const Expr *candidate_count(Tensor *sampling, const Expr *vocabulary) {
 
 // A token for each row of `sampling`. The likeliest come first, so that top-p keeps the start of
 // the list, and the draw is a search in its running totals.
-static Tensor *sample(Tensor *logits, Tensor *sampling) {
+static Tensor *sample(Tensor *logits, Tensor *sampling, bool is_for_gpu) {
     Graph *graph = logits->graph;
     const Shape all = {2, {sampling->shape.dims[0], logits->shape.dims[1]}};
-    const Expr *count = candidate_count(sampling, all.dims[1]);
+    const Expr *count = is_for_gpu ? all.dims[1] : candidate_count(sampling, all.dims[1]);
     Sorted sorted = graph_top_k(view_broadcast(logits, &all), count, LARGEST_FIRST);
 
     const Shape shape = sorted.values->shape;
@@ -183,6 +184,10 @@ static Tensor *sample(Tensor *logits, Tensor *sampling) {
         expr_subtract(load_in_place(sorted.values), element(sorted.values, row, zero));
     const Expr *weight =
         expr_unary(OP_EXP, expr_divide(gap, setting(sampling, THIMBLE_SAMPLING_TEMPERATURE)));
+    const Expr *top_k = expr_convert(setting(sampling, THIMBLE_SAMPLING_TOP_K), VALUE_INTEGER);
+    const Expr *is_cut =
+        expr_and(expr_less(zero, top_k), expr_less_equal(top_k, expr_index(1, count)));
+    weight = expr_select(is_cut, expr_number(graph, VALUE_FLOAT, 0), weight);
     Tensor *weights = graph_map(graph, THIMBLE_FLOAT32, &shape, weight);
     Tensor *totals = graph_scan(weights, 1, OP_ADD);
 
@@ -195,7 +200,7 @@ static Tensor *sample(Tensor *logits, Tensor *sampling) {
                      element(sorted.positions, row, drawn));
 }
 
-static Tensor *pick(Tensor *logits, Tensor *sampling) {
+static Tensor *pick(Tensor *logits, Tensor *sampling, bool is_for_gpu) {
     Graph *graph = logits->graph;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *one = expr_integer(graph, 1);
@@ -204,12 +209,12 @@ static Tensor *pick(Tensor *logits, Tensor *sampling) {
         view_reshape(logits, &(Shape){2, {one, logits->shape.dims[logits->shape.rank - 1]}});
     const Expr *samples = expr_less(zero, sampling->shape.dims[0]);
     const Expr *sampled =
-        expr_load_if(sample(row, sampling), (const Expr *[]){zero, zero}, samples);
+        expr_load_if(sample(row, sampling, is_for_gpu), (const Expr *[]){zero, zero}, samples);
     return graph_map(graph, THIMBLE_INT64, &(Shape){2, {one, one}},
                      expr_select(samples, sampled, load_in_place(likeliest)));
 }
 
-void add_generation_outputs(Graph *graph, Tensor *sampling) {
+void add_generation_outputs(Graph *graph, Tensor *sampling, bool is_for_gpu) {
     Tensor *logits = tensor_named(&graph->outputs, "logits");
     logits = !logits && graph->outputs.count > 0 ? graph->outputs.items[0] : logits;
     if (!logits || !type_is_float(logits->type) || logits->shape.rank < 2 ||
@@ -221,7 +226,7 @@ void add_generation_outputs(Graph *graph, Tensor *sampling) {
     drop_output(logits);
     Tensor *row = last_row(logits);
     graph->origin = "next_token";
-    graph_output(graph, "next_token", pick(row, sampling));
+    graph_output(graph, "next_token", pick(row, sampling, is_for_gpu));
     graph->origin = NULL;
     graph_output(graph, "logits", row);
 }

@@ -7,8 +7,8 @@
 
 // Gives the tokens a profile for one and another for a piece, and adds the input "sampling", for
 // which the list must have room.
-void choose_generation_inputs(Work *work, InputChoices *choices, bool is_for_gpu);
+void choose_generation_inputs(Work *work, InputChoices *choices);
 // Puts the outputs "next_token" and "logits" in the place of the model's logits.
-void add_generation_outputs(Graph *graph, Tensor *sampling);
+void add_generation_outputs(Graph *graph, Tensor *sampling, bool is_for_gpu);
 
 #endif

@@ -211,6 +211,7 @@ const InputChoices *settle_states(Graph *graph, const OnnxModel *model, const In
     Work *work = graph->work;
     InputChoices *choices = WORK_NEW(work, InputChoices, 1);
     *choices = *given;
+    choices->is_for_gpu = is_for_gpu;
     choices->inputs = WORK_NEW(work, InputChoice, (size_t)given->count + 1); // and the sampling
     memcpy(choices->inputs, given->inputs, (size_t)given->count * sizeof *given->inputs);
     pair_inputs(work, model, choices);
@@ -228,7 +229,7 @@ const InputChoices *settle_states(Graph *graph, const OnnxModel *model, const In
     }
     choose_supplied_inputs(choices);
     if (choices->state->generates) {
-        choose_generation_inputs(work, choices, is_for_gpu);
+        choose_generation_inputs(work, choices);
     }
     return choices;
 }
