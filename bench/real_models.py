@@ -13,6 +13,7 @@ import cpu_peers
 import numpy as np
 import setting
 import tables
+from metrics import MIB
 from race import take_turns
 from workbench import HERE, Record, Workbench, attempt, progress
 
@@ -46,6 +47,18 @@ INPUTS: dict[str, Callable[[], dict[str, np.ndarray]]] = {
     "detr": lambda: {"x": noise(1, 3, 480, 640)},
     "whisper-encoder": lambda: {"x": noise(1, 80, 3000)},
     "t5-encoder": lambda: {"x": tokens(1, 64)},
+    # Each of these is about five seconds of speech. The voice's noise is turned off.
+    "wav2vec2": lambda: {"x": noise(1, 80000)},
+    "piper": lambda: {
+        "input": (14 + tokens(1, 161) % 24) * (np.arange(161) % 2),
+        "input_lengths": np.array([161]),
+        "scales": np.array([0, 1, 0], np.float32),
+    },
+    "kokoro": lambda: {
+        "input_ids": np.pad(43 + tokens(1, 60) % 26, [(0, 0), (1, 1)]),
+        "style": noise(1, 256) / 10,
+        "speed": np.ones(1, np.float32),
+    },
 }
 
 
@@ -57,6 +70,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--folder", type=Path, default=folder, help="that tests/models/fetch.py has filled")
     add("--models", nargs="+", choices=list(INPUTS), default=list(INPUTS), metavar="NAME")
     return setting.parse_with_shared_options(parser)
+
+
+def time_thimble(bench: Workbench, engine: Path, options: list[str]) -> Record:
+    report = bench.thimble("bench", engine, *options)
+    return {"ms": report["median_ms"], "host_mib": report["memory"]["process_host_peak"] / MIB}
 
 
 def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
@@ -72,7 +90,7 @@ def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
     run = bench.thimble("run", engine, *given, "--output-dir", bench.scratch)
     ours = Path(run["outputs"][0]["file"])
     contestants: dict[str, Callable[[], Record]] = {
-        "thimble": lambda: {"ms": bench.thimble("bench", engine, *given)["median_ms"]},
+        "thimble": partial(time_thimble, bench, engine, given),
         "onnxruntime": partial(
             cpu_peers.measure, bench, "onnxruntime", model, inputs, ours, arguments.threads
         ),
@@ -89,6 +107,8 @@ def markdown(report: Record) -> str:
         tables.Column("Thimble ms", ours, ".3f", averaged=True),
         tables.Column("ONNX Runtime ms", theirs, ".3f", averaged=True),
         tables.Column("Thimble / ONNX Runtime", tables.ratios(ours, theirs), ".2f", averaged=True),
+        tables.Column("Thimble MiB", tables.pick(models, "thimble", "host_mib"), ".0f"),
+        tables.Column("ONNX Runtime MiB", tables.pick(models, "onnxruntime", "host_mib"), ".0f"),
         tables.Column("Difference", tables.pick(models, "onnxruntime", "error"), ".1e"),
     ]
     return tables.page(report, [tables.table("Trained models", columns)])
