@@ -1,6 +1,7 @@
 """What the passes join into one step, and what they must leave apart. Each case is also run."""
 
 import numpy as np
+from cpu_support import Cases
 from harness import parse, randint, randn, relative_error
 
 
@@ -190,3 +191,20 @@ def test_a_variance_survives_a_large_mean_and_an_outlier(device):
     deviation = np.sqrt(wide.var((2, 3), keepdims=True) + 1e-5)
     expected = (wide - wide.mean((2, 3), keepdims=True)) / deviation
     assert relative_error(device.run(model, {"x": x})["y"], expected) < 1e-4
+
+
+def test_parallel_residual_branches_hold_four_tensors(cpu):
+    """As in a vocoder: the input, the sum so far, and a branch's middle and end."""
+    cases = Cases()
+    x = cases.conv(cases.input(1, 4, 20000), 4, 32, 1)
+    total = None
+    for taps in (3, 5, 7):
+        y = x
+        for dilation in (1, 3):
+            window = {"pads": [taps // 2 * dilation] * 2, "dilations": [dilation]}
+            y = cases.op("Add", cases.conv(cases.op("LeakyRelu", y), 32, 32, taps, **window), y)
+        total = cases.op("Add", total, y) if total else y
+    cases.output(cases.conv(total, 32, 1, 1))
+    cases.check(cpu)
+    plan = cpu.inspect(cpu.build(cases.model()), "--threads", 1)
+    assert plan["memory"]["activations"] < 4.3 * 20000 * 32 * 4

@@ -65,12 +65,62 @@ static Node product_through(const EpilogueChain *chain, int link) {
     return product;
 }
 
+// Whether a product after `position` gives this tensor, or gives what element-wise maps make it of.
+static bool follows_later_product(const Fusion *fusion, const Tensor *tensor, int position,
+                                  int depth) {
+    const Node *producer = tensor->producer;
+    if (!producer || tensor->is_constant || position_of(fusion, producer) <= position ||
+        fusion->readers[tensor->id].count > 1) {
+        return false;
+    }
+    if (producer->left || depth == 0 || !is_pointwise_result(tensor)) {
+        return producer->left != NULL;
+    }
+    ExprList loads = node_loads(producer);
+    for (int i = 0; i < loads.count; i++) {
+        const Expr *load = loads.items[i];
+        if (load == load_in_place(load->tensor) &&
+            shape_equal(&load->tensor->shape, &tensor->shape) &&
+            follows_later_product(fusion, load->tensor, position, depth - 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A convolution that waits for a later one keeps what it reads alive meanwhile. Where that is much
+// more than its result, the later one should take the map that joins them.
+static bool should_not_wait(const Fusion *fusion, const EpilogueChain *chain, const Node *next) {
+    enum {
+        DEEPEST_SEARCH = 3
+    };
+    const Node product = product_through(chain, chain->count - 1);
+    int position = position_of(fusion, chain->links[chain->count - 1]);
+    double held = 0;
+    TensorList inputs = node_inputs(&product);
+    for (int i = 0; i < inputs.count; i++) {
+        const NodeList *readers = &fusion->readers[inputs.items[i]->id];
+        bool dies = !inputs.items[i]->is_constant && readers->count > 0 &&
+                    position_of(fusion, readers->items[readers->count - 1]) <= position;
+        held += dies ? typical_elements(inputs.items[i]) : 0;
+    }
+    inputs = held >= 2 * typical_elements(product.outputs[0]) ? node_inputs(next) : (TensorList){0};
+    for (int i = 0; i < inputs.count; i++) {
+        if (shape_equal(&inputs.items[i]->shape, &product.outputs[0]->shape) &&
+            follows_later_product(fusion, inputs.items[i], position, DEEPEST_SEARCH)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool extend(const Fusion *fusion, EpilogueChain *chain) {
     Node *next = first_outside_reader(fusion, chain, chain->count);
     if (!next || chain->count == LONGEST_CHAIN || fusion->is_taken[position_of(fusion, next)] ||
         next->kind != NODE_MAP || next->reduced || next->outputs[0]->is_frozen ||
         next->repeat != chain->links[0]->repeat ||
-        !shape_equal(&next->outputs[0]->shape, &chain->links[0]->outputs[0]->shape)) {
+        !shape_equal(&next->outputs[0]->shape, &chain->links[0]->outputs[0]->shape) ||
+        (chain->links[0]->kind == NODE_CONV && should_not_wait(fusion, chain, next))) {
         return false;
     }
     chain->values[chain->count] = expr_rewrite(next->values[0], read_from_chain, chain);

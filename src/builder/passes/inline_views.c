@@ -12,28 +12,8 @@
 #include <math.h>
 
 enum {
-    MOST_OPERATIONS = 6,
     LEAST_EXPANSION = 3 // elements stored for each that is read
 };
-
-// Roots and transcendental functions.
-static bool is_slow(Operation op) {
-    return (op >= OP_SQRT && op <= OP_ATANH) || op == OP_POWER;
-}
-
-static bool is_cheap(const Expr *value) {
-    ExprList parts = {0};
-    expr_collect(value, &parts);
-    int operations = 0;
-    for (int i = 0; i < parts.count; i++) {
-        const Expr *part = parts.items[i];
-        if (is_slow(part->op)) {
-            return false;
-        }
-        operations += operation_arity(part->op) > 0 && part->contents & (HAS_FLOAT | HAS_LOAD);
-    }
-    return operations <= MOST_OPERATIONS;
-}
 
 // Whether one of its indices runs along two axes, as a diagonal's does.
 static bool has_joint_index(const Expr *load) {
@@ -84,7 +64,8 @@ static bool is_free(const Tensor *tensor) {
     bool is_trifle = operation_rounds_to_16_bits(value->op) || value->op == OP_NEGATE;
     const Expr *moved = is_trifle ? value->arguments[0] : value;
     // Any other constant is better stored, in the order in which it is read.
-    return (!tensor->is_constant && value_is_view(moved)) || (is_cheap(value) && expands(tensor));
+    return (!tensor->is_constant && value_is_view(moved)) ||
+           (value_is_cheap(value) && expands(tensor));
 }
 
 static const Expr *read_through(const Expr *part, void *user) {

@@ -96,3 +96,25 @@ bool is_within_fusion_limits(const Node *node) {
     return is_shallow(node) && parts.count <= MOST_PARTS && reductions <= MOST_REDUCTIONS &&
            node_inputs(node).count <= MAX_NODE_TENSORS;
 }
+
+// Roots and transcendental functions.
+static bool is_slow(Operation op) {
+    return (op >= OP_SQRT && op <= OP_ATANH) || op == OP_POWER;
+}
+
+bool value_is_cheap(const Expr *value) {
+    enum {
+        MOST_OPERATIONS = 6
+    };
+    ExprList parts = {0};
+    expr_collect(value, &parts);
+    int operations = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        if (is_slow(part->op)) {
+            return false;
+        }
+        operations += operation_arity(part->op) > 0 && part->contents & (HAS_FLOAT | HAS_LOAD);
+    }
+    return operations <= MOST_OPERATIONS;
+}

@@ -16,6 +16,8 @@ bool is_pointwise_result(const Tensor *tensor);
 // Whether the caller or a plugin sees its memory, so that its type and layout must stay as they
 // are.
 bool leaves_engine(const Tensor *tensor);
+// Whether it is a few quick operations, and so may be computed more than once.
+bool value_is_cheap(const Expr *value);
 bool value_reads(const Expr *value, const Tensor *tensor);
 // Whether the node's left or right side reads the tensor.
 bool is_operand_of(const Node *node, const Tensor *tensor);

@@ -32,6 +32,9 @@ struct Target {
     bool (*can_read)(const Target *target, const Node *node, OperandSide side, const Expr *operand);
     // A matmul's constant right side, as a load of the copy that its kernel reads; or NULL.
     const Expr *(*packed_weight)(const Target *target, const Node *matmul);
+    // Whether it costs a product little to compute a cheap activation of its left side as it reads,
+    // which saves storing that. NULL for never.
+    bool (*activates_input)(const Node *node);
     // Whether it has one kernel for a group. NULL if it has none for any.
     bool (*can_fuse)(const Target *target, const Node *group);
     // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A

@@ -87,6 +87,25 @@ static void try_decoding(Connector *connector, Node *node, OperandSide side, con
     }
 }
 
+// What a residual branch starts with cannot be its producer's epilogue, since the sum needs the
+// tensor as it was.
+static void try_activating(Connector *connector, Node *node) {
+    const Expr *load = node->left;
+    const Target *target = connector->target;
+    if (!target->activates_input || !target->activates_input(node) || load->op != OP_LOAD ||
+        load->type != VALUE_FLOAT || load->tensor->is_constant ||
+        !is_pointwise_result(load->tensor) || leaves_engine(load->tensor)) {
+        return;
+    }
+    const Node *map = load->tensor->producer;
+    ExprList reads = node_loads(map);
+    if (reads.count == 1 && reads.items[0]->type == VALUE_FLOAT && map->repeat == node->repeat &&
+        value_is_cheap(map->values[0]) &&
+        try_operand(connector, node, OPERAND_LEFT, inline_load(load))) {
+        node_add_origins(node, map);
+    }
+}
+
 static bool try_padding(Connector *connector, Node *node, OperandSide side, const Expr *load) {
     Tensor *tensor = load->tensor;
     if (connector->target->row_alignment <= 1 || !tensor->producer || tensor->is_constant ||
@@ -158,6 +177,7 @@ void connect_operands(Graph *graph, const Target *target) {
         Node *node = graph->nodes.items[i];
         if (node->left) {
             connect(&connector, node, OPERAND_LEFT);
+            try_activating(&connector, node);
             connect(&connector, node, OPERAND_RIGHT);
         }
         LIST_PUSH(graph->work, connector.nodes, node);

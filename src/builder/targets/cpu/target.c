@@ -38,6 +38,16 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
     return true;
 }
 
+// Along one axis a patch has little halo, and one patch serves this many outputs.
+static bool activates_input(const Node *node) {
+    enum {
+        MOST_OUTPUTS = 128
+    };
+    const Shape *weights = &node->conv.weights;
+    return node->kind == NODE_CONV && weights->rank == 3 && node->conv.groups == 1 &&
+           weights->dims[0]->max <= MOST_OUTPUTS && weights->dims[2]->max > 1;
+}
+
 static bool can_fuse(const Target *target, const Node *group) {
     (void)target;
     return group->group->kind == GROUP_PROJECTION ? cpu_projection_fits(group)
@@ -74,6 +84,7 @@ Target *cpu_target_create(Graph *graph) {
                        .band_limits = {.elements = 512 << 10, .rows = 144},
                        .weight_lanes = CPU_PANEL,
                        .can_read = can_read,
+                       .activates_input = activates_input,
                        .packed_weight = cpu_packed_weight,
                        .can_fuse = can_fuse,
                        .lower = lower};
