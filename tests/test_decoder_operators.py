@@ -1,6 +1,7 @@
 """ONNX Runtime's GroupQueryAttention and RotaryEmbedding, as onnxruntime-genai uses them."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from harness import assert_close, make_model, node, randint, randn, reference
 from operator_cases import Cases
@@ -80,7 +81,7 @@ def step(tokens, lengths, past, dtype=np.float32):
 
 
 STEPS = {
-    "a padded prompt": (19, [19, 11], 32),
+    "a padded prompt": (19, [19, 11], 0),
     "a token of a padded batch": (1, [301, 12, 140], 300),
     "a further piece": (70, [200], 130),
     "a few tokens": (2, [152], 150),
@@ -123,8 +124,8 @@ def test_layers_share_the_checks_of_their_lengths(cpu):
     cpu.refuse_run(engine, empty, saying="-1")
 
 
-def test_norms_of_the_heads_and_padded_pieces(cpu):
-    """ONNX Runtime's CPU lacks the norms, so they are compared with separate nodes."""
+@pytest.mark.skipif(onnxruntime.__version__ < "1.32", reason="ONNX Runtime lacks query_seqlens")
+def test_padded_pieces(cpu):
     cases = Cases(opset=23)
     shared = {"num_heads": 2, "kv_num_heads": 1}
     q, k, v = (cases.input(2, 5, heads * 16) for heads in (2, 1, 1))
@@ -135,7 +136,11 @@ def test_norms_of_the_heads_and_padded_pieces(cpu):
     cases.add("Slice", padded, [0], [3], [1])
     cases.check(cpu)
 
+
+def test_norms_of_the_heads(cpu):
+    """ONNX Runtime's CPU lacks them, so they are compared with separate nodes."""
     cases = Cases(opset=23)
+    shared = {"num_heads": 2, "kv_num_heads": 1}
     q, k, v = (cases.input(1, 5, heads * 16) for heads in (2, 1, 1))
     rest = [v, None, None, np.array([4], np.int32), np.array(5, np.int32)]
     weights = [randn(16), randn(16)]

@@ -4,6 +4,7 @@
 #include "builder/ir/state.h"
 #include "builder/targets/cuda/attention/attention.h"
 #include "builder/targets/cuda/lower.h"
+#include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/tiling.h"
 
 enum {
@@ -11,42 +12,60 @@ enum {
     MOST_THREADS = 256,
     THREADS_FOR_MANY = 64, // there are blocks enough, and fewer teams have less to join
     MOST_SPLITS = 32,
+    MOST_MMA_PIECES = 16,
+    MMA_KEYS = 16,
     BLOCKS_FOR_EACH = 2,  // multiprocessor
     MOST_REGISTERS = 256, // of a thread
     AXIS_EXISTS = AXIS_PIXEL
 };
 
 typedef struct LineShape {
+    bool uses_mma;
     int rows;
-    int team;
-    int team_keys;
+    int pieces;
+    int warp_keys; // at each step
     int threads;
 } LineShape;
 
 static int floats_in_part(const LineShape *shape) {
-    return shape->rows * (shape->team * MAX_LANES + 2);
+    return shape->rows * (shape->pieces * MAX_LANES + 2);
 }
 
+// As kernels/attention_lines.cu lays it out.
 static int shared_bytes_of(const LineShape *shape) {
-    return (shape->threads / WARP_THREADS * floats_in_part(shape) + 1) * (int)sizeof(float);
+    int piece_bytes = MAX_LANES * (shape->uses_mma ? 2 : 4);
+    int staged = (shape->rows + 2 * FEW_QUERIES) * shape->pieces * piece_bytes;
+    return staged + (shape->threads / WARP_THREADS * floats_in_part(shape) + 4) * (int)sizeof(float);
 }
 
 static int step_of(const LineShape *shape) {
-    return shape->threads / shape->team * shape->team_keys;
+    return shape->threads / WARP_THREADS * shape->warp_keys;
 }
 
-static LineShape choose_shape(const DeviceTraits *device, const AttentionGemms *gemms,
-                              bool is_few) {
+// The tiles' operands, in the directions that a cache has them.
+static bool suits_mma(const DeviceTraits *device, const AttentionGemms *gemms) {
+    return suits_attention_tiles(device, gemms) && !right_runs_across(&gemms->scores) &&
+           right_runs_across(&gemms->mix);
+}
+
+static LineShape choose_shape(const DeviceTraits *device, const AttentionGemms *gemms, bool is_few) {
     int heads = gemms->heads;
-    LineShape shape = {.rows = (int)tiles_in(heads, tiles_in(heads, MOST_ROWS)), .team = 1};
+    LineShape shape = {.rows = (int)tiles_in(heads, tiles_in(heads, MOST_ROWS)), .pieces = 1};
     shape.rows = is_few ? shape.rows : MOST_ROWS / 2;
-    shape.team_keys = shape.rows <= MOST_ROWS / 2 ? 4 : 2;
-    while (shape.team * MAX_LANES < group_size(&gemms->scores.depth)->max ||
-           shape.team * MAX_LANES < group_size(&gemms->mix.columns)->max) {
-        shape.team *= 2;
+    while (shape.pieces * MAX_LANES < group_size(&gemms->scores.depth)->max ||
+           shape.pieces * MAX_LANES < group_size(&gemms->mix.columns)->max) {
+        shape.pieces *= 2;
+    }
+    // Either way, a lane holds about 64 registers of keys and values.
+    shape.uses_mma = shape.pieces <= MOST_MMA_PIECES && suits_mma(device, gemms);
+    if (shape.uses_mma) {
+        shape.pieces = shape.pieces < MOST_MMA_PIECES ? MOST_MMA_PIECES / 2 : MOST_MMA_PIECES;
+        shape.warp_keys = MMA_KEYS * MOST_MMA_PIECES / shape.pieces;
+    } else {
+        shape.warp_keys = WARP_THREADS / shape.pieces * (shape.rows <= MOST_ROWS / 2 ? 4 : 2);
     }
     shape.threads = is_few ? MOST_THREADS : THREADS_FOR_MANY;
-    while (shape.threads > WARP_THREADS && shape.threads > FEW_QUERIES * shape.team &&
+    while (shape.threads > WARP_THREADS &&
            (shape.threads * MOST_REGISTERS > device->block_registers ||
             shared_bytes_of(&shape) > device->shared_bytes ||
             step_of(&shape) / 2 >= gemms->keys->max)) {
@@ -63,7 +82,7 @@ typedef struct Piece {
     int lane_axis;
     int key_axis;
     const Expr *keys; // NULL for a query
-    int team;
+    int count; // in a line
     const Expr *past; // if set, a size that the kernel has read already
 } Piece;
 
@@ -92,7 +111,7 @@ static const Expr *lane_indices(const Piece *piece, int lane, const Expr **indic
         row_indices(piece->gemm, indices);
     }
     const Expr *first =
-        expr_times(expr_index(AXIS_TERM, expr_integer(graph, piece->team)), MAX_LANES);
+        expr_times(expr_index(AXIS_TERM, expr_integer(graph, piece->count)), MAX_LANES);
     indices[piece->lane_axis] = expr_plus(first, lane);
     return expr_and(expr_index(AXIS_EXISTS, expr_integer(graph, 2)),
                     expr_less(indices[piece->lane_axis], product->extents[piece->lane_axis]));
@@ -146,18 +165,25 @@ static void emit_append(Kernel *kernel, const Piece *piece, const char *name, co
 }
 
 static void emit_lines(Kernel *kernel, const AttentionGemms *gemms, const Preludes *preludes,
-                       int team) {
+                       const LineShape *shape) {
+    int count = shape->pieces;
     const Gemm *scores = &gemms->scores;
     const Gemm *mix = &gemms->mix;
     const Expr *past = preludes->keys ? preludes->keys->outputs[0]->slice->begin : NULL;
-    Piece query = {scores, scores->column_axis + 1, .team = team, .past = past};
-    Piece key = {scores, query.lane_axis, scores->column_axis, gemms->keys, team, past};
-    Piece value = {mix, mix->column_axis, mix->product.axis_count - 1, gemms->keys, team, past};
+    Piece query = {scores, scores->column_axis + 1, .count = count, .past = past};
+    Piece key = {scores, query.lane_axis, scores->column_axis, gemms->keys, count, past};
+    Piece value = {mix, mix->column_axis, mix->product.axis_count - 1, gemms->keys, count, past};
     const Expr *left = scores->product.left;
     emit_read(kernel, &query, "read_query",
               preludes->queries ? prelude_value(preludes->queries, left) : left);
-    emit_read(kernel, &key, "read_key", scores->product.right);
-    emit_read(kernel, &value, "read_value", mix->product.right);
+    if (shape->uses_mma) {
+        const Expr *depth = expr_integer(left->graph, (int64_t)count * MAX_LANES);
+        emit_chunk_function(kernel, scores, OPERAND_RIGHT, "key_chunk", depth);
+        emit_chunk_function(kernel, mix, OPERAND_RIGHT, "value_chunk", gemms->keys);
+    } else {
+        emit_read(kernel, &key, "read_key", scores->product.right);
+        emit_read(kernel, &value, "read_value", mix->product.right);
+    }
     kernel_define(kernel, "APPENDS", past != NULL);
     kernel_define_size(kernel, "old_keys", past ? past : gemms->keys);
     if (past) {
@@ -216,7 +242,7 @@ static const Expr *emit_splits(Kernel *kernel, const AttentionGemms *gemms, cons
     steps = expr_min(steps, expr_integer(graph, MOST_SPLITS));
     tiles = expr_over_all_rounds(tiles);
     const Expr *splits = expr_min(steps, expr_floor_divide(room, expr_max(tiles, one)));
-    bool may_split = is_few && splits->max > 1 && steps->max > 2;
+    bool may_split = is_few && splits->max > 1;
     splits = may_split ? expr_max(splits, one) : one;
     kernel_define(kernel, "MAY_SPLIT", may_split);
     kernel_define_size(kernel, "splits", splits);
@@ -276,12 +302,13 @@ void lower_attention_lines(const Lowering *lowering, const AttentionGemms *gemms
         }
     }
     kernel_define(&kernel, "ROWS", shape.rows);
-    kernel_define(&kernel, "TEAM", shape.team);
-    kernel_define(&kernel, "TEAM_KEYS", shape.team_keys);
+    kernel_define(&kernel, "USES_MMA", shape.uses_mma);
+    kernel_define(&kernel, "PIECES", shape.pieces);
+    kernel_define(&kernel, "STEP", step_of(&shape));
     kernel_define(&kernel, "READS_EARLY", reads_early(lowering, gemms, preludes, &range));
     kernel_define_size(&kernel, "rows", rows);
     kernel_define_size(&kernel, "columns", group_size(&gemms->mix.columns));
-    emit_lines(&kernel, gemms, preludes, shape.team);
+    emit_lines(&kernel, gemms, preludes, &shape);
     emit_result(&kernel, &gemms->mix);
     const Expr *splits = emit_splits(&kernel, gemms, &shape, tiles, is_few);
 
