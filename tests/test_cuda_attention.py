@@ -34,7 +34,12 @@ def test_sizes_around_the_tiles(cuda, multiprocessors):
 def test_few_queries(cuda, architecture, precision):
     pose_as(cuda, architecture)
     cases = GpuCases(precision, opset=23)
-    sizes = [(2, 3, 1, 777, 64, 80), (1, 7, 2, 150, 256, 256), (3, 1, 4, 9, 20, 7), (1, 5, 1, 400, 96, 128)]
+    sizes = [
+        (2, 3, 1, 777, 64, 80),
+        (1, 7, 2, 150, 256, 256),
+        (3, 1, 4, 9, 20, 7),
+        (1, 5, 1, 400, 96, 128),
+    ]
     for size in sizes:
         cases.output(cases.op("Attention", *operands(cases, *size)))
     kernels = cases.check(cuda)

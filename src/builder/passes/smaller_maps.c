@@ -60,7 +60,8 @@ static void store_diagonals(Node *map, int row, int column, NodeList *nodes) {
     const Expr *last_row = expr_plus(map->extents[row], -1);
     const Expr *zero = expr_integer(last_row->graph, 0);
     const Expr *has_elements = expr_less(zero, expr_min(map->extents[row], map->extents[column]));
-    const Expr *count = expr_select(has_elements, expr_add(last_row, map->extents[column]), zero);
+    const Expr *diagonals = expr_max(expr_add(last_row, map->extents[column]), zero);
+    const Expr *count = expr_select(has_elements, diagonals, zero);
     // Each diagonal is computed where it enters the matrix, so the indices stay in range.
     const Expr *gap = expr_subtract(expr_index(part.shape.rank, count), last_row);
     part.from_part[row] = expr_max(expr_times(gap, -1), zero);

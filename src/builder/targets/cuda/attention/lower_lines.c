@@ -35,7 +35,8 @@ static int floats_in_part(const LineShape *shape) {
 static int shared_bytes_of(const LineShape *shape) {
     int piece_bytes = MAX_LANES * (shape->uses_mma ? 2 : 4);
     int staged = (shape->rows + 2 * FEW_QUERIES) * shape->pieces * piece_bytes;
-    return staged + (shape->threads / WARP_THREADS * floats_in_part(shape) + 4) * (int)sizeof(float);
+    return staged +
+           (shape->threads / WARP_THREADS * floats_in_part(shape) + 4) * (int)sizeof(float);
 }
 
 static int step_of(const LineShape *shape) {
@@ -48,7 +49,8 @@ static bool suits_mma(const DeviceTraits *device, const AttentionGemms *gemms) {
            right_runs_across(&gemms->mix);
 }
 
-static LineShape choose_shape(const DeviceTraits *device, const AttentionGemms *gemms, bool is_few) {
+static LineShape choose_shape(const DeviceTraits *device, const AttentionGemms *gemms,
+                              bool is_few) {
     int heads = gemms->heads;
     LineShape shape = {.rows = (int)tiles_in(heads, tiles_in(heads, MOST_ROWS)), .pieces = 1};
     shape.rows = is_few ? shape.rows : MOST_ROWS / 2;
@@ -82,7 +84,7 @@ typedef struct Piece {
     int lane_axis;
     int key_axis;
     const Expr *keys; // NULL for a query
-    int count; // in a line
+    int count;        // in a line
     const Expr *past; // if set, a size that the kernel has read already
 } Piece;
 

@@ -88,7 +88,8 @@ template <class Args> struct AttentionLinesBody {
     }
 
     // No block reads a new key from the cache, so none has to wait for its store.
-    DEVICE void stage_new_lines(When<true>, const Args &args, const LinesTask &task, Staged &staged) {
+    DEVICE void stage_new_lines(When<true>, const Args &args, const LinesTask &task,
+                                Staged &staged) {
         const bool stores = task.first_row == 0 && task.split == task.splits - 1;
         const int count = stores || task.keys.end > task.past ? args.new_keys() * PIECES : 0;
         float lanes[PIECE_LANES];

@@ -73,7 +73,8 @@ template <class Args> struct MmaLines {
 #pragma unroll
             for (int i = 0; i < KEY_PIECES; i++) {
                 const int key = key_line(first, octet);
-                const Chunk chunk = args.key_chunk(task.batch, task.reads(key) ? key : 0, key_piece(i));
+                const Chunk chunk =
+                    args.key_chunk(task.batch, task.reads(key) ? key : 0, key_piece(i));
                 lines.keys[octet][i] = words_of(only_if(chunk, task.reads(key)));
             }
 #pragma unroll
@@ -102,7 +103,8 @@ template <class Args> struct MmaLines {
             for (int i = 0; i < 2 * VALUE_PIECES; i++) {
                 const int key = value_line(first, octet, i % 2);
                 if (task.makes(key)) {
-                    lines.values[octet][i % 2][i / 2] = staged.values[key - task.past][value_piece(i / 2)];
+                    lines.values[octet][i % 2][i / 2] =
+                        staged.values[key - task.past][value_piece(i / 2)];
                 }
             }
         }
@@ -149,7 +151,8 @@ template <class Args> struct MmaLines {
             float *sums = running.sums[piece][lane];
             sums[0] *= fading;
             sums[1] *= fading;
-            multiply_upper(sums, weights[0], weights[1], column_of(lines.values[octet], piece, lane),
+            multiply_upper(sums, weights[0], weights[1],
+                           column_of(lines.values[octet], piece, lane),
                            column_of(lines.values[octet + 1], piece, lane));
         }
     }

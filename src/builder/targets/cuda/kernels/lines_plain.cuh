@@ -35,7 +35,8 @@ template <class Args> struct PlainLines {
     };
 
     DEVICE Piece piece_of(const float *lanes) {
-        return Piece{{lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5], lanes[6], lanes[7]}};
+        return Piece{
+            {lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5], lanes[6], lanes[7]}};
     }
 
     DEVICE int piece() {
@@ -114,8 +115,9 @@ template <class Args> struct PlainLines {
             float greatest = running.greatest[row];
 #pragma unroll
             for (int i = 0; i < TEAM_KEYS; i++) {
-                scores[i] = score_within(args, task, task.row(row), running.keys[row],
-                                         key_of(first, i), dot(running.queries[row], lines.keys[i]));
+                scores[i] =
+                    score_within(args, task, task.row(row), running.keys[row], key_of(first, i),
+                                 dot(running.queries[row], lines.keys[i]));
                 greatest = fmaxf(greatest, scores[i]);
             }
             raise_greatest(running, row, greatest);
