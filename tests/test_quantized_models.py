@@ -88,6 +88,22 @@ def test_an_integer_result_is_exact(device, depth, parts):
     assert products(device, model) == ["bytes"] * parts
 
 
+def test_a_sum_that_is_rounded_after_its_bias_stays_whole(device):
+    model = parse(
+        """(uint8[3,600] x, int32[20] bias) => (y) {
+            sum = MatMulInteger(x, w)
+            total = Add(sum, bias)
+            y = Cast<to=1>(total)
+        }""",
+        w=randint(-128, -120, 600, 20, dtype=np.int8),
+    )
+    x, bias = randint(250, 256, 3, 600, dtype=np.uint8), randint(-999, 999, 20, dtype=np.int32)
+    weights = onnx.numpy_helper.to_array(model.graph.initializer[0])
+    expected = {"y": (x.astype(np.int32) @ weights.astype(np.int32) + bias).astype(np.float32)}
+    device.check(model, {"x": x, "bias": bias}, expected=expected, tolerance=2e-7)
+    assert products(device, model) == ["bytes"]
+
+
 @pytest.mark.parametrize("group", [1, 2, 8])
 def test_zero_points_of_a_padded_convolution_are_exact(device, group):
     inputs = {"x": randint(0, 256, 2, 8, 7, 6, dtype=np.uint8), "z": np.uint8(77)}

@@ -113,13 +113,40 @@ static bool find_byte_input(const Node *product, Decoding *input) {
     return product->kind == NODE_MATMUL ? !(axes & product->reduced) : axes == 0;
 }
 
+// The same convolution over the sums of each group's channels, which its taps then share.
+static Node with_channels_summed(const Node *product) {
+    Node summed = *product;
+    Convolution *conv = &summed.conv;
+    Graph *graph = product->left->graph;
+    const Expr *channels = conv->weights.dims[1];
+    int rank = conv->input.rank;
+    conv->input.dims[1] = expr_integer(graph, conv->groups);
+    conv->weights.dims[1] = expr_integer(graph, 1);
+    const Expr *extents[MAX_AXES] = {0};
+    for (int axis = 0; axis <= rank; axis++) {
+        extents[axis] = axis < rank ? conv->input.dims[axis] : channels;
+    }
+    const Expr *channel =
+        expr_add(expr_multiply(expr_index(1, extents[1]), channels), expr_index(rank, channels));
+    const Expr *term = expr_substitute(product->left, (const Expr *[]){NULL, channel}, 2);
+    Tensor *sums = graph_reduce(graph, THIMBLE_FLOAT32, rank, extents, rank + 1, 1U << rank,
+                                expr_reduce(OP_REDUCE_SUM, term));
+    sums->keeps_fp32 = true;
+    summed.left = load_in_place(sums);
+    return summed;
+}
+
 // The sum of the inputs that each result reads. It is computed once for all of a group's channels.
 static const Expr *input_sums(const Node *product) {
     Graph *graph = product->left->graph;
-    Node whole = node_as_product(product);
     int rank = product->outputs[0]->shape.rank;
     int channel_axis = node_channel_axis(product);
     bool is_conv = product->kind == NODE_CONV;
+    const Shape *weights = &product->conv.weights;
+    bool has_both = is_conv && weights->dims[1]->max > 1 &&
+                    expr_product(graph, weights->dims + 2, rank - 2)->max > 1;
+    const Node summed = has_both ? with_channels_summed(product) : *product;
+    Node whole = node_as_product(&summed);
     const Expr *groups = expr_integer(graph, is_conv ? product->conv.groups : 1);
     const Expr *group_size = expr_floor_divide(whole.extents[channel_axis], groups);
 
@@ -215,11 +242,25 @@ static bool is_plain_sum(const Node *product) {
     return product->values[0] == expr_cast(sum, THIMBLE_INT32);
 }
 
-// Whether a float is as good as the integer sum, because the model rounds that anyway.
-static bool is_rounded(const Tensor *sum, const NodeList *readers) {
+static bool adds_bias_to(Tensor *sum, const Node *reader) {
+    ExprList loads = node_loads(reader);
+    if (!is_pointwise_result(reader->outputs[0]) || loads.count != 2) {
+        return false;
+    }
+    const Expr *bias = loads.items[loads.items[0]->tensor == sum];
+    return bias->type == VALUE_INTEGER && bias->tensor != sum &&
+           reader->values[0] == expr_cast(expr_add(load_in_place(sum), bias), THIMBLE_INT32);
+}
+
+// Whether a float is as good as the integer sum, because the model rounds that anyway, at once or
+// after adding a bias. `readers` is by tensor id.
+static bool is_rounded(Tensor *sum, const NodeList *readers, bool may_add) {
     bool is_converted = sum->output_index < 0;
-    for (int i = 0; i < readers->count; i++) {
-        is_converted &= is_only_converted(sum, readers->items[i]);
+    for (int i = 0; i < readers[sum->id].count; i++) {
+        const Node *reader = readers[sum->id].items[i];
+        is_converted &=
+            is_only_converted(sum, reader) || (may_add && adds_bias_to(sum, reader) &&
+                                               is_rounded(reader->outputs[0], readers, false));
     }
     return is_converted;
 }
@@ -358,7 +399,7 @@ static Node *sum_in_floats(Node *product, const NodeList *readers) {
     const Expr *terms = node_extent_product(&whole, whole.reduced);
     double bound = (double)terms->max * UINT8_MAX * largest_weight;
     // A sum that overflows int32 is wrong anyway, so a depth that is dynamic is taken not to.
-    bool may_round = is_rounded(product->outputs[0], readers) &&
+    bool may_round = is_rounded(product->outputs[0], readers, true) &&
                      (bound <= INT32_MAX || !expr_is_constant(terms));
     bool is_whole = may_round || bound <= EXACT_FLOATS;
     int64_t length = is_whole ? 0 : exact_length(product, bound);
@@ -373,7 +414,8 @@ static Node *sum_in_floats(Node *product, const NodeList *readers) {
     if (!is_whole) {
         return graph_map_node(product->outputs[0], sum_in_parts(product, length));
     }
-    Node *follower = store_floats(product, sum_as_float(product), readers);
+    Node *follower =
+        store_floats(product, sum_as_float(product), &readers[product->outputs[0]->id]);
     LIST_PUSH(product->left->graph->work, product->left->graph->nodes, product);
     return follower;
 }
@@ -399,7 +441,7 @@ void multiply_bytes(Graph *graph, const Target *target) {
         if (node->left && node->left->type == VALUE_FLOAT) {
             rewrite_floats(node);
         } else if (node->left && node->left->type == VALUE_INTEGER) {
-            node = sum_in_floats(node, &readers[node->outputs[0]->id]);
+            node = sum_in_floats(node, readers);
         }
         LIST_PUSH(graph->work, graph->nodes, node);
     }
