@@ -3,9 +3,10 @@
     python tests/onnx_suite.py FOLDER [--device cuda] [--every N] [NAME_PART...]
 
 FOLDER is onnx/backend/test/data/node of the ONNX repository, or holds that as node*.tar.xz. If it
-has a file in-scope.txt, only the tests named there run. Each test passes, is refused with a message
-that names its operator, or is wrong; a refusal is wrong too if docs/operators.md gives no limit for
-the operator. The exit status is 1 if any is wrong, or if more in scope are refused than expected.
+has a file in-scope.txt, only the tests named there run, and those of sequences and optionals that
+take and give tensors. Each test passes, is refused with a message that names its operator, or is
+wrong; a refusal is wrong too if docs/operators.md gives no limit for the operator. The exit status
+is 1 if any is wrong, or if more in scope are refused than expected.
 """
 
 import argparse
@@ -70,6 +71,26 @@ def difference(actual, expected):
     return f"element {first} is {actual.flat[first]} instead of {expected.flat[first]}"
 
 
+def element_file(optional_file, path):
+    """Writes out the tensor that an optional holds. Returns None if it holds none."""
+    optional = onnx.OptionalProto.FromString(optional_file.read_bytes())
+    if not optional.HasField("tensor_value"):
+        return None
+    path.write_bytes(optional.tensor_value.SerializeToString())
+    return path
+
+
+def has_sequences_only_inside(test):
+    graph = onnx.load(test / "model.onnx").graph
+    types = [port.type for port in graph.output]
+    types += [
+        p.type.optional_type.elem_type if p.type.HasField("optional_type") else p.type
+        for p in graph.input
+    ]
+    has_any = any(re.search("Sequence|Optional", name) for name in operators_of(graph))
+    return has_any and all(kind.HasField("tensor_type") for kind in types)
+
+
 class Runner:
     def __init__(self, scratch, device):
         self.scratch = scratch
@@ -91,7 +112,10 @@ class Runner:
         command = [harness.PROGRAM, "run", test / "model.onnx", "--device", self.device]
         constants = {tensor.name for tensor in graph.initializer}
         for index, port in enumerate(p for p in graph.input if p.name not in constants):
-            command += ["--input", f"{port.name}={data / f'input_{index}.pb'}"]
+            file = data / f"input_{index}.pb"
+            if port.type.HasField("optional_type"):
+                file = element_file(file, self.scratch / f"{test.name}-{data.name}-{index}.pb")
+            command += ["--input", f"{port.name}={file}"] if file else []
         result = subprocess.run(
             [*command, "--output-dir", outputs],
             env=self.environment,
@@ -128,6 +152,9 @@ def find_tests(folder, scratch):
     tests = {model.parent.name: model.parent for model in root.rglob("model.onnx")}
     scope = folder / "in-scope.txt"
     names = scope.read_text().split() if scope.exists() else sorted(tests)
+    names += [
+        name for name in sorted(tests.keys() - names) if has_sequences_only_inside(tests[name])
+    ]
     return [tests[name] for name in names]
 
 

@@ -10,9 +10,12 @@ An operand is the name that `input`, `given` or `step` returned, None for one le
 of a constant.
 """
 
+import itertools
+
 import harness
 import numpy as np
 from harness import as_array, assert_close, make_model, node, randint, randn
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 # An operator is lowered in the same way for both back ends, and the stand-in GPU takes long over
@@ -27,11 +30,17 @@ def specification(model, inputs):
     return {name: np.asarray(v) for name, v in zip(evaluator.output_names, values, strict=True)}
 
 
+def names_read_by(node):
+    inner = (each for attribute in node.attribute for each in attribute.g.node)
+    return {*node.input, *(name for each in inner for name in names_read_by(each))}
+
+
 class Cases:
     def __init__(self, opset=harness.DEFAULT_OPSET, oracle=harness.reference):
         self.opset = opset
         self.oracle = oracle
         self.nodes = []
+        self.serials = itertools.count()
         self.ports = {}
         self.makers = {}
         self.constants = {}
@@ -56,10 +65,23 @@ class Cases:
 
     def step(self, operator, *operands, outputs=1, **attributes):
         """A node whose results are only for other nodes. Returns their name or names."""
-        names = [f"{operator}_{len(self.nodes)}_{index}" for index in range(outputs)]
+        serial = next(self.serials)
+        names = [f"{operator}_{serial}_{index}" for index in range(outputs)]
         inputs = [self._operand(operand) for operand in operands]
         self.nodes.append(node(operator, inputs, names, **attributes))
         return names[0] if outputs == 1 else names
+
+    def subgraph(self, input_types, output_types, make):
+        """The steps that `make` adds. It takes the names of the inputs, and gives the outputs'."""
+        inputs = [f"inner_{next(self.serials)}" for _ in input_types]
+        first = len(self.nodes)
+        outputs = [self.step("Identity", name) for name in make(*inputs)]
+        nodes, self.nodes[first:] = self.nodes[first:], []
+        ports = (
+            map(helper.make_value_info, *pair)
+            for pair in ((inputs, input_types), (outputs, output_types))
+        )
+        return helper.make_graph(nodes, "inner", *map(list, ports))
 
     def add(self, operator, *operands, outputs=1, expect=None, **attributes):
         """A node whose results are checked, against `expect` if that is given."""
@@ -104,7 +126,7 @@ class Cases:
         nodes = []
         for candidate in reversed(self.nodes):
             if needed.intersection(candidate.output):
-                needed.update(candidate.input)
+                needed.update(names_read_by(candidate))
                 nodes.insert(0, candidate)
         return make_model(nodes, self.ports, outputs, self.constants, self.opset)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import parse, randn
+from test_data_dependence import check_each
 
 YES, NO = np.array(True), np.array(False)
 
@@ -122,9 +123,8 @@ def test_a_branch_that_is_not_taken_asks_nothing_of_the_shapes(device, by_shape)
         four=4,
         w=randn(2, 1, 5),
     )
-    engine = device.build(model)
-    for length, c in ((9, YES), (1, NO)):
-        device.check(model, {"x": randn(1, 1, length), "c": c}, engine=engine)
+    cases = [{"x": randn(1, 1, length), "c": c} for length, c in ((9, YES), (1, NO))]
+    check_each(device, model, cases)
 
 
 def test_sizes_inside_a_counted_loop_stay_on_the_gpu(device):

@@ -95,7 +95,7 @@ def test_branches_may_differ_in_shape_and_only_one_runs(device):
     )
     yes, no = np.array(True), np.array(False)
     cases = [{"x": randn(2), "flag": yes}, {"x": randn(5), "flag": no}]
-    engine = check_each(device, model, cases, verifies=False)  # see docs/precision.md
+    engine = check_each(device, model, cases)
     device.refuse_run(engine, {"x": randn(5), "flag": yes}, saying="broadcast")
 
 

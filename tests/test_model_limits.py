@@ -57,12 +57,13 @@ def nested_branches(depth):
     for level in range(depth):
         taken = f"g () => (float[2] t{level}) {{ t{level} = {value} }}"
         other = f"g () => (float[2] e{level}) {{ e{level} = Abs(x) }}"
-        value = f"If<then_branch = {taken}, else_branch = {other}>(c)"
-    return parse(f"(float[2] x, bool c) => (float[2] y) {{ y = {value} }}")
+        value = f"If<then_branch = {taken}, else_branch = {other}>(c{level})"
+    conditions = "".join(f", bool c{level}" for level in range(depth))
+    return parse(f"(float[2] x{conditions}) => (float[2] y) {{ y = {value} }}")
 
 
 def test_nested_branches(cpu):
-    inputs = {"x": [1.0, -2.0], "c": True}
+    inputs = {"x": [1.0, -2.0]} | {f"c{level}": True for level in range(MAX_NESTED_BRANCHES)}
     cpu.check(nested_branches(MAX_NESTED_BRANCHES), inputs, expected={"y": np.float32([-1, 2])})
     beyond = nested_branches(MAX_NESTED_BRANCHES + 1)
     cpu.refuse_build(beyond, saying=f"more than {MAX_NESTED_BRANCHES} deep")
@@ -75,7 +76,7 @@ def nested_loops(depth, steps, value="Add(a0, one)", condition='""'):
         body = f"g {ports} => {results} {{ k{level} = Identity(c{level}) b{level} = {value} }}"
         value = f"Loop<body = {body}>(steps, {condition}, a{level + 1})"
     text = f"(float[2] a{depth}) => (float[k] y) {{ y = {value} }}"
-    return parse(text, steps=steps, one=[1.0], yes=True)
+    return parse(text, steps=steps, one=[1.0], two=2, yes=True)
 
 
 def test_short_loops_inside_one_another_are_not_all_written_out(cpu):
@@ -86,9 +87,12 @@ def test_short_loops_inside_one_another_are_not_all_written_out(cpu):
 
 
 def test_loops_that_can_only_be_written_out(cpu):
-    grows = "Concat<axis = 0>(a0, one)"
-    cpu.check(nested_loops(1, 40, grows))
-    cpu.refuse_build(nested_loops(2, 1000, grows), saying="limit of 128 MiB for all loops")
+    """The step's number decides an axis."""
+    value = "CumSum(a0, axis) odd = Mod(i0, two) axis = Neg(odd)"
+    expected = {"y": np.float32([1, 22])}
+    cpu.check(nested_loops(1, 20, value), {"a1": [1.0, 2.0]}, expected=expected)
+    value = value.replace("odd = Mod(i0,", "both = Add(i0, i1) odd = Mod(both,")
+    cpu.refuse_build(nested_loops(2, 1000, value), saying="limit of 128 MiB for all loops")
 
 
 def test_the_attempts_to_lower_nested_loops_do_not_multiply(cpu):

@@ -12,12 +12,17 @@ import random
 import numpy as np
 import pytest
 from harness import randn
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from operator_cases import Cases
 
 SEEDS = int(os.environ.get("THIMBLE_CHAIN_SEEDS", "12"))
 STEPS = 9
 LARGEST = 2**63 - 1
+FLOATS = helper.make_tensor_type_proto(TensorProto.FLOAT, None)
+SEQUENCE = helper.make_sequence_type_proto(FLOATS)
+COUNT, FLAG = (
+    helper.make_tensor_type_proto(kind, []) for kind in (TensorProto.INT64, TensorProto.BOOL)
+)
 
 
 class Chain:
@@ -171,6 +176,86 @@ class Chain:
         k = self.cases.step("Min", self.cases.step("Add", count, [1]), length)
         self.x, _places = self.cases.step("TopK", self.x, k, outputs=2)
 
+    def length(self):
+        """That of the input's batch, or of its third axis."""
+        return self.cases.step("Gather", self.cases.step("Shape", "x0"), self.pick(0, 2))
+
+    def condition(self):
+        if self.pick(True, False):
+            return self.cases.step("Greater", self.length(), self.pick(1, 2))
+        wave = self.cases.step("Sin", self.cases.step("Mul", "x0", self.random.uniform(1, 9)))
+        return self.cases.step("Greater", self.cases.step("ReduceSum", wave, keepdims=0), 0.0)
+
+    def run_on(self, x, steps):
+        self.x = x
+        for _ in range(self.pick(0, 1, 1, 2)):
+            self.pick(*steps)()
+        return self.x
+
+    def steady_steps(self):
+        return (self.activate, self.scale, self.residual, self.gate, self.softmax, self.reshape)
+
+    def branch(self):
+        x = self.x
+        steps = (
+            *self.steady_steps(),
+            self.pool,
+            self.pad,
+            self.slice,
+            self.transpose,
+            self.branch,
+            self.loop,
+        )
+        sides = {
+            side: self.cases.subgraph([], [FLOATS], lambda: [self.run_on(x, steps)])
+            for side in ("then_branch", "else_branch")
+        }
+        self.x = self.cases.step("If", self.condition(), **sides)
+
+    def loop(self):
+        """It carries the tensor, which may change its size, and may end early."""
+
+        def body(number, _go, x):
+            self.run_on(x, (*self.steady_steps(), self.pad, self.pool))
+            self.apply("Tanh")
+            goes_on = self.pick(True, self.cases.step("Less", number, 2))
+            return [goes_on, self.x]
+
+        x, count = self.x, self.pick(2, self.cases.step("Min", self.length(), 4))
+        graph = self.cases.subgraph([COUNT, FLAG, FLOATS], [FLAG, FLOATS], body)
+        self.x = self.cases.step("Loop", count, True, x, body=graph)
+
+    def sequence(self):
+        """Its parts are taken one by one, by SequenceMap or by a loop, and joined again."""
+        step, axis = self.cases.step, self.pick(2 if self.keeps_batch else 0, 2, 3)
+        parts = step("SplitToSequence", self.x, self.pick(None, 2, 3), axis=axis)
+
+        def change(part):  # ONNX Runtime lets it read no constant
+            return [self.run_on(part, (self.activate, self.softmax))]
+
+        def body(number, go, done):
+            part = self.run_on(step("SequenceAt", parts, number), self.steady_steps())
+            return [go, step("SequenceInsert", done, part)]
+
+        if self.pick(True, False):
+            changed = step(
+                "SequenceMap", parts, body=self.cases.subgraph([FLOATS], [FLOATS], change)
+            )
+        else:
+            graph = self.cases.subgraph([COUNT, FLAG, SEQUENCE], [FLAG, SEQUENCE], body)
+            changed = step(
+                "Loop", step("SequenceLength", parts), True, step("SequenceEmpty"), body=graph
+            )
+        if self.pick(True, False):
+            changed = step("SequenceInsert", changed, step("SequenceAt", changed, -1), 0)
+        self.x = step("ConcatFromSequence", changed, axis=axis)
+
+    def squeeze(self):
+        shape = self.cases.step("Shape", self.x)
+        self.apply("Squeeze")
+        self.activate()
+        self.apply("Reshape", shape, allowzero=1)
+
     def grow(self):
         if self.takes_values and self.random.random() < 0.3:
             cuts = (self.slice_at_values, self.keep_a_computed_count)
@@ -179,7 +264,8 @@ class Chain:
         windows = (self.conv, self.conv, self.conv_transpose, self.pool, self.resize, self.residual)
         views = (self.pad, self.slice, self.transpose, self.reshape, self.concat, self.gather)
         maps = (self.activate, self.scale, self.gate, self.normalize, self.softmax)
-        self.pick(*windows, *views, *maps, self.linear, self.attend)()
+        control = (self.branch, self.branch, self.loop, self.sequence, self.squeeze)
+        self.pick(*windows, *views, *maps, *control, self.linear, self.attend)()
 
 
 def random_chain(seed, takes_values=False, keeps_batch=False):

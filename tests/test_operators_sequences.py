@@ -25,7 +25,7 @@ def test_if_decided_by_data(device):
         device.check(model, {"x": randn(5), "flag": np.array(flag)}, engine=engine)
 
 
-def test_if_with_unlike_branches_needs_its_condition(cpu):
+def test_if_with_unlike_branches(cpu):
     model = parse(
         """(float[n,1] x) => (float y) {
             size = Size(x)
@@ -38,10 +38,10 @@ def test_if_with_unlike_branches_needs_its_condition(cpu):
         three=3,
         axes=[1],
     )
-    cpu.refuse_build(model, saying="--shape")
+    engine = cpu.build(model)
     x = randn(5, 1)
-    cpu.check(model, {"x": x}, "--shape", "x=5x1", expected={"y": x[:, 0]})
-    cpu.check(model, {"x": x[:2]}, "--shape", "x=2x1", expected={"y": x[:2].T})
+    cpu.check(model, {"x": x}, engine=engine, expected={"y": x[:, 0]})
+    cpu.check(model, {"x": x[:2]}, engine=engine, expected={"y": x[:2].T})
 
 
 def test_loop_collects_its_steps(device):

@@ -147,8 +147,9 @@ class Runner:
             self._blaming_queued_runs(self.context.run, stream)
         for index, (buffer, view) in late.made.items() if late else ():
             buffers[index], bounds[index] = buffer, view.shape
-        if not is_capturing:
-            self._note_run(stream, views, buffers)
+        if is_capturing:  # nothing has run, so sizes that depend on the data are not known
+            return {port.name: buffer for port, buffer in zip(self._outputs, buffers)}
+        self._note_run(stream, views, buffers)
         results = {}
         for index, (port, buffer) in enumerate(zip(self._outputs, buffers)):
             shape = self.context.result_shape(index)

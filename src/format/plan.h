@@ -80,6 +80,8 @@ typedef struct PlanPort {
     SizeId bounds[THIMBLE_MAX_RANK]; // of the dimensions of an output that depend on data
     // Of an input that only branches and loops read. While it is empty, its named axes are free.
     bool may_be_absent;
+    // If not 0, an output has only as many axes as this size less 1 says. The others are then 1.
+    uint32_t varying_rank;
 } PlanPort;
 
 enum {

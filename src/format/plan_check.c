@@ -134,6 +134,9 @@ static thimble_status check_arithmetic(PlanChecker *checker) {
 static thimble_status check_port(const PlanChecker *checker, const PlanPort *port, bool is_input) {
     REQUIRE(checker, type_size(port->type) > 0 && port->rank <= THIMBLE_MAX_RANK,
             "\"%s\" has an unknown type or rank", port->name);
+    REQUIRE(checker,
+            !port->varying_rank || (!is_input && is_integer(checker, port->varying_rank - 1)),
+            "the rank of \"%s\" is no size", port->name);
     for (uint32_t axis = 0; axis < port->rank; axis++) {
         bool is_bounded = !is_input && is_integer(checker, port->dims[axis]) &&
                           is_room(checker, port->bounds[axis]);

@@ -155,6 +155,7 @@ static PlanPort get_port(Decoder *decoder) {
         port.dim_names[axis] = get_string(decoder);
     }
     port.may_be_absent = decoder->version >= 2 && get_flag(decoder);
+    port.varying_rank = decoder->version >= 2 ? get_u32(decoder) : 0;
     return port;
 }
 

@@ -83,6 +83,7 @@ static void put_ports(PlanEncoder *encoder, const PlanPort *ports, uint32_t coun
             put_string(encoder, ports[i].dim_names[axis]);
         }
         put_u32(encoder, ports[i].may_be_absent);
+        put_u32(encoder, ports[i].varying_rank);
     }
 }
 

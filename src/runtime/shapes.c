@@ -17,7 +17,8 @@ thimble_shape declared_shape(const Plan *plan, const PlanPort *port) {
     thimble_shape shape = {.rank = (int)port->rank};
     for (int axis = 0; axis < shape.rank; axis++) {
         const PlanSize *dim = &plan->sizes[port->dims[axis]];
-        shape.dims[axis] = dim->op == OP_CONSTANT ? dim->value.integer : THIMBLE_UNKNOWN;
+        bool is_fixed = dim->op == OP_CONSTANT && !port->varying_rank;
+        shape.dims[axis] = is_fixed ? dim->value.integer : THIMBLE_UNKNOWN;
     }
     return shape;
 }

@@ -82,8 +82,17 @@ void sizes_set_index(Sizes *sizes, uint32_t index_symbol, int64_t index) {
     }
 }
 
+static bool rank_depends_on_data(const Sizes *sizes, const PlanPort *port) {
+    return port->varying_rank && sizes->repeat_masks[port->varying_rank - 1] != 0;
+}
+
+static int rank_of(const Sizes *sizes, const PlanPort *port) {
+    int64_t rank = port->varying_rank ? sizes_integer(sizes, port->varying_rank - 1) : port->rank;
+    return (int)(rank >= 0 && rank < port->rank ? rank : port->rank);
+}
+
 bool sizes_depend_on_data(const Sizes *sizes, const PlanPort *port) {
-    bool depends = false;
+    bool depends = rank_depends_on_data(sizes, port);
     for (uint32_t axis = 0; axis < port->rank; axis++) {
         depends |= sizes->repeat_masks[port->dims[axis]] != 0;
     }
@@ -99,8 +108,9 @@ bool sizes_lack_bound(const Sizes *sizes, const PlanPort *port) {
 }
 
 thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
-    thimble_shape shape = {.rank = (int)port->rank};
-    for (uint32_t axis = 0; axis < port->rank; axis++) {
+    thimble_shape shape = {rank_depends_on_data(sizes, port) ? (int)port->rank
+                                                             : rank_of(sizes, port)};
+    for (uint32_t axis = 0; axis < (uint32_t)shape.rank; axis++) {
         SizeId largest = sizes_largest_dim(sizes, port, axis);
         shape.dims[axis] =
             sizes->repeat_masks[largest] ? THIMBLE_UNKNOWN : sizes_integer(sizes, largest);
@@ -109,7 +119,7 @@ thimble_shape sizes_shape(const Sizes *sizes, const PlanPort *port) {
 }
 
 thimble_shape sizes_result_shape(const Sizes *sizes, const PlanPort *port) {
-    thimble_shape shape = {.rank = (int)port->rank};
+    thimble_shape shape = {rank_of(sizes, port)};
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.dims[axis] = sizes_integer(sizes, port->dims[axis]);
     }

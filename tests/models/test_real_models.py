@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from architectures import ARCHITECTURES
 from cases import FOLDER
-from detectors import SSDLITE
+from detectors import DETECTORS
 from harness import REAL_GPU, reference, relative_error
 from trained import TRAINED, t5_sentence
 
@@ -46,7 +46,7 @@ def error_of(actual, expected):
     return relative_error(actual, expected)
 
 
-@each([*CASES, SSDLITE])
+@each([*CASES, *DETECTORS])
 def test_fp32(device, case):
     check(device, case, "fp32")
 
@@ -65,7 +65,8 @@ def test_fp16_calibrated_on_other_sentences(cuda, case):
     check(cuda, case, "fp16", "--calibrate", folder)
 
 
-def test_the_detector_finds_nothing_in_just_its_last_picture():
-    counts = [len(reference(SSDLITE.path(), inputs)["boxes"]) for inputs in SSDLITE.samples()]
+@each(DETECTORS)
+def test_a_detector_finds_nothing_in_just_its_last_picture(case):
+    counts = [len(reference(case.path(), inputs)["boxes"]) for inputs in case.samples()]
     assert min(counts[:-1]) > 1
     assert counts[-1] == 0

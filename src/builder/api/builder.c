@@ -391,7 +391,8 @@ static thimble_port port_of_output(Work *work, const Tensor *output) {
     }
     for (int axis = 0; axis < output->shape.rank; axis++) {
         const Expr *size = output->shape.dims[axis];
-        port.shape.dims[axis] = expr_is_constant(size) ? size->max : THIMBLE_UNKNOWN;
+        port.shape.dims[axis] =
+            expr_is_constant(size) && !output->varying_rank ? size->max : THIMBLE_UNKNOWN;
     }
     return port;
 }

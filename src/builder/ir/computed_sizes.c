@@ -353,8 +353,8 @@ Tensor *graph_leading_rows(Tensor *tensor, Tensor *count) {
     return graph_map(tensor->graph, tensor->type, &shape, expr_load(tensor, indices));
 }
 
-const Expr *graph_read_changing_size(const Expr *value, const Expr *bound) {
-    Symbol symbol = {name_for(expr_integer(value->graph, 0)), .takes_bound = true};
+const Expr *graph_read_changing_size(const char *name, const Expr *value, const Expr *bound) {
+    Symbol symbol = {name, .takes_bound = true};
     const Expr *size = read_symbol(value, bound, symbol);
     Symbol *added = &value->graph->symbols.items[size->value.integer];
     added->typical = typical_value(expr_integer(value->graph, TYPICAL_READ_SIZE),
@@ -370,13 +370,14 @@ const Expr *graph_read_flag(const Expr *value) {
     return flag;
 }
 
-void settle_round_bound(Repeat *repeat) {
+void settle_round_bound(Repeat *repeat, bool is_open_ended) {
     Graph *graph = repeat->count->graph;
     const Expr *last = expr_over_all_rounds(repeat->index);
-    if (last->min <= MAX_DIMENSION && !(last->contents & HAS_UNBOUNDED_SIZE)) {
+    if (!is_open_ended && last->min <= MAX_DIMENSION && !(last->contents & HAS_UNBOUNDED_SIZE)) {
         return;
     }
-    Symbol index = {name_for(expr_integer(graph, 0)), .is_repeat_index = true, .takes_bound = true};
+    Symbol index = {graph->origin ? graph->origin : "rounds", .is_repeat_index = true,
+                    .takes_bound = true};
     const Expr *rounds = stated_bound(graph, index.name);
     index.is_unbounded = !rounds;
     index.max = rounds ? rounds->max : last->max; // one too many, so that the check is not proved

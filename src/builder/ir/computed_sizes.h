@@ -20,13 +20,13 @@ const Expr *graph_read_integer(const Expr *value);
 Tensor *graph_leading_rows(Tensor *tensor, Tensor *count);
 
 // As graph_read_size, but always a new symbol, to which graph_read_again may give later values.
-const Expr *graph_read_changing_size(const Expr *value, const Expr *bound);
+const Expr *graph_read_changing_size(const char *name, const Expr *value, const Expr *bound);
 const Expr *graph_read_flag(const Expr *value);
 void graph_read_again(const Expr *symbol, const Expr *value);
 
 // For a repeat that has just been opened. If its count has no bound, gives it an index that has
-// none either, or the one that the caller states.
-void settle_round_bound(Repeat *repeat);
+// none either, or the one that the caller states. `is_open_ended` ignores any bound on its count.
+void settle_round_bound(Repeat *repeat, bool is_open_ended);
 
 // Fails the build or the run unless an integer that is never negative, and may be data, is 0.
 // `subject` completes "... must be at most 0".

@@ -7,7 +7,7 @@ enum {
     DEEPEST_NESTING = 16
 };
 
-const Repeat *graph_open_repeat(Graph *graph, const Expr *count) {
+static const Repeat *open_repeat(Graph *graph, const Expr *count, bool is_open_ended) {
     int depth = 0;
     for (const Repeat *outer = graph->repeat; outer; outer = outer->outer) {
         depth++;
@@ -18,8 +18,16 @@ const Repeat *graph_open_repeat(Graph *graph, const Expr *count) {
     }
     Repeat *repeat = (Repeat *)graph_repeat(graph, count);
     graph->repeat = repeat;
-    settle_round_bound(repeat);
+    settle_round_bound(repeat, is_open_ended);
     return repeat;
+}
+
+const Repeat *graph_open_repeat(Graph *graph, const Expr *count) {
+    return open_repeat(graph, count, false);
+}
+
+const Repeat *graph_open_unbounded_repeat(Graph *graph, const Expr *count) {
+    return open_repeat(graph, count, true);
 }
 
 void graph_close_repeat(Graph *graph) {
@@ -55,21 +63,29 @@ Tensor *variable_from(Tensor *initial) {
     return variable;
 }
 
-static Tensor *read_part(Tensor *variable, const Shape *shape) {
-    const Expr *indices[MAX_RANK];
-    shape_indices(shape, indices);
-    return graph_frozen_map(variable->graph, variable->type, shape, expr_load(variable, indices))
-        ->outputs[0];
+Tensor *variable_view(Tensor *variable, const Shape *shape) {
+    Graph *graph = variable->graph;
+    const Expr *first[MAX_RANK];
+    for (int axis = 0; axis < variable->shape.rank; axis++) {
+        first[axis] = expr_integer(graph, 0);
+    }
+    Node *map = graph_frozen_map(graph, variable->type, shape, expr_load(variable, first));
+    store_as_slice(map->outputs[0], (Slice){variable});
+    return map->outputs[0];
+}
+
+bool node_is_variable_view(const Node *node) {
+    const Slice *slice = node->outputs[0]->slice;
+    return slice && !slice->begin && node->values[0]->tensor == slice->whole;
+}
+
+Tensor *variable_read_as(Tensor *variable, const Shape *shape) {
+    Tensor *held = shape_equal(shape, &variable->shape) ? variable : variable_view(variable, shape);
+    return graph_frozen_map(held->graph, held->type, shape, load_in_place(held))->outputs[0];
 }
 
 Tensor *variable_read(Tensor *variable) {
-    return read_part(variable, &variable->shape);
-}
-
-Tensor *variable_read_rows(Tensor *variable, const Expr *rows) {
-    Shape shape = variable->shape;
-    shape.dims[0] = rows;
-    return read_part(variable, &shape);
+    return variable_read_as(variable, &variable->shape);
 }
 
 static void write_from(Tensor *variable, const Expr *row, const Shape *shape, const Expr *value) {
@@ -78,7 +94,11 @@ static void write_from(Tensor *variable, const Expr *row, const Shape *shape, co
 }
 
 void variable_write(Tensor *variable, Tensor *value) {
-    write_from(variable, expr_integer(variable->graph, 0), &value->shape, load_in_place(value));
+    write_from(variable, NULL, &value->shape, load_in_place(value));
+}
+
+void variable_write_rows(Tensor *variable, const Expr *first, Tensor *value) {
+    write_from(variable, first, &value->shape, load_in_place(value));
 }
 
 void variable_write_row(Tensor *variable, const Expr *row, Tensor *value) {

@@ -44,11 +44,11 @@ struct Tensor {
     // Of an input; see graph_use_input.
     bool is_always_read;
     const Expr *mismatches;
+    bool is_optional;            // a run may leave it out, and then `mismatches` is 1
     struct StatedValues *values; // of an input whose profiles give the range of its values
 
     // If set, this only stands for a value that is no one tensor; see onnx/values/compound.h.
     const struct Compound *compound;
-    const Expr *is_fed;       // of an input that a run may leave out: a symbol
     const Expr *varying_rank; // of an output: how many of its axes it has in a run; the rest are 1
 
     // What the passes must respect.
@@ -254,6 +254,7 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
 int constraint_trigger(const Constraint *constraint);
 // Whether the two are the same, or a constraint makes them so.
 bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b);
+bool graph_knows_at_most(const Graph *graph, const Expr *a, const Expr *limit);
 
 Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank);
 const Expr *shape_element_count(Graph *graph, const Shape *shape);

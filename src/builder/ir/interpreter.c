@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "builder/ir/algorithms/algorithm.h"
 #include "builder/ir/checks.h"
+#include "builder/ir/control.h"
 #include "builder/ir/evaluator.h"
 #include "builder/ir/folding.h"
 #include "builder/ir/group.h"
@@ -85,8 +86,8 @@ static void evaluate(Tensor *tensor, thimble_type type, ConstantSink sink, void 
 
 static const void *elements_of(void *user, Tensor *tensor, thimble_type *type) {
     Memory *memory = user;
-    const Held *held = find_held(memory, tensor);
-    if (held || !tensor->is_constant) { // a state that no round wrote has no elements
+    const Held *held = find_held(memory, tensor_storage(tensor));
+    if (held || !tensor->is_constant) { // what no round and no branch wrote has no elements
         *type = held ? held->type : tensor->type;
         return held ? held->elements : NULL;
     }
@@ -329,21 +330,34 @@ static void set_symbol(Memory *memory, const Expr *symbol, int64_t value) {
     check_constraints(memory, symbol->graph, (int)symbol->value.integer);
 }
 
-// Where a result goes: a state keeps its memory, and anything else gets new.
-static char *place_for(Memory *memory, Tensor *result, thimble_type type) {
-    Tensor *storage = tensor_storage(result);
-    size_t bytes = bytes_of(memory, storage, type);
-    Held *held = find_held(memory, storage);
-    if (held && held->bytes != bytes) {
-        work_give_back(memory->work, held->elements);
-        held->elements = work_borrow(memory->work, bytes + 1);
-        held->bytes = bytes;
+static size_t offset_of_slice(const Memory *memory, const Tensor *part, thimble_type type) {
+    if (!part->slice || !part->slice->begin) {
+        return 0;
     }
-    char *elements = held ? held->elements : hold(memory, storage, type);
-    return result->slice
-               ? elements + (size_t)expr_evaluate(result->slice->begin, &memory->symbols) *
-                                bytes_of(memory, result, type)
-               : elements;
+    const Expr *row = expr_product(part->graph, part->shape.dims + 1, part->shape.rank - 1);
+    return (size_t)expr_evaluate(expr_multiply(part->slice->begin, row), &memory->symbols) *
+           type_size(type);
+}
+
+// Where a result goes. A tensor that is written again keeps what it holds, and grows if it must.
+static char *place_for(Memory *memory, Tensor *result, thimble_type type) {
+    size_t offset = offset_of_slice(memory, result, type);
+    size_t bytes = offset + bytes_of(memory, result, type);
+    Held *held = find_held(memory, tensor_storage(result));
+    if (!held) {
+        const Held fresh = {tensor_storage(result), work_borrow(memory->work, bytes + 1), type,
+                            bytes};
+        LIST_PUSH(memory->work, memory->held, fresh);
+        return (char *)fresh.elements + offset;
+    }
+    if (held->bytes < bytes) {
+        void *larger = work_borrow(memory->work, 2 * bytes);
+        memcpy(larger, held->elements, held->bytes);
+        work_give_back(memory->work, held->elements);
+        held->elements = larger;
+        held->bytes = 2 * bytes;
+    }
+    return (char *)held->elements + offset;
 }
 
 static void run_node(Memory *memory, const Node *node) {
@@ -406,6 +420,9 @@ static void run_draw(Memory *memory, const Node *node) {
 }
 
 static void run_step(Memory *memory, const Node *node) {
+    if (node_is_variable_view(node)) {
+        return;
+    }
     if (node->group) {
         const NodeList *members = &node->group->members;
         for (int i = 0; i < members->count; i++) {
@@ -471,7 +488,10 @@ void interpret_coarsely(Graph *graph, Coarsening coarsening, const thimble_tenso
         void *copy = work_allocate(graph->work, bytes + 1, 1);
         outputs[i] = (thimble_tensor){.shape.rank = output->shape.rank, .data = copy};
         memcpy(copy, elements_of(&memory, output, &outputs[i].type), bytes);
-        for (int axis = 0; axis < output->shape.rank; axis++) {
+        if (output->varying_rank) {
+            outputs[i].shape.rank = (int)expr_evaluate(output->varying_rank, &memory.symbols);
+        }
+        for (int axis = 0; axis < outputs[i].shape.rank; axis++) {
             outputs[i].shape.dims[axis] = expr_evaluate(output->shape.dims[axis], &memory.symbols);
         }
     }

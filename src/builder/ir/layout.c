@@ -53,7 +53,7 @@ static const Expr *place_in_ring(const Tensor *tensor, const Expr *index) {
 }
 
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
-    if (tensor->slice) {
+    if (tensor->slice && tensor->slice->begin) {
         return offset_in_whole(tensor, indices);
     }
     const Expr *extents[MAX_RANK];

@@ -11,7 +11,8 @@ typedef struct Ring {
     const Expr *origin;
 } Ring;
 
-// The part of `whole` that starts at `begin` on the axis.
+// The part of `whole` that starts at `begin` on the axis. With no `begin`, it lies at the start of
+// that tensor's memory, in a layout of its own.
 typedef struct Slice {
     Tensor *whole;
     int axis;

@@ -145,6 +145,10 @@ bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b) {
            has_constraint(graph, a, b, false) || has_constraint(graph, b, a, false);
 }
 
+bool graph_knows_at_most(const Graph *graph, const Expr *a, const Expr *limit) {
+    return has_constraint(graph, a, limit, true);
+}
+
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject) {
     const Expr *are_equal = expr_equal(a, b);
     if (expr_is(are_equal, 0)) {

@@ -34,7 +34,7 @@ static const char *find_fault_in_value(const Node *node, int output) {
 static const char *find_fault(const Node *node, const bool *is_computed) {
     TensorList inputs = node_inputs(node);
     for (int i = 0; i < inputs.count; i++) {
-        const Tensor *input = inputs.items[i];
+        const Tensor *input = tensor_storage(inputs.items[i]);
         // A ring may hold what an earlier round wrote.
         if (!input->is_constant && input->input_index < 0 && !input->ring && !input->state &&
             !is_computed[input->id]) {

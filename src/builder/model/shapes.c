@@ -6,6 +6,7 @@
 #include "builder/model/model_graph.h"
 #include "builder/onnx/call.h"
 #include "builder/onnx/ops/rounds.h"
+#include "builder/onnx/values/compound.h"
 
 #include <string.h>
 
@@ -143,8 +144,17 @@ static void infer(void *argument) {
     while (inference->waiting.count > 0) {
         advance(inference);
     }
-    const Shape *shape = &result->tensor->shape;
-    thimble_port port = {result->definition->name, result->tensor->type, {shape->rank}};
+    const Tensor *value = result->tensor;
+    bool has_one_rank = !value->compound;
+    while (value_is(value, COMPOUND_CHOICE)) {
+        value = value->compound->sides[1];
+    }
+    if (value->compound) {
+        work_fail(query->work, THIMBLE_ERROR_UNSUPPORTED, "\"%s\" is %s, and has no shape",
+                  query->name, describe_value(value));
+    }
+    const Shape *shape = has_one_rank ? &value->shape : &(Shape){THIMBLE_UNKNOWN};
+    thimble_port port = {result->definition->name, value->type, {shape->rank}};
     for (int axis = 0; axis < MAX_RANK; axis++) {
         port.dim_names[axis] = "";
     }

@@ -75,9 +75,16 @@ const Expr *scalar_input(const Call *call, int index) {
     if (!input) {
         return NULL;
     }
-    require_one_element(call, index);
+    const Expr *count = shape_element_count(call->graph, &input->shape);
+    if (expr_is_constant(count)) {
+        require_one_element(call, index);
+    }
+    graph_require_equal(call->graph, count, expr_integer(call->graph, 1),
+                        "the number of elements of a scalar input and 1");
     const Expr *zeros[MAX_RANK];
-    shape_indices(&input->shape, zeros);
+    for (int axis = 0; axis < input->shape.rank; axis++) {
+        zeros[axis] = expr_integer(call->graph, 0);
+    }
     return input->elements ? input->elements[0] : expr_load(input, zeros);
 }
 

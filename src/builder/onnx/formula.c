@@ -161,6 +161,14 @@ Tensor *view_first_axis_at(Tensor *tensor, int axis) {
     return view_transpose(tensor, permutation);
 }
 
+Tensor *view_axis_first(Tensor *tensor, int axis) {
+    int permutation[MAX_RANK] = {axis};
+    for (int place = 1; place < tensor->shape.rank; place++) {
+        permutation[place] = place <= axis ? place - 1 : place;
+    }
+    return axis > 0 ? view_transpose(tensor, permutation) : tensor;
+}
+
 Shape stacked_shape(const Call *call, const Expr *count, const Shape *shape) {
     require_rank_fits(call, shape->rank + 1);
     Shape stacked = {shape->rank + 1, {count}};

@@ -63,6 +63,8 @@ Tensor *view_at(Tensor *tensor, int axis, int64_t position);
 Tensor *view_at_size(Tensor *tensor, int axis, const Expr *position);
 // Moves the first axis there.
 Tensor *view_first_axis_at(Tensor *tensor, int axis);
+// And the reverse.
+Tensor *view_axis_first(Tensor *tensor, int axis);
 // The shape with one more axis in front.
 Shape stacked_shape(const Call *call, const Expr *count, const Shape *shape);
 // `axes` has a bit for each axis of size 1, in the tensor or in the result.

@@ -2,6 +2,7 @@
 #include "builder/ir/bit_fields.h"
 #include "builder/ir/folding.h"
 #include "builder/onnx/call.h"
+#include "builder/onnx/values/choice.h"
 
 #include <string.h>
 
@@ -149,7 +150,11 @@ static Tensor **lower_graph(NameScope *scope, const OnnxGraph *source) {
     const char *origin = graph->origin;
     for (int i = 0; i < source->initializers.count; i++) {
         const OnnxTensor *initializer = source->initializers.items[i];
-        bind(scope, initializer->name, (BoundName){.initializer = initializer});
+        const BoundName *input =
+            table_find(&scope->bindings, initializer->name, strlen(initializer->name));
+        if (!input || input->initializer) {
+            bind(scope, initializer->name, (BoundName){.initializer = initializer});
+        }
     }
     for (int i = 0; i < source->nodes.count; i++) {
         lower_node(scope, source->nodes.items[i]);
@@ -181,13 +186,17 @@ static NameScope inner_scope(const Call *call) {
 
 Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const *inputs,
                         int input_count, int output_count) {
-    if (graph->inputs.count != input_count || graph->outputs.count != output_count) {
+    // Old exporters list a graph's initializers among its inputs.
+    const ValueList declared = graph->inputs.count > input_count
+                                   ? inputs_without_initializers(call->graph->work, graph)
+                                   : graph->inputs;
+    if (declared.count != input_count || graph->outputs.count != output_count) {
         call_fail(call, "its graph has %d inputs and %d outputs, but must have %d and %d",
                   graph->inputs.count, graph->outputs.count, input_count, output_count);
     }
     NameScope scope = inner_scope(call);
     for (int i = 0; i < input_count; i++) {
-        bind(&scope, graph->inputs.items[i].name, (BoundName){inputs[i]});
+        bind(&scope, declared.items[i].name, (BoundName){inputs[i]});
     }
     return lower_graph(&scope, graph);
 }
@@ -230,33 +239,68 @@ static Call prepare_call(NameScope *scope, const OnnxNode *node) {
     return call;
 }
 
+static void count_node(const Call *call) {
+    if (++call->scope->lowering->node_count > MAX_NODES) {
+        call_refuse(call, "with functions and loops written out, the model has over %d nodes",
+                    MAX_NODES);
+    }
+}
+
+static void apply_operator(Call *call) {
+    Work *work = call->graph->work;
+    const struct thimble_plugin *plugin =
+        find_plugin(call->scope->lowering->model, work, call->node);
+    call->op = plugin ? NULL : find_operator(operator_name(work, call->node), call->opset);
+    if (call->op) {
+        check_signature(call);
+        call->op->lower(call);
+        return;
+    }
+    plugin = plugin ? plugin : find_registered_plugin(work, call->node);
+    if (!plugin) {
+        call_refuse(call, "its plugin is no longer registered");
+    }
+    for (int i = 0; i < call->input_count; i++) {
+        if (call->inputs[i] && call->inputs[i]->compound) {
+            call_fail(call, "input %d is %s, but must be a tensor", i,
+                      describe_value(call->inputs[i]));
+        }
+    }
+    lower_plugin(call, plugin);
+}
+
+// Lowers the call once for each side of any choice among its inputs.
+static Tensor **lower_on_each_side(void *original, bool side) {
+    (void)side;
+    Call call = *(const Call *)original;
+    Tensor *const *given = call.inputs;
+    call.inputs = WORK_NEW(call.graph->work, Tensor *, call.input_count);
+    call.outputs = WORK_NEW(call.graph->work, Tensor *, call.output_count);
+    count_node(&call);
+    for (int i = 0; i < call.input_count; i++) {
+        call.inputs[i] = settled_value(given[i]);
+        if (value_is(call.inputs[i], COMPOUND_CHOICE)) {
+            return lower_fork(&(Fork){call.inputs[i]->compound->condition, call.output_count,
+                                      lower_on_each_side, original, .is_lenient = true});
+        }
+    }
+    apply_operator(&call);
+    return call.outputs;
+}
+
 static void lower_node(NameScope *scope, const OnnxNode *node) {
     ModelLowering *lowering = scope->lowering;
     Graph *graph = lowering->graph;
     graph->origin =
         scope->prefix ? work_format(graph->work, "%s%s", scope->prefix, node->name) : node->name;
     Call call = prepare_call(scope, node);
-    if (++lowering->node_count > MAX_NODES) {
-        call_refuse(&call, "with functions and loops written out, the model has over %d nodes",
-                    MAX_NODES);
-    }
-
     int first_new_tensor = graph->tensor_count;
     const OnnxFunction *function = find_function(lowering->model, graph->work, node);
-    const struct thimble_plugin *plugin = find_plugin(lowering->model, graph->work, node);
-    if (!plugin && !function) {
-        call.op = find_operator(operator_name(graph->work, node), call.opset);
-        plugin = call.op ? NULL : find_registered_plugin(graph->work, node);
-    }
-    if (plugin) {
-        lower_plugin(&call, plugin);
-    } else if (function) {
+    if (function && !find_plugin(lowering->model, graph->work, node)) {
+        count_node(&call);
         inline_function(&call, function);
-    } else if (!call.op) {
-        call_refuse(&call, "its plugin is no longer registered");
     } else {
-        check_signature(&call);
-        call.op->lower(&call);
+        call.outputs = lower_on_each_side(&call, true);
     }
 
     for (int i = 0; i < call.output_count; i++) {
@@ -302,8 +346,8 @@ static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
                    "output \"%s\" is int4 or uint4, which only tensors inside a model may be",
                    declared->name);
     }
-    Tensor *output = graph_output(graph, declared->name, value);
-    if (declared->dims.count != output->shape.rank) {
+    Tensor *output = output_of_value(graph, declared->name, value);
+    if (declared->dims.count != output->shape.rank || output->varying_rank) {
         return;
     }
     for (int axis = 0; axis < output->shape.rank; axis++) {

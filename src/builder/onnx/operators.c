@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "builder/onnx/call.h"
+#include "builder/onnx/values/compound.h"
 
 #include <string.h>
 
@@ -21,6 +22,7 @@
     X(ATTENTION_OPERATORS)                                                                         \
     X(RECURRENT_OPERATORS)                                                                         \
     X(SELECTION_OPERATORS)                                                                         \
+    X(SEQUENCE_OPERATORS)                                                                          \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
     X(RANDOM_OPERATORS)                                                                            \
@@ -108,6 +110,12 @@ static void check_input(const Call *call, int index, const Parameter *parameter,
             call_fail(call, "input %d is missing", index);
         }
         return;
+    }
+    bool needs_sequence = parameter->kind == 's';
+    if (parameter->kind != 'v' &&
+        (needs_sequence ? !value_is(input, COMPOUND_SEQUENCE) : input->compound != NULL)) {
+        call_fail(call, "input %d is %s, but must be a %s", index, describe_value(input),
+                  needs_sequence ? "sequence" : "tensor");
     }
     const char *need = unmet_need(parameter, input->type);
     if (need) {

@@ -16,7 +16,8 @@ typedef struct Operator {
     const char *name;
     int64_t since; // the row holds from this opset until a later row takes over
     void (*lower)(Call *call);
-    // A word for each input: any, number, float, integer or bool. Capitalised ones must all have
+    // A word for each input: any, number, float, integer or bool for a tensor; sequence; or value
+    // for anything. Capitalised ones must all have
     // the same type. "?" marks an optional input, and "*" any number of them.
     const char *inputs;
     const char *attributes; // any other is refused

@@ -90,8 +90,9 @@ Flow find_flow(Graph *graph, FlowRule rule) {
         for (int output = 0; output < node->output_count; output++) {
             Tensor *result = tensor_storage(node->outputs[output]);
             for (int k = 0; k < sources.count && type_is_float(result->type); k++) {
-                LIST_PUSH(work, flow.sources[result->id], sources.items[k]);
-                LIST_PUSH(work, flow.results[sources.items[k]->id], result);
+                Tensor *source = tensor_storage(sources.items[k]);
+                LIST_PUSH(work, flow.sources[result->id], source);
+                LIST_PUSH(work, flow.results[source->id], result);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 #include "builder/ir/checks.h"
 #include "builder/ir/computed_sizes.h"
+#include "builder/ir/control.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/random.h"
@@ -271,7 +272,8 @@ static void lower_members(PlanBuilder *plan, Target *target, const Node *group);
 static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     Graph *graph = plan->graph;
     plan->node = node;
-    if (!node->opaque && shape_element_count(graph, &node->outputs[0]->shape)->max == 0) {
+    bool is_empty = !node->opaque && shape_element_count(graph, &node->outputs[0]->shape)->max == 0;
+    if (is_empty || node_is_variable_view(node)) {
         return;
     }
     // The bands of a group are newer than the plan's symbols, and their first round is a full one.

@@ -16,7 +16,7 @@ static thimble_precision precision_of(const Graph *graph) {
 static const char *axis_name(const Tensor *tensor, int axis) {
     const Expr *size = tensor->shape.dims[axis];
     const char *name = tensor->dim_names[axis];
-    if (!name && !expr_is_constant(size)) {
+    if (!name && !expr_is_constant(size) && !tensor->varying_rank) {
         name = size_formula(size);
     }
     return name ? name : "";
@@ -27,6 +27,8 @@ static const PlanPort *make_ports(const TensorList *tensors, SizeTable *sizes, G
     for (int i = 0; i < tensors->count; i++) {
         const Tensor *tensor = tensors->items[i];
         ports[i] = (PlanPort){tensor->name, tensor->type, (uint32_t)tensor->shape.rank};
+        ports[i].varying_rank =
+            tensor->varying_rank ? 1 + size_table_add(sizes, tensor->varying_rank) : 0;
         ports[i].may_be_absent = input_may_be_absent(tensor);
         for (int axis = 0; axis < tensor->shape.rank; axis++) {
             ports[i].dims[axis] = size_table_add(sizes, tensor->shape.dims[axis]);

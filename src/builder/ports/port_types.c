@@ -61,6 +61,7 @@ static void replace_output(Tensor *old, thimble_type type) {
     Graph *graph = old->graph;
     Tensor *output = graph_output(graph, old->name, converted(old, type));
     output->dim_names = old->dim_names;
+    output->varying_rank = old->varying_rank;
 
     // It was added last, and takes the old one's place.
     graph->outputs.count--;

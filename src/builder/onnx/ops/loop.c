@@ -1,154 +1,137 @@
-// Loop. It becomes a repeat of the plan. A short one is written out instead, and so is one whose
-// values change their shapes.
+// Loop. It becomes a repeat of the plan. A short one is written out instead, and so is one that
+// cannot be a repeat.
+#include "builder/onnx/ops/repeat.h"
 #include "builder/onnx/ops/rounds.h"
 #include "builder/onnx/ops/shared.h"
+#include "builder/onnx/values/choice.h"
 
 static Tensor *choose(const Expr *condition, Tensor *if_true, Tensor *if_false) {
     return map_like(if_true,
                     expr_select(condition, load_in_place(if_true), load_in_place(if_false)));
 }
 
-// The truth of a condition. It may stay unknown until the run only if `may_vary`.
-static const Expr *condition_value(const Call *call, Tensor *condition, bool may_vary) {
-    if (condition->type != THIMBLE_BOOL ||
-        !expr_is(shape_element_count(call->graph, &condition->shape), 1)) {
-        call_fail(call, "its condition must be one bool");
-    }
-    int count;
-    return may_vary ? load_in_place(condition)
-                    : graph_known_elements(call->graph, condition, true, &count)[0];
-}
-
 static Tensor *scalar_of(thimble_type type, const Expr *value) {
     return graph_map(value->graph, type, &(Shape){0}, value);
+}
+
+static Tensor *as_scalar(Tensor *condition, void *call) {
+    if (condition->compound || condition->type != THIMBLE_BOOL) {
+        call_fail(call, "its condition must be one bool");
+    }
+    Graph *graph = condition->graph;
+    graph_require_equal(graph, shape_element_count(graph, &condition->shape),
+                        expr_integer(graph, 1), "the number of elements of its condition and 1");
+    return view_squeeze(condition, axis_range(0, condition->shape.rank));
+}
+
+static const Expr *condition_value(const Call *call, Tensor *condition) {
+    return load_in_place(for_each_side(condition, as_scalar, (void *)call));
+}
+
+// The standard ignores the body's condition unless the node has one. But without a number of steps
+// either, that is all that could end it.
+static bool has_condition(const Call *call) {
+    return call_input(call, 1) || !call_input(call, 0);
+}
+
+static const Expr *first_condition(const Call *call) {
+    return call_input(call, 1) ? condition_value(call, call->inputs[1])
+                               : expr_integer(call->graph, 1);
 }
 
 static int carried_count(const Call *call) {
     return call->input_count > 2 ? call->input_count - 2 : 0;
 }
 
-// ---- Written out ----
-
-static void unroll_loop(Call *call, bool has_alternative) {
-    Graph *graph = call->graph;
-    const OnnxGraph *body = graph_attribute(call, "body");
-    int carried = carried_count(call);
-    int collected = call->output_count - carried;
-    int64_t most_steps = call_input(call, 0) ? known_integer(call, 0) : INT64_MAX;
-    // A loop that collects nothing can run all its steps, and ignore those after it should stop.
-    bool may_vary = collected == 0 && most_steps <= MAX_UNROLLED_STEPS;
-    bool has_condition = call_input(call, 1);
-    const Expr *runs =
-        has_condition ? condition_value(call, call->inputs[1], may_vary) : expr_integer(graph, 1);
-
-    Tensor **arguments = WORK_NEW(graph->work, Tensor *, 2 + carried);
-    TensorList *steps = WORK_NEW(graph->work, TensorList, collected);
-    for (int i = 0; i < carried; i++) {
-        arguments[2 + i] = call->inputs[2 + i];
-    }
-    Meter meter = start_meter(graph);
-    for (int64_t step = 0; step < most_steps && !expr_is(runs, 0); step++) {
-        unrolled_steps(call, expr_integer(graph, step + 1));
-        pay_for_rounds(call, meter);
-        int constraint_count = graph->constraints.count;
-        arguments[0] = scalar_of(THIMBLE_INT64, expr_integer(graph, step));
-        arguments[1] = scalar_of(THIMBLE_BOOL, expr_integer(graph, 1));
-        Tensor **results =
-            lower_subgraph(call, body, arguments, 2 + carried, 1 + call->output_count);
-        // What it asks of the shapes would have to hold even in a run that stops before it.
-        if (has_alternative && !expr_is(runs, 1) && graph->constraints.count > constraint_count) {
-            call_refuse(call, "a step that may not run restricts the shapes");
-        }
-        for (int i = 0; i < carried; i++) {
-            Tensor *next = results[1 + i];
-            if (!expr_is(runs, 1) && !tensors_are_alike(next, arguments[2 + i])) {
-                call_refuse(call,
-                            "a value changes its shape, and data decides the number of steps");
-            }
-            arguments[2 + i] = expr_is(runs, 1) ? next : choose(runs, next, arguments[2 + i]);
-        }
-        for (int i = 0; i < collected; i++) {
-            LIST_PUSH(graph->work, steps[i], results[1 + carried + i]);
-        }
-        if (has_condition) {
-            const Expr *goes_on = expr_and(runs, condition_value(call, results[0], may_vary));
-            runs = load_in_place(scalar_of(THIMBLE_BOOL, goes_on));
-        }
-    }
-    for (int i = 0; i < call->output_count; i++) {
-        set_output(call, i,
-                   i < carried ? arguments[2 + i] : stack_steps(call, steps[i - carried], 0));
-    }
+// ONNX Runtime gives the step's number and the condition one axis if the body declares that.
+static Tensor *body_argument(const OnnxGraph *body, int index, thimble_type type,
+                             const Expr *value) {
+    bool is_vector = index < body->inputs.count && body->inputs.items[index].dims.count == 1;
+    return view_unsqueeze(scalar_of(type, value), is_vector);
 }
 
-static void unroll_attempt(void *call) {
-    unroll_loop(call, true);
+static RoundResults lower_body(const void *user, const Expr *step, Tensor *const *carried) {
+    const Call *call = user;
+    const OnnxGraph *body = graph_attribute(call, "body");
+    int count = 2 + carried_count(call);
+    Tensor **arguments = WORK_NEW(call->graph->work, Tensor *, count);
+    arguments[0] = body_argument(body, 0, THIMBLE_INT64, step);
+    arguments[1] = body_argument(body, 1, THIMBLE_BOOL, number_like(step, 1));
+    for (int i = 2; i < count; i++) {
+        arguments[i] = carried[i - 2];
+    }
+    Tensor **results = lower_subgraph(call, body, arguments, count, 1 + call->output_count);
+    const Expr *goes_on = has_condition(call) ? condition_value(call, results[0]) : NULL;
+    if (!call_input(call, 0) && !call_input(call, 1) && expr_is(goes_on, 1)) {
+        call_fail(call, "it has no number of steps and its condition stays true, so it never ends");
+    }
+    return (RoundResults){results + 1, goes_on};
+}
+
+// ---- Written out ----
+
+// Where data may have ended the loop, a step still runs and its results are ignored.
+static void unroll_loop(void *argument) {
+    Call *call = argument;
+    Graph *graph = call->graph;
+    int carried = carried_count(call);
+    int collected = call->output_count - carried;
+    const Expr *runs = first_condition(call);
+    Tensor **values = WORK_NEW(graph->work, Tensor *, call->output_count);
+    TensorList *steps = WORK_NEW(graph->work, TensorList, collected);
+    for (int i = 0; i < carried; i++) {
+        values[i] = call->inputs[2 + i];
+    }
+    Meter meter = start_meter(graph);
+    int64_t most_steps = known_integer(call, 0);
+    for (int64_t step = 0; step < most_steps && !expr_is(runs, 0); step++) {
+        pay_for_rounds(call, meter);
+        int constraint_count = graph->constraints.count;
+        const RoundResults results = lower_body(call, expr_integer(graph, step), values);
+        bool is_certain = expr_is(runs, 1);
+        // What it asks of the shapes would have to hold even in a run that stops before it.
+        bool can_be_ignored = collected == 0 && graph->constraints.count == constraint_count;
+        for (int i = 0; i < carried; i++) {
+            const Tensor *next = results.values[i];
+            can_be_ignored &=
+                !next->compound && !values[i]->compound && tensors_are_alike(next, values[i]);
+        }
+        if (!is_certain && !can_be_ignored) {
+            call_refuse(call, "it must be written out step by step, but data decides their number");
+        }
+        for (int i = 0; i < carried; i++) {
+            values[i] = is_certain ? results.values[i] : choose(runs, results.values[i], values[i]);
+        }
+        for (int i = 0; i < collected; i++) {
+            LIST_PUSH(graph->work, steps[i], results.values[carried + i]);
+        }
+        if (results.goes_on) {
+            runs = load_in_place(scalar_of(THIMBLE_BOOL, expr_and(runs, results.goes_on)));
+        }
+    }
+    for (int i = carried; i < call->output_count; i++) {
+        values[i] = stack_steps(call, steps[i - carried], 0);
+    }
+    call->outputs = values;
 }
 
 // ---- As a repeat ----
 
-typedef struct LoopAttempt {
-    Call *call;
-    bool watches_condition;
-} LoopAttempt;
-
-// The most steps that a loop may take. What it collects needs that to be a size.
-static const Expr *step_limit(const Call *call, bool collects) {
+static void repeat_loop(void *argument) {
+    Call *call = argument;
     Graph *graph = call->graph;
     const Expr *endless = expr_integer(graph, (int64_t)1 << 60);
-    const Expr *given = endless;
-    if (call_input(call, 0)) {
-        given = collects ? known_size(call, 0) : scalar_input(call, 0);
-    }
-    const Expr *limit = graph_read_size(clamped(given, expr_integer(graph, 0), endless), endless);
-    if (collects && limit->min > MAX_DIMENSION) {
-        call_refuse(call,
-                    "it collects a value in every step, so it needs a maximum number of steps");
-    }
-    return limit;
-}
-
-static void repeat_loop(void *argument) {
-    const LoopAttempt *attempt = argument;
-    Call *call = attempt->call;
-    Graph *graph = call->graph;
+    const Expr *given = call_input(call, 0) ? scalar_input(call, 0) : endless;
     int carried = carried_count(call);
-    const Expr *limit = step_limit(call, call->output_count > carried);
-    Rounds rounds = begin_rounds(call, carried ? call->inputs + 2 : NULL, carried);
-    const Expr *runs = expr_integer(graph, 1);
-    Tensor *done = NULL;
-    if (attempt->watches_condition) {
-        done = variable_from(scalar_of(THIMBLE_INT64, expr_integer(graph, 0)));
-        runs = graph_read_flag(condition_value(call, call->inputs[1], true));
-    }
-
-    const Expr *step = graph_open_repeat(graph, expr_multiply(runs, limit))->index;
-    Tensor **arguments = WORK_NEW(graph->work, Tensor *, 2 + carried);
-    arguments[0] = scalar_of(THIMBLE_INT64, step);
-    arguments[1] = scalar_of(THIMBLE_BOOL, expr_integer(graph, 1));
-    read_carried(&rounds, arguments + 2);
-    Tensor **results = lower_subgraph(call, graph_attribute(call, "body"), arguments, 2 + carried,
-                                      1 + call->output_count);
-    write_carried(&rounds, results + 1);
-    for (int i = 0; i < rounds.collected; i++) {
-        collect_row(&rounds, i, limit, step, results[1 + carried + i]);
-    }
-    if (done) {
-        variable_write(done, scalar_of(THIMBLE_INT64, expr_plus(step, 1)));
-        graph_read_again(runs, condition_value(call, results[0], true));
-    } else if (call_input(call, 1) && !expr_is(condition_value(call, results[0], true), 1)) {
-        call_refuse(call, "its condition can end it");
-    }
-    graph_close_repeat(graph);
-
-    const Expr *count = done && rounds.collected
-                            ? graph_read_size(load_in_place(variable_read(done)), limit)
-                            : limit;
-    for (int i = 0; i < call->output_count; i++) {
-        set_output(call, i,
-                   i < carried ? variable_read(rounds.states[i])
-                               : variable_read_rows(rounds.states[i], count));
-    }
+    call->outputs = lower_rounds(&(Rounds){
+        .call = call,
+        .limit = graph_read_size(clamped(given, expr_integer(graph, 0), endless), endless),
+        .starts = has_condition(call) ? first_condition(call) : NULL,
+        .carried = carried,
+        .initial = carried ? call->inputs + 2 : NULL,
+        .collected = call->output_count - carried,
+        .lower = lower_body,
+        .user = call});
 }
 
 // ---- Choosing between them ----
@@ -158,27 +141,17 @@ void lower_loop(Call *call) {
     if (call->output_count < call->input_count - 2) {
         call_fail(call, "it has fewer outputs than values that it carries");
     }
-    if (!call_input(call, 0) && !call_input(call, 1)) {
-        call_fail(call, "it has neither a number of steps nor a condition, so it never ends");
-    }
     const Expr *count = scalar_input(call, 0);
-    bool is_short = count && is_better_unrolled(count);
-    if (is_short && try_lowering(graph, unroll_attempt, call) == THIMBLE_OK) {
+    bool is_known = count && expr_is_constant(count) && count->max <= MAX_UNROLLED_STEPS;
+    bool is_short = is_known && is_better_unrolled(count);
+    if (is_short && try_lowering(graph, unroll_loop, call) == THIMBLE_OK) {
         return;
     }
-    // Exporters give a counted loop a condition that is always true. Watching that would cost a GPU
-    // a wait in every step.
-    bool may_count = !call_input(call, 1) ||
-                     (count && expr_is(scalar_input(call, 1), 1) && has_ration_left(graph));
-    thimble_status status = THIMBLE_ERROR_UNSUPPORTED;
-    if (may_count) {
-        status = try_lowering(graph, repeat_loop, &(LoopAttempt){call, .watches_condition = false});
-    }
-    if (status != THIMBLE_OK && call_input(call, 1)) {
-        status = try_lowering(graph, repeat_loop, &(LoopAttempt){call, .watches_condition = true});
-    }
-    if (status != THIMBLE_OK && count && count->min <= MAX_UNROLLED_STEPS) {
-        unroll_loop(call, false);
+    thimble_status status = try_lowering(graph, repeat_loop, call);
+    // With a number of steps that is not known yet, this says how to make it so.
+    bool may_be_known = count && !expr_is_constant(count) && status == THIMBLE_ERROR_NEEDS_SHAPE;
+    if (status != THIMBLE_OK && (may_be_known || (is_known && !is_short))) {
+        unroll_loop(call);
     } else {
         work_check(graph->work, status);
     }

@@ -1,57 +1,12 @@
 #include "builder/onnx/ops/rounds.h"
 
+#include "builder/onnx/values/compound.h"
+
 enum {
     RATION_MIB = 128,
     // Looking up an expression takes no memory, but about as long as building this much of a graph.
     BYTES_PER_EXPR_REQUEST = 48
 };
-
-// ---- As a repeat ----
-
-Rounds begin_rounds(const Call *call, Tensor *const *initial, int carried) {
-    Rounds rounds = {call, carried, call->output_count - carried,
-                     WORK_NEW(call->graph->work, Tensor *, call->output_count)};
-    for (int i = 0; i < carried; i++) {
-        rounds.states[i] = variable_from(initial[i]);
-    }
-    return rounds;
-}
-
-void read_carried(const Rounds *rounds, Tensor **values) {
-    for (int i = 0; i < rounds->carried; i++) {
-        values[i] = variable_read(rounds->states[i]);
-    }
-}
-
-void write_carried(const Rounds *rounds, Tensor *const *values) {
-    for (int i = 0; i < rounds->carried; i++) {
-        Tensor *state = rounds->states[i];
-        if (values[i]->type != state->type || values[i]->shape.rank != state->shape.rank) {
-            call_refuse(rounds->call, "a value changes its type or rank from one step to the next");
-        }
-        for (int axis = 0; axis < state->shape.rank; axis++) {
-            graph_require_equal(state->graph, values[i]->shape.dims[axis], state->shape.dims[axis],
-                                "the sizes of a carried value before and after a step");
-        }
-        variable_write(state, values[i]);
-    }
-}
-
-void collect_row(const Rounds *rounds, int index, const Expr *most, const Expr *row,
-                 Tensor *value) {
-    Graph *graph = value->graph;
-    for (int axis = 0; axis < value->shape.rank; axis++) {
-        const Expr *dim = value->shape.dims[axis];
-        if (constraint_trigger(&(Constraint){dim, dim}) >= graph->repeat->index->value.integer) {
-            call_refuse(rounds->call,
-                        "what it collects changes its shape from one step to the next");
-        }
-    }
-    Shape shape = stacked_shape(rounds->call, most, &value->shape);
-    Tensor **state = &rounds->states[rounds->carried + index];
-    *state = variable_create(graph, value->type, &shape);
-    variable_write_row(*state, row, value);
-}
 
 // ---- Written out ----
 
@@ -68,6 +23,11 @@ bool is_better_unrolled(const Expr *count) {
 Tensor *stack_steps(const Call *call, TensorList steps, int axis) {
     if (steps.count == 0) {
         call_refuse(call, "it runs no step, so the shape of what it collects is unknown");
+    }
+    for (int i = 0; i < steps.count; i++) {
+        if (steps.items[i]->compound) {
+            call_refuse(call, "what it collects is %s", describe_value(steps.items[i]));
+        }
     }
     return view_stack(call, steps, axis);
 }

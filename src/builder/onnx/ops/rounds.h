@@ -1,24 +1,9 @@
-// What Loop and Scan share. Each runs as a repeat of the plan, or is written out round by round.
+// Writing a loop out round by round, and the limit on lowering anything more than once.
 #ifndef THIMBLE_BUILDER_ONNX_OPS_ROUNDS_H
 #define THIMBLE_BUILDER_ONNX_OPS_ROUNDS_H
 
 #include "builder/ir/control.h"
 #include "builder/onnx/formula.h"
-
-// ---- As a repeat ----
-
-typedef struct Rounds {
-    const Call *call;
-    int carried;
-    int collected;
-    Tensor **states; // for what is carried, then for what is collected
-} Rounds;
-
-Rounds begin_rounds(const Call *call, Tensor *const *initial, int carried);
-void read_carried(const Rounds *rounds, Tensor **values);
-void write_carried(const Rounds *rounds, Tensor *const *values);
-// Makes the state of collected output `index`, with `most` rows, and writes one of them.
-void collect_row(const Rounds *rounds, int index, const Expr *most, const Expr *row, Tensor *value);
 
 // ---- Written out ----
 

@@ -1,6 +1,8 @@
 // Scan. It becomes a repeat of the plan, and a short one is written out.
+#include "builder/onnx/ops/repeat.h"
 #include "builder/onnx/ops/rounds.h"
 #include "builder/onnx/ops/shared.h"
+#include "builder/onnx/values/choice.h"
 
 typedef struct Scan {
     const Call *call;
@@ -27,84 +29,56 @@ static const Expr *position_at(const Scan *scan, bool is_reversed, const Expr *s
     return is_reversed ? expr_subtract(expr_plus(scan->length, -1), step) : step;
 }
 
-static const Expr *output_row(const Scan *scan, int index, const Expr *step) {
-    bool is_reversed = scan_setting(scan->call, "scan_output_directions", index, scan->collected);
-    return position_at(scan, is_reversed, step);
+// Gives a collected output its direction and its axis.
+typedef struct ScanOutput {
+    const Scan *scan;
+    int index;
+} ScanOutput;
+
+static Tensor *arrange_output(Tensor *rows, void *user) {
+    const ScanOutput *output = user;
+    const Scan *scan = output->scan;
+    if (scan_setting(scan->call, "scan_output_directions", output->index, scan->collected)) {
+        Point source = point_in(&rows->shape);
+        source.at[0] = position_at(scan, true, source.at[0]);
+        rows = map_like(rows, expr_load(rows, source.at));
+    }
+    int64_t axis = scan_setting(scan->call, "scan_output_axes", output->index, scan->collected);
+    return view_first_axis_at(rows, checked_axis(scan->call, axis, rows->shape.rank));
 }
 
-static int output_axis(const Scan *scan, int index, int rank) {
-    int64_t axis = scan_setting(scan->call, "scan_output_axes", index, scan->collected);
-    return checked_axis(scan->call, axis, rank);
-}
-
-// `arguments` has what is carried, and room for what is scanned.
-static Tensor **lower_step(const Scan *scan, Tensor **arguments, const Expr *step) {
+static RoundResults lower_step(const void *user, const Expr *step, Tensor *const *carried) {
+    const Scan *scan = user;
     const Call *call = scan->call;
+    Tensor **arguments = WORK_NEW(call->graph->work, Tensor *, scan->carried + scan->scanned);
+    for (int i = 0; i < scan->carried; i++) {
+        arguments[i] = carried[i];
+    }
     const char *directions = call->opset >= 9 ? "scan_input_directions" : "directions";
     for (int i = 0; i < scan->scanned; i++) {
         bool is_reversed = scan_setting(call, directions, i, scan->scanned);
         arguments[scan->carried + i] = view_at_size(scan->inputs[scan->carried + i], scan->axes[i],
                                                     position_at(scan, is_reversed, step));
     }
-    return lower_subgraph(call, graph_attribute(call, "body"), arguments,
-                          scan->carried + scan->scanned, call->output_count);
-}
-
-static void repeat_scan(const Scan *scan) {
-    Graph *graph = scan->call->graph;
-    int carried = scan->carried;
-    Rounds rounds = begin_rounds(scan->call, scan->inputs, carried);
-    const Expr *step = graph_open_repeat(graph, scan->length)->index;
-    Tensor **arguments = WORK_NEW(graph->work, Tensor *, carried + scan->scanned);
-    read_carried(&rounds, arguments);
-    Tensor **results = lower_step(scan, arguments, step);
-    write_carried(&rounds, results);
-    for (int i = 0; i < scan->collected; i++) {
-        collect_row(&rounds, i, scan->length, output_row(scan, i, step), results[carried + i]);
-    }
-    graph_close_repeat(graph);
-
-    read_carried(&rounds, scan->outputs);
-    for (int i = 0; i < scan->collected; i++) {
-        Tensor *rows = variable_read(rounds.states[carried + i]);
-        scan->outputs[carried + i] =
-            view_first_axis_at(rows, output_axis(scan, i, rows->shape.rank));
-    }
+    return (RoundResults){lower_subgraph(call, graph_attribute(call, "body"), arguments,
+                                         scan->carried + scan->scanned, call->output_count)};
 }
 
 static void unroll_scan(void *argument) {
-    const Scan *scan = argument;
+    Scan *scan = argument;
     Graph *graph = scan->call->graph;
-    int carried = scan->carried;
-    int step_count = (int)scan->length->max;
-    Tensor **arguments = WORK_NEW(graph->work, Tensor *, carried + scan->scanned);
-    for (int i = 0; i < carried; i++) {
-        arguments[i] = scan->inputs[i];
-    }
+    Tensor *const *carried = scan->inputs;
     TensorList *rows = WORK_NEW(graph->work, TensorList, scan->collected);
-    for (int i = 0; i < scan->collected; i++) {
-        rows[i] = (TensorList){WORK_NEW(graph->work, Tensor *, step_count), step_count};
-    }
-
     Meter meter = start_meter(graph);
-    for (int number = 0; number < step_count; number++) {
+    for (int64_t step = 0; step < scan->length->max; step++) {
         pay_for_rounds(scan->call, meter);
-        const Expr *step = expr_integer(graph, number);
-        Tensor **results = lower_step(scan, arguments, step);
-        for (int i = 0; i < carried; i++) {
-            arguments[i] = results[i];
-        }
+        carried = scan->outputs = lower_step(scan, expr_integer(graph, step), carried).values;
         for (int i = 0; i < scan->collected; i++) {
-            rows[i].items[output_row(scan, i, step)->max] = results[carried + i];
+            LIST_PUSH(graph->work, rows[i], scan->outputs[scan->carried + i]);
         }
-    }
-
-    for (int i = 0; i < carried; i++) {
-        scan->outputs[i] = arguments[i];
     }
     for (int i = 0; i < scan->collected; i++) {
-        int axis = output_axis(scan, i, rows[i].items[0]->shape.rank + 1);
-        scan->outputs[carried + i] = stack_steps(scan->call, rows[i], axis);
+        scan->outputs[scan->carried + i] = stack_steps(scan->call, rows[i], 0);
     }
 }
 
@@ -116,7 +90,6 @@ static Scan read_scan(const Call *call, Tensor *const *inputs, int input_count) 
         call_fail(call, "num_scan_inputs does not fit the numbers of its inputs and outputs");
     }
     scan.collected = call->output_count - scan.carried;
-    scan.outputs = WORK_NEW(graph->work, Tensor *, call->output_count);
     scan.axes = WORK_NEW(graph->work, int, scan.scanned);
     for (int i = 0; i < scan.scanned; i++) {
         int64_t axis = scan_setting(call, "scan_input_axes", i, scan.scanned);
@@ -132,44 +105,63 @@ static Scan read_scan(const Call *call, Tensor *const *inputs, int input_count) 
 }
 
 // Returns the call's outputs.
-static Tensor **run_scan(const Call *call, Tensor *const *inputs, int input_count) {
-    Scan scan = read_scan(call, inputs, input_count);
-    bool is_short =
-        expr_is_constant(scan.length) && scan.length->max > 0 && is_better_unrolled(scan.length);
-    if (!is_short || try_lowering(call->graph, unroll_scan, &scan) != THIMBLE_OK) {
-        repeat_scan(&scan);
+static Tensor **run_scan(Scan *scan) {
+    const Expr *length = scan->length;
+    bool is_short = expr_is_constant(length) && length->max > 0 && is_better_unrolled(length);
+    if (!is_short || try_lowering(length->graph, unroll_scan, scan) != THIMBLE_OK) {
+        scan->outputs = lower_rounds(&(Rounds){scan->call, length, .carried = scan->carried,
+                                               scan->inputs, scan->collected, lower_step, scan});
     }
-    return scan.outputs;
+    for (int i = 0; i < scan->collected; i++) {
+        Tensor **rows = &scan->outputs[scan->carried + i];
+        *rows = for_each_side(*rows, arrange_output, &(ScanOutput){scan, i});
+    }
+    return scan->outputs;
 }
 
 void lower_scan(Call *call) {
-    call->outputs = run_scan(call, call->inputs, call->input_count);
+    Scan scan = read_scan(call, call->inputs, call->input_count);
+    call->outputs = run_scan(&scan);
 }
 
-// At opset 8, every input and output has a batch axis in front.
-void lower_batched_scan(Call *call) {
-    Work *work = call->graph->work;
+// ---- At opset 8, every input and output has a batch axis in front ----
+
+static Tensor *padded_with_zeros(Tensor *rows, void *length) {
+    Shape shape = rows->shape;
+    shape.dims[0] = length;
+    const Point point = point_in(&shape);
+    return graph_map(rows->graph, rows->type, &shape,
+                     expr_load_if(rows, point.at, expr_less(point.at[0], rows->shape.dims[0])));
+}
+
+static RoundResults scan_item(const void *user, const Expr *item, Tensor *const *carried) {
+    (void)carried;
+    const Call *call = user;
+    int count = call->input_count - 1;
+    Tensor **inputs = WORK_NEW(call->graph->work, Tensor *, count);
+    for (int i = 0; i < count; i++) {
+        inputs[i] = view_at_size(call->inputs[1 + i], 0, item);
+    }
+    Scan scan = read_scan(call, inputs, count);
+    const Expr *longest = scan.length;
     if (call_input(call, 0)) {
-        call_refuse(call, "sequence_lens is not supported");
+        scan.length = graph_read_size(LOAD(call->inputs[0], item), longest);
     }
-    int input_count = call->input_count - 1;
+    Tensor **outputs = run_scan(&scan);
+    for (int i = scan.carried; i < call->output_count; i++) {
+        outputs[i] = for_each_side(outputs[i], padded_with_zeros, (void *)longest);
+    }
+    return (RoundResults){outputs};
+}
+
+void lower_batched_scan(Call *call) {
     const Expr *batch = ranked_input(call, 1, 1, MAX_RANK)->shape.dims[0];
-    TensorList *items = WORK_NEW(work, TensorList, call->output_count);
-    Tensor **inputs = WORK_NEW(work, Tensor *, input_count);
-    Meter meter = start_meter(call->graph);
-    for (int item = 0; item < unrolled_steps(call, batch); item++) {
-        pay_for_rounds(call, meter);
-        for (int i = 0; i < input_count; i++) {
-            Tensor *input = ranked_input(call, 1 + i, 1, MAX_RANK);
+    for (int i = 0; i < call->input_count; i++) {
+        const Tensor *input = ranked_input(call, i, 1, i == 0 ? 1 : MAX_RANK);
+        if (input) {
             graph_require_equal(call->graph, input->shape.dims[0], batch, "the batch sizes");
-            inputs[i] = view_at(input, 0, item);
-        }
-        Tensor **outputs = run_scan(call, inputs, input_count);
-        for (int i = 0; i < call->output_count; i++) {
-            LIST_PUSH(work, items[i], outputs[i]);
         }
     }
-    for (int i = 0; i < call->output_count; i++) {
-        set_output(call, i, stack_steps(call, items[i], 0));
-    }
+    call->outputs =
+        lower_rounds(&(Rounds){call, batch, .collected = call->output_count, scan_item, call});
 }

@@ -1,6 +1,7 @@
 // Operators that read a shape, or that arrange all of a tensor's elements in another one.
 #include "builder/ir/value_limits.h"
 #include "builder/onnx/formula.h"
+#include "builder/onnx/values/choice.h"
 
 static void lower_identity(Call *call) {
     set_output(call, 0, call->inputs[0]);
@@ -145,27 +146,38 @@ static void lower_flatten(Call *call) {
     set_output(call, 0, view_reshape(x, &SHAPE(rows, columns)));
 }
 
-// A rank cannot vary between runs, so a dynamic axis is taken to stay, and required not to be 1.
-static uint32_t axes_of_size_one(const Call *call, const Shape *shape) {
-    uint32_t axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        const Expr *dim = shape->dims[axis];
-        const Expr *is_one = expr_equal(dim, number_like(dim, 1));
-        if (expr_is(is_one, 1)) {
-            axes |= 1U << axis;
-        } else {
-            graph_require_at_most(call->graph, is_one, number_like(dim, 0),
-                                  "the number of dynamic axes of size 1 in a Squeeze without axes");
-        }
+typedef struct Squeezing {
+    Tensor *x;
+    int axis; // those after it have been seen to
+} Squeezing;
+
+static Tensor **squeeze_ones(Tensor *x, int axis);
+
+static Tensor **squeeze_if(void *user, bool is_one) {
+    const Squeezing *rest = user;
+    return squeeze_ones(view_squeeze(rest->x, (uint32_t)is_one << rest->axis), rest->axis - 1);
+}
+
+// A dynamic axis may be 1 or not, so the result is a choice between ranks.
+static Tensor **squeeze_ones(Tensor *x, int axis) {
+    if (axis < 0) {
+        Tensor **result = WORK_NEW(x->graph->work, Tensor *, 1);
+        *result = x;
+        return result;
     }
-    return axes;
+    const Expr *dim = x->shape.dims[axis];
+    return lower_fork(
+        &(Fork){expr_equal(dim, number_like(dim, 1)), 1, squeeze_if, &(Squeezing){x, axis}});
 }
 
 static void lower_squeeze(Call *call) {
     Tensor *x = call->inputs[0];
     IntegerList listed = integers_from_either(call, "axes", 1);
-    uint32_t axes = listed.count ? checked_axes(call, listed, x->shape.rank)
-                                 : axes_of_size_one(call, &x->shape);
+    if (listed.count == 0) {
+        set_output(call, 0, *squeeze_ones(x, x->shape.rank - 1));
+        return;
+    }
+    uint32_t axes = checked_axes(call, listed, x->shape.rank);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (axes & (1U << axis)) {
             graph_require_equal(call->graph, x->shape.dims[axis], expr_integer(call->graph, 1),
@@ -266,19 +278,17 @@ static void lower_space_to_depth(Call *call) {
     set_output(call, 0, graph_map(call->graph, x->type, &shape, value));
 }
 
-#define SQUEEZE_LIMITS "Without axes, a dynamic dimension must not be 1."
-
 static const Operator ROWS[] = {
     {"DepthToSpace", 1, lower_depth_to_space, "any", "blocksize mode"},
     {"Expand", 8, lower_expand, "any integer"},
     {"Flatten", 1, lower_flatten, "any", "axis"},
-    {"Identity", 1, lower_identity, "any"},
+    {"Identity", 1, lower_identity, "value"},
     {"Reshape", 5, lower_reshape, "any integer", "allowzero"},
     {"Shape", 1, lower_shape, "any", "end start"},
     {"Size", 1, lower_size, "any"},
     {"SpaceToDepth", 1, lower_space_to_depth, "any", "blocksize mode"},
-    {"Squeeze", 1, lower_squeeze, "any", "axes", .limits = SQUEEZE_LIMITS},
-    {"Squeeze", 13, lower_squeeze, "any integer?", .limits = SQUEEZE_LIMITS},
+    {"Squeeze", 1, lower_squeeze, "any", "axes"},
+    {"Squeeze", 13, lower_squeeze, "any integer?"},
     {"Tile", 6, lower_tile, "any integer"},
     {"Transpose", 1, lower_transpose, "any", "perm"},
     {"Unsqueeze", 1, lower_unsqueeze, "any", "axes"},
