@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 import threading
-from typing import Any, Collection, Iterator, Mapping, Sequence, overload
+from typing import Any, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -77,19 +77,9 @@ class Generator:
         self._call = 0
         self._cached: list[int] = []  # the start of the cache, as far as whole pieces gave it
 
-    @overload
-    def generate(
-        self, prompt: str | Messages, max_tokens: int | None = None, **options: Any
-    ) -> Iterator[str]: ...
-
-    @overload
-    def generate(
-        self, prompt: Sequence[int] | np.ndarray, max_tokens: int | None = None, **options: Any
-    ) -> Iterator[int]: ...
-
     def generate(
         self,
-        prompt: Any,
+        prompt: str | Messages | Sequence[int] | np.ndarray,
         max_tokens: int | None = None,
         *,
         temperature: float | None = None,
@@ -120,7 +110,7 @@ class Generator:
         tokens = itertools.islice(self._tokens(self._call, ids, inputs, sampling, stops), count)
         return self._text.decode(tokens, ids[-_IDS_BEFORE_TEXT:]) if is_text else tokens
 
-    def encode(self, prompt: str | Messages) -> list[int]:
+    def encode(self, prompt: Any) -> list[int]:
         """The ids of a text, or of messages in the model's chat template."""
         if not isinstance(prompt, str):
             return self._text.encode(self._text.render(prompt), as_it_is=True)

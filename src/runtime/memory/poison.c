@@ -40,10 +40,10 @@ void poison_operands(const Launch *launch, bool is_poisoned) {
 
 static thimble_status spoil(const thimble_context *context, const void *memory, size_t bytes,
                             CudaStream stream, thimble_error *error) {
-    const CudaDriver *driver = context->engine->gpu.driver;
     if (!IS_ENABLED || bytes == 0) {
         return THIMBLE_OK;
     }
+    const CudaDriver *driver = context->engine->gpu.driver;
     return cuda_check(driver, driver->cuMemsetD8Async((uintptr_t)memory, NAN_BYTE, bytes, stream),
                       "poison the arena", error);
 }

@@ -73,11 +73,13 @@ static Tensor *supply(const InputChoice *input, const Shape *tokens, const Expr 
 }
 
 void supply_inputs(const InputChoices *choices, Tensor **tensors) {
-    for (int i = 0; i < choices->count; i++) {
-        if (!tensors[i]) {
-            const Tensor *tokens = tensors[find_tokens(choices) - choices->inputs];
-            const Tensor *counter = tensors[find_counter(choices) - choices->inputs];
-            tensors[i] = supply(&choices->inputs[i], &tokens->shape, counter->state->length);
+    const InputChoice *counter = find_counter(choices);
+    const InputChoice *tokens = counter ? find_tokens(choices) : NULL;
+    for (int i = 0; tokens && i < choices->count; i++) {
+        const InputChoice *input = &choices->inputs[i];
+        if (input->source == SOURCE_ONES || input->source == SOURCE_POSITIONS) {
+            tensors[i] = supply(input, &tensors[tokens - choices->inputs]->shape,
+                                tensors[counter - choices->inputs]->state->length);
         }
     }
 }
