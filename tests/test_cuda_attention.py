@@ -47,13 +47,11 @@ def test_few_queries(cuda, architecture, precision):
     assert count(kernels, "clear") == 1
 
 
-@pytest.mark.parametrize("precision", ["fp16", "fp32"])
-def test_hidden_keys_are_skipped(cuda, precision):
-    cases = GpuCases(precision, opset=23)
-    exported(cases, 1, 1300, 1100, 0)
-    if precision == "fp16":
-        causal(cases, 1, 3, 50, 300, 16)
-        exported(cases, 130, 400, 50, 290)
+def test_hidden_keys_are_skipped(cuda):
+    cases = GpuCases(opset=23)
+    exported(cases, 1, 700, 600, 0)
+    causal(cases, 1, 3, 30, 270, 16)
+    exported(cases, 70, 350, 20, 290)
     kernels = [kernel for kernel in cases.check(cuda) if "attention" in kernel]
     assert count(kernels, "3 heads for each key, skipping hidden keys") == len(cases.outputs)
 

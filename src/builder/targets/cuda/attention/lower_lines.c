@@ -52,10 +52,10 @@ static bool suits_mma(const DeviceTraits *device, const AttentionGemms *gemms) {
 static LineShape choose_shape(const DeviceTraits *device, const AttentionGemms *gemms,
                               bool is_few) {
     int heads = gemms->heads;
-    LineShape shape = {.rows = (int)tiles_in(heads, tiles_in(heads, MOST_ROWS)), .pieces = 1};
+    LineShape shape = {.rows = (int)tiles_in(heads, (int)tiles_in(heads, MOST_ROWS)), .pieces = 1};
     shape.rows = is_few ? shape.rows : MOST_ROWS / 2;
-    while (shape.pieces * MAX_LANES < group_size(&gemms->scores.depth)->max ||
-           shape.pieces * MAX_LANES < group_size(&gemms->mix.columns)->max) {
+    while ((int64_t)shape.pieces * MAX_LANES < group_size(&gemms->scores.depth)->max ||
+           (int64_t)shape.pieces * MAX_LANES < group_size(&gemms->mix.columns)->max) {
         shape.pieces *= 2;
     }
     // Either way, a lane holds about 64 registers of keys and values.

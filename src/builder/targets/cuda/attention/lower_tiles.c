@@ -65,7 +65,7 @@ static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, int64_t ro
                           .warp_keys = MATRIX_SIDE,
                           .depth = in_whole_matrices(&scores->depth),
                           .width = in_whole_matrices(&mix->columns)};
-    while (shared_bytes_of(&tile, keys) > device->shared_bytes) {
+    while (tile.query_warps > 1 && shared_bytes_of(&tile, keys) > device->shared_bytes) {
         tile.query_warps /= 2;
     }
     int resident = blocks_in_turn(mix, rows, tile.query_warps, lowering) > 1 ? 2 : 1;
