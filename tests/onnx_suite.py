@@ -6,7 +6,7 @@ FOLDER is onnx/backend/test/data/node of the ONNX repository, or holds that as n
 has a file in-scope.txt, only the tests named there run, and those of sequences and optionals that
 take and give tensors. Each test passes, is refused with a message that names its operator, or is
 wrong; a refusal is wrong too if docs/operators.md gives no limit for the operator. The exit status
-is 1 if any is wrong, or if more in scope are refused than expected.
+is 1 if any is wrong, or if any in scope is refused.
 """
 
 import argparse
@@ -24,11 +24,18 @@ import harness
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 RELATIVE_TOLERANCE = 1e-3
 ABSOLUTE_TOLERANCE = 1e-5
 HALF_UNITS = 2  # in the last place of a 16-bit float
-MOST_REFUSED_IN_SCOPE = 9  # lower it as operators are added
+# Up to ONNX 1.22 these expect what neither ONNX Runtime nor PyTorch gives. ONNX has corrected them
+# since, so its installed reference says what is right.
+CORRECTED = {
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 MANTISSA_BITS = {"float16": 10, "bfloat16": 7}
 
 
@@ -91,6 +98,16 @@ def has_sequences_only_inside(test):
     return has_any and all(kind.HasField("tensor_type") for kind in types)
 
 
+def expected_output(test, graph, data, index):
+    def load(name):
+        return numpy_helper.to_array(onnx.load_tensor(data / f"{name}.pb"))
+
+    if test.name not in CORRECTED:
+        return load(f"output_{index}")
+    inputs = {port.name: load(f"input_{k}") for k, port in enumerate(graph.input)}
+    return ReferenceEvaluator(str(test / "model.onnx")).run(None, inputs)[index]
+
+
 class Runner:
     def __init__(self, scratch, device):
         self.scratch = scratch
@@ -133,7 +150,7 @@ class Runner:
 
         for index, port in enumerate(graph.output):
             actual = np.load(outputs / harness.output_file_name(port.name))
-            expected = numpy_helper.to_array(onnx.load_tensor(data / f"output_{index}.pb"))
+            expected = expected_output(test, graph, data, index)
             if problem := difference(actual, expected):
                 return "wrong", f"{port.name}: {problem}"
         return "pass", ""
@@ -183,7 +200,7 @@ def main():
 
     print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "refused", "wrong")))
     has_scope = (arguments.folder / "in-scope.txt").exists()
-    refuses_too_many = has_scope and counts["refused"] > MOST_REFUSED_IN_SCOPE
+    refuses_too_many = has_scope and counts["refused"] > 0
     return 1 if counts["wrong"] or refuses_too_many or not tests else 0
 
 

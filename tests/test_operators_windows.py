@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import randn, single
+from harness import randn
 from operator_cases import Cases, specification
 
 AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
@@ -157,12 +157,12 @@ def test_upsample_and_the_first_resize(cpu, opset):
     cases.check(cpu, h=[2, 4])
 
 
-def test_aligned_corners_need_a_whole_size(cpu):
-    options = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
-    model = single("Resize", {"x": [1, "n"]}, {"roi": None, "scales": [1.0, 0.5]}, **options)
-    engine = cpu.build(model)
-    cpu.check(model, {"x": randn(1, 6)}, engine=engine)
-    cpu.refuse_run(engine, {"x": randn(1, 7)}, saying="align_corners")
+def test_aligned_corners_are_those_of_the_rounded_size(cpu):
+    cases = Cases()
+    for mode, scale in itertools.product(["linear", "cubic"], [0.5, 0.6, 1.7]):
+        options = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
+        cases.add("Resize", cases.input(2, "n"), None, [1.0, scale], **options)
+    cases.check(cpu, n=[3, 7, 8])
 
 
 def test_grid_sample(device):

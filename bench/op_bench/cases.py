@@ -28,19 +28,24 @@ class Case:
     """Then only the spread of its results can be compared."""
     plain_nodes: Sequence[onnx.NodeProto] = ()
     """The same in standard operators, for peers that lack these."""
+    outputs: Sequence[str] = ()
+    """By default, those of the last node."""
 
     def for_peers(self) -> Case:
-        return replace(self, nodes=self.plain_nodes or self.nodes)
+        return replace(self, nodes=self.plain_nodes or self.nodes, outputs=self.output_names)
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.outputs or list(self.nodes[-1].output)
 
     def model(self, shapes: Mapping[str, Sequence[int | str]] | None = None) -> onnx.ModelProto:
-        """Its outputs are those of the last node."""
         inputs = [
             helper.make_tensor_value_info(
                 name, helper.np_dtype_to_tensor_dtype(x.dtype), shapes[name] if shapes else x.shape
             )
             for name, x in self.inputs.items()
         ]
-        outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.output_names]
         weights = [numpy_helper.from_array(np.asarray(x), n) for n, x in self.constants.items()]
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
         graph = helper.make_graph(self.nodes, "case", inputs, outputs, weights)
@@ -115,7 +120,7 @@ def op(
 
 
 def with_plain(case: Case, text: str, **constants: Any) -> Case:
-    """Gives the peers these nodes, in ONNX's text syntax. The inputs are x0, x1 and so on."""
+    """Gives the peers these nodes, in ONNX's text syntax. They make y0, ... of x0, ..."""
     nodes = onnx.parser.parse_graph(f"plain () => () {{ {text} }}").node
     return replace(case, plain_nodes=list(nodes), constants={**case.constants, **constants})
 

@@ -1,6 +1,16 @@
 """All the entries."""
 
-from . import contrib, elementwise, fused, hard, indexing, layers, noise, sequences  # noqa: F401 (they add theirs)
+from . import (  # noqa: F401 (they add theirs)
+    contrib,
+    elementwise,
+    fused,
+    hard,
+    indexing,
+    layers,
+    noise,
+    plugins,
+    sequences,
+)
 from .cases import ENTRIES
 
 __all__ = ["ENTRIES"]

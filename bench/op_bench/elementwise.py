@@ -68,6 +68,7 @@ add_ops("Add/float64", ROWS, lambda n: [rows(n).astype(float), rows(n).astype(fl
 add_ops("BitwiseNot", ROWS, lambda n: [whole(n)])
 add_ops("BitShift", ROWS, lambda n: [whole(n, np.uint8), Constant(2, np.uint8)], direction="RIGHT")
 add_ops("BitCast", ROWS, lambda n: [whole(n, np.uint8)], opset=26, to=TensorProto.INT8)
+add_ops("BitCast/floats", ROWS, lambda n: [rows(n)], opset=26, to=TensorProto.INT32)
 add_ops("And Or Xor", ROWS, lambda n: [mask(n), mask(n)])
 add_ops("Not", ROWS, lambda n: [mask(n)])
 add_ops("Where", ROWS, lambda n: [mask(n), rows(n), rows(n)])

@@ -66,22 +66,22 @@ add_fused(
     "BiasAdd",
     ROWS,
     lambda n: [tokens(n), weights(768), tokens(n)],
-    "s = Add(x0, x1) y = Add(s, x2)",
+    "s = Add(x0, x1) y0 = Add(s, x2)",
 )
 add_fused(
     "BiasSplitGelu",
     ROWS,
     lambda n: [tokens(n), weights(768)],
-    "s = Add(x0, x1) a, b = Split<axis=2, num_outputs=2>(s) g = Gelu(b) y = Mul(a, g)",
+    "s = Add(x0, x1) a, b = Split<axis=2, num_outputs=2>(s) g = Gelu(b) y0 = Mul(a, g)",
 )
 add_fused(
     "BiasSoftmax",
     ROWS,
     lambda n: [rows(n), normal(768)],
-    "s = Add(x0, x1) y = Softmax(s)",
+    "s = Add(x0, x1) y0 = Softmax(s)",
     is_inner_broadcast=0,
 )
-GROUPS = f"f = {FIRST}(s) g = GroupNormalization<num_groups=8>(f, x1, x2) y = {LAST}(g)"
+GROUPS = f"f = {FIRST}(s) g = GroupNormalization<num_groups=8>(f, x1, x2) y0 = {LAST}(g)"
 add_fused(
     "GroupNorm",
     SIDE,
@@ -116,7 +116,7 @@ add_fused(
     "GemmFastGelu",
     TOKENS,
     lambda n: [rows(n), weights(768, 768), weights(768)],
-    'p = Gemm(x0, x1, x2) y = Gelu<approximate="tanh">(p)',
+    'p = Gemm(x0, x1, x2) y0 = Gelu<approximate="tanh">(p)',
 )
 add_ops(
     MS + "FusedConv",
@@ -125,7 +125,7 @@ add_ops(
     activation="Relu",
     **window(3),
 )
-CONV = f"f = {FIRST}(x0) c = Conv<pads=[1,1,1,1]>(f, w) y = {LAST}(c)"
+CONV = f"f = {FIRST}(x0) c = Conv<pads=[1,1,1,1]>(f, w) y0 = {LAST}(c)"
 add_fused(
     "NhwcConv",
     FEATURES,
@@ -175,7 +175,7 @@ def position_bias(n: int) -> Case:
     far = 16 + (np.log(np.maximum(behind, 1) / 16) / np.log(127 / 16) * 16).astype(int)
     buckets = np.where(behind < 16, behind, np.minimum(far, 31))
     case = op(MS + "RelativePositionBias", [normal(32, 12), ints(n), ints(n)], max_distance=127)
-    plain = "t = Reshape(x0, shape) y = Gather<axis=2>(t, buckets)"
+    plain = "t = Reshape(x0, shape) y0 = Gather<axis=2>(t, buckets)"
     return with_plain(case, plain, shape=[1, 12, 32], buckets=buckets)
 
 

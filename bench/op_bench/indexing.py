@@ -152,6 +152,21 @@ add("AffineGrid", PICTURE, affine_grid)
 add_ops("GridSample", SIDE, lambda n: [image(n, 32), uniform(1, n, n, 2) * 2 - 1])
 add("RoiAlign", Sizes(4, 100), roi_align)
 add_ops(
+    "RoiAlign/adaptive",
+    Sizes(4, 100),
+    lambda n: [image(100, 256), boxes(n), np.zeros(n, np.int64)],
+    output_height=7,
+    output_width=7,
+    spatial_scale=0.125,
+)
+add_ops(
+    "MaxRoiPool",
+    Sizes(4, 100),
+    lambda n: [image(50, 256), np.pad(boxes(n), [(0, 0), (1, 0)])],
+    pooled_shape=[7, 7],
+    spatial_scale=0.0625,
+)
+add_ops(
     "DeformConv",
     Sizes(14, 64, power=2),
     lambda n: [image(n), weights(64, 64, 3, 3), image(n, 18)],

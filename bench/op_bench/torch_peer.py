@@ -119,7 +119,7 @@ _FUNCTIONS: dict[str, Function] = {
     "Mod": lambda a, b, fmod=0: a.fmod(b) if fmod else a % b,
     "Mean": lambda a, b: a.lerp(b, 0.5),
     "BitShift": lambda x, by, direction: x >> by,
-    "BitCast": lambda x, to: x.view(torch.int8),
+    "BitCast": lambda x, to: x.view(getattr(torch, helper.tensor_dtype_to_np_dtype(to).name)),
     "Cast": lambda x, to: x.to(getattr(torch, helper.tensor_dtype_to_np_dtype(to).name)),
     "CastLike": lambda x, _like: x.float(),
     "PRelu": lambda x, slope: F.prelu(x, slope.flatten()),
@@ -167,8 +167,11 @@ _FUNCTIONS: dict[str, Function] = {
     "Upsample": lambda x, scales: _resize(x, None, scales),
     "AffineGrid": lambda theta, size: F.affine_grid(theta, size, align_corners=False),
     "GridSample": lambda x, grid: F.grid_sample(x, grid, align_corners=False),
-    "RoiAlign": lambda x, boxes, _batch, spatial_scale, **_cells: torchvision.ops.roi_align(
-        x, [boxes], 7, spatial_scale, 2, aligned=True
+    "RoiAlign": lambda x, boxes, _batch, spatial_scale, **cells: torchvision.ops.roi_align(
+        x, [boxes], 7, spatial_scale, cells.get("sampling_ratio", 0), aligned=True
+    ),
+    "MaxRoiPool": lambda x, boxes, pooled_shape, spatial_scale: torchvision.ops.roi_pool(
+        x, boxes, pooled_shape, spatial_scale
     ),
     "DeformConv": lambda x, w, by, pads: torchvision.ops.deform_conv2d(x, by, w, padding=pads[:2]),
     "ReduceL1": _reduction(lambda x, axes, keepdim: torch.linalg.vector_norm(x, 1, axes, keepdim)),
@@ -251,6 +254,8 @@ def translate(case: Case, inputs: dict[str, Tensor], device: str) -> Callable[[]
         is_view = y.untyped_storage().data_ptr() in storages
         return y.clone(memory_format=torch.contiguous_format) if is_view else y.contiguous()
 
+    outputs = case.output_names
+
     def run() -> list[Tensor]:
         known = {"": None, **given, **inputs}
         with torch.device(device), torch.no_grad():
@@ -258,6 +263,6 @@ def translate(case: Case, inputs: dict[str, Tensor], device: str) -> Callable[[]
                 result = function(*(known[name] for name in reads), **attributes)
                 results = result if isinstance(result, tuple) else (result,)
                 known.update(zip(writes, results, strict=False))
-            return [materialize(y) for y in results]
+            return [materialize(known[name]) for name in outputs if name in known]
 
     return run

@@ -23,7 +23,9 @@ typedef enum AlgorithmKind {
     ALGORITHM_TOP_K,
     // float32 boxes[batches, length, 4] and scores[batches, classes, length], an optional int64
     // limit, and float32 thresholds for the IoU and, optionally, the score -> the int64
-    // picks[batches * classes * most, 3] of NonMaxSuppression, and their int64 count.
+    // picks[batches * classes * most, 3] of NonMaxSuppression, and their int64 count. If it is
+    // padded, each class has `most` rows, those left over have the box -1, and the count means
+    // nothing.
     ALGORITHM_NMS,
     // x[outer, samples, inner, input parts] and perhaps window[length] -> the first bins of each
     // frame's discrete Fourier transform, y[outer, frames, bins, inner, output parts]. Samples past
@@ -43,6 +45,12 @@ typedef enum AlgorithmKind {
     ALGORITHM_MATMUL,
     // x[count, side, side] -> the determinant of each. Both are float32 or float64.
     ALGORITHM_DETERMINANT,
+    // x[count] -> its bytes, as another type of the same size.
+    ALGORITHM_BIT_CAST,
+    // float32 image[pictures, height, width, channels], each region's int64 picture[count], and the
+    // spans of its bins, float32 [count, rows, 4] and [count, columns, 4] -> each bin's samples,
+    // joined, as float32 [count, rows, columns, channels]. A bin with none gives 0. See regions.h.
+    ALGORITHM_REGIONS,
     ALGORITHM_COUNT
 } AlgorithmKind;
 
@@ -95,6 +103,8 @@ enum {
     NMS_LENGTH,
     NMS_MOST, // picks for one class of one batch; the limit may lower it
     NMS_IS_CENTERED,
+    NMS_CANDIDATES, // only this many of a class's best boxes take part
+    NMS_IS_PADDED,
     NMS_ARGUMENTS
 };
 
@@ -201,5 +211,37 @@ enum {
     DETERMINANT_SIDE,
     DETERMINANT_ARGUMENTS
 };
+
+enum {
+    BIT_CAST_COUNT,
+    BIT_CAST_FROM,
+    BIT_CAST_TO,
+    BIT_CAST_ARGUMENTS
+};
+
+enum {
+    REGIONS_HEIGHT,
+    REGIONS_WIDTH,
+    REGIONS_CHANNELS,
+    REGIONS_COUNT,
+    REGIONS_ROWS,
+    REGIONS_COLUMNS,
+    REGIONS_POOLING,
+    REGIONS_ARGUMENTS
+};
+
+enum {
+    REGIONS_IMAGE,
+    REGIONS_PICTURES,
+    REGIONS_ROW_SPANS,
+    REGIONS_COLUMN_SPANS,
+    REGIONS_INPUTS
+};
+
+typedef enum RegionPooling {
+    REGIONS_SUM,          // of the bilinear samples
+    REGIONS_WEIGHTED_MAX, // of their four terms
+    REGIONS_PIXEL_MAX     // of samples that are whole pixels
+} RegionPooling;
 
 #endif

@@ -47,7 +47,9 @@ def quantize_dynamically(source, path):
     from onnxruntime import quantization
 
     extra = {"DefaultTensorType": TensorProto.FLOAT}
-    quantization.quantize_dynamic(source.path(), path, per_channel=True, reduce_range=True, extra_options=extra)
+    quantization.quantize_dynamic(
+        source.path(), path, per_channel=True, reduce_range=True, extra_options=extra
+    )
 
 
 def quantize_statically(form, path):

@@ -65,6 +65,9 @@ static void append_list(Text *page, const char *words) {
 
 static void append_family(Text *page, const OperatorFamily *family) {
     text_append(page, "\n## %s\n\n", family->title);
+    if (family->ignores_domain) {
+        text_append(page, "These may be in any domain, or in none.\n\n");
+    }
     text_append(page, "| Operator | From opset | Inputs | Attributes | Limits |\n");
     text_append(page, "|---|---|---|---|---|\n");
     for (size_t i = 0; i < family->row_count; i++) {

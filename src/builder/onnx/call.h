@@ -15,9 +15,6 @@ enum {
     MOST_STEPS_BETTER_UNROLLED = 16 // a longer loop runs as one, if it can
 };
 
-#define UNROLLED_LIMITS                                                                            \
-    "Unrolled: the number of steps must be known while building, and at most 1024."
-
 struct Call {
     Graph *graph;
     struct NameScope *scope;

@@ -35,7 +35,9 @@
     X(ORT_EARLY_OPERATORS)                                                                         \
     X(ORT_FUSED_OPERATORS)                                                                         \
     X(ORT_NORMALIZATION_OPERATORS)                                                                 \
-    X(ORT_QUANTIZED_OPERATORS)
+    X(ORT_QUANTIZED_OPERATORS)                                                                     \
+    X(PLUGIN_DETECTION_OPERATORS)                                                                  \
+    X(PLUGIN_LAYER_OPERATORS)
 
 #define DECLARE(family) extern const OperatorFamily family;
 FAMILIES(DECLARE)
@@ -56,9 +58,21 @@ const Operator *find_operator(const char *name, int64_t opset) {
     return newest;
 }
 
+static bool is_in_any_domain(const char *name) {
+    for (const OperatorFamily *const *family = OPERATOR_FAMILIES; *family; family++) {
+        for (size_t i = 0; (*family)->ignores_domain && i < (*family)->row_count; i++) {
+            if (strcmp((*family)->rows[i].name, name) == 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 const char *operator_name(Work *work, const OnnxNode *node) {
-    return node->domain[0] ? work_format(work, "%s.%s", node->domain, node->op_type)
-                           : node->op_type;
+    return node->domain[0] && !is_in_any_domain(node->op_type)
+               ? work_format(work, "%s.%s", node->domain, node->op_type)
+               : node->op_type;
 }
 
 // ---- Signatures ----

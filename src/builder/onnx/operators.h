@@ -29,6 +29,7 @@ typedef struct OperatorFamily {
     const char *title;
     const Operator *rows; // those of one operator are together, oldest first
     size_t row_count;
+    bool ignores_domain; // as TensorRT does when it looks for a plugin
 } OperatorFamily;
 
 // Ends with NULL.

@@ -6,5 +6,8 @@
 
 // A row of batch, class and box for each pick. The inputs and `most` are those of ALGORITHM_NMS.
 Tensor *graph_nms(Tensor *const inputs[NMS_INPUTS], const Expr *most, bool is_centered);
+// The same for corners, with `most` rows for each class whatever the data.
+Tensor *graph_padded_nms(Tensor *const inputs[NMS_INPUTS], const Expr *candidates,
+                         const Expr *most);
 
 #endif

@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and casts, element by element.
+#include "builder/ir/algorithms/bit_cast.h"
 #include "builder/onnx/formula.h"
 
 #include <math.h>
@@ -112,10 +113,8 @@ static void lower_bit_cast(Call *call) {
     if (type_size(type) != type_size(x->type)) {
         call_fail(call, "%s and %s differ in size", type_name(x->type), type_name(type));
     }
-    if (type != x->type && (type_is_float(type) || type_is_float(x->type))) {
-        call_refuse(call, "the bits of floats are not available");
-    }
-    set_output(call, 0, map_cast(x, type));
+    bool has_floats = type != x->type && (type_is_float(type) || type_is_float(x->type));
+    set_output(call, 0, has_floats ? graph_bit_cast(x, type) : map_cast(x, type));
 }
 
 // ---- Two inputs ----
@@ -271,7 +270,7 @@ static const Operator ROWS[] = {
     {"Asinh", 9, lower_unary, "float", .variant = OP_ASINH},
     {"Atan", 7, lower_unary, "float", .variant = OP_ATAN},
     {"Atanh", 9, lower_unary, "float", .variant = OP_ATANH},
-    {"BitCast", 26, lower_bit_cast, "any", "to", .limits = "Not to or from floats."},
+    {"BitCast", 26, lower_bit_cast, "any", "to"},
     {"BitShift", 11, lower_bit_shift, "Integer Integer", "direction"},
     {"BitwiseAnd", 18, lower_fold, "Integer Integer", .variant = OP_AND},
     {"BitwiseNot", 18, lower_bitwise_not, "integer"},

@@ -2,6 +2,7 @@
 #include "builder/onnx/ops/attention.h"
 
 #include "builder/ir/attention.h"
+#include "builder/ir/control.h"
 
 #include <math.h>
 
@@ -274,15 +275,14 @@ static Tensor *gate_by_heads(const Call *call, int index, const Tensor *k, bool 
     return graph_map(call->graph, gate->type, &k->shape, load_stretched(call, split, &k->shape));
 }
 
-static Tensor *token_of(Tensor *x, int token) {
-    return view_slice(x, 2, expr_integer(x->graph, token), expr_integer(x->graph, 1));
+static Tensor *token_of(Tensor *x, const Expr *time) {
+    return view_slice(x, 2, time, expr_integer(x->graph, 1));
 }
 
 // The state is (batch, heads, key size, value size), and the others (batch, heads, tokens, size).
-static Tensor *next_state(Tensor *state, int token, Tensor *k, Tensor *v, Tensor *decay,
+static Tensor *next_state(Tensor *state, const Expr *time, Tensor *k, Tensor *v, Tensor *decay,
                           Tensor *rate) {
     Point point = point_in(&state->shape);
-    const Expr *time = expr_integer(state->graph, token);
     const Expr *by_key[] = {point.at[0], point.at[1], time, point.at[2]};
     if (decay) {
         const Expr *factor = expr_unary(OP_EXP, expr_load(decay, by_key));
@@ -291,7 +291,7 @@ static Tensor *next_state(Tensor *state, int token, Tensor *k, Tensor *v, Tensor
     const Expr *value = LOAD(v, point.at[0], point.at[1], time, point.at[3]);
     if (rate) {
         Tensor *recalled =
-            product_by_heads(map_cast(token_of(k, token), state->type), state, 1, false);
+            product_by_heads(map_cast(token_of(k, time), state->type), state, 1, false);
         const Expr *error = expr_subtract(
             value, LOAD(recalled, point.at[0], point.at[1], number_like(time, 0), point.at[3]));
         value = expr_multiply(expr_load(rate, by_key), error);
@@ -323,16 +323,30 @@ static void lower_linear_attention(Call *call) {
     Shape shape = SHAPE(k->shape.dims[0], k->shape.dims[1], k->shape.dims[3], v->shape.dims[3]);
     Tensor *past = shaped_input(call, 3, &shape);
     Tensor *state = past ? map_cast(past, wide) : map_filled(call->graph, wide, &shape, 0);
-    int token_count = unrolled_steps(call, q->shape.dims[2]);
-    if (token_count == 0) {
-        call_fail(call, "the sequence is empty");
+    const Expr *tokens = q->shape.dims[2];
+    Tensor *y = NULL;
+    if (expr_is_constant(tokens) && tokens->max > 0 && tokens->max <= MOST_STEPS_BETTER_UNROLLED) {
+        Tensor *outputs[MOST_STEPS_BETTER_UNROLLED];
+        for (int token = 0; token < tokens->max; token++) {
+            const Expr *time = expr_integer(call->graph, token);
+            state = next_state(state, time, k, v, decay, rate);
+            outputs[token] =
+                product_by_heads(map_cast(token_of(q, time), wide), state, group, false);
+        }
+        y = view_concat(outputs, (int)tokens->max, 2);
+    } else {
+        Tensor *outputs = variable_create(
+            call->graph, wide, &SHAPE(tokens, q->shape.dims[0], q->shape.dims[1], shape.dims[3]));
+        Tensor *carried = variable_from(state);
+        const Expr *time = graph_open_repeat(call->graph, tokens)->index;
+        state = next_state(variable_read(carried), time, k, v, decay, rate);
+        y = product_by_heads(map_cast(token_of(q, time), wide), state, group, false);
+        variable_write_row(outputs, time, view_squeeze(y, 1U << 2));
+        variable_write(carried, state);
+        graph_close_repeat(call->graph);
+        state = variable_read(carried);
+        y = view_first_axis_at(variable_read(outputs), 2);
     }
-    Tensor **outputs = WORK_NEW(call->graph->work, Tensor *, token_count);
-    for (int token = 0; token < token_count; token++) {
-        state = next_state(state, token, k, v, decay, rate);
-        outputs[token] = product_by_heads(map_cast(token_of(q, token), wide), state, group, false);
-    }
-    Tensor *y = view_concat(outputs, token_count, 2);
     y = graph_map(call->graph, q->type, &y->shape,
                   expr_multiply(load_in_place(y), score_scale(call, q)));
     set_output(call, 0, join_heads(y));
@@ -377,7 +391,7 @@ static const Operator ROWS[] = {
     {"CausalConvWithState", 27, lower_causal_conv, "Float Float Float? Float?",
      "activation dilation"},
     {"LinearAttention", 27, lower_linear_attention, "Float Float Float float? Float? Float?",
-     "chunk_size kv_num_heads q_num_heads scale update_rule", .limits = UNROLLED_LIMITS},
+     "chunk_size kv_num_heads q_num_heads scale update_rule"},
     {"RotaryEmbedding", 23, lower_rotary_embedding, "Float Float Float integer?",
      "interleaved num_heads rotary_embedding_dim"},
 };

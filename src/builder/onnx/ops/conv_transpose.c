@@ -28,6 +28,7 @@ typedef struct Phases {
 typedef struct Transposed {
     const Call *call;
     Tensor *input;
+    Tensor *weights;
     Tensor *bias; // if the convolution adds it
     Shape shape;
     Sliding sliding;
@@ -65,8 +66,8 @@ static Phases phases_from(const SlidingAxis *axis, int64_t tap) {
 static const Expr *transposed_size(const Call *call, Sliding *sliding, int k, const Expr *input) {
     SlidingAxis *axis = &sliding->axes[k];
     int64_t extra = read_sliding_list(call, "output_padding", sliding->rank, 0).items[k];
-    const Expr *uncropped =
-        expr_plus(expr_times(expr_plus(input, -1), axis->stride), sliding_span(axis) + extra);
+    const Expr *uncropped = expr_add(expr_times(expr_plus(input, -1), axis->stride),
+                                     expr_plus(sliding_span(axis), extra));
     IntegerList wanted = integers_attribute(call, "output_shape");
     bool is_same =
         sliding->auto_pad == AUTO_PAD_SAME_UPPER || sliding->auto_pad == AUTO_PAD_SAME_LOWER;
@@ -101,7 +102,7 @@ static int channel_parts(const Transposed *plan, const Expr **extents) {
 // From (input channels, one group's outputs, taps) to (channels, one group's inputs, cells).
 static Tensor *weights_by_phase(const Transposed *plan) {
     const Call *call = plan->call;
-    Tensor *weights = call->inputs[1];
+    Tensor *weights = plan->weights;
     const Expr *extents[2 + MAX_SPATIAL_RANK];
     int part_count = channel_parts(plan, extents);
     const Expr *group_inputs = quotient_by(weights->shape.dims[0], plan->groups);
@@ -303,22 +304,29 @@ static const Expr *add_taps(const Transposed *plan, Tensor *products, int k, Poi
 void lower_conv_transpose(Call *call) {
     Tensor *weights = call->inputs[1];
     check_conv_ranks(call, call->inputs[0], weights);
+    weights = with_known_shape(call, weights, 0, call->inputs[0]->shape.dims[1]);
     Tensor *x = with_channels(call, call->inputs[0], weights->shape.dims[0]);
     Transposed plan = {
         .call = call,
         .input = x,
+        .weights = weights,
         .shape = x->shape,
-        .sliding = read_sliding(call, x->shape.rank - 2, weights->shape.dims + 2),
+        .sliding = read_sliding_of_any_size(call, x->shape.rank - 2, weights->shape.dims + 2),
         .groups = count_attribute(call, "group", 1),
         .group_outputs = weights->shape.dims[1],
     };
     exact_quotient(call, weights->shape.dims[0], plan.groups, "the input channels");
     plan.shape.dims[1] = expr_times(plan.group_outputs, plan.groups);
-    bool are_alike = phases_are_alike(&plan.sliding);
-    plan.bias = are_alike ? shaped_input(call, 2, &SHAPE(plan.shape.dims[1])) : NULL;
     for (int k = 0; k < plan.sliding.rank; k++) {
         plan.shape.dims[2 + k] = transposed_size(call, &plan.sliding, k, x->shape.dims[2 + k]);
     }
+    if (!suits_conv_node(weights)) {
+        Tensor *sums = convolve_by_windows(call, x, weights, &plan.sliding, &plan.shape, true);
+        set_output(call, 0, add_channel_bias(call, sums, 2));
+        return;
+    }
+    bool are_alike = phases_are_alike(&plan.sliding);
+    plan.bias = are_alike ? shaped_input(call, 2, &SHAPE(plan.shape.dims[1])) : NULL;
     const Expr *always = expr_integer(call->graph, 1);
     if (!are_alike && has_few_outputs(&plan, &weights->shape)) {
         plan.value =

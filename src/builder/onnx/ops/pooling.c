@@ -26,7 +26,7 @@ static Pool pool_over(Tensor *x, const Sliding *sliding, const Shape *shape) {
         const Expr *position = sliding_source(axis, pool.source.at[2 + k], tap);
         pool.source.at[2 + k] = position;
         pool.is_inside = expr_and(pool.is_inside, expr_not(is_negative(position)));
-        if (pool.sliding.rounds_up || !expr_is(axis->after, 0)) {
+        if (pool.sliding.overhangs || !expr_is(axis->after, 0)) {
             pool.is_inside = expr_and(pool.is_inside, expr_less(position, x->shape.dims[2 + k]));
         }
     }
@@ -48,7 +48,7 @@ static bool is_better_alone(const Sliding *sliding, int k) {
 static Tensor *pool_by(const Call *call, PoolFormula *formula) {
     Tensor *x = ranked_input(call, 0, 3, MAX_RANK);
     const Expr *zero = expr_integer(call->graph, 0);
-    const SlidingAxis still = {1, 1, 1, zero, zero};
+    const SlidingAxis still = {expr_integer(call->graph, 1), 1, 1, 1, zero, zero};
     Sliding sliding = read_sliding(call, x->shape.rank - 2, NULL);
     Shape shape = slide_over_all(call, &sliding, &x->shape);
     for (int k = 0; k < sliding.rank; k++) {
@@ -120,7 +120,7 @@ static const Expr *counted_taps(const Pool *pool, int k, bool counts_padding) {
     const Expr *start = sliding_source(axis, expr_index(2 + k, pool->domain.extents[2 + k]), zero);
 
     const Expr *end = expr_integer(size->graph, axis->taps);
-    if (pool->sliding.rounds_up || (!counts_padding && !expr_is(axis->after, 0))) {
+    if (pool->sliding.overhangs || (!counts_padding && !expr_is(axis->after, 0))) {
         const Expr *limit = counts_padding ? expr_add(size, axis->after) : size;
         end = expr_min(end, expr_ceil_divide(expr_subtract(limit, start), dilation));
     }

@@ -173,9 +173,20 @@ static void require_shapes(const Recurrent *recurrent) {
     shaped_input(call, INPUT_HIDDEN, &state);
     shaped_input(call, INPUT_CELL, &state);
     shaped_input(call, INPUT_PEEPHOLES, &SHAPE(directions, expr_times(units, 3)));
-    if (expr_is(recurrent->steps, 0)) {
-        call_fail(call, "the sequence is empty");
-    }
+}
+
+// The states are zeros, as those of an item whose length is 0 are.
+static void recur_for_no_steps(const Recurrent *recurrent, Tensor **results) {
+    const Call *call = recurrent->call;
+    thimble_type type = call->inputs[INPUT_X]->type;
+    Shape state = SHAPE(expr_integer(call->graph, recurrent->direction_count), recurrent->batch,
+                        recurrent->units);
+    Shape sequence = stacked_shape(call, recurrent->steps, &state);
+    results[0] = map_filled(call->graph, type, &sequence, 0);
+    results[0] =
+        is_batch_first(call) ? view_transpose(results[0], (int[]){2, 0, 1, 3}) : results[0];
+    results[1] = in_other_layout(call, map_filled(call->graph, type, &state, 0));
+    results[2] = recurrent->cell == CELL_LSTM ? results[1] : NULL;
 }
 
 static void lower_recurrent(Call *call, RecurrentCell cell, int activation_count) {
@@ -202,7 +213,9 @@ static void lower_recurrent(Call *call, RecurrentCell cell, int activation_count
     require_shapes(&recurrent);
     recurrent.activations = read_activations(&recurrent);
     Tensor *results[3] = {0};
-    if (!recur_in_one_kernel(&recurrent, results)) {
+    if (expr_is(recurrent.steps, 0)) {
+        recur_for_no_steps(&recurrent, results);
+    } else if (!recur_in_one_kernel(&recurrent, results)) {
         recur_step_by_step(&recurrent, results);
     }
     for (int i = 0; i < 3; i++) {

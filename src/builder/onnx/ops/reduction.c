@@ -76,7 +76,11 @@ static Tensor *drop_unless_kept(const Call *call, Tensor *result, uint32_t axes)
 
 static void lower_reduce(Call *call) {
     Tensor *x = call->inputs[0];
-    uint32_t axes = checked_axes(call, integers_from_either(call, "axes", 1), x->shape.rank);
+    IntegerList listed = integers_from_either(call, "axes", 1);
+    uint32_t axes = 0;
+    for (int i = 0; i < listed.count; i++) { // ONNX Runtime lets an axis come twice
+        axes |= 1U << checked_axis(call, listed.items[i], x->shape.rank);
+    }
     if (!axes && !flag_attribute(call, "noop_with_empty_axes", false)) {
         axes = axis_range(0, x->shape.rank);
     }

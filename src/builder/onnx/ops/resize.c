@@ -477,20 +477,7 @@ static void read_sizes(const Call *call, Resize *resize, ExprList sizes) {
 static void read_scales(const Call *call, Resize *resize, ExprList scales) {
     require_count(call, scales.count, resize->axis_count, "scales");
     for (int i = 0; i < resize->axis_count; i++) {
-        ResizedAxis *axis = &resize->axes[i];
-        set_scale(call, axis, scales.items[i]);
-        // Implementations disagree on whether the far corner is that of the rounded size.
-        if (resize->transform == ALIGN_CORNERS && axis->scale.numerator->type == VALUE_INTEGER) {
-            const Expr *exact = expr_multiply(axis->input_size, axis->scale.numerator);
-            const Expr *rest = expr_modulo(exact, axis->scale.denominator);
-            if (rest->min > 0) {
-                call_refuse(call, "align_corners is ambiguous with a scale that gives no whole "
-                                  "size; give sizes instead");
-            }
-            graph_require_at_most(
-                call->graph, rest, number_like(rest, 0),
-                "with align_corners, the fraction of a pixel that the scale leaves over");
-        }
+        set_scale(call, &resize->axes[i], scales.items[i]);
     }
 }
 
@@ -571,8 +558,7 @@ static const Operator ROWS[] = {
     {"Resize", 10, lower_upsample, "any float", "mode"},
     {"Resize", 11, lower_resize, "any float? float? integer?",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     .limits = "With align_corners, scales must give whole sizes."},
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
     {"Upsample", 7, lower_upsample, "any", "mode scales"},
     {"Upsample", 9, lower_upsample, "any float", "mode"},
 };

@@ -1,5 +1,6 @@
 // Operators that read an image between its pixels, at places that their data gives.
-#include "builder/onnx/ops/shared.h"
+#include "builder/onnx/ops/sampling.h"
+
 #include "builder/onnx/ops/sliding.h"
 
 // A whole coordinate as an index. Anything far outside stays outside, and cannot overflow.
@@ -8,22 +9,20 @@ static const Expr *to_index(const Expr *whole) {
     return clamped(index, number_like(index, -MAX_DIMENSION), number_like(index, MAX_DIMENSION));
 }
 
-static Taps weighted_taps(const Expr *coordinate, bool is_cubic) {
+Taps weighted_taps(const Expr *coordinate, bool is_cubic) {
     const Expr *whole = expr_unary(OP_FLOOR, coordinate);
     return interpolation_taps(to_index(whole), expr_subtract(coordinate, whole), is_cubic, -0.75);
 }
 
-static Taps taps_around(const Expr *coordinate, bool is_cubic) {
+Taps taps_around(const Expr *coordinate, bool is_cubic) {
     const Expr *whole = expr_unary(OP_FLOOR, coordinate);
     // A coordinate that is NaN keeps its weights, and so gives NaN.
     const Expr *is_between = expr_not(expr_equal(whole, coordinate));
     return without_zero_weights(weighted_taps(coordinate, is_cubic), to_index(whole), is_between);
 }
 
-// Combines, with `op`, the weighted pixels at `taps` of the axes from `axis` on. A pixel outside
-// the image is 0.
-static const Expr *combine_taps(Tensor *image, Point source, int axis, const Taps *taps,
-                                Operation op, const Expr *is_inside) {
+const Expr *combine_taps(Tensor *image, Point source, int axis, const Taps *taps, Operation op,
+                         const Expr *is_inside) {
     if (axis == image->shape.rank) {
         return expr_load_if(image, source.at, is_inside);
     }
@@ -101,15 +100,18 @@ static void lower_grid_sample(Call *call) {
     static const char *const EARLY_MODES[] = {"bilinear", "nearest", "bicubic", NULL};
     GridMode mode =
         (GridMode)choice_attribute(call, "mode", call->opset >= 20 ? MODES : EARLY_MODES);
-    Tensor *image = ranked_input(call, 0, 3, 2 + MAX_SPATIAL_RANK);
+    Tensor *image = ranked_input(call, 0, 3, MAX_RANK);
     int rank = image->shape.rank;
     int spatial_rank = rank - 2;
     Shape expected = ranked_input(call, 1, rank, rank)->shape;
     expected.dims[0] = image->shape.dims[0];
     expected.dims[rank - 1] = expr_integer(call->graph, spatial_rank);
     Tensor *grid = shaped_input(call, 1, &expected);
+    if (mode == GRID_CUBIC && spatial_rank > MAX_SPATIAL_RANK) {
+        call_refuse(call, "cubic sampling takes up to three spatial axes");
+    }
     if (mode != GRID_NEAREST && !type_is_float(image->type)) {
-        call_refuse(call, "only floats can be interpolated");
+        image = map_cast(image, THIMBLE_FLOAT64);
     }
 
     Shape shape = image->shape;
@@ -121,14 +123,15 @@ static void lower_grid_sample(Call *call) {
     for (int k = 0; k < spatial_rank; k++) {
         lookup.at[1 + k] = out.at[2 + k];
     }
-    Taps taps[MAX_SPATIAL_RANK] = {0};
+    Taps taps[MAX_RANK] = {0};
     for (int k = 0; k < spatial_rank; k++) {
         // A grid lists x first, which is the last axis.
         lookup.at[rank - 1] = expr_integer(call->graph, spatial_rank - 1 - k);
         taps[k] = grid_taps(call, mode, expr_load(grid, lookup.at), image->shape.dims[2 + k]);
     }
     const Expr *value = combine_taps(image, out, 2, taps, OP_ADD, expr_integer(call->graph, 1));
-    set_output(call, 0, graph_map(call->graph, image->type, &shape, value));
+    Tensor *y = graph_map(call->graph, image->type, &shape, value);
+    set_output(call, 0, map_cast(y, call->inputs[0]->type));
 }
 
 static void lower_affine_grid(Call *call) {
@@ -163,91 +166,6 @@ static void lower_affine_grid(Call *call) {
         sum = expr_add(sum, expr_multiply(factor, normalized));
     }
     set_output(call, 0, graph_map(graph, theta->type, &shape, sum));
-}
-
-// ---- RoiAlign ----
-
-// The coordinate, on spatial axis `k`, of a new axis of the domain: the samples within a bin.
-static const Expr *roi_coordinate(const Call *call, Domain *domain, int k) {
-    static const char *const TRANSFORMS[] = {"half_pixel", "output_half_pixel", NULL};
-    Graph *graph = call->graph;
-    bool is_centered = call->opset >= 16 &&
-                       choice_attribute(call, "coordinate_transformation_mode", TRANSFORMS) == 0;
-    double scale = real_attribute(call, "spatial_scale", 1);
-    const Expr *region = expr_index(0, domain->extents[0]);
-    const Expr *start = scaled(LOAD(call->inputs[1], region, expr_integer(graph, 1 - k)), scale);
-    const Expr *end = scaled(LOAD(call->inputs[1], region, expr_integer(graph, 3 - k)), scale);
-    const Expr *length = expr_subtract(end, start);
-    start = is_centered ? shifted(start, -0.5) : start;
-    length = is_centered ? length : expr_max(length, number_like(length, 1));
-
-    const Expr *bins = domain->extents[2 + k];
-    int64_t samples = count_attribute(call, "sampling_ratio", 0);
-    const Expr *sample = expr_add(expr_times(expr_index(2 + k, bins), samples),
-                                  domain_add_axis(domain, expr_integer(graph, samples)));
-    const Expr *spacing =
-        expr_divide(length, expr_convert(expr_times(bins, samples), length->type));
-    return expr_add(start,
-                    expr_multiply(shifted(expr_convert(sample, length->type), 0.5), spacing));
-}
-
-// A convolution's result lies channels-last, so that each sample is a few whole vectors. The
-// caller's own image is worth copying into that order, unless little of it is read.
-static Tensor *with_channels_last(Tensor *image, const Shape *pooled) {
-    enum {
-        FEWEST_CHANNELS = 16,
-        PIXELS_PER_BIN = 16
-    };
-    const Expr *const *dims = image->shape.dims;
-    double bins =
-        (double)pooled->dims[0]->max * (double)pooled->dims[2]->max * (double)pooled->dims[3]->max;
-    double pixels = (double)dims[0]->min * (double)dims[2]->min * (double)dims[3]->min;
-    if (image->input_index < 0 || dims[1]->max < FEWEST_CHANNELS ||
-        bins * PIXELS_PER_BIN < pixels) {
-        return image;
-    }
-    Tensor *copy = view_transpose(image, (int[]){0, 2, 3, 1});
-    copy->is_frozen = true;
-    return view_transpose(copy, (int[]){0, 3, 1, 2});
-}
-
-static void lower_roi_align(Call *call) {
-    static const char *const MODES[] = {"avg", "max", NULL};
-    Graph *graph = call->graph;
-    if (integer_attribute(call, "sampling_ratio", 0) == 0) {
-        call_refuse(call, "an adaptive number of samples is not supported; set sampling_ratio");
-    }
-    Tensor *image = ranked_input(call, 0, 4, 4);
-    const Expr *regions = ranked_input(call, 2, 1, 1)->shape.dims[0];
-    shaped_input(call, 1, &SHAPE(regions, expr_integer(graph, 4)));
-    const Expr *height = expr_integer(graph, count_attribute(call, "output_height", 1));
-    const Expr *width = expr_integer(graph, count_attribute(call, "output_width", 1));
-    Shape shape = SHAPE(regions, image->shape.dims[1], height, width);
-
-    image = with_channels_last(image, &shape);
-    Domain domain = domain_over(graph, &shape, 0);
-    Point source = point_in(&shape);
-    source.at[0] = LOAD(call->inputs[2], source.at[0]);
-    const Expr *is_near = expr_in_range(source.at[0], image->shape.dims[0]);
-    // ONNX defines the maximum over the weighted pixels, not over their interpolated sums.
-    bool takes_maximum = choice_attribute(call, "mode", MODES) == 1;
-    Taps taps[2];
-    for (int k = 0; k < 2; k++) {
-        // Up to a pixel outside the image, a sample is that of the edge.
-        const Expr *coordinate = roi_coordinate(call, &domain, k);
-        const Expr *size = expr_convert(image->shape.dims[2 + k], coordinate->type);
-        is_near = expr_and(is_near, expr_less_equal(number_like(size, -1), coordinate));
-        is_near = expr_and(is_near, expr_less_equal(coordinate, size));
-        coordinate = clamped(coordinate, number_like(size, 0), shifted(size, -1));
-        taps[k] = takes_maximum ? weighted_taps(coordinate, false) : taps_around(coordinate, false);
-    }
-    const Expr *sample =
-        combine_taps(image, source, 2, taps, takes_maximum ? OP_MAX : OP_ADD, is_near);
-    const Expr *pooled = takes_maximum ? domain_reduce(&domain, OP_REDUCE_MAX, sample)
-                                       : domain_mean(&domain, sample);
-    set_output(call, 0, domain_compute(&domain, image->type, pooled));
-    graph_check_indices(call->inputs[2], expr_integer(graph, 0), image->shape.dims[0],
-                        call->outputs[0]);
 }
 
 // ---- DeformConv ----
@@ -316,14 +234,16 @@ static void lower_deform_conv(Call *call) {
 }
 
 #define ROI_ATTRIBUTES "mode output_height output_width sampling_ratio spatial_scale"
-#define ROI_LIMITS "sampling_ratio must be above 0."
+#define ROI_LIMITS "With sampling_ratio 0, it works in float32."
 
 static const Operator ROWS[] = {
     {"AffineGrid", 20, lower_affine_grid, "float integer", "align_corners"},
     {"DeformConv", 19, lower_deform_conv, "Float Float Float Float? Float?",
      "dilations group kernel_shape offset_group pads strides"},
     {"GridSample", 16, lower_grid_sample, "any float", "align_corners mode padding_mode",
-     .limits = "Up to three spatial axes."},
+     .limits = "Cubic on up to three spatial axes."},
+    {"MaxRoiPool", 1, lower_max_roi_pool, "Float Float", "pooled_shape spatial_scale",
+     .limits = "It works in float32."},
     {"RoiAlign", 10, lower_roi_align, "Float Float integer", ROI_ATTRIBUTES, .limits = ROI_LIMITS},
     {"RoiAlign", 16, lower_roi_align, "Float Float integer",
      "coordinate_transformation_mode " ROI_ATTRIBUTES, .limits = ROI_LIMITS},

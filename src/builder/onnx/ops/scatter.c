@@ -294,16 +294,6 @@ static void lower_tensor_scatter(Call *call) {
 
 // ---- The reverse of a sliding window ----
 
-// Sets *window to the one that has `position` as its tap `tap`, and returns whether there is one.
-static const Expr *find_window(const SlidingAxis *axis, const Expr *position, const Expr *tap,
-                               const Expr *window_count, const Expr **window) {
-    const Expr *start =
-        expr_subtract(expr_add(position, axis->before), expr_times(tap, axis->dilation));
-    *window = quotient_by(start, axis->stride);
-    return expr_and(expr_not(remainder_by(start, axis->stride)),
-                    expr_in_range(*window, window_count));
-}
-
 static void lower_col2im(Call *call) {
     Graph *graph = call->graph;
     Tensor *columns = ranked_input(call, 0, 3, 3);
@@ -343,21 +333,17 @@ static void lower_col2im(Call *call) {
 
 static Shape unpooled_shape(const Call *call, const Sliding *sliding) {
     Shape shape = call->inputs[0]->shape;
+    if (call_input(call, 2)) {
+        Shape wanted = known_shape(call, 2);
+        require_count(call, wanted.rank, shape.rank, "output_shape");
+        return wanted;
+    }
     for (int k = 0; k < sliding->rank; k++) {
         const SlidingAxis *axis = &sliding->axes[k];
         const Expr *padded =
             expr_plus(expr_times(expr_plus(shape.dims[2 + k], -1), axis->stride), axis->taps);
         shape.dims[2 + k] =
             checked_dim(call, expr_subtract(padded, expr_add(axis->before, axis->after)));
-    }
-    if (call_input(call, 2)) {
-        // Implementations disagree on which of the two shapes the indices then refer to.
-        Shape wanted = known_shape(call, 2);
-        require_count(call, wanted.rank, shape.rank, "output_shape");
-        if (!shape_equal(&wanted, &shape)) {
-            call_refuse(call, "an output_shape other than the natural %s is not supported",
-                        shape_to_string(call->graph, &shape));
-        }
     }
     return shape;
 }
@@ -384,8 +370,7 @@ static void lower_max_unpool(Call *call) {
 
 static const Operator ROWS[] = {
     {"Col2Im", 18, lower_col2im, "number integer integer", "dilations pads strides"},
-    {"MaxUnpool", 9, lower_max_unpool, "float integer integer?", "kernel_shape pads strides",
-     .limits = "No output_shape but the natural one."},
+    {"MaxUnpool", 9, lower_max_unpool, "float integer integer?", "kernel_shape pads strides"},
     {"Scatter", 9, lower_scatter_elements, "Any integer Any", "axis"},
     {"ScatterElements", 11, lower_scatter_elements, "Any integer Any", "axis reduction"},
     {"ScatterND", 11, lower_scatter_nd, "Any integer Any", "reduction"},

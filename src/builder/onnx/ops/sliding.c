@@ -16,26 +16,35 @@ IntegerList read_sliding_list(const Call *call, const char *name, int count, int
     return list;
 }
 
-static int64_t tap_count(const Call *call, IntegerList declared, const Expr *const *taps,
-                         int axis) {
+static const Expr *tap_count(const Call *call, IntegerList declared, const Expr *const *taps,
+                             int axis) {
+    const Expr *listed = expr_integer(call->graph, declared.items[axis]);
     if (!taps) {
-        return declared.items[axis];
+        return listed;
     }
-    int64_t count = fixed_size(call, taps[axis], "the kernel's shape");
-    if (count < 1 || count > MAX_DIMENSION) {
-        call_fail(call, "the kernel has %" PRId64 " taps on an axis", count);
+    if (integers_attribute(call, "kernel_shape").count) {
+        graph_require_equal(call->graph, listed, taps[axis], "kernel_shape and the weights' shape");
+        return listed;
     }
-    if (integers_attribute(call, "kernel_shape").count && declared.items[axis] != count) {
-        call_fail(call, "kernel_shape is not the shape of the weights");
-    }
-    return count;
+    graph_require_at_most(call->graph, number_like(listed, 1), taps[axis],
+                          "one tap, compared with the kernel's length,");
+    return taps[axis];
 }
 
 Sliding read_sliding(const Call *call, int rank, const Expr *const *taps) {
+    Sliding sliding = read_sliding_of_any_size(call, rank, taps);
+    for (int k = 0; k < rank; k++) {
+        fixed_size(call, sliding.axes[k].tap_count, "the kernel's shape");
+    }
+    return sliding;
+}
+
+Sliding read_sliding_of_any_size(const Call *call, int rank, const Expr *const *taps) {
     // Some exporters write an empty string for NOTSET.
     static const char *const AUTO_PADS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
     const OnnxAttribute *auto_pad = find_attribute(call, "auto_pad", ATTRIBUTE_STRING);
-    Sliding sliding = {rank, .rounds_up = flag_attribute(call, "ceil_mode", false)};
+    bool rounds_up = flag_attribute(call, "ceil_mode", false);
+    Sliding sliding = {rank, .rounds_up = rounds_up, .is_pooling = !taps, .overhangs = rounds_up};
     if (auto_pad && auto_pad->string[0]) {
         sliding.auto_pad = (AutoPad)choice_attribute(call, "auto_pad", AUTO_PADS);
     }
@@ -47,30 +56,31 @@ Sliding read_sliding(const Call *call, int rank, const Expr *const *taps) {
     IntegerList dilations = read_sliding_list(call, "dilations", rank, 1);
     IntegerList pads = read_sliding_list(call, "pads", 2 * rank, 0);
     for (int k = 0; k < rank; k++) {
-        if (sliding.auto_pad != AUTO_PAD_NONE && (pads.items[k] || pads.items[rank + k])) {
-            call_fail(call, "it has both pads and auto_pad; remove one of them");
-        }
+        // Some exporters write both, and ONNX Runtime's pooling then goes by auto_pad.
+        bool has_pads = sliding.auto_pad == AUTO_PAD_NONE;
+        const Expr *count = tap_count(call, kernel, taps, k);
         sliding.axes[k] = (SlidingAxis){
-            .taps = tap_count(call, kernel, taps, k),
+            .tap_count = count,
+            .taps = count->max,
             .stride = strides.items[k],
             .dilation = dilations.items[k],
-            .before = expr_integer(call->graph, pads.items[k]),
-            .after = expr_integer(call->graph, pads.items[rank + k]),
+            .before = expr_integer(call->graph, has_pads ? pads.items[k] : 0),
+            .after = expr_integer(call->graph, has_pads ? pads.items[rank + k] : 0),
         };
-        checked_dim(call, expr_integer(call->graph, sliding_span(&sliding.axes[k])));
+        checked_dim(call, sliding_span(&sliding.axes[k]));
     }
     return sliding;
 }
 
-int64_t sliding_span(const SlidingAxis *axis) {
-    return (axis->taps - 1) * axis->dilation + 1;
+const Expr *sliding_span(const SlidingAxis *axis) {
+    return expr_plus(expr_times(expr_plus(axis->tap_count, -1), axis->dilation), 1);
 }
 
 // The number of windows on an axis of this size.
 static const Expr *slide_over(const Call *call, Sliding *sliding, int axis, const Expr *size) {
     SlidingAxis *slide = &sliding->axes[axis];
     const Expr *stride = expr_integer(call->graph, slide->stride);
-    const Expr *span = expr_integer(call->graph, sliding_span(slide));
+    const Expr *span = sliding_span(slide);
     if (sliding->auto_pad == AUTO_PAD_SAME_UPPER || sliding->auto_pad == AUTO_PAD_SAME_LOWER) {
         if (!(size->contents & HAS_REPEAT_INDEX) && size->max > 0) {
             graph_require_at_most(call->graph, number_like(size, 1), size,
@@ -86,6 +96,12 @@ static const Expr *slide_over(const Call *call, Sliding *sliding, int axis, cons
 
     const Expr *padded = expr_add(size, expr_add(slide->before, slide->after));
     bool rounds_up = sliding->rounds_up && sliding->auto_pad == AUTO_PAD_NONE;
+    // ONNX Runtime rounds towards 0, so a window that is a little too large fits once. Classifiers
+    // that end with a pooling of the size that they were trained at rely on it.
+    if (sliding->is_pooling && expr_is_constant(padded) && padded->min > 0 &&
+        span->min > padded->min) {
+        sliding->overhangs = rounds_up = true;
+    }
     const Expr *reach = expr_plus(padded, rounds_up ? slide->stride - 1 : 0);
     graph_require_at_most(call->graph, span, reach, "the kernel's extent");
     const Expr *count = expr_plus(expr_floor_divide(expr_subtract(reach, span), stride), 1);
@@ -107,4 +123,13 @@ Shape slide_over_all(const Call *call, Sliding *sliding, const Shape *input) {
 const Expr *sliding_source(const SlidingAxis *axis, const Expr *position, const Expr *tap) {
     const Expr *start = expr_subtract(expr_times(position, axis->stride), axis->before);
     return expr_add(start, expr_times(tap, axis->dilation));
+}
+
+const Expr *find_window(const SlidingAxis *axis, const Expr *position, const Expr *tap,
+                        const Expr *window_count, const Expr **window) {
+    const Expr *start =
+        expr_subtract(expr_add(position, axis->before), expr_times(tap, axis->dilation));
+    *window = quotient_by(start, axis->stride);
+    return expr_and(expr_not(remainder_by(start, axis->stride)),
+                    expr_in_range(*window, window_count));
 }

@@ -13,7 +13,8 @@ typedef enum AutoPad {
 
 // Output position p reads the input at p * stride - before + tap * dilation.
 typedef struct SlidingAxis {
-    int64_t taps;
+    const Expr *tap_count;
+    int64_t taps; // the same, if that is fixed
     int64_t stride;
     int64_t dilation;
     const Expr *before;
@@ -23,19 +24,26 @@ typedef struct SlidingAxis {
 typedef struct Sliding {
     int rank; // the number of spatial axes
     AutoPad auto_pad;
-    bool rounds_up; // a last window may hang over the padding's end
+    bool rounds_up;
+    bool is_pooling;
+    bool overhangs; // a last window may hang over the padding's end
     SlidingAxis axes[MAX_RANK];
 } Sliding;
 
 // Reads the attributes. `taps` is the kernel's shape, or NULL if kernel_shape gives it.
 Sliding read_sliding(const Call *call, int rank, const Expr *const *taps);
+// The same for a kernel whose shape may be dynamic.
+Sliding read_sliding_of_any_size(const Call *call, int rank, const Expr *const *taps);
 // An attribute with `count` values from `least` up; each is `least` if it is absent.
 IntegerList read_sliding_list(const Call *call, const char *name, int count, int64_t least);
 // From the first tap to the last, inclusive.
-int64_t sliding_span(const SlidingAxis *axis);
+const Expr *sliding_span(const SlidingAxis *axis);
 // The result's shape for an input of batch, channels and positions; it keeps the first two.
 // Settles the padding, if that is automatic.
 Shape slide_over_all(const Call *call, Sliding *sliding, const Shape *input);
 const Expr *sliding_source(const SlidingAxis *axis, const Expr *position, const Expr *tap);
+// Sets *window to the one that has `position` as its tap `tap`, and returns whether there is one.
+const Expr *find_window(const SlidingAxis *axis, const Expr *position, const Expr *tap,
+                        const Expr *window_count, const Expr **window);
 
 #endif

@@ -6,6 +6,8 @@ static const struct {
     uint32_t output_count;
     uint32_t argument_count;
 } ALGORITHMS[ALGORITHM_COUNT] = {
+    [ALGORITHM_BIT_CAST] = {run_bit_cast, 1, 1, BIT_CAST_ARGUMENTS},
+    [ALGORITHM_REGIONS] = {run_regions, REGIONS_INPUTS, 1, REGIONS_ARGUMENTS},
     [ALGORITHM_DETERMINANT] = {run_determinant, 1, 1, DETERMINANT_ARGUMENTS},
     [ALGORITHM_MATMUL] = {run_matmul, 2, 1, MATMUL_ARGUMENTS},
     [ALGORITHM_POOL] = {run_pooling, 2, 1, POOL_ARGUMENTS},

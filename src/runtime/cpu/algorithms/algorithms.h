@@ -30,6 +30,8 @@ void run_algorithm(const HostLaunch *launch, const CpuAlgorithm *algorithm);
 
 typedef void AlgorithmKernel(const AlgorithmRun *run);
 
+AlgorithmKernel run_bit_cast;
+AlgorithmKernel run_regions;
 AlgorithmKernel run_determinant;
 AlgorithmKernel run_matmul;
 AlgorithmKernel run_pooling;

@@ -96,8 +96,9 @@ static void suppress_list(const AlgorithmRun *run, int64_t list, SortItem *items
     KeptBox *picks = (KeptBox *)run->outputs[0].data + list * most;
     KeptGroup *groups = (KeptGroup *)(items + 2 * length);
 
-    int64_t count = find_candidates(run, list, items);
-    sort_items(items, items + length, count, count);
+    int64_t passed = find_candidates(run, list, items);
+    int64_t count = smaller(passed, run->arguments[NMS_CANDIDATES].integer);
+    sort_items(items, items + length, passed, count);
     int64_t kept = 0;
     for (int64_t i = 0; i < count && kept < limit; i++) {
         Corners box =
@@ -111,8 +112,9 @@ static void suppress_list(const AlgorithmRun *run, int64_t list, SortItem *items
             picks[kept++] = (KeptBox){list / classes, list % classes, items[i].position};
         }
     }
-    if (kept < most) {
-        picks[kept].batch = -1;
+    int64_t end = run->arguments[NMS_IS_PADDED].integer ? most : smaller(kept + 1, most);
+    for (; kept < end; kept++) {
+        picks[kept] = (KeptBox){-1, -1, -1};
     }
 }
 
@@ -133,7 +135,7 @@ void run_nms(const AlgorithmRun *run) {
     }
     KeptBox *picks = run->outputs[0].data;
     int64_t count = 0;
-    for (int64_t list = 0; list < lists; list++) {
+    for (int64_t list = 0; list < lists && !run->arguments[NMS_IS_PADDED].integer; list++) {
         for (int64_t i = list * most; i < (list + 1) * most && picks[i].batch >= 0; i++) {
             picks[count++] = picks[i];
         }

@@ -5,6 +5,8 @@
 
 void cuda_lower_algorithm(const Lowering *lowering, const Node *node) {
     static LowerAlgorithm *const LOWER[ALGORITHM_COUNT] = {
+        [ALGORITHM_BIT_CAST] = cuda_lower_bit_cast,
+        [ALGORITHM_REGIONS] = cuda_lower_regions,
         [ALGORITHM_DETERMINANT] = cuda_lower_determinant,
         [ALGORITHM_SCAN] = cuda_lower_scan,
         [ALGORITHM_COMPACT] = cuda_lower_compact,

@@ -9,6 +9,8 @@ typedef void LowerAlgorithm(const Lowering *lowering, const Node *node);
 
 LowerAlgorithm cuda_lower_algorithm;
 
+LowerAlgorithm cuda_lower_bit_cast;
+LowerAlgorithm cuda_lower_regions;
 LowerAlgorithm cuda_lower_determinant;
 LowerAlgorithm cuda_lower_scan;
 LowerAlgorithm cuda_lower_compact;

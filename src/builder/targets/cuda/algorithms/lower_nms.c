@@ -53,6 +53,7 @@ static void define_kept(Kernel *kernel, const Suppression *nms) {
 static Kernel begin_comparing(const Suppression *nms, const char *pass) {
     Kernel kernel = begin_pass(nms, pass);
     define_candidates(&kernel, nms);
+    kernel_define_size(&kernel, "candidates", nms->arguments[NMS_CANDIDATES]);
     kernel_define_size(&kernel, "noted", nms->noted);
     kernel_assume_small(&kernel, expr_times(expr_multiply(nms->lists, nms->noted), RECORD));
     define_written_pointer(&kernel, "int *rivals()", nms->rivals);
@@ -120,6 +121,7 @@ static void lower_join(const Suppression *nms) {
     const Expr *blocks = expr_min(lists, expr_integer(graph, MOST_JOINING_BLOCKS));
     Kernel kernel = begin_pass(nms, "JOIN_PICKS");
     define_kept(&kernel, nms);
+    kernel_define(&kernel, "IS_PADDED", expr_is(nms->arguments[NMS_IS_PADDED], 1));
     kernel_define_size(&kernel, "lists", nms->lists);
     kernel_define_size(&kernel, "lists_each", expr_ceil_divide(lists, blocks));
     define_written_pointer(&kernel, "long long *picks()", nms->node->outputs[0]);

@@ -7,8 +7,8 @@
 // of them, or one of them is kept, the sweep need compare no boxes.
 //
 // Args has:
-//   THREADS; IS_CENTERED; static constexpr NmsPass pass()
-//   int lists(), classes(), length(), most(), and noted(): the candidates that may get rivals
+//   THREADS; IS_CENTERED; IS_PADDED; static constexpr NmsPass pass()
+//   int lists(), classes(), length(), most(), candidates(), and noted(): those that may get rivals
 //   bool passes(float score); float iou_threshold(); long long limit()
 //   these arrays, where a pass uses them: boxes(), scores(), picks(), total(), and as scratch
 //   counts(), order(), rivals(), kept_counts(), kept(), kept_boxes()
@@ -43,6 +43,10 @@ template <class Args> struct NmsBody {
 
     METHOD int *order() const {
         return args.order() + list * args.length();
+    }
+
+    METHOD int candidate_count() const {
+        return smaller(args.counts()[list], args.candidates());
     }
 
     METHOD int *record_of(int place) const {
@@ -113,7 +117,7 @@ template <class Args> struct NmsBody {
         const int blocks = (args.noted() + TEAMS - 1) / TEAMS;
         list = block / blocks;
         const int first = (blocks - 1 - block % blocks) * TEAMS; // the longest jobs start first
-        const int end = smaller(smaller(args.counts()[list], args.noted()), first + TEAMS);
+        const int end = smaller(smaller(candidate_count(), args.noted()), first + TEAMS);
         if (first >= end) {
             return;
         }
@@ -278,7 +282,7 @@ template <class Args> struct NmsBody {
     METHOD void run(unsigned block, char *shared, In<SWEEP_CANDIDATES> /*pass*/) {
         Tile &tile = *(Tile *)shared;
         list = block;
-        const int count = args.counts()[list];
+        const int count = candidate_count();
         const int limit = (int)larger(smaller<long long>(args.limit(), args.most()), 0LL);
         int kept = 0;
         for (int start = 0; start < count && kept < limit; start += THREADS) {
@@ -329,19 +333,23 @@ template <class Args> struct NmsBody {
         if (block > 0 && first >= end) {
             return;
         }
-        int before = 0;
-        for (int earlier = threadIdx.x; earlier < first; earlier += THREADS) {
-            before += args.kept_counts()[earlier];
+        int before = first * args.most();
+        if (!Args::IS_PADDED) {
+            int own = 0;
+            for (int earlier = threadIdx.x; earlier < first; earlier += THREADS) {
+                own += args.kept_counts()[earlier];
+            }
+            before = scan_block<Sum, THREADS>(own, 0, shared).all;
         }
-        before = scan_block<Sum, THREADS>(before, 0, shared).all;
         for (list = first; list < end; list++) {
-            const int count = args.kept_counts()[list];
+            const int kept = args.kept_counts()[list];
+            const int count = Args::IS_PADDED ? args.most() : kept;
 #pragma unroll 1
             for (int i = threadIdx.x; i < count; i += THREADS) {
                 long long *pick = args.picks() + 3LL * (before + i);
                 pick[0] = list / args.classes();
                 pick[1] = list % args.classes();
-                pick[2] = args.kept()[list * args.most() + i];
+                pick[2] = i < kept ? args.kept()[list * args.most() + i] : -1;
             }
             before += count;
         }
