@@ -27,14 +27,14 @@ static thimble_status check_names(const thimble_engine_info *info, const Binding
                                   thimble_error *error) {
     for (int i = 0; i < bindings->count; i++) {
         int index = 0;
-        TRY(find_port(info->inputs, info->input_count, bindings->items[i].name, &index, error));
+        TRY(find_port(info->inputs, info->input_count + info->optional_input_count, bindings->items[i].name, &index, error));
     }
     return THIMBLE_OK;
 }
 
 static thimble_status require_all_inputs(const Inference *inference, thimble_error *error) {
     thimble_status status = THIMBLE_OK;
-    for (int i = 0; i < inference->input_count; i++) {
+    for (int i = 0; i < inference->info->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
         if (find_input_file(inference->options, port->name)) {
             continue;
@@ -59,22 +59,23 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
     const Options *options = inference->options;
     for (int i = 0; i < inference->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
-        const char *file = find_input_file(options, port->name);
+        bool is_optional = i >= inference->info->input_count;
+        const char *file = (is_optional ? find_optional_file : find_input_file)(options, port->name);
         const InputArgument *shape = find_binding(&options->shapes, port->name);
         if (file) {
-            TensorRequest request = bound_file_request(options, file, port, inference->input_count);
+            TensorRequest request = bound_file_request(options, file, port, inference->info->input_count);
             request.home = home_of_input(inference, i);
             TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
         } else {
-            inference->shapes[i] = shape ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
+            inference->shapes[i] = shape && !is_optional ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
         }
     }
     return THIMBLE_OK;
 }
 
 static thimble_status make_up_other_inputs(Inference *inference, thimble_error *error) {
-    for (int i = 0; i < inference->input_count; i++) {
+    for (int i = 0; i < inference->info->input_count; i++) {
         HostTensor *input = &inference->inputs[i];
         if (!input->data) {
             const InputHome home = home_of_input(inference, i);
@@ -94,12 +95,13 @@ static thimble_status make_up_other_inputs(Inference *inference, thimble_error *
 static thimble_status check_inputs(Inference *inference, thimble_error *error) {
     const Options *options = inference->options;
     const thimble_engine_info *info = inference->info;
-    inference->inputs = calloc((size_t)info->input_count + 1, sizeof *inference->inputs);
-    inference->shapes = calloc((size_t)info->input_count + 1, sizeof *inference->shapes);
+    int count = info->input_count + info->optional_input_count;
+    inference->inputs = calloc((size_t)count + 1, sizeof *inference->inputs);
+    inference->shapes = calloc((size_t)count + 1, sizeof *inference->shapes);
     if (!inference->inputs || !inference->shapes) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
     }
-    inference->input_count = info->input_count;
+    inference->input_count = count;
     // A model's names and files were checked when it was built, and its engine lacks the pinned
     // ones.
     if (!options->is_model) {
@@ -119,7 +121,7 @@ static thimble_status read_inputs(Inference *inference, thimble_error *error) {
     TRY(require_known_shapes(info, inference->shapes, error));
 
     inference->usage =
-        (thimble_usage){.input_shapes = inference->shapes, .threads = options->threads};
+        (thimble_usage){.input_shapes = inference->shapes, .optional_input_shapes = inference->shapes + info->input_count, .threads = options->threads};
     TRY(thimble_engine_predict(inference->engine, &inference->usage, &inference->predicted, NULL,
                                error));
     return make_up_other_inputs(inference, error);
@@ -168,7 +170,7 @@ static thimble_status run_from_seed(const Inference *inference, thimble_error *e
 static thimble_status run(Inference *inference, thimble_error *error) {
     for (int i = 0; i < inference->input_count; i++) {
         thimble_tensor input = host_tensor_view(&inference->inputs[i]);
-        if (!inference->inputs[i].is_in_context) {
+        if (!inference->inputs[i].is_in_context && inference->shapes[i].rank != THIMBLE_UNKNOWN) {
             TRY(thimble_context_set_input(inference->context, i, &input, error));
         }
     }

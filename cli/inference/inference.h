@@ -12,7 +12,7 @@ typedef struct Inference {
     thimble_engine *engine;
     const thimble_engine_info *info;
     thimble_context *context;
-    int input_count;
+    int input_count; // with the optional ones, whose shape has no rank unless they are given
     HostTensor *inputs;
     thimble_shape *shapes;
     thimble_usage usage;

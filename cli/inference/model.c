@@ -43,8 +43,10 @@ static thimble_status find_input(const Model *model, const char *name, const thi
                                  thimble_error *error) {
     int count = 0;
     int index = 0;
+    int optional_count = 0;
     const thimble_port *ports = thimble_builder_inputs(model->builder, &count);
-    TRY(find_port(ports, count, name, &index, error));
+    thimble_builder_optional_inputs(model->builder, &optional_count);
+    TRY(find_port(ports, count + optional_count, name, &index, error));
     *port = &ports[index];
     return THIMBLE_OK;
 }

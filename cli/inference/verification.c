@@ -132,6 +132,11 @@ static thimble_status open_model(Verification *verification, thimble_error *erro
     for (int i = 0; i < count; i++) {
         TRY(share_input(verification, &ports[i], &verification->inputs[i], error));
     }
+    ports = thimble_builder_optional_inputs(verification->model.builder, &count);
+    for (int i = 0; i < count; i++) {
+        const char *file = find_optional_file(verification->options, ports[i].name);
+        TRY(file ? model_pin(&verification->model, ports[i].name, file, error) : THIMBLE_OK);
+    }
     return THIMBLE_OK;
 }
 
@@ -271,7 +276,8 @@ static thimble_status run_with_checks(Verification *verification, thimble_error 
     thimble_status status = thimble_context_create(inference->engine, NULL, &context, error);
     for (int i = 0; i < inference->input_count && status == THIMBLE_OK; i++) {
         thimble_tensor input = host_tensor_view(&inference->inputs[i]);
-        status = thimble_context_set_input(context, i, &input, error);
+        bool is_given = inference->shapes[i].rank != THIMBLE_UNKNOWN;
+        status = thimble_context_set_input(context, i, is_given ? &input : NULL, error);
     }
     status = status == THIMBLE_OK ? thimble_context_run(context, NULL, error) : status;
     thimble_context_destroy(context);

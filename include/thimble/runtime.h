@@ -293,6 +293,9 @@ typedef struct thimble_engine_info {
     // no prediction; see thimble_builder_set_bound.
     int unbounded_size_count;
     const char *const *unbounded_sizes;
+    // Inputs that a run may leave out. They follow the others in `inputs`, and are numbered on from
+    // them, but `input_count` and `ranges` do not cover them.
+    int optional_input_count;
 } thimble_engine_info;
 
 // The result lives as long as the engine.
@@ -340,7 +343,10 @@ typedef struct thimble_usage {
     bool has_profile;                 // the context is tied to `profile`
     int profile;
     bool reserved; // thimble_context_reserve holds room for these shapes and all smaller ones
-    THIMBLE_ROOM_TO_GROW;
+    // Beside `input_shapes`, one for each optional input, with the rank THIMBLE_UNKNOWN if it is left
+    // out. NULL leaves them all out.
+    const thimble_shape *optional_input_shapes;
+    uint64_t future[15];
 } thimble_usage;
 
 typedef struct thimble_step_info {
@@ -434,6 +440,7 @@ THIMBLE_API thimble_status thimble_context_create(const thimble_engine *engine,
 THIMBLE_API void thimble_context_destroy(thimble_context *context);
 
 // Sets an input's shape and data. The data is read by every run until the input is set again.
+// An optional input is left out until it is set, and again once `tensor` is NULL.
 THIMBLE_API thimble_status thimble_context_set_input(thimble_context *context, int index,
                                                      const thimble_tensor *tensor,
                                                      thimble_error *error);

@@ -186,6 +186,7 @@ class EngineInfo(Structure):
         ("value_ranges", POINTER(ShapeRange)),
         ("unbounded_size_count", c_int),
         ("unbounded_sizes", POINTER(c_char_p)),
+        ("optional_input_count", c_int),
     )
 
 
@@ -216,7 +217,8 @@ class Usage(Structure):
         ("has_profile", c_bool),
         ("profile", c_int),
         ("reserved", c_bool),
-        ROOM_TO_GROW,
+        ("optional_input_shapes", POINTER(Shape)),
+        ("future", c_uint64 * 15),
     )
 
 

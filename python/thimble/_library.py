@@ -127,6 +127,8 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "thimble_builder_destroy": (None, HANDLE),
     "thimble_builder_inputs": (POINTER(_abi.Port), HANDLE, POINTER(c_int)),
+    "thimble_builder_optional_inputs": (POINTER(_abi.Port), HANDLE, POINTER(c_int)),
+    "thimble_graph_inputs": (POINTER(_abi.Port), HANDLE, POINTER(c_int)),
     "thimble_builder_graph": (HANDLE, HANDLE),
     "thimble_graph_outputs": (POINTER(_abi.Port), HANDLE, POINTER(c_int)),
     "thimble_graph_metadata": (STATUS, HANDLE, POINTER(POINTER(_abi.Metadata)), ERROR),

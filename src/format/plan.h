@@ -35,7 +35,8 @@ typedef struct PlanSymbol {
     uint32_t input;
     uint32_t axis;
     bool is_unbounded; // each run starts with it at 0
-    bool is_mismatch;  // it counts the input's axes that differ from their namesakes
+    // It counts the input's axes that differ from their namesakes, or is 1 if that is left out.
+    bool is_mismatch;
     uint32_t forecast; // if not 0, a run will set it to this size less 1
 } PlanSymbol;
 
@@ -235,6 +236,7 @@ typedef struct Plan {
     const PlanCheck *checks;
     uint32_t input_count;
     const PlanPort *inputs;
+    uint32_t optional_count; // the last so many of those, which a run may leave out
     uint32_t output_count;
     const PlanPort *outputs;
     uint32_t profile_count;            // at least 1
@@ -251,5 +253,9 @@ typedef struct Plan {
     const PlanState *states;
     uint64_t state_bytes;
 } Plan;
+
+static inline uint32_t required_input_count(const Plan *plan) {
+    return plan->input_count - plan->optional_count;
+}
 
 #endif

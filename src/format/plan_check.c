@@ -170,6 +170,7 @@ static thimble_status check_range(const PlanChecker *checker, const PlanPort *in
 
 static thimble_status check_interface(const PlanChecker *checker) {
     const Plan *plan = checker->plan;
+    REQUIRE(checker, plan->optional_count <= plan->input_count, "it has too many optional inputs");
     for (uint32_t i = 0; i < plan->input_count; i++) {
         TRY(check_port(checker, &plan->inputs[i], true));
         for (size_t profile = 0; profile < plan->profile_count; profile++) {

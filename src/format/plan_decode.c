@@ -277,6 +277,7 @@ static void get_arithmetic(Decoder *decoder, Plan *plan) {
 static void get_interface(Decoder *decoder, Plan *plan) {
     plan->input_count = get_count(decoder);
     GET_LIST(decoder, PlanPort, plan->inputs, plan->input_count, get_port);
+    plan->optional_count = decoder->version >= 2 ? get_u32(decoder) : 0;
     plan->output_count = get_count(decoder);
     GET_LIST(decoder, PlanPort, plan->outputs, plan->output_count, get_port);
     plan->profile_count = get_count(decoder);

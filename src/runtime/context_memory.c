@@ -79,9 +79,15 @@ thimble_status context_solve(thimble_context *context, thimble_error *error) {
     Geometry *geometry = &context->geometry;
     const Plan *plan = geometry->plan;
     for (size_t i = 0; i < port_count(plan); i++) {
-        if (i < plan->input_count && !context->bindings[i].is_set) {
+        if (i < required_input_count(plan) && !context->bindings[i].is_set) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT, "input \"%s\" has not been set",
                         plan->inputs[i].name);
+        }
+        if (i < plan->input_count && !context->bindings[i].is_set) {
+            // It is where the kernels are, so that nothing is copied or waited for.
+            bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
+            context->bindings[i].home = is_cuda ? HOME_DEVICE : HOME_HOST;
+            context->input_shapes[i] = (thimble_shape){THIMBLE_UNKNOWN};
         }
         geometry->ports[i].home = context->bindings[i].home;
     }
@@ -234,7 +240,7 @@ thimble_status thimble_context_reserve(thimble_context *context, const thimble_u
     Needs needs;
     TRY(leave_geometry(context, error));
     TRY(geometry_set_homes(geometry, usage, error));
-    TRY(geometry_cover(geometry, usage->input_shapes, NULL, &needs, error));
+    TRY(geometry_cover(geometry, geometry_shapes_of(geometry, usage), NULL, &needs, error));
 
     TRY(gpu_enter(&context->engine->gpu, error));
     thimble_status status = allocate_reservation(context, needs, error);
@@ -246,7 +252,7 @@ thimble_status thimble_context_reserve(thimble_context *context, const thimble_u
     for (uint32_t i = 0; i < geometry->plan->input_count; i++) {
         context->own_inputs[i].reserved_bytes = geometry->ports[i].covered_bytes;
     }
-    return geometry_cover(geometry, usage->input_shapes, context->reserved_orders,
+    return geometry_cover(geometry, geometry_shapes_of(geometry, usage), context->reserved_orders,
                           &context->reserved, error);
 }
 

@@ -90,9 +90,25 @@ static thimble_status check_input(const Plan *plan, int index, const thimble_ten
     return home_of_location(plan, tensor->location, home, error);
 }
 
+static bool is_optional(const Plan *plan, int index) {
+    return index >= (int)required_input_count(plan) && index < (int)plan->input_count;
+}
+
+static thimble_status leave_out(thimble_context *context, int index, thimble_error *error) {
+    if (context->bindings[index].is_set) {
+        TRY(context_size_own_input(context, (uint32_t)index, 0, error));
+        context->bindings[index] = (Binding){0};
+        context->is_solved = false;
+    }
+    return THIMBLE_OK;
+}
+
 thimble_status thimble_context_set_input(thimble_context *context, int index,
                                          const thimble_tensor *tensor, thimble_error *error) {
     CHECK_NOT_NULL(context, error);
+    if (!tensor && is_optional(&context->engine->plan, index)) {
+        return leave_out(context, index, error);
+    }
     CHECK_NOT_NULL(tensor, error);
     PortHome home = HOME_HOST;
     TRY(check_input(&context->engine->plan, index, tensor, &home, error));

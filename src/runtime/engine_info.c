@@ -11,6 +11,8 @@ InfoArrays info_carve(const Plan *plan, Carver *carver) {
     arrays.inputs = CARVE(carver, thimble_port, plan->input_count);
     arrays.outputs = CARVE(carver, thimble_port, plan->output_count);
     arrays.states = CARVE(carver, thimble_state, plan->state_count);
+    size_t ranges = plan->optional_count ? (size_t)plan->profile_count * plan->input_count : 0;
+    arrays.ranges = CARVE(carver, thimble_shape_range, 2 * ranges);
     arrays.architectures = CARVE(carver, int, plan->target_count);
     arrays.oldest_drivers = CARVE(carver, int, plan->target_count);
     return arrays;
@@ -27,6 +29,18 @@ static void describe_ports(const Plan *plan, const PlanPort *ports, uint32_t cou
     }
 }
 
+// `copy` is needed only if there are optional inputs to leave out.
+static const thimble_shape_range *of_required_inputs(const Plan *plan, const thimble_shape_range *ranges, thimble_shape_range *copy) {
+    if (!ranges || plan->optional_count == 0) {
+        return ranges;
+    }
+    size_t required = required_input_count(plan);
+    for (size_t profile = 0; profile < plan->profile_count; profile++) {
+        memcpy(&copy[profile * required], &ranges[profile * plan->input_count], required * sizeof *copy);
+    }
+    return copy;
+}
+
 thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
     describe_ports(plan, plan->inputs, plan->input_count, arrays->inputs);
     describe_ports(plan, plan->outputs, plan->output_count, arrays->outputs);
@@ -39,20 +53,23 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
         arrays->states[i] = (thimble_state){state->name, state->stored_type, state->shape,
                                             state->axis, state_is_appended(state)};
     }
+    thimble_shape_range *value_ranges =
+        plan->optional_count ? arrays->ranges + (size_t)plan->profile_count * plan->input_count : NULL;
     bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
     return (thimble_engine_info){.device = plan->device,
                                  .precision = plan->precision,
                                  .has_int8_weights = plan->has_int8_weights,
                                  .has_int4_weights = plan->has_int4_weights,
-                                 .input_count = (int)plan->input_count,
+                                 .input_count = (int)required_input_count(plan),
+ .optional_input_count = (int)plan->optional_count,
                                  .inputs = arrays->inputs,
                                  .output_count = (int)plan->output_count,
                                  .outputs = arrays->outputs,
                                  .state_count = (int)plan->state_count,
                                  .states = arrays->states,
                                  .profile_count = (int)plan->profile_count,
-                                 .ranges = plan->ranges,
-                                 .value_ranges = plan->value_ranges,
+                                 .ranges = of_required_inputs(plan, plan->ranges, arrays->ranges),
+                                 .value_ranges = of_required_inputs(plan, plan->value_ranges, value_ranges),
                                  .unbounded_size_count = (int)plan->unbounded_count,
                                  .unbounded_sizes = plan->unbounded_sizes,
                                  .architecture_count = is_cuda ? (int)plan->target_count : 0,
@@ -92,7 +109,7 @@ thimble_status thimble_engine_find_input(const thimble_engine *engine, const cha
                                          thimble_error *error) {
     CHECK_NOT_NULL(engine, error);
     CHECK_NOT_NULL(index, error);
-    return find_port(engine->info.inputs, engine->info.input_count, "input", name, index, error);
+    return find_port(engine->info.inputs, (int)engine->plan.input_count, "input", name, index, error);
 }
 
 thimble_status thimble_engine_find_output(const thimble_engine *engine, const char *name,

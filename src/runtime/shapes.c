@@ -25,6 +25,9 @@ thimble_shape declared_shape(const Plan *plan, const PlanPort *port) {
 
 void append_input_shapes(const Sizes *sizes, thimble_error *error) {
     for (uint32_t i = 0; i < sizes->plan->input_count; i++) {
+        if (i >= required_input_count(sizes->plan) && sizes->is_absent[i]) {
+            continue;
+        }
         const PlanPort *input = &sizes->plan->inputs[i];
         thimble_shape shape = sizes_shape(sizes, input);
         error_append(error, "%s%s=%s", i > 0 ? ", " : "", input->name, written_shape(&shape).text);
@@ -42,8 +45,13 @@ thimble_status profile_from_options(const Plan *plan, bool has_profile, int requ
     return THIMBLE_OK;
 }
 
+// Only an optional input gets this far with no rank.
+static bool is_left_out(const thimble_shape *shape) {
+    return shape->rank == THIMBLE_UNKNOWN;
+}
+
 static bool is_excused(const PlanPort *port, const thimble_shape *shape) {
-    return port->may_be_absent && shape_elements(shape) == 0;
+    return is_left_out(shape) || (port->may_be_absent && shape_elements(shape) == 0);
 }
 
 thimble_status check_input_shape(const Plan *plan, uint32_t input, const thimble_shape *shape,
@@ -88,7 +96,8 @@ static bool find_axis_outside(const Sizes *sizes, int profile, InputAxis *outsid
     const Plan *plan = sizes->plan;
     for (uint32_t input = 0; input < plan->input_count; input++) {
         const thimble_shape_range *range = range_of(plan, profile, input);
-        for (uint32_t axis = 0; axis < plan->inputs[input].rank; axis++) {
+        bool is_fed = input < required_input_count(plan) || !sizes->is_absent[input];
+        for (uint32_t axis = 0; is_fed && axis < plan->inputs[input].rank; axis++) {
             int64_t dim = sizes_integer(sizes, plan->inputs[input].dims[axis]);
             int64_t max = range->max.dims[axis];
             if (dim < range->min.dims[axis] || (max != THIMBLE_UNKNOWN && dim > max)) {
@@ -151,8 +160,8 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
     }
     // Axes that share a symbol are held to the tightest of their bounds.
     for (uint32_t input = 0; input < plan->input_count; input++) {
-        sizes->is_absent[input] = false;
-        for (uint32_t axis = 0; axis < plan->inputs[input].rank; axis++) {
+        sizes->is_absent[input] = limits && is_left_out(&limits[input]);
+        for (uint32_t axis = 0; !sizes->is_absent[input] && axis < plan->inputs[input].rank; axis++) {
             const PlanSize *dim = &plan->sizes[plan->inputs[input].dims[axis]];
             if (dim->op == OP_SYMBOL) {
                 int64_t *symbol = &sizes->symbols[dim->value.integer];
@@ -169,7 +178,12 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
             const PlanSize *dim = &plan->sizes[plan->inputs[symbol->input].dims[symbol->axis]];
             sizes->symbols[i] =
                 dim->op == OP_SYMBOL ? sizes->symbols[dim->value.integer] : dim->value.integer;
+            if (sizes->symbols[i] == THIMBLE_UNKNOWN && sizes->is_absent[symbol->input]) {
+                sizes->symbols[i] = 0;
+            }
             is_bounded &= sizes->symbols[i] != THIMBLE_UNKNOWN;
+        } else if (symbol->is_mismatch) {
+            sizes->symbols[i] = sizes->is_absent[symbol->input];
         }
     }
     sizes_evaluate(sizes);
@@ -198,7 +212,7 @@ static bool evaluate_and_test(Sizes *sizes, int only_profile) {
 
 static int64_t given_value(const Plan *plan, const thimble_shape *shapes, uint32_t symbol) {
     const PlanSymbol *source = &plan->symbols[symbol];
-    return is_axis(source) ? shapes[source->input].dims[source->axis] : 0;
+    return is_axis(source) && !is_left_out(&shapes[source->input]) ? shapes[source->input].dims[source->axis] : 0;
 }
 
 // Rounds the dynamic axes, and if that is accepted, undoes every rounding that it can.
@@ -288,6 +302,9 @@ static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape 
 }
 
 static int count_mismatches(const Sizes *sizes, const thimble_shape *shapes, uint32_t input) {
+    if (is_left_out(&shapes[input])) {
+        return 1;
+    }
     const PlanPort *port = &sizes->plan->inputs[input];
     int count = 0;
     for (uint32_t axis = 0; axis < port->rank; axis++) {
@@ -329,7 +346,9 @@ thimble_status accept_shapes(Sizes *sizes, const thimble_shape *shapes, int only
                              int *profile, thimble_error *error) {
     const Plan *plan = sizes->plan;
     for (uint32_t input = 0; input < plan->input_count; input++) {
-        TRY(check_input_shape(plan, input, &shapes[input], error));
+        if (input < required_input_count(plan) || !is_left_out(&shapes[input])) {
+            TRY(check_input_shape(plan, input, &shapes[input], error));
+        }
     }
     set_symbols(sizes, shapes);
     sizes_evaluate(sizes);

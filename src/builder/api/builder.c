@@ -20,6 +20,7 @@ struct thimble_builder {
     const OnnxModel *model;
     InputChoices choices;
     thimble_port *ports; // of the choices
+    int required_count;  // of those
     const char *input_to_pin;
     const char *failed_node;
 };
@@ -55,9 +56,9 @@ static void adopt_graph(void *argument) {
     builder->model = onnx_prepare(work, call->source->state->model);
 
     int count = 0;
-    const thimble_port *ports = onnx_inputs(builder->model, &count);
+    const thimble_port *ports = onnx_inputs(builder->model, &count, &builder->required_count);
     builder->ports = copy_of(work, ports, (size_t)count * sizeof *ports);
-    builder->choices = open_choices(work, builder->ports, count);
+    builder->choices = open_choices(work, builder->ports, count, builder->required_count);
     call->builder = builder;
 }
 
@@ -119,8 +120,13 @@ void thimble_builder_destroy(thimble_builder *builder) {
 }
 
 const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count) {
-    *count = builder->choices.count;
+    *count = builder->required_count;
     return builder->ports;
+}
+
+const thimble_port *thimble_builder_optional_inputs(const thimble_builder *builder, int *count) {
+    *count = builder->choices.count - builder->required_count;
+    return builder->ports + builder->required_count;
 }
 
 const char *thimble_builder_input_to_pin(const thimble_builder *builder) {
@@ -519,7 +525,7 @@ thimble_status thimble_builder_build(thimble_builder *builder, const thimble_bui
 
 static thimble_status check_run(const thimble_builder *builder, const ReferenceRun *run,
                                 thimble_error *error) {
-    if (!builder || !run->visit || (!run->inputs && builder->choices.count > 0)) {
+    if (!builder || !run->visit || (!run->inputs && builder->required_count > 0)) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                     "the builder, the inputs and the visitor must not be NULL");
     }
@@ -529,7 +535,7 @@ static thimble_status check_run(const thimble_builder *builder, const ReferenceR
 static void interpret(void *argument) {
     BuilderCall *call = argument;
     call->graph = graph_create(call->work);
-    interpret_model(call->graph, call->builder->model, &call->builder->choices, call->run);
+    interpret_model(call->graph, call->builder->model, without_optional_inputs(call->work, &call->builder->choices), call->run);
 }
 
 thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble_tensor *inputs,
@@ -558,7 +564,7 @@ static void trace(void *argument) {
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
     guard_build(call->work, builder->model, call->value, NULL);
-    compile_and_trace_model(call->graph, builder->model, &builder->choices, call->value, call->run);
+    compile_and_trace_model(call->graph, builder->model, without_optional_inputs(call->work, &builder->choices), call->value, call->run);
 }
 
 thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_build_options *options,

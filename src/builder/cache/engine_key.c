@@ -201,7 +201,7 @@ static void add_samples(Key *key, const thimble_samples *samples, const InputCho
     for (int sample = 0; samples && sample < samples->count; sample++) {
         for (int input = 0; input < choices->count; input++) {
             thimble_tensor tensor = {0};
-            if (!choices->inputs[input].pinned) {
+            if (input_is_given(&choices->inputs[input])) {
                 work_check(key->work, samples->read(samples->user, sample, input, &tensor,
                                                     work_error(key->work)));
                 add_tensor(key, &tensor);

@@ -20,7 +20,8 @@ thimble_port declared_port(const OnnxValue *value) {
 thimble_port input_port(Work *work, const OnnxValue *input) {
     if (!input->is_tensor) {
         work_fail(work, THIMBLE_ERROR_UNSUPPORTED,
-                  "input \"%s\" is not a tensor; sequences, maps and optionals are not supported",
+                  "input \"%s\" is not a tensor, nor an optional one; export the model with an "
+                  "input for each tensor",
                   input->name);
     }
     if (!onnx_type_is_supported(input->type)) {
@@ -41,37 +42,6 @@ thimble_port input_port(Work *work, const OnnxValue *input) {
         }
     }
     return port;
-}
-
-ValueList inputs_without_initializers(Work *work, const OnnxGraph *graph) {
-    Table initializers = {work};
-    for (int i = 0; i < graph->initializers.count; i++) {
-        const char *name = graph->initializers.items[i]->name;
-        table_put(&initializers, name, strlen(name), work);
-    }
-    ValueList inputs = {0};
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const char *name = graph->inputs.items[i].name;
-        if (!table_find(&initializers, name, strlen(name))) {
-            LIST_PUSH(work, inputs, graph->inputs.items[i]);
-        }
-    }
-    return inputs;
-}
-
-static void collect_ports(OnnxModel *model) {
-    Work *work = model->reader.work;
-    ValueList inputs = inputs_without_initializers(work, &model->graph);
-    Table names = {work};
-    for (int i = 0; i < inputs.count; i++) {
-        const char *name = inputs.items[i].name;
-        if (!name[0] || table_find(&names, name, strlen(name))) {
-            work_fail(work, THIMBLE_ERROR_MODEL,
-                      "input %d is called \"%s\"; give each input a name of its own", i, name);
-        }
-        table_put(&names, name, strlen(name), model);
-        LIST_PUSH(work, model->ports, input_port(work, &inputs.items[i]));
-    }
 }
 
 static OnnxModel *open_model(Work *work, const Source *source, const char *path) {
@@ -140,7 +110,8 @@ const OnnxModel *onnx_prepare(Work *work, const OnnxModel *original) {
     return model;
 }
 
-const thimble_port *onnx_inputs(const OnnxModel *model, int *count) {
+const thimble_port *onnx_inputs(const OnnxModel *model, int *count, int *required_count) {
+    *required_count = model->required_count;
     *count = model->ports.count;
     return model->ports.items;
 }

@@ -10,8 +10,8 @@ typedef struct OnnxModel OnnxModel;
 // Fails, listing them all, if there are operators that are neither supported nor among the plugins.
 const OnnxModel *onnx_prepare(Work *work, const OnnxModel *original);
 
-// The inputs that have no initializer. What is dynamic, a rank too, is THIMBLE_UNKNOWN.
-const thimble_port *onnx_inputs(const OnnxModel *model, int *count);
+// Those that a run may leave out come last. What is dynamic, a rank too, is THIMBLE_UNKNOWN.
+const thimble_port *onnx_inputs(const OnnxModel *model, int *count, int *required_count);
 NameList onnx_output_names(Work *work, const OnnxModel *model);
 // The model itself, and then the files of its external data.
 const Source *const *onnx_sources(const OnnxModel *model, int *count);
@@ -24,7 +24,8 @@ thimble_precision onnx_precision(const OnnxModel *model);
 Table onnx_node_precisions(Work *work, const OnnxModel *model);
 
 // Adds the model's nodes and outputs to a graph, whose Work may differ from the model's. `inputs`
-// has a tensor, an input or a pinned literal, for each of onnx_inputs.
+// has a tensor, an input or a pinned literal, for each of onnx_inputs. One that may be left out
+// is instead a choice between that and no element, or NULL if it always is.
 void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs);
 
 #endif

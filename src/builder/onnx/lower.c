@@ -2,6 +2,7 @@
 #include "builder/ir/bit_fields.h"
 #include "builder/ir/folding.h"
 #include "builder/onnx/call.h"
+#include "builder/onnx/ops/rounds.h"
 #include "builder/onnx/values/choice.h"
 
 #include <string.h>
@@ -152,7 +153,7 @@ static Tensor **lower_graph(NameScope *scope, const OnnxGraph *source) {
         const OnnxTensor *initializer = source->initializers.items[i];
         const BoundName *input =
             table_find(&scope->bindings, initializer->name, strlen(initializer->name));
-        if (!input || input->initializer) {
+        if (!input || input->initializer) { // an input comes before its default
             bind(scope, initializer->name, (BoundName){.initializer = initializer});
         }
     }
@@ -358,11 +359,46 @@ static void add_output(Graph *graph, const OnnxValue *declared, Tensor *value) {
     }
 }
 
-void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
+typedef struct ModelAttempt {
+    const OnnxModel *model;
+    Graph *graph;
+    Tensor *const *inputs;
+    bool *needs_default; // by port: the model cannot be built without knowing that value
+} ModelAttempt;
+
+static BoundName input_or_default(const ModelAttempt *attempt, ModelLowering *lowering, int port) {
+    Graph *graph = attempt->graph;
+    Tensor *given = attempt->inputs[port];
+    const OnnxTensor *fallback = attempt->model->defaults.items[port];
+    if (!given) {
+        return (BoundName){fallback ? NULL : no_element(graph), fallback};
+    }
+    if (!fallback || !given->compound) {
+        return (BoundName){given};
+    }
+    const Expr *is_fed = given->compound->condition;
+    if (attempt->needs_default[port]) {
+        const char *subject = work_format(graph->work,
+                                          "the engine is built for the default of \"%s\", and "
+                                          "another value takes `pins`; so the values fed for it",
+                                          fallback->name);
+        graph_require_at_most(graph, is_fed, expr_integer(graph, 0), subject);
+        return (BoundName){.initializer = fallback};
+    }
+    Tensor *value =
+        merge_values(is_fed, given->compound->sides[1], lower_initializer(lowering, fallback));
+    value->name = fallback->name;
+    return (BoundName){value};
+}
+
+static void lower_model(void *argument) {
+    const ModelAttempt *attempt = argument;
+    const OnnxModel *model = attempt->model;
+    Graph *graph = attempt->graph;
     NameScope scope = {lowering_create(model, graph), .bindings = {graph->work},
                        .opset = model->opset};
     for (int i = 0; i < model->ports.count; i++) {
-        bind(&scope, model->ports.items[i].name, (BoundName){inputs[i]});
+        bind(&scope, model->ports.items[i].name, input_or_default(attempt, scope.lowering, i));
     }
     begin_postponing_constants(graph);
     Tensor **values = lower_graph(&scope, &model->graph);
@@ -377,4 +413,40 @@ void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
         }
     }
     finish_postponed_constants(graph);
+}
+
+static bool may_be_fed(const ModelAttempt *attempt, int port) {
+    return attempt->model->defaults.items[port] && !attempt->needs_default[port] &&
+           value_is(attempt->inputs[port], COMPOUND_CHOICE);
+}
+
+// The first port that may still be fed in place of its default, and has this name unless that is
+// NULL; or -1.
+static int find_open_default(const ModelAttempt *attempt, const char *name) {
+    for (int port = 0; port < attempt->model->ports.count; port++) {
+        if (may_be_fed(attempt, port) &&
+            (!name || strcmp(name, attempt->model->ports.items[port].name) == 0)) {
+            return port;
+        }
+    }
+    return -1;
+}
+
+// A default that decides an axis or a rank is built in, so that the model builds with no options.
+void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
+    ModelAttempt attempt = {model, graph, inputs, WORK_NEW(graph->work, bool, model->ports.count + 1)};
+    while (find_open_default(&attempt, NULL) >= 0) {
+        graph->input_to_pin = NULL;
+        thimble_status status = try_lowering(graph, lower_model, &attempt);
+        if (status == THIMBLE_OK) {
+            return;
+        }
+        graph->outputs.count = 0;
+        graph->loop_effort = 0;
+        int culprit = graph->input_to_pin ? find_open_default(&attempt, graph->input_to_pin) : -1;
+        for (int port = 0; port < model->ports.count; port++) {
+            attempt.needs_default[port] |= culprit < 0 || port == culprit;
+        }
+    }
+    lower_model(&attempt);
 }

@@ -72,6 +72,7 @@ typedef struct OnnxNode {
 typedef struct OnnxValue {
     const char *name;
     bool is_tensor;
+    bool is_optional; // then the rest is of its element
     int64_t type;
     bool has_shape;
     IntegerList dims; // THIMBLE_UNKNOWN where not fixed
@@ -121,7 +122,10 @@ struct OnnxModel {
     const struct thimble_plugin *plugins;
     int plugin_count;
     int node_count; // in all its graphs and functions
+    int64_t ir_version;
     LIST(thimble_port) ports;
+    int required_count;                // of those
+    LIST(const OnnxTensor *) defaults; // for each port; NULL where it has none
     // Float weights by the number of their elements, in initializers and attributes alike.
     double half_weights;
     double bfloat_weights;
@@ -136,10 +140,13 @@ void onnx_read(OnnxModel *model);
 // What is allocated between these two counts towards MAX_STRUCTURE_MIB.
 void begin_structure_ration(OnnxModel *model);
 void end_structure_ration(OnnxModel *model);
-ValueList inputs_without_initializers(Work *work, const OnnxGraph *graph);
 thimble_port declared_port(const OnnxValue *value);
 // The same, but it fails unless an engine can have such an input.
 thimble_port input_port(Work *work, const OnnxValue *input);
+
+// inputs.c
+ValueList inputs_without_initializers(Work *work, const OnnxGraph *graph);
+void collect_ports(OnnxModel *model);
 
 // foreign.c: fails, saying what the source is, if it is empty or in another well-known format.
 void refuse_foreign_file(Work *work, const Source *source);

@@ -46,6 +46,8 @@ enum {
     VALUE_INFO_NAME = 1,
     VALUE_INFO_TYPE = 2,
     TYPE_TENSOR = 1,
+    TYPE_OPTIONAL = 9,
+    OPTIONAL_TYPE_ELEMENT = 1,
     TENSOR_TYPE_ELEMENT = 1,
     TENSOR_TYPE_SHAPE = 2,
     SHAPE_DIM = 1,
@@ -126,10 +128,23 @@ static void parse_tensor_type(Message message, OnnxValue *value) {
     }
 }
 
+static void parse_type(Message message, OnnxValue *value);
+
+static void parse_optional_type(Message message, OnnxValue *value) {
+    value->is_optional = true;
+    for (Field field; message_next(&message, &field);) {
+        if (field.number == OPTIONAL_TYPE_ELEMENT) {
+            parse_type(field_message(&field), value);
+        }
+    }
+}
+
 static void parse_type(Message message, OnnxValue *value) {
     for (Field field; message_next(&message, &field);) {
         if (field.number == TYPE_TENSOR) {
             parse_tensor_type(field_message(&field), value);
+        } else if (field.number == TYPE_OPTIONAL) {
+            parse_optional_type(field_message(&field), value);
         }
     }
 }
@@ -335,7 +350,8 @@ void parse_model(OnnxModel *model) {
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case MODEL_IR_VERSION:
-            if (field_integer(&field) > 0 && reader->evidence == SEEN_NOTHING) {
+            model->ir_version = field_integer(&field);
+            if (model->ir_version > 0 && reader->evidence == SEEN_NOTHING) {
                 reader->evidence = SEEN_VERSION;
             }
             break;

@@ -100,6 +100,9 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
                  .ranges = request->ranges,
                  .value_ranges = request->value_ranges,
                  .target_count = (uint32_t)request->target_count};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        plan.optional_count += graph->inputs.items[i]->is_optional;
+    }
     plan.inputs = make_ports(&graph->inputs, &tables.sizes, graph);
     plan.outputs = make_ports(&graph->outputs, &tables.sizes, graph);
     lay_out_states(graph, &tables.sizes, &plan);

@@ -6,12 +6,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-InputChoices open_choices(Work *work, const thimble_port *ports, int count) {
+InputChoices open_choices(Work *work, const thimble_port *ports, int count, int required_count) {
     InputChoices choices = {count, WORK_NEW(work, InputChoice, (size_t)count)};
     for (int i = 0; i < count; i++) {
-        choices.inputs[i] = (InputChoice){.port = &ports[i], .model_type = ports[i].type};
+        choices.inputs[i] = (InputChoice){.port = &ports[i], .model_type = ports[i].type, .is_optional = i >= required_count};
     }
     return choices;
+}
+
+const InputChoices *without_optional_inputs(Work *work, const InputChoices *choices) {
+    InputChoices *copy = WORK_NEW(work, InputChoices, 1);
+    *copy = *choices;
+    copy->inputs = WORK_NEW(work, InputChoice, (size_t)choices->count);
+    for (int i = 0; i < choices->count; i++) {
+        InputChoice *input = &copy->inputs[i];
+        *input = choices->inputs[i];
+        input->source = input->is_optional && !input->pinned ? SOURCE_NONE : input->source;
+    }
+    return copy;
 }
 
 bool input_has_shapes(const InputChoice *input) {

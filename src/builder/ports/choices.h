@@ -9,7 +9,8 @@ typedef enum InputSource {
     SOURCE_CALLER,
     SOURCE_STATE,
     SOURCE_ONES, // these two are worked out from a state's length; see state/positions.h
-    SOURCE_POSITIONS
+    SOURCE_POSITIONS,
+    SOURCE_NONE // of an optional one that is always left out
 } InputSource;
 
 typedef struct StateChoice {
@@ -28,6 +29,7 @@ typedef struct InputChoice {
     LIST(const thimble_shape_range *) values; // likewise, where a profile gives its values instead
     const PixelInput *pixels;                 // if it has a format; `port` is then of the bytes
     thimble_type model_type;                  // which the type of `port` may differ from
+    bool is_optional;                         // a run may leave it out; such inputs come last
 
     // Only in what settle_states gives.
     const char *output; // that follows it; without a state, the model leaves the input as it is
@@ -56,11 +58,18 @@ static inline bool input_is_port(const InputChoice *input) {
     return !input->pinned && input->source == SOURCE_CALLER;
 }
 
+// Whether each sample, and each run of the interpreter, has a tensor for it.
+static inline bool input_is_given(const InputChoice *input) {
+    return !input->pinned && !input->is_optional;
+}
+
 // Whether the caller has given it a shape or a profile.
 bool input_has_shapes(const InputChoice *input);
 
 // With nothing chosen yet. They point to the ports.
-InputChoices open_choices(Work *work, const thimble_port *ports, int count);
+InputChoices open_choices(Work *work, const thimble_port *ports, int count, int required_count);
+// The same choices, for runs that leave out what they may.
+const InputChoices *without_optional_inputs(Work *work, const InputChoices *choices);
 
 // Each of these fails `work` with a message for the caller.
 InputChoice *find_input_choice(Work *work, const InputChoices *choices, const char *name);

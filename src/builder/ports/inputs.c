@@ -1,8 +1,10 @@
 #include "builder/ports/inputs.h"
 
 #include "base/element.h"
-#include "builder/ir/computed_sizes.h"
+#include "builder/ir/branches.h"
+#include "builder/ir/control.h"
 #include "builder/ir/state.h"
+#include "builder/onnx/values/choice.h"
 #include "builder/ports/guesses.h"
 #include "builder/ports/port_types.h"
 #include "builder/ports/state/generation.h"
@@ -216,6 +218,26 @@ static Tensor *declare_state(Graph *graph, const InputChoice *input, const Expr 
                        length);
 }
 
+static Tensor *as_model_takes_it(const InputChoice *input, Tensor *given) {
+            Tensor *tensor = input->pixels ? decode_pixels(input->pixels, given)
+                                       : convert_input(given, input->model_type);
+            given->is_always_read = tensor != given || given->values;
+            tensor->only_grows = input->output != NULL;
+    return tensor;
+}
+
+static Tensor *as_optional(const InputChoice *input, Tensor *given) {
+    Graph *graph = given->graph;
+    given->is_optional = true;
+    given->mismatches = graph_symbol(graph, given->name, 0, 1, 0);
+    const Expr *is_fed = expr_not(given->mismatches);
+    graph_open_branch(graph, is_fed);
+    Tensor *element = as_model_takes_it(input, given);
+    graph_close_repeat(graph);
+    given->is_always_read = true; // as far as being empty goes
+    return merge_values(is_fed, element, no_element(graph));
+}
+
 Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputChoices *choices) {
     NamedAxes axes = index_axes(graph->work, choices);
     graph->bounds = choices->bounds;
@@ -227,10 +249,7 @@ Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputCh
             tensors[i] = declare_state(graph, input, lengths);
         } else if (input->source == SOURCE_CALLER) {
             Tensor *given = declare_input(graph, &axes, input);
-            tensors[i] = input->pixels ? decode_pixels(input->pixels, given)
-                                       : convert_input(given, input->model_type);
-            given->is_always_read = tensors[i] != given || given->values;
-            tensors[i]->only_grows = input->output != NULL;
+            tensors[i] = input->is_optional && !input->pinned ? as_optional(input, given) : as_model_takes_it(input, given);
         }
     }
     supply_inputs(choices, tensors);

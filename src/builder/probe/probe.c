@@ -72,7 +72,7 @@ static thimble_status run_sample(const Build *build, thimble_context *context, i
     const thimble_samples *samples = build->options->samples;
     int index = 0;
     for (int i = 0; i < build->choices->count; i++) {
-        if (!build->choices->inputs[i].pinned) {
+        if (input_is_given(&build->choices->inputs[i])) {
             thimble_tensor tensor = {0};
             TRY(samples->read(samples->user, sample, i, &tensor, error));
             TRY(thimble_context_set_input(context, index++, &tensor, error));

@@ -6,14 +6,14 @@
 #include "builder/passes/passes.h"
 #include "builder/probe/probe.h"
 
-// The inputs that the graph has: all but the pinned ones.
+// The inputs that the graph has: all but the pinned and the optional ones.
 static const thimble_tensor *graph_inputs(Work *work, const InputChoices *choices,
                                           const thimble_tensor *given) {
     thimble_tensor *inputs = WORK_NEW(work, thimble_tensor, (size_t)choices->count);
     int count = 0;
     for (int i = 0; i < choices->count; i++) {
         const thimble_port *port = choices->inputs[i].port;
-        if (choices->inputs[i].pinned) {
+        if (!input_is_given(&choices->inputs[i])) {
             continue;
         }
         check_shape_fits(work, port, &given[i].shape);
@@ -52,7 +52,7 @@ static InputChoices at_given_shapes(Work *work, const InputChoices *choices,
     InputChoices fixed = {choices->count, WORK_NEW(work, InputChoice, (size_t)choices->count)};
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
-        fixed.inputs[i] = (InputChoice){input->port, &given[i].shape, input->pinned,
+        fixed.inputs[i] = (InputChoice){input->port, input_is_given(input) ? &given[i].shape : NULL, input->pinned, .source = input->source == SOURCE_NONE ? SOURCE_NONE : SOURCE_CALLER,
                                         .pixels = input->pixels, .model_type = input->model_type};
     }
     fixed.output_types = choices->output_types;

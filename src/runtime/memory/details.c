@@ -172,7 +172,7 @@ static void visit_buffers(const Geometry *geometry, const thimble_prediction_det
 
 void give_details(Geometry *geometry, bool is_bounded, const thimble_prediction_details *details) {
     const Plan *plan = geometry->plan;
-    for (uint32_t i = 0; details->input_shapes && i < plan->input_count; i++) {
+    for (uint32_t i = 0; details->input_shapes && i < required_input_count(plan); i++) {
         details->input_shapes[i] = sizes_shape(&geometry->sizes, &plan->inputs[i]);
     }
     for (uint32_t i = 0; details->output_shapes && i < plan->output_count; i++) {

@@ -19,6 +19,7 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     geometry.buffer_offsets = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.placement_work = carve_bytes(carver, work_bytes, sizeof(uint64_t));
     geometry.spare_order = CARVE(carver, uint32_t, engine->max_buffers);
+    geometry.usage_shapes = CARVE(carver, thimble_shape, plan->optional_count ? plan->input_count : 0);
     geometry.capacities = CARVE(carver, uint64_t, plan_grows(plan) ? engine->max_buffers : 0);
     return geometry;
 }
@@ -57,6 +58,21 @@ static thimble_status home_of_inputs(const Plan *plan, const thimble_usage *usag
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "%d is not a thimble_input_owner",
                     (int)usage->input_owner);
     }
+}
+
+const thimble_shape *geometry_shapes_of(Geometry *geometry, const thimble_usage *usage) {
+    const Plan *plan = geometry->plan;
+    if (!usage->input_shapes || plan->optional_count == 0) {
+        return usage->input_shapes;
+    }
+    uint32_t required = required_input_count(plan);
+    for (uint32_t i = 0; i < plan->input_count; i++) {
+        geometry->usage_shapes[i] = i < required ? usage->input_shapes[i] : (thimble_shape){THIMBLE_UNKNOWN};
+        if (i >= required && usage->optional_input_shapes) {
+            geometry->usage_shapes[i] = usage->optional_input_shapes[i - required];
+        }
+    }
+    return geometry->usage_shapes;
 }
 
 thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage,

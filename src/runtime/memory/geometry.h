@@ -61,6 +61,7 @@ typedef struct Geometry {
     uint64_t *buffer_offsets;
     void *placement_work;
     uint32_t *spare_order;
+    thimble_shape *usage_shapes; // see geometry_shapes_of
     // The room for each buffer that grows, if the profile is this one; see growth.h.
     uint64_t *capacities;
     int capacity_profile;
@@ -111,6 +112,8 @@ static inline bool geometry_allows(const Geometry *geometry, Needs needs) {
 
 thimble_status home_of_location(const Plan *plan, thimble_location location, PortHome *home,
                                 thimble_error *error);
+// A shape for each input, the optional ones too; or NULL if the usage gives none.
+const thimble_shape *geometry_shapes_of(Geometry *geometry, const thimble_usage *usage);
 thimble_status geometry_set_homes(Geometry *geometry, const thimble_usage *usage,
                                   thimble_error *error);
 

@@ -76,10 +76,10 @@ static thimble_status predict(const thimble_engine *engine, const thimble_usage 
 
     Needs reserved = {0};
     if (usage->reserved) {
-        TRY(geometry_cover(geometry, usage->input_shapes, NULL, &reserved, error));
+        TRY(geometry_cover(geometry, geometry_shapes_of(geometry, usage), NULL, &reserved, error));
     }
     bool is_bounded = true;
-    TRY(usage->input_shapes ? geometry_solve(geometry, usage->input_shapes, error)
+    TRY(usage->input_shapes ? geometry_solve(geometry, geometry_shapes_of(geometry, usage), error)
                             : measure_costliest(geometry, &is_bounded, error));
     Needs needs = larger_needs(geometry->needs, reserved);
     *memory =

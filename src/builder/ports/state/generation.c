@@ -63,6 +63,11 @@ void choose_generation_inputs(Work *work, InputChoices *choices) {
     }
     int64_t piece = piece_of(choices, tokens->port);
     choices->profile_count = piece > 1 ? 2 : 1;
+    for (int i = 0; i < choices->count; i++) { // they would have to come after the new input
+        if (choices->inputs[i].is_optional && input_is_port(&choices->inputs[i])) {
+            choices->inputs[i].source = SOURCE_NONE;
+        }
+    }
     InputChoice *sampling = &choices->inputs[choices->count++];
     *sampling = (InputChoice){&SAMPLING, .model_type = SAMPLING.type};
     for (InputChoice *input = choices->inputs; input <= sampling; input++) {
