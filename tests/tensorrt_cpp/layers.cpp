@@ -26,6 +26,12 @@ static bool is_near(const std::vector<float> &actual, const std::vector<float> &
     return holds;
 }
 
+// As in 7.x, from which many programs have their loggers.
+struct OldLogger : ILogger {
+    void log(Severity /*severity*/, const char * /*message*/) override {
+    }
+};
+
 static void implicit_batch(IBuilder &builder, Logger &logger) {
     auto network = own(builder.createNetworkV2(0));
     CHECK(network->hasImplicitBatchDimension());

@@ -134,14 +134,15 @@ enum class CalibrationAlgoType : int32_t {
     kMINMAX_CALIBRATION
 };
 
+// As with ILogger, an override need not say that it does not throw.
 class IInt8Calibrator {
   public:
     virtual ~IInt8Calibrator() = default;
-    virtual int32_t getBatchSize() const noexcept = 0;
-    virtual bool getBatch(void *bindings[], const char *names[], int32_t count) noexcept = 0;
-    virtual const void *readCalibrationCache(size_t &size) noexcept = 0;
-    virtual void writeCalibrationCache(const void *bytes, size_t size) noexcept = 0;
-    virtual CalibrationAlgoType getAlgorithm() noexcept = 0;
+    virtual int32_t getBatchSize() const = 0;
+    virtual bool getBatch(void *bindings[], const char *names[], int32_t count) = 0;
+    virtual const void *readCalibrationCache(size_t &size) = 0;
+    virtual void writeCalibrationCache(const void *bytes, size_t size) = 0;
+    virtual CalibrationAlgoType getAlgorithm() = 0;
 };
 
 class IInt8EntropyCalibrator : public IInt8Calibrator {

@@ -41,13 +41,14 @@ class ILogger {
     };
 
     virtual ~ILogger() = default;
-    virtual void log(Severity severity, const AsciiChar *message) noexcept = 0;
+    // It must not throw, but the loggers that programs took from 7.x do not say so.
+    virtual void log(Severity severity, const AsciiChar *message) = 0;
 };
 
 class IProfiler {
   public:
     virtual ~IProfiler() = default;
-    virtual void reportLayerTime(const char *layerName, float milliseconds) noexcept = 0;
+    virtual void reportLayerTime(const char *layerName, float milliseconds) = 0;
 };
 
 using AllocatorFlags = uint32_t;
