@@ -2,7 +2,7 @@
 
 import pytest
 from blocks_support import BlockCases
-from cuda_support import HALF_TOLERANCE, count, kernels_of, pose_as
+from cuda_support import HALF_TOLERANCE, count, families_compiled, kernels_of, pose_as
 from harness import assert_close, make_model, randn
 
 
@@ -53,6 +53,20 @@ def test_a_gated_layer_is_two_launches_and_takes_any_rows(cuda, weights):
     assert count(kernels, "norm + gated gemv") == 1
     stored = cuda.inspect(sorted(cuda.folder.glob("*.engine"))[0])["memory"]["weights"]
     assert stored < 3 * 256 * 288 * (2.1 if weights == "halves" else 0.62)
+
+
+def test_the_most_that_a_thread_holds_needs_no_stack(thimble):
+    thimble.environment.pop("THIMBLE_NVRTC", None)
+    cases = BlockCases("fp16")
+    for depth in (4096, 8192):
+        parameters = cases.constant(randn(depth)), cases.constant(randn(depth))
+        x = cases.op("LayerNormalization", cases.input(3, depth), *parameters)
+        gate, up = (cases.n_bits(x, depth, 256, zeros="float") for _ in range(2))
+        cases.output(cases.op("Mul", cases.op("Sigmoid", gate), up))
+    x = cases.rms_norm(cases.input(3, 8192), 8192)
+    cases.output(cases.n_bits(x, 8192, 256, bits=8, zeros="float"))
+    cases.output(cases.n_bits(cases.input(3, 49152), 49152, 8, bits=8, zeros="float"))
+    assert "gemv" in families_compiled(thimble, cases, "--arch", "sm_87")[0]
 
 
 @pytest.mark.parametrize(("architecture", "precision"), [(53, "fp16"), (90, "fp16"), (87, "fp32")])

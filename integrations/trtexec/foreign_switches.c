@@ -9,6 +9,7 @@ const ForeignSwitches FOREIGN_SWITCHES[] = {
     {"--noTF32", NOTICE, "FP32 is never computed in TF32"},
     {"--stronglyTyped --explicitPrecision", NOTICE,
      "without --fp16, the model's own precision is kept"},
+    {"--int4", NOTICE, "a model's own 4-bit weights always stay so"},
     {"--useCudaGraph", NOTICE, "a CUDA graph is used wherever it can be"},
     {"--separateProfileRun", NOTICE, "layers are always timed in a run of their own"},
     {"--tacticSources --heuristic --minTiming --avgTiming --maxTactics --preview --sparsity "
@@ -28,7 +29,7 @@ const ForeignSwitches FOREIGN_SWITCHES[] = {
     {"--deploy --model --uff --uffInput --uffNHWC --output", REFUSED,
      "Thimble reads only ONNX; convert the model, and give --onnx"},
     {"--batch --maxBatch", REFUSED, "an ONNX model has no implicit batch; give --shapes"},
-    {"--fp8 --int4", REFUSED, "Thimble does not compute in that type; use --fp16"},
+    {"--fp8", REFUSED, "Thimble does not compute in that type; use --fp16"},
     {"--minShapesCalib --optShapesCalib --maxShapesCalib", REFUSED,
      "thimble-trtexec runs no calibration"},
     {"--refit --stripWeights --stripAllWeights --weightless --dumpRefit --refitFromOnnx", REFUSED,

@@ -20,7 +20,7 @@ static const char INTRODUCTION[] =
     "\n"
     "- Tensors have up to %d axes. Their types are bool, the signed and unsigned integers of 8 to\n"
     "  64 bits, float16, bfloat16, float32 and float64. There are no strings, sparse tensors,\n"
-    "  8-bit floats or types under 8 bits.\n"
+    "  8-bit floats or types under 8 bits, except [int4 and uint4](int4.md) inside a model.\n"
     "- [Sequences, optionals, and ranks that vary](control-flow.md) have a page of their own.\n"
     "- A size, such as the second input of `Reshape`, may be a constant, follow from the inputs'\n"
     "  shapes, or [come from data](sizes.md). A value that decides an axis or a rank, such as the\n"

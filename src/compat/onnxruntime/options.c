@@ -40,6 +40,8 @@ static const ProviderRule OPTIONS[] = {
     {"threads", .setting = "threads"},
     {"budget", .setting = "budget"},
     {"bounds", .setting = "bounds"},
+    {"weights_int4", .setting = "weights_int4"},
+    {"weights_int8", .setting = "weights_int8"},
     {"gpu_mem_limit"},
     {"trt_fp16_enable", VARIABLE("FP16_ENABLE")},
     {"trt_bf16_enable", VARIABLE("BF16_ENABLE")},

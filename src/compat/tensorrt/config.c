@@ -24,6 +24,7 @@ static const char ONE_RUNTIME[] = "there is one runtime, which opens earlier rel
 
 static const ForeignFlag IDLE_FLAGS[] = {
     {FLAG(WEIGHT_STREAMING), "weights are streamed where `budget` needs it"},
+    {FLAG(INT4), "a model's own 4-bit weights always stay so"},
     {FLAG(TF32), "FP32 is never computed in TF32"},
     {FLAG(DEBUG), "a run never waits after each layer"},
     {FLAG(GPU_FALLBACK), "no layer runs on a DLA"},
@@ -38,7 +39,6 @@ static const ForeignFlag IDLE_FLAGS[] = {
 
 static const ForeignFlag REFUSED_FLAGS[] = {
     {FLAG(FP8), "use FP16 or INT8"},
-    {FLAG(INT4), "use FP16 or INT8"},
     {FLAG(SAFETY_SCOPE), "there is no certified runtime"},
     {FLAG(ERROR_ON_TIMING_CACHE_MISS), "a kernel is chosen whether or not the cache has it"},
 };

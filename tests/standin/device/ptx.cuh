@@ -92,10 +92,6 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
 
 // ---- Packed weights ----
 
-DEVICE unsigned mask_and_set(unsigned word, unsigned mask, unsigned bits) {
-    return (word & mask) | bits;
-}
-
 template <class Words> DEVICE Words read_once(const Words *place) {
     return *place;
 }

@@ -18,6 +18,8 @@ enum {
 // clipped, for finer steps.
 static const float REACHES[] = {8, 7, 7.33F, 7.67F, 8.33F, 8.67F};
 
+static const float LEAST_IMPORTANCE = 0.3F;
+
 typedef float Lines[LINES_AT_ONCE];
 
 typedef struct BlockRounder {
@@ -54,7 +56,7 @@ static void choose_scales(Lines *weights, Lines scales) {
             for (int i = 0; i < LINES_AT_ONCE; i++) {
                 float weight = weights[k][i];
                 float step = nearest_step(weight * -REACHES[reach]);
-                float counted = step * weight * weight;
+                float counted = step * (LEAST_IMPORTANCE + weight * weight);
                 matches[i] += counted * weight;
                 squares[i] += counted * step;
             }

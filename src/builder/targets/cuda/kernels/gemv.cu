@@ -8,7 +8,7 @@
 //   TEAM, STEPS       a team's threads, in whole warps, and the chunks that each has of a column
 //   COLUMNS           of a team; MATRICES times that is a power of two up to 32
 //   MATRICES, CHUNKS  the second counts those of a column
-//   CHUNK_WORDS       2 or 4
+//   CHUNK_WORDS       1, 2 or 4
 //   BITS              of a weight: 4 or 8 for codes, 16 or 32 for floats
 //   ZERO, IS_SIGNED   what is taken from each code, and whether its top bit is flipped first
 //   HAS_SCALES, HAS_ZEROS
@@ -33,11 +33,13 @@ template <class Args> struct GemvBody {
         SUMS = Args::MATRICES * COLUMNS,
         TEAM_WARPS = Args::TEAM / 32,
         BLOCK_COLUMNS = Args::THREADS / Args::TEAM * COLUMNS,
-        IN_WORD = 32 / Args::BITS
+        IN_WORD = 32 / Args::BITS,
+        LIFT = 72 // of what meets subnormal codes, so inputs from 2^-49 to 2^56 keep their digits
     };
     static_assert(SUMS <= 32 && (SUMS & (SUMS - 1)) == 0, "a warp halves its sums at each turn");
 
-    typedef Either<Args::CHUNK_WORDS == 4, uint4, uint2> Words;
+    typedef Either<Args::CHUNK_WORDS == 4, uint4, Either<Args::CHUNK_WORDS == 2, uint2, unsigned>>
+        Words;
 
     struct Weights {
         Words words[STEPS][SUMS];
@@ -69,16 +71,17 @@ template <class Args> struct GemvBody {
         }
     }
 
-    // A code becomes the low bits of a large float, since converting is slow.
+    DEVICE float power_of_two(int exponent) {
+        return __int_as_float((127 + exponent) << 23);
+    }
+
+    // Converting is slow. A code of 8 bits becomes the low bits of a large float. One of 4 bits is
+    // only masked, which leaves a subnormal float: the code times 2^(shift - 149).
     DEVICE float weight_in(Words words, int index) {
         constexpr unsigned TWO_TO_THE_23 = 0x4b000000;
         const unsigned word = word_in(words, index / IN_WORD);
         if (Args::BITS == 4) {
-            const int shift = index % 4 * 4;
-            const unsigned bits = TWO_TO_THE_23 - (shift << 23);
-            const unsigned half = index % 8 < 4 ? word : word >> 16;
-            return __uint_as_float(mask_and_set(half, 15U << shift, bits)) -
-                   (__uint_as_float(bits) + Args::ZERO);
+            return __uint_as_float((index % 8 < 4 ? word : word >> 16) & 15U << index % 4 * 4);
         }
         if (Args::BITS == 8) {
             const unsigned codes = Args::IS_SIGNED ? word ^ 0x80808080 : word;
@@ -104,18 +107,23 @@ template <class Args> struct GemvBody {
 #pragma unroll
             for (int lane = 0; lane < Args::PIECE; lane++) {
                 input_sum += inputs[lane];
+                const float input = Args::BITS == 4
+                                        ? inputs[lane] * power_of_two(LIFT - lane % 4 * 4)
+                                        : inputs[lane];
 #pragma unroll
                 for (int i = 0; i < SUMS; i++) {
                     const float weight =
                         weight_in(weights.words[step][i], piece * Args::PIECE + lane);
-                    products[i] = fmaf(weight, inputs[lane], products[i]);
+                    products[i] = fmaf(weight, input, products[i]);
                 }
             }
         }
 #pragma unroll
         for (int i = 0; i < SUMS; i++) {
-            const float steps =
-                Args::HAS_ZEROS ? products[i] - weights.zeros[step][i] * input_sum : products[i];
+            float steps = Args::BITS == 4
+                              ? fmaf(products[i], power_of_two(149 - LIFT), -Args::ZERO * input_sum)
+                              : products[i];
+            steps = Args::HAS_ZEROS ? steps - weights.zeros[step][i] * input_sum : steps;
             sums[i] += Args::HAS_SCALES ? steps * weights.scales[step][i] : steps;
         }
     }

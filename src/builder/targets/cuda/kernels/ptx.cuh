@@ -132,13 +132,6 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
 
 // ---- Packed weights ----
 
-// (word & mask) | bits, in one instruction even where both are constants.
-DEVICE unsigned mask_and_set(unsigned word, unsigned mask, unsigned bits) {
-    unsigned result;
-    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
-    return result;
-}
-
 // For what will not be read again soon, and so should be the first to leave the caches.
 DEVICE uint4 read_once(const uint4 *place) {
     uint4 words;
@@ -154,7 +147,17 @@ DEVICE uint2 read_once(const uint2 *place) {
     return words;
 }
 
+DEVICE unsigned read_once(const unsigned *place) {
+    unsigned word;
+    asm volatile("ld.global.cs.u32 %0, [%1];" : "=r"(word) : "l"(place));
+    return word;
+}
+
 // Keeps the compiler from unpacking them ahead of a loop, into many more registers.
+DEVICE void keep_packed(unsigned &word) {
+    asm volatile("" : "+r"(word));
+}
+
 DEVICE void keep_packed(uint2 &words) {
     asm volatile("" : "+r"(words.x), "+r"(words.y));
 }

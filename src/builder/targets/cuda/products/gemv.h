@@ -18,7 +18,14 @@ void lower_gemv(const Lowering *lowering, const Projection *projection);
 // The left side over the last matmul's domain. Its only reductions are sums along the depth.
 // Returns NULL if the normalisation has no such form.
 const Expr *gemv_input(const Projection *projection);
-int count_totals(const Expr *input);
+
+// Both are 0 without a normalisation.
+typedef struct NormCounts {
+    int totals;
+    int loads; // for each element
+} NormCounts;
+
+NormCounts count_norm_parts(const Expr *input);
 // These add what kernels/gemv_input.cuh lists, and the epilogue.
 void emit_gemv_input(Kernel *kernel, const Gemm *gemm, const Expr *input, int piece,
                      int64_t pieces);

@@ -70,10 +70,10 @@ const Expr *gemv_input(const Projection *projection) {
     return is_plain ? input : NULL;
 }
 
-int count_totals(const Expr *input) {
+NormCounts count_norm_parts(const Expr *input) {
     Parted parted = {0};
     expr_rewrite(input, set_apart, &parted);
-    return parted.terms.count;
+    return (NormCounts){parted.terms.count, parted.terms.count > 0 ? parted.loads.count : 0};
 }
 
 // ---- Code ----

@@ -9,8 +9,8 @@
 
 enum {
     MOST_THREADS = 256,
-    USUAL_CHUNKS = 8, // that a thread holds; more would leave room for too few blocks
-    MOST_CHUNKS = 16,
+    USUAL_CHUNKS = 8,         // that a thread holds; more would leave room for too few blocks
+    MOST_HELD_REGISTERS = 88, // of 128; the rest are for the arithmetic
     FEWEST_FLOAT_WEIGHTS = 1 << 16,
     LONGEST_NORMALIZED_ROW = 8192
 };
@@ -55,10 +55,30 @@ static int piece_of(const GemvWeights *weights) {
     return weights->chunk < MAX_LANES ? weights->chunk : MAX_LANES;
 }
 
+static int team_threads(const GemvWeights *weights) {
+    int64_t steps = parts_in(weights->chunks, MOST_THREADS);
+    return (int)parts_in(parts_in(weights->chunks, steps), WARP_THREADS) * WARP_THREADS;
+}
+
+static int block_threads(const GemvWeights *weights) {
+    return MOST_THREADS - MOST_THREADS % team_threads(weights);
+}
+
+// What a thread keeps from one row to the next, if it has this many lines of weights.
+static int64_t held_registers(const GemvWeights *weights, int lines, const Expr *input) {
+    int64_t steps = parts_in(weights->chunks, MOST_THREADS);
+    int for_chunk =
+        weights->chunk * weights->bits / CODE_WORD_BITS + weights->has_scales + weights->has_zeros;
+    int64_t turns =
+        parts_in(weights->chunks * weights->chunk / piece_of(weights), block_threads(weights));
+    return steps * lines * for_chunk + turns * piece_of(weights) * count_norm_parts(input).loads;
+}
+
 static bool has_one_matrix(const Gemm *gemm) {
     const Node *product = &gemm->product;
     return product->kind == NODE_MATMUL && product->left->type == VALUE_FLOAT &&
-           !is_byte_product(product) && !(product->left->axes >> gemm->column_axis & 1) &&
+           depth_of(gemm) > 0 && !is_byte_product(product) &&
+           !(product->left->axes >> gemm->column_axis & 1) &&
            product->right->axes == 3U << gemm->column_axis &&
            gemm_is_packable(gemm, product->right) && !product->windows[gemm->column_axis].extent;
 }
@@ -84,12 +104,12 @@ bool suits_gemv(const Projection *projection, int64_t rows) {
                         weights.zero == first.zero && weights.has_scales == first.has_scales &&
                         weights.has_zeros == first.has_zeros;
         if (!is_wanted || !is_alike || (weights.bits == 32 && !has_whole_pieces) ||
-            parts_in(weights.chunks, MOST_THREADS) * projection->count > MOST_CHUNKS ||
             (projection->norm && (!has_whole_pieces || depth > LONGEST_NORMALIZED_ROW))) {
             return false;
         }
     }
-    return gemv_input(projection) != NULL;
+    const Expr *input = gemv_input(projection);
+    return input && held_registers(&first, projection->count, input) <= MOST_HELD_REGISTERS;
 }
 
 // ---- Sharing out ----
@@ -101,13 +121,26 @@ typedef struct GemvShape {
     int columns; // of a team
 } GemvShape;
 
+// A matrix that cannot fill the GPU is done soonest by many threads with little each.
+static void narrow_if_small(const DeviceTraits *device, const Gemm *gemm, int matrices,
+                            GemvWeights *weights) {
+    int64_t pieces = parts_in(depth_of(gemm), MAX_LANES);
+    int64_t room = (int64_t)device->multiprocessors * MOST_THREADS * USUAL_CHUNKS;
+    if (weights->chunk > MAX_LANES && pieces <= MOST_THREADS &&
+        pieces * columns_of(gemm) * matrices <= room) {
+        weights->chunk = MAX_LANES;
+        weights->chunks = pieces;
+    }
+}
+
 // More columns share the work on the input, but every multiprocessor should get a block.
-static GemvShape choose_shape(const DeviceTraits *device, int64_t chunks, int64_t columns,
-                              int matrices) {
-    GemvShape shape = {.steps = (int)parts_in(chunks, MOST_THREADS), .columns = 1};
-    shape.team = (int)parts_in(parts_in(chunks, shape.steps), WARP_THREADS) * WARP_THREADS;
+static GemvShape choose_shape(const DeviceTraits *device, const GemvWeights *weights,
+                              int64_t columns, int matrices, const Expr *input) {
+    GemvShape shape = {.steps = (int)parts_in(weights->chunks, MOST_THREADS), .columns = 1};
+    shape.team = team_threads(weights);
     shape.teams = MOST_THREADS / shape.team;
     while (2 * shape.columns * shape.steps * matrices <= USUAL_CHUNKS &&
+           held_registers(weights, 2 * shape.columns * matrices, input) <= MOST_HELD_REGISTERS &&
            columns / (2 * (int64_t)shape.columns * shape.teams) >= device->multiprocessors) {
         shape.columns *= 2;
     }
@@ -153,25 +186,23 @@ static const char *emit_zero(Scope *body, Kernel *kernel, const Gemm *gemm, cons
     return emit_value(body, expr_plus(zero, -describe_weights(gemm).zero));
 }
 
-static void emit_for_each_matrix(Kernel *kernel, const Gemm *gemms, int count, const char *head,
-                                 WeightEmitter *emit) {
+static void emit_for_each_matrix(Kernel *kernel, const Gemm *gemms, const GemvWeights *weights,
+                                 int count, const char *head, WeightEmitter *emit) {
     Graph *graph = kernel->lowering->graph;
-    GemvWeights weights = describe_weights(gemms);
     const Expr *column = expr_index(AXIS_COLUMN, expr_integer(graph, columns_of(gemms)));
-    const Expr *chunk = expr_index(AXIS_TERM, expr_integer(graph, weights.chunks));
+    const Expr *chunk = expr_index(AXIS_TERM, expr_integer(graph, weights->chunks));
     Scope *body = open_function(kernel, head);
     bind_axis(body, AXIS_COLUMN, "column");
     bind_axis(body, AXIS_TERM, "chunk");
     for (int i = count - 1; i >= 0; i--) {
         Scope *branch = i > 0 ? open_block(body, "if (matrix == 1)") : body;
         emit_line(branch, "return %s;",
-                  emit(branch, kernel, &gemms[i], column, expr_times(chunk, weights.chunk)));
+                  emit(branch, kernel, &gemms[i], column, expr_times(chunk, weights->chunk)));
         close_scope(branch);
     }
 }
 
-static void emit_weights(Kernel *kernel, const Gemm *gemms, int count) {
-    GemvWeights weights = describe_weights(gemms);
+static void emit_weights(Kernel *kernel, const Gemm *gemms, int count, GemvWeights weights) {
     kernel_define(kernel, "MATRICES", count);
     kernel_define(kernel, "BITS", weights.bits);
     kernel_define(kernel, "CHUNKS", (int)weights.chunks);
@@ -180,12 +211,12 @@ static void emit_weights(Kernel *kernel, const Gemm *gemms, int count) {
     kernel_define(kernel, "IS_SIGNED", !weights.has_scales);
     kernel_define(kernel, "HAS_SCALES", weights.has_scales);
     kernel_define(kernel, "HAS_ZEROS", weights.has_zeros);
-    emit_for_each_matrix(kernel, gemms, count, "const void *weights(int matrix, int column)",
-                         emit_start);
-    emit_for_each_matrix(kernel, gemms, count, "float scale(int matrix, int column, int chunk)",
-                         emit_scale);
-    emit_for_each_matrix(kernel, gemms, count, "float zero(int matrix, int column, int chunk)",
-                         emit_zero);
+    emit_for_each_matrix(kernel, gemms, &weights, count,
+                         "const void *weights(int matrix, int column)", emit_start);
+    emit_for_each_matrix(kernel, gemms, &weights, count,
+                         "float scale(int matrix, int column, int chunk)", emit_scale);
+    emit_for_each_matrix(kernel, gemms, &weights, count,
+                         "float zero(int matrix, int column, int chunk)", emit_zero);
 }
 
 static const char *describe_gemv(const Projection *projection, const Gemm *gemm,
@@ -208,8 +239,9 @@ void lower_gemv(const Lowering *lowering, const Projection *projection) {
     }
     const Gemm *last = &gemms[count - 1];
     GemvWeights weights = describe_weights(last);
-    GemvShape shape = choose_shape(lowering->device, weights.chunks, columns_of(last), count);
     const Expr *input = gemv_input(projection);
+    narrow_if_small(lowering->device, last, count, &weights);
+    GemvShape shape = choose_shape(lowering->device, &weights, columns_of(last), count, input);
 
     Kernel kernel = kernel_begin(lowering, projection->matmuls[count - 1]);
     kernel_also_computes(&kernel, input);
@@ -217,23 +249,31 @@ void lower_gemv(const Lowering *lowering, const Projection *projection) {
     kernel_define(&kernel, "TEAM", shape.team);
     kernel_define(&kernel, "STEPS", shape.steps);
     kernel_define(&kernel, "COLUMNS", shape.columns);
-    kernel_define_size(&kernel, "rows", group_size(&last->rows));
+    // One row needs no loop, and none needs no launch.
+    const Expr *rows = group_size(&last->rows);
+    const Expr *one = expr_integer(graph, 1);
+    bool has_one_row = is_host_size(&kernel, rows) && plan_bound(lowering->plan, rows) <= 1;
+    kernel_define_size(&kernel, "rows", has_one_row ? one : rows);
     kernel_define_size(&kernel, "columns", group_size(&last->columns));
-    emit_weights(&kernel, gemms, count);
+    emit_weights(&kernel, gemms, count, weights);
     int64_t padded_depth = weights.chunks * weights.chunk;
     emit_gemv_input(&kernel, last, input, piece_of(&weights), padded_depth / piece_of(&weights));
     emit_gemv_epilogue(&kernel, last, projection);
 
     int threads = shape.team * shape.teams;
-    int totals = count_totals(input);
+    int totals = count_norm_parts(input).totals;
     int floats = (totals > 0 ? (int)padded_depth : 0) +
                  threads / WARP_THREADS * (totals + count * shape.columns);
     int64_t blocks = parts_in(columns_of(last), (int64_t)shape.teams * shape.columns);
+    // One block waits for its weights while another multiplies. Left alone, the compiler takes all
+    // the registers for one.
     const KernelLaunch launch = {.family = "gemv",
                                  .description = describe_gemv(projection, last, &shape),
-                                 .blocks = expr_integer(graph, blocks),
+                                 .blocks =
+                                     expr_times(has_one_row ? expr_min(rows, one) : one, blocks),
                                  .threads = threads,
                                  .shared_bytes = floats * (int)sizeof(float),
+                                 .resident_blocks = 2,
                                  .starts_early = true};
     kernel_launch(&kernel, &launch);
 }

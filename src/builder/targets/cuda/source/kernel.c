@@ -219,8 +219,9 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
     const char *cluster = launch->cluster_blocks > 1
                               ? work_format(work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
                               : "";
-    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, 1) %s(%s) {\n",
-                cluster, launch->threads, launch->family, text_string(&parameters));
+    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %d) %s(%s) {\n",
+                cluster, launch->threads, launch->resident_blocks > 1 ? launch->resident_blocks : 1,
+                launch->family, text_string(&parameters));
     text_append(source, "    const Args args = {%s};\n", text_string(&members));
     if (is_early) {
         text_append(source, "    let_next_kernel_start();\n%s",

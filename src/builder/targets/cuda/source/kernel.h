@@ -58,6 +58,7 @@ typedef struct KernelLaunch {
     int shared_bytes;
     int cluster_blocks;            // 0 or 1 for no clusters
     bool is_architecture_specific; // see CompileJob
+    int resident_blocks; // that a multiprocessor should have registers for; 0 or 1 for no limit
     // It may start while the kernel before still runs, and calls wait_for_earlier_kernels itself.
     bool starts_early;
 } KernelLaunch;
