@@ -19,6 +19,14 @@ install(TARGETS thimble thimble-builder ${static_libraries} tensorrt EXPORT thim
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/thimble DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY integrations/tensorrt/include/ DESTINATION ${tensorrt_headers})
+# With this folder on the linker's path, a program's own -lnvinfer finds Thimble.
+if(NOT WIN32)
+  file(WRITE ${PROJECT_BINARY_DIR}/nvinfer.ld "INPUT(-lthimble-builder -lthimble)\n")
+  foreach(name nvinfer nvinfer_plugin nvonnxparser nvparsers)
+    install(FILES ${PROJECT_BINARY_DIR}/nvinfer.ld
+      DESTINATION ${CMAKE_INSTALL_LIBDIR}/thimble-tensorrt RENAME lib${name}.so)
+  endforeach()
+endif()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # ---- The CMake package ----

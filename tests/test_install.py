@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, ROOT
 
 LIBRARIES = {
-    "libthimble": ["runtime.h", "device.h", "text.h", "trt_runtime.h"],
+    "libthimble": ["runtime.h", "device.h", "text.h", "plugin.h", "trt_runtime.h", "trt_plugin.h"],
     "libthimble-builder": ["builder.h", "graph.h", "onnxruntime.h", "settings.h", "trt_builder.h"],
 }
 SANITIZED = "THIMBLE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
@@ -104,9 +104,14 @@ def test_tensorrt_headers_are_found_only_on_request(prefix, thimble):
     output_of("c++", "-std=c++11", source, "-o", thimble.folder / "main", *flags)
     thimble.command(program=thimble.folder / "main", status=10)
 
+    source.write_text("#include <NvInfer.h>\nint main() { return !getPluginRegistry()->getCreator(0, 0); }")
+    stub = installed(prefix, "libnvinfer.so")
+    flags = [*pkg_config(prefix, "--cflags", "thimble-tensorrt"), f"-L{stub.parent}", f"-L{stub.parents[1]}"]
+    output_of("c++", source, "-o", thimble.folder / "main", *flags, "-lnvinfer", "-lnvonnxparser")
+
 
 def test_the_stand_ins_are_not_installed(prefix):
-    names = [path.name for path in prefix.rglob("lib*.*")]
+    names = [path.name for path in prefix.rglob("lib*.*") if path.parent.name != "thimble-tensorrt"]
     assert names
     assert all(name.startswith("libthimble") for name in names)
 

@@ -1,4 +1,4 @@
-"""Plugins in TensorRT's form, from tests/tensorrt_cpp/plugins.cpp, as nodes of a model."""
+"""Plugins in TensorRT's form, from tests/tensorrt_cpp/plugins.cpp, as nodes and as layers."""
 
 import json
 import subprocess
@@ -96,14 +96,18 @@ def failures(cuda, library):
     cuda.refuse_run(failing, {"x": randn(1, 2)}, given, saying="its enqueue returned 7")
 
 
+def compiled(folder, name, *flags):
+    command = [*COMPILER, "-std=c++11", SOURCES / f"{name}.cpp", "-o", folder / name, *flags]
+    command += [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lthimble", *cuda_runtime()]
+    subprocess.run(command + ["-fsanitize=address,undefined"] * SANITIZED, check=True)
+    return folder / name
+
+
 def test_a_library_works_after_a_recompile(cuda):
     """One test, so that one worker compiles the library."""
-    library = cuda.folder / "libplugins.so"
-    command = [*COMPILER, "-std=c++11", "-shared", "-fPIC"]
-    command += [SOURCES / "plugins.cpp", "-o", library, *cuda_runtime()]
-    command += [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lthimble"]
-    subprocess.run(command + ["-fsanitize=address,undefined"] * SANITIZED, check=True)
+    library = compiled(cuda.folder, "plugins", "-shared", "-fPIC")
     every_kind(cuda, library)
     sizes_from_data_and_from_shape_inputs(cuda, library)
     calibration_calls_them_on_the_gpu(cuda, library)
     failures(cuda, library)
+    cuda.command(library, program=compiled(cuda.folder, "plugin_layers", "-lthimble-builder"))

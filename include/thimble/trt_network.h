@@ -7,6 +7,7 @@
 #define THIMBLE_TRT_NETWORK_H
 
 #include <thimble/graph.h>
+#include <thimble/trt_plugin.h>
 #include <thimble/trt_runtime.h>
 
 #ifdef __cplusplus
@@ -114,14 +115,11 @@ THIMBLE_API thimble_status thimble_trt_network_add(thimble_trt_network *network,
                                                    thimble_trt_layer_type type, int owner,
                                                    const int *inputs, int input_count, int *layer,
                                                    thimble_error *error);
-// Adds a layer of one of the plugins' types, which is this node with these inputs. What the node
-// points to lasts until `release` is called, which may be NULL: with the network, or on failure.
-THIMBLE_API thimble_status thimble_trt_network_add_node(thimble_trt_network *network,
-                                                        thimble_trt_layer_type type,
-                                                        const thimble_node *node,
-                                                        void (*release)(void *user), void *user,
-                                                        const int *inputs, int input_count,
-                                                        int *layer, thimble_error *error);
+// Adds a layer of one of the plugins' types, and takes over the plugin even if it fails. The last
+// `shape_input_count` of the inputs are shape inputs.
+THIMBLE_API thimble_status thimble_trt_network_add_plugin(
+    thimble_trt_network *network, thimble_trt_layer_type type, thimble_trt_plugin *plugin,
+    const int *inputs, int input_count, int shape_input_count, int *layer, thimble_error *error);
 
 // ---- Properties ----
 

@@ -97,6 +97,18 @@ class IParser : public thimble_tensorrt::Object {
     void clearFlag(OnnxParserFlag /*flag*/) noexcept {
         setFlags(0);
     }
+    OnnxParserFlags getFlags() const noexcept {
+        return 1;
+    }
+    bool getFlag(OnnxParserFlag /*flag*/) const noexcept {
+        return true;
+    }
+
+    // An engine never holds a library.
+    const char *const *getUsedVCPluginLibraries(int64_t &count) const noexcept {
+        count = 0;
+        return nullptr;
+    }
 
   private:
     bool read(const char *bytes, size_t size, const char *path) {

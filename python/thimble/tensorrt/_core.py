@@ -234,6 +234,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_find_creator": (CREATOR, c_char_p, c_char_p, c_char_p),
     "thimble_trt_creator_fields": (TrtFields, CREATOR),
     "thimble_trt_plugin_create": (STATUS, CREATOR, c_char_p, TrtFields, NEW_HANDLE, ERROR),
+    "thimble_trt_plugin_clone": (STATUS, HANDLE, NEW_HANDLE, ERROR),
     "thimble_trt_plugin_destroy": (None, HANDLE),
 }
 
@@ -253,6 +254,17 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_network_create": (STATUS, POINTER(TrtNetworkOptions), NEW_HANDLE, ERROR),
     "thimble_trt_network_destroy": (None, HANDLE),
     "thimble_trt_network_parse": (STATUS, HANDLE, c_char_p, c_size_t, c_char_p, ERROR),
+    "thimble_trt_network_add_plugin": (
+        STATUS,
+        HANDLE,
+        c_int,
+        HANDLE,
+        NUMBERS,
+        c_int,
+        c_int,
+        NUMBERS,
+        ERROR,
+    ),
     "thimble_trt_network_add": (STATUS, HANDLE, c_int, c_int, NUMBERS, c_int, NUMBERS, ERROR),
     "thimble_trt_network_get": (STATUS, HANDLE, c_int, c_char_p, c_int, ARRAY, ERROR),
     "thimble_trt_network_set": (STATUS, HANDLE, c_int, c_char_p, c_int, ARRAY, ERROR),

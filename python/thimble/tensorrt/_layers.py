@@ -267,4 +267,12 @@ class IUnaryLayer(ILayer, type=LayerType.UNARY):
     op = Field("operation", enums.UnaryOperation)
 
 
+class IPluginV2Layer(ILayer, type=LayerType.PLUGIN_V2):
+    plugin: Any = None
+
+
+class IPluginV3Layer(ILayer, type=LayerType.PLUGIN_V3):
+    plugin: Any = None
+
+
 __all__ = [name for name in dir() if name.startswith("I")]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any, Iterator, Sequence
 
-from .._library import from_text, make_logger
+from .._library import call, from_text, make_logger
 from . import _core
 from . import _layers as layers
 from ._control_flow import IIfConditional, ILoop
 from ._enums import DataType, NetworkDefinitionCreationFlag, to_mask
 from ._logging import ILogger, log_to
 from ._parts import Flag, Part, Parts, Text, Weights
+from ._plugins import IPluginV2
 from ._tensor import ILayer, ITensor
 
 _EXPLICIT_BATCH, _EITHER_BATCH = 0, 2  # thimble_trt_batch
@@ -345,3 +347,33 @@ class INetworkDefinition(Part):
 
     def add_if_conditional(self) -> IIfConditional:
         return self._add(IIfConditional)
+
+    # ---- Plugins ----
+
+    def add_plugin_v2(self, inputs: Sequence[ITensor], plugin: IPluginV2) -> Any:
+        return self._add_plugin(layers.IPluginV2Layer, inputs, (), plugin)
+
+    def add_plugin_v3(
+        self, inputs: Sequence[ITensor], shape_inputs: Sequence[ITensor], plugin: IPluginV2
+    ) -> Any:
+        return self._add_plugin(layers.IPluginV3Layer, inputs, shape_inputs, plugin)
+
+    def _add_plugin(
+        self,
+        kind: type[Part],
+        inputs: Sequence[ITensor],
+        shapes: Sequence[ITensor],
+        plugin: IPluginV2,
+    ) -> Any:
+        numbers = (ctypes.c_int * (len(inputs) + len(shapes)))(
+            *map(self._number_of, [*inputs, *shapes])
+        )
+        copy, number = ctypes.c_void_p(), ctypes.c_int()
+        call(_core.runtime().thimble_trt_plugin_clone, plugin._handle, copy)
+        self._parts.held.append(plugin)
+        add = _core.builder().thimble_trt_network_add_plugin
+        self._parts.call(add, kind._type, copy, numbers, len(numbers), len(shapes), number)
+        layer = self._parts.find(number.value)
+        if layer is not None:
+            layer.plugin = plugin
+        return layer

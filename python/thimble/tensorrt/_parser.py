@@ -30,6 +30,20 @@ class ParserError:
     def node_name(self) -> str:
         return self._node
 
+    # Thimble knows a node by its name, and its messages name no place in its own source.
+
+    def node(self) -> int:
+        return -1
+
+    def file(self) -> str:
+        return ""
+
+    def line(self) -> int:
+        return 0
+
+    def func(self) -> str:
+        return ""
+
     def __repr__(self) -> str:
         return f"{self.code().name}: {self.desc()}"
 
@@ -69,6 +83,9 @@ class OnnxParser(Strict):
 
     def get_error(self, index: int) -> ParserError:
         return self._errors[index]
+
+    def get_used_vc_plugin_libraries(self) -> list[str]:
+        return []
 
     def clear_errors(self) -> None:
         self._errors.clear()

@@ -83,7 +83,8 @@ enum class TacticSource : int32_t {
 enum class PreviewFeature : int32_t {
     kFASTER_DYNAMIC_SHAPES_0805,
     kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805,
-    kPROFILE_SHARING_0806
+    kPROFILE_SHARING_0806,
+    kALIASED_PLUGIN_IO_10_03
 };
 
 class ITimingCache : public thimble_tensorrt::Object {

@@ -4,6 +4,7 @@
 
 #include "control_flow.h"
 #include "layers.h"
+#include "plugin_layers.h"
 
 namespace nvonnxparser {
 class IParser;
@@ -313,6 +314,18 @@ class INetworkDefinition : public thimble_tensorrt::Part {
         return add<IIfConditional>(THIMBLE_TRT_CONDITIONAL, {});
     }
 
+    // ---- Plugins ----
+
+    IPluginV2Layer *addPluginV2(ITensor *const *inputs, int32_t count, IPluginV2 &plugin) noexcept {
+        return add_plugin<IPluginV2Layer>(THIMBLE_TRT_PLUGIN_V2, plugin, list_of(inputs, count),
+                                          {});
+    }
+    IPluginV3Layer *addPluginV3(ITensor *const *inputs, int32_t count, ITensor *const *shapeInputs,
+                                int32_t shapeCount, IPluginV3 &plugin) noexcept {
+        return add_plugin<IPluginV3Layer>(THIMBLE_TRT_PLUGIN_V3, plugin, list_of(inputs, count),
+                                          list_of(shapeInputs, shapeCount));
+    }
+
   private:
     friend class IBuilder;
     friend class nvonnxparser::IParser;
@@ -329,6 +342,24 @@ class INetworkDefinition : public thimble_tensorrt::Part {
                 NV_TENSORRT_MAJOR < 10 ? THIMBLE_TRT_IMPLICIT_BATCH : THIMBLE_TRT_EITHER_BATCH;
         }
         log.call(thimble_trt_network_create, &options, &own_.network);
+    }
+
+    template <typename Layer, typename Plugin>
+    Layer *add_plugin(thimble_trt_layer_type type, Plugin &plugin, std::vector<const Part *> inputs,
+                      const std::vector<const Part *> &shapes) {
+        inputs.insert(inputs.end(), shapes.begin(), shapes.end());
+        const std::vector<int> ids = ids_of(inputs);
+        thimble_trt_plugin *copy = nullptr;
+        thimble_error error;
+        int id = 0;
+        if (thimble_tensorrt::copy_plugin(&plugin, &copy, &error) != THIMBLE_OK) {
+            own_.log.fail(error.message, error.status);
+        } else if (own_.log.call(thimble_trt_network_add_plugin, own_.network, type, copy,
+                                 ids.data(), static_cast<int>(ids.size()),
+                                 static_cast<int>(shapes.size()), &id)) {
+            static_cast<Layer *>(own_.find(id))->plugin_ = &plugin;
+        }
+        return static_cast<Layer *>(own_.find(id));
     }
 
     bool mark(ITensor &tensor, bool is_output) {
@@ -403,6 +434,8 @@ inline Part *new_part(int64_t type) {
         THIMBLE_CLASS(CUMULATIVE, ICumulativeLayer)
         THIMBLE_CLASS(FULLY_CONNECTED, IFullyConnectedLayer)
         THIMBLE_CLASS(RNN_V2, IRNNv2Layer)
+        THIMBLE_CLASS(PLUGIN_V2, IPluginV2Layer)
+        THIMBLE_CLASS(PLUGIN_V3, IPluginV3Layer)
         THIMBLE_CLASS(LOOP, ILoop)
         THIMBLE_CLASS(CONDITIONAL, IIfConditional)
     case -1:

@@ -173,6 +173,13 @@ class Part {
     int id_of(const Part *other) const {
         return other && other->parts_ == parts_ ? other->id_ : -1;
     }
+    std::vector<int> ids_of(const std::vector<const Part *> &others) const {
+        std::vector<int> ids;
+        for (const Part *other : others) {
+            ids.push_back(id_of(other));
+        }
+        return ids;
+    }
     static bool set_in(Part &other, const char *property, const PropertyValue &value) {
         return other.set(property, value);
     }
@@ -181,10 +188,7 @@ class Part {
     template <typename Class>
     Class *add(thimble_trt_layer_type type, const std::vector<const Part *> &inputs,
                std::initializer_list<Setting> settings = {}) {
-        std::vector<int> ids;
-        for (const Part *input : inputs) {
-            ids.push_back(id_of(input));
-        }
+        const std::vector<int> ids = ids_of(inputs);
         int id = 0;
         parts_->log.call(thimble_trt_network_add, parts_->network, type, id_, ids.data(),
                          static_cast<int>(ids.size()), &id);

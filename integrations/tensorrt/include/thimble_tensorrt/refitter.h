@@ -21,6 +21,14 @@ class IRefitter : public thimble_tensorrt::Object {
 
     THIMBLE_ERROR_RECORDER(log_)
 
+    bool setMaxThreads(int32_t /*count*/) noexcept {
+        log_.no_effect("setMaxThreads", "kernels are compiled on every core");
+        return true;
+    }
+    void setWeightsValidation(bool /*validates*/) noexcept {
+        log_.no_effect("setWeightsValidation", "a refit builds the engine again");
+    }
+
     ILogger *getLogger() const noexcept {
         return log_.logger();
     }

@@ -7,14 +7,16 @@
 
 namespace nvinfer1 {
 
+class IPluginFactory;
+
 class IRuntime : public thimble_tensorrt::Object {
   public:
     explicit IRuntime(ILogger &logger) : log_(logger) {
     }
 
-    // The last parameter is the plugin factory of 8.x, which is always null.
+    // The last parameter is the plugin factory of 7.x, which 8.x no longer calls.
     ICudaEngine *deserializeCudaEngine(const void *bytes, size_t size,
-                                       std::nullptr_t /*factory*/ = nullptr) noexcept {
+                                       IPluginFactory * /*factory*/ = nullptr) noexcept {
         thimble_trt_engine_options options = {};
         options.bytes = bytes;
         options.size = size;

@@ -147,9 +147,12 @@ typedef struct Addition {
     int input_count;
     int *layer;
     const thimble_node *node;
-    void (*release)(void *user);
-    void *user;
+    thimble_trt_plugin *plugin; // which the node points into
 } Addition;
+
+static void destroy_plugin(void *plugin) {
+    thimble_trt_plugin_destroy(plugin);
+}
 
 static NetworkPart *find_owner(const Addition *addition, const LayerKind *kind) {
     thimble_trt_layer_type type = kind->type;
@@ -171,8 +174,8 @@ static void add(void *argument) {
     const Addition *addition = argument;
     thimble_trt_network *network = addition->network;
     Work *work = network->work;
-    if (addition->release) {
-        work_defer(work, addition->release, addition->user);
+    if (addition->plugin) {
+        work_defer(work, destroy_plugin, addition->plugin);
     }
     const LayerKind *kind = find_layer_kind(addition->type);
     if (!kind || !kind->translate != (addition->node != NULL)) {
@@ -222,15 +225,20 @@ thimble_status thimble_trt_network_add(thimble_trt_network *network, thimble_trt
                     &(Addition){network, type, owner, inputs, input_count, layer}, error);
 }
 
-thimble_status thimble_trt_network_add_node(thimble_trt_network *network,
-                                            thimble_trt_layer_type type, const thimble_node *node,
-                                            void (*release)(void *user), void *user,
-                                            const int *inputs, int input_count, int *layer,
-                                            thimble_error *error) {
-    CHECK_NOT_NULL(network, error);
-    CHECK_NOT_NULL(node, error);
-    CHECK_NOT_NULL(layer, error);
+thimble_status thimble_trt_network_add_plugin(thimble_trt_network *network,
+                                              thimble_trt_layer_type type,
+                                              thimble_trt_plugin *plugin, const int *inputs,
+                                              int input_count, int shape_input_count, int *layer,
+                                              thimble_error *error) {
+    CHECK_NOT_NULL(plugin, error);
+    if (!network || !layer) {
+        thimble_trt_plugin_destroy(plugin);
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "the network and the layer must not be NULL");
+    }
     *layer = 0;
-    Addition addition = {network, type, 0, inputs, input_count, layer, node, release, user};
+    thimble_node node;
+    thimble_trt_plugin_node(plugin, &node);
+    thimble_trt_plugin_set_shape_inputs(plugin, input_count - shape_input_count);
+    Addition addition = {network, type, 0, inputs, input_count, layer, &node, plugin};
     return work_run(network->work, add, &addition, error);
 }
