@@ -65,6 +65,9 @@ def test_the_less_usual_calls_and_the_refusals(cuda, cpu, compiled):
     usual = parse("(float[n,4] x) => (y) { h = Softmax(x) y = MatMul(h, w) }", w=identity)
     files = dict.fromkeys(["profiles", "memory", "listeners", "refusals", "int8"], cuda.save(usual))
     files["data_dependence"] = cuda.save(parse("(float[4] x) => (y) { y = NonZero(x) }"))
+    files["shape_tensors"] = cuda.save(
+        parse("(float[4] x, int64[1] times) => (y) { y = Tile(x, times) }")
+    )
     files["parser_errors"] = cuda.save(
         make_model([node("Softmax", "x", "y", name="odd", axis=4)], {"x": [1]})
     )

@@ -499,8 +499,8 @@ THIMBLE_API thimble_status thimble_context_set_output_allocator(
 THIMBLE_API thimble_status thimble_context_output_shape(thimble_context *context, int index,
                                                         thimble_shape *shape, thimble_error *error);
 
-// The same, but such an axis is given its exact size if that follows from the values which small
-// inputs in host memory have now, as a picture's size does. Any other is THIMBLE_UNKNOWN.
+// The same, but such an axis is given its exact size if that follows from inputs whose values have
+// a range in the profiles, and which are in host memory. A buffer of that shape is then enough.
 THIMBLE_API thimble_status thimble_context_forecast_shape(thimble_context *context, int index,
                                                           thimble_shape *shape,
                                                           thimble_error *error);
@@ -522,6 +522,8 @@ THIMBLE_API thimble_status thimble_context_set_seed(thimble_context *context, ui
 // Runs the model. `stream` is a CUstream or cudaStream_t, or NULL for the context's own stream.
 // With the caller's stream and every buffer on the device, the call only queues the work.
 // Otherwise the outputs are complete when it returns. A run at unchanged shapes allocates nothing.
+// An input whose values have a range may be on the host and the work still be queued; if its memory
+// is page-locked, or the run is captured, it is read when the work is done.
 //
 // The data can fail a run, with THIMBLE_ERROR_INDEX or THIMBLE_ERROR_OVERFLOW, and the context
 // stays usable. The failure of a run that was only queued is reported once: by

@@ -42,6 +42,8 @@ typedef enum thimble_trt_flag {
 typedef struct thimble_trt_profile {
     int entry_count;
     const thimble_profile_entry *entries;
+    int value_count;
+    const thimble_profile_entry *values; // of shape tensors, with a "dimension" for each element
 } thimble_trt_profile;
 
 // An IInt8Calibrator.
@@ -96,6 +98,7 @@ typedef struct thimble_trt_config {
     int64_t budget;
     int keep_fp32_count;
     const char *const *keep_fp32;
+    const char *bounds; // "NAME=MAX,...", as for thimble_builder_set_bound; may be NULL or empty
     THIMBLE_ROOM_TO_GROW;
 } thimble_trt_config;
 

@@ -71,7 +71,7 @@ THIMBLE_API thimble_status thimble_trt_engine_serialize(const thimble_trt_engine
 // Tensors are numbered with the inputs first. In 8.x, each profile has a binding for every tensor.
 typedef struct thimble_trt_engine_info {
     const thimble_engine *engine;
-    thimble_location location; // of every tensor
+    thimble_location location; // of every tensor but a shape tensor
     int gpu;
     int input_count;
     int tensor_count;
@@ -93,6 +93,10 @@ THIMBLE_API thimble_status thimble_trt_engine_find(const thimble_trt_engine *eng
 THIMBLE_API thimble_status thimble_trt_engine_range(const thimble_trt_engine *engine, int profile,
                                                     int tensor, thimble_shape_range *range,
                                                     thimble_error *error);
+// The range of a shape tensor's values, with a "dimension" for each, or NULL for any other tensor.
+// A shape tensor is an input that the profiles give values, and is in host memory.
+THIMBLE_API const thimble_shape_range *thimble_trt_engine_values(const thimble_trt_engine *engine,
+                                                                 int profile, int tensor);
 // The device memory that a context needs for all the shapes of a profile, or with THIMBLE_UNKNOWN
 // of every profile.
 THIMBLE_API thimble_status thimble_trt_engine_memory(const thimble_trt_engine *engine, int profile,
@@ -155,8 +159,18 @@ THIMBLE_API thimble_status thimble_trt_context_set_batch(thimble_trt_context *co
 // Returns how many inputs still lack a shape, and gives the names of the first `capacity`.
 THIMBLE_API int thimble_trt_context_missing_shapes(const thimble_trt_context *context, int capacity,
                                                    const char **names);
-// Dynamic axes are THIMBLE_UNKNOWN while an input lacks its shape. An axis that depends on the data
-// is given its bound, and after a run its size.
+// A shape tensor's values are read from its address whenever they are needed, unless they were
+// given here since that was set.
+THIMBLE_API thimble_status thimble_trt_context_set_values(thimble_trt_context *context, int tensor,
+                                                          const thimble_shape *values,
+                                                          thimble_error *error);
+THIMBLE_API thimble_status thimble_trt_context_values(thimble_trt_context *context, int tensor,
+                                                      thimble_shape *values, thimble_error *error);
+// As thimble_trt_context_missing_shapes, for the shape tensors that lack their values.
+THIMBLE_API int thimble_trt_context_missing_values(const thimble_trt_context *context, int capacity,
+                                                   const char **names);
+// Dynamic axes are THIMBLE_UNKNOWN while an input lacks its shape or a shape tensor its values. An
+// axis that depends on other data is given its bound if it has one, and after a run its size.
 THIMBLE_API thimble_status thimble_trt_context_shape(thimble_trt_context *context, int tensor,
                                                      thimble_shape *shape, thimble_error *error);
 THIMBLE_API thimble_status thimble_trt_context_max_output_bytes(thimble_trt_context *context,
@@ -171,7 +185,8 @@ THIMBLE_API thimble_status thimble_trt_context_set_bindings(thimble_trt_context 
                                                             void *const *addresses, int count,
                                                             thimble_error *error);
 
-// An IOutputAllocator. Each run asks it for the output's bound, and then tells it the shape.
+// An IOutputAllocator. Each run asks it for the output's bound, or without one for its size once
+// that is known, and then tells it the shape.
 typedef struct thimble_trt_output_allocator {
     void *(*reallocate)(void *user, const char *name, void *memory, size_t bytes, size_t alignment,
                         void *stream);

@@ -103,5 +103,6 @@ bool range_is_of_values(const thimble_shape *shape, const thimble_shape_range *r
 const thimble_shape_range *stated_values(const thimble_engine_info *info, int profile, int input) {
     const thimble_shape_range *range =
         info->value_ranges ? &info->value_ranges[profile * info->input_count + input] : NULL;
-    return range && range->min.rank > 0 ? range : NULL;
+    int count = range ? range->min.rank : 0;
+    return count > 0 && count == shape_elements(&info->inputs[input].shape) ? range : NULL;
 }

@@ -263,11 +263,7 @@ thimble_status thimble_context_output_shape(thimble_context *context, int index,
 thimble_status thimble_context_forecast_shape(thimble_context *context, int index,
                                               thimble_shape *shape, thimble_error *error) {
     TRY(thimble_context_output_shape(context, index, shape, error));
-    const PlanPort *output = &context->engine->plan.outputs[index];
-    if (sizes_depend_on_data(&context->geometry.sizes, output)) {
-        *shape = forecast_shape(context, output);
-    }
-    return THIMBLE_OK;
+    return forecast_shape(context, &context->engine->plan.outputs[index], shape, error);
 }
 
 thimble_status thimble_context_get_output(const thimble_context *context, int index,

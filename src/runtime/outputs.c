@@ -1,17 +1,27 @@
 #include "runtime/outputs.h"
 
 #include "base/element.h"
+#include "base/shape.h"
+#include "runtime/forecast.h"
 #include "runtime/memory/growth.h"
 
 #include <inttypes.h>
 
+uint64_t port_room(const thimble_context *context, size_t port) {
+    const Binding *binding = &context->bindings[port];
+    uint64_t bytes = context->geometry.ports[port].bytes;
+    bool is_callers = port >= context->engine->plan.input_count && binding->home != HOME_CONTEXT;
+    return is_callers ? smaller_of(bytes, binding->capacity) : bytes;
+}
+
 static bool ports_overlap(const thimble_context *context, size_t first, size_t second) {
     const Binding *bindings = context->bindings;
-    const PortGeometry *ports = context->geometry.ports;
     uintptr_t a = (uintptr_t)bindings[first].data;
     uintptr_t b = (uintptr_t)bindings[second].data;
-    return bindings[first].home == bindings[second].home && ports[first].bytes > 0 &&
-           ports[second].bytes > 0 && a < b + ports[second].bytes && b < a + ports[first].bytes;
+    uint64_t a_bytes = port_room(context, first);
+    uint64_t b_bytes = port_room(context, second);
+    return bindings[first].home == bindings[second].home && a_bytes > 0 && b_bytes > 0 &&
+           a < b + b_bytes && b < a + a_bytes;
 }
 
 // Steps write outputs while inputs and other outputs are still being read.
@@ -63,6 +73,10 @@ static thimble_status take_callers_buffer(thimble_context *context, uint32_t out
         TRY(ask_allocator(binding, declared, output, &shape, bytes, error));
         TRY(context_check_data(context, declared, binding->data, binding->allocator.location,
                                error));
+    }
+    if (binding->capacity < bytes && !sizes_lack_bound(sizes, declared)) {
+        TRY(forecast_shape(context, declared, &shape, error));
+        bytes = (uint64_t)shape_elements(&shape) * type_size(declared->type);
     }
     if (binding->capacity < bytes) {
         return FAIL(error, THIMBLE_ERROR_ARGUMENT,

@@ -5,6 +5,8 @@
 
 #include "runtime/context.h"
 
+// The bytes that a run may touch at a port. A caller's buffer may hold only the output's forecast.
+uint64_t port_room(const thimble_context *context, size_t port);
 // Asks the caller's allocators, and checks the caller's buffers, for all that have a bound.
 thimble_status outputs_prepare(thimble_context *context, thimble_error *error);
 // The same in a run for one that lacks it, which then has room for the sizes as they are. The

@@ -16,9 +16,8 @@ bool program_reads_sizes(const PlanProgram *program) {
     return false;
 }
 
-thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_error *error) {
-    const PlanStep *step = launch->step;
-    Sizes *sizes = &launch->context->geometry.sizes;
+thimble_status check_read_size(const Sizes *sizes, const PlanStep *step, int64_t value,
+                               thimble_error *error) {
     int64_t limit = sizes_integer(sizes, step->count);
     if (value < 0 || value > limit) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
@@ -29,6 +28,13 @@ thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_err
                         ? ""
                         : ". If that limit came from `bounds`, build with a higher one");
     }
+    return THIMBLE_OK;
+}
+
+thimble_status accept_read_size(const Launch *launch, int64_t value, thimble_error *error) {
+    const PlanStep *step = launch->step;
+    Sizes *sizes = &launch->context->geometry.sizes;
+    TRY(check_read_size(sizes, step, value, error));
     sizes_set_index(sizes, step->index_symbol, value);
     return check_constraints_at(sizes, step->index_symbol, error);
 }

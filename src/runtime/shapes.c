@@ -192,13 +192,16 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
 
 // ---- Constraints ----
 
+static bool is_broken(const Sizes *sizes, const PlanConstraint *constraint) {
+    int64_t left = sizes_integer(sizes, constraint->left);
+    int64_t right = sizes_integer(sizes, constraint->right);
+    return constraint->is_limit ? left > right : left != right;
+}
+
 static const PlanConstraint *find_broken_constraint(const Sizes *sizes, uint32_t checked_at) {
     for (uint32_t i = 0; i < sizes->plan->constraint_count; i++) {
         const PlanConstraint *constraint = &sizes->plan->constraints[i];
-        int64_t left = sizes_integer(sizes, constraint->left);
-        int64_t right = sizes_integer(sizes, constraint->right);
-        if (constraint->checked_at == checked_at &&
-            (constraint->is_limit ? left > right : left != right)) {
+        if (constraint->checked_at == checked_at && is_broken(sizes, constraint)) {
             return constraint;
         }
     }
@@ -275,12 +278,18 @@ static void describe_constraint(const Sizes *sizes, const PlanConstraint *constr
     }
 }
 
+thimble_status check_constraint(const Sizes *sizes, const PlanConstraint *constraint,
+                                thimble_error *error) {
+    if (!is_broken(sizes, constraint)) {
+        return THIMBLE_OK;
+    }
+    describe_constraint(sizes, constraint, error);
+    return THIMBLE_ERROR_SHAPE;
+}
+
 thimble_status check_constraints_at(const Sizes *sizes, uint32_t symbol, thimble_error *error) {
     const PlanConstraint *broken = find_broken_constraint(sizes, symbol + 1);
-    if (broken) {
-        describe_constraint(sizes, broken, error);
-    }
-    return broken ? THIMBLE_ERROR_SHAPE : THIMBLE_OK;
+    return broken ? check_constraint(sizes, broken, error) : THIMBLE_OK;
 }
 
 static thimble_status check_shared_axes(const Sizes *sizes, const thimble_shape *shapes,

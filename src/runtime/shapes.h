@@ -36,5 +36,7 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits);
 void append_input_shapes(const Sizes *sizes, thimble_error *error);
 // Checks the constraints that are due when a run has just set this symbol.
 thimble_status check_constraints_at(const Sizes *sizes, uint32_t symbol, thimble_error *error);
+thimble_status check_constraint(const Sizes *sizes, const PlanConstraint *constraint,
+                                thimble_error *error);
 
 #endif

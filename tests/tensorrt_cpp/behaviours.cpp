@@ -239,6 +239,54 @@ static void data_dependence(Case &test) {
     CHECK(test.refused(context->enqueueV2(bindings, nullptr, nullptr), "takes to be int32"));
 }
 
+// The model repeats the 4 floats of x as many `times` as that int64 says.
+static void shape_tensors(Case &test) {
+    test.parse();
+    DeviceFloats x({1, 2, 3, 4});
+    const int64_t times = 3;
+    CHECK(test.network->getInput(1)->isShapeTensor());
+
+    auto unbounded = own(own(test.build())->createExecutionContext());
+    DeviceFloats times_on_device({0, 0});
+    CHECK_CUDA(cudaMemcpyAsync(times_on_device.address, &times, sizeof times,
+                               cudaMemcpyHostToDevice, nullptr));
+    GrowingOutput grown;
+    unbounded->setTensorAddress("x", x.address);
+    unbounded->setTensorAddress("times", times_on_device.address);
+    CHECK(unbounded->getTensorShape("y").d[0] == -1);
+    CHECK(test.refused(unbounded->enqueueV3(nullptr), "needs an output allocator"));
+    CHECK(unbounded->setOutputAllocator("y", &grown) && unbounded->enqueueV3(nullptr));
+    CHECK(grown.shape.d[0] == 12 && grown.buffer->read()[10] == 3);
+
+    test.config->setThimbleBudget(1 << 20);
+    CHECK(test.refused(test.build(), "needs a bound"));
+    test.config->setThimbleBound("times", 5);
+    own(test.build());
+
+    const int32_t ends[] = {1, 2, 5};
+    IOptimizationProfile *profile = test.builder->createOptimizationProfile();
+    for (int which = 0; which < 3; which++) {
+        CHECK(profile->setShapeValues("times", OptProfileSelector(which), &ends[which], 1));
+    }
+    CHECK(profile->getNbShapeValues("times") == 1 && profile->isValid());
+    test.config->addOptimizationProfile(profile);
+    auto engine = own(test.build());
+    CHECK(engine->isShapeInferenceIO("times") && !engine->isShapeInferenceIO("x"));
+    CHECK(engine->getTensorLocation("times") == TensorLocation::kHOST);
+    CHECK(*engine->getProfileTensorValues("times", 0, OptProfileSelector::kMAX) == 5);
+    auto context = own(engine->createExecutionContext());
+    const char *missing = nullptr;
+    CHECK(context->inferShapes(1, &missing) == 1 && std::string(missing) == "times");
+    CHECK(context->setInputTensorAddress("times", &times) && context->allInputShapesSpecified());
+    CHECK(context->getTensorShape("y").d[0] == 12);
+
+    DeviceFloats y(std::vector<float>(8));
+    void *bindings[] = {x.address, nullptr, y.address};
+    CHECK(context->setInputShapeBinding(1, &ends[1]) && context->getBindingDimensions(2).d[0] == 8);
+    CHECK(context->enqueueV2(bindings, nullptr, nullptr));
+    CHECK(y.read() == std::vector<float>({1, 2, 3, 4, 1, 2, 3, 4}));
+}
+
 static void refusals(Case &test) {
     CHECK(test.refused(test.build(), "network is empty"));
     CHECK(test.refused(test.parser->parseFromFile("missing.onnx", 0), "missing.onnx"));
@@ -427,12 +475,13 @@ static void failed_runs(Case &test) {
 
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(Case &)> cases = {
-        {"profiles", profiles},         {"memory", memory},
-        {"listeners", listeners},       {"data_dependence", data_dependence},
-        {"refusals", refusals},         {"parser_errors", parser_errors},
-        {"cpu_engine", cpu_engine},     {"int8", int8},
-        {"fixed_shapes", fixed_shapes}, {"timing_cache", timing_cache},
-        {"serialized", serialized},     {"failed_runs", failed_runs},
+        {"profiles", profiles},           {"memory", memory},
+        {"listeners", listeners},         {"data_dependence", data_dependence},
+        {"refusals", refusals},           {"parser_errors", parser_errors},
+        {"cpu_engine", cpu_engine},       {"int8", int8},
+        {"fixed_shapes", fixed_shapes},   {"timing_cache", timing_cache},
+        {"serialized", serialized},       {"failed_runs", failed_runs},
+        {"shape_tensors", shape_tensors},
     };
     CHECK(count == 3 && cases.count(arguments[1]));
     // As in most programs, CUDA has started before an allocator is called.

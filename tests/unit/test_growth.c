@@ -34,7 +34,8 @@ static thimble_engine *load_repeater(const thimble_engine_options *loading, int6
     const thimble_tensor axis = {THIMBLE_INT64, .data = &(int64_t){0}};
     assert_ok(thimble_builder_pin(builder, "axis", &axis, NULL));
     if (bound > 0) {
-        assert_ok(thimble_builder_set_bound(builder, "times", bound, NULL));
+        const thimble_profile_entry values = {"times", {{1, {0}}, {1, {FEW}}, {1, {bound}}}};
+        assert_ok(thimble_builder_add_profile(builder, &values, 1, NULL));
     }
     const thimble_build_options options = {.device = device_under_test()};
     assert_ok(thimble_builder_build(builder, &options, "engine", NULL));
@@ -160,8 +161,6 @@ static void an_output_goes_to_an_allocator_or_to_a_buffer_that_is_large_enough(v
     set_inputs(context, FEW);
     assert_ok(thimble_context_output_shape(context, 0, &shape, NULL));
     assert_int_equal(shape.dims[0], THIMBLE_UNKNOWN);
-    assert_ok(thimble_context_forecast_shape(context, 0, &shape, NULL));
-    assert_int_equal(shape.dims[0], FEW * WIDTH);
 
     int calls = 0;
     const thimble_output_allocator allocator = {give_room, &calls, THIMBLE_HOST};
@@ -181,7 +180,7 @@ static void an_output_goes_to_an_allocator_or_to_a_buffer_that_is_large_enough(v
     thimble_engine_destroy(engine);
 }
 
-static void a_bound_makes_the_memory_predictable(void **state) {
+static void a_range_makes_memory_and_shapes_predictable(void **state) {
     (void)state;
     Ledger ledger = {0};
     const thimble_engine_options loading = {.allocator = ledger_allocator(&ledger),
@@ -196,7 +195,17 @@ static void a_bound_makes_the_memory_predictable(void **state) {
     assert_int_equal(memory.total, ledger.total_peak + thimble_engine_memory_use(engine).mapped);
     assert_int_equal(run(context, MANY + 1), THIMBLE_ERROR_SHAPE);
     assert_contains(error.message, "times");
+
+    thimble_shape shape;
+    assert_int_equal(thimble_context_forecast_shape(context, 0, &shape, NULL), THIMBLE_ERROR_SHAPE);
+    set_inputs(context, FEW);
+    assert_ok(thimble_context_forecast_shape(context, 0, &shape, NULL));
+    assert_int_equal(shape.dims[0], FEW * WIDTH);
+    room[(size_t)FEW * WIDTH] = -1;
+    assert_ok(thimble_context_set_output(context, 0, room, FEW * sizeof x, THIMBLE_HOST, NULL));
+    assert_int_equal(run(context, FEW + 1), THIMBLE_ERROR_ARGUMENT);
     assert_ok(run(context, FEW));
+    assert_true(room[(size_t)FEW * WIDTH] == -1);
     thimble_context_destroy(context);
     thimble_engine_destroy(engine);
 }
@@ -207,7 +216,7 @@ int main(void) {
         ON_BOTH_DEVICES(a_context_outlives_any_allocation_that_fails_in_a_run),
         ON_BOTH_DEVICES(a_pools_cap_holds),
         ON_BOTH_DEVICES(an_output_goes_to_an_allocator_or_to_a_buffer_that_is_large_enough),
-        ON_BOTH_DEVICES(a_bound_makes_the_memory_predictable),
+        ON_BOTH_DEVICES(a_range_makes_memory_and_shapes_predictable),
     };
     return cmocka_run_group_tests(tests, toy_open_gpu, toy_close_gpu);
 }

@@ -28,7 +28,8 @@ class Request(NamedTuple):
     settings: Mapping[str, Any]
     """The plain fields of a thimble_trt_config."""
     keep_fp32: Sequence[str]
-    profiles: Sequence[Ranges]
+    profiles: Sequence[tuple[Ranges, Ranges]]
+    """Of shapes, and of shape tensors' values."""
     calibration_profile: Ranges | None
     algorithm: int | None
     """The calibrator's, if there is one."""
@@ -85,12 +86,16 @@ def _array(kind: Any, items: Sequence[Any]) -> tuple[int, Any]:
     return len(items), (kind * len(items))(*items)
 
 
-def _from_ranges(ranges: Ranges) -> _core.TrtProfile:
+def _from_ranges(ranges: Ranges) -> tuple[int, Any]:
     entries = [
         _abi.ProfileEntry(from_text(name), _abi.ShapeRange(*map(from_shape, shapes)))
         for name, shapes in ranges.items()
     ]
-    return _core.TrtProfile(*_array(_abi.ProfileEntry, entries))
+    return _array(_abi.ProfileEntry, entries)
+
+
+def _from_profile(shapes: Ranges, values: Ranges) -> _core.TrtProfile:
+    return _core.TrtProfile(*_from_ranges(shapes), *_from_ranges(values))
 
 
 def _open_network(network: Handle | bytearray, logger: _abi.Logger) -> Handle:
@@ -137,10 +142,10 @@ def build(request: Request, program: Program) -> None:
         ctypes.c_char_p, list(map(from_text, request.keep_fp32))
     )
     config.profile_count, config.profiles = _array(
-        _core.TrtProfile, list(map(_from_ranges, request.profiles))
+        _core.TrtProfile, [_from_profile(*each) for each in request.profiles]
     )
     if request.calibration_profile is not None:
-        config.calibration_profile = ctypes.pointer(_from_ranges(request.calibration_profile))
+        config.calibration_profile = ctypes.pointer(_from_profile(request.calibration_profile, {}))
     if request.algorithm is not None:
         config.calibrator = ctypes.pointer(_make_calibrator(request.algorithm, program, guard))
         config.calibrator.contents.batch_size = request.batch_size

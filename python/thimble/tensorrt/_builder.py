@@ -9,7 +9,7 @@ from .. import _abi
 from .._build_options import given_options, to_settings
 from .._build_process import build_in_child
 from .._errors import ArgumentError
-from .._library import call, make_logger, runtime, with_notices
+from .._library import call, from_text, make_logger, runtime, with_notices
 from .._loading import is_isolated
 from .._settings import Settings
 from . import _build, _core
@@ -29,6 +29,7 @@ _LARGEST_WORKSPACE = 2**64 - 1
 
 def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[str, Any]:
     budget = Settings(to_settings(given_options({"budget": config.budget})))
+    bounds = to_settings(given_options({"bounds": config.bounds}))
     timings = config._timing_cache._text if config._timing_cache else None
     if config.max_workspace_size < 0:
         raise ArgumentError("the workspace cannot be negative")
@@ -47,6 +48,7 @@ def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[st
         "max_batch_size": network.builder.max_batch_size,
         "timings": timings,
         "timings_size": len(timings or b""),
+        "bounds": from_text(",".join(text for _, text in bounds)),
         "budget": budget.build_options().budget,
     }
 
@@ -58,7 +60,7 @@ def _request_of(network: INetworkDefinition, config: IBuilderConfig) -> _build.R
         network._parts.handle,
         _settings_of(network, config),
         [config.keep_fp32] if isinstance(config.keep_fp32, str) else list(config.keep_fp32 or ()),
-        [each._ranges for each in config._profiles],
+        [(each._ranges, each._values) for each in config._profiles],
         profile._ranges if profile else None,
         None if calibrator is None else int(calibrator.get_algorithm()),
         calibrator.get_batch_size() if calibrator is not None and is_implicit else 1,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn, Sequence
+import math
+from typing import Any, Mapping, Sequence
 
-from .._errors import UnsupportedError
 from .._library import call, make_logger
 from .._memory import Size
 from . import _core
@@ -33,28 +33,39 @@ _IDLE_SETTINGS = (
 )
 
 
+def _check_order(
+    input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int], least: float
+) -> None:
+    is_ordered = all(least <= low <= mid <= high for low, mid, high in zip(min, opt, max))
+    if not is_ordered or not len(min) == len(opt) == len(max):
+        raise RuntimeError(
+            f'the profile of "{input}" needs min <= opt <= max on every axis, '
+            f"but is {tuple(min)}, {tuple(opt)}, {tuple(max)}"
+        )
+
+
 class IOptimizationProfile(Strict):
     def __init__(self) -> None:
         self._ranges: dict[str, list[Dims]] = {}
+        self._values: dict[str, list[list[int]]] = {}
 
     def set_shape(
         self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]
     ) -> None:
-        is_ordered = all(0 <= low <= mid <= high for low, mid, high in zip(min, opt, max))
-        if not is_ordered or not len(min) == len(opt) == len(max):
-            raise RuntimeError(
-                f'the profile of "{input}" needs min <= opt <= max on every axis, '
-                f"but is {tuple(min)}, {tuple(opt)}, {tuple(max)}"
-            )
+        _check_order(input, min, opt, max, least=0)
         self._ranges[input] = [Dims(min), Dims(opt), Dims(max)]
 
     def get_shape(self, input: str) -> list[Dims]:
         return list(self._ranges.get(input, []))
 
-    def set_shape_input(self, input: str, *_values: object, **_named: object) -> NoReturn:
-        raise UnsupportedError(
-            f'Thimble has no shape tensors. Make "{input}" a constant of the model'
-        )
+    def set_shape_input(
+        self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]
+    ) -> None:
+        _check_order(input, min, opt, max, least=-math.inf)
+        self._values[input] = [list(map(int, values)) for values in (min, opt, max)]
+
+    def get_shape_input(self, input: str) -> list[list[int]]:
+        return list(map(list, self._values.get(input, [])))
 
 
 class ITimingCache(Strict):
@@ -102,6 +113,7 @@ class IBuilderConfig(Strict):
     # Thimble's own, as in thimble.build.
     budget: Size | None = None
     keep_fp32: Sequence[str] = ()
+    bounds: Mapping[str, int] | None = None
 
     def __init__(self, logger: ILogger) -> None:
         self._logger = logger

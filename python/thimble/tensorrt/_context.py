@@ -106,19 +106,22 @@ class IExecutionContext(Reporting):
         call(runtime().thimble_trt_context_set_shape, self._handle, index, from_shape(shape))
         return True
 
-    def infer_shapes(self) -> list[str]:
-        """The inputs that still need a shape."""
+    def _missing(self, find: Any) -> list[str]:
         names = (ctypes.c_char_p * self._engine._input_count)()
-        count = runtime().thimble_trt_context_missing_shapes(self._handle, len(names), names)
-        return [to_text(names[index]) for index in range(count)]
+        return [to_text(names[index]) for index in range(find(self._handle, len(names), names))]
+
+    def infer_shapes(self) -> list[str]:
+        """The inputs that still need a shape, and the shape tensors that need their values."""
+        shapes = self._missing(runtime().thimble_trt_context_missing_shapes)
+        return shapes + self._missing(runtime().thimble_trt_context_missing_values)
 
     @property
     def all_binding_shapes_specified(self) -> bool:
-        return not self.infer_shapes()
+        return not self._missing(runtime().thimble_trt_context_missing_shapes)
 
     @property
     def all_shape_inputs_specified(self) -> bool:
-        return True
+        return not self._missing(runtime().thimble_trt_context_missing_values)
 
     def get_tensor_shape(self, name: str) -> Dims:
         shape = _abi.Shape()
@@ -139,6 +142,17 @@ class IExecutionContext(Reporting):
 
     def get_binding_shape(self, binding: int) -> Dims:
         return self.get_tensor_shape(self._engine._name_of(binding))
+
+    @logs_errors(False)
+    def set_shape_input(self, binding: int, shape: Sequence[int]) -> bool:
+        index = self._engine._index(self._engine._name_of(binding))
+        call(runtime().thimble_trt_context_set_values, self._handle, index, from_shape(shape))
+        return True
+
+    def get_shape(self, binding: int) -> list[int]:
+        index, values = self._engine._index(self._engine._name_of(binding)), _abi.Shape()
+        call(runtime().thimble_trt_context_values, self._handle, index, values)
+        return list(to_shape(values))
 
     # ---- Buffers ----
 

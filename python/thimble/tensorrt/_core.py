@@ -88,7 +88,12 @@ class TrtOutputAllocator(Structure):
 
 
 class TrtProfile(Structure):
-    _fields_ = (("entry_count", c_int), ("entries", POINTER(_abi.ProfileEntry)))
+    _fields_ = (
+        ("entry_count", c_int),
+        ("entries", POINTER(_abi.ProfileEntry)),
+        ("value_count", c_int),
+        ("values", POINTER(_abi.ProfileEntry)),
+    )
 
 
 class TrtCalibrator(Structure):
@@ -137,6 +142,7 @@ class TrtConfig(Structure):
         ("budget", c_int64),
         ("keep_fp32_count", c_int),
         ("keep_fp32", TEXTS),
+        ("bounds", c_char_p),
         ROOM_TO_GROW,
     )
 
@@ -202,6 +208,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_engine_get_info": (POINTER(TrtEngineInfo), HANDLE),
     "thimble_trt_engine_find": (STATUS, HANDLE, c_char_p, POINTER(c_int), ERROR),
     "thimble_trt_engine_range": (STATUS, HANDLE, c_int, c_int, POINTER(_abi.ShapeRange), ERROR),
+    "thimble_trt_engine_values": (POINTER(_abi.ShapeRange), HANDLE, c_int, c_int),
     "thimble_trt_engine_memory": (STATUS, HANDLE, c_int, COUNT, ERROR),
     "thimble_trt_engine_layer_count": (c_int, HANDLE),
     "thimble_trt_engine_inspect": (STATUS, HANDLE, c_int, c_int, c_bool, SINK, ERROR),
@@ -214,6 +221,9 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_context_set_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
     "thimble_trt_context_set_batch": (STATUS, HANDLE, c_int, ERROR),
     "thimble_trt_context_missing_shapes": (c_int, HANDLE, c_int, TEXTS),
+    "thimble_trt_context_set_values": (STATUS, HANDLE, c_int, SHAPE, ERROR),
+    "thimble_trt_context_values": (STATUS, HANDLE, c_int, SHAPE, ERROR),
+    "thimble_trt_context_missing_values": (c_int, HANDLE, c_int, TEXTS),
     "thimble_trt_context_shape": (STATUS, HANDLE, c_int, SHAPE, ERROR),
     "thimble_trt_context_max_output_bytes": (STATUS, HANDLE, c_int, COUNT, ERROR),
     "thimble_trt_context_set_address": (STATUS, HANDLE, c_int, c_void_p, ERROR),

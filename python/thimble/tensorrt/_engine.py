@@ -212,8 +212,14 @@ class ICudaEngine(Reporting):
         call(runtime().thimble_trt_engine_range, self._handle, *where, shapes)
         return [Dims(to_shape(shape)) for shape in (shapes.min, shapes.opt, shapes.max)]
 
+    def get_tensor_profile_values(self, profile_index: int, name: str) -> list[list[int]]:
+        where = (to_int(profile_index, "a profile"), self._index(name))
+        found = runtime().thimble_trt_engine_values(self._handle, *where)
+        ends = (found.contents.min, found.contents.opt, found.contents.max) if found else ()
+        return [list(to_shape(values)) for values in ends]
+
     def get_tensor_location(self, name: str) -> TensorLocation:
-        return TensorLocation.DEVICE
+        return TensorLocation.HOST if self.is_shape_inference_io(name) else TensorLocation.DEVICE
 
     def get_tensor_format(self, name: str, profile_index: int = 0) -> TensorFormat:
         return TensorFormat.LINEAR
@@ -234,7 +240,7 @@ class ICudaEngine(Reporting):
         return False
 
     def is_shape_inference_io(self, name: str) -> bool:
-        return False
+        return bool(self.get_tensor_profile_values(0, name))
 
     # ---- By binding, as in 8.x, where each profile has its own run of them ----
 
@@ -266,8 +272,11 @@ class ICudaEngine(Reporting):
     def get_profile_shape(self, profile_index: int, binding: int | str) -> list[Dims]:
         return self.get_tensor_profile_shape(self._name_of(binding), profile_index)
 
+    def get_profile_shape_input(self, profile_index: int, binding: int | str) -> list[list[int]]:
+        return self.get_tensor_profile_values(profile_index, self._name_of(binding))
+
     def get_location(self, binding: int | str) -> TensorLocation:
-        return TensorLocation.DEVICE
+        return self.get_tensor_location(self._name_of(binding))
 
     def get_binding_format(self, binding: int) -> TensorFormat:
         return TensorFormat.LINEAR
@@ -285,10 +294,10 @@ class ICudaEngine(Reporting):
         return -1
 
     def is_shape_binding(self, binding: int) -> bool:
-        return False
+        return self.is_shape_inference_io(self._name_of(binding))
 
     def is_execution_binding(self, binding: int) -> bool:
-        return True
+        return not self.is_shape_binding(binding)
 
     def __len__(self) -> int:
         return len(self._ports)

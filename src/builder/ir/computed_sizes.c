@@ -394,8 +394,9 @@ void graph_require_none(const Expr *count, const char *subject) {
     count = trace(count);
     if (!expr_is_size(count)) {
         const Expr *most = expr_integer(graph, MAX_DIMENSION);
-        count = read_symbol(expr_min(count, most), most,
-                            (Symbol){.name = graph->origin ? graph->origin : "check"});
+        const Symbol symbol = {.name = graph->origin ? graph->origin : "check",
+                               .value = graph->repeat ? NULL : expr_min(count, most)};
+        count = read_symbol(expr_min(count, most), most, symbol);
     }
     graph_require_at_most(graph, count, expr_integer(graph, 0), subject);
 }

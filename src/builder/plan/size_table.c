@@ -38,7 +38,7 @@ uint32_t size_table_forecast(SizeTable *table, const Symbol *symbol) {
     }
     expr_collect_loads(value, &loads);
     for (int i = 0; i < loads.count; i++) {
-        if (input_element(loads.items[i]) < 0) {
+        if (input_element(loads.items[i]) < 0 || !loads.items[i]->tensor->values) {
             return 0;
         }
     }

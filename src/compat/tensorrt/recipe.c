@@ -3,7 +3,7 @@
 #include "compat/tensorrt/network/packing.h"
 #include "compat/tensorrt/values.h"
 
-// The profiles, the patterns, the scales and the network follow.
+// The profiles, the patterns, the bounds, the scales and the network follow.
 typedef struct RecipeHeader {
     uint64_t flags;
     uint64_t workspace;
@@ -15,6 +15,19 @@ typedef struct RecipeHeader {
     uint32_t profile_count;
     uint32_t keep_fp32_count;
 } RecipeHeader;
+
+static void put_entries(RecordWriter *writer, const thimble_profile_entry *entries, int count) {
+    put_record(writer, &(uint64_t){(uint64_t)count}, sizeof(uint64_t));
+    for (int k = 0; k < count; k++) {
+        const thimble_shape_range *range = &entries[k].range;
+        const thimble_shape *shapes[] = {&range->min, &range->opt, &range->max};
+        put_record_text(writer, entries[k].input);
+        for (size_t m = 0; m < COUNT_OF(shapes); m++) {
+            put_record(writer, &shapes[m]->rank, sizeof shapes[m]->rank);
+            put_record(writer, shapes[m]->dims, sizeof shapes[m]->dims);
+        }
+    }
+}
 
 static void put_settings(RecordWriter *writer, const BuildRecipe *recipe) {
     const thimble_trt_config *config = &recipe->config;
@@ -30,20 +43,13 @@ static void put_settings(RecordWriter *writer, const BuildRecipe *recipe) {
     put_record(writer, &header, sizeof header);
     for (int i = 0; i < config->profile_count; i++) {
         const thimble_trt_profile *profile = &config->profiles[i];
-        put_record(writer, &(uint64_t){(uint64_t)profile->entry_count}, sizeof(uint64_t));
-        for (int k = 0; k < profile->entry_count; k++) {
-            const thimble_shape_range *range = &profile->entries[k].range;
-            const thimble_shape *shapes[] = {&range->min, &range->opt, &range->max};
-            put_record_text(writer, profile->entries[k].input);
-            for (size_t m = 0; m < COUNT_OF(shapes); m++) {
-                put_record(writer, &shapes[m]->rank, sizeof shapes[m]->rank);
-                put_record(writer, shapes[m]->dims, sizeof shapes[m]->dims);
-            }
-        }
+        put_entries(writer, profile->entries, profile->entry_count);
+        put_entries(writer, profile->values, profile->value_count);
     }
     for (int i = 0; i < config->keep_fp32_count; i++) {
         put_record_text(writer, config->keep_fp32[i]);
     }
+    put_record_text(writer, config->bounds ? config->bounds : "");
     put_record_text(writer, recipe->scales);
 }
 
@@ -80,7 +86,7 @@ thimble_status recipe_pour(const Source *engine, const BuildRecipe *recipe,
     return source_read(engine, 0, pouring.writer.bytes, (size_t)engine->size, error);
 }
 
-static thimble_trt_profile take_profile(RecordReader *reader) {
+static const thimble_profile_entry *take_entries(RecordReader *reader, int *entry_count) {
     uint64_t count = *(const uint64_t *)take_record(reader, 1, sizeof count);
     require_whole_record(reader, count <= reader->left / sizeof(thimble_shape_range));
     thimble_profile_entry *entries = WORK_NEW(reader->work, thimble_profile_entry, (size_t)count);
@@ -96,7 +102,15 @@ static thimble_trt_profile take_profile(RecordReader *reader) {
                    sizeof shapes[m]->dims);
         }
     }
-    return (thimble_trt_profile){(int)count, entries};
+    *entry_count = (int)count;
+    return entries;
+}
+
+static thimble_trt_profile take_profile(RecordReader *reader) {
+    thimble_trt_profile profile;
+    profile.entries = take_entries(reader, &profile.entry_count);
+    profile.values = take_entries(reader, &profile.value_count);
+    return profile;
 }
 
 static thimble_trt_config take_config(RecordReader *reader) {
@@ -123,7 +137,8 @@ static thimble_trt_config take_config(RecordReader *reader) {
                                 .profile_count = (int)header->profile_count,
                                 .profiles = profiles,
                                 .keep_fp32_count = (int)header->keep_fp32_count,
-                                .keep_fp32 = patterns};
+                                .keep_fp32 = patterns,
+                                .bounds = take_record_text(reader)};
 }
 
 static void destroy_network(void *network) {

@@ -3,6 +3,7 @@
 #include "runtime/checks.h"
 #include "runtime/memory/growth.h"
 #include "runtime/memory/poison.h"
+#include "runtime/outputs.h"
 #include "runtime/plugins.h"
 #include "runtime/read_size.h"
 
@@ -53,7 +54,7 @@ static uint64_t bytes_in_use(const thimble_context *context, size_t port) {
     for (int axis = 0; axis < shape.rank; axis++) {
         bytes *= (uint64_t)shape.dims[axis];
     }
-    return smaller_of(bytes, context->geometry.ports[port].bytes);
+    return smaller_of(bytes, port_room(context, port));
 }
 
 static thimble_status copy_planes(const thimble_context *context, size_t input, CudaStream stream,
@@ -87,7 +88,7 @@ static thimble_status copy_ports(const thimble_context *context, size_t first, s
     const CudaDriver *driver = context->engine->gpu.driver;
     for (size_t port = first; port < first + count; port++) {
         const PortGeometry *geometry = &context->geometry.ports[port];
-        uint64_t bytes = knows_sizes ? bytes_in_use(context, port) : geometry->bytes;
+        uint64_t bytes = knows_sizes ? bytes_in_use(context, port) : port_room(context, port);
         if (!geometry->has_copy[THIMBLE_DEVICE] || bytes == 0) {
             continue;
         }
@@ -106,11 +107,16 @@ static thimble_status copy_ports(const thimble_context *context, size_t first, s
     return THIMBLE_OK;
 }
 
+// An input that holds sizes does not count: programs keep those on the host, and still queue runs.
 static bool has_host_ports(const thimble_context *context) {
     const Plan *plan = &context->engine->plan;
     for (size_t port = 0; port < port_count(plan); port++) {
-        if (context->bindings[port].home != HOME_DEVICE &&
-            !context->bindings[port].has_device_planes) {
+        const Binding *binding = &context->bindings[port];
+        bool holds_sizes =
+            port < plan->input_count && plan->value_ranges && plan->value_ranges[port].min.rank > 0;
+        bool is_copied =
+            binding->home == HOME_CONTEXT || (binding->home == HOME_HOST && !holds_sizes);
+        if (is_copied && !binding->has_device_planes) {
             return true;
         }
     }

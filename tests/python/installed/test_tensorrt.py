@@ -533,3 +533,48 @@ def test_profilers_inspectors_and_error_recorders(engine_files, logger, driver):
     assert not context.set_input_shape("x", (1, 1))
     assert inspector.get_layer_information(99, trt.LayerInformationFormat.JSON) is None
     assert (heard, logger.lines) == ([trt.ErrorCodeTRT.INVALID_ARGUMENT] * 2, [])
+
+
+def test_a_shape_tensor_is_on_the_host_and_gives_the_outputs_their_shapes(logger, driver):
+    model = parse(
+        """(float[2, 3] x, int64[2] times, int64[1] cut) => (float[a, b] y, float[c, d] rest) {
+            y = Tile(x, times)  rest = Slice(x, cut, end, last) }""",
+        end=np.int64([3]),
+        last=np.int64([1]),
+    )
+    builder, network, config = start(logger, model)
+    config.budget, config.bounds = "1MiB", {"times[1]": 30}
+    for cuts in ([[0], [1], [3]], [[1], [1], [1]]):  # the latter is also its shape
+        profile = builder.create_optimization_profile()
+        profile.set_shape_input("times", (1, 1), (2, 2), (40, 40))
+        profile.set_shape_input("cut", *cuts)
+        config.add_optimization_profile(profile)
+    engine = builder.build_engine(network, config)
+    assert [name for name in engine if engine.is_shape_inference_io(name)] == ["times", "cut"]
+    assert engine.get_tensor_location("times") == trt.TensorLocation.HOST
+    assert engine.get_tensor_profile_values(0, "times") == [[1, 1], [2, 2], [40, 40]]
+
+    context, stream = engine.create_execution_context(), driver.stream()
+    x, times = randn(2, 3), np.int64([1, 1])
+    context.set_tensor_address("x", driver.upload(x, stream))
+    assert context.infer_shapes() == ["times", "cut"]
+    assert context.get_tensor_shape("y") == (-1, -1)
+    context.set_tensor_address("times", times.ctypes.data)
+    for times[:], cut in [((2, 3), 1), ((5, 1), 2)]:
+        assert context.set_shape_input(2, [cut]) and context.get_shape(2) == [cut]
+        expected = {"y": np.tile(x, times), "rest": x[:, cut:]}
+        for name, value in expected.items():
+            assert context.get_tensor_shape(name) == value.shape
+            context.set_tensor_address(name, driver.allocate(value.nbytes))
+        assert context.execute_async_v3(stream)
+        np.testing.assert_equal(read_outputs(context, driver, stream), expected)
+    launch = driver.capture(stream, lambda: context.execute_async_v3(stream))
+    driver.write(context.get_tensor_address("x"), -x, stream)
+    launch()
+    np.testing.assert_equal(read_outputs(context, driver, stream)["y"], np.tile(-x, times))
+    assert logger.lines == []
+
+    times[0] = 41
+    assert not context.execute_async_v3(stream) and logger.said("1x1 to 40x40")
+    context.set_tensor_address("times", driver.upload(times))
+    assert not context.execute_async_v3(stream) and logger.said("host memory")

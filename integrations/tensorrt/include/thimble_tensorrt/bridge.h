@@ -9,7 +9,9 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -126,6 +128,28 @@ inline thimble_shape to_shape(const nvinfer1::Dims &dims) {
     }
     return shape;
 }
+
+// The values of shape tensors as int32, which TensorRT's calls give pointers to.
+class NarrowedValues {
+  public:
+    const int32_t *of(const thimble_shape *values) {
+        if (!values) {
+            return nullptr;
+        }
+        const std::lock_guard<std::mutex> lock(mutex_);
+        int32_t *copy = copies_[values];
+        for (int i = 0; i < values->rank; i++) {
+            if (copy[i] != values->dims[i]) { // another thread may be reading
+                copy[i] = static_cast<int32_t>(values->dims[i]);
+            }
+        }
+        return copy;
+    }
+
+  private:
+    std::mutex mutex_;
+    std::map<const thimble_shape *, int32_t[THIMBLE_MAX_RANK]> copies_;
+};
 
 using RangeMember = thimble_shape thimble_shape_range::*;
 

@@ -18,6 +18,11 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     void setThimbleBudget(int64_t bytes) noexcept {
         budget_ = bytes;
     }
+    // Nor this: the most that a size which comes from data may be, as thimble_builder_set_bound.
+    void setThimbleBound(const char *size, int64_t most) noexcept {
+        bounds_ += bounds_.empty() ? "" : ",";
+        bounds_ += std::string(size ? size : "") + "=" + std::to_string(most);
+    }
 
     void setFlags(BuilderFlags flags) noexcept {
         flags_ = flags;
@@ -208,6 +213,7 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         config.flags = flags_;
         config.workspace = workspace_;
         config.budget = budget_;
+        config.bounds = bounds_.c_str();
         config.optimization_level = level_;
         config.hardware_compatibility_level = static_cast<int>(compatibility_);
         config.default_device_type =
@@ -251,6 +257,7 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     BuilderFlags flags_ = 0;
     std::vector<const IOptimizationProfile *> profiles_;
     size_t workspace_ = SIZE_MAX;
+    std::string bounds_;
     int64_t budget_ = 0;
     int32_t level_ = 3;
     HardwareCompatibilityLevel compatibility_ = HardwareCompatibilityLevel::kNONE;

@@ -104,9 +104,8 @@ class IExecutionContext : public thimble_tensorrt::Object {
     bool allInputDimensionsSpecified() const noexcept {
         return thimble_trt_context_missing_shapes(context_, 0, nullptr) == 0;
     }
-    // This one asks about inputs whose values decide a shape, which an engine never has.
     bool allInputShapesSpecified() const noexcept {
-        return true;
+        return thimble_trt_context_missing_values(context_, 0, nullptr) == 0;
     }
 
     // ---- Tensors by name ----
@@ -127,9 +126,12 @@ class IExecutionContext : public thimble_tensorrt::Object {
         return bytes;
     }
 
-    // The number of inputs that still lack a shape, or -1 if the shapes do not go together.
+    // The number of inputs that still lack a shape or values, or -1 if those do not go together.
     int32_t inferShapes(int32_t capacity, const char **names) noexcept {
         int missing = thimble_trt_context_missing_shapes(context_, capacity, names);
+        int room = capacity - missing;
+        missing += thimble_trt_context_missing_values(context_, room,
+                                                      room > 0 ? names + missing : nullptr);
         return missing > 0 || shape_of(shared().info.input_count).nbDims >= 0 ? missing : -1;
     }
 
@@ -194,6 +196,23 @@ class IExecutionContext : public thimble_tensorrt::Object {
     }
     Dims getStrides(int32_t binding) const noexcept {
         return strides_of(getBindingDimensions(binding));
+    }
+
+    bool setInputShapeBinding(int32_t binding, const int32_t *values) noexcept {
+        int tensor = shared().tensor_of_binding(binding);
+        const thimble_shape_range *range = thimble_trt_engine_values(shared().engine, 0, tensor);
+        thimble_shape given = {range && values ? range->min.rank : 0, {}};
+        std::copy(values, values + given.rank, given.dims);
+        return call_for(tensor, thimble_trt_context_set_values, &given);
+    }
+    bool getShapeBinding(int32_t binding, int32_t *values) const noexcept {
+        thimble_shape held;
+        if (!call_for(shared().tensor_of_binding(binding), thimble_trt_context_values, &held)) {
+            return false;
+        }
+        std::transform(held.dims, held.dims + held.rank, values,
+                       [](int64_t value) { return static_cast<int32_t>(value); });
+        return true;
     }
 
     bool enqueueV2(void *const *bindings, cudaStream_t stream, cudaEvent_t *consumed) noexcept {
@@ -285,7 +304,7 @@ class IExecutionContext : public thimble_tensorrt::Object {
     bool check_types() const {
         const thimble_trt_engine_info &info = shared().info;
         for (int i = 0; shared().is_used_by_bindings && i < info.tensor_count; i++) {
-            if (info.tensors[i].type == THIMBLE_INT64) {
+            if (info.tensors[i].type == THIMBLE_INT64 && !shared().is_shape_tensor(i)) {
                 return log_.fail(
                     thimble_tensorrt::in_quotes(info.tensors[i].name) +
                     " is int64, which a program for TensorRT 8 takes to be int32. Make it int32 "

@@ -36,7 +36,12 @@ struct SharedEngine : Object {
         return binding % info.tensor_count;
     }
 
+    bool is_shape_tensor(int tensor) const {
+        return thimble_trt_engine_values(engine, 0, tensor) != nullptr;
+    }
+
     Log log;
+    NarrowedValues narrowed;
     thimble_trt_engine *const engine;
     const thimble_trt_engine_info &info;
     std::atomic<bool> is_used_by_bindings{NV_TENSORRT_MAJOR < 10};
@@ -155,11 +160,20 @@ class ICudaEngine : public thimble_tensorrt::Object {
                          OptProfileSelector which) const noexcept {
         return profile_shape(shared_->find(name), profile, which);
     }
-    TensorLocation getTensorLocation(const char * /*name*/) const noexcept {
-        return getLocation(0);
+    const int32_t *getProfileTensorValues(const char *name, int32_t profile,
+                                          OptProfileSelector which) const noexcept {
+        return shared_->narrowed.of(profile_values(shared_->find(name), profile, which));
+    }
+    const int64_t *getProfileTensorValuesV2(const char *name, int32_t profile,
+                                            OptProfileSelector which) const noexcept {
+        const thimble_shape *values = profile_values(shared_->find(name), profile, which);
+        return values ? values->dims : nullptr;
+    }
+    TensorLocation getTensorLocation(const char *name) const noexcept {
+        return location_of(shared_->find(name));
     }
 
-    // Every tensor is row-major, and none has values that decide a shape.
+    // Every tensor is row-major.
     TensorFormat getTensorFormat(const char * /*name*/, int32_t /*profile*/ = 0) const noexcept {
         return TensorFormat::kLINEAR;
     }
@@ -176,8 +190,8 @@ class ICudaEngine : public thimble_tensorrt::Object {
     const char *getTensorFormatDesc(const char *name, int32_t /*profile*/ = 0) const noexcept {
         return describe_format(shared_->find(name));
     }
-    bool isShapeInferenceIO(const char * /*name*/) const noexcept {
-        return false;
+    bool isShapeInferenceIO(const char *name) const noexcept {
+        return shared_->is_shape_tensor(shared_->find(name));
     }
 
     // ---- Bindings by number, as in 8.x ----
@@ -212,9 +226,13 @@ class ICudaEngine : public thimble_tensorrt::Object {
                               OptProfileSelector which) const noexcept {
         return profile_shape(shared_->tensor_of_binding(binding), profile, which);
     }
-    TensorLocation getLocation(int32_t /*binding*/) const noexcept {
-        return shared_->info.location == THIMBLE_DEVICE ? TensorLocation::kDEVICE
-                                                        : TensorLocation::kHOST;
+    const int32_t *getProfileShapeValues(int32_t profile, int32_t binding,
+                                         OptProfileSelector which) const noexcept {
+        int tensor = shared_->tensor_of_binding(binding);
+        return shared_->narrowed.of(profile_values(tensor, profile, which));
+    }
+    TensorLocation getLocation(int32_t binding) const noexcept {
+        return location_of(binding % shared_->info.tensor_count);
     }
     TensorFormat getBindingFormat(int32_t /*binding*/) const noexcept {
         return TensorFormat::kLINEAR;
@@ -231,11 +249,12 @@ class ICudaEngine : public thimble_tensorrt::Object {
     const char *getBindingFormatDesc(int32_t binding) const noexcept {
         return describe_format(shared_->tensor_of_binding(binding));
     }
-    bool isShapeBinding(int32_t /*binding*/) const noexcept {
-        return false;
+    bool isShapeBinding(int32_t binding) const noexcept {
+        return shared_->is_shape_tensor(shared_->tensor_of_binding(binding));
     }
     bool isExecutionBinding(int32_t binding) const noexcept {
-        return shared_->tensor_of_binding(binding) >= 0;
+        int tensor = shared_->tensor_of_binding(binding);
+        return tensor >= 0 && !shared_->is_shape_tensor(tensor);
     }
 
   private:
@@ -275,6 +294,18 @@ class ICudaEngine : public thimble_tensorrt::Object {
     const char *describe_format(int tensor) const {
         return tensor < 0 ? nullptr
                           : thimble_trt_describe_format(shared_->info.tensors[tensor].type);
+    }
+
+    TensorLocation location_of(int tensor) const {
+        bool is_on_host =
+            shared_->info.location == THIMBLE_HOST || shared_->is_shape_tensor(tensor);
+        return is_on_host ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+    }
+
+    const thimble_shape *profile_values(int tensor, int profile, OptProfileSelector which) const {
+        const thimble_shape_range *range =
+            thimble_trt_engine_values(shared_->engine, profile, tensor);
+        return range ? &(range->*thimble_tensorrt::member_for(which)) : nullptr;
     }
 
     Dims profile_shape(int tensor, int profile, OptProfileSelector which) const {

@@ -1,4 +1,4 @@
-// IOptimizationProfile: the range of each input's shapes.
+// IOptimizationProfile: the range of each input's shapes, and of each shape tensor's values.
 #ifndef THIMBLE_TENSORRT_PROFILE_H
 #define THIMBLE_TENSORRT_PROFILE_H
 
@@ -6,6 +6,7 @@
 
 #include <thimble/trt_builder.h>
 
+#include <algorithm>
 #include <map>
 
 namespace nvinfer1 {
@@ -19,28 +20,69 @@ class IOptimizationProfile {
             has_failed_ = true;
             return log_.fail("A profile needs an input's name, and sizes that are not negative");
         }
-        const thimble_shape unset = {THIMBLE_UNKNOWN, {}};
-        auto entry = ranges_.emplace(input, thimble_shape_range{unset, unset, unset}).first;
-        entry->second.*thimble_tensorrt::member_for(which) = shape;
+        place_in(ranges_, input, which) = shape;
         return true;
     }
 
     Dims getDimensions(const char *input, OptProfileSelector which) const noexcept {
-        using namespace thimble_tensorrt;
-        auto entry = ranges_.find(input ? input : "");
-        return entry == ranges_.end() ? no_dims() : to_dims(entry->second.*member_for(which));
+        const thimble_shape *shape = find_in(ranges_, input, which);
+        return shape ? thimble_tensorrt::to_dims(*shape) : thimble_tensorrt::no_dims();
     }
 
-    bool setShapeValues(const char *input, OptProfileSelector /*which*/, const int32_t * /*values*/,
-                        int32_t /*count*/) noexcept {
-        has_failed_ = true;
-        return log_.fail("The values of " + thimble_tensorrt::in_quotes(input) +
-                         " cannot decide shapes at run time. Pin them in `thimble build`");
+    bool setShapeValues(const char *input, OptProfileSelector which, const int32_t *values,
+                        int32_t count) noexcept {
+        return set_values(input, which, values, count);
+    }
+    bool setShapeValuesV2(const char *input, OptProfileSelector which, const int64_t *values,
+                          int32_t count) noexcept {
+        return set_values(input, which, values, count);
+    }
+
+    int32_t getNbShapeValues(const char *input) const noexcept {
+        auto entry = values_.find(input ? input : "");
+        if (entry == values_.end()) {
+            return -1;
+        }
+        return std::max({entry->second.min.rank, entry->second.opt.rank, entry->second.max.rank});
+    }
+    const int32_t *getShapeValues(const char *input, OptProfileSelector which) const noexcept {
+        return narrowed_.of(find_in(values_, input, which));
+    }
+    const int64_t *getShapeValuesV2(const char *input, OptProfileSelector which) const noexcept {
+        const thimble_shape *values = find_in(values_, input, which);
+        return values ? values->dims : nullptr;
     }
 
     bool isValid() const noexcept {
-        bool is_valid = !has_failed_;
-        for (const auto &entry : ranges_) {
+        return !has_failed_ && are_ordered(ranges_) && are_ordered(values_);
+    }
+
+  private:
+    friend class IBuilder;
+    friend class IBuilderConfig;
+
+    using Ranges = std::map<std::string, thimble_shape_range>;
+
+    explicit IOptimizationProfile(thimble_tensorrt::Log log) : log_(log) {
+    }
+
+    static thimble_shape &place_in(Ranges &ranges, const char *input, OptProfileSelector which) {
+        const thimble_shape unset = {THIMBLE_UNKNOWN, {}};
+        auto entry = ranges.emplace(input, thimble_shape_range{unset, unset, unset}).first;
+        return entry->second.*thimble_tensorrt::member_for(which);
+    }
+
+    static const thimble_shape *find_in(const Ranges &ranges, const char *input,
+                                        OptProfileSelector which) {
+        auto entry = ranges.find(input ? input : "");
+        const thimble_shape *shape =
+            entry == ranges.end() ? nullptr : &(entry->second.*thimble_tensorrt::member_for(which));
+        return shape && shape->rank >= 0 ? shape : nullptr;
+    }
+
+    static bool are_ordered(const Ranges &ranges) {
+        bool is_valid = true;
+        for (const auto &entry : ranges) {
             const thimble_shape_range &range = entry.second;
             is_valid = is_valid && range.opt.rank >= 0 && range.min.rank == range.opt.rank &&
                        range.max.rank == range.opt.rank;
@@ -52,25 +94,35 @@ class IOptimizationProfile {
         return is_valid;
     }
 
-  private:
-    friend class IBuilder;
-    friend class IBuilderConfig;
-
-    explicit IOptimizationProfile(thimble_tensorrt::Log log) : log_(log) {
+    template <typename Integer>
+    bool set_values(const char *input, OptProfileSelector which, const Integer *values, int count) {
+        if (!input || !values || count < 1 || count > THIMBLE_MAX_RANK) {
+            has_failed_ = true;
+            return log_.fail("A profile needs a shape tensor's name, and from 1 to 8 values");
+        }
+        thimble_shape &given = place_in(values_, input, which);
+        given.rank = count;
+        std::copy(values, values + count, given.dims);
+        return true;
     }
 
     // The result lasts until the next call.
     thimble_trt_profile for_library() const {
-        entries_.resize(ranges_.size());
+        entries_.resize(ranges_.size() + values_.size());
         size_t count = 0;
-        for (const auto &entry : ranges_) {
-            entries_[count++] = {entry.first.c_str(), entry.second};
+        for (const Ranges *ranges : {&ranges_, &values_}) {
+            for (const auto &entry : *ranges) {
+                entries_[count++] = {entry.first.c_str(), entry.second};
+            }
         }
-        return {static_cast<int>(count), entries_.data()};
+        return {static_cast<int>(ranges_.size()), entries_.data(), static_cast<int>(values_.size()),
+                entries_.data() + ranges_.size()};
     }
 
     thimble_tensorrt::Log log_;
-    std::map<std::string, thimble_shape_range> ranges_;
+    Ranges ranges_;
+    Ranges values_;
+    mutable thimble_tensorrt::NarrowedValues narrowed_;
     mutable std::vector<thimble_profile_entry> entries_;
     bool has_failed_ = false;
 };

@@ -211,33 +211,40 @@ static thimble_status check_shapes_are_set(const thimble_trt_context *context,
 thimble_status trt_bind_inputs(thimble_trt_context *context, bool with_data, thimble_error *error) {
     const thimble_trt_engine_info *info = &context->engine->info;
     TRY(check_shapes_are_set(context, error));
+    const char *name = NULL;
+    if (with_data && thimble_trt_context_missing_values(context, 1, &name) > 0) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT, "shape tensor \"%s\" has no address", name);
+    }
+    TRY(trt_read_shape_tensors(context, error));
     TRY(open_context(context, error));
     for (int i = 0; i < info->input_count; i++) {
         thimble_tensor input = {info->tensors[i].type, context->shapes[i], info->location};
         void *address = context->buffers[i].address;
         size_t bytes = with_data ? trt_byte_count(input.type, &input.shape) : 0;
-        TRY(trt_usable_address(context, i, bytes, &address, error));
+        if (trt_is_shape_tensor(context, i)) {
+            input.location = THIMBLE_HOST;
+            address = context->buffers[i].values;
+        } else {
+            TRY(trt_usable_address(context, i, bytes, &address, error));
+        }
         input.data = address;
         TRY(thimble_context_set_input(context->context, i, &input, error));
     }
     return THIMBLE_OK;
 }
 
-static thimble_status find_bound(thimble_trt_context *context, int tensor, thimble_shape *shape,
-                                 thimble_error *error) {
-    TRY(trt_bind_inputs(context, false, error));
-    int output = tensor - context->engine->info.input_count;
-    return thimble_context_output_shape(context->context, output, shape, error);
-}
-
 thimble_status thimble_trt_context_shape(thimble_trt_context *context, int tensor,
                                          thimble_shape *shape, thimble_error *error) {
     TRY(check_tensor(context, tensor, ANY_TENSOR, error));
     CHECK_NOT_NULL(shape, error);
-    if (tensor < context->engine->info.input_count || context->has_run) {
+    int output = tensor - context->engine->info.input_count;
+    TRY(output < 0 ? THIMBLE_OK : trt_read_shape_tensors(context, error));
+    if (output < 0 || context->has_run) {
         *shape = context->shapes[tensor];
-    } else if (thimble_trt_context_missing_shapes(context, 0, NULL) == 0) {
-        TRY(find_bound(context, tensor, shape, error));
+    } else if (thimble_trt_context_missing_shapes(context, 0, NULL) == 0 &&
+               thimble_trt_context_missing_values(context, 0, NULL) == 0) {
+        TRY(trt_bind_inputs(context, false, error));
+        TRY(thimble_context_forecast_shape(context->context, output, shape, error));
     } else {
         *shape = context->engine->tensors[tensor].shape;
     }
@@ -245,12 +252,26 @@ thimble_status thimble_trt_context_shape(thimble_trt_context *context, int tenso
     return THIMBLE_OK;
 }
 
+thimble_status trt_check_bounded(const thimble_trt_context *context, int tensor,
+                                 const thimble_shape *shape, thimble_error *error) {
+    if (shape_is_known(shape)) {
+        return THIMBLE_OK;
+    }
+    return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                "the size of \"%s\" depends on the data and has no bound, so it needs an output "
+                "allocator",
+                context->engine->tensors[tensor].name);
+}
+
 thimble_status thimble_trt_context_max_output_bytes(thimble_trt_context *context, int tensor,
                                                     int64_t *bytes, thimble_error *error) {
     TRY(check_tensor(context, tensor, OUTPUT_TENSOR, error));
     CHECK_NOT_NULL(bytes, error);
     thimble_shape bound;
-    TRY(find_bound(context, tensor, &bound, error));
+    TRY(trt_bind_inputs(context, false, error));
+    int output = tensor - context->engine->info.input_count;
+    TRY(thimble_context_output_shape(context->context, output, &bound, error));
+    TRY(trt_check_bounded(context, tensor, &bound, error));
     *bytes = (int64_t)trt_byte_count(context->engine->tensors[tensor].type, &bound);
     return THIMBLE_OK;
 }
@@ -360,6 +381,7 @@ thimble_status thimble_trt_context_set_address(thimble_trt_context *context, int
                                                void *address, thimble_error *error) {
     TRY(check_tensor(context, tensor, ANY_TENSOR, error));
     context->buffers[tensor].address = address;
+    context->buffers[tensor].has_own_values = false;
     return THIMBLE_OK;
 }
 

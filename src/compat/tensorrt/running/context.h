@@ -8,6 +8,9 @@
 typedef struct TrtBuffer {
     void *address;
     thimble_trt_output_allocator allocator;
+    // Of a shape tensor, in its type. A queued run reads this copy, so the program's may change.
+    int64_t values[THIMBLE_MAX_RANK];
+    bool has_own_values; // they were not read from `address`
 } TrtBuffer;
 
 struct thimble_trt_context {
@@ -18,6 +21,7 @@ struct thimble_trt_context {
     thimble_shape *shapes; // by tensor; of the outputs, those of the last run if `has_run`
     TrtBuffer *buffers;    // by tensor
     bool has_run;
+    void *stream; // of the run that is being queued
 
     thimble_arena *arena; // over the program's memory
     void *memory;
@@ -29,8 +33,16 @@ struct thimble_trt_context {
     thimble_gpu *gpu;          // for a CPU engine that is given streams or events
 };
 
-// Hands on the inputs' shapes, and with `with_data` their addresses.
+static inline bool trt_is_shape_tensor(const thimble_trt_context *context, int tensor) {
+    return thimble_trt_engine_values(context->engine, 0, tensor) != NULL;
+}
+
+// Copies what the shape tensors' addresses hold now. If that is new, the last run's shapes lapse.
+thimble_status trt_read_shape_tensors(thimble_trt_context *context, thimble_error *error);
+// Hands on the inputs' shapes and the shape tensors, and with `with_data` their addresses.
 thimble_status trt_bind_inputs(thimble_trt_context *context, bool with_data, thimble_error *error);
+thimble_status trt_check_bounded(const thimble_trt_context *context, int tensor,
+                                 const thimble_shape *shape, thimble_error *error);
 // Fails unless the engine can use `*address`, which it replaces if nothing is read or written
 // there.
 thimble_status trt_usable_address(const thimble_trt_context *context, int tensor, size_t bytes,

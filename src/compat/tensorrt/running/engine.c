@@ -311,6 +311,13 @@ thimble_status thimble_trt_engine_range(const thimble_trt_engine *engine, int pr
     return THIMBLE_OK;
 }
 
+const thimble_shape_range *thimble_trt_engine_values(const thimble_trt_engine *engine, int profile,
+                                                     int tensor) {
+    bool exists = engine && trt_check_profile(engine, profile, NULL) == THIMBLE_OK &&
+                  trt_check_tensor(engine, tensor, INPUT_TENSOR, NULL) == THIMBLE_OK;
+    return exists ? stated_values(thimble_engine_get_info(engine->engine), profile, tensor) : NULL;
+}
+
 thimble_usage trt_usage(const thimble_trt_engine *engine, int profile,
                         const thimble_shape *shapes) {
     return (thimble_usage){.input_shapes = shapes,
@@ -330,6 +337,7 @@ thimble_status thimble_trt_engine_memory(const thimble_trt_engine *engine, int p
     *bytes = 0;
     bool is_of_all = profile == THIMBLE_UNKNOWN;
     TRY(is_of_all ? THIMBLE_OK : trt_check_profile(engine, profile, error));
+    bool has_unbounded_sizes = thimble_engine_get_info(engine->engine)->unbounded_size_count > 0;
     int64_t most = 0;
     int last = is_of_all ? engine->info.profile_count - 1 : profile;
     for (int i = is_of_all ? 0 : profile; i <= last; i++) {
@@ -338,8 +346,12 @@ thimble_status thimble_trt_engine_memory(const thimble_trt_engine *engine, int p
         if (thimble_engine_predict(engine->engine, &usage, &memory, NULL, NULL) != THIMBLE_OK ||
             memory.activations == THIMBLE_UNKNOWN) {
             return FAIL(error, THIMBLE_ERROR_UNSUPPORTED,
-                        "the engine's shapes have no bound, so neither has its memory. Build it "
-                        "with a profile");
+                        "the engine's %s, so neither has its memory. Build it with %s",
+                        has_unbounded_sizes ? "sizes come from its data and have no bound"
+                                            : "shapes have no bound",
+                        has_unbounded_sizes ? "a profile of its shape tensors' values, or with "
+                                              "`bounds`, or let the context allocate"
+                                            : "a profile");
         }
         most = memory.activations > most ? memory.activations : most;
     }

@@ -19,18 +19,34 @@ static thimble_status check_memory(const thimble_trt_context *context, thimble_e
     return THIMBLE_OK;
 }
 
-static thimble_status bind_output(thimble_trt_context *context, int tensor, void *stream,
-                                  thimble_error *error) {
+static void *reallocate(const thimble_trt_context *context, int tensor, size_t bytes) {
+    const TrtBuffer *buffer = &context->buffers[tensor];
+    return buffer->allocator.reallocate(buffer->allocator.user,
+                                        context->engine->info.tensors[tensor].name, buffer->address,
+                                        bytes ? bytes : 1, OUTPUT_ALIGNMENT, context->stream);
+}
+
+static void *reallocate_in_run(const thimble_output_request *request) {
+    const thimble_trt_context *context = request->user;
+    return reallocate(context, context->engine->info.input_count + request->output, request->bytes);
+}
+
+static thimble_status bind_output(thimble_trt_context *context, int tensor, thimble_error *error) {
     const thimble_trt_engine_info *info = &context->engine->info;
     const thimble_port *port = &info->tensors[tensor];
-    const thimble_trt_output_allocator *allocator = &context->buffers[tensor].allocator;
+    bool has_allocator = context->buffers[tensor].allocator.reallocate != NULL;
+    thimble_shape *shape = &context->shapes[tensor];
     int output = tensor - info->input_count;
-    TRY(thimble_context_output_shape(context->context, output, &context->shapes[tensor], error));
-    size_t bytes = trt_byte_count(port->type, &context->shapes[tensor]);
+    TRY(thimble_context_forecast_shape(context->context, output, shape, error));
+    if (has_allocator && !shape_is_known(shape)) {
+        const thimble_output_allocator late = {reallocate_in_run, context, info->location};
+        return thimble_context_set_output_allocator(context->context, output, &late, error);
+    }
+    TRY(trt_check_bounded(context, tensor, shape, error));
+    size_t bytes = trt_byte_count(port->type, shape);
     void *address = context->buffers[tensor].address;
-    if (allocator->reallocate) {
-        address = allocator->reallocate(allocator->user, port->name, address, bytes ? bytes : 1,
-                                        OUTPUT_ALIGNMENT, stream);
+    if (has_allocator) {
+        address = reallocate(context, tensor, bytes);
         if (!address && bytes > 0) {
             return FAIL(error, THIMBLE_ERROR_MEMORY, "the allocator of \"%s\" refused %zu bytes",
                         port->name, bytes);
@@ -93,11 +109,12 @@ thimble_status thimble_trt_context_run(thimble_trt_context *context, void *strea
     const thimble_trt_engine_info *info = &context->engine->info;
     const thimble_gpu *gpu = context->engine->gpu;
     context->has_run = false;
+    context->stream = stream;
     TRY(gpu ? thimble_gpu_check_current(gpu, error) : THIMBLE_OK);
     TRY(check_memory(context, error));
     TRY(trt_bind_inputs(context, true, error));
     for (int tensor = info->input_count; tensor < info->tensor_count; tensor++) {
-        TRY(bind_output(context, tensor, stream, error));
+        TRY(bind_output(context, tensor, error));
     }
     TRY(run_bound(context, stream, poll, error));
     if (consumed) {
