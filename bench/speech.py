@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -20,6 +21,11 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from transcribe import log_mel, prompt_for, read_wav
 
 MOST_TOKENS = 400
+BUILDS: dict[str, dict[str, Any]] = {
+    "fp32": {},
+    "fp16": {"precision": "fp16"},
+    "int8-weights": {"precision": "fp16", "weights_int8": True},
+}
 
 
 class Peer:
@@ -48,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="optimum's export")
     parser.add_argument("wav")
-    parser.add_argument("--precisions", nargs="+", default=["fp32", "fp16"])
+    parser.add_argument("--builds", nargs="+", choices=list(BUILDS), default=list(BUILDS))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
@@ -56,10 +62,10 @@ def main() -> None:
     features = log_mel(read_wav(arguments.wav), 80)
     inputs = {"input_features": features}
     generators = {
-        f"thimble, {precision}": thimble.Generator(
-            arguments.folder, device="cpu", precision=precision, threads=arguments.threads
+        f"thimble, {build}": thimble.Generator(
+            arguments.folder, device="cpu", threads=arguments.threads, **BUILDS[build]
         )
-        for precision in arguments.precisions
+        for build in arguments.builds
     }
     generator = next(iter(generators.values()))
     prompt = generator.encode(prompt_for(arguments.folder, "en"))
