@@ -109,6 +109,8 @@ void lower_plugin(Call *call, const struct thimble_plugin *plugin);
 
 // ---- Constants and inner graphs (lower.c) ----
 
+// Whether the model's main graph has a node of this type.
+bool model_has_operator(const Call *call, const char *op_type);
 Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor);
 // Lowers a graph attribute in place, and returns a tensor for each of its outputs.
 Tensor **lower_subgraph(const Call *call, const OnnxGraph *graph, Tensor *const *inputs,

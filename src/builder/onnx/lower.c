@@ -74,6 +74,16 @@ Tensor *lower_initializer(ModelLowering *lowering, const OnnxTensor *tensor) {
     return literal;
 }
 
+bool model_has_operator(const Call *call, const char *op_type) {
+    const OnnxNodeList *nodes = &call->scope->lowering->model->graph.nodes;
+    for (int i = 0; i < nodes->count; i++) {
+        if (strcmp(nodes->items[i]->op_type, op_type) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 Tensor *lower_tensor(const Call *call, const OnnxTensor *tensor) {
     return lower_initializer(call->scope->lowering, tensor);
 }

@@ -3,6 +3,7 @@
 #include "builder/ir/views.h"
 #include "builder/onnx/formula.h"
 
+#include <float.h>
 #include <math.h>
 
 static const Expr *as_double(const Expr *x) {
@@ -128,6 +129,18 @@ static void lower_dft(Call *call) {
     set_output(call, 0, fourier_transform(call, &transform));
 }
 
+// A real signal's first and middle bins are real, so a negative one has the phase pi. PyTorch exports
+// that angle in a form which gives -pi for an imaginary part of exactly 0. ONNX Runtime's rounding
+// errors mostly hide this, and the least positive float does the same here.
+static Tensor *with_phases_of_pi(Tensor *spectrum, const Expr *length) {
+    Point point = point_in(&spectrum->shape);
+    const Expr *twice = expr_times(point.at[2], 2);
+    const Expr *is_real = expr_or(expr_not(twice), expr_equal(twice, length));
+    const Expr *value = load_in_place(spectrum);
+    const Expr *least = number_like(value, FLT_MIN);
+    return map_like(spectrum, expr_select(expr_and(is_real, point.at[3]), least, value));
+}
+
 static void lower_stft(Call *call) {
     Tensor *signal = ranked_input(call, 0, 2, 3);
     const Expr *const *dims = signal->shape.dims;
@@ -156,7 +169,9 @@ static void lower_stft(Call *call) {
         .length = length,
         .is_one_sided = flag_attribute(call, "onesided", true),
     };
-    set_output(call, 0, fourier_transform(call, &transform));
+    Tensor *spectrum = fourier_transform(call, &transform);
+    bool takes_phases = !is_complex(call, signal) && model_has_operator(call, "Atan");
+    set_output(call, 0, takes_phases ? with_phases_of_pi(spectrum, length) : spectrum);
 }
 
 #define WINDOW_ATTRIBUTES "output_datatype periodic"
