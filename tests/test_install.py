@@ -104,9 +104,15 @@ def test_tensorrt_headers_are_found_only_on_request(prefix, thimble):
     output_of("c++", "-std=c++11", source, "-o", thimble.folder / "main", *flags)
     thimble.command(program=thimble.folder / "main", status=10)
 
-    source.write_text("#include <NvInfer.h>\nint main() { return !getPluginRegistry()->getCreator(0, 0); }")
+    source.write_text(
+        "#include <NvInfer.h>\nint main() { return !getPluginRegistry()->getCreator(0, 0); }"
+    )
     stub = installed(prefix, "libnvinfer.so")
-    flags = [*pkg_config(prefix, "--cflags", "thimble-tensorrt"), f"-L{stub.parent}", f"-L{stub.parents[1]}"]
+    flags = [
+        *pkg_config(prefix, "--cflags", "thimble-tensorrt"),
+        f"-L{stub.parent}",
+        f"-L{stub.parents[1]}",
+    ]
     output_of("c++", source, "-o", thimble.folder / "main", *flags, "-lnvinfer", "-lnvonnxparser")
 
 

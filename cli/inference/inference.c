@@ -27,7 +27,8 @@ static thimble_status check_names(const thimble_engine_info *info, const Binding
                                   thimble_error *error) {
     for (int i = 0; i < bindings->count; i++) {
         int index = 0;
-        TRY(find_port(info->inputs, info->input_count + info->optional_input_count, bindings->items[i].name, &index, error));
+        TRY(find_port(info->inputs, info->input_count + info->optional_input_count,
+                      bindings->items[i].name, &index, error));
     }
     return THIMBLE_OK;
 }
@@ -60,15 +61,18 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
     for (int i = 0; i < inference->input_count; i++) {
         const thimble_port *port = &inference->info->inputs[i];
         bool is_optional = i >= inference->info->input_count;
-        const char *file = (is_optional ? find_optional_file : find_input_file)(options, port->name);
+        const char *file =
+            (is_optional ? find_optional_file : find_input_file)(options, port->name);
         const InputArgument *shape = find_binding(&options->shapes, port->name);
         if (file) {
-            TensorRequest request = bound_file_request(options, file, port, inference->info->input_count);
+            TensorRequest request =
+                bound_file_request(options, file, port, inference->info->input_count);
             request.home = home_of_input(inference, i);
             TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
         } else {
-            inference->shapes[i] = shape && !is_optional ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
+            inference->shapes[i] =
+                shape && !is_optional ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
         }
     }
     return THIMBLE_OK;
@@ -121,7 +125,9 @@ static thimble_status read_inputs(Inference *inference, thimble_error *error) {
     TRY(require_known_shapes(info, inference->shapes, error));
 
     inference->usage =
-        (thimble_usage){.input_shapes = inference->shapes, .optional_input_shapes = inference->shapes + info->input_count, .threads = options->threads};
+        (thimble_usage){.input_shapes = inference->shapes,
+                        .optional_input_shapes = inference->shapes + info->input_count,
+                        .threads = options->threads};
     TRY(thimble_engine_predict(inference->engine, &inference->usage, &inference->predicted, NULL,
                                error));
     return make_up_other_inputs(inference, error);

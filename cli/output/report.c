@@ -206,7 +206,8 @@ static void json_port_list(Json *json, const char *key, const thimble_port *port
 
 void json_ports(Json *json, const thimble_engine_info *info) {
     json_port_list(json, "inputs", info->inputs, info->input_count);
-    json_port_list(json, "optional_inputs", info->inputs + info->input_count, info->optional_input_count);
+    json_port_list(json, "optional_inputs", info->inputs + info->input_count,
+                   info->optional_input_count);
     json_port_list(json, "outputs", info->outputs, info->output_count);
     json_open_array(json, "states");
     for (int i = 0; i < info->state_count; i++) {

@@ -32,9 +32,11 @@ THIMBLE_API void thimble_builder_destroy(thimble_builder *builder);
 // The inputs that every run must have. A rank that it leaves open is THIMBLE_UNKNOWN. An
 // input that has a format or another type is described as the engine will take it.
 THIMBLE_API const thimble_port *thimble_builder_inputs(const thimble_builder *builder, int *count);
-// Those that a run may leave out: the optional ones, and those with a default. They follow the others
-// in one array, and take the same choices. Samples and the interpreter leave them out unless pinned.
-THIMBLE_API const thimble_port *thimble_builder_optional_inputs(const thimble_builder *builder, int *count);
+// Those that a run may leave out: the optional ones, and those with a default. They follow the
+// others in one array, and take the same choices. Samples and the interpreter leave them out unless
+// pinned.
+THIMBLE_API const thimble_port *thimble_builder_optional_inputs(const thimble_builder *builder,
+                                                                int *count);
 
 typedef enum thimble_pixel_layout {
     THIMBLE_PIXELS_NHWC, // uint8 N x H x W x C

@@ -343,8 +343,8 @@ typedef struct thimble_usage {
     bool has_profile;                 // the context is tied to `profile`
     int profile;
     bool reserved; // thimble_context_reserve holds room for these shapes and all smaller ones
-    // Beside `input_shapes`, one for each optional input, with the rank THIMBLE_UNKNOWN if it is left
-    // out. NULL leaves them all out.
+    // Beside `input_shapes`, one for each optional input, with the rank THIMBLE_UNKNOWN if it is
+    // left out. NULL leaves them all out.
     const thimble_shape *optional_input_shapes;
     uint64_t future[15];
 } thimble_usage;

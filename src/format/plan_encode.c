@@ -207,7 +207,7 @@ size_t plan_encode(const Plan *plan, uint8_t *bytes) {
         put_check(&encoder, &plan->checks[i]);
     }
     put_ports(&encoder, plan->inputs, plan->input_count);
-    put_u32(encoder, plan->optional_count);
+    put_u32(&encoder, plan->optional_count);
     put_ports(&encoder, plan->outputs, plan->output_count);
     put_u32(&encoder, plan->profile_count);
     for (size_t i = 0; i < (size_t)plan->profile_count * plan->input_count; i++) {

@@ -72,7 +72,8 @@ typedef struct InfoArrays {
     thimble_port *inputs;
     thimble_port *outputs;
     thimble_state *states;
-    thimble_shape_range *ranges; // with optional inputs, those of the others; and then their values'
+    thimble_shape_range
+        *ranges; // with optional inputs, those of the others; and then their values'
     int *architectures;
     int *oldest_drivers;
 } InfoArrays;

@@ -30,13 +30,15 @@ static void describe_ports(const Plan *plan, const PlanPort *ports, uint32_t cou
 }
 
 // `copy` is needed only if there are optional inputs to leave out.
-static const thimble_shape_range *of_required_inputs(const Plan *plan, const thimble_shape_range *ranges, thimble_shape_range *copy) {
+static const thimble_shape_range *
+of_required_inputs(const Plan *plan, const thimble_shape_range *ranges, thimble_shape_range *copy) {
     if (!ranges || plan->optional_count == 0) {
         return ranges;
     }
     size_t required = required_input_count(plan);
     for (size_t profile = 0; profile < plan->profile_count; profile++) {
-        memcpy(&copy[profile * required], &ranges[profile * plan->input_count], required * sizeof *copy);
+        memcpy(&copy[profile * required], &ranges[profile * plan->input_count],
+               required * sizeof *copy);
     }
     return copy;
 }
@@ -54,14 +56,15 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
                                             state->axis, state_is_appended(state)};
     }
     thimble_shape_range *value_ranges =
-        plan->optional_count ? arrays->ranges + (size_t)plan->profile_count * plan->input_count : NULL;
+        plan->optional_count ? arrays->ranges + (size_t)plan->profile_count * plan->input_count
+                             : NULL;
     bool is_cuda = plan->device == THIMBLE_DEVICE_CUDA;
     return (thimble_engine_info){.device = plan->device,
                                  .precision = plan->precision,
                                  .has_int8_weights = plan->has_int8_weights,
                                  .has_int4_weights = plan->has_int4_weights,
                                  .input_count = (int)required_input_count(plan),
- .optional_input_count = (int)plan->optional_count,
+                                 .optional_input_count = (int)plan->optional_count,
                                  .inputs = arrays->inputs,
                                  .output_count = (int)plan->output_count,
                                  .outputs = arrays->outputs,
@@ -69,7 +72,8 @@ thimble_engine_info info_from_plan(const Plan *plan, const InfoArrays *arrays) {
                                  .states = arrays->states,
                                  .profile_count = (int)plan->profile_count,
                                  .ranges = of_required_inputs(plan, plan->ranges, arrays->ranges),
-                                 .value_ranges = of_required_inputs(plan, plan->value_ranges, value_ranges),
+                                 .value_ranges =
+                                     of_required_inputs(plan, plan->value_ranges, value_ranges),
                                  .unbounded_size_count = (int)plan->unbounded_count,
                                  .unbounded_sizes = plan->unbounded_sizes,
                                  .architecture_count = is_cuda ? (int)plan->target_count : 0,
@@ -109,7 +113,8 @@ thimble_status thimble_engine_find_input(const thimble_engine *engine, const cha
                                          thimble_error *error) {
     CHECK_NOT_NULL(engine, error);
     CHECK_NOT_NULL(index, error);
-    return find_port(engine->info.inputs, (int)engine->plan.input_count, "input", name, index, error);
+    return find_port(engine->info.inputs, (int)engine->plan.input_count, "input", name, index,
+                     error);
 }
 
 thimble_status thimble_engine_find_output(const thimble_engine *engine, const char *name,

@@ -8,7 +8,8 @@ static bool load_element(const thimble_context *context, const PlanSize *load, V
     int64_t element = load->value.integer % MOST_SIZE_ELEMENTS;
     const Binding *binding = &context->bindings[input];
     thimble_type type = context->engine->plan.inputs[input].type;
-    if (!binding->is_set || binding->home == HOME_DEVICE || binding->planes || value_type_of(type) != load->type ||
+    if (!binding->is_set || binding->home == HOME_DEVICE || binding->planes ||
+        value_type_of(type) != load->type ||
         element >= shape_elements(&context->input_shapes[input])) {
         return false;
     }

@@ -161,7 +161,8 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
     // Axes that share a symbol are held to the tightest of their bounds.
     for (uint32_t input = 0; input < plan->input_count; input++) {
         sizes->is_absent[input] = limits && is_left_out(&limits[input]);
-        for (uint32_t axis = 0; !sizes->is_absent[input] && axis < plan->inputs[input].rank; axis++) {
+        for (uint32_t axis = 0; !sizes->is_absent[input] && axis < plan->inputs[input].rank;
+             axis++) {
             const PlanSize *dim = &plan->sizes[plan->inputs[input].dims[axis]];
             if (dim->op == OP_SYMBOL) {
                 int64_t *symbol = &sizes->symbols[dim->value.integer];
@@ -215,7 +216,9 @@ static bool evaluate_and_test(Sizes *sizes, int only_profile) {
 
 static int64_t given_value(const Plan *plan, const thimble_shape *shapes, uint32_t symbol) {
     const PlanSymbol *source = &plan->symbols[symbol];
-    return is_axis(source) && !is_left_out(&shapes[source->input]) ? shapes[source->input].dims[source->axis] : 0;
+    return is_axis(source) && !is_left_out(&shapes[source->input])
+               ? shapes[source->input].dims[source->axis]
+               : 0;
 }
 
 // Rounds the dynamic axes, and if that is accepted, undoes every rounding that it can.

@@ -37,8 +37,9 @@ static void build_model(void *argument) {
     parse_metadata(read);
     const OnnxModel *model = onnx_prepare(work, read);
     int count = 0;
-    const thimble_port *ports = onnx_inputs(model, &count);
-    const InputChoices choices = open_choices(work, ports, count);
+    int required_count = 0;
+    const thimble_port *ports = onnx_inputs(model, &count, &required_count);
+    const InputChoices choices = open_choices(work, ports, count, required_count);
     const thimble_build_options options = {.precision = trial->precision};
     Build build = {model, &choices, &options, "never-committed.engine"};
     if (trial->is_for_gpu) {

@@ -535,7 +535,8 @@ static thimble_status check_run(const thimble_builder *builder, const ReferenceR
 static void interpret(void *argument) {
     BuilderCall *call = argument;
     call->graph = graph_create(call->work);
-    interpret_model(call->graph, call->builder->model, without_optional_inputs(call->work, &call->builder->choices), call->run);
+    interpret_model(call->graph, call->builder->model,
+                    without_optional_inputs(call->work, &call->builder->choices), call->run);
 }
 
 thimble_status thimble_builder_interpret(thimble_builder *builder, const thimble_tensor *inputs,
@@ -564,7 +565,9 @@ static void trace(void *argument) {
     const thimble_builder *builder = call->builder;
     call->graph = graph_create(call->work);
     guard_build(call->work, builder->model, call->value, NULL);
-    compile_and_trace_model(call->graph, builder->model, without_optional_inputs(call->work, &builder->choices), call->value, call->run);
+    compile_and_trace_model(call->graph, builder->model,
+                            without_optional_inputs(call->work, &builder->choices), call->value,
+                            call->run);
 }
 
 thimble_status thimble_builder_trace(thimble_builder *builder, const thimble_build_options *options,

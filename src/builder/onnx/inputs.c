@@ -75,7 +75,8 @@ static void add_inputs_with_defaults(OnnxModel *model, Table *names) {
         OnnxValue input = graph->inputs.items[i];
         const OnnxTensor *tensor = table_find(&initializers, input.name, strlen(input.name));
         if (!tensor || !input.is_tensor || input.type != tensor->type ||
-            !onnx_type_is_supported(input.type) || table_find(names, input.name, strlen(input.name)) ||
+            !onnx_type_is_supported(input.type) ||
+            table_find(names, input.name, strlen(input.name)) ||
             (lists_all && input.type == THIMBLE_INT64)) {
             continue;
         }

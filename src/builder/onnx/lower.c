@@ -444,7 +444,8 @@ static int find_open_default(const ModelAttempt *attempt, const char *name) {
 
 // A default that decides an axis or a rank is built in, so that the model builds with no options.
 void onnx_lower(const OnnxModel *model, Graph *graph, Tensor *const *inputs) {
-    ModelAttempt attempt = {model, graph, inputs, WORK_NEW(graph->work, bool, model->ports.count + 1)};
+    ModelAttempt attempt = {model, graph, inputs,
+                            WORK_NEW(graph->work, bool, model->ports.count + 1)};
     while (find_open_default(&attempt, NULL) >= 0) {
         graph->input_to_pin = NULL;
         thimble_status status = try_lowering(graph, lower_model, &attempt);

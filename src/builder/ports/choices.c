@@ -9,7 +9,8 @@
 InputChoices open_choices(Work *work, const thimble_port *ports, int count, int required_count) {
     InputChoices choices = {count, WORK_NEW(work, InputChoice, (size_t)count)};
     for (int i = 0; i < count; i++) {
-        choices.inputs[i] = (InputChoice){.port = &ports[i], .model_type = ports[i].type, .is_optional = i >= required_count};
+        choices.inputs[i] = (InputChoice){
+            .port = &ports[i], .model_type = ports[i].type, .is_optional = i >= required_count};
     }
     return choices;
 }

@@ -219,10 +219,10 @@ static Tensor *declare_state(Graph *graph, const InputChoice *input, const Expr 
 }
 
 static Tensor *as_model_takes_it(const InputChoice *input, Tensor *given) {
-            Tensor *tensor = input->pixels ? decode_pixels(input->pixels, given)
-                                       : convert_input(given, input->model_type);
-            given->is_always_read = tensor != given || given->values;
-            tensor->only_grows = input->output != NULL;
+    Tensor *tensor = input->pixels ? decode_pixels(input->pixels, given)
+                                   : convert_input(given, input->model_type);
+    given->is_always_read = tensor != given || given->values;
+    tensor->only_grows = input->output != NULL;
     return tensor;
 }
 
@@ -249,7 +249,8 @@ Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputCh
             tensors[i] = declare_state(graph, input, lengths);
         } else if (input->source == SOURCE_CALLER) {
             Tensor *given = declare_input(graph, &axes, input);
-            tensors[i] = input->is_optional && !input->pinned ? as_optional(input, given) : as_model_takes_it(input, given);
+            tensors[i] = input->is_optional && !input->pinned ? as_optional(input, given)
+                                                              : as_model_takes_it(input, given);
         }
     }
     supply_inputs(choices, tensors);

@@ -52,8 +52,13 @@ static InputChoices at_given_shapes(Work *work, const InputChoices *choices,
     InputChoices fixed = {choices->count, WORK_NEW(work, InputChoice, (size_t)choices->count)};
     for (int i = 0; i < choices->count; i++) {
         const InputChoice *input = &choices->inputs[i];
-        fixed.inputs[i] = (InputChoice){input->port, input_is_given(input) ? &given[i].shape : NULL, input->pinned, .source = input->source == SOURCE_NONE ? SOURCE_NONE : SOURCE_CALLER,
-                                        .pixels = input->pixels, .model_type = input->model_type};
+        fixed.inputs[i] =
+            (InputChoice){input->port,
+                          input_is_given(input) ? &given[i].shape : NULL,
+                          input->pinned,
+                          .source = input->source == SOURCE_NONE ? SOURCE_NONE : SOURCE_CALLER,
+                          .pixels = input->pixels,
+                          .model_type = input->model_type};
     }
     fixed.output_types = choices->output_types;
     return fixed;

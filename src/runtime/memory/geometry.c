@@ -19,7 +19,8 @@ Geometry geometry_carve(const thimble_engine *engine, Carver *carver) {
     geometry.buffer_offsets = CARVE(carver, uint64_t, engine->max_buffers);
     geometry.placement_work = carve_bytes(carver, work_bytes, sizeof(uint64_t));
     geometry.spare_order = CARVE(carver, uint32_t, engine->max_buffers);
-    geometry.usage_shapes = CARVE(carver, thimble_shape, plan->optional_count ? plan->input_count : 0);
+    geometry.usage_shapes =
+        CARVE(carver, thimble_shape, plan->optional_count ? plan->input_count : 0);
     geometry.capacities = CARVE(carver, uint64_t, plan_grows(plan) ? engine->max_buffers : 0);
     return geometry;
 }
@@ -67,7 +68,8 @@ const thimble_shape *geometry_shapes_of(Geometry *geometry, const thimble_usage 
     }
     uint32_t required = required_input_count(plan);
     for (uint32_t i = 0; i < plan->input_count; i++) {
-        geometry->usage_shapes[i] = i < required ? usage->input_shapes[i] : (thimble_shape){THIMBLE_UNKNOWN};
+        geometry->usage_shapes[i] =
+            i < required ? usage->input_shapes[i] : (thimble_shape){THIMBLE_UNKNOWN};
         if (i >= required && usage->optional_input_shapes) {
             geometry->usage_shapes[i] = usage->optional_input_shapes[i - required];
         }

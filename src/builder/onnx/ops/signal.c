@@ -129,9 +129,9 @@ static void lower_dft(Call *call) {
     set_output(call, 0, fourier_transform(call, &transform));
 }
 
-// A real signal's first and middle bins are real, so a negative one has the phase pi. PyTorch exports
-// that angle in a form which gives -pi for an imaginary part of exactly 0. ONNX Runtime's rounding
-// errors mostly hide this, and the least positive float does the same here.
+// A real signal's first and middle bins are real, so a negative one has the phase pi. PyTorch
+// exports that angle in a form which gives -pi for an imaginary part of exactly 0. ONNX Runtime's
+// rounding errors mostly hide this, and the least positive float does the same here.
 static Tensor *with_phases_of_pi(Tensor *spectrum, const Expr *length) {
     Point point = point_in(&spectrum->shape);
     const Expr *twice = expr_times(point.at[2], 2);
