@@ -180,9 +180,10 @@ def build_both(bench: Workbench, precision: str, name: str) -> Record:
     config = twins.builder.create_builder_config()
     if precision == "fp16":
         config.set_flag(trt.BuilderFlag.FP16)
-    Path(f"{stem}.layers").write_bytes(
-        twins.builder.build_serialized_network(twins.network, config)
-    )
+    engine = twins.builder.build_serialized_network(twins.network, config)
+    if engine is None:
+        raise RuntimeError(f"{name} could not be built from layers")
+    Path(f"{stem}.layers").write_bytes(engine)
     options = ["--device=cuda", f"--precision={precision}"]
     bench.thimble("build", f"{stem}.onnx", "-o", f"{stem}.model", *options)
     return {way: examine(bench, stem, way) for way in ("model", "layers")}

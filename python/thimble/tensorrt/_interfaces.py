@@ -87,6 +87,10 @@ class IInt8Calibrator:
     def get_algorithm(self) -> CalibrationAlgoType:
         return CalibrationAlgoType.ENTROPY_CALIBRATION_2
 
+    def get_batch_size(self) -> int:
+        """Asked only of a network with an implicit batch."""
+        return 1
+
     def get_batch(self, names: list[str]) -> Sequence[int] | None:
         """The device address of each input, or None after the last batch."""
         raise NotImplementedError("a calibrator must define get_batch")

@@ -30,7 +30,7 @@ class Weights:
             self._bytes: np.ndarray = a._bytes
         elif isinstance(a, DataType):
             memory = (ctypes.c_uint8 * (count * a.itemsize)).from_address(ptr) if count else b""
-            self.dtype, self._bytes = a, np.frombuffer(memory, np.uint8)
+            self.dtype, self._bytes = a, np.frombuffer(memoryview(memory), np.uint8)
         else:
             array = np.asarray(a)
             array = array.astype(np.float32) if array.dtype == np.float64 else array

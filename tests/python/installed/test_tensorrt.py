@@ -561,7 +561,8 @@ def test_a_shape_tensor_is_on_the_host_and_gives_the_outputs_their_shapes(logger
     assert context.get_tensor_shape("y") == (-1, -1)
     context.set_tensor_address("times", times.ctypes.data)
     for times[:], cut in [((2, 3), 1), ((5, 1), 2)]:
-        assert context.set_shape_input(2, [cut]) and context.get_shape(2) == [cut]
+        assert context.set_shape_input(2, [cut])
+        assert context.get_shape(2) == [cut]
         expected = {"y": np.tile(x, times), "rest": x[:, cut:]}
         for name, value in expected.items():
             assert context.get_tensor_shape(name) == value.shape
@@ -575,6 +576,8 @@ def test_a_shape_tensor_is_on_the_host_and_gives_the_outputs_their_shapes(logger
     assert logger.lines == []
 
     times[0] = 41
-    assert not context.execute_async_v3(stream) and logger.said("1x1 to 40x40")
+    assert not context.execute_async_v3(stream)
+    assert logger.said("1x1 to 40x40")
     context.set_tensor_address("times", driver.upload(times))
-    assert not context.execute_async_v3(stream) and logger.said("host memory")
+    assert not context.execute_async_v3(stream)
+    assert logger.said("host memory")

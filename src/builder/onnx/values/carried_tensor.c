@@ -75,13 +75,17 @@ static Shape shape_after(const CarriedTensor *carried, const Expr *rounds) {
 
 // The one axis that changes, if rounds are taken only to add to it; or else -1.
 static int appended_axis(const CarriedTensor *carried) {
-    uint32_t changing = 0;
+    int appended = -1;
     for (int axis = 0; axis < carried->initial->shape.rank; axis++) {
-        changing |= (uint32_t)(carried->axes[axis].change != AXIS_STEADY) << axis;
+        if (carried->axes[axis].change == AXIS_STEADY) {
+            continue;
+        }
+        if (appended >= 0 || carried->axes[axis].change == AXIS_SETTLES) {
+            return -1;
+        }
+        appended = axis;
     }
-    int axis =
-        __builtin_popcount(changing) == 1 && !carried->is_rewritten ? __builtin_ctz(changing) : -1;
-    return axis >= 0 && carried->axes[axis].change != AXIS_SETTLES ? axis : -1;
+    return carried->is_rewritten ? -1 : appended;
 }
 
 // The variable has an axis that is added to in front, so that what it holds stays where it is.
