@@ -68,4 +68,16 @@ class IIfConditional(Part, type=202):  # THIMBLE_TRT_CONDITIONAL
         return self._add(IIfConditionalOutputLayer, [true_subgraph_output, false_subgraph_output])
 
 
-__all__ = [name for name in dir() if name.startswith("I")]
+__all__ = [
+    "IConditionLayer",
+    "IIfConditional",
+    "IIfConditionalBoundaryLayer",
+    "IIfConditionalInputLayer",
+    "IIfConditionalOutputLayer",
+    "IIteratorLayer",
+    "ILoop",
+    "ILoopBoundaryLayer",
+    "ILoopOutputLayer",
+    "IRecurrenceLayer",
+    "ITripLimitLayer",
+]

@@ -74,4 +74,34 @@ WeightsRole = _numbered("WeightsRole", "KERNEL BIAS SHIFT SCALE CONSTANT ANY")
 SliceMode = SampleMode
 ResizeMode = InterpolationMode
 
-__all__ = [name for name in dir() if name[0].isupper() and name not in ("Any", "Enumeration")]
+__all__ = [
+    "ActivationType",
+    "BoundingBoxFormat",
+    "CumulativeOperation",
+    "ElementWiseOperation",
+    "FillOperation",
+    "GatherMode",
+    "InterpolationMode",
+    "LayerType",
+    "LoopOutput",
+    "MatrixOperation",
+    "PaddingMode",
+    "PoolingType",
+    "RNNDirection",
+    "RNNGateType",
+    "RNNInputMode",
+    "RNNOperation",
+    "ReduceOperation",
+    "ResizeCoordinateTransformation",
+    "ResizeMode",
+    "ResizeRoundMode",
+    "ResizeSelector",
+    "SampleMode",
+    "ScaleMode",
+    "ScatterMode",
+    "SliceMode",
+    "TopKOperation",
+    "TripLimit",
+    "UnaryOperation",
+    "WeightsRole",
+]
