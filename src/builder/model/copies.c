@@ -23,7 +23,8 @@ static void check_shape(Work *work, const char *name, const thimble_shape *shape
 
 OnnxValue copy_declaration(Work *work, const char *name, const thimble_port *port) {
     check_shape(work, name, &port->shape, THIMBLE_UNKNOWN);
-    OnnxValue value = {name, true, port->type, port->shape.rank != THIMBLE_UNKNOWN};
+    OnnxValue value = {name, .is_tensor = true, .type = port->type,
+                       .has_shape = port->shape.rank != THIMBLE_UNKNOWN};
     for (int axis = 0; axis < port->shape.rank; axis++) {
         LIST_PUSH(work, value.dims, port->shape.dims[axis]);
         LIST_PUSH(work, value.dim_names, real_dim_name(copy_text(work, port->dim_names[axis])));
