@@ -26,11 +26,6 @@ const char *find_input_file(const Options *options, const char *input) {
     return find_binding(&options->pins, input) ? NULL : options->input_archive;
 }
 
-const char *find_optional_file(const Options *options, const char *input) {
-    const InputArgument *file = find_binding(&options->inputs, input);
-    return file ? file->path : NULL;
-}
-
 bool has_profile(const Options *options, const char *input) {
     int count = 0;
     const thimble_profile_entry *entries = NULL;

@@ -83,8 +83,6 @@ void options_release(Options *options);
 const InputArgument *find_binding(const Bindings *bindings, const char *name);
 // From --input, or NULL.
 const char *find_input_file(const Options *options, const char *input);
-// The same for an input that may be left out, which must be given by name.
-const char *find_optional_file(const Options *options, const char *input);
 bool has_profile(const Options *options, const char *input);
 
 #endif

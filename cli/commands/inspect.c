@@ -40,7 +40,7 @@ static thimble_status open_engine(Inspection *inspection, thimble_error *error) 
     TRY(load_plan(inspection->path, &inspection->engine, error));
     const thimble_engine_info *info = thimble_engine_get_info(inspection->engine);
     inspection->info = info;
-    size_t inputs = (size_t)info->input_count;
+    size_t inputs = (size_t)info->input_count + (size_t)info->optional_input_count;
     thimble_shape *shapes = calloc(2 * inputs + (size_t)info->output_count + 1, sizeof *shapes);
     if (!shapes) {
         return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
@@ -58,7 +58,8 @@ static thimble_status check_shape_name(const Inspection *inspections, int count,
     for (int i = 0; i < count && status != THIMBLE_OK; i++) {
         const thimble_engine_info *info = inspections[i].info;
         int index = 0;
-        status = find_port(info->inputs, info->input_count, name, &index, error);
+        status = find_port(info->inputs, info->input_count + info->optional_input_count, name,
+                           &index, error);
     }
     return status;
 }
@@ -68,7 +69,8 @@ static thimble_status choose_usage(Inspection *inspection, const Options *option
     const thimble_engine_info *info = inspection->info;
     thimble_shape *shapes = inspection->chosen_shapes;
     inspection->usage.threads = options->threads;
-    for (int i = 0; i < info->input_count; i++) {
+    inspection->usage.optional_input_shapes = shapes + info->input_count;
+    for (int i = 0; i < info->input_count + info->optional_input_count; i++) {
         const InputArgument *given = find_binding(&options->shapes, info->inputs[i].name);
         shapes[i] = given ? given->shape : (thimble_shape){THIMBLE_UNKNOWN};
         if (given) {

@@ -92,7 +92,24 @@ thimble_status npz_read(const TensorRequest *request, HostTensor *tensor, thimbl
     return status;
 }
 
+bool npz_has_array(const char *path, const char *name) {
+    const int case_sensitive = 1;
+    unzFile archive = unzOpen64(path);
+    if (!archive) {
+        return true; // so that reading it says what is wrong
+    }
+    bool has = unzLocateFile(archive, path_format("%s.npy", name).text, case_sensitive) == UNZ_OK;
+    unzClose(archive);
+    return has;
+}
+
 #else
+
+bool npz_has_array(const char *path, const char *name) {
+    (void)path;
+    (void)name;
+    return true;
+}
 
 thimble_status npz_read(const TensorRequest *request, HostTensor *tensor, thimble_error *error) {
     (void)tensor;

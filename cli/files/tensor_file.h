@@ -51,6 +51,7 @@ thimble_status npy_read(const Source *source, const TensorRequest *request, Host
 thimble_status npy_read_stream(ByteStream *stream, const TensorRequest *request, HostTensor *tensor,
                                thimble_error *error);
 thimble_status npz_read(const TensorRequest *request, HostTensor *tensor, thimble_error *error);
+bool npz_has_array(const char *path, const char *name);
 thimble_status tensor_proto_read(const TensorRequest *request, HostTensor *tensor,
                                  thimble_error *error);
 

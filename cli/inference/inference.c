@@ -71,21 +71,22 @@ static thimble_status read_given_inputs(Inference *inference, thimble_error *err
             TRY(tensor_file_read(&request, &inference->inputs[i], error));
             inference->shapes[i] = inference->inputs[i].shape;
         } else {
-            inference->shapes[i] =
-                shape && !is_optional ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
+            bool is_made_up = shape && (!is_optional || options->command == COMMAND_BENCH);
+            inference->shapes[i] = is_made_up ? shape->shape : (thimble_shape){THIMBLE_UNKNOWN};
         }
     }
     return THIMBLE_OK;
 }
 
 static thimble_status make_up_other_inputs(Inference *inference, thimble_error *error) {
-    for (int i = 0; i < inference->info->input_count; i++) {
+    for (int i = 0; i < inference->input_count; i++) {
         HostTensor *input = &inference->inputs[i];
-        if (!input->data) {
+        if (!input->data && inference->shapes[i].rank != THIMBLE_UNKNOWN) {
             const InputHome home = home_of_input(inference, i);
             TRY(host_tensor_allocate_in(input, home, inference->info->inputs[i].type,
                                         &inference->shapes[i], error));
-            const thimble_shape_range *values = stated_values(inference->info, 0, i);
+            const thimble_shape_range *values =
+                i < inference->info->input_count ? stated_values(inference->info, 0, i) : NULL;
             if (values) {
                 host_tensor_fill_with(input, &values->opt);
             } else {

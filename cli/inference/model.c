@@ -25,6 +25,11 @@ TensorRequest bound_file_request(const Options *options, const char *path, const
     };
 }
 
+const char *find_optional_file(const Options *options, const char *input) {
+    const char *file = find_input_file(options, input);
+    return file && file == options->input_archive && !npz_has_array(file, input) ? NULL : file;
+}
+
 static thimble_status read_bound_file(const Model *model, const char *path,
                                       const thimble_port *port, HostTensor *tensor,
                                       thimble_error *error) {
@@ -79,9 +84,12 @@ static thimble_status take_shape_of(Model *model, const char *path, const thimbl
 thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_error *error) {
     const Options *options = model->options;
     int count = 0;
+    int optional_count = 0;
     const thimble_port *ports = thimble_builder_inputs(model->builder, &count);
-    for (int i = 0; i < count; i++) {
-        const char *path = find_input_file(options, ports[i].name);
+    thimble_builder_optional_inputs(model->builder, &optional_count);
+    for (int i = 0; i < count + optional_count; i++) {
+        const char *path =
+            (i < count ? find_input_file : find_optional_file)(options, ports[i].name);
         bool is_wanted = !only_open_ranks || ports[i].shape.rank == THIMBLE_UNKNOWN;
         if (path && is_wanted && !shape_is_chosen(options, ports[i].name)) {
             TRY(take_shape_of(model, path, &ports[i], error));

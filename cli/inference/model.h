@@ -30,6 +30,8 @@ thimble_status model_build_cached(Model *model, thimble_cached_engine *engine,
 // For the file that is bound to `port`, in the shape that --shape gives it, if any.
 TensorRequest bound_file_request(const Options *options, const char *path, const thimble_port *port,
                                  int input_count);
+// As find_input_file, for an input that may be left out: the archive counts only if it has one.
+const char *find_optional_file(const Options *options, const char *input);
 
 // Loads an engine's description, but not its weights.
 thimble_status load_plan(const char *path, thimble_engine **engine, thimble_error *error);

@@ -109,6 +109,11 @@ class Builder:
         ports = builder().thimble_builder_inputs(self._handle, count)
         return tuple(map(to_port, ports[: count.value]))
 
+    def optional_inputs(self) -> tuple[Port, ...]:
+        count = ctypes.c_int()
+        ports = builder().thimble_builder_optional_inputs(self._handle, count)
+        return tuple(map(to_port, ports[: count.value]))
+
     def declared_outputs(self) -> tuple[Port, ...]:
         count = ctypes.c_int()
         ports = builder().thimble_graph_outputs(self._graph(), count)
@@ -144,7 +149,7 @@ class Builder:
         return builder().thimble_builder_graph(self._handle)
 
     def _input(self, name: str) -> Port:
-        ports = {port.name: port for port in self.inputs()}
+        ports = {port.name: port for port in (*self.inputs(), *self.optional_inputs())}
         if name not in ports:
             raise no_such("input", name, ports)
         return ports[name]
@@ -153,7 +158,7 @@ class Builder:
         call(function, self._handle, from_text(self._input(name).name), choice)
 
     def _set_types(self, types: Mapping[str, Any], outputs: Sequence[Port]) -> None:
-        inputs = self.inputs()
+        inputs = (*self.inputs(), *self.optional_inputs())
         check_names("input or output", types, [*inputs, *outputs])
         for function, ports in [
             (builder().thimble_builder_set_input_type, inputs),

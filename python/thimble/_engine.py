@@ -15,9 +15,9 @@ from ._errors import ArgumentError, look_up
 from ._gpu import parse_device
 from ._library import FilePath, log_to_logging, to_int
 from ._memory import Memory, MemoryUse, size_text
-from ._ports import Port, ShapeRange, State, check_names, in_input_order
+from ._ports import Port, ShapeRange, State, check_names, with_optional_inputs
 from ._runner import Runner
-from ._runtime import Bytes, RawContext, RawEngine, make_usage
+from ._runtime import Bytes, RawContext, RawEngine
 from ._sharing import Arena, DeviceAllocator, Pool, address_of
 
 Location = Literal["host", "device"]
@@ -30,13 +30,14 @@ def _parse_location(location: str) -> int:
     return look_up("location", location, _LOCATIONS)
 
 
-def _arrange(inputs: Sequence[Any], ports: Sequence[Port]) -> Sequence[Any]:
+def _arrange(inputs: Sequence[Any], engine: RawEngine) -> Sequence[Any]:
+    ports, optional = engine.inputs, engine.optional_inputs
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-        return in_input_order(inputs[0], ports)
-    if len(inputs) != len(ports):
+        return with_optional_inputs(inputs[0], ports, optional)
+    if not len(ports) <= len(inputs) <= len(ports) + len(optional):
         raise ArgumentError(
             f"{len(inputs)} inputs were given, but the engine takes {len(ports)}: "
-            + "; ".join(map(repr, ports))
+            + "; ".join([*map(repr, ports), *(f"optionally {port!r}" for port in optional)])
         )
     return inputs
 
@@ -57,7 +58,8 @@ class Context:
         """Runs the model, and returns its outputs by name.
 
         Args:
-            inputs: Arrays in the order of Engine.inputs, or one dict of them by name.
+            inputs: Arrays in the order of Engine.inputs, or one dict of them by name. Those of
+                Engine.optional_inputs may follow, or be None.
             out: Arrays to write outputs to, by name.
             stream: A CUDA stream or its handle. If every array is on the GPU, the run is only
                 queued there. Without one, the outputs are complete on return.
@@ -71,7 +73,7 @@ class Context:
         check_names("output", out or {}, engine.outputs)
         with runner.turn:
             return runner.run(
-                _arrange(inputs, engine.inputs),
+                _arrange(inputs, engine),
                 out or {},
                 None if stream is None else stream_handle(stream),
                 None if location is None else _parse_location(location),
@@ -123,9 +125,8 @@ class Context:
         """
         runner = self._open()
         raw = runner.context
-        ordered = None if shapes is None else in_input_order(shapes, raw.engine.inputs)
         with runner.turn:
-            raw.reserve(make_usage(ordered, buffers=_parse_location(location)))
+            raw.reserve(raw.engine.usage_at(shapes, buffers=_parse_location(location)))
 
     def trim(self) -> None:
         """Ends a reservation, and frees the activations until the next run."""
@@ -181,6 +182,8 @@ class Engine:
     precision: str
     budget: int | None
     inputs: tuple[Port, ...]
+    optional_inputs: tuple[Port, ...]
+    """Those that a run may leave out: they are optional, or have a default in the model."""
     outputs: tuple[Port, ...]
     states: tuple[State, ...]
     profiles: tuple[dict[str, ShapeRange], ...]
@@ -221,6 +224,7 @@ class Engine:
         self.precision = raw.precision
         self.budget = raw.budget
         self.inputs = raw.inputs
+        self.optional_inputs = raw.optional_inputs
         self.outputs = raw.outputs
         self.states = raw.states
         self.profiles = raw.profiles
@@ -261,8 +265,7 @@ class Engine:
 
     def predict(self, shapes: Shapes | None = None, *, profile: int | None = None) -> Memory:
         """What the engine and one context take at these input shapes. Allocates nothing."""
-        ordered = None if shapes is None else in_input_order(shapes, self.inputs)
-        usage = make_usage(ordered, profile=profile, threads=self._threads)
+        usage = self._open().usage_at(shapes, profile=profile, threads=self._threads)
         memory, _output_shapes = self._open().predict(usage)
         return memory
 

@@ -135,3 +135,13 @@ def in_input_order(given: Mapping[str, Value], inputs: Sequence[Port]) -> list[V
     if missing:
         raise ArgumentError(f"these inputs are missing: {'; '.join(missing)}")
     return [given[port.name] for port in inputs]
+
+
+def with_optional_inputs(
+    given: Mapping[str, Value], inputs: Sequence[Port], optional: Sequence[Port]
+) -> list[Value | None]:
+    """The same, and then a value or None for each optional input."""
+    if isinstance(given, Mapping):
+        inputs = [*inputs, *optional]
+        given = {**dict.fromkeys(port.name for port in optional), **given}  # type: ignore[dict-item]
+    return list(in_input_order(given, inputs))

@@ -82,6 +82,7 @@ class Runner:
         # First, so that it is dropped first: destroying it waits for the queued runs.
         self.context = context
         self._inputs = context.engine.inputs
+        self._optional_inputs = context.engine.optional_inputs
         self._outputs = context.engine.outputs
         self._gpu = context.engine.cuda
         self._queued = QueuedRuns(self._gpu) if self._gpu else None
@@ -118,6 +119,11 @@ class Runner:
         views = [view_input(value, port, place) for value, port in zip(inputs, self._inputs)]
         for index, view in enumerate(views):
             self.context.set_input(index, view)
+        for index, port in enumerate(self._optional_inputs, len(self._inputs)):
+            is_fed = index < len(inputs) and inputs[index] is not None
+            if is_fed:
+                views.append(view_input(inputs[index], port, place))
+            self.context.set_input(index, views[-1] if is_fed else None)
         if location is None:
             is_on_device = any(view.location == _abi.DEVICE for view in views)
             location = _abi.DEVICE if is_on_device else _abi.HOST

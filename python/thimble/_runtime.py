@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from typing import Any, NamedTuple, Sequence, Union
+from typing import Any, Mapping, NamedTuple, Sequence, Union
 
 import numpy as np
 
@@ -26,7 +26,16 @@ from ._library import (
     to_text,
 )
 from ._memory import Memory, MemoryUse, to_memory, to_memory_use
-from ._ports import Shape, ShapeRange, from_shape, numpy_dtype, to_port, to_shape, to_state
+from ._ports import (
+    Shape,
+    ShapeRange,
+    from_shape,
+    numpy_dtype,
+    to_port,
+    to_shape,
+    to_state,
+    with_optional_inputs,
+)
 from ._sharing import Arena, DeviceAllocator, Pool, address_of, aligned_bytes, make_allocator
 from ._views import View
 
@@ -62,6 +71,7 @@ def _name_of(names: dict[str, int], value: int) -> str:
 def make_usage(
     shapes: Sequence[Sequence[int]] | None = None,
     *,
+    optional_shapes: Sequence[Sequence[int] | None] = (),
     buffers: int | None = None,
     profile: int | None = None,
     threads: int = 0,
@@ -76,6 +86,10 @@ def make_usage(
     )
     if shapes is not None:
         usage.input_shapes = (_abi.Shape * len(shapes))(*map(from_shape, shapes))
+    if optional_shapes:
+        left_out = _abi.Shape(_abi.UNKNOWN)
+        given = [left_out if shape is None else from_shape(shape) for shape in optional_shapes]
+        usage.optional_input_shapes = (_abi.Shape * len(given))(*given)
     if buffers is not None:
         usage.input_owner = _abi.INPUT_OWNER_CALLER
         usage.caller_owns_outputs = True
@@ -117,6 +131,8 @@ class RawEngine:
         self.precision = _name_of(_abi.PRECISIONS, info.precision)
         self.budget: int | None = info.budget or None
         self.inputs = tuple(map(to_port, info.inputs[: info.input_count]))
+        end = info.input_count + info.optional_input_count
+        self.optional_inputs = tuple(map(to_port, info.inputs[info.input_count : end]))
         self.outputs = tuple(map(to_port, info.outputs[: info.output_count]))
         self.states = tuple(map(to_state, info.states[: info.state_count]))
         self.profiles = tuple(self._read_profile(info, i) for i in range(info.profile_count))
@@ -130,6 +146,14 @@ class RawEngine:
             port.name: ShapeRange(to_shape(each.min), to_shape(each.opt), to_shape(each.max))
             for port, each in zip(self.inputs, ranges)
         }
+
+    def usage_at(self, shapes: Mapping[str, Sequence[int]] | None, **options: Any) -> _abi.Usage:
+        """Optional inputs that `shapes` lacks are left out."""
+        if shapes is None:
+            return make_usage(**options)
+        ordered: list[Any] = with_optional_inputs(shapes, self.inputs, self.optional_inputs)
+        count = len(self.inputs)
+        return make_usage(ordered[:count], optional_shapes=ordered[count:], **options)
 
     def predict(self, usage: _abi.Usage) -> tuple[Memory, list[Shape]]:
         """Also gives the shapes of the outputs."""
@@ -172,8 +196,11 @@ class RawContext:
             needs=(engine.handle, arena),
         )
 
-    def set_input(self, index: int, view: View) -> None:
-        if view.planes is None:
+    def set_input(self, index: int, view: View | None) -> None:
+        """None leaves an optional input out."""
+        if view is None:
+            call(runtime().thimble_context_set_input, self._handle, index, None)
+        elif view.planes is None:
             call(runtime().thimble_context_set_input, self._handle, index, view.tensor())
         else:
             given = (view.tensor(), view.planes, len(view.planes))

@@ -106,8 +106,8 @@ static thimble_status check_arithmetic(PlanChecker *checker) {
     const Plan *plan = checker->plan;
     for (uint32_t i = 0; i < plan->symbol_count; i++) {
         const PlanSymbol *symbol = &plan->symbols[i];
-        bool is_axis =
-            symbol->input < plan->input_count && symbol->axis < plan->inputs[symbol->input].rank;
+        bool is_axis = symbol->input < plan->input_count &&
+                       (symbol->is_mismatch || symbol->axis < plan->inputs[symbol->input].rank);
         REQUIRE(checker, symbol->is_repeat_index || is_axis,
                 "symbol %" PRIu32 " is no axis of an input", i);
         REQUIRE(checker,

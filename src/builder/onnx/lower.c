@@ -389,8 +389,8 @@ static BoundName input_or_default(const ModelAttempt *attempt, ModelLowering *lo
     const Expr *is_fed = given->compound->condition;
     if (attempt->needs_default[port]) {
         const char *subject = work_format(graph->work,
-                                          "the engine is built for the default of \"%s\", and "
-                                          "another value takes `pins`; so the values fed for it",
+                                          "the default of \"%s\" is built in, and only `pins` can "
+                                          "change it. The number of tensors fed for it",
                                           fallback->name);
         graph_require_at_most(graph, is_fed, expr_integer(graph, 0), subject);
         return (BoundName){.initializer = fallback};

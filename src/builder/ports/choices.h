@@ -53,18 +53,24 @@ typedef struct InputChoices {
     bool is_for_gpu;                    // only in what settle_states gives
 } InputChoices;
 
+// Whether the caller has given it a shape or a profile.
+bool input_has_shapes(const InputChoice *input);
+
+// An engine needs every rank, so it does without an optional input that has none.
+static inline bool input_lacks_rank(const InputChoice *input) {
+    return input->is_optional && !input->pinned && input->port->shape.rank == THIMBLE_UNKNOWN &&
+           !input_has_shapes(input);
+}
+
 // Whether the engine has it.
 static inline bool input_is_port(const InputChoice *input) {
-    return !input->pinned && input->source == SOURCE_CALLER;
+    return !input->pinned && input->source == SOURCE_CALLER && !input_lacks_rank(input);
 }
 
 // Whether each sample, and each run of the interpreter, has a tensor for it.
 static inline bool input_is_given(const InputChoice *input) {
     return !input->pinned && !input->is_optional;
 }
-
-// Whether the caller has given it a shape or a profile.
-bool input_has_shapes(const InputChoice *input);
 
 // With nothing chosen yet. They point to the ports.
 InputChoices open_choices(Work *work, const thimble_port *ports, int count, int required_count);

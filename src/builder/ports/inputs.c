@@ -247,7 +247,7 @@ Tensor **lower_between_ports(Graph *graph, const OnnxModel *model, const InputCh
         const InputChoice *input = &choices->inputs[i];
         if (input->source == SOURCE_STATE) {
             tensors[i] = declare_state(graph, input, lengths);
-        } else if (input->source == SOURCE_CALLER) {
+        } else if (input->source == SOURCE_CALLER && !input_lacks_rank(input)) {
             Tensor *given = declare_input(graph, &axes, input);
             tensors[i] = input->is_optional && !input->pinned ? as_optional(input, given)
                                                               : as_model_takes_it(input, given);
