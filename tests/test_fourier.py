@@ -75,3 +75,32 @@ def test_constants_are_transformed_while_building(cpu):
     x = np.zeros_like(taps)
     cpu.check(model, {"x": x}, expected=parts(np.fft.fft(joined(taps))))
     assert cpu.kernels(model) == ["map"]
+
+
+def test_a_negative_real_bin_has_the_phase_pi(device):
+    """In the form that PyTorch exports, which takes an imaginary part of 0 for negative."""
+    model = parse(
+        """(float[1,64] x) => (y) {
+            spectrum = STFT(x, hop, "", length)
+            real = Gather<axis = 3>(spectrum, first)
+            imaginary = Gather<axis = 3>(spectrum, second)
+            slope = Div(imaginary, real)
+            acute = Atan(slope)
+            is_above = Greater(imaginary, zero)
+            turn = Where(is_above, pi, minus_pi)
+            is_left = Less(real, zero)
+            turned = Add(acute, turn)
+            y = Where(is_left, turned, acute)
+        }""",
+        hop=8,
+        length=8,
+        first=0,
+        second=1,
+        zero=0.0,
+        pi=np.pi,
+        minus_pi=-np.pi,
+    )
+    x = randn(1, 64)
+    expected = np.angle(np.fft.rfft(x.reshape(1, 8, 8))).astype(np.float32)
+    assert (expected[..., 0] > 3).any()
+    device.check(model, {"x": x}, expected={"y": expected})

@@ -267,6 +267,50 @@ def test_a_stated_bound_makes_memory_known_and_is_checked(device):
     device.refuse_run(engine, spoken(20, 1), saying=['"frames" is 21', "0 to 20", "--bound"])
 
 
+@pytest.mark.parametrize("shapes", [(), ("--shape", "lengths=1")])
+def test_a_name_still_works_when_the_shapes_are_narrowed(cpu, shapes):
+    model = parse(
+        """(float[n] lengths) => (y) {
+            rounded = Ceil(lengths)
+            whole = Cast<to = 7>(rounded)
+            longest = ReduceMax<keepdims = 0>(whole)
+            y = Range(zero, longest, one)
+        }""",
+        zero=0,
+        one=1,
+    )
+    assert cpu.inspect(cpu.build(model))["unbounded_sizes"] == ["longest"]
+    engine = check_all(cpu, model, [{"lengths": floats(4.5)}], "--bound", "longest=5", *shapes)
+    cpu.refuse_run(engine, {"lengths": floats(5.5)}, saying='"longest" is 6')
+
+
+def test_a_budget_runs_layers_of_a_computed_length_in_bands(device):
+    model = parse(
+        """(float[1,2,600] x) => (y) {
+            row = Gather<axis = 1>(x, zero)
+            flat = Reshape(row, any)
+            is_loud = Greater(flat, quiet)
+            kept = Compress<axis = 2>(x, is_loud)
+            wide = ConvTranspose<strides = [4], pads = [2, 2]>(kept, up)
+            active = Relu(wide)
+            mixed = Conv<dilations = [3], pads = [3, 3]>(active, mix)
+            joined = Add(mixed, wide)
+            y = Conv<pads = [1, 1]>(joined, last)
+        }""",
+        zero=0,
+        any=[-1],
+        quiet=0.0,
+        up=randn(2, 32, 8),
+        mix=randn(32, 32, 3),
+        last=randn(1, 32, 3),
+    )
+    plain = device.inspect(device.build(model))["memory"]["activations"]
+    x = randn(1, 2, 600)
+    feeds = [{"x": x}, {"x": np.abs(x)}, {"x": x - 2.5}]
+    engine = check_all(device, model, feeds, "--budget", "min")
+    assert device.inspect(engine)["memory"]["activations"] < plain / 4
+
+
 def test_a_bound_tightens_a_count_of_matches(device):
     model = parse("(float[50] x) => (found) { found = NonZero(x) }")
     engine = device.build(model, "--bound", "found=3")

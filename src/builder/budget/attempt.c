@@ -43,8 +43,13 @@ void assume_largest_shapes(Graph *graph, const EngineRequest *request) {
         SymbolValues largest = profile_symbols(graph, request, profile, SHAPES_LARGEST);
         double bytes = 0;
         for (int i = 0; i < graph->nodes.count; i++) {
-            bytes += (double)expr_evaluate(tensor_most_bytes(graph->nodes.items[i]->outputs[0]),
-                                           &largest);
+            const Node *node = graph->nodes.items[i];
+            const Expr *size = node->sets_symbol;
+            if (size) {
+                largest.values[size->value.integer] =
+                    expr_evaluate(expr_over_all_rounds(size), &largest);
+            }
+            bytes += (double)expr_evaluate(tensor_most_bytes(node->outputs[0]), &largest);
         }
         if (bytes > most) {
             graph->budgeted = largest;

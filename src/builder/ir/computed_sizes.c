@@ -53,13 +53,29 @@ static void remember(const Expr *data, const Expr *size) {
     graph->read_sizes = read;
 }
 
+static bool is_name_for(const char *given, const char *name) {
+    return starts_with(name, given) && strchr("[#", name[strlen(given)]);
+}
+
+// Whether the caller has bounded what has this name, or a part of it.
+static bool is_named_by_caller(const Graph *graph, const char *name) {
+    for (int i = 0; name && name[0] && i < graph->bounds.count; i++) {
+        if (is_name_for(name, graph->bounds.items[i].name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // ---- Tracing a value back ----
 
-// Whether its elements are few enough, or cheap enough, to be computed again for a size.
+// Whether its elements are few enough, or cheap enough, to be computed again for a size. A profile
+// can make them so, and must not take away a name that the caller learned without it.
 static bool can_look_through(const Tensor *tensor) {
     const Node *map = tensor->producer;
     if (!map || map->kind != NODE_MAP || tensor->is_frozen || tensor->is_constant ||
-        !is_inside(tensor->graph, map->repeat) || map->values[0]->depth > DEEPEST_TRACED) {
+        !is_inside(tensor->graph, map->repeat) || map->values[0]->depth > DEEPEST_TRACED ||
+        is_named_by_caller(tensor->graph, tensor->name)) {
         return false;
     }
     const Expr *terms = node_extent_product(map, map->reduced);
@@ -99,17 +115,15 @@ const Expr *graph_element_value(Tensor *tensor, int64_t position) {
 
 // ---- Names, and the bounds that the caller states for them ----
 
-static bool is_name_for(const char *given, const char *name) {
-    return starts_with(name, given) && strchr("[#", name[strlen(given)]);
-}
-
 // That of the model's tensor whose element it is, or else that of the node which needs it.
 static const char *name_for(const Expr *value) {
     Graph *graph = value->graph;
     while (value->op == OP_CONVERT || (value->op == OP_MAX && expr_is(value->arguments[1], 0))) {
         value = value->arguments[0];
     }
-    if (value->op == OP_LOAD && value->tensor->name[0]) {
+    if (value->op == OP_LOAD && value->tensor->name[0] &&
+        (is_named_by_caller(graph, value->tensor->name) ||
+         !is_named_by_caller(graph, graph->origin))) {
         const Shape *shape = &value->tensor->shape;
         const Expr *position =
             flatten_indices(graph, value->arguments + 1, shape->dims, shape->rank);

@@ -22,11 +22,7 @@ Window node_window(const Node *node, int axis) {
 }
 
 bool node_takes_windows(const Node *node) {
-    bool is_steady = !node->repeat && !node->outputs[0]->is_frozen;
-    for (int axis = 0; axis < node->axis_count; axis++) {
-        is_steady &= !(node->extents[axis]->contents & HAS_REPEAT_INDEX);
-    }
-    if (!is_steady) {
+    if (node->repeat || node->outputs[0]->is_frozen) {
         return false;
     }
     return node->kind == NODE_CONV || node->kind == NODE_MATMUL || node->kind == NODE_GROUP ||

@@ -139,7 +139,8 @@ static void keep_rows_for(Chain *chain, NodeMemo *node, const Link *link) {
 bool chain_extend(Chain *chain) {
     const NodeList *nodes = &chain->survey->graph->nodes;
     int index = chain->first + chain->count;
-    if (index == nodes->count || chain->count == MAX_LINKS) {
+    if (index == nodes->count || chain->count == MAX_LINKS ||
+        !node_takes_windows(nodes->items[index])) {
         return false;
     }
     NodeMemo *node = &chain->memo->nodes[index];
