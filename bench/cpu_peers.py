@@ -37,6 +37,7 @@ def measure(
     inputs: Mapping[str, Path],
     expected: Path,
     threads: int,
+    largest_error: float = LARGEST_ERROR,
 ) -> Record:
     if peer == "ncnn":
         model = convert_for_ncnn(bench, model, inputs)
@@ -44,6 +45,6 @@ def measure(
     given = [f"{name}={file}" for name, file in inputs.items()]
     record = bench.peer("cpu_peer.py", peer, model, threads, output, *given)
     error = relative_error(np.load(output), np.load(expected))
-    if not error <= LARGEST_ERROR:
+    if not error <= largest_error:
         raise MeasurementError(f"its result is wrong, with an error of {error:.2g}")
     return {**record, "error": error}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -60,6 +61,8 @@ INPUTS: dict[str, Callable[[], dict[str, np.ndarray]]] = {
         "speed": np.ones(1, np.float32),
     },
 }
+# Their samples are alike in no two runtimes. tests/models/test_speaking.py compares spectra.
+MAGNIFY_ROUNDING = {"kokoro"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -89,10 +92,11 @@ def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
     bench.thimble("build", model, "-o", engine, "--device=cpu")
     run = bench.thimble("run", engine, *given, "--output-dir", bench.scratch)
     ours = Path(run["outputs"][0]["file"])
+    limit = math.inf if name in MAGNIFY_ROUNDING else cpu_peers.LARGEST_ERROR
     contestants: dict[str, Callable[[], Record]] = {
         "thimble": partial(time_thimble, bench, engine, given),
         "onnxruntime": partial(
-            cpu_peers.measure, bench, "onnxruntime", model, inputs, ours, arguments.threads
+            cpu_peers.measure, bench, "onnxruntime", model, inputs, ours, arguments.threads, limit
         ),
     }
     progress(f"timing {name}")

@@ -241,6 +241,12 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 # ---- The program ----
 
 
+def install_python_package(folder: Path) -> Path:
+    install = [f"-DCMAKE_INSTALL_PREFIX={folder}", "-DCOMPONENT=python"]
+    subprocess.run(["cmake", *install, "-P", BUILD / "cmake_install.cmake"], check=True)
+    return folder
+
+
 def program_environment(cache: Path) -> dict[str, str]:
     environment = dict(os.environ, THIMBLE_CACHE=str(cache), THIMBLE_VERIFY_GRAPH="1")
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):

@@ -7,7 +7,14 @@ from cases import Case, noise, noise_of_shapes
 from trained import from_hub, tokens
 
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+from_piper = partial(from_hub, "rhasspy/piper-voices")
 from_kokoro = partial(from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX")
+
+
+def piper_voice():
+    """The model, with its configuration beside it."""
+    from_piper(f"{PIPER_VOICE}.json", PIPER.path().with_suffix(".onnx.json"))
+    return PIPER.path()
 
 
 def piper_phonemes():
@@ -43,7 +50,7 @@ def write_wav2vec2(path):
     exporting.export(network, torch.zeros(1, 4000), path, "torchscript", (0, 1))
 
 
-PIPER = Case("piper", partial(from_hub, "rhasspy/piper-voices", PIPER_VOICE), piper_phonemes)
+PIPER = Case("piper", partial(from_piper, PIPER_VOICE), piper_phonemes)
 KOKORO = Case("kokoro", partial(from_kokoro, "onnx/model.onnx"), kokoro_phonemes)
 QUANTISED_KOKORO = Case(
     "kokoro-quantised", partial(from_kokoro, "onnx/model_quantized.onnx"), kokoro_phonemes

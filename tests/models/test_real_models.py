@@ -9,14 +9,17 @@ from architectures import ARCHITECTURES
 from cases import FOLDER
 from detectors import DETECTORS
 from harness import REAL_GPU, reference, relative_error
+from segmenting import SAM_DECODER
+from speech import PIPER, WAV2VEC2
 from trained import TRAINED, t5_sentence
+from yolos import YOLOS
 
 # In the 2-norm. float32 rounds at 6e-8 and float16 at 5e-4, and a deep network adds these up.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
-TOO_LARGE_FOR_THE_STANDIN = {"detr", "whisper-encoder", "whisper-decoder"}
+TOO_LARGE_FOR_THE_STANDIN = {"detr", "whisper-encoder", "whisper-decoder", "piper", "wav2vec2"}
 NEEDS_CALIBRATION = {"t5-encoder"}
 
-CASES = [*TRAINED, *ARCHITECTURES]
+CASES = [*TRAINED, *ARCHITECTURES, WAV2VEC2, SAM_DECODER]
 
 
 def each(cases):
@@ -46,7 +49,8 @@ def error_of(actual, expected):
     return relative_error(actual, expected)
 
 
-@each([*CASES, *DETECTORS])
+# In FP16 a duration may round the other way, and detections may change places.
+@each([*CASES, PIPER, *DETECTORS, *YOLOS])
 def test_fp32(device, case):
     check(device, case, "fp32")
 

@@ -1,11 +1,10 @@
 """examples/transcribe.py, and so a generator over Whisper's merged decoder."""
 
 import shutil
-import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT
+from harness import ROOT, install_python_package
 from optimum_exports import whisper_tiny
 
 SENTENCE = "Most of the passengers were still half asleep."
@@ -13,9 +12,7 @@ SENTENCE = "Most of the passengers were still half asleep."
 
 @pytest.mark.skipif(not shutil.which("flite"), reason="needs flite to speak")
 def test_whisper_hears_a_sentence(thimble):
-    site = thimble.folder / "site"
-    install = [f"-DCMAKE_INSTALL_PREFIX={site}", "-DCOMPONENT=python"]
-    subprocess.run(["cmake", *install, "-P", BUILD / "cmake_install.cmake"], check=True)
+    site = install_python_package(thimble.folder / "site")
     thimble.command("-voice", "slt", "-t", SENTENCE, "-o", "speech.wav", program="flite")
     thimble.environment |= {"PYTHONPATH": str(site), "THIMBLE_STANDIN_DEVICES": "0"}
     arguments = [ROOT / "examples/transcribe.py", whisper_tiny(), "speech.wav"]

@@ -22,9 +22,7 @@ def compiler_library(name):
 
 @pytest.mark.parametrize("part", ["not tensorrt", "tensorrt"])
 def test_the_installed_package(part, tmp_path, program_cache):
-    site = tmp_path / "site"
-    install = [f"-DCMAKE_INSTALL_PREFIX={site}", "-DCOMPONENT=python"]
-    subprocess.run(["cmake", *install, "-P", BUILD / "cmake_install.cmake"], check=True)
+    site = harness.install_python_package(tmp_path / "site")
 
     environment = harness.program_environment(program_cache)
     tests = ROOT / "tests/python/installed"
