@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import onnx
 from cases import Case, noise, noise_of_shapes
 from trained import from_hub, tokens
 
@@ -40,6 +41,20 @@ def kokoro_phonemes():
     ]
 
 
+def write_cut_kokoro(path):
+    """The spectrum of its harmonic source becomes an output, and what read it reads an input."""
+    model = onnx.load(KOKORO.path())
+    cut = "/decoder/decoder/generator/Concat_3_output_0"
+    for node in model.graph.node:
+        node.input[:] = ["given" if name == cut else name for name in node.input]
+        node.output[:] = ["source" if name == cut else name for name in node.output]
+    for ports, name in [(model.graph.input, "given"), (model.graph.output, "source")]:
+        ports.append(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 22, name])
+        )
+    onnx.save(model, path)
+
+
 def write_wav2vec2(path):
     import exporting
     import torch
@@ -52,6 +67,7 @@ def write_wav2vec2(path):
 
 PIPER = Case("piper", partial(from_piper, PIPER_VOICE), piper_phonemes)
 KOKORO = Case("kokoro", partial(from_kokoro, "onnx/model.onnx"), kokoro_phonemes)
+CUT_KOKORO = Case("kokoro-cut", write_cut_kokoro, kokoro_phonemes)
 QUANTISED_KOKORO = Case(
     "kokoro-quantised", partial(from_kokoro, "onnx/model_quantized.onnx"), kokoro_phonemes
 )

@@ -6,52 +6,56 @@ import wave
 
 import numpy as np
 import pytest
-from harness import REAL_GPU, ROOT, install_python_package, reference
-from speech import KOKORO, QUANTISED_KOKORO, piper_voice
+from harness import REAL_GPU, ROOT, install_python_package, reference, relative_error
+from speech import CUT_KOKORO, KOKORO, QUANTISED_KOKORO, piper_voice
 
 BANDS = 16
+BINS = 11  # of the source's spectrum, which has their magnitudes and then their phases
 
 
-def levels(sound):
-    """In dB, for each frame and band."""
-    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::512]
-    power = np.abs(np.fft.rfft(frames * np.hanning(1024))[:, 1:]) ** 2
-    return 10 * np.log10(power.reshape(len(frames), BANDS, -1).mean(2) + 1e-6)
-
-
-def distance(a, b):
-    return np.sqrt(np.mean((a - b) ** 2))
-
-
-def spoken(device, case):
+def build(device, case):
     if device.name == "cuda" and not REAL_GPU:
         pytest.skip("needs a real GPU")
-    engine = device.build(case.path(), "--precision", "fp32")
-    return [(inputs, device.run(engine, inputs)["waveform"]) for inputs in case.samples()]
+    return device.build(case.path(), "--precision", "fp32")
 
 
-def theirs(case, inputs):
-    return reference(case.path(), inputs)["waveform"]
-
-
-def test_kokoro(device):
+def test_kokoro_before_and_after_its_phases(device):
     """It takes the phases of bins that hold only rounding errors, so the last bit of an input
-    changes every sample. It must be as near to ONNX Runtime as that is to itself then."""
-    for inputs, sound in spoken(device, KOKORO):
-        expected = theirs(KOKORO, inputs)
-        nudged = theirs(KOKORO, inputs | {"style": inputs["style"] * np.float32(1 + 1e-6)})
-        assert sound.shape == expected.shape
-        ours, own = (distance(levels(each), levels(expected)) for each in (sound, nudged))
-        assert ours < 1.5 * own
+    changes every sample. Given the same phases, all else must agree."""
+    engine = build(device, CUT_KOKORO)
+    for inputs in KOKORO.samples():
+        frames = reference(KOKORO.path(), inputs)["waveform"].size // 5 + 1
+        inputs["given"] = np.zeros((1, 2 * BINS, frames), np.float32)
+        inputs["given"] = reference(CUT_KOKORO.path(), inputs)["source"]
+        actual, expected = device.run(engine, inputs), reference(CUT_KOKORO.path(), inputs)
+        assert relative_error(actual["waveform"], expected["waveform"]) < 1e-4
+        # These follow the sine of a sum that reaches thousands.
+        assert relative_error(actual["source"][:, :BINS], expected["source"][:, :BINS]) < 1e-2
 
 
-def test_quantised_kokoro(device):
-    """Its durations round either way, so mean spectra are compared, with the float model's."""
-    for inputs, sound in spoken(device, QUANTISED_KOKORO):
-        exact, expected = levels(theirs(KOKORO, inputs)).mean(0), theirs(QUANTISED_KOKORO, inputs)
-        assert sound.size == pytest.approx(expected.size, rel=0.1)
-        ours, own = (distance(levels(each).mean(0), exact) for each in (sound, expected))
-        assert ours < 1.5 * own
+def spectrum(result):
+    """The mean level of each band, in dB."""
+    frames = np.lib.stride_tricks.sliding_window_view(result["waveform"].ravel(), 1024)[::512]
+    power = np.abs(np.fft.rfft(frames * np.hanning(1024))[:, 1:]) ** 2
+    return 10 * np.log10(power.reshape(len(frames), BANDS, -1).mean(2) + 1e-6).mean(0)
+
+
+@pytest.mark.parametrize(
+    ("case", "slack", "share"),
+    [(KOKORO, 0, 1), (QUANTISED_KOKORO, 0.1, 1.5)],
+    ids=["float", "int8"],
+)
+def test_kokoro_as_published(device, case, slack, share):
+    """The measure is how far quantising moves ONNX Runtime. It can change a duration too."""
+    engine = build(device, case)
+    ours, theirs = [], []
+    for inputs in case.samples():
+        results = {each: reference(each.path(), inputs) for each in (KOKORO, QUANTISED_KOKORO)}
+        actual = device.run(engine, inputs)
+        assert actual["waveform"].size == pytest.approx(results[case]["waveform"].size, rel=slack)
+        ours += [spectrum(actual) - spectrum(results[KOKORO])]
+        theirs += [spectrum(results[QUANTISED_KOKORO]) - spectrum(results[KOKORO])]
+    assert np.linalg.norm(ours) < share * np.linalg.norm(theirs)
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng for phonemes")
