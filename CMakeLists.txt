@@ -97,7 +97,8 @@ target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
 # A Python wheel has its own install rules, in python/, and needs no tests or examples.
-set(directories src/nvrtc_helper cli integrations/trtexec integrations/onnxruntime python)
+set(directories src/nvrtc_helper cli integrations/trtexec integrations/onnxruntime
+                integrations/libonnxruntime python)
 if(NOT SKBUILD)
   list(APPEND directories bench examples tests)
 endif()

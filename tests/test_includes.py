@@ -21,6 +21,7 @@ ALLOWED = {
     "integrations/trtexec": ["include", "src/base", "cli"],
     "integrations/tensorrt": ["include"],
     "integrations/onnxruntime": ["include", "src/base"],
+    "integrations/libonnxruntime": ["include", "src/base"],
     "integrations": ["include"],
     "python": ["include", "src/base"],
     "examples": ["include"],

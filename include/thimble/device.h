@@ -46,13 +46,16 @@ THIMBLE_API thimble_status thimble_gpu_lock_pages(const thimble_gpu *gpu, void *
                                                   size_t bytes, thimble_error *error);
 THIMBLE_API void thimble_gpu_unlock_pages(const thimble_gpu *gpu, void *memory);
 
-// These two only queue the copy.
+// These three only queue the copy.
 THIMBLE_API thimble_status thimble_gpu_upload(const thimble_gpu *gpu, void *device,
                                               const void *host, size_t bytes, void *stream,
                                               thimble_error *error);
 THIMBLE_API thimble_status thimble_gpu_download(const thimble_gpu *gpu, void *host,
                                                 const void *device, size_t bytes, void *stream,
                                                 thimble_error *error);
+// From device memory to device memory that does not overlap it.
+THIMBLE_API thimble_status thimble_gpu_copy(const thimble_gpu *gpu, void *to, const void *from,
+                                            size_t bytes, void *stream, thimble_error *error);
 
 // ---- Streams ----
 

@@ -22,8 +22,10 @@ typedef struct thimble_provider_choices {
 
 // Adds to `settings` what these options ask for. `provider` is Thimble's own, or the one that it
 // stands in for: "TensorrtExecutionProvider", "CUDAExecutionProvider" or "CPUExecutionProvider".
-// The first two also read ORT_TENSORRT_* from the environment. An option that has no effect gets a
-// notice, and one that cannot be honoured fails with THIMBLE_ERROR_UNSUPPORTED.
+// The first two also read ORT_TENSORRT_* from the environment, and all read THIMBLE_ORT_*. A key
+// with a dot is one of the session's config entries: "thimble.budget" is the option "budget", and
+// those of ONNX Runtime itself are passed over. An option that has no effect gets a notice, and one
+// that cannot be honoured fails with THIMBLE_ERROR_UNSUPPORTED.
 THIMBLE_API thimble_status thimble_provider_read_options(
     const char *provider, const char *const *keys, const char *const *values, int count,
     const thimble_logger *logger, thimble_settings *settings, thimble_provider_choices *choices,

@@ -4,32 +4,15 @@
 
 #include <string.h>
 
-// ONNX Runtime puts the provider's name, in lower case, before each of its options.
-#define KEY_PREFIX "ep.thimbleexecutionprovider."
-
+// ONNX Runtime keeps the provider's options among the session's entries.
 static thimble_status read_entries(ProviderSettings *settings, const OrtKeyValuePairs *entries,
                                    thimble_error *error) {
     const char *const *keys = NULL;
     const char *const *values = NULL;
     size_t count = 0;
     ort->GetKeyValuePairs(entries, &keys, &values, &count);
-    const char **own_keys = NULL;
-    const char **own_values = NULL;
-    int own_count = 0;
-    TAKE(&settings->pile, own_keys, count);
-    TAKE(&settings->pile, own_values, count);
-    for (size_t i = 0; i < count; i++) {
-        if (starts_with(keys[i], KEY_PREFIX)) {
-            own_keys[own_count] = keys[i] + strlen(KEY_PREFIX);
-            own_values[own_count++] = values[i];
-        } else if (strcmp(keys[i], "ep.context_enable") == 0 && strcmp(values[i], "1") == 0) {
-            return FAIL(error, THIMBLE_ERROR_ARGUMENT,
-                        "ep.context_enable cannot be honoured, so leave it out: no EPContext model "
-                        "is written; the engine cache serves instead");
-        }
-    }
     thimble_status status = thimble_provider_read_options(
-        THIMBLE_PROVIDER_NAME, own_keys, own_values, own_count, &settings->logger, settings->given,
+        THIMBLE_PROVIDER_NAME, keys, values, (int)count, &settings->logger, settings->given,
         &settings->choices, error);
     return status == THIMBLE_ERROR_UNSUPPORTED ? THIMBLE_ERROR_ARGUMENT : status;
 }

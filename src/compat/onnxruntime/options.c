@@ -25,6 +25,7 @@ typedef struct ProviderRule {
 } ProviderRule;
 
 #define VARIABLE(name) "ORT_TENSORRT_" name
+#define CONTEXT_ENTRY "ep.context_enable"
 
 static const char OWN_KERNELS[] = "all kernels are Thimble's own";
 static const char NO_STREAM[] = "a run is complete when it returns, whatever the stream";
@@ -113,6 +114,7 @@ static const ProviderRule OPTIONS[] = {
     {"trt_engine_decryption_enable", VARIABLE("ENGINE_DECRYPTION_ENABLE"),
      .refusal = NO_DECRYPTION},
     {"trt_dump_ep_context_model", "ORT_DUMP_EP_CONTEXT_MODEL", .refusal = NO_CONTEXT},
+    {CONTEXT_ENTRY, .refusal = NO_CONTEXT},
 };
 
 // ---- Values ----
@@ -129,6 +131,7 @@ typedef struct ProviderRequest {
 typedef struct ProviderOption {
     const char *name; // the key or the variable, whichever was used; NULL if neither
     const char *value;
+    char own_name[64];
     Path variable;
 } ProviderOption;
 
@@ -136,12 +139,40 @@ static bool is_provider(const ProviderRequest *request, const char *name) {
     return strcmp(request->provider, name) == 0;
 }
 
-// A key wins over its variable. An empty value is none.
+// The option that a key names. Of a session's config entries, which have a dot, most name none.
+static const char *option_of(const char *key) {
+    static const char *const PREFIXES[] = {"thimble.", "ep.thimbleexecutionprovider."};
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
+        if (starts_with(key, PREFIXES[i])) {
+            return key + strlen(PREFIXES[i]);
+        }
+    }
+    return strchr(key, '.') && strcmp(key, CONTEXT_ENTRY) != 0 ? "" : key;
+}
+
+static bool look_up_own_variable(const char *key, ProviderOption *given) {
+    snprintf(given->own_name, sizeof given->own_name, "THIMBLE_ORT_%s", key);
+    for (char *letter = given->own_name; *letter; letter++) {
+        *letter = (char)(*letter >= 'a' && *letter <= 'z' ? *letter - 'a' + 'A' : *letter);
+    }
+    if (!read_variable(given->own_name, given->variable.text)) {
+        return false;
+    }
+    given->name = given->own_name;
+    given->value = given->variable.text;
+    return true;
+}
+
+// Thimble's own variable is for programs that cannot be edited, so it wins over a key. A key wins
+// over the TensorRT provider's variable. An empty value is none.
 static bool look_up(const ProviderRequest *request, const char *key, ProviderOption *given) {
     given->name = NULL;
     given->value = "";
+    if (look_up_own_variable(key, given)) {
+        return true;
+    }
     for (int i = request->count - 1; i >= 0; i--) {
-        if (strcmp(request->keys[i], key) == 0 && request->values[i][0]) {
+        if (strcmp(option_of(request->keys[i]), key) == 0 && request->values[i][0]) {
             given->name = key;
             given->value = request->values[i];
             return true;
@@ -194,8 +225,12 @@ static thimble_status read_count(const ProviderRequest *request, const char *key
 // ---- The table ----
 
 // Another provider may have options that are newer than the table. Thimble's own has none.
-static thimble_status check_key(const ProviderRequest *request, const char *key,
+static thimble_status check_key(const ProviderRequest *request, const char *given,
                                 thimble_error *error) {
+    const char *key = option_of(given);
+    if (!key[0] && given[0]) {
+        return THIMBLE_OK;
+    }
     Suggestion suggestion = {key};
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
         if (strcmp(key, OPTIONS[i].key) == 0) {
@@ -206,7 +241,7 @@ static thimble_status check_key(const ProviderRequest *request, const char *key,
     thimble_error unknown;
     error_set(&unknown, THIMBLE_ERROR_ARGUMENT, "it is not an option of " THIMBLE_PROVIDER_NAME);
     suggestion_append(&suggestion, &unknown);
-    if (is_provider(request, THIMBLE_PROVIDER_NAME)) {
+    if (key != given || is_provider(request, THIMBLE_PROVIDER_NAME)) {
         return FAIL(error, unknown.status, "\"%s\": %s", key, unknown.message);
     }
     give_notice(request->logger, "%s has no effect: %s", key, unknown.message);

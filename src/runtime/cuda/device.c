@@ -158,6 +158,15 @@ thimble_status thimble_gpu_download(const thimble_gpu *gpu, void *host, const vo
                 cuMemcpyDtoHAsync_v2(host, (uintptr_t)device, bytes, stream));
 }
 
+thimble_status thimble_gpu_copy(const thimble_gpu *gpu, void *to, const void *from, size_t bytes,
+                                void *stream, thimble_error *error) {
+    if (bytes == 0) {
+        return THIMBLE_OK;
+    }
+    RETURN_CALL("copy on the device",
+                cuMemcpyDtoDAsync_v2((uintptr_t)to, (uintptr_t)from, bytes, stream));
+}
+
 // ---- Streams ----
 
 thimble_status thimble_stream_create(const thimble_gpu *gpu, void **stream, thimble_error *error) {

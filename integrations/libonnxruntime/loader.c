@@ -1,0 +1,254 @@
+#include "loader.h"
+
+#include "base/notice.h"
+#include "base/shape.h"
+#include "providers.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <thimble/onnxruntime.h>
+
+// ---- Options ----
+
+static OrtStatus *read_options(EngineLoader *loader, const OrtSessionOptions *options, int threads,
+                               OrtKeyValuePairs *all) {
+    PASS_ON(pairs_add_all(all, &options->provider_options));
+    for (size_t i = 0; i < options->entries.count; i++) {
+        // Without a dot it would pass for an option of the provider.
+        const char *key = options->entries.keys[i];
+        PASS_ON(strchr(key, '.') ? pairs_set(all, key, options->entries.values[i]) : NULL);
+    }
+    char count[16];
+    snprintf(count, sizeof count, "%d", threads > 0 ? threads : 0);
+    CALL(thimble_settings_set(loader->given, "threads", count, &error));
+    thimble_provider_choices choices;
+    CALL(thimble_provider_read_options(options->provider ? options->provider : CPU_PROVIDER,
+                                       (const char *const *)all->keys,
+                                       (const char *const *)all->values, (int)all->count,
+                                       &loader->logger, loader->given, &choices, &error));
+    if (choices.excluded_operators[0]) {
+        give_notice(&loader->logger, "trt_op_types_to_exclude has no effect: no other provider is "
+                                     "there to take those nodes");
+    }
+    if (choices.device_cap) {
+        CALL(thimble_pool_create(&(thimble_pool_options){.device_cap = choices.device_cap},
+                                 &loader->pool, &error));
+    }
+    return NULL;
+}
+
+OrtStatus *loader_configure(EngineLoader *loader, const OrtSessionOptions *options, int threads,
+                            thimble_logger logger) {
+    loader->logger = logger;
+    CALL(thimble_settings_create(&loader->given, &error));
+    CALL(thimble_settings_create(&loader->without_profiles, &error));
+    OrtKeyValuePairs all = {0};
+    OrtStatus *status = read_options(loader, options, threads, &all);
+    pairs_clear(&all);
+    PASS_ON(status);
+    loader->build = thimble_settings_build_options(loader->given);
+    const char *name = NULL;
+    const char *text = NULL;
+    for (int i = 0; thimble_settings_get(loader->given, i, &name, &text); i++) {
+        if (strcmp(name, "profiles") != 0) {
+            CALL(thimble_settings_set(loader->without_profiles, name, text, &error));
+        }
+    }
+    return NULL;
+}
+
+void loader_release(EngineLoader *loader) {
+    for (int i = 0; i < loader->assumption_count; i++) {
+        ReleaseValue(loader->assumptions[i].pin);
+    }
+    free(loader->assumptions);
+    thimble_graph_destroy(loader->graph);
+    thimble_pool_destroy(loader->pool);
+    thimble_settings_destroy(loader->given);
+    thimble_settings_destroy(loader->without_profiles);
+}
+
+// ---- One attempt ----
+
+// A variable holds the profiles of all a program's models, so each takes the entries for its own.
+static thimble_status add_profiles(const EngineLoader *loader, thimble_builder *builder,
+                                   thimble_error *error) {
+    int count = 0;
+    const thimble_profile_entry *entries = NULL;
+    for (int i = 0; (entries = thimble_settings_profile(loader->given, i, &count)); i++) {
+        thimble_profile_entry *own = calloc((size_t)count + 1, sizeof *own);
+        if (!own) {
+            return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+        }
+        int kept = 0;
+        for (const thimble_profile_entry *entry = entries; entry < entries + count; entry++) {
+            if (ports_find_input(loader->ports, entry->input)) {
+                own[kept++] = *entry;
+            } else {
+                give_notice(&loader->logger, "a model has no input \"%s\" for its profile",
+                            entry->input);
+            }
+        }
+        thimble_status status =
+            kept ? thimble_builder_add_profile(builder, own, kept, error) : THIMBLE_OK;
+        free(own);
+        TRY(status);
+    }
+    return THIMBLE_OK;
+}
+
+static thimble_status make_choices(const EngineLoader *loader, thimble_builder *builder,
+                                   thimble_error *error) {
+    TRY(thimble_settings_apply(loader->without_profiles, builder, error));
+    if (!loader->needs_shapes) {
+        TRY(add_profiles(loader, builder, error));
+    }
+    for (int i = 0; i < loader->ports->inputs.count; i++) {
+        const ListedPort *input = &loader->ports->inputs.items[i];
+        if (input->has_override && shape_is_known(&input->port.shape)) {
+            TRY(thimble_builder_set_shape(builder, input->port.name, &input->port.shape, error));
+        }
+    }
+    for (int i = 0; i < loader->assumption_count; i++) {
+        const InputAssumption *input = &loader->assumptions[i];
+        if (input->pin) {
+            const thimble_tensor value = {input->pin->type, input->shape, THIMBLE_HOST,
+                                          input->pin->data};
+            TRY(thimble_builder_pin(builder, input->name, &value, error));
+        } else if (loader->needs_shapes && input->shape.rank != THIMBLE_UNKNOWN) {
+            TRY(thimble_builder_set_shape(builder, input->name, &input->shape, error));
+        }
+    }
+    return THIMBLE_OK;
+}
+
+// After THIMBLE_ERROR_NEEDS_PIN, `to_pin` is the input.
+static thimble_status try_loading(const EngineLoader *loader, thimble_progress progress,
+                                  thimble_engine **engine, const ListedPort **to_pin,
+                                  thimble_error *error) {
+    thimble_builder *builder = NULL;
+    TRY(thimble_builder_create_from_graph(loader->graph, &builder, error));
+    thimble_build_options build = loader->build;
+    build.progress = progress;
+    const thimble_engine_options loading = {build.gpu, .logger = loader->logger,
+                                            .pool = loader->pool};
+    thimble_status status = make_choices(loader, builder, error);
+    if (status == THIMBLE_OK) {
+        status = thimble_builder_load(builder, &build, &loading, engine, error);
+    }
+    const char *name = thimble_builder_input_to_pin(builder);
+    *to_pin = name ? ports_find_input(loader->ports, name) : NULL;
+    thimble_builder_destroy(builder);
+    return status;
+}
+
+OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_engine **engine) {
+    thimble_error error;
+    const ListedPort *to_pin = NULL;
+    *engine = NULL;
+    switch (try_loading(loader, progress, engine, &to_pin, &error)) {
+    case THIMBLE_OK:
+        thimble_graph_destroy(loader->graph);
+        loader->graph = NULL;
+        return NULL;
+    case THIMBLE_ERROR_NEEDS_PIN:
+    case THIMBLE_ERROR_NEEDS_SHAPE:
+        log_message(&loader->logger, THIMBLE_LOG_INFO,
+                    "the engine is built for the inputs of each run: %s", error.message);
+        return NULL;
+    case THIMBLE_ERROR_CANCELLED:
+        return status_of(ORT_MODEL_LOAD_CANCELED, "%s", error.message);
+    default:
+        return status_of_error(&error);
+    }
+}
+
+// ---- An engine for the inputs of a run ----
+
+static const OrtValue *fed_value(const RunFeed *feed, const char *name) {
+    for (size_t i = feed->count; i-- > 0;) {
+        if (strcmp(feed->names[i], name) == 0) {
+            return feed->values[i];
+        }
+    }
+    return NULL;
+}
+
+static OrtStatus *pin_input(InputAssumption *input, const RunFeed *feed) {
+    const OrtValue *value = fed_value(feed, input->name);
+    if (!value) {
+        return REFUSE("input \"%s\" decides the model's shapes, so it must be given", input->name);
+    }
+    OrtValue *copy = NULL;
+    PASS_ON(value_copy(value, &HOST_MEMORY, &copy));
+    ReleaseValue(input->pin);
+    input->pin = copy;
+    return NULL;
+}
+
+static OrtStatus *assume_feed(EngineLoader *loader, const RunFeed *feed) {
+    const ListedPorts *inputs = &loader->ports->inputs;
+    const ListedPorts *defaults = &loader->ports->defaults;
+    if (!loader->assumptions) {
+        ALLOCATE(loader->assumptions, inputs->count + defaults->count);
+        loader->assumption_count = inputs->count + defaults->count;
+    }
+    for (int i = 0; i < loader->assumption_count; i++) {
+        const ListedPort *listed =
+            i < inputs->count ? &inputs->items[i] : &defaults->items[i - inputs->count];
+        InputAssumption *input = &loader->assumptions[i];
+        input->name = listed->port.name;
+        const OrtValue *value = fed_value(feed, input->name);
+        if (!value && i < inputs->count && !listed->is_optional) {
+            return REFUSE("input \"%s\" is missing", input->name);
+        }
+        thimble_tensor tensor = {.shape.rank = THIMBLE_UNKNOWN};
+        PASS_ON(value ? value_view(value, input->name, &tensor) : NULL);
+        input->shape = tensor.shape;
+        PASS_ON(input->pin ? pin_input(input, feed) : NULL);
+    }
+    return NULL;
+}
+
+OrtStatus *loader_load_for(EngineLoader *loader, const RunFeed *feed, thimble_progress progress,
+                           thimble_engine **engine) {
+    PASS_ON(assume_feed(loader, feed));
+    while (true) {
+        thimble_error error;
+        const ListedPort *to_pin = NULL;
+        thimble_status status = try_loading(loader, progress, engine, &to_pin, &error);
+        InputAssumption *input = loader->assumptions;
+        while (to_pin && input->name != to_pin->port.name) {
+            input++;
+        }
+        if (status == THIMBLE_ERROR_NEEDS_PIN && to_pin && !input->pin) {
+            PASS_ON(pin_input(input, feed));
+        } else if (status == THIMBLE_ERROR_NEEDS_SHAPE && !loader->needs_shapes) {
+            loader->needs_shapes = true;
+        } else {
+            return status == THIMBLE_OK ? NULL : status_of_error(&error);
+        }
+    }
+}
+
+static OrtStatus *equals_pin(const OrtValue *value, const OrtValue *pin, bool *is_equal) {
+    OrtValue *copy = NULL;
+    PASS_ON(value_copy(value, &HOST_MEMORY, &copy));
+    *is_equal = copy->type == pin->type && memcmp(copy->data, pin->data, pin->bytes) == 0;
+    ReleaseValue(copy);
+    return NULL;
+}
+
+OrtStatus *loader_fits(const EngineLoader *loader, const RunFeed *feed, bool *fits) {
+    *fits = true;
+    for (int i = 0; *fits && i < loader->assumption_count; i++) {
+        const InputAssumption *input = &loader->assumptions[i];
+        const OrtValue *value = fed_value(feed, input->name);
+        if (input->pin || loader->needs_shapes) {
+            *fits = value ? value_has_shape(value, &input->shape)
+                          : input->shape.rank == THIMBLE_UNKNOWN;
+        }
+        PASS_ON(*fits && value && input->pin ? equals_pin(value, input->pin, fits) : NULL);
+    }
+    return NULL;
+}

@@ -1,0 +1,90 @@
+#include "api.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct OrtStatus {
+    OrtErrorCode code;
+    const char *message;
+};
+
+static OrtStatus no_memory = {ORT_FAIL, "out of memory"};
+
+OrtStatus *out_of_memory(void) {
+    return &no_memory;
+}
+
+static OrtStatus *CreateStatus(OrtErrorCode code, const char *message) {
+    message = message ? message : "";
+    size_t size = strlen(message) + 1;
+    OrtStatus *status = malloc(sizeof *status + size);
+    if (!status) {
+        return &no_memory;
+    }
+    *status = (OrtStatus){code, memcpy(status + 1, message, size)};
+    return status;
+}
+
+OrtStatus *status_of(OrtErrorCode code, const char *format, ...) {
+    thimble_error error;
+    va_list list;
+    va_start(list, format);
+    vsnprintf(error.message, sizeof error.message, format, list);
+    va_end(list);
+    return CreateStatus(code, error.message);
+}
+
+static OrtErrorCode code_of(thimble_status status) {
+    switch (status) {
+    case THIMBLE_ERROR_ARGUMENT:
+    case THIMBLE_ERROR_SHAPE:
+    case THIMBLE_ERROR_INDEX:
+        return ORT_INVALID_ARGUMENT;
+    case THIMBLE_ERROR_MODEL:
+        return ORT_INVALID_GRAPH;
+    case THIMBLE_ERROR_UNSUPPORTED:
+        return ORT_NOT_IMPLEMENTED;
+    case THIMBLE_ERROR_DEVICE:
+    case THIMBLE_ERROR_DEVICE_LOST:
+    case THIMBLE_ERROR_COMPILER:
+        return ORT_EP_FAIL;
+    default:
+        return ORT_FAIL;
+    }
+}
+
+OrtStatus *status_of_error(const thimble_error *error) {
+    return CreateStatus(code_of(error->status), error->message);
+}
+
+void ReleaseStatus(OrtStatus *status) {
+    if (status != &no_memory) {
+        free(status);
+    }
+}
+
+static OrtErrorCode GetErrorCode(const OrtStatus *status) {
+    return status ? status->code : ORT_OK;
+}
+
+static const char *GetErrorMessage(const OrtStatus *status) {
+    return status ? status->message : "";
+}
+
+OrtStatus *set_text(char **text, const char *source) {
+    char *copy = source ? strdup(source) : NULL;
+    if (source && !copy) {
+        return &no_memory;
+    }
+    free(*text);
+    *text = copy;
+    return NULL;
+}
+
+void give_status_calls(OrtApi *api) {
+    GIVE(CreateStatus);
+    GIVE(GetErrorCode);
+    GIVE(GetErrorMessage);
+    GIVE(ReleaseStatus);
+}

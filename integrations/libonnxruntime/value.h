@@ -1,0 +1,30 @@
+// Tensors, on the host or on a GPU.
+#ifndef THIMBLE_LIBONNXRUNTIME_VALUE_H
+#define THIMBLE_LIBONNXRUNTIME_VALUE_H
+
+#include "memory_info.h"
+
+#include <stdatomic.h>
+
+struct OrtValue {
+    atomic_int holders; // a binding and its caller may each have it
+    thimble_type type;
+    OrtMemoryInfo memory;
+    void *data;
+    size_t bytes;
+    OrtAllocator *allocator; // frees `data`, unless that is the caller's or follows `dims`
+    size_t rank;
+    int64_t dims[];
+};
+
+OrtStatus *value_create(const OrtMemoryInfo *memory, thimble_type type, const thimble_shape *shape,
+                        OrtValue **value);
+OrtStatus *value_copy(const OrtValue *source, const OrtMemoryInfo *memory, OrtValue **copy);
+OrtValue *value_hold(const OrtValue *value);
+void ReleaseValue(OrtValue *value);
+
+bool value_has_shape(const OrtValue *value, const thimble_shape *shape);
+// Fails for more axes than an engine takes. `name` is that of the input or output.
+OrtStatus *value_view(const OrtValue *value, const char *name, thimble_tensor *tensor);
+
+#endif
