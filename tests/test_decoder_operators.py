@@ -1,4 +1,4 @@
-"""ONNX Runtime's GroupQueryAttention and RotaryEmbedding, as onnxruntime-genai uses them."""
+"""ONNX Runtime's operators for decoders, as onnxruntime-genai uses them."""
 
 import numpy as np
 import onnxruntime
@@ -137,6 +137,32 @@ def test_padded_pieces(cpu):
     cases.check(cpu)
 
 
+@pytest.mark.skipif(onnxruntime.__version__ < "1.32", reason="ONNX Runtime's caches do not slide")
+def test_a_cache_that_slides(device):
+    cases, window = Cases(opset=23), 5
+    shared = {"num_heads": 2, "kv_num_heads": 1, "local_window_size": window, "do_rotary": 1}
+    for rows, tokens, total in [(5, 1, 30), (8, 1, 9), (8, 3, 7), (8, 11, 21)]:
+        q, k, v = (cases.input(1, tokens, heads * 16) for heads in (2, 1, 1))
+        past = [cases.input(1, 1, rows, 16) for _ in "kv"]
+        lengths = [cases.given(np.array([total - 1], np.int32)), np.array(total, np.int32)]
+        rest = [randn(30, 8), randn(30, 8), None, randn(1, 2, tokens, total)]
+        y, *present = cases.step(
+            GQA, q, k, v, *past, *lengths, *rest, outputs=3, sliding_window_cache=1, **shared
+        )
+        cases.add("Identity", y)
+        for each in present:  # it always holds a window, and the rest is unspecified
+            cases.add("Slice", each, [0], [window], [2])
+    cases.check(device)
+
+
+@pytest.mark.skipif(onnxruntime.__version__ < "1.32", reason="ONNX Runtime lacks it")
+def test_causal_convolution(cpu):
+    cases = Cases(opset=21)
+    operands = [cases.input(2, 3, 5), randn(3, 1, 4), None, cases.input(2, 3, 3)]
+    cases.add("com.microsoft.CausalConvWithState", *operands, outputs=2, ndim=1, activation="silu")
+    cases.check(cpu)
+
+
 def test_norms_of_the_heads(cpu):
     """ONNX Runtime's CPU lacks them, so they are compared with separate nodes."""
     cases = Cases(opset=23)
@@ -173,7 +199,7 @@ def test_rotary_embedding(device):
     ("dtype", "attributes", "saying"),
     [
         (np.int8, {}, "quantised cache"),
-        (np.float32, {"sliding_window_cache": 1, "local_window_size": 4}, "full length"),
+        (np.float32, {"sliding_window_cache": 1, "local_window_size": 5}, "window"),
         (np.float32, {"do_rotary": 1}, "cos_cache"),
     ],
 )

@@ -55,3 +55,9 @@ add_ops(
     lambda n: [blocks_of_4_bits(8192, 384), below(8192, 1, n), weights(8192, 24)],
     block_size=32,
 )
+add_ops(
+    "com.microsoft.CausalConvWithState",
+    ROWS,
+    lambda n: [normal(1, 768, n), weights(768, 1, 4)],
+    outputs=2,
+)

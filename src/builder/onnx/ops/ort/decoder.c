@@ -1,4 +1,4 @@
-// GroupQueryAttention and RotaryEmbedding, of which onnxruntime-genai builds its decoders.
+// The operators of which onnxruntime-genai builds its decoders.
 #include "builder/onnx/ops/attention.h"
 #include "builder/onnx/ops/compose.h"
 
@@ -55,6 +55,22 @@ static void lower_rotary_embedding(Call *call) {
                         call->outputs[0]);
 }
 
+// ---- CausalConvWithState ----
+
+static void lower_causal_conv(Call *call) {
+    if (integer_attribute(call, "ndim", 1) != 1 ||
+        integer_attribute(call, "state_window", 0) != 0) {
+        call_refuse(call, "only one axis and one state are supported; export it with an ndim of 1 "
+                          "and no state_window");
+    }
+    Call standard = inner_call(
+        call, "CausalConvWithState",
+        TENSORS(call->inputs[0], call->inputs[1], call_input(call, 2), call_input(call, 3)));
+    pass_attributes(&standard, call);
+    want_same_outputs(&standard, call);
+    result_of(&standard);
+}
+
 // ---- GroupQueryAttention ----
 
 enum {
@@ -82,12 +98,16 @@ typedef struct Heads {
     Tensor *v;
 } Heads;
 
-// Each sequence of a batch has its own length, so the last three are over axis 0.
+// Each sequence of a batch has its own length, so all but the capacity are over axis 0.
 typedef struct CacheLengths {
-    const Expr *capacity; // of the present
+    const Expr *capacity; // for the past and the new keys
     const Expr *total;    // the keys in use after this call
     const Expr *first_key;
     const Expr *first_query;
+    // Of a cache that slides, or else NULL: the positions that it has dropped, which the others do
+    // not count, and the rows that it drops after this call.
+    const Expr *dropped;
+    const Expr *drops;
     bool appends; // the past is all in use, so the present is the past and then the new keys
 } CacheLengths;
 
@@ -146,7 +166,8 @@ static CacheLengths read_lengths(const Call *call, const Heads *heads) {
     if (past && past->only_grows && !counts) {
         const Expr *total = expr_add(past_length, new_keys);
         graph_check_indices(last_keys, expr_plus(total, -1), total, NULL);
-        return (CacheLengths){total, total, past_length, expr_subtract(total, queries), true};
+        return (CacheLengths){total, total, past_length, expr_subtract(total, queries),
+                              .appends = true};
     }
 
     // A past that the caller shares with the present is already as long as it will ever be.
@@ -197,8 +218,54 @@ static void rotate(const Call *call, Heads *heads, const CacheLengths *lengths) 
     }
 }
 
-static Tensor *present_of(const Call *call, int past_input, Tensor *x,
-                          const CacheLengths *lengths) {
+// A cache that slides drops rows whenever it would overflow, all but a window's at a time.
+static const Expr *positions_dropped(const Expr *tokens, const Expr *rows, int64_t window) {
+    const Expr *step = expr_max(expr_plus(rows, 1 - window), number_like(rows, 1));
+    const Expr *excess = expr_max(expr_subtract(tokens, rows), number_like(rows, 0));
+    return expr_multiply(expr_ceil_divide(excess, step), step);
+}
+
+// The caller never sees a state's rows, so there it serves as well to keep them all.
+static void slide(const Call *call, const Heads *heads, CacheLengths *lengths) {
+    if (!flag_attribute(call, "sliding_window_cache", false)) {
+        return;
+    }
+    const Tensor *past = ranked_input(call, INPUT_PAST_KEY, 4, 4);
+    int64_t window = integer_attribute(call, "local_window_size", -1);
+    if (!past || window <= 0 || window >= MAX_DIMENSION) {
+        call_fail(call, "sliding_window_cache needs a past and a local_window_size");
+    }
+    if (past->only_grows) {
+        return;
+    }
+    const Expr *rows = past->shape.dims[2];
+    graph_require_at_most(call->graph, number_like(rows, (double)window), rows,
+                          "the window of a cache that slides");
+    const Expr *dropped = positions_dropped(lengths->first_key, rows, window);
+    *lengths =
+        (CacheLengths){expr_add(rows, heads->k->shape.dims[2]),
+                       expr_subtract(lengths->total, dropped),
+                       expr_subtract(lengths->first_key, dropped),
+                       expr_subtract(lengths->first_query, dropped),
+                       dropped,
+                       expr_subtract(positions_dropped(lengths->total, rows, window), dropped)};
+}
+
+static Tensor *present_of(const Call *call, Tensor *joined, const CacheLengths *lengths) {
+    if (!lengths->drops) {
+        return joined;
+    }
+    Shape shape = joined->shape;
+    shape.dims[2] = call->inputs[INPUT_PAST_KEY]->shape.dims[2];
+    Point source = point_in(&shape);
+    source.at[2] = expr_add(source.at[2], lengths->drops);
+    return graph_map(
+        call->graph, joined->type, &shape,
+        expr_load_if(joined, source.at, expr_in_range(source.at[2], lengths->capacity)));
+}
+
+static Tensor *past_and_new(const Call *call, int past_input, Tensor *x,
+                            const CacheLengths *lengths) {
     Tensor *past = ranked_input(call, past_input, 4, 4);
     if (lengths->appends) {
         return view_concat((Tensor *[]){past, x}, 2, 2);
@@ -223,7 +290,7 @@ static Tensor *present_of(const Call *call, int past_input, Tensor *x,
     return graph_map(call->graph, x->type, &shape, value);
 }
 
-static Tensor *with_bias(const Call *call, Tensor *scores) {
+static Tensor *with_bias(const Call *call, Tensor *scores, const CacheLengths *lengths) {
     Tensor *bias = ranked_input(call, INPUT_BIAS, 4, 4);
     if (!bias) {
         return scores;
@@ -233,7 +300,8 @@ static Tensor *with_bias(const Call *call, Tensor *scores) {
     covered.dims[3] = bias->shape.dims[3];
     Point point = point_in(&scores->shape);
     bias = graph_map(call->graph, bias->type, &covered, load_stretched(call, bias, &covered));
-    const Expr *entry = expr_load_if(bias, point.at, expr_less(point.at[3], covered.dims[3]));
+    point.at[3] = lengths->dropped ? expr_add(point.at[3], lengths->dropped) : point.at[3];
+    const Expr *entry = expr_load_if(bias, point.at, expr_in_range(point.at[3], covered.dims[3]));
     return map_like(scores, expr_add(load_in_place(scores), entry));
 }
 
@@ -294,10 +362,6 @@ static void require_plain_cache(const Call *call) {
         call_refuse(call, "a quantised cache is not supported; export it with a cache of %s",
                     type_name(type));
     }
-    if (flag_attribute(call, "sliding_window_cache", false)) {
-        call_refuse(call, "sliding_window_cache is not supported; export it with a cache of the "
-                          "full length, to which local_window_size applies as well");
-    }
 }
 
 static void lower_group_query_attention(Call *call) {
@@ -310,28 +374,31 @@ static void lower_group_query_attention(Call *call) {
     if (flag_attribute(call, "do_rotary", false)) {
         rotate(call, &heads, &lengths);
     }
-    Tensor *keys = present_of(call, INPUT_PAST_KEY, heads.k, &lengths);
-    Tensor *values = present_of(call, INPUT_PAST_VALUE, heads.v, &lengths);
+    slide(call, &heads, &lengths);
+    Tensor *keys = past_and_new(call, INPUT_PAST_KEY, heads.k, &lengths);
+    Tensor *values = past_and_new(call, INPUT_PAST_VALUE, heads.v, &lengths);
     heads_per_group(call, heads.q, keys, values);
 
-    Tensor *scores = with_bias(call, soft_capped(call, scaled_scores(call, heads.q, keys, group)));
-    Tensor *weights = weights_of(call, masked(call, scores, &lengths));
+    Tensor *scores = soft_capped(call, scaled_scores(call, heads.q, keys, group));
+    Tensor *weights = weights_of(call, masked(call, with_bias(call, scores, &lengths), &lengths));
     set_output(call, 0, join_heads(product_by_heads(weights, values, group, false)));
-    set_output(call, 1, keys);
-    set_output(call, 2, values);
+    set_output(call, 1, present_of(call, keys, &lengths));
+    set_output(call, 2, present_of(call, values, &lengths));
     if (wants_output(call, 3)) {
         call_refuse(call, "the output of the scores is not supported; export it without qk_output");
     }
 }
 
 static const Operator ROWS[] = {
+    {"com.microsoft.CausalConvWithState", 1, lower_causal_conv, "Float Float Float? Float?",
+     "activation dilation ndim state_window", .limits = "One axis, and no state_window."},
     {"com.microsoft.GroupQueryAttention", 1, lower_group_query_attention,
      "Float Float? Float? any? any? integer integer Float? Float? integer? Float? Float? float? "
      "float? Float? Float? integer?",
      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
      "scale sliding_window_cache smooth_softmax softcap v_quant_type",
-     .limits = "No quantised cache, sliding_window_cache or output of the scores."},
+     .limits = "No quantised cache or output of the scores."},
     {"com.microsoft.RotaryEmbedding", 1, lower_rotary_embedding, "Float integer Float Float",
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 };
