@@ -12,7 +12,8 @@ thimble_status trt_read_shape_tensors(thimble_trt_context *context, thimble_erro
             continue;
         }
         const thimble_port *port = &engine->tensors[i];
-        if (engine->machine_has_gpu && thimble_gpu_locate(buffer->address) != THIMBLE_HOST) {
+        bool has_gpu = engine->gpu || engine->machine_has_gpu;
+        if (has_gpu && thimble_gpu_locate(buffer->address) != THIMBLE_HOST) {
             return FAIL(error, THIMBLE_ERROR_ARGUMENT,
                         "\"%s\" is a shape tensor, so its address must be in host memory",
                         port->name);
