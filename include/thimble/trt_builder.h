@@ -35,6 +35,7 @@ typedef enum thimble_trt_flag {
     THIMBLE_TRT_REFIT_IDENTICAL,
     THIMBLE_TRT_WEIGHT_STREAMING,
     THIMBLE_TRT_INT4,
+    THIMBLE_TRT_REFIT_INDIVIDUAL,
     THIMBLE_TRT_STRICT_TYPES = 30,
     THIMBLE_TRT_ENABLE_TACTIC_HEURISTIC
 } thimble_trt_flag;
@@ -165,6 +166,11 @@ THIMBLE_API thimble_status thimble_trt_refitter_set(thimble_trt_refitter *refitt
                                                     const char *name, int role,
                                                     const thimble_trt_array *values,
                                                     thimble_error *error);
+// Takes all the weights of another ONNX model, which has the nodes and the initializers of the one
+// that was parsed. The arguments are as for thimble_trt_network_parse.
+THIMBLE_API thimble_status thimble_trt_refitter_parse(thimble_trt_refitter *refitter,
+                                                      const void *bytes, size_t size,
+                                                      const char *path, thimble_error *error);
 // As thimble_trt_engine_reload.
 THIMBLE_API thimble_status thimble_trt_refitter_refit(thimble_trt_refitter *refitter,
                                                       thimble_error *error);

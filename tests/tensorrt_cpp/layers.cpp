@@ -2,10 +2,12 @@
 // Usage: layers MODEL.onnx, which multiplies x of 2 by 4 with the weights w, and takes the sigmoid.
 #include "common.h"
 
+#include <NvInferConsistency.h>
 #include <NvOnnxParser.h>
 
 #include <cmath>
 #include <memory>
+#include <sstream>
 
 using namespace nvinfer1;
 
@@ -85,6 +87,20 @@ static void implicit_batch(IBuilder &builder, Logger &logger) {
     CHECK(context->execute(2, bindings) && is_near(output, {10, 2, 12, -3, -3, -6}));
 }
 
+struct PlanReader : IStreamReaderV2 {
+    explicit PlanReader(const IHostMemory &plan)
+        : bytes(std::string(static_cast<const char *>(plan.data()), plan.size())) {
+    }
+    int64_t read(void *destination, int64_t count, cudaStream_t) noexcept override {
+        return bytes.read(static_cast<char *>(destination), count).gcount();
+    }
+    bool seek(int64_t, SeekPosition) noexcept override {
+        return false;
+    }
+
+    std::istringstream bytes;
+};
+
 static void parsed_and_extended(IBuilder &builder, Logger &logger, const char *model) {
     auto network = own(builder.createNetworkV2(1));
     auto parser = own(nvonnxparser::createParser(*network, logger));
@@ -132,6 +148,53 @@ static void parsed_and_extended(IBuilder &builder, Logger &logger, const char *m
     void *bindings[] = {input.data(), output.data()};
     CHECK(own(engine->createExecutionContext())->executeV2(bindings) &&
           is_near(output, {1, 1, 1, 1}));
+
+    // The model's own weights come back from its file.
+    auto reader = own(nvonnxparser::createParserRefitter(*refitter, logger));
+    CHECK(!reader->refitFromBytes("", 0) && reader->getNbErrors() == 1);
+    CHECK(reader->refitFromFile(model) && refitter->refitCudaEngine());
+    std::vector<float> refitted(4);
+    bindings[1] = refitted.data();
+    CHECK(own(engine->createExecutionContext())->executeV2(bindings));
+    PlanReader pieces(*plan);
+    engine = own(own(createInferRuntime(logger))->deserializeCudaEngine(pieces));
+    bindings[1] = output.data();
+    CHECK(own(engine->createExecutionContext())->executeV2(bindings));
+    CHECK(is_near(output, refitted) && !is_near(output, {1, 1, 1, 1}));
+}
+
+struct Selector : IAlgorithmSelector {
+    int32_t selectAlgorithms(const IAlgorithmContext &, const IAlgorithm *const *, int32_t,
+                             int32_t *) noexcept override {
+        return 0;
+    }
+    void reportAlgorithms(const IAlgorithmContext *const *, const IAlgorithm *const *,
+                          int32_t) noexcept override {
+    }
+};
+
+static void what_cannot_be_honoured(IBuilder &builder, Logger &logger) {
+    auto network = own(builder.createNetworkV2(1));
+    ILayer *layer = network->addIdentity(*network->addInput("x", DataType::kFLOAT, Dims2{1, 1}));
+    network->markOutput(*layer->getOutput(0));
+    auto config = own(builder.createBuilderConfig());
+    const auto is_refused = [&](const char *reason) {
+        return !builder.isNetworkSupported(*network, *config) &&
+               !builder.buildSerializedNetwork(*network, *config) &&
+               logger.last_error.find(reason) != std::string::npos;
+    };
+    config->setDeviceType(layer, DeviceType::kDLA);
+    CHECK(is_refused("the DLA"));
+    config->resetDeviceType(layer);
+    config->setAvgTimingIterations(8);
+    CHECK(config->getAvgTimingIterations() == 8 && builder.isNetworkSupported(*network, *config));
+    Selector selector;
+    config->setAlgorithmSelector(&selector);
+    CHECK(is_refused("algorithm selector"));
+    config->reset();
+    CHECK(config->getAvgTimingIterations() == 1 && builder.isNetworkSupported(*network, *config));
+    CHECK(!safe::createInferRuntime(logger) &&
+          logger.last_error.find("safety") != std::string::npos);
 }
 
 int main(int count, char **arguments) {
@@ -140,4 +203,5 @@ int main(int count, char **arguments) {
     auto builder = own(createInferBuilder(logger));
     implicit_batch(*builder, logger);
     parsed_and_extended(*builder, logger, arguments[1]);
+    what_cannot_be_honoured(*builder, logger);
 }

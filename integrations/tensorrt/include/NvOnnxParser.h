@@ -4,6 +4,15 @@
 
 #include "NvInfer.h"
 
+#define NV_ONNX_PARSER_MAJOR 0
+#define NV_ONNX_PARSER_MINOR 1
+#define NV_ONNX_PARSER_PATCH 0
+#define NV_ONNX_PARSER_VERSION 100
+
+inline int getNvOnnxParserVersion() noexcept {
+    return NV_ONNX_PARSER_VERSION;
+}
+
 namespace nvonnxparser {
 
 enum class ErrorCode : int {
@@ -15,7 +24,13 @@ enum class ErrorCode : int {
     kINVALID_GRAPH,
     kINVALID_NODE,
     kUNSUPPORTED_GRAPH,
-    kUNSUPPORTED_NODE
+    kUNSUPPORTED_NODE,
+    kUNSUPPORTED_NODE_ATTR,
+    kUNSUPPORTED_NODE_INPUT,
+    kUNSUPPORTED_NODE_DATATYPE,
+    kUNSUPPORTED_NODE_DYNAMIC,
+    kUNSUPPORTED_NODE_SHAPE,
+    kREFIT_FAILED
 };
 
 using OnnxParserFlags = uint32_t;
@@ -42,6 +57,9 @@ class IParserError {
     const char *file() const noexcept {
         return "";
     }
+    const char *nodeOperator() const noexcept {
+        return "";
+    }
     int line() const noexcept {
         return 0;
     }
@@ -50,7 +68,7 @@ class IParserError {
     }
 
   private:
-    friend class IParser;
+    friend class ErrorList;
 
     IParserError(const thimble_error &error, const char *node)
         : code_(
@@ -63,10 +81,38 @@ class IParserError {
     std::string node_;
 };
 
-class IParser : public thimble_tensorrt::Object {
+// Not in TensorRT: what the two readers of models share.
+class ErrorList : public thimble_tensorrt::Object {
+  public:
+    int getNbErrors() const noexcept {
+        return static_cast<int>(errors_.size());
+    }
+    const IParserError *getError(int index) const noexcept {
+        return index >= 0 && index < getNbErrors() ? &errors_[index] : nullptr;
+    }
+    void clearErrors() noexcept {
+        errors_.clear();
+    }
+
+  protected:
+    explicit ErrorList(nvinfer1::ILogger &logger) : log_(logger) {
+    }
+
+    bool fail(const thimble_error &error, const char *node) {
+        errors_.push_back(IParserError(error, node));
+        return log_.fail(error.message);
+    }
+
+    thimble_tensorrt::Log log_;
+
+  private:
+    std::vector<IParserError> errors_;
+};
+
+class IParser : public ErrorList {
   public:
     IParser(nvinfer1::INetworkDefinition &network, nvinfer1::ILogger &logger)
-        : network_(network), log_(logger) {
+        : ErrorList(logger), network_(network) {
     }
 
     bool parseFromFile(const char *path, int /*verbosity*/) noexcept {
@@ -78,14 +124,8 @@ class IParser : public thimble_tensorrt::Object {
         return read(bytes ? static_cast<const char *>(bytes) : "", bytes ? size : 0, path);
     }
 
-    int getNbErrors() const noexcept {
-        return static_cast<int>(errors_.size());
-    }
-    const IParserError *getError(int index) const noexcept {
-        return index >= 0 && index < getNbErrors() ? &errors_[index] : nullptr;
-    }
-    void clearErrors() noexcept {
-        errors_.clear();
+    bool parseWithWeightDescriptors(const void *bytes, size_t size) noexcept {
+        return parse(bytes, size);
     }
 
     void setFlags(OnnxParserFlags /*flags*/) noexcept {
@@ -118,18 +158,45 @@ class IParser : public thimble_tensorrt::Object {
             return true;
         }
         const char *node = network_.get("failed_node").as<const char *>();
-        errors_.push_back(IParserError(error, node[0] ? node : nullptr));
-        return log_.fail(error.message);
+        return fail(error, node[0] ? node : nullptr);
     }
 
     nvinfer1::INetworkDefinition &network_;
-    thimble_tensorrt::Log log_;
-    std::vector<IParserError> errors_;
 };
 
 inline IParser *createParser(nvinfer1::INetworkDefinition &network,
                              nvinfer1::ILogger &logger) noexcept {
     return new (std::nothrow) IParser(network, logger);
+}
+
+// Gives a refitter all the weights of a model that has the layers of the engine's own.
+class IParserRefitter : public ErrorList {
+  public:
+    IParserRefitter(nvinfer1::IRefitter &refitter, nvinfer1::ILogger &logger)
+        : ErrorList(logger), refitter_(refitter) {
+    }
+
+    bool refitFromFile(const char *path) noexcept {
+        return read(nullptr, 0, path);
+    }
+    bool refitFromBytes(const void *bytes, size_t size, const char *path = nullptr) noexcept {
+        return read(bytes ? static_cast<const char *>(bytes) : "", bytes ? size : 0, path);
+    }
+
+  private:
+    bool read(const char *bytes, size_t size, const char *path) {
+        thimble_error error;
+        return thimble_trt_refitter_parse(refitter_.refitter_, bytes, size, path, &error) ==
+                   THIMBLE_OK ||
+               fail(error, nullptr);
+    }
+
+    nvinfer1::IRefitter &refitter_;
+};
+
+inline IParserRefitter *createParserRefitter(nvinfer1::IRefitter &refitter,
+                                             nvinfer1::ILogger &logger) noexcept {
+    return new (std::nothrow) IParserRefitter(refitter, logger);
 }
 
 } // namespace nvonnxparser

@@ -11,8 +11,9 @@ from ._builder import Builder
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext
 from ._control_flow import *  # noqa: F403
-from ._engine import ICudaEngine, Runtime
+from ._engine import ICudaEngine, ISerializationConfig, Runtime
 from ._enums import (
+    AllocatorFlag,
     BuilderFlag,
     CalibrationAlgoType,
     DataType,
@@ -28,6 +29,9 @@ from ._enums import (
     OnnxParserFlag,
     PreviewFeature,
     ProfilingVerbosity,
+    QuantizationFlag,
+    RuntimePlatform,
+    SerializationFlag,
     TacticSource,
     TensorFormat,
     TensorIOMode,
@@ -36,6 +40,7 @@ from ._enums import (
 from ._inspector import EngineInspector
 from ._install import install
 from ._interfaces import (
+    IAlgorithmSelector,
     IErrorRecorder,
     IGpuAllocator,
     IGpuAsyncAllocator,
@@ -54,13 +59,15 @@ from ._layer_enums import *  # noqa: F403
 from ._layers import *  # noqa: F403
 from ._logging import ILogger, Logger
 from ._network import INetworkDefinition
-from ._parser import OnnxParser, ParserError
+from ._parser import OnnxParser, OnnxParserRefitter, ParserError
 from ._parts import Weights
 from ._plugins import (
     IPluginCreator,
     IPluginCreatorV3One,
     IPluginRegistry,
     IPluginV2,
+    IPluginV2DynamicExt,
+    IPluginV2Ext,
     IPluginV3,
     PluginField,
     PluginFieldCollection,
@@ -81,6 +88,8 @@ __version__ = "10.4.0"
 float32 = DataType.FLOAT
 float16 = DataType.HALF
 bfloat16 = DataType.BF16
+fp8 = DataType.FP8
+int4 = DataType.INT4
 int8 = DataType.INT8
 int32 = DataType.INT32
 int64 = DataType.INT64
@@ -92,6 +101,7 @@ _core.runtime()
 
 
 __all__ = [
+    "AllocatorFlag",
     "Builder",
     "BuilderFlag",
     "CalibrationAlgoType",
@@ -108,6 +118,7 @@ __all__ = [
     "ErrorCodeTRT",
     "ExecutionContextAllocationStrategy",
     "HardwareCompatibilityLevel",
+    "IAlgorithmSelector",
     "IBuilderConfig",
     "ICudaEngine",
     "IErrorRecorder",
@@ -129,9 +140,12 @@ __all__ = [
     "IPluginCreatorV3One",
     "IPluginRegistry",
     "IPluginV2",
+    "IPluginV2DynamicExt",
+    "IPluginV2Ext",
     "IPluginV3",
     "IProfiler",
     "IProgressMonitor",
+    "ISerializationConfig",
     "IStreamReader",
     "ITensor",
     "ITimingCache",
@@ -141,6 +155,7 @@ __all__ = [
     "NetworkDefinitionCreationFlag",
     "OnnxParser",
     "OnnxParserFlag",
+    "OnnxParserRefitter",
     "ParserError",
     "Permutation",
     "PluginField",
@@ -149,8 +164,11 @@ __all__ = [
     "PreviewFeature",
     "Profiler",
     "ProfilingVerbosity",
+    "QuantizationFlag",
     "Refitter",
     "Runtime",
+    "RuntimePlatform",
+    "SerializationFlag",
     "TacticSource",
     "TensorFormat",
     "TensorIOMode",
@@ -160,10 +178,12 @@ __all__ = [
     "bfloat16",
     "float16",
     "float32",
+    "fp8",
     "get_builder_plugin_registry",
     "get_plugin_registry",
     "init_libnvinfer_plugins",
     "install",
+    "int4",
     "int8",
     "int32",
     "int64",

@@ -8,7 +8,7 @@ from typing import Any
 from .. import _abi
 from .._build_options import given_options, to_settings
 from .._build_process import build_in_child
-from .._errors import ArgumentError
+from .._errors import ArgumentError, UnsupportedError
 from .._library import call, from_text, make_logger, runtime, with_notices
 from .._loading import is_isolated
 from .._settings import Settings
@@ -17,7 +17,7 @@ from ._callbacks import make_sink
 from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import ICudaEngine, Runtime
 from ._enums import NetworkDefinitionCreationFlag
-from ._interfaces import IInt8Calibrator, IProgressMonitor
+from ._interfaces import IGpuAllocator, IInt8Calibrator, IProgressMonitor
 from ._logging import ILogger, Reporting, log_to, logs_errors
 from ._network import INetworkDefinition
 from ._plugins import IPluginRegistry, get_plugin_registry, has_program_creators
@@ -33,6 +33,9 @@ def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[st
     timings = config._timing_cache._text if config._timing_cache else None
     if config.max_workspace_size < 0:
         raise ArgumentError("the workspace cannot be negative")
+    if config.plugins_to_serialize:
+        raise UnsupportedError("an engine never holds a library. Load that before the engine")
+    devices = [config.default_device_type, *config._layer_devices.values()]
     return {
         "device": _abi.DEVICES["cuda"],
         "gpu": runtime().thimble_gpu_current(),
@@ -40,7 +43,7 @@ def _settings_of(network: INetworkDefinition, config: IBuilderConfig) -> dict[st
         "workspace": min(config.max_workspace_size, _LARGEST_WORKSPACE),
         "optimization_level": config.builder_optimization_level,
         "hardware_compatibility_level": int(config.hardware_compatibility_level),
-        "default_device_type": int(config.default_device_type),
+        "default_device_type": max(map(int, devices)),
         "engine_capability": int(config.engine_capability),
         "has_algorithm_selector": config.algorithm_selector is not None,
         "is_strongly_typed": network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED),
@@ -75,6 +78,9 @@ class Builder(Reporting):
     platform_has_fast_int8 = True
     platform_has_tf32 = False
     max_batch_size = 1
+    max_DLA_batch_size = 0
+    max_threads = 1  # kernels are compiled on every core all the same
+    gpu_allocator: IGpuAllocator | None = None  # for the engines of build_engine
 
     def __init__(self, logger: ILogger) -> None:
         self._logger = logger
@@ -101,7 +107,18 @@ class Builder(Reporting):
         serialized = self.build_serialized_network(network, config)
         if serialized is None:
             return None
-        return Runtime(self._logger).deserialize_cuda_engine(serialized)
+        loader = Runtime(self._logger)
+        loader.gpu_allocator, loader.error_recorder = self.gpu_allocator, self.error_recorder
+        return loader.deserialize_cuda_engine(serialized)
+
+    @logs_errors(False)
+    def is_network_supported(self, network: INetworkDefinition, config: IBuilderConfig) -> bool:
+        """As in TensorRT, it asks only whether the configuration can be honoured."""
+        logger = make_logger(log_to(self._logger))
+        settings = _core.TrtConfig(logger, **_settings_of(network, config))
+        cache = ctypes.create_string_buffer(_abi.PATH_CAPACITY)
+        call(_core.builder().thimble_trt_build_options, settings, cache, _abi.BuildOptions())
+        return True
 
     @logs_errors(None)
     def build_serialized_network(

@@ -10,26 +10,31 @@ from .._memory import Size
 from . import _core
 from ._callbacks import make_sink
 from ._enums import (
-    BuilderFlag,
     DeviceType,
     EngineCapability,
     HardwareCompatibilityLevel,
     MemoryPoolType,
     PreviewFeature,
     ProfilingVerbosity,
+    QuantizationFlag,
+    RuntimePlatform,
     to_mask,
 )
 from ._interfaces import IInt8Calibrator, IProgressMonitor
 from ._logging import ILogger, log_to
 from ._probes import only_in_8
-from ._values import Dims, IHostMemory, Strict
+from ._values import Dims, Flagged, IHostMemory, Strict
 
 _IDLE_SETTINGS = (
     "DLA_core",
     "avg_timing_iterations",
     "min_timing_iterations",
     "max_aux_streams",
+    "max_num_tactics",
+    "profile_stream",
     "profiling_verbosity",
+    "quantization_flags",
+    "runtime_platform",
 )
 
 
@@ -45,6 +50,8 @@ def _check_order(
 
 
 class IOptimizationProfile(Strict):
+    extra_memory_target = 1.0  # it has no effect
+
     def __init__(self) -> None:
         self._ranges: dict[str, list[Dims]] = {}
         self._values: dict[str, list[list[int]]] = {}
@@ -94,8 +101,7 @@ class ITimingCache(Strict):
 
 
 @only_in_8("max_workspace_size")
-class IBuilderConfig(Strict):
-    flags = 0
+class IBuilderConfig(Flagged):
     builder_optimization_level = 3
     hardware_compatibility_level = HardwareCompatibilityLevel.NONE
     progress_monitor: IProgressMonitor | None = None
@@ -104,11 +110,16 @@ class IBuilderConfig(Strict):
     default_device_type = DeviceType.GPU
     engine_capability = EngineCapability.STANDARD
     algorithm_selector: Any = None
+    plugins_to_serialize: Sequence[str] = ()
     # These have no effect.
     DLA_core = -1
     avg_timing_iterations = 1
     min_timing_iterations = 1
     max_aux_streams = -1
+    max_num_tactics = -1
+    profile_stream = 0
+    quantization_flags = 0
+    runtime_platform = RuntimePlatform.SAME_AS_BUILD
     profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
     # Thimble's own, as in thimble.build.
     budget: Size | None = None
@@ -123,15 +134,10 @@ class IBuilderConfig(Strict):
         self._preview_features: set[PreviewFeature] = set()
         self._tactic_sources = 0
         self._timing_cache: ITimingCache | None = None
+        self._layer_devices: dict[object, DeviceType] = {}
 
-    def set_flag(self, flag: BuilderFlag) -> None:
-        self.flags |= to_mask([flag])
-
-    def clear_flag(self, flag: BuilderFlag) -> None:
-        self.flags &= ~to_mask([flag])
-
-    def get_flag(self, flag: BuilderFlag) -> bool:
-        return bool(self.flags & to_mask([flag]))
+    def reset(self) -> None:
+        self.__dict__ = vars(IBuilderConfig(self._logger))
 
     def add_optimization_profile(self, profile: IOptimizationProfile) -> int:
         self._profiles.append(profile)
@@ -167,8 +173,25 @@ class IBuilderConfig(Strict):
         return False
 
     def set_device_type(self, layer: object, device_type: DeviceType) -> None:
-        if device_type == DeviceType.DLA:
-            self.default_device_type = device_type  # so that the build is refused
+        self._layer_devices[layer] = device_type
+
+    def get_device_type(self, layer: object) -> DeviceType:
+        return self._layer_devices.get(layer, self.default_device_type)
+
+    def is_device_type_set(self, layer: object) -> bool:
+        return layer in self._layer_devices
+
+    def reset_device_type(self, layer: object) -> None:
+        self._layer_devices.pop(layer, None)
+
+    def set_quantization_flag(self, flag: QuantizationFlag) -> None:
+        self.quantization_flags |= to_mask([flag])
+
+    def clear_quantization_flag(self, flag: QuantizationFlag) -> None:
+        self.quantization_flags &= ~to_mask([flag])
+
+    def get_quantization_flag(self, flag: QuantizationFlag) -> bool:
+        return bool(self.quantization_flags & to_mask([flag]))
 
     def set_tactic_sources(self, tactic_sources: int) -> bool:
         self._tactic_sources = tactic_sources

@@ -16,7 +16,7 @@ from . import _core
 from ._callbacks import Guard
 from ._core import runtime
 from ._enums import ExecutionContextAllocationStrategy, ProfilingVerbosity
-from ._interfaces import IOutputAllocator, IProfiler
+from ._interfaces import IGpuAllocator, IOutputAllocator, IProfiler
 from ._logging import ILogger, Reporting, logs_errors
 from ._probes import only_in_8
 from ._values import Dims
@@ -47,6 +47,7 @@ class IExecutionContext(Reporting):
     # These have no effect.
     nvtx_verbosity = ProfilingVerbosity.NONE
     persistent_cache_limit = 0
+    temporary_allocator: IGpuAllocator | None = None
 
     def __init__(self, engine: ICudaEngine, strategy: ExecutionContextAllocationStrategy) -> None:
         self._engine = engine
@@ -143,6 +144,9 @@ class IExecutionContext(Reporting):
     def get_binding_shape(self, binding: int) -> Dims:
         return self.get_tensor_shape(self._engine._name_of(binding))
 
+    def get_strides(self, binding: int) -> Dims:
+        return self.get_tensor_strides(self._engine._name_of(binding))
+
     @logs_errors(False)
     def set_shape_input(self, binding: int, shape: Sequence[int]) -> bool:
         index = self._engine._index(self._engine._name_of(binding))
@@ -190,6 +194,9 @@ class IExecutionContext(Reporting):
 
     def get_input_consumed_event(self) -> int:
         return self._input_consumed
+
+    def set_aux_streams(self, aux_streams: Sequence[int]) -> None:
+        """A run uses one stream."""
 
     def _bind(self, bindings: Sequence[int]) -> None:
         addresses = (ctypes.c_void_p * len(bindings))(*map(to_address, bindings))

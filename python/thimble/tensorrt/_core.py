@@ -250,6 +250,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
 
 BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_give_notices": (None, CONFIG),
+    "thimble_trt_build_options": (STATUS, CONFIG, c_char_p, POINTER(_abi.BuildOptions), ERROR),
     "thimble_trt_merge_timings": (
         STATUS,
         c_char_p,
@@ -286,6 +287,7 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_trt_refitter_destroy": (None, HANDLE),
     "thimble_trt_refitter_weights": (POINTER(TrtWeights), HANDLE, NUMBERS),
     "thimble_trt_refitter_set": (STATUS, HANDLE, c_char_p, c_int, ARRAY, ERROR),
+    "thimble_trt_refitter_parse": (STATUS, HANDLE, c_char_p, c_size_t, c_char_p, ERROR),
     "thimble_trt_refitter_refit": (STATUS, HANDLE, ERROR),
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _abi
 from .._cuda import DEFAULT_STREAM, Gpu, to_address
-from .._errors import EngineError, no_such
+from .._errors import EngineError, UnsupportedError, no_such
 from .._library import Handle, call, create, from_text, make_logger, to_int, to_text
 from .._ports import Port, to_port, to_shape
 from . import _core
@@ -22,6 +22,7 @@ from ._enums import (
     EngineCapability,
     ExecutionContextAllocationStrategy,
     ProfilingVerbosity,
+    SerializationFlag,
     TensorFormat,
     TensorIOMode,
     TensorLocation,
@@ -32,7 +33,7 @@ from ._interfaces import IGpuAllocator, IStreamReader
 from ._logging import ILogger, Reporting, log_to, logs_errors
 from ._plugins import IPluginRegistry, get_plugin_registry
 from ._probes import only_in_8
-from ._values import Dims, IHostMemory
+from ._values import Dims, Flagged, IHostMemory
 
 _READ_SIZE = 1 << 20
 _Strategy = ExecutionContextAllocationStrategy
@@ -41,7 +42,11 @@ _Strategy = ExecutionContextAllocationStrategy
 class Runtime(Reporting):
     gpu_allocator: IGpuAllocator | None = None
     num_DLA_cores = 0
+    DLA_core = -1  # any other is refused
+    # These have no effect.
     max_threads = 1
+    temporary_directory: str | None = None
+    tempfile_control_flags = 0
     engine_host_code_allowed = False  # a Thimble engine has none
 
     def __init__(self, logger: ILogger) -> None:
@@ -58,6 +63,8 @@ class Runtime(Reporting):
     def deserialize_cuda_engine(
         self, serialized_engine: bytes | IStreamReader
     ) -> ICudaEngine | None:
+        if self.DLA_core >= 0:
+            raise UnsupportedError("Thimble does not use the DLA. Leave out DLA_core")
         options = _core.TrtEngineOptions(logger=make_logger(log_to(self._logger)))
         if self.gpu_allocator is not None:
             options.allocator = _make_allocator(self.gpu_allocator, self._logger)
@@ -98,6 +105,10 @@ def _make_allocator(allocator: IGpuAllocator, logger: ILogger) -> _core.TrtAlloc
     return _core.TrtAllocator(_core.Allocate(allocate), _core.Release(release))
 
 
+class ISerializationConfig(Flagged):
+    pass
+
+
 @only_in_8(
     "num_bindings",
     "get_binding_name",
@@ -115,7 +126,9 @@ class ICudaEngine(Reporting):
     num_aux_streams = 0
     engine_capability = EngineCapability.STANDARD
     profiling_verbosity = ProfilingVerbosity.DETAILED
-    streamable_weights_size = 0  # what a budget streams was settled when the engine was built
+    # What a budget streams was settled when the engine was built.
+    streamable_weights_size = 0
+    weight_streaming_scratch_memory_size = 0
 
     def __init__(self, handle: Handle, maker: Runtime) -> None:
         self._handle = handle
@@ -139,6 +152,15 @@ class ICudaEngine(Reporting):
         content: list[bytearray] = []
         call(runtime().thimble_trt_engine_serialize, self._handle, make_sink(content))
         return IHostMemory(content[0])
+
+    def create_serialization_config(self) -> ISerializationConfig:
+        return ISerializationConfig()
+
+    def serialize_with_config(self, config: ISerializationConfig) -> IHostMemory:
+        if config.get_flag(SerializationFlag.EXCLUDE_WEIGHTS):
+            notice = b"EXCLUDE_WEIGHTS has no effect: an engine holds its weights"
+            runtime().thimble_notice(make_logger(log_to(self._logger)), notice)
+        return self.serialize()
 
     @logs_errors(None)
     def create_execution_context(

@@ -33,8 +33,10 @@ class DataType(Enumeration):
     INT32 = 3
     BOOL = 4
     UINT8 = 5
+    FP8 = 6
     BF16 = 7
     INT64 = 8
+    INT4 = 9
 
     @property
     def itemsize(self) -> int:
@@ -43,7 +45,10 @@ class DataType(Enumeration):
 
 @functools.lru_cache(maxsize=None)
 def dtype_of(data_type: DataType) -> str:
-    return TYPE_NAMES[runtime().thimble_trt_element_type(data_type.value)]
+    code = runtime().thimble_trt_element_type(data_type.value)
+    if not code:  # what TensorRT raises, and libraries catch as they try every type
+        raise TypeError(f"Thimble has no tensors of {data_type}")
+    return TYPE_NAMES[code]
 
 
 def data_type_of(port: Port) -> DataType:
@@ -76,6 +81,8 @@ class BuilderFlag(Enumeration):
     REFIT_IDENTICAL = 20
     WEIGHT_STREAMING = 21
     INT4 = 22
+    REFIT_INDIVIDUAL = 23
+    WEIGHTLESS = STRIP_PLAN
     # Only in 8.x.
     STRICT_TYPES = 30
     ENABLE_TACTIC_HEURISTIC = 31
@@ -84,6 +91,7 @@ class BuilderFlag(Enumeration):
 class NetworkDefinitionCreationFlag(Enumeration):
     EXPLICIT_BATCH = 0
     STRONGLY_TYPED = 1
+    EXPLICIT_PRECISION = 2  # 1 in 8.x, where it has no effect
 
 
 class OnnxParserFlag(Enumeration):
@@ -108,23 +116,46 @@ class EngineCapability(Enumeration):
     STANDARD = 0
     SAFETY = 1
     DLA_STANDALONE = 2
+    DEFAULT = STANDARD
 
 
 class HardwareCompatibilityLevel(Enumeration):
     NONE = 0
     AMPERE_PLUS = 1
+    SAME_COMPUTE_CAPABILITY = 2
+
+
+class RuntimePlatform(Enumeration):
+    SAME_AS_BUILD = 0
+    WINDOWS_AMD64 = 1
+
+
+class QuantizationFlag(Enumeration):
+    CALIBRATE_BEFORE_FUSION = 0
+
+
+class SerializationFlag(Enumeration):
+    EXCLUDE_WEIGHTS = 0
+    EXCLUDE_LEAN_RUNTIME = 1
+
+
+class AllocatorFlag(Enumeration):
+    RESIZABLE = 0
 
 
 class PreviewFeature(Enumeration):
     PROFILE_SHARING_0806 = 0
     FASTER_DYNAMIC_SHAPES_0805 = 1
     DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 2
+    ALIASED_PLUGIN_IO_10_03 = 3
 
 
 class ProfilingVerbosity(Enumeration):
     LAYER_NAMES_ONLY = 0
     NONE = 1
     DETAILED = 2
+    DEFAULT = LAYER_NAMES_ONLY
+    VERBOSE = DETAILED
 
 
 class LayerInformationFormat(Enumeration):

@@ -78,6 +78,10 @@ class IErrorRecorder:
         raise NotImplementedError("an IErrorRecorder must define report_error")
 
 
+class IAlgorithmSelector:
+    """A build with one fails, since TensorRT's tactics mean nothing here."""
+
+
 class IStreamReader:
     def read(self, size: int) -> bytes:
         raise NotImplementedError("an IStreamReader must define read")

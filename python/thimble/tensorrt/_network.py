@@ -109,6 +109,13 @@ class INetworkDefinition(Part):
         self._parts.logger.log(ILogger.ERROR, advice)
         return False
 
+    def is_debug_tensor(self, tensor: ITensor) -> bool:
+        return False
+
+    def mark_weights_refittable(self, name: str) -> bool:
+        """A refit builds the engine again, so it can change all weights."""
+        return True
+
     def set_weights_name(self, weights: Any, name: str) -> bool:
         address = Weights(weights)._for_library().data
         function = _core.builder().thimble_trt_network_name_weights

@@ -86,6 +86,10 @@ class IPluginV3(IPluginV2):
     pass
 
 
+# So that a class which derives from one is told why it cannot.
+IPluginV2Ext = IPluginV2DynamicExt = IPluginV2
+
+
 def _refuse_python() -> NoReturn:
     raise UnsupportedError("a plugin cannot be written in Python. Compile one in C++, and load it")
 

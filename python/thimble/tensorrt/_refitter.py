@@ -5,17 +5,24 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+import numpy as np
+
 from .. import _abi
+from .._errors import UnsupportedError, no_such
 from .._library import call, create, from_text, make_logger, to_text
+from .._ports import TYPE_NAMES, numpy_dtype
 from . import _core
 from ._engine import ICudaEngine
 from ._layer_enums import WeightsRole
-from ._logging import ILogger, log_to, logs_errors
-from ._parts import Weights
-from ._values import Strict
+from ._logging import ILogger, Reporting, log_to, logs_errors
+from ._parts import Weights, to_array
 
 
-class Refitter(Strict):
+class Refitter(Reporting):
+    # These have no effect.
+    max_threads = 1
+    weights_validation = True
+
     def __init__(self, engine: ICudaEngine, logger: ILogger) -> None:
         self._logger = logger
         own = make_logger(log_to(logger))
@@ -59,6 +66,24 @@ class Refitter(Strict):
 
     def get_all_weights(self) -> list[str]:
         return list(dict.fromkeys(to_text(each.name) for each in self._entries() if each.name))
+
+    def _named(self, name: str) -> _core.TrtArray:
+        for each in self._entries():
+            if to_text(each.name) == name:
+                return each.values
+        raise no_such("weights", name, self.get_all_weights())
+
+    @logs_errors(None)
+    def get_weights_prototype(self, weights_name: str) -> Weights | None:
+        values = self._named(weights_name)
+        return Weights(np.zeros(values.count, numpy_dtype(TYPE_NAMES[values.type])))
+
+    @logs_errors(None)
+    def get_named_weights(self, weights_name: str) -> Weights | None:
+        values = self._named(weights_name)
+        if not values.data:
+            raise UnsupportedError(f'"{weights_name}" can be read only in the ONNX model')
+        return Weights(to_array(values))
 
     def get_missing(self) -> tuple[list[str], list[Any]]:
         """The engine keeps all its weights, so none is ever missing."""

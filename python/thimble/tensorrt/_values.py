@@ -8,7 +8,7 @@ from typing import Any, Iterable, List, TypeVar
 
 from .._errors import UnsupportedError
 from .._ports import numpy_dtype
-from ._enums import DataType, dtype_of
+from ._enums import DataType, Enumeration, dtype_of, to_mask
 
 Self = TypeVar("Self")
 
@@ -75,6 +75,19 @@ class Strict(Scoped):
         if not name.startswith("_") and not any(name in vars(each) for each in type(self).__mro__):
             raise UnknownSetting(f"Thimble does not support {type(self).__name__}.{name}")
         super().__setattr__(name, value)
+
+
+class Flagged(Strict):
+    flags = 0
+
+    def set_flag(self, flag: Enumeration) -> None:
+        self.flags |= to_mask([flag])
+
+    def clear_flag(self, flag: Enumeration) -> None:
+        self.flags &= ~to_mask([flag])
+
+    def get_flag(self, flag: Enumeration) -> bool:
+        return bool(self.flags & to_mask([flag]))
 
 
 class UnknownSetting(UnsupportedError, AttributeError):

@@ -209,6 +209,7 @@ static void end_build(NetworkBuild *build) {
 static bool is_refittable(const thimble_trt_config *config) {
     return trt_has_flag(config, THIMBLE_TRT_REFIT) ||
            trt_has_flag(config, THIMBLE_TRT_REFIT_IDENTICAL) ||
+           trt_has_flag(config, THIMBLE_TRT_REFIT_INDIVIDUAL) ||
            trt_has_flag(config, THIMBLE_TRT_STRIP_PLAN);
 }
 

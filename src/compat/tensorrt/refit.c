@@ -31,7 +31,7 @@ typedef struct RefitCall {
     const char *name;
     int role;
     const thimble_trt_array *values;
-    void *bytes;
+    const void *bytes; // of a model, whose path is `name`
     size_t size;
 } RefitCall;
 
@@ -178,6 +178,27 @@ thimble_status thimble_trt_refitter_set(thimble_trt_refitter *refitter, const ch
     CHECK_NOT_NULL(name, error);
     CHECK_NOT_NULL(values, error);
     return work_run(refitter->work, set_weights, &(RefitCall){refitter, name, role, values}, error);
+}
+
+static void take_model(void *argument) {
+    const RefitCall *call = argument;
+    thimble_trt_refitter *refitter = call->refitter;
+    thimble_trt_network *network = refitter->recipe.network;
+    void *copy = call->bytes ? work_borrow(network->work, call->size) : NULL;
+    replace_parsed_model(network, copy ? memcpy(copy, call->bytes, call->size) : NULL,
+                         copy ? call->size : 0, call->name);
+    for (int i = 0; i < refitter->weights.count; i++) {
+        if (refitter->targets.items[i].layer->origin == PARSED_CONSTANT) {
+            refitter->weights.items[i].values.data = NULL;
+        }
+    }
+}
+
+thimble_status thimble_trt_refitter_parse(thimble_trt_refitter *refitter, const void *bytes,
+                                          size_t size, const char *path, thimble_error *error) {
+    CHECK_NOT_NULL(refitter, error);
+    return work_run(refitter->recipe.network->work, take_model,
+                    &(RefitCall){refitter, path, .bytes = bytes, .size = size}, error);
 }
 
 // ---- Building again ----

@@ -350,8 +350,8 @@ def test_nothing_is_dropped_in_silence(logger):
     config.default_device_type = trt.DeviceType.DLA
     assert builder.build_serialized_network(network, config) is None
     assert logger.said("does not support the DLA")
-    with pytest.raises(NotImplementedError, match="runtime_platform"):
-        config.runtime_platform = 1
+    with pytest.raises(NotImplementedError, match="l2_limit_for_tiling"):
+        config.l2_limit_for_tiling = 1
 
     builder, network, config = start(logger, CHAIN)
     config.budget = "1KiB"

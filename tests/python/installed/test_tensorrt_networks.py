@@ -215,7 +215,52 @@ def test_an_engine_hides_its_implicit_batch_and_is_refitted_under_its_context(dr
     assert len(engine.serialize()) == len(plan)
 
 
+def test_another_model_refits_an_engine(driver, tmp_path):
+    def model(weights, op_type="MatMul"):
+        return parse(f"(float[8, 8] x) => (float[8, 4] y) {{ y = {op_type}(x, w) }}", w=weights)
+
+    n, x = Network(model=model(WEIGHTS)), randn(8, 8)
+    n.config.set_flag(trt.BuilderFlag.STRIP_PLAN)
+    engine = n.builder.build_engine(n.net, n.config)
+    refitter = trt.Refitter(engine, n.logger)
+    reader = trt.OnnxParserRefitter(refitter, n.logger)
+    assert refitter.set_named_weights("w", 3 * WEIGHTS)
+    np.testing.assert_array_equal(refitter.get_named_weights("w").numpy(), 3 * WEIGHTS.ravel())
+    assert not reader.refit_from_bytes(model(WEIGHTS, "Gemm"))
+    assert not reader.refit_from_bytes(model(WEIGHTS[:, :2].copy()))
+    assert 'differs from the engine\'s at "w"' in reader.get_error(1).desc()
+    (tmp_path / "other.onnx").write_bytes(model(-WEIGHTS))
+    assert reader.refit_from_file(tmp_path / "other.onnx")
+    assert refitter.get_weights_prototype("w").size == 32
+    assert refitter.refit_cuda_engine()
+
+    # The refitted engine holds the new model.
+    (tmp_path / "other.onnx").unlink()
+    engine = trt.Runtime(n.logger).deserialize_cuda_engine(engine.serialize())
+    assert trt.Refitter(engine, n.logger).refit_cuda_engine()
+    y = driver.allocate(128)
+    assert engine.create_execution_context().execute_v2([driver.upload(x), y])
+    np.testing.assert_allclose(driver.read(y, (8, 4)), x @ -WEIGHTS, atol=1e-5)
+
+
 # ---- Mistakes ----
+
+
+def test_what_cannot_be_honoured_is_known_before_a_build(on_the_cpu):
+    n = Network(model=CHAIN)
+    n.config.set_quantization_flag(trt.QuantizationFlag.CALIBRATE_BEFORE_FUSION)
+    assert n.builder.is_network_supported(n.net, n.config)
+    n.config.set_device_type(n.net[1], trt.DeviceType.DLA)
+    assert not n.builder.is_network_supported(n.net, n.config)
+    assert n.logger.said("the DLA")
+    n.config.reset_device_type(n.net[1])
+    n.config.plugins_to_serialize = ["libmine.so"]
+    assert n.refuses("never holds a library")
+    n.config.reset()
+    assert n.config.quantization_flags == 0
+    assert n.plan()
+    assert n.net.add_input("small", trt.fp8, (1,)) is None
+    assert n.logger.said("cannot be FP8")
 
 
 def test_a_mistake_names_its_layer_and_can_be_mended(on_the_cpu):

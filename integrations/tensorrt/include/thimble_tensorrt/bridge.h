@@ -18,12 +18,9 @@
 namespace thimble_tensorrt {
 
 // What a program owns. It frees one with `delete`, or as in 8.x with `destroy`.
-class Object {
+class Object : public nvinfer1::INoCopy {
   public:
-    Object() = default;
-    Object(const Object &) = delete;
-    Object &operator=(const Object &) = delete;
-    virtual ~Object() = default;
+    ~Object() override = default;
 
     void destroy() noexcept {
         delete this;
@@ -102,6 +99,21 @@ class Log {
     }                                                                                              \
     nvinfer1::IErrorRecorder *getErrorRecorder() const noexcept {                                  \
         return (log).recorder();                                                                   \
+    }
+
+// A setting that is only remembered, in a class that has a `log_`.
+#define THIMBLE_IDLE_SETTING(Type, Name, initial, reason)                                          \
+  private:                                                                                         \
+    Type idle##Name##_ = initial;                                                                  \
+                                                                                                   \
+  public:                                                                                          \
+    bool set##Name(Type value) noexcept {                                                          \
+        log_.no_effect("set" #Name, reason);                                                       \
+        idle##Name##_ = value;                                                                     \
+        return true;                                                                               \
+    }                                                                                              \
+    Type get##Name() const noexcept {                                                              \
+        return idle##Name##_;                                                                      \
     }
 
 inline std::string in_quotes(const char *name) {

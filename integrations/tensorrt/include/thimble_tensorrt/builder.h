@@ -43,6 +43,18 @@ class IBuilder : public thimble_tensorrt::Object {
         return ICudaEngine::adopt(log_, engine);
     }
 
+    // As in TensorRT, it asks only whether the configuration can be honoured.
+    bool isNetworkSupported(const INetworkDefinition &network,
+                            const IBuilderConfig &config) const noexcept {
+        return build(
+            network, config,
+            [](thimble_trt_network *, const thimble_trt_config *own, thimble_error *error) {
+                char cache[THIMBLE_PATH_CAPACITY];
+                thimble_build_options options;
+                return thimble_trt_build_options(own, cache, &options, error);
+            });
+    }
+
     // For the engines of buildEngineWithConfig.
     void setGpuAllocator(IGpuAllocator *allocator) noexcept {
         allocator_ = allocator;
@@ -80,14 +92,16 @@ class IBuilder : public thimble_tensorrt::Object {
     int32_t getMaxBatchSize() const noexcept {
         return max_batch_size_;
     }
-    bool setMaxThreads(int32_t /*count*/) noexcept {
-        log_.no_effect("setMaxThreads", "kernels are compiled on every core");
-        return true;
+    void reset() noexcept {
+        allocator_ = nullptr;
+        max_batch_size_ = 1;
     }
+
+    THIMBLE_IDLE_SETTING(int32_t, MaxThreads, 1, "kernels are compiled on every core")
 
   private:
     template <typename Function, typename... Arguments>
-    bool build(INetworkDefinition &network, const IBuilderConfig &config, Function function,
+    bool build(const INetworkDefinition &network, const IBuilderConfig &config, Function function,
                Arguments... arguments) const {
         thimble_trt_config settings = {};
         settings.logger = log_.for_library();
@@ -112,6 +126,10 @@ class IBuilder : public thimble_tensorrt::Object {
 
 inline IBuilder *createInferBuilder(ILogger &logger) noexcept {
     return new (std::nothrow) IBuilder(logger);
+}
+
+inline IPluginRegistry *getBuilderPluginRegistry(EngineCapability /*capability*/) noexcept {
+    return getPluginRegistry();
 }
 
 } // namespace nvinfer1

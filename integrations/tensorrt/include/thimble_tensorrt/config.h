@@ -2,6 +2,7 @@
 #ifndef THIMBLE_TENSORRT_CONFIG_H
 #define THIMBLE_TENSORRT_CONFIG_H
 
+#include "algorithm_selector.h"
 #include "config_types.h"
 #include "listeners.h"
 #include "profile.h"
@@ -22,6 +23,12 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     void setThimbleBound(const char *size, int64_t most) noexcept {
         bounds_ += bounds_.empty() ? "" : ",";
         bounds_ += std::string(size ? size : "") + "=" + std::to_string(most);
+    }
+
+    void reset() noexcept {
+        const thimble_tensorrt::Log log = log_;
+        this->~IBuilderConfig();
+        new (this) IBuilderConfig(log);
     }
 
     void setFlags(BuilderFlags flags) noexcept {
@@ -107,11 +114,17 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         return device_type_;
     }
 
-    void setDeviceType(const ILayer * /*layer*/, DeviceType type) noexcept {
-        has_layer_on_dla_ |= type == DeviceType::kDLA;
+    void setDeviceType(const ILayer *layer, DeviceType type) noexcept {
+        layer_devices_[layer] = type;
     }
-    DeviceType getDeviceType(const ILayer * /*layer*/) const noexcept {
-        return DeviceType::kGPU;
+    DeviceType getDeviceType(const ILayer *layer) const noexcept {
+        return isDeviceTypeSet(layer) ? layer_devices_.at(layer) : device_type_;
+    }
+    bool isDeviceTypeSet(const ILayer *layer) const noexcept {
+        return layer_devices_.count(layer) > 0;
+    }
+    void resetDeviceType(const ILayer *layer) noexcept {
+        layer_devices_.erase(layer);
     }
     bool canRunOnDLA(const ILayer * /*layer*/) const noexcept {
         return false;
@@ -138,67 +151,60 @@ class IBuilderConfig : public thimble_tensorrt::Object {
 
     // ---- Without meaning here ----
 
-    bool setTacticSources(TacticSources sources) noexcept {
-        steers_tactics("setTacticSources");
-        tactic_sources_ = sources;
-        return true;
-    }
-    TacticSources getTacticSources() const noexcept {
-        return tactic_sources_;
-    }
+    THIMBLE_IDLE_SETTING(TacticSources, TacticSources, 0, steers_tactics())
+    THIMBLE_IDLE_SETTING(int32_t, MaxNbTactics, -1, steers_tactics())
+    THIMBLE_IDLE_SETTING(int32_t, AvgTimingIterations, 1, steers_tactics())
+    THIMBLE_IDLE_SETTING(int32_t, MinTimingIterations, 1, steers_tactics())
+    THIMBLE_IDLE_SETTING(int32_t, MaxAuxStreams, -1, steers_tactics())
+    THIMBLE_IDLE_SETTING(TilingOptimizationLevel, TilingOptimizationLevel,
+                         TilingOptimizationLevel::kNONE, steers_tactics())
+    THIMBLE_IDLE_SETTING(int64_t, L2LimitForTiling, -1, steers_tactics())
+    THIMBLE_IDLE_SETTING(cudaStream_t, ProfileStream, nullptr, steers_tactics())
+    THIMBLE_IDLE_SETTING(ProfilingVerbosity, ProfilingVerbosity, ProfilingVerbosity::kDETAILED,
+                         "an engine always has the names of its layers")
+    THIMBLE_IDLE_SETTING(QuantizationFlags, QuantizationFlags, 0,
+                         "calibration always sees the tensors that are stored")
+    THIMBLE_IDLE_SETTING(RuntimePlatform, RuntimePlatform, RuntimePlatform::kSAME_AS_BUILD,
+                         "an engine runs on any system")
+    THIMBLE_IDLE_SETTING(int32_t, DLACore, -1, "no layer runs on a DLA")
+
     void setPreviewFeature(PreviewFeature /*feature*/, bool /*enable*/) noexcept {
-        steers_tactics("setPreviewFeature");
+        log_.no_effect("setPreviewFeature", steers_tactics());
     }
     bool getPreviewFeature(PreviewFeature /*feature*/) const noexcept {
         return false;
     }
-    void setMaxNbTactics(int32_t /*count*/) noexcept {
-        steers_tactics("setMaxNbTactics");
+    void setQuantizationFlag(QuantizationFlag flag) noexcept {
+        setQuantizationFlags(getQuantizationFlags() | bit_of(flag));
     }
-    void setAvgTimingIterations(int32_t /*count*/) noexcept {
-        steers_tactics("setAvgTimingIterations");
+    void clearQuantizationFlag(QuantizationFlag flag) noexcept {
+        setQuantizationFlags(getQuantizationFlags() & ~bit_of(flag));
     }
-    void setMinTimingIterations(int32_t /*count*/) noexcept {
-        steers_tactics("setMinTimingIterations");
+    bool getQuantizationFlag(QuantizationFlag flag) const noexcept {
+        return (getQuantizationFlags() & bit_of(flag)) != 0;
     }
-    void setMaxAuxStreams(int32_t /*count*/) noexcept {
-        steers_tactics("setMaxAuxStreams");
+
+    // ---- Refused by a build ----
+
+    void setAlgorithmSelector(IAlgorithmSelector *selector) noexcept {
+        selector_ = selector;
     }
-    void setProfileStream(cudaStream_t /*stream*/) noexcept {
-        steers_tactics("setProfileStream");
-    }
-    void setProfilingVerbosity(ProfilingVerbosity /*verbosity*/) noexcept {
-        log_.no_effect("setProfilingVerbosity", "an engine always has the names of its layers");
-    }
-    ProfilingVerbosity getProfilingVerbosity() const noexcept {
-        return ProfilingVerbosity::kDETAILED;
-    }
-    void setQuantizationFlag(QuantizationFlag /*flag*/) noexcept {
-        log_.no_effect("setQuantizationFlag",
-                       "calibration always sees the tensors that are stored");
-    }
-    void setRuntimePlatform(RuntimePlatform /*platform*/) noexcept {
-        log_.no_effect("setRuntimePlatform", "an engine runs on any system");
+    IAlgorithmSelector *getAlgorithmSelector() const noexcept {
+        return selector_;
     }
     void setPluginsToSerialize(const char *const * /*paths*/, int32_t count) noexcept {
         serializes_plugins_ = count > 0;
-    }
-    int32_t getDLACore() const noexcept {
-        return -1;
-    }
-    void setDLACore(int32_t /*core*/) noexcept {
-        log_.no_effect("setDLACore", "no layer runs on a DLA");
     }
 
   private:
     friend class IBuilder;
 
-    static BuilderFlags bit_of(BuilderFlag flag) {
+    template <typename Flag> static uint32_t bit_of(Flag flag) {
         return 1U << static_cast<uint32_t>(flag);
     }
 
-    void steers_tactics(const char *call) const {
-        log_.no_effect(call, "it steers TensorRT's choice of kernels, and Thimble makes its own");
+    static const char *steers_tactics() {
+        return "it steers TensorRT's choice of kernels, and Thimble makes its own";
     }
 
     // What a thimble_trt_config points to.
@@ -216,8 +222,11 @@ class IBuilderConfig : public thimble_tensorrt::Object {
         config.bounds = bounds_.c_str();
         config.optimization_level = level_;
         config.hardware_compatibility_level = static_cast<int>(compatibility_);
-        config.default_device_type =
-            static_cast<int>(has_layer_on_dla_ ? DeviceType::kDLA : device_type_);
+        config.default_device_type = static_cast<int>(device_type_);
+        for (const auto &entry : layer_devices_) {
+            config.default_device_type |= static_cast<int>(entry.second);
+        }
+        config.has_algorithm_selector = selector_ != nullptr;
         config.engine_capability = static_cast<int>(capability_);
         if (serializes_plugins_) {
             return log_.fail(
@@ -262,10 +271,10 @@ class IBuilderConfig : public thimble_tensorrt::Object {
     int32_t level_ = 3;
     HardwareCompatibilityLevel compatibility_ = HardwareCompatibilityLevel::kNONE;
     DeviceType device_type_ = DeviceType::kGPU;
-    bool has_layer_on_dla_ = false;
+    std::map<const ILayer *, DeviceType> layer_devices_;
+    IAlgorithmSelector *selector_ = nullptr;
     bool serializes_plugins_ = false;
     EngineCapability capability_ = EngineCapability::kSTANDARD;
-    TacticSources tactic_sources_ = 0;
     IProgressMonitor *monitor_ = nullptr;
     IInt8Calibrator *calibrator_ = nullptr;
     const IOptimizationProfile *calibration_profile_ = nullptr;

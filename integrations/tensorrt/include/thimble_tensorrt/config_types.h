@@ -35,6 +35,8 @@ enum class BuilderFlag : int32_t {
     kREFIT_IDENTICAL,
     kWEIGHT_STREAMING,
     kINT4,
+    kREFIT_INDIVIDUAL,
+    kWEIGHTLESS = kSTRIP_PLAN,
     kSTRICT_TYPES = THIMBLE_TRT_STRICT_TYPES,
     kENABLE_TACTIC_HEURISTIC
 };
@@ -53,15 +55,16 @@ enum class DeviceType : int32_t {
     kDLA
 };
 
-enum class HardwareCompatibilityLevel : int32_t {
-    kNONE,
-    kAMPERE_PLUS,
-    kSAME_COMPUTE_CAPABILITY
-};
-
 enum class RuntimePlatform : int32_t {
     kSAME_AS_BUILD,
     kWINDOWS_AMD64
+};
+
+enum class TilingOptimizationLevel : int32_t {
+    kNONE,
+    kFAST,
+    kMODERATE,
+    kFULL
 };
 
 using QuantizationFlags = uint32_t;
@@ -119,9 +122,10 @@ class ITimingCache : public thimble_tensorrt::Object {
 };
 
 // Each of Thimble's stages is a phase without a parent.
-class IProgressMonitor {
+class IProgressMonitor : public IVersionedInterface {
   public:
-    virtual ~IProgressMonitor() = default;
+    THIMBLE_INTERFACE("IProgressMonitor")
+
     virtual void phaseStart(const char *phase, const char *parent, int32_t steps) noexcept = 0;
     // Returning false ends the build.
     virtual bool stepComplete(const char *phase, int32_t step) noexcept = 0;
@@ -136,9 +140,10 @@ enum class CalibrationAlgoType : int32_t {
 };
 
 // As with ILogger, an override need not say that it does not throw.
-class IInt8Calibrator {
+class IInt8Calibrator : public IVersionedInterface {
   public:
-    virtual ~IInt8Calibrator() = default;
+    THIMBLE_INTERFACE("IInt8Calibrator")
+
     virtual int32_t getBatchSize() const = 0;
     virtual bool getBatch(void *bindings[], const char *names[], int32_t count) = 0;
     virtual const void *readCalibrationCache(size_t &size) = 0;

@@ -81,24 +81,22 @@ class IExecutionContext : public thimble_tensorrt::Object {
     bool setDebugListener(IDebugListener * /*listener*/) noexcept {
         return true;
     }
+    bool setAllTensorsDebugState(bool /*is_on*/) noexcept {
+        return true;
+    }
     bool setTensorDebugState(const char *name, bool /*is_on*/) noexcept {
         return log_.fail(thimble_tensorrt::in_quotes(name) +
                          " is no debug tensor. Mark it as an output");
     }
 
-    bool setNvtxVerbosity(ProfilingVerbosity /*verbosity*/) noexcept {
-        log_.no_effect("setNvtxVerbosity", "a run marks no NVTX ranges");
-        return true;
-    }
-    void setPersistentCacheLimit(size_t /*bytes*/) noexcept {
-        log_.no_effect("setPersistentCacheLimit", "nothing is kept in the L2 cache");
-    }
+    THIMBLE_IDLE_SETTING(ProfilingVerbosity, NvtxVerbosity, ProfilingVerbosity::kNONE,
+                         "a run marks no NVTX ranges")
+    THIMBLE_IDLE_SETTING(size_t, PersistentCacheLimit, 0, "nothing is kept in the L2 cache")
+    THIMBLE_IDLE_SETTING(IGpuAllocator *, TemporaryStorageAllocator, nullptr,
+                         "scratch is in the context's memory")
+
     void setAuxStreams(cudaStream_t * /*streams*/, int32_t /*count*/) noexcept {
         log_.no_effect("setAuxStreams", "a run uses one stream");
-    }
-    bool setTemporaryStorageAllocator(IGpuAllocator * /*allocator*/) noexcept {
-        log_.no_effect("setTemporaryStorageAllocator", "scratch is in the context's memory");
-        return true;
     }
 
     bool allInputDimensionsSpecified() const noexcept {

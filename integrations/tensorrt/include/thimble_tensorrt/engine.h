@@ -54,6 +54,36 @@ namespace nvinfer1 {
 class IEngineInspector;
 class IExecutionContext;
 
+using SerializationFlags = uint32_t;
+
+enum class SerializationFlag : int32_t {
+    kEXCLUDE_WEIGHTS,
+    kEXCLUDE_LEAN_RUNTIME
+};
+
+class ISerializationConfig : public thimble_tensorrt::Object {
+  public:
+    bool setFlags(SerializationFlags flags) noexcept {
+        flags_ = flags;
+        return true;
+    }
+    SerializationFlags getFlags() const noexcept {
+        return flags_;
+    }
+    bool setFlag(SerializationFlag flag) noexcept {
+        return setFlags(flags_ | 1U << static_cast<uint32_t>(flag));
+    }
+    bool clearFlag(SerializationFlag flag) noexcept {
+        return setFlags(flags_ & ~(1U << static_cast<uint32_t>(flag)));
+    }
+    bool getFlag(SerializationFlag flag) const noexcept {
+        return (flags_ >> static_cast<uint32_t>(flag) & 1U) != 0;
+    }
+
+  private:
+    SerializationFlags flags_ = 0;
+};
+
 class ICudaEngine : public thimble_tensorrt::Object {
   public:
     // Not in TensorRT: for calls such as thimble_engine_memory_use.
@@ -79,6 +109,16 @@ class ICudaEngine : public thimble_tensorrt::Object {
         return is_copied ? new (std::nothrow) IHostMemory(std::move(bytes)) : nullptr;
     }
 
+    ISerializationConfig *createSerializationConfig() noexcept {
+        return new (std::nothrow) ISerializationConfig;
+    }
+    IHostMemory *serializeWithConfig(const ISerializationConfig &config) const noexcept {
+        if (config.getFlag(SerializationFlag::kEXCLUDE_WEIGHTS)) {
+            shared_->log.no_effect("EXCLUDE_WEIGHTS", "an engine holds its weights");
+        }
+        return serialize();
+    }
+
     const char *getName() const noexcept {
         return "Thimble engine";
     }
@@ -99,6 +139,12 @@ class ICudaEngine : public thimble_tensorrt::Object {
     }
     // What a budget streams was settled when the engine was built.
     int64_t getStreamableWeightsSize() const noexcept {
+        return 0;
+    }
+    int64_t getWeightStreamingBudgetV2() const noexcept {
+        return 0;
+    }
+    int64_t getWeightStreamingScratchMemorySize() const noexcept {
         return 0;
     }
     int64_t getWeightStreamingAutomaticBudget() const noexcept {

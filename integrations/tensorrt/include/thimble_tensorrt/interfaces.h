@@ -29,6 +29,21 @@ class IVersionedInterface {
     }
 };
 
+#define THIMBLE_INTERFACE(kind)                                                                    \
+    InterfaceInfo getInterfaceInfo() const noexcept override {                                     \
+        return {kind, 1, 0};                                                                       \
+    }
+
+class INoCopy {
+  public:
+    INoCopy(const INoCopy &) = delete;
+    INoCopy &operator=(const INoCopy &) = delete;
+
+  protected:
+    INoCopy() = default;
+    virtual ~INoCopy() = default;
+};
+
 // It outlives all that is made with it. A build may call it from several threads.
 class ILogger {
   public:
@@ -58,9 +73,10 @@ enum class AllocatorFlag : int32_t {
 };
 
 // Thimble calls only `allocate` and `deallocate`. A program of 8.x may have `free` instead.
-class IGpuAllocator {
+class IGpuAllocator : public IVersionedInterface {
   public:
-    virtual ~IGpuAllocator() = default;
+    THIMBLE_INTERFACE("IGpuAllocator")
+
     virtual void *allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) noexcept = 0;
 #if NV_TENSORRT_MAJOR >= 10
     virtual bool deallocate(void *memory) noexcept = 0;
@@ -101,9 +117,10 @@ class IGpuAsyncAllocator : public IGpuAllocator {
 };
 
 // It is asked for room for the most that the output could be, and told the shape after the run.
-class IOutputAllocator {
+class IOutputAllocator : public IVersionedInterface {
   public:
-    virtual ~IOutputAllocator() = default;
+    THIMBLE_INTERFACE("IOutputAllocator")
+
     virtual void *reallocateOutput(const char * /*name*/, void * /*current*/, uint64_t /*size*/,
                                    uint64_t /*alignment*/) noexcept {
         return nullptr;
@@ -115,17 +132,34 @@ class IOutputAllocator {
     virtual void notifyShape(const char *name, const Dims &dims) noexcept = 0;
 };
 
-class IStreamReader {
+class IStreamReader : public IVersionedInterface {
   public:
-    virtual ~IStreamReader() = default;
+    THIMBLE_INTERFACE("IStreamReader")
+
     // Returns how many bytes it gave: 0 at the end, or less if it failed.
     virtual int64_t read(void *destination, int64_t bytes) = 0;
 };
 
-// An engine has no debug tensors, so this is never called.
-class IDebugListener {
+enum class SeekPosition : int32_t {
+    kSET,
+    kCUR,
+    kEND
+};
+
+// It is read once, in order, into the host's memory.
+class IStreamReaderV2 : public IVersionedInterface {
   public:
-    virtual ~IDebugListener() = default;
+    THIMBLE_INTERFACE("IStreamReaderV2")
+
+    virtual int64_t read(void *destination, int64_t bytes, cudaStream_t stream) noexcept = 0;
+    virtual bool seek(int64_t offset, SeekPosition from) noexcept = 0;
+};
+
+// An engine has no debug tensors, so this is never called.
+class IDebugListener : public IVersionedInterface {
+  public:
+    THIMBLE_INTERFACE("IDebugListener")
+
     virtual bool processDebugTensor(const void *address, TensorLocation location, DataType type,
                                     const Dims &shape, const char *name, cudaStream_t stream) = 0;
 };
@@ -145,7 +179,7 @@ enum class ErrorCode : int32_t {
 };
 
 // It gets an object's errors in place of the logger, and those of what the object then makes.
-class IErrorRecorder {
+class IErrorRecorder : public IVersionedInterface {
   public:
     using ErrorDesc = const char *;
     using RefCount = int32_t;
@@ -154,7 +188,8 @@ class IErrorRecorder {
         kMAX_DESC_LENGTH = 127
     };
 
-    virtual ~IErrorRecorder() = default;
+    THIMBLE_INTERFACE("IErrorRecorder")
+
     virtual int32_t getNbErrors() const noexcept = 0;
     virtual ErrorCode getErrorCode(int32_t index) const noexcept = 0;
     virtual ErrorDesc getErrorDesc(int32_t index) const noexcept = 0;

@@ -261,6 +261,19 @@ class IRNNv2Layer : public ILayer {
     void setSequenceLengths(ITensor &lengths) noexcept {
         setInput(3, lengths);
     }
+    ITensor *getHiddenState() const noexcept {
+        return getInput(1);
+    }
+    ITensor *getCellState() const noexcept {
+        return getInput(2);
+    }
+    ITensor *getSequenceLengths() const noexcept {
+        return getInput(3);
+    }
+    int32_t getDataLength() const noexcept {
+        const Dims dims = getInput(0)->getDimensions();
+        return dims.nbDims > 0 ? static_cast<int32_t>(dims.d[dims.nbDims - 1]) : -1;
+    }
     void setWeightsForGate(int32_t layer, RNNGateType gate, bool isW, Weights weights) noexcept {
         set("gate_weights", weights, THIMBLE_TRT_GATE_INDEX(layer, static_cast<int>(gate), isW));
     }

@@ -93,8 +93,15 @@ class INetworkDefinition : public thimble_tensorrt::Part {
     bool markDebug(ITensor & /*tensor*/) noexcept {
         return own_.log.fail("Thimble has no debug tensors. Mark the tensor as an output");
     }
+    bool isDebugTensor(const ITensor & /*tensor*/) const noexcept {
+        return false;
+    }
     bool setWeightsName(Weights weights, const char *name) noexcept {
         return own_.log.call(thimble_trt_network_name_weights, own_.network, weights.values, name);
+    }
+    // A refit builds the engine again, so with any of the flags for that it can change all weights.
+    bool markWeightsRefittable(const char * /*name*/) noexcept {
+        return true;
     }
 
     // ---- Over windows ----

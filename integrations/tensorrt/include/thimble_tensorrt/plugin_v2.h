@@ -154,9 +154,8 @@ class IPluginV2DynamicExt : public IPluginV2Ext {
 
 class IPluginCreator : public IPluginCreatorInterface {
   public:
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN CREATOR_V1", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN CREATOR_V1")
+
     virtual int32_t getTensorRTVersion() const noexcept {
         return NV_TENSORRT_VERSION;
     }

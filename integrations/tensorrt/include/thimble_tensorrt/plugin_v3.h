@@ -16,18 +16,16 @@ class IPluginCapability : public IVersionedInterface {};
 
 class IPluginV3 : public IVersionedInterface {
   public:
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN")
+
     virtual IPluginCapability *getCapabilityInterface(PluginCapabilityType type) noexcept = 0;
     virtual IPluginV3 *clone() noexcept = 0;
 };
 
 class IPluginV3OneCore : public IPluginCapability {
   public:
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN_V3ONE_CORE", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN_V3ONE_CORE")
+
     virtual const AsciiChar *getPluginName() const noexcept = 0;
     virtual const AsciiChar *getPluginVersion() const noexcept = 0;
     virtual const AsciiChar *getPluginNamespace() const noexcept = 0;
@@ -39,9 +37,8 @@ class IPluginV3OneBuild : public IPluginCapability {
         kDEFAULT_FORMAT_COMBINATION_LIMIT = 100
     };
 
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN_V3ONE_BUILD", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN_V3ONE_BUILD")
+
     virtual int32_t getNbOutputs() const noexcept = 0;
     virtual int32_t getOutputDataTypes(DataType *outputs, int32_t output_count,
                                        const DataType *inputs,
@@ -99,9 +96,8 @@ class IPluginResourceContext {
 
 class IPluginV3OneRuntime : public IPluginCapability {
   public:
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN_V3ONE_RUNTIME", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN_V3ONE_RUNTIME")
+
     virtual int32_t setTactic(int32_t /*tactic*/) noexcept {
         return 0;
     }
@@ -118,9 +114,8 @@ class IPluginV3OneRuntime : public IPluginCapability {
 
 class IPluginCreatorV3One : public IPluginCreatorInterface {
   public:
-    InterfaceInfo getInterfaceInfo() const noexcept override {
-        return {"PLUGIN CREATOR_V3ONE", 1, 0};
-    }
+    THIMBLE_INTERFACE("PLUGIN CREATOR_V3ONE")
+
     virtual const AsciiChar *getPluginName() const noexcept = 0;
     virtual const AsciiChar *getPluginVersion() const noexcept = 0;
     virtual const AsciiChar *getPluginNamespace() const noexcept = 0;

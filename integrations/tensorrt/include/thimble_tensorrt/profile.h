@@ -53,6 +53,8 @@ class IOptimizationProfile {
         return values ? values->dims : nullptr;
     }
 
+    THIMBLE_IDLE_SETTING(float, ExtraMemoryTarget, 1, "profiles share their weights")
+
     bool isValid() const noexcept {
         return !has_failed_ && are_ordered(ranges_) && are_ordered(values_);
     }

@@ -7,6 +7,10 @@
 
 #include <thimble/trt_builder.h>
 
+namespace nvonnxparser {
+class IParserRefitter;
+}
+
 namespace nvinfer1 {
 
 class IRefitter : public thimble_tensorrt::Object {
@@ -21,13 +25,8 @@ class IRefitter : public thimble_tensorrt::Object {
 
     THIMBLE_ERROR_RECORDER(log_)
 
-    bool setMaxThreads(int32_t /*count*/) noexcept {
-        log_.no_effect("setMaxThreads", "kernels are compiled on every core");
-        return true;
-    }
-    void setWeightsValidation(bool /*validates*/) noexcept {
-        log_.no_effect("setWeightsValidation", "a refit builds the engine again");
-    }
+    THIMBLE_IDLE_SETTING(int32_t, MaxThreads, 1, "kernels are compiled on every core")
+    THIMBLE_IDLE_SETTING(bool, WeightsValidation, true, "a refit builds the engine again")
 
     ILogger *getLogger() const noexcept {
         return log_.logger();
@@ -81,19 +80,24 @@ class IRefitter : public thimble_tensorrt::Object {
         return 0;
     }
 
-    Weights getWeightsPrototype(const char *name) const noexcept {
+    // They have no values while they are those of an ONNX model.
+    Weights getNamedWeights(const char *name) const noexcept {
         int count = 0;
         const thimble_trt_weights *all = thimble_trt_refitter_weights(refitter_, &count);
         for (int i = 0; name && i < count; i++) {
             if (std::strcmp(all[i].name, name) == 0) {
-                return {thimble_tensorrt::to_data_type(all[i].values.type), nullptr,
-                        all[i].values.count};
+                return thimble_tensorrt::Answer{all[i].values}.as<Weights>();
             }
         }
         return {DataType::kFLOAT, nullptr, -1};
     }
+    Weights getWeightsPrototype(const char *name) const noexcept {
+        const Weights weights = getNamedWeights(name);
+        return {weights.type, nullptr, weights.count};
+    }
 
   private:
+    friend class nvonnxparser::IParserRefitter;
     friend IRefitter *createInferRefitter(ICudaEngine &engine, ILogger &logger) noexcept;
 
     bool set(const char *name, int role, const Weights &weights) {

@@ -38,6 +38,16 @@ class IRuntime : public thimble_tensorrt::Object {
         };
         return load(options);
     }
+    ICudaEngine *deserializeCudaEngine(IStreamReaderV2 &reader) noexcept {
+        struct Plain : IStreamReader {
+            int64_t read(void *destination, int64_t bytes) override {
+                return source->read(destination, bytes, nullptr);
+            }
+            IStreamReaderV2 *source = nullptr;
+        } plain;
+        plain.source = &reader;
+        return deserializeCudaEngine(plain);
+    }
 
     THIMBLE_ERROR_RECORDER(log_)
 
@@ -61,19 +71,17 @@ class IRuntime : public thimble_tensorrt::Object {
         return dla_core_;
     }
 
-    void setEngineHostCodeAllowed(bool /*allowed*/) noexcept {
-        log_.no_effect("setEngineHostCodeAllowed", "an engine never holds code for the host");
-    }
+    THIMBLE_IDLE_SETTING(bool, EngineHostCodeAllowed, false,
+                         "an engine never holds code for the host")
+    THIMBLE_IDLE_SETTING(TempfileControlFlags, TempfileControlFlags, 0,
+                         "an engine never holds code for the host")
+    THIMBLE_IDLE_SETTING(int32_t, MaxThreads, 1, "an engine loads on one thread")
 
     void setTemporaryDirectory(const char * /*path*/) noexcept {
         log_.no_effect("setTemporaryDirectory", "the variable TMPDIR chooses that");
     }
-    void setTempfileControlFlags(TempfileControlFlags /*flags*/) noexcept {
-        log_.no_effect("setTempfileControlFlags", "an engine never holds code for the host");
-    }
-    bool setMaxThreads(int32_t /*count*/) noexcept {
-        log_.no_effect("setMaxThreads", "an engine loads on one thread");
-        return true;
+    const char *getTemporaryDirectory() const noexcept {
+        return nullptr;
     }
     IRuntime *loadRuntime(const char * /*path*/) noexcept {
         log_.fail("Thimble has one runtime, which opens the engines of earlier releases too");

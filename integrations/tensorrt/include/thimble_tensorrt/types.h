@@ -59,7 +59,9 @@ enum class DataType : int32_t {
     kFP8,
     kBF16,
     kINT64,
-    kINT4
+    kINT4,
+    kFP4,
+    kE8M0
 };
 
 enum class TensorFormat : int32_t {
@@ -117,6 +119,12 @@ enum class EngineCapability : int32_t {
     kDEFAULT = kSTANDARD,
     kSAFE_GPU = kSAFETY,
     kSAFE_DLA = kDLA_STANDALONE
+};
+
+enum class HardwareCompatibilityLevel : int32_t {
+    kNONE,
+    kAMPERE_PLUS,
+    kSAME_COMPUTE_CAPABILITY
 };
 
 using TempfileControlFlags = uint32_t;
@@ -212,7 +220,7 @@ template <typename Enumeration> constexpr int32_t EnumMax() noexcept;
         return static_cast<int32_t>(Enumeration::last) + 1;                                        \
     }
 
-THIMBLE_ENUM_MAX(DataType, kINT4)
+THIMBLE_ENUM_MAX(DataType, kE8M0)
 THIMBLE_ENUM_MAX(TensorFormat, kDHWC)
 THIMBLE_ENUM_MAX(TensorIOMode, kOUTPUT)
 THIMBLE_ENUM_MAX(OptProfileSelector, kMAX)

@@ -48,7 +48,6 @@ thimble_status thimble_trt_network_create(const thimble_trt_network_options *opt
 void thimble_trt_network_destroy(thimble_trt_network *network) {
     if (network) {
         discard_draft(network);
-        thimble_graph_destroy(network->model);
         work_destroy(network->work);
     }
 }

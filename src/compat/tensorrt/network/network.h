@@ -200,6 +200,9 @@ thimble_port declared_input(const NetworkPart *tensor);
 // parsed.c
 void parse_into_network(thimble_trt_network *network, const void *bytes, size_t size,
                         const char *path);
+// Puts a model with other values in the place of the parsed one. `bytes` outlives the network.
+void replace_parsed_model(thimble_trt_network *network, const void *bytes, size_t size,
+                          const char *path);
 // The value of a parsed node's "operation"; -1 if it has none.
 int parsed_operation(const thimble_trt_network *network, const NetworkPart *layer);
 // A bit for each of its inputs whose values decide a shape.

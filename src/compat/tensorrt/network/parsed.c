@@ -1,6 +1,7 @@
 // An ONNX model as layers. Each stands for one of its nodes or initializers, which is copied as it
 // is, so that the model builds as it would without a network around it.
 #include "base/options.h"
+#include "base/shape.h"
 #include "compat/tensorrt/network/network.h"
 
 #include <string.h>
@@ -185,8 +186,7 @@ static void check_model(Parsing *parsing) {
     }
 }
 
-static void read_model(void *argument) {
-    Parsing *parsing = argument;
+static void open_model(Parsing *parsing) {
     thimble_trt_network *network = parsing->network;
     Work *work = network->work;
     const thimble_builder_options options = {network->options.logger};
@@ -195,7 +195,15 @@ static void read_model(void *argument) {
                                                     &options, &parsing->model, work_error(work))
                          : thimble_graph_read(parsing->path ? parsing->path : "", &options,
                                               &parsing->model, work_error(work)));
-    check_model(parsing);
+}
+
+static void read_model(void *argument) {
+    open_model(argument);
+    check_model(argument);
+}
+
+static void destroy_model(void *model) {
+    thimble_graph_destroy(model);
 }
 
 void parse_into_network(thimble_trt_network *network, const void *bytes, size_t size,
@@ -213,6 +221,7 @@ void parse_into_network(thimble_trt_network *network, const void *bytes, size_t 
         thimble_graph_destroy(parsing.model);
         work_check(work, status);
     }
+    work_defer(work, destroy_model, parsing.model);
     discard_draft(network);
     network->model = parsing.model;
     network->batch = THIMBLE_TRT_EXPLICIT_BATCH;
@@ -222,6 +231,67 @@ void parse_into_network(thimble_trt_network *network, const void *bytes, size_t 
                                           0,
                                           {THIMBLE_UINT8, (int64_t)size, bytes}});
     add_layers(&parsing);
+}
+
+static bool have_same_names(const char *const *ours, const char *const *theirs, int count) {
+    bool are_same = true;
+    for (int i = 0; i < count && are_same; i++) {
+        are_same = strcmp(ours[i], theirs[i]) == 0;
+    }
+    return are_same;
+}
+
+// Layers know their nodes and initializers by index. Gives the first that differs, or NULL.
+static const char *find_difference(const thimble_graph *ours, const thimble_graph *theirs) {
+    thimble_port ports[2];
+    for (int i = 0; thimble_graph_constant(ours, i, &ports[0]); i++) {
+        if (!thimble_graph_constant(theirs, i, &ports[1]) || ports[0].type != ports[1].type ||
+            strcmp(ports[0].name, ports[1].name) != 0 ||
+            !shapes_equal(&ports[0].shape, &ports[1].shape)) {
+            return ports[0].name;
+        }
+    }
+    thimble_node a;
+    thimble_node b;
+    for (int i = 0; thimble_graph_node(ours, i, &a); i++) {
+        if (!thimble_graph_node(theirs, i, &b) || strcmp(a.op_type, b.op_type) != 0 ||
+            a.input_count != b.input_count || a.output_count != b.output_count ||
+            !have_same_names(a.inputs, b.inputs, a.input_count) ||
+            !have_same_names(a.outputs, b.outputs, a.output_count)) {
+            return a.name;
+        }
+    }
+    return NULL;
+}
+
+void replace_parsed_model(thimble_trt_network *network, const void *bytes, size_t size,
+                          const char *path) {
+    Work *work = network->work;
+    if (!network->model) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT, "the engine was not built from an ONNX model");
+    }
+    Parsing parsing = {network, bytes, size, path};
+    open_model(&parsing);
+    work_defer(work, destroy_model, parsing.model);
+    const char *other = find_difference(network->model, parsing.model);
+    other = other ? other : find_difference(parsing.model, network->model);
+    if (other) {
+        work_fail(work, THIMBLE_ERROR_ARGUMENT,
+                  "the model differs from the engine's at \"%s\", and only weights may", other);
+    }
+    const char *kept_path = work_format(work, "%s", path ? path : "");
+    discard_draft(network);
+    network->model = parsing.model;
+    for (int i = 0; i < network->journal.count; i++) {
+        Statement *statement = network->journal.items[i];
+        NetworkPart *part = network->parts.items[statement->part];
+        if (statement->kind == STATEMENT_PARSE) {
+            statement->property = kept_path;
+            statement->value = (thimble_trt_array){THIMBLE_UINT8, (int64_t)size, bytes};
+        } else if (statement->are_weights && part->origin == PARSED_CONSTANT) {
+            statement->is_replaced = true;
+        }
+    }
 }
 
 static void parse_copy(void *argument) {

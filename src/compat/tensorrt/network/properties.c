@@ -71,7 +71,7 @@ static Statement **place_of(const NetworkPart *part, const char *property, int i
 
 const Statement *find_setting(const NetworkPart *part, const char *property, int index) {
     Statement **place = place_of(part, property, index);
-    return place ? *place : NULL;
+    return place && !(*place)->is_replaced ? *place : NULL;
 }
 
 const char *part_name(const NetworkPart *part) {
@@ -165,7 +165,7 @@ static void check_value(const Assignment *assignment) {
         require_array(assignment, THIMBLE_INT64, 1, 1);
         if (integer_at(assignment, 0) != -1 &&
             !thimble_trt_element_type((int)integer_at(assignment, 0))) {
-            refuse(assignment, "cannot be FP8 or INT4");
+            refuse(assignment, "cannot be FP8, or of 4 bits");
         }
         break;
     case PROPERTY_INTEGER:
