@@ -115,6 +115,4 @@ foreach(directory IN LISTS directories)
   endif()
 endforeach()
 
-if(NOT SKBUILD)
-  include(cmake/install.cmake)
-endif()
+include(cmake/install.cmake)

@@ -10,7 +10,7 @@ VENV := $(CURDIR)/.venv
 # VIRTUAL_ENV lets Thimble find an NVRTC that was installed there.
 IN_PROJECT := THIMBLE_BUILD='$(abspath $(BUILD))' VIRTUAL_ENV='$(VENV)'
 
-FOLDERS := $(wildcard include src cli integrations python examples tests bench)
+FOLDERS := $(wildcard include src cli integrations python examples scripts tests bench)
 C_SOURCES = $(shell find $(FOLDERS) -name '*.c')
 C_LIKE_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 PYTHON_SOURCES = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')

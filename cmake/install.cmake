@@ -27,7 +27,7 @@ if(NOT WIN32)
       DESTINATION ${CMAKE_INSTALL_LIBDIR}/thimble-tensorrt RENAME lib${name}.so)
   endforeach()
 endif()
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE NOTICE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # ---- The CMake package ----
 

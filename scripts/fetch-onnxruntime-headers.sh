@@ -1,7 +1,3 @@
-#!/usr/bin/env bash
-# Puts ONNX Runtime's headers where the build looks for them, so that it makes the provider too.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-. scripts/tools.sh
-
-need_conda onnxruntime --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
+#!/bin/sh
+# Puts ONNX Runtime's headers where the build looks for them, and sets up nothing else.
+exec "$(dirname "$0")/setup.sh" headers

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh demo|test|models|integrations|lint
+# Usage: setup.sh demo|headers|test|models|integrations|lint
 # Installs what that make target needs and this machine lacks: packages with apt, and the rest
 # with pip into .venv. PYTHON names the interpreter for a new .venv.
 set -euo pipefail
@@ -90,9 +90,24 @@ install_nvrtc() {
     pip_install 'nvidia-cuda-nvrtc-cu12~=12.9'
 }
 
+# All but the provider builds without them, so a machine that cannot fetch them goes on.
+try_headers() {
+    scripts/setup.sh headers ||
+        echo "setup: ONNX Runtime's headers, which need Python 3.8 and conda-forge, are missing" >&2
+}
+
 case ${1:-} in
+headers)
+    if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -d build-tools/onnxruntime/include ]; then
+        make_venv
+        echo "setup: fetching ONNX Runtime's headers into build-tools"
+        pip_install --only-binary :all: 'py-rattler>=0.25,<1'
+        .venv/bin/python scripts/onnxruntime_headers.py build-tools/onnxruntime
+    fi
+    ;;
 demo)
     install_packages "${BUILD_PACKAGES[@]}"
+    try_headers
     if has_library libcuda.so.1 && ! has_library libnvrtc.so && [ -z "${THIMBLE_NVRTC:-}" ]; then
         install_nvrtc
     fi
@@ -100,6 +115,7 @@ demo)
 test)
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
     install_requirements scripts/requirements-test.txt
+    try_headers
     # The tests compile for every architecture, and NVRTC 13 has dropped the older Jetsons.
     has_library libnvrtc.so.12 || install_nvrtc
     ;;
@@ -117,6 +133,6 @@ lint)
     install_requirements scripts/requirements-lint.txt
     ;;
 *)
-    fail "usage: $0 demo|test|models|integrations|lint"
+    fail "usage: $0 demo|headers|test|models|integrations|lint"
     ;;
 esac

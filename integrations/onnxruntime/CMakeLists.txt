@@ -1,13 +1,7 @@
-if(SKBUILD)
-  return()
-endif()
-
-find_path(ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h
-  HINTS ENV ONNXRUNTIME_ROOT ${PROJECT_SOURCE_DIR}/build-tools/onnxruntime
-  PATH_SUFFIXES include onnxruntime include/onnxruntime include/onnxruntime/core/session
-  DOC "The folder with the C headers of ONNX Runtime 1.23 or later")
+include(${PROJECT_SOURCE_DIR}/cmake/onnxruntime_headers.cmake)
 if(NOT ONNXRUNTIME_HEADERS)
-  message(STATUS "The provider for ONNX Runtime is left out; docs/onnxruntime.md says how to add it")
+  message("Notice: the provider for ONNX Runtime is left out. "
+    "Run scripts/fetch-onnxruntime-headers.sh to add it.")
   return()
 endif()
 
@@ -21,5 +15,4 @@ if(NOT WIN32)
 endif()
 set_target_properties(thimble-onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-include(GNUInstallDirs)
 install(TARGETS thimble-onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -6,6 +6,4 @@ if(WIN32)
 endif()
 set_target_properties(thimble-nvrtc PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
-if(NOT SKBUILD)
-  install(TARGETS thimble-nvrtc RUNTIME DESTINATION libexec)
-endif()
+install(TARGETS thimble-nvrtc RUNTIME DESTINATION libexec)
