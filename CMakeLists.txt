@@ -7,6 +7,7 @@ endif()
 
 option(THIMBLE_WERROR "Treat warnings as errors" OFF)
 option(THIMBLE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(THIMBLE_RELEASE "Build for the packages of scripts/release.sh" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -96,10 +97,10 @@ add_library(thimble_static STATIC
 target_include_directories(thimble_static PUBLIC include src)
 target_link_libraries(thimble_static PUBLIC ${system_libraries})
 
-# A Python wheel has its own install rules, in python/, and needs no tests or examples.
+# A wheel and a release need no tests or examples.
 set(directories src/nvrtc_helper cli integrations/trtexec integrations/onnxruntime
                 integrations/libonnxruntime python)
-if(NOT SKBUILD)
+if(NOT SKBUILD AND NOT THIMBLE_RELEASE)
   list(APPEND directories bench examples tests)
 endif()
 

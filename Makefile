@@ -19,7 +19,7 @@ CHECKS := check-c-format check-c check-python-format check-python check-python-t
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure test test-models test-integrations test-platforms fuzz demo \
-	lint format install clean $(CHECKS)
+	release test-release lint format install clean $(CHECKS)
 
 all: configure
 	@MAKEFLAGS=--no-print-directory cmake --build '$(BUILD)' -- -j$(JOBS)
@@ -51,6 +51,12 @@ test-integrations:
 
 test-platforms:
 	scripts/test-platforms.sh
+
+release:
+	scripts/release.sh
+
+test-release:
+	scripts/test-release.sh $(PYTEST_OPTIONS)
 
 fuzz:
 	scripts/fuzz.sh

@@ -5,6 +5,9 @@ list(FILTER sources EXCLUDE REGEX "/(png|jpeg)\\.c$")
 add_library(cli_parts STATIC ${sources})
 target_include_directories(cli_parts PUBLIC .)
 target_link_libraries(cli_parts PUBLIC thimble_static ${program_flags})
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(machine/shipped.c PROPERTIES COMPILE_DEFINITIONS
+  "LIBRARIES_FROM_PROGRAM=\"${libraries}\";MODULE_SUFFIX=\"${CMAKE_SHARED_MODULE_SUFFIX}\"")
 
 # The target cannot share the library's name, but the program does.
 add_executable(thimble_program main.c)

@@ -32,6 +32,8 @@ static thimble_status dispatch(const Options *options, thimble_error *error) {
         return command_verify(options, error);
     case COMMAND_DOCTOR:
         return command_doctor(options, error);
+    case COMMAND_PATH:
+        return command_path(options, error);
     default:
         print_help(options->command);
         return THIMBLE_OK;

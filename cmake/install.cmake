@@ -28,6 +28,11 @@ if(NOT WIN32)
   endforeach()
 endif()
 install(FILES LICENSE NOTICE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+if(THIMBLE_RELEASE AND NOT WIN32)
+  install(PROGRAMS scripts/board-report.sh
+    DESTINATION ${CMAKE_INSTALL_BINDIR} RENAME thimble-board-report)
+  install(FILES examples/digits.onnx DESTINATION ${CMAKE_INSTALL_DATADIR}/thimble)
+endif()
 
 # ---- The CMake package ----
 
@@ -66,6 +71,7 @@ function(install_manual_page target name)
   add_custom_command(
     OUTPUT ${page}
     COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${target}> -DVERSION=${PROJECT_VERSION}
+            "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
             -DFRAME=${frame} -DOUTPUT=${page} -P ${script}
     DEPENDS ${target} ${frame} ${script}
     VERBATIM)
@@ -73,7 +79,7 @@ function(install_manual_page target name)
   install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endfunction()
 
-if(NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
+if((CMAKE_CROSSCOMPILING_EMULATOR OR NOT CMAKE_CROSSCOMPILING) AND NOT WIN32)
   install_manual_page(thimble_program thimble)
   install_manual_page(thimble-trtexec thimble-trtexec)
 endif()

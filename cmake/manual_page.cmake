@@ -1,7 +1,8 @@
 # Writes the manual page OUTPUT: FRAME, with PROGRAM's --help and that of each command as @HELP@.
 
 function(read_help result)
-  execute_process(COMMAND ${PROGRAM} ${ARGN} --help OUTPUT_VARIABLE text RESULT_VARIABLE status)
+  execute_process(COMMAND ${EMULATOR} ${PROGRAM} ${ARGN} --help
+    OUTPUT_VARIABLE text RESULT_VARIABLE status)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "${PROGRAM} ${ARGN} --help failed: ${status}")
   endif()

@@ -1,5 +1,9 @@
-# What cpack makes: a tarball, and for Linux a .deb.
-set(CPACK_GENERATOR TGZ)
+# What cpack makes: an archive, and for Linux a .deb.
+if(WIN32)
+  set(CPACK_GENERATOR ZIP)
+else()
+  set(CPACK_GENERATOR TGZ)
+endif()
 set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "ONNX inference in small, known and cappable memory")
 set(CPACK_PACKAGE_VENDOR "The Thimble project")
@@ -14,7 +18,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Thimble compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU.")
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # which also has ldconfig run after installing
+  # CPack's own list would offer our libonnxruntime to packages that need the real one.
+  set(control ${PROJECT_BINARY_DIR}/debian)
+  set(provided "${PROJECT_VERSION_MAJOR} thimble (>= ${PROJECT_VERSION})")
+  file(WRITE ${control}/shlibs "libthimble ${provided}\nlibthimble-builder ${provided}\n")
+  file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
     set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
@@ -23,7 +32,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # These two find the libraries that the programs need, but only for the machine's own kind.
   find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
   find_program(FILE_PROGRAM file)
-  if(DPKG_SHLIBDEPS AND FILE_PROGRAM AND NOT CMAKE_CROSSCOMPILING)
+  if(THIMBLE_RELEASE)
+    set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.17)")
+  elseif(DPKG_SHLIBDEPS AND FILE_PROGRAM AND NOT CMAKE_CROSSCOMPILING)
     set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   else()
     set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6, libpng16-16, libjpeg8 | libjpeg62-turbo")

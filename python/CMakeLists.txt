@@ -25,3 +25,18 @@ install(PROGRAMS $<TARGET_FILE:thimble-nvrtc> DESTINATION thimble/libexec ${in_p
 # All that a wheel needs built.
 add_custom_target(python_package)
 add_dependencies(python_package thimble thimble-builder thimble-nvrtc ${programs})
+
+if(TARGET thimble-onnxruntime)
+  install(PROGRAMS $<TARGET_FILE:thimble-onnxruntime> DESTINATION thimble/lib ${in_package})
+  add_dependencies(python_package thimble-onnxruntime)
+endif()
+
+if(TARGET onnxruntime)
+  set(in_its_folder DESTINATION thimble/lib/thimble-onnxruntime ${in_package})
+  install(PROGRAMS $<TARGET_FILE:onnxruntime> ${in_its_folder})
+  get_target_property(aliases onnxruntime ALIASES)
+  foreach(alias IN LISTS aliases)
+    install(PROGRAMS $<TARGET_FILE:onnxruntime-alias> RENAME ${alias} ${in_its_folder})
+  endforeach()
+  add_dependencies(python_package onnxruntime onnxruntime-alias)
+endif()

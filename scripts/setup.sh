@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh demo|headers|test|models|integrations|lint
+# Usage: setup.sh demo|headers|test|models|integrations|release|lint
 # Installs what that make target needs and this machine lacks: packages with apt, and the rest
 # with pip into .venv. PYTHON names the interpreter for a new .venv.
 set -euo pipefail
@@ -127,12 +127,17 @@ integrations)
     scripts/setup.sh test
     install_requirements scripts/requirements-integrations.txt
     ;;
+release)
+    install_packages make cmake binutils
+    scripts/setup.sh headers
+    install_requirements scripts/requirements-release.txt
+    ;;
 lint)
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
     install_requirements scripts/requirements-test.txt # mypy reads their types
     install_requirements scripts/requirements-lint.txt
     ;;
 *)
-    fail "usage: $0 demo|headers|test|models|integrations|lint"
+    fail "usage: $0 demo|headers|test|models|integrations|release|lint"
     ;;
 esac

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT, parse, randn
 
-COMMANDS = ["build", "run", "inspect", "bench", "verify", "doctor"]
+COMMANDS = ["build", "run", "inspect", "bench", "verify", "doctor", "path"]
 KEYED_BY_TENSOR = {"shapes", "output_shapes", "ranges"}
 
 
@@ -74,6 +74,7 @@ def reported_members(cuda):
     report("inspect", "e", "e")
     report("bench", "e", "--layers", "--duration=0.001")
     report("verify", model, "--device=cpu", "--precision=fp16", "--tolerance=1e-9", status=1)
+    report("path", "libonnxruntime")
     report("doctor")
     cuda.environment["THIMBLE_STANDIN_DEVICES"] = "0"
     report("doctor")

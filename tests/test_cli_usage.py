@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import PROGRAM, ROOT, parse, randn
 
-COMMANDS = ["build", "run", "inspect", "bench", "verify", "doctor"]
+COMMANDS = ["build", "run", "inspect", "bench", "verify", "doctor", "path"]
 
 
 def test_version_is_the_headers(thimble):
@@ -34,6 +34,9 @@ def test_the_manual_and_the_help_have_the_same_flags(thimble):
         ("", "no command"),
         ("bulid m.onnx", "the commands are build, run"),
         ("build", "no file"),
+        ("path", "libonnxruntime|provider"),
+        ("path libnvinfer", "libonnxruntime|provider"),
+        ("path provider provider", "one argument too many"),
         ("build m.onnx", "-o ENGINE"),
         ("build m.onnx n.onnx -o e", '"n.onnx" is one argument too many'),
         ("build m.onnx -o", "needs a value"),

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT
@@ -116,8 +117,24 @@ def test_tensorrt_headers_are_found_only_on_request(prefix, thimble):
     output_of("c++", source, "-o", thimble.folder / "main", *flags, "-lnvinfer", "-lnvonnxparser")
 
 
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("libonnxruntime", "libonnxruntime.so.1"), ("provider", "libthimble-onnxruntime.so")],
+)
+def test_the_program_says_where_a_library_is(prefix, thimble, name, file):
+    if name == "provider" and not (BUILD / file).exists():
+        pytest.skip("see scripts/fetch-onnxruntime-headers.sh")
+    assert Path(thimble.command("path", name).stdout.strip()).is_relative_to(BUILD.resolve())
+    (thimble.folder / "link").symlink_to(prefix / "bin/thimble")
+    result = thimble.command("path", name, program=thimble.folder / "link")
+    assert result.stdout == f"{installed(prefix, file).resolve()}\n"
+
+    alone = shutil.copy(prefix / "bin/thimble", thimble.folder)
+    assert f"has no {file}" in thimble.command("path", name, program=alone, status=1).stderr
+
+
 def test_the_stand_ins_are_not_installed(prefix):
-    names = [path.name for path in prefix.rglob("lib*.*") if path.parent.name != "thimble-tensorrt"]
+    names = [path.name for path in prefix.rglob("lib*.*") if path.parent.name[:8] != "thimble-"]
     assert names
     assert all(name.startswith("libthimble") for name in names)
 
@@ -145,7 +162,7 @@ def test_the_libraries_need_only_the_c_library(prefix, library):
 @pytest.mark.parametrize(
     ("program", "commands"),
     [
-        ("thimble", ["build", "run", "inspect", "bench", "verify", "doctor"]),
+        ("thimble", ["build", "run", "inspect", "bench", "verify", "doctor", "path"]),
         ("thimble-trtexec", []),
     ],
 )

@@ -3,6 +3,7 @@
 #include "arguments/help.h"
 #include "arguments/wrong.h"
 #include "base/text.h"
+#include "machine/shipped.h"
 
 #include <string.h>
 
@@ -25,6 +26,10 @@ static thimble_status check_operands(const Options *options, thimble_error *erro
     const char *operands = command_operands(options->command);
     if (options->command == COMMAND_NONE) {
         return WRONG(error, "no command was given");
+    }
+    if (options->command == COMMAND_PATH &&
+        (options->file_count == 0 || !find_shipped_library(options->files[0]))) {
+        return WRONG(error, "name a library: thimble %s %s", name, operands);
     }
     int most = options->command == COMMAND_DOCTOR ? 0 : 1;
     if (options->file_count < most) {

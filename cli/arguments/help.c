@@ -49,6 +49,11 @@ static const CommandHelp COMMANDS[] = {
      "",
      "Describe this machine's devices, and measure their fixed cost",
      {"--json"}},
+    {COMMAND_PATH,
+     "path",
+     "libonnxruntime|provider",
+     "Print where a library for ONNX Runtime's programs is",
+     {"libonnxruntime", "provider"}},
 };
 
 static const char *const GROUP_TITLES[GROUP_COUNT] = {

@@ -19,7 +19,8 @@ typedef enum Command {
     COMMAND_INSPECT = 4,
     COMMAND_BENCH = 8,
     COMMAND_VERIFY = 16,
-    COMMAND_DOCTOR = 32
+    COMMAND_DOCTOR = 32,
+    COMMAND_PATH = 64
 } Command;
 
 // NAME=FILE, NAME=DIMS or NAME=FORMAT.

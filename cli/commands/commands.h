@@ -11,5 +11,6 @@ thimble_status command_inspect(const Options *options, thimble_error *error);
 thimble_status command_bench(const Options *options, thimble_error *error);
 thimble_status command_verify(const Options *options, thimble_error *error);
 thimble_status command_doctor(const Options *options, thimble_error *error);
+thimble_status command_path(const Options *options, thimble_error *error);
 
 #endif

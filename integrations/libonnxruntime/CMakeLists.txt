@@ -32,10 +32,14 @@ set(destination ${CMAKE_INSTALL_LIBDIR}/thimble-onnxruntime)
 foreach(alias IN LISTS aliases)
   add_custom_command(TARGET onnxruntime POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink libonnxruntime.so.1 ${folder}/${alias})
-  if(NOT SKBUILD)
-    install(FILES ${folder}/${alias} DESTINATION ${destination})
-  endif()
+  install(FILES ${folder}/${alias} DESTINATION ${destination})
 endforeach()
-if(NOT SKBUILD)
-  install(TARGETS onnxruntime LIBRARY DESTINATION ${destination})
-endif()
+install(TARGETS onnxruntime LIBRARY DESTINATION ${destination})
+
+# What a wheel has in place of each link, which it cannot hold: a library that only needs this one.
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/alias.c CONTENT "typedef int nothing;\n")
+add_library(onnxruntime-alias MODULE ${CMAKE_CURRENT_BINARY_DIR}/alias.c)
+target_link_libraries(onnxruntime-alias PRIVATE -Wl,--no-as-needed onnxruntime
+  -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+set_target_properties(onnxruntime-alias PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")

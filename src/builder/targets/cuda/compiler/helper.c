@@ -1,6 +1,7 @@
 #include "builder/targets/cuda/compiler/helper.h"
 
 #include "base/system.h"
+#include "builder/targets/cuda/compiler/nvrtc_search.h"
 
 #include <string.h>
 
@@ -28,7 +29,7 @@ static bool start(Helper *helper, const Nvrtc *nvrtc) {
     Path folder;
     if (library_path_of((AnyFunction)helper_compile, own.text) &&
         path_resolve(own.text, folder.text, NULL) == THIMBLE_OK) {
-        folder.text[path_base_name(folder.text) - folder.text] = '\0';
+        cut_to_library_folder(&folder);
         for (size_t i = 0; i < COUNT_OF(NEARBY); i++) {
             if (start_under(helper, nvrtc, path_format("%s%s", folder.text, NEARBY[i]).text)) {
                 return true;

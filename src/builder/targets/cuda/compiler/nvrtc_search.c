@@ -161,13 +161,22 @@ static bool try_place(NvrtcSearch *search, const NvrtcPlace *place) {
            try_directory(search, root.text, place->directory);
 }
 
+void cut_to_library_folder(Path *file) {
+    static const char DROP_IN[] = "/thimble-onnxruntime/";
+    size_t length = (size_t)(path_base_name(file->text) - file->text);
+    file->text[length] = '\0';
+    if (length >= strlen(DROP_IN) && strcmp(file->text + length - strlen(DROP_IN), DROP_IN) == 0) {
+        file->text[length - strlen(DROP_IN) + 1] = '\0';
+    }
+}
+
 // The Python package keeps this library in site-packages/thimble/lib, and its program beside that.
 static bool try_own_packages(NvrtcSearch *search) {
     Path own;
     if (!library_path_of((AnyFunction)nvrtc_find, own.text)) {
         return false;
     }
-    own.text[path_base_name(own.text) - own.text] = '\0';
+    cut_to_library_folder(&own);
     return try_directory(search, own.text, "/../../nvidia/cu*/lib");
 }
 

@@ -9,4 +9,8 @@
 // THIMBLE_NVRTC, a library or its directory, replaces the search. What is found stays loaded.
 thimble_status nvrtc_find(Nvrtc *nvrtc, GpuChoice gpu, thimble_error *error);
 
+// Leaves the folder of the file that holds this code, with a final slash. For an installed
+// libonnxruntime, which has a folder of its own, that is the one above, with the other libraries.
+void cut_to_library_folder(Path *file);
+
 #endif
