@@ -11,7 +11,14 @@ from harness import BUILD, ROOT
 
 LIBRARIES = {
     "libthimble": ["runtime.h", "device.h", "text.h", "plugin.h", "trt_runtime.h", "trt_plugin.h"],
-    "libthimble-builder": ["builder.h", "graph.h", "onnxruntime.h", "settings.h", "trt_builder.h"],
+    "libthimble-builder": [
+        "builder.h",
+        "graph.h",
+        "onnxruntime.h",
+        "settings.h",
+        "trt_builder.h",
+        "trt_network.h",
+    ],
 }
 SANITIZED = "THIMBLE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 SANITIZERS = ["-fsanitize=address,undefined"] if SANITIZED else []
