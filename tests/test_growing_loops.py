@@ -211,3 +211,33 @@ def test_scan_of_opset_8_takes_any_batch_and_lengths(device):
         for lengths in ([4], [2, 4, 1])
     ]
     check_each(device, model, cases)
+
+
+def test_a_placeholder_of_another_rank_fails_only_the_runs_that_carry_it(device):
+    """As PyTorch writes `continue`, except that `guard` may differ from the first condition."""
+    model = parse(
+        """(float[n,2] x, float[2] start, float guard) => (y) {
+            shape = Shape(x)
+            count = Gather(shape, zero)
+            y = Loop(count, "", start) <body = g (int64 i, bool go, float[] sum)
+                    => (bool on, float[] next) {
+                on = Identity(go)
+                row = Gather(x, i)
+                first = Gather(row, zero)
+                skips = Less(first, nothing)
+                added = If(skips) <
+                    then_branch = t () => (float[] a) { a = Identity(nothing) },
+                    else_branch = e () => (float[] b) { b = Add(sum, row) }>
+                keeps = Less(first, guard)
+                next = If(keeps) <
+                    then_branch = t () => (float[] c) { c = Identity(sum) },
+                    else_branch = e () => (float[] d) { d = Identity(added) }>
+            }>
+        }""",
+        zero=0,
+        nothing=0.0,
+    )
+    x = np.float32([[1, 2], [-1, 5], [3, 4]])
+    given = {"x": x, "start": randn(2), "guard": np.float32(0)}
+    engine = check_each(device, model, [given, given | {"x": -x[:1]}])
+    device.refuse_run(engine, given | {"guard": np.float32(-9)}, saying="changes its rank")

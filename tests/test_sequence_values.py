@@ -174,3 +174,26 @@ def test_only_tensors_leave_an_engine(cpu):
         parse("(float[2] x) => (float[2] y) { s = SequenceConstruct(x)  y = Neg(s) }"),
         saying="input 0 is a sequence, but must be a tensor",
     )
+
+
+def test_the_splits_of_unbind_and_repeat_interleave(device):
+    model = parse(
+        """(float[n,3] x, int64[m] times) => (columns, repeated) {
+            unbound = SplitToSequence<axis=1, keepdims=0>(x, one)
+            columns = ConcatFromSequence<axis=0, new_axis=1>(unbound)
+            count = Shape(times)
+            ones = ConstantOfShape<value = int64[1] {1}>(count)
+            rows = SplitToSequence(x, ones)
+            each = SplitToSequence(times, ones)
+            parts = SequenceMap(rows, each) <body = g (float[] row, int64[] k) => (float[] part) {
+                shape = Concat<axis=0>(k, three)
+                part = Expand(row, shape)
+            }>
+            repeated = ConcatFromSequence<axis=0>(parts)
+        }""",
+        one=1,
+        three=[3],
+    )
+    cases = [{"x": randn(len(times), 3), "times": np.array(times)} for times in ([2, 0, 3], [1])]
+    engine = check_each(device, model, cases)
+    device.refuse_run(engine, cases[0] | {"times": np.array([1])}, saying="sum of the parts")

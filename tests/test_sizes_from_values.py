@@ -388,3 +388,20 @@ def test_advice_for_an_axis_that_is_unknown_can_work(cpu, inputs, axes, advice):
     message = cpu.refuse_build(model, saying=advice)
     assert ("--pin" in message) == ("--pin" in advice)
     assert ("--shape" in message) == ("axis" in advice)
+
+
+def test_a_slice_of_one_element_may_be_a_start_or_an_end(device):
+    model = parse(
+        """(float[n] x, int64[m] offsets, int64[1] i) => (y) {
+            j = Add(i, one)
+            k = Add(j, one)
+            start = Slice(offsets, i, j)
+            end = Slice(offsets, j, k)
+            y = Slice(x, start, end)
+        }""",
+        one=[1],
+    )
+    engine, given = device.build(model), {"x": randn(9), "offsets": np.array([0, 2, 2, 7])}
+    for i in range(3):
+        device.check(model, given | {"i": np.array([i])}, engine=engine)
+    device.refuse_run(engine, given | {"i": np.array([3])}, saying='length of "end"')

@@ -49,7 +49,8 @@ typedef struct PlanConstraint {
     // If not 0, it is checked not when shapes are set, but whenever a run sets this symbol less 1.
     uint32_t checked_at;
     const char *node;
-    const char *subject; // such as "the inputs' sizes on axis 2"
+    // Such as "the inputs' sizes on axis 2". If it ends in a full stop, it is the whole reason.
+    const char *subject;
 } PlanConstraint;
 
 typedef enum CheckKind {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     // Strided networks accept multiples of a power of two, and none is known to need more.
@@ -272,7 +273,10 @@ static void describe_constraint(const Sizes *sizes, const PlanConstraint *constr
     if (constraint->node[0] != '\0') {
         error_append(error, "at node \"%s\", ", constraint->node);
     }
-    if (constraint->is_limit) {
+    int length = (int)strlen(constraint->subject);
+    if (length > 0 && constraint->subject[length - 1] == '.') {
+        error_append(error, "%.*s", length - 1, constraint->subject);
+    } else if (constraint->is_limit) {
         error_append(error, "%s must be at most %" PRId64 ", but is %" PRId64, constraint->subject,
                      right, left);
     } else {

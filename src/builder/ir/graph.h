@@ -252,6 +252,8 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
 
 // The symbol whose setting makes a constraint due, or -1 if the shapes alone decide it.
 int constraint_trigger(const Constraint *constraint);
+// A run in which the condition holds fails for this reason.
+void graph_forbid(const Expr *condition, const char *reason);
 // Whether the two are the same, or a constraint makes them so.
 bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b);
 bool graph_knows_at_most(const Graph *graph, const Expr *a, const Expr *limit);

@@ -113,16 +113,33 @@ void refuse_unknown(const Expr *x, const char *subject) {
                subject);
 }
 
+// Exporters take an element as the slice from i to i + 1, which is shorter only past the end. So
+// where no option could fix the length, or one element is all that there can be, it must be full.
+static const Expr *length_of_list(const Tensor *tensor) {
+    Graph *graph = tensor->graph;
+    const Expr *size = shape_element_count(graph, &tensor->shape);
+    if (expr_is_constant(size)) {
+        return size;
+    }
+    bool is_full = size->max == 1 || (size->max <= MAX_RANK && find_causes(size).has_data);
+    if (!is_full) {
+        refuse_unknown(size, work_format(graph->work, "the length of \"%s\", which decides a rank,",
+                                         tensor->name));
+    }
+    const Expr *most = expr_integer(graph, size->max);
+    graph_require_equal(graph, size, most,
+                        work_format(graph->work,
+                                    "the length of \"%s\" and the one that is built in",
+                                    tensor->name));
+    return most;
+}
+
 const Expr *const *graph_known_elements(Graph *graph, Tensor *tensor, bool must_be_constant,
                                         int *count) {
     enum {
         MOST_ELEMENTS = 1 << 16
     };
-    const Expr *size = shape_element_count(graph, &tensor->shape);
-    if (!expr_is_constant(size)) {
-        refuse_unknown(size, work_format(graph->work, "the length of \"%s\", which decides a rank,",
-                                         tensor->name));
-    }
+    const Expr *size = length_of_list(tensor);
     if (size->max > MOST_ELEMENTS) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED,
                    "\"%s\" decides a shape or an axis, and has more than %d elements", tensor->name,

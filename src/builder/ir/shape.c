@@ -192,6 +192,15 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
     }
 }
 
+void graph_forbid(const Expr *condition, const char *reason) {
+    Graph *graph = condition->graph;
+    if (expr_is(condition, 1)) {
+        graph_fail(graph, THIMBLE_ERROR_MODEL, "%s", reason);
+    }
+    graph_require_at_most(graph, condition, expr_integer(graph, 0),
+                          work_format(graph->work, "%s.", reason));
+}
+
 Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank) {
     if (rank > MAX_RANK) {
         graph_fail(graph, THIMBLE_ERROR_UNSUPPORTED, "a tensor has %d axes; the limit is %d", rank,

@@ -388,11 +388,11 @@ static BoundName input_or_default(const ModelAttempt *attempt, ModelLowering *lo
     }
     const Expr *is_fed = given->compound->condition;
     if (attempt->needs_default[port]) {
-        const char *subject = work_format(graph->work,
-                                          "the default of \"%s\" is built in, and only `pins` can "
-                                          "change it. The number of tensors fed for it",
-                                          fallback->name);
-        graph_require_at_most(graph, is_fed, expr_integer(graph, 0), subject);
+        graph_forbid(is_fed,
+                     work_format(graph->work,
+                                 "\"%s\" decides an axis or a rank, so its default is built in. "
+                                 "Leave it out, or build with its value among the `pins`",
+                                 fallback->name));
         return (BoundName){.initializer = fallback};
     }
     Tensor *value =

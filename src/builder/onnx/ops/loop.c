@@ -117,8 +117,35 @@ static void unroll_loop(void *argument) {
 
 // ---- As a repeat ----
 
-static void repeat_loop(void *argument) {
-    Call *call = argument;
+static Tensor *with_rank_of(Tensor *next, void *current) {
+    if (!next->compound && next->shape.rank != ((const Tensor *)current)->shape.rank) {
+        graph_fail(next->graph, THIMBLE_ERROR_MODEL, "a carried value changes its rank");
+    }
+    return next;
+}
+
+static bool may_keep_rank(const Tensor *next, const Tensor *current) {
+    if (!value_is(next, COMPOUND_CHOICE)) {
+        return !next->compound && next->shape.rank == current->shape.rank;
+    }
+    return may_keep_rank(next->compound->sides[0], current) ||
+           may_keep_rank(next->compound->sides[1], current);
+}
+
+// For `break`, `continue` and `return`, PyTorch puts a scalar in place of each value that a branch
+// leaves undefined, and never carries that on. So only the runs that would do so need fail.
+static RoundResults lower_body_keeping_ranks(const void *user, const Expr *step,
+                                             Tensor *const *carried) {
+    const RoundResults results = lower_body(user, step, carried);
+    for (int i = 0; i < carried_count(user); i++) {
+        if (!carried[i]->compound && may_keep_rank(results.values[i], carried[i])) {
+            results.values[i] = for_each_side(results.values[i], with_rank_of, carried[i]);
+        }
+    }
+    return results;
+}
+
+static void lower_as_repeat(Call *call, bool keeps_ranks) {
     Graph *graph = call->graph;
     const Expr *endless = expr_integer(graph, (int64_t)1 << 60);
     const Expr *given = call_input(call, 0) ? scalar_input(call, 0) : endless;
@@ -130,8 +157,12 @@ static void repeat_loop(void *argument) {
         .carried = carried,
         .initial = carried ? call->inputs + 2 : NULL,
         .collected = call->output_count - carried,
-        .lower = lower_body,
+        .lower = keeps_ranks ? lower_body_keeping_ranks : lower_body,
         .user = call});
+}
+
+static void repeat_loop(void *call) {
+    lower_as_repeat(call, false);
 }
 
 // ---- Choosing between them ----
@@ -152,6 +183,8 @@ void lower_loop(Call *call) {
     bool may_be_known = count && !expr_is_constant(count) && status == THIMBLE_ERROR_NEEDS_SHAPE;
     if (status != THIMBLE_OK && (may_be_known || (is_known && !is_short))) {
         unroll_loop(call);
+    } else if (status == THIMBLE_ERROR_UNSUPPORTED && has_ration_left(graph)) {
+        lower_as_repeat(call, true);
     } else {
         work_check(graph->work, status);
     }

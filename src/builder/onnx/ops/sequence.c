@@ -1,6 +1,7 @@
 // Sequences and optionals inside a graph; see values/compound.h.
 #include "builder/onnx/values/sequence.h"
 #include "builder/ir/algorithms/scan.h"
+#include "builder/ir/tracing.h"
 #include "builder/onnx/ops/repeat.h"
 #include "builder/onnx/ops/rounds.h"
 #include "builder/onnx/values/choice.h"
@@ -38,7 +39,7 @@ static const Expr *position_input(const Call *call, int index, const Expr *lengt
                                   const Expr *last) {
     Graph *graph = call->graph;
     const Expr *zero = expr_integer(graph, 0);
-    graph_require_at_most(graph, expr_times(last, -1), zero, "the number of missing items");
+    graph_forbid(expr_less(last, zero), "the sequence is empty");
     const Expr *given = scalar_input(call, index);
     if (!given) {
         return last;
@@ -94,8 +95,7 @@ static Sequence split_evenly(Tensor *x, int axis, const Expr *part) {
     return parts;
 }
 
-static Sequence split_into_rows(const Call *call, Tensor *x, int axis) {
-    bool keeps_axis = flag_attribute(call, "keepdims", true);
+static Sequence split_into_rows(const Call *call, Tensor *x, int axis, bool keeps_axis) {
     Shape rest = x->shape;
     rest.dims[axis] = expr_integer(call->graph, 1);
     const Shape shape = stacked_shape(call, x->shape.dims[axis], &rest);
@@ -138,10 +138,17 @@ static Sequence split_by_data(const Call *call, Tensor *x, int axis) {
 
 static void lower_split_to_sequence(Call *call) {
     Tensor *x = ranked_input(call, 0, 1, MAX_RANK);
-    const Tensor *split = ranked_input(call, 1, 0, 1);
+    Tensor *split = ranked_input(call, 1, 0, 1);
     int axis = axis_attribute(call, 0, x->shape.rank);
-    if (!split) {
-        set_sequence(call, 0, split_into_rows(call, x, axis));
+    // PyTorch writes `unbind` as a split by 1 without `keepdims`, which ONNX Runtime honours.
+    if (!split || (split->shape.rank == 0 && expr_is(known_size(call, 1), 1))) {
+        bool keeps_axis = flag_attribute(call, "keepdims", true);
+        set_sequence(call, 0, split_into_rows(call, x, axis, keeps_axis));
+    } else if (split->shape.rank == 1 && !expr_is_constant(split->shape.dims[0]) &&
+               expr_is(trace_value(load_in_place(split)), 1)) {
+        graph_require_equal(call->graph, split->shape.dims[0], x->shape.dims[axis],
+                            "the sum of the parts and the size of the axis");
+        set_sequence(call, 0, split_into_rows(call, x, axis, true));
     } else if (split->shape.rank == 0) {
         const Expr *part = known_size(call, 1);
         const Expr *one = expr_integer(call->graph, 1);
@@ -158,8 +165,7 @@ static void lower_split_to_sequence(Call *call) {
 static void lower_concat_from_sequence(Call *call) {
     const Sequence *sequence = sequence_input(call);
     const Expr *length = sequence_length(call->graph, sequence);
-    graph_require_at_most(call->graph, expr_equal(length, number_like(length, 0)),
-                          number_like(length, 0), "the number of empty sequences that are joined");
+    graph_forbid(expr_equal(length, number_like(length, 0)), "the sequence is empty");
     Packing packing = {0};
     if (!widen_packing(&packing, sequence)) {
         call_fail(call, "the items' ranks must be equal");

@@ -129,10 +129,9 @@ static Tensor **try_side(const Fork *fork, bool side) {
     if ((status != THIMBLE_ERROR_MODEL && !is_refused) || !has_ration_left(graph)) {
         work_check(graph->work, status);
     }
-    const char *subject =
-        work_format(graph->work, "one way through it fails (%.300s), so the runs that take it",
-                    work_error(graph->work)->message);
-    graph_require_at_most(graph, attempt.is_taken, expr_integer(graph, 0), subject);
+    graph_forbid(attempt.is_taken,
+                 work_format(graph->work, "this run takes a way that fails: %.300s",
+                             work_error(graph->work)->message));
     return NULL;
 }
 
