@@ -100,7 +100,7 @@ class BoundEngine:
             self._context.set_output(index, address, capacity, self._location)
 
     def run(self, stream: int | None = None) -> None:
-        call(runtime().thimble_context_run_polling, self._context._handle, stream, None)
+        call(runtime().thimble_context_run_polling, self._context.handle, stream, None)
 
     def results(self, buffers: Sequence[np.ndarray]) -> list[np.ndarray]:
         """From the bytes of the outputs."""

@@ -220,6 +220,8 @@ typedef struct thimble_build_options {
     // thimble_builder_open_cached reads only an entry's plan. It is for a caller who then loads the
     // engine, which checks the rest, and who on THIMBLE_ERROR_ENGINE asks again without this.
     bool trusts_cache;
+    // Nor does it build: if the cache has no such engine, it succeeds and leaves `is_open` false.
+    bool only_finds;
     uint64_t future[15];
 } thimble_build_options;
 

@@ -566,6 +566,26 @@ THIMBLE_API thimble_status thimble_context_time_runs(thimble_context *context, i
 THIMBLE_API thimble_status thimble_context_time_steps(thimble_context *context, int step_count,
                                                       double *milliseconds, thimble_error *error);
 
+// ---- A whole run in one call ----
+
+// For a language in which each call into C is slow.
+typedef struct thimble_call {
+    // One for each input and then each optional input, with the rank THIMBLE_UNKNOWN if left out.
+    const thimble_tensor *inputs;
+    thimble_tensor
+        *outputs;        // one for each output, whose `data` is written and has room for `shape`
+    bool has_new_shapes; // set by a run that has changed a shape in `outputs`
+    THIMBLE_ROOM_TO_GROW;
+} thimble_call;
+
+// Sets the inputs, and fills in the outputs' shapes as thimble_context_output_shape gives them.
+THIMBLE_API thimble_status thimble_context_prepare_call(thimble_context *context,
+                                                        thimble_call *call, thimble_error *error);
+// Sets the inputs and outputs, runs on the context's own stream, and gives the outputs their shapes
+// as thimble_context_get_output has them. `poll` may be NULL.
+THIMBLE_API thimble_status thimble_context_call(thimble_context *context, thimble_call *call,
+                                                const thimble_poll *poll, thimble_error *error);
+
 // ---- States ----
 
 // A context's states start empty, or as zeros if they have no axis. A run that succeeds changes

@@ -275,6 +275,15 @@ class Poll(Structure):
     _fields_ = (("goes_on", GoesOn), ("user", c_void_p))
 
 
+class Call(Structure):
+    _fields_ = (
+        ("inputs", POINTER(Tensor)),
+        ("outputs", POINTER(Tensor)),
+        ("has_new_shapes", c_bool),
+        ROOM_TO_GROW,
+    )
+
+
 # ---- plugin.h ----
 
 
@@ -363,6 +372,7 @@ class BuildOptions(Structure):
         ("cache_directory", c_char_p),
         ("progress", Progress),
         ("trusts_cache", c_bool),
+        ("only_finds", c_bool),
         ("future", c_uint64 * 15),
     )
 

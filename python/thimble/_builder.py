@@ -114,6 +114,12 @@ class Builder:
         ports = builder().thimble_builder_optional_inputs(self._handle, count)
         return tuple(map(to_port, ports[: count.value]))
 
+    def declared_inputs(self) -> tuple[Port, ...]:
+        """In the model's order, with the optional ones but not those that have a default."""
+        count = ctypes.c_int()
+        ports = builder().thimble_graph_inputs(self._graph(), count)
+        return tuple(map(to_port, ports[: count.value]))
+
     def declared_outputs(self) -> tuple[Port, ...]:
         count = ctypes.c_int()
         ports = builder().thimble_graph_outputs(self._graph(), count)
@@ -135,6 +141,7 @@ class Builder:
         options = self._settings.build_options()
         options.progress = _abi.Progress(_abi.ReportProgress(callbacks.report))
         options.trusts_cache = "trusts_cache" in request.options
+        options.only_finds = "only_finds" in request.options
         if request.sample_count:
             samples = _abi.Samples(request.sample_count, _abi.ReadSample(callbacks.read_sample))
             options.samples = ctypes.pointer(samples)
@@ -143,7 +150,7 @@ class Builder:
             return None
         engine = _abi.CachedEngine()
         self._use_model(builder().thimble_builder_open_cached, options, engine)
-        return _CachedFile(engine)
+        return _CachedFile(engine) if engine.is_open else None
 
     def _graph(self) -> int:
         return builder().thimble_builder_graph(self._handle)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any, Callable
 
@@ -9,25 +10,29 @@ import numpy as np
 
 from . import _dlpack
 from ._cuda import DEFAULT_STREAM, Gpu
-from ._library import to_int
+from ._library import Handle, to_int
 from ._ports import Shape, byte_count, numpy_dtype, type_code
 
 _NO_SYNCHRONIZATION = -1  # DLPack's stream for a consumer that orders the work itself
 _UNKNOWN_STREAM = 0
+_GROWTH = 2
 
 
 class Block:
     """Device memory, and what is known about the work that uses it."""
 
-    def __init__(self, gpu: Gpu, size: int) -> None:
+    def __init__(self, gpu: Gpu, size: int, borrowed: int | None = None) -> None:
         self.gpu = gpu
         self.size = size
-        self._memory = gpu.allocate(size)
-        self.address = self._memory.address or 0
-        self.written = gpu.create_event()
+        self._memory = gpu.allocate(size) if borrowed is None else None
+        self.address = (self._memory.address if self._memory else borrowed) or 0
         self.writer: int | None = None  # the stream of a write that may not have finished
         self.check_run: Callable[[], None] | None = None  # raises the failure of that write
         self.streams: set[int] = set()  # all that it was handed to
+
+    @functools.cached_property
+    def written(self) -> Handle:
+        return self.gpu.create_event()
 
     def mark_written(self, stream: int, check_run: Callable[[], None]) -> None:
         self.gpu.record(self.written, stream)
@@ -50,10 +55,13 @@ class Recycler:
     def new_array(self, dtype: str, shape: Shape, stream: int) -> DeviceArray:
         size = byte_count(dtype, shape)
         block = self._spare.pop("block", None)
+        # An output that grows from run to run, as a key-value cache does, is given room to.
+        room = size + size // _GROWTH
         # Only work on the same stream is sure to finish before the next write starts.
-        if block is None or block.size != size or block.streams != {stream}:
+        if block is None or not size <= block.size <= room or block.streams != {stream}:
+            is_growing = block is not None and block.size < size
             block = None  # frees it before the next is allocated
-            block = Block(self._gpu, size)
+            block = Block(self._gpu, room if is_growing else size)
         block.streams = {stream}
         block.writer = None
         array = DeviceArray(block, dtype, shape)
@@ -130,13 +138,14 @@ class DeviceArray:
         """Makes the consumer's stream wait for the run. The host does not wait."""
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a DeviceArray is only lent, in place; its numpy() makes a copy")
+        return _dlpack.export(self._lend(stream or DEFAULT_STREAM), self.gpu, owner=self)
+
+    def _lend(self, stream: int) -> _dlpack.Layout:
         block = self._block
-        stream = stream or DEFAULT_STREAM
         if stream != _NO_SYNCHRONIZATION and block.writer not in (None, stream):
             block.gpu.make_wait(stream, block.written)
         block.streams.add(stream)
-        layout = _dlpack.Layout(block.address, self.dtype, self.shape, None)
-        return _dlpack.export(layout, self.gpu, owner=self)
+        return _dlpack.Layout(block.address, self.dtype, self.shape, None)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ._errors import ArgumentError, look_up
 from ._gpu import parse_device
 from ._library import FilePath, log_to_logging, to_int
 from ._memory import Memory, MemoryUse, size_text
-from ._ports import Port, ShapeRange, State, check_names, with_optional_inputs
+from ._ports import Port, ShapeRange, State, check_names
 from ._runner import Runner
 from ._runtime import Bytes, RawContext, RawEngine
 from ._sharing import Arena, DeviceAllocator, Pool, address_of
@@ -31,15 +31,41 @@ def _parse_location(location: str) -> int:
 
 
 def _arrange(inputs: Sequence[Any], engine: RawEngine) -> Sequence[Any]:
+    """One value for each input, and then a value or None for each optional one."""
     ports, optional = engine.inputs, engine.optional_inputs
-    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-        return with_optional_inputs(inputs[0], ports, optional)
-    if not len(ports) <= len(inputs) <= len(ports) + len(optional):
+    if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
+        return engine.input_order.arrange(inputs[0])
+    left_out = len(ports) + len(optional) - len(inputs)
+    if not 0 <= left_out <= len(optional):
         raise ArgumentError(
             f"{len(inputs)} inputs were given, but the engine takes {len(ports)}: "
             + "; ".join([*map(repr, ports), *(f"optionally {port!r}" for port in optional)])
         )
-    return inputs
+    return [*inputs, *[None] * left_out] if left_out else inputs
+
+
+def _run(
+    runner: Runner,
+    given: Sequence[Any],
+    out: Mapping[str, Any] | None,
+    stream: Any,
+    location: Location | None,
+) -> dict[str, Any]:
+    engine = runner.context.engine
+    if out is not None:
+        if not isinstance(out, Mapping):
+            raise ArgumentError("`out` is a dict of arrays by output name")
+        check_names("output", out, engine.outputs)
+    inputs = _arrange(given, engine)
+    is_usual = not out and stream is None and location in (None, "host")
+    with runner.turn:
+        outputs = (is_usual and runner.run_arrays(inputs)) or runner.run(
+            inputs,
+            out or {},
+            None if stream is None else stream_handle(stream),
+            None if location is None else _parse_location(location),
+        )
+    return dict(zip(engine.output_names, outputs))
 
 
 class Context:
@@ -66,18 +92,7 @@ class Context:
             location: Whether new outputs are NumPy arrays or DeviceArrays. By default they are on
                 the device if any input is.
         """
-        runner = self._open()
-        engine = runner.context.engine
-        if out is not None and not isinstance(out, Mapping):
-            raise ArgumentError("`out` is a dict of arrays by output name")
-        check_names("output", out or {}, engine.outputs)
-        with runner.turn:
-            return runner.run(
-                _arrange(inputs, engine),
-                out or {},
-                None if stream is None else stream_handle(stream),
-                None if location is None else _parse_location(location),
-            )
+        return _run(self._open(), inputs, out, stream, location)
 
     def wait(self) -> None:
         """Waits for the queued runs, and raises IndexRangeError or the like if one has failed."""
@@ -242,7 +257,11 @@ class Engine:
         location: Location | None = None,
     ) -> dict[str, Any]:
         """Runs the engine's own context, and returns the outputs by name. See Context.run."""
-        return self.context.run(*inputs, out=out, stream=stream, location=location)
+        context = self._context
+        runner = context._runner if context else None
+        if runner is None or runner.process != os.getpid():
+            runner = self.context._open()
+        return _run(runner, inputs, out, stream, location)
 
     @property
     def context(self) -> Context:

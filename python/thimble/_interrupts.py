@@ -7,27 +7,56 @@ callback could not catch it yet. A generator resumes inside its `try`.
 
 from __future__ import annotations
 
-import threading
-from typing import Any, Callable, Generator
+import ctypes
+from threading import get_ident, main_thread
+from typing import Any, Callable, Generator, Protocol
 
 from . import _abi
 from ._library import call
 
 
-class _Watch:
+class Stop(Protocol):
+    terminate: bool
+    """Any thread may set it, to end the run."""
+
+
+class Watch:
+    """Serves one run at a time."""
+
     def __init__(self) -> None:
-        self.is_in_use = False
         self.raised: list[BaseException] = []
-        answers = _answer(self.raised)
+        self._stop: list[Stop | None] = [None]
+        self._start()
+
+    def poll_for(self, stop: Stop | None) -> Any:
+        """A pointer to a thimble_poll, or None where nothing could end the run."""
+        self._stop[0] = stop
+        return self._poll if stop or get_ident() == main_thread().ident else None
+
+    def pass_on(self) -> None:
+        """Raises what a signal handler has raised during the run."""
+        if self.raised:
+            self._start()
+            raise self.raised.pop() from None
+
+    def call(self, function: Callable[..., int], *arguments: Any, stop: Stop | None = None) -> None:
+        """As `call`, for a function whose last parameters are a thimble_poll and an error."""
+        try:
+            call(function, *arguments, self.poll_for(stop))
+        finally:
+            self.pass_on()
+
+    def _start(self) -> None:
+        answers = _answer(self._stop, self.raised)
         next(answers)
-        self.poll = _abi.Poll(_abi.GoesOn(answers.send))
+        self._poll = ctypes.byref(_abi.Poll(_abi.GoesOn(answers.send)))
 
 
-def _answer(raised: list[BaseException]) -> Generator[bool, object, None]:
+def _answer(stop: list[Stop | None], raised: list[BaseException]) -> Generator[bool, object, None]:
     try:
         yield True
         while True:
-            yield True
+            yield not (stop[0] and stop[0].terminate)
     except GeneratorExit:
         raise
     except BaseException as error:
@@ -36,21 +65,14 @@ def _answer(raised: list[BaseException]) -> Generator[bool, object, None]:
         yield False
 
 
-_watch = _Watch()
+_spare_watches: list[Watch] = []
 
 
 def call_interruptibly(function: Callable[..., int], *arguments: Any) -> None:
-    """As `call`, for a function whose last parameters are a thimble_poll and a thimble_error."""
-    global _watch
-    watch = _watch
-    # It is in use if this run is a signal handler's.
-    if watch.is_in_use or threading.get_ident() != threading.main_thread().ident:
-        return call(function, *arguments, None)
+    """As Watch.call, for a caller that has no watch of its own."""
     try:
-        watch.is_in_use = True
-        call(function, *arguments, watch.poll)
-    finally:
-        watch.is_in_use = False
-        if watch.raised:
-            _watch = _Watch()
-            raise watch.raised.pop() from None
+        watch = _spare_watches.pop()
+    except IndexError:
+        watch = Watch()
+    watch.call(function, *arguments)
+    _spare_watches.append(watch)

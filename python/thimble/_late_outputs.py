@@ -15,12 +15,15 @@ NewBuffer = Callable[[int, Shape], Tuple[Any, View]]
 class LateOutputs:
     """Serves one run. As in _interrupts.py, a generator catches even a signal's exception."""
 
-    def __init__(self, new_buffer: NewBuffer, location: int) -> None:
+    def __init__(self, new_buffer: NewBuffer) -> None:
         self.made: dict[int, tuple[Any, View]] = {}
         self._raised: list[BaseException] = []
         answers = _answer(new_buffer, self.made, self._raised)
         next(answers)
-        self.allocator = _abi.OutputAllocator(_abi.AllocateOutput(answers.send), None, location)
+        self._allocate = _abi.AllocateOutput(answers.send)
+
+    def allocator(self, location: int) -> _abi.OutputAllocator:
+        return _abi.OutputAllocator(self._allocate, None, location)
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:

@@ -89,6 +89,8 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_context_reserve": (STATUS, HANDLE, USAGE, ERROR),
     "thimble_context_trim": (None, HANDLE),
     "thimble_context_run_polling": (STATUS, HANDLE, c_void_p, POLL, ERROR),
+    "thimble_context_prepare_call": (STATUS, HANDLE, POINTER(_abi.Call), ERROR),
+    "thimble_context_call": (STATUS, HANDLE, POINTER(_abi.Call), POLL, ERROR),
     "thimble_context_set_seed": (STATUS, HANDLE, c_uint64, ERROR),
     "thimble_context_wait": (STATUS, HANDLE, ERROR),
     "thimble_context_has_failed": (c_bool, HANDLE),
@@ -200,7 +202,11 @@ def call(function: Callable[..., int], *arguments: Any) -> None:
     error = _abi.Error()
     status = function(*arguments, error)
     if status:
-        raise BY_STATUS.get(status, Error)(error.message.decode(errors="replace"))
+        raise to_exception(status, error)
+
+
+def to_exception(status: int, error: _abi.Error) -> Error:
+    return BY_STATUS.get(status, Error)(error.message.decode(errors="replace"))
 
 
 class Handle:

@@ -55,9 +55,15 @@ def load(
     return load_model(source, given, **loading)
 
 
-def load_model(source: str | bytes, options: Mapping[str, Any], **loading: Any) -> Engine:
+def load_model(
+    source: str | bytes, options: Mapping[str, Any], finds_here: bool = False, **loading: Any
+) -> Engine:
+    """With `finds_here`, this process reads the model, and another starts only to build."""
+
     def load_entry(given: Mapping[str, Any]) -> Engine:
-        file = run_build(source, given, None)
+        finding = {**given, "only_finds": True, "isolate": False}
+        file = run_build(source, finding, None) if finds_here and is_isolated(given) else None
+        file = file or run_build(source, given, None)
         assert file
         with contextlib.closing(file):
             return Engine(OpenFile(file.fileno()), **loading)  # type: ignore[arg-type]

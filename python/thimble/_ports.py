@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import operator
-from typing import Mapping, NamedTuple, Sequence, Tuple, TypeVar
+from typing import Any, Mapping, NamedTuple, Sequence, Tuple, TypeVar
 
 import numpy as np
 
@@ -137,11 +137,20 @@ def in_input_order(given: Mapping[str, Value], inputs: Sequence[Port]) -> list[V
     return [given[port.name] for port in inputs]
 
 
-def with_optional_inputs(
-    given: Mapping[str, Value], inputs: Sequence[Port], optional: Sequence[Port]
-) -> list[Value | None]:
-    """The same, and then a value or None for each optional input."""
-    if isinstance(given, Mapping):
-        inputs = [*inputs, *optional]
-        given = {**dict.fromkeys(port.name for port in optional), **given}  # type: ignore[dict-item]
-    return list(in_input_order(given, inputs))
+class InputOrder:
+    """Takes values by name: one for each input, and then one or None for each optional input."""
+
+    def __init__(self, inputs: Sequence[Port], optional: Sequence[Port]) -> None:
+        self._ports = (*inputs, *optional)
+        self._names = [port.name for port in self._ports]
+        self._defaults = dict.fromkeys(port.name for port in optional)
+
+    def arrange(self, given: Mapping[str, Any]) -> list[Any]:
+        if self._defaults and isinstance(given, Mapping):
+            given = {**self._defaults, **given}
+        if type(given) is dict and len(given) == len(self._names):
+            try:
+                return [*map(given.__getitem__, self._names)]
+            except KeyError:
+                pass
+        return in_input_order(given, self._ports)

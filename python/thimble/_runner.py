@@ -11,11 +11,12 @@ import math
 import os
 import threading
 import weakref
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from . import _abi
+from ._array_call import ArrayCall, suits_numpy
 from ._cuda import DEFAULT_STREAM, Gpu
 from ._device_array import DeviceArray, Recycler
 from ._errors import (
@@ -26,6 +27,7 @@ from ._errors import (
     OutOfMemoryError,
     ShapeError,
 )
+from ._interrupts import Stop
 from ._late_outputs import LateOutputs
 from ._library import Handle, log_to_logging
 from ._ports import Port, Shape, byte_count, numpy_dtype
@@ -77,6 +79,14 @@ class Outcome:
             raise type(self.failure)(*self.failure.args)
 
 
+class Wish(NamedTuple):
+    """Where a caller wants one output."""
+
+    location: int
+    buffer: Any = None
+    """Used if its shape is right, and otherwise left alone."""
+
+
 class Runner:
     def __init__(self, context: RawContext) -> None:
         # First, so that it is dropped first: destroying it waits for the queued runs.
@@ -86,6 +96,8 @@ class Runner:
         self._outputs = context.engine.outputs
         self._gpu = context.engine.cuda
         self._queued = QueuedRuns(self._gpu) if self._gpu else None
+        ports = (*self._inputs, *self._optional_inputs, *self._outputs)
+        self._array_call = ArrayCall(context) if suits_numpy(ports) else None
         self._recyclers: dict[int, Recycler] = {}
         self.turn = threading.Lock()
         self._telling = threading.RLock()  # held from when C forgets a failure until it is noted
@@ -102,13 +114,24 @@ class Runner:
                 except Error as error:
                     log_to_logging(logging.ERROR, f"a queued run failed: {error}")
 
+    def run_arrays(
+        self, inputs: Sequence[Any], offered: Sequence[Any] | None = None, stop: Stop | None = None
+    ) -> list[Any] | None:
+        """The quick way, where it applies. See ArrayCall.run."""
+        if self._outcomes or not self._array_call:
+            return None
+        return self._array_call.run(inputs, offered, stop)
+
     def run(
         self,
         inputs: Sequence[Any],
         out: Mapping[str, Any],
         stream: int | None,
         location: int | None,
-    ) -> dict[str, Any]:
+        wishes: Sequence[Wish] | None = None,
+        stop: Stop | None = None,
+    ) -> list[Any]:
+        """`inputs` has the optional ones too, as None if they are left out."""
         if self._gpu is None and (stream or location == _abi.DEVICE):
             raise ArgumentError("the engine is for the CPU, so it has no stream or device memory")
         place = Place(self._gpu, stream or DEFAULT_STREAM)
@@ -120,7 +143,7 @@ class Runner:
         for index, view in enumerate(views):
             self.context.set_input(index, view)
         for index, port in enumerate(self._optional_inputs, len(self._inputs)):
-            is_fed = index < len(inputs) and inputs[index] is not None
+            is_fed = inputs[index] is not None
             if is_fed:
                 views.append(view_input(inputs[index], port, place))
             self.context.set_input(index, views[-1] if is_fed else None)
@@ -128,39 +151,41 @@ class Runner:
             is_on_device = any(view.location == _abi.DEVICE for view in views)
             location = _abi.DEVICE if is_on_device else _abi.HOST
 
+        wishes = wishes or [Wish(location)] * len(self._outputs)
+
         bounds = [self.context.output_bound(index) for index in range(len(self._outputs))]
         late = None
         buffers: list[Any] = []
-        for index, (port, shape) in enumerate(zip(self._outputs, bounds)):
-            if port.name in out:
-                buffer = out[port.name]
+        for index, (port, shape, wish) in enumerate(zip(self._outputs, bounds, wishes)):
+            if port.name in out or (wish.buffer is not None and wish.buffer.shape == shape):
+                buffer = out.get(port.name, wish.buffer)
                 view = _view_of_given(buffer, port, shape, place)
                 bounds[index] = view.shape
                 views.append(view)
             elif -1 in shape:
-                new_buffer = functools.partial(self._new_buffer, location=location, place=place)
-                late = late or LateOutputs(new_buffer, location)
-                self.context.set_output_allocator(index, late.allocator)
+                new_buffer = functools.partial(self._new_buffer, wishes=wishes, place=place)
+                late = late or LateOutputs(new_buffer)
+                self.context.set_output_allocator(index, late.allocator(wish.location))
                 buffers.append(None)
                 continue
             else:
-                buffer, view = self._new_buffer(index, shape, location, place)
+                buffer, view = self._new_buffer(index, shape, wishes, place)
             capacity = byte_count(port.dtype, bounds[index])
             self.context.set_output(index, view.address, capacity, view.location)
             buffers.append(buffer)
 
         with late.serving() if late else contextlib.nullcontext():
-            self._blaming_queued_runs(self.context.run, stream)
+            self._blaming_queued_runs(self.context.run, stream, stop)
         for index, (buffer, view) in late.made.items() if late else ():
             buffers[index], bounds[index] = buffer, view.shape
         if is_capturing:  # nothing has run, so sizes that depend on the data are not known
-            return {port.name: buffer for port, buffer in zip(self._outputs, buffers)}
+            return buffers
         self._note_run(stream, views, buffers)
-        results = {}
+        results = []
         for index, (port, buffer) in enumerate(zip(self._outputs, buffers)):
             shape = self.context.result_shape(index)
             is_full = shape == bounds[index]
-            results[port.name] = buffer if is_full else _cut(buffer, port, shape, port.name in out)
+            results.append(buffer if is_full else _cut(buffer, port, shape, port.name in out))
         return results
 
     def wait(self) -> None:
@@ -190,9 +215,9 @@ class Runner:
             self._queued.clear()
 
     def _new_buffer(
-        self, index: int, shape: Shape, location: int, place: Place
+        self, index: int, shape: Shape, wishes: Sequence[Wish], place: Place
     ) -> tuple[Any, View]:
-        port = self._outputs[index]
+        port, location = self._outputs[index], wishes[index].location
         if place.gpu and location == _abi.DEVICE:
             if index not in self._recyclers:
                 self._recyclers[index] = Recycler(place.gpu)

@@ -11,7 +11,7 @@ import numpy as np
 from . import _abi
 from ._cuda import Gpu
 from ._errors import ArgumentError
-from ._interrupts import call_interruptibly
+from ._interrupts import Stop, Watch
 from ._library import (
     FilePath,
     Handle,
@@ -27,6 +27,7 @@ from ._library import (
 )
 from ._memory import Memory, MemoryUse, to_memory, to_memory_use
 from ._ports import (
+    InputOrder,
     Shape,
     ShapeRange,
     from_shape,
@@ -34,7 +35,6 @@ from ._ports import (
     to_port,
     to_shape,
     to_state,
-    with_optional_inputs,
 )
 from ._sharing import Arena, DeviceAllocator, Pool, address_of, aligned_bytes, make_allocator
 from ._views import View
@@ -134,6 +134,8 @@ class RawEngine:
         end = info.input_count + info.optional_input_count
         self.optional_inputs = tuple(map(to_port, info.inputs[info.input_count : end]))
         self.outputs = tuple(map(to_port, info.outputs[: info.output_count]))
+        self.input_order = InputOrder(self.inputs, self.optional_inputs)
+        self.output_names = [port.name for port in self.outputs]
         self.states = tuple(map(to_state, info.states[: info.state_count]))
         self.profiles = tuple(self._read_profile(info, i) for i in range(info.profile_count))
         self.unbounded_sizes = tuple(
@@ -151,7 +153,7 @@ class RawEngine:
         """Optional inputs that `shapes` lacks are left out."""
         if shapes is None:
             return make_usage(**options)
-        ordered: list[Any] = with_optional_inputs(shapes, self.inputs, self.optional_inputs)
+        ordered = self.input_order.arrange(shapes)
         count = len(self.inputs)
         return make_usage(ordered[:count], optional_shapes=ordered[count:], **options)
 
@@ -182,13 +184,14 @@ class RawContext:
         arena: Arena | None = None,
     ) -> None:
         self.engine = engine
+        self.watch = Watch()
         options = _abi.ContextOptions(
             threads=to_int(threads, "threads"),
             has_profile=profile is not None,
             profile=to_int(profile or 0, "profile"),
             arena=address_of(arena, Arena),
         )
-        self._handle = create(
+        self.handle = create(
             runtime().thimble_context_create,
             engine.handle,
             options,
@@ -199,64 +202,64 @@ class RawContext:
     def set_input(self, index: int, view: View | None) -> None:
         """None leaves an optional input out."""
         if view is None:
-            call(runtime().thimble_context_set_input, self._handle, index, None)
+            call(runtime().thimble_context_set_input, self.handle, index, None)
         elif view.planes is None:
-            call(runtime().thimble_context_set_input, self._handle, index, view.tensor())
+            call(runtime().thimble_context_set_input, self.handle, index, view.tensor())
         else:
             given = (view.tensor(), view.planes, len(view.planes))
-            call(runtime().thimble_context_set_input_planes, self._handle, index, *given)
+            call(runtime().thimble_context_set_input_planes, self.handle, index, *given)
 
     def set_output(self, index: int, address: int, capacity: int, location: int) -> None:
         function = runtime().thimble_context_set_output
-        call(function, self._handle, index, address, capacity, location)
+        call(function, self.handle, index, address, capacity, location)
 
     def set_output_allocator(self, index: int, allocator: _abi.OutputAllocator) -> None:
-        call(runtime().thimble_context_set_output_allocator, self._handle, index, allocator)
+        call(runtime().thimble_context_set_output_allocator, self.handle, index, allocator)
 
     def output_bound(self, index: int) -> Shape:
         """-1 on an axis that has no bound."""
         shape = _abi.Shape()
-        call(runtime().thimble_context_output_shape, self._handle, index, shape)
+        call(runtime().thimble_context_output_shape, self.handle, index, shape)
         return to_shape(shape)
 
-    def run(self, stream: int | None) -> None:
-        call_interruptibly(runtime().thimble_context_run_polling, self._handle, stream)
+    def run(self, stream: int | None, stop: Stop | None = None) -> None:
+        self.watch.call(runtime().thimble_context_run_polling, self.handle, stream, stop=stop)
 
     def wait(self) -> None:
-        call(runtime().thimble_context_wait, self._handle)
+        call(runtime().thimble_context_wait, self.handle)
 
     def set_seed(self, seed: int) -> None:
-        call(runtime().thimble_context_set_seed, self._handle, seed)
+        call(runtime().thimble_context_set_seed, self.handle, seed)
 
     def has_failed(self) -> bool:
-        return runtime().thimble_context_has_failed(self._handle)
+        return runtime().thimble_context_has_failed(self.handle)
 
     def result_shape(self, index: int) -> Shape:
         tensor = _abi.Tensor()
-        call(runtime().thimble_context_get_output, self._handle, index, tensor)
+        call(runtime().thimble_context_get_output, self.handle, index, tensor)
         return to_shape(tensor.shape)
 
     def reset_states(self) -> None:
-        call(runtime().thimble_context_reset_states, self._handle)
+        call(runtime().thimble_context_reset_states, self.handle)
 
     def state_length(self) -> int:
-        return runtime().thimble_context_state_length(self._handle)
+        return runtime().thimble_context_state_length(self.handle)
 
     def rewind_states(self, length: int) -> None:
-        call(runtime().thimble_context_rewind_states, self._handle, length)
+        call(runtime().thimble_context_rewind_states, self.handle, length)
 
     def read_state(self, index: int) -> np.ndarray:
         read, shape = runtime().thimble_context_read_state, _abi.Shape()
-        call(read, self._handle, index, None, 0, shape)
+        call(read, self.handle, index, None, 0, shape)
         array = np.empty(to_shape(shape), numpy_dtype(self.engine.states[index].dtype))
-        call(read, self._handle, index, array.ctypes.data, array.nbytes, shape)
+        call(read, self.handle, index, array.ctypes.data, array.nbytes, shape)
         return array
 
     def reserve(self, usage: _abi.Usage) -> None:
-        call(runtime().thimble_context_reserve, self._handle, usage)
+        call(runtime().thimble_context_reserve, self.handle, usage)
 
     def trim(self) -> None:
-        runtime().thimble_context_trim(self._handle)
+        runtime().thimble_context_trim(self.handle)
 
     def cancel(self) -> None:
-        runtime().thimble_context_cancel(self._handle)
+        runtime().thimble_context_cancel(self.handle)

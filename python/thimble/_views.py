@@ -10,11 +10,12 @@ import numpy as np
 
 from . import _abi, _dlpack
 from ._cuda import Gpu
+from ._device_array import DeviceArray
 from ._dlpack import Layout
 from ._errors import ArgumentError
 from ._ports import Port, Shape, from_shape, item_size, numpy_dtype, type_code
 
-_DEVICE_ALIGNMENT = 16
+DEVICE_ALIGNMENT = 16
 _DTYPE_NAMES = {np.dtype(name): name for name in _abi.TYPES if name != "bfloat16"}
 
 
@@ -83,12 +84,15 @@ def _view_planes(given: Planes, port: Port, place: Place) -> View:
 
 
 def view_input(value: Any, port: Port, place: Place) -> View:
-    """Copies only what is not dense or not aligned."""
-    subject = f'input "{port.name}"'
     if isinstance(value, Planes):
         return _view_planes(value, port, place)
+    return view_any(value, port.dtype, f'input "{port.name}"', place)
+
+
+def view_any(value: Any, dtype: str, subject: str, place: Place) -> View:
+    """Copies only what is not dense or not aligned."""
     if not _is_on_device(value):
-        return view_array(to_array(value, port.dtype, subject))
+        return view_array(to_array(value, dtype, subject))
     layout, owner = _device_layout(value, subject, place)
     if not _is_usable(layout):
         layout, owner = _device_layout(_compact(value, layout), subject, place)
@@ -196,6 +200,8 @@ def _device_layout(
             raise ArgumentError(
                 f"{subject} is on GPU {number}, but the engine is on GPU {place.gpu.ordinal}"
             )
+        if isinstance(value, DeviceArray):
+            return value._lend(place.stream), value
         owner = value.__dlpack__(stream=place.stream)
         layout = _dlpack.read(owner)
     else:
@@ -226,7 +232,7 @@ def _is_dense(layout: Layout) -> bool:
 
 
 def _is_usable(layout: Layout) -> bool:
-    return _is_dense(layout) and layout.address % _DEVICE_ALIGNMENT == 0
+    return _is_dense(layout) and layout.address % DEVICE_ALIGNMENT == 0
 
 
 def _compact(value: Any, layout: Layout) -> Any:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from ctypes import c_char_p
+from logging import WARNING
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from .. import _abi
 from .._errors import ArgumentError, DeviceError
 from .._gpu import gpu_info
-from .._library import builder, call, from_text, log_to_logging, make_logger
+from .._library import builder, call, from_text, log_to_logging, make_logger, with_notices
 from .._settings import Setting, Settings
 from .._sharing import Pool
-from ._settings import logger, note_idle
+from ._settings import SessionOptions, logger, note_idle
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -34,20 +35,26 @@ def get_device() -> str:
     return "GPU" if CUDA in get_available_providers() else "CPU"
 
 
-def choose_provider(
+def choose_providers(
     providers: Sequence[Any] | None, provider_options: Sequence[Mapping[str, Any]] | None
-) -> tuple[str, dict[str, Any]]:
-    """The first that is available, with its options. As in ONNX Runtime, the CPU comes last."""
+) -> dict[str, dict[str, str]]:
+    """Those that are available, with their options. As in ONNX Runtime, the CPU comes last."""
     if isinstance(providers, str):
         raise ArgumentError("`providers` is a list")
     if provider_options and len(provider_options) != len(providers or ()):
         raise ArgumentError("`provider_options` must have one entry for each of `providers`")
+    chosen: dict[str, dict[str, str]] = {}
     for index, provider in enumerate(providers or get_available_providers()):
         name, options = (provider, {}) if isinstance(provider, str) else provider
         if name == CPU or name in get_available_providers():
-            return name, {**options, **(provider_options[index] if provider_options else {})}
-        logger.warning("%s is not available here; trying the next provider", name)
-    return CPU, {}
+            defaults = {} if name == CPU else {"device_id": 0}
+            given = {**defaults, **options, **(provider_options[index] if provider_options else {})}
+            texts = {key: str(value) for key, value in given.items() if value is not None}
+            chosen.setdefault(name, texts)
+        elif not chosen:
+            with_notices(logger.log)(WARNING, f"{name} is not available here; trying the next")
+    chosen.setdefault(CPU, {})
+    return chosen
 
 
 class Choices(NamedTuple):
@@ -58,8 +65,8 @@ class Choices(NamedTuple):
     """Keywords of Engine."""
 
 
-def read_options(provider: str, given: Mapping[str, Any], threads: int) -> Choices:
-    texts = {key: str(value) for key, value in given.items() if value is not None}
+def read_options(provider: str, given: Mapping[str, str], session: SessionOptions) -> Choices:
+    texts, threads = {**given, **session._entries}, session.intra_op_num_threads
     keys = (c_char_p * len(texts))(*map(from_text, texts))
     values = (c_char_p * len(texts))(*map(from_text, texts.values()))
     settings, rest = Settings([("threads", str(threads))]), _abi.ProviderChoices()

@@ -1,15 +1,8 @@
 """Stands in for the `tensorrt` module, for programs and libraries that cannot be edited."""
 
-from __future__ import annotations
-
-import sys
+from .._stand_in import stand_in_for
 
 
 def install() -> None:
     """From now on, `import tensorrt` gives this module."""
-    this = sys.modules["thimble.tensorrt"]
-    if sys.modules.get("tensorrt") is this:
-        return
-    if "tensorrt" in sys.modules:
-        raise ImportError("TensorRT is imported already. Call install() before anything does that")
-    sys.modules["tensorrt"] = this
+    stand_in_for("tensorrt", "TensorRT")

@@ -212,6 +212,8 @@ void find_or_build(Work *work, const CacheRequest *request, thimble_cached_engin
                         gpu.architecture);
         }
         log_message(logger, THIMBLE_LOG_VERBOSE, "found %s", engine->path);
+    } else if (options.only_finds && !request->loaded) {
+        return;
     } else if (folder && can_write(folder, engine->path)) {
         build_entry(work, request, &options, &gpu, engine);
     } else {

@@ -18,7 +18,7 @@ enum {
 typedef struct ProviderRule {
     const char *key;
     const char *variable;
-    // At most one of these. An option that has none is read by a function below.
+    // At most one of these. An option that has none is read by a function below, or ignored.
     const char *setting; // which takes its value as it is
     const char *notice;  // why it has no meaning here
     const char *refusal; // why it cannot be honoured
@@ -27,10 +27,8 @@ typedef struct ProviderRule {
 #define VARIABLE(name) "ORT_TENSORRT_" name
 #define CONTEXT_ENTRY "ep.context_enable"
 
-static const char OWN_KERNELS[] = "all kernels are Thimble's own";
 static const char NO_STREAM[] = "a run is complete when it returns, whatever the stream";
 static const char OWN_MEMORY[] = "Thimble plans and allocates its own memory";
-static const char ALWAYS_GRAPH[] = "a CUDA graph is used whenever it can be";
 static const char NO_DECRYPTION[] = "engines cannot be encrypted";
 static const char NO_CONTEXT[] = "no EPContext model is written; the engine cache serves instead";
 static const char NO_STRIPPING[] = "an engine always holds its weights";
@@ -73,16 +71,14 @@ static const ProviderRule OPTIONS[] = {
      .notice = "each timing serves the kind of GPU that it was taken on"},
     {"trt_build_heuristics_enable", VARIABLE("BUILD_HEURISTICS_ENABLE"),
      .notice = "kernels are timed only for a timing cache, or from optimization level 4"},
-    {"trt_tactic_sources", VARIABLE("TACTIC_SOURCES"), .notice = OWN_KERNELS},
+    {"trt_tactic_sources", VARIABLE("TACTIC_SOURCES"), .notice = "all kernels are Thimble's own"},
     {"trt_force_sequential_engine_build", VARIABLE("FORCE_SEQUENTIAL_ENGINE_BUILD"),
      .notice = "a session's engines are always built in turn"},
-    {"trt_cuda_graph_enable", VARIABLE("CUDA_GRAPH_ENABLE"), .notice = ALWAYS_GRAPH},
+    {"trt_cuda_graph_enable", VARIABLE("CUDA_GRAPH_ENABLE"),
+     .notice = "a CUDA graph is used whenever it can be"},
     {"trt_auxiliary_streams", VARIABLE("AUXILIARY_STREAMS"), .notice = "an engine has one stream"},
     {"trt_context_memory_sharing_enable", VARIABLE("CONTEXT_MEMORY_SHARING_ENABLE"),
      .notice = "a session's engines always share their activations"},
-    {"trt_detailed_build_log", VARIABLE("DETAILED_BUILD_LOG_ENABLE"),
-     .notice = "the verbose log shows the build"},
-    {"trt_dump_subgraphs", VARIABLE("DUMP_SUBGRAPHS"), .notice = "the log shows the partition"},
     {"trt_extra_plugin_lib_paths", VARIABLE("EXTRA_PLUGIN_LIB_PATHS"),
      .notice = "TensorRT's plugins cannot be loaded"},
     {"trt_dla_core", VARIABLE("DLA_CORE"), .notice = "the DLA is not used"},
@@ -97,17 +93,29 @@ static const ProviderRule OPTIONS[] = {
     {"trt_ep_context_file_path", .notice = NO_CONTEXT},
     {"has_user_compute_stream", .notice = NO_STREAM},
     {"user_compute_stream", .notice = NO_STREAM},
-    {"do_copy_in_default_stream", .notice = NO_STREAM},
-    {"enable_cuda_graph", .notice = ALWAYS_GRAPH},
-    {"arena_extend_strategy", .notice = OWN_MEMORY},
     {"gpu_external_alloc", .notice = OWN_MEMORY},
     {"gpu_external_free", .notice = OWN_MEMORY},
     {"gpu_external_empty_cache", .notice = OWN_MEMORY},
-    {"cudnn_conv_algo_search", .notice = OWN_KERNELS},
-    {"cudnn_conv_use_max_workspace", .notice = OWN_KERNELS},
-    {"cudnn_conv1d_pad_to_nc1d", .notice = OWN_KERNELS},
-    {"prefer_nhwc", .notice = OWN_KERNELS},
-    {"use_tf32", .notice = OWN_KERNELS},
+
+    // These steer only ONNX Runtime's log, arena and kernels, and many programs set them.
+    {"trt_detailed_build_log"},
+    {"trt_dump_subgraphs"},
+    {"arena_extend_strategy"},
+    {"enable_cpu_mem_arena"},
+    {"enable_cuda_graph"},
+    {"do_copy_in_default_stream"},
+    {"use_ep_level_unified_stream"},
+    {"cudnn_conv_algo_search"},
+    {"cudnn_conv_use_max_workspace"},
+    {"cudnn_conv1d_pad_to_nc1d"},
+    {"enable_skip_layer_norm_strict_mode"},
+    {"fuse_conv_bias"},
+    {"prefer_nhwc"},
+    {"sdpa_kernel"},
+    {"tunable_op_enable"},
+    {"tunable_op_tuning_enable"},
+    {"tunable_op_max_tuning_duration_ms"},
+    {"use_tf32"},
 
     {"trt_dla_enable", VARIABLE("DLA_ENABLE"), .refusal = "Thimble cannot use the DLA"},
     // To go on would put the weights in the cache as they are.

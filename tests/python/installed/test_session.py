@@ -1,6 +1,10 @@
 """thimble.onnxruntime, beside the real one."""
 
 import os
+import pickle
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -9,6 +13,7 @@ import pytest
 import small_models
 import thimble
 import thimble.onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as real_errors
 from small_models import LAYER, check_layer, parse, randn
 
 CPU = ["CPUExecutionProvider"]
@@ -36,6 +41,8 @@ def test_a_session_answers_as_onnx_runtimes_does(tmp_path):
     assert described(ours.get_inputs()) == described(real.get_inputs())
     assert described(ours.get_outputs()) == described(real.get_outputs())
     assert ours.get_providers() == real.get_providers()
+    for name in ("_model_path", "_model_bytes", "_providers", "_provider_options"):
+        assert getattr(ours, name) == getattr(real, name)
     for name, value in vars(ours.get_modelmeta()).items():
         assert value == getattr(real.get_modelmeta(), name)
     feed = {"x": randn(3, 8)}
@@ -151,14 +158,120 @@ def test_session_options_apply_or_are_noted_or_are_refused(caplog):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_free_dimension_override_by_name("n", 2)
-    session = ort.InferenceSession(LAYER, options, CPU)
-    assert "no effect in Thimble: enable_mem_pattern\n" in caplog.text
+    hints = {"arena_extend_strategy": "kSameAsRequested", "enable_cpu_mem_arena": False}
+    session = ort.InferenceSession(LAYER, options, CPU, [hints], disabled_optimizers=["Fusion"])
+    assert caplog.text == ""
     assert session.get_inputs()[0].shape == [2, 8]
     with pytest.raises(thimble.ShapeError):
         session.run(None, {"x": randn(3, 8)})
     options.enable_profiling = True
-    with pytest.raises(NotImplementedError, match="profile"):
+    assert ort.InferenceSession(LAYER, options, CPU).end_profiling() == ""
+    assert "enable_profiling; no file is written" in caplog.text
+    options.add_session_config_entry("thimble.budget", "16")
+    with pytest.raises(thimble.OverCapError):
         ort.InferenceSession(LAYER, options, CPU)
     with pytest.raises(NotImplementedError, match="trt_dla_enable"):
         ort.InferenceSession(LAYER, None, ["TensorrtExecutionProvider"], [{"trt_dla_enable": True}])
+
+
+MISTAKES = {
+    "no file": lambda open_: open_("no such model.onnx"),
+    "no model": lambda open_: open_(b"\xff" * 20),
+    "type": lambda open_: open_(LAYER).run(None, {"x": np.ones((2, 8))}),
+    "shape": lambda open_: open_(LAYER).run(None, {"x": randn(2, 7)}),
+    "rank": lambda open_: open_(LAYER).run(None, {"x": randn(8)}),
+    "input": lambda open_: open_(LAYER).run(None, {"x": randn(2, 8), "z": randn(1)}),
+    "output": lambda open_: open_(LAYER).run(["z"], {"x": randn(2, 8)}),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_raises_what_onnx_runtime_does_and_what_thimble_does(mistake):
+    with pytest.raises(Exception, match="ONNXRuntimeError") as real:
+        mistake(lambda model: onnxruntime.InferenceSession(model, providers=CPU))
+    assert real.type is getattr(real_errors, real.type.__name__)
+    expected = getattr(ort.capi.onnxruntime_pybind11_state, real.type.__name__)
+    with pytest.raises(expected) as ours:
+        mistake(lambda model: ort.InferenceSession(model, providers=CPU))
+    assert isinstance(ours.value, thimble.Error)
+    sent = pickle.loads(pickle.dumps(ours.value))
+    assert (type(sent), str(sent)) == (ours.type, str(ours.value))
+
+
+def test_optional_inputs_and_initializers_may_be_fed():
+    model = parse(
+        """(optional(float[2]) bias, float[2] x, float[2] scale) => (float[2] y, bool has) {
+        y = Mul(x, scale)
+        has = OptionalHasElement(bias) }""",
+        scale=np.array([2, 3], np.float32),
+    )
+    ours, real = (module.InferenceSession(model, providers=CPU) for module in (ort, onnxruntime))
+    for call in ("get_inputs", "get_overridable_initializers"):
+        assert described(getattr(ours, call)()) == described(getattr(real, call)())
+    x = randn(2)
+    for more in ({}, {"scale": x}, {"bias": x}, {}):
+        for pair in zip(ours.run(None, {"x": x, **more}), real.run(None, {"x": x, **more})):
+            np.testing.assert_array_equal(*pair)
+
+
+def test_any_array_or_list_is_taken():
+    session = ort.InferenceSession(LAYER, providers=CPU)
+    x = randn(3, 8)
+    unaligned = np.frombuffer(bytearray(b"." + x.tobytes()), np.float32, offset=1)
+    read_only = np.frombuffer(x.tobytes(), np.float32)
+    for given in (x.T.copy().T, unaligned.reshape(3, 8), read_only.reshape(3, 8), x.tolist(), x):
+        check_layer(dict(zip(["y", "total"], session.run(None, {"x": given}))), x)
+
+
+ENDLESS = parse(
+    """(int64 count, float[1] x) => (float[1] y) {
+    y = Loop<body = body(int64 i, bool go, float[1] a) => (bool on, float[1] b) {
+        on = Identity(go)
+        b = Sin(a) }>(count, , x) }"""
+)
+
+
+def test_terminate_ends_a_run_that_has_begun():
+    session, options = ort.InferenceSession(ENDLESS, providers=CPU), ort.RunOptions()
+    feed = {"count": np.array(2**60), "x": randn(1)}
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    with pytest.raises(ort.capi.onnxruntime_pybind11_state.Fail):
+        session.run(None, feed, options)
+    options.terminate = False
+    [y] = session.run(None, {**feed, "count": np.array(1)}, options)
+    np.testing.assert_allclose(y, np.sin(feed["x"]), rtol=1e-5)
+
+
+def test_threads_share_a_session():
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(LAYER, options, CPU)
+
+    def check(seed):
+        x = randn(1 + seed % 5, 8, seed=seed)
+        check_layer(dict(zip(["y", "total"], session.run(None, {"x": x}))), x)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(200)))
+
+
+def test_an_asynchronous_run_calls_back():
+    session, answers = ort.InferenceSession(LAYER, providers=CPU), queue.Queue()
+    session.run_async(None, {"x": randn(2, 8)}, lambda *answer: answers.put(answer), "mine")
+    outputs, *rest = answers.get(timeout=60)
+    check_layer(dict(zip(["y", "total"], outputs)), randn(2, 8))
+    assert rest == ["mine", ""]
+    session.run_async(None, {}, lambda *answer: answers.put(answer), None)
+    assert "missing" in answers.get(timeout=60)[2]
+
+
+def test_a_cached_engine_starts_no_process(monkeypatch):
+    ort.InferenceSession(LAYER, providers=CPU)
+    monkeypatch.setattr(thimble._loading, "can_start_python", lambda: True)
+    monkeypatch.setattr(thimble._loading, "build_in_child", None)
+    ort.InferenceSession(LAYER, providers=CPU)
+    with pytest.raises(TypeError, match="not callable"):
+        ort.InferenceSession(parse("(float[77] x) => (float[77] y) { y = Neg(x) }"), providers=CPU)

@@ -1,0 +1,168 @@
+"""The engine behind a session, and the contexts in which its threads run."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from .. import _abi
+from .._device_array import DeviceArray
+from .._errors import NeedsPinError, NeedsShapeError
+from .._gpu import parse_device
+from .._interrupts import Stop
+from .._loading import load_model
+from .._ports import InputOrder, Port, Shape
+from .._runner import Runner, Wish
+from .._runtime import RawContext, RawEngine
+from .._views import DEVICE_ALIGNMENT, to_array
+from ._providers import Choices
+from ._settings import seeds
+from ._values import OrtValue, address_of, on_host
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Runners:
+    """Threads run side by side while there are cores for that, and otherwise take turns."""
+
+    def __init__(self, engine: RawEngine, threads: int) -> None:
+        self.engine = engine
+        self._threads = threads
+        has_room = threads and engine.gpu is None and not engine.budget
+        self._most = max(_core_count() // threads, 1) if has_room else 1
+        self._lock = threading.Lock()
+        self._turns = 0
+        self.all = [self._create()]
+
+    def take(self) -> Runner:
+        with self._lock:
+            if self.all[0].process != os.getpid():  # a context does not survive a fork
+                self.all = [self._create()]
+            for runner in self.all:
+                if not runner.turn.locked():
+                    return runner
+            if len(self.all) < self._most:
+                self.all.append(self._create())
+                return self.all[-1]
+            self._turns += 1
+            return self.all[self._turns % len(self.all)]
+
+    def _create(self) -> Runner:
+        context = RawContext(self.engine, threads=self._threads)
+        if seeds:
+            context.set_seed(seeds[0])
+        return Runner(context)
+
+
+class Engines:
+    """Builds an engine for the model, or finds it in the cache.
+
+    A model whose ranks or axes come from its inputs compiles only once those are known. It is
+    built at its first run, and again whenever they change.
+    """
+
+    def __init__(
+        self,
+        model: str | bytes,
+        choices: Choices,
+        inputs: Sequence[Port],
+        optional_inputs: Sequence[Port],
+        fixed_shapes: Mapping[str, Shape],
+    ) -> None:
+        self._model, self._choices, self._fixed_shapes = model, choices, fixed_shapes
+        self._ports = (*inputs, *optional_inputs)
+        self._order = InputOrder(inputs, optional_inputs)
+        self._pins: dict[str, np.ndarray] = {}
+        self._shapes: dict[str, Shape] = {}
+        self._lock = threading.Lock()
+        self._specialized: _Runners | None = None
+        try:
+            self._general: _Runners | None = self._load(choices, shapes=fixed_shapes)
+        except (NeedsPinError, NeedsShapeError):
+            self._general = None  # the first run brings them
+        kind, number = parse_device(choices.loading["device"])
+        self.gpu = self._general.engine.gpu if self._general else number if kind == "cuda" else None
+
+    def outputs(self) -> Sequence[Port]:
+        runners = self._general or self._specialized
+        return runners.engine.outputs if runners else ()
+
+    def run(
+        self, feed: Mapping[str, Any], stop: Stop | None, wishes: Sequence[Wish] | None = None
+    ) -> list[Any]:
+        """All the model's outputs, in its order, and on the host unless wished otherwise."""
+        runners = self._general
+        if runners is None:
+            runners, feed = self._specialize(feed)
+        inputs = runners.engine.input_order.arrange(feed)
+        runner = runners.all[0]
+        if runner.turn.locked() or runner.process != os.getpid():
+            runner = runners.take()
+        with runner.turn:
+            outputs = None
+            if wishes is None:
+                outputs = runner.run_arrays(inputs, None, stop)
+            elif all(wish.location == _abi.HOST for wish in wishes):
+                outputs = runner.run_arrays(inputs, [wish.buffer for wish in wishes], stop)
+            if outputs is None:
+                inputs = [_readable(value, runners.engine.gpu) for value in inputs]
+                outputs = runner.run(inputs, {}, None, _abi.HOST, wishes, stop)
+            return outputs
+
+    def _load(self, choices: Choices, **options: Any) -> _Runners:
+        options["settings"] = [*choices.settings, *choices.profiles]
+        engine = load_model(self._model, options, finds_here=True, **choices.loading)
+        return _Runners(engine._open(), choices.loading["threads"])
+
+    def _specialize(self, feed: Mapping[str, Any]) -> tuple[_Runners, Mapping[str, Any]]:
+        """The engine for these shapes, and for these values of the inputs that decide axes."""
+        arrays = {
+            port.name: to_array(_readable(value, None), port.dtype, f'input "{port.name}"')
+            for port, value in zip(self._ports, self._order.arrange(feed))
+            if value is not None
+        }
+        with self._lock:
+            if self._specialized is None or not self._is_built_for(arrays):
+                self._specialized = None
+                self._specialized = self._build_for(arrays)
+            unpinned = {name: arrays[name] for name in arrays if name not in self._pins}
+            return self._specialized, unpinned
+
+    def _is_built_for(self, arrays: Mapping[str, np.ndarray]) -> bool:
+        return (
+            arrays.keys() >= {*self._pins, *self._shapes}
+            and all(np.array_equal(arrays[name], pin) for name, pin in self._pins.items())
+            and all(arrays[name].shape == shape for name, shape in self._shapes.items())
+        )
+
+    def _build_for(self, arrays: Mapping[str, np.ndarray]) -> _Runners:
+        pinned = [name for name in self._pins if name in arrays]
+        needs_shapes = bool(self._shapes)
+        while True:
+            self._pins = {name: arrays[name].copy() for name in pinned}
+            self._shapes = {name: arrays[name].shape for name in arrays if needs_shapes}
+            shapes = {**self._fixed_shapes, **self._shapes}
+            choices = self._choices._replace(profiles=[]) if needs_shapes else self._choices
+            try:
+                return self._load(choices, pins=self._pins, shapes=shapes)
+            except NeedsPinError as error:
+                if error.input in pinned or error.input not in arrays:
+                    raise
+                pinned.append(error.input)
+            except NeedsShapeError:
+                if needs_shapes:
+                    raise
+                needs_shapes = True
+
+
+def _readable(value: Any, gpu: int | None) -> Any:
+    """What is on another device, or is a slice that lost its alignment, goes through the host."""
+    data = value._data if isinstance(value, OrtValue) else value
+    if isinstance(data, DeviceArray) and (data.gpu != gpu or address_of(data) % DEVICE_ALIGNMENT):
+        return on_host(data)
+    return data
