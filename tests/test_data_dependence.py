@@ -217,3 +217,17 @@ def test_a_reshape_that_keeps_the_count_of_rows_keeps_memory_linear(device):
         expected = {"y": np.exp(x[:kept]).reshape(kept, 2, 4)}
         inputs = {"x": x, "keep": np.arange(1000) < kept}
         device.check(model, inputs, engine=engine, expected=expected)
+
+
+def test_a_boolean_index_needs_no_profile(device):
+    """Checking so many indices is divided by their count, which must not lose their bound."""
+    model = parse(
+        """(float[n,m] x, bool[n,m] mask) => (y) {
+            found = NonZero(mask)
+            places = Transpose(found)
+            y = GatherND(x, places)
+        }"""
+    )
+    engine = device.build(model)
+    for shape in [(3, 5), (70, 90)]:
+        device.check(model, {"x": randn(*shape), "mask": randn(*shape) > 0}, engine=engine)

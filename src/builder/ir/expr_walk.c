@@ -210,6 +210,20 @@ int64_t expr_typical(const Expr *size) {
     return expr_evaluate(size, NULL);
 }
 
+// For a size that need not grow with its parts. NULL if nothing is known but its own range.
+static const Expr *loose_bound(const Expr *size, const Expr *a, const Expr *b) {
+    const Expr *zero = expr_integer(size->graph, 0);
+    if (size->op == OP_MULTIPLY && (a->min >= 0 || b->min >= 0)) {
+        return expr_multiply(expr_max(expr_over_all_rounds(a), zero),
+                             expr_max(expr_over_all_rounds(b), zero));
+    }
+    if (size->op == OP_FLOOR_DIVIDE && b->min >= 0) {
+        return expr_floor_divide(expr_max(expr_over_all_rounds(a), zero),
+                                 expr_integer(size->graph, b->min > 1 ? b->min : 1));
+    }
+    return size->op == OP_MODULO && b->min >= 0 ? expr_over_all_rounds(b) : NULL;
+}
+
 const Expr *expr_over_all_rounds(const Expr *size) {
     if (!(size->contents & HAS_BOUNDED_SIZE)) {
         return size;
@@ -234,6 +248,10 @@ const Expr *expr_over_all_rounds(const Expr *size) {
         return expr_binary(size->op, expr_over_all_rounds(a), expr_over_all_rounds(b));
     }
     // What follows one symbol's value can follow them all, which is better than a bound of 2^31.
-    bool is_exact = size->contents & HAS_UNBOUNDED_SIZE && size->max > 1;
-    return is_exact ? size : expr_integer(size->graph, size->max);
+    if (size->contents & HAS_UNBOUNDED_SIZE && size->max > 1) {
+        return size;
+    }
+    const Expr *most = expr_integer(size->graph, size->max);
+    const Expr *loose = b ? loose_bound(size, a, b) : NULL;
+    return loose ? expr_min(loose, most) : most;
 }
