@@ -13,7 +13,8 @@ thimble_status check_verdict(const PlanCheck *check, int64_t slot, thimble_error
     }
     if (check->kind == CHECK_SHAPE) {
         return FAIL(error, THIMBLE_ERROR_SHAPE,
-                    "node \"%s\" gave a size that does not fit the nodes after it", check->node);
+                    "node \"%s\" gave a size that does not fit the nodes after it%s", check->node,
+                    check->subject);
     }
     return FAIL(error, THIMBLE_ERROR_OVERFLOW,
                 "layer \"%s\" overflowed: a value passed 65504, where FP16 ends. Build the engine "

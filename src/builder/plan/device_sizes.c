@@ -5,6 +5,8 @@
 #include "builder/ir/opaque_call.h"
 #include "builder/ir/state.h"
 
+#include <string.h>
+
 Tensor *device_size_holder(const DeviceSizes *sizes, const Expr *x) {
     bool is_listed = x->op == OP_SYMBOL && x->value.integer < sizes->symbol_count;
     return is_listed ? sizes->holders[x->value.integer] : NULL;
@@ -184,6 +186,20 @@ static const Expr *breaks_constraint(const Expr *symbol, const Expr *value) {
     return expr_not(expr_replace(holds, symbol, value));
 }
 
+// The kernel does not tell which of them it has broken.
+static const char *constraint_subjects(const Expr *symbol) {
+    const Graph *graph = symbol->graph;
+    const char *text = "";
+    for (int i = 0; i < graph->constraints.count; i++) {
+        const Constraint *constraint = &graph->constraints.items[i];
+        if (constraint_trigger(constraint) == symbol->value.integer && strlen(text) < 200) {
+            text = work_format(graph->work, "%s\n  at node \"%s\": %s", text, constraint->node,
+                               constraint->subject);
+        }
+    }
+    return text;
+}
+
 static void add_output(Node *node, Tensor *output, const Expr *value) {
     node->outputs[node->output_count] = output;
     node->values[node->output_count++] = value;
@@ -214,7 +230,8 @@ Node device_size_setter(const DeviceSizes *sizes, const Node *node, Tensor **tol
     if (!expr_is(is_wrong, 0)) {
         *stop = *stop ? *stop : graph_tensor(graph, THIMBLE_INT64, &(Shape){0});
         add_output(&setter, *stop, is_wrong);
-        add_output(&setter, check_slot(graph, CHECK_SHAPE, name, ""), is_wrong);
+        add_output(&setter, check_slot(graph, CHECK_SHAPE, name, constraint_subjects(symbol)),
+                   is_wrong);
     }
     return setter;
 }
