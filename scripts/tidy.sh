@@ -66,7 +66,7 @@ generate_kernels "$scratch"
 # The provider for ONNX Runtime can be read only if the build has found that project's headers.
 left_out=(-e /windows/)
 grep -q integrations/onnxruntime/ "$build/compile_commands.json" ||
-    left_out+=(-e integrations/onnxruntime/)
+    left_out+=(-e integrations/onnxruntime/ -e tests/libonnxruntime/ -e bench/drop_in_runs)
 
 status=0
 printf '%s\0' "$@" | grep -zv "${left_out[@]}" | tidy_each -p "$build" {} || status=1

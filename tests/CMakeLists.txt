@@ -10,6 +10,9 @@ add_library(locale_plugin MODULE locale_plugin.c)
 target_include_directories(locale_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
 add_subdirectory(fuzz)
+if(ONNXRUNTIME_HEADERS)
+  add_subdirectory(libonnxruntime)
+endif()
 
 # The fibers of the stand-in driver switch in assembly language.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")

@@ -88,6 +88,11 @@ typedef enum ONNXType {
     ONNX_TYPE_OPTIONAL = 6
 } ONNXType;
 
+typedef enum GraphOptimizationLevel {
+    ORT_ENABLE_LAYOUT = 3,
+    ORT_ENABLE_ALL = 99
+} GraphOptimizationLevel;
+
 typedef enum ExecutionMode {
     ORT_SEQUENTIAL = 0
 } ExecutionMode;

@@ -114,9 +114,9 @@ static thimble_status make_choices(const EngineLoader *loader, thimble_builder *
         if (input->pin) {
             const thimble_tensor value = {input->pin->type, input->shape, THIMBLE_HOST,
                                           input->pin->data};
-            TRY(thimble_builder_pin(builder, input->name, &value, error));
+            TRY(thimble_builder_pin(builder, input->port->name, &value, error));
         } else if (loader->needs_shapes && input->shape.rank != THIMBLE_UNKNOWN) {
-            TRY(thimble_builder_set_shape(builder, input->name, &input->shape, error));
+            TRY(thimble_builder_set_shape(builder, input->port->name, &input->shape, error));
         }
     }
     return THIMBLE_OK;
@@ -175,9 +175,10 @@ static const OrtValue *fed_value(const RunFeed *feed, const char *name) {
 }
 
 static OrtStatus *pin_input(InputAssumption *input, const RunFeed *feed) {
-    const OrtValue *value = fed_value(feed, input->name);
+    const OrtValue *value = fed_value(feed, input->port->name);
     if (!value) {
-        return REFUSE("input \"%s\" decides the model's shapes, so it must be given", input->name);
+        return REFUSE("input \"%s\" decides the model's shapes, so it must be given",
+                      input->port->name);
     }
     OrtValue *copy = NULL;
     PASS_ON(value_copy(value, &HOST_MEMORY, &copy));
@@ -197,13 +198,13 @@ static OrtStatus *assume_feed(EngineLoader *loader, const RunFeed *feed) {
         const ListedPort *listed =
             i < inputs->count ? &inputs->items[i] : &defaults->items[i - inputs->count];
         InputAssumption *input = &loader->assumptions[i];
-        input->name = listed->port.name;
-        const OrtValue *value = fed_value(feed, input->name);
+        input->port = &listed->port;
+        const OrtValue *value = fed_value(feed, input->port->name);
         if (!value && i < inputs->count && !listed->is_optional) {
-            return REFUSE("input \"%s\" is missing", input->name);
+            return REFUSE("input \"%s\" is missing", input->port->name);
         }
         thimble_tensor tensor = {.shape.rank = THIMBLE_UNKNOWN};
-        PASS_ON(value ? value_view(value, input->name, &tensor) : NULL);
+        PASS_ON(value ? value_view(value, input->port, &tensor) : NULL);
         input->shape = tensor.shape;
         PASS_ON(input->pin ? pin_input(input, feed) : NULL);
     }
@@ -218,7 +219,7 @@ OrtStatus *loader_load_for(EngineLoader *loader, const RunFeed *feed, thimble_pr
         const ListedPort *to_pin = NULL;
         thimble_status status = try_loading(loader, progress, engine, &to_pin, &error);
         InputAssumption *input = loader->assumptions;
-        while (to_pin && input->name != to_pin->port.name) {
+        while (to_pin && input->port != &to_pin->port) {
             input++;
         }
         if (status == THIMBLE_ERROR_NEEDS_PIN && to_pin && !input->pin) {
@@ -243,10 +244,11 @@ OrtStatus *loader_fits(const EngineLoader *loader, const RunFeed *feed, bool *fi
     *fits = true;
     for (int i = 0; *fits && i < loader->assumption_count; i++) {
         const InputAssumption *input = &loader->assumptions[i];
-        const OrtValue *value = fed_value(feed, input->name);
+        const OrtValue *value = fed_value(feed, input->port->name);
         if (input->pin || loader->needs_shapes) {
-            *fits = value ? value_has_shape(value, &input->shape)
-                          : input->shape.rank == THIMBLE_UNKNOWN;
+            thimble_tensor tensor = {.shape.rank = THIMBLE_UNKNOWN};
+            PASS_ON(value ? value_view(value, input->port, &tensor) : NULL);
+            *fits = shapes_equal(&tensor.shape, &input->shape);
         }
         PASS_ON(*fits && value && input->pin ? equals_pin(value, input->pin, fits) : NULL);
     }

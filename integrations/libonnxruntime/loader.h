@@ -17,7 +17,7 @@ typedef struct RunFeed {
 
 // What an engine was built for.
 typedef struct InputAssumption {
-    const char *name;
+    const thimble_port *port;
     OrtValue *pin;       // or else
     thimble_shape shape; // whose rank is THIMBLE_UNKNOWN if the input was left out
 } InputAssumption;

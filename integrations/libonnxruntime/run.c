@@ -41,9 +41,8 @@ static bool is_aligned(const OrtValue *value) {
 
 static OrtStatus *set_input(RunLane *lane, int index) {
     LaneInput *input = &lane->inputs[index];
-    const char *name = lane->info->inputs[index].name;
     if (!input->value && index < lane->info->input_count) {
-        return REFUSE("input \"%s\" is missing", name);
+        return REFUSE("input \"%s\" is missing", lane->info->inputs[index].name);
     }
     if (!input->value) {
         CALL(thimble_context_set_input(lane->context, index, NULL, &error));
@@ -55,7 +54,7 @@ static OrtStatus *set_input(RunLane *lane, int index) {
     }
     const OrtValue *value = input->value;
     thimble_tensor tensor;
-    PASS_ON(value_view(value, name, &tensor));
+    PASS_ON(value_view(value, &lane->info->inputs[index], &tensor));
     if (is_aligned(value)) {
         CALL(thimble_context_set_input(lane->context, index, &tensor, &error));
     } else {
@@ -231,10 +230,11 @@ static OrtStatus *run_in(const OrtSession *session, RunLane *lane, const RunRequ
         lane->outputs[i].failure = NULL;
         PASS_ON(failure);
     }
-    if (status != THIMBLE_OK) {
-        return status == THIMBLE_ERROR_CANCELLED ? terminated() : status_of_error(&error);
+    // The flag is seen only between steps, and may have been set in the last.
+    if (status == THIMBLE_ERROR_CANCELLED || is_terminated(request->options)) {
+        return terminated();
     }
-    return finish_outputs(lane, request);
+    return status == THIMBLE_OK ? finish_outputs(lane, request) : status_of_error(&error);
 }
 
 static void clear_lane(RunLane *lane) {

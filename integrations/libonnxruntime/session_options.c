@@ -150,6 +150,14 @@ void note_idle_options(const OrtSessionOptions *options, const thimble_logger *l
     }
 }
 
+static OrtStatus *SetSessionGraphOptimizationLevel(OrtSessionOptions *options,
+                                                   GraphOptimizationLevel level) {
+    (void)options;
+    return (unsigned)level <= ORT_ENABLE_LAYOUT || level == ORT_ENABLE_ALL
+               ? NULL
+               : REFUSE("%d is no level of optimization", (int)level);
+}
+
 static OrtStatus *SetSessionExecutionMode(OrtSessionOptions *options, ExecutionMode mode) {
     options->execution_mode = mode;
     return NULL;
@@ -194,13 +202,13 @@ void give_session_option_calls(OrtApi *api) {
     GIVE(DisableProfiling);
     GIVE(SetOptimizedModelFilePath);
     GIVE(AddFreeDimensionOverride);
+    GIVE(SetSessionGraphOptimizationLevel);
     GIVE(SetSessionExecutionMode);
     GIVE(EnableMemPattern);
     GIVE(DisableMemPattern);
     ACCEPT(EnableCpuMemArena);
     ACCEPT(DisableCpuMemArena);
     ACCEPT(SetSessionLogVerbosityLevel);
-    ACCEPT(SetSessionGraphOptimizationLevel);
     ACCEPT(SetInterOpNumThreads);
     ACCEPT(SetDeterministicCompute);
     ACCEPT(SessionOptionsSetCustomCreateThreadFn);

@@ -147,9 +147,9 @@ bool value_has_shape(const OrtValue *value, const thimble_shape *shape) {
            memcmp(value->dims, shape->dims, value->rank * sizeof *value->dims) == 0;
 }
 
-OrtStatus *value_view(const OrtValue *value, const char *name, thimble_tensor *tensor) {
+OrtStatus *value_view(const OrtValue *value, const thimble_port *input, thimble_tensor *tensor) {
     if (value->rank > THIMBLE_MAX_RANK) {
-        return REFUSE("\"%s\" has %zu axes, and Thimble takes at most %d", name, value->rank,
+        return REFUSE("\"%s\" has %zu axes, and Thimble takes at most %d", input->name, value->rank,
                       THIMBLE_MAX_RANK);
     }
     *tensor = (thimble_tensor){value->type,
@@ -157,6 +157,10 @@ OrtStatus *value_view(const OrtValue *value, const char *name, thimble_tensor *t
                                value->memory.place == PLACE_DEVICE ? THIMBLE_DEVICE : THIMBLE_HOST,
                                value->data};
     memcpy(tensor->shape.dims, value->dims, value->rank * sizeof *value->dims);
+    // ONNX Runtime does not check a scalar's rank, and programs give Silero's rate with one axis.
+    if (input->shape.rank == 0 && value->bytes == thimble_type_size(value->type)) {
+        tensor->shape = input->shape;
+    }
     return NULL;
 }
 

@@ -24,7 +24,7 @@ OrtValue *value_hold(const OrtValue *value);
 void ReleaseValue(OrtValue *value);
 
 bool value_has_shape(const OrtValue *value, const thimble_shape *shape);
-// Fails for more axes than an engine takes. `name` is that of the input or output.
-OrtStatus *value_view(const OrtValue *value, const char *name, thimble_tensor *tensor);
+// As an engine takes it for this input.
+OrtStatus *value_view(const OrtValue *value, const thimble_port *input, thimble_tensor *tensor);
 
 #endif
