@@ -12,6 +12,12 @@ foreach(program soak races)
   target_link_libraries(${program} PRIVATE thimble Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
+if(ONNXRUNTIME_HEADERS)
+  add_executable(drop_in_runs drop_in_runs.c)
+  target_include_directories(drop_in_runs SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
+  target_link_libraries(drop_in_runs PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_executable(fma_peak fma_peak.c)
   # GCC 7 has no pragma for unrolling, and needs this level to do it unasked.
