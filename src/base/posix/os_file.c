@@ -147,7 +147,13 @@ size_t os_mapping_alignment(void) {
 
 void *os_map(int descriptor, uint64_t offset, size_t size) {
     void *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, (off_t)offset);
-    return pages == MAP_FAILED ? NULL : pages;
+    if (pages == MAP_FAILED) {
+        return NULL;
+    }
+#ifdef MADV_HUGEPAGE
+    madvise(pages, size, MADV_HUGEPAGE); // for what the system has yet to read; see pages_allocate
+#endif
+    return pages;
 }
 
 void os_unmap(void *pages, size_t size) {
