@@ -184,13 +184,27 @@ thimble_status states_begin_run(thimble_context *context, thimble_error *error) 
     return THIMBLE_OK;
 }
 
+// Four at a time: where the exponent's bits are all set, adding one more carries into the sign.
+static bool has_infinite_half(const uint16_t *halves, uint64_t count) {
+    const uint64_t each = UINT64_C(0x0001000100010001);
+    uint64_t carries = 0;
+    uint64_t whole = count - count % 4;
+    for (uint64_t i = 0; i < whole; i += 4) {
+        uint64_t four;
+        memcpy(&four, halves + i, sizeof four);
+        carries |= (four & 0x7c00 * each) + 0x400 * each;
+    }
+    for (uint64_t i = carries & 0x8000 * each ? 0 : whole; i < count; i++) {
+        if ((halves[i] & 0x7fff) == 0x7c00) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // A GPU's kernels check their own stores.
 static thimble_status check_new_rows(const thimble_context *context, uint32_t index,
                                      thimble_error *error) {
-    enum {
-        MAGNITUDE = 0x7fff,
-        INFINITE = 0x7c00
-    };
     const PlanState *state = &context->engine->plan.states[index];
     if (state->stored_type != THIMBLE_FLOAT16 || state->type == THIMBLE_FLOAT16) {
         return THIMBLE_OK;
@@ -201,9 +215,7 @@ static thimble_status check_new_rows(const thimble_context *context, uint32_t in
     const uint16_t *run = (const uint16_t *)address_of(context, state->offset);
     bool has_overflowed = false;
     for (uint64_t i = 0; i < runs.count; i++, run += runs.capacity * runs.row_elements) {
-        for (uint64_t k = begin; k < end; k++) {
-            has_overflowed |= (run[k] & MAGNITUDE) == INFINITE;
-        }
+        has_overflowed |= has_infinite_half(run + begin, end - begin);
     }
     if (has_overflowed) {
         return FAIL(error, THIMBLE_ERROR_OVERFLOW,

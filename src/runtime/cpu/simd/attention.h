@@ -165,26 +165,30 @@ INLINE size_t line_element_bytes(thimble_type type) {
     return type == THIMBLE_FLOAT16 ? sizeof(uint16_t) : sizeof(float);
 }
 
-// Reading keys and reading values take turns, so each fetches for the other.
-INLINE void fetch_line(const KeyLines *lines, int key, int length) {
-    size_t size = line_element_bytes(lines->type);
-    const void *line = element_at(lines->data, key * lines->step, size);
-    for (int64_t byte = 0; lines->data && byte < length * (int64_t)size; byte += 64) {
-        __builtin_prefetch(element_at(line, byte, 1));
+// Reading keys and reading values take turns, so each fetches for the other. It goes in the order
+// of memory and at an even pace, since only then does the processor's own prefetching run ahead.
+INLINE uintptr_t start_fetching(const AttentionBlock *block, const KeyLines *lines, ptrdiff_t at) {
+    return lines->data ? (uintptr_t)element_at(lines->data, at, line_element_bytes(lines->type))
+                       : (uintptr_t)block->scores;
+}
+
+INLINE void fetch_quartet(uintptr_t *next, thimble_type type) {
+    const size_t bytes = line_element_bytes(type) * QUARTET * LANES;
+    UNROLLED
+    for (size_t byte = 0; byte < bytes; byte += 64) {
+        __builtin_prefetch((const void *)(*next + byte));
     }
+    *next += bytes;
 }
 
 // The keys are QUARTETS apart, which is the order in which folding puts them back together.
-INLINE void dot_quartet(const AttentionBlock *block, int row, int first_key,
+INLINE void dot_quartet(const AttentionBlock *block, int row, int first_key, uintptr_t *upcoming,
                         Vector sums[ROWS_AT_ONCE][QUARTET], int rows, thimble_type type) {
     ptrdiff_t starts[QUARTET];
     UNROLLED
     for (int t = 0; t < QUARTET; t++) {
         int key = first_key + t * QUARTETS;
         starts[t] = (key < block->key_count ? key : 0) * block->keys.step;
-        if (row == 0) {
-            fetch_line(&block->values, key, block->width);
-        }
         UNROLLED
         for (int r = 0; r < rows; r++) {
             sums[r][t] = vector_of(0);
@@ -193,6 +197,7 @@ INLINE void dot_quartet(const AttentionBlock *block, int row, int first_key,
     ptrdiff_t depth = block->depth;
     const float *queries = block->queries + row * depth;
     for (ptrdiff_t d = 0; d < depth; d += LANES) {
+        fetch_quartet(upcoming, type);
         UNROLLED
         for (int t = 0; t < QUARTET; t++) {
             Vector key = vector_in_register(load_weights(block->keys.data, starts[t] + d, type));
@@ -207,12 +212,13 @@ INLINE void dot_quartet(const AttentionBlock *block, int row, int first_key,
 
 INLINE void score_along(const AttentionBlock *block, int row, int rows, thimble_type type) {
     Vector scale = vector_of(block->scale);
+    uintptr_t upcoming = start_fetching(block, &block->values, 0);
     for (int key = 0; key < block->key_count; key += QUARTET * QUARTETS) {
         float *scores = block->scores + row * block->pitch + key;
         Vector folded[ROWS_AT_ONCE][QUARTETS];
         for (int i = 0; i < QUARTETS; i++) {
             Vector sums[ROWS_AT_ONCE][QUARTET];
-            dot_quartet(block, row, key + i, sums, rows, type);
+            dot_quartet(block, row, key + i, &upcoming, sums, rows, type);
             UNROLLED
             for (int r = 0; r < rows; r++) {
                 for (int t = 0; LANES == 1 && t < QUARTET; t++) {
@@ -275,10 +281,10 @@ INLINE void mix_quartet(const AttentionBlock *block, const float *fading, int ro
         }
     }
     const float *weights = block->scores + row * block->pitch;
+    uintptr_t upcoming =
+        start_fetching(block, &block->keys, block->key_count * (block->keys.step + column));
     for (int key = 0; key < block->key_count; key++) {
-        if (row == 0 && column == 0) {
-            fetch_line(&block->keys, block->key_count + key, block->depth);
-        }
+        fetch_quartet(&upcoming, type);
         UNROLLED
         for (int j = 0; j < QUARTET; j++) {
             Vector value = vector_in_register(

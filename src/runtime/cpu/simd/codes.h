@@ -154,7 +154,13 @@ INLINE Vector largest_magnitude(const Vector *values) {
 }
 
 // Of each eight bytes, the even ones go first: those meet the low halves of a word's bytes.
-INLINE void part_evens_from_odds(int32_t *quads) {
+INLINE Vector part_lanes(Vector x) {
+    static const int32_t ORDER[] = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
+    return vector_permute(x, words_load_first(ORDER, LANES));
+}
+
+// The same, where a vector has fewer than eight lanes.
+INLINE void part_bytes(int32_t *quads) {
     uint64_t eights[CPU_ROUNDED_GROUP / 8];
     memcpy(eights, quads, sizeof eights);
     VECTORIZED
@@ -182,11 +188,12 @@ static void prepare_rounded(const float *from, int count, int bits, void *groups
         UNROLLED
         for (ptrdiff_t i = 0; i < GROUP_VECTORS; i++) {
             Vector steps = vector_round(values[i] * factor);
-            words_store_bytes((uint8_t *)group->quads + i * LANES, words_from_vector(steps), LANES);
             sum += steps;
+            steps = bits == 4 && LANES >= 8 ? part_lanes(steps) : steps;
+            words_store_bytes((uint8_t *)group->quads + i * LANES, words_from_vector(steps), LANES);
         }
-        if (bits == 4) {
-            part_evens_from_odds(group->quads);
+        if (bits == 4 && LANES < 8) {
+            part_bytes(group->quads);
         }
         memcpy(&group->scale, &largest, sizeof(float));
         group->scale /= INT8_MAX;

@@ -16,10 +16,10 @@ INLINE Words nibbles_of(const uint32_t *words, ptrdiff_t word, bool are_high) {
     return (are_high ? codes >> 4 : codes) & 0x0f0f0f0f;
 }
 
-INLINE void add_dot(Vector dot, Vector scale, Vector zero, const RoundedGroup *group, float *sums) {
-    Vector steps = vector_multiply_add(zero, vector_of(group->negated_sum), dot);
-    vector_store(sums,
-                 vector_multiply_add(steps, scale * vector_of(group->scale), vector_load(sums)));
+INLINE Vector plus_dot(Vector sum, Words dot, Vector scale, Vector zero,
+                       const RoundedGroup *group) {
+    Vector steps = vector_multiply_add(zero, vector_of(group->negated_sum), vector_from_words(dot));
+    return vector_multiply_add(steps, scale * vector_of(group->scale), sum);
 }
 
 // A row is finished while the next is multiplied, or its waiting instructions would fill the queue.
@@ -28,10 +28,10 @@ INLINE void add_nibbles(const Words *codes, Vector scale, Vector zero, const Rou
     Words dot = dot_nibbles(codes, groups->quads);
     for (int row = 1; row < rows; row++, groups++, sums += CPU_PANEL) {
         Words next = dot_nibbles(codes, groups[1].quads);
-        add_dot(vector_from_words(dot), scale, zero, groups, sums);
+        vector_store(sums, plus_dot(vector_load(sums), dot, scale, zero, groups));
         dot = next;
     }
-    add_dot(vector_from_words(dot), scale, zero, groups, sums);
+    vector_store(sums, plus_dot(vector_load(sums), dot, scale, zero, groups));
 }
 
 INLINE void sum_rounded_rows(const GemvBlock *block, const Codes *panel, int rows, PanelSums sums,
@@ -70,6 +70,40 @@ INLINE void sum_rounded_rows(const GemvBlock *block, const Codes *panel, int row
     }
 }
 
+// One row by 4 bits has the same sums, which stay in registers.
+INLINE void sum_rounded_row(const GemvBlock *block, const Codes *panel, float *sums) {
+    const ptrdiff_t group_words = (ptrdiff_t)CPU_GROUP_QUADS / 2 * CPU_PANEL;
+    const RoundedGroup *group = block->left;
+    const uint32_t *words = panel->words;
+    Vector totals[PANEL_VECTORS];
+    UNROLLED
+    for (int j = 0; j < PANEL_VECTORS; j++) {
+        totals[j] = vector_of(0);
+    }
+    BlockWalk walk = walk_blocks(panel, CPU_ROUNDED_GROUP);
+    for (int k = 0; k < block->depth; k += CPU_ROUNDED_GROUP, next_group(&walk), group++) {
+        prefetch_codes(panel, &walk, words, group_words);
+        UNROLLED
+        for (int j = 0; j < PANEL_VECTORS; j++) {
+            Words codes[CPU_GROUP_QUADS];
+            UNROLLED
+            for (int i = 0; i < CPU_GROUP_QUADS; i++) {
+                codes[i] = nibbles_of(words + (ptrdiff_t)j * LANES, i / 2, i % 2);
+            }
+            Words dot = dot_nibbles(codes, group->quads);
+            Vector scale;
+            Vector zero;
+            load_parameters(panel, walk.block, j * LANES, &scale, &zero);
+            totals[j] = plus_dot(totals[j], dot, scale, zero, group);
+        }
+        words += group_words;
+    }
+    UNROLLED
+    for (ptrdiff_t j = 0; j < PANEL_VECTORS; j++) {
+        vector_store(sums + j * LANES, totals[j]);
+    }
+}
+
 static void multiply_rounded(const GemvBlock *block) {
     int rows = block->output.width;
     _Alignas(64) PanelSums sums;
@@ -77,8 +111,10 @@ static void multiply_rounded(const GemvBlock *block) {
         Codes panel = codes_from(&block->codes, column);
         if (panel.bits == 8) {
             sum_rounded_rows(block, &panel, rows, sums, 8);
+        } else if (rows == 1 && panel.has_half_scales && !panel.zeros) {
+            sum_rounded_row(block, &panel, sums[0]); // the usual form, with no choice in its loop
         } else if (rows == 1) {
-            sum_rounded_rows(block, &panel, 1, sums, 4);
+            sum_rounded_row(block, &panel, sums[0]);
         } else {
             sum_rounded_rows(block, &panel, rows, sums, 4);
         }
