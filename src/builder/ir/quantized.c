@@ -2,8 +2,8 @@
 
 #include "base/element.h"
 #include "builder/ir/bytes.h"
+#include "builder/ir/exact_halves.h"
 #include "builder/ir/folding.h"
-#include "builder/ir/interpreter.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -76,23 +76,11 @@ bool as_quantized_weights(const Node *product, QuantizedWeights *weights) {
 
 // ---- Packing ----
 
-static void check_halves(void *are_exact, const void *elements, size_t count) {
-    for (size_t i = 0; i < count && *(bool *)are_exact; i++) {
-        float value = ((const float *)elements)[i];
-        *(bool *)are_exact = value == float16_to_float(float_to_float16(value));
-    }
-}
-
-// A float32 model's scales often come from 16-bit weights, and lose nothing as halves.
 static thimble_type scale_type(Tensor *scales) {
-    Constant *constant = constant_of(scales);
-    if (!constant->exact_type) {
-        bool are_halves = true;
-        evaluate_constant(scales, THIMBLE_FLOAT32, check_halves, &are_halves);
-        constant->exact_type = are_halves ? THIMBLE_FLOAT16 : THIMBLE_FLOAT32;
-    }
-    bool may_round = weight_storage_type(load_in_place(scales)) == THIMBLE_FLOAT16;
-    return may_round ? THIMBLE_FLOAT16 : constant->exact_type;
+    const Expr *scale = load_in_place(scales);
+    return weight_storage_type(scale) == THIMBLE_FLOAT16 || is_exact_as_halves(scale)
+               ? THIMBLE_FLOAT16
+               : THIMBLE_FLOAT32;
 }
 
 static Tensor *pack_lines(const QuantizedWeights *weights, Tensor *tensor, int lanes,

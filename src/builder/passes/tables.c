@@ -1,6 +1,7 @@
 #include "builder/passes/tables.h"
 
 #include "builder/ir/bytes.h"
+#include "builder/ir/exact_halves.h"
 #include "builder/ir/folding.h"
 #include "builder/ir/interpreter.h"
 #include "builder/ir/node.h"
@@ -186,7 +187,8 @@ static const Expr *read_packed_weights(const Expr *load, void *user) {
     bool is_tied = table.tensor == sharing->lines.tensor && table.axis == sharing->lines.axis;
     const Expr *packed =
         is_tied ? sharing->target->packed_weight(sharing->target, sharing->matmul) : NULL;
-    if (!packed || packed->tensor->stored_type != load->tensor->stored_type) {
+    if (!packed ||
+        (packed->tensor->stored_type != load->tensor->stored_type && !is_exact_as_halves(load))) {
         return load;
     }
     const Expr *indices[MAX_AXES] = {0};

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import thimble
-from small_models import TABLE, parse
+from small_models import TABLE, parse, randn
 
 CACHE = parse(
     """(int64[batch, new] ids, float[batch, past, 3] past_0) => (float[batch, 1, 3] y,
@@ -109,3 +109,27 @@ def test_states_that_are_replaced_change_only_when_a_run_succeeds(device):
 def test_wrong_pairs_are_explained(options, message):
     with pytest.raises(thimble.ArgumentError, match=f"(?i){message}"):
         thimble.load(STREAM, device="cpu", isolate=False, **options)
+
+
+def test_large_weights_that_lose_nothing_are_stored_in_16_bits():
+    trained_in_halves = randn(520, 128).astype(np.float16).astype(np.float32)
+    trained_in_halves[3, :2] = [2.0**-24, 65504]
+    others = [trained_in_halves.copy() for _ in range(3)]
+    for table, value in zip(others, [1 + 2.0**-11, 2.0**-25, 65536], strict=True):
+        table[-1, -1] = value
+    for table in (trained_in_halves, *others):
+        model = parse(
+            """(int64[new] ids, float[past, 128] past_0) => (float[new, 520] y,
+                float[total, 128] present_0) {
+                rows = Gather(table, ids)
+                present_0 = Concat<axis = 0>(past_0, rows)
+                y = Gemm<transB = 1>(rows, table)
+            }""",
+            table=table,
+        )
+        engine = thimble.load(model, device="cpu", state=True, isolate=False)
+        y = engine.run([0])["y"][0]
+        np.testing.assert_allclose(y, table @ table[0].astype(np.float64), rtol=1e-5, atol=1e-4)
+        engine.run([3, 519])
+        np.testing.assert_array_equal(engine.context.read_state("past_0"), table[[0, 3, 519]])
+        assert engine.memory.weights // table.size == (2 if table is trained_in_halves else 4)

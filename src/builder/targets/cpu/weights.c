@@ -1,6 +1,7 @@
 #include "builder/targets/cpu/weights.h"
 
 #include "builder/ir/bytes.h"
+#include "builder/ir/exact_halves.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/targets/cpu/lower.h"
@@ -62,8 +63,20 @@ static const Expr *describe_packing(const Filter *filter, CpuWeightLayout layout
                                expr_less(source[1], expr_integer(graph, inputs))));
 }
 
+// A model with states takes a row or so in each run, and so waits for its large matrices' bytes.
+static bool is_read_for_few_rows(const Filter *filter) {
+    return filter->value->graph->states.count > 0 && filter->shape.rank == 2 &&
+           dimension(filter, 0) * dimension(filter, 1) >= CPU_FEWEST_GEMV_WEIGHTS;
+}
+
 static thimble_type stored_type(const Filter *filter) {
-    return filter->has_bytes ? THIMBLE_INT8 : weight_storage_type(filter->value);
+    if (filter->has_bytes) {
+        return THIMBLE_INT8;
+    }
+    thimble_type type = weight_storage_type(filter->value);
+    bool is_halved = type == THIMBLE_FLOAT32 && is_read_for_few_rows(filter) &&
+                     is_exact_as_halves(filter->value);
+    return is_halved ? THIMBLE_FLOAT16 : type;
 }
 
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
