@@ -66,14 +66,37 @@ def _resize(x: Tensor, _roi: None, scales: Any, mode: str = "nearest", **given: 
 
 
 def _nms(boxes: Tensor, scores: Tensor, keep: Any, overlap: Any, least: Any = (-1,)) -> Tensor:
-    classes, at = (scores[0] > least[0]).nonzero(as_tuple=True)
-    kept = torchvision.ops.batched_nms(boxes[0, at], scores[0, classes, at], classes, overlap[0])
-    return at[kept[: keep[0]]]
+    classes, at = (scores[0] > np.ravel(least)[0]).nonzero(as_tuple=True)
+    candidates = boxes[0, at], scores[0, classes, at], classes
+    kept = torchvision.ops.batched_nms(*candidates, np.ravel(overlap)[0])[: keep[0]]
+    return F.pad(torch.stack([classes, at], 1)[kept], (1, 0))
 
 
 def _rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     a, b = x.chunk(2, -1)
     return torch.cat([a * cos - b * sin, a * sin + b * cos], -1)
+
+
+def _rotary_at(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    heads = x.unflatten(-1, (-1, 2 * cos.shape[-1]))
+    return _rotary(heads, cos[positions, None], sin[positions, None]).flatten(-2)
+
+
+def _packed_attention(x: Tensor, w: Tensor, bias: Tensor, mask: Tensor, num_heads: int) -> Tensor:
+    q, k, v = F.linear(x, w.T, bias).unflatten(-1, (3, num_heads, -1)).permute(2, 0, 3, 1, 4)
+    y = F.scaled_dot_product_attention(q, k, v, mask[:, None, None].bool())
+    return y.transpose(1, 2).flatten(2)
+
+
+def _gather(x: Tensor, at: Any, axis: int = 0) -> Tensor:
+    if isinstance(at, int):
+        return x.select(axis, at)
+    return x.index_select(axis, at.flatten()).unflatten(axis, at.shape)
+
+
+def _deform(x: Tensor, w: Tensor, by: Tensor, *more: Any, pads: Any) -> Tensor:
+    bias, mask = more or (None, None)
+    return torchvision.ops.deform_conv2d(x, by, w, bias, padding=pads[:2], mask=mask)
 
 
 def _stft(x: Tensor, step: int, window: Tensor) -> Tensor:
@@ -101,7 +124,7 @@ _FUNCTIONS: dict[str, Function] = {
         "Greater Less MatMul Det Reshape Tile And:logical_and Or:logical_or Xor:logical_xor "
         "Not:logical_not BitwiseAnd:bitwise_and BitwiseOr:bitwise_or BitwiseXor:bitwise_xor "
         "BitwiseNot:bitwise_not Equal:eq GreaterOrEqual:ge LessOrEqual:le Max:maximum Min:minimum "
-        "Sum:add Clip:clamp Trilu:triu Identity:clone Bernoulli RandomNormalLike:randn_like "
+        "Sum:add Clip:clamp Trilu:triu Bernoulli RandomNormalLike:randn_like "
         "RandomUniformLike:rand_like",
         torch,
     ),
@@ -111,6 +134,7 @@ _FUNCTIONS: dict[str, Function] = {
         "NegativeLogLikelihoodLoss:nll_loss SoftmaxCrossEntropyLoss:cross_entropy",
         F,
     ),
+    "Identity": lambda x: torch.as_tensor(x).clone(),
     "Div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "Dropout": lambda x, ratio=0, training=False: F.dropout(x, ratio, training),
     "RandomNormal": lambda shape: torch.randn(shape),
@@ -148,8 +172,10 @@ _FUNCTIONS: dict[str, Function] = {
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Pad": lambda x, pads, mode="constant": F.pad(x, [pads[k] for k in (3, 7, 2, 6)], mode),
     "Slice": _slice,
-    "Split": lambda x, axis, num_outputs: x.chunk(num_outputs, axis),
-    "Gather": lambda x, at, axis=0: x.index_select(axis, at),
+    "Split": lambda x, sizes=None, axis=0, num_outputs=0: (
+        x.split(sizes, axis) if sizes else x.chunk(num_outputs, axis)
+    ),
+    "Gather": _gather,
     "GatherElements": lambda x, at, axis: x.gather(axis, at),
     "GatherND": lambda x, at: x[at.unbind(-1)],
     "Scatter": _scatter,
@@ -173,7 +199,7 @@ _FUNCTIONS: dict[str, Function] = {
     "MaxRoiPool": lambda x, boxes, pooled_shape, spatial_scale: torchvision.ops.roi_pool(
         x, boxes, pooled_shape, spatial_scale
     ),
-    "DeformConv": lambda x, w, by, pads: torchvision.ops.deform_conv2d(x, by, w, padding=pads[:2]),
+    "DeformConv": _deform,
     "ReduceL1": _reduction(lambda x, axes, keepdim: torch.linalg.vector_norm(x, 1, axes, keepdim)),
     "ReduceL2": _reduction(lambda x, axes, keepdim: torch.linalg.vector_norm(x, 2, axes, keepdim)),
     "ReduceLogSum": lambda x, axes: x.sum(axes, keepdim=True).log(),
@@ -211,9 +237,11 @@ _FUNCTIONS: dict[str, Function] = {
         F.conv1d(x, w, padding=w.shape[-1] - 1, groups=len(w))[..., : x.shape[-1]],
         x[..., 1 - w.shape[-1] :],
     ),
-    "Gemm": lambda x, w, b, transB: F.linear(x, w, b),
+    "Gemm": lambda x, w, b, transB=0: F.linear(x, w if transB else w.T, b),
     "Einsum": lambda *operands, equation: torch.einsum(equation, *operands),
     "RotaryEmbedding": _rotary,
+    "com.microsoft.RotaryEmbedding": _rotary_at,
+    "com.microsoft.Attention": _packed_attention,
     "DFT": lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x))),
     "STFT": _stft,
 }
@@ -235,7 +263,7 @@ def translate(case: Case, inputs: dict[str, Tensor], device: str) -> Callable[[]
     steps = []
     for node in case.nodes:
         kind = node.op_type
-        function = _FUNCTIONS.get(kind)
+        function = _FUNCTIONS.get(f"{node.domain}.{kind}") or _FUNCTIONS.get(kind)
         if kind in ("RNN", "GRU", "LSTM"):
             function = _recurrent(kind, case, device)
         elif len(node.output) > 1:
