@@ -42,7 +42,7 @@ def inputs_for(phrase: str, config: dict[str, Any]) -> dict[str, np.ndarray]:
     padded = "^_" + "".join(f"{phoneme}_" for phoneme in phrase if phoneme in table) + "$"
     ids = [table[symbol][0] for symbol in padded]
     scales = [config["inference"][name] for name in ("noise_scale", "length_scale", "noise_w")]
-    inputs = {
+    inputs: dict[str, np.ndarray] = {
         "input": np.array([ids], np.int64),
         "input_lengths": np.array([len(ids)], np.int64),
         "scales": np.array(scales, np.float32),
@@ -76,6 +76,7 @@ def main() -> None:
         wav.setparams((1, 2, config["audio"]["sample_rate"], 0, "NONE", ""))
         wav.writeframes(b"".join(pieces))
         seconds = wav.getnframes() / wav.getframerate()
+    assert engine.memory.total is not None  # since every size has a bound
     print(f"{seconds:.1f} s of speech in {engine.memory.total / 2**20:.1f} MiB")
 
 

@@ -96,7 +96,9 @@ def assert_linear(device, engine, depth=16):
     short, long = (activations(device, engine, length, depth) for length in (8192, 32768))
     assert long <= 4 * short
     # The scores alone would take 8 GiB. A band grows with the GPU, and a real one cannot pose.
-    assert long < (256 if device.name == "cuda" and REAL_GPU else 80) << 20
+    limit = (256 if device.name == "cuda" and REAL_GPU else 80) << 20
+    halves = 3 * 2 * 32768 * depth * 2  # the operands' copies, which are large for wide heads
+    assert long < limit + (halves if depth == WIDE else 0)
 
 
 @pytest.mark.parametrize("form", FORMS)

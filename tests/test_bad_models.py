@@ -275,9 +275,9 @@ def test_a_broken_graph_is_refused(cpu, body, saying):
 
 
 def test_all_unsupported_operators_are_listed_at_once(cpu):
-    nodes = [node("Bernoulli", f"t{i}", f"t{i + 1}", name=f"finder{i}") for i in range(5)]
+    nodes = [node("StringNormalizer", f"t{i}", f"t{i + 1}", name=f"finder{i}") for i in range(5)]
     branch = helper.make_graph(
-        [node("Multinomial", "t5", "u", name="deep")],
+        [node("RegexFullMatch", "t5", "u", name="deep")],
         "g",
         [],
         [helper.make_empty_tensor_value_info("u")],
@@ -286,7 +286,7 @@ def test_all_unsupported_operators_are_listed_at_once(cpu):
     nodes.append(node("Gelu", "v", "w", name="early"))
     nodes.append(node("Relu", "w", "y", name="custom", domain="com.example"))
     model = make_model(nodes, {"t0": [2], "flag": np.array(True)})
-    listed = ['Bernoulli: nodes "finder0"', "and 2 more", 'Multinomial: nodes "deep"']
+    listed = ['StringNormalizer: nodes "finder0"', "and 2 more", 'RegexFullMatch: nodes "deep"']
     listed += ['Gelu at opset 17: node "early"', 'com.example.Relu: node "custom"']
     cpu.refuse_build(model, saying=listed)
 

@@ -136,7 +136,9 @@ def test_png_colour_types(cpu, mode):
 )
 def test_other_formats(cpu, name, modes, options):
     for mode in modes.split():
-        file = save(cpu, noise(18, 21, 4).convert(mode), name, **options)
+        # Only some of these formats have alpha in a palette.
+        channels = 3 if mode == "P" and not name.endswith(".gif") else 4
+        file = save(cpu, noise(18, 21, channels).convert(mode), name, **options)
         expected = planes(Image.open(file).convert("RGBA"))[:3]
         # TIFF's palette has 16 bits, and so has what inks give. Pillow keeps 8.
         tolerance = 1 / 255 if name == "a.tif" and mode in ("P", "CMYK") else 1e-5

@@ -223,10 +223,11 @@ static const Expr *yuv_height(Tensor *bytes) {
     const Expr *zero = expr_integer(graph, 0);
     const Expr *three = expr_integer(graph, 3);
     const Expr *rows = bytes->shape.dims[1];
-    graph_require_equal(graph, expr_modulo(rows, three), zero,
-                        "a frame has 3 rows for each 2 of the picture, so its rows modulo 3 and 0");
+    graph_require_equal(
+        graph, expr_modulo(rows, three), zero,
+        "NV12 and I420 have 3 rows for 2 of the picture, so the rows modulo 3 and 0");
     graph_require_equal(graph, expr_modulo(bytes->shape.dims[2], expr_integer(graph, 2)), zero,
-                        "a frame has an even width, so its columns modulo 2 and 0");
+                        "NV12 and I420 have an even width, so the columns modulo 2 and 0");
     return expr_times(expr_floor_divide(rows, three), 2);
 }
 

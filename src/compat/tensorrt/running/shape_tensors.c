@@ -2,7 +2,8 @@
 #include "base/options.h"
 #include "compat/tensorrt/running/context.h"
 #include "compat/tensorrt/values.h"
-#include "format/operation.h"
+
+#include <string.h>
 
 thimble_status trt_read_shape_tensors(thimble_trt_context *context, thimble_error *error) {
     const thimble_trt_engine *engine = context->engine;
@@ -50,12 +51,14 @@ static thimble_status count_values(const thimble_trt_context *context, int tenso
                     "\"%s\" is not a shape tensor, since no profile gave its values",
                     context->engine->tensors[tensor].name);
     }
+    const thimble_port *port = &context->engine->tensors[tensor];
+    if (port->type != THIMBLE_INT32 && port->type != THIMBLE_INT64) {
+        return FAIL(error, THIMBLE_ERROR_ARGUMENT,
+                    "shape tensor \"%s\" is %s, so give it by its address", port->name,
+                    thimble_type_name(port->type));
+    }
     *count = range->min.rank;
     return THIMBLE_OK;
-}
-
-static Value converted(Value value, ValueType from, ValueType to) {
-    return from == to ? value : operation_apply(OP_CONVERT, to, from, &value);
 }
 
 thimble_status thimble_trt_context_set_values(thimble_trt_context *context, int tensor,
@@ -68,10 +71,13 @@ thimble_status thimble_trt_context_set_values(thimble_trt_context *context, int 
         return FAIL(error, THIMBLE_ERROR_SHAPE, "shape tensor \"%s\" has %d values, not %d",
                     port->name, count, values->rank);
     }
+    void *stored = context->buffers[tensor].values;
     for (int i = 0; i < count; i++) {
-        const Value value = {.integer = values->dims[i]};
-        value_store(port->type, context->buffers[tensor].values, i,
-                    converted(value, VALUE_INTEGER, value_type_of(port->type)));
+        if (port->type == THIMBLE_INT32) {
+            memcpy((int32_t *)stored + i, &(int32_t){(int32_t)values->dims[i]}, sizeof(int32_t));
+        } else {
+            memcpy((int64_t *)stored + i, &values->dims[i], sizeof(int64_t));
+        }
     }
     context->buffers[tensor].has_own_values = true;
     context->has_run = false;
@@ -89,9 +95,11 @@ thimble_status thimble_trt_context_values(thimble_trt_context *context, int tens
         return FAIL(error, THIMBLE_ERROR_ARGUMENT, "shape tensor \"%s\" has no values yet",
                     port->name);
     }
+    int32_t narrow[THIMBLE_MAX_RANK];
+    memcpy(narrow, context->buffers[tensor].values, sizeof narrow);
     for (int i = 0; i < values->rank; i++) {
-        const Value value = value_load(port->type, context->buffers[tensor].values, i);
-        values->dims[i] = converted(value, value_type_of(port->type), VALUE_INTEGER).integer;
+        values->dims[i] =
+            port->type == THIMBLE_INT32 ? narrow[i] : context->buffers[tensor].values[i];
     }
     return THIMBLE_OK;
 }
