@@ -27,6 +27,38 @@ def test_bias_residual_and_activation_join_the_convolution(device):
     assert steps(device, model) == 1
 
 
+def test_an_epilogue_reaches_through_a_reshape_that_divides_the_rows(device):
+    model = parse(
+        """(float[batch,length,40] x) => (y) {
+            rows = Reshape(x, flat)
+            a = Gemm(rows, w, b)
+            shape = Shape(x)
+            divided = Reshape(a, shape)
+            r = Relu(divided)
+            y = Add(r, x)
+        }""",
+        flat=np.array([-1, 40]),
+        w=randn(40, 40),
+        b=randn(40),
+    )
+    inputs = {"x": randn(3, 5, 40)}
+    assert steps(device, model, inputs, "--profile", "x=1x1x40:3x5x40:4x9x40") == 1
+
+
+def test_rows_that_are_divided_in_another_order_are_no_epilogue(device):
+    model = parse(
+        """(float[16,40] x) => (y) {
+            a = Gemm(x, w)
+            divided = Reshape(a, shape)
+            t = Transpose<perm=[1,0,2]>(divided)
+            y = Add(divided, t)
+        }""",
+        shape=np.array([4, 4, 12]),
+        w=randn(40, 12),
+    )
+    assert steps(device, model) == 2
+
+
 def test_a_result_that_is_read_elsewhere_ends_the_epilogue(device):
     model = parse(
         """(float[5,40] x) => (a, y) {

@@ -3,6 +3,7 @@
 // end.
 //
 //     a = conv(x);  b = a + bias;  c = sigmoid(b);  y = b * c  ->  y = conv(x) with one epilogue
+#include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/passes/passes.h"
@@ -23,6 +24,8 @@ typedef struct EpilogueChain {
     int count;
     Node *links[LONGEST_CHAIN];
     const Expr *values[LONGEST_CHAIN];
+    Shape shape;
+    const Expr *own_result; // the load of link 0 that is in place
     bool reads_out_of_place;
 } EpilogueChain;
 
@@ -51,7 +54,8 @@ static const Expr *read_from_chain(const Expr *part, void *user) {
     EpilogueChain *chain = user;
     for (int i = 0; i < chain->count && part->op == OP_LOAD; i++) {
         if (part->tensor == chain->links[i]->outputs[0]) {
-            chain->reads_out_of_place |= part != load_in_place(part->tensor);
+            chain->reads_out_of_place |=
+                part != (i == 0 ? chain->own_result : load_in_place(part->tensor));
             return chain->values[i];
         }
     }
@@ -119,7 +123,7 @@ static bool extend(const Fusion *fusion, EpilogueChain *chain) {
     if (!next || chain->count == LONGEST_CHAIN || fusion->is_taken[position_of(fusion, next)] ||
         next->kind != NODE_MAP || next->reduced || next->outputs[0]->is_frozen ||
         next->repeat != chain->links[0]->repeat ||
-        !shape_equal(&next->outputs[0]->shape, &chain->links[0]->outputs[0]->shape) ||
+        !shape_equal(&next->outputs[0]->shape, &chain->shape) ||
         (chain->links[0]->kind == NODE_CONV && should_not_wait(fusion, chain, next))) {
         return false;
     }
@@ -129,8 +133,10 @@ static bool extend(const Fusion *fusion, EpilogueChain *chain) {
     return !chain->reads_out_of_place && is_within_fusion_limits(&product);
 }
 
-static void fuse_after(const Fusion *fusion, Node *product) {
-    EpilogueChain chain = {.count = 1, .links = {product}, .values = {product->values[0]}};
+// Returns the node that has taken the product's place.
+static Node *fuse_after(const Fusion *fusion, Node *product, const Shape *shape,
+                        const Expr *own_result) {
+    EpilogueChain chain = {1, {product}, {product->values[0]}, *shape, own_result};
     int last = 0;
     while (extend(fusion, &chain)) {
         if (!first_outside_reader(fusion, &chain, chain.count - 1)) {
@@ -144,6 +150,46 @@ static void fuse_after(const Fusion *fusion, Node *product) {
         fusion->is_taken[position_of(fusion, chain.links[i])] = true;
     }
     *chain.links[last] = fused;
+    return chain.links[last];
+}
+
+// Matmuls of one input may be merged later, if their rows stay alike.
+static bool is_lone_layer(const Fusion *fusion, const Node *product) {
+    const Expr *left = product->left;
+    return product->kind == NODE_MATMUL && value_is_constant(product->right) &&
+           left->op == OP_LOAD && fusion->readers[left->tensor->id].count == 1;
+}
+
+// A Gemm takes only matrices, so a model flattens its rows before it and divides them again after.
+// A copy with the divided rows can take the maps that follow.
+static void fuse_through_reshape(const Fusion *fusion, const Node *product) {
+    Tensor *result = product->outputs[0];
+    const NodeList *readers = &fusion->readers[result->id];
+    if (result->shape.rank != 2 || !is_lone_layer(fusion, product) || readers->count == 0 ||
+        readers->items[0]->kind != NODE_MAP || value_is_view(readers->items[0]->values[0])) {
+        return;
+    }
+    Graph *graph = result->graph;
+    Shape shape = readers->items[0]->outputs[0]->shape;
+    int row_axes = shape.rank - 1;
+    if (row_axes < 2 || shape.dims[row_axes] != result->shape.dims[1] ||
+        expr_product(graph, shape.dims, row_axes) != result->shape.dims[0]) {
+        return;
+    }
+    const Expr *own[MAX_RANK];
+    shape_indices(&shape, own);
+    const Expr *old[] = {flatten_indices(graph, own, shape.dims, row_axes), own[row_axes],
+                         expr_index(shape.rank, product->extents[2])};
+    Node divided = *product;
+    divided.axis_count = shape.rank + 1;
+    divided.reduced = 1U << shape.rank;
+    for (int axis = 0; axis <= shape.rank; axis++) {
+        divided.extents[axis] = axis < shape.rank ? shape.dims[axis] : product->extents[2];
+    }
+    divided.left = expr_substitute(product->left, old, COUNT_OF(old));
+    divided.right = expr_substitute(product->right, old, COUNT_OF(old));
+    divided.values[0] = expr_substitute(product->values[0], old, COUNT_OF(old));
+    fuse_after(fusion, &divided, &shape, expr_load(result, old));
 }
 
 void fuse_epilogues(Graph *graph, const Target *target) {
@@ -152,8 +198,11 @@ void fuse_epilogues(Graph *graph, const Target *target) {
                      .positions = find_positions(graph),
                      .is_taken = WORK_NEW(graph->work, bool, (size_t)graph->nodes.count)};
     for (int i = 0; i < graph->nodes.count; i++) {
-        if (graph->nodes.items[i]->left && !fusion.is_taken[i]) {
-            fuse_after(&fusion, graph->nodes.items[i]);
+        Node *node = graph->nodes.items[i];
+        if (node->left && !fusion.is_taken[i]) {
+            Tensor *result = node->outputs[0];
+            fuse_through_reshape(&fusion,
+                                 fuse_after(&fusion, node, &result->shape, load_in_place(result)));
         }
     }
 }
