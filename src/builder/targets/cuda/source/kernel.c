@@ -194,8 +194,15 @@ static void append_args(Text *source, const Kernel *kernel, int threads) {
                 text_string(&kernel->code));
 }
 
+// One that does not holds back those after it too. So between a decoder's matmuls, a small map
+// gains more than it loses with __restrict__.
 static bool starts_early(const Kernel *kernel, const KernelLaunch *launch) {
-    return launch->starts_early && kernel->lowering->device->has_early_starts;
+    const Lowering *lowering = kernel->lowering;
+    bool is_small_step =
+        lowering->graph->states.count > 0 && kernel->node->kind == NODE_MAP &&
+        is_host_size(kernel, launch->blocks) &&
+        plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors;
+    return lowering->device->has_early_starts && (launch->starts_early || is_small_step);
 }
 
 // Only the entry knows that nothing in the launch writes an input, so only it says __restrict__.
@@ -225,7 +232,9 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
     text_append(source, "    const Args args = {%s};\n", text_string(&members));
     if (is_early) {
         text_append(source, "    let_next_kernel_start();\n%s",
-                    kernel->has_idle_blocks ? "    wait_for_earlier_kernels();\n" : "");
+                    kernel->has_idle_blocks || !launch->starts_early
+                        ? "    wait_for_earlier_kernels();\n"
+                        : "");
     }
     if (kernel->has_idle_blocks) {
         text_append(source, "    if ((int)blockIdx.x >= args.busy_blocks()) { return; }\n");
