@@ -13,11 +13,12 @@
 //   LEFT_IS_SIGNED              with IS_INT8
 //   LEFT_IS_REREAD              the block reads elements again, so they should stay in the L1 cache
 //   RIGHT_IS_NARROW             right_chunk returns a NarrowChunk
+//   RIGHT_IS_CODES              it returns a CodeChunk
 //   RIGHT_RUNS_ACROSS           its chunks lie along a row
 //   LEFT_IS_READ_DOWN, RIGHT_IS_READ_DOWN   neighbours in memory belong to different lines
 //   left_chunk(int batch, int row, int depth), right_chunk(int batch, int column, int depth)
-//       These return a Chunk to be read, or without COPIES_AHEAD perhaps a CodeChunk, or a uint4
-//       that they have computed. The direction in which chunks lie is counted in chunks.
+//       These return a Chunk to be read, or without COPIES_AHEAD perhaps a uint4 that they have
+//       computed. The direction in which chunks lie is counted in chunks.
 #ifndef THIMBLE_GEMM_CU
 #define THIMBLE_GEMM_CU
 
@@ -77,10 +78,14 @@ template <class Args> struct GemmBody {
                           WarpPlace place, unsigned first) {
         const unsigned last = first + (Args::STAGES - 1) * STAGE_BYTES;
         Stages stages = {first, first + STAGE_BYTES, last};
-        Fetch::receive_stage(args, 0, first);
+        typename Fetch::HeldRight codes;
+        if (Args::RIGHT_IS_CODES) {
+            Fetch::read_right(args, tile, 0, codes);
+        }
+        Fetch::receive_stage(args, tile, 0, first, codes);
 #pragma unroll 1
         for (int step = 0; step < args.depth_tiles(); step++) {
-            Multiplier<Args>::run_step(args, sums, tile, place, step, stages);
+            Multiplier<Args>::run_step(args, sums, tile, place, step, stages, codes);
             stages = {stages.next, stages.next == last ? first : stages.next + STAGE_BYTES,
                       stages.full};
         }

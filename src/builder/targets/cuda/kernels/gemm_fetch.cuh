@@ -1,5 +1,6 @@
 // The two ways in which gemm.cu's operands reach shared memory. With COPIES_AHEAD, cp.async brings
-// them several steps early. Otherwise they pass through registers, one step early.
+// them several steps early. Otherwise they pass through registers, one step early, as codes always
+// do.
 #ifndef THIMBLE_GEMM_FETCH_CUH
 #define THIMBLE_GEMM_FETCH_CUH
 
@@ -39,6 +40,23 @@ template <class Args> struct GemmFetch {
         return only_if(args.right_chunk(tile.batch, exists ? column : last, depth), exists);
     }
 
+    // One thread's share of a stage.
+    typedef decltype(words_of(((const Args *)0)->right_chunk(0, 0, 0))) HeldRight[Right::TURNS];
+
+    DEVICE void read_right(const Args &args, Tile tile, int step, HeldRight &held) {
+#pragma unroll
+        for (int turn = 0; turn < Right::TURNS; turn++) {
+            held[turn] = words_of(right_of_turn(args, tile, step, turn));
+        }
+    }
+
+    DEVICE void share_right(const HeldRight &held, unsigned stage) {
+#pragma unroll
+        for (int turn = 0; turn < Right::TURNS; turn++) {
+            Right::put(stage + Left::BYTES, turn, widened(held[turn]));
+        }
+    }
+
     // ---- By cp.async ----
 
     DEVICE void copy_stage(const Args &args, Tile tile, int step, unsigned stage) {
@@ -57,7 +75,12 @@ template <class Args> struct GemmFetch {
     }
 
     // Waits for this thread's share of the oldest stage that is on its way.
-    DEVICE void receive_stage(const Args &args, int step, unsigned stage) {
+    DEVICE void receive_stage(const Args &args, Tile tile, int step, unsigned stage,
+                              HeldRight &codes) {
+        if (Args::RIGHT_IS_CODES && step < args.depth_tiles()) {
+            share_right(codes, stage);
+            read_right(args, tile, smaller(step + 1, args.depth_tiles() - 1), codes);
+        }
         wait_for_copies<Args::STAGES - 2>();
         if (Args::RIGHT_IS_NARROW && step < args.depth_tiles()) {
             Right::widen(stage + Left::BYTES);
@@ -66,10 +89,9 @@ template <class Args> struct GemmFetch {
 
     // ---- Through registers ----
 
-    // One thread's share of a stage.
     struct Held {
         uint4 left[Left::TURNS];
-        decltype(words_of(((const Args *)0)->right_chunk(0, 0, 0))) right[Right::TURNS];
+        HeldRight right;
     };
 
     DEVICE void read_stage(const Args &args, Tile tile, int step, Held &held) {
@@ -77,10 +99,7 @@ template <class Args> struct GemmFetch {
         for (int turn = 0; turn < Left::TURNS; turn++) {
             held.left[turn] = words_of(left_of_turn(args, tile, step, turn));
         }
-#pragma unroll
-        for (int turn = 0; turn < Right::TURNS; turn++) {
-            held.right[turn] = words_of(right_of_turn(args, tile, step, turn));
-        }
+        read_right(args, tile, step, held.right);
     }
 
     DEVICE void share_stage(const Held &held, unsigned stage) {
@@ -88,10 +107,7 @@ template <class Args> struct GemmFetch {
         for (int turn = 0; turn < Left::TURNS; turn++) {
             Left::put(stage, turn, held.left[turn]);
         }
-#pragma unroll
-        for (int turn = 0; turn < Right::TURNS; turn++) {
-            Right::put(stage + Left::BYTES, turn, widened(held.right[turn]));
-        }
+        share_right(held.right, stage);
     }
 };
 

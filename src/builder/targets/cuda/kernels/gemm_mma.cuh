@@ -50,11 +50,11 @@ template <class Args> struct Multiplier<Args, Arithmetic::MMA> {
     }
 
     DEVICE void run_step(const Args &args, Sums sums, Tile tile, WarpPlace place, int step,
-                         Stages stages) {
+                         Stages stages, typename GemmFetch<Args>::HeldRight &codes) {
         block_barrier();
         GemmFetch<Args>::copy_stage(args, tile, step + Args::STAGES - 1, stages.empty);
         multiply_stage(sums, place, stages.full);
-        GemmFetch<Args>::receive_stage(args, step + 1, stages.next);
+        GemmFetch<Args>::receive_stage(args, tile, step + 1, stages.next, codes);
     }
 };
 

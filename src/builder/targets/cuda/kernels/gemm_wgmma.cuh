@@ -53,13 +53,13 @@ template <class Args> struct Multiplier<Args, Arithmetic::WGMMA> {
     }
 
     DEVICE void run_step(const Args &args, Sums sums, Tile tile, WarpPlace place, int step,
-                         Stages stages) {
+                         Stages stages, typename GemmFetch<Args>::HeldRight &codes) {
         publish_copies();
         block_barrier();
         fence_sums(sums);
         multiply_stage(sums, place, stages.full);
         GemmFetch<Args>::copy_stage(args, tile, step + Args::STAGES - 1, stages.empty);
-        GemmFetch<Args>::receive_stage(args, step + 1, stages.next);
+        GemmFetch<Args>::receive_stage(args, tile, step + 1, stages.next, codes);
         wait_for_products<0>();
         fence_sums(sums);
     }

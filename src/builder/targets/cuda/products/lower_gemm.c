@@ -41,6 +41,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "COPIES_AHEAD", copies_ahead(tile, lowering->device));
     kernel_define(&kernel, "LEFT_IS_REREAD", problem->overlap > 1);
     kernel_define(&kernel, "RIGHT_RUNS_ACROSS", problem->right_runs_across);
+    kernel_define(&kernel, "RIGHT_IS_CODES", problem->right_is_codes);
     define_operand_types(&kernel, node, gemm);
     emit_operands(&kernel, gemm, tile->family, expr_times(steps, cluster_depth));
     const Outlet outlet = {.tile_n = tile->n,

@@ -200,6 +200,7 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
         .depth = plan_estimate(lowering->plan, depth),
         .depth_is_fixed = expr_is_constant(depth),
         .right_runs_across = suits_gemm && family == FAMILY_MMA && right_runs_across(gemm),
+        .right_is_codes = gemm->quantized.matrix && family != FAMILY_FLOAT32,
         .overlap = overlap > 1 ? overlap : 1,
         .epilogue_reads = count_epilogue_reads(gemm),
         .suits_gemm = suits_gemm};
@@ -306,13 +307,7 @@ static bool lower_as_stored(const Lowering *lowering, const Node *node) {
     }
     gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, lowering->graph->half_type);
     gemm_pack_weights(&stored.gemm);
-    // Codes become halves in registers, which the asynchronous copies pass by.
-    DeviceTraits device = *lowering->device;
-    device.has_async_copies &= !stored.gemm.quantized.matrix;
-    device.has_wgmma &= !stored.gemm.quantized.matrix;
-    Lowering there = *lowering;
-    there.device = &device;
-    return lower_tiled(&there, &stored.node, &stored.gemm, stored.family, true);
+    return lower_tiled(lowering, &stored.node, &stored.gemm, stored.family, true);
 }
 
 const Expr *cuda_packed_weight(const Target *target, const Node *matmul) {

@@ -25,6 +25,7 @@ typedef struct Problem {
     int64_t depth;
     bool depth_is_fixed;
     bool right_runs_across;
+    bool right_is_codes;
     int64_t overlap;    // how often each of the left operand's elements is read; 1 for a matmul
     int epilogue_reads; // of tensors as large as the result
 

@@ -13,6 +13,8 @@ static const double STEP_CLOCKS = 60;
 static const double PLAIN_COPY_CLOCKS = 7.5; // to find and ask for one chunk
 static const double TAP_COPY_CLOCKS = 12.7;
 static const double PATCH_COPY_CLOCKS = 52;
+static const double CODE_LINE_CLOCKS = 3; // to fetch and unpack up to CODE_LINE of a column's codes
+static const double CODE_LINE = 64;
 static const double MEMORY_CLOCKS = 210;
 static const double MMA_WAIT = 0.67; // the share of a product's time for which its warp is held up
 static const double WGMMA_WAIT = 0.48;
@@ -97,8 +99,10 @@ static double busy_clocks(const Tiling *tile, const Problem *problem, const Load
     double outputs = (double)tile->m * tile->n;
     double storing = outputs * (1 + problem->epilogue_reads) / tile->split / STORED_PER_CLOCK;
     double exchanging = tile->split > 1 ? outputs * tile->warps_k / EXCHANGED_PER_CLOCK : 0;
-    return load->steps * hypot(moving, multiplying_clocks(tile, load, device)) + storing +
-           exchanging;
+    double unpacking =
+        problem->right_is_codes ? CODE_LINE_CLOCKS * tile->n * fmax(1, tile->k / CODE_LINE) : 0;
+    return load->steps * (hypot(moving, multiplying_clocks(tile, load, device)) + unpacking) +
+           storing + exchanging;
 }
 
 // How long a block takes however idle the multiprocessor is.
