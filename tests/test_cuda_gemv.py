@@ -1,5 +1,6 @@
 """The kernel for a few rows, and the GEMM that reads the same weights for more."""
 
+import numpy as np
 import pytest
 from blocks_support import BlockCases
 from cuda_support import HALF_TOLERANCE, count, families_compiled, kernels_of, pose_as
@@ -31,6 +32,42 @@ def test_every_kind_of_weight(cuda):
     cases.output(cases.n_bits(cases.input(2, 2, 320), 320, 70, bits=8, block=64, zeros="float"))
     cases.output(cases.n_bits(cases.input(1, 9000), 9000, 5, block=128))
     assert count(check(cuda, cases), "gemv") == 4
+
+
+def test_codes_meet_integers_only_where_the_input_may_be_rounded(cuda):
+    cases = BlockCases("fp32")
+    rounds = {"accuracy_level": 4}
+    for depth, block, zeros, size in [
+        (2080, 32, None, 1),
+        (2100, 16, "packed", 1e-20),
+        (8200, 128, "float", 1e20),
+    ]:
+        x = cases.input(2, depth)
+        cases.inputs[x][0, :64], cases.inputs[x][0, 99] = 0, 100
+        cases.inputs[x] *= size
+        cases.output(cases.n_bits(x, depth, 37, block=block, zeros=zeros, **rounds))
+    cases.output(cases.n_bits(cases.rms_norm(cases.input(3, 2304), 2304), 2304, 50, **rounds))
+    cases.output(cases.n_bits(cases.input(1, 2080), 2080, 37))
+    assert count(check(cuda, cases, tolerance=5e-4), "dp2a") == 4
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_rounding_the_input_hides_no_overflow(cuda, value):
+    cases = BlockCases("fp32")
+    x = cases.input(2, 2080)
+    cases.inputs[x][1, 7] = value
+    cases.output(cases.n_bits(x, 2080, 9, accuracy_level=4))
+    [y] = cuda.run(cases.build(cuda), cases.inputs).values()
+    assert np.isfinite(y[0]).all()
+    assert not np.isfinite(y[1]).any()
+
+
+def test_teams_of_short_columns_share_warps(cuda):
+    cases = BlockCases("fp16")
+    for depth in (32, 160, 576, 1152):
+        cases.output(cases.n_bits(cases.input(2, depth), depth, 3001))
+    cases.output(cases.feed_forward(cases.input(1, 328), 328, 400, cases.linear))
+    assert count(check(cuda, cases), "gemv") == 6
 
 
 def test_a_layer_norm_joins_8_bit_weights(cuda):
@@ -69,12 +106,15 @@ def test_the_most_that_a_thread_holds_needs_no_stack(thimble):
     assert "gemv" in families_compiled(thimble, cases, "--arch", "sm_87")[0]
 
 
-@pytest.mark.parametrize(("architecture", "precision"), [(53, "fp16"), (90, "fp16"), (87, "fp32")])
+@pytest.mark.parametrize(
+    ("architecture", "precision"), [(53, "fp16"), (87, "fp16"), (90, "fp16"), (87, "fp32")]
+)
 def test_codes_are_unpacked_on_their_way_to_a_gemm(cuda, architecture, precision):
     pose_as(cuda, architecture)
     cases = BlockCases(precision)
     x = cases.input(20, 104)
     cases.output(cases.n_bits(x, 104, 21, block=16, zeros="packed", bias=True))
     cases.output(cases.n_bits(x, 104, 40, bits=8, block=64, zeros="float"))
+    cases.output(cases.n_bits(cases.input(70, 1320), 1320, 130))
     tolerance = 0.03 if architecture == 53 else None  # it sums in halves
-    assert count(check(cuda, cases, tolerance=tolerance), "weights in blocks") == 2
+    assert count(check(cuda, cases, tolerance=tolerance), "weights in blocks") == 3

@@ -92,6 +92,12 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
 
 // ---- Packed weights ----
 
+template <bool IS_HIGH> DEVICE int multiply_add_shorts(unsigned shorts, unsigned bytes, int sum) {
+    const unsigned two = IS_HIGH ? bytes >> 16 : bytes;
+    return sum + (short)shorts * (unsigned char)two +
+           (short)(shorts >> 16) * (unsigned char)(two >> 8);
+}
+
 template <class Words> DEVICE Words read_once(const Words *place) {
     return *place;
 }

@@ -14,4 +14,6 @@ extern "C" __global__ void __launch_bounds__(32, 1) scalars(const float *in, flo
     *out++ = sqrtf(fabsf(in[1])) + floor(in[0] / 2);
     *out++ = (float)min((long long)in[1], 1LL << 40);
     *out++ = (float)__longlong_as_double(__double_as_longlong(in[0]) + (1LL << 52));
+    *out++ = (float)multiply_add_shorts<false>(0xfffe0003, 0x80070205, (int)in[0]);
+    *out++ = (float)multiply_add_shorts<true>(0xfffe0003, 0x80070205, (int)in[0]);
 }

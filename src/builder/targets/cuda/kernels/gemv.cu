@@ -5,13 +5,15 @@
 // With two matrices, the epilogue gets the sums of the same column of both, as a gate needs.
 //
 // Args has:
-//   TEAM, STEPS       a team's threads, in whole warps, and the chunks that each has of a column
+//   TEAM, STEPS       a team's threads, and the chunks that each has of a column
+//   SQUAD             a power of two up to 32 that divides TEAM: the lanes that add by shuffles
 //   COLUMNS           of a team; MATRICES times that is a power of two up to 32
 //   MATRICES, CHUNKS  the second counts those of a column
 //   CHUNK_WORDS       1, 2 or 4
 //   BITS              of a weight: 4 or 8 for codes, 16 or 32 for floats
 //   ZERO, IS_SIGNED   what is taken from each code, and whether its top bit is flipped first
 //   HAS_SCALES, HAS_ZEROS
+//   USES_SHORTS       see gemv_shorts.cuh
 //   int rows(), int columns()
 //   const void *weights(int matrix, int column)
 //   float scale(int matrix, int column, int chunk), and likewise zero, which is counted from ZERO
@@ -24,6 +26,7 @@
 #define THIMBLE_GEMV_CU
 
 #include "gemv_input.cuh"
+#include "gemv_shorts.cuh"
 
 template <class Args> struct GemvBody {
     typedef GemvInput<Args> Input;
@@ -31,12 +34,13 @@ template <class Args> struct GemvBody {
         STEPS = Args::STEPS,
         COLUMNS = Args::COLUMNS,
         SUMS = Args::MATRICES * COLUMNS,
-        TEAM_WARPS = Args::TEAM / 32,
-        BLOCK_COLUMNS = Args::THREADS / Args::TEAM * COLUMNS,
+        SQUAD = Args::SQUAD,
+        TEAMS = Args::THREADS / Args::TEAM, // any further threads only keep their warp company
+        BLOCK_COLUMNS = TEAMS * COLUMNS,
         IN_WORD = 32 / Args::BITS,
         LIFT = 72 // of what meets subnormal codes, so inputs from 2^-49 to 2^56 keep their digits
     };
-    static_assert(SUMS <= 32 && (SUMS & (SUMS - 1)) == 0, "a warp halves its sums at each turn");
+    static_assert(SUMS <= 32 && (SUMS & (SUMS - 1)) == 0, "a squad halves its sums at each turn");
 
     typedef Either<Args::CHUNK_WORDS == 4, uint4, Either<Args::CHUNK_WORDS == 2, uint2, unsigned>>
         Words;
@@ -91,14 +95,27 @@ template <class Args> struct GemvBody {
         return Args::BITS == 16 ? short_float_in(words, index) : float_in(words, index);
     }
 
-    DEVICE void add_step(const Args &args, int row, int step, Weights &weights, const char *shared,
-                         float *sums) {
-        float products[SUMS] = {};
-        float input_sum = 0;
+    DEVICE void add_step(When<true> /*uses shorts*/, const Args &args, int row, int step,
+                         const Weights &weights, const char *shared, float *sums) {
+        float inputs[Input::CHUNK_PIECES * Args::PIECE];
+#pragma unroll
+        for (int piece = 0; piece < Input::CHUNK_PIECES; piece++) {
+            Input::read(When<(Args::TOTALS > 0)>(), args, row, chunk_of(step), piece, shared,
+                        inputs + piece * Args::PIECE);
+        }
+        const RoundedChunk<Args::CHUNK_WORDS> input(inputs);
 #pragma unroll
         for (int i = 0; i < SUMS; i++) {
-            keep_packed(weights.words[step][i]);
+            float steps = (float)input.times(weights.words[step][i], Args::ZERO);
+            steps = Args::HAS_ZEROS ? steps - weights.zeros[step][i] * (float)input.sum : steps;
+            sums[i] += steps * input.scale * weights.scales[step][i];
         }
+    }
+
+    DEVICE void add_step(When<false>, const Args &args, int row, int step, const Weights &weights,
+                         const char *shared, float *sums) {
+        float products[SUMS] = {};
+        float input_sum = 0;
 #pragma unroll
         for (int piece = 0; piece < Input::CHUNK_PIECES; piece++) {
             float inputs[Args::PIECE];
@@ -128,12 +145,13 @@ template <class Args> struct GemvBody {
         }
     }
 
-    // At each turn a lane hands half of its sums to its partner, so few cross the warp.
-    DEVICE void share_sums(float *sums, float *of_warps) {
-        const unsigned lane = threadIdx.x % 32;
+    // At each turn a lane hands half of its sums to its partner, so few cross the squad.
+    DEVICE void share_sums(float *sums, float *of_squads) {
+        constexpr int LEFT = SUMS > SQUAD ? SUMS / SQUAD : 1;
+        const unsigned lane = threadIdx.x % SQUAD;
 #pragma unroll
-        for (int turn = 0; turn < 5; turn++) {
-            const int mask = 16 >> turn;
+        for (int turn = 0; SQUAD >> turn > 1; turn++) {
+            const int mask = SQUAD / 2 >> turn;
             const int kept = SUMS / 2 >> turn;
 #pragma unroll
             for (int i = 0; i < kept; i++) {
@@ -144,21 +162,23 @@ template <class Args> struct GemvBody {
                 sums[0] += exchange(sums[0], mask);
             }
         }
-        if (lane % (32 / SUMS) == 0) {
-            of_warps[threadIdx.x / 32 * SUMS + lane / (32 / SUMS)] = sums[0];
+#pragma unroll
+        for (int i = 0; i < LEFT && lane * SUMS % SQUAD == 0; i++) {
+            of_squads[threadIdx.x * SUMS / SQUAD + i] = sums[i];
         }
     }
 
     // Of the block's column that has this thread's number.
-    DEVICE void join_warps(const float *of_warps, float *sums) {
+    DEVICE void join_squads(const float *of_squads, float *sums) {
+        constexpr int SQUADS = Args::TEAM / SQUAD;
         const float *first =
-            of_warps + threadIdx.x / COLUMNS * TEAM_WARPS * SUMS + threadIdx.x % COLUMNS;
+            of_squads + threadIdx.x / COLUMNS * SQUADS * SUMS + threadIdx.x % COLUMNS;
 #pragma unroll
         for (int matrix = 0; matrix < Args::MATRICES; matrix++) {
             sums[matrix] = first[matrix * COLUMNS];
 #pragma unroll
-            for (int warp = 1; warp < TEAM_WARPS; warp++) {
-                sums[matrix] += first[warp * SUMS + matrix * COLUMNS];
+            for (int squad = 1; squad < SQUADS; squad++) {
+                sums[matrix] += first[squad * SUMS + matrix * COLUMNS];
             }
         }
     }
@@ -166,11 +186,12 @@ template <class Args> struct GemvBody {
     DEVICE void run(const Args &args, unsigned block, char *shared) {
         const int column = block * BLOCK_COLUMNS + threadIdx.x;
         const bool stores = threadIdx.x < BLOCK_COLUMNS && column < args.columns();
-        float *of_warps = (float *)(shared + Input::SHARED_BYTES);
+        const int team = smaller<int>(threadIdx.x / Args::TEAM, TEAMS - 1);
+        float *of_squads = (float *)(shared + Input::SHARED_BYTES);
         Weights weights = {};
         typename Input::Loads input_loads = {};
         float epilogue_loads[Args::EPILOGUE_LOADS + 1] = {};
-        read_weights(args, block * BLOCK_COLUMNS + threadIdx.x / Args::TEAM * COLUMNS, weights);
+        read_weights(args, block * BLOCK_COLUMNS + team * COLUMNS, weights);
         Input::read_constants(When<(Args::TOTALS > 0)>(), args, input_loads);
         if (stores) {
             args.read_epilogue_constants(column, epilogue_loads);
@@ -190,13 +211,17 @@ template <class Args> struct GemvBody {
 #pragma unroll
             for (int step = 0; step < STEPS; step++) {
                 if (has_chunk(step)) {
-                    add_step(args, row, step, weights, shared, sums);
+#pragma unroll
+                    for (int i = 0; i < SUMS; i++) {
+                        keep_packed(weights.words[step][i]);
+                    }
+                    add_step(When<Args::USES_SHORTS>(), args, row, step, weights, shared, sums);
                 }
             }
-            share_sums(sums, of_warps);
+            share_sums(sums, of_squads);
             block_barrier();
             if (stores) {
-                join_warps(of_warps, sums);
+                join_squads(of_squads, sums);
                 args.store(row, column, sums, epilogue_loads);
             }
         }

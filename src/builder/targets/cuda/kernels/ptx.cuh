@@ -132,6 +132,17 @@ template <bool IS_SIGNED> DEVICE int multiply_add_bytes(unsigned left, unsigned 
 
 // ---- Packed weights ----
 
+// sum + the products of two signed shorts and a word's low or high two unsigned bytes, from sm_61
+// on.
+template <bool IS_HIGH> DEVICE int multiply_add_shorts(unsigned shorts, unsigned bytes, int sum) {
+    if (IS_HIGH) {
+        asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(shorts), "r"(bytes));
+    } else {
+        asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(shorts), "r"(bytes));
+    }
+    return sum;
+}
+
 // For what will not be read again soon, and so should be the first to leave the caches.
 DEVICE uint4 read_once(const uint4 *place) {
     uint4 words;

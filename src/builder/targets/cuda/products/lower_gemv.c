@@ -9,6 +9,8 @@
 
 enum {
     MOST_THREADS = 256,
+    SMALLEST_SQUAD = 4,
+    MOST_SQUADS = 8,          // of a team, whose sums one thread adds
     USUAL_CHUNKS = 8,         // that a thread holds; more would leave room for too few blocks
     MOST_HELD_REGISTERS = 88, // of 128; the rest are for the arithmetic
     FEWEST_FLOAT_WEIGHTS = 1 << 16,
@@ -23,6 +25,7 @@ typedef struct GemvWeights {
     int zero;
     bool has_scales;
     bool has_zeros;
+    bool uses_shorts;
 } GemvWeights;
 
 static int64_t parts_in(int64_t count, int64_t part) {
@@ -55,13 +58,28 @@ static int piece_of(const GemvWeights *weights) {
     return weights->chunk < MAX_LANES ? weights->chunk : MAX_LANES;
 }
 
+static int64_t busy_threads(const GemvWeights *weights) {
+    return parts_in(weights->chunks, parts_in(weights->chunks, MOST_THREADS));
+}
+
+// Small squads leave few lanes idle in a short column.
+static int squad_threads(const GemvWeights *weights) {
+    int squad = SMALLEST_SQUAD;
+    while ((int64_t)squad * MOST_SQUADS < busy_threads(weights)) {
+        squad *= 2;
+    }
+    return squad;
+}
+
 static int team_threads(const GemvWeights *weights) {
-    int64_t steps = parts_in(weights->chunks, MOST_THREADS);
-    return (int)parts_in(parts_in(weights->chunks, steps), WARP_THREADS) * WARP_THREADS;
+    int squad = squad_threads(weights);
+    int team = (int)parts_in(busy_threads(weights), squad) * squad;
+    return team > USUAL_CHUNKS ? team : USUAL_CHUNKS; // a thread stores one column
 }
 
 static int block_threads(const GemvWeights *weights) {
-    return MOST_THREADS - MOST_THREADS % team_threads(weights);
+    int threads = MOST_THREADS - MOST_THREADS % team_threads(weights);
+    return (int)parts_in(threads, WARP_THREADS) * WARP_THREADS;
 }
 
 // What a thread keeps from one row to the next, if it has this many lines of weights.
@@ -71,7 +89,9 @@ static int64_t held_registers(const GemvWeights *weights, int lines, const Expr 
         weights->chunk * weights->bits / CODE_WORD_BITS + weights->has_scales + weights->has_zeros;
     int64_t turns =
         parts_in(weights->chunks * weights->chunk / piece_of(weights), block_threads(weights));
-    return steps * lines * for_chunk + turns * piece_of(weights) * count_norm_parts(input).loads;
+    int rounded = weights->uses_shorts ? weights->chunk / 2 : 0;
+    return steps * lines * for_chunk + rounded +
+           turns * piece_of(weights) * count_norm_parts(input).loads;
 }
 
 static bool has_one_matrix(const Gemm *gemm) {
@@ -84,15 +104,18 @@ static bool has_one_matrix(const Gemm *gemm) {
 }
 
 bool suits_gemv(const Projection *projection, int64_t rows) {
-    GemvWeights first = {0};
+    Gemm gemm;
+    gemm_from_node(projection->matmuls[0], &gemm);
+    if (!has_one_matrix(&gemm)) {
+        return false;
+    }
+    const GemvWeights first = describe_weights(&gemm);
     for (int i = 0; i < projection->count; i++) {
-        Gemm gemm;
         gemm_from_node(projection->matmuls[i], &gemm);
         if (!has_one_matrix(&gemm)) {
             return false;
         }
         GemvWeights weights = describe_weights(&gemm);
-        first = i == 0 ? weights : first;
         int64_t depth = depth_of(&gemm);
         // Packed weights are nearly always a decoder's, whatever rows its profile expects.
         bool is_wanted = weights.has_scales
@@ -133,7 +156,22 @@ static void narrow_if_small(const DeviceTraits *device, const Gemm *gemm, int ma
     }
 }
 
-// More columns share the work on the input, but every multiprocessor should get a block.
+// They have more digits than a half, or than the bytes that a model may allow. A short chunk does
+// not repay its rounding.
+static void use_shorts_if_able(const DeviceTraits *device, const Gemm *gemms, int count,
+                               const Expr *input, GemvWeights *weights) {
+    weights->uses_shorts =
+        weights->bits == 4 && weights->chunk > MAX_LANES && device->int8_family != FAMILY_FLOAT32;
+    for (int i = 0; weights->uses_shorts && i < count; i++) {
+        const QuantizedMatrix *matrix = gemms[i].quantized.matrix;
+        bool is_in_halves = input->graph->precision == THIMBLE_PRECISION_FP16;
+        weights->uses_shorts =
+            !matrix->scales->keeps_fp32 && (is_in_halves || !matrix->needs_exact_input);
+    }
+    weights->uses_shorts &= held_registers(weights, count, input) <= MOST_HELD_REGISTERS;
+}
+
+// More columns share the work on the input, but nearly every multiprocessor should get a block.
 static GemvShape choose_shape(const DeviceTraits *device, const GemvWeights *weights,
                               int64_t columns, int matrices, const Expr *input) {
     GemvShape shape = {.steps = (int)parts_in(weights->chunks, MOST_THREADS), .columns = 1};
@@ -141,7 +179,8 @@ static GemvShape choose_shape(const DeviceTraits *device, const GemvWeights *wei
     shape.teams = MOST_THREADS / shape.team;
     while (2 * shape.columns * shape.steps * matrices <= USUAL_CHUNKS &&
            held_registers(weights, 2 * shape.columns * matrices, input) <= MOST_HELD_REGISTERS &&
-           columns / (2 * (int64_t)shape.columns * shape.teams) >= device->multiprocessors) {
+           columns / (2 * (int64_t)shape.columns * shape.teams) >=
+               device->multiprocessors * 9 / 10) {
         shape.columns *= 2;
     }
     return shape;
@@ -211,6 +250,7 @@ static void emit_weights(Kernel *kernel, const Gemm *gemms, int count, GemvWeigh
     kernel_define(kernel, "IS_SIGNED", !weights.has_scales);
     kernel_define(kernel, "HAS_SCALES", weights.has_scales);
     kernel_define(kernel, "HAS_ZEROS", weights.has_zeros);
+    kernel_define(kernel, "USES_SHORTS", weights.uses_shorts);
     emit_for_each_matrix(kernel, gemms, &weights, count,
                          "const void *weights(int matrix, int column)", emit_start);
     emit_for_each_matrix(kernel, gemms, &weights, count,
@@ -220,33 +260,36 @@ static void emit_weights(Kernel *kernel, const Gemm *gemms, int count, GemvWeigh
 }
 
 static const char *describe_gemv(const Projection *projection, const Gemm *gemm,
-                                 const GemvShape *shape) {
+                                 const GemvWeights *weights, const GemvShape *shape) {
     return work_format(gemm->product.left->graph->work,
-                       "%s%sgemv (N=%" PRId64 ", K=%" PRId64 ")%s, %d threads for %d column%s",
+                       "%s%sgemv (N=%" PRId64 ", K=%" PRId64 ")%s%s, %d threads for %d column%s",
                        projection->norm ? "norm + " : "", projection->count > 1 ? "gated " : "",
                        columns_of(gemm), depth_of(gemm),
-                       describe_weight_type(projection->matmuls[0]), shape->team, shape->columns,
+                       describe_weight_type(projection->matmuls[0]),
+                       weights->uses_shorts ? " by dp2a" : "", shape->team, shape->columns,
                        shape->columns > 1 ? "s" : "");
 }
 
 void lower_gemv(const Lowering *lowering, const Projection *projection) {
     Graph *graph = lowering->graph;
     int count = projection->count;
-    Gemm gemms[2];
+    Gemm gemms[2] = {0};
     for (int i = 0; i < count; i++) {
         gemm_from_node(projection->matmuls[i], &gemms[i]);
         gemm_pack_codes(&gemms[i]);
     }
-    const Gemm *last = &gemms[count - 1];
+    const Gemm *last = &gemms[count > 1 ? 1 : 0];
     GemvWeights weights = describe_weights(last);
     const Expr *input = gemv_input(projection);
     narrow_if_small(lowering->device, last, count, &weights);
+    use_shorts_if_able(lowering->device, gemms, count, input, &weights);
     GemvShape shape = choose_shape(lowering->device, &weights, columns_of(last), count, input);
 
     Kernel kernel = kernel_begin(lowering, projection->matmuls[count - 1]);
     kernel_also_computes(&kernel, input);
     kernel_also_computes(&kernel, projection->matmuls[0]->values[0]);
     kernel_define(&kernel, "TEAM", shape.team);
+    kernel_define(&kernel, "SQUAD", squad_threads(&weights));
     kernel_define(&kernel, "STEPS", shape.steps);
     kernel_define(&kernel, "COLUMNS", shape.columns);
     // One row needs no loop, and none needs no launch.
@@ -260,15 +303,15 @@ void lower_gemv(const Lowering *lowering, const Projection *projection) {
     emit_gemv_input(&kernel, last, input, piece_of(&weights), padded_depth / piece_of(&weights));
     emit_gemv_epilogue(&kernel, last, projection);
 
-    int threads = shape.team * shape.teams;
+    int threads = block_threads(&weights);
     int totals = count_norm_parts(input).totals;
-    int floats = (totals > 0 ? (int)padded_depth : 0) +
-                 threads / WARP_THREADS * (totals + count * shape.columns);
+    int floats = (totals > 0 ? (int)padded_depth : 0) + threads / WARP_THREADS * totals +
+                 threads / squad_threads(&weights) * count * shape.columns;
     int64_t blocks = parts_in(columns_of(last), (int64_t)shape.teams * shape.columns);
     // One block waits for its weights while another multiplies. Left alone, the compiler takes all
     // the registers for one.
     const KernelLaunch launch = {.family = "gemv",
-                                 .description = describe_gemv(projection, last, &shape),
+                                 .description = describe_gemv(projection, last, &weights, &shape),
                                  .blocks =
                                      expr_times(has_one_row ? expr_min(rows, one) : one, blocks),
                                  .threads = threads,
