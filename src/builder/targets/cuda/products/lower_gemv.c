@@ -270,15 +270,20 @@ static const char *describe_gemv(const Projection *projection, const Gemm *gemm,
                        shape->columns > 1 ? "s" : "");
 }
 
+static const Gemm *packed_gemm(const Node *matmul, Gemm *gemm) {
+    gemm_from_node(matmul, gemm);
+    gemm_pack_codes(gemm);
+    return gemm;
+}
+
 void lower_gemv(const Lowering *lowering, const Projection *projection) {
     Graph *graph = lowering->graph;
     int count = projection->count;
-    Gemm gemms[2] = {0};
-    for (int i = 0; i < count; i++) {
-        gemm_from_node(projection->matmuls[i], &gemms[i]);
-        gemm_pack_codes(&gemms[i]);
+    Gemm gemms[2];
+    const Gemm *last = packed_gemm(projection->matmuls[0], &gemms[0]);
+    if (count > 1) {
+        last = packed_gemm(projection->matmuls[1], &gemms[1]);
     }
-    const Gemm *last = &gemms[count > 1 ? 1 : 0];
     GemvWeights weights = describe_weights(last);
     const Expr *input = gemv_input(projection);
     narrow_if_small(lowering->device, last, count, &weights);
