@@ -43,6 +43,7 @@ class Cases:
         self.serials = itertools.count()
         self.ports = {}
         self.makers = {}
+        self.optionals = []
         self.constants = {}
         self.descriptions = {}
         self.expected = {}
@@ -62,6 +63,14 @@ class Cases:
         """An input with this data, which the builder does not get to see."""
         array = as_array(value)
         return self._add_input(array, lambda _: array)
+
+    def optional(self, *shape, default=None):
+        """An input that every other run leaves out. Without a default, its type is optional."""
+        name = self.input(*shape)
+        self.optionals.append(name)
+        if default is not None:
+            self.constants[name] = default
+        return name
 
     def step(self, operator, *operands, outputs=1, **attributes):
         """A node whose results are only for other nodes. Returns their name or names."""
@@ -109,9 +118,10 @@ class Cases:
         model = self._model(names)
         engine = device.build(model, *options)
         compared = [name for name in names if name not in self.expected]
-        for values in zip(*sizes.values(), strict=True) if sizes else [()]:
+        for run, values in enumerate(zip(*sizes.values(), strict=True) if sizes else [()]):
             dims = dict(zip(sizes, values, strict=True))
-            inputs = {name: make(dims) for name, make in self.makers.items()}
+            left_out = self.optionals[run % 2 :: 2]
+            inputs = {k: make(dims) for k, make in self.makers.items() if k not in left_out}
             expected = self.oracle(self._model(compared), inputs) if compared else {}
             expected |= self.expected
             actual = device.run(engine, inputs)
@@ -128,7 +138,11 @@ class Cases:
             if needed.intersection(candidate.output):
                 needed.update(names_read_by(candidate))
                 nodes.insert(0, candidate)
-        return make_model(nodes, self.ports, outputs, self.constants, self.opset)
+        model = make_model(nodes, self.ports, outputs, self.constants, self.opset)
+        for port in model.graph.input:
+            if port.name in self.optionals and port.name not in self.constants:
+                port.type.CopyFrom(helper.make_optional_type_proto(port.type))
+        return model
 
     def _add_input(self, port, make):
         name = f"x{len(self.ports)}"

@@ -176,6 +176,43 @@ class Chain:
         k = self.cases.step("Min", self.cases.step("Add", count, [1]), length)
         self.x, _places = self.cases.step("TopK", self.x, k, outputs=2)
 
+    def use_an_optional_input(self):
+        step, x, channels = self.cases.step, self.x, self.channels
+        if self.pick(True, False):
+            shape = self.pick((), (channels, 1, 1))
+            self.apply(self.pick("Add", "Mul"), self.cases.optional(*shape, default=randn(*shape)))
+            return
+        given = self.cases.optional(channels, self.pick("w", 3))
+
+        def when_fed():
+            mean = step("ReduceMean", step("OptionalGetElement", given), [1])
+            return [step("Add", self.run_on(x, self.steady_steps()), step("Unsqueeze", mean, [2]))]
+
+        self.x = step(
+            "If",
+            step("OptionalHasElement", given),
+            then_branch=self.cases.subgraph([], [FLOATS], when_fed),
+            else_branch=self.cases.subgraph([], [FLOATS], lambda: [x]),
+        )
+
+    def skip_rounds(self):
+        """As PyTorch writes `continue`: with a scalar for what a skipped round does not compute."""
+        step = self.cases.step
+
+        def choose(condition, if_true, if_false):
+            sides = {"then_branch": if_true, "else_branch": if_false}
+            graphs = {k: self.cases.subgraph([], [FLOATS], make) for k, make in sides.items()}
+            return step("If", condition, **graphs)
+
+        def body(number, go, x):
+            wave = step("Sin", step("Add", "x0", step("Cast", number, to=TensorProto.FLOAT)))
+            skips = step("Greater", step("ReduceSum", wave, keepdims=0), 0.0)
+            made = choose(skips, lambda: [0.0], lambda: [self.run_on(x, self.steady_steps())])
+            return [go, choose(skips, lambda: [x], lambda: [step("Tanh", made)])]
+
+        x, graph = self.x, self.cases.subgraph([COUNT, FLAG, FLOATS], [FLAG, FLOATS], body)
+        self.x = step("Loop", step("Min", self.length(), 4), True, x, body=graph)
+
     def length(self):
         """That of the input's batch, or of its third axis."""
         return self.cases.step("Gather", self.cases.step("Shape", "x0"), self.pick(0, 2))
@@ -257,9 +294,10 @@ class Chain:
         self.apply("Reshape", shape, allowzero=1)
 
     def grow(self):
-        if self.takes_values and self.random.random() < 0.3:
+        if self.takes_values and self.random.random() < 0.4:
             cuts = (self.slice_at_values, self.keep_a_computed_count)
-            self.pick(*cuts, self.pad_by_values, self.spread_to_values)()
+            ways = (self.use_an_optional_input, self.use_an_optional_input, self.skip_rounds)
+            self.pick(*cuts, *ways, self.pad_by_values, self.spread_to_values)()
             return
         windows = (self.conv, self.conv, self.conv_transpose, self.pool, self.resize, self.residual)
         views = (self.pad, self.slice, self.transpose, self.reshape, self.concat, self.gather)
