@@ -9,6 +9,9 @@ size_t page_size(void);
 
 // Aligned to a page. Returns NULL on failure.
 void *pages_allocate(size_t bytes);
+// Keeps the pages that both sizes have, though they may move. Returns NULL and leaves the block as
+// it was if the system cannot.
+void *pages_resize(void *memory, size_t bytes, size_t new_bytes);
 void pages_release(void *memory, size_t bytes);
 
 #endif

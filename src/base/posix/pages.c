@@ -20,6 +20,16 @@ void *pages_allocate(size_t bytes) {
     return memory;
 }
 
+void *pages_resize(void *memory, size_t bytes, size_t new_bytes) {
+#ifdef MREMAP_MAYMOVE
+    void *moved = mremap(memory, bytes, new_bytes, MREMAP_MAYMOVE);
+    return moved == MAP_FAILED ? NULL : moved;
+#else
+    (void)memory, (void)bytes, (void)new_bytes;
+    return NULL;
+#endif
+}
+
 void pages_release(void *memory, size_t bytes) {
     munmap(memory, bytes);
 }

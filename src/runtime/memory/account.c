@@ -206,6 +206,45 @@ static thimble_status fill_block(const BlockResize *resize, thimble_error *error
     return THIMBLE_OK;
 }
 
+// A new page costs a fault and clearing, which for a whole arena can take a tenth of a run.
+static bool can_keep_pages(const BlockResize *resize) {
+    const Block *block = resize->block;
+    return resize->account->allocator.allocate == default_allocate && block->memory &&
+           block->location == THIMBLE_HOST && !block->is_managed && !block->is_pinned &&
+           block->bytes >= LARGE_HOST_BLOCK_BYTES && resize->bytes >= LARGE_HOST_BLOCK_BYTES;
+}
+
+static bool resize_pages(const BlockResize *resize) {
+    Block *block = resize->block;
+    count_change(resize->account, block, -(int64_t)block->bytes);
+    void *memory = pages_resize(block->memory, block->bytes, resize->bytes);
+    if (memory) {
+        block->memory = memory;
+        block->bytes = resize->bytes;
+        block->was_offered_for_pinning = false;
+    }
+    count_change(resize->account, block, (int64_t)block->bytes);
+    return memory != NULL;
+}
+
+// All blocks do this before any grows, so that the peak is never above both totals.
+static void shrink_block(const BlockResize *resize) {
+    if (!can_keep_pages(resize) ||
+        (resize->bytes < resize->block->bytes && !resize_pages(resize))) {
+        empty_block(resize->account, resize->block);
+    }
+}
+
+static thimble_status grow_block(const BlockResize *resize, thimble_error *error) {
+    if (resize->block->memory) {
+        if (resize_pages(resize)) {
+            return THIMBLE_OK;
+        }
+        empty_block(resize->account, resize->block);
+    }
+    return fill_block(resize, error);
+}
+
 thimble_status blocks_resize(const BlockResize *resizes, int count, thimble_error *error) {
     thimble_pool *pool = resizes[0].account->pool;
     Claim growth = growth_of(resizes, count);
@@ -214,13 +253,15 @@ thimble_status blocks_resize(const BlockResize *resizes, int count, thimble_erro
 
     for (int i = 0; i < count; i++) {
         if (resizes[i].block->bytes != resizes[i].bytes) {
-            empty_block(resizes[i].account, resizes[i].block);
+            shrink_block(&resizes[i]);
         }
     }
     thimble_status status = THIMBLE_OK;
-    for (int i = 0; i < count && status == THIMBLE_OK; i++) {
-        if (resizes[i].block->bytes != resizes[i].bytes) {
-            status = fill_block(&resizes[i], error);
+    for (int i = 0; i < count; i++) {
+        if (resizes[i].block->bytes != resizes[i].bytes && status == THIMBLE_OK) {
+            status = grow_block(&resizes[i], error);
+        } else if (resizes[i].block->bytes != resizes[i].bytes) {
+            empty_block(resizes[i].account, resizes[i].block);
         }
     }
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import thimble
-from small_models import LAYER, check_layer, parse, randn
+from small_models import LAYER, WIDE_WEIGHTS, check_layer, parse, randn
 
 
 def test_sizes_are_read_as_the_command_reads_them():
@@ -93,3 +93,19 @@ def test_only_an_exclusive_engine_lowers_the_stack_limit(engine_files, driver):
     assert limit_after() == 1024
     assert limit_after(exclusive_gpu=True) < 1024
     driver.call("cuCtxSetLimit", 0, ctypes.c_size_t(1024))
+
+
+def test_large_activations_follow_the_shapes_up_and_down():
+    model = parse(
+        "(float[n, 64] x) => (float[n, 64] y) { z = MatMul(x, w) y = MatMul(z, w) }",
+        w=WIDE_WEIGHTS,
+    )
+    engine = thimble.load(model, device="cpu", threads=1, isolate=False)
+    held = {}
+    for rows in (2000, 9000, 3000, 2, 9000, 2000, 3000):
+        x = randn(rows, 64)
+        expected = x @ WIDE_WEIGHTS @ WIDE_WEIGHTS
+        np.testing.assert_allclose(engine.run(x)["y"], expected, atol=1e-3)
+        assert held.setdefault(rows, engine.memory_use.host) == engine.memory_use.host
+    assert held[9000] - held[3000] == 6000 * 64 * 4
+    assert engine.memory_use.host_peak == held[9000]
