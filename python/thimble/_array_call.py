@@ -95,8 +95,8 @@ class ArrayCall:
 
         outputs = []
         try:
-            for index, slot in enumerate(self._outputs):
-                array = offered[index] if offered else None
+            for slot in self._outputs:
+                array = offered[len(outputs)] if offered else None
                 if array is None or array.shape != slot.shape:
                     array = empty(slot.shape, slot.dtype)
                 words[slot.data_word] = addressof(_start_of(array))

@@ -79,6 +79,9 @@ class Gpu:
     def download(self, array: np.ndarray, address: int) -> None:
         self._copy(runtime().thimble_gpu_download, array.ctypes.data, address, array.nbytes)
 
+    def copy(self, to: int, source: int, size: int) -> None:
+        self._copy(runtime().thimble_gpu_copy, to, source, size)
+
     def _copy(self, function: Any, to: int, source: int, size: int) -> None:
         call(function, self._handle, to, source, size, DEFAULT_STREAM)
         self.wait_for_stream(DEFAULT_STREAM)

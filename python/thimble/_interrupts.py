@@ -8,6 +8,7 @@ callback could not catch it yet. A generator resumes inside its `try`.
 from __future__ import annotations
 
 import ctypes
+import os
 from threading import get_ident, main_thread
 from typing import Any, Callable, Generator, Protocol
 
@@ -21,17 +22,18 @@ class Stop(Protocol):
 
 
 class Watch:
-    """Serves one run at a time."""
+    """Serves one run at a time, in the process that made it."""
 
     def __init__(self) -> None:
         self.raised: list[BaseException] = []
         self._stop: list[Stop | None] = [None]
+        self._main = main_thread().ident
         self._start()
 
     def poll_for(self, stop: Stop | None) -> Any:
         """A pointer to a thimble_poll, or None where nothing could end the run."""
         self._stop[0] = stop
-        return self._poll if stop or get_ident() == main_thread().ident else None
+        return self._poll if stop or get_ident() == self._main else None
 
     def pass_on(self) -> None:
         """Raises what a signal handler has raised during the run."""
@@ -66,6 +68,8 @@ def _answer(stop: list[Stop | None], raised: list[BaseException]) -> Generator[b
 
 
 _spare_watches: list[Watch] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_spare_watches.clear)
 
 
 def call_interruptibly(function: Callable[..., int], *arguments: Any) -> None:

@@ -108,6 +108,7 @@ RUNTIME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_gpu_free": (None, HANDLE, c_void_p),
     "thimble_gpu_upload": (STATUS, HANDLE, c_void_p, c_void_p, c_size_t, c_void_p, ERROR),
     "thimble_gpu_download": (STATUS, HANDLE, c_void_p, c_void_p, c_size_t, c_void_p, ERROR),
+    "thimble_gpu_copy": (STATUS, HANDLE, c_void_p, c_void_p, c_size_t, c_void_p, ERROR),
     "thimble_stream_synchronize": (STATUS, HANDLE, c_void_p, ERROR),
     "thimble_stream_wait_event": (STATUS, HANDLE, c_void_p, c_void_p, ERROR),
     "thimble_stream_is_capturing": (STATUS, HANDLE, c_void_p, POINTER(c_bool), ERROR),

@@ -142,15 +142,17 @@ class InputOrder:
 
     def __init__(self, inputs: Sequence[Port], optional: Sequence[Port]) -> None:
         self._ports = (*inputs, *optional)
-        self._names = [port.name for port in self._ports]
+        self._count = len(self._ports)
+        self._first = self._ports[0].name if self._ports else ""
+        self._take_all = operator.itemgetter(*[port.name for port in self._ports] or [""])
         self._defaults = dict.fromkeys(port.name for port in optional)
 
-    def arrange(self, given: Mapping[str, Any]) -> list[Any]:
+    def arrange(self, given: Mapping[str, Any]) -> Sequence[Any]:
         if self._defaults and isinstance(given, Mapping):
             given = {**self._defaults, **given}
-        if type(given) is dict and len(given) == len(self._names):
+        if type(given) is dict and len(given) == self._count:
             try:
-                return [*map(given.__getitem__, self._names)]
+                return (given[self._first],) if self._count == 1 else self._take_all(given)
             except KeyError:
                 pass
         return in_input_order(given, self._ports)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from typing import Any, Mapping, Sequence
@@ -17,10 +18,10 @@ from .._loading import load_model
 from .._ports import InputOrder, Port, Shape
 from .._runner import Runner, Wish
 from .._runtime import RawContext, RawEngine
-from .._views import DEVICE_ALIGNMENT, to_array
+from .._views import to_array
 from ._providers import Choices
 from ._settings import seeds
-from ._values import OrtValue, address_of, on_host
+from ._values import OrtValue, aligned
 
 
 def _core_count() -> int:
@@ -77,6 +78,7 @@ class Engines:
         self._model, self._choices, self._fixed_shapes = model, choices, fixed_shapes
         self._ports = (*inputs, *optional_inputs)
         self._order = InputOrder(inputs, optional_inputs)
+        self._scalars = [port.name for port in self._ports if port.shape == ()]
         self._pins: dict[str, np.ndarray] = {}
         self._shapes: dict[str, Shape] = {}
         self._lock = threading.Lock()
@@ -89,13 +91,15 @@ class Engines:
         self.gpu = self._general.engine.gpu if self._general else number if kind == "cuda" else None
 
     def outputs(self) -> Sequence[Port]:
-        runners = self._general or self._specialized
-        return runners.engine.outputs if runners else ()
+        return self._general.engine.outputs if self._general else ()
 
     def run(
         self, feed: Mapping[str, Any], stop: Stop | None, wishes: Sequence[Wish] | None = None
     ) -> list[Any]:
         """All the model's outputs, in its order, and on the host unless wished otherwise."""
+        if self._scalars and isinstance(feed, Mapping):
+            scalars = {name: _as_scalar(feed[name]) for name in self._scalars if name in feed}
+            feed = {**feed, **scalars}
         runners = self._general
         if runners is None:
             runners, feed = self._specialize(feed)
@@ -161,8 +165,17 @@ class Engines:
 
 
 def _readable(value: Any, gpu: int | None) -> Any:
-    """What is on another device, or is a slice that lost its alignment, goes through the host."""
     data = value._data if isinstance(value, OrtValue) else value
-    if isinstance(data, DeviceArray) and (data.gpu != gpu or address_of(data) % DEVICE_ALIGNMENT):
-        return on_host(data)
+    if isinstance(data, DeviceArray):
+        return aligned(data) if data.gpu == gpu else data.numpy()
     return data
+
+
+def _as_scalar(value: Any) -> Any:
+    """ONNX Runtime checks no rank for a scalar, and programs feed such as [16000]."""
+    data = value._data if isinstance(value, OrtValue) else value
+    if isinstance(data, DeviceArray):
+        return data._start(()) if math.prod(data.shape) == 1 else data
+    if isinstance(data, np.ndarray):
+        return data.reshape(()) if data.ndim and data.size == 1 else data
+    return data[0] if isinstance(data, list) and len(data) == 1 else data

@@ -49,6 +49,7 @@ class InferenceSession:
         self._sess_options = sess_options or SessionOptions()
 
         self._source = os.path.abspath(source) if isinstance(source, str) else source
+        self._axis_sizes = dict(self._sess_options._axis_sizes)
         self._sess_options._check()
         self._describe()
         InferenceSession.set_providers(self, providers, provider_options)
@@ -64,6 +65,11 @@ class InferenceSession:
         inputs = (self._required_inputs, self._optional_inputs, self._overridden_shapes())
         self._engines = Engines(self._source, choices, *inputs)
         self._providers, self._provider_options = list(chosen), chosen
+        built = {port.name: port for port in self._engines.outputs()}
+        self._outputs_meta = [
+            self._to_node_arg(built.get(port.name, port) if port.shape is None else port)
+            for port in self._outputs
+        ]
 
     def run(
         self,
@@ -74,7 +80,7 @@ class InferenceSession:
         try:
             if run_options:
                 _check_not_terminated(run_options)
-            if not output_names:
+            if not output_names or output_names == self._output_names:
                 return self._engines.run(input_feed, run_options)
             places = self._find_outputs(output_names)
             return [*map(self._engines.run(input_feed, run_options).__getitem__, places)]
@@ -125,22 +131,14 @@ class InferenceSession:
         iobinding._run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
-        optional = {port.name for port in self._optional_inputs}
-        return [
-            arg._replace(type=f"optional({arg.type})") if arg.name in optional else arg
-            for arg in map(self._to_node_arg, self._inputs)
-        ]
+        return list(self._inputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [self._to_node_arg(port) for port in self._initializers]
+        return list(self._overridable_initializers)
 
     def get_outputs(self) -> list[NodeArg]:
         """As the model declares them, or as Thimble works them out where it does not."""
-        built = {port.name: port for port in self._engines.outputs()}
-        return [
-            self._to_node_arg(built.get(port.name, port) if port.shape is None else port)
-            for port in self._outputs
-        ]
+        return list(self._outputs_meta)
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._model_meta
@@ -175,11 +173,16 @@ class InferenceSession:
         }
         names = dict.fromkeys(port.name for port in builder.declared_inputs())
         self._inputs = [self._input_ports[name] for name in names if name in self._input_ports]
-        self._initializers = [port for port in self._optional_inputs if port.name not in names]
+        optional = {port.name: self._to_node_arg(port) for port in self._optional_inputs}
+        self._overridable_initializers = [arg for arg in optional.values() if arg.name not in names]
+        self._inputs_meta = [
+            arg._replace(type=f"optional({arg.type})") if arg.name in optional else arg
+            for arg in map(self._to_node_arg, self._inputs)
+        ]
         self._outputs = builder.declared_outputs()
+        self._output_names = [port.name for port in self._outputs]
         self._output_places = {port.name: place for place, port in enumerate(self._outputs)}
         self._model_meta = builder.metadata()
-        self._axis_sizes = dict(self._sess_options._axis_sizes)
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):

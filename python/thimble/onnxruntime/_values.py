@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import os
 from typing import Any, NamedTuple, Sequence, Union
@@ -16,7 +15,7 @@ from .._device_array import Block, DeviceArray
 from .._errors import ArgumentError, UnsupportedError, wrong_kind
 from .._library import to_int
 from .._ports import TYPE_NAMES, Shape, byte_count, numpy_dtype, type_code
-from .._views import Place, to_array, view_any
+from .._views import DEVICE_ALIGNMENT, Place, to_array, view_any
 from ._errors import translating
 
 Data = Union[np.ndarray, DeviceArray]
@@ -98,16 +97,26 @@ def on_host(data: Data) -> np.ndarray:
 
 
 def copy_into(target: Data, source: Data) -> None:
-    array = np.require(on_host(source), requirements="C")
-    if (array.dtype.name, array.size) != (dtype_of(target), math.prod(target.shape)):
+    if (dtype_of(source), source.nbytes) != (dtype_of(target), target.nbytes):
         raise ArgumentError(
-            f"{array.dtype.name}{list(array.shape)} does not fit a value of "
+            f"{dtype_of(source)}{list(source.shape)} does not fit a value of "
             f"{dtype_of(target)}{list(target.shape)}"
         )
-    if isinstance(target, DeviceArray):
-        target._block.gpu.upload(target._block.address, array)
-    else:
-        target[...] = array.reshape(target.shape)
+    if not isinstance(target, DeviceArray):
+        target[...] = on_host(source).reshape(target.shape)
+    elif gpu_of(source) != target.gpu:
+        target._block.gpu.upload(address_of(target), to_array(on_host(source), "", "the array"))
+    elif target.nbytes and address_of(source) != address_of(target):
+        target._block.gpu.copy(address_of(target), address_of(source), target.nbytes)
+
+
+def aligned(array: DeviceArray) -> DeviceArray:
+    """A slice of a tensor, such as the last of its tokens, often is not."""
+    if address_of(array) % DEVICE_ALIGNMENT == 0:
+        return array
+    copy = DeviceArray(Block(array._block.gpu, array.nbytes), array.dtype, array.shape)
+    copy_into(copy, array)
+    return copy
 
 
 class OrtDevice(NamedTuple):
@@ -188,7 +197,10 @@ class OrtValue:
 
     @translating
     def update_inplace(self, data: np.ndarray | OrtValue) -> None:
-        copy_into(self._data, data._data if isinstance(data, OrtValue) else data)
+        source = data._data if isinstance(data, OrtValue) else data
+        if not isinstance(source, (np.ndarray, DeviceArray)):
+            raise wrong_kind("data", "a NumPy array or an OrtValue", data)
+        copy_into(self._data, source)
 
     def data_ptr(self) -> int:
         if isinstance(self._data, DeviceArray):

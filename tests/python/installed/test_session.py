@@ -226,6 +226,15 @@ def test_any_array_or_list_is_taken():
         check_layer(dict(zip(["y", "total"], session.run(None, {"x": given}))), x)
 
 
+def test_a_scalar_may_be_fed_with_axes():
+    model = parse("(float[2] x, float gain) => (float[2] y) { y = Mul(x, gain) }")
+    x = randn(2)
+    for module in (ort, onnxruntime):
+        session = module.InferenceSession(model, providers=CPU)
+        for gain in (np.array(2, np.float32), np.array([2], np.float32), [2.0]):
+            np.testing.assert_array_equal(session.run(None, {"x": x, "gain": gain})[0], 2 * x)
+
+
 ENDLESS = parse(
     """(int64 count, float[1] x) => (float[1] y) {
     y = Loop<body = body(int64 i, bool go, float[1] a) => (bool on, float[1] b) {
