@@ -64,7 +64,12 @@ def drawn(logits, draw, temperature=1.0, top_k=WORDS, top_p=1.0):
 
 @pytest.mark.parametrize(
     "options",
-    [{"temperature": 3.0}, {"top_k": 3}, {"temperature": 4, "top_k": 20, "top_p": 0.6}],
+    [
+        {"temperature": 3.0},
+        {"top_k": 3},
+        {"temperature": 2, "top_p": 0.7},
+        {"temperature": 4, "top_k": 20, "top_p": 0.6},
+    ],
     ids=str,
 )
 def test_a_seed_decides_each_draw_from_the_kept_tokens(generator, options):

@@ -153,54 +153,96 @@ static const Expr *setting(Tensor *sampling, thimble_sampling which) {
                    expr_integer(sampling->graph, which));
 }
 
-// For each row, how many of its rising totals are below `limit`, but at most `most`.
-static const Expr *count_below(Tensor *totals, const Expr *limit, const Expr *most) {
-    Graph *graph = totals->graph;
-    const Expr *count = expr_reduce(OP_REDUCE_SUM, expr_less(load_in_place(totals), limit));
-    Tensor *counts = graph_reduce(graph, THIMBLE_INT64, 2, totals->shape.dims, 2, 1U << 1, count);
-    const Expr *zero = expr_integer(graph, 0);
-    const Expr *found = element(counts, expr_index(0, totals->shape.dims[0]), zero);
-    return expr_min(expr_max(found, zero), most);
+// For each row. `term` is over the matrix.
+static const Expr *row_sum(Tensor *matrix, thimble_type type, const Expr *term) {
+    Graph *graph = matrix->graph;
+    Tensor *sums = graph_reduce(graph, type, 2, matrix->shape.dims, 2, 1U << 1,
+                                expr_reduce(OP_REDUCE_SUM, term));
+    return element(sums, expr_index(0, matrix->shape.dims[0]), expr_integer(graph, 0));
 }
 
-// As a size, since a CPU selects a few tokens in far less time than it sorts them all. On a GPU,
-// such a size would cost a greedy run several launches.
-static const Expr *candidate_count(Tensor *sampling, const Expr *vocabulary) {
-    Graph *graph = sampling->graph;
+// For each row, how many of its elements are below `limit`, but at most `most`.
+static const Expr *count_below(Tensor *matrix, const Expr *limit, const Expr *most) {
+    const Expr *found = row_sum(matrix, THIMBLE_INT64, expr_less(load_in_place(matrix), limit));
+    return expr_min(expr_max(found, expr_integer(matrix->graph, 0)), most);
+}
+
+static const Expr *weight_of(Tensor *logits, const Expr *greatest, Tensor *sampling) {
+    const Expr *gap = expr_subtract(load_in_place(logits), greatest);
+    return expr_unary(OP_EXP, expr_divide(gap, setting(sampling, THIMBLE_SAMPLING_TEMPERATURE)));
+}
+
+static const Expr *has_top_p(Tensor *sampling) {
+    return expr_less(setting(sampling, THIMBLE_SAMPLING_TOP_P),
+                     expr_number(sampling->graph, VALUE_FLOAT, 1));
+}
+
+// The tokens that are sorted.
+typedef struct Candidates {
+    const Expr *count;
+    const Expr *rest; // the weight of the others, unless top-k has cut them; NULL if there are none
+} Candidates;
+
+// A CPU selects a few tokens in far less time than it sorts them all. To reach a share of the total
+// weight, it can do without all that weigh less than an equal part of the remainder. On a GPU, such
+// a count would cost a greedy run several launches.
+static Candidates few_candidates(Tensor *logits, const Expr *greatest, Tensor *sampling) {
+    Graph *graph = logits->graph;
     const Expr *zero = expr_integer(graph, 0);
-    const Expr *where[] = {zero, expr_integer(graph, THIMBLE_SAMPLING_TOP_K)};
-    const Expr *given = expr_load_if(sampling, where, expr_less(zero, sampling->shape.dims[0]));
-    const Expr *top_k = expr_min(expr_convert(given, VALUE_INTEGER), vocabulary);
-    return graph_read_size(expr_select(expr_less(zero, top_k), top_k, vocabulary), vocabulary);
+    const Expr *nothing = expr_number(graph, VALUE_FLOAT, 0);
+    const Expr *vocabulary = logits->shape.dims[1];
+    Tensor *weights =
+        graph_map(graph, THIMBLE_FLOAT32, &logits->shape, weight_of(logits, greatest, sampling));
+    const Expr *weight = load_in_place(weights);
+    const Expr *share = expr_select(has_top_p(sampling), setting(sampling, THIMBLE_SAMPLING_TOP_P),
+                                    setting(sampling, THIMBLE_SAMPLING_DRAW));
+    const Expr *part = expr_divide(expr_subtract(expr_number(graph, VALUE_FLOAT, 1), share),
+                                   expr_convert(vocabulary, VALUE_FLOAT));
+    const Expr *least = expr_multiply(part, row_sum(weights, THIMBLE_FLOAT32, weight));
+    const Expr *light = count_below(weights, least, expr_plus(vocabulary, -1));
+    const Expr *rest =
+        row_sum(weights, THIMBLE_FLOAT32, expr_select(expr_less(weight, least), weight, nothing));
+
+    const Expr *top_k = expr_convert(setting(sampling, THIMBLE_SAMPLING_TOP_K), VALUE_INTEGER);
+    const Expr *has_top_k = expr_less(zero, top_k);
+    Tensor *counts = graph_map(
+        graph, THIMBLE_INT64, &(Shape){1, {logits->shape.dims[0]}},
+        expr_select(has_top_k, expr_min(top_k, vocabulary), expr_subtract(vocabulary, light)));
+    const Expr *samples = expr_less(zero, sampling->shape.dims[0]);
+    const Expr *count = expr_max(expr_load_if(counts, &zero, samples), expr_integer(graph, 1));
+    return (Candidates){graph_read_size(count, vocabulary), expr_select(has_top_k, nothing, rest)};
 }
 
 // A token for each row of `sampling`. The likeliest come first, so that top-p keeps the start of
 // the list, and the draw is a search in its running totals.
-static Tensor *sample(Tensor *logits, Tensor *sampling, bool is_for_gpu) {
+static Tensor *sample(Tensor *logits, const Expr *greatest, Tensor *sampling, bool is_for_gpu) {
     Graph *graph = logits->graph;
     const Shape all = {2, {sampling->shape.dims[0], logits->shape.dims[1]}};
-    const Expr *count = is_for_gpu ? all.dims[1] : candidate_count(sampling, all.dims[1]);
-    Sorted sorted = graph_top_k(view_broadcast(logits, &all), count, LARGEST_FIRST);
+    logits = view_broadcast(logits, &all);
+    const Candidates candidates =
+        is_for_gpu ? (Candidates){all.dims[1]} : few_candidates(logits, greatest, sampling);
+    Sorted sorted = graph_top_k(logits, candidates.count, LARGEST_FIRST);
 
     const Shape shape = sorted.values->shape;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *row = expr_index(0, shape.dims[0]);
-    const Expr *gap =
-        expr_subtract(load_in_place(sorted.values), element(sorted.values, row, zero));
-    const Expr *weight =
-        expr_unary(OP_EXP, expr_divide(gap, setting(sampling, THIMBLE_SAMPLING_TEMPERATURE)));
+    const Expr *weight = weight_of(sorted.values, element(sorted.values, row, zero), sampling);
     const Expr *top_k = expr_convert(setting(sampling, THIMBLE_SAMPLING_TOP_K), VALUE_INTEGER);
     const Expr *is_cut =
-        expr_and(expr_less(zero, top_k), expr_less_equal(top_k, expr_index(1, count)));
+        expr_and(expr_less(zero, top_k), expr_less_equal(top_k, expr_index(1, candidates.count)));
     weight = expr_select(is_cut, expr_number(graph, VALUE_FLOAT, 0), weight);
     Tensor *weights = graph_map(graph, THIMBLE_FLOAT32, &shape, weight);
     Tensor *totals = graph_scan(weights, 1, OP_ADD);
 
     const Expr *last = expr_plus(shape.dims[1], -1);
+    const Expr *total = element(totals, row, last);
+    total = candidates.rest ? expr_add(total, candidates.rest) : total;
     const Expr *share = setting(sampling, THIMBLE_SAMPLING_TOP_P);
-    last = count_below(totals, expr_multiply(share, element(totals, row, last)), last);
+    last = count_below(totals, expr_multiply(share, total), last);
+    const Expr *kept = element(totals, row, last);
+    kept = candidates.rest ? expr_select(has_top_p(sampling), kept, total) : kept;
     const Expr *draw = setting(sampling, THIMBLE_SAMPLING_DRAW);
-    const Expr *drawn = count_below(totals, expr_multiply(draw, element(totals, row, last)), last);
+    const Expr *drawn = count_below(totals, expr_multiply(draw, kept), last);
     return graph_map(graph, THIMBLE_INT64, &(Shape){2, {shape.dims[0], expr_integer(graph, 1)}},
                      element(sorted.positions, row, drawn));
 }
@@ -209,14 +251,19 @@ static Tensor *pick(Tensor *logits, Tensor *sampling, bool is_for_gpu) {
     Graph *graph = logits->graph;
     const Expr *zero = expr_integer(graph, 0);
     const Expr *one = expr_integer(graph, 1);
-    Tensor *likeliest = graph_top_k(logits, one, LARGEST_FIRST).positions;
+    Sorted likeliest = graph_top_k(logits, one, LARGEST_FIRST);
+    const Expr *first[MAX_RANK];
+    for (int axis = 0; axis < logits->shape.rank; axis++) {
+        first[axis] = zero;
+    }
+    const Expr *greatest = expr_load(likeliest.values, first);
     Tensor *row =
         view_reshape(logits, &(Shape){2, {one, logits->shape.dims[logits->shape.rank - 1]}});
     const Expr *samples = expr_less(zero, sampling->shape.dims[0]);
     const Expr *sampled =
-        expr_load_if(sample(row, sampling, is_for_gpu), (const Expr *[]){zero, zero}, samples);
+        expr_load_if(sample(row, greatest, sampling, is_for_gpu), (const Expr *[]){zero, zero}, samples);
     return graph_map(graph, THIMBLE_INT64, &(Shape){2, {one, one}},
-                     expr_select(samples, sampled, load_in_place(likeliest)));
+                     expr_select(samples, sampled, load_in_place(likeliest.positions)));
 }
 
 void add_generation_outputs(Graph *graph, Tensor *sampling, bool is_for_gpu) {
