@@ -260,8 +260,8 @@ static Tensor *pick(Tensor *logits, Tensor *sampling, bool is_for_gpu) {
     Tensor *row =
         view_reshape(logits, &(Shape){2, {one, logits->shape.dims[logits->shape.rank - 1]}});
     const Expr *samples = expr_less(zero, sampling->shape.dims[0]);
-    const Expr *sampled =
-        expr_load_if(sample(row, greatest, sampling, is_for_gpu), (const Expr *[]){zero, zero}, samples);
+    const Expr *sampled = expr_load_if(sample(row, greatest, sampling, is_for_gpu),
+                                       (const Expr *[]){zero, zero}, samples);
     return graph_map(graph, THIMBLE_INT64, &(Shape){2, {one, one}},
                      expr_select(samples, sampled, load_in_place(likeliest.positions)));
 }

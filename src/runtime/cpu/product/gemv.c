@@ -26,6 +26,17 @@ typedef struct GemvJob {
     Norm norm; // its scale is NULL if there is none
 } GemvJob;
 
+// From this a helper starts the products again. Reading the caller's would take longer, and the
+// caller would then wait to get each of those lines of its stack back.
+typedef struct SharedJob {
+    _Alignas(64) HostLaunch launch;
+    const CpuProductHeader *headers[CPU_MOST_PROJECTED];
+    size_t scratch_offset;
+    int64_t tile;
+    int64_t part_outputs;
+    GemvJob job;
+} SharedJob;
+
 Codes codes_at(const Product *product, int64_t output) {
     const HostLaunch *launch = product->launch;
     const CpuCodes *words = product->words->codes;
@@ -127,12 +138,8 @@ static void multiply(const Product *product, const Workspace *space, const Box *
     run_epilogue(product, space, *box, 0, to.sums);
 }
 
-static void run_tasks(const void *argument, Tasks *tasks) {
-    const GemvJob *job = argument;
+static void run_tasks(const GemvJob *job, Tasks *tasks) {
     const Product *first = job->products;
-    if (tasks->thread > 0) {
-        fetch(first, job->count * (int64_t)sizeof *first);
-    }
     Workspace spaces[CPU_MOST_PROJECTED];
     GemvBlock block = {.depth = (int)first->inputs};
     int64_t tile = -1;
@@ -153,6 +160,24 @@ static void run_tasks(const void *argument, Tasks *tasks) {
             multiply(&first[i], &spaces[i], &box, &block);
         }
     }
+}
+
+static void take_part(const void *argument, Tasks *tasks) {
+    SharedJob shared = *(const SharedJob *)argument;
+    CpuProduct words[CPU_MOST_PROJECTED];
+    Product products[CPU_MOST_PROJECTED];
+    if (tasks->thread > 0) {
+        for (int i = 0; i < shared.job.count; i++) {
+            cpu_read_product(&(CpuWords){(const uint32_t *)shared.headers[i], SIZE_MAX}, &words[i]);
+            start_product(&products[i], &shared.launch, &words[i]);
+        }
+        products->scratch_offset = shared.scratch_offset;
+        products->x->tile = shared.tile;
+        products->part_outputs = shared.part_outputs;
+        count_tasks(products);
+        shared.job.products = products;
+    }
+    run_tasks(&shared.job, tasks);
 }
 
 static int64_t most_rows(const Product *product) {
@@ -192,8 +217,11 @@ static void choose_tasks(Product *products, int count) {
 
 static void run_gemv(Product *products, int count, Norm norm) {
     choose_tasks(products, count);
-    const GemvJob job = {products, count, norm};
-    pool_run(products->launch->pool, products->threads, count_tasks(products), run_tasks, &job);
+    const SharedJob shared = {
+        *products->launch,        {products->words->header, products[count - 1].words->header},
+        products->scratch_offset, products->x->tile,
+        products->part_outputs,   {products, count, norm}};
+    pool_run(products->launch->pool, products->threads, count_tasks(products), take_part, &shared);
 }
 
 static bool is_padded(const Product *product) {
