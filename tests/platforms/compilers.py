@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import released_models
+from blocks_support import BlockCases
 from cuda_support import GpuCases, every_family, families_compiled
 from test_cuda_bytes import every_byte_family
 
@@ -48,6 +49,14 @@ def use_release(thimble, release):
     thimble.environment["THIMBLE_NVRTC"] = str(TOOLS / "nvrtc" / release)
 
 
+def every_packed_family():
+    cases = BlockCases("fp16")
+    cases.output(cases.feed_forward(cases.input(1, 2080), 2080, 576, cases.n_bits))
+    cases.output(cases.n_bits(cases.input(1, 576), 576, 4000, zeros="packed"))
+    cases.output(cases.n_bits(cases.input(512, 1024), 1024, 2048))
+    return cases
+
+
 @each_release(WITH_CUBINS)
 def test_with_cubins(thimble, release, architecture):
     use_release(thimble, release)
@@ -58,7 +67,11 @@ def test_with_cubins(thimble, release, architecture):
         thimble, every_byte_family(), f"--arch=sm_{architecture}"
     )
     assert families >= {"gemm", *tiled} - {"attention"}
-    assert "crashed" not in log + byte_log
+    families, packed_log = families_compiled(
+        thimble, every_packed_family(), f"--arch=sm_{architecture}"
+    )
+    assert families >= {"gemm", "gemv"}
+    assert "crashed" not in log + byte_log + packed_log
 
 
 @each_release({"11.3": [86], "11.5": [87]})
@@ -83,7 +96,7 @@ def test_an_architecture_that_it_only_lists_is_refused(thimble, release, archite
 
 
 @each_release(WITH_PTX)
-@pytest.mark.parametrize("make_cases", [every_family, every_byte_family])
+@pytest.mark.parametrize("make_cases", [every_family, every_byte_family, every_packed_family])
 def test_with_ptx_alone(thimble, release, architecture, make_cases):
     """It does not check inline PTX, so a later assembler reads what it wrote."""
     libraries = TOOLS / "nvrtc" / release
