@@ -204,7 +204,10 @@ typedef struct thimble_plugin {
     thimble_status (*create)(void *user, const void *state, size_t state_size, void **instance,
                              thimble_error *error);
     void (*destroy)(void *user, void *instance);
-    uint64_t future[12];
+    // Optional: `create` is then called once for each node, as the engine loads, and each context
+    // gets its instance from that original, which outlives it. `destroy` is called for both.
+    thimble_status (*clone)(void *user, void *original, void **instance, thimble_error *error);
+    uint64_t future[11];
 } thimble_plugin;
 
 // ---- The process's plugins; these are in libthimble ----

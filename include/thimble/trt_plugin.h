@@ -77,8 +77,9 @@ struct thimble_trt_object {
     const char *(*configure)(thimble_trt_object *self, const thimble_trt_ports *ports,
                              size_t *workspace, thimble_trt_fields *state);
 
-    // These are called on one that has been restored, for one context.
-    const char *(*attach)(thimble_trt_object *self);
+    // An engine restores and starts one. That gives each context its own, or NULL, which then runs.
+    const char *(*start)(thimble_trt_object *self);
+    thimble_trt_object *(*attach)(thimble_trt_object *self);
     const char *(*set_shapes)(thimble_trt_object *self, const thimble_trt_ports *ports);
     int (*enqueue)(thimble_trt_object *self, void *const *inputs, void *const *outputs,
                    void *workspace, void *stream);

@@ -300,7 +300,8 @@ class Plugin(Structure):
         ("configure", c_void_p),
         ("create", c_void_p),
         ("destroy", c_void_p),
-        ("future", c_uint64 * 12),
+        ("clone", c_void_p),
+        ("future", c_uint64 * 11),
     )
 
 

@@ -108,7 +108,9 @@ static thimble_status start_context(thimble_context *context, thimble_error *err
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine->backend->start(context, error);
     status = status == THIMBLE_OK ? states_open(context, error) : status;
-    status = status == THIMBLE_OK ? plugin_instances_create(context, error) : status;
+    status = status == THIMBLE_OK ? plugin_instances_create(engine, context->geometry.only_profile,
+                                                            &context->plugin_instances, error)
+                                  : status;
     gpu_leave(&engine->gpu);
     return status;
 }
@@ -117,7 +119,7 @@ static void stop_context(thimble_context *context) {
     const thimble_engine *engine = context->engine;
     bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
     states_close(context);
-    plugin_instances_destroy(context);
+    plugin_instances_destroy(engine, &context->plugin_instances);
     engine->backend->stop(context);
     gpu_leave_if(&engine->gpu, has_entered);
     if (context->arena == &context->own_arena) {

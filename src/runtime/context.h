@@ -44,8 +44,6 @@ typedef enum RunState {
     RUN_CAPTURED // the caller launches it, any number of times
 } RunState;
 
-typedef struct PluginInstance PluginInstance;
-
 struct thimble_context {
     const thimble_engine *engine;
     thimble_context *next; // in the engine's list
@@ -85,8 +83,7 @@ struct thimble_context {
     RunState last_run;
     thimble_tensor *results;
 
-    PluginInstance *plugin_instances;
-    int plugin_instance_count;
+    PluginInstances plugin_instances;
     void *backend_state;
     Block own_block;
 };

@@ -105,11 +105,13 @@ static thimble_status prepare_for_target(thimble_engine *engine, thimble_error *
     Carver counter = {0};
     geometry_carve(engine, &counter);
     engine_plugins_carve(engine, &counter);
+    plugin_instances_carve(engine, &counter);
     Block *block = &engine->target_block;
     TRY(block_allocate(&engine->state->account, block, counter.used, error));
     Carver carver = {.block = block->memory, .capacity = block->bytes};
     engine->state->prediction = geometry_carve(engine, &carver);
     engine->plugins = engine_plugins_carve(engine, &carver);
+    engine->plugin_originals = plugin_instances_carve(engine, &carver);
     return THIMBLE_OK;
 }
 
@@ -131,6 +133,9 @@ static thimble_status make_runnable(thimble_engine *engine, const thimble_engine
     }
     TRY(gpu_enter(&engine->gpu, error));
     thimble_status status = engine_load_weights_and_code(engine, error);
+    if (status == THIMBLE_OK) {
+        status = plugin_instances_create(engine, ANY_PROFILE, &engine->plugin_originals, error);
+    }
     gpu_leave(&engine->gpu);
     return status;
 }
@@ -207,9 +212,12 @@ void thimble_engine_destroy(thimble_engine *engine) {
         return;
     }
     EngineState *state = engine->state;
-    if (state->is_resident) {
+    if (state->is_resident || engine->plugin_originals.count > 0) {
         bool has_entered = gpu_enter_to_clean_up(&engine->gpu);
-        engine_unload_weights_and_code(engine);
+        plugin_instances_destroy(engine, &engine->plugin_originals);
+        if (state->is_resident) {
+            engine_unload_weights_and_code(engine);
+        }
         gpu_leave_if(&engine->gpu, has_entered);
     }
     gpu_detach(&engine->gpu);

@@ -27,6 +27,12 @@ typedef struct EngineState {
 } EngineState;
 
 typedef struct EnginePlugin EnginePlugin;
+typedef struct PluginInstance PluginInstance;
+
+typedef struct PluginInstances {
+    PluginInstance *items;
+    int count;
+} PluginInstances;
 
 struct thimble_engine {
     char name[256]; // for messages
@@ -48,10 +54,11 @@ struct thimble_engine {
     uint64_t code_bytes;
     int plugin_count;
     EnginePlugin *plugins;
+    PluginInstances plugin_originals; // that the contexts clone
 
     EngineState *state;
     Block own_block;    // holds this struct, the state, the plan and the info
-    Block target_block; // holds the table of plugins, and the memory for predictions
+    Block target_block; // holds the tables of plugins, and the memory for predictions
     Block backend_block;
 };
 

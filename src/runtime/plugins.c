@@ -11,6 +11,7 @@ struct EnginePlugin {
     thimble_status (*create)(void *user, const void *state, size_t state_size, void **instance,
                              thimble_error *error);
     void (*destroy)(void *user, void *instance);
+    thimble_status (*clone)(void *user, void *original, void **instance, thimble_error *error);
     void *user;
 };
 
@@ -74,8 +75,9 @@ static thimble_status find_plugin(thimble_engine *engine, const PlanStep *step,
                     engine->name, version, step->kernel, plugin->version);
     }
     EnginePlugin *place = place_of(engine, step->kernel);
-    *place = (EnginePlugin){step->kernel, is_cuda ? plugin->enqueue : plugin->run, plugin->create,
-                            plugin->destroy, plugin->user};
+    *place = (EnginePlugin){step->kernel,   is_cuda ? plugin->enqueue : plugin->run,
+                            plugin->create, plugin->destroy,
+                            plugin->clone,  plugin->user};
     if (place == &engine->plugins[engine->plugin_count]) {
         engine->plugin_count++;
     }
@@ -103,14 +105,14 @@ static bool has_state(const PlanStep *step) {
     return step->kind == STEP_PLUGIN && plugin_step_state(step, &size);
 }
 
-PluginInstance *plugin_instances_carve(const thimble_engine *engine, Carver *carver) {
+PluginInstances plugin_instances_carve(const thimble_engine *engine, Carver *carver) {
     size_t count = 0;
     for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
         for (uint32_t i = 0; i < engine->programs[profile].step_count; i++) {
             count += has_state(&engine->programs[profile].steps[i]);
         }
     }
-    return CARVE(carver, PluginInstance, count);
+    return (PluginInstances){CARVE(carver, PluginInstance, count)};
 }
 
 static thimble_status blame(const PlanStep *step, thimble_status status, thimble_error *fault,
@@ -120,54 +122,59 @@ static thimble_status blame(const PlanStep *step, thimble_status status, thimble
                                        step->kernel, step->name, plugin_message(fault));
 }
 
-static thimble_status create_instance(thimble_context *context, const PlanStep *step,
-                                      thimble_error *error) {
-    const EnginePlugin *plugin = place_of(context->engine, step->kernel);
-    if (!plugin->create) {
+static void *instance_of(const PluginInstances *instances, const PlanStep *step) {
+    for (int i = 0; i < instances->count; i++) {
+        if (instances->items[i].step == step) {
+            return instances->items[i].instance;
+        }
+    }
+    return NULL;
+}
+
+static thimble_status create_instance(const thimble_engine *engine, const PlanStep *step,
+                                      PluginInstances *instances, thimble_error *error) {
+    const EnginePlugin *plugin = place_of(engine, step->kernel);
+    bool is_original = instances == &engine->plugin_originals;
+    if (!plugin->create || (is_original && !plugin->clone)) {
         return THIMBLE_OK;
     }
     size_t size = 0;
     const void *state = plugin_step_state(step, &size);
     void *instance = NULL;
     thimble_error fault = {0};
-    TRY(blame(step, plugin->create(plugin->user, state, size, &instance, &fault), &fault, error));
-    context->plugin_instances[context->plugin_instance_count++] = (PluginInstance){step, instance};
+    thimble_status status =
+        plugin->clone && !is_original
+            ? plugin->clone(plugin->user, instance_of(&engine->plugin_originals, step), &instance,
+                            &fault)
+            : plugin->create(plugin->user, state, size, &instance, &fault);
+    TRY(blame(step, status, &fault, error));
+    instances->items[instances->count++] = (PluginInstance){step, instance};
     return THIMBLE_OK;
 }
 
 // Now and not in a run, since a plugin may allocate, and the first run may be captured.
-thimble_status plugin_instances_create(thimble_context *context, thimble_error *error) {
-    const thimble_engine *engine = context->engine;
-    int only = context->geometry.only_profile;
+thimble_status plugin_instances_create(const thimble_engine *engine, int only,
+                                       PluginInstances *instances, thimble_error *error) {
     for (uint32_t profile = 0; profile < engine->plan.profile_count; profile++) {
         const PlanProgram *program = &engine->programs[profile];
         for (uint32_t i = 0;
              (only == ANY_PROFILE || only == (int)profile) && i < program->step_count; i++) {
             if (has_state(&program->steps[i])) {
-                TRY(create_instance(context, &program->steps[i], error));
+                TRY(create_instance(engine, &program->steps[i], instances, error));
             }
         }
     }
     return THIMBLE_OK;
 }
 
-void plugin_instances_destroy(thimble_context *context) {
-    for (int i = 0; i < context->plugin_instance_count; i++) {
-        const PluginInstance *own = &context->plugin_instances[i];
-        const EnginePlugin *plugin = place_of(context->engine, own->step->kernel);
+void plugin_instances_destroy(const thimble_engine *engine, const PluginInstances *instances) {
+    for (int i = 0; i < instances->count; i++) {
+        const PluginInstance *own = &instances->items[i];
+        const EnginePlugin *plugin = place_of(engine, own->step->kernel);
         if (plugin->destroy && own->instance) {
             plugin->destroy(plugin->user, own->instance);
         }
     }
-}
-
-static void *instance_of(const thimble_context *context, const PlanStep *step) {
-    for (int i = 0; i < context->plugin_instance_count; i++) {
-        if (context->plugin_instances[i].step == step) {
-            return context->plugin_instances[i].instance;
-        }
-    }
-    return NULL;
 }
 
 // ---- Running ----
@@ -208,7 +215,7 @@ thimble_status call_plugin(const Launch *launch, thimble_plugin_call *call, thim
                                   .scratch = context->addresses[scratch],
                                   .for_each = given.for_each,
                                   .scratch_bytes = context->geometry.buffer_bytes[scratch],
-                                  .instance = instance_of(context, step),
+                                  .instance = instance_of(&context->plugin_instances, step),
                                   .stream = given.stream};
     const EnginePlugin *plugin = place_of(context->engine, step->kernel);
     thimble_error fault;

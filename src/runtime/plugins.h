@@ -12,10 +12,12 @@ EnginePlugin *engine_plugins_carve(const thimble_engine *engine, Carver *carver)
 thimble_status engine_find_plugins(thimble_engine *engine, const thimble_engine_options *options,
                                    thimble_error *error);
 
-PluginInstance *plugin_instances_carve(const thimble_engine *engine, Carver *carver);
-// These need the CUDA context current. The second follows even a failure.
-thimble_status plugin_instances_create(thimble_context *context, thimble_error *error);
-void plugin_instances_destroy(thimble_context *context);
+PluginInstances plugin_instances_carve(const thimble_engine *engine, Carver *carver);
+// A context's, for `only` one profile or ANY_PROFILE, or the engine's originals. These need the
+// CUDA context current. The second follows even a failure.
+thimble_status plugin_instances_create(const thimble_engine *engine, int only,
+                                       PluginInstances *instances, thimble_error *error);
+void plugin_instances_destroy(const thimble_engine *engine, const PluginInstances *instances);
 
 // `call` comes with what is particular to the back end, and is completed here.
 thimble_status call_plugin(const Launch *launch, thimble_plugin_call *call, thimble_error *error);

@@ -123,8 +123,14 @@ void check_engine(IRuntime &runtime, const IHostMemory &plan, float gain) {
     const std::unique_ptr<ICudaEngine> engine(
         runtime.deserializeCudaEngine(plan.data(), plan.size()));
     CHECK(engine);
+    // A program's creators may be gone by the time it makes its contexts.
+    IPluginRegistry &registry = *getPluginRegistry();
+    IPluginCreatorInterface &older = *registry.getCreator("Extended", "1");
+    IPluginCreatorInterface &newer = *registry.getCreator("Places", "1", "space");
+    CHECK(registry.deregisterCreator(older) && registry.deregisterCreator(newer));
     Run first(*engine);
     Run second(*engine);
+    CHECK(registry.registerCreator(older, "") && registry.registerCreator(newer, "space"));
     for (int round = 0; round < 3; round++) {
         CHECK(first.context->executeV2(first.buffers));
         CHECK(first.read<float>(1, 7) == 4 * gain + static_cast<float>(round));

@@ -79,6 +79,15 @@ static thimble_status create(void *user, const void *state, size_t state_size, v
     return status;
 }
 
+static thimble_status clone_original(void *user, void *original, void **instance,
+                                     thimble_error *error) {
+    const Bridge *bridge = user;
+    TRY(thimble_gpu_enter(bridge->gpu, error));
+    thimble_status status = bridge->inner->clone(bridge->inner->user, original, instance, error);
+    thimble_gpu_leave(bridge->gpu);
+    return status;
+}
+
 static void destroy(void *user, void *instance) {
     const Bridge *bridge = user;
     bool has_entered = thimble_gpu_enter(bridge->gpu, NULL) == THIMBLE_OK;
@@ -106,7 +115,8 @@ static const OpaqueCall *bridged(Work *work, const OpaqueCall *call, int gpu, in
                                .user = bridge,
                                .configure = inner->configure ? configure : NULL,
                                .create = inner->create ? create : NULL,
-                               .destroy = inner->destroy ? destroy : NULL};
+                               .destroy = inner->destroy ? destroy : NULL,
+                               .clone = inner->clone ? clone_original : NULL};
     OpaqueCall *copy = WORK_NEW(work, OpaqueCall, 1);
     *copy = *call;
     copy->plugin = plugin;

@@ -120,7 +120,8 @@ template <typename Kind> class PluginAdapter : public thimble_trt_object {
             *state = {static_cast<int>(of(self).state_.size()), of(self).state_.data()};
             return reason;
         };
-        attach = [](Self self) { return of(self).start(); };
+        start = [](Self self) { return of(self).start_for_engine(); };
+        attach = [](Self self) { return of(self).copy_for_context(); };
         set_shapes = [](Self self, Ports ports) {
             of(self).now_ = of(self).tensors_of(*ports);
             return of(self).take_shapes();
@@ -138,7 +139,7 @@ template <typename Kind> class PluginAdapter : public thimble_trt_object {
     bool has_batch_ = false;
     PluginTensors now_;
     std::vector<thimble_trt_field> state_;
-    PluginResources resources_;
+    std::unique_ptr<PluginResources> resources_; // of a context
 
   private:
     static Kind &of(Self self) {

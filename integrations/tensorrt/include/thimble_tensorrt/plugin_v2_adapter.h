@@ -21,7 +21,7 @@ class V2Adapter : public PluginAdapter<V2Adapter> {
         has_batch_ = !dynamic();
     }
     ~V2Adapter() {
-        if (is_attached_) {
+        if (resources_) {
             extended()->detachFromContext();
         }
         if (is_initialized_) {
@@ -87,13 +87,18 @@ class V2Adapter : public PluginAdapter<V2Adapter> {
         state_.push_back({"", bytes_.data(), THIMBLE_TRT_FIELD_BYTES, static_cast<int>(size)});
         return nullptr;
     }
-    const char *start() {
-        const char *reason = initialize();
-        if (!reason && extended()) {
-            extended()->attachToContext(nullptr, nullptr, resources_.getGpuAllocator());
-            is_attached_ = true;
+    const char *start_for_engine() {
+        return initialize();
+    }
+    // A clone of an initialized plugin is initialized, and only the original is terminated.
+    Self copy_for_context() {
+        V2Adapter *copy = static_cast<V2Adapter *>(adopt(plugin->clone()));
+        if (copy && copy->extended()) {
+            copy->resources_.reset(new PluginResources);
+            copy->extended()->attachToContext(nullptr, nullptr,
+                                              copy->resources_->getGpuAllocator());
         }
-        return reason;
+        return copy;
     }
     // The other kinds were configured once, for the engine.
     const char *take_shapes() {
@@ -189,7 +194,6 @@ class V2Adapter : public PluginAdapter<V2Adapter> {
 
     const Kind kind_;
     bool is_initialized_ = false;
-    bool is_attached_ = false;
     std::vector<char> bytes_;
 };
 

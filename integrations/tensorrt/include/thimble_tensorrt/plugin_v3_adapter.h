@@ -72,16 +72,20 @@ class V3Adapter : public PluginAdapter<V3Adapter> {
         state_.push_back({"", &tactic_, THIMBLE_TRT_FIELD_INT32, 1});
         return nullptr;
     }
-    const char *start() {
-        nvinfer1::IPluginV3 *attached =
-            running() ? running()->attachToContext(&resources_) : nullptr;
-        if (attached && attached != plugin.get()) {
-            restored_ = std::move(plugin);
-            plugin.reset(attached);
+    const char *start_for_engine() {
+        return running() ? nullptr : "it has no runtime capability";
+    }
+    Self copy_for_context() {
+        std::unique_ptr<PluginResources> resources(new PluginResources);
+        nvinfer1::IPluginV3 *attached = running()->attachToContext(resources.get());
+        std::unique_ptr<V3Adapter> copy(
+            static_cast<V3Adapter *>(adopt(attached == plugin.get() ? plugin->clone() : attached)));
+        if (!copy) {
+            return nullptr;
         }
-        return attached && running() && running()->setTactic(tactic_) == 0
-                   ? nullptr
-                   : "its attachToContext or setTactic failed";
+        copy->resources_ = std::move(resources);
+        return copy->running() && copy->running()->setTactic(tactic_) == 0 ? copy.release()
+                                                                           : nullptr;
     }
     const char *take_shapes() {
         const nvinfer1::PluginTensorDesc *in = now_.largest.data();
@@ -93,6 +97,8 @@ class V3Adapter : public PluginAdapter<V3Adapter> {
         const nvinfer1::PluginTensorDesc *in = now_.largest.data();
         return running()->enqueue(in, in + now_.inputs, inputs, outputs, workspace, stream);
     }
+
+    const std::unique_ptr<nvinfer1::IPluginV3> plugin;
 
   private:
     using Capability = nvinfer1::PluginCapabilityType;
@@ -113,10 +119,6 @@ class V3Adapter : public PluginAdapter<V3Adapter> {
     }
 
     int32_t tactic_ = 0;
-    std::unique_ptr<nvinfer1::IPluginV3> restored_; // an attached copy may share what this holds
-
-  public:
-    std::unique_ptr<nvinfer1::IPluginV3> plugin;
 };
 
 } // namespace thimble_tensorrt

@@ -1,4 +1,5 @@
-// From a build to a context: a configured plugin's state is stored, and each context restores it.
+// From a build to a context: a configured plugin's state is stored, an engine restores it, and
+// each context attaches a copy. So a creator is not needed once the engine has loaded.
 #include "base/shape.h"
 #include "compat/tensorrt/running/plugins/plugin.h"
 
@@ -72,9 +73,7 @@ static thimble_status restore(FieldList *state, thimble_trt_plugin **plugin, thi
     memcpy(&(*plugin)->shape_inputs, own->data, sizeof(uint32_t));
     (*plugin)->fields = *state;
     *state = (FieldList){0};
-    (*plugin)->ports = calloc(TRT_MAX_PORTS, sizeof(thimble_plugin_range));
-    return (*plugin)->ports ? trt_check_reason(object->attach(object), error)
-                            : FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    return trt_check_reason(object->start(object), error);
 }
 
 thimble_status trt_restore(void *user, const void *state, size_t size, void **instance,
@@ -91,6 +90,25 @@ thimble_status trt_restore(void *user, const void *state, size_t size, void **in
         thimble_trt_plugin_destroy(plugin);
     }
     return status;
+}
+
+thimble_status trt_attach(void *user, void *original, void **instance, thimble_error *error) {
+    (void)user;
+    const thimble_trt_plugin *restored = original;
+    thimble_trt_object *object = restored->object->attach(restored->object);
+    if (!object) {
+        return trt_check_reason("its clone, attachToContext or setTactic failed", error);
+    }
+    thimble_trt_plugin *plugin = NULL;
+    TRY(thimble_trt_plugin_adopt(object, &plugin, error));
+    plugin->shape_inputs = restored->shape_inputs;
+    plugin->ports = calloc(TRT_MAX_PORTS, sizeof(thimble_plugin_range));
+    if (!plugin->ports) {
+        thimble_trt_plugin_destroy(plugin);
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory");
+    }
+    *instance = plugin;
+    return THIMBLE_OK;
 }
 
 static void *note_port(thimble_trt_plugin *plugin, int index, const thimble_plugin_buffer *buffer) {

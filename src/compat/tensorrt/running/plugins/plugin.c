@@ -152,5 +152,6 @@ thimble_plugin trt_plugin_calls(const TrtName *name, void *user, bool is_creator
                             .enqueue = trt_enqueue,
                             .configure = trt_configure,
                             .create = trt_restore,
-                            .destroy = destroy};
+                            .destroy = destroy,
+                            .clone = trt_attach};
 }

@@ -1,4 +1,4 @@
-// A plugin for a layer, for a node or for a context.
+// A plugin for a layer, for a node, for an engine or for a context.
 #ifndef THIMBLE_COMPAT_TENSORRT_RUNNING_PLUGINS_PLUGIN_H
 #define THIMBLE_COMPAT_TENSORRT_RUNNING_PLUGINS_PLUGIN_H
 
@@ -59,6 +59,7 @@ thimble_status trt_describe(const thimble_trt_plugin *plugin, thimble_plugin_nod
 thimble_status trt_configure(void *user, thimble_plugin_setup *setup, thimble_error *error);
 thimble_status trt_restore(void *user, const void *state, size_t size, void **instance,
                            thimble_error *error);
+thimble_status trt_attach(void *user, void *original, void **instance, thimble_error *error);
 thimble_status trt_enqueue(void *user, const thimble_plugin_call *call, thimble_error *error);
 
 // ---- registry.c ----
