@@ -14,7 +14,7 @@ add_executable(thimble_program main.c)
 set_target_properties(thimble_program PROPERTIES OUTPUT_NAME thimble)
 target_link_libraries(thimble_program PRIVATE cli_parts)
 # A TensorRT plugin's library must find this program's registry, and not that of libthimble.
-set_target_properties(thimble_program PROPERTIES ENABLE_EXPORTS ${UNIX})
+set_target_properties(thimble_program PROPERTIES ENABLE_EXPORTS "${UNIX}")
 install(TARGETS thimble_program RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 
 include(${PROJECT_SOURCE_DIR}/cmake/decoders.cmake)
