@@ -16,6 +16,7 @@ need_root() {
     as_root debootstrap --foreign --arch="$debian_name" --variant=minbase \
         --include=python3-pip "$SUITE" "$root" >/dev/null
     as_root chown -R "$(id -u)" "$root"
+    [ ! -L "$root/proc" ] || rm "$root/proc" # which debootstrap makes a link, in a container
     for package in "$root"/var/cache/apt/archives/*.deb; do
         dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$root"
     done

@@ -36,10 +36,9 @@ foreach(alias IN LISTS aliases)
 endforeach()
 install(TARGETS onnxruntime LIBRARY DESTINATION ${destination})
 
-# What a wheel has in place of each link, which it cannot hold: a library that only needs this one.
-file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/alias.c CONTENT "typedef int nothing;\n")
-add_library(onnxruntime-alias MODULE ${CMAKE_CURRENT_BINARY_DIR}/alias.c)
-target_link_libraries(onnxruntime-alias PRIVATE -Wl,--no-as-needed onnxruntime
+add_library(onnxruntime-alias MODULE wheel/alias.c)
+target_include_directories(onnxruntime-alias PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(onnxruntime-alias PRIVATE ${CMAKE_DL_LIBS} -Wl,--no-as-needed onnxruntime
   -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 set_target_properties(onnxruntime-alias PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")

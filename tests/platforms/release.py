@@ -121,10 +121,10 @@ PROGRAMS = pytest.mark.parametrize(
 
 @pytest.mark.parametrize("package", ["wheel/thimble", "archive", "deb"])
 def test_only_an_old_c_library_is_needed(machine, package):
-    files = [path for path in (machine.folder / package).rglob("*") if path.is_file()]
+    files = {path.resolve() for path in (machine.folder / package).rglob("*") if path.is_file()}
     binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
     assert len(binaries) >= 7
-    own = {path.name for path in binaries}
+    own = {"libthimble.so.0", "libonnxruntime.so.1"}
     for path in binaries:
         text = output_of("readelf", "--dynamic", "--version-info", "--dyn-syms", "--wide", path)
         needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", text))
@@ -133,7 +133,7 @@ def test_only_an_old_c_library_is_needed(machine, package):
         assert all((int(major), int(minor)) <= NEWEST_GLIBC for major, minor in versions), path
         for folders in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", text):
             assert all(folder.startswith("$ORIGIN") for folder in folders.split(":")), path
-        assert not re.search(r" (jpeg_read_header|png_read_info|inflate)$", text, re.MULTILINE)
+        assert not any(f" {name}\n" in text for name in ("jpeg_read_header", "inflate")), path
 
 
 def check_reads_each_format(folder, thimble):

@@ -2,17 +2,30 @@
 
 import ctypes
 import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import thimble
 
 
-def test_libonnxruntime_loads_by_each_of_its_names():
+def functions_of(library):
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return re.findall(r" T ([A-Za-z]\w*)", symbols)
+
+
+def api_base_of(library):
+    function = ctypes.CDLL(str(library)).OrtGetApiBase
+    function.restype = ctypes.c_void_p
+    return function()
+
+
+@pytest.mark.parametrize("name", ["libonnxruntime.so", "libonnxruntime.so.1.16.3"])
+def test_libonnxruntime_is_the_same_by_its_other_names(name):
     path = Path(thimble.library_path("libonnxruntime"))
-    names = [path.name, "libonnxruntime.so", "libonnxruntime.so.1.16.3"]
-    entries = [ctypes.CDLL(str(path.with_name(name))).OrtGetApiBase for name in names]
-    assert len({ctypes.cast(entry, ctypes.c_void_p).value for entry in entries}) == 1
+    assert api_base_of(path.with_name(name)) == api_base_of(path)
+    assert functions_of(path.with_name(name)) == functions_of(path)
 
 
 def test_the_provider_is_there_if_it_was_built():
