@@ -140,7 +140,7 @@ static void multiply(const Product *product, const Workspace *space, const Box *
 
 static void run_tasks(const GemvJob *job, Tasks *tasks) {
     const Product *first = job->products;
-    Workspace spaces[CPU_MOST_PROJECTED];
+    Workspace spaces[CPU_MOST_PROJECTED] = {0};
     GemvBlock block = {.depth = (int)first->inputs};
     int64_t tile = -1;
     for (int64_t task = 0, expected = -1; tasks_next(tasks, &task); expected = task + 1) {
@@ -162,19 +162,24 @@ static void run_tasks(const GemvJob *job, Tasks *tasks) {
     }
 }
 
+static void start_again(const SharedJob *shared, int index, CpuProduct *words, Product *product) {
+    cpu_read_product(&(CpuWords){(const uint32_t *)shared->headers[index], SIZE_MAX}, words);
+    start_product(product, &shared->launch, words);
+}
+
 static void take_part(const void *argument, Tasks *tasks) {
     SharedJob shared = *(const SharedJob *)argument;
     CpuProduct words[CPU_MOST_PROJECTED];
     Product products[CPU_MOST_PROJECTED];
     if (tasks->thread > 0) {
-        for (int i = 0; i < shared.job.count; i++) {
-            cpu_read_product(&(CpuWords){(const uint32_t *)shared.headers[i], SIZE_MAX}, &words[i]);
-            start_product(&products[i], &shared.launch, &words[i]);
-        }
+        start_again(&shared, 0, words, products);
         products->scratch_offset = shared.scratch_offset;
         products->x->tile = shared.tile;
         products->part_outputs = shared.part_outputs;
         count_tasks(products);
+        for (int i = 1; i < shared.job.count; i++) {
+            start_again(&shared, i, &words[i], &products[i]);
+        }
         shared.job.products = products;
     }
     run_tasks(&shared.job, tasks);
@@ -197,7 +202,8 @@ static void choose_tasks(Product *products, int count) {
     product->x->tile = even_part(product->x->extent, most_rows(product), 1);
 
     int64_t outputs = product->end_output - product->first_sum;
-    int64_t bits = codes ? codes->bits : 8 * type_size(product->words->header->weight_type);
+    int64_t bits =
+        codes ? codes->bits : 8 * (int64_t)type_size(product->words->header->weight_type);
     int64_t output_bytes = divide_up(count * product->inputs * bits, 8);
     double multiplies = count_positions(product) * (double)(count * product->inputs);
     double cycles = (double)output_bytes / BYTES_PER_CYCLE + multiplies / MULTIPLIES_PER_CYCLE;
@@ -250,6 +256,7 @@ bool try_gemv(Product *product) {
 
 void run_projection(const HostLaunch *launch, const CpuProjection *words) {
     const CpuProjectionHeader *header = words->header;
+    INVARIANT(header->product_count > 0);
     Product products[CPU_MOST_PROJECTED];
     for (uint32_t i = 0; i < header->product_count; i++) {
         if (!start_product(&products[i], launch, &words->products[i])) {

@@ -88,7 +88,7 @@ INLINE Vector multiply_group(const uint32_t *words, const FloatGroup *group, Vec
 
 INLINE void sum_float_row(const GemvBlock *block, const Codes *panel, int row, float *sums,
                           int bits) {
-    const ptrdiff_t group_words = CPU_FLOAT_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
+    const ptrdiff_t group_words = (ptrdiff_t)CPU_FLOAT_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
     const FloatGroup *group = (const FloatGroup *)block->left + row;
     const uint32_t *words = panel->words;
     Vector totals[PANEL_VECTORS];

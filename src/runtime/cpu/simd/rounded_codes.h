@@ -36,7 +36,7 @@ INLINE void add_nibbles(const Words *codes, Vector scale, Vector zero, const Rou
 
 INLINE void sum_rounded_rows(const GemvBlock *block, const Codes *panel, int rows, PanelSums sums,
                              int bits) {
-    const ptrdiff_t group_words = CPU_ROUNDED_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
+    const ptrdiff_t group_words = (ptrdiff_t)CPU_ROUNDED_GROUP * bits / CPU_WORD_BITS * CPU_PANEL;
     const RoundedGroup *groups = block->left;
     const uint32_t *words = panel->words;
     memset(sums, 0, (size_t)rows * sizeof sums[0]);
@@ -112,7 +112,10 @@ static void multiply_rounded(const GemvBlock *block) {
         if (panel.bits == 8) {
             sum_rounded_rows(block, &panel, rows, sums, 8);
         } else if (rows == 1 && panel.has_half_scales && !panel.zeros) {
-            sum_rounded_row(block, &panel, sums[0]); // the usual form, with no choice in its loop
+            Codes usual = panel; // as constants, these leave no choice in its loop
+            usual.has_half_scales = true;
+            usual.zeros = NULL;
+            sum_rounded_row(block, &usual, sums[0]);
         } else if (rows == 1) {
             sum_rounded_row(block, &panel, sums[0]);
         } else {
