@@ -117,3 +117,23 @@ def test_determinants(device, dtype, side):
         x = randn(4, n, n, dtype=dtype)
         x[1, :, n // 2] = 0
         device.check(model, {"x": x}, engine=engine, expected={"y": np.linalg.det(x)})
+
+
+@pytest.mark.parametrize("shape", [[24], [24, 1], [2, 3, 24, 4], [24, 9]])
+def test_tall_weights_on_the_left(device, shape):
+    text = f"(float{shape} x) => (y) {{ h = MatMul(w, x) y = Relu(h) }}"
+    device.check(parse(text, w=randn(70, 24)))
+
+
+def test_a_table_on_the_left_of_its_logits_is_stored_once(device):
+    table = randn(3000, 16)
+    model = parse(
+        """(int64[1,n] ids) => (y) {
+            x = Gather(table, ids) t = Transpose<perm=[0,2,1]>(x)
+            h = MatMul(table, t) y = Transpose<perm=[0,2,1]>(h) }""",
+        table=table,
+    )
+    engine = device.build(model, "--profile=ids=1x1:1x1:1x9")
+    for count in (1, 9):
+        device.check(model, {"ids": randint(0, 3000, 1, count)}, engine=engine)
+    assert device.inspect(engine)["memory"]["weights"] < 1.1 * table.nbytes

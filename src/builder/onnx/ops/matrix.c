@@ -4,6 +4,11 @@
 
 #define DEPTH_SUBJECT "the columns of the first matrix and the rows of the second"
 
+enum {
+    FEWEST_TURNED_ROWS = 64,
+    TURNED_ROWS_PER_COLUMN = 16
+};
+
 static Shape batch_of(const Tensor *matrix) {
     Shape batch = matrix->shape;
     batch.rank -= 2;
@@ -26,21 +31,43 @@ static const Expr *load_matrix(Tensor *matrix, const Shape *batch, const Expr *r
     return expr_load(matrix, source.at);
 }
 
+// Kernels pack, share and quantise the weights on the right, and run their vectors along columns.
+// So tall weights on the left of a few columns are computed as the transpose of the product.
+static bool is_better_turned(const Tensor *a, const Tensor *b) {
+    if (!a->is_constant || b->is_constant || a->shape.rank != 2 || !type_is_float(a->type)) {
+        return false;
+    }
+    int64_t rows = expr_typical(a->shape.dims[0]);
+    return rows >= FEWEST_TURNED_ROWS &&
+           rows / TURNED_ROWS_PER_COLUMN >= expr_typical(b->shape.dims[b->shape.rank - 1]);
+}
+
 static Tensor *product_of_matrices(Graph *graph, Tensor *a, Tensor *b) {
     Shape a_batch = batch_of(a);
     Shape b_batch = batch_of(b);
     Shape batch = broadcast_shapes(graph, &a_batch, &b_batch);
     const Expr *depth = graph_require_equal(graph, a->shape.dims[a_batch.rank + 1],
                                             b->shape.dims[b_batch.rank], DEPTH_SUBJECT);
+    bool turns = is_better_turned(a, b);
+    int rows = batch.rank + turns;
+    int columns = batch.rank + !turns;
     Shape shape = batch;
-    shape.dims[shape.rank++] = a->shape.dims[a_batch.rank];
-    shape.dims[shape.rank++] = b->shape.dims[b_batch.rank + 1];
+    shape.rank += 2;
+    shape.dims[rows] = a->shape.dims[a_batch.rank];
+    shape.dims[columns] = b->shape.dims[b_batch.rank + 1];
 
     Point out = point_in(&shape);
     const Expr *k = expr_index(shape.rank, depth);
-    const Expr *left = load_matrix(a, &batch, out.at[batch.rank], k);
-    const Expr *right = load_matrix(b, &batch, k, out.at[batch.rank + 1]);
-    return graph_matmul(graph, a->type, &shape, depth, left, right);
+    const Expr *left = load_matrix(a, &batch, out.at[rows], k);
+    const Expr *right = load_matrix(b, &batch, k, out.at[columns]);
+    if (!turns) {
+        return graph_matmul(graph, a->type, &shape, depth, left, right);
+    }
+    int order[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        order[axis] = axis < batch.rank ? axis : rows + columns - axis;
+    }
+    return view_transpose(graph_matmul(graph, a->type, &shape, depth, right, left), order);
 }
 
 Tensor *matrix_product(const Call *call, Tensor *a, Tensor *b) {
