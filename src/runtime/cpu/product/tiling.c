@@ -23,6 +23,7 @@ enum {
     USEFUL_WIDTH = 8,
     LARGE_TILE = 96, // positions
     TASKS_PER_THREAD = 6,
+    SMALL_PRODUCT = 1 << 19, // multiplies
     MULTIPLIES_PER_CYCLE = 16
 };
 
@@ -70,7 +71,11 @@ static bool uses_sum_tile(const Product *product) {
 static void choose_chunks(Product *product, bool is_in_place) {
     Position *y = product->y;
     Position *x = product->x;
-    x->chunk_taps = even_part(x->taps, 1 + MAX_REACH_X / x->dilation, 1);
+    // A signal of few channels leaves a patch room for longer runs of its taps.
+    bool is_signal = product->layout == CPU_WEIGHTS_PANELS && y->taps == 1;
+    int64_t room = is_signal ? larger(CPU_PANEL / larger(product->inputs, 1), 1) : 1;
+    int64_t most_columns = smaller(1 + room * MAX_REACH_X / x->dilation, MAX_CHUNK_TAPS);
+    x->chunk_taps = even_part(x->taps, most_columns, 1);
     int64_t most_rows = smaller(1 + MAX_REACH_Y / y->dilation, MAX_CHUNK_TAPS / x->chunk_taps);
     y->chunk_taps = even_part(y->taps, most_rows, 1);
     if (product->layout == CPU_WEIGHTS_PANELS && product->inputs >= INPUTS_WITH_ONE_TAP) {
@@ -168,7 +173,11 @@ void choose_tiling(Product *product) {
     double sums = (double)(product->end_output - product->first_sum);
     double multiplies = positions * sums * (double)product->groups * (double)product->taps *
                         (double)product->inputs;
-    product->threads = pool_threads_for(product->launch->pool, multiplies / MULTIPLIES_PER_CYCLE);
+    // Each part would gather the input again, which in a small product costs more than it saves.
+    bool stays_whole = !product->plain_input && multiplies < SMALL_PRODUCT;
+    product->threads =
+        stays_whole ? 1
+                    : pool_threads_for(product->launch->pool, multiplies / MULTIPLIES_PER_CYCLE);
     product->parts_are_outer = !is_depthwise && sums * (double)product->taps > positions;
     if (product->threads > 1) {
         split_for_threads(product);
