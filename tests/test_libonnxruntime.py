@@ -54,6 +54,14 @@ def reduction():
     return parse("(float[2,3] x, int64[1] k) => (y) { y = ReduceSum<keepdims=0>(x, k) }")
 
 
+def one_name():
+    return parse(
+        """(float[n,n] x, float[n] b) => (float[m] y)
+        { s = ReduceSum<keepdims=0>(x, one) y = Concat<axis=0>(s, b) }""",
+        one=np.int64([1]),
+    )
+
+
 def cache():
     return parse("""(float[n,2] past, float[1,2] x) => (float[m,2] present, float y)
         { present = Concat<axis=0>(past, x) y = ReduceSum<keepdims=0>(present) }""")
@@ -103,6 +111,7 @@ def client(program, case, model, status=0):
         ("sizes_from_data", top, "y: type 1, shape 2 1: 0 3"),
         ("axes_from_input", reduction, "y: type 1, shape 2: -3 6"),
         ("defaults", with_default, "y: type 1, shape 1 2: 101 202"),
+        ("namesakes", one_name, "y: type 1, shape 5: 6 10 11 12 13"),
         ("binding", cache, "sum 16"),
         ("threads", usual, "called back: code 2"),
         ("cancelling", loop, "during: code 1"),

@@ -93,6 +93,11 @@ THIMBLE_API thimble_status thimble_builder_set_shape(thimble_builder *builder, c
                                                      const thimble_shape *shape,
                                                      thimble_error *error);
 
+// Takes away an axis's name, so that it may differ from the others of that name. Some exporters
+// give unrelated axes one name.
+THIMBLE_API thimble_status thimble_builder_untie_axis(thimble_builder *builder, const char *input,
+                                                      int axis, thimble_error *error);
+
 typedef struct thimble_profile_entry {
     const char *input;
     thimble_shape_range range;

@@ -49,8 +49,8 @@ static void ReleaseIoBinding(OrtIoBinding *binding) {
 }
 
 static OrtStatus *make_room(OrtIoBinding *binding, const ModelPorts *ports) {
-    ALLOCATE(binding->inputs.names, ports->inputs.count + ports->defaults.count);
-    ALLOCATE(binding->inputs.values, ports->inputs.count + ports->defaults.count);
+    ALLOCATE(binding->inputs.names, ports_input_count(ports));
+    ALLOCATE(binding->inputs.values, ports_input_count(ports));
     ALLOCATE(binding->outputs.names, ports->outputs.count);
     ALLOCATE(binding->outputs.values, ports->outputs.count);
     ALLOCATE(binding->wishes, ports->outputs.count);

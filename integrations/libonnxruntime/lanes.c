@@ -1,5 +1,7 @@
 #include "lanes.h"
 
+#include "ties.h"
+
 #include <stdlib.h>
 
 enum {
@@ -54,12 +56,17 @@ OrtStatus *lanes_open(RunLanes *lanes) {
     return NULL;
 }
 
-void lanes_release(RunLanes *lanes) {
+static void destroy_idle_lanes(RunLanes *lanes) {
     while (lanes->idle) {
         RunLane *lane = lanes->idle;
         lanes->idle = lane->next;
+        lanes->count--;
         lane_destroy(lane);
     }
+}
+
+void lanes_release(RunLanes *lanes) {
+    destroy_idle_lanes(lanes);
     thimble_engine_destroy(lanes->engine);
     loader_release(&lanes->loader);
     monitor_destroy(&lanes->monitor);
@@ -83,7 +90,7 @@ static OrtStatus *suit_engine(RunLanes *lanes, const RunFeed *feed, thimble_prog
 OrtStatus *lanes_take(RunLanes *lanes, const RunFeed *feed, thimble_progress progress,
                       RunLane **lane) {
     monitor_lock(&lanes->monitor);
-    while (!lanes->idle && lanes->count == lanes->limit) {
+    while (lanes->is_closed || (!lanes->idle && lanes->count == lanes->limit)) {
         monitor_wait(&lanes->monitor);
     }
     *lane = lanes->idle;
@@ -93,7 +100,8 @@ OrtStatus *lanes_take(RunLanes *lanes, const RunFeed *feed, thimble_progress pro
         lanes->count++;
     }
     monitor_unlock(&lanes->monitor);
-    OrtStatus *status = lanes->loader.graph ? suit_engine(lanes, feed, progress, lane) : NULL;
+    OrtStatus *status =
+        lanes->loader.waits_for_inputs ? suit_engine(lanes, feed, progress, lane) : NULL;
     status = status || *lane ? status : lane_create(lanes, lane);
     if (status) {
         lanes_give_back(lanes, *lane);
@@ -112,4 +120,32 @@ void lanes_give_back(RunLanes *lanes, RunLane *lane) {
     }
     monitor_wake_all(&lanes->monitor);
     monitor_unlock(&lanes->monitor);
+}
+
+// The old engine serves on if no new one can be had.
+static OrtStatus *replace_engine(RunLanes *lanes, const RunFeed *feed, thimble_progress progress) {
+    thimble_engine *engine = NULL;
+    ties_undo(lanes->loader.ports, feed);
+    PASS_ON(loader_reload(&lanes->loader, progress, &engine));
+    thimble_engine_destroy(lanes->engine);
+    lanes->engine = engine;
+    return NULL;
+}
+
+OrtStatus *lanes_untie(RunLanes *lanes, const RunFeed *feed, thimble_progress progress) {
+    monitor_lock(&lanes->monitor);
+    while (lanes->is_closed) {
+        monitor_wait(&lanes->monitor);
+    }
+    lanes->is_closed = true;
+    for (destroy_idle_lanes(lanes); lanes->count > 0; destroy_idle_lanes(lanes)) {
+        monitor_wait(&lanes->monitor);
+    }
+    // Another run may have done it meanwhile.
+    bool is_needed = lanes->engine && ties_are_broken(thimble_engine_get_info(lanes->engine), feed);
+    OrtStatus *status = is_needed ? replace_engine(lanes, feed, progress) : NULL;
+    lanes->is_closed = false;
+    monitor_wake_all(&lanes->monitor);
+    monitor_unlock(&lanes->monitor);
+    return status;
 }

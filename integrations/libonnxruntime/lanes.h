@@ -35,6 +35,7 @@ typedef struct RunLanes {
     RunLane *idle;
     int count;
     int limit;
+    bool is_closed; // while the engine is replaced
 } RunLanes;
 
 void lanes_init(RunLanes *lanes);
@@ -46,5 +47,7 @@ void lanes_release(RunLanes *lanes);
 OrtStatus *lanes_take(RunLanes *lanes, const RunFeed *feed, thimble_progress progress,
                       RunLane **lane);
 void lanes_give_back(RunLanes *lanes, RunLane *lane);
+// Waits for all runs, and gets an engine in which the axes that differ in this feed may differ.
+OrtStatus *lanes_untie(RunLanes *lanes, const RunFeed *feed, thimble_progress progress);
 
 #endif

@@ -62,7 +62,7 @@ void loader_release(EngineLoader *loader) {
         ReleaseValue(loader->assumptions[i].pin);
     }
     free(loader->assumptions);
-    thimble_graph_destroy(loader->graph);
+    model_release(&loader->model);
     thimble_pool_destroy(loader->pool);
     thimble_settings_destroy(loader->given);
     thimble_settings_destroy(loader->without_profiles);
@@ -103,8 +103,13 @@ static thimble_status make_choices(const EngineLoader *loader, thimble_builder *
     if (!loader->needs_shapes) {
         TRY(add_profiles(loader, builder, error));
     }
-    for (int i = 0; i < loader->ports->inputs.count; i++) {
-        const ListedPort *input = &loader->ports->inputs.items[i];
+    for (int i = 0; i < ports_input_count(loader->ports); i++) {
+        const ListedPort *input = ports_input(loader->ports, i);
+        for (int axis = 0; axis < input->port.shape.rank; axis++) {
+            if (input->untied_axes >> axis & 1) {
+                TRY(thimble_builder_untie_axis(builder, input->port.name, axis, error));
+            }
+        }
         if (input->has_override && shape_is_known(&input->port.shape)) {
             TRY(thimble_builder_set_shape(builder, input->port.name, &input->port.shape, error));
         }
@@ -127,7 +132,7 @@ static thimble_status try_loading(const EngineLoader *loader, thimble_progress p
                                   thimble_engine **engine, const ListedPort **to_pin,
                                   thimble_error *error) {
     thimble_builder *builder = NULL;
-    TRY(thimble_builder_create_from_graph(loader->graph, &builder, error));
+    TRY(thimble_builder_create_from_graph(loader->model.graph, &builder, error));
     thimble_build_options build = loader->build;
     build.progress = progress;
     const thimble_engine_options loading = {build.gpu, .logger = loader->logger,
@@ -148,14 +153,14 @@ OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_
     *engine = NULL;
     switch (try_loading(loader, progress, engine, &to_pin, &error)) {
     case THIMBLE_OK:
-        thimble_graph_destroy(loader->graph);
-        loader->graph = NULL;
+        model_close(&loader->model);
         return NULL;
     case THIMBLE_ERROR_NEEDS_PIN:
     case THIMBLE_ERROR_NEEDS_SHAPE:
+        loader->waits_for_inputs = true;
         log_message(&loader->logger, THIMBLE_LOG_INFO,
                     "the engine is built for the inputs of each run: %s", error.message);
-        return NULL;
+        return model_keep(&loader->model);
     case THIMBLE_ERROR_CANCELLED:
         return status_of(ORT_MODEL_LOAD_CANCELED, "%s", error.message);
     default:
@@ -163,16 +168,18 @@ OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_
     }
 }
 
-// ---- An engine for the inputs of a run ----
-
-static const OrtValue *fed_value(const RunFeed *feed, const char *name) {
-    for (size_t i = feed->count; i-- > 0;) {
-        if (strcmp(feed->names[i], name) == 0) {
-            return feed->values[i];
-        }
+OrtStatus *loader_reload(EngineLoader *loader, thimble_progress progress, thimble_engine **engine) {
+    PASS_ON(loader->waits_for_inputs ? NULL : model_reopen(&loader->model));
+    thimble_error error;
+    const ListedPort *to_pin = NULL;
+    thimble_status status = try_loading(loader, progress, engine, &to_pin, &error);
+    if (!loader->waits_for_inputs) {
+        model_close(&loader->model);
     }
-    return NULL;
+    return status == THIMBLE_OK ? NULL : status_of_error(&error);
 }
+
+// ---- An engine for the inputs of a run ----
 
 static OrtStatus *pin_input(InputAssumption *input, const RunFeed *feed) {
     const OrtValue *value = fed_value(feed, input->port->name);
@@ -189,14 +196,12 @@ static OrtStatus *pin_input(InputAssumption *input, const RunFeed *feed) {
 
 static OrtStatus *assume_feed(EngineLoader *loader, const RunFeed *feed) {
     const ListedPorts *inputs = &loader->ports->inputs;
-    const ListedPorts *defaults = &loader->ports->defaults;
     if (!loader->assumptions) {
-        ALLOCATE(loader->assumptions, inputs->count + defaults->count);
-        loader->assumption_count = inputs->count + defaults->count;
+        ALLOCATE(loader->assumptions, ports_input_count(loader->ports));
+        loader->assumption_count = ports_input_count(loader->ports);
     }
     for (int i = 0; i < loader->assumption_count; i++) {
-        const ListedPort *listed =
-            i < inputs->count ? &inputs->items[i] : &defaults->items[i - inputs->count];
+        const ListedPort *listed = ports_input(loader->ports, i);
         InputAssumption *input = &loader->assumptions[i];
         input->port = &listed->port;
         const OrtValue *value = fed_value(feed, input->port->name);

@@ -3,17 +3,12 @@
 #ifndef THIMBLE_LIBONNXRUNTIME_LOADER_H
 #define THIMBLE_LIBONNXRUNTIME_LOADER_H
 
+#include "model.h"
 #include "ports.h"
 #include "session_options.h"
 #include "value.h"
 
 #include <thimble/settings.h>
-
-typedef struct RunFeed {
-    const char *const *names;
-    const OrtValue *const *values; // NULL leaves an optional input out
-    size_t count;
-} RunFeed;
 
 // What an engine was built for.
 typedef struct InputAssumption {
@@ -30,7 +25,8 @@ typedef struct EngineLoader {
     thimble_build_options build;
     thimble_pool *pool;
     const ModelPorts *ports;
-    thimble_graph *graph; // the loader's to destroy; NULL once the one engine is there
+    SessionModel model; // closed once the one engine is there
+    bool waits_for_inputs;
     bool needs_shapes;
     int assumption_count; // one for each input, once a run has brought them
     InputAssumption *assumptions;
@@ -42,6 +38,8 @@ void loader_release(EngineLoader *loader);
 
 // Gives NULL if the model has to wait for its inputs.
 OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_engine **engine);
+// As the last one, but for the axes that are untied now.
+OrtStatus *loader_reload(EngineLoader *loader, thimble_progress progress, thimble_engine **engine);
 OrtStatus *loader_load_for(EngineLoader *loader, const RunFeed *feed, thimble_progress progress,
                            thimble_engine **engine);
 // Whether the last engine from loader_load_for serves this feed too.

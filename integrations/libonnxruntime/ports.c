@@ -17,6 +17,15 @@ const ListedPort *ports_find_input(const ModelPorts *ports, const char *name) {
     return input ? input : ports_find(&ports->defaults, name);
 }
 
+int ports_input_count(const ModelPorts *ports) {
+    return ports->inputs.count + ports->defaults.count;
+}
+
+ListedPort *ports_input(const ModelPorts *ports, int index) {
+    int count = ports->inputs.count;
+    return index < count ? &ports->inputs.items[index] : &ports->defaults.items[index - count];
+}
+
 // The list has room. A fixed axis has no name.
 static OrtStatus *add_port(ListedPorts *ports, const thimble_port *source,
                            const OrtKeyValuePairs *axis_sizes) {

@@ -9,7 +9,8 @@
 typedef struct ListedPort {
     thimble_port port;
     bool is_optional;
-    bool has_override; // of an axis
+    bool has_override;    // of an axis
+    uint32_t untied_axes; // which may differ from the others of their names
 } ListedPort;
 
 typedef struct ListedPorts {
@@ -33,5 +34,9 @@ void ports_release(ModelPorts *ports);
 const ListedPort *ports_find(const ListedPorts *ports, const char *name);
 // Among the inputs with and without a default.
 const ListedPort *ports_find_input(const ModelPorts *ports, const char *name);
+
+// Those without a default, and then the rest.
+int ports_input_count(const ModelPorts *ports);
+ListedPort *ports_input(const ModelPorts *ports, int index);
 
 #endif

@@ -5,6 +5,7 @@
 #include "gpu_heap.h"
 #include "run_options.h"
 #include "session.h"
+#include "ties.h"
 
 #include <string.h>
 
@@ -249,6 +250,23 @@ static void clear_lane(RunLane *lane) {
     }
 }
 
+static OrtStatus *try_run(OrtSession *session, const RunRequest *request, thimble_progress progress,
+                          bool *breaks_ties) {
+    RunLane *lane = NULL;
+    PASS_ON(lanes_take(&session->lanes, &request->feed, progress, &lane));
+    OrtStatus *status = is_terminated(request->options) ? terminated() : NULL;
+    status = status ? status : run_in(session, lane, request);
+    *breaks_ties = status && GetErrorCode(status) == ORT_INVALID_ARGUMENT &&
+                   model_is_at_hand(&session->lanes.loader.model) &&
+                   ties_are_broken(lane->info, &request->feed);
+    clear_lane(lane);
+    if (asks_to_shrink(request->options)) {
+        thimble_context_trim(lane->context);
+    }
+    lanes_give_back(&session->lanes, lane);
+    return status;
+}
+
 static bool has_all(const char *const *names, const void *values, size_t count) {
     bool has = count == 0 || (names && values);
     for (size_t i = 0; has && i < count; i++) {
@@ -269,17 +287,15 @@ OrtStatus *session_run(OrtSession *session, const RunRequest *request) {
     if (is_terminated(request->options)) {
         return terminated();
     }
-    RunLane *lane = NULL;
-    PASS_ON(lanes_take(&session->lanes, feed,
-                       (thimble_progress){goes_on_building, (void *)request->options}, &lane));
-    OrtStatus *status = is_terminated(request->options) ? terminated() : NULL;
-    status = status ? status : run_in(session, lane, request);
-    clear_lane(lane);
-    if (asks_to_shrink(request->options)) {
-        thimble_context_trim(lane->context);
+    const thimble_progress progress = {goes_on_building, (void *)request->options};
+    bool breaks_ties = false;
+    OrtStatus *status = try_run(session, request, progress, &breaks_ties);
+    if (!breaks_ties) {
+        return status;
     }
-    lanes_give_back(&session->lanes, lane);
-    return status;
+    ReleaseStatus(status);
+    PASS_ON(lanes_untie(&session->lanes, feed, progress));
+    return try_run(session, request, progress, &breaks_ties);
 }
 
 static OrtStatus *Run(OrtSession *session, const OrtRunOptions *options,

@@ -3,58 +3,14 @@
 
 #include "allocator.h"
 #include "api.h"
-#include "base/path.h"
 #include "gpu_heap.h"
 #include "metadata.h"
+#include "ties.h"
 #include "type_info.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-typedef struct ModelSource {
-    const char *path; // or else
-    const void *bytes;
-    size_t size;
-} ModelSource;
 
 // ---- Making ----
-
-static OrtStatus *read_model(EngineLoader *loader, const ModelSource *model,
-                             const OrtSessionOptions *options) {
-    const thimble_builder_options reading = {loader->logger};
-    const char *folder =
-        GetKeyValue(&options->entries, "session.model_external_initializers_file_folder_path");
-    Path beside = path_format("%s/model.onnx", folder ? folder : ".");
-    thimble_error error;
-    thimble_status status = model->path
-                                ? thimble_graph_read(model->path, &reading, &loader->graph, &error)
-                                : thimble_graph_read_bytes(model->bytes, model->size, beside.text,
-                                                           &reading, &loader->graph, &error);
-    switch (status) {
-    case THIMBLE_OK:
-        return NULL;
-    case THIMBLE_ERROR_FILE:
-        return status_of(ORT_NO_SUCHFILE, "%s", error.message);
-    case THIMBLE_ERROR_MODEL:
-        return status_of(ORT_INVALID_PROTOBUF, "%s", error.message);
-    default:
-        return status_of_error(&error);
-    }
-}
-
-// The caller may free its bytes as soon as the session is there.
-static OrtStatus *keep_model(OrtSession *session, const ModelSource *model,
-                             const OrtSessionOptions *options) {
-    EngineLoader *loader = &session->lanes.loader;
-    thimble_graph_destroy(loader->graph);
-    loader->graph = NULL;
-    session->model_bytes = malloc(model->size);
-    if (!session->model_bytes) {
-        return out_of_memory();
-    }
-    memcpy(session->model_bytes, model->bytes, model->size);
-    return read_model(loader, &(ModelSource){NULL, session->model_bytes, model->size}, options);
-}
 
 static bool goes_on_loading(void *options, const char *stage, int64_t done, int64_t total) {
     (void)stage, (void)done, (void)total;
@@ -86,16 +42,19 @@ static OrtStatus *open_session(OrtSession *session, const OrtEnv *env, const Mod
     if (options->cancels_load) {
         return status_of(ORT_MODEL_LOAD_CANCELED, "the session's options cancel loading");
     }
-    PASS_ON(read_model(loader, model, options));
-    PASS_ON(metadata_read(loader->graph, &session->metadata));
-    PASS_ON(ports_read(&session->ports, loader->graph, &options->axis_sizes));
+    const char *folder =
+        GetKeyValue(&options->entries, "session.model_external_initializers_file_folder_path");
+    PASS_ON(model_open(&loader->model, model, folder, loader->logger));
+    PASS_ON(metadata_read(loader->model.graph, &session->metadata));
+    PASS_ON(ports_read(&session->ports, loader->model.graph, &options->axis_sizes));
     loader->ports = &session->ports;
+    if (model->bytes) {
+        ties_undo_within_inputs(&session->ports);
+    }
     PASS_ON(loader_load(loader, (thimble_progress){goes_on_loading, (void *)options},
                         &session->lanes.engine));
     if (session->lanes.engine) {
         ports_complete(&session->ports, thimble_engine_get_info(session->lanes.engine));
-    } else if (model->bytes) {
-        PASS_ON(keep_model(session, model, options));
     }
     PASS_ON(hold_device(session));
     return lanes_open(&session->lanes);
@@ -112,7 +71,6 @@ static void ReleaseSession(OrtSession *session) {
     }
     ports_release(&session->ports);
     ReleaseModelMetadata(session->metadata);
-    free(session->model_bytes);
     free(session);
 }
 

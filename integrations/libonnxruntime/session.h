@@ -10,7 +10,6 @@ struct OrtSession {
     OrtModelMetadata *metadata;
     OrtMemoryInfo memory; // where its engine works
     void *stream;         // the caller's, or NULL
-    void *model_bytes;    // a copy, only for a model that waits for its inputs
     RunLanes lanes;
     AsyncQueue queue;
 };

@@ -64,7 +64,7 @@ void ReleaseStatus(OrtStatus *status) {
     }
 }
 
-static OrtErrorCode GetErrorCode(const OrtStatus *status) {
+OrtErrorCode GetErrorCode(const OrtStatus *status) {
     return status ? status->code : ORT_OK;
 }
 

@@ -9,6 +9,7 @@
 NEVER_NULL OrtStatus *status_of(OrtErrorCode code, const char *format, ...) PRINTF_LIKE(2);
 NEVER_NULL OrtStatus *status_of_error(const thimble_error *error);
 NEVER_NULL OrtStatus *out_of_memory(void);
+OrtErrorCode GetErrorCode(const OrtStatus *status);
 void ReleaseStatus(OrtStatus *status);
 
 // Returns from the calling function if `call` gives a status.

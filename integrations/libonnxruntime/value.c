@@ -142,6 +142,15 @@ void ReleaseValue(OrtValue *value) {
 
 // ---- Reading ----
 
+const OrtValue *fed_value(const RunFeed *feed, const char *name) {
+    for (size_t i = feed->count; i-- > 0;) {
+        if (strcmp(feed->names[i], name) == 0) {
+            return feed->values[i];
+        }
+    }
+    return NULL;
+}
+
 bool value_has_shape(const OrtValue *value, const thimble_shape *shape) {
     return value->rank == (size_t)shape->rank &&
            memcmp(value->dims, shape->dims, value->rank * sizeof *value->dims) == 0;

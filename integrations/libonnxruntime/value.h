@@ -17,6 +17,16 @@ struct OrtValue {
     int64_t dims[];
 };
 
+// The inputs of a run.
+typedef struct RunFeed {
+    const char *const *names;
+    const OrtValue *const *values; // NULL leaves an optional input out
+    size_t count;
+} RunFeed;
+
+// NULL if there is none.
+const OrtValue *fed_value(const RunFeed *feed, const char *name);
+
 OrtStatus *value_create(const OrtMemoryInfo *memory, thimble_type type, const thimble_shape *shape,
                         OrtValue **value);
 OrtStatus *value_copy(const OrtValue *source, const OrtMemoryInfo *memory, OrtValue **copy);

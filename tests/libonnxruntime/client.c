@@ -129,11 +129,11 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*function)(const char *path);
-    } CASES[] = {CASE(describe),        CASE(values),   CASE(runs),
-                 CASE(wrong_runs),      CASE(defaults), CASE(sizes_from_data),
-                 CASE(axes_from_input), CASE(binding),  CASE(threads),
-                 CASE(cancelling),      CASE(table),    CASE(options),
-                 CASE(aliasing),        CASE(providers)};
+    } CASES[] = {CASE(describe),        CASE(values),    CASE(runs),
+                 CASE(wrong_runs),      CASE(defaults),  CASE(sizes_from_data),
+                 CASE(axes_from_input), CASE(binding),   CASE(threads),
+                 CASE(cancelling),      CASE(table),     CASE(options),
+                 CASE(aliasing),        CASE(providers), CASE(namesakes)};
     ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
     place = strcmp(words[1], "cuda") == 0 ? "Cuda" : "Cpu";
     MUST(CreateEnv(ORT_LOGGING_LEVEL_WARNING, "client", &env));

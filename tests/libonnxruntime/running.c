@@ -116,6 +116,22 @@ void defaults(const char *path) {
     ort->ReleaseSession(session);
 }
 
+// All three axes of x and b have one name. The model sums x's rows, and appends b.
+void namesakes(const char *path) {
+    static const int64_t SIZES[][3] = {{2, 2, 2}, {2, 3, 2}, {2, 2, 2}, {1, 3, 4}};
+    for (size_t is_file = 0; is_file < 2; is_file++) {
+        OrtSession *session = is_file ? open_model(path, NULL) : open_bytes(path);
+        for (size_t run = 0; run < 3 + is_file; run++) {
+            OrtValue *inputs[] = {counting(host, 1, SIZES[run], 2),
+                                  counting(host, 10, &SIZES[run][2], 1)};
+            print_run(session, NAMES("x", "b"), inputs, 2);
+            ort->ReleaseValue(inputs[0]);
+            ort->ReleaseValue(inputs[1]);
+        }
+        ort->ReleaseSession(session);
+    }
+}
+
 // ---- Several threads ----
 
 static void *run_many(void *session) {

@@ -46,6 +46,7 @@ void wrong_runs(const char *path);
 void sizes_from_data(const char *path);
 void axes_from_input(const char *path);
 void defaults(const char *path);
+void namesakes(const char *path);
 void binding(const char *path);
 void threads(const char *path);
 void cancelling(const char *path);

@@ -221,6 +221,23 @@ thimble_status thimble_builder_set_shape(thimble_builder *builder, const char *i
     return choose(set_shape, (BuilderCall){builder, input, shape}, error);
 }
 
+static void untie_axis(void *argument) {
+    const BuilderCall *call = argument;
+    thimble_builder *builder = call->builder;
+    const InputChoice *input = find_input_choice(call->work, &builder->choices, call->name);
+    int axis = *(const int *)call->value;
+    if (axis < 0 || axis >= input->port->shape.rank || input->pixels) {
+        work_fail(call->work, THIMBLE_ERROR_ARGUMENT,
+                  "input \"%s\" has a format, or declares no axis %d", call->name, axis);
+    }
+    builder->ports[input - builder->choices.inputs].dim_names[axis] = "";
+}
+
+thimble_status thimble_builder_untie_axis(thimble_builder *builder, const char *input, int axis,
+                                          thimble_error *error) {
+    return choose(untie_axis, (BuilderCall){builder, input, &axis}, error);
+}
+
 static void add_profile(void *argument) {
     const BuilderCall *call = argument;
     Work *work = call->work;

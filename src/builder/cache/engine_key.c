@@ -163,6 +163,9 @@ static void add_format(Key *key, const thimble_input_format *format) {
 
 static void add_choice(Key *key, const InputChoice *input) {
     add_number(key, input->port->type);
+    for (int axis = 0; axis < input->port->shape.rank; axis++) {
+        add_text(key, input->port->dim_names[axis]);
+    }
     add_number(key, input->pixels != NULL);
     if (input->pixels) {
         add_format(key, &input->pixels->format);
