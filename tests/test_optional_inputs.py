@@ -138,3 +138,11 @@ def test_an_optional_input_of_any_rank_is_left_out_until_it_has_a_shape(cpu):
     )
     cpu.check(model, {"x": randn(3)}, engine=cpu.build(model))
     cpu.check(model, {"x": randn(3), "z": randn(2, 3)})
+
+
+def test_a_profile_bounds_the_values_that_replace_a_default(device):
+    model = parse("(float[2, 3] x, int64[2] times) => (y) { y = Tile(x, times) }", times=[2, 5])
+    engine = device.build(model, "--profile=times=1x1:2x2:4x4", "--budget=min")
+    for given in [{}, {"times": [4, 1]}]:
+        device.check(model, {"x": randn(2, 3), **given}, engine=engine)
+    device.refuse_run(engine, {"x": randn(2, 3), "times": [5, 1]}, saying='"times"')

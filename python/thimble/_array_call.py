@@ -126,7 +126,9 @@ class ArrayCall:
         return True
 
     def _read_shape(self, slot: _Slot) -> Shape:
-        return _SHAPES[len(slot.port.dim_names)].unpack_from(self._table, slot.shape_byte)[1:]
+        """Its rank may vary from run to run, and is at most the port's."""
+        rank, *dims = _SHAPES[len(slot.port.dim_names)].unpack_from(self._table, slot.shape_byte)
+        return tuple(dims[:rank])
 
     def _prepare(self) -> bool:
         """Whether every output has a bound."""

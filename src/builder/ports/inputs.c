@@ -198,7 +198,6 @@ static Tensor *declare_input(Graph *graph, NamedAxes *axes, const InputChoice *i
     for (int axis = 0; axis < shape.rank; axis++) {
         tensor->dim_names[axis] = axis_name(input, axis);
     }
-    declare_values(tensor, input);
     return tensor;
 }
 
@@ -219,6 +218,9 @@ static Tensor *declare_state(Graph *graph, const InputChoice *input, const Expr 
 }
 
 static Tensor *as_model_takes_it(const InputChoice *input, Tensor *given) {
+    if (!input->pinned) {
+        declare_values(given, input);
+    }
     Tensor *tensor = input->pixels ? decode_pixels(input->pixels, given)
                                    : convert_input(given, input->model_type);
     given->is_always_read = tensor != given || given->values;

@@ -41,3 +41,13 @@ def test_a_bound_lets_a_budget_hold(options):
     np.testing.assert_array_equal(engine.run(feed(4, 3))["y"], np.tile(X, (4, 3)))
     with pytest.raises(thimble.ShapeError, match="times"):
         engine.run(feed(5, 3))
+
+
+def test_an_output_has_the_rank_of_each_run():
+    model = parse(
+        "(float[n] x) => (int64[] y, float[] z) { at = NonZero(x) y = Squeeze(at) z = Squeeze(x) }"
+    )
+    engine = thimble.load(model, device="cpu", isolate=False)
+    for x in map(np.float32, ([0, 3, 4], [0, 0, 4], [5], [0])):
+        y, z = engine.run(x).values()
+        assert (y.tolist(), z.tolist()) == (np.squeeze(x.nonzero()).tolist(), x.squeeze().tolist())
