@@ -354,7 +354,8 @@ typedef struct Kernels {
     // What `apply` lacks, for any types: `from` is that of the first argument, `to` of the result.
     bool (*apply_to_values)(Operation op, int from, int to, const View *arguments, const View *out,
                             Extent extent);
-    // (arguments[0] `first` arguments[1]) `second` arguments[2], each one of +, - and *.
+    // (arguments[0] `first` arguments[1]) `second` arguments[2]. They are any two of +, - and *,
+    // min and max in either order, or a sigmoid and then *.
     void (*apply_two)(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent);
     // arguments[0] `comparison` arguments[1] ? arguments[2] : arguments[3]

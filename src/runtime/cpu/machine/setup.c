@@ -43,25 +43,36 @@ static void undo_negation(const Machine *machine, Register *choice) {
     }
 }
 
-static bool is_simple_arithmetic(const Register *reg) {
-    bool is_simple = reg->op == OP_ADD || reg->op == OP_SUBTRACT || reg->op == OP_MULTIPLY;
-    return is_simple && reg->type == VALUE_FLOAT && reg->argument_count == 2;
+static bool is_simple(Operation op) {
+    return op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY;
 }
 
-static bool can_come_first(const Register *reg) {
-    return is_simple_arithmetic(reg) && reg->arguments[0]->varies == BY_BOTH;
+// The pairs that Kernels.apply_two takes.
+static bool can_come_first(const Register *reg, int side) {
+    const Register *first = reg->arguments[side];
+    Operation second = reg->op;
+    bool is_pair = (is_simple(first->op) && is_simple(second)) ||
+                   (first->op == OP_MAX && second == OP_MIN) ||
+                   (first->op == OP_MIN && second == OP_MAX) ||
+                   (first->op == OP_SIGMOID && second == OP_MULTIPLY);
+    if (!is_pair || first->argument_count > 2 || !(first->arguments[0]->varies & BY_COLUMN)) {
+        return false;
+    }
+    // What the strips share is better computed once, unless it is cheap and as large as a strip.
+    bool is_shared = reg->arguments[1 - side]->triggers & ~first->triggers;
+    return !is_shared || (is_simple(first->op) && first->arguments[0]->varies == BY_BOTH);
 }
 
-// Two such operations in one pass halve the loads and stores of a normalisation.
+// Two operations in one pass halve the loads and stores of a normalisation, a clamp or a gate.
 static void fuse_arithmetic(Register *second) {
-    bool commutes = second->op != OP_SUBTRACT;
-    int side = commutes && !can_come_first(second->arguments[0]) ? 1 : 0;
+    bool commutes = second->op == OP_ADD || second->op == OP_MULTIPLY;
+    int side = commutes && !can_come_first(second, 0) ? 1 : 0;
     const Register *first = second->arguments[side];
-    if (can_come_first(first)) {
+    if (can_come_first(second, side)) {
         second->first_op = first->op;
         second->argument_count = FUSED_ARITHMETIC_ARGUMENTS;
         second->arguments[2] = second->arguments[1 - side];
-        second->arguments[1] = first->arguments[1];
+        second->arguments[1] = first->arguments[first->argument_count - 1];
         second->arguments[0] = first->arguments[0];
     }
 }
@@ -133,7 +144,7 @@ static void fuse(const Machine *machine, Register *reg) {
         } else {
             fuse_fill(machine, reg);
         }
-    } else if (is_simple_arithmetic(reg)) {
+    } else if (reg->type == VALUE_FLOAT && reg->argument_count == 2) {
         INVARIANT(reg->arguments[0] && reg->arguments[1]);
         fuse_arithmetic(reg);
     }

@@ -98,6 +98,10 @@ INLINE Vector power_of_two(__m256i exponent) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(biased, 23));
 }
 
+INLINE Vector vector_scale_once(Vector x, Vector exponent) {
+    return x * power_of_two(_mm256_cvtps_epi32(exponent));
+}
+
 // In two steps, since the whole power may not be a float.
 INLINE Vector vector_scale(Vector x, Vector exponent) {
     __m256i whole = _mm256_cvtps_epi32(exponent);

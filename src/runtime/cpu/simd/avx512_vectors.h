@@ -90,6 +90,10 @@ INLINE Vector vector_scale(Vector x, Vector exponent) {
     return _mm512_scalef_ps(x, exponent);
 }
 
+INLINE Vector vector_scale_once(Vector x, Vector exponent) {
+    return vector_scale(x, exponent);
+}
+
 INLINE Vector vector_exponent(Vector x) {
     return _mm512_getexp_ps(x);
 }

@@ -9,6 +9,7 @@
 //     at_least, at_most        keep a NaN in x
 //     with_sign                takes a magnitude that is not negative
 //     scale                    x * 2^exponent, for whole exponents from -250 to 250
+//     scale_once               the same from -126 to 127; 128 may give infinity
 //     exponent                 floor(log2(x)), for x positive and normal
 //     in_register              x, which the compiler then cannot load again for each use
 //     zip                      a0 b0 a1 b1 ..., in two vectors

@@ -167,7 +167,13 @@ INLINE void apply_after(Operation first, Operation second, const View *arguments
 
 static void apply_two(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent) {
-    if (first == OP_ADD) {
+    if (first == OP_SIGMOID) {
+        operate_twice(OP_SIGMOID, OP_MULTIPLY, arguments, *out, extent);
+    } else if (first == OP_MAX) {
+        operate_twice(OP_MAX, OP_MIN, arguments, *out, extent);
+    } else if (first == OP_MIN) {
+        operate_twice(OP_MIN, OP_MAX, arguments, *out, extent);
+    } else if (first == OP_ADD) {
         apply_after(OP_ADD, second, arguments, *out, extent);
     } else if (first == OP_SUBTRACT) {
         apply_after(OP_SUBTRACT, second, arguments, *out, extent);
@@ -183,27 +189,50 @@ INLINE Mask compare(Operation comparison, Vector a, Vector b) {
     return comparison == OP_EQUAL ? vector_equal(a, b) : vector_less_equal(a, b);
 }
 
-static void choose(Operation comparison, const View *arguments, const View *out, Extent extent) {
+INLINE void choose_by(Operation comparison, const View *arguments, View out, Extent extent) {
     for (int row = 0; row < extent.rows; row++) {
-        const float *starts[4];
-        bool varies[4];
-        Vector values[4];
+        // What does not vary is read from a vector of copies, so that the loop has no tests.
+        float copies[4][LANES];
+        const float *from[4];
+        ptrdiff_t steps[4];
         UNROLLED
         for (int k = 0; k < 4; k++) {
-            starts[k] = (const float *)arguments[k].data + row * arguments[k].row_step;
-            varies[k] = arguments[k].column_step;
-            values[k] = vector_of(*starts[k]);
+            const float *start = (const float *)arguments[k].data + row * arguments[k].row_step;
+            vector_store(copies[k], vector_of(*start));
+            from[k] = arguments[k].column_step ? start : copies[k];
+            steps[k] = arguments[k].column_step ? LANES : 0;
         }
-        float *results = (float *)out->data + row * out->row_step;
-        for (int i = 0; i < extent.columns; i += LANES) {
-            int count = lanes_of(extent.columns - i);
+        float *results = (float *)out.data + row * out.row_step;
+        Vector values[4];
+        int i = 0;
+        for (; i + LANES <= extent.columns; i += LANES) {
             UNROLLED
             for (int k = 0; k < 4; k++) {
-                values[k] = varies[k] ? vector_load_first(starts[k] + i, count) : values[k];
+                values[k] = vector_load(from[k]);
+                from[k] += steps[k];
             }
             Mask mask = compare(comparison, values[0], values[1]);
-            vector_store_first(results + i, vector_select(mask, values[2], values[3]), count);
+            vector_store(results + i, vector_select(mask, values[2], values[3]));
         }
+        if (i < extent.columns) {
+            UNROLLED
+            for (int k = 0; k < 4; k++) {
+                values[k] = vector_load_first(from[k], extent.columns - i);
+            }
+            Mask mask = compare(comparison, values[0], values[1]);
+            vector_store_first(results + i, vector_select(mask, values[2], values[3]),
+                               extent.columns - i);
+        }
+    }
+}
+
+static void choose(Operation comparison, const View *arguments, const View *out, Extent extent) {
+    if (comparison == OP_LESS) {
+        choose_by(OP_LESS, arguments, *out, extent);
+    } else if (comparison == OP_EQUAL) {
+        choose_by(OP_EQUAL, arguments, *out, extent);
+    } else {
+        choose_by(OP_LESS_EQUAL, arguments, *out, extent);
     }
 }
 

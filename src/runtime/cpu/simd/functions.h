@@ -48,17 +48,18 @@ INLINE Vector exp_of_rest(Vector x, Vector n) {
     return polynomial(r, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
 }
 
-// x is between -104 and 89.
+// x is between -87 and 89. Above 88.3 it may give infinity too soon.
 INLINE Vector exp_in_range(Vector x) {
     Vector n = vector_round(x * vector_of(LOG2_E));
-    return vector_scale(exp_of_rest(x, n), n);
+    return vector_scale_once(exp_of_rest(x, n), n);
 }
 
 INLINE Vector vector_exp(Vector x) {
     // A masked softmax is full of these, and a result that underflows can cost 100 cycles.
     Mask is_zero = vector_less(x, vector_of(-104));
     x = vector_select(is_zero, vector_of(0), vector_at_most(x, vector_of(89)));
-    return vector_select(is_zero, vector_of(0), exp_in_range(x));
+    Vector n = vector_round(x * vector_of(LOG2_E));
+    return vector_select(is_zero, vector_of(0), vector_scale(exp_of_rest(x, n), n));
 }
 
 // ln x = n ln 2 + ln(1 + f), where 1 + f is between the square roots of 1/2 and 2.

@@ -98,6 +98,10 @@ INLINE Vector power_of_two(int32x4_t exponent) {
     return vreinterpretq_f32_s32(vshlq_n_s32(vaddq_s32(exponent, vdupq_n_s32(127)), 23));
 }
 
+INLINE Vector vector_scale_once(Vector x, Vector exponent) {
+    return x * power_of_two(vcvtq_s32_f32(exponent));
+}
+
 // In two steps, since the whole power may not be a float.
 INLINE Vector vector_scale(Vector x, Vector exponent) {
     int32x4_t whole = vcvtq_s32_f32(exponent);

@@ -89,6 +89,10 @@ INLINE Vector vector_scale(Vector x, Vector exponent) {
     return isfinite(exponent) ? ldexpf(x, (int)exponent) : NAN;
 }
 
+INLINE Vector vector_scale_once(Vector x, Vector exponent) {
+    return vector_scale(x, exponent);
+}
+
 INLINE Vector vector_exponent(Vector x) {
     return logbf(x);
 }
