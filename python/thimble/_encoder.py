@@ -46,6 +46,15 @@ def _to_present(name: str) -> str:
     return name.replace("past_key_values", "present")
 
 
+def _run_once(engine: Engine, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """On the CPU, where they cost little to get back, it then frees its activations."""
+    if engine.device != "cpu":
+        return engine.run(inputs, location="device")
+    results = engine.run(inputs)
+    engine.context.trim()
+    return results
+
+
 class Encoder:
     """Two engines: the encoder, and the part of the decoder that makes the cross-attention cache.
 
@@ -96,14 +105,9 @@ class Encoder:
         inputs = dict(inputs)
         if self.takes_tokens and "attention_mask" in encoder.profiles[0]:
             inputs.setdefault("attention_mask", [[1] * len(inputs["input_ids"][0])])
-        location: Any = "host" if encoder.device == "cpu" else "device"
         given = {
-            "encoder_hidden_states": encoder.run(inputs, location=location)[
-                encoder.outputs[0].name
-            ],
+            "encoder_hidden_states": _run_once(encoder, inputs)[encoder.outputs[0].name],
             "encoder_attention_mask": inputs.get("attention_mask"),
         }
-        results = projections.run(
-            {port.name: given[port.name] for port in projections.inputs}, location=location
-        )
+        results = _run_once(projections, {k.name: given[k.name] for k in projections.inputs})
         return {**given, **{past: results[present] for past, present in self._caches.items()}}

@@ -132,7 +132,7 @@ class Generator:
 
     @property
     def memory(self) -> Memory:
-        """What all the engines take, with a full cache."""
+        """The most that all the engines take, with a full cache."""
         return sum_memory([engine.memory for engine in self.engines])
 
     def close(self) -> None:
