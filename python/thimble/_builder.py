@@ -96,6 +96,8 @@ class Builder:
         call(builder().thimble_settings_apply, self._settings.handle, self._handle)
         if options.get("io_types"):
             self._set_types(options["io_types"], self.declared_outputs())
+        for name, axis in options.get("untied_axes", ()):
+            self._choose(builder().thimble_builder_untie_axis, name, axis)
         for name, shape in options.get("shapes", {}).items():
             self._choose(builder().thimble_builder_set_shape, name, from_shape(shape))
         for name, value in options.get("pins", {}).items():

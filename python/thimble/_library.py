@@ -135,6 +135,7 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_builder_graph": (HANDLE, HANDLE),
     "thimble_graph_outputs": (POINTER(_abi.Port), HANDLE, POINTER(c_int)),
     "thimble_graph_metadata": (STATUS, HANDLE, POINTER(POINTER(_abi.Metadata)), ERROR),
+    "thimble_builder_untie_axis": (STATUS, HANDLE, c_char_p, c_int, ERROR),
     "thimble_builder_set_shape": (STATUS, HANDLE, c_char_p, SHAPE, ERROR),
     "thimble_builder_add_profile": (STATUS, HANDLE, POINTER(_abi.ProfileEntry), c_int, ERROR),
     "thimble_builder_pin": (STATUS, HANDLE, c_char_p, TENSOR, ERROR),

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _abi
 from .._device_array import DeviceArray
-from .._errors import NeedsPinError, NeedsShapeError
+from .._errors import NeedsPinError, NeedsShapeError, ShapeError
 from .._gpu import parse_device
 from .._interrupts import Stop
 from .._loading import load_model
@@ -79,12 +79,13 @@ class Engines:
         self._ports = (*inputs, *optional_inputs)
         self._order = InputOrder(inputs, optional_inputs)
         self._scalars = [port.name for port in self._ports if port.shape == ()]
+        self._untied: frozenset[str] = frozenset()  # names whose axes have been seen to differ
         self._pins: dict[str, np.ndarray] = {}
         self._shapes: dict[str, Shape] = {}
         self._lock = threading.Lock()
         self._specialized: _Runners | None = None
         try:
-            self._general: _Runners | None = self._load(choices, shapes=fixed_shapes)
+            self._general: _Runners | None = self._load(choices, self._untied, shapes=fixed_shapes)
         except (NeedsPinError, NeedsShapeError):
             self._general = None  # the first run brings them
         kind, number = parse_device(choices.loading["device"])
@@ -100,26 +101,46 @@ class Engines:
         if self._scalars and isinstance(feed, Mapping):
             scalars = {name: _as_scalar(feed[name]) for name in self._scalars if name in feed}
             feed = {**feed, **scalars}
-        runners = self._general
-        if runners is None:
-            runners, feed = self._specialize(feed)
-        inputs = runners.engine.input_order.arrange(feed)
-        runner = runners.all[0]
-        if runner.turn.locked() or runner.process != os.getpid():
-            runner = runners.take()
-        with runner.turn:
-            outputs = None
-            if wishes is None:
-                outputs = runner.run_arrays(inputs, None, stop)
-            elif all(wish.location == _abi.HOST for wish in wishes):
-                outputs = runner.run_arrays(inputs, [wish.buffer for wish in wishes], stop)
-            if outputs is None:
-                inputs = [_readable(value, runners.engine.gpu) for value in inputs]
-                outputs = runner.run(inputs, {}, None, _abi.HOST, wishes, stop)
-            return outputs
+        untied, runners, given = self._untied, self._general, feed
+        try:
+            if runners is None:
+                runners, given = self._specialize(feed)
+            inputs = runners.engine.input_order.arrange(given)
+            runner = runners.all[0]
+            if runner.turn.locked() or runner.process != os.getpid():
+                runner = runners.take()
+            with runner.turn:
+                outputs = None if wishes else runner.run_arrays(inputs, None, stop)
+                return outputs or _run_as_wished(runner, inputs, wishes, stop)
+        except ShapeError:
+            if not self._untie_axes(feed, untied):
+                raise
+        return self.run(feed, stop, wishes)
 
-    def _load(self, choices: Choices, **options: Any) -> _Runners:
+    def _untie_axes(self, feed: Mapping[str, Any], untied: frozenset[str]) -> bool:
+        """ONNX Runtime lets axes of one name differ. Whether the run is worth trying again."""
+        sizes: dict[str, set[int]] = {}
+        for port in self._ports:
+            value = feed.get(port.name)
+            for name, size in zip(port.dim_names, np.shape(getattr(value, "_data", value))):
+                sizes.setdefault(name, set()).add(size)
+        differing = {name for name in sizes if name and len(sizes[name]) > 1}
+        with self._lock:
+            if not differing <= self._untied:  # another thread may have seen to it
+                wanted = self._untied | differing
+                if self._general:
+                    self._general = self._load(self._choices, wanted, shapes=self._fixed_shapes)
+                self._untied, self._specialized = wanted, None
+        return not differing <= untied
+
+    def _load(self, choices: Choices, untied: frozenset[str], **options: Any) -> _Runners:
         options["settings"] = [*choices.settings, *choices.profiles]
+        options["untied_axes"] = [
+            (port.name, axis)
+            for port in self._ports
+            for axis, name in enumerate(port.dim_names)
+            if name in untied
+        ]
         engine = load_model(self._model, options, finds_here=True, **choices.loading)
         return _Runners(engine._open(), choices.loading["threads"])
 
@@ -153,7 +174,7 @@ class Engines:
             shapes = {**self._fixed_shapes, **self._shapes}
             choices = self._choices._replace(profiles=[]) if needs_shapes else self._choices
             try:
-                return self._load(choices, pins=self._pins, shapes=shapes)
+                return self._load(choices, self._untied, pins=self._pins, shapes=shapes)
             except NeedsPinError as error:
                 if error.input in pinned or error.input not in arrays:
                     raise
@@ -162,6 +183,16 @@ class Engines:
                 if needs_shapes:
                     raise
                 needs_shapes = True
+
+
+def _run_as_wished(
+    runner: Runner, inputs: Sequence[Any], wishes: Sequence[Wish] | None, stop: Stop | None
+) -> list[Any]:
+    inputs = [_readable(value, runner.context.engine.gpu) for value in inputs]
+    outputs = None
+    if all(wish.location == _abi.HOST for wish in wishes or ()):
+        outputs = runner.run_arrays(inputs, [wish.buffer for wish in wishes or ()], stop)
+    return outputs or runner.run(inputs, {}, None, _abi.HOST, wishes, stop)
 
 
 def _readable(value: Any, gpu: int | None) -> Any:

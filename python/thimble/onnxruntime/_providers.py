@@ -40,7 +40,7 @@ def choose_providers(
 ) -> dict[str, dict[str, str]]:
     """Those that are available, with their options. As in ONNX Runtime, the CPU comes last."""
     if isinstance(providers, str):
-        raise ArgumentError("`providers` is a list")
+        providers = [providers]
     if provider_options and len(provider_options) != len(providers or ()):
         raise ArgumentError("`provider_options` must have one entry for each of `providers`")
     chosen: dict[str, dict[str, str]] = {}
@@ -66,7 +66,7 @@ class Choices(NamedTuple):
 
 
 def read_options(provider: str, given: Mapping[str, str], session: SessionOptions) -> Choices:
-    texts, threads = {**given, **session._entries}, session.intra_op_num_threads
+    texts, threads = {**given, **session._entries}, max(session.intra_op_num_threads, 0)
     keys = (c_char_p * len(texts))(*map(from_text, texts))
     values = (c_char_p * len(texts))(*map(from_text, texts.values()))
     settings, rest = Settings([("threads", str(threads))]), _abi.ProviderChoices()

@@ -65,11 +65,8 @@ class InferenceSession:
         inputs = (self._required_inputs, self._optional_inputs, self._overridden_shapes())
         self._engines = Engines(self._source, choices, *inputs)
         self._providers, self._provider_options = list(chosen), chosen
-        built = {port.name: port for port in self._engines.outputs()}
-        self._outputs_meta = [
-            self._to_node_arg(built.get(port.name, port) if port.shape is None else port)
-            for port in self._outputs
-        ]
+        built = self._engines.outputs() or self._outputs
+        self._outputs_meta = [*map(self._to_node_arg, map(_merged, self._outputs, built))]
 
     def run(
         self,
@@ -137,7 +134,6 @@ class InferenceSession:
         return list(self._overridable_initializers)
 
     def get_outputs(self) -> list[NodeArg]:
-        """As the model declares them, or as Thimble works them out where it does not."""
         return list(self._outputs_meta)
 
     def get_modelmeta(self) -> ModelMetadata:
@@ -210,6 +206,15 @@ class InferenceSession:
         axes = zip(self._overridden(port), port.dim_names)
         shape = [size if size >= 0 else name or None for size, name in axes]
         return NodeArg(port.name, type_text(port.dtype), shape)
+
+
+def _merged(declared: Port, built: Port) -> Port:
+    """As the model declares an output, with what Thimble works out where that leaves it open."""
+    if declared.shape is None or built.shape is None or len(declared.shape) != len(built.shape):
+        return built
+    shape = tuple(own if own >= 0 else found for own, found in zip(declared.shape, built.shape))
+    names = tuple(own or found for own, found in zip(declared.dim_names, built.dim_names))
+    return Port(declared.name, declared.dtype, shape, names)
 
 
 def _check_not_terminated(options: RunOptions) -> None:

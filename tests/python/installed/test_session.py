@@ -126,6 +126,24 @@ def test_the_gpu_providers_options_apply(caplog):
         session.set_providers([providers[1]], [{"gpu_mem_limit": 16}])
 
 
+def test_the_options_of_a_camera_or_photo_server_are_taken_quietly(caplog):
+    cuda = {
+        "device_id": "0",
+        "arena_extend_strategy": "kSameAsRequested",
+        "cudnn_conv_algo_search": "HEURISTIC",
+        "use_ep_level_unified_stream": True,
+        "enable_cuda_graph": True,
+    }
+    providers, settings = ort.get_available_providers()[1:], ort.SessionOptions()
+    settings.inter_op_num_threads, settings.execution_mode = 2, ort.ExecutionMode.ORT_PARALLEL
+    options = [cuda, {"enable_cpu_mem_arena": False}]
+    session = ort.InferenceSession(LAYER, settings, providers, options)
+    assert caplog.text == ""
+    assert session.get_providers() == ["CUDAExecutionProvider", *CPU]
+    assert session.get_provider_options()["CUDAExecutionProvider"]["device_id"] == "0"
+    check_layer(dict(zip(["y", "total"], session.run(None, {"x": randn(3, 8)}))), randn(3, 8))
+
+
 def test_a_variable_turns_fp16_on(monkeypatch):
     model = parse(
         "(float[1, 16] x) => (float[1, 16] y) { y = MatMul(x, w) }", w=np.eye(16, dtype="f")
@@ -224,6 +242,23 @@ def test_any_array_or_list_is_taken():
     read_only = np.frombuffer(x.tobytes(), np.float32)
     for given in (x.T.copy().T, unaligned.reshape(3, 8), read_only.reshape(3, 8), x.tolist(), x):
         check_layer(dict(zip(["y", "total"], session.run(None, {"x": given}))), x)
+
+
+@pytest.mark.parametrize(
+    ("graph", "shapes"),
+    [
+        ("(float[n] x, float[n] z) => (float[m] y) { y = Concat<axis = 0>(x, z) }", [[3], [5]]),
+        ("(float[n, n] x, float[1] z) => (float[n, n] y) { y = Add(x, z) }", [[3, 4], [1]]),
+        ("(float[n, 4] x, float[n, 4] z) => (float[?, b] y) { y = Add(x, z) }", [[3, 4], [1, 4]]),
+    ],
+)
+def test_axes_of_one_name_may_differ(graph, shapes):
+    ours, real = (each.InferenceSession(parse(graph), providers=CPU) for each in (ort, onnxruntime))
+    assert described(ours.get_outputs()) == described(real.get_outputs())
+    feed = {"x": randn(*shapes[0]), "z": randn(*shapes[1])}
+    np.testing.assert_array_equal(ours.run(None, feed)[0], real.run(None, feed)[0])
+    with pytest.raises(thimble.ShapeError):
+        ours.run(None, {**feed, "z": randn(2, 2, 2)})
 
 
 def test_a_scalar_may_be_fed_with_axes():
