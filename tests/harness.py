@@ -27,6 +27,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -301,6 +302,8 @@ class Thimble:
         )
         transcript = f"{shlex.join(words)}\n{result.stdout}{result.stderr}"
         assert not SANITIZER_REPORT.search(result.stderr), transcript
+        if REAL_GPU and status == 0 and "but none was found that can do it" in result.stderr:
+            pytest.skip("the installed NVRTC has dropped this architecture")
         assert result.returncode == status, f"status {result.returncode} from {transcript}"
         return result
 

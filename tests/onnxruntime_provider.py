@@ -115,10 +115,14 @@ def test_each_engine_takes_the_bounds_that_are_about_its_sizes(cpu):
 
 
 def test_a_node_that_needs_fixed_shapes_is_left_unless_the_profile_fixes_them(cpu):
-    model = parse("(float[1,1,8] x, float[1,1,taps] w) => (y) { n = Neg(x) y = Conv(n, w) }")
-    for options, others in [({}, ["Conv"]), (profile(*["w:1x1x3"] * 3), [])]:
+    model = parse(
+        """(float[2,3] x, int64[axes] size) => (y) {
+            n = Neg(x)  y = Reshape(n, size)
+        }"""
+    )
+    for options, others in [({}, ["Reshape"]), (profile(*["size:3"] * 3), [])]:
         session = open_session(cpu, model, **options)
-        check(session, model, {"x": randn(1, 1, 8), "w": randn(1, 1, 3)})
+        check(session, model, {"x": randn(2, 3), "size": np.int64([3, 1, 2])})
         assert placement(session) == (1, others)
 
 
