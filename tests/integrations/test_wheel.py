@@ -27,5 +27,5 @@ def test_the_command_is_the_c_program(engine_files):
 
 
 def test_no_library_looks_in_the_build_folder():
-    for library in WORK.glob("site/thimble/lib/*"):
+    for library in WORK.glob("site/thimble/lib/**/lib*"):
         assert bytes(WORK) not in subprocess.check_output(["readelf", "--dynamic", library])
