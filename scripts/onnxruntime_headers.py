@@ -21,8 +21,8 @@ async def fetch(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         gateway = rattler.Gateway(cache_dir=Path(scratch, "index"))
         [[record]] = await gateway.query(["conda-forge"], ["linux-64"], [PACKAGE], recursive=False)
-        if record.sha256.hex() != SHA256:
-            sys.exit(f"{record.file_name} has the SHA-256 {record.sha256.hex()}, and not {SHA256}")
+        if record.sha256 != bytes.fromhex(SHA256):
+            sys.exit(f"{record.file_name} does not have the SHA-256 {SHA256}")
         package = Path(scratch, "package")
         await rattler.install([record], package, Path(scratch, "cache"), show_progress=False)
         # A rename, so that an interrupted fetch leaves nothing for the build to find.
