@@ -93,7 +93,7 @@ class ArrayCall:
         if not self._is_prepared and not self._prepare():
             return None
 
-        outputs = []
+        outputs: list[ndarray] = []
         try:
             for slot in self._outputs:
                 array = offered[len(outputs)] if offered else None

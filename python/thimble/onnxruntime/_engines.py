@@ -121,7 +121,7 @@ class Engines:
         """ONNX Runtime lets axes of one name differ. Whether the run is worth trying again."""
         sizes: dict[str, set[int]] = {}
         for port in self._ports:
-            value = feed.get(port.name)
+            value: Any = feed.get(port.name)
             for name, size in zip(port.dim_names, np.shape(getattr(value, "_data", value))):
                 sizes.setdefault(name, set()).add(size)
         differing = {name for name in sizes if name and len(sizes[name]) > 1}
