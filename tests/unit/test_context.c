@@ -328,6 +328,35 @@ static void a_missing_argument_is_refused(void **state) {
     close_toy();
 }
 
+static void one_call_makes_a_whole_run(void **state) {
+    (void)state;
+    open_example();
+    float result[64];
+    thimble_tensor input = toy_input(3, 5);
+    thimble_tensor output = {0};
+    thimble_call call = {&input, &output};
+    assert_ok(thimble_context_prepare_call(context, &call, &error));
+    assert_int_equal(output.shape.dims[1], 5);
+    assert_fails(thimble_context_call(context, &call, NULL, &error), THIMBLE_ERROR_ARGUMENT,
+                 "needs data");
+    output.data = result;
+    assert_ok(thimble_context_call(context, &call, NULL, &error));
+    assert_false(call.has_new_shapes);
+    assert_true(toy_is_right(&toy, input.data, result, 15));
+
+    input = toy_input(2, 4);
+    assert_ok(thimble_context_call(context, &call, NULL, &error));
+    assert_true(call.has_new_shapes);
+    assert_int_equal(output.shape.dims[1], 4);
+    input = toy_input(3, 5);
+    assert_fails(thimble_context_call(context, &call, NULL, &error), THIMBLE_ERROR_ARGUMENT,
+                 "its buffer has 32");
+    input.shape.rank = THIMBLE_UNKNOWN;
+    assert_int_equal(thimble_context_call(context, &call, NULL, NULL), THIMBLE_ERROR_SHAPE);
+    assert_int_equal(thimble_context_call(context, NULL, NULL, NULL), THIMBLE_ERROR_ARGUMENT);
+    close_toy();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH_DEVICES(a_missing_argument_is_refused),
@@ -338,6 +367,7 @@ int main(void) {
         ON_BOTH_DEVICES(shapes_too_large_to_count_are_refused),
         ON_BOTH_DEVICES(the_first_profile_that_holds_the_shapes_is_used),
         ON_BOTH_DEVICES(outputs_can_go_to_the_callers_buffer),
+        ON_BOTH_DEVICES(one_call_makes_a_whole_run),
         ON_BOTH_DEVICES(timing_fills_every_entry_and_leaves_right_outputs),
         ON_BOTH_DEVICES(an_engine_that_is_only_a_plan_cannot_run),
         ON_BOTH_DEVICES(eight_threads_share_an_engine_and_half_of_them_an_arena),

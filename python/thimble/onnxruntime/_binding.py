@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import _abi
 from .._errors import ArgumentError, ShapeError, no_such, wrong_kind
-from .._interrupts import Stop
 from .._runner import Wish
 from .._views import DEVICE_ALIGNMENT, to_array
 from ._errors import translating
+from ._settings import RunOptions
 from ._values import (
     Data,
     DeviceArray,
@@ -124,8 +124,11 @@ class IOBinding:
         ports = self._session._input_ports
         if name not in ports:
             raise no_such("input", name, ports)
-        is_array = isinstance(data, (np.ndarray, DeviceArray))
-        self._inputs[name] = data if is_array else to_array(data, ports[name].dtype, f'"{name}"')
+        if not isinstance(data, (np.ndarray, DeviceArray)):
+            data = to_array(data, ports[name].dtype, f'"{name}"')
+        # ONNX Runtime uploads it now, so a program may change or free it before the run.
+        is_uploaded = isinstance(data, np.ndarray) and self._session._engines.gpu is not None
+        self._inputs[name] = np.array(data, order="C") if is_uploaded else data
 
     def _bind_output(self, name: str, output: _Output) -> None:
         if name not in self._session._output_places:
@@ -139,11 +142,11 @@ class IOBinding:
             raise ArgumentError("an output has no value until run_with_iobinding has run")
         return results
 
-    def _run(self, stop: Stop | None) -> None:
+    def _run(self, options: RunOptions | None) -> None:
         if not self._outputs:
             raise ArgumentError("no output is bound")
         engines, places = self._session._engines, self._session._output_places
-        results = engines.run(self._inputs, stop, self._wishes(engines.gpu))
+        results = engines.run(self._inputs, options, self._wishes(engines.gpu))
         for name, output in self._outputs.items():
             result = results[places[name]]
             if output.is_callers and output.data is not None:

@@ -13,15 +13,16 @@ from .. import _abi
 from .._device_array import DeviceArray
 from .._errors import NeedsPinError, NeedsShapeError, ShapeError
 from .._gpu import parse_device
-from .._interrupts import Stop
 from .._loading import load_model
 from .._ports import InputOrder, Port, Shape
 from .._runner import Runner, Wish
 from .._runtime import RawContext, RawEngine
 from .._views import to_array
 from ._providers import Choices
-from ._settings import seeds
+from ._settings import RunOptions, seeds
 from ._values import OrtValue, aligned
+
+_SHRINKAGE = "memory.enable_memory_arena_shrinkage"
 
 
 def _core_count() -> int:
@@ -95,7 +96,10 @@ class Engines:
         return self._general.engine.outputs if self._general else ()
 
     def run(
-        self, feed: Mapping[str, Any], stop: Stop | None, wishes: Sequence[Wish] | None = None
+        self,
+        feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        wishes: Sequence[Wish] | None = None,
     ) -> list[Any]:
         """All the model's outputs, in its order, and on the host unless wished otherwise."""
         if self._scalars and isinstance(feed, Mapping):
@@ -110,12 +114,15 @@ class Engines:
             if runner.turn.locked() or runner.process != os.getpid():
                 runner = runners.take()
             with runner.turn:
-                outputs = None if wishes else runner.run_arrays(inputs, None, stop)
-                return outputs or _run_as_wished(runner, inputs, wishes, stop)
+                outputs = None if wishes else runner.run_arrays(inputs, None, run_options)
+                outputs = outputs or _run_as_wished(runner, inputs, wishes, run_options)
+                if run_options and run_options._entries.get(_SHRINKAGE):
+                    runner.trim()
+                return outputs
         except ShapeError:
             if not self._untie_axes(feed, untied):
                 raise
-        return self.run(feed, stop, wishes)
+        return self.run(feed, run_options, wishes)
 
     def _untie_axes(self, feed: Mapping[str, Any], untied: frozenset[str]) -> bool:
         """ONNX Runtime lets axes of one name differ. Whether the run is worth trying again."""
@@ -186,13 +193,16 @@ class Engines:
 
 
 def _run_as_wished(
-    runner: Runner, inputs: Sequence[Any], wishes: Sequence[Wish] | None, stop: Stop | None
+    runner: Runner,
+    inputs: Sequence[Any],
+    wishes: Sequence[Wish] | None,
+    run_options: RunOptions | None,
 ) -> list[Any]:
     inputs = [_readable(value, runner.context.engine.gpu) for value in inputs]
     outputs = None
     if all(wish.location == _abi.HOST for wish in wishes or ()):
-        outputs = runner.run_arrays(inputs, [wish.buffer for wish in wishes or ()], stop)
-    return outputs or runner.run(inputs, {}, None, _abi.HOST, wishes, stop)
+        outputs = runner.run_arrays(inputs, [wish.buffer for wish in wishes or ()], run_options)
+    return outputs or runner.run(inputs, {}, None, _abi.HOST, wishes, run_options)
 
 
 def _readable(value: Any, gpu: int | None) -> Any:

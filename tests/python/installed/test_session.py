@@ -289,6 +289,20 @@ def test_terminate_ends_a_run_that_has_begun():
     np.testing.assert_allclose(y, np.sin(feed["x"]), rtol=1e-5)
 
 
+def test_a_run_may_ask_for_its_memory_to_be_freed():
+    model = parse(
+        "(float[n, 64] x) => (float[n, 64] y) { z = MatMul(x, w) y = MatMul(z, w) }",
+        w=np.eye(64, dtype="f"),
+    )
+    session, options = ort.InferenceSession(model, providers=CPU), ort.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    x, held = randn(500, 64), []
+    for given in (None, options, None):
+        np.testing.assert_array_equal(session.run(None, {"x": x}, given)[0], x)
+        held.append(session._engines._general.engine.memory_use().host)
+    assert held[1] + x.nbytes <= held[0] == held[2]
+
+
 def test_threads_share_a_session():
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1

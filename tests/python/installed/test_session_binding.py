@@ -129,6 +129,17 @@ def test_one_value_may_be_an_input_and_an_output(setting):
     assert state.numpy().tolist() == [0, 3, 6, 9]
 
 
+def test_a_gpus_session_takes_a_host_input_when_it_is_bound():
+    session = ort.InferenceSession(ACCUMULATES, providers=PROVIDERS["cuda"])
+    binding, array = session.io_binding(), np.empty(4, np.float32)
+    for value, name in enumerate(["state", "x"], 1):
+        array[:] = value
+        binding.bind_cpu_input(name, array)
+    binding.bind_output("next")
+    session.run_with_iobinding(binding)
+    assert binding.copy_outputs_to_cpu()[0].tolist() == [3] * 4
+
+
 def test_values_may_be_fed_to_a_plain_run(setting):
     module, device = setting
     session = module.InferenceSession(LAYER, providers=PROVIDERS[device])
