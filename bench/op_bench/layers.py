@@ -57,6 +57,17 @@ add_ops("ArgMax/channels Softmax/channels", SIDE, lambda n: [image(n)], axis=1)
 add_ops("Softmax/vocabulary", Sizes(1000, 151936), lambda n: [normal(1, n)])
 add_ops("CumSum", ROWS, lambda n: [rows(n), Constant(1)])
 add_ops("CumProd", ROWS, lambda n: [near_one(n), Constant(1)], opset=26)
+add_ops("LogCumSumExp", ROWS, lambda n: [rows(n)], opset=29, axis=1)
+add_ops(
+    "GroupedMatMul",
+    Sizes(1, 64),
+    lambda n: [normal(n, 256), Constant(normal(8, 256, 512)), below(8, n, 2)],
+    opset=29,
+)
+add_ops("Pack", ROWS, lambda n: [below(8, n, 768).astype(np.uint8)], opset=29, bits=3)
+add_ops(
+    "Unpack", ROWS, lambda n: [below(256, n, 288).astype(np.uint8), Constant(768)], opset=29, bits=3
+)
 add_ops(
     "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", ROWS, lambda n: [rows(n), below(768, n)]
 )

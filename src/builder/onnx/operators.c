@@ -25,6 +25,7 @@
     X(SEQUENCE_OPERATORS)                                                                          \
     X(CONTROL_OPERATORS)                                                                           \
     X(QUANTIZATION_OPERATORS)                                                                      \
+    X(PACKED_CODE_OPERATORS)                                                                       \
     X(RANDOM_OPERATORS)                                                                            \
     X(SIGNAL_OPERATORS)                                                                            \
     X(LAYER_OPERATORS)                                                                             \

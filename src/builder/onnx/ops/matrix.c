@@ -145,10 +145,48 @@ static void lower_det(Call *call) {
     set_output(call, 0, map_cast(determinants, x->type));
 }
 
+// Each row reads its group's weights in place, where a Gather would copy them for every row.
+static void lower_grouped_matmul(Call *call) {
+    Graph *graph = call->graph;
+    Tensor *x = ranked_input(call, 0, 2, 2);
+    Tensor *weights = ranked_input(call, 1, 3, 3);
+    Tensor *groups = ranked_input(call, 2, 2, 2);
+    Tensor *bias = ranked_input(call, 3, 2, 2);
+    bool is_transposed = integer_attribute(call, "transB", 0) != 0;
+    const Expr *const *dims = weights->shape.dims;
+    const Expr *rows = graph_require_equal(graph, x->shape.dims[0], groups->shape.dims[0],
+                                           "the rows of the input and of the indices");
+    const Shape shape = SHAPE(rows, groups->shape.dims[1], dims[is_transposed ? 1 : 2]);
+    Domain domain = domain_over(graph, &shape, 0);
+    const Expr *k = domain_add_axis(&domain, graph_require_equal(graph, x->shape.dims[1],
+                                                                 dims[is_transposed ? 2 : 1],
+                                                                 "the inner dimensions"));
+    const Point point = point_in(&shape);
+    const Expr *zero = expr_integer(graph, 0);
+    const Expr *group = expr_load(groups, point.at);
+    const Expr *exists = expr_in_range(group, dims[0]);
+    const Expr *n = point.at[2];
+    const Expr *weight =
+        expr_load_if(weights, is_transposed ? EXPRS(group, n, k) : EXPRS(group, k, n), exists);
+    const Expr *value =
+        domain_reduce(&domain, OP_REDUCE_SUM, expr_multiply(LOAD(x, point.at[0], k), weight));
+    if (bias) {
+        graph_require_equal(graph, bias->shape.dims[0], dims[0], "the groups of bias and weights");
+        graph_require_equal(graph, bias->shape.dims[1], shape.dims[2],
+                            "the columns of bias and weights");
+        value = expr_add(value, expr_load_if(bias, EXPRS(group, n), exists));
+    }
+    Tensor *y = domain_compute(&domain, x->type, value);
+    graph_check_indices(groups, zero, dims[0], y);
+    set_output(call, 0, y);
+}
+
 static const Operator ROWS[] = {
     {"Det", 11, lower_det, "float"},
     {"Einsum", 12, lower_einsum, "Number Number*", "equation"},
     {"Gemm", 7, lower_gemm, "Number Number Number?", "alpha beta transA transB"},
+    {"GroupedMatMul", 29, lower_grouped_matmul, "Float Float integer Float?", "transB",
+     .limits = "It reads a group's weights again for each row, so it suits few rows."},
     {"MatMul", 1, lower_matmul, "Number Number"},
 };
 

@@ -1,6 +1,7 @@
 // Reductions along axes, positions of extremes, and running totals.
 #include "builder/ir/algorithms/scan.h"
 #include "builder/onnx/ops/shared.h"
+#include "builder/onnx/values/choice.h"
 
 #include <math.h>
 
@@ -129,6 +130,47 @@ static void lower_cumulative(Call *call) {
     set_output(call, 0, rearranged(call, graph_scan(terms, axis, op), axis, 0, 0));
 }
 
+static const Expr *log_add_exp(const Expr *a, const Expr *b) {
+    // Equal infinities have no difference.
+    const Expr *gap =
+        expr_select(expr_equal(a, b), number_like(a, 0), expr_unary(OP_ABS, expr_subtract(a, b)));
+    return expr_add(expr_max(a, b), expr_unary(OP_LOG1P, expr_unary(OP_EXP, scaled(gap, -1))));
+}
+
+typedef struct Doubling {
+    Tensor *totals; // each of the last `span` elements
+    int axis;
+    int64_t span;
+} Doubling;
+
+static Tensor **double_spans(void *user, bool is_needed) {
+    const Doubling *step = user;
+    Tensor *x = step->totals;
+    Tensor **result = WORK_NEW(x->graph->work, Tensor *, 1);
+    *result = x;
+    if (is_needed) {
+        Point earlier = point_in(&x->shape);
+        earlier.at[step->axis] = expr_plus(earlier.at[step->axis], -step->span);
+        const Expr *exists = expr_not(is_negative(earlier.at[step->axis]));
+        const Expr *own = load_in_place(x);
+        const Expr *both = log_add_exp(own, expr_load_if(x, earlier.at, exists));
+        *result = map_like(x, expr_select(exists, both, own));
+    }
+    return result;
+}
+
+// A running sum of exponentials would need one scale for the whole axis, and lose the early terms.
+static void lower_log_cum_sum_exp(Call *call) {
+    Tensor *x = ranked_input(call, 0, 1, MAX_RANK);
+    Doubling step = {map_cast(x, wide_type(x->type)), axis_attribute(call, 0, x->shape.rank), 1};
+    const Expr *length = x->shape.dims[step.axis];
+    for (; step.span < length->max; step.span *= 2) {
+        const Expr *is_needed = expr_less(expr_integer(call->graph, step.span), length);
+        step.totals = *lower_fork(&(Fork){is_needed, 1, double_spans, &step});
+    }
+    set_output(call, 0, map_cast(step.totals, x->type));
+}
+
 #define BY_ATTRIBUTE "axes keepdims"
 #define BY_INPUT "keepdims noop_with_empty_axes"
 #define ARG_ATTRIBUTES "axis keepdims select_last_index"
@@ -138,6 +180,7 @@ static const Operator ROWS[] = {
     {"ArgMin", 1, lower_arg_extreme, "number", ARG_ATTRIBUTES, OP_REDUCE_MIN},
     {"CumProd", 26, lower_cumulative, "number integer", "exclusive reverse", OP_MULTIPLY},
     {"CumSum", 11, lower_cumulative, "number integer", "exclusive reverse", OP_ADD},
+    {"LogCumSumExp", 29, lower_log_cum_sum_exp, "float", "axis"},
     {"ReduceL1", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L1},
     {"ReduceL1", 18, lower_reduce, "number integer?", BY_INPUT, REDUCE_L1},
     {"ReduceL2", 1, lower_reduce, "number", BY_ATTRIBUTE, REDUCE_L2},
