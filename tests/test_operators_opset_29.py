@@ -53,3 +53,21 @@ def test_each_row_is_multiplied_by_its_groups(device):
     cases.check(device, n=[1, 7, 0])
     inputs = {"x": randn(1, 4), "w": randn(3, 4, 2), "groups": randint(-1, 0, 1, 1)}
     device.refuse_run(single("GroupedMatMul", inputs, opset=29), inputs, saying="from 0 to 2")
+
+
+def test_scatters_take_the_mean(device):
+    cases = Cases(opset=29, oracle=specification)
+    for dtype in (np.float32, np.int8):
+        data, updates = (cases.input(rows, 3, dtype=dtype, low=-120, high=120) for rows in (4, "n"))
+        places, rows = (cases.input("n", width, dtype=np.int64, low=-4, high=3) for width in (3, 1))
+        cases.add("ScatterElements", data, places, updates, reduction="mean")
+        cases.add("ScatterND", data, rows, updates, reduction="mean")
+    cases.check(device, n=[9, 1])
+
+
+def test_linear_attention_shares_keys_among_values_and_gives_every_state(device):
+    cases = Cases(opset=29, oracle=specification)
+    q, k, v, decay, rate = (cases.input(2, "t", width) for width in (6, 6, 20, 4, 4))
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 4}
+    cases.add("LinearAttention", q, k, v, randn(2, 4, 3, 5), decay, rate, outputs=3, **heads)
+    cases.check(device, tolerance=1e-4, t=[3, 1])

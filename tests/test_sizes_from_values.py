@@ -405,3 +405,11 @@ def test_a_slice_of_one_element_may_be_a_start_or_an_end(device):
     for i in range(3):
         device.check(model, given | {"i": np.array([i])}, engine=engine)
     device.refuse_run(engine, given | {"i": np.array([3])}, saying='length of "end"')
+
+
+def test_an_empty_output_may_have_an_axis_without_a_bound(device):
+    model = parse(
+        "(int64[1] k) => (y) { shape = Concat<axis=0>(rows, k) y = ConstantOfShape(shape) }",
+        rows=[0],
+    )
+    device.check(model, {"k": np.array([5])})

@@ -129,7 +129,11 @@ Draft draft_engine(Graph *graph, const EngineRequest *request) {
     plan.symbol_count = (uint32_t)graph->symbols.count;
     plan.symbols = make_symbols(graph, &tables.sizes);
     for (int i = 0; i < graph->outputs.count; i++) {
-        list_unbounded_sizes(tensor_most_bytes(graph->outputs.items[i]), &tables.unbounded_sizes);
+        // Axis by axis, since an output that is always empty has its bytes bounded.
+        const Shape *shape = &graph->outputs.items[i]->shape;
+        for (int axis = 0; axis < shape->rank; axis++) {
+            list_unbounded_sizes(expr_over_all_rounds(shape->dims[axis]), &tables.unbounded_sizes);
+        }
     }
     plan.unbounded_count = (uint32_t)tables.unbounded_sizes.count;
     plan.unbounded_sizes = tables.unbounded_sizes.items;

@@ -300,6 +300,14 @@ static Tensor *next_state(Tensor *state, const Expr *time, Tensor *k, Tensor *v,
                     expr_add(load_in_place(state), expr_multiply(expr_load(k, by_key), value)));
 }
 
+static Tensor *with_heads_repeated(Tensor *x, int64_t times) {
+    Shape shape = x->shape;
+    shape.dims[1] = expr_times(shape.dims[1], times);
+    Point source = point_in(&shape);
+    source.at[1] = quotient_by(source.at[1], times);
+    return times == 1 ? x : graph_map(x->graph, x->type, &shape, expr_load(x, source.at));
+}
+
 static void lower_linear_attention(Call *call) {
     enum {
         GATED_DELTA,
@@ -313,7 +321,14 @@ static void lower_linear_attention(Call *call) {
     Tensor *q =
         split_heads(call, ranked_input(call, 0, 3, 3), count_attribute(call, "q_num_heads", 0));
     Tensor *k = split_heads(call, ranked_input(call, 1, 3, 3), key_heads);
-    Tensor *v = split_heads(call, ranked_input(call, 2, 3, 3), key_heads);
+    bool has_own_heads = integer_attribute(call, "v_num_heads", 0) != 0;
+    int64_t value_heads = has_own_heads ? count_attribute(call, "v_num_heads", 0) : key_heads;
+    if (has_own_heads && (value_heads % key_heads != 0 || !expr_is(q->shape.dims[1], key_heads))) {
+        call_fail(call, "v_num_heads must be a multiple of kv_num_heads, and that be q_num_heads");
+    }
+    q = with_heads_repeated(q, value_heads / key_heads);
+    k = with_heads_repeated(k, value_heads / key_heads);
+    Tensor *v = split_heads(call, ranked_input(call, 2, 3, 3), value_heads);
     int64_t group = heads_per_group(call, q, k, v);
     require_same(call, q, k, 2, "the numbers of queries and keys");
     Tensor *decay = gate_by_heads(call, 4, k, rule == GATED || rule == GATED_DELTA);
@@ -325,7 +340,13 @@ static void lower_linear_attention(Call *call) {
     Tensor *state = past ? map_cast(past, wide) : map_filled(call->graph, wide, &shape, 0);
     const Expr *tokens = q->shape.dims[2];
     Tensor *y = NULL;
-    if (expr_is_constant(tokens) && tokens->max > 0 && tokens->max <= MOST_STEPS_BETTER_UNROLLED) {
+    Tensor *history = NULL;
+    if (wants_output(call, 2)) {
+        const Shape room = stacked_shape(call, tokens, &shape);
+        history = variable_create(call->graph, wide, &room);
+    }
+    if (!history && expr_is_constant(tokens) && tokens->max > 0 &&
+        tokens->max <= MOST_STEPS_BETTER_UNROLLED) {
         Tensor *outputs[MOST_STEPS_BETTER_UNROLLED];
         for (int token = 0; token < tokens->max; token++) {
             const Expr *time = expr_integer(call->graph, token);
@@ -342,6 +363,9 @@ static void lower_linear_attention(Call *call) {
         state = next_state(variable_read(carried), time, k, v, decay, rate);
         y = product_by_heads(map_cast(token_of(q, time), wide), state, group, false);
         variable_write_row(outputs, time, view_squeeze(y, 1U << 2));
+        if (history) {
+            variable_write_row(history, time, state);
+        }
         variable_write(carried, state);
         graph_close_repeat(call->graph);
         state = variable_read(carried);
@@ -350,7 +374,11 @@ static void lower_linear_attention(Call *call) {
     y = graph_map(call->graph, q->type, &y->shape,
                   expr_multiply(load_in_place(y), score_scale(call, q)));
     set_output(call, 0, join_heads(y));
-    set_output(call, 1, map_cast(state, past ? past->type : q->type));
+    thimble_type state_type = past ? past->type : q->type;
+    set_output(call, 1, map_cast(state, state_type));
+    if (history) {
+        set_output(call, 2, map_cast(view_first_axis_at(variable_read(history), 1), state_type));
+    }
 }
 
 // ---- CausalConvWithState ----
@@ -391,7 +419,7 @@ static const Operator ROWS[] = {
     {"CausalConvWithState", 27, lower_causal_conv, "Float Float Float? Float?",
      "activation dilation"},
     {"LinearAttention", 27, lower_linear_attention, "Float Float Float float? Float? Float?",
-     "chunk_size kv_num_heads q_num_heads scale update_rule"},
+     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads"},
     {"RotaryEmbedding", 23, lower_rotary_embedding, "Float Float Float integer?",
      "interleaved num_heads rotary_embedding_dim"},
 };

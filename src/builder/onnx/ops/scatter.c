@@ -13,10 +13,19 @@ typedef struct Assignment {
     Point target; // over the updates' indices; a negative position counts from the end
 } Assignment;
 
+enum {
+    REDUCTION_MEAN = 5
+};
+
+static int read_reduction(const Call *call) {
+    static const char *const NAMES[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+    return choice_attribute(call, "reduction", NAMES);
+}
+
 static Operation read_merge(const Call *call) {
-    static const char *const NAMES[] = {"none", "add", "mul", "max", "min", NULL};
-    static const Operation MERGES[] = {SCATTER_REPLACE, OP_ADD, OP_MULTIPLY, OP_MAX, OP_MIN};
-    return MERGES[choice_attribute(call, "reduction", NAMES)];
+    static const Operation MERGES[] = {SCATTER_REPLACE, OP_ADD, OP_MULTIPLY,
+                                       OP_MAX,          OP_MIN, OP_ADD};
+    return MERGES[read_reduction(call)];
 }
 
 static thimble_type order_of(const Assignment *assignment) {
@@ -194,7 +203,7 @@ static Scatter along_axis(const Assignment *assignment, Tensor *indices, int axi
 
 // ---- The operators ----
 
-static void lower_scatter_elements(Call *call) {
+static void scatter_elements(Call *call) {
     Tensor *data = call->inputs[0];
     int rank = data->shape.rank;
     int axis = axis_attribute(call, 0, rank);
@@ -224,7 +233,7 @@ static void lower_scatter_elements(Call *call) {
     set_output(call, 0, result);
 }
 
-static void lower_scatter_nd(Call *call) {
+static void scatter_nd(Call *call) {
     Tensor *data = call->inputs[0];
     Tensor *indices = ranked_input(call, 1, 1, MAX_RANK);
     int row_rank = indices->shape.rank - 1;
@@ -256,6 +265,39 @@ static void lower_scatter_nd(Call *call) {
         check_index_tuples(indices, data->shape.dims, result);
     }
     set_output(call, 0, result);
+}
+
+// A mean is the quotient of two sums: of the values, and of ones in their places.
+static void lower_with_mean(Call *call, void (*scatter)(Call *call)) {
+    if (read_reduction(call) != REDUCTION_MEAN) {
+        scatter(call);
+        return;
+    }
+    Tensor *data = call->inputs[0];
+    Tensor *indices = call->inputs[1];
+    Tensor *updates = call->inputs[2];
+    if (data->type == THIMBLE_BOOL) {
+        call_fail(call, "booleans have no mean");
+    }
+    bool is_float = type_is_float(data->type);
+    thimble_type wide = is_float ? wide_type(data->type) : THIMBLE_INT64;
+    Call part = *call;
+    part.inputs = (Tensor *[]){map_cast(data, wide), indices, map_cast(updates, wide)};
+    scatter(&part);
+    const Expr *sum = load_in_place(part.outputs[0]);
+    part.inputs[0] = map_filled(call->graph, THIMBLE_INT32, &data->shape, 1);
+    part.inputs[2] = map_filled(call->graph, THIMBLE_INT32, &updates->shape, 1);
+    scatter(&part);
+    const Expr *count = expr_convert(load_in_place(part.outputs[0]), sum->type);
+    set_output(call, 0, map_like(data, (is_float ? expr_divide : expr_floor_divide)(sum, count)));
+}
+
+static void lower_scatter_elements(Call *call) {
+    lower_with_mean(call, scatter_elements);
+}
+
+static void lower_scatter_nd(Call *call) {
+    lower_with_mean(call, scatter_nd);
 }
 
 // The updates are consecutive, so each element can tell its own.
