@@ -180,10 +180,13 @@ def test_options_come_from_variables(cuda):
     program.environment["THIMBLE_ORT_DEVICE"] = "cuda"
     assert "on Cuda" in client(program, "options", usual()).stdout
     program.environment["THIMBLE_ORT_BUDGET"] = "8MiB"
+    program.environment["THIMBLE_ORT_DEVICE"] = "cpu"
+    assert "each new shape takes a build" in client(program, "runs", usual()).stderr
+    program.environment["THIMBLE_ORT_BOUNDS"] = "another_models=5"
     for end in ("MIN", "OPT", "MAX"):
         shapes = f"x:{'1x2' if end == 'MIN' else '40x2'},another_models:4"
         program.environment[f"THIMBLE_ORT_TRT_PROFILE_{end}_SHAPES"] = shapes
-    client(program, "threads", usual())
+    assert "takes a build" not in client(program, "threads", usual()).stderr
     program.environment["THIMBLE_ORT_BUDGET"] = "100"
     assert "budget" in client(program, "threads", usual(), status=1).stderr
 

@@ -41,7 +41,7 @@ OrtStatus *loader_configure(EngineLoader *loader, const OrtSessionOptions *optio
                             thimble_logger logger) {
     loader->logger = logger;
     CALL(thimble_settings_create(&loader->given, &error));
-    CALL(thimble_settings_create(&loader->without_profiles, &error));
+    CALL(thimble_settings_create(&loader->for_any_model, &error));
     OrtKeyValuePairs all = {0};
     OrtStatus *status = read_options(loader, options, threads, &all);
     pairs_clear(&all);
@@ -50,8 +50,8 @@ OrtStatus *loader_configure(EngineLoader *loader, const OrtSessionOptions *optio
     const char *name = NULL;
     const char *text = NULL;
     for (int i = 0; thimble_settings_get(loader->given, i, &name, &text); i++) {
-        if (strcmp(name, "profiles") != 0) {
-            CALL(thimble_settings_set(loader->without_profiles, name, text, &error));
+        if (strcmp(name, "profiles") != 0 && strcmp(name, "bounds") != 0) {
+            CALL(thimble_settings_set(loader->for_any_model, name, text, &error));
         }
     }
     return NULL;
@@ -65,7 +65,7 @@ void loader_release(EngineLoader *loader) {
     model_release(&loader->model);
     thimble_pool_destroy(loader->pool);
     thimble_settings_destroy(loader->given);
-    thimble_settings_destroy(loader->without_profiles);
+    thimble_settings_destroy(loader->for_any_model);
 }
 
 // ---- One attempt ----
@@ -99,7 +99,7 @@ static thimble_status add_profiles(const EngineLoader *loader, thimble_builder *
 
 static thimble_status make_choices(const EngineLoader *loader, thimble_builder *builder,
                                    thimble_error *error) {
-    TRY(thimble_settings_apply(loader->without_profiles, builder, error));
+    TRY(thimble_settings_apply(loader->for_any_model, builder, error));
     if (!loader->needs_shapes) {
         TRY(add_profiles(loader, builder, error));
     }
@@ -127,6 +127,27 @@ static thimble_status make_choices(const EngineLoader *loader, thimble_builder *
     return THIMBLE_OK;
 }
 
+// Likewise the bounds, and only an import knows which sizes a model has.
+static thimble_status add_bounds(const EngineLoader *loader, thimble_builder *builder,
+                                 thimble_error *error) {
+    const char *size = NULL;
+    int64_t max = 0;
+    for (int i = 0; (size = thimble_settings_bound(loader->given, i, &max)); i++) {
+        thimble_builder *trial = NULL;
+        TRY(thimble_builder_create_from_graph(loader->model.graph, &trial, error));
+        bool lacks_size = make_choices(loader, trial, NULL) == THIMBLE_OK &&
+                          thimble_builder_set_bound(trial, size, max, NULL) == THIMBLE_OK &&
+                          thimble_builder_check(trial, NULL, NULL, NULL) == THIMBLE_ERROR_ARGUMENT;
+        thimble_builder_destroy(trial);
+        if (lacks_size) {
+            give_notice(&loader->logger, "a model has no size \"%s\" for its bound", size);
+        } else {
+            TRY(thimble_builder_set_bound(builder, size, max, error));
+        }
+    }
+    return THIMBLE_OK;
+}
+
 // After THIMBLE_ERROR_NEEDS_PIN, `to_pin` is the input.
 static thimble_status try_loading(const EngineLoader *loader, thimble_progress progress,
                                   thimble_engine **engine, const ListedPort **to_pin,
@@ -138,6 +159,7 @@ static thimble_status try_loading(const EngineLoader *loader, thimble_progress p
     const thimble_engine_options loading = {build.gpu, .logger = loader->logger,
                                             .pool = loader->pool};
     thimble_status status = make_choices(loader, builder, error);
+    status = status == THIMBLE_OK ? add_bounds(loader, builder, error) : status;
     if (status == THIMBLE_OK) {
         status = thimble_builder_load(builder, &build, &loading, engine, error);
     }
@@ -147,10 +169,36 @@ static thimble_status try_loading(const EngineLoader *loader, thimble_progress p
     return status;
 }
 
+static bool has_profile(const EngineLoader *loader) {
+    int count = 0;
+    const thimble_profile_entry *entries = thimble_settings_profile(loader->given, 0, &count);
+    bool has = false;
+    for (int i = 0; entries && i < count; i++) {
+        has |= ports_find_input(loader->ports, entries[i].input) != NULL;
+    }
+    return has;
+}
+
+// A budget is met for the largest shapes, so without a profile those are each run's.
+static bool lacks_largest_shapes(const EngineLoader *loader) {
+    bool is_dynamic = false;
+    for (int i = 0; i < loader->ports->inputs.count; i++) {
+        is_dynamic |= !shape_is_known(&loader->ports->inputs.items[i].port.shape);
+    }
+    return loader->build.budget && is_dynamic && !has_profile(loader);
+}
+
 OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_engine **engine) {
+    *engine = NULL;
+    if (lacks_largest_shapes(loader)) {
+        give_notice(&loader->logger,
+                    "with a budget and no profile, each new shape takes a build; give ranges with "
+                    "trt_profile_min_shapes, _opt_shapes and _max_shapes");
+        loader->waits_for_inputs = loader->needs_shapes = true;
+        return model_keep(&loader->model);
+    }
     thimble_error error;
     const ListedPort *to_pin = NULL;
-    *engine = NULL;
     switch (try_loading(loader, progress, engine, &to_pin, &error)) {
     case THIMBLE_OK:
         model_close(&loader->model);

@@ -21,7 +21,7 @@ typedef struct InputAssumption {
 typedef struct EngineLoader {
     thimble_logger logger;
     thimble_settings *given;
-    thimble_settings *without_profiles;
+    thimble_settings *for_any_model; // those without the profiles and bounds
     thimble_build_options build;
     thimble_pool *pool;
     const ModelPorts *ports;
