@@ -51,7 +51,7 @@ class SherpaRace:
             repeats,
         ]
         environment = dict(os.environ, PYTHONPATH=str(scratch / name))
-        record: Record = json.loads(subprocess.check_output(map(str, words), env=environment))
+        record: Record = json.loads(subprocess.check_output(list(map(str, words)), env=environment))
         return record
 
     def make_speech(self) -> None:

@@ -20,7 +20,7 @@ OrtStatus *do_nothing(void) {
 }
 
 static OrtStatus *lacks(const char *name) {
-    return status_of(ORT_NOT_IMPLEMENTED, "Thimble's libonnxruntime does not have %s", name);
+    return STATUS(ORT_NOT_IMPLEMENTED, "Thimble's libonnxruntime does not have %s", name);
 }
 
 #define DEFINE_LACKING(name)                                                                       \

@@ -77,7 +77,7 @@ static OrtStatus *RunAsync(OrtSession *session, const OrtRunOptions *options,
         free(run);
     }
     monitor_unlock(&queue->monitor);
-    return is_served ? NULL : status_of(ORT_FAIL, "cannot start a thread");
+    return is_served ? NULL : STATUS(ORT_FAIL, "cannot start a thread");
 }
 
 void give_async_calls(OrtApi *api) {

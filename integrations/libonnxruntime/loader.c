@@ -210,7 +210,7 @@ OrtStatus *loader_load(EngineLoader *loader, thimble_progress progress, thimble_
                     "the engine is built for the inputs of each run: %s", error.message);
         return model_keep(&loader->model);
     case THIMBLE_ERROR_CANCELLED:
-        return status_of(ORT_MODEL_LOAD_CANCELED, "%s", error.message);
+        return STATUS(ORT_MODEL_LOAD_CANCELED, "%s", error.message);
     default:
         return status_of_error(&error);
     }

@@ -14,9 +14,9 @@ static OrtStatus *read_graph(SessionModel *model) {
     case THIMBLE_OK:
         return NULL;
     case THIMBLE_ERROR_FILE:
-        return status_of(ORT_NO_SUCHFILE, "%s", error.message);
+        return STATUS(ORT_NO_SUCHFILE, "%s", error.message);
     case THIMBLE_ERROR_MODEL:
-        return status_of(ORT_INVALID_PROTOBUF, "%s", error.message);
+        return STATUS(ORT_INVALID_PROTOBUF, "%s", error.message);
     default:
         return status_of_error(&error);
     }

@@ -193,7 +193,8 @@ static void release_named(NamedOptions *named) {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE_NAMED_OPTIONS(Name, Type, provider)                                                 \
     static OrtStatus *Create##Name##ProviderOptions(Type **named) {                                \
-        *named = calloc(1, sizeof(NamedOptions));                                                  \
+        NamedOptions *made = calloc(1, sizeof *made);                                              \
+        *named = (Type *)made;                                                                     \
         return *named ? NULL : out_of_memory();                                                    \
     }                                                                                              \
     static OrtStatus *Update##Name##ProviderOptions(Type *named, const char *const *keys,          \

@@ -203,7 +203,7 @@ static OrtStatus *finish_outputs(RunLane *lane, const RunRequest *request) {
 // ---- Running ----
 
 static OrtStatus *terminated(void) {
-    return status_of(ORT_FAIL, "the run was stopped by the terminate flag of its options");
+    return STATUS(ORT_FAIL, "the run was stopped by the terminate flag of its options");
 }
 
 static bool goes_on(void *options) {

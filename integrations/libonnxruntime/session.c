@@ -40,7 +40,7 @@ static OrtStatus *open_session(OrtSession *session, const OrtEnv *env, const Mod
     PASS_ON(loader_configure(loader, options, threads, client_logger(&session->log)));
     note_idle_options(options, &loader->logger);
     if (options->cancels_load) {
-        return status_of(ORT_MODEL_LOAD_CANCELED, "the session's options cancel loading");
+        return STATUS(ORT_MODEL_LOAD_CANCELED, "the session's options cancel loading");
     }
     const char *folder =
         GetKeyValue(&options->entries, "session.model_external_initializers_file_folder_path");

@@ -9,30 +9,28 @@ struct OrtStatus {
     const char *message;
 };
 
-static OrtStatus no_memory = {ORT_FAIL, "out of memory"};
+OrtStatus no_memory = {ORT_FAIL, "out of memory"};
 
-OrtStatus *out_of_memory(void) {
-    return &no_memory;
-}
-
-static OrtStatus *CreateStatus(OrtErrorCode code, const char *message) {
-    message = message ? message : "";
+static OrtStatus *create(OrtErrorCode code, const char *message) {
     size_t size = strlen(message) + 1;
     OrtStatus *status = malloc(sizeof *status + size);
-    if (!status) {
-        return &no_memory;
+    if (status) {
+        *status = (OrtStatus){code, memcpy(status + 1, message, size)};
     }
-    *status = (OrtStatus){code, memcpy(status + 1, message, size)};
     return status;
 }
 
-OrtStatus *status_of(OrtErrorCode code, const char *format, ...) {
+static OrtStatus *CreateStatus(OrtErrorCode code, const char *message) {
+    return or_no_memory(create(code, message ? message : ""));
+}
+
+OrtStatus *format_status(OrtErrorCode code, const char *format, ...) {
     thimble_error error;
     va_list list;
     va_start(list, format);
     vsnprintf(error.message, sizeof error.message, format, list);
     va_end(list);
-    return CreateStatus(code, error.message);
+    return create(code, error.message);
 }
 
 static OrtErrorCode code_of(thimble_status status) {
@@ -54,8 +52,8 @@ static OrtErrorCode code_of(thimble_status status) {
     }
 }
 
-OrtStatus *status_of_error(const thimble_error *error) {
-    return CreateStatus(code_of(error->status), error->message);
+OrtStatus *convert_error(const thimble_error *error) {
+    return create(code_of(error->status), error->message);
 }
 
 void ReleaseStatus(OrtStatus *status) {

@@ -4,11 +4,27 @@
 
 #include "abi.h"
 
-#define NEVER_NULL __attribute__((returns_nonnull))
+extern OrtStatus no_memory;
 
-NEVER_NULL OrtStatus *status_of(OrtErrorCode code, const char *format, ...) PRINTF_LIKE(2);
-NEVER_NULL OrtStatus *status_of_error(const thimble_error *error);
-NEVER_NULL OrtStatus *out_of_memory(void);
+// These two give NULL if there is no memory. Use the wrappers below.
+OrtStatus *format_status(OrtErrorCode code, const char *format, ...) PRINTF_LIKE(2);
+OrtStatus *convert_error(const thimble_error *error);
+
+// Inline, so that static analysis sees that a failure is never NULL.
+static inline OrtStatus *out_of_memory(void) {
+    return &no_memory;
+}
+
+static inline OrtStatus *or_no_memory(OrtStatus *status) {
+    return status ? status : &no_memory;
+}
+
+static inline OrtStatus *status_of_error(const thimble_error *error) {
+    return or_no_memory(convert_error(error));
+}
+
+#define STATUS(code, ...) or_no_memory(format_status((code), __VA_ARGS__))
+
 OrtErrorCode GetErrorCode(const OrtStatus *status);
 void ReleaseStatus(OrtStatus *status);
 
@@ -30,7 +46,7 @@ void ReleaseStatus(OrtStatus *status);
         }                                                                                          \
     } while (0)
 
-#define REFUSE(...) status_of(ORT_INVALID_ARGUMENT, __VA_ARGS__)
+#define REFUSE(...) STATUS(ORT_INVALID_ARGUMENT, __VA_ARGS__)
 #define NEED(pointer)                                                                              \
     do {                                                                                           \
         if (!(pointer)) {                                                                          \

@@ -14,8 +14,8 @@
 static OrtStatus *measure(thimble_type type, const int64_t *dims, size_t rank, size_t *bytes) {
     *bytes = thimble_type_size(type);
     if (*bytes == 0) {
-        return status_of(ORT_NOT_IMPLEMENTED, "Thimble has no tensors of ONNX's element type %d",
-                         (int)type);
+        return STATUS(ORT_NOT_IMPLEMENTED, "Thimble has no tensors of ONNX's element type %d",
+                      (int)type);
     }
     if (rank > 0 && !dims) {
         return REFUSE("a tensor's shape must not be NULL");

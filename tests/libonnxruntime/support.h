@@ -26,7 +26,7 @@ void report(const char *label, OrtStatus *status);
 
 OrtSessionOptions *new_options(void);
 // Releases the options. NULL means new_options.
-OrtSession *open_model(const char *path, OrtSessionOptions *options);
+OrtSession *open_model(const char *path, OrtSessionOptions *given);
 
 OrtValue *borrow(void *data, size_t bytes, ONNXTensorElementDataType type, const int64_t *dims,
                  size_t rank);
