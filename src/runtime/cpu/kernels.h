@@ -245,8 +245,8 @@ typedef struct Norm {
 
 enum {
     // The processor's own prefetching stops at the end of each page.
-    WEIGHTS_AHEAD_BYTES = 2048,
-    SCALES_AHEAD_BYTES = 512
+    WEIGHTS_AHEAD_BYTES = 4096,
+    SCALES_AHEAD_BYTES = 1024
 };
 
 // Whole sums for a box with one row of positions.
