@@ -118,8 +118,10 @@ static bool take_entry(Work *work, const CacheRequest *request, bool is_for_cpu,
         status = check_sections(engine, error);
     }
     if (status == THIMBLE_ERROR_ENGINE || status == THIMBLE_ERROR_FILE) {
-        log_message(work_logger(work), THIMBLE_LOG_WARNING,
-                    "the cached engine %s is damaged, so it is built again", engine->path);
+        if (request->loaded || !request->options->only_finds) { // else the build will say so
+            log_message(work_logger(work), THIMBLE_LOG_WARNING,
+                        "the cached engine %s is damaged, so it is built again", engine->path);
+        }
         fits = false;
     } else {
         work_check(work, status);
