@@ -77,7 +77,7 @@ def test_constants_are_transformed_while_building(cpu):
     assert cpu.kernels(model) == ["map"]
 
 
-def test_a_negative_real_bin_has_the_phase_pi(device):
+def test_real_and_silent_bins_have_pytorchs_phases(device):
     """In the form that PyTorch exports, which takes an imaginary part of 0 for negative."""
     model = parse(
         """(float[1,64] x) => (y) {
@@ -101,6 +101,7 @@ def test_a_negative_real_bin_has_the_phase_pi(device):
         minus_pi=-np.pi,
     )
     x = randn(1, 64)
-    expected = np.angle(np.fft.rfft(x.reshape(1, 8, 8))).astype(np.float32)
+    x[:, :8] = 0
+    expected = np.angle(np.fft.rfft(x.reshape(1, 8, 8)) + 0.0).astype(np.float32)
     assert (expected[..., 0] > 3).any()
     device.check(model, {"x": x}, expected={"y": expected})

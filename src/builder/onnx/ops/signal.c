@@ -129,16 +129,19 @@ static void lower_dft(Call *call) {
     set_output(call, 0, fourier_transform(call, &transform));
 }
 
-// A real signal's first and middle bins are real, so a negative one has the phase pi. PyTorch
-// exports that angle in a form which gives -pi for an imaginary part of exactly 0. ONNX Runtime's
-// rounding errors mostly hide this, and the least positive float does the same here.
-static Tensor *with_phases_of_pi(Tensor *spectrum, const Expr *length) {
+// PyTorch exports an angle as atan(imaginary / real), turned by pi. For a bin of exactly 0, as in
+// silence, that is NaN; and for a negative real one, as the first and middle may be, it is -pi.
+// Other transforms hide this by their rounding errors, and tiny parts give PyTorch's own 0 and pi
+// here.
+static Tensor *with_defined_phases(Tensor *spectrum, const Expr *length) {
     Point point = point_in(&spectrum->shape);
     const Expr *twice = expr_times(point.at[2], 2);
     const Expr *is_real = expr_or(expr_not(twice), expr_equal(twice, length));
     const Expr *value = load_in_place(spectrum);
-    const Expr *least = number_like(value, FLT_MIN);
-    return map_like(spectrum, expr_select(expr_and(is_real, point.at[3]), least, value));
+    const Expr *real =
+        expr_select(expr_equal(value, number_like(value, 0)), number_like(value, 0x1p-100), value);
+    const Expr *imaginary = expr_select(is_real, number_like(value, FLT_MIN), value);
+    return map_like(spectrum, expr_select(point.at[3], imaginary, real));
 }
 
 static void lower_stft(Call *call) {
@@ -171,7 +174,7 @@ static void lower_stft(Call *call) {
     };
     Tensor *spectrum = fourier_transform(call, &transform);
     bool takes_phases = !is_complex(call, signal) && model_has_operator(call, "Atan");
-    set_output(call, 0, takes_phases ? with_phases_of_pi(spectrum, length) : spectrum);
+    set_output(call, 0, takes_phases ? with_defined_phases(spectrum, length) : spectrum);
 }
 
 #define WINDOW_ATTRIBUTES "output_datatype periodic"
