@@ -323,7 +323,7 @@ static void lower_linear_attention(Call *call) {
     Tensor *k = split_heads(call, ranked_input(call, 1, 3, 3), key_heads);
     bool has_own_heads = integer_attribute(call, "v_num_heads", 0) != 0;
     int64_t value_heads = has_own_heads ? count_attribute(call, "v_num_heads", 0) : key_heads;
-    if (has_own_heads && (value_heads % key_heads != 0 || !expr_is(q->shape.dims[1], key_heads))) {
+    if (has_own_heads && (value_heads % key_heads != 0 || q->shape.dims[1] != k->shape.dims[1])) {
         call_fail(call, "v_num_heads must be a multiple of kv_num_heads, and that be q_num_heads");
     }
     q = with_heads_repeated(q, value_heads / key_heads);
