@@ -11,7 +11,7 @@ const char *place = "Cpu";
 void must(OrtStatus *status, const char *call) {
     if (status) {
         fprintf(stderr, "%s: %s\n", call, ort->GetErrorMessage(status));
-        exit(1);
+        _Exit(1); // with no report of all that is still open
     }
 }
 
