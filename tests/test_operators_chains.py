@@ -267,8 +267,8 @@ class Chain:
         step, axis = self.cases.step, self.pick(2 if self.keeps_batch else 0, 2, 3)
         parts = step("SplitToSequence", self.x, self.pick(None, 2, 3), axis=axis)
 
-        def change(part):  # ONNX Runtime lets it read no constant
-            return [self.run_on(part, (self.activate, self.softmax))]
+        def change(part):  # ONNX Runtime lets it have no constant, and no function like HardSwish
+            return [self.run_on(part, (lambda: self.apply("Tanh"), self.softmax))]
 
         def body(number, go, done):
             part = self.run_on(step("SequenceAt", parts, number), self.steady_steps())
