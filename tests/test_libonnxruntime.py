@@ -253,6 +253,16 @@ def test_a_program_that_was_linked_with_any_release_starts(cpu, soname, release)
     assert search_first(cpu, FOLDER).command(program=cpu.folder / "main").stderr == ""
 
 
+def test_it_stays_loaded_for_the_threads_of_open_sessions(cpu):
+    (cpu.folder / "main.c").write_text("""#include <dlfcn.h>
+        int main(int count, char **words) {
+            dlclose(dlopen(words[count - 1], RTLD_NOW));
+            return !dlopen(words[count - 1], RTLD_NOW | RTLD_NOLOAD);
+        }""")
+    cpu.command(*CC[1:], *SANITIZERS, "main.c", "-ldl", "-o", "main", program=CC[0])
+    cpu.command(FOLDER / "libonnxruntime.so", program=cpu.folder / "main")
+
+
 def test_it_exports_only_its_entry_points(cpu):
     symbols = cpu.command("-D", "--defined-only", FOLDER / "libonnxruntime.so", program="nm").stdout
     appending = "OrtSessionOptionsAppendExecutionProvider"

@@ -19,6 +19,9 @@ file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/versions.map CONTENT "${version
 target_link_libraries(onnxruntime PRIVATE thimble_static -Wl,--exclude-libs,ALL
   -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 
+# Bindings close the library with sessions still open, whose threads run its code.
+target_link_libraries(onnxruntime PRIVATE -Wl,-z,nodelete)
+
 # Up to 1.18, each release had a soname of its own.
 set(aliases "")
 foreach(release 11.0 11.1 12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3

@@ -54,7 +54,8 @@ static OrtStatus *RunOptionsUnsetTerminate(OrtRunOptions *options) {
 }
 
 static OrtStatus *AddRunConfigEntry(OrtRunOptions *options, const char *key, const char *value) {
-    return pairs_set(&options->entries, key, value);
+    return key && !key[0] ? REFUSE("an entry needs a key")
+                          : pairs_set(&options->entries, key, value);
 }
 
 static OrtStatus *RunOptionsSetRunLogSeverityLevel(OrtRunOptions *options, int level) {

@@ -80,7 +80,8 @@ static OrtStatus *SessionOptionsSetLoadCancellationFlag(OrtSessionOptions *optio
 
 static OrtStatus *AddSessionConfigEntry(OrtSessionOptions *options, const char *key,
                                         const char *value) {
-    return pairs_set(&options->entries, key, value);
+    return key && !key[0] ? REFUSE("an entry needs a key")
+                          : pairs_set(&options->entries, key, value);
 }
 
 static OrtStatus *HasSessionConfigEntry(const OrtSessionOptions *options, const char *key,

@@ -112,6 +112,7 @@ static void print_entries(void) {
     OrtSessionOptions *given = new_options();
     OrtSessionOptions *copy = NULL;
     MUST(AddSessionConfigEntry(given, "session.disable_prepacking", "1"));
+    REPORT("no key", AddSessionConfigEntry(given, "", "1"));
     MUST(CloneSessionOptions(given, &copy));
     ort->ReleaseSessionOptions(given);
     char text[8];
