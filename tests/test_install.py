@@ -187,7 +187,8 @@ def test_the_manual_pages_have_an_entry_for_every_flag(prefix, thimble, program,
 def test_cpack_packs_the_installed_tree(prefix, tmp_path):
     # With Ninja named, cpack does not run make while other tests use the build.
     config = BUILD / "CPackConfig.cmake"
-    output_of("cpack", "--config", config, "-B", tmp_path, "-D", "CPACK_CMAKE_GENERATOR=Ninja")
+    settings = ["-D", "CPACK_CMAKE_GENERATOR=Ninja", "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none"]
+    output_of("cpack", "--config", config, "-B", tmp_path, *settings)
     files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
 
     [tarball] = tmp_path.glob("thimble-*.tar.gz")

@@ -263,8 +263,11 @@ def test_a_stated_bound_makes_memory_known_and_is_checked(device):
     report = device.inspect(engine)
     assert report["output_shapes"]["y"] == [20, 4]
     assert report["memory"]["total"] <= report["budget"]
-    assert reads(device, engine) == [("frames", device.name == "cpu")]
-    device.refuse_run(engine, spoken(20, 1), saying=['"frames" is 21', "0 to 20", "--bound"])
+    # The smallest engine has bands, which the host counts.
+    roomy = check_all(device, REGULATOR, [spoken(20)], *options[:-1], "1MiB")
+    assert reads(device, roomy) == [("frames", device.name == "cpu")]
+    for each in (engine, roomy):
+        device.refuse_run(each, spoken(20, 1), saying=['"frames" is 21', "0 to 20", "--bound"])
 
 
 @pytest.mark.parametrize("shapes", [(), ("--shape", "lengths=1")])

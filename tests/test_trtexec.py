@@ -315,10 +315,13 @@ def test_any_nonzero_byte_is_true(cpu):
 
 
 def test_a_model_that_needs_fixed_shapes_is_told_the_flag(cpu):
-    model = onnx(cpu, single("Conv", {"x": [1, 1, 8], "w": [1, 1, "taps"]}))
-    ranges = ["--minShapes=w:1x1x1", "--optShapes=w:1x1x3", "--maxShapes=w:1x1x5"]
+    model = onnx(cpu, single("Expand", {"x": [6], "size": (np.int64, ["axes"])}))
+    ranges = ["--minShapes=size:1", "--optShapes=size:3", "--maxShapes=size:5"]
     assert "--optShapes alone" in refusal(cpu, model, *ranges)
-    assert "y with dimensions 1x1x6" in trtexec(cpu, model, ranges[1]).stdout
+    np.ones(3, np.int64).tofile(cpu.folder / "size")
+    assert (
+        "size with dimensions 3" in trtexec(cpu, model, ranges[1], "--loadInputs=size:size").stdout
+    )
 
 
 def test_the_manual_has_every_flag(thimble):

@@ -10,7 +10,7 @@ enum {
     WIDTH = 4,
     FEW = 50,
     MANY = 3000,
-    MANY_BYTES = MANY * WIDTH * sizeof(float)
+    MANY_BYTES = sizeof(float) * MANY * WIDTH
 };
 
 static thimble_error error;

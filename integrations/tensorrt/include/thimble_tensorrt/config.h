@@ -12,7 +12,7 @@ namespace nvinfer1 {
 // What cannot be honoured in a setter makes the build fail.
 class IBuilderConfig : public thimble_tensorrt::Object {
   public:
-    explicit IBuilderConfig(thimble_tensorrt::Log log) : log_(log) {
+    explicit IBuilderConfig(thimble_tensorrt::Log log) : log_(std::move(log)) {
     }
 
     // Not in TensorRT: a cap on all of the engine's memory, as thimble_build_options.budget.

@@ -107,7 +107,7 @@ class ITimingCache : public thimble_tensorrt::Object {
   private:
     friend class IBuilderConfig;
 
-    explicit ITimingCache(thimble_tensorrt::Log log) : log_(log) {
+    explicit ITimingCache(thimble_tensorrt::Log log) : log_(std::move(log)) {
     }
 
     bool merge(const void *bytes, size_t size, thimble_tensorrt::Bytes &result) const {

@@ -12,7 +12,7 @@ namespace thimble_tensorrt {
 // An ICudaEngine and its contexts share one, so that a program may destroy them in any order.
 struct SharedEngine : Object {
     SharedEngine(Log engine_log, thimble_trt_engine *loaded)
-        : log(engine_log), engine(loaded), info(*thimble_trt_engine_get_info(loaded)) {
+        : log(std::move(engine_log)), engine(loaded), info(*thimble_trt_engine_get_info(loaded)) {
     }
     ~SharedEngine() override {
         thimble_trt_engine_destroy(engine);
@@ -314,7 +314,7 @@ class ICudaEngine : public thimble_tensorrt::Object {
     }
 
     // Null if `engine` is.
-    static ICudaEngine *adopt(thimble_tensorrt::Log log, thimble_trt_engine *engine) {
+    static ICudaEngine *adopt(const thimble_tensorrt::Log &log, thimble_trt_engine *engine) {
         using thimble_tensorrt::SharedEngine;
         return engine ? new (std::nothrow) ICudaEngine(std::make_shared<SharedEngine>(log, engine))
                       : nullptr;

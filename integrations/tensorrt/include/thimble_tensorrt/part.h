@@ -175,6 +175,7 @@ class Part {
     }
     std::vector<int> ids_of(const std::vector<const Part *> &others) const {
         std::vector<int> ids;
+        ids.reserve(others.size());
         for (const Part *other : others) {
             ids.push_back(id_of(other));
         }

@@ -65,7 +65,7 @@ class IOptimizationProfile {
 
     using Ranges = std::map<std::string, thimble_shape_range>;
 
-    explicit IOptimizationProfile(thimble_tensorrt::Log log) : log_(log) {
+    explicit IOptimizationProfile(thimble_tensorrt::Log log) : log_(std::move(log)) {
     }
 
     static thimble_shape &place_in(Ranges &ranges, const char *input, OptProfileSelector which) {

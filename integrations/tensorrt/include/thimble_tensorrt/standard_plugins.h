@@ -109,7 +109,11 @@ class StandardCreator final : public nvinfer1::IPluginCreator {
                  const nvinfer1::PluginFieldCollection *fields) noexcept override {
         thimble_trt_plugin *made = nullptr;
         thimble_trt_plugin_create(creator_, layer, for_library(fields), &made, nullptr);
-        return made ? new StandardPlugin(made) : nullptr;
+        StandardPlugin *plugin = made ? new (std::nothrow) StandardPlugin(made) : nullptr;
+        if (!plugin) {
+            thimble_trt_plugin_destroy(made);
+        }
+        return plugin;
     }
     nvinfer1::IPluginV2 *deserializePlugin(const char *, const void *, size_t) noexcept override {
         return nullptr;
