@@ -2,6 +2,7 @@
 // of attention. The result has all their columns, and their readers each read a part of it.
 //
 //     q = (x * A + a) * s;  k = x * B  ->  qk = x * [A*s B] + [a*s 0]
+#include "base/invariant.h"
 #include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
@@ -184,6 +185,7 @@ static void merge_quantized_weights(const Siblings *siblings, Node *merged) {
 }
 
 static Node merge(const Siblings *siblings) {
+    INVARIANT(siblings->count > 1);
     const Node *first = siblings->nodes[0];
     Graph *graph = first->left->graph;
     Node merged = *first;

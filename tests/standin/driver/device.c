@@ -261,7 +261,7 @@ CudaResult cuCtxAttach(CudaContext *context, unsigned flags) {
 
 CudaResult cuCtxDetach(CudaContext context) {
     ENTER(NEEDS_CONTEXT | RELEASES);
-    if (context != current_context()) {
+    if (!context || context != current_context()) {
         return MISUSE(CUDA_INVALID_CONTEXT, "the context is not current");
     }
     if (context->references == 1) {

@@ -1,6 +1,7 @@
 // A value that a loop carries is some tensors: itself, the items of a list, or a packed sequence's.
 #include "builder/onnx/values/carried.h"
 
+#include "base/invariant.h"
 #include "builder/onnx/values/choice.h"
 #include "builder/onnx/values/sequence.h"
 
@@ -58,6 +59,7 @@ static TensorList parts_of(const Carried *carried, Tensor *value) {
 }
 
 static Tensor *value_of(const Carried *carried, TensorList parts) {
+    INVARIANT(parts.items || (carried->initial->compound && !carried->packing.type));
     if (!carried->is_optional && !carried->initial->compound) {
         return parts.items[0];
     }

@@ -1,4 +1,5 @@
 // Packing a sequence into tensors, and finding its items there.
+#include "base/invariant.h"
 #include "builder/ir/tracing.h"
 #include "builder/onnx/formula.h"
 #include "builder/onnx/values/sequence.h"
@@ -209,6 +210,7 @@ static Tensor *repacked_table(const Sequence *old, const Expr *factor) {
 }
 
 static Sequence repack(Graph *graph, const Sequence *old, const Packing *packing) {
+    INVARIANT(packing->shape.rank >= 0 && packing->shape.rank <= MAX_RANK);
     const Expr *factor = expr_integer(graph, 1);
     for (int axis = 0; axis < packing->shape.rank; axis++) {
         if (is_ragged(packing, axis) && !is_ragged(&old->packing, axis)) {
@@ -219,7 +221,7 @@ static Sequence repack(Graph *graph, const Sequence *old, const Packing *packing
     const Point point = point_in(&shape);
     const Expr *item = item_holding(old, shape.dims[0], expr_floor_divide(point.at[0], factor));
     const Expr *rest = expr_subtract(point.at[0], expr_multiply(item_start(old, item), factor));
-    const Expr *indices[MAX_RANK];
+    const Expr *indices[MAX_RANK] = {0};
     for (int axis = packing->shape.rank - 1, place = shape.rank - 1; axis >= 0; axis--) {
         if (is_ragged(packing, axis)) {
             indices[axis] = expr_modulo(rest, item_dim(old, item, axis));

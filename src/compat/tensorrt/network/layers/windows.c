@@ -236,8 +236,8 @@ static GraphValue *translate_resize(LayerCall *call) {
     if (!sizes && shape && (!scales || scales->order < shape->order)) {
         sizes = vector_constant(call, layer_numbers(call, "shape", layer_rank(call)));
     }
-    GraphValue *y =
-        sizes ? NODE(call, "Resize", x, NULL, NULL, sizes) : resize_by_scales(call, scales);
+    GraphValue *y = scales && !sizes ? resize_by_scales(call, scales)
+                                     : NODE(call, "Resize", x, NULL, NULL, sizes);
     int64_t transform = layer_integer(call, "transformation");
     bool takes_first = layer_integer(call, "selector") && transform == COUNT_OF(TRANSFORMS) - 1;
     with_numbers(y, "axes", numbers_between(call->batch_axes, rank_of_value(x)));
