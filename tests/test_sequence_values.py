@@ -197,3 +197,20 @@ def test_the_splits_of_unbind_and_repeat_interleave(device):
     cases = [{"x": randn(len(times), 3), "times": np.array(times)} for times in ([2, 0, 3], [1])]
     engine = check_each(device, model, cases)
     device.refuse_run(engine, cases[0] | {"times": np.array([1])}, saying="sum of the parts")
+
+
+def test_mapping_over_pieces_of_a_dynamic_axis_needs_no_profile(device):
+    """A piece's length is a difference, which must not lose the bound of the step's size."""
+    model = parse(
+        """(float[n,2,h,w] x) => (y) {
+            wide = ConvTranspose<strides = [1, 2]>(x, mix)
+            pieces = SplitToSequence<axis = 2>(wide, two)
+            mapped = SequenceMap(pieces) <body = g (float[] a) => (float[] b) { b = Neg(a) }>
+            y = ConcatFromSequence<axis = 2>(mapped)
+        }""",
+        mix=randn(2, 4, 1, 1),
+        two=2,
+    )
+    engine = device.build(model)
+    for x in (randn(2, 2, 5, 4), randn(1, 2, 40, 3)):
+        device.check(model, {"x": x}, engine=engine)

@@ -287,6 +287,23 @@ def test_a_name_still_works_when_the_shapes_are_narrowed(cpu, shapes):
     cpu.refuse_run(engine, {"lengths": floats(5.5)}, saying='"longest" is 6')
 
 
+def test_a_loop_and_the_size_that_counts_it_may_both_have_bounds(cpu):
+    model = parse(
+        """(int64 count, float[2] x) => (y) {
+            steps = Range(zero, count, one)
+            rounds = Size(steps)
+            y = Loop(rounds, "", x) <body = g (int64 i, bool go, float[2] a)
+                => (bool on, float[2] b) { on = Identity(go)  b = Add(a, a) }>
+        }""",
+        zero=0,
+        one=1,
+    )
+    model.graph.node[-1].name = "loop"
+    feed = {"count": np.array(3), "x": randn(2)}
+    engine = check_all(cpu, model, [feed], "--bound", "count=40", "--bound", "loop=20")
+    cpu.refuse_run(engine, feed | {"count": np.array(21)}, saying="at most 20")
+
+
 def test_a_budget_runs_layers_of_a_computed_length_in_bands(device):
     model = parse(
         """(float[1,2,600] x) => (y) {

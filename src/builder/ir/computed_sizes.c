@@ -387,15 +387,18 @@ const Expr *graph_read_flag(const Expr *value) {
 void settle_round_bound(Repeat *repeat, bool is_open_ended) {
     Graph *graph = repeat->count->graph;
     const Expr *last = expr_over_all_rounds(repeat->index);
-    if (!is_open_ended && last->min <= MAX_DIMENSION && !(last->contents & HAS_UNBOUNDED_SIZE)) {
-        return;
-    }
+    bool has_bound =
+        !is_open_ended && last->min <= MAX_DIMENSION && !(last->contents & HAS_UNBOUNDED_SIZE);
     Symbol index = {graph->origin ? graph->origin : "rounds", .is_repeat_index = true,
                     .takes_bound = true};
+    // The caller may have bounded both the loop and the size that its count follows.
     const Expr *rounds = stated_bound(graph, index.name);
+    if (has_bound && !rounds) {
+        return;
+    }
     index.is_unbounded = !rounds;
     index.max = rounds ? rounds->max : last->max; // one too many, so that the check is not proved
-    index.bound = rounds ? expr_plus(rounds, -1) : NULL;
+    index.bound = rounds ? tighter(expr_plus(rounds, -1), has_bound ? last : NULL) : NULL;
     repeat->index = graph_add_symbol(graph, index);
     if (rounds) {
         graph_require_at_most(graph, expr_plus(repeat->index, 1), rounds,

@@ -210,18 +210,45 @@ int64_t expr_typical(const Expr *size) {
     return expr_evaluate(size, NULL);
 }
 
-// For a size that need not grow with its parts. NULL if nothing is known but its own range.
+// A steady size that is at least as far from 0. It is loose, but follows the shapes.
+static const Expr *magnitude_bound(const Expr *size) {
+    if (!(size->contents & HAS_BOUNDED_SIZE) || size->op == OP_SYMBOL) {
+        const Expr *steady = expr_over_all_rounds(size);
+        return size->min >= 0 ? steady : expr_max(steady, expr_times(steady, -1));
+    }
+    const Expr *const *parts = size->arguments + (size->op == OP_SELECT);
+    switch (size->op) {
+    case OP_ADD:
+    case OP_MULTIPLY:
+        return expr_binary(size->op, magnitude_bound(parts[0]), magnitude_bound(parts[1]));
+    case OP_MIN:
+    case OP_MAX:
+    case OP_SELECT:
+        return expr_max(magnitude_bound(parts[0]), magnitude_bound(parts[1]));
+    case OP_FLOOR_DIVIDE:
+        return magnitude_bound(parts[0]);
+    case OP_MODULO:
+        return magnitude_bound(parts[1]);
+    default:
+        return expr_max(expr_integer(size->graph, size->max),
+                        expr_times(expr_integer(size->graph, size->min), -1));
+    }
+}
+
+// For a size that need not grow with its parts.
 static const Expr *loose_bound(const Expr *size, const Expr *a, const Expr *b) {
     const Expr *zero = expr_integer(size->graph, 0);
-    if (size->op == OP_MULTIPLY && (a->min >= 0 || b->min >= 0)) {
-        return expr_multiply(expr_max(expr_over_all_rounds(a), zero),
-                             expr_max(expr_over_all_rounds(b), zero));
+    if (size->op == OP_MULTIPLY && a->min >= 0 && b->max > 0) {
+        return expr_multiply(expr_over_all_rounds(a), expr_max(expr_over_all_rounds(b), zero));
+    }
+    if (size->op == OP_MULTIPLY && b->min >= 0 && a->max > 0) {
+        return loose_bound(size, b, a);
     }
     if (size->op == OP_FLOOR_DIVIDE && b->min >= 0) {
         return expr_floor_divide(expr_max(expr_over_all_rounds(a), zero),
                                  expr_integer(size->graph, b->min > 1 ? b->min : 1));
     }
-    return size->op == OP_MODULO && b->min >= 0 ? expr_over_all_rounds(b) : NULL;
+    return magnitude_bound(size);
 }
 
 const Expr *expr_over_all_rounds(const Expr *size) {
@@ -252,6 +279,5 @@ const Expr *expr_over_all_rounds(const Expr *size) {
         return size;
     }
     const Expr *most = expr_integer(size->graph, size->max);
-    const Expr *loose = b ? loose_bound(size, a, b) : NULL;
-    return loose ? expr_min(loose, most) : most;
+    return b && size->max > 1 ? expr_min(loose_bound(size, a, b), most) : most;
 }
