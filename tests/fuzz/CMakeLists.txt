@@ -15,7 +15,7 @@ endif()
 # An archive, from which each target takes only the parts of the program that it calls.
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 file(GLOB program_sources ${rescan} ${cli}/*/*.c)
-list(FILTER program_sources EXCLUDE REGEX "/(png|jpeg)\\.c$")
+list(FILTER program_sources EXCLUDE REGEX "/(png|jpeg|shipped)\\.c$")
 add_library(program_parts STATIC ${program_sources})
 target_include_directories(program_parts PRIVATE ${cli})
 target_link_libraries(program_parts PUBLIC thimble_static)

@@ -27,6 +27,9 @@ LARGEST_SEED = 8192
 CASES_PER_TEST = 8
 MODEL_TESTS = ["test_operators_*.py", "test_bad_models.py", "test_data_dependence.py"]
 MODEL_TESTS += ["test_fusion.py", "test_export_patterns.py", "test_cuda_attention.py"]
+MODEL_TESTS += ["test_sizes_from_values.py", "test_growing_loops.py", "test_sequence_values.py"]
+MODEL_TESTS += ["test_ort_*.py", "test_standard_plugins.py", "test_optional_inputs.py"]
+MODEL_TESTS += ["test_block_weights.py", "test_decoder_operators.py", "test_varying_ranks.py"]
 
 
 def keep(folder, content):
