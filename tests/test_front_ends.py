@@ -12,7 +12,7 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
-from harness import BUILD, PROGRAM, ROOT, parse, randn
+from harness import BUILD, PROGRAM, ROOT, install_python_package, parse, randn
 from test_onnxruntime import LIBRARY, VERSION
 from test_tensorrt_cpp import COMPILER, SANITIZED
 
@@ -41,10 +41,7 @@ FLAGS = {
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("front_ends")
-    install = [f"-DCMAKE_INSTALL_PREFIX={folder}", "-DCOMPONENT=python"]
-    subprocess.run(["cmake", *install, "-P", BUILD / "cmake_install.cmake"], check=True)
-    return folder
+    return install_python_package(tmp_path_factory.mktemp("front_ends"))
 
 
 def compiled(folder):

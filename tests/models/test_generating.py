@@ -6,14 +6,13 @@ ONNX Runtime reads the same text in one run, with no cache.
 import functools
 import importlib
 import json
-import subprocess
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from cases import FOLDER, noise
-from harness import BUILD, relative_error
+from harness import install_python_package, relative_error
 from optimum_exports import SMOLLM2, built, exported, seeded, whisper_tiny
 from seeded_decoders import GENAI, OPTIMUM
 from test_real_models import TOLERANCES
@@ -41,9 +40,7 @@ INT4_DECODERS = {
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    site = tmp_path_factory.mktemp("site")
-    install = [f"-DCMAKE_INSTALL_PREFIX={site}", "-DCOMPONENT=python"]
-    subprocess.run(["cmake", *install, "-P", BUILD / "cmake_install.cmake"], check=True)
+    site = install_python_package(tmp_path_factory.mktemp("site"))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(site)
         patch.setenv("THIMBLE_CACHE", str(site / "cache"))
