@@ -89,3 +89,21 @@ CASES |= {
     )
 }
 OTHERS = [name for name in CASES if name not in ZOO]
+
+# With the trained models, these make up cpu_suite.py.
+_SIDES = {2: Axis("height", 32, 1024), 3: Axis("width", 32, 1024)}
+CASES |= {
+    case.name: case
+    for case in (
+        Case("mobilenetv3", (1, 3, 224, 224)),
+        Case("resnext50", (1, 3, 200, 264), dynamic=_SIDES),
+        Case("densenet121", (1, 3, 224, 224)),
+        Case("mobilevit", (1, 3, 256, 256)),
+        Case("edsr", (1, 3, 67, 93), dynamic=_SIDES),
+        Case("shufflenetv2", (5, 3, 224, 224), dynamic={0: Axis("batch", 1, 16)}),
+        Case("inception_v3", (1, 3, 299, 299)),
+        Case("segformer", (1, 3, 270, 362), dynamic=_SIDES),
+        Case("deepspeech", (1, 1, 80, 503), dynamic={3: Axis("frames", 16, 3000)}),
+        Case("xcit", (1, 3, 224, 224)),
+    )
+}

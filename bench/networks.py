@@ -265,3 +265,47 @@ class WhisperEncoder(nn.Module):
 
     def forward(self, spectrogram: Tensor) -> Tensor:
         return self.encoder(spectrogram).last_hidden_state
+
+
+def edsr(width: int = 64, depth: int = 16) -> nn.Module:
+    """The baseline of Lim et al.'s super-resolution network, which doubles each side."""
+
+    def conv(cin: int = width, cout: int = width) -> nn.Module:
+        return nn.Conv2d(cin, cout, 3, padding=1)
+
+    blocks = [Skip(conv(), nn.ReLU(), conv()) for _ in range(depth)]
+    return nn.Sequential(
+        conv(cin=3), Skip(*blocks, conv()), conv(cout=4 * width), nn.PixelShuffle(2), conv(cout=3)
+    )
+
+
+class SegFormer(nn.Module):
+    """The default configuration is that of B0."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        from transformers import SegformerConfig, SegformerForSemanticSegmentation
+
+        self.network = SegformerForSemanticSegmentation(SegformerConfig(num_labels=19))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x).logits
+
+
+class DeepSpeech(nn.Module):
+    """A small Deep Speech 2: convolutions over 80 mel bands, and then GRUs in both directions."""
+
+    def __init__(self, width: int = 256) -> None:
+        super().__init__()
+        self.front = nn.Sequential(
+            nn.Conv2d(1, 32, (21, 11), 2, (10, 5)),
+            nn.Hardtanh(0, 20),
+            nn.Conv2d(32, 32, (11, 11), (2, 1), 5),
+            nn.Hardtanh(0, 20),
+        )
+        self.layers = nn.GRU(32 * 20, width, 3, bidirectional=True)
+        self.letters = nn.Linear(2 * width, 29)
+
+    def forward(self, x: Tensor) -> Tensor:
+        frames = self.front(x).flatten(1, 2).permute(2, 0, 1)
+        return self.letters(self.layers(frames)[0])

@@ -6,7 +6,7 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -65,14 +65,14 @@ INPUTS: dict[str, Callable[[], dict[str, np.ndarray]]] = {
 MAGNIFY_ROUNDING = {"kokoro"}
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.set_defaults(device="cpu")
+def make_parser(description: str, models: list[str], peers: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.set_defaults(device="cpu", peers=peers)
     folder = os.environ.get("THIMBLE_MODELS", HERE.parent / "build/models")
     add = parser.add_argument
     add("--folder", type=Path, default=folder, help="that tests/models/fetch.py has filled")
-    add("--models", nargs="+", choices=list(INPUTS), default=list(INPUTS), metavar="NAME")
-    return setting.parse_with_shared_options(parser)
+    add("--models", nargs="+", choices=models, default=models, metavar="NAME")
+    return parser
 
 
 def time_thimble(bench: Workbench, engine: Path, options: list[str]) -> Record:
@@ -81,7 +81,7 @@ def time_thimble(bench: Workbench, engine: Path, options: list[str]) -> Record:
 
 
 def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
-    """Both get the model as it is, with its dynamic axes and no profile."""
+    """All get the model as it is, with its dynamic axes and no profile."""
     model, engine = arguments.folder / f"{name}.onnx", bench.scratch / "model.engine"
     inputs = {}
     for key, value in INPUTS[name]().items():
@@ -94,13 +94,22 @@ def race(bench: Workbench, name: str, arguments: argparse.Namespace) -> Record:
     ours = Path(run["outputs"][0]["file"])
     limit = math.inf if name in MAGNIFY_ROUNDING else cpu_peers.LARGEST_ERROR
     contestants: dict[str, Callable[[], Record]] = {
-        "thimble": partial(time_thimble, bench, engine, given),
-        "onnxruntime": partial(
-            cpu_peers.measure, bench, "onnxruntime", model, inputs, ours, arguments.threads, limit
-        ),
+        "thimble": partial(time_thimble, bench, engine, given)
     }
+    for peer in arguments.peers:
+        contestants[peer] = partial(
+            cpu_peers.measure, bench, peer, model, inputs, ours, arguments.threads, limit
+        )
     progress(f"timing {name}")
     return take_turns(contestants, arguments.rounds, name)
+
+
+def race_each(
+    bench: Workbench, names: list[str], arguments: argparse.Namespace
+) -> Iterator[tuple[str, Record]]:
+    for name in names:
+        results = attempt(name, partial(race, bench, name, arguments))
+        yield name, {"thimble": results} if "failure" in results else results
 
 
 def markdown(report: Record) -> str:
@@ -119,12 +128,12 @@ def markdown(report: Record) -> str:
 
 
 def main() -> int:
-    arguments = parse_arguments()
+    arguments = setting.parse_with_shared_options(
+        make_parser(__doc__, list(INPUTS), ["onnxruntime"])
+    )
     with setting.open_workbench(arguments) as bench:
         report: Record = {"setting": setting.describe_device(bench, arguments), "models": {}}
-        for name in arguments.models:
-            results = attempt(name, partial(race, bench, name, arguments))
-            report["models"][name] = {"thimble": results} if "failure" in results else results
+        report["models"].update(race_each(bench, arguments.models, arguments))
     setting.publish(arguments.out / "real-models", report, markdown(report))
     return 1 if tables.failures(report) else 0
 

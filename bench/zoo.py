@@ -46,6 +46,16 @@ MAKERS: dict[str, Callable[[], nn.Module]] = {
     "deeplabv3": networks.DeepLab,
     "swin_tiny": lambda: timm_model("swin_tiny_patch4_window7_224"),
     "whisper_encoder": networks.WhisperEncoder,
+    "mobilenetv3": lambda: torchvision_model("mobilenet_v3_large"),
+    "resnext50": lambda: torchvision_model("resnext50_32x4d"),
+    "densenet121": lambda: torchvision_model("densenet121"),
+    "mobilevit": lambda: timm_model("mobilevit_xs"),
+    "edsr": networks.edsr,
+    "shufflenetv2": lambda: torchvision_model("shufflenet_v2_x1_0"),
+    "inception_v3": lambda: timm_model("inception_v3"),
+    "segformer": networks.SegFormer,
+    "deepspeech": networks.DeepSpeech,
+    "xcit": lambda: timm_model("xcit_tiny_12_p16_224"),
 }
 
 
