@@ -162,7 +162,7 @@ static void json_gpu(Json *json, const GpuSurvey *gpu, int64_t idle_process) {
     json_count(json, "memory", info->memory_bytes);
     json_bool(json, "integrated", info->integrated);
     json_string(json, "driver_version", version_text(info->driver_version).text);
-    DeviceTraits traits = device_traits(info->architecture, 0);
+    DeviceTraits traits = device_traits((GpuChoice){info->architecture});
     json_string(json, "fp16_arithmetic", arithmetic_of(traits.half_family).name);
     json_string(json, "int8_arithmetic", arithmetic_of(traits.int8_family).name);
     json_compiler(json, &gpu->compiler);

@@ -163,7 +163,8 @@ typedef struct thimble_gpu_info {
     int64_t memory_bytes;
     int64_t clock_hertz;             // the highest; 0 if the driver does not say
     int64_t memory_bytes_per_second; // likewise
-    THIMBLE_ROOM_TO_GROW;
+    int64_t cache_bytes;             // L2
+    uint64_t future[15];
 } thimble_gpu_info;
 
 // Describes a GPU, or says why it cannot be used. Creates no CUDA context.

@@ -107,7 +107,8 @@ class GpuInfo(Structure):
         ("memory_bytes", c_int64),
         ("clock_hertz", c_int64),
         ("memory_bytes_per_second", c_int64),
-        ROOM_TO_GROW,
+        ("cache_bytes", c_int64),
+        ("future", c_uint64 * 15),
     )
 
 

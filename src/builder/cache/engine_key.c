@@ -271,6 +271,9 @@ Digest engine_key(Work *work, const CacheRequest *request, const thimble_gpu_inf
     add_text(&key, gpu->name);
     add_number(&key, gpu->architecture);
     add_number(&key, gpu->multiprocessors);
+    add_number(&key, gpu->clock_hertz);
+    add_number(&key, gpu->memory_bytes_per_second);
+    add_number(&key, gpu->cache_bytes);
     add_number(&key, gpu->driver_version);
     return sha256_finish(&key.hash);
 }

@@ -75,6 +75,10 @@ static GpuList local_gpu(Work *work, const thimble_build_options *options) {
     thimble_status status = thimble_gpu_query(options->gpu, &gpu, error);
     int driver = options->cuda_version ? options->cuda_version : gpu.driver_version;
     GpuChoice choice = {gpu.architecture, gpu.multiprocessors, driver, options->gpu};
+    if (gpu.clock_hertz > 0) {
+        choice.memory = (MemorySystem){
+            (double)gpu.memory_bytes_per_second / (double)gpu.clock_hertz, (double)gpu.cache_bytes};
+    }
     if (status == THIMBLE_OK) {
         status = cuda_compiler_check(choice, error);
     }

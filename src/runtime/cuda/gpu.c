@@ -44,9 +44,12 @@ static thimble_status query_speeds(const Gpu *gpu, thimble_gpu_info *info, thimb
     int kilohertz = 0;
     int memory_kilohertz = 0;
     int bus_bits = 0;
+    int cache_bytes = 0;
     TRY(get_attribute(gpu, CUDA_ATTRIBUTE_KILOHERTZ, &kilohertz, error));
     TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, &memory_kilohertz, error));
     TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MEMORY_BUS_BITS, &bus_bits, error));
+    TRY(get_attribute(gpu, CUDA_ATTRIBUTE_L2_BYTES, &cache_bytes, error));
+    info->cache_bytes = cache_bytes;
     info->clock_hertz = INT64_C(1000) * kilohertz;
     // Memory transfers twice in a clock.
     info->memory_bytes_per_second = info->integrated

@@ -124,6 +124,7 @@ CudaResult cuDeviceGetAttribute(int *value, int attribute, CudaDevice device) {
         {CUDA_ATTRIBUTE_KILOHERTZ, 1000000},
         {CUDA_ATTRIBUTE_MEMORY_KILOHERTZ, is_integrated ? 13000 : 2000000}, // as wrong as a Nano's
         {CUDA_ATTRIBUTE_MEMORY_BUS_BITS, 128},
+        {CUDA_ATTRIBUTE_L2_BYTES, 2 << 20},
         {CUDA_ATTRIBUTE_MAJOR, architecture / 10},
         {CUDA_ATTRIBUTE_MINOR, architecture % 10},
     };

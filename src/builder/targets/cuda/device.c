@@ -2,6 +2,8 @@
 
 #include "base/status.h"
 
+#include <math.h>
+
 enum {
     K = 1024
 };
@@ -36,13 +38,15 @@ static Family byte_family_of(int architecture) {
     return architecture >= 61 ? FAMILY_DP4A : FAMILY_FLOAT32;
 }
 
-DeviceTraits device_traits(int architecture, int multiprocessors) {
+DeviceTraits device_traits(GpuChoice gpu) {
+    int architecture = gpu.architecture;
     DeviceTraits traits = DEVICES[0];
     for (size_t i = 0; i < COUNT_OF(DEVICES) && DEVICES[i].architecture <= architecture; i++) {
         traits = DEVICES[i];
     }
     traits.architecture = architecture;
-    traits.multiprocessors = multiprocessors > 0 ? multiprocessors : traits.multiprocessors;
+    traits.multiprocessors = gpu.multiprocessors > 0 ? gpu.multiprocessors : traits.multiprocessors;
+    traits.memory = board_memory(architecture, traits.multiprocessors, gpu.memory);
     traits.int8_family = byte_family_of(architecture);
     traits.has_async_copies = architecture >= 80;
     traits.has_early_starts = architecture >= 90;
@@ -50,6 +54,15 @@ DeviceTraits device_traits(int architecture, int multiprocessors) {
     traits.has_wgmma = architecture == 90;
     traits.has_byte_wgmma = traits.has_wgmma;
     return traits;
+}
+
+double moving_clocks(const DeviceTraits *device, double bytes, double working_set) {
+    const double sustained_share = 0.85;
+    const double cached_bytes_per_clock = 32; // for each multiprocessor
+    // A cache starts to evict well before it is full, and a large one holds some lines twice.
+    double held = fmin(1, device->memory.cache_bytes / 2 / fmax(working_set, 1));
+    return fmax(bytes / (cached_bytes_per_clock * device->multiprocessors),
+                bytes * (1 - held * held) / (sustained_share * device->memory.bytes_per_clock));
 }
 
 void device_suit_compiler(DeviceTraits *device, int version) {

@@ -2,6 +2,8 @@
 #ifndef THIMBLE_BUILDER_TARGETS_CUDA_DEVICE_H
 #define THIMBLE_BUILDER_TARGETS_CUDA_DEVICE_H
 
+#include "builder/targets/cuda/boards.h"
+
 #include <stdbool.h>
 
 enum {
@@ -14,6 +16,7 @@ typedef struct GpuChoice {
     int multiprocessors; // 0 if that is not known
     int driver_version;  // 11040 for CUDA 11.4; 0 if that is not known
     int ordinal;         // at which to look for such a GPU on this machine
+    MemorySystem memory; // 0 if that is not known
 } GpuChoice;
 
 // The kinds of arithmetic for a GEMM.
@@ -54,10 +57,14 @@ typedef struct DeviceTraits {
     bool has_early_starts; // programmatic dependent launch
     bool has_wgmma;
     bool has_byte_wgmma;
+    MemorySystem memory;
 } DeviceTraits;
 
-// `multiprocessors` is 0 when only the architecture is known; a typical board is then assumed.
-DeviceTraits device_traits(int architecture, int multiprocessors);
+// Where only the architecture is known, a typical board is assumed.
+DeviceTraits device_traits(GpuChoice gpu);
+// For the whole GPU to read or write so many bytes. `working_set` is all the bytes that are touched
+// between two uses of one of them, which decides how many the L2 still has.
+double moving_clocks(const DeviceTraits *device, double bytes, double working_set);
 // Leaves only what that NVRTC compiles: 12040 for 12.4.
 void device_suit_compiler(DeviceTraits *device, int version);
 // Leaves only what every later GPU has too.

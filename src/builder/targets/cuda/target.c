@@ -115,7 +115,7 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
                                   .write_code = write_code},
                          .graph = graph,
                          .gpu = gpu,
-                         .device = device_traits(gpu.architecture, gpu.multiprocessors),
+                         .device = device_traits(gpu),
                          .cache_directory = cache_part(graph->work, options, KERNEL_PART),
                          .kernels.by_source = {graph->work},
                          .timings =
