@@ -46,7 +46,7 @@ static Arithmetic arithmetic_of(Family family) {
 }
 
 static void print_precisions(int architecture) {
-    DeviceTraits traits = device_traits(architecture, 0);
+    DeviceTraits traits = device_traits((GpuChoice){architecture});
     printf("  FP16    %s\n", arithmetic_of(traits.half_family).advice);
     printf("  INT8    %s\n", arithmetic_of(traits.int8_family).advice);
 }
