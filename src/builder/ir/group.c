@@ -32,7 +32,8 @@ static void add_reads(Node *node, const Expr *load) {
     ExprList loads = node_loads(&product);
     ExprList moved = {0};
     for (int i = 0; i < loads.count; i++) {
-        expr_collect_loads(expr_substitute(loads.items[i], indices, product.axis_count), &moved);
+        const Expr *read = expr_substitute(loads.items[i], indices, product.axis_count);
+        expr_collect_loads(expr_guard(read, load->arguments[0]), &moved);
     }
     for (int i = 0; i < moved.count; i++) {
         add_reads(node, moved.items[i]);

@@ -6,15 +6,17 @@
 #include "builder/ir/graph.h"
 
 typedef enum GroupKind {
-    GROUP_ATTENTION, // see attention.h
-    GROUP_PROJECTION // see projection.h
+    GROUP_ATTENTION,  // see attention.h
+    GROUP_PROJECTION, // see projection.h
+    GROUP_CONV_CHAIN  // see conv_chain.h
 } GroupKind;
 
 typedef struct Group {
     GroupKind kind;
     NodeList members; // in running order; only the last has outputs that are read outside
-    // The axes on which the group takes windows. In order, they are also the first axes of each
-    // earlier member, so a window of the result needs just that window of each inner tensor.
+    // The axes on which the group takes windows. Of attention they are also, in order, the first
+    // axes of each earlier member, so a window of the result needs just that window of each inner
+    // tensor.
     uint32_t row_axes;
     bool owns_queries; // of attention: they are one tensor, which no other node reads
     ExprList reads;    // of outer tensors, over the domain of the group's node

@@ -2,6 +2,8 @@
 #ifndef THIMBLE_BUILDER_PLAN_TARGET_H
 #define THIMBLE_BUILDER_PLAN_TARGET_H
 
+#include "builder/ir/conv_chain.h"
+#include "builder/ir/group.h"
 #include "builder/plan/plan_builder.h"
 #include "format/engine_writer.h"
 
@@ -35,7 +37,10 @@ struct Target {
     // Whether it costs a product little to compute a cheap activation of its left side as it reads,
     // which saves storing that. NULL for never.
     bool (*activates_input)(const Node *node);
-    // Whether it has one kernel for a group. NULL if it has none for any.
+    // The seconds that one kernel for the chain saves at typical shapes, which may be negative;
+    // -INFINITY if it has none. NULL if it has none for any.
+    double (*chain_saving)(const Target *target, const ConvChain *chain);
+    // Whether it has one kernel for another kind of group. NULL if it has none for any.
     bool (*can_fuse)(const Target *target, const Node *group);
     // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A
     // group that it cannot fuse comes member by member.
@@ -45,7 +50,8 @@ struct Target {
 };
 
 static inline bool target_fuses(const Target *target, const Node *group) {
-    return target->can_fuse && target->can_fuse(target, group);
+    return group->group->kind == GROUP_CONV_CHAIN ||
+           (target->can_fuse && target->can_fuse(target, group));
 }
 
 #endif

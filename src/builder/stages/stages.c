@@ -101,6 +101,7 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
         targets[i] = create_target(build, graph, i);
     }
     form_groups(graph, targets, count);
+    form_conv_chains(&(ChainSearch){graph, targets, count, build->is_scheduled});
     if (!build->is_scheduled) {
         share_tables(graph, targets[0]);
         form_projections(graph, targets, count);

@@ -5,22 +5,11 @@
 #include "builder/passes/usage.h"
 #include "builder/schedule/groups/groups.h"
 
-static bool stays_inside(const Node *node) {
-    const Tensor *result = node->outputs[0];
-    bool is_free = node->output_count == 1 && !leaves_engine(result) && !result->is_frozen;
-    // It will run later than it does now, by when those may have been written again.
-    TensorList inputs = node_inputs(node);
-    for (int i = 0; i < inputs.count; i++) {
-        is_free &= !inputs.items[i]->is_frozen;
-    }
-    return is_free;
-}
-
 static bool is_gated_by(const Node *first, const Node *second, const NodeList *readers) {
     Tensor *result = first->outputs[0];
     if (first->kind != NODE_MATMUL || second->kind != NODE_MATMUL || first->left != second->left ||
         readers[result->id].count != 1 || readers[result->id].items[0] != second ||
-        !stays_inside(first) || first->repeat != second->repeat ||
+        !may_be_inner_member(first) || first->repeat != second->repeat ||
         !shape_equal(&result->shape, &second->outputs[0]->shape) || is_operand_of(second, result)) {
         return false;
     }
@@ -65,7 +54,7 @@ bool find_normalized_projection(Node *first, const NodeList *readers, FoundGroup
     const NodeList *matmuls = &readers[rows->id];
     bool is_norm = first->kind == NODE_MAP && first->axis_count == rows->shape.rank &&
                    first->axis_count > 0 && first->reduced == 1U << (first->axis_count - 1) &&
-                   !node_shrinks(first) && stays_inside(first);
+                   !node_shrinks(first) && may_be_inner_member(first);
     if (!is_norm || matmuls->count < 1 || matmuls->count > 2) {
         return false;
     }

@@ -1,6 +1,7 @@
 #include "builder/schedule/groups/groups.h"
 
 #include "builder/ir/group.h"
+#include "builder/ir/node.h"
 #include "builder/ir/verify.h"
 #include "builder/passes/passes.h"
 #include "builder/passes/usage.h"
@@ -9,6 +10,17 @@
 // No node is in two groups, so the earlier kinds have the first choice.
 static FindGroup *const ATTENTION[] = {find_softmax_attention, find_pointwise_attention, NULL};
 static FindGroup *const PROJECTIONS[] = {find_normalized_projection, find_gated_projection, NULL};
+
+bool may_be_inner_member(const Node *node) {
+    const Tensor *result = node->outputs[0];
+    bool is_free = node->output_count == 1 && !leaves_engine(result) && !result->is_frozen;
+    // It will run later than it does now, by when those may have been written again.
+    TensorList inputs = node_inputs(node);
+    for (int i = 0; i < inputs.count; i++) {
+        is_free &= !inputs.items[i]->is_frozen;
+    }
+    return is_free;
+}
 
 static bool is_wanted(const Node *node, Target *const *targets, int target_count) {
     Node thriftiest = *node;
@@ -40,6 +52,21 @@ static bool take_nodes(Graph *graph, const int *positions, const FoundGroup *fou
     return true;
 }
 
+static void close_gaps(Graph *graph, int formed) {
+    NodeList *nodes = &graph->nodes;
+    int kept = 0;
+    for (int i = 0; i < nodes->count; i++) {
+        if (nodes->items[i]) {
+            nodes->items[kept++] = nodes->items[i];
+        }
+    }
+    nodes->count = kept;
+    remove_dead_nodes(graph, NULL);
+    log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "groups formed: %d; nodes left: %d",
+                formed, nodes->count);
+    verify_graph(graph, "forming groups");
+}
+
 static void form(Graph *graph, FindGroup *const *finders, Target *const *targets,
                  int target_count) {
     const NodeList *readers = find_readers(graph);
@@ -54,17 +81,7 @@ static void form(Graph *graph, FindGroup *const *finders, Target *const *targets
                       take_nodes(graph, positions, &found);
         }
     }
-    int kept = 0;
-    for (int i = 0; i < nodes->count; i++) {
-        if (nodes->items[i]) {
-            nodes->items[kept++] = nodes->items[i];
-        }
-    }
-    nodes->count = kept;
-    remove_dead_nodes(graph, NULL);
-    log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "groups formed: %d; nodes left: %d",
-                formed, nodes->count);
-    verify_graph(graph, "forming groups");
+    close_gaps(graph, formed);
 }
 
 void form_groups(Graph *graph, Target *const *targets, int target_count) {
@@ -73,4 +90,15 @@ void form_groups(Graph *graph, Target *const *targets, int target_count) {
 
 void form_projections(Graph *graph, Target *const *targets, int target_count) {
     form(graph, PROJECTIONS, targets, target_count);
+}
+
+void form_conv_chains(const ChainSearch *search) {
+    const FoundGroupList chains = find_conv_chains(search);
+    const int *positions = find_positions(search->graph);
+    for (int i = 0; i < chains.count; i++) {
+        take_nodes(search->graph, positions, &chains.items[i]);
+    }
+    if (chains.count > 0) {
+        close_gaps(search->graph, chains.count);
+    }
 }
