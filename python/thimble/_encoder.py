@@ -7,11 +7,13 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from . import _abi
 from ._builder import Builder
 from ._engine import Engine
 from ._export import Export
 from ._library import log_to_logging
 from ._loading import load
+from ._memory import Memory
 from ._ports import Port, ShapeRange, numpy_dtype
 from ._runtime import make_usage
 
@@ -40,6 +42,15 @@ def _input_range(port: Port, context: int) -> ShapeRange:
 def _output_ranges(engine: Engine) -> dict[str, ShapeRange]:
     _memory, largest = engine._open().predict(make_usage())
     return {port.name: _range_up_to(port, shape) for port, shape in zip(engine.outputs, largest)}
+
+
+def _memory_without_outputs(engine: Engine, counts_inputs: bool) -> Memory:
+    usage = make_usage(
+        buffers=_abi.HOST if engine.device == "cpu" else _abi.DEVICE, threads=engine._threads
+    )
+    if counts_inputs:
+        usage.input_owner, usage.input_location = _abi.INPUT_OWNER_DEFAULT, _abi.HOST
+    return engine._open().predict(usage)[0]
 
 
 def _to_present(name: str) -> str:
@@ -98,6 +109,15 @@ class Encoder:
             "profiles": [{**profile, **chosen} for chosen in options.get("profiles") or [{}]],
             "io_types": {**dict.fromkeys(halved, "float16"), **(options.get("io_types") or {})},
         }
+
+    def memory(self, decoder: Engine) -> list[Memory]:
+        """What one engine hands on is counted once, as an input of the last that reads it."""
+        encoder, projections = self.engines
+        is_last = all(port.name != "encoder_hidden_states" for port in decoder.inputs)
+        return [
+            _memory_without_outputs(encoder, True),
+            _memory_without_outputs(projections, is_last),
+        ]
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Gives the decoder's inputs, and perhaps more."""

@@ -133,7 +133,10 @@ class Generator:
     @property
     def memory(self) -> Memory:
         """The most that all the engines take, with a full cache."""
-        return sum_memory([engine.memory for engine in self.engines])
+        decoder = self.engines[-1]
+        return sum_memory(
+            [decoder.memory, *(self._encoder.memory(decoder) if self._encoder else ())]
+        )
 
     def close(self) -> None:
         """Frees the engines and the cache."""

@@ -160,6 +160,17 @@ def test_a_merged_decoder_attends_to_its_encoder(tmp_path):
         assert len(ids) == 6
 
 
+def test_what_the_engines_hand_on_is_counted_once(tmp_path, device):
+    models = {"encoder_model": ENCODER, "decoder_model_merged": MERGED_DECODER}
+    write_export(tmp_path, models, decoder_start_token_id=2)
+    sizes = [
+        thimble.Generator(tmp_path, context, device=device, isolate=False).memory.io
+        for context in (64, 128)
+    ]
+    # Each token of the source has an id, a hidden state, and a row of the cross-attention cache.
+    assert sizes[1] - sizes[0] == 64 * (8 + 2 * 8 * 4)
+
+
 def test_text_and_chat(tmp_path, monkeypatch, capsys):
     tokenizers = pytest.importorskip("tokenizers", "0.22")
     from thimble import chat
