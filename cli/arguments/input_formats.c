@@ -56,13 +56,11 @@ thimble_status apply_input_formats(const Options *options, thimble_builder *buil
                                    thimble_error *error) {
     const PictureOptions *picture = &options->picture;
     int count = 0;
-    int optional_count = 0;
-    const thimble_port *ports = thimble_builder_inputs(builder, &count);
-    thimble_builder_optional_inputs(builder, &optional_count);
+    const thimble_port *ports = thimble_builder_all_inputs(builder, &count);
     for (int i = 0; i < options->input_formats.count; i++) {
         const InputArgument *given = &options->input_formats.items[i];
         int index = 0;
-        TRY(find_port(ports, count + optional_count, given->name, &index, error));
+        TRY(find_port(ports, count, given->name, &index, error));
         bool has_colours = channels_of(&ports[index].shape) == COLOUR_CHANNELS;
         const thimble_input_format format = with_picture_options(given->format, picture);
         TRY(thimble_builder_set_input_format(builder, given->name, &format, error));

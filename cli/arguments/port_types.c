@@ -6,10 +6,8 @@ thimble_status adopt_port_types(const thimble_engine *engine, thimble_builder *b
                                 thimble_error *error) {
     const thimble_engine_info *info = thimble_engine_get_info(engine);
     int count = 0;
-    int optional_count = 0;
-    const thimble_port *inputs = thimble_builder_inputs(builder, &count);
-    thimble_builder_optional_inputs(builder, &optional_count);
-    for (int i = 0; i < count + optional_count; i++) {
+    const thimble_port *inputs = thimble_builder_all_inputs(builder, &count);
+    for (int i = 0; i < count; i++) {
         const char *name = inputs[i].name;
         int index = 0;
         if (thimble_engine_find_input(engine, name, &index, NULL) != THIMBLE_OK) {

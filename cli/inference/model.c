@@ -48,10 +48,8 @@ static thimble_status find_input(const Model *model, const char *name, const thi
                                  thimble_error *error) {
     int count = 0;
     int index = 0;
-    int optional_count = 0;
-    const thimble_port *ports = thimble_builder_inputs(model->builder, &count);
-    thimble_builder_optional_inputs(model->builder, &optional_count);
-    TRY(find_port(ports, count + optional_count, name, &index, error));
+    const thimble_port *ports = thimble_builder_all_inputs(model->builder, &count);
+    TRY(find_port(ports, count, name, &index, error));
     *port = &ports[index];
     return THIMBLE_OK;
 }
@@ -84,12 +82,12 @@ static thimble_status take_shape_of(Model *model, const char *path, const thimbl
 thimble_status model_take_shapes(Model *model, bool only_open_ranks, thimble_error *error) {
     const Options *options = model->options;
     int count = 0;
-    int optional_count = 0;
-    const thimble_port *ports = thimble_builder_inputs(model->builder, &count);
-    thimble_builder_optional_inputs(model->builder, &optional_count);
-    for (int i = 0; i < count + optional_count; i++) {
+    int required = 0;
+    const thimble_port *ports = thimble_builder_all_inputs(model->builder, &count);
+    thimble_builder_inputs(model->builder, &required);
+    for (int i = 0; i < count; i++) {
         const char *path =
-            (i < count ? find_input_file : find_optional_file)(options, ports[i].name);
+            (i < required ? find_input_file : find_optional_file)(options, ports[i].name);
         bool is_wanted = !only_open_ranks || ports[i].shape.rank == THIMBLE_UNKNOWN;
         if (path && is_wanted && !shape_is_chosen(options, ports[i].name)) {
             TRY(take_shape_of(model, path, &ports[i], error));

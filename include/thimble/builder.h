@@ -37,6 +37,9 @@ THIMBLE_API const thimble_port *thimble_builder_inputs(const thimble_builder *bu
 // pinned.
 THIMBLE_API const thimble_port *thimble_builder_optional_inputs(const thimble_builder *builder,
                                                                 int *count);
+// That whole array.
+THIMBLE_API const thimble_port *thimble_builder_all_inputs(const thimble_builder *builder,
+                                                           int *count);
 
 typedef enum thimble_pixel_layout {
     THIMBLE_PIXELS_NHWC, // uint8 N x H x W x C
@@ -117,6 +120,10 @@ THIMBLE_API thimble_status thimble_builder_add_profile(thimble_builder *builder,
 // ending, such as "[1]" or "#2", covers all that have one.
 THIMBLE_API thimble_status thimble_builder_set_bound(thimble_builder *builder, const char *size,
                                                      int64_t max, thimble_error *error);
+// The same, but a model that has no such size passes over it. It is for a caller who has one list
+// of bounds for several models.
+THIMBLE_API thimble_status thimble_builder_offer_bound(thimble_builder *builder, const char *size,
+                                                       int64_t max, thimble_error *error);
 
 // Turns an input into a constant, so that the engine no longer has it. The data is copied.
 THIMBLE_API thimble_status thimble_builder_pin(thimble_builder *builder, const char *input,

@@ -31,6 +31,9 @@ THIMBLE_API thimble_status thimble_provider_read_options(
     const thimble_logger *logger, thimble_settings *settings, thimble_provider_choices *choices,
     thimble_error *error);
 
+// The OrtErrorCode that stands for a status.
+THIMBLE_API int thimble_provider_error_code(thimble_status status);
+
 #ifdef __cplusplus
 }
 #endif

@@ -32,11 +32,16 @@ static thimble_status add_profiles(const EngineLoader *loader, thimble_builder *
     return THIMBLE_OK;
 }
 
-static thimble_status make_choices(const EngineLoader *loader, thimble_builder *builder,
-                                   thimble_error *error) {
+thimble_status give_choices(const EngineLoader *loader, thimble_builder *builder,
+                            thimble_error *error) {
     TRY(thimble_settings_apply(loader->for_any_model, builder, error));
     if (!loader->needs_shapes) {
         TRY(add_profiles(loader, builder, error));
+    }
+    const char *size = NULL;
+    int64_t max = 0;
+    for (int i = 0; (size = thimble_settings_bound(loader->given, i, &max)); i++) {
+        TRY(thimble_builder_offer_bound(builder, size, max, error));
     }
     for (int i = 0; i < ports_input_count(loader->ports); i++) {
         const ListedPort *input = ports_input(loader->ports, i);
@@ -60,33 +65,6 @@ static thimble_status make_choices(const EngineLoader *loader, thimble_builder *
         }
     }
     return THIMBLE_OK;
-}
-
-// Likewise the bounds, and only an import knows which sizes a model has.
-static thimble_status add_bounds(const EngineLoader *loader, thimble_builder *builder,
-                                 thimble_error *error) {
-    const char *size = NULL;
-    int64_t max = 0;
-    for (int i = 0; (size = thimble_settings_bound(loader->given, i, &max)); i++) {
-        thimble_builder *trial = NULL;
-        TRY(thimble_builder_create_from_graph(loader->model.graph, &trial, error));
-        bool lacks_size = make_choices(loader, trial, NULL) == THIMBLE_OK &&
-                          thimble_builder_set_bound(trial, size, max, NULL) == THIMBLE_OK &&
-                          thimble_builder_check(trial, NULL, NULL, NULL) == THIMBLE_ERROR_ARGUMENT;
-        thimble_builder_destroy(trial);
-        if (lacks_size) {
-            give_notice(&loader->logger, "a model has no size \"%s\" for its bound", size);
-        } else {
-            TRY(thimble_builder_set_bound(builder, size, max, error));
-        }
-    }
-    return THIMBLE_OK;
-}
-
-thimble_status give_choices(const EngineLoader *loader, thimble_builder *builder,
-                            thimble_error *error) {
-    TRY(make_choices(loader, builder, error));
-    return add_bounds(loader, builder, error);
 }
 
 static bool has_profile(const EngineLoader *loader) {

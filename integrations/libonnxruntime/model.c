@@ -13,8 +13,6 @@ static OrtStatus *read_graph(SessionModel *model) {
                                                       &options, &model->graph, &error)) {
     case THIMBLE_OK:
         return NULL;
-    case THIMBLE_ERROR_FILE:
-        return STATUS(ORT_NO_SUCHFILE, "%s", error.message);
     case THIMBLE_ERROR_MODEL:
         return STATUS(ORT_INVALID_PROTOBUF, "%s", error.message);
     default:

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <thimble/onnxruntime.h>
 
 struct OrtStatus {
     OrtErrorCode code;
@@ -33,27 +34,8 @@ OrtStatus *format_status(OrtErrorCode code, const char *format, ...) {
     return create(code, error.message);
 }
 
-static OrtErrorCode code_of(thimble_status status) {
-    switch (status) {
-    case THIMBLE_ERROR_ARGUMENT:
-    case THIMBLE_ERROR_SHAPE:
-    case THIMBLE_ERROR_INDEX:
-        return ORT_INVALID_ARGUMENT;
-    case THIMBLE_ERROR_MODEL:
-        return ORT_INVALID_GRAPH;
-    case THIMBLE_ERROR_UNSUPPORTED:
-        return ORT_NOT_IMPLEMENTED;
-    case THIMBLE_ERROR_DEVICE:
-    case THIMBLE_ERROR_DEVICE_LOST:
-    case THIMBLE_ERROR_COMPILER:
-        return ORT_EP_FAIL;
-    default:
-        return ORT_FAIL;
-    }
-}
-
 OrtStatus *convert_error(const thimble_error *error) {
-    return create(code_of(error->status), error->message);
+    return create((OrtErrorCode)thimble_provider_error_code(error->status), error->message);
 }
 
 void ReleaseStatus(OrtStatus *status) {

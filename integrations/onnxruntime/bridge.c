@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <thimble/onnxruntime.h>
 
 const OrtApi *ort;
 static uint32_t api_version;
@@ -31,10 +32,9 @@ OrtStatus *to_ort(thimble_status status, const thimble_error *error) {
     }
     char message[sizeof "Thimble: " + sizeof error->message];
     snprintf(message, sizeof message, "Thimble: %s", error->message);
-    // Not ORT_EP_FAIL, on which Python goes on with another provider.
-    bool is_callers = status == THIMBLE_ERROR_ARGUMENT || status == THIMBLE_ERROR_SHAPE ||
-                      status == THIMBLE_ERROR_NEEDS_SHAPE;
-    return ort->CreateStatus(is_callers ? ORT_INVALID_ARGUMENT : ORT_FAIL, message);
+    OrtErrorCode code = (OrtErrorCode)thimble_provider_error_code(status);
+    // On ORT_EP_FAIL, Python would go on with another provider.
+    return ort->CreateStatus(code == ORT_EP_FAIL ? ORT_FAIL : code, message);
 }
 
 static void write_message(void *logger, thimble_log_level level, const char *message) {

@@ -195,14 +195,11 @@ thimble_status profiles_apply(const Profiles *profiles, NodeGroup *group, thimbl
 // ---- Sizes that come from data ----
 
 // What is stated is about the whole model, and only a builder knows which sizes a group has.
-static bool group_takes(const Profiles *profiles, NodeGroup *group, const bool *has_values,
-                        const char *bounded) {
+static bool group_takes(const Profiles *profiles, NodeGroup *group, const bool *has_values) {
     thimble_builder *builder = NULL;
-    bool takes =
-        group_create_builder(group, NULL, &builder, NULL) == THIMBLE_OK &&
-        add_profiles(profiles, group, has_values, builder, NULL) == THIMBLE_OK &&
-        (!bounded || thimble_builder_set_bound(builder, bounded, NO_BOUND, NULL) == THIMBLE_OK) &&
-        thimble_builder_check(builder, NULL, NULL, NULL) == THIMBLE_OK;
+    bool takes = group_create_builder(group, NULL, &builder, NULL) == THIMBLE_OK &&
+                 add_profiles(profiles, group, has_values, builder, NULL) == THIMBLE_OK &&
+                 thimble_builder_check(builder, NULL, NULL, NULL) == THIMBLE_OK;
     thimble_builder_destroy(builder);
     return takes;
 }
@@ -215,14 +212,12 @@ thimble_status profiles_apply_with_bounds(const Profiles *profiles, NodeGroup *g
         const thimble_port *port = &group->inputs.items[i]->port;
         const thimble_shape_range *stated = find_range(profiles, port->name, 0);
         has_values[i] = stated && range_is_of_values(&port->shape, stated);
-        has_values[i] = has_values[i] && group_takes(profiles, group, has_values, NULL);
+        has_values[i] = has_values[i] && group_takes(profiles, group, has_values);
     }
     const char *size = NULL;
     int64_t max = 0;
     for (int i = 0; (size = thimble_settings_bound(profiles->stated, i, &max)); i++) {
-        if (group_takes(profiles, group, has_values, size)) {
-            TRY(thimble_builder_set_bound(builder, size, max, error));
-        }
+        TRY(thimble_builder_offer_bound(builder, size, max, error));
     }
     return add_profiles(profiles, group, has_values, builder, error);
 }

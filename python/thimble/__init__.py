@@ -34,8 +34,8 @@ from ._generator import Generator
 from ._gpu import GpuInfo, gpu_info
 from ._loading import build, load
 from ._memory import Memory, MemoryUse, parse_size
-from ._paths import library_path
 from ._ports import Port, ShapeRange, State
+from ._programs import library_path
 from ._sharing import Arena, DeviceAllocator, Pool
 from ._views import Planes
 

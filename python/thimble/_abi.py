@@ -26,6 +26,7 @@ SIZE_TEXT_CAPACITY = 32
 
 HOST = 0
 DEVICE = 1
+INPUT_OWNER_DEFAULT = 0
 INPUT_OWNER_CALLER = 1
 DEVICES = {"auto": 0, "cpu": 1, "cuda": 2}
 PRECISIONS = {"model": 0, "fp32": 1, "fp16": 2, "int8": 3, "bf16": 4}

@@ -154,6 +154,7 @@ BUILDER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "thimble_settings_get": (c_bool, HANDLE, c_int, TEXTS, TEXTS),
     "thimble_settings_apply": (STATUS, HANDLE, HANDLE, ERROR),
     "thimble_settings_build_options": (_abi.BuildOptions, HANDLE),
+    "thimble_provider_error_code": (c_int, STATUS),
     "thimble_provider_read_options": (
         STATUS,
         c_char_p,

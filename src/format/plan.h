@@ -40,18 +40,28 @@ typedef struct PlanSymbol {
     uint32_t forecast; // if not 0, a run will set it to this size less 1
 } PlanSymbol;
 
-// Shapes are refused unless sizes[left] == sizes[right], or <= if `is_limit`. Constraints are in
-// the model's order, and the first to fail is reported.
+typedef enum ConstraintKind {
+    CONSTRAINT_EQUAL,   // left == right
+    CONSTRAINT_AT_MOST, // left <= right
+    CONSTRAINT_FORBIDS, // likewise, and the subject is the whole reason
+    CONSTRAINT_KIND_COUNT
+} ConstraintKind;
+
+// Shapes are refused unless it holds. Constraints are in the model's order, and the first to fail
+// is reported.
 typedef struct PlanConstraint {
     SizeId left;
     SizeId right;
-    bool is_limit;
+    ConstraintKind kind;
     // If not 0, it is checked not when shapes are set, but whenever a run sets this symbol less 1.
     uint32_t checked_at;
     const char *node;
-    // Such as "the inputs' sizes on axis 2". If it ends in a full stop, it is the whole reason.
-    const char *subject;
+    const char *subject; // such as "the inputs' sizes on axis 2"
 } PlanConstraint;
+
+static inline bool constraint_holds(ConstraintKind kind, int64_t left, int64_t right) {
+    return kind == CONSTRAINT_EQUAL ? left == right : left <= right;
+}
 
 typedef enum CheckKind {
     CHECK_INDEX,    // its slot gets an index that is out of range, plus 1 unless that is negative

@@ -129,7 +129,7 @@ static PlanConstraint get_constraint(Decoder *decoder) {
     PlanConstraint constraint = {0};
     constraint.left = get_u32(decoder);
     constraint.right = get_u32(decoder);
-    constraint.is_limit = get_flag(decoder);
+    constraint.kind = (ConstraintKind)get_below(decoder, CONSTRAINT_KIND_COUNT);
     constraint.checked_at = get_u32(decoder);
     constraint.node = get_string(decoder);
     constraint.subject = get_string(decoder);

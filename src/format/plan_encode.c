@@ -59,7 +59,7 @@ static void put_symbol(PlanEncoder *encoder, const PlanSymbol *symbol) {
 static void put_constraint(PlanEncoder *encoder, const PlanConstraint *constraint) {
     put_u32(encoder, constraint->left);
     put_u32(encoder, constraint->right);
-    put_u32(encoder, constraint->is_limit);
+    put_u32(encoder, constraint->kind);
     put_u32(encoder, constraint->checked_at);
     put_string(encoder, constraint->node);
     put_string(encoder, constraint->subject);

@@ -197,7 +197,7 @@ bool evaluate_largest(Sizes *sizes, int profile, const thimble_shape *limits) {
 static bool is_broken(const Sizes *sizes, const PlanConstraint *constraint) {
     int64_t left = sizes_integer(sizes, constraint->left);
     int64_t right = sizes_integer(sizes, constraint->right);
-    return constraint->is_limit ? left > right : left != right;
+    return !constraint_holds(constraint->kind, left, right);
 }
 
 static const PlanConstraint *find_broken_constraint(const Sizes *sizes, uint32_t checked_at) {
@@ -273,10 +273,9 @@ static void describe_constraint(const Sizes *sizes, const PlanConstraint *constr
     if (constraint->node[0] != '\0') {
         error_append(error, "at node \"%s\", ", constraint->node);
     }
-    int length = (int)strlen(constraint->subject);
-    if (length > 0 && constraint->subject[length - 1] == '.') {
-        error_append(error, "%.*s", length - 1, constraint->subject);
-    } else if (constraint->is_limit) {
+    if (constraint->kind == CONSTRAINT_FORBIDS) {
+        error_append(error, "%s", constraint->subject);
+    } else if (constraint->kind == CONSTRAINT_AT_MOST) {
         error_append(error, "%s must be at most %" PRId64 ", but is %" PRId64, constraint->subject,
                      right, left);
     } else {

@@ -107,10 +107,7 @@ def kokoro(model, voices):
     from kokoro_onnx import Kokoro
 
     samples, _rate = Kokoro(model, voices).create("Half asleep.", "seeded", trim=False)
-    frames = np.lib.stride_tricks.sliding_window_view(samples, 1024)[::512]
-    power = abs(np.fft.rfft(frames * np.hanning(1024))[:, 1:]) ** 2
-    levels = 10 * np.log10(power.reshape(len(frames), 16, -1).mean(2) + 1e-6)
-    return {"length": len(samples), "levels": levels}
+    return {"samples": samples}
 
 
 def rapidocr():

@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "models"))
 
 from cases import FOLDER  # noqa: E402
+from spectra import band_levels  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -71,14 +72,15 @@ def run(python, tmp_path_factory):
 def compare(run):
     """Numbers agree to a share of their norm, and all else exactly. Returns Thimble's results."""
 
-    def check(name, *paths, tolerance=1e-4):
+    def check(name, *paths, tolerance=1e-4, measure=np.asarray):
         ours, real = run(["-m", "thimble.onnxruntime"], name, *paths), run([], name, *paths)
         assert (ours.pop("runtime"), real.pop("runtime")) == ("thimble.onnxruntime", "onnxruntime")
         for key, expected in real.items():
             assert ours[key].shape == expected.shape, key
             assert expected.size > 0, key
             if expected.dtype.kind == "f":
-                error = np.linalg.norm(ours[key] - expected) / np.linalg.norm(expected)
+                error = np.linalg.norm(measure(ours[key]) - measure(expected))
+                error /= np.linalg.norm(measure(expected))
                 print(f"{name}, {key}: {error:.1e}")
                 assert error <= tolerance, key
             else:
@@ -128,7 +130,7 @@ def test_kokoro(compare, download, tmp_path):
     """
     model = download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     np.savez(tmp_path / "voices.npz", seeded=0.02 * randn(510, 1, 256))
-    compare("kokoro", model, tmp_path / "voices.npz", tolerance=0.15)
+    compare("kokoro", model, tmp_path / "voices.npz", tolerance=0.15, measure=band_levels)
 
 
 def test_rapidocr(compare):

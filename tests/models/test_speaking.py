@@ -7,9 +7,9 @@ import wave
 import numpy as np
 import pytest
 from harness import REAL_GPU, ROOT, install_python_package, reference, relative_error
+from spectra import band_levels
 from speech import CUT_KOKORO, KOKORO, QUANTISED_KOKORO, piper_voice
 
-BANDS = 16
 BINS = 11  # of the source's spectrum, which has their magnitudes and then their phases
 
 
@@ -34,10 +34,7 @@ def test_kokoro_before_and_after_its_phases(device):
 
 
 def spectrum(result):
-    """The mean level of each band, in dB."""
-    frames = np.lib.stride_tricks.sliding_window_view(result["waveform"].ravel(), 1024)[::512]
-    power = np.abs(np.fft.rfft(frames * np.hanning(1024))[:, 1:]) ** 2
-    return 10 * np.log10(power.reshape(len(frames), BANDS, -1).mean(2) + 1e-6).mean(0)
+    return band_levels(result["waveform"]).mean(0)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import functools
 from typing import Any, Callable, TypeVar
 
 from .. import _errors as own
+from .._library import builder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,28 +40,37 @@ class EPFail(Exception):
 
 
 class RuntimeException(Exception):
-    """There was no room, or a value was too large."""
+    """An allocation failed, or a value was too large."""
 
 
 class EngineError(Exception):
     """The engine is damaged."""
 
 
-_KINDS: dict[type[Exception], tuple[type[own.Error], ...]] = {
-    InvalidArgument: (own.ArgumentError, own.ShapeError, own.IndexRangeError),
-    NoSuchFile: (own.FileError,),
-    InvalidGraph: (own.ModelError,),
-    NotImplemented: (own.UnsupportedError,),
-    EPFail: (own.DeviceError, own.CompilerError),
-    RuntimeException: (own.OutOfMemoryError, own.OverCapError, own.Float16OverflowError),
-    EngineError: (own.EngineError,),
+_BY_CODE: dict[int, type[Exception]] = {
+    1: Fail,
+    2: InvalidArgument,
+    3: NoSuchFile,
+    5: EngineError,
+    6: RuntimeException,
+    7: InvalidProtobuf,
+    9: NotImplemented,
+    10: InvalidGraph,
+    11: EPFail,
 }
 
 
+def _kind_of(error: own.Error) -> type[Exception]:
+    for status, own_kind in own.BY_STATUS.items():
+        if isinstance(error, own_kind):
+            return _BY_CODE[builder().thimble_provider_error_code(status)]
+    return Fail
+
+
 def translate(error: own.Error, kind: type[Exception] | None = None) -> BaseException:
-    if isinstance(error, (Fail, InvalidProtobuf, *_KINDS)):
+    if isinstance(error, tuple(_BY_CODE.values())):
         return error
-    kind = kind or next((each for each in _KINDS if isinstance(error, _KINDS[each])), Fail)
+    kind = kind or _kind_of(error)
     both = _make(kind, type(error), error.args)
     vars(both).update(vars(error))
     return both.with_traceback(error.__traceback__)

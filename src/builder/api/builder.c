@@ -129,6 +129,11 @@ const thimble_port *thimble_builder_optional_inputs(const thimble_builder *build
     return builder->ports + builder->required_count;
 }
 
+const thimble_port *thimble_builder_all_inputs(const thimble_builder *builder, int *count) {
+    *count = builder->choices.count;
+    return builder->ports;
+}
+
 const char *thimble_builder_input_to_pin(const thimble_builder *builder) {
     return builder->input_to_pin;
 }
@@ -277,24 +282,29 @@ thimble_status thimble_builder_add_profile(thimble_builder *builder,
 static void set_bound(void *argument) {
     const BuilderCall *call = argument;
     SizeBoundList *bounds = &call->builder->choices.bounds;
-    int64_t max = *(const int64_t *)call->value;
-    if (!call->name || !call->name[0] || max < 1 || max > MAX_DIMENSION) {
+    SizeBound bound = *(const SizeBound *)call->value;
+    if (!bound.name || !bound.name[0] || bound.max < 1 || bound.max > MAX_DIMENSION) {
         work_fail(call->work, THIMBLE_ERROR_ARGUMENT,
                   "a bound needs the name of a size, and must be from 1 to %d", MAX_DIMENSION);
     }
+    bound.name = work_format(call->work, "%s", bound.name);
     for (int i = 0; i < bounds->count; i++) {
-        if (strcmp(bounds->items[i].name, call->name) == 0) {
-            bounds->items[i].max = max;
+        if (strcmp(bounds->items[i].name, bound.name) == 0) {
+            bounds->items[i] = bound;
             return;
         }
     }
-    const SizeBound bound = {work_format(call->work, "%s", call->name), max};
     LIST_PUSH(call->work, *bounds, bound);
 }
 
 thimble_status thimble_builder_set_bound(thimble_builder *builder, const char *size, int64_t max,
                                          thimble_error *error) {
-    return choose(set_bound, (BuilderCall){builder, size, &max}, error);
+    return choose(set_bound, (BuilderCall){builder, NULL, &(SizeBound){size, max}}, error);
+}
+
+thimble_status thimble_builder_offer_bound(thimble_builder *builder, const char *size, int64_t max,
+                                           thimble_error *error) {
+    return choose(set_bound, (BuilderCall){builder, NULL, &(SizeBound){size, max, true}}, error);
 }
 
 static void pin(void *argument) {

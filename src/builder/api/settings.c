@@ -425,10 +425,8 @@ const thimble_profile_entry *thimble_settings_profile(const thimble_settings *se
 
 static thimble_status apply_type(PortType given, thimble_builder *builder, thimble_error *error) {
     int count = 0;
-    int optional_count = 0;
-    const thimble_port *inputs = thimble_builder_inputs(builder, &count);
-    thimble_builder_optional_inputs(builder, &optional_count);
-    for (int i = 0; i < count + optional_count; i++) {
+    const thimble_port *inputs = thimble_builder_all_inputs(builder, &count);
+    for (int i = 0; i < count; i++) {
         if (strcmp(inputs[i].name, given.name) == 0) {
             return thimble_builder_set_input_type(builder, given.name, given.type, error);
         }

@@ -265,6 +265,7 @@ Digest engine_key(Work *work, const CacheRequest *request, const thimble_gpu_inf
     for (int i = 0; i < request->choices->bounds.count; i++) {
         add_text(&key, request->choices->bounds.items[i].name);
         add_number(&key, request->choices->bounds.items[i].max);
+        add_number(&key, request->choices->bounds.items[i].is_offered);
     }
     add_options(&key, request->options);
     add_samples(&key, request->options->samples, request->choices);

@@ -208,7 +208,7 @@ void check_stated_bounds(Graph *graph) {
             is_used |=
                 symbol->takes_bound && is_name_for(graph->bounds.items[i].name, symbol->name);
         }
-        if (!is_used) {
+        if (!is_used && !graph->bounds.items[i].is_offered) {
             refuse_bound(graph, graph->bounds.items[i].name);
         }
     }
@@ -406,7 +406,7 @@ void settle_round_bound(Repeat *repeat, bool is_open_ended) {
     }
 }
 
-void graph_require_none(const Expr *count, const char *subject) {
+const Expr *count_as_size(const Expr *count) {
     Graph *graph = count->graph;
     count = trace(count);
     if (!expr_is_size(count)) {
@@ -415,5 +415,5 @@ void graph_require_none(const Expr *count, const char *subject) {
                                .value = graph->repeat ? NULL : expr_min(count, most)};
         count = read_symbol(expr_min(count, most), most, symbol);
     }
-    graph_require_at_most(graph, count, expr_integer(graph, 0), subject);
+    return count;
 }

@@ -28,9 +28,8 @@ void graph_read_again(const Expr *symbol, const Expr *value);
 // none either, or the one that the caller states. `is_open_ended` ignores any bound on its count.
 void settle_round_bound(Repeat *repeat, bool is_open_ended);
 
-// Fails the build or the run unless an integer that is never negative, and may be data, is 0.
-// `subject` completes "... must be at most 0".
-void graph_require_none(const Expr *count, const char *subject);
+// For a constraint on an integer that is never negative, and may be data.
+const Expr *count_as_size(const Expr *count);
 
 // The names of the sizes without a bound that an expression depends on are added to the list.
 void list_unbounded_sizes(const Expr *size, NameList *names);

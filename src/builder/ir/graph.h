@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "builder/ir/expr.h"
+#include "format/plan.h"
 
 typedef struct Node Node;
 
@@ -180,6 +181,7 @@ typedef struct Symbol {
 typedef struct SizeBound {
     const char *name;
     int64_t max;
+    bool is_offered; // the model need not have such a size
 } SizeBound;
 
 typedef LIST(SizeBound) SizeBoundList;
@@ -187,7 +189,7 @@ typedef LIST(SizeBound) SizeBoundList;
 typedef struct Constraint {
     const Expr *left;
     const Expr *right;
-    bool is_limit; // left <= right, and not left == right
+    ConstraintKind kind;
     const char *node;
     const char *subject;
     const Repeat *repeat; // the loop in which it arose; it need not hold if that does not run
@@ -249,6 +251,8 @@ const Repeat *graph_repeat(Graph *graph, const Expr *count);
 // two. A side that is data is checked by the run.
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject);
 void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject);
+// At most 0, for an integer that is never negative.
+void graph_require_none(const Expr *count, const char *subject);
 
 // The symbol whose setting makes a constraint due, or -1 if the shapes alone decide it.
 int constraint_trigger(const Constraint *constraint);

@@ -309,12 +309,17 @@ static void check_constraints(const Memory *memory, const Graph *graph, int trig
         const Constraint *constraint = &graph->constraints.items[i];
         long long left = expr_evaluate(constraint->left, &memory->symbols);
         long long right = expr_evaluate(constraint->right, &memory->symbols);
-        bool is_broken = constraint->is_limit ? left > right : left != right;
-        if (is_broken && constraint_trigger(constraint) == trigger) {
-            work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s must be %s: %lld and %lld",
-                      constraint->node, constraint->subject,
-                      constraint->is_limit ? "within its limit" : "equal", left, right);
+        if (constraint_holds(constraint->kind, left, right) ||
+            constraint_trigger(constraint) != trigger) {
+            continue;
         }
+        if (constraint->kind == CONSTRAINT_FORBIDS) {
+            work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s", constraint->node,
+                      constraint->subject);
+        }
+        work_fail(graph->work, THIMBLE_ERROR_SHAPE, "node \"%s\": %s must be %s: %lld and %lld",
+                  constraint->node, constraint->subject,
+                  constraint->kind == CONSTRAINT_EQUAL ? "equal" : "within its limit", left, right);
     }
 }
 

@@ -60,12 +60,12 @@ int constraint_trigger(const Constraint *constraint) {
 typedef struct ConstraintKey {
     int left;
     int right;
-    int is_limit;
+    int kind;
     int repeat;
 } ConstraintKey;
 
 static ConstraintKey key_of(const Constraint *constraint) {
-    return (ConstraintKey){constraint->left->id, constraint->right->id, constraint->is_limit,
+    return (ConstraintKey){constraint->left->id, constraint->right->id, constraint->kind,
                            constraint->repeat ? constraint->repeat->index->id : -1};
 }
 
@@ -78,23 +78,24 @@ static bool is_listed(const Graph *graph, const Constraint *wanted) {
     }
     const Constraint *known = &graph->constraints.items[*place];
     return known->left == wanted->left && known->right == wanted->right &&
-           known->is_limit == wanted->is_limit && known->repeat == wanted->repeat;
+           known->kind == wanted->kind && known->repeat == wanted->repeat;
 }
 
 // That of a branch compares zeros unless the branch is taken, so it can be checked outside.
-static Constraint constraint_in(const Repeat *repeat, const Expr *a, const Expr *b, bool is_limit) {
+static Constraint constraint_in(const Repeat *repeat, const Expr *a, const Expr *b,
+                                ConstraintKind kind) {
     if (repeat && repeat->is_branch) {
         const Expr *taken = branches_taken(a->graph, repeat);
         a = expr_select(taken, a, expr_integer(a->graph, 0));
         b = expr_select(taken, b, expr_integer(a->graph, 0));
     }
-    return (Constraint){a, b, is_limit, .repeat = innermost_loop(repeat)};
+    return (Constraint){a, b, kind, .repeat = innermost_loop(repeat)};
 }
 
 // Those of the current repeat, and of all around it, are in force.
-static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, bool is_limit) {
+static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, ConstraintKind kind) {
     for (const Repeat *repeat = graph->repeat;; repeat = repeat->outer) {
-        const Constraint wanted = constraint_in(repeat, a, b, is_limit);
+        const Constraint wanted = constraint_in(repeat, a, b, kind);
         if (is_listed(graph, &wanted)) {
             return true;
         }
@@ -104,10 +105,10 @@ static bool has_constraint(const Graph *graph, const Expr *a, const Expr *b, boo
     }
 }
 
-static void add_constraint(Graph *graph, const Expr *a, const Expr *b, bool is_limit,
+static void add_constraint(Graph *graph, const Expr *a, const Expr *b, ConstraintKind kind,
                            const char *subject) {
-    if (!has_constraint(graph, a, b, is_limit)) {
-        Constraint constraint = constraint_in(graph->repeat, a, b, is_limit);
+    if (!has_constraint(graph, a, b, kind)) {
+        Constraint constraint = constraint_in(graph->repeat, a, b, kind);
         constraint.node = graph->origin ? graph->origin : "";
         constraint.subject = work_format(graph->work, "%s", subject);
         const ConstraintKey key = key_of(&constraint);
@@ -142,11 +143,12 @@ static bool is_needless_clamp(const Expr *clamped, const Expr *size) {
 
 bool graph_knows_equal(const Graph *graph, const Expr *a, const Expr *b) {
     return a == b || is_needless_clamp(a, b) || is_needless_clamp(b, a) ||
-           has_constraint(graph, a, b, false) || has_constraint(graph, b, a, false);
+           has_constraint(graph, a, b, CONSTRAINT_EQUAL) ||
+           has_constraint(graph, b, a, CONSTRAINT_EQUAL);
 }
 
 bool graph_knows_at_most(const Graph *graph, const Expr *a, const Expr *limit) {
-    return has_constraint(graph, a, limit, true);
+    return has_constraint(graph, a, limit, CONSTRAINT_AT_MOST);
 }
 
 const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, const char *subject) {
@@ -161,13 +163,14 @@ const Expr *graph_require_equal(Graph *graph, const Expr *a, const Expr *b, cons
         return expr_is_data(a) ? b : a;
     }
     if (!expr_is(are_equal, 1) && !graph_knows_equal(graph, a, b)) {
-        add_constraint(graph, a, b, false, subject);
+        add_constraint(graph, a, b, CONSTRAINT_EQUAL, subject);
         rule_out_empty_axes(are_equal);
     }
     return expr_is_constant(b) || b->depth < a->depth ? b : a;
 }
 
-void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject) {
+static void require_limit(Graph *graph, const Expr *a, const Expr *limit, ConstraintKind kind,
+                          const char *subject) {
     const Expr *fits = expr_less_equal(a, limit);
     if (expr_is(fits, 0)) {
         graph_fail(graph, THIMBLE_ERROR_MODEL, "%s must be at most %s, but is %s", subject,
@@ -179,12 +182,12 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
     if (expr_is_data(fits)) {
         const Expr *zero = expr_integer(graph, 0);
         const Expr *excess = expr_max(expr_subtract(a, limit), expr_plus(zero, 1));
-        graph_require_none(expr_select(fits, zero, excess),
-                           limit == zero ? subject
-                                         : work_format(graph->work, "the excess of %s", subject));
+        require_limit(graph, count_as_size(expr_select(fits, zero, excess)), zero, kind,
+                      limit == zero ? subject
+                                    : work_format(graph->work, "the excess of %s", subject));
         return;
     }
-    add_constraint(graph, a, limit, true, subject);
+    add_constraint(graph, a, limit, kind, subject);
     rule_out_empty_axes(fits);
     bool always_holds = !graph->repeat && !(a->contents & HAS_REPEAT_INDEX);
     if (always_holds && a->op == OP_SYMBOL && expr_is_constant(limit)) {
@@ -192,13 +195,21 @@ void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const
     }
 }
 
+void graph_require_at_most(Graph *graph, const Expr *a, const Expr *limit, const char *subject) {
+    require_limit(graph, a, limit, CONSTRAINT_AT_MOST, subject);
+}
+
+void graph_require_none(const Expr *count, const char *subject) {
+    graph_require_at_most(count->graph, count_as_size(count), expr_integer(count->graph, 0),
+                          subject);
+}
+
 void graph_forbid(const Expr *condition, const char *reason) {
     Graph *graph = condition->graph;
     if (expr_is(condition, 1)) {
         graph_fail(graph, THIMBLE_ERROR_MODEL, "%s", reason);
     }
-    graph_require_at_most(graph, condition, expr_integer(graph, 0),
-                          work_format(graph->work, "%s.", reason));
+    require_limit(graph, condition, expr_integer(graph, 0), CONSTRAINT_FORBIDS, reason);
 }
 
 Shape shape_from_dims(Graph *graph, const int64_t *dims, int rank) {

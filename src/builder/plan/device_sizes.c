@@ -179,7 +179,7 @@ static const Expr *breaks_constraint(const Expr *symbol, const Expr *value) {
     for (int i = 0; i < graph->constraints.count; i++) {
         const Constraint *constraint = &graph->constraints.items[i];
         if (constraint_trigger(constraint) == symbol->value.integer) {
-            Operation comparison = constraint->is_limit ? OP_LESS_EQUAL : OP_EQUAL;
+            Operation comparison = constraint->kind == CONSTRAINT_EQUAL ? OP_EQUAL : OP_LESS_EQUAL;
             holds = expr_and(holds, expr_binary(comparison, constraint->left, constraint->right));
         }
     }

@@ -71,7 +71,7 @@ static const PlanConstraint *make_constraints(Graph *graph, SizeTable *sizes) {
         const Constraint *constraint = &graph->constraints.items[i];
         rows[i].left = size_table_add(sizes, constraint->left);
         rows[i].right = size_table_add(sizes, constraint->right);
-        rows[i].is_limit = constraint->is_limit;
+        rows[i].kind = constraint->kind;
         rows[i].checked_at = (uint32_t)(constraint_trigger(constraint) + 1);
         rows[i].node = constraint->node;
         rows[i].subject = constraint->subject;

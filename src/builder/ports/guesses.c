@@ -25,7 +25,7 @@ static double most_elements(const Graph *graph, const SymbolValues *values) {
 static bool holds(const Constraint *constraint, const SymbolValues *values) {
     int64_t left = expr_evaluate(constraint->left, values);
     int64_t right = expr_evaluate(constraint->right, values);
-    return constraint->is_limit ? left <= right : left == right;
+    return constraint_holds(constraint->kind, left, right);
 }
 
 // Returns false, and changes nothing, if the model does not allow it or it costs too much.

@@ -37,5 +37,5 @@ def test_the_provider_is_there_if_it_was_built():
 
 
 def test_another_name_is_refused():
-    with pytest.raises(thimble.ArgumentError, match="'libonnxruntime' or 'provider'"):
+    with pytest.raises(thimble.ArgumentError, match=r"libonnxruntime.*provider"):
         thimble.library_path("libnvinfer")
