@@ -44,20 +44,30 @@ static size_t element_count(const thimble_shape *shape) {
     return count;
 }
 
-// Returns the FNV-1a digest of the first output.
+// FNV-1a.
+static uint64_t extend_digest(uint64_t digest, const thimble_tensor *tensor) {
+    size_t bytes = element_count(&tensor->shape) * thimble_type_size(tensor->type);
+    for (size_t i = 0; i < bytes; i++) {
+        digest = (digest ^ ((const uint8_t *)tensor->data)[i]) * 0x100000001b3;
+    }
+    return digest;
+}
+
+// Returns the digest of the outputs.
 static uint64_t run(const Workload *workload, thimble_context *context, int shape) {
     const thimble_tensor input = {THIMBLE_FLOAT32, workload->shapes[shape], THIMBLE_HOST,
-                                  workload->values};
-    thimble_tensor output;
+                                  workload->values + shape};
     thimble_error error;
+    check(thimble_context_reset_states(context, &error), &error);
     check(thimble_context_set_input(context, 0, &input, &error), &error);
-    check(thimble_context_run(context, NULL, &error), &error);
-    check(thimble_context_get_output(context, 0, &output, &error), &error);
-
+    for (int i = 0; i < workload->runs_in_a_row; i++) {
+        check(thimble_context_run(context, NULL, &error), &error);
+    }
     uint64_t digest = 0xcbf29ce484222325;
-    size_t bytes = element_count(&output.shape) * thimble_type_size(output.type);
-    for (size_t i = 0; i < bytes; i++) {
-        digest = (digest ^ ((const uint8_t *)output.data)[i]) * 0x100000001b3;
+    for (int i = 0; i < workload->output_count; i++) {
+        thimble_tensor output;
+        check(thimble_context_get_output(context, i, &output, &error), &error);
+        digest = extend_digest(digest, &output);
     }
     return digest;
 }
@@ -79,13 +89,15 @@ Workload workload_create(const thimble_engine *engine, thimble_context *context)
         fail("the engine must have one input");
     }
     const thimble_shape_range *range = &info->ranges[0];
-    Workload workload = {.shapes = {range->max}};
+    Workload workload = {.shapes = {range->max},
+                         .output_count = info->output_count,
+                         .runs_in_a_row = info->state_count > 0 ? 3 : 1};
     uint32_t random = 1;
     for (int i = 1; i < WORKLOAD_SHAPES; i++) {
         workload.shapes[i] = shape_within(range, &random);
     }
-    size_t count = element_count(&range->max);
-    workload.values = calloc(count + 1, sizeof(float));
+    size_t count = element_count(&range->max) + WORKLOAD_SHAPES;
+    workload.values = calloc(count, sizeof(float));
     if (!workload.values) {
         fail("out of memory");
     }

@@ -11,9 +11,11 @@ enum {
 
 // Only read once it is made, so threads may share it.
 typedef struct Workload {
-    float *values;                         // enough for the largest shape
+    float *values;                         // each shape's input starts at its index
     thimble_shape shapes[WORKLOAD_SHAPES]; // the first is the largest
     uint64_t digests[WORKLOAD_SHAPES];     // of each one's outputs
+    int output_count;
+    int runs_in_a_row; // after a reset, so that states carry something over
 } Workload;
 
 void check(thimble_status status, const thimble_error *error);

@@ -12,7 +12,7 @@ mkdir -p $folder
 flags="-fsanitize=thread -DCHECKS_EACH_ACCESS="
 (cd $folder && cmake .. -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="$flags" >/dev/null)
 cmake --build $folder --target races -- -j"${JOBS:-$(nproc)}" >/dev/null
-.venv/bin/python bench/soak_model.py $folder/soak.onnx
+.venv/bin/python bench/soak_model.py attention $folder/soak.onnx
 
 # Takes a title, and the options of the build.
 try() {

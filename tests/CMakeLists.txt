@@ -51,6 +51,7 @@ endforeach()
 foreach(call host_allocate host_release malloc calloc realloc strdup
              os_write os_truncate os_sync os_give_name os_rename)
   target_link_libraries(test_builder_faults PRIVATE -Wl,--wrap=${call})
+  target_link_libraries(test_compat_faults PRIVATE -Wl,--wrap=${call})
 endforeach()
 
 # The runtime's fallbacks, on a driver that has only the calls of CUDA 10.2.

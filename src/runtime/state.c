@@ -87,6 +87,22 @@ static thimble_status move_and_wait(const thimble_context *context, Moves *moves
     return status;
 }
 
+static thimble_status overwrite(thimble_context *context, Moves *moves, thimble_error *error) {
+    thimble_status status = move_and_wait(context, moves, NULL, error);
+    context->states.are_lost = status != THIMBLE_OK;
+    if (context->states.are_lost) {
+        error_append(error, ". The context's states are lost until they are reset");
+    }
+    return status;
+}
+
+static thimble_status check_not_lost(const thimble_context *context, thimble_error *error) {
+    return context->states.are_lost
+               ? FAIL(error, THIMBLE_ERROR_DEVICE,
+                      "the driver failed while the states were being written; reset them")
+               : THIMBLE_OK;
+}
+
 // ---- A context's life ----
 
 States states_carve(const Plan *plan, Carver *carver) {
@@ -116,7 +132,7 @@ thimble_status thimble_context_reset_states(thimble_context *context, thimble_er
     if (count == 0) {
         return THIMBLE_OK;
     }
-    TRY(move_and_wait(context, zero_fixed_states, NULL, error));
+    TRY(overwrite(context, zero_fixed_states, error));
     memset(context->states.lengths, 0, count * sizeof(int64_t));
     return THIMBLE_OK;
 }
@@ -156,6 +172,7 @@ thimble_status states_begin_run(thimble_context *context, thimble_error *error) 
     const Plan *plan = &context->engine->plan;
     Sizes *sizes = &context->geometry.sizes;
     const States *states = &context->states;
+    TRY(check_not_lost(context, error));
     for (uint32_t i = 0; i < plan->state_count; i++) {
         if (plan->states[i].axis != NO_STATE_AXIS) {
             sizes_set_index(sizes, plan->states[i].length_symbol, states->lengths[i]);
@@ -258,7 +275,7 @@ thimble_status states_end_run(thimble_context *context, thimble_error *error) {
         }
     }
     if (replaces) {
-        TRY(move_and_wait(context, replace_states, NULL, error));
+        TRY(overwrite(context, replace_states, error));
     }
     for (uint32_t i = 0; i < plan->state_count; i++) {
         context->states.lengths[i] = context->states.next_lengths[i];
@@ -352,6 +369,7 @@ thimble_status thimble_context_read_state(const thimble_context *context, int in
                     "there is no state %d: the engine has %" PRIu32 ", numbered from 0", index,
                     plan->state_count);
     }
+    TRY(check_not_lost(context, error));
     const PlanState *state = &plan->states[index];
     Reading reading = {state, 1, data};
     *shape = state->shape;

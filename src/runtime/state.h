@@ -11,6 +11,7 @@ typedef struct States {
     Block block;
     int64_t *lengths;      // of each; a GPU's kernels read a copy at the start of the block
     int64_t *next_lengths; // if the run that has begun succeeds
+    bool are_lost;         // the driver failed while they were being written
 } States;
 
 States states_carve(const Plan *plan, Carver *carver);

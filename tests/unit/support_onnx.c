@@ -23,6 +23,7 @@ enum {
     NODE_OPERATOR = 4,
     NODE_ATTRIBUTE = 5,
     ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_INTEGER = 3,
     ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_TYPE = 20,
     VALUE_NAME = 1,
@@ -33,6 +34,12 @@ enum {
     SHAPE_DIM = 1,
     DIM_SIZE = 1,
     DIM_NAME = 2
+};
+
+// The types of attributes.
+enum {
+    HOLDS_INTEGER = 2,
+    HOLDS_GRAPH = 5
 };
 
 static void put_varint(Proto *proto, uint64_t value) {
@@ -107,16 +114,19 @@ void graph_add_output(Proto *graph, const char *name) {
     put_message(graph, GRAPH_OUTPUT, &value);
 }
 
-void graph_add_node(Proto *graph, const char *name, const char *operator_name, const char *inputs,
-                    const char *outputs, const Proto *body) {
-    enum {
-        HOLDS_GRAPH = 5
-    };
+static Proto node_of(const char *name, const char *operator_name, const char *inputs,
+                     const char *outputs) {
     Proto node = {0};
     put_words(&node, NODE_INPUT, inputs, put_name);
     put_words(&node, NODE_OUTPUT, outputs, put_name);
     put_text(&node, NODE_NAME, name);
     put_text(&node, NODE_OPERATOR, operator_name);
+    return node;
+}
+
+void graph_add_node(Proto *graph, const char *name, const char *operator_name, const char *inputs,
+                    const char *outputs, const Proto *body) {
+    Proto node = node_of(name, operator_name, inputs, outputs);
     if (body) {
         Proto attribute = {0};
         put_text(&attribute, ATTRIBUTE_NAME, "body");
@@ -124,6 +134,16 @@ void graph_add_node(Proto *graph, const char *name, const char *operator_name, c
         put_message(&attribute, ATTRIBUTE_GRAPH, body);
         put_message(&node, NODE_ATTRIBUTE, &attribute);
     }
+    put_message(graph, GRAPH_NODE, &node);
+}
+
+void graph_add_join(Proto *graph, const char *inputs, const char *output) {
+    Proto node = node_of(output, "Concat", inputs, output);
+    Proto attribute = {0};
+    put_text(&attribute, ATTRIBUTE_NAME, "axis");
+    put_number(&attribute, ATTRIBUTE_TYPE, HOLDS_INTEGER);
+    put_number(&attribute, ATTRIBUTE_INTEGER, 0);
+    put_message(&node, NODE_ATTRIBUTE, &attribute);
     put_message(graph, GRAPH_NODE, &node);
 }
 

@@ -17,6 +17,8 @@ void graph_add_output(Proto *graph, const char *name);
 // `body` may be NULL.
 void graph_add_node(Proto *graph, const char *name, const char *operator_name, const char *inputs,
                     const char *outputs, const Proto *body);
+// A Concat along the first axis.
+void graph_add_join(Proto *graph, const char *inputs, const char *output);
 
 // Turns the graph into a model, which must outlive the builder.
 thimble_builder *builder_of_graph(Proto *graph);

@@ -1,97 +1,17 @@
 // A build meets a fault at each of its allocations, writes and driver calls in turn, or is killed
 // there. It gives the right engine or a clear error, keeps the old file, and leaks nothing.
-//
-// The linker sends the libraries' calls through the __wrap_ functions; see CMakeLists.txt.
 #include "base/file.h"
 #include "base/sanitizer.h"
 #include "support_graph.h"
 #include "support_toy.h"
+#include "support_trap.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-// ---- Faults ----
-
-typedef enum Resource {
-    MEMORY,
-    DISK,
-    DRIVER
-} Resource;
-
-typedef enum Fault {
-    FAILS_ONCE,
-    KEEPS_FAILING,
-    KILLS
-} Fault;
-
-static struct {
-    Resource resource;
-    Fault fault;
-    long at; // 0 for never
-    atomic_long calls;
-    atomic_long live_blocks;
-} trap;
-
-static bool is_trapped(Resource resource) {
-    if (resource != trap.resource) {
-        return false;
-    }
-    long call = ++trap.calls;
-    bool is_due = trap.at > 0 && (trap.fault == KEEPS_FAILING ? call >= trap.at : call == trap.at);
-    if (is_due && trap.fault == KILLS) {
-        raise(SIGKILL);
-    }
-    if (is_due) {
-        errno = resource == DISK ? ENOSPC : ENOMEM;
-    }
-    return is_due;
-}
-
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
-#define WRAP(resource, Result, failure, name, parameters, arguments)                               \
-    Result __real_##name parameters;                                                               \
-    Result __wrap_##name parameters {                                                              \
-        return is_trapped(resource) ? (failure) : __real_##name arguments;                         \
-    }
-
-WRAP(MEMORY, void *, NULL, malloc, (size_t size), (size))
-WRAP(MEMORY, void *, NULL, calloc, (size_t count, size_t size), (count, size))
-WRAP(MEMORY, void *, NULL, realloc, (void *memory, size_t size), (memory, size))
-WRAP(MEMORY, char *, NULL, strdup, (const char *text), (text))
-WRAP(DISK, int64_t, -1, os_write, (int file, uint64_t offset, const void *bytes, size_t size),
-     (file, offset, bytes, size))
-WRAP(DISK, bool, false, os_truncate, (int file, uint64_t size), (file, size))
-WRAP(DISK, bool, false, os_give_name, (int file, const char *name), (file, name))
-WRAP(DISK, bool, false, os_rename, (const char *from, const char *to), (from, to))
-
-// Waiting for the disk hundreds of times would show nothing.
-bool __wrap_os_sync(int file) {
-    (void)file;
-    return !is_trapped(DISK);
-}
-
-void *__real_host_allocate(size_t bytes, size_t alignment);
-void __real_host_release(void *memory);
-
-void *__wrap_host_allocate(size_t bytes, size_t alignment) {
-    void *memory = is_trapped(MEMORY) ? NULL : __real_host_allocate(bytes, alignment);
-    trap.live_blocks += memory != NULL;
-    return memory;
-}
-
-void __wrap_host_release(void *memory) {
-    trap.live_blocks -= memory != NULL;
-    __real_host_release(memory);
-}
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
-
-// ---- Builds ----
 
 // y = Softmax(MatMul(x, w)), where x is 2x2 and w is [[1, 2], [3, 4]].
 static const char MODEL[] = "\x08\x08\x42\x02\x10\x11\x3a\x59"
@@ -164,16 +84,6 @@ static thimble_status build(const Scenario *scenario, thimble_cached_engine *res
     return status;
 }
 
-static void set_trap(Resource resource, Fault fault, long at) {
-    trap.resource = resource;
-    trap.fault = fault;
-    trap.at = at;
-    trap.calls = 0;
-    if (gpu.fail_call) {
-        gpu.fail_call(resource == DRIVER ? at : 0, fault == KEEPS_FAILING);
-    }
-}
-
 // Also removes a cached engine, so that the next build has to write one.
 static void check_and_release(const Scenario *scenario, thimble_cached_engine *engine) {
     assert_is_the_right_engine(engine->path);
@@ -190,10 +100,9 @@ static long prepare(const Scenario *scenario, Resource resource) {
     assert_ok(build(scenario, &engine, NULL));
     assert_int_equal(rename(engine.path, "right.engine"), 0);
 
-    long long driver_calls = resource == DRIVER ? gpu.read_counts().calls : 0;
     set_trap(resource, FAILS_ONCE, 0);
     assert_ok(build(scenario, &engine, NULL));
-    long calls = resource == DRIVER ? (long)(gpu.read_counts().calls - driver_calls) : trap.calls;
+    long calls = lift_trap();
     check_and_release(scenario, &engine);
     assert_true(calls > 0);
     return calls;
@@ -201,25 +110,23 @@ static long prepare(const Scenario *scenario, Resource resource) {
 
 // Returns whether the build failed.
 static bool meet_fault(const Scenario *scenario, Resource resource, Fault fault, long at) {
-    static const char *const CAUSES[] = {"memory", "No space left", "memory"};
     scratch_write("out/model.engine", "old");
-    long blocks = trap.live_blocks;
+    long blocks = count_live_blocks();
     int descriptors = count_directory_entries("/proc/self/fd");
     thimble_cached_engine engine;
     thimble_error error = {0};
     set_trap(resource, fault, at);
     thimble_status status = build(scenario, &engine, &error);
-    set_trap(resource, fault, 0);
+    lift_trap();
 
     if (status == THIMBLE_OK) {
         check_and_release(scenario, &engine);
     } else {
-        assert_contains(error.message, CAUSES[resource]);
-        assert_int_equal(status, resource == DISK ? THIMBLE_ERROR_FILE : THIMBLE_ERROR_MEMORY);
+        assert_blames(resource, status, &error);
         assert_file_holds("out/model.engine", "old");
     }
     assert_int_equal(count_directory_entries("out"), 1);
-    assert_int_equal(trap.live_blocks, blocks);
+    assert_int_equal(count_live_blocks(), blocks);
     // The stand-in has a file open for each module, and a driver that refuses to make the context
     // current keeps its modules until the context ends. It reports any other leak itself.
     if (resource != DRIVER || !scenario->options.tune) {

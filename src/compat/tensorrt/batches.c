@@ -73,7 +73,7 @@ static thimble_status describe_inputs(Batches *batches, const thimble_builder *b
         size_t size = trt_byte_count(batch_type(ports[i].type), shape);
         void *room = size < SIZE_MAX / 2 ? malloc(size + 1) : NULL;
         if (!room) {
-            return FAIL(error, THIMBLE_ERROR_MEMORY, "there is no room for a batch of \"%s\"",
+            return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory for a batch of \"%s\"",
                         ports[i].name);
         }
         batches->names[i] = ports[i].name;

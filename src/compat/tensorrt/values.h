@@ -25,7 +25,7 @@ static inline thimble_status trt_pour(const Source *source, const thimble_trt_si
     size_t size = (size_t)source->size;
     void *room = size == source->size ? sink->allocate(sink->user, size) : NULL;
     if (!room) {
-        return FAIL(error, THIMBLE_ERROR_MEMORY, "there is no room for a copy of %" PRIu64 " bytes",
+        return FAIL(error, THIMBLE_ERROR_MEMORY, "out of memory for a copy of %" PRIu64 " bytes",
                     source->size);
     }
     return source_read(source, 0, room, size, error);

@@ -77,7 +77,7 @@ static void save(void *argument) {
     put_all(saving);
     saving->writer.bytes = saving->sink->allocate(saving->sink->user, saving->writer.size);
     if (!saving->writer.bytes) {
-        work_fail(work, THIMBLE_ERROR_MEMORY, "there is no room for a copy of the network");
+        work_fail(work, THIMBLE_ERROR_MEMORY, "out of memory for a copy of the network");
     }
     put_all(saving);
 }
