@@ -244,8 +244,7 @@ static void read_size(PlanBuilder *plan, const Node *node, Tensor *source) {
     add_step(plan, step, operands);
 }
 
-// A node may have several launches. Its effort goes to the last.
-static void count_effort(PlanBuilder *plan, const Node *node) {
+void plan_count_effort(PlanBuilder *plan, const Node *node) {
     const double most = 0x1p62;
     PlanStep *last = &plan->steps.items[plan->steps.count - 1];
     last->operations = (uint64_t)fmin(fmax(node_operations(node, &plan->symbols), 0), most);
@@ -293,8 +292,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     } else {
         int steps_before = plan->steps.count;
         target->lower(target, plan, node);
-        if (plan->steps.count > steps_before) {
-            count_effort(plan, node);
+        if (plan->steps.count > steps_before &&
+            plan->steps.items[plan->steps.count - 1].least_bytes == 0) {
+            plan_count_effort(plan, node);
         }
     }
     graph->origin = NULL;

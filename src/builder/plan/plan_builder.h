@@ -35,6 +35,9 @@ void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordL
 
 // The same for a call, on the host, of the plugin with this name.
 void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words);
+// Gives the latest step the floors of `node`, a stage of the one being lowered. Unless its last
+// step gets some in this way, that has those of the whole.
+void plan_count_effort(PlanBuilder *plan, const Node *node);
 
 // What all the programs of an engine share.
 typedef struct PlanTables {

@@ -5,6 +5,7 @@
 #include "builder/targets/cuda/compiler/nvrtc_search.h"
 #include "builder/targets/cuda/lower.h"
 #include "builder/targets/cuda/products/chunks.h"
+#include "builder/targets/cuda/statistics/statistics.h"
 #include "builder/targets/lower_plugin.h"
 #include "builder/targets/targets.h"
 
@@ -46,6 +47,7 @@ static BandLimits band_limits(int64_t multiprocessors) {
 
 static void lower_map(const Lowering *lowering, const Node *map) {
     const Expr *is_needed = expr_not(attention_takes_over(lowering, map));
+    is_needed = expr_and(is_needed, expr_not(join_statistics(lowering, map)));
     const Lowering needed = lowering_if(lowering, is_needed);
     if (!expr_is(is_needed, 0)) {
         cuda_lower_map(expr_is(is_needed, 1) ? lowering : &needed, map, NULL);

@@ -3,7 +3,7 @@
 // it there. A warp has several rows of outputs, so a row of input in its registers serves several
 // taps too.
 //
-// Args has what fragments.cuh needs, and:
+// Args has what fragments.cuh and statistics.cuh need, and:
 //   THREADS, TILE_H, WARPS_M, WARPS_N
 //   int height(), int width()   of the output
 //   SLICES, SLICE_CHUNKS        the slices of the channels, and the chunks in each
@@ -17,6 +17,7 @@
 
 #include "fragments.cuh"
 #include "panels.cuh"
+#include "statistics.cuh"
 
 template <class Args> struct ConvPatchBody {
     enum : int {
@@ -264,6 +265,8 @@ template <class Args> struct ConvPatchBody {
                 Rows::store_row(args, spot, corner.column + column, sums[i / 2], i % 2, early[i]);
             }
         }
+        Statistics<Args>::gather_rectangle(args, corner.spot, corner.column,
+                                           args.columns() - corner.column, shared);
     }
 };
 

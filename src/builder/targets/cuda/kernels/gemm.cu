@@ -2,7 +2,7 @@
 // operands pass through shared memory ahead of their use. Warps divide a tile in all three
 // directions; dividing its depth keeps small products busy.
 //
-// Args has what tile.cuh and fragments.cuh need, and:
+// Args has what tile.cuh, fragments.cuh and statistics.cuh need, and:
 //   constexpr Arithmetic arithmetic(), which is static
 //   TILE_K, CHUNK_LENGTH        the elements of the depth in a step, and in a chunk
 //   int depth_tiles()           a block's steps
@@ -156,6 +156,7 @@ template <class Args> struct GemmBody {
 
 template <class Args> DEVICE void run_gemm(const Args &args, unsigned block, char *shared) {
     GemmBody<Args>::run(args, block, shared);
+    gather_statistics(args, tile_of_block(args, block), shared);
 }
 
 #endif

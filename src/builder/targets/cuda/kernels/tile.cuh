@@ -13,6 +13,7 @@
 #define THIMBLE_TILE_CUH
 
 #include "lanes.cuh"
+#include "statistics.cuh"
 
 struct Tile {
     int batch;
@@ -40,6 +41,16 @@ template <class Args> DEVICE bool row_exists(const Args &args, int row) {
 
 template <class Args> DEVICE int nearest_row(const Args &args, int row) {
     return Args::ROWS_ARE_WHOLE ? row : smaller(row, args.rows() - 1);
+}
+
+// Once the tile is stored, if Args has what statistics.cuh needs. The batch is a convolution's
+// group.
+template <class Args> DEVICE void gather_statistics(const Args &args, Tile tile, char *shared) {
+    if (tile.rank == 0) {
+        Statistics<Args>::gather_rows(args, tile.row, args.rows(),
+                                      tile.batch * args.columns() + tile.column,
+                                      args.columns() - tile.column, shared);
+    }
 }
 
 // The blocks that share a tile.

@@ -101,10 +101,8 @@ static int64_t estimate_points(const Reducer *reducer, const AxisGroup *group) {
     return plan_estimate(reducer->lowering->plan, group_size(group));
 }
 
-static void choose_teams(Reducer *reducer) {
+static void choose_teams_in_order(Reducer *reducer, const int *order) {
     const Node *map = reducer->map;
-    int order[MAX_AXES];
-    node_loop_order(map, order);
     AxisGroup all = axis_group(map, ~0U, order);
     reducer->rows = axis_group(map, ~map->reduced, order);
     reducer->terms = axis_group(map, map->reduced, order);
@@ -112,6 +110,21 @@ static void choose_teams(Reducer *reducer) {
     choose_lanes(reducer, estimate_points(reducer, &all));
     choose_team_size(reducer, estimate_points(reducer, &reducer->rows),
                      estimate_points(reducer, &reducer->terms));
+}
+
+static void choose_teams(Reducer *reducer) {
+    int order[MAX_AXES];
+    node_loop_order(reducer->map, order);
+    choose_teams_in_order(reducer, order);
+}
+
+// Slices number their rows and terms through several axes, which hides their strides.
+static void choose_teams_for_stage(Reducer *stage, const Reducer *whole, bool is_slices) {
+    if (is_slices) {
+        choose_teams_in_order(stage, slices_loop_order(whole->is_interleaved));
+    } else {
+        choose_teams(stage);
+    }
 }
 
 // ---- Totals ----
@@ -424,7 +437,7 @@ static Lowering launch_for_long_rows(const Reducer *usual) {
     if (split_reduction(&usual->terms, &usual->rows, &slicing, &stages[0], &stages[1])) {
         for (int i = 0; i < 2; i++) {
             Reducer stage = {&if_long, &stages[i]};
-            choose_teams(&stage);
+            choose_teams_for_stage(&stage, usual, i == 0);
             choose_team_size(&stage, few_rows, i == 0 ? slice_terms->max : WARP_THREADS);
             launch_reduction(&stage, i == 0 ? "reduce slices if long" : "join slices if long");
         }
@@ -451,7 +464,8 @@ void cuda_lower_reduction(const Lowering *lowering, const Node *map, const char 
     }
     Reducer stages[] = {{lowering, &partial}, {lowering, &finish}};
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
-        choose_teams(&stages[i]);
+        choose_teams_for_stage(&stages[i], &whole, i == 0);
         launch_reduction(&stages[i], i == 0 ? "reduce slices" : "join slices");
+        plan_count_effort(lowering->plan, stages[i].map);
     }
 }

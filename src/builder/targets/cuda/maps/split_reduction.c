@@ -10,6 +10,12 @@ enum {
     PARTIAL_AXES
 };
 
+const int *slices_loop_order(bool rows_are_innermost) {
+    static const int orders[][PARTIAL_AXES] = {{SLICE_AXIS, ROW_AXIS, TERM_AXIS},
+                                               {SLICE_AXIS, TERM_AXIS, ROW_AXIS}};
+    return orders[rows_are_innermost];
+}
+
 // Returns none if they are nested, or too many for one node.
 static ExprList find_reductions(const Node *map) {
     ExprList parts = {0};

@@ -12,5 +12,7 @@ typedef struct Slicing {
 // The two groups are of one map. Returns false if there is one slice, or the map cannot be cut.
 bool split_reduction(const AxisGroup *terms, const AxisGroup *rows, const Slicing *slicing,
                      Node *partial, Node *finish);
+// The axes of `partial`, outermost first.
+const int *slices_loop_order(bool rows_are_innermost);
 
 #endif

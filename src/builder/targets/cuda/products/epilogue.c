@@ -127,11 +127,8 @@ static void read_early(SplitEpilogue *epilogue, const Gemm *gemm, int sums) {
 }
 
 static Scope *open_sums_function(Kernel *kernel, const char *name, const char *sums) {
-    Scope *body = open_function(
+    Scope *body = open_spot_function(
         kernel, work_format(kernel->code.work, "void %s(Spot spot, int column, %s)", name, sums));
-    bind_axis(body, AXIS_BATCH, "spot.batch");
-    bind_axis(body, AXIS_ROW, "spot.row");
-    bind_axis(body, AXIS_PIXEL, "spot.pixel");
     bind_axis(body, AXIS_COLUMN, "column");
     return body;
 }
@@ -161,10 +158,7 @@ static void emit_start(Kernel *kernel, const Gemm *gemm, const AxisGroup *column
         }
     }
     Scope *body = open_sums_function(kernel, "start_sums", "float *sums");
-    const char *const *names = emit_values(body, &values);
-    for (int i = 0; i < values.count; i++) {
-        emit_line(body, "sums[%d] = %s;", i, names[i]);
-    }
+    emit_array(body, "sums", &values);
     close_scope(body);
 }
 
@@ -240,6 +234,17 @@ const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int sp
         group_size(&gemm->batch), expr_ceil_divide(rows, expr_integer(graph, tile_m)),
         expr_ceil_divide(group_size(&gemm->columns), expr_integer(graph, outlet->tile_n))};
     return expr_times(expr_product(graph, tiles, COUNT_OF(tiles)), split);
+}
+
+ImageTiles product_tiles(const Gemm *gemm, const Tiling *tile) {
+    bool is_grouped = gemm->group_axis >= 0;
+    // A matmul with a batch of right sides does not number its rows through all images.
+    bool has_images = is_grouped || gemm->batch.count == 0;
+    return (ImageTiles){.images = {gemm->product.outputs[0], has_images ? gemm->column_axis : 0},
+                        .width = tile->m,
+                        .channels = tile->n,
+                        .channel_step = is_grouped ? gemm->product.extents[1]->max : tile->n,
+                        .threads = tiling_threads(tile)};
 }
 
 int longest_run(int warp_columns) {

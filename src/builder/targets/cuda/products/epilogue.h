@@ -3,6 +3,8 @@
 #define THIMBLE_BUILDER_TARGETS_CUDA_PRODUCTS_EPILOGUE_H
 
 #include "builder/targets/cuda/products/gemm.h"
+#include "builder/targets/cuda/products/tiling.h"
+#include "builder/targets/cuda/statistics/statistics.h"
 
 typedef struct Outlet {
     int tile_n;
@@ -15,6 +17,8 @@ void emit_epilogue(Kernel *kernel, const Gemm *gemm, const Outlet *outlet);
 // Adds all that kernels/tile.cuh needs, and returns the number of blocks.
 const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int split,
                             const Outlet *outlet);
+// For emit_statistics, where a tile is a run of rows.
+ImageTiles product_tiles(const Gemm *gemm, const Tiling *tile);
 // RUN of kernels/fragments.cuh, for a warp with this many columns.
 int longest_run(int warp_columns);
 

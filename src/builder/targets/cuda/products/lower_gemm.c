@@ -48,11 +48,13 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
                            .most_lanes = is_in_parts(tile) ? MAX_LANES : run,
                            .early_sums = early_sums(tile, lowering->device)};
     const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
+    const ImageTiles tiles = product_tiles(gemm, tile);
+    int shared_bytes = emit_statistics(&kernel, &tiles, tile->shared_bytes);
     const KernelLaunch launch = {.family = "gemm",
                                  .description = tile->name,
                                  .blocks = blocks,
                                  .threads = tiling_threads(tile),
-                                 .shared_bytes = tile->shared_bytes,
+                                 .shared_bytes = shared_bytes,
                                  .cluster_blocks = tile->split,
                                  .is_architecture_specific = tile->family == FAMILY_WGMMA};
     kernel_launch(&kernel, &launch);

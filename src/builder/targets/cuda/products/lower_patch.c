@@ -131,16 +131,8 @@ void describe_patch(const Lowering *lowering, const Node *node, const Gemm *gemm
 
 // ---- Code ----
 
-static Scope *open_patch_function(Kernel *kernel, const char *head) {
-    Scope *body = open_function(kernel, head);
-    bind_axis(body, AXIS_BATCH, "spot.batch");
-    bind_axis(body, AXIS_ROW, "spot.row");
-    bind_axis(body, AXIS_PIXEL, "spot.pixel");
-    return body;
-}
-
 static void emit_patch_chunk(Kernel *kernel, const Node *node, const Gemm *gemm) {
-    Scope *body = open_patch_function(kernel, "Chunk patch_chunk(Spot spot, int chunk)");
+    Scope *body = open_spot_function(kernel, "Chunk patch_chunk(Spot spot, int chunk)");
     bind_axis(body, AXIS_TERM, "chunk");
     Chunks chunks = cut_input(node, gemm);
     emit_chunk_return(body, kernel, &chunks, expr_integer(node->left->graph, 1));
@@ -159,7 +151,7 @@ static void emit_gather_chunk(Kernel *kernel, const Node *node, const Gemm *gemm
                                 : expr_number(graph, VALUE_FLOAT, 0);
         LIST_PUSH(graph->work, lanes, value);
     }
-    Scope *body = open_patch_function(kernel, "void gather_chunk(Spot spot, float *lanes)");
+    Scope *body = open_spot_function(kernel, "void gather_chunk(Spot spot, float *lanes)");
     const char *const *names = emit_values(body, &lanes);
     for (int lane = 0; lane < HALF_CHUNK; lane++) {
         emit_line(body, "lanes[%d] = %s;", lane, names[lane]);
@@ -248,6 +240,10 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     const Outlet outlet = {
         .tile_n = tile->n, .most_lanes = run, .early_sums = early_sums(tile, lowering->device)};
     emit_epilogue(&kernel, &image, &outlet);
+    ImageTiles rectangles = product_tiles(gemm, tile);
+    rectangles.height = height;
+    rectangles.width = PATCH_WIDTH;
+    int shared_bytes = emit_statistics(&kernel, &rectangles, tile->shared_bytes);
 
     const Expr *tiles[] = {
         group_size(&image.batch),
@@ -258,6 +254,6 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
                                  .description = tile->name,
                                  .blocks = expr_product(graph, tiles, COUNT_OF(tiles)),
                                  .threads = tiling_threads(tile),
-                                 .shared_bytes = tile->shared_bytes};
+                                 .shared_bytes = shared_bytes};
     kernel_launch(&kernel, &launch);
 }

@@ -44,6 +44,14 @@ Scope *open_function(Kernel *kernel, const char *head) {
     return scope;
 }
 
+Scope *open_spot_function(Kernel *kernel, const char *head) {
+    Scope *body = open_function(kernel, head);
+    bind_axis(body, AXIS_BATCH, "spot.batch");
+    bind_axis(body, AXIS_ROW, "spot.row");
+    bind_axis(body, AXIS_PIXEL, "spot.pixel");
+    return body;
+}
+
 Scope *open_block(Scope *outer, const char *head) {
     emit_line(outer, "%s {", head);
     Scope *scope = WORK_NEW(work_of(outer), Scope, 1);
@@ -264,6 +272,13 @@ const char *const *emit_values(Scope *scope, const ExprList *values) {
 
 const char *emit_value(Scope *scope, const Expr *value) {
     return emit_values(scope, &(ExprList){&value, 1})[0];
+}
+
+void emit_array(Scope *scope, const char *name, const ExprList *values) {
+    const char *const *names = emit_values(scope, values);
+    for (int i = 0; i < values->count; i++) {
+        emit_line(scope, "%s[%d] = %s;", name, i, names[i]);
+    }
 }
 
 static void find_invariants(const Expr *x, uint32_t axes, ExprMap *seen, ExprList *invariants) {

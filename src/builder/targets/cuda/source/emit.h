@@ -26,6 +26,8 @@ typedef struct Scope Scope;
 
 // `head` declares a method of the kernel's Args, or is a statement such as `for (...)`.
 Scope *open_function(Kernel *kernel, const char *head);
+// For a function with a parameter `Spot spot`, whose three axes it binds.
+Scope *open_spot_function(Kernel *kernel, const char *head);
 Scope *open_block(Scope *outer, const char *head);
 void close_scope(Scope *scope);
 void emit_line(Scope *scope, const char *format, ...) PRINTF_LIKE(2);
@@ -38,6 +40,8 @@ void bind_value(Scope *scope, const Expr *placeholder, const char *name);
 // Computes several values, and returns their names.
 const char *const *emit_values(Scope *scope, const ExprList *values);
 const char *emit_value(Scope *scope, const Expr *value);
+// Puts them in the array with this name.
+void emit_array(Scope *scope, const char *name, const ExprList *values);
 // Computes now those parts of the values that have no index of `axes`.
 void emit_invariants(Scope *scope, const ExprList *values, uint32_t axes);
 

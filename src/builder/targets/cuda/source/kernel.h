@@ -16,7 +16,8 @@
 typedef struct KernelSet {
     Table by_source;
     LIST(CompileJob) jobs;
-    Tensor *tickets; // the latest counters for take_ticket, which launches share
+    Tensor *tickets;                 // the latest counters for take_ticket, which launches share
+    const struct Gathered *gathered; // the latest statistics that a producer has left
 } KernelSet;
 
 // Returns the kernel's index. `family` is its entry point.
