@@ -137,6 +137,18 @@ typedef struct Image {
     ptrdiff_t x_step;
 } Image;
 
+typedef struct Span {
+    int first;
+    int end;
+} Span;
+
+// An image that is 0, and must not be read, outside these rows and columns.
+typedef struct PaddedImage {
+    Image image;
+    Span rows;
+    Span columns;
+} PaddedImage;
+
 // Where a kernel that computes whole sums puts them. The last five are as in a Block.
 typedef struct OutputBox {
     Image image;
@@ -262,8 +274,7 @@ typedef struct GemvBlock {
 
 enum {
     SPECTRUM_FLOATS = 36 * CPU_PANEL,
-    WINOGRAD_TILE_SIDE = 4, // in outputs
-    WINOGRAD_TILE_STEP = 4  // spectra have room for a multiple of this many tiles
+    WINOGRAD_TILE_SIDE = 4 // in outputs
 };
 
 typedef unsigned TileMask; // a bit for each output of a tile, row by row
@@ -275,7 +286,7 @@ typedef struct Spectra {
     int tiles;
 } Spectra;
 
-// Adds the products of some inputs to the sums of one or two panels of outputs.
+// Adds the products of some inputs to the sums of a block of outputs.
 typedef struct WinogradBlock {
     const void *weights; // in panels, not transformed
     thimble_type weight_type;
@@ -284,7 +295,7 @@ typedef struct WinogradBlock {
     const void *upcoming; // weights to fetch into the cache meanwhile
     int inputs;
     int columns;
-    float *transformed; // room for 6 * (inputs * columns + CPU_PANEL) floats
+    float *transformed; // room for 12 * (inputs + 1) * CPU_PANEL floats
     Spectra left;
     Spectra sums;
     bool continues;
@@ -414,8 +425,10 @@ typedef struct Kernels {
     void (*multiply_depthwise)(const ProductBlock *block); // column n reads element n on the left
     void (*depthwise_3x3)(const Stencil *stencil);
     void (*depthwise_bytes_3x3)(const ByteStencil *stencil);
+    int winograd_columns;   // the most outputs of a block
+    int winograd_tile_step; // spectra have room for a multiple of this many tiles
     // Takes 6 rows of 4 * tiles + 2 positions.
-    void (*winograd_inputs)(const Image *image, int channels, const Spectra *spectra);
+    void (*winograd_inputs)(const PaddedImage *input, int channels, const Spectra *spectra);
     void (*winograd_multiply)(const WinogradBlock *block);
     // Also gives, for each tile, the outputs that its rounding errors could swamp.
     void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output, TileMask *doubtful);

@@ -28,7 +28,8 @@ Image image_at(const Product *product, const CpuAccess *access, const int64_t *c
     if (product->words->bytes) {
         return (Image){elements + offset / CPU_QUAD, y_step / CPU_QUAD, x_step / CPU_QUAD};
     }
-    return (Image){elements + offset, y_step * product->y->spacing, x_step * product->x->spacing};
+    return (Image){float_at(elements, offset), y_step * product->y->spacing,
+                   x_step * product->x->spacing};
 }
 
 // The operands take turns with one machine, which is made again only for another formula or for a
@@ -85,11 +86,6 @@ static void clear(const Product *product, Image patch, int y, int x, int count) 
                sizeof(float) * count * patch.x_step);
     }
 }
-
-typedef struct Span {
-    int first;
-    int end;
-} Span;
 
 // Which of `extent` positions from `begin` on are inside the input.
 static Span clip(const Position *axis, int64_t begin, int extent) {
@@ -183,6 +179,38 @@ Image locate_input(const Product *product, const Workspace *space, const Box *bo
     INVARIANT(sizeof(float) * box->height * patch.y_step <= product->scratch.patch);
     gather_input(product, space, box, patch);
     return patch;
+}
+
+// The piece that has this channel, which is then counted from the piece's first.
+static uint32_t find_piece(const Product *product, int64_t *channel, int64_t *remaining) {
+    uint32_t piece = product->words->header->piece_count - 1;
+    const CpuPiece *pieces = product->words->pieces;
+    while (piece > 0 && launch_size(product->launch, pieces[piece].channels->begin) > *channel) {
+        piece--;
+    }
+    *channel -= launch_size(product->launch, pieces[piece].channels->begin);
+    *remaining = launch_size(product->launch, pieces[piece].channels->extent) - *channel;
+    return piece;
+}
+
+PaddedImage locate_padded_input(const Product *product, const Workspace *space, Box *box) {
+    int count = product->position_count;
+    Box in_piece = *box;
+    int64_t remaining = 0;
+    uint32_t piece = find_piece(product, &in_piece.corner[count], &remaining);
+    if (remaining < box->channels && remaining >= CPU_PANEL) {
+        box->channels = (int)(remaining - remaining % CPU_PANEL);
+    }
+    const CpuAccess *access = cpu_plain_input(product->words, piece);
+    if (access && remaining >= box->channels && outer_axes_are_inside(product, box) &&
+        launch_size(product->launch, access->strides[count]) == 1) {
+        return (PaddedImage){image_at(product, access, in_piece.corner),
+                             clip(product->y, box->corner[count - 2], box->height),
+                             clip(product->x, box->corner[count - 1], box->width)};
+    }
+    int64_t room = patch_floats(product) / box->height / box->width;
+    box->channels = (int)even_part(box->channels, room, CPU_PANEL);
+    return (PaddedImage){locate_input(product, space, box), {0, box->height}, {0, box->width}};
 }
 
 const void *weight_address(const Product *product, int64_t group, int64_t output, int64_t tap,

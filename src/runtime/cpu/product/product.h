@@ -197,6 +197,9 @@ bool is_all_padding(const Product *product, const Box *box);
 bool lies_in_place(const Product *product, const Box *box);
 // A box of the input, which may reach into the padding: where it lies, or in the patch.
 Image locate_input(const Product *product, const Workspace *space, const Box *box);
+// The same for floats and a kernel that skips padding, so that more of them stay where they lie. It
+// cuts the box's channels, at a panel, to those that lie together or fit the patch.
+PaddedImage locate_padded_input(const Product *product, const Workspace *space, Box *box);
 // Evaluates a piece for a box that is inside the input, and counts its channels from the piece's.
 void evaluate_piece(const Product *product, const Workspace *space, uint32_t piece, const Box *box,
                     Image to);

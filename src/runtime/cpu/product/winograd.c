@@ -12,11 +12,9 @@
 
 enum {
     TILE_SIDE = WINOGRAD_TILE_SIDE,
-    POINTS_SIDE = 6, // in inputs, and in transformed points
-    BLOCK_OUTPUTS = 2 * CPU_PANEL,
+    POINTS_SIDE = 6,   // in inputs, and in transformed points
     BLOCK_INPUTS = 32, // so that transformed weights stay in the first-level cache
-    // One row of points, each padded by a line so that they fall in different cache sets.
-    TRANSFORMED_FLOATS = POINTS_SIDE * (BLOCK_INPUTS * BLOCK_OUTPUTS + CPU_PANEL),
+    TRANSFORMED_FLOATS = 2 * POINTS_SIDE * (BLOCK_INPUTS + 1) * CPU_PANEL,
     MOST_TILES = 48,
     SEGMENT_TILES = 12, // that are gathered, or finished, together
     // Cycles for a panel of channels, as measured with AVX-512. Only their ratios matter.
@@ -29,6 +27,8 @@ enum {
 
 typedef struct Winograd {
     const Product *product;
+    int block_outputs;
+    int tile_step;
     int64_t tiles_down; // in one phase
     int64_t tiles_across;
     int64_t tile_count; // in all images
@@ -102,7 +102,7 @@ static Spectra part_of(const Spectra *spectra, const Segment *segment, int64_t c
 
 // The spare tiles are multiplied too, and leftover bits could be slow subnormals.
 static void clear_spare_tiles(const WinogradTask *task, int inputs) {
-    size_t spare = (size_t)(round_up(task->tiles, WINOGRAD_TILE_STEP) - task->tiles);
+    size_t spare = (size_t)(round_up(task->tiles, task->plan->tile_step) - task->tiles);
     for (int channel = 0; spare > 0 && channel < inputs; channel += CPU_PANEL) {
         Spectra spectra = part_of(&task->inputs, &(Segment){.first = task->tiles}, channel);
         memset(spectra.data, 0, spare * SPECTRUM_FLOATS * sizeof(float));
@@ -118,12 +118,10 @@ static void transform_inputs(const WinogradTask *task, int64_t first_input, int 
         move_to_input(product, &box);
         box.height = POINTS_SIDE;
         box.width = TILE_SIDE * (segment.tiles - 1) + POINTS_SIDE;
-        int step =
-            (int)even_part(inputs, patch_floats(product) / box.height / box.width, CPU_PANEL);
-        for (int channel = 0; channel < inputs; channel += step) {
+        for (int channel = 0; channel < inputs; channel += box.channels) {
             box.corner[count] = first_input + channel;
-            box.channels = (int)smaller(step, inputs - channel);
-            Image image = locate_input(product, task->space, &box);
+            box.channels = inputs - channel;
+            PaddedImage image = locate_padded_input(product, task->space, &box);
             Spectra spectra = part_of(&task->inputs, &segment, channel);
             product->launch->kernels->winograd_inputs(&image, box.channels, &spectra);
         }
@@ -159,10 +157,11 @@ static void finish_outputs(const WinogradTask *task, const Spectra *sums, int64_
 static void multiply(const WinogradTask *task, const Spectra *sums, int64_t first_input, int inputs,
                      int64_t output, int64_t end_output) {
     const Product *product = task->plan->product;
+    int block_outputs = task->plan->block_outputs;
     WinogradBlock block = {.weight_type = product->words->header->weight_type,
                            .tap_step = product->inputs * CPU_PANEL,
                            .panel_step = product->taps * product->inputs * CPU_PANEL,
-                           .columns = end_output - output > CPU_PANEL ? BLOCK_OUTPUTS : CPU_PANEL,
+                           .columns = end_output - output > CPU_PANEL ? block_outputs : CPU_PANEL,
                            .transformed = task->transformed,
                            .left = task->inputs,
                            .sums = *sums};
@@ -175,8 +174,8 @@ static void multiply(const WinogradTask *task, const Spectra *sums, int64_t firs
         block.weights = weight_address(product, 0, output, 0, input);
         if (done + step < inputs) {
             block.upcoming = weight_address(product, 0, output, 0, input + step);
-        } else if (output + BLOCK_OUTPUTS < end_output) {
-            block.upcoming = weight_address(product, 0, output + BLOCK_OUTPUTS, 0, first_input);
+        } else if (output + block_outputs < end_output) {
+            block.upcoming = weight_address(product, 0, output + block_outputs, 0, first_input);
         } else {
             int64_t part_start = output - (output - product->first_sum) % task->plan->part_outputs;
             int64_t next_input = (first_input + inputs) % product->inputs;
@@ -198,7 +197,7 @@ static void run_task(WinogradTask *task, int64_t number) {
     for (int64_t input = 0; input < product->inputs; input += plan->chunk_inputs) {
         int inputs = (int)smaller(plan->chunk_inputs, product->inputs - input);
         transform_inputs(task, input, inputs);
-        for (int64_t output = first_output; output < end_output; output += BLOCK_OUTPUTS) {
+        for (int64_t output = first_output; output < end_output; output += plan->block_outputs) {
             Spectra sums = task->sums;
             if (inputs < product->inputs) {
                 sums.data += (output - first_output) / CPU_PANEL * sums.panel_step;
@@ -206,22 +205,22 @@ static void run_task(WinogradTask *task, int64_t number) {
             multiply(task, &sums, input, inputs, output, end_output);
             if (input + inputs == product->inputs) {
                 finish_outputs(task, &sums, output,
-                               (int)smaller(BLOCK_OUTPUTS, end_output - output));
+                               (int)smaller(plan->block_outputs, end_output - output));
             }
         }
     }
 }
 
-static ptrdiff_t panel_floats(int64_t tiles) {
-    return round_up(tiles, WINOGRAD_TILE_STEP) * SPECTRUM_FLOATS + CPU_PANEL;
+static ptrdiff_t panel_floats(const Winograd *plan) {
+    return round_up(plan->task_tiles, plan->tile_step) * SPECTRUM_FLOATS + CPU_PANEL;
 }
 
 static void run_tasks(const void *job, Tasks *tasks) {
     const Winograd *plan = job;
     const Product *product = plan->product;
     Workspace space = create_workspace(product, tasks->thread,
-                                       (Extent){TILE_SIDE * SEGMENT_TILES, BLOCK_OUTPUTS});
-    ptrdiff_t panel_step = panel_floats(plan->task_tiles);
+                                       (Extent){TILE_SIDE * SEGMENT_TILES, plan->block_outputs});
+    ptrdiff_t panel_step = panel_floats(plan);
     WinogradTask task = {.plan = plan, .space = &space, .transformed = space.spare};
     task.inputs = (Spectra){space.spare + TRANSFORMED_FLOATS, panel_step};
     task.sums = task.inputs;
@@ -239,7 +238,7 @@ static int64_t task_count(const Winograd *plan) {
 
 // The cycles until the last thread finishes.
 static double estimate(const Winograd *plan, int threads) {
-    double tiles = (double)round_up(plan->task_tiles, WINOGRAD_TILE_STEP);
+    double tiles = (double)round_up(plan->task_tiles, plan->tile_step);
     double inputs = (double)plan->product->inputs;
     double panels = (double)divide_up(plan->part_outputs, CPU_PANEL);
     double blocks =
@@ -253,9 +252,10 @@ static double estimate(const Winograd *plan, int threads) {
 // Fits the chunk of inputs to the room that the sums leave. Returns false if there is none.
 static bool fit_inputs(Winograd *plan, int64_t room) {
     int64_t inputs = plan->product->inputs;
-    int64_t panels = room / panel_floats(plan->task_tiles);
+    int64_t panels = room / panel_floats(plan);
     int64_t part_panels = divide_up(plan->part_outputs, CPU_PANEL);
-    if (divide_up(inputs, CPU_PANEL) + smaller(part_panels, BLOCK_OUTPUTS / CPU_PANEL) <= panels) {
+    if (divide_up(inputs, CPU_PANEL) + smaller(part_panels, plan->block_outputs / CPU_PANEL) <=
+        panels) {
         plan->chunk_inputs = inputs;
         return true;
     }
@@ -273,12 +273,12 @@ static double choose_blocking(Winograd *best, int threads) {
     int64_t room = (int64_t)(spare_bytes / sizeof(float)) - TRANSFORMED_FLOATS;
     int64_t sums = product->end_output - product->first_sum;
     double least = INFINITY;
-    for (int64_t tiles = WINOGRAD_TILE_STEP; tiles <= MOST_TILES; tiles += WINOGRAD_TILE_STEP) {
+    for (int64_t tiles = best->tile_step; tiles <= MOST_TILES; tiles += best->tile_step) {
         Winograd plan = *best;
         plan.task_tiles = smaller(tiles, plan.tile_count);
         plan.part_outputs = INT64_MAX;
-        for (int64_t parts = 1; plan.part_outputs > BLOCK_OUTPUTS; parts *= 2) {
-            plan.part_outputs = smaller(sums, round_up(divide_up(sums, parts), BLOCK_OUTPUTS));
+        for (int64_t parts = 1; plan.part_outputs > plan.block_outputs; parts *= 2) {
+            plan.part_outputs = smaller(sums, round_up(divide_up(sums, parts), plan.block_outputs));
             plan.part_count = divide_up(sums, plan.part_outputs);
             double cycles = fit_inputs(&plan, room) ? estimate(&plan, threads) : INFINITY;
             if (cycles < least) {
@@ -302,6 +302,8 @@ bool try_winograd(Product *product) {
         return false;
     }
     Winograd plan = {.product = product,
+                     .block_outputs = product->launch->kernels->winograd_columns,
+                     .tile_step = product->launch->kernels->winograd_tile_step,
                      .tiles_down = divide_up(product->y->extent, TILE_SIDE * product->y->dilation),
                      .tiles_across =
                          divide_up(product->x->extent, TILE_SIDE * product->x->dilation)};

@@ -75,6 +75,8 @@
     .multiply_depthwise = multiply_depthwise,                                                      \
     .depthwise_3x3 = depthwise_3x3,                                                                \
     .depthwise_bytes_3x3 = depthwise_bytes_3x3,                                                    \
+    .winograd_columns = POINT_PANELS * CPU_PANEL,                                                  \
+    .winograd_tile_step = FEWEST_POINT_ROWS,                                                       \
     .winograd_inputs = winograd_inputs,                                                            \
     .winograd_multiply = winograd_multiply,                                                        \
     .winograd_line_inputs = winograd_line_inputs,                                                  \

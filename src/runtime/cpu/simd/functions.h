@@ -16,6 +16,11 @@ INLINE int lanes_of(ptrdiff_t remaining) {
     return remaining < LANES ? (int)remaining : LANES;
 }
 
+// A masked load is slower than a plain one.
+INLINE Vector vector_load_some(const float *from, int count) {
+    return count == LANES ? vector_load(from) : vector_load_first(from, count);
+}
+
 INLINE Vector vector_min(Vector a, Vector b) {
     return vector_select(vector_equal(b, b), vector_at_most(a, b), b);
 }

@@ -18,29 +18,28 @@
 // A tile is looked at closely only if each channel's least output, ordinarily 2^-10, is below this.
 #define SUSPECT_SHARE 0x1p-12F
 
-// Returns the size. Every other point is enough for it, since each input reaches some of those.
-INLINE Vector transform_tile(const float *points, Vector outputs[4][4]) {
-    Vector columns[6][4];
+// Transforms down the columns, into [row][column], and returns the points' part of the size. Every
+// other point is enough for that, since each input reaches some of those. These loops stay rolled,
+// or the compiler would spill most of a tile.
+INLINE Vector transform_columns(const float *points, Vector rows[4][6]) {
     Vector size = vector_of(0);
-    UNROLLED
-    for (int x = 0; x < 6; x++) {
-        Vector line[6];
+    for (int pair = 0; pair < 6; pair += 2) {
         UNROLLED
-        for (ptrdiff_t y = 0; y < 6; y++) {
-            line[y] = vector_load(points + (y * 6 + x) * CPU_PANEL);
+        for (int odd = 0; odd < 2; odd++) {
+            Vector line[6];
+            Vector column[4];
+            UNROLLED
+            for (ptrdiff_t y = 0; y < 6; y++) {
+                line[y] = vector_load(points + (y * 6 + pair + odd) * CPU_PANEL);
+            }
+            const Vector *some = line + 1 - odd;
+            size += vector_abs(some[0]) + vector_abs(some[2]) + vector_abs(some[4]);
+            transform_sums(line, column);
+            UNROLLED
+            for (int y = 0; y < 4; y++) {
+                rows[y][pair + odd] = column[y];
+            }
         }
-        const Vector *some = line + 1 - x % 2;
-        size += vector_abs(some[0]) + vector_abs(some[2]) + vector_abs(some[4]);
-        transform_sums(line, columns[x]);
-    }
-    UNROLLED
-    for (int y = 0; y < 4; y++) {
-        Vector line[6];
-        UNROLLED
-        for (int x = 0; x < 6; x++) {
-            line[x] = columns[x][y];
-        }
-        transform_sums(line, outputs[y]);
     }
     return size;
 }
@@ -58,7 +57,7 @@ INLINE const float *points_of(const Spectra *spectra, ptrdiff_t tile, int channe
 
 INLINE void store_output(const OutputBox *output, ptrdiff_t at, Vector sum, int lanes) {
     if (output->residual) {
-        sum += vector_load_first(output->residual + at, lanes);
+        sum += vector_load_some(output->residual + at, lanes);
     }
     sum = vector_clamp(sum, vector_of(output->low), vector_of(output->high));
     vector_store_first(output->image.data + at, sum, lanes);
@@ -67,21 +66,29 @@ INLINE void store_output(const OutputBox *output, ptrdiff_t at, Vector sum, int 
 // Returns the least margin of each channel's outputs.
 INLINE Vector output_tile(const OutputBox *output, const float *points, ptrdiff_t offset, int width,
                           Vector scale, Vector bias, int lanes) {
-    Vector sums[4][4];
-    Vector size = transform_tile(points, sums);
+    Vector rows[4][6];
+    Vector size = transform_columns(points, rows);
     Vector least = vector_of(INFINITY);
-    UNROLLED
-    for (int y = 0; y < 4; y++) {
+    for (int y = 0; y < output->height; y++) {
+        Vector sums[4];
+        Vector row_size = vector_of(0);
+        transform_sums(rows[y], sums);
         UNROLLED
         for (int x = 0; x < 4; x++) {
-            if (y >= output->height || x >= width) {
-                continue;
+            if (x >= width) {
+                break;
             }
-            size += vector_abs(sums[y][x]);
-            least = vector_at_most(least, vector_abs(sums[y][x]));
+            row_size += vector_abs(sums[x]);
+            least = vector_at_most(least, vector_abs(sums[x]));
             ptrdiff_t at = offset + y * output->image.y_step + x * output->image.x_step;
-            store_output(output, at, vector_multiply_add(sums[y][x], scale, bias), lanes);
+            ptrdiff_t in_next_tile = at + 4 * output->image.x_step;
+            __builtin_prefetch(float_at(output->image.data, in_next_tile), 1);
+            if (output->residual) {
+                __builtin_prefetch(float_at(output->residual, in_next_tile));
+            }
+            store_output(output, at, vector_multiply_add(sums[x], scale, bias), lanes);
         }
+        size += row_size;
     }
     return margin_of(least, size, SUSPECT_SHARE);
 }
@@ -91,7 +98,11 @@ OUTLINE TileMask find_doubtful(const Spectra *spectra, int tile, const OutputBox
     Vector margins[16] = {0};
     for (int channel = 0; channel < box->channels; channel += LANES) {
         Vector sums[4][4];
-        Vector size = transform_tile(points_of(spectra, tile, channel), sums);
+        Vector rows[4][6];
+        Vector size = transform_columns(points_of(spectra, tile, channel), rows);
+        for (int y = 0; y < 4; y++) {
+            transform_sums(rows[y], sums[y]);
+        }
         for (int i = 0; i < 16; i++) {
             size += vector_abs(sums[i / 4][i % 4]);
         }
@@ -117,11 +128,14 @@ static void winograd_outputs(const Spectra *spectra, const OutputBox *shared_out
         for (int channel = 0; channel < output.channels; channel += LANES) {
             int lanes = lanes_of(output.channels - channel);
             Vector scale =
-                output.scale ? vector_load_first(output.scale + channel, lanes) : vector_of(1);
+                output.scale ? vector_load_some(output.scale + channel, lanes) : vector_of(1);
             Vector bias =
-                output.bias ? vector_load_first(output.bias + channel, lanes) : vector_of(0);
-            margin += output_tile(&output, points_of(&from, i, channel),
-                                  4 * output.image.x_step * i + channel, width, scale, bias, lanes);
+                output.bias ? vector_load_some(output.bias + channel, lanes) : vector_of(0);
+            const float *points = points_of(&from, i, channel);
+            ptrdiff_t offset = 4 * output.image.x_step * i + channel;
+            margin += width >= 4 && lanes == LANES
+                          ? output_tile(&output, points, offset, 4, scale, bias, LANES)
+                          : output_tile(&output, points, offset, width, scale, bias, lanes);
         }
         doubtful[i] = vector_sum(margin) >= 0 ? 0 : find_doubtful(spectra, i, shared_output, width);
     }
