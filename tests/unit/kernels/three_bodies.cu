@@ -36,6 +36,8 @@ template <int COLUMNS, int DEPTH, int TILE, int STEP, int WARPS_ACROSS> struct L
         IS_BATCHED = false,
         IS_INT8 = false,
         COPIES_AHEAD = false,
+        WEIGHTS_COME_FIRST = false,
+        HANDS_OVER_AFTER_WAIT = false,
         EARLY_VALUES = 0,
         STORES_DOWN_COLUMNS = false,
         LEFT_IS_SIGNED = false,

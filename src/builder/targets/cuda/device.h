@@ -67,7 +67,7 @@ DeviceTraits device_traits(GpuChoice gpu);
 double moving_clocks(const DeviceTraits *device, double bytes, double working_set);
 // Leaves only what that NVRTC compiles: 12040 for 12.4.
 void device_suit_compiler(DeviceTraits *device, int version);
-// Leaves only what every later GPU has too.
+// Leaves only what every later GPU has too, and of that only what sm_80 has.
 void device_make_portable(DeviceTraits *device);
 
 #endif

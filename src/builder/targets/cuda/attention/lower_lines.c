@@ -323,6 +323,7 @@ void lower_attention_lines(const Lowering *lowering, const AttentionGemms *gemms
                                  .blocks = expr_multiply(tiles, splits),
                                  .threads = shape.threads,
                                  .shared_bytes = shared_bytes_of(&shape),
-                                 .starts_early = is_few};
+                                 .waits_itself = is_few,
+                                 .hands_over_at_once = is_few};
     kernel_launch(&kernel, &launch);
 }

@@ -29,4 +29,13 @@ template <class Then, class Else> struct Conditional<false, Then, Else> { typede
 template <bool CONDITION, class Then, class Else>
 using Either = typename Conditional<CONDITION, Then, Else>::Type;
 
+// The entry calls it, unless the body has weights to ask for first. Until then the kernels before
+// may still be running, so a thread may write nothing, read only weights, and must not return.
+template <class Args> DEVICE void wait_for_turn() {
+    wait_for_earlier_kernels();
+    if (Args::HANDS_OVER_AFTER_WAIT) {
+        let_next_kernel_start();
+    }
+}
+
 #endif

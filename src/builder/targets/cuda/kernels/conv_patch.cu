@@ -8,7 +8,7 @@
 //   int height(), int width()   of the output
 //   SLICES, SLICE_CHUNKS        the slices of the channels, and the chunks in each
 //   TAPS_Y, STRIDE_Y, DILATION_Y, TAPS_X, STRIDE_X, DILATION_X
-//   LEFT_IS_SIGNED, RIGHT_IS_NARROW and right_chunk, as for gemm.cu
+//   LEFT_IS_SIGNED, RIGHT_IS_NARROW, WEIGHTS_COME_FIRST and right_chunk, as for gemm.cu
 //   IS_GATHERED                 the patch's chunks are not in memory, and are computed
 //   ENDS_IN_ONE_TAP             the last gathered chunk of a row has one tap and not two
 //   Chunk patch_chunk(Spot spot, int chunk), or void gather_chunk(Spot spot, float *lanes)
@@ -152,8 +152,12 @@ template <class Args> struct ConvPatchBody {
         }
     }
 
+    template <bool IS_FIRST = false>
     DEVICE void fetch_stage(const Args &args, Corner corner, int slice, char *shared) {
         fetch_filters(args, corner.column, slice, shared, slice % 2 * STAGE_BYTES);
+        if (Args::WEIGHTS_COME_FIRST && IS_FIRST) {
+            wait_for_turn<Args>();
+        }
         fetch_patch(args, corner.spot, slice, shared, slice % 2 * STAGE_BYTES);
         commit_copies();
     }
@@ -224,7 +228,7 @@ template <class Args> struct ConvPatchBody {
         const Corner corner = corner_of_block(args, block);
         const int row = threadIdx.x / 32 % Args::WARPS_M * WARP_H;
         const int column = threadIdx.x / 32 / Args::WARPS_M % Args::WARPS_N * WARP_N;
-        fetch_stage(args, corner, 0, shared);
+        fetch_stage<true>(args, corner, 0, shared);
 
         Sums sums;
         typename Rows::Early early[2 * WARP_H];

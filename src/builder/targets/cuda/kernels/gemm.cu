@@ -9,6 +9,7 @@
 //   WARPS_M, WARPS_N, WARPS_K
 //   STAGES                      steps in shared memory
 //   COPIES_AHEAD                see gemm_fetch.cuh
+//   WEIGHTS_COME_FIRST          it asks for them, and then waits for earlier kernels
 //   IS_IN_PARTS                 the sums leave through shared memory
 //   LEFT_IS_SIGNED              with IS_INT8
 //   LEFT_IS_REREAD              the block reads elements again, so they should stay in the L1 cache
@@ -68,9 +69,17 @@ template <class Args> struct GemmBody {
     // Loops stay rolled: a short launch spends much of its time waiting for its own code.
     DEVICE void fill_stages(When<true> /*copies ahead*/, const Args &args, Tile tile,
                             unsigned stages) {
+        if (Args::WEIGHTS_COME_FIRST) {
+#pragma unroll 1
+            for (int step = 0; step < smaller<int>(Args::STAGES - 1, args.depth_tiles()); step++) {
+                Fetch::copy_right(args, tile, step, stages + step * STAGE_BYTES);
+            }
+            wait_for_turn<Args>();
+        }
 #pragma unroll 1
         for (int step = 0; step < Args::STAGES - 1; step++) {
-            Fetch::copy_stage(args, tile, step, stages + step * STAGE_BYTES);
+            Fetch::template copy_stage<!Args::WEIGHTS_COME_FIRST>(args, tile, step,
+                                                                  stages + step * STAGE_BYTES);
         }
     }
 

@@ -59,16 +59,27 @@ template <class Args> struct GemmFetch {
 
     // ---- By cp.async ----
 
+    DEVICE void copy_left(const Args &args, Tile tile, int step, unsigned stage) {
+#pragma unroll
+        for (int turn = 0; turn < Left::TURNS; turn++) {
+            Left::template fetch<Args::LEFT_IS_REREAD>(stage, turn,
+                                                       left_of_turn(args, tile, step, turn));
+        }
+    }
+
+    DEVICE void copy_right(const Args &args, Tile tile, int step, unsigned stage) {
+#pragma unroll
+        for (int turn = 0; turn < Right::TURNS; turn++) {
+            Right::fetch(stage + Left::BYTES, turn, right_of_turn(args, tile, step, turn));
+        }
+    }
+
+    template <bool HAS_RIGHT = true>
     DEVICE void copy_stage(const Args &args, Tile tile, int step, unsigned stage) {
         if (step < args.depth_tiles()) {
-#pragma unroll
-            for (int turn = 0; turn < Left::TURNS; turn++) {
-                Left::template fetch<Args::LEFT_IS_REREAD>(stage, turn,
-                                                           left_of_turn(args, tile, step, turn));
-            }
-#pragma unroll
-            for (int turn = 0; turn < Right::TURNS; turn++) {
-                Right::fetch(stage + Left::BYTES, turn, right_of_turn(args, tile, step, turn));
+            copy_left(args, tile, step, stage);
+            if (HAS_RIGHT) {
+                copy_right(args, tile, step, stage);
             }
         }
         commit_copies();

@@ -1,5 +1,7 @@
 #include "builder/targets/cuda/products/chunks.h"
 
+#include "builder/ir/layout.h"
+
 #include "builder/ir/bytes.h"
 #include "builder/ir/node.h"
 #include "builder/targets/cuda/products/stored_operands.h"
@@ -197,4 +199,18 @@ void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, con
 void define_operand_types(Kernel *kernel, const Node *node, const Gemm *gemm) {
     kernel_define(kernel, "RIGHT_IS_NARROW", gemm_has_narrow_weights(gemm));
     kernel_define(kernel, "LEFT_IS_SIGNED", gemm_is_int8(gemm) && has_signed_bytes(node));
+}
+
+bool define_weights_first(Kernel *kernel, const Gemm *gemm, const Expr *blocks, bool is_able) {
+    // Later blocks have no kernel to wait for, and this order only delays their first step.
+    enum {
+        MOST_BLOCKS_FOR_EACH = 4
+    };
+    const Lowering *lowering = kernel->lowering;
+    bool is_first = is_able && kernel_can_wait_itself(kernel) &&
+                    value_is_constant(gemm->product.right) &&
+                    plan_estimate(lowering->plan, blocks) <=
+                        (int64_t)MOST_BLOCKS_FOR_EACH * lowering->device->multiprocessors;
+    kernel_define(kernel, "WEIGHTS_COME_FIRST", is_first);
+    return is_first;
 }

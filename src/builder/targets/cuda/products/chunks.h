@@ -38,5 +38,8 @@ void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, con
                          const Expr *depth);
 // Defines what both matrix kernels need to know about the types of their operands.
 void define_operand_types(Kernel *kernel, const Node *node, const Gemm *gemm);
+// Defines WEIGHTS_COME_FIRST, and returns it for KernelLaunch.waits_itself. `is_able` says whether
+// the body could ask for them alone. Call it once the rest of the kernel has been written.
+bool define_weights_first(Kernel *kernel, const Gemm *gemm, const Expr *blocks, bool is_able);
 
 #endif

@@ -50,13 +50,16 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
     const ImageTiles tiles = product_tiles(gemm, tile);
     int shared_bytes = emit_statistics(&kernel, &tiles, tile->shared_bytes);
+    bool may_wait = copies_ahead(tile, lowering->device);
     const KernelLaunch launch = {.family = "gemm",
                                  .description = tile->name,
                                  .blocks = blocks,
                                  .threads = tiling_threads(tile),
                                  .shared_bytes = shared_bytes,
                                  .cluster_blocks = tile->split,
-                                 .is_architecture_specific = tile->family == FAMILY_WGMMA};
+                                 .is_architecture_specific = tile->family == FAMILY_WGMMA,
+                                 .waits_itself =
+                                     define_weights_first(&kernel, gemm, blocks, may_wait)};
     kernel_launch(&kernel, &launch);
 }
 

@@ -322,6 +322,7 @@ void lower_gemv(const Lowering *lowering, const Projection *projection) {
                                  .threads = threads,
                                  .shared_bytes = floats * (int)sizeof(float),
                                  .resident_blocks = 2,
-                                 .starts_early = true};
+                                 .waits_itself = true,
+                                 .hands_over_at_once = true};
     kernel_launch(&kernel, &launch);
 }

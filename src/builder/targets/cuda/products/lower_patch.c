@@ -250,10 +250,12 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
         expr_ceil_divide(group_size(&image.rows), expr_integer(graph, height)),
         expr_ceil_divide(group_size(&image.pixels), expr_integer(graph, PATCH_WIDTH)),
         expr_ceil_divide(group_size(&image.columns), expr_integer(graph, tile->n))};
+    const Expr *blocks = expr_product(graph, tiles, COUNT_OF(tiles));
     const KernelLaunch launch = {.family = "conv_patch",
                                  .description = tile->name,
-                                 .blocks = expr_product(graph, tiles, COUNT_OF(tiles)),
+                                 .blocks = blocks,
                                  .threads = tiling_threads(tile),
-                                 .shared_bytes = shared_bytes};
+                                 .shared_bytes = shared_bytes,
+                                 .waits_itself = define_weights_first(&kernel, gemm, blocks, true)};
     kernel_launch(&kernel, &launch);
 }

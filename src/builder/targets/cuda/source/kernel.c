@@ -194,52 +194,111 @@ static void append_args(Text *source, const Kernel *kernel, int threads) {
                 text_string(&kernel->code));
 }
 
-// One that does not holds back those after it too. So between a decoder's matmuls, a small map
-// gains more than it loses with __restrict__.
-static bool starts_early(const Kernel *kernel, const KernelLaunch *launch) {
-    const Lowering *lowering = kernel->lowering;
-    bool is_small_step =
-        lowering->graph->states.count > 0 && kernel->node->kind == NODE_MAP &&
-        is_host_size(kernel, launch->blocks) &&
-        plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors;
-    return lowering->device->has_early_starts && (launch->starts_early || is_small_step);
+bool kernel_can_wait_itself(const Kernel *kernel) {
+    const DeviceSizes *sizes = plan_device_sizes(kernel->lowering->plan);
+    for (int i = 0; i < sizes->symbol_count; i++) {
+        if (is_listed(&kernel->tensors, sizes->holders[i])) {
+            return false;
+        }
+    }
+    return kernel->lowering->device->has_early_starts;
 }
 
-// Only the entry knows that nothing in the launch writes an input, so only it says __restrict__.
-// The compiler then reads inputs through the read-only cache, and ahead of stores. It would
-// also read them ahead of the wait for the kernel that writes them.
-static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
-    Work *work = kernel->code.work;
-    bool is_early = starts_early(kernel, launch);
-    Text parameters = {work};
-    Text members = {work};
+// The parameters, with __restrict__ on the pointers that `is_restricted` picks.
+static const char *parameter_list(const Kernel *kernel, bool (*is_restricted)(const Tensor *)) {
+    Text list = {kernel->code.work};
     for (int i = 0; i < kernel->tensors.count; i++) {
-        text_append(&parameters, "%s%s%st%d", i ? ", " : "",
-                    pointer_type(kernel, kernel->tensors.items[i]), is_early ? "" : "__restrict__ ",
-                    i);
-        text_append(&members, "%st%d", i ? ", " : "", i);
+        const Tensor *tensor = kernel->tensors.items[i];
+        text_append(&list, "%s%s%st%d", i ? ", " : "", pointer_type(kernel, tensor),
+                    is_restricted(tensor) ? "__restrict__ " : "", i);
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
-        text_append(&parameters, ", %s s%d", size_type(kernel->sizes.items[i]), i);
-        text_append(&members, ", s%d", i);
+        text_append(&list, ", %s s%d", size_type(kernel->sizes.items[i]), i);
     }
-    const char *cluster = launch->cluster_blocks > 1
-                              ? work_format(work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
-                              : "";
-    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %d) %s(%s) {\n",
-                cluster, launch->threads, launch->resident_blocks > 1 ? launch->resident_blocks : 1,
-                launch->family, text_string(&parameters));
-    text_append(source, "    const Args args = {%s};\n", text_string(&members));
-    if (is_early) {
-        text_append(source, "    let_next_kernel_start();\n%s",
-                    kernel->has_idle_blocks || !launch->starts_early
-                        ? "    wait_for_earlier_kernels();\n"
-                        : "");
+    return text_string(&list);
+}
+
+static const char *argument_list(const Kernel *kernel) {
+    Text list = {kernel->code.work};
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        text_append(&list, "%st%d", i ? ", " : "", i);
     }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        text_append(&list, ", s%d", i);
+    }
+    return text_string(&list);
+}
+
+static bool is_any(const Tensor *tensor) {
+    (void)tensor;
+    return true;
+}
+
+static bool is_weight(const Tensor *tensor) {
+    return tensor->is_constant && !tensor->is_streamed;
+}
+
+static void append_body_call(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
+    text_append(source, "    const Args args = {%s};\n", argument_list(kernel));
     if (kernel->has_idle_blocks) {
         text_append(source, "    if ((int)blockIdx.x >= args.busy_blocks()) { return; }\n");
     }
     text_append(source, "    run_%s(args, blockIdx.x, shared_memory());\n}\n", launch->family);
+}
+
+static void open_entry(Text *source, const KernelLaunch *launch, const char *parameters) {
+    const char *cluster = launch->cluster_blocks > 1
+                              ? work_format(source->work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
+                              : "";
+    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %d) %s(%s) {\n",
+                cluster, launch->threads, launch->resident_blocks > 1 ? launch->resident_blocks : 1,
+                launch->family, parameters);
+}
+
+// When a block lets the next kernel start.
+typedef enum Handover {
+    HANDOVER_AT_ONCE,
+    HANDOVER_AFTER_WAIT,
+    HANDOVER_AT_END
+} Handover;
+
+static Handover choose_handover(const Kernel *kernel, const KernelLaunch *launch) {
+    const Lowering *lowering = kernel->lowering;
+    bool is_small =
+        is_host_size(kernel, launch->blocks) &&
+        plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors;
+    // A GEMV wants its weights several launches ahead, and any later handover would hold it back.
+    if (launch->hands_over_at_once || (is_small && lowering->graph->states.count > 0)) {
+        return HANDOVER_AT_ONCE;
+    }
+    return is_small ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
+}
+
+// Only here is it known that nothing in the launch writes an input. On a kernel's parameter,
+// __restrict__ says that nothing at all does: the compiler reads it through the read-only cache,
+// even ahead of the wait for the kernel that writes it. On an inner function's parameter it only
+// lets reads pass that function's stores.
+static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
+    if (!kernel->lowering->device->has_early_starts) {
+        open_entry(source, launch, parameter_list(kernel, is_any));
+        append_body_call(source, kernel, launch);
+        return;
+    }
+    bool body_waits = launch->waits_itself && !kernel->has_idle_blocks;
+    if (!body_waits) {
+        text_append(source, "DEVICE void run_after_wait(%s) {\n", parameter_list(kernel, is_any));
+        append_body_call(source, kernel, launch);
+    }
+    open_entry(source, launch, parameter_list(kernel, is_weight));
+    if (choose_handover(kernel, launch) == HANDOVER_AT_ONCE) {
+        text_append(source, "    let_next_kernel_start();\n");
+    }
+    if (body_waits) {
+        append_body_call(source, kernel, launch);
+    } else {
+        text_append(source, "    wait_for_turn<Args>();\n    run_after_wait(%s);\n}\n",
+                    argument_list(kernel));
+    }
 }
 
 static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch) {
@@ -322,6 +381,9 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
         refuse_parameters(lowering->graph);
     }
     kernel_assume_small(kernel, wanted);
+    kernel_define(kernel, "HANDS_OVER_AFTER_WAIT",
+                  lowering->device->has_early_starts &&
+                      choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT);
     require_small_integers(kernel);
 
     WordList operands = {0};
@@ -333,8 +395,8 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
         [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
                                             whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
-        [CUDA_WORD_THREADS] =
-            (uint32_t)launch->threads | (starts_early(kernel, launch) ? CUDA_STARTS_EARLY : 0),
+        [CUDA_WORD_THREADS] = (uint32_t)launch->threads |
+                              (lowering->device->has_early_starts ? CUDA_STARTS_EARLY : 0),
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
     lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =
         launch->is_architecture_specific;

@@ -60,8 +60,10 @@ typedef struct KernelLaunch {
     int cluster_blocks;            // 0 or 1 for no clusters
     bool is_architecture_specific; // see CompileJob
     int resident_blocks; // that a multiprocessor should have registers for; 0 or 1 for no limit
-    // It may start while the kernel before still runs, and calls wait_for_earlier_kernels itself.
-    bool starts_early;
+    // The body waits for earlier kernels, after it has asked for its weights. Otherwise the entry
+    // does, first of all.
+    bool waits_itself;
+    bool hands_over_at_once; // it lets the next kernel start even before its own wait
 } KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);
@@ -86,6 +88,9 @@ void kernel_define_type(Kernel *kernel, const char *name, const char *type);
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);
 // Makes the engine refuse shapes at which this size does not fit in an int, with room to spare.
 void kernel_assume_small(Kernel *kernel, const Expr *size);
+// Whether a body could find its tile before it waits for earlier kernels: it starts early, and what
+// has been written of it reads no size from device memory.
+bool kernel_can_wait_itself(const Kernel *kernel);
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
 
 #endif
