@@ -48,7 +48,7 @@ soak (float[rows, 16] x, float[length, 16] past, float[1, 16] h)
     wide = Sin(ramp)
 }
 """
-MODELS = {
+MODELS: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
     "attention": (ATTENTION, {"kernel": (16, 3, 3, 3), "projection": (16, 16), "scale": (16,)}),
     "stream": (STREAM, {"projection": (16, 16)}),
 }

@@ -6,8 +6,15 @@ if(CMAKE_CROSSCOMPILING OR WIN32)
   return()
 endif()
 
-add_library(locale_plugin MODULE locale_plugin.c)
-target_include_directories(locale_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+foreach(name locale_plugin enqueue_plugin)
+  add_library(${name} MODULE ${name}.c)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+endforeach()
+target_link_libraries(enqueue_plugin PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(used_values used_values.c)
+target_link_libraries(used_values PRIVATE thimble_static)
+set_target_properties(used_values PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(fuzz)
 if(ONNXRUNTIME_HEADERS)

@@ -28,10 +28,26 @@ def layout_statements(text):
             yield from abi.field_lines(name, body)
 
 
-def describe(source=ROOT / "src"):
+def read_headers(source):
     headers = sorted((source / "format").glob("*.h"))
-    text = re.sub(r"//.*", "", "".join(header.read_text() for header in headers))
+    return headers, re.sub(r"//.*", "", "".join(header.read_text() for header in headers))
+
+
+def describe(source=ROOT / "src"):
+    headers, text = read_headers(source)
     return abi.printed_by(layout_statements(text), headers, [source, ROOT / "include"])
+
+
+def enumerations():
+    """The values of each enumeration that has a name, by the lines that used_values prints."""
+    numbers = dict(re.findall(r"value of (\w+): (\d+)", RECORD.read_text()))
+    named = re.findall(r"typedef enum (\w+) \{(.*?)\}", read_headers(ROOT / "src")[1], re.DOTALL)
+    return {
+        f"{enumeration} {numbers[name]}": name
+        for enumeration, body in named
+        for name in re.findall(r"(?:^|,)\s*(\w+)", body)
+        if name in numbers and name != "RECURRENCE_INPUTS"
+    }
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Engines of every released format still open and run. Never rebuild one to make this pass."""
 
 import json
-import lzma
 import platform
 import shutil
 
@@ -11,7 +10,15 @@ import pytest
 import stored_values
 from cuda_support import pose_as
 from harness import REAL_GPU, ROOT, assert_close
-from released_engines import FOLDER, PLUGIN, format_version, lasting_facts
+from released_engines import (
+    FOLDER,
+    PLUGIN,
+    QUEUING_PLUGIN,
+    engine_bytes,
+    format_version,
+    lasting_facts,
+    unused_values,
+)
 
 needs_real_gpu = pytest.mark.skipif(not REAL_GPU, reason="the stand-in cannot run a GPU's code")
 
@@ -30,8 +37,7 @@ def engine(request, tmp_path):
     for path in request.param.parent.glob(f"{request.param.stem}.*"):
         shutil.copy(path, tmp_path)
     path = (tmp_path / request.param.name).with_suffix(".engine")
-    if not path.exists():
-        path.write_bytes(lzma.decompress(path.with_suffix(".xz").read_bytes()))
+    path.write_bytes(engine_bytes(request.param))
     return path
 
 
@@ -69,7 +75,7 @@ def test_it_runs_on_the_gpu(cuda, engine):
 def test_its_cubins_run_on_an_h100(cuda, engine):
     if json.loads(cuda.command("doctor", "--json").stdout)["gpus"][0]["architecture"] != "sm_90":
         pytest.skip("needs an sm_90")
-    check_results(cuda, engine)
+    check_results(cuda, engine, QUEUING_PLUGIN)
 
 
 @pytest.mark.standin
@@ -78,13 +84,15 @@ def test_its_cubins_run_on_an_h100(cuda, engine):
 def test_it_runs_on_the_stand_in(cuda, engine):
     for architecture in [86, 87] if "two-targets" in engine.name else [86]:
         pose_as(cuda, architecture)
-        check_results(cuda, engine)
+        check_results(cuda, engine, QUEUING_PLUGIN)
 
 
 def test_each_released_format_has_its_engines(cpu):
     is_released = "(unreleased)" not in (ROOT / "CHANGELOG.md").read_text()
     for released in range(1, format_version(cpu) + is_released):
         assert (FOLDER / f"format-{released}").is_dir(), "run tests/released_engines.py"
+    if is_released:
+        assert unused_values(FOLDER / f"format-{format_version(cpu)}") == []
 
 
 def test_every_stored_number_keeps_its_meaning():
