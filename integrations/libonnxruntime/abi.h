@@ -62,10 +62,8 @@ typedef enum OrtErrorCode {
     ORT_OK = 0,
     ORT_FAIL = 1,
     ORT_INVALID_ARGUMENT = 2,
-    ORT_NO_SUCHFILE = 3,
     ORT_INVALID_PROTOBUF = 7,
     ORT_NOT_IMPLEMENTED = 9,
-    ORT_INVALID_GRAPH = 10,
     ORT_EP_FAIL = 11,
     ORT_MODEL_LOAD_CANCELED = 12
 } OrtErrorCode;

@@ -15,12 +15,12 @@ from .._settings import Settings
 from . import _build, _core
 from ._callbacks import make_sink
 from ._config import IBuilderConfig, IOptimizationProfile
-from ._engine import ICudaEngine, Runtime
+from ._engine import EngineSource, ICudaEngine, Runtime
 from ._enums import NetworkDefinitionCreationFlag
 from ._interfaces import IGpuAllocator, IInt8Calibrator, IProgressMonitor
-from ._logging import ILogger, Reporting, log_to, logs_errors
+from ._logging import log_to, logs_errors
 from ._network import INetworkDefinition
-from ._plugins import IPluginRegistry, get_plugin_registry, has_program_creators
+from ._plugins import has_program_creators
 from ._probes import only_in_8
 from ._values import IHostMemory
 
@@ -71,7 +71,7 @@ def _request_of(network: INetworkDefinition, config: IBuilderConfig) -> _build.R
 
 
 @only_in_8("build_engine")
-class Builder(Reporting):
+class Builder(EngineSource):
     num_DLA_cores = 0
     # These two save memory on any GPU, even one that computes no faster in them.
     platform_has_fast_fp16 = True
@@ -81,16 +81,6 @@ class Builder(Reporting):
     max_DLA_batch_size = 0
     max_threads = 1  # kernels are compiled on every core all the same
     gpu_allocator: IGpuAllocator | None = None  # for the engines of build_engine
-
-    def __init__(self, logger: ILogger) -> None:
-        self._logger = logger
-
-    @property
-    def logger(self) -> ILogger:
-        return self._logger
-
-    def get_plugin_registry(self) -> IPluginRegistry:
-        return get_plugin_registry()
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
         return INetworkDefinition(self, int(flags))

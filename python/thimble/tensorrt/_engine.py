@@ -39,15 +39,8 @@ _READ_SIZE = 1 << 20
 _Strategy = ExecutionContextAllocationStrategy
 
 
-class Runtime(Reporting):
-    gpu_allocator: IGpuAllocator | None = None
-    num_DLA_cores = 0
-    DLA_core = -1  # any other is refused
-    # These have no effect.
-    max_threads = 1
-    temporary_directory: str | None = None
-    tempfile_control_flags = 0
-    engine_host_code_allowed = False  # a Thimble engine has none
+class EngineSource(Reporting):
+    """What a builder and a runtime share."""
 
     def __init__(self, logger: ILogger) -> None:
         self._logger = logger
@@ -58,6 +51,17 @@ class Runtime(Reporting):
 
     def get_plugin_registry(self) -> IPluginRegistry:
         return get_plugin_registry()
+
+
+class Runtime(EngineSource):
+    gpu_allocator: IGpuAllocator | None = None
+    num_DLA_cores = 0
+    DLA_core = -1  # any other is refused
+    # These have no effect.
+    max_threads = 1
+    temporary_directory: str | None = None
+    tempfile_control_flags = 0
+    engine_host_code_allowed = False  # a Thimble engine has none
 
     @logs_errors(None)
     def deserialize_cuda_engine(

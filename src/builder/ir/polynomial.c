@@ -199,7 +199,7 @@ int64_t polynomial_constant(const Polynomial *sum) {
     return has_constant ? sum->terms[sum->count - 1].coefficient : 0;
 }
 
-Bounds polynomial_bounds(const Polynomial *sum) {
+static Bounds polynomial_bounds(const Polynomial *sum) {
     if (sum->overflowed) {
         return (Bounds){INT64_MIN, INT64_MAX};
     }

@@ -36,7 +36,6 @@ void polynomial_add_scaled(Polynomial *sum, const Polynomial *addend, int64_t sc
 void polynomial_add_product(Polynomial *sum, const Polynomial *a, const Polynomial *b);
 
 int64_t polynomial_constant(const Polynomial *sum);
-Bounds polynomial_bounds(const Polynomial *sum);
 // True only if it can be proved, knowing that an index is below its extent.
 bool polynomial_is_nonnegative(const Polynomial *sum);
 

@@ -167,10 +167,6 @@ int64_t known_integer(const Call *call, int index) {
     return expr_convert(known_element(call, index, true), VALUE_INTEGER)->value.integer;
 }
 
-double known_real(const Call *call, int index) {
-    return expr_convert(known_element(call, index, true), VALUE_DOUBLE)->value.real;
-}
-
 // ---- Attributes ----
 
 const OnnxAttribute *find_attribute(const Call *call, const char *name, AttributeType type) {
@@ -355,15 +351,6 @@ int64_t fixed_size(const Call *call, const Expr *size, const char *subject) {
                                          call->node->op_type, call->opset, subject));
     }
     return size->value.integer;
-}
-
-int unrolled_steps(const Call *call, const Expr *count) {
-    int64_t steps = fixed_size(call, count, "the number of steps");
-    if (steps > MAX_UNROLLED_STEPS) {
-        call_refuse(call, "it has more than %d steps, which is the most that can be unrolled",
-                    MAX_UNROLLED_STEPS);
-    }
-    return (int)steps;
 }
 
 const Expr *exact_quotient(const Call *call, const Expr *size, int64_t divisor,

@@ -57,7 +57,6 @@ IntegerList known_integers(const Call *call, int index);
 Shape known_shape(const Call *call, int index);
 const Expr *known_size(const Call *call, int index);
 int64_t known_integer(const Call *call, int index);
-double known_real(const Call *call, int index);
 
 // ---- Attributes ----
 
@@ -97,8 +96,6 @@ void require_count(const Call *call, int count, int expected, const char *subjec
 const Expr *checked_dim(const Call *call, const Expr *size);
 // The value of a size that must not vary between runs.
 int64_t fixed_size(const Call *call, const Expr *size, const char *subject);
-// The number of steps of an operator that is written out step by step.
-int unrolled_steps(const Call *call, const Expr *count);
 // Requires that `divisor` divides the size.
 const Expr *exact_quotient(const Call *call, const Expr *size, int64_t divisor,
                            const char *subject);

@@ -56,7 +56,8 @@ WeightLines matmul_lines(const Node *node) {
     return axis < 0 ? (WeightLines){0} : weight_lines(load->tensor, axis);
 }
 
-Tensor *as_rows(WeightLines lines) {
+// A tensor with those lines as its rows.
+static Tensor *as_rows(WeightLines lines) {
     return lines.axis == 0 ? lines.tensor : view_transpose(lines.tensor, (int[]){1, 0});
 }
 

@@ -16,8 +16,6 @@ bool is_look_up(const Expr *load);
 WeightLines weight_lines(Tensor *tensor, int axis);
 // The same for a matmul that reads all of such a tensor; otherwise the tensor is NULL.
 WeightLines matmul_lines(const Node *node);
-// A tensor with those lines as its rows.
-Tensor *as_rows(WeightLines lines);
 
 // Makes look-ups read the copy that the target packs for a matmul of the same weights. It comes
 // after the passes, unless a budget fetches the rows from the file.
