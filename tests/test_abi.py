@@ -19,7 +19,7 @@ def test_the_binary_interface_is_as_recorded():
 @pytest.mark.parametrize(
     ("old", "new", "lost"),
     [
-        ("uint64_t future[16]", "uint64_t future[17]", "size of thimble_gpu_info"),
+        ("uint64_t future[16]", "uint64_t future[17]", "size of thimble_pool_options"),
         ("    int rank;", "    unsigned rank;", "field of thimble_shape at 0"),
         ("    THIMBLE_HOST,", "    THIMBLE_ELSEWHERE, THIMBLE_HOST,", "value of THIMBLE_HOST"),
         ("thimble_gpu_query(int ", "thimble_gpu_query(long ", "thimble_gpu_query"),
