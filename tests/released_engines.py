@@ -158,7 +158,6 @@ def add_engine(thimble, path):
     np.savez_compressed(path.with_suffix(".npz"), **inputs, **outputs)
     record = {"tolerance": tolerance, "facts": lasting_facts(thimble.inspect(engine))}
     path.with_suffix(".json").write_text(json.dumps(record, indent=1) + "\n")
-    print(path)
 
 
 def main(kept=FOLDER):
@@ -170,6 +169,7 @@ def main(kept=FOLDER):
             path = folder / f"{name}.engine"
             if not path.with_suffix(".json").exists():
                 add_engine(standin if name.startswith("standin") else real, path)
+                print(path)
     unused = unused_values(folder)
     return f"no engine has {', '.join(unused)}" if unused else 0
 

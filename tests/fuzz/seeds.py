@@ -22,6 +22,7 @@ sys.path.insert(0, str(TESTS))
 
 import harness  # noqa: E402
 import operator_cases  # noqa: E402
+import released_engines  # noqa: E402
 
 LARGEST_SEED = 8192
 CASES_PER_TEST = 8
@@ -84,6 +85,12 @@ def write_engines(folder):
             with contextlib.suppress(AssertionError):  # many of the models are invalid on purpose
                 engine = program.build(model, *options).read_bytes()
                 keep(folder, engine if index % 25 == 1 else plan_of(engine))
+        # Between them, these have every stored value.
+        for name in released_engines.ENGINES:
+            if name.startswith(("cpu", "standin")):
+                path = Path(scratch, "kept", f"{name}.engine")
+                released_engines.add_engine(program, path)
+                keep(folder, plan_of(released_engines.engine_bytes(path)))
 
 
 def write_tensors(folder):

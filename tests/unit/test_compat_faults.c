@@ -1,6 +1,7 @@
 // What stands behind TensorRT's and ONNX Runtime's calls meets a fault at each of its allocations,
 // writes and driver calls in turn. It gives the right result or a clear error, and leaks nothing.
 #include "base/sanitizer.h"
+#include "support_graph.h"
 #include "support_toy.h"
 #include "support_trap.h"
 
@@ -27,6 +28,9 @@ typedef struct Program {
     thimble_trt_context *context;
     thimble_trt_refitter *refitter;
     thimble_settings *settings;
+    thimble_graph *graph;
+    thimble_builder *builder;
+    thimble_engine *loaded;
 } Program;
 
 typedef thimble_status Part(Program *program);
@@ -158,6 +162,22 @@ static thimble_status read_provider_options(Program *program) {
     return THIMBLE_OK;
 }
 
+// As a session starts: the entry is in the cache after the first try.
+static thimble_status load_through_cache(Program *program) {
+    Recipe recipe = {NULL, WEIGHTS, 2};
+    TRY(thimble_graph_create(0, NULL, &program->graph, &error));
+    recipe.graph = program->graph;
+    for (int step = 0; step < RECIPE_STEPS; step++) {
+        TRY(follow_recipe(&recipe, step, &error));
+    }
+    TRY(thimble_builder_create_from_graph(program->graph, &program->builder, &error));
+    TRY(thimble_builder_offer_bound(program->builder, "another model's", 5, &error));
+    const thimble_build_options options = {device_under_test(), .cache_directory = "cache"};
+    TRY(thimble_builder_load(program->builder, &options, NULL, &program->loaded, &error));
+    assert_string_equal(thimble_engine_get_info(program->loaded)->outputs[0].name, "y");
+    return THIMBLE_OK;
+}
+
 // ---- Faults ----
 
 static thimble_status try_part(Part *part, Resource resource, long at) {
@@ -172,6 +192,9 @@ static thimble_status try_part(Part *part, Resource resource, long at) {
     thimble_trt_engine_destroy(program.engine);
     thimble_trt_network_destroy(program.network);
     thimble_settings_destroy(program.settings);
+    thimble_engine_destroy(program.loaded);
+    thimble_builder_destroy(program.builder);
+    thimble_graph_destroy(program.graph);
     assert_int_equal(count_live_blocks(), blocks);
     // The stand-in has a file open for each module, and a fault can keep one from being unloaded.
     if (resource != DRIVER) {
@@ -220,6 +243,15 @@ static void every_call_behind_tensorrt_can_fail(void **state) {
     }
 }
 
+static void every_call_of_loading_through_the_cache_can_fail(void **state) {
+    (void)state;
+    if (device_under_test() == THIMBLE_DEVICE_CPU) {
+        fail_each_in_turn(load_through_cache, ALLOCATIONS);
+    } else if (gpu.fail_call) {
+        fail_each_in_turn(load_through_cache, DRIVER);
+    }
+}
+
 static void every_allocation_of_reading_a_providers_options_can_fail(void **state) {
     (void)state;
     fail_each_in_turn(read_provider_options, MEMORY);
@@ -228,6 +260,7 @@ static void every_allocation_of_reading_a_providers_options_can_fail(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH_DEVICES(every_call_behind_tensorrt_can_fail),
+        ON_BOTH_DEVICES(every_call_of_loading_through_the_cache_can_fail),
         SCRATCH_TEST(every_allocation_of_reading_a_providers_options_can_fail),
     };
     return cmocka_run_group_tests(tests, toy_open_gpu, toy_close_gpu);
