@@ -366,7 +366,7 @@ typedef struct Kernels {
     bool (*apply_to_values)(Operation op, int from, int to, const View *arguments, const View *out,
                             Extent extent);
     // (arguments[0] `first` arguments[1]) `second` arguments[2]. They are any two of +, - and *,
-    // min and max in either order, or a sigmoid and then *.
+    // min and max in either order, or a sigmoid and then * where no column step is 0.
     void (*apply_two)(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent);
     // arguments[0] `comparison` arguments[1] ? arguments[2] : arguments[3]

@@ -54,7 +54,8 @@ static bool can_come_first(const Register *reg, int side) {
     bool is_pair = (is_simple(first->op) && is_simple(second)) ||
                    (first->op == OP_MAX && second == OP_MIN) ||
                    (first->op == OP_MIN && second == OP_MAX) ||
-                   (first->op == OP_SIGMOID && second == OP_MULTIPLY);
+                   (first->op == OP_SIGMOID && second == OP_MULTIPLY &&
+                    reg->arguments[1 - side]->varies & BY_COLUMN);
     if (!is_pair || first->argument_count > 2 || !(first->arguments[0]->varies & BY_COLUMN)) {
         return false;
     }

@@ -12,12 +12,9 @@
     X(OP_CEIL, -vector_floor(-a))                                                                  \
     X(OP_ROUND, vector_round(a))                                                                   \
     X(OP_SQRT, vector_sqrt(a))                                                                     \
-    X(OP_EXP, vector_exp(a))                                                                       \
     X(OP_LOG, vector_log(a))                                                                       \
     X(OP_LOG1P, vector_log1p(a))                                                                   \
-    X(OP_SIGMOID, vector_sigmoid(a))                                                               \
     X(OP_TANH, vector_tanh(a))                                                                     \
-    X(OP_ERF, vector_erf(a))                                                                       \
     X(OP_ASIN, vector_asin(a))                                                                     \
     X(OP_ACOS, vector_acos(a))                                                                     \
     X(OP_ATAN, vector_atan(a))                                                                     \
@@ -79,6 +76,66 @@ INLINE void operate_on_pairs(Operation op, View a, View b, View out, Extent exte
     }
 }
 
+// ---- Functions that go abreast ----
+
+// The vectors are a step apart in each view.
+typedef struct Abreast {
+    const float *from;
+    const float *factors; // or NULL
+    float *to;
+    ptrdiff_t steps[3];
+} Abreast;
+
+INLINE void apply_abreast(Operation op, Abreast at, int vectors, int lanes) {
+    Vector x[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        x[k] = vector_load_some(at.from + k * at.steps[0], lanes);
+    }
+    if (op == OP_EXP) {
+        exps(x, vectors);
+    } else if (op == OP_ERF) {
+        erfs(x, vectors);
+    } else {
+        sigmoids(x, vectors);
+    }
+    FOR_EACH_ABREAST {
+        x[k] = at.factors ? x[k] * vector_load_some(at.factors + k * at.steps[1], lanes) : x[k];
+    }
+    FOR_EACH_ABREAST {
+        vector_store_first(at.to + k * at.steps[2], x[k], lanes);
+    }
+}
+
+INLINE Abreast abreast_at(Abreast rows, ptrdiff_t row, ptrdiff_t column) {
+    rows.from += row * rows.steps[0] + column;
+    rows.factors = rows.factors ? rows.factors + row * rows.steps[1] + column : NULL;
+    rows.to += row * rows.steps[2] + column;
+    return rows;
+}
+
+// Several rows go abreast, and then stretches of each that is left.
+INLINE void apply_function(Operation op, Abreast rows, Extent extent) {
+    const ptrdiff_t width = (ptrdiff_t)MOST_ABREAST * LANES;
+    ptrdiff_t whole_columns = extent.columns - extent.columns % LANES;
+    ptrdiff_t grouped_rows = extent.rows - extent.rows % MOST_ABREAST;
+    for (ptrdiff_t row = 0; row < grouped_rows; row += MOST_ABREAST) {
+        for (ptrdiff_t column = 0; column < whole_columns; column += LANES) {
+            apply_abreast(op, abreast_at(rows, row, column), MOST_ABREAST, LANES);
+        }
+    }
+    for (ptrdiff_t row = 0; row < extent.rows; row++) {
+        ptrdiff_t column = row < grouped_rows ? whole_columns : 0;
+        for (; column + width <= extent.columns; column += width) {
+            Abreast at = abreast_at(rows, row, column);
+            at.steps[0] = at.steps[1] = at.steps[2] = LANES;
+            apply_abreast(op, at, MOST_ABREAST, LANES);
+        }
+        for (; column < extent.columns; column += LANES) {
+            apply_abreast(op, abreast_at(rows, row, column), 1, lanes_of(extent.columns - column));
+        }
+    }
+}
+
 static bool apply(Operation op, const View *arguments, const View *out, Extent extent) {
 #define APPLY_UNARY(operation, result)                                                             \
     case operation:                                                                                \
@@ -88,19 +145,24 @@ static bool apply(Operation op, const View *arguments, const View *out, Extent e
     case operation:                                                                                \
         operate_on_pairs(operation, arguments[0], arguments[1], *out, extent);                     \
         return true;
+#define APPLY_FUNCTION(operation)                                                                  \
+    case operation:                                                                                \
+        apply_function(operation, rows, extent);                                                   \
+        return true;
+    Abreast rows = {arguments[0].data, NULL, out->data, {arguments[0].row_step, 0, out->row_step}};
     switch (op) {
         UNARY_OPERATIONS(APPLY_UNARY)
         BINARY_OPERATIONS(APPLY_BINARY)
+        APPLY_FUNCTION(OP_EXP)
+        APPLY_FUNCTION(OP_SIGMOID)
+        APPLY_FUNCTION(OP_ERF)
     default:
         return false;
     }
 }
 
 INLINE Vector load_or_keep(bool varies, const float *from, int count, Vector kept) {
-    if (!varies) {
-        return kept;
-    }
-    return count == LANES ? vector_load(from) : vector_load_first(from, count);
+    return varies ? vector_load_some(from, count) : kept;
 }
 
 INLINE void operate_twice_on_rows(Operation first, Operation second, View a, View b, View c,
@@ -165,10 +227,35 @@ INLINE void apply_after(Operation first, Operation second, const View *arguments
     }
 }
 
+INLINE bool is_limit(const View *view) {
+    return !view->row_step && !view->column_step && !isnan(*(const float *)view->data);
+}
+
+// Limits that cannot be NaN take a third of the instructions.
+INLINE void clamp_rows(const View *arguments, View out, Extent extent) {
+    const View a = arguments[0];
+    Vector low = vector_of(*(const float *)arguments[1].data);
+    Vector high = vector_of(*(const float *)arguments[2].data);
+    for (int row = 0; row < extent.rows; row++) {
+        const float *from = (const float *)a.data + row * a.row_step;
+        float *to = (float *)out.data + row * out.row_step;
+        for (ptrdiff_t i = 0; i < extent.columns; i += LANES) {
+            int lanes = lanes_of(extent.columns - i);
+            vector_store_first(to + i, vector_clamp(vector_load_some(from + i, lanes), low, high),
+                               lanes);
+        }
+    }
+}
+
 static void apply_two(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent) {
     if (first == OP_SIGMOID) {
-        operate_twice(OP_SIGMOID, OP_MULTIPLY, arguments, *out, extent);
+        Abreast rows = {arguments[0].data, arguments[2].data, out->data,
+                        {arguments[0].row_step, arguments[2].row_step, out->row_step}};
+        apply_function(OP_SIGMOID, rows, extent);
+    } else if (first == OP_MAX && is_limit(&arguments[1]) && is_limit(&arguments[2]) &&
+               arguments[0].column_step) {
+        clamp_rows(arguments, *out, extent);
     } else if (first == OP_MAX) {
         operate_twice(OP_MAX, OP_MIN, arguments, *out, extent);
     } else if (first == OP_MIN) {

@@ -34,37 +34,88 @@ INLINE Vector vector_clamp(Vector x, Vector low, Vector high) {
     return vector_at_most(vector_at_least(x, low), high);
 }
 
+enum {
+    // A function is a long chain of operations that each wait for the last, and a processor looks
+    // only so far ahead. So the busiest are written for several vectors abreast, in place.
+    MOST_ABREAST = 4
+};
+
+#define FOR_EACH_ABREAST UNROLLED for (int k = 0; k < vectors; k++)
+
 // The highest power comes first.
-INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
-    Vector sum = vector_of(coefficients[0]);
+INLINE void polynomials(Vector *x, int vectors, const float *coefficients, int count) {
+    Vector sums[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        sums[k] = vector_of(coefficients[0]);
+    }
     UNROLLED
     for (int i = 1; i < count; i++) {
-        sum = vector_multiply_add(sum, x, vector_of(coefficients[i]));
+        FOR_EACH_ABREAST {
+            sums[k] = vector_multiply_add(sums[k], x[k], vector_of(coefficients[i]));
+        }
     }
-    return sum;
+    FOR_EACH_ABREAST {
+        x[k] = sums[k];
+    }
 }
 
-// e^x = 2^n e^r, where r = x - n ln 2 is at most ln 2 / 2. This is e^r.
-INLINE Vector exp_of_rest(Vector x, Vector n) {
+INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
+    polynomials(&x, 1, coefficients, count);
+    return x;
+}
+
+// e^x = 2^n e^r, where r = x - n ln 2 is at most ln 2 / 2. This gives e^r.
+INLINE void exps_of_rest(Vector *x, const Vector *n, int vectors) {
     static const float NEAR_ZERO[] = {
         0.00138141913F, 0.00836891402F, 0.0416684076F, 0.166665196F, 0.49999994F, 1, 1};
-    Vector r = vector_multiply_add(n, vector_of(-LN2_HIGH), x);
-    r = vector_multiply_add(n, vector_of(-LN2_LOW), r);
-    return polynomial(r, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
+    FOR_EACH_ABREAST {
+        Vector r = vector_multiply_add(n[k], vector_of(-LN2_HIGH), x[k]);
+        x[k] = vector_multiply_add(n[k], vector_of(-LN2_LOW), r);
+    }
+    polynomials(x, vectors, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
+}
+
+INLINE Vector exp_of_rest(Vector x, Vector n) {
+    exps_of_rest(&x, &n, 1);
+    return x;
 }
 
 // x is between -87 and 89. Above 88.3 it may give infinity too soon.
+INLINE void exps_in_range(Vector *x, int vectors) {
+    Vector n[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        n[k] = vector_round(x[k] * vector_of(LOG2_E));
+    }
+    exps_of_rest(x, n, vectors);
+    FOR_EACH_ABREAST {
+        x[k] = vector_scale_once(x[k], n[k]);
+    }
+}
+
 INLINE Vector exp_in_range(Vector x) {
-    Vector n = vector_round(x * vector_of(LOG2_E));
-    return vector_scale_once(exp_of_rest(x, n), n);
+    exps_in_range(&x, 1);
+    return x;
+}
+
+INLINE void exps(Vector *x, int vectors) {
+    // A masked softmax is full of zeros, and a result that underflows can cost 100 cycles.
+    const Vector least = vector_of(-104);
+    Vector y[MOST_ABREAST];
+    Vector n[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        Vector limited = vector_at_most(x[k], vector_of(89));
+        y[k] = vector_select(vector_less(x[k], least), vector_of(0), limited);
+        n[k] = vector_round(y[k] * vector_of(LOG2_E));
+    }
+    exps_of_rest(y, n, vectors);
+    FOR_EACH_ABREAST {
+        x[k] = vector_select(vector_less(x[k], least), vector_of(0), vector_scale(y[k], n[k]));
+    }
 }
 
 INLINE Vector vector_exp(Vector x) {
-    // A masked softmax is full of these, and a result that underflows can cost 100 cycles.
-    Mask is_zero = vector_less(x, vector_of(-104));
-    x = vector_select(is_zero, vector_of(0), vector_at_most(x, vector_of(89)));
-    Vector n = vector_round(x * vector_of(LOG2_E));
-    return vector_select(is_zero, vector_of(0), vector_scale(exp_of_rest(x, n), n));
+    exps(&x, 1);
+    return x;
 }
 
 // ln x = n ln 2 + ln(1 + f), where 1 + f is between the square roots of 1/2 and 2.
@@ -94,9 +145,15 @@ INLINE Vector vector_log1p(Vector x) {
     return vector_log(sum) + vector_select(is_number, correction, vector_of(0));
 }
 
-INLINE Vector vector_sigmoid(Vector x) {
-    Vector exponent = vector_clamp(-x, vector_of(-30), vector_of(89));
-    return vector_of(1) / (vector_of(1) + exp_in_range(exponent));
+INLINE void sigmoids(Vector *x, int vectors) {
+    Vector y[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        y[k] = vector_clamp(-x[k], vector_of(-30), vector_of(89));
+    }
+    exps_in_range(y, vectors);
+    FOR_EACH_ABREAST {
+        x[k] = vector_of(1) / (vector_of(1) + y[k]);
+    }
 }
 
 INLINE Vector vector_tanh(Vector x) {
@@ -110,7 +167,7 @@ INLINE Vector vector_tanh(Vector x) {
     return vector_with_sign(vector_select(vector_less(size, vector_of(0.625F)), near, far), x);
 }
 
-INLINE Vector vector_erf(Vector x) {
+INLINE void erfs(Vector *x, int vectors) {
     static const float NEAR_ZERO[] = {7.88912294e-05F, -0.000802084222F, 0.00518953567F,
                                       -0.0268544443F,  0.112836003F,     -0.37612626F,
                                       0.128379166F};
@@ -118,12 +175,23 @@ INLINE Vector vector_erf(Vector x) {
     static const float LOG_OF_TAIL[] = {0.000115247713F, -0.00148661912F, 0.00931543298F,
                                         -0.0410916284F,  -0.843236029F,   -2.63895583F,
                                         -1.84960568F};
-    Vector size = vector_at_most(vector_abs(x), vector_of(4));
-    Vector curve = polynomial(size * size, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
-    Vector near = vector_multiply_add(size, curve, size);
-    Vector log_of_tail = polynomial(size - vector_of(1), LOG_OF_TAIL, COUNT_OF(LOG_OF_TAIL));
-    Vector far = vector_of(1) - exp_in_range(log_of_tail);
-    return vector_with_sign(vector_select(vector_less(size, vector_of(1)), near, far), x);
+    Vector tails[MOST_ABREAST];
+    Vector curves[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        tails[k] = vector_at_most(vector_abs(x[k]), vector_of(4)) - vector_of(1);
+    }
+    polynomials(tails, vectors, LOG_OF_TAIL, COUNT_OF(LOG_OF_TAIL));
+    exps_in_range(tails, vectors);
+    FOR_EACH_ABREAST {
+        curves[k] = x[k] * x[k];
+    }
+    polynomials(curves, vectors, NEAR_ZERO, COUNT_OF(NEAR_ZERO));
+    FOR_EACH_ABREAST {
+        Vector size = vector_abs(x[k]);
+        Vector near = vector_multiply_add(size, curves[k], size);
+        Vector far = vector_of(1) - tails[k];
+        x[k] = vector_with_sign(vector_select(vector_less(size, vector_of(1)), near, far), x[k]);
+    }
 }
 
 // x + x^3 P(x^2)
