@@ -17,6 +17,14 @@ def test_every_tile_shape(cpu):
     cases.check(cpu)
 
 
+def test_runs_of_full_tiles(cpu):
+    cases = Cases()
+    for rows, columns in itertools.product([48, 61], [3, 8, 13, 16, 40, 48, 64, 130]):
+        product = cases.op("MatMul", cases.input(rows, 5), cases.constant(randn(5, columns)))
+        cases.output(cases.op("Relu", cases.op("Add", product, cases.input(rows, columns))))
+    cases.check(cpu)
+
+
 def test_matmuls_of_several_tiles_and_chunks(cpu):
     cases = Cases()
     for rows, depth, columns in [(257, 20, 70), (9, 257, 130), (1, 1100, 47), (50, 300, 270)]:
@@ -87,6 +95,11 @@ DEPTHWISE = [
     (1100, 1100, (3, 35), (3, 3), SAME),
     (6, 18, (7, 8), (3, 2), {}),
     (20, 20, (90,), (51,), {"pads": [25, 25]}),
+    (19, 19, (9, 31), (7, 7), {"pads": [3] * 4}),
+    (32, 32, (12, 33), (5, 5), {"strides": [2, 2], "pads": [1, 1, 2, 2]}),
+    (16, 16, (5, 47), (2, 13), {"strides": [1, 2], "pads": [0, 9, 1, 0]}),
+    (18, 18, (8, 50), (3, 4), {"strides": [3, 3], "pads": [4, 4, 0, 0]}),
+    (16, 16, (6, 45), (1, 3), {"strides": [1, 2], "dilations": [1, 2]}),
     (9, 9, (4, 5, 6), (3, 3, 3), {"pads": [1] * 6}),
 ]
 
@@ -174,6 +187,14 @@ def test_convolutions_read_views_in_place(cpu, taps, attributes):
     assert len(cpu.kernels(cases.model())) == len(cases.outputs)
 
 
+def test_winograd_reads_each_piece_of_a_concatenation(cpu):
+    cases = Cases()
+    for widths in [(16, 32), (24, 40, 8), (5, 43)]:
+        joined = cases.op("Concat", *[cases.image(1, width, 17, 22) for width in widths], axis=1)
+        cases.output_image(cases.conv(joined, sum(widths), 32, 3, 3, **SAME))
+    cases.check(cpu)
+
+
 def test_scattered_channels_are_copied_first(cpu):
     cases = Cases()
     shuffled = cases.op(
@@ -184,7 +205,10 @@ def test_scattered_channels_are_copied_first(cpu):
     assert cpu.kernels(cases.model()) == ["map", "conv 1x1 + bias"]
 
 
-@pytest.mark.parametrize(("taps", "attributes"), [(1, {}), (3, SAME), (3, {"group": 21, **SAME})])
+@pytest.mark.parametrize(
+    ("taps", "attributes"),
+    [(1, {}), (3, SAME), (3, {"group": 21, **SAME}), (9, {"group": 21, "pads": [4] * 4})],
+)
 def test_epilogues(cpu, taps, attributes):
     cases = Cases()
 

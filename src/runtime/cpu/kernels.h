@@ -168,9 +168,10 @@ typedef struct StencilAxis {
     ptrdiff_t dilation;
     ptrdiff_t begin;
     ptrdiff_t end;
+    ptrdiff_t taps;
 } StencilAxis;
 
-// A box of a depthwise 3x3 convolution.
+// A box of a depthwise convolution.
 typedef struct Stencil {
     Image input; // at its own first position
     StencilAxis y;
@@ -188,8 +189,9 @@ typedef struct ByteImage {
     int zero;
 } ByteImage;
 
-// The same from uint8 to 8 bits, with no dilation and a stride of 1 or 2 along the rows. It stores
-// round(clamp((sum * scale + bias) * factor, low, high)) + zero, which must be in range.
+// The same for 3x3 taps from uint8 to 8 bits, with no dilation and a stride of 1 or 2 along the
+// rows. It stores round(clamp((sum * scale + bias) * factor, low, high)) + zero, which must be in
+// range.
 typedef struct ByteStencil {
     ByteImage input; // at its own first position
     StencilAxis y;
@@ -423,7 +425,7 @@ typedef struct Kernels {
     void (*multiply_rounded)(const GemvBlock *block);
     void (*multiply_rows)(const ProductBlock *block);
     void (*multiply_depthwise)(const ProductBlock *block); // column n reads element n on the left
-    void (*depthwise_3x3)(const Stencil *stencil);
+    void (*depthwise_stencil)(const Stencil *stencil);
     void (*depthwise_bytes_3x3)(const ByteStencil *stencil);
     int winograd_columns;   // the most outputs of a block
     int winograd_tile_step; // spectra have room for a multiple of this many tiles

@@ -1,4 +1,4 @@
-// Depthwise 3x3 convolutions of a plain tensor. They do so little arithmetic for each element that
+// Depthwise convolutions of a plain tensor. They do so little arithmetic for each element that
 // copying patches would double their time.
 #include "runtime/cpu/product/product.h"
 
@@ -15,7 +15,8 @@ enum {
 
 static StencilAxis stencil_axis(const Position *axis, int64_t first_output) {
     int64_t corner = first_output * axis->stride - axis->padding;
-    return (StencilAxis){axis->stride, axis->dilation, -corner, axis->input_extent - corner};
+    return (StencilAxis){axis->stride, axis->dilation, -corner, axis->input_extent - corner,
+                         axis->taps};
 }
 
 static void run_task(const Product *product, const Workspace *space, int64_t number) {
@@ -35,7 +36,7 @@ static void run_task(const Product *product, const Workspace *space, int64_t num
                        .weights = weight_address(product, 0, box.corner[count], 0, 0),
                        .weight_type = product->words->header->weight_type,
                        .output = output_box(product, &box, &to)};
-    product->launch->kernels->depthwise_3x3(&stencil);
+    product->launch->kernels->depthwise_stencil(&stencil);
     run_epilogue(product, space, box, 0, to.sums);
 }
 
@@ -57,7 +58,8 @@ static bool suits_byte_stencil(const Product *product) {
     return input && input->element_type == THIMBLE_UINT8 && header->weight_type == THIMBLE_INT8 &&
            byte_store(product, &factor) && factor > 0 && isfinite(factor) &&
            product->first_sum == product->first_output && product->y->dilation == 1 &&
-           product->x->dilation == 1 && product->x->stride <= 2;
+           product->x->dilation == 1 && product->x->stride <= 2 && product->y->taps == 3 &&
+           product->x->taps == 3;
 }
 
 static ByteImage byte_image(const Product *product, const CpuAccess *access,
@@ -113,8 +115,7 @@ static bool is_stencil(const Product *product) {
             return false;
         }
     }
-    return product->layout == CPU_WEIGHTS_DEPTHWISE && product->y->taps == 3 &&
-           product->x->taps == 3;
+    return product->layout == CPU_WEIGHTS_DEPTHWISE;
 }
 
 bool try_stencil(Product *product) {

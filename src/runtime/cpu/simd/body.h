@@ -35,6 +35,7 @@
 #include "runtime/cpu/simd/panels.h"
 #include "runtime/cpu/simd/quads.h"
 #include "runtime/cpu/simd/rounded_codes.h"
+#include "runtime/cpu/simd/stencil.h"
 #include "runtime/cpu/simd/taps.h"
 #include "runtime/cpu/simd/values.h"
 #include "runtime/cpu/simd/winograd_lines.h"
@@ -73,7 +74,7 @@
     .multiply_codes = multiply_codes,                                                              \
     .multiply_rows = multiply_rows,                                                                \
     .multiply_depthwise = multiply_depthwise,                                                      \
-    .depthwise_3x3 = depthwise_3x3,                                                                \
+    .depthwise_stencil = depthwise_stencil,                                                                \
     .depthwise_bytes_3x3 = depthwise_bytes_3x3,                                                    \
     .winograd_columns = POINT_PANELS * CPU_PANEL,                                                  \
     .winograd_tile_step = FEWEST_POINT_ROWS,                                                       \

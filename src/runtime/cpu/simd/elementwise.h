@@ -250,7 +250,9 @@ INLINE void clamp_rows(const View *arguments, View out, Extent extent) {
 static void apply_two(Operation first, Operation second, const View *arguments, const View *out,
                       Extent extent) {
     if (first == OP_SIGMOID) {
-        Abreast rows = {arguments[0].data, arguments[2].data, out->data,
+        Abreast rows = {arguments[0].data,
+                        arguments[2].data,
+                        out->data,
                         {arguments[0].row_step, arguments[2].row_step, out->row_step}};
         apply_function(OP_SIGMOID, rows, extent);
     } else if (first == OP_MAX && is_limit(&arguments[1]) && is_limit(&arguments[2]) &&

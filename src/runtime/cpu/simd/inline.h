@@ -29,7 +29,7 @@
 #if defined(__clang__)
 #define UNROLLED _Pragma("unroll")
 #elif __GNUC__ >= 8
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 20")
 #else
 #define UNROLLED // the build gives this compiler -O3, which unrolls loops with constant counts
 #endif

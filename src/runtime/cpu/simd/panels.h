@@ -11,7 +11,7 @@ enum {
 };
 
 INLINE void sum_panels(const ProductBlock *block, const Tile *tile, Sums sums, int rows,
-                       int vectors, thimble_type type) {
+                       int vectors, thimble_type type, bool prefetches) {
     ptrdiff_t weight_bytes = weight_size(type);
     const float *left[MAX_KERNEL_ROWS];
     find_left_rows(block, tile, left, rows);
@@ -26,7 +26,7 @@ INLINE void sum_panels(const ProductBlock *block, const Tile *tile, Sums sums, i
                 weights[j] = load_weights(right, panel + j * LANES % CPU_PANEL, type);
             }
             right += CPU_PANEL * weight_bytes;
-            if (vectors > 1) { // a narrower tile has no load to spare
+            if (prefetches && vectors > 1) { // a narrower tile has no load to spare
                 __builtin_prefetch((const void *)prefetch, 0, 2);
                 prefetch += tile->prefetch_step;
             }
@@ -50,11 +50,11 @@ INLINE void panel_tile(const ProductBlock *block, const Tile *tile, int rows, in
     prefetch_destination(block, tile, rows, vectors);
     start_tile(block, tile, sums, rows, vectors);
     if (block->right_type == THIMBLE_INT8) {
-        sum_panels(block, tile, sums, rows, vectors, THIMBLE_INT8);
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_INT8, true);
     } else if (block->right_type == THIMBLE_FLOAT16) {
-        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT16);
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT16, true);
     } else {
-        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT32);
+        sum_panels(block, tile, sums, rows, vectors, THIMBLE_FLOAT32, true);
     }
     finish_tile(block, tile, sums, rows, vectors);
 }
@@ -74,6 +74,33 @@ static TileKernel panel_kernel(int rows, int vectors) {
     }
     TILE_SHAPES(RETURN_IF_FITS)
     __builtin_unreachable();
+}
+
+// Full tiles of float32 that prefetch no weights. Where sums are short, a call for each of them
+// would take as long as its arithmetic.
+INLINE void plain_tiles(const ProductBlock *shared_block, int row, int count, int vectors,
+                        int last_lanes) {
+    const ProductBlock block = *shared_block;
+    const int rows = tallest_tile(ACCUMULATORS, vectors);
+    for (Tile tile = {row, rows, 0, last_lanes}; count > 0; count--, tile.row += rows) {
+        Sums sums;
+        prefetch_destination(&block, &(Tile){tile.row + rows}, rows, vectors);
+        start_tile(&block, &tile, sums, rows, vectors);
+        sum_panels(&block, &tile, sums, rows, vectors, THIMBLE_FLOAT32, false);
+        finish_tile(&block, &tile, sums, rows, vectors);
+    }
+}
+
+OUTLINE void run_plain_tiles(const ProductBlock *block, int row, int count) {
+    UNROLLED
+    for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+        int last_lanes = block->columns - (vectors - 1) * LANES;
+        if (last_lanes == LANES) {
+            plain_tiles(block, row, count, vectors, LANES);
+        } else if (last_lanes > 0 && last_lanes < LANES) {
+            plain_tiles(block, row, count, vectors, last_lanes);
+        }
+    }
 }
 
 // Widening costs a third as much as a tile's multiplications, so tiles share it if there are many.
@@ -156,6 +183,12 @@ static void multiply_panels(const ProductBlock *whole) {
             TileKernel kernel =
                 tile.rows == order.tallest ? tallest_kernel : panel_kernel(tile.rows, vectors);
             kernel(&block, &tile);
+            int count = block.right_type == THIMBLE_FLOAT32 ? count_plain_tiles(&order, &tile) : 0;
+            if (count > 0) {
+                run_plain_tiles(&block, tile.row + tile.rows, count);
+                tile.row += count * tile.rows;
+                order.done += count;
+            }
         }
     }
 }

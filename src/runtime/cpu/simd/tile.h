@@ -34,7 +34,7 @@ INLINE Vector load_weights(const void *weights, ptrdiff_t index, thimble_type ty
 
 INLINE Vector load_in_row(const float *row, ptrdiff_t j, int vectors, int last_lanes) {
     return j + 1 < vectors ? vector_load(row + j * LANES)
-                           : vector_load_first(row + j * LANES, last_lanes);
+                           : vector_load_some(row + j * LANES, last_lanes);
 }
 
 INLINE void find_left_rows(const ProductBlock *block, const Tile *tile, const float **left,
@@ -117,7 +117,15 @@ INLINE void finish_tile(const ProductBlock *block, const Tile *tile, Sums sums, 
     if (block->residual) {
         add_to_tile(block->residual + tile->column, offsets, last_lanes, sums, rows, vectors);
     }
-    if (block->clamps) {
+    if (block->clamps && block->high == INFINITY) {
+        UNROLLED
+        for (int i = 0; i < rows; i++) {
+            UNROLLED
+            for (int j = 0; j < vectors; j++) {
+                sums[i][j] = vector_at_least(sums[i][j], vector_of(block->low));
+            }
+        }
+    } else if (block->clamps) {
         Vector low = vector_of(block->low);
         Vector high = vector_of(block->high);
         UNROLLED

@@ -6,7 +6,8 @@
 
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    MOST_PREFETCH_BITS = 2
+    MOST_PREFETCH_BITS = 2,
+    EVEN_TILES = 4 // the last ones, which share what rows are left
 };
 
 // Rows and vectors. For each width, the shortest comes first.
@@ -46,9 +47,13 @@ typedef struct TileOrder {
 } TileOrder;
 
 // A tile may keep `registers` vectors of sums.
+INLINE int tallest_tile(int registers, int vectors) {
+    return registers / vectors < MAX_KERNEL_ROWS ? registers / vectors : MAX_KERNEL_ROWS;
+}
+
 INLINE TileOrder order_tiles(const ProductBlock *block, int registers, ptrdiff_t weight_bytes) {
     int vectors = (block->columns + LANES - 1) / LANES;
-    int tallest = registers / vectors < MAX_KERNEL_ROWS ? registers / vectors : MAX_KERNEL_ROWS;
+    int tallest = tallest_tile(registers, vectors);
     TileOrder order = {.block = block,
                        .weight_bytes = weight_bytes,
                        .tallest = tallest,
@@ -62,11 +67,21 @@ INLINE TileOrder order_tiles(const ProductBlock *block, int registers, ptrdiff_t
 
 // Ends with tiles one row short of the tallest, since a very short tile is slow.
 INLINE int next_tile_rows(int remaining, int tiles_left, int tallest) {
-    if (remaining >= tiles_left * tallest || tiles_left > 4) {
+    if (remaining >= tiles_left * tallest || tiles_left > EVEN_TILES) {
         return tallest;
     }
     int even = (remaining + tiles_left - 1) / tiles_left;
     return tallest == MAX_KERNEL_ROWS && tiles_left > 1 ? tallest : even;
+}
+
+// How many of the tiles after this one are of the tallest, with no weights to prefetch.
+INLINE int count_plain_tiles(const TileOrder *order, const Tile *tile) {
+    if (order->block->upcoming && order->done >> order->bits < order->panels) {
+        return 0;
+    }
+    int left = order->count - order->done;
+    bool all_are_full = order->block->rows - tile->row - tile->rows == left * order->tallest;
+    return tile->rows < order->tallest ? 0 : left - (all_are_full ? 0 : EVEN_TILES);
 }
 
 // A tile with no rows is before the first. Returns false after the last.
