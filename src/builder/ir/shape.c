@@ -60,12 +60,13 @@ int constraint_trigger(const Constraint *constraint) {
 typedef struct ConstraintKey {
     int left;
     int right;
-    int kind;
+    int is_equality; // the two kinds of limit say the same
     int repeat;
 } ConstraintKey;
 
 static ConstraintKey key_of(const Constraint *constraint) {
-    return (ConstraintKey){constraint->left->id, constraint->right->id, constraint->kind,
+    return (ConstraintKey){constraint->left->id, constraint->right->id,
+                           constraint->kind == CONSTRAINT_EQUAL,
                            constraint->repeat ? constraint->repeat->index->id : -1};
 }
 
@@ -78,7 +79,7 @@ static bool is_listed(const Graph *graph, const Constraint *wanted) {
     }
     const Constraint *known = &graph->constraints.items[*place];
     return known->left == wanted->left && known->right == wanted->right &&
-           known->kind == wanted->kind && known->repeat == wanted->repeat;
+           key_of(known).is_equality == key.is_equality && known->repeat == wanted->repeat;
 }
 
 // That of a branch compares zeros unless the branch is taken, so it can be checked outside.
