@@ -88,6 +88,7 @@ void compile_model(Graph *graph, const OnnxModel *model, const InputChoices *cho
 void compile_and_trace_model(Graph *graph, const OnnxModel *model, const InputChoices *choices,
                              const thimble_build_options *options, const ReferenceRun *run) {
     Build build = describe_build(graph->work, model, choices, options, NULL);
+    build.is_traced = true;
     import_graph(&build, graph);
     calibrate(&build, graph);
     EngineRequest request = optimize_graph(&build, graph);

@@ -35,16 +35,21 @@ void store_as_slice(Tensor *tensor, Slice slice) {
 }
 
 Tensor *tensor_storage(Tensor *tensor) {
-    return tensor->slice ? tensor->slice->whole : tensor;
+    return tensor->slice ? tensor_storage(tensor->slice->whole) : tensor;
 }
 
 static const Expr *offset_in_whole(const Tensor *part, const Expr *const *indices) {
-    const Expr *shifted[MAX_RANK] = {0};
-    for (int axis = 0; axis < part->shape.rank; axis++) {
-        shifted[axis] =
-            axis == part->slice->axis ? expr_add(indices[axis], part->slice->begin) : indices[axis];
+    const Slice *slice = part->slice;
+    const Expr *moved[MAX_RANK] = {0};
+    for (int axis = 0; axis < slice->whole->shape.rank; axis++) {
+        if (slice->indices) {
+            moved[axis] = expr_substitute(slice->indices[axis], indices, part->shape.rank);
+        } else {
+            moved[axis] = axis == slice->axis ? expr_add(indices[axis], slice->begin) : indices[axis];
+        }
     }
-    return tensor_offset(part->slice->whole, shifted);
+    const Expr *offset = tensor_offset(slice->whole, moved);
+    return slice->indices ? expr_recombine(offset) : offset;
 }
 
 static const Expr *place_in_ring(const Tensor *tensor, const Expr *index) {
@@ -53,7 +58,7 @@ static const Expr *place_in_ring(const Tensor *tensor, const Expr *index) {
 }
 
 const Expr *tensor_offset(const Tensor *tensor, const Expr *const *indices) {
-    if (tensor->slice && tensor->slice->begin) {
+    if (tensor->slice && (tensor->slice->begin || tensor->slice->indices)) {
         return offset_in_whole(tensor, indices);
     }
     const Expr *extents[MAX_RANK];

@@ -11,12 +11,13 @@ typedef struct Ring {
     const Expr *origin;
 } Ring;
 
-// The part of `whole` that starts at `begin` on the axis. With no `begin`, it lies at the start of
-// that tensor's memory, in a layout of its own.
+// The part of `whole` that starts at `begin` on the axis, or else lies at `indices`. With neither,
+// it lies at the start of that tensor's memory, in a layout of its own.
 typedef struct Slice {
     Tensor *whole;
     int axis;
     const Expr *begin;
+    const Expr *const *indices; // one for each axis of `whole`, over the part's own
 } Slice;
 
 void store_as_ring(Tensor *tensor, Ring ring);

@@ -40,6 +40,7 @@ TensorSpan *find_spans(Graph *graph, const NodeList *nodes) {
         TensorList inputs = node_inputs(node);
         for (int k = 0; k < inputs.count; k++) {
             TensorSpan *span = &spans[inputs.items[k]->id];
+            span->is_read = true;
             span->last_reader = span->last_reader > i ? span->last_reader : i;
         }
     }

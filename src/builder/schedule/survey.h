@@ -18,6 +18,7 @@ typedef struct TensorSpan {
     int64_t bytes; // 0 unless it is in the arena
     int first_writer;
     int last_reader;
+    bool is_read;
 } TensorSpan;
 
 // From level 1 on a node saves scratch, and the level is also a group's `band_thrift`.

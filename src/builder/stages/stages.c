@@ -5,6 +5,7 @@
 #include "builder/passes/tables.h"
 #include "builder/ports/values.h"
 #include "builder/schedule/groups/groups.h"
+#include "builder/schedule/layouts/layouts.h"
 #include "builder/stages/pass_order.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
@@ -94,6 +95,9 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
     }
     EngineRequest request = request_without_targets(build, graph);
     run_passes(graph, create_newest_target(build, graph));
+    if (build->gpus.count > 0 && !build->is_traced) {
+        store_in_outputs(graph);
+    }
 
     int count = build->gpus.count ? build->gpus.count : 1;
     Target **targets = WORK_NEW(graph->work, Target *, (size_t)count);

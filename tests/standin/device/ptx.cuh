@@ -56,6 +56,18 @@ DEVICE float quick_divide(float a, float b) {
     return a / b;
 }
 
+DEVICE float quick_reciprocal(float x) {
+    return 1 / x;
+}
+
+DEVICE float quick_power_of_two(float x) {
+    return exp2f(x);
+}
+
+DEVICE float quick_tanh(float x) {
+    return tanhf(x);
+}
+
 // ---- Bytes ----
 
 DEVICE int round_to_int(float value) {

@@ -8,6 +8,7 @@ extern "C" __global__ void __launch_bounds__(32, 1) scalars(const float *in, flo
     *out++ = isnan(max_or_nan(in[0], in[2])) && isnan(max_or_nan(in[2], in[0]));
     *out++ = max(in[2], in[0]);
     *out++ = quick_divide(in[0], in[1]);
+    *out++ = quick_reciprocal(in[1]) + quick_power_of_two(in[0]) + quick_tanh(-in[3]);
     *out++ = __fdividef(in[4], in[4] + in[0]);
     *out++ = half_to_float(float_to_half(in[3]));
     *out++ = half_to_float(floats_to_halves(in[0], in[1]) >> 16);

@@ -77,9 +77,11 @@ static bool add_link(Chain *chain, Link link) {
     if (granule > COARSEST_GRANULE) {
         return false;
     }
-    // The slices of one tensor must all keep step.
-    const ChainFlow *sibling = find_flow(chain, tensor_storage(node->outputs[0]));
-    const Link *leader = sibling ? &chain->links[sibling->link] : &link;
+    // The slices of one tensor must all keep step, for its readers.
+    const Tensor *stored = tensor_storage(node->outputs[0]);
+    const ChainFlow *sibling = find_flow(chain, stored);
+    bool follows = sibling && chain->survey->spans[stored->id].is_read;
+    const Link *leader = follows ? &chain->links[sibling->link] : &link;
     if (leader->axis != link.axis || leader->lag != link.lag || leader->scale != link.scale) {
         return false;
     }

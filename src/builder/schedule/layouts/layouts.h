@@ -7,4 +7,7 @@
 Pass choose_layouts;
 Pass connect_operands;
 
+// For a GPU, after the passes. The interpreter cannot run the result.
+void store_in_outputs(Graph *graph);
+
 #endif

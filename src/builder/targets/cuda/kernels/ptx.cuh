@@ -82,6 +82,30 @@ DEVICE float quick_divide(float a, float b) {
     return result;
 }
 
+// These two take subnormal numbers as 0, which makes each one instruction.
+DEVICE float quick_reciprocal(float x) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
+
+DEVICE float quick_power_of_two(float x) {
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
+
+// At least as exact as a half. The instruction came with sm_75 and CUDA 11.
+DEVICE float quick_tanh(float x) {
+#if __CUDA_ARCH__ >= 750 && __CUDACC_VER_MAJOR__ >= 11
+    float result;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+#else
+    return 1 - 2 * quick_reciprocal(1 + quick_power_of_two(x * 2.88539008F));
+#endif
+}
+
 // ---- INT8. The left operand of a product may be unsigned; weights never are. ----
 
 // To the nearest, and even on a tie. It saturates, and NaN gives 0.
