@@ -42,7 +42,7 @@ class GpuCases(Cases):
 
 
 def kernels_of(cuda: Thimble, engine: Path) -> list[str]:
-    return [step["kernel"] for step in cuda.inspect(engine)["steps"]]
+    return cuda.kernels_in(engine)
 
 
 def count(kernels: list[str], word: str) -> int:

@@ -368,7 +368,12 @@ class Thimble:
 
     def kernels(self, model: Model, *options: Argument) -> list[str]:
         """The kernel of each step, for tests of fusion and of kernel choice."""
-        return [step["kernel"] for step in self.inspect(self.build(model, *options))["steps"]]
+        return self.kernels_in(self.build(model, *options))
+
+    def kernels_in(self, engine: Path) -> list[str]:
+        """The parts of a joint launch count one by one."""
+        steps = self.inspect(engine)["steps"]
+        return [part for step in steps for part in step["kernel"].split(" | ")]
 
     def check(
         self,

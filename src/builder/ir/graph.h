@@ -158,6 +158,7 @@ struct Node {
     int64_t typical_round;   // one in which its window is full
     bool saves_scratch;      // even where more would be faster
     int band_thrift;         // of a group; see plan/group_bands.h
+    bool joins_previous; // it may share a launch with the node before, and with those that joins
     bool fetches_rows;       // it gathers rows of a streamed table, so only those are read
 };
 

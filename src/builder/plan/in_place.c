@@ -40,6 +40,19 @@ static bool can_overwrite(const Node *node, const Tensor *input) {
                          : reads_only_where_it_writes(node, input));
 }
 
+// Whether a node that shares the launch of the one at `position`, and stands before it, reads this.
+static bool is_read_beside(const NodeList *nodes, int position, const Tensor *tensor) {
+    for (; position > 0 && nodes->items[position]->joins_previous; position--) {
+        TensorList inputs = node_inputs(nodes->items[position - 1]);
+        for (int i = 0; i < inputs.count; i++) {
+            if (inputs.items[i] == tensor) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 Tensor **find_overwritten_inputs(Graph *graph) {
     Tensor **overwritten = WORK_NEW(graph->work, Tensor *, (size_t)graph->tensor_count);
     bool *is_read_later = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
@@ -49,7 +62,8 @@ Tensor **find_overwritten_inputs(Graph *graph) {
         TensorList inputs = node_inputs(node);
         for (int k = 0; k < inputs.count; k++) {
             Tensor *input = inputs.items[k];
-            if (!*taken && !is_read_later[input->id] && can_overwrite(node, input)) {
+            if (!*taken && !is_read_later[input->id] && can_overwrite(node, input) &&
+ !is_read_beside(&graph->nodes, i, input)) {
                 *taken = input;
             }
             is_read_later[input->id] = true;

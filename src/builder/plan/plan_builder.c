@@ -42,6 +42,10 @@ struct PlanBuilder {
     Tensor **homes;   // by tensor id, one whose buffer it takes; see in_place.h and merges.h
     const Node *node; // the one being lowered
     int position;     // of that among the graph's nodes, if it is one
+    int computations; // so far, with those that joined another
+    bool has_effort; // the last of them
+    int open_steps;   // how many steps there were after a launch that later nodes may join, or 0
+    int open_position; // of the node that made that launch
     DeviceSizes device_sizes;
     SymbolValues symbols;       // for which kernels are chosen
     const SymbolValues *bounds; // NULL while a node is only measured
@@ -149,10 +153,32 @@ static void add_computation(PlanBuilder *plan, StepKind kind, const char *kernel
                      .word_count = (uint32_t)words.count,
                      .words = words.items};
     add_step(plan, step, operands);
+    plan->computations++;
+    plan->has_effort = false;
 }
 
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
     add_computation(plan, STEP_LAUNCH, kernel, operands, words);
+    plan->open_steps = plan->steps.count;
+    plan->open_position = plan->position;
+}
+
+bool plan_may_join(const PlanBuilder *plan) {
+    return plan->open_steps > 0 && plan->open_steps == plan->steps.count &&
+           plan->open_position != plan->position;
+}
+
+void plan_joint_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words) {
+    const PlanStep earlier = plan->steps.items[--plan->steps.count];
+    plan_launch(plan, kernel, operands, words);
+    PlanStep *step = &plan->steps.items[plan->steps.count - 1];
+    Node both = *plan->node;
+    node_add_origins(&both, &(Node){.origins = {(const char **)earlier.nodes, (int)earlier.node_count}});
+    step->name = earlier.name;
+    step->node_count = (uint32_t)both.origins.count;
+    step->nodes = both.origins.items;
+    step->operations = earlier.operations;
+    step->least_bytes = earlier.least_bytes;
 }
 
 void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words) {
@@ -245,10 +271,11 @@ static void read_size(PlanBuilder *plan, const Node *node, Tensor *source) {
 }
 
 void plan_count_effort(PlanBuilder *plan, const Node *node) {
-    const double most = 0x1p62;
+    const double most = 0x1p59; // so that those of a joint launch can be added
+    plan->has_effort = true;
     PlanStep *last = &plan->steps.items[plan->steps.count - 1];
-    last->operations = (uint64_t)fmin(fmax(node_operations(node, &plan->symbols), 0), most);
-    last->least_bytes = (uint64_t)fmin(fmax(node_least_bytes(node, &plan->symbols), 0), most);
+    last->operations += (uint64_t)fmin(fmax(node_operations(node, &plan->symbols), 0), most);
+    last->least_bytes += (uint64_t)fmin(fmax(node_least_bytes(node, &plan->symbols), 0), most);
 }
 
 static void lower_size(PlanBuilder *plan, Target *target, const Node *node) {
@@ -290,10 +317,9 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     } else if (node->group && !target_fuses(target, node)) {
         lower_members(plan, target, node);
     } else {
-        int steps_before = plan->steps.count;
+        int before = plan->computations;
         target->lower(target, plan, node);
-        if (plan->steps.count > steps_before &&
-            plan->steps.items[plan->steps.count - 1].least_bytes == 0) {
+        if (plan->computations > before && !plan->has_effort) {
             plan_count_effort(plan, node);
         }
     }
@@ -371,6 +397,7 @@ static uint32_t open_repeat(PlanBuilder *plan, const Repeat *repeat) {
 static void close_repeat(PlanBuilder *plan, uint32_t first) {
     plan->steps.items[first - 1].body_steps = (uint32_t)plan->steps.count - first;
     keep_across_rounds(plan, first, (uint32_t)plan->steps.count - 1);
+    plan->open_steps = 0;
 }
 
 static void lower_members(PlanBuilder *plan, Target *target, const Node *group) {
@@ -430,6 +457,7 @@ static int lower_body(PlanBuilder *plan, Target *target, const Repeat *repeat, i
         if (node->repeat == repeat) {
             plan->node = node;
             plan->position = next;
+            plan->open_steps = node->joins_previous ? plan->open_steps : 0;
             move_home(plan, node->outputs[0]);
             lower_node(plan, target, node);
             work_report(plan->graph->work, "choosing kernels", ++next, nodes->count);

@@ -32,8 +32,12 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor);
 uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
+// Whether the last step is a launch that the next one of the node being lowered may run beside.
+bool plan_may_join(const PlanBuilder *plan);
+// Replaces that step with a launch that does the work of both.
+void plan_joint_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
 
-// The same for a call, on the host, of the plugin with this name.
+// Adds a step for a call, on the host, of the plugin with this name.
 void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words);
 // Gives the latest step the floors of `node`, a stage of the one being lowered. Unless its last
 // step gets some in this way, that has those of the whole.

@@ -60,10 +60,8 @@ static int take_next(Reorderer *sorter, const NodeList *nodes) {
 void reorder_nodes(Graph *graph) {
     Work *work = graph->work;
     const NodeList *nodes = &graph->nodes;
-    for (int i = 0; i < graph->symbols.count; i++) {
-        if (graph->symbols.items[i].is_repeat_index) {
-            return; // then the order follows from more than the tensors
-        }
+    if (!order_follows_tensors(graph)) {
+        return;
     }
     const NodeList *readers = find_readers(graph);
     const int *positions = find_positions(graph);

@@ -69,6 +69,27 @@ static void add_up_live_bytes(Survey *survey, int tensor_count) {
     }
 }
 
+int64_t peak_live_bytes(Graph *graph) {
+    Survey survey = {.graph = graph,
+                     .spans = find_spans(graph, &graph->nodes),
+                     .nodes = WORK_NEW(graph->work, NodeCosts, (size_t)graph->nodes.count)};
+    add_up_live_bytes(&survey, graph->tensor_count);
+    int64_t peak = 0;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        peak = survey.nodes[i].live_bytes > peak ? survey.nodes[i].live_bytes : peak;
+    }
+    return peak;
+}
+
+bool order_follows_tensors(const Graph *graph) {
+    for (int i = 0; i < graph->symbols.count; i++) {
+        if (graph->symbols.items[i].is_repeat_index) {
+            return false;
+        }
+    }
+    return graph->states.count == 0;
+}
+
 void set_scratch_level(Node *node, int level) {
     node->saves_scratch = level > 0;
     node->band_thrift = level;
@@ -160,6 +181,7 @@ Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, 
     Survey survey = {.graph = graph,
                      .rates = is_cpu ? CPU_RATES : CUDA_RATES,
                      .wants_linear_rows = is_cpu,
+                     .joins_launches = !is_cpu,
                      .scratch_levels = 2,
                      .spans = find_spans(graph, &graph->nodes),
                      .nodes = WORK_NEW(graph->work, NodeCosts, (size_t)graph->nodes.count)};

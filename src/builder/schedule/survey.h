@@ -45,6 +45,7 @@ typedef struct Survey {
     Graph *graph;
     Rates rates;
     bool wants_linear_rows; // its kernels are slower on a ring than a copy of a few rows is
+    bool joins_launches; // see Node.joins_previous
     int scratch_levels;     // that can differ
     TensorSpan *spans;      // by tensor id
     NodeCosts *nodes;
@@ -62,5 +63,8 @@ TensorSpan *find_spans(Graph *graph, const NodeList *nodes);
 // `target` is one more like the request's last, and is used up; see measure_node.
 Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, int threads);
 void set_scratch_level(Node *node, int level);
+int64_t peak_live_bytes(Graph *graph);
+// Whether the nodes may run in any order in which each tensor is written before it is read.
+bool order_follows_tensors(const Graph *graph);
 
 #endif

@@ -6,6 +6,7 @@
 #include "builder/ports/values.h"
 #include "builder/schedule/groups/groups.h"
 #include "builder/schedule/layouts/layouts.h"
+#include "builder/schedule/side_by_side.h"
 #include "builder/stages/pass_order.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
@@ -109,6 +110,9 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
     if (!build->is_scheduled) {
         share_tables(graph, targets[0]);
         form_projections(graph, targets, count);
+    }
+    if (build->gpus.count > 0 && !build->is_scheduled && !build->is_traced) {
+        put_side_by_side(graph);
     }
     request.target_count = count;
     request.targets = targets;

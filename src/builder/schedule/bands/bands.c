@@ -122,6 +122,8 @@ void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes)
         put_in_repeat(graph->nodes.items[chain->first + i], link, link_rate(link, band), repeat);
     }
 
+    ChainUse use;
+    measure_chain(chain, band, thrift, &use);
     FlowStorage storage[COUNT_OF(chain->flows)];
     Carriers *carriers = WORK_NEW(graph->work, Carriers, (size_t)chain->flow_count);
     chain_choose_storage(chain, band, thrift, storage);
@@ -143,10 +145,13 @@ void run_in_bands(const Chain *chain, int64_t band, int thrift, NodeList *nodes)
                 LIST_PUSH(graph->work, *nodes, carriers[i].restore);
             }
         }
+        graph->nodes.items[index]->joins_previous = use.joins_copies[link];
         LIST_PUSH(graph->work, *nodes, graph->nodes.items[index]);
+        int first_copy = nodes->count;
         for (int i = 0; i < chain->flow_count; i++) {
             int last_reader = chain->survey->spans[chain->flows[i].tensor->id].last_reader;
             if (carriers[i].save && last_reader == index) {
+                carriers[i].save->joins_previous = nodes->count > first_copy;
                 LIST_PUSH(graph->work, *nodes, carriers[i].save);
             }
         }

@@ -221,3 +221,58 @@ void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStor
         }
     }
 }
+
+// A copy that runs beside the next link keeps its band alive for that, which must not raise the
+// peak. `saved_bytes` has the bands that are copied after each link.
+static void join_copies(const Chain *chain, const int64_t *saved_bytes, ChainUse *use) {
+    use->copy_launches = 0;
+    for (int i = 0; i < chain->count; i++) {
+        if (saved_bytes[i] == 0) {
+            continue;
+        }
+        if (i + 1 < chain->count && use->live_bytes[i + 1] + saved_bytes[i] <= use->peak_bytes) {
+            use->live_bytes[i + 1] += saved_bytes[i];
+            use->joins_copies[i + 1] = true;
+        } else {
+            use->copy_launches++;
+        }
+    }
+}
+
+void measure_chain(const Chain *chain, int64_t band, int thrift, ChainUse *use) {
+    const Survey *survey = chain->survey;
+    FlowStorage storage[COUNT_OF(chain->flows)];
+    int64_t changes[MAX_LINKS + 1] = {survey->nodes[chain->first].carried_bytes};
+    int64_t saved_bytes[MAX_LINKS] = {0};
+    *use = (ChainUse){0};
+    chain_choose_storage(chain, band, thrift, storage);
+    for (int i = 0; i < chain->flow_count; i++) {
+        const ChainFlow *flow = &chain->flows[i];
+        const TensorSpan *span = &survey->spans[flow->tensor->id];
+        if (storage[i] == FLOW_WHOLE) {
+            changes[0] += span->first_writer >= chain->first ? span->bytes : 0;
+            continue;
+        }
+        int64_t rows = link_rate(&chain->links[flow->link], band);
+        int64_t band_bytes =
+            flow_bytes(chain, flow, rows + (storage[i] == FLOW_LINEAR ? flow->kept_rows : 0));
+        changes[0] += flow_bytes(chain, flow, flow->kept_rows);
+        if (storage[i] == FLOW_RING) {
+            changes[0] += band_bytes;
+            continue;
+        }
+        changes[flow->link] += band_bytes;
+        changes[span->last_reader - chain->first + 1] -= band_bytes;
+        if (flow->kept_rows > 0) {
+            use->copy_launches += storage[i] == FLOW_LINEAR ? 2 : 1;
+            saved_bytes[span->last_reader - chain->first] += band_bytes;
+        }
+    }
+    for (int i = 0; i < chain->count; i++) {
+        use->live_bytes[i] = (i > 0 ? use->live_bytes[i - 1] : 0) + changes[i];
+        use->peak_bytes = use->live_bytes[i] > use->peak_bytes ? use->live_bytes[i] : use->peak_bytes;
+    }
+    if (survey->joins_launches) {
+        join_copies(chain, saved_bytes, use);
+    }
+}

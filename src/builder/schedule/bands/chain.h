@@ -65,4 +65,14 @@ enum {
 void chain_choose_storage(const Chain *chain, int64_t band, int thrift, FlowStorage *storage);
 int64_t flow_bytes(const Chain *chain, const ChainFlow *flow, int64_t rows);
 
+// What a chain takes with some band and thrift.
+typedef struct ChainUse {
+    int64_t live_bytes[MAX_LINKS];
+    int64_t peak_bytes;
+    bool joins_copies[MAX_LINKS]; // the link shares the launch of the copies just before it
+    int copy_launches;            // in each round, without those
+} ChainUse;
+
+void measure_chain(const Chain *chain, int64_t band, int thrift, ChainUse *use);
+
 #endif

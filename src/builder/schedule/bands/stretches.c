@@ -37,40 +37,6 @@ static void add_stretch(StretchLister *lister, Stretch plain, const int64_t *ten
     }
 }
 
-// Finds the bytes of the tensors that are live at each link. Returns the copies in each round.
-static int measure_chain(const Chain *chain, int64_t band, int thrift, int64_t *tensor_bytes) {
-    const Survey *survey = chain->survey;
-    FlowStorage storage[COUNT_OF(chain->flows)];
-    int64_t changes[MAX_LINKS + 1] = {survey->nodes[chain->first].carried_bytes};
-    int copies = 0;
-    chain_choose_storage(chain, band, thrift, storage);
-    for (int i = 0; i < chain->flow_count; i++) {
-        const ChainFlow *flow = &chain->flows[i];
-        const TensorSpan *span = &survey->spans[flow->tensor->id];
-        if (storage[i] == FLOW_WHOLE) {
-            changes[0] += span->first_writer >= chain->first ? span->bytes : 0;
-            continue;
-        }
-        int64_t rows = link_rate(&chain->links[flow->link], band);
-        int64_t band_bytes =
-            flow_bytes(chain, flow, rows + (storage[i] == FLOW_LINEAR ? flow->kept_rows : 0));
-        changes[0] += flow_bytes(chain, flow, flow->kept_rows);
-        if (storage[i] == FLOW_RING) {
-            changes[0] += band_bytes;
-        } else {
-            changes[flow->link] += band_bytes;
-            changes[span->last_reader - chain->first + 1] -= band_bytes;
-            if (flow->kept_rows > 0) {
-                copies += storage[i] == FLOW_LINEAR ? 2 : 1;
-            }
-        }
-    }
-    for (int i = 0; i < chain->count; i++) {
-        tensor_bytes[i] = (i > 0 ? tensor_bytes[i - 1] : 0) + changes[i];
-    }
-    return copies;
-}
-
 // Tries bands of 1, 2, 3, 4, 5, 6, 8, 10, 12, 16... granules.
 static int64_t next_multiple(int64_t multiple) {
     int64_t power = 1;
@@ -103,19 +69,16 @@ static bool add_band(StretchLister *lister, const Chain *chain, int64_t band, do
                        .rounds = chain_rounds(chain, band)};
     int64_t lowest = plain_peak;
     for (; stretch.thrift < THRIFT_LEVELS; stretch.thrift++) {
-        int64_t tensor_bytes[MAX_LINKS];
-        int copies = measure_chain(chain, band, stretch.thrift, tensor_bytes);
-        int64_t peak = 0;
-        for (int i = 0; i < chain->count; i++) {
-            peak = larger(peak, tensor_bytes[i]);
-        }
+        ChainUse use;
+        measure_chain(chain, band, stretch.thrift, &use);
+        int64_t peak = use.peak_bytes;
         stretch.extra_seconds = weight * ((double)(stretch.rounds - 1) * seconds_per_round +
-                                          (double)stretch.rounds * copies * rates->copy);
+                                          (double)stretch.rounds * use.copy_launches * rates->copy);
         if (lister->survey->wants_linear_rows && stretch.thrift + 1 == THRIFT_LEVELS) {
             stretch.extra_seconds += RING_COST * plain_seconds;
         }
         if (peak < lowest && stretch.rounds <= MOST_ROUNDS) {
-            add_stretch(lister, stretch, tensor_bytes);
+            add_stretch(lister, stretch, use.live_bytes);
         }
         lowest = peak < lowest ? peak : lowest;
     }

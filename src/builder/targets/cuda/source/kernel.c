@@ -3,6 +3,7 @@
 #include "builder/ir/bytes.h"
 #include "builder/ir/checks.h"
 #include "builder/targets/cuda/source/emit.h"
+#include "builder/targets/cuda/source/joint.h"
 #include "format/cuda_launch.h"
 
 #include <inttypes.h>
@@ -53,6 +54,7 @@ Lowering lowering_if(const Lowering *lowering, const Expr *condition) {
 Kernel kernel_begin(const Lowering *lowering, const Node *node) {
     Kernel kernel = {.lowering = lowering,
                      .node = node,
+                     .preamble = {lowering->graph->work},
                      .code = {lowering->graph->work},
                      .is_approximate = lowering->graph->precision == THIMBLE_PRECISION_FP16};
     for (int i = 0; i < node->output_count; i++) {
@@ -164,7 +166,7 @@ const char *element_type_name(thimble_type type) {
     return names[type];
 }
 
-static bool is_written(const Kernel *kernel, const Tensor *tensor) {
+bool kernel_writes(const Kernel *kernel, const Tensor *tensor) {
     for (int i = 0; i < kernel->node->output_count; i++) {
         if (kernel->node->outputs[i] == tensor) {
             return true;
@@ -174,7 +176,7 @@ static bool is_written(const Kernel *kernel, const Tensor *tensor) {
 }
 
 static const char *pointer_type(const Kernel *kernel, const Tensor *tensor) {
-    return work_format(kernel->code.work, "%s%s *", is_written(kernel, tensor) ? "" : "const ",
+    return work_format(kernel->code.work, "%s%s *", kernel_writes(kernel, tensor) ? "" : "const ",
                        element_type_name(tensor->stored_type));
 }
 
@@ -182,7 +184,7 @@ static const char *size_type(const Expr *size) {
     return size->type == VALUE_INTEGER ? "long long" : "double";
 }
 
-static void append_args(Text *source, const Kernel *kernel, int threads) {
+void kernel_append_args(Text *source, const Kernel *kernel, int threads) {
     text_append(source, "struct Args {\n");
     for (int i = 0; i < kernel->tensors.count; i++) {
         text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
@@ -307,7 +309,8 @@ static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch
         text_append(&source, "#define OPERANDS_ARE_BFLOAT16 1\n");
     }
     text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
-    append_args(&source, kernel, launch->threads);
+    text_append(&source, "%s", text_string(&kernel->preamble));
+    kernel_append_args(&source, kernel, launch->threads);
     append_entry(&source, kernel, launch);
     return text_string(&source);
 }
@@ -315,8 +318,9 @@ static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch
 uint32_t kernel_set_add(KernelSet *set, const Node *node, const char *family, const char *source) {
     Work *work = set->by_source.work;
     uint32_t *index = table_find(&set->by_source, source, strlen(source));
-    if (!index) {
-        index = WORK_NEW(work, uint32_t, 1);
+    set->newest = NULL;
+    if (!index || *index == UINT32_MAX) {
+        index = set->newest = WORK_NEW(work, uint32_t, 1);
         *index = (uint32_t)set->jobs.count;
         table_put(&set->by_source, source, strlen(source), index);
         LIST_PUSH(work, set->jobs, ((CompileJob){family, source, node->outputs[0]->name}));
@@ -369,7 +373,7 @@ static _Noreturn void refuse_parameters(Graph *graph) {
                has_dynamic_axes ? "fix some dynamic axes with `shapes`, or " : "");
 }
 
-void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
+static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
     const Expr *wanted = launch->blocks;
@@ -407,5 +411,17 @@ void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
     for (int i = 0; i < kernel->sizes.count; i++) {
         LIST_PUSH(work, words, plan_size(lowering->plan, kernel->sizes.items[i]));
     }
-    plan_launch(lowering->plan, launch->description, operands, words);
+    (is_joint ? plan_joint_launch : plan_launch)(lowering->plan, launch->description, operands, words);
+}
+
+void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {
+    KernelSet *set = kernel->lowering->kernels;
+    Kernel whole = *kernel;
+    KernelLaunch joint = *launch;
+    bool is_joint = join_last_launch(&whole, &joint);
+    if (is_joint && set->newest) { // no other step has that kernel
+        *set->newest = UINT32_MAX;
+        set->jobs.count--;
+    }
+    add_launch(&whole, &joint, is_joint);
 }

@@ -18,6 +18,8 @@ typedef struct KernelSet {
     LIST(CompileJob) jobs;
     Tensor *tickets;                 // the latest counters for take_ticket, which launches share
     const struct Gathered *gathered; // the latest statistics that a producer has left
+    struct Joint *joint; // the parts of the latest launch; see joint.h
+    uint32_t *newest;    // the index of the kernel that the latest launch added, or NULL
 } KernelSet;
 
 // Returns the kernel's index. `family` is its entry point.
@@ -45,6 +47,7 @@ typedef struct Kernel {
     TensorList written; // of those, the ones that it writes beside the node's outputs
     ExprList sizes;
     Tensor *overflow_slot;       // NULL until it is asked for
+    Text preamble; // what stands before Args
     Text code;                   // the constants and methods of Args
     bool has_idle_blocks;        // and so Args has `int busy_blocks()`
     bool is_approximate;         // its results end as float16, so quick functions will do
@@ -74,6 +77,7 @@ void kernel_also_computes(Kernel *kernel, const Expr *value);
 const char *kernel_tensor(Kernel *kernel, Tensor *tensor);
 const char *kernel_written_tensor(Kernel *kernel, Tensor *tensor);
 const char *kernel_size(Kernel *kernel, const Expr *size); // one that the host knows
+bool kernel_writes(const Kernel *kernel, const Tensor *tensor);
 bool is_host_size(const Kernel *kernel, const Expr *x);
 // The C++ type of a stored element.
 const char *element_type_name(thimble_type type);
@@ -91,6 +95,8 @@ void kernel_assume_small(Kernel *kernel, const Expr *size);
 // Whether a body could find its tile before it waits for earlier kernels: it starts early, and what
 // has been written of it reads no size from device memory.
 bool kernel_can_wait_itself(const Kernel *kernel);
+// Writes the definition of Args, for a body with this many threads in that launch.
+void kernel_append_args(Text *source, const Kernel *kernel, int threads, const KernelLaunch *launch);
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
 
 #endif

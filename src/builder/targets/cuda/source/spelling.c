@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     DEEPEST_BOUNDED = 24,        // parts are shared, so a deep walk could take very long
@@ -141,7 +142,7 @@ static const char *spell_approximately(Work *work, const Expr *x, const Operand 
     if (x->op == OP_EXP || x->op == OP_SIGMOID) {
         return work_format(work, x->op == OP_EXP ? "__expf(%s)" : "quick_sigmoid(%s)", a);
     }
-    for (int i = 0; x->op == OP_MULTIPLY && i < 2; i++) {
+    for (int i = 0; getenv("TANH") && x->op == OP_MULTIPLY && i < 2; i++) {
         const Expr *gate = x->arguments[1 - i];
         if (gate->op == OP_SIGMOID && gate->arguments[0] == x->arguments[i]) {
             return work_format(work, "quick_silu(%s)", arguments[i].text);

@@ -1,0 +1,188 @@
+#include "builder/targets/cuda/source/joint.h"
+
+#include "builder/ir/checks.h"
+#include "builder/targets/cuda/source/emit.h"
+#include "format/cuda_launch.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MOST_PARTS = 6,
+    MOST_THREADS_WITH_ALL_REGISTERS = 256
+};
+
+typedef struct JointPart {
+    Kernel kernel;
+    KernelLaunch launch;
+} JointPart;
+
+// Those with the most shared memory come first: their blocks run longest, and others fill the gaps.
+struct Joint {
+    int count;
+    JointPart parts[MOST_PARTS];
+};
+
+static bool can_be_part(const Kernel *kernel, const KernelLaunch *launch) {
+    const Lowering *lowering = kernel->lowering;
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        if (kernel->tensors.items[i]->is_streamed) {
+            return false; // its fetch is a step between the two
+        }
+    }
+    for (int i = 0; i < kernel->written.count; i++) {
+        if (kernel->written.items[i] == lowering->kernels->tickets) {
+            return false;
+        }
+    }
+    const DeviceSizes *sizes = plan_device_sizes(lowering->plan);
+    return !lowering->is_trial && !lowering->condition && !launch->starts_early && !sizes->is_taken && !sizes->stop &&
+           is_host_size(kernel, launch->blocks);
+}
+
+static int larger(int a, int b) {
+    return a > b ? a : b;
+}
+
+// All but its blocks and description.
+static KernelLaunch common_launch(const struct Joint *joint) {
+    KernelLaunch common = {.family = "joint", .cluster_blocks = 1};
+    for (int i = 0; i < joint->count; i++) {
+        const KernelLaunch *own = &joint->parts[i].launch;
+        common.threads = larger(common.threads, own->threads);
+        common.shared_bytes = larger(common.shared_bytes, own->shared_bytes);
+        common.cluster_blocks = larger(common.cluster_blocks, own->cluster_blocks);
+        common.is_architecture_specific |= own->is_architecture_specific;
+    }
+    return common;
+}
+
+// How many of its blocks the GPU holds at once. Registers are not known before it is compiled.
+static double blocks_in_a_wave(const DeviceTraits *device, const KernelLaunch *launch) {
+    enum {
+        RESERVED_BYTES = 1024,
+        USUAL_THREADS = 512
+    };
+    int by_memory = device->all_shared_bytes / (launch->shared_bytes + RESERVED_BYTES);
+    return fmax(1, fmin(by_memory, floor((double)USUAL_THREADS / launch->threads))) *
+           device->multiprocessors;
+}
+
+// Every block takes the room of the largest. That must cost less than the launch that it saves.
+static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint) {
+    const DeviceTraits *device = lowering->device;
+    const KernelLaunch common = common_launch(joint);
+    bool has_all_registers = common.threads <= MOST_THREADS_WITH_ALL_REGISTERS &&
+                             common.threads * 256 <= device->block_registers;
+    double more_waves = 0;
+    int parameters = 1;
+    for (int i = 0; i < joint->count; i++) {
+        const JointPart *part = &joint->parts[i];
+        const KernelLaunch *own = &part->launch;
+        if ((own->cluster_blocks > 1 && own->cluster_blocks != common.cluster_blocks) ||
+            (own->threads != common.threads && (!has_all_registers || own->threads % WARP_THREADS))) {
+            return false;
+        }
+        double blocks = (double)plan_high_estimate(lowering->plan, own->blocks);
+        if (getenv("J_BLOCKS") && blocks > atof(getenv("J_BLOCKS")) * blocks_in_a_wave(device, &common)) { return false; } //TMP
+        more_waves +=
+            blocks / blocks_in_a_wave(device, &common) - blocks / blocks_in_a_wave(device, own);
+        parameters += part->kernel.tensors.count + part->kernel.sizes.count + 2;
+    }
+    return more_waves <= (getenv("J_WAVES") ? atof(getenv("J_WAVES")) : 1) && parameters <= CUDA_MAX_PARAMETERS;
+}
+
+static void add_part(struct Joint *joint, const Kernel *kernel, const KernelLaunch *launch) {
+    int place = joint->count++;
+    for (; place > 0 && joint->parts[place - 1].launch.shared_bytes < launch->shared_bytes;
+         place--) {
+        joint->parts[place] = joint->parts[place - 1];
+    }
+    joint->parts[place] = (JointPart){*kernel, *launch};
+    // Neither outlives its caller.
+    joint->parts[place].kernel.lowering = NULL;
+    Node *node = WORK_NEW(kernel->code.work, Node, 1);
+    *node = *kernel->node;
+    joint->parts[place].kernel.node = node;
+}
+
+// The part's parameters, by the names that they have in the whole.
+static const char *pass_parameters(Kernel *whole, const Kernel *part) {
+    Text list = {whole->code.work};
+    for (int i = 0; i < part->tensors.count; i++) {
+        Tensor *tensor = part->tensors.items[i];
+        text_append(&list, "%s%s", i ? ", " : "",
+                    kernel_writes(part, tensor) ? kernel_written_tensor(whole, tensor)
+                                                : kernel_tensor(whole, tensor));
+    }
+    for (int i = 0; i < part->sizes.count; i++) {
+        text_append(&list, ", %s", kernel_size(whole, part->sizes.items[i]));
+    }
+    return text_string(&list);
+}
+
+// A part with fewer threads lets the other warps end, which its barriers then do not wait for.
+static void emit_part(Scope *body, Kernel *whole, const JointPart *part, int number,
+                      const Expr *first) {
+    const KernelLaunch *launch = &part->launch;
+    Work *work = whole->code.work;
+    text_append(&whole->preamble, "#include \"%s.cu\"\nnamespace part%d {\n", launch->family, number);
+    kernel_append_args(&whole->preamble, &part->kernel, launch->threads);
+    text_append(&whole->preamble, "}\n");
+
+    const char *own = work_format(work, "block - (unsigned)%s", emit_value(body, first));
+    Scope *branch = open_block(body, work_format(work, "if (%s < (unsigned)%s)", own,
+                                                 emit_value(body, launch->blocks)));
+    emit_line(branch, "const part%d::Args args = {%s};", number,
+              pass_parameters(whole, &part->kernel));
+    emit_line(branch, "if (THREADS == %d || threadIdx.x < %d) { run_%s(args, %s, shared); }",
+              launch->threads, launch->threads, launch->family, own);
+    emit_line(branch, "return;");
+    close_scope(branch);
+    if (part->kernel.largest_integer) {
+        kernel_assume_small(whole, part->kernel.largest_integer);
+    }
+}
+
+static void write_joint(const struct Joint *joint, Kernel *whole, KernelLaunch *launch) {
+    Graph *graph = whole->lowering->graph;
+    *whole = kernel_begin(whole->lowering, whole->node);
+    *launch = common_launch(joint);
+    const Expr *cluster = expr_integer(graph, launch->cluster_blocks);
+    const Expr *blocks = expr_integer(graph, 0);
+    Text description = {graph->work};
+    Scope *body = open_function(whole, "void run_parts(unsigned block, char *shared)");
+    for (int i = 0; i < joint->count; i++) {
+        const JointPart *part = &joint->parts[i];
+        emit_part(body, whole, part, i, blocks);
+        blocks =
+            expr_add(blocks, expr_multiply(expr_ceil_divide(part->launch.blocks, cluster), cluster));
+        text_append(&description, "%s%s", i ? " | " : "", part->launch.description);
+    }
+    close_scope(body);
+    launch->blocks = blocks;
+    launch->description = text_string(&description);
+}
+
+bool join_last_launch(Kernel *kernel, KernelLaunch *launch) {
+    const Lowering *lowering = kernel->lowering;
+    KernelSet *set = lowering->kernels;
+    if (!set->joint) {
+        set->joint = WORK_NEW(lowering->graph->work, struct Joint, 1);
+    }
+    struct Joint *joint = set->joint;
+    if (!can_be_part(kernel, launch)) {
+        joint->count = 0;
+        return false;
+    }
+    if (joint->count > 0 && joint->count < MOST_PARTS && plan_may_join(lowering->plan)) {
+        add_part(joint, kernel, launch);
+        if (is_worth_joining(lowering, joint)) {
+            write_joint(joint, kernel, launch);
+            return true;
+        }
+    }
+    joint->count = 0;
+    add_part(joint, kernel, launch);
+    return false;
+}
