@@ -157,3 +157,39 @@ def test_parts_of_an_output_run_in_bands(cuda):
     engine = cuda.build(model, "--shape", "x=1x16x128x64", "--budget", "min")
     assert cuda.inspect(engine)["memory"]["activations"] < 16 * 64 * 32
     cuda.check(model, {"x": randn(1, 16, 128, 64)}, engine=engine)
+
+
+# ---- Sibling convolutions ----
+
+
+def siblings(precision, widest):
+    """Three of one geometry with different activations, and two of other geometries."""
+    cases = GpuCases(precision)
+    x = cases.conv(cases.conv(cases.image(2, 16, 7, 9), 16, widest, 1, 1), widest, 24, 1, 1)
+    results = [
+        (cases.op("Relu", cases.conv(x, 24, 16, 3, 3, **SAME)), 16),
+        (cases.conv(x, 24, 16, 3, 3, dilations=[2, 2], pads=[2] * 4), 16),
+        (cases.conv(x, 24, 48, 3, 3, **SAME), 48),
+        (cases.conv(x, 24, 16, 3, 3, pads=[2, 1, 0, 1]), 16),
+        (cases.op("Tanh", cases.conv(x, 24, 32, 3, 3, **SAME)), 32),
+    ]
+    for result, _ in results:
+        cases.output(cases.op("MaxPool", result, kernel_shape=[2, 2]))
+    cases.output(cases.op("ReduceMax", x, axes=[1]))
+    return cases
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_convolutions_of_one_input_are_merged(cuda, precision):
+    kernels = siblings(precision, 400).check(cuda)
+    assert count(kernels, "conv 3x3") == 3
+    assert count(kernels, "N=96") == 1
+
+
+def test_convolutions_stay_apart_where_merging_would_raise_the_peak(cuda):
+    cases = GpuCases("fp32")
+    x = cases.image(1, 8, 9, 9)
+    for _ in range(2):
+        wide = cases.conv(x, 8, 64, 3, 3, **SAME)
+        cases.output(cases.op("Softmax", cases.conv(wide, 64, 8, 3, 3), axis=1))
+    assert count(cases.check(cuda), "N=64") == 2

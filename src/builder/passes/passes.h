@@ -43,5 +43,6 @@ Pass choose_state_types;
 Pass fuse_maps;
 Pass merge_reductions;
 Pass merge_quantizers;
+Pass silu_by_tanh;
 
 #endif

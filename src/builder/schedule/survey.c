@@ -69,16 +69,18 @@ static void add_up_live_bytes(Survey *survey, int tensor_count) {
     }
 }
 
-int64_t peak_live_bytes(Graph *graph) {
+int64_t *live_bytes_at_nodes(Graph *graph, int64_t *peak) {
     Survey survey = {.graph = graph,
                      .spans = find_spans(graph, &graph->nodes),
                      .nodes = WORK_NEW(graph->work, NodeCosts, (size_t)graph->nodes.count)};
     add_up_live_bytes(&survey, graph->tensor_count);
-    int64_t peak = 0;
+    int64_t *bytes = WORK_NEW(graph->work, int64_t, (size_t)graph->nodes.count);
+    *peak = 0;
     for (int i = 0; i < graph->nodes.count; i++) {
-        peak = survey.nodes[i].live_bytes > peak ? survey.nodes[i].live_bytes : peak;
+        bytes[i] = survey.nodes[i].live_bytes;
+        *peak = bytes[i] > *peak ? bytes[i] : *peak;
     }
-    return peak;
+    return bytes;
 }
 
 bool order_follows_tensors(const Graph *graph) {

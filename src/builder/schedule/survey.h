@@ -63,7 +63,8 @@ TensorSpan *find_spans(Graph *graph, const NodeList *nodes);
 // `target` is one more like the request's last, and is used up; see measure_node.
 Survey survey_graph(Graph *graph, const EngineRequest *request, Target *target, int threads);
 void set_scratch_level(Node *node, int level);
-int64_t peak_live_bytes(Graph *graph);
+// By position.
+int64_t *live_bytes_at_nodes(Graph *graph, int64_t *peak);
 // Whether the nodes may run in any order in which each tensor is written before it is read.
 bool order_follows_tensors(const Graph *graph);
 

@@ -39,6 +39,7 @@ static const NamedPass PASSES[] = {
     {"fuse_maps", fuse_maps},
     {"merge_reductions", merge_reductions},
     {"merge_quantizers", merge_quantizers},
+    {"silu_by_tanh", silu_by_tanh},
 };
 
 static void log_nodes(const Graph *graph) {

@@ -6,7 +6,7 @@
 #include "builder/ports/values.h"
 #include "builder/schedule/groups/groups.h"
 #include "builder/schedule/layouts/layouts.h"
-#include "builder/schedule/side_by_side.h"
+#include "builder/schedule/launches/launches.h"
 #include "builder/stages/pass_order.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {
@@ -112,6 +112,7 @@ EngineRequest optimize_graph(const Build *build, Graph *graph) {
         form_projections(graph, targets, count);
     }
     if (build->gpus.count > 0 && !build->is_scheduled && !build->is_traced) {
+        merge_convs(graph);
         put_side_by_side(graph);
     }
     request.target_count = count;

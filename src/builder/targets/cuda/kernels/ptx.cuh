@@ -95,7 +95,7 @@ DEVICE float quick_power_of_two(float x) {
     return result;
 }
 
-// At least as exact as a half. The instruction came with sm_75 and CUDA 11.
+// Within 2^-11. The instruction came with sm_75 and CUDA 11.
 DEVICE float quick_tanh(float x) {
 #if __CUDA_ARCH__ >= 750 && __CUDACC_VER_MAJOR__ >= 11
     float result;

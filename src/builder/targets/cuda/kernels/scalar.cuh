@@ -329,11 +329,4 @@ DEVICE float quick_sigmoid(float x) {
     return quick_reciprocal(1 + quick_power_of_two(x * -1.44269504F));
 }
 
-// x * sigmoid(x). A multiprocessor has few units for special functions, so one is twice as fast as
-// two.
-DEVICE float quick_silu(float x) {
-    const float half = 0.5F * x;
-    return half * quick_tanh(half) + half;
-}
-
 #endif

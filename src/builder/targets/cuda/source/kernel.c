@@ -17,7 +17,7 @@ static bool is_rounding(const Expr *x) {
 }
 
 static bool has_quick_form(const Expr *x) {
-    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID;
+    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID || x->op == OP_TANH;
 }
 
 static bool has_part(const Expr *value, bool (*is_wanted)(const Expr *part)) {

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     DEEPEST_BOUNDED = 24,        // parts are shared, so a deep walk could take very long
@@ -136,17 +135,23 @@ static const char *spell_on_integers(Kernel *kernel, const Expr *x, const Operan
     return work_format(work, "integer_%s(%s, %s)", operation_name(x->op), a, b);
 }
 
+// As passes/silu_by_tanh.c writes it. Any other tanh stays exact.
+static bool is_silu_by_tanh(const Expr *x) {
+    const Expr *half = x->op == OP_ADD ? x->arguments[1] : NULL;
+    const Expr *product = half ? x->arguments[0] : NULL;
+    return product && product->op == OP_MULTIPLY && product->arguments[0] == half &&
+           product->arguments[1]->op == OP_TANH && product->arguments[1]->arguments[0] == half;
+}
+
 // Returns NULL unless the operation has a quick form; kernel.c lists those too.
 static const char *spell_approximately(Work *work, const Expr *x, const Operand *arguments) {
     const char *a = arguments[0].text;
     if (x->op == OP_EXP || x->op == OP_SIGMOID) {
         return work_format(work, x->op == OP_EXP ? "__expf(%s)" : "quick_sigmoid(%s)", a);
     }
-    for (int i = 0; getenv("TANH") && x->op == OP_MULTIPLY && i < 2; i++) {
-        const Expr *gate = x->arguments[1 - i];
-        if (gate->op == OP_SIGMOID && gate->arguments[0] == x->arguments[i]) {
-            return work_format(work, "quick_silu(%s)", arguments[i].text);
-        }
+    if (is_silu_by_tanh(x)) {
+        return work_format(work, "%s * quick_tanh(%s) + %s", arguments[1].text, arguments[1].text,
+                           arguments[1].text);
     }
     if (x->op != OP_DIVIDE) {
         return NULL;

@@ -4,7 +4,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/passes/usage.h"
-#include "builder/schedule/side_by_side.h"
+#include "builder/schedule/launches/launches.h"
 #include "builder/schedule/survey.h"
 
 #include <stdlib.h>
@@ -109,9 +109,9 @@ void put_side_by_side(Graph *graph) {
     }
     Stager stager = {.spans = find_spans(graph, &graph->nodes),
                      .readers = find_readers(graph),
-                     .peak = peak_live_bytes(graph),
                      .tensors = WORK_NEW(graph->work, TensorStages, (size_t)graph->tensor_count),
                      .stages = WORK_NEW(graph->work, GraphStage, (size_t)graph->nodes.count)};
+    live_bytes_at_nodes(graph, &stager.peak);
     for (int i = 0; i < graph->nodes.count; i++) {
         place_node(&stager, graph->nodes.items[i]);
     }
