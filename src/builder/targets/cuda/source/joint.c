@@ -1,11 +1,9 @@
 #include "builder/targets/cuda/source/joint.h"
 
-#include "builder/ir/checks.h"
 #include "builder/targets/cuda/source/emit.h"
 #include "format/cuda_launch.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     MOST_PARTS = 6,
@@ -36,7 +34,7 @@ static bool can_be_part(const Kernel *kernel, const KernelLaunch *launch) {
         }
     }
     const DeviceSizes *sizes = plan_device_sizes(lowering->plan);
-    return !lowering->is_trial && !lowering->condition && !launch->starts_early && !sizes->is_taken && !sizes->stop &&
+    return !lowering->is_trial && !lowering->condition && !launch->hands_over_at_once && !sizes->is_taken && !sizes->stop &&
            is_host_size(kernel, launch->blocks);
 }
 
@@ -52,6 +50,7 @@ static KernelLaunch common_launch(const struct Joint *joint) {
         common.threads = larger(common.threads, own->threads);
         common.shared_bytes = larger(common.shared_bytes, own->shared_bytes);
         common.cluster_blocks = larger(common.cluster_blocks, own->cluster_blocks);
+        common.waits_itself |= own->waits_itself;
         common.is_architecture_specific |= own->is_architecture_specific;
     }
     return common;
@@ -84,12 +83,11 @@ static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint
             return false;
         }
         double blocks = (double)plan_high_estimate(lowering->plan, own->blocks);
-        if (getenv("J_BLOCKS") && blocks > atof(getenv("J_BLOCKS")) * blocks_in_a_wave(device, &common)) { return false; } //TMP
         more_waves +=
             blocks / blocks_in_a_wave(device, &common) - blocks / blocks_in_a_wave(device, own);
         parameters += part->kernel.tensors.count + part->kernel.sizes.count + 2;
     }
-    return more_waves <= (getenv("J_WAVES") ? atof(getenv("J_WAVES")) : 1) && parameters <= CUDA_MAX_PARAMETERS;
+    return more_waves <= 1 && parameters <= CUDA_MAX_PARAMETERS;
 }
 
 static void add_part(struct Joint *joint, const Kernel *kernel, const KernelLaunch *launch) {
@@ -122,25 +120,27 @@ static const char *pass_parameters(Kernel *whole, const Kernel *part) {
 }
 
 // A part with fewer threads lets the other warps end, which its barriers then do not wait for.
-static void emit_part(Scope *body, Kernel *whole, const JointPart *part, int number,
-                      const Expr *first) {
-    const KernelLaunch *launch = &part->launch;
+static void emit_part(Scope *body, Kernel *whole, const KernelLaunch *common, JointPart part,
+                      int number, const Expr *first) {
+    const KernelLaunch *launch = &part.launch;
     Work *work = whole->code.work;
+    part.kernel.lowering = whole->lowering;
     text_append(&whole->preamble, "#include \"%s.cu\"\nnamespace part%d {\n", launch->family, number);
-    kernel_append_args(&whole->preamble, &part->kernel, launch->threads);
+    kernel_append_args(&whole->preamble, &part.kernel, launch->threads, common);
     text_append(&whole->preamble, "}\n");
 
     const char *own = work_format(work, "block - (unsigned)%s", emit_value(body, first));
-    Scope *branch = open_block(body, work_format(work, "if (%s < (unsigned)%s)", own,
-                                                 emit_value(body, launch->blocks)));
-    emit_line(branch, "const part%d::Args args = {%s};", number,
-              pass_parameters(whole, &part->kernel));
-    emit_line(branch, "if (THREADS == %d || threadIdx.x < %d) { run_%s(args, %s, shared); }",
-              launch->threads, launch->threads, launch->family, own);
+    Scope *branch = open_block(body, work_format(work, "if (%s < (unsigned)%s && threadIdx.x < %d)", own,
+                                                 emit_value(body, launch->blocks), launch->threads));
+    if (common->waits_itself && !launch->waits_itself) {
+        emit_line(branch, "wait_for_turn<Args>();");
+    }
+    emit_line(branch, "const part%d::Args args = {%s};", number, pass_parameters(whole, &part.kernel));
+    emit_line(branch, "run_%s(args, %s, shared);", launch->family, own);
     emit_line(branch, "return;");
     close_scope(branch);
-    if (part->kernel.largest_integer) {
-        kernel_assume_small(whole, part->kernel.largest_integer);
+    if (part.kernel.largest_integer) {
+        kernel_assume_small(whole, part.kernel.largest_integer);
     }
 }
 
@@ -149,19 +149,24 @@ static void write_joint(const struct Joint *joint, Kernel *whole, KernelLaunch *
     *whole = kernel_begin(whole->lowering, whole->node);
     *launch = common_launch(joint);
     const Expr *cluster = expr_integer(graph, launch->cluster_blocks);
-    const Expr *blocks = expr_integer(graph, 0);
+    const Expr *starts[MOST_PARTS + 1] = {expr_integer(graph, 0)};
     Text description = {graph->work};
+    for (int i = 0; i < joint->count; i++) {
+        const KernelLaunch *own = &joint->parts[i].launch;
+        starts[i + 1] = expr_add(starts[i], expr_multiply(expr_ceil_divide(own->blocks, cluster), cluster));
+        text_append(&description, "%s%s", i ? " | " : "", own->description);
+    }
+    launch->blocks = starts[joint->count];
+    launch->description = text_string(&description);
+
     Scope *body = open_function(whole, "void run_parts(unsigned block, char *shared)");
     for (int i = 0; i < joint->count; i++) {
-        const JointPart *part = &joint->parts[i];
-        emit_part(body, whole, part, i, blocks);
-        blocks =
-            expr_add(blocks, expr_multiply(expr_ceil_divide(part->launch.blocks, cluster), cluster));
-        text_append(&description, "%s%s", i ? " | " : "", part->launch.description);
+        emit_part(body, whole, launch, joint->parts[i], i, starts[i]);
+    }
+    if (launch->waits_itself) {
+        emit_line(body, "wait_for_turn<Args>();");
     }
     close_scope(body);
-    launch->blocks = blocks;
-    launch->description = text_string(&description);
 }
 
 bool join_last_launch(Kernel *kernel, KernelLaunch *launch) {

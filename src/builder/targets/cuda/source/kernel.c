@@ -17,7 +17,7 @@ static bool is_rounding(const Expr *x) {
 }
 
 static bool has_quick_form(const Expr *x) {
-    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID || x->op == OP_TANH;
+    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID;
 }
 
 static bool has_part(const Expr *value, bool (*is_wanted)(const Expr *part)) {
@@ -184,18 +184,6 @@ static const char *size_type(const Expr *size) {
     return size->type == VALUE_INTEGER ? "long long" : "double";
 }
 
-void kernel_append_args(Text *source, const Kernel *kernel, int threads) {
-    text_append(source, "struct Args {\n");
-    for (int i = 0; i < kernel->tensors.count; i++) {
-        text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
-    }
-    for (int i = 0; i < kernel->sizes.count; i++) {
-        text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
-    }
-    text_append(source, "    enum : int { THREADS = %d };\n%s};\n", threads,
-                text_string(&kernel->code));
-}
-
 bool kernel_can_wait_itself(const Kernel *kernel) {
     const DeviceSizes *sizes = plan_device_sizes(kernel->lowering->plan);
     for (int i = 0; i < sizes->symbol_count; i++) {
@@ -276,6 +264,19 @@ static Handover choose_handover(const Kernel *kernel, const KernelLaunch *launch
     return is_small ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
 }
 
+void kernel_append_args(Text *source, const Kernel *kernel, int threads, const KernelLaunch *launch) {
+    bool hands_over = kernel->lowering->device->has_early_starts && choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT;
+    text_append(source, "struct Args {\n");
+    for (int i = 0; i < kernel->tensors.count; i++) {
+        text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
+    }
+    for (int i = 0; i < kernel->sizes.count; i++) {
+        text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
+    }
+    text_append(source, "    enum : int { THREADS = %d, HANDS_OVER_AFTER_WAIT = %d };\n%s};\n", threads, hands_over,
+                text_string(&kernel->code));
+}
+
 // Only here is it known that nothing in the launch writes an input. On a kernel's parameter,
 // __restrict__ says that nothing at all does: the compiler reads it through the read-only cache,
 // even ahead of the wait for the kernel that writes it. On an inner function's parameter it only
@@ -310,7 +311,7 @@ static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch
     }
     text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
     text_append(&source, "%s", text_string(&kernel->preamble));
-    kernel_append_args(&source, kernel, launch->threads);
+    kernel_append_args(&source, kernel, launch->threads, launch);
     append_entry(&source, kernel, launch);
     return text_string(&source);
 }
@@ -385,9 +386,6 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
         refuse_parameters(lowering->graph);
     }
     kernel_assume_small(kernel, wanted);
-    kernel_define(kernel, "HANDS_OVER_AFTER_WAIT",
-                  lowering->device->has_early_starts &&
-                      choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT);
     require_small_integers(kernel);
 
     WordList operands = {0};
