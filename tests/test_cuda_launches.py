@@ -162,18 +162,18 @@ def test_parts_of_an_output_run_in_bands(cuda):
 # ---- Sibling convolutions ----
 
 
-def siblings(precision, widest):
+def siblings(precision):
     """Three of one geometry with different activations, and two of other geometries."""
     cases = GpuCases(precision)
-    x = cases.conv(cases.conv(cases.image(2, 16, 7, 9), 16, widest, 1, 1), widest, 24, 1, 1)
+    x = cases.conv(cases.conv(cases.image(2, 16, 7, 9), 16, 400, 1, 1), 400, 24, 1, 1)
     results = [
-        (cases.op("Relu", cases.conv(x, 24, 16, 3, 3, **SAME)), 16),
-        (cases.conv(x, 24, 16, 3, 3, dilations=[2, 2], pads=[2] * 4), 16),
-        (cases.conv(x, 24, 48, 3, 3, **SAME), 48),
-        (cases.conv(x, 24, 16, 3, 3, pads=[2, 1, 0, 1]), 16),
-        (cases.op("Tanh", cases.conv(x, 24, 32, 3, 3, **SAME)), 32),
+        cases.op("Relu", cases.conv(x, 24, 16, 3, 3, **SAME)),
+        cases.conv(x, 24, 16, 3, 3, dilations=[2, 2], pads=[2] * 4),
+        cases.conv(x, 24, 48, 3, 3, **SAME),
+        cases.conv(x, 24, 16, 3, 3, pads=[2, 1, 0, 1]),
+        cases.op("Tanh", cases.conv(x, 24, 32, 3, 3, **SAME)),
     ]
-    for result, _ in results:
+    for result in results:
         cases.output(cases.op("MaxPool", result, kernel_shape=[2, 2]))
     cases.output(cases.op("ReduceMax", x, axes=[1]))
     return cases
@@ -181,7 +181,7 @@ def siblings(precision, widest):
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 def test_convolutions_of_one_input_are_merged(cuda, precision):
-    kernels = siblings(precision, 400).check(cuda)
+    kernels = siblings(precision).check(cuda)
     assert count(kernels, "conv 3x3") == 3
     assert count(kernels, "N=96") == 1
 
@@ -193,3 +193,19 @@ def test_convolutions_stay_apart_where_merging_would_raise_the_peak(cuda):
         wide = cases.conv(x, 8, 64, 3, 3, **SAME)
         cases.output(cases.op("Softmax", cases.conv(wide, 64, 8, 3, 3), axis=1))
     assert count(cases.check(cuda), "N=64") == 2
+
+
+# ---- SiLU ----
+
+
+def test_a_faint_channel_keeps_its_digits_for_a_depthwise_layer(cuda, tmp_path):
+    def silu(x):
+        return cases.op("Mul", x, cases.op("Sigmoid", x))
+
+    cuda.environment["THIMBLE_KEEP_KERNELS"] = str(tmp_path)
+    for group, is_quick in [(16, False), (1, True)]:
+        cases = GpuCases()
+        hidden = silu(cases.conv(cases.image(1, 16, 5, 7), 16, 16, 3, 3))
+        cases.output(cases.conv(hidden, 16, 16, 3, 3, group=group))
+        cases.check(cuda)
+        assert any("quick_tanh" in path.read_text() for path in tmp_path.glob("*.cu")) == is_quick

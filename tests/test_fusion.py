@@ -10,7 +10,7 @@ def steps(device, model, inputs=None, *options):
     engine = device.build(model, *options)
     device.check(model, inputs, engine=engine, tolerance=1e-4)
     # A launch for long rows runs in place of its twin.
-    return sum("if long" not in step["kernel"] for step in device.inspect(engine)["steps"])
+    return sum("if long" not in kernel for kernel in device.kernels_in(engine))
 
 
 def test_bias_residual_and_activation_join_the_convolution(device):

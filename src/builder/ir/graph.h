@@ -159,7 +159,7 @@ struct Node {
     bool saves_scratch;      // even where more would be faster
     int band_thrift;         // of a group; see plan/group_bands.h
     bool joins_previous; // it may share a launch with the node before, and with those that joins
-    bool fetches_rows;       // it gathers rows of a streamed table, so only those are read
+    bool fetches_rows;   // it gathers rows of a streamed table, so only those are read
 };
 
 typedef LIST(Node *) NodeList;

@@ -45,7 +45,8 @@ static const Expr *offset_in_whole(const Tensor *part, const Expr *const *indice
         if (slice->indices) {
             moved[axis] = expr_substitute(slice->indices[axis], indices, part->shape.rank);
         } else {
-            moved[axis] = axis == slice->axis ? expr_add(indices[axis], slice->begin) : indices[axis];
+            moved[axis] =
+                axis == slice->axis ? expr_add(indices[axis], slice->begin) : indices[axis];
         }
     }
     const Expr *offset = tensor_offset(slice->whole, moved);

@@ -89,8 +89,8 @@ static const Expr *side_by_side(const Siblings *siblings, const Expr *const *par
         const Expr *indices[MAX_AXES] = {0};
         shape_indices(&shape, indices + first);
         thimble_type type = parts[i]->type == VALUE_INTEGER ? THIMBLE_INT8 : THIMBLE_FLOAT32;
-        pieces[i] = graph_map(graph, type, &shape,
-                              expr_substitute(parts[i], indices, first + shape.rank));
+        pieces[i] =
+            graph_map(graph, type, &shape, expr_substitute(parts[i], indices, first + shape.rank));
     }
     const Expr *indices[MAX_RANK];
     for (int axis = 0; axis < whole->rank; axis++) {
@@ -114,8 +114,9 @@ const Expr *join_channels(const Siblings *siblings, const Node *merged, const Ex
         is_one_number &= parts[i] == parts[0];
     }
     int axis = node_channel_axis(merged);
-    return is_one_number ? parts[0]
-                         : side_by_side(siblings, parts, axis, &(Shape){1, {merged->extents[axis]}});
+    return is_one_number
+               ? parts[0]
+               : side_by_side(siblings, parts, axis, &(Shape){1, {merged->extents[axis]}});
 }
 
 static const Expr *in_fp32(const Expr *load) {
@@ -177,7 +178,8 @@ static const Expr *read_part(const Expr *load, void *user) {
 void replace_siblings(const Siblings *siblings, const Node *merged, const NodeList *readers) {
     for (int i = 0; i < siblings->count; i++) {
         Tensor *result = siblings->nodes[i]->outputs[0];
-        MergedPart part = {result, merged->outputs[0], node_channel_axis(merged), siblings->starts[i]};
+        MergedPart part = {result, merged->outputs[0], node_channel_axis(merged),
+                           siblings->starts[i]};
         for (int k = 0; k < readers[result->id].count; k++) {
             node_rewrite(readers[result->id].items[k], read_part, &part);
         }

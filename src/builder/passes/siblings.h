@@ -15,7 +15,8 @@ typedef struct Siblings {
     int64_t starts[MOST_SIBLINGS + 1]; // of each one's channels
 } Siblings;
 
-// Whether its channels are a fixed multiple of `alignment`, and its result is the builder's to move.
+// Whether its channels are a fixed multiple of `alignment`, and its result is the builder's to
+// move.
 bool may_have_siblings(const Node *product, int alignment);
 // By position, a tensor that each product's left side reads; NULL for other nodes. Siblings are
 // among its readers, also once it has been merged itself.

@@ -3,8 +3,9 @@
 //
 //     x * sigmoid(x)  ->  h * tanh(h) + h,  where h = x / 2
 //
-// The quick tanh leaves the small results of negative x with few digits. That vanishes in a byte, and
-// in a sum over all channels. But a layer that takes each channel alone may scale a faint one up.
+// The quick tanh leaves the small results of negative x with few digits. That vanishes in a byte,
+// and in a sum over all channels. But a layer that takes each channel alone may scale a faint one
+// up.
 #include "builder/ir/bytes.h"
 #include "builder/ir/node.h"
 #include "builder/passes/passes.h"

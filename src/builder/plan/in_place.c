@@ -63,7 +63,7 @@ Tensor **find_overwritten_inputs(Graph *graph) {
         for (int k = 0; k < inputs.count; k++) {
             Tensor *input = inputs.items[k];
             if (!*taken && !is_read_later[input->id] && can_overwrite(node, input) &&
- !is_read_beside(&graph->nodes, i, input)) {
+                !is_read_beside(&graph->nodes, i, input)) {
                 *taken = input;
             }
             is_read_later[input->id] = true;

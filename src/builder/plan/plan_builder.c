@@ -39,12 +39,12 @@ struct PlanBuilder {
     LIST(BufferUse) uses; // for each buffer
     Table buffer_of_tensor;
     NodeList nodes;
-    Tensor **homes;   // by tensor id, one whose buffer it takes; see in_place.h and merges.h
-    const Node *node; // the one being lowered
-    int position;     // of that among the graph's nodes, if it is one
-    int computations; // so far, with those that joined another
-    bool has_effort; // the last of them
-    int open_steps;   // how many steps there were after a launch that later nodes may join, or 0
+    Tensor **homes;    // by tensor id, one whose buffer it takes; see in_place.h and merges.h
+    const Node *node;  // the one being lowered
+    int position;      // of that among the graph's nodes, if it is one
+    int computations;  // so far, with those that joined another
+    bool has_effort;   // the last of them
+    int open_steps;    // how many steps there were after a launch that later nodes may join, or 0
     int open_position; // of the node that made that launch
     DeviceSizes device_sizes;
     SymbolValues symbols;       // for which kernels are chosen
@@ -173,7 +173,8 @@ void plan_joint_launch(PlanBuilder *plan, const char *kernel, WordList operands,
     plan_launch(plan, kernel, operands, words);
     PlanStep *step = &plan->steps.items[plan->steps.count - 1];
     Node both = *plan->node;
-    node_add_origins(&both, &(Node){.origins = {(const char **)earlier.nodes, (int)earlier.node_count}});
+    node_add_origins(&both,
+                     &(Node){.origins = {(const char **)earlier.nodes, (int)earlier.node_count}});
     step->name = earlier.name;
     step->node_count = (uint32_t)both.origins.count;
     step->nodes = both.origins.items;

@@ -45,7 +45,7 @@ typedef struct Survey {
     Graph *graph;
     Rates rates;
     bool wants_linear_rows; // its kernels are slower on a ring than a copy of a few rows is
-    bool joins_launches; // see Node.joins_previous
+    bool joins_launches;    // see Node.joins_previous
     int scratch_levels;     // that can differ
     TensorSpan *spans;      // by tensor id
     NodeCosts *nodes;

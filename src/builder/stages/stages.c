@@ -5,8 +5,8 @@
 #include "builder/passes/tables.h"
 #include "builder/ports/values.h"
 #include "builder/schedule/groups/groups.h"
-#include "builder/schedule/layouts/layouts.h"
 #include "builder/schedule/launches/launches.h"
+#include "builder/schedule/layouts/layouts.h"
 #include "builder/stages/pass_order.h"
 
 Target *create_target(const Build *build, Graph *graph, int index) {

@@ -22,7 +22,7 @@ typedef struct Build {
     const bool *is_large;
     const struct Scales *scales; // for INT8, from calibration or its cache; or NULL
     bool is_scheduled;           // for a budget, which may cut up its layers and its weights
-    bool is_traced; // the interpreter runs its nodes too
+    bool is_traced;              // the interpreter runs its nodes too
 } Build;
 
 // For one of `gpus`, or for the CPU if there are none.

@@ -270,7 +270,8 @@ void measure_chain(const Chain *chain, int64_t band, int thrift, ChainUse *use) 
     }
     for (int i = 0; i < chain->count; i++) {
         use->live_bytes[i] = (i > 0 ? use->live_bytes[i - 1] : 0) + changes[i];
-        use->peak_bytes = use->live_bytes[i] > use->peak_bytes ? use->live_bytes[i] : use->peak_bytes;
+        use->peak_bytes =
+            use->live_bytes[i] > use->peak_bytes ? use->live_bytes[i] : use->peak_bytes;
     }
     if (survey->joins_launches) {
         join_copies(chain, saved_bytes, use);

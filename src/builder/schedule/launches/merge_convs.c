@@ -1,7 +1,7 @@
 // Joins convolutions of one input and one geometry, as a detector's heads and the branches of an
 // Inception block are, so that the input is read once. It runs once chains are formed and sizes in
 // memory are known: the parts then live and die together, which must not raise the peak.
-#include "builder/ir/bytes.h"
+#include "builder/ir/conv_chain.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/passes/channel_affine.h"
@@ -10,10 +10,9 @@
 #include "builder/schedule/launches/launches.h"
 #include "builder/schedule/survey.h"
 
-#include <stdlib.h>
-
 enum {
-    CHANNEL_ALIGNMENT = 16 // so that each part can still be read in vectors, of bytes too
+    CHANNEL_ALIGNMENT = 16, // so that each part can still be read in vectors, of bytes too
+    WIDEST_TILE = 128
 };
 
 typedef struct ConvMerger {
@@ -36,7 +35,6 @@ static bool is_mergeable(const ConvMerger *merger, const Node *node) {
         output->is_coordinate || output->may_be_huge) {
         return false;
     }
-    if (getenv("M_1X1") && node->conv.weights.dims[2]->max > 1) { return false; } //TMP
     // The joined weights would not know that they have to keep their digits.
     bool keeps_digits = output->graph->precision == THIMBLE_PRECISION_FP16 &&
                         weight_storage_type(node->right) == THIMBLE_FLOAT32;
@@ -83,6 +81,13 @@ static int64_t lengthen_lives(const ConvMerger *merger, const Siblings *siblings
     return most;
 }
 
+// With taps the arithmetic counts, and channels that spill over into another tile would add to it.
+static bool fills_its_tiles(const Siblings *siblings) {
+    int64_t channels = siblings->starts[siblings->count];
+    return conv_is_pointwise(siblings->nodes[0]) || channels <= WIDEST_TILE ||
+           channels % WIDEST_TILE == 0;
+}
+
 static Siblings find_siblings(const ConvMerger *merger, Node *first, const NodeList *candidates) {
     Siblings siblings = {0};
     add_sibling(&siblings, first);
@@ -93,7 +98,7 @@ static Siblings find_siblings(const ConvMerger *merger, Node *first, const NodeL
             add_sibling(&siblings, node);
             bool fits = lengthen_lives(merger, &siblings, 1) <= merger->peak;
             lengthen_lives(merger, &siblings, -1);
-            siblings.count -= !fits;
+            siblings.count -= !fits || !fills_its_tiles(&siblings);
         }
         is_later |= node == first;
     }
@@ -116,7 +121,7 @@ static Node merge(const Siblings *siblings) {
 }
 
 void merge_convs(Graph *graph) {
-    if (!order_follows_tensors(graph) || getenv("M_OFF")) {
+    if (!order_follows_tensors(graph)) {
         return;
     }
     ConvMerger merger = {find_readers(graph), find_spans(graph, &graph->nodes)};

@@ -7,8 +7,6 @@
 #include "builder/schedule/launches/launches.h"
 #include "builder/schedule/survey.h"
 
-#include <stdlib.h>
-
 enum {
     MOST_STAGE_NODES = 4,
     FURTHEST_MOVE = 64 // in stages, which keeps the time linear
@@ -45,7 +43,8 @@ static bool is_attention(const Node *node) {
 static bool keeps_its_place(const Stager *stager, const Node *node) {
     const Tensor *output = node->outputs[0];
     const NodeList *readers = &stager->readers[output->id];
-    bool is_prelude = node->kind == NODE_MAP && readers->count > 0 && is_attention(readers->items[0]);
+    bool is_prelude =
+        node->kind == NODE_MAP && readers->count > 0 && is_attention(readers->items[0]);
     return node->opaque || node->generator || output->is_frozen || is_attention(node) || is_prelude;
 }
 
@@ -103,7 +102,6 @@ static void place_node(Stager *stager, Node *node) {
 }
 
 void put_side_by_side(Graph *graph) {
-    if (getenv("J_OFF")) { return; } //TMP
     if (!order_follows_tensors(graph)) {
         return;
     }

@@ -18,6 +18,7 @@ typedef struct JointPart {
 // Those with the most shared memory come first: their blocks run longest, and others fill the gaps.
 struct Joint {
     int count;
+    const char *description; // in the order of the steps
     JointPart parts[MOST_PARTS];
 };
 
@@ -34,7 +35,8 @@ static bool can_be_part(const Kernel *kernel, const KernelLaunch *launch) {
         }
     }
     const DeviceSizes *sizes = plan_device_sizes(lowering->plan);
-    return !lowering->is_trial && !lowering->condition && !launch->hands_over_at_once && !sizes->is_taken && !sizes->stop &&
+    return !lowering->is_trial && !lowering->condition && !launch->hands_over_at_once &&
+           !launch->is_persistent && !sizes->is_taken && !sizes->stop &&
            is_host_size(kernel, launch->blocks);
 }
 
@@ -42,9 +44,10 @@ static int larger(int a, int b) {
     return a > b ? a : b;
 }
 
-// All but its blocks and description.
+// All but its blocks.
 static KernelLaunch common_launch(const struct Joint *joint) {
-    KernelLaunch common = {.family = "joint", .cluster_blocks = 1};
+    KernelLaunch common = {
+        .family = "joint", .description = joint->description, .cluster_blocks = 1};
     for (int i = 0; i < joint->count; i++) {
         const KernelLaunch *own = &joint->parts[i].launch;
         common.threads = larger(common.threads, own->threads);
@@ -79,7 +82,8 @@ static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint
         const JointPart *part = &joint->parts[i];
         const KernelLaunch *own = &part->launch;
         if ((own->cluster_blocks > 1 && own->cluster_blocks != common.cluster_blocks) ||
-            (own->threads != common.threads && (!has_all_registers || own->threads % WARP_THREADS))) {
+            (own->threads != common.threads &&
+             (!has_all_registers || own->threads % WARP_THREADS))) {
             return false;
         }
         double blocks = (double)plan_high_estimate(lowering->plan, own->blocks);
@@ -91,6 +95,9 @@ static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint
 }
 
 static void add_part(struct Joint *joint, const Kernel *kernel, const KernelLaunch *launch) {
+    joint->description = joint->count == 0 ? launch->description
+                                           : work_format(kernel->code.work, "%s | %s",
+                                                         joint->description, launch->description);
     int place = joint->count++;
     for (; place > 0 && joint->parts[place - 1].launch.shared_bytes < launch->shared_bytes;
          place--) {
@@ -125,17 +132,20 @@ static void emit_part(Scope *body, Kernel *whole, const KernelLaunch *common, Jo
     const KernelLaunch *launch = &part.launch;
     Work *work = whole->code.work;
     part.kernel.lowering = whole->lowering;
-    text_append(&whole->preamble, "#include \"%s.cu\"\nnamespace part%d {\n", launch->family, number);
+    text_append(&whole->preamble, "#include \"%s.cu\"\nnamespace part%d {\n", launch->family,
+                number);
     kernel_append_args(&whole->preamble, &part.kernel, launch->threads, common);
     text_append(&whole->preamble, "}\n");
 
     const char *own = work_format(work, "block - (unsigned)%s", emit_value(body, first));
-    Scope *branch = open_block(body, work_format(work, "if (%s < (unsigned)%s && threadIdx.x < %d)", own,
-                                                 emit_value(body, launch->blocks), launch->threads));
+    Scope *branch =
+        open_block(body, work_format(work, "if (%s < (unsigned)%s && threadIdx.x < %d)", own,
+                                     emit_value(body, launch->blocks), launch->threads));
     if (common->waits_itself && !launch->waits_itself) {
         emit_line(branch, "wait_for_turn<Args>();");
     }
-    emit_line(branch, "const part%d::Args args = {%s};", number, pass_parameters(whole, &part.kernel));
+    emit_line(branch, "const part%d::Args args = {%s};", number,
+              pass_parameters(whole, &part.kernel));
     emit_line(branch, "run_%s(args, %s, shared);", launch->family, own);
     emit_line(branch, "return;");
     close_scope(branch);
@@ -150,14 +160,12 @@ static void write_joint(const struct Joint *joint, Kernel *whole, KernelLaunch *
     *launch = common_launch(joint);
     const Expr *cluster = expr_integer(graph, launch->cluster_blocks);
     const Expr *starts[MOST_PARTS + 1] = {expr_integer(graph, 0)};
-    Text description = {graph->work};
     for (int i = 0; i < joint->count; i++) {
         const KernelLaunch *own = &joint->parts[i].launch;
-        starts[i + 1] = expr_add(starts[i], expr_multiply(expr_ceil_divide(own->blocks, cluster), cluster));
-        text_append(&description, "%s%s", i ? " | " : "", own->description);
+        starts[i + 1] =
+            expr_add(starts[i], expr_multiply(expr_ceil_divide(own->blocks, cluster), cluster));
     }
     launch->blocks = starts[joint->count];
-    launch->description = text_string(&description);
 
     Scope *body = open_function(whole, "void run_parts(unsigned block, char *shared)");
     for (int i = 0; i < joint->count; i++) {

@@ -264,8 +264,10 @@ static Handover choose_handover(const Kernel *kernel, const KernelLaunch *launch
     return is_small ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
 }
 
-void kernel_append_args(Text *source, const Kernel *kernel, int threads, const KernelLaunch *launch) {
-    bool hands_over = kernel->lowering->device->has_early_starts && choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT;
+void kernel_append_args(Text *source, const Kernel *kernel, int threads,
+                        const KernelLaunch *launch) {
+    bool hands_over = kernel->lowering->device->has_early_starts &&
+                      choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT;
     text_append(source, "struct Args {\n");
     for (int i = 0; i < kernel->tensors.count; i++) {
         text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
@@ -273,8 +275,8 @@ void kernel_append_args(Text *source, const Kernel *kernel, int threads, const K
     for (int i = 0; i < kernel->sizes.count; i++) {
         text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
     }
-    text_append(source, "    enum : int { THREADS = %d, HANDS_OVER_AFTER_WAIT = %d };\n%s};\n", threads, hands_over,
-                text_string(&kernel->code));
+    text_append(source, "    enum : int { THREADS = %d, HANDS_OVER_AFTER_WAIT = %d };\n%s};\n",
+                threads, hands_over, text_string(&kernel->code));
 }
 
 // Only here is it known that nothing in the launch writes an input. On a kernel's parameter,
@@ -409,7 +411,8 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
     for (int i = 0; i < kernel->sizes.count; i++) {
         LIST_PUSH(work, words, plan_size(lowering->plan, kernel->sizes.items[i]));
     }
-    (is_joint ? plan_joint_launch : plan_launch)(lowering->plan, launch->description, operands, words);
+    (is_joint ? plan_joint_launch : plan_launch)(lowering->plan, launch->description, operands,
+                                                 words);
 }
 
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch) {

@@ -18,8 +18,8 @@ typedef struct KernelSet {
     LIST(CompileJob) jobs;
     Tensor *tickets;                 // the latest counters for take_ticket, which launches share
     const struct Gathered *gathered; // the latest statistics that a producer has left
-    struct Joint *joint; // the parts of the latest launch; see joint.h
-    uint32_t *newest;    // the index of the kernel that the latest launch added, or NULL
+    struct Joint *joint;             // the parts of the latest launch; see joint.h
+    uint32_t *newest; // the index of the kernel that the latest launch added, or NULL
 } KernelSet;
 
 // Returns the kernel's index. `family` is its entry point.
@@ -47,7 +47,7 @@ typedef struct Kernel {
     TensorList written; // of those, the ones that it writes beside the node's outputs
     ExprList sizes;
     Tensor *overflow_slot;       // NULL until it is asked for
-    Text preamble; // what stands before Args
+    Text preamble;               // what stands before Args
     Text code;                   // the constants and methods of Args
     bool has_idle_blocks;        // and so Args has `int busy_blocks()`
     bool is_approximate;         // its results end as float16, so quick functions will do
@@ -67,6 +67,7 @@ typedef struct KernelLaunch {
     // does, first of all.
     bool waits_itself;
     bool hands_over_at_once; // it lets the next kernel start even before its own wait
+    bool is_persistent;      // a block has many tiles, so it would not do for some blocks to wait
 } KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);
@@ -96,7 +97,8 @@ void kernel_assume_small(Kernel *kernel, const Expr *size);
 // has been written of it reads no size from device memory.
 bool kernel_can_wait_itself(const Kernel *kernel);
 // Writes the definition of Args, for a body with this many threads in that launch.
-void kernel_append_args(Text *source, const Kernel *kernel, int threads, const KernelLaunch *launch);
+void kernel_append_args(Text *source, const Kernel *kernel, int threads,
+                        const KernelLaunch *launch);
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
 
 #endif
