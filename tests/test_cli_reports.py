@@ -149,9 +149,12 @@ def test_a_step_reports_the_least_that_it_must_do(device):
     steps = device.inspect(engine, "--shape=x=2x16x8x8")["steps"]
     pixels = 2 * 4 * 4
     assert sum(step["operations"] for step in steps) == 2 * pixels * 16 * 32
-    effort = {step["name"]: step["least_bytes"] for step in steps if step["name"] in ("y", "z")}
+    effort = {step["name"]: step["least_bytes"] for step in steps}
     y, z = 4 * (pixels * 16 + 32 * 16 + pixels * 32), 3 * 8 + 2 * 4 * 3 * 10
-    assert effort == ({"y": y, "z": z} if device.name == "cpu" else {"y": y + z})
+    if device.name == "cuda":  # they share a launch
+        assert effort["y"] == y + z
+    else:
+        assert (effort["y"], effort["z"]) == (y, z)
     elsewhere = device.inspect(engine, "--shape=x=3x16x8x8")["steps"]
     assert {step["operations"] for step in elsewhere} == {None}
 

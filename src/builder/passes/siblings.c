@@ -81,7 +81,7 @@ Node siblings_as_one(const Siblings *siblings) {
 // that have the extents of `whole`, but for their own channels on the first of those.
 static const Expr *side_by_side(const Siblings *siblings, const Expr *const *parts, int first,
                                 const Shape *whole) {
-    Graph *graph = parts[0]->graph;
+    Graph *graph = whole->dims[0]->graph;
     Tensor *pieces[MOST_SIBLINGS];
     for (int i = 0; i < siblings->count; i++) {
         Shape shape = *whole;
@@ -137,6 +137,7 @@ static const Expr *join_codes(const Siblings *siblings, const Node *merged) {
 }
 
 void join_affine_parts(const Siblings *siblings, Node *merged) {
+    INVARIANT(siblings->count > 1);
     const Expr *weights[MOST_SIBLINGS] = {0};
     const Expr *scales[MOST_SIBLINGS] = {0};
     const Expr *biases[MOST_SIBLINGS] = {0};
