@@ -8,7 +8,8 @@ target_compile_options(runtime_objects PRIVATE -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set_source_files_properties(${simd_directory}/avx2.c PROPERTIES
     COMPILE_FLAGS "-mavx2 -mfma -mf16c")
-  set_source_files_properties(${simd_directory}/avx512.c ${simd_directory}/avx512_vnni.c PROPERTIES
+  set_source_files_properties(${simd_directory}/avx512.c ${simd_directory}/avx512_vnni.c
+    ${simd_directory}/amx.c PROPERTIES
     COMPILE_FLAGS "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   # GCC 7 does not know the extension, but its assembler does.

@@ -23,6 +23,7 @@ def variants() -> list[str]:
         return ["neondot", "neon", "scalar"] if "asimddp" in flags else ["neon", "scalar"]
     avx512 = {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
     needs = {
+        "amx": avx512 | {"avx512_vnni", "amx_tile", "amx_int8", "amx_bf16"},
         "avx512vnni": avx512 | {"avx512_vnni"},
         "avx512": avx512,
         "avx2": {"avx2", "fma", "f16c"},

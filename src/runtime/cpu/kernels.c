@@ -6,14 +6,29 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
+#if defined(__linux__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
+typedef struct Features {
+    unsigned eax;
+    unsigned ebx;
+    unsigned ecx;
+    unsigned edx;
+} Features;
+
+// Older compilers have no names for most of the bits.
+static Features features(unsigned leaf, unsigned subleaf) {
+    Features bits = {0};
+    __get_cpuid_count(leaf, subleaf, &bits.eax, &bits.ebx, &bits.ecx, &bits.edx);
+    return bits;
+}
+
 // The compiler's checks include whether the system saves the wide registers.
 static bool has_avx2(void) {
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-    bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-    return has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return (features(1, 0).ecx & bit_F16C) && __builtin_cpu_supports("avx2") &&
+           __builtin_cpu_supports("fma");
 }
 
 static bool has_avx512(void) {
@@ -22,13 +37,28 @@ static bool has_avx512(void) {
 }
 
 static bool has_avx512_vnni(void) {
-    const unsigned vnni = 1U << 11; // older compilers have no name for it
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-    return has_avx512() && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & vnni);
+    const unsigned vnni = 1U << 11;
+    return has_avx512() && (features(7, 0).ecx & vnni);
 }
+
+#if defined(COMPILES_MATRIX_EXTENSIONS)
+// Linux saves the tiles only for a process that asks, since they enlarge a signal's frame.
+static bool may_use_tiles(void) {
+#if defined(__linux__)
+    const long request_permission = 0x1023;
+    const long tile_data = 18;
+    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#else
+    return false;
+#endif
+}
+
+static bool has_amx(void) {
+    const unsigned bf16_tiles_and_int8 = 1U << 22 | 1U << 24 | 1U << 25;
+    return has_avx512_vnni() && (features(7, 0).edx & bf16_tiles_and_int8) == bf16_tiles_and_int8 &&
+           may_use_tiles();
+}
+#endif
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
@@ -54,6 +84,9 @@ typedef struct Variant {
 // Best first.
 static const Variant VARIANTS[] = {
 #if defined(__x86_64__)
+#if defined(COMPILES_MATRIX_EXTENSIONS)
+    {&AMX_KERNELS, has_amx},
+#endif
     {&AVX512_VNNI_KERNELS, has_avx512_vnni},
     {&AVX512_KERNELS, has_avx512},
     {&AVX2_KERNELS, has_avx2},

@@ -446,11 +446,18 @@ typedef struct Kernels {
     void (*mix_values)(const struct AttentionBlock *block);
 } Kernels;
 
+// The tools that come with older compilers cannot assemble AMX or BF16 instructions.
+#if __GNUC__ >= 11 || __clang_major__ >= 12
+#define COMPILES_MATRIX_EXTENSIONS
+#endif
+
 extern const Kernels SCALAR_KERNELS;
 #if defined(__x86_64__)
 extern const Kernels AVX2_KERNELS;
 extern const Kernels AVX512_KERNELS;
 extern const Kernels AVX512_VNNI_KERNELS;
+extern const Kernels AMX_KERNELS;
+void multiply_quads_with_amx(const ProductBlock *block, const ByteBlock *bytes);
 void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes);
 void multiply_rounded_with_vnni(const GemvBlock *block);
 #elif defined(__aarch64__)

@@ -6,8 +6,6 @@
 
 #include <immintrin.h>
 
-#define VARIANT AVX2_KERNELS
-#define VARIANT_NAME "avx2"
 #define DOUBLES_MULTIPLY_ADD _mm256_fmadd_pd
 
 enum {
@@ -196,4 +194,6 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"
+
+const Kernels AVX2_KERNELS = {.name = "avx2", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
 #endif

@@ -4,13 +4,7 @@
 #if defined(__x86_64__)
 #include "runtime/cpu/simd/avx512_vectors.h"
 
-#define VARIANT AVX512_KERNELS
-#define VARIANT_NAME "avx512"
 #define DOUBLES_MULTIPLY_ADD _mm512_fmadd_pd
-#define EXTENSION AVX512_VNNI_KERNELS
-#define EXTENSION_NAME "avx512vnni"
-#define EXTENSION_QUADS multiply_quads_with_vnni
-#define EXTENSION_ROUNDED multiply_rounded_with_vnni
 
 // Given intrinsics, the compiler reorders the sums and runs out of registers.
 INLINE Words words_add_pairs(Words sums, Words a, Words b) {
@@ -34,4 +28,12 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"
+
+const Kernels AVX512_KERNELS = {.name = "avx512", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
+
+const Kernels AVX512_VNNI_KERNELS = {.name = "avx512vnni", COMMON_KERNELS, .multiply_quads = multiply_quads_with_vnni, .multiply_rounded = multiply_rounded_with_vnni};
+
+#if defined(COMPILES_MATRIX_EXTENSIONS)
+const Kernels AMX_KERNELS = {.name = "amx", COMMON_KERNELS, .multiply_quads = multiply_quads_with_amx, .multiply_rounded = multiply_rounded_with_vnni};
+#endif
 #endif

@@ -1,6 +1,6 @@
-// The kernels, written once. Each variant includes this file after defining:
+// The kernels, written once. A variant makes its tables of them from COMMON_KERNELS, and includes
+// this file after defining:
 //
-//   VARIANT, VARIANT_NAME  its table of kernels, and that table's name
 //   Vector, Mask           LANES floats, on which + - * / work, and the result of a comparison
 //   ACCUMULATORS           the vectors that a product's tile may keep in registers
 //   TILE_VECTORS           the width of the widest such tile
@@ -19,7 +19,6 @@
 //   sum_bytes              by including sum_quads.h or sum_pairs.h
 //   dot_nibbles            see rounded_codes.h
 //   DOUBLES_MULTIPLY_ADD   optionally, a fused one for as many bytes of doubles
-//   EXTENSION*             optionally, a second table that differs only in its products of bytes
 #include "runtime/cpu/simd/attention.h"
 #include "runtime/cpu/simd/byte_stencil.h"
 #include "runtime/cpu/simd/bytes.h"
@@ -85,14 +84,3 @@
     .winograd_line_outputs = winograd_line_outputs,                                                \
     .winograd_outputs = winograd_outputs
 // clang-format on
-
-const Kernels VARIANT = {.name = VARIANT_NAME,
-                         COMMON_KERNELS,
-                         .multiply_quads = multiply_quads,
-                         .multiply_rounded = multiply_rounded};
-#if defined(EXTENSION)
-const Kernels EXTENSION = {.name = EXTENSION_NAME,
-                           COMMON_KERNELS,
-                           .multiply_quads = EXTENSION_QUADS,
-                           .multiply_rounded = EXTENSION_ROUNDED};
-#endif

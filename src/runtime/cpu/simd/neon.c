@@ -4,13 +4,7 @@
 #if defined(__aarch64__)
 #include "runtime/cpu/simd/neon_vectors.h"
 
-#define VARIANT NEON_KERNELS
-#define VARIANT_NAME "neon"
 #define DOUBLES_MULTIPLY_ADD(a, b, c) vfmaq_f64(c, a, b)
-#define EXTENSION NEON_DOT_KERNELS
-#define EXTENSION_NAME "neondot"
-#define EXTENSION_QUADS multiply_quads_with_dot
-#define EXTENSION_ROUNDED multiply_rounded_with_dot
 
 enum {
     TOTALS = ACCUMULATORS / 2,
@@ -55,4 +49,8 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_quads.h"
 
 #include "runtime/cpu/simd/body.h"
+
+const Kernels NEON_KERNELS = {.name = "neon", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
+
+const Kernels NEON_DOT_KERNELS = {.name = "neondot", COMMON_KERNELS, .multiply_quads = multiply_quads_with_dot, .multiply_rounded = multiply_rounded_with_dot};
 #endif

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-#define VARIANT SCALAR_KERNELS
-#define VARIANT_NAME "scalar"
 
 enum {
     LANES = 1,
@@ -183,3 +181,5 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_quads.h"
 
 #include "runtime/cpu/simd/body.h"
+
+const Kernels SCALAR_KERNELS = {.name = "scalar", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
