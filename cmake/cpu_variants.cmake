@@ -9,7 +9,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set_source_files_properties(${simd_directory}/avx2.c PROPERTIES
     COMPILE_FLAGS "-mavx2 -mfma -mf16c")
   set_source_files_properties(${simd_directory}/avx512.c ${simd_directory}/avx512_vnni.c
-    ${simd_directory}/amx.c PROPERTIES
+    ${simd_directory}/avx512_bf16.c ${simd_directory}/amx.c PROPERTIES
     COMPILE_FLAGS "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   # GCC 7 does not know the extension, but its assembler does.
@@ -18,11 +18,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
     set(dot_flags "-DASSEMBLER_NEEDS_ARCH")
   endif()
   set_source_files_properties(${simd_directory}/neon_dot.c PROPERTIES COMPILE_FLAGS ${dot_flags})
+  if(NOT CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+    set_source_files_properties(${simd_directory}/neon_bf16.c PROPERTIES
+      COMPILE_FLAGS "-march=armv8.2-a+bf16")
+  endif()
 
   # GCC orders instructions before it has assigned registers, and then spills a tile's sums.
   if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
     set_property(SOURCE ${simd_directory}/neon.c ${simd_directory}/neon_dot.c
-      APPEND_STRING PROPERTY COMPILE_FLAGS " -fno-schedule-insns")
+      ${simd_directory}/neon_bf16.c APPEND_STRING PROPERTY COMPILE_FLAGS " -fno-schedule-insns")
   endif()
 endif()
 

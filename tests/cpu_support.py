@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import platform
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,18 @@ def variants() -> list[str]:
     if "THIMBLE_TEST_VARIANTS" in os.environ:  # under an emulator
         return os.environ["THIMBLE_TEST_VARIANTS"].split()
     flags = set(Path("/proc/cpuinfo").read_text().split())
-    if platform.machine() == "aarch64":
-        return ["neondot", "neon", "scalar"] if "asimddp" in flags else ["neon", "scalar"]
+    avx2 = {"avx2", "fma", "f16c"}
     avx512 = {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
     needs = {
-        "amx": avx512 | {"avx512_vnni", "amx_tile", "amx_int8", "amx_bf16"},
+        "amx": avx512 | {"avx512_bf16", "amx_tile", "amx_int8", "amx_bf16"},
+        "avx512zen": avx512 | {"avx512_vnni", "avx512_bf16"},
         "avx512vnni": avx512 | {"avx512_vnni"},
         "avx512": avx512,
-        "avx2": {"avx2", "fma", "f16c"},
+        "avx2zen": avx2,
+        "avx2": avx2,
+        "neonbf16": {"asimddp", "bf16"},
+        "neondot": {"asimddp"},
+        "neon": {"asimd"},
         "scalar": set(),
     }
     return [name for name, needed in needs.items() if needed <= flags]

@@ -282,6 +282,12 @@ def every_weight_layout():
     return with_reference(model, x=randn(1, 16, 6, 6))
 
 
+def wide_layer():
+    """The smallest matmul that may take each shortcut."""
+    model = parse("(float[24,64] x) => (y) { y = MatMul(x, w) }", w=randn(64, 128))
+    return with_reference(model, x=randn(24, 64))
+
+
 def one_convolution():
     """Few kernels, since a CUDA engine is mostly their code."""
     model = parse(

@@ -72,10 +72,16 @@ static void note_cpu_launch(const Plan *plan, const PlanStep *step) {
     for (uint32_t part = 0; part < launch->part_count; part++) {
         if (launch->kind == CPU_LAUNCH_MAP) {
             note_map(&words);
-        } else if (launch->kind == CPU_LAUNCH_PRODUCT) {
+        } else if (launch->kind == CPU_LAUNCH_PRODUCT ||
+                   launch->kind == CPU_LAUNCH_SHORTCUT_PRODUCT) {
             CpuProduct product = {0};
-            cpu_read_product(&words, &product);
+            cpu_read_product_part(launch->kind, &words, &product);
             note_product(&product);
+            for (int kind = 0; product.shortcuts && kind < CPU_SHORTCUT_COUNT; kind++) {
+                if (product.shortcuts->allowed >> kind & 1) {
+                    NOTE(CpuShortcut, kind);
+                }
+            }
         } else if (launch->kind == CPU_LAUNCH_ALGORITHM) {
             note_algorithm(plan, &words);
         } else if (launch->kind == CPU_LAUNCH_ATTENTION) {

@@ -1,5 +1,6 @@
 #include "format/cpu_launch.h"
 
+#include "format/bytes.h"
 #include "format/cpu_attention.h"
 
 static const void *take(CpuWords *words, size_t count, size_t item_bytes) {
@@ -62,6 +63,7 @@ void cpu_read_attention(CpuWords *words, CpuAttention *attention) {
 void cpu_read_product(CpuWords *words, CpuProduct *product) {
     const CpuProductHeader *header = take(words, 1, sizeof *header);
     product->header = header;
+    product->shortcuts = NULL;
     if (!header || header->piece_count > CPU_MAX_PIECES) {
         words->is_short = true;
         return;
@@ -78,6 +80,13 @@ void cpu_read_product(CpuWords *words, CpuProduct *product) {
     bool has_formula = header->weight_layout == CPU_WEIGHTS_FORMULA;
     product->weights = has_formula ? read_formula(words) : (CpuFormula){0};
     product->epilogue = read_formula(words);
+}
+
+void cpu_read_product_part(CpuLaunchKind kind, CpuWords *words, CpuProduct *product) {
+    const CpuShortcuts *shortcuts =
+        kind == CPU_LAUNCH_SHORTCUT_PRODUCT ? take(words, 1, sizeof *shortcuts) : NULL;
+    cpu_read_product(words, product);
+    product->shortcuts = shortcuts;
 }
 
 void cpu_read_projection(CpuWords *words, CpuProjection *projection) {
@@ -190,6 +199,13 @@ size_t cpu_prepared_row_bytes(const CpuCodes *codes) {
     size_t inputs = (size_t)codes->block * codes->block_count;
     return codes->rounds_input ? inputs / CPU_ROUNDED_GROUP * CPU_ROUNDED_GROUP_BYTES
                                : inputs / CPU_FLOAT_GROUP * CPU_FLOAT_GROUP_BYTES;
+}
+
+size_t cpu_rounding_scratch(int64_t terms, int64_t rows) {
+    const size_t line = 64;
+    size_t most = terms < CPU_MOST_PACKED_TERMS ? (size_t)terms : CPU_MOST_PACKED_TERMS;
+    size_t bytes = align_up(most * sizeof(uint16_t), line);
+    return bytes * 2 * CPU_PANEL + (size_t)rows * (bytes + line);
 }
 
 CpuProductScratch cpu_product_scratch(const CpuProduct *product) {

@@ -27,6 +27,7 @@ typedef enum CpuLaunchKind {
     CPU_LAUNCH_ALGORITHM,
     CPU_LAUNCH_ATTENTION, // see cpu_attention.h
     CPU_LAUNCH_PROJECTION,
+    CPU_LAUNCH_SHORTCUT_PRODUCT,
     CPU_LAUNCH_KIND_COUNT
 } CpuLaunchKind;
 
@@ -185,6 +186,19 @@ enum {
 // A piece of the input is a CpuRange of channels, followed by a formula over the input positions
 // and the channel within that range. The pieces are in order, and cover all channels.
 
+// Ways to multiply that round differently, and that some processors do faster.
+typedef enum CpuShortcut {
+    CPU_BFLOAT16_OPERANDS, // both sides are rounded, and the sums are float32
+    CPU_PAIRED_TERMS,      // inputs are added to weights before they are multiplied
+    CPU_SHORTCUT_COUNT
+} CpuShortcut;
+
+// Followed by a product with panels of floats, which the runtime may still compute as any other.
+typedef struct CpuShortcuts {
+    uint32_t allowed;   // a bit for each
+    SizeId weight_size; // a float: the root mean square of the weights, for paired terms
+} CpuShortcuts;
+
 // ---- Projections: matmuls of one input, which may be normalised first ----
 
 // Followed by its products, which have the same input, ranges and kind of weights, and suit
@@ -240,7 +254,11 @@ enum {
     CPU_FLOAT_GROUP_BYTES = 68,
     CPU_ROUNDED_GROUP_BYTES = 40,
     CPU_MOST_FLOAT_ROWS = 2,
-    CPU_MOST_ROUNDED_ROWS = 32
+    CPU_MOST_ROUNDED_ROWS = 32,
+    // A shortcut packs some rows, and with fewer would not repay its work on the weights.
+    CPU_FEWEST_PACKED_ROWS = 24,
+    CPU_PACKED_ROW_STEP = 32,
+    CPU_MOST_PACKED_TERMS = 576
 };
 
 // ---- Reading the words ----
@@ -271,8 +289,9 @@ typedef struct CpuPiece {
 
 typedef struct CpuProduct {
     const CpuProductHeader *header;
-    const CpuByteProduct *bytes; // or NULL
-    const CpuCodes *codes;       // or NULL
+    const CpuByteProduct *bytes;   // or NULL
+    const CpuCodes *codes;         // or NULL
+    const CpuShortcuts *shortcuts; // or NULL
     const CpuPositionAxis *positions;
     CpuPiece pieces[CPU_MAX_PIECES];
     CpuFormula weights;
@@ -296,6 +315,8 @@ typedef struct CpuAlgorithm {
 const CpuLaunch *cpu_read_launch(CpuWords *words);
 void cpu_read_map(CpuWords *words, CpuMap *map);
 void cpu_read_product(CpuWords *words, CpuProduct *product);
+// With the shortcuts that come before it in this kind of launch.
+void cpu_read_product_part(CpuLaunchKind kind, CpuWords *words, CpuProduct *product);
 void cpu_read_projection(CpuWords *words, CpuProjection *projection);
 void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm);
 
@@ -325,6 +346,8 @@ typedef struct CpuProductScratch {
 } CpuProductScratch;
 
 size_t cpu_prepared_row_bytes(const CpuCodes *codes);
+// The spare scratch in which a shortcut rounds some rows and the weights of a tile.
+size_t cpu_rounding_scratch(int64_t terms, int64_t rows);
 size_t cpu_map_scratch(const CpuMap *map);
 CpuProductScratch cpu_product_scratch(const CpuProduct *product);
 // That of the second product, less what only an input needs, and then all that of the first.

@@ -228,7 +228,7 @@ static int count_used_words(const PlanStep *step) {
         axis_count = map.header->axis_count;
     } else {
         CpuProduct product;
-        cpu_read_product(&words, &product);
+        cpu_read_product_part(launch->kind, &words, &product);
         formulas[0] = product.pieces[0].formula;
         formulas[1] = product.epilogue;
         axis_count = product.header->position_count + 1;

@@ -30,6 +30,7 @@ typedef struct Constant {
     int recipe_count;  // of those that are evaluated to get its values
     bool is_postponed; // it has no values until the import ends
     bool range_is_known;
+    bool has_non_finite;     // this and the next are known then
     double largest_finite;   // of its magnitudes; see constant_magnitude
     thimble_type exact_type; // of quantised weights' scales: the narrowest that holds them, or 0
 

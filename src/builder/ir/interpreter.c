@@ -219,12 +219,16 @@ void fold_algorithm(const OpaqueCall *call, Tensor **outputs, int output_count) 
 
 static void find_largest(void *user, const void *elements, size_t count) {
     const float *values = elements;
+    Constant *constant = user;
     float largest = 0;
     for (size_t i = 0; i < count; i++) {
         float magnitude = fabsf(values[i]);
-        largest = magnitude > largest && magnitude < INFINITY ? magnitude : largest;
+        if (__builtin_expect(!(magnitude <= largest), 0)) {
+            constant->has_non_finite |= !isfinite(magnitude);
+            largest = isfinite(magnitude) ? magnitude : largest;
+        }
     }
-    *(double *)user = fmax(*(double *)user, largest);
+    constant->largest_finite = fmax(constant->largest_finite, largest);
 }
 
 // The bits of finite halves are in the order of their magnitudes.
@@ -234,14 +238,16 @@ static void find_largest_half(void *user, const void *elements, size_t count) {
         INFINITE = 0x7c00
     };
     const uint16_t *halves = elements;
+    Constant *constant = user;
     uint16_t largest = 0;
     for (size_t i = 0; i < count; i++) {
         uint16_t magnitude = halves[i] & MAGNITUDE;
-        if (__builtin_expect(magnitude > largest, 0) && magnitude < INFINITE) {
-            largest = magnitude;
+        if (__builtin_expect(magnitude > largest, 0)) {
+            constant->has_non_finite |= magnitude >= INFINITE;
+            largest = magnitude < INFINITE ? magnitude : largest;
         }
     }
-    *(double *)user = fmax(*(double *)user, float16_to_float(largest));
+    constant->largest_finite = fmax(constant->largest_finite, float16_to_float(largest));
 }
 
 double constant_magnitude(Tensor *tensor) {
@@ -251,12 +257,11 @@ double constant_magnitude(Tensor *tensor) {
     const Expr *view = is_view_recipe(tensor) ? tensor->producer->values[0] : NULL;
     if (view && view->tensor) {
         constant_of(tensor)->largest_finite = constant_magnitude(view->tensor);
+        constant_of(tensor)->has_non_finite = constant_of(view->tensor)->has_non_finite;
     } else if (!tensor->producer && tensor->type == THIMBLE_FLOAT16) {
-        evaluate_constant(tensor, THIMBLE_FLOAT16, find_largest_half,
-                          &constant_of(tensor)->largest_finite);
+        evaluate_constant(tensor, THIMBLE_FLOAT16, find_largest_half, constant_of(tensor));
     } else {
-        evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest,
-                          &constant_of(tensor)->largest_finite);
+        evaluate_constant(tensor, THIMBLE_FLOAT32, find_largest, constant_of(tensor));
     }
     constant_of(tensor)->range_is_known = true;
     return constant_of(tensor)->largest_finite;

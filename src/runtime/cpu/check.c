@@ -335,12 +335,24 @@ static void check_product_parts(Checker *checker, const CpuProduct *product) {
             "its output cannot hold its sums");
 }
 
+static void check_shortcuts(Checker *checker, const CpuProduct *product) {
+    require(checker,
+            product->shortcuts->allowed >> CPU_SHORTCUT_COUNT == 0 &&
+                product->header->weight_layout == CPU_WEIGHTS_PANELS &&
+                product->header->weight_type != THIMBLE_INT8,
+            "its shortcuts are not valid");
+    check_size(checker, product->shortcuts->weight_size, VALUE_FLOAT);
+}
+
 // Returns the scratch that it needs.
-static size_t check_product(Checker *checker, CpuWords *words) {
+static size_t check_product(Checker *checker, CpuLaunchKind kind, CpuWords *words) {
     CpuProduct product;
-    cpu_read_product(words, &product);
+    cpu_read_product_part(kind, words, &product);
     if (require(checker, !words->is_short, "it is cut short")) {
         check_product_parts(checker, &product);
+    }
+    if (!checker->fault && product.shortcuts) {
+        check_shortcuts(checker, &product);
     }
     return checker->fault ? 0 : cpu_product_scratch(&product).total;
 }
@@ -476,7 +488,7 @@ static size_t check_part(Checker *checker, CpuLaunchKind kind, CpuWords *words) 
     if (kind == CPU_LAUNCH_PROJECTION) {
         return check_projection(checker, words);
     }
-    return kind == CPU_LAUNCH_MAP ? check_map(checker, words) : check_product(checker, words);
+    return kind == CPU_LAUNCH_MAP ? check_map(checker, words) : check_product(checker, kind, words);
 }
 
 static void check_scratch(Checker *checker, const CpuLaunch *launch) {

@@ -82,7 +82,7 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
             run_projection(&launch, &projection);
         } else {
             CpuProduct product;
-            cpu_read_product(&words, &product);
+            cpu_read_product_part(header->kind, &words, &product);
             run_product(&launch, &product);
         }
     }

@@ -41,7 +41,20 @@ static bool has_avx512_vnni(void) {
     return has_avx512() && (features(7, 0).ecx & vnni);
 }
 
+// From Zen 3 on, two adders work beside the two multiply-add units.
+static bool has_spare_adders(void) {
+    const unsigned zen_3 = 0x19;
+    unsigned signature = features(1, 0).eax;
+    unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+    return __builtin_cpu_is("amd") && family >= zen_3;
+}
+
 #if defined(COMPILES_MATRIX_EXTENSIONS)
+static bool has_avx512_bf16(void) {
+    const unsigned bf16 = 1U << 5;
+    return has_avx512_vnni() && (features(7, 1).eax & bf16);
+}
+
 // Linux saves the tiles only for a process that asks, since they enlarge a signal's frame.
 static bool may_use_tiles(void) {
 #if defined(__linux__)
@@ -55,7 +68,7 @@ static bool may_use_tiles(void) {
 
 static bool has_amx(void) {
     const unsigned bf16_tiles_and_int8 = 1U << 22 | 1U << 24 | 1U << 25;
-    return has_avx512_vnni() && (features(7, 0).edx & bf16_tiles_and_int8) == bf16_tiles_and_int8 &&
+    return has_avx512_bf16() && (features(7, 0).edx & bf16_tiles_and_int8) == bf16_tiles_and_int8 &&
            may_use_tiles();
 }
 #endif
@@ -66,6 +79,13 @@ static bool has_dot_products(void) {
     const unsigned long dot_products = 1UL << 20; // older headers have no name for it
     return getauxval(AT_HWCAP) & dot_products;
 }
+
+#if defined(COMPILES_MATRIX_EXTENSIONS)
+static bool has_bf16(void) {
+    const unsigned long bf16 = 1UL << 14;
+    return has_dot_products() && (getauxval(AT_HWCAP2) & bf16);
+}
+#endif
 #elif defined(__aarch64__)
 static bool has_dot_products(void) {
 #if defined(__ARM_FEATURE_DOTPROD)
@@ -79,6 +99,7 @@ static bool has_dot_products(void) {
 typedef struct Variant {
     const Kernels *kernels;
     bool (*is_supported)(void); // NULL if every processor of this architecture runs it
+    bool (*is_quickest)(void);  // NULL if it is, wherever it runs and no earlier one does
 } Variant;
 
 // Best first.
@@ -86,11 +107,16 @@ static const Variant VARIANTS[] = {
 #if defined(__x86_64__)
 #if defined(COMPILES_MATRIX_EXTENSIONS)
     {&AMX_KERNELS, has_amx},
+    {&AVX512_ZEN_KERNELS, has_avx512_bf16, has_spare_adders},
 #endif
     {&AVX512_VNNI_KERNELS, has_avx512_vnni},
     {&AVX512_KERNELS, has_avx512},
+    {&AVX2_ZEN_KERNELS, has_avx2, has_spare_adders},
     {&AVX2_KERNELS, has_avx2},
 #elif defined(__aarch64__)
+#if defined(COMPILES_MATRIX_EXTENSIONS) && defined(__linux__)
+    {&NEON_BF16_KERNELS, has_bf16},
+#endif
     {&NEON_DOT_KERNELS, has_dot_products},
     {&NEON_KERNELS, NULL},
 #endif
@@ -106,7 +132,9 @@ thimble_status choose_kernels(const Kernels **kernels, thimble_error *error) {
     bool takes_any = !wanted || !*wanted;
     for (size_t i = 0; i < COUNT_OF(VARIANTS); i++) {
         const Variant *variant = &VARIANTS[i];
-        if ((takes_any || strcmp(wanted, variant->kernels->name) == 0) && is_usable(variant)) {
+        bool is_wanted = takes_any ? !variant->is_quickest || variant->is_quickest()
+                                   : strcmp(wanted, variant->kernels->name) == 0;
+        if (is_wanted && is_usable(variant)) {
             *kernels = variant->kernels;
             return THIMBLE_OK;
         }

@@ -66,6 +66,8 @@ typedef struct Partials {
 } Partials;
 
 enum {
+    MAX_TILE_POSITIONS = 256,
+    CPU_PAIRED_GROUP = 4,  // terms, of which the first two are a pair
     MAX_KERNEL_ROWS = 8,   // each takes a general register for its address
     MAX_KERNEL_VECTORS = 4 // in each row
 };
@@ -107,6 +109,25 @@ typedef struct ProductBlock {
     float low;
     float high;
 } ProductBlock;
+
+// The left side of a block, as a shortcut has rewritten it.
+typedef struct PackedRows {
+    void *data;
+    ptrdiff_t step;      // between rows, in 32-bit words
+    void *weights;       // room for the weights of a tile, if they are rounded
+    float weight_square; // the mean of the weights' squares
+    // A row's sums are (offset + those of its packed form) * factor.
+    float factors[MAX_TILE_POSITIONS];
+    float offsets[MAX_TILE_POSITIONS];
+} PackedRows;
+
+// A quicker way to multiply panels of floats; see CpuShortcut.
+typedef struct Shortcut {
+    int row_multiple; // that suits its tiles
+    bool outruns_winograd;
+    void (*pack)(const ProductBlock *block, PackedRows *packed);
+    void (*multiply)(const ProductBlock *block, const PackedRows *packed);
+} Shortcut;
 
 // What a Block needs besides in a product of bytes, which CpuByteProduct describes. The block's
 // elements are then quads on both sides, and its sums are only ever finished ones.
@@ -412,6 +433,7 @@ typedef struct Kernels {
 
     void (*multiply_matrices)(thimble_type type, const Matrices *matrices);
     void (*multiply_panels)(const ProductBlock *block);
+    const Shortcut *shortcuts[CPU_SHORTCUT_COUNT]; // NULL where it has none
     void (*multiply_quads)(const ProductBlock *block, const ByteBlock *bytes);
     // Makes panels of floats. The inputs are whole words.
     void (*unpack_codes)(const Codes *codes, int64_t first_input, int inputs, int columns,
@@ -454,15 +476,21 @@ typedef struct Kernels {
 extern const Kernels SCALAR_KERNELS;
 #if defined(__x86_64__)
 extern const Kernels AVX2_KERNELS;
+extern const Kernels AVX2_ZEN_KERNELS;
 extern const Kernels AVX512_KERNELS;
 extern const Kernels AVX512_VNNI_KERNELS;
+extern const Kernels AVX512_ZEN_KERNELS;
 extern const Kernels AMX_KERNELS;
-void multiply_quads_with_amx(const ProductBlock *block, const ByteBlock *bytes);
+extern const Shortcut AVX512_BFLOATS;
+extern const Shortcut AMX_BFLOATS;
+void multiply_quads_with_amx(const ProductBlock *whole, const ByteBlock *bytes);
 void multiply_quads_with_vnni(const ProductBlock *block, const ByteBlock *bytes);
 void multiply_rounded_with_vnni(const GemvBlock *block);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
 extern const Kernels NEON_DOT_KERNELS;
+extern const Kernels NEON_BF16_KERNELS;
+extern const Shortcut NEON_BFLOATS;
 void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes);
 void multiply_rounded_with_dot(const GemvBlock *block);
 #endif

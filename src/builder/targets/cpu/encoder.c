@@ -262,7 +262,7 @@ static void measure_parts(Encoder *encoder) {
             bytes = cpu_projection_scratch(&projection) + encoder->spare_scratch;
         } else {
             CpuProduct product;
-            cpu_read_product(&words, &product);
+            cpu_read_product_part(launch->kind, &words, &product);
             bytes = cpu_product_scratch(&product).total + encoder->spare_scratch;
         }
         if (bytes > launch->scratch_bytes) {

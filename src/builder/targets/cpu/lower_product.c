@@ -4,7 +4,7 @@
 #include "builder/ir/node.h"
 #include "builder/targets/cpu/epilogue.h"
 #include "builder/targets/cpu/lower.h"
-#include "builder/targets/cpu/weights.h"
+#include "builder/targets/cpu/shortcuts.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -351,7 +351,7 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
     };
     CpuWords words = {encoder->words.items, (size_t)encoder->words.count};
     CpuProduct encoded;
-    cpu_read_product(&words, &encoded);
+    cpu_read_product_part(encoder->launch.kind, &words, &encoded);
     size_t inputs = (size_t)product->group_inputs->max;
     size_t bytes = cpu_product_scratch(&encoded).total;
     if (cpu_suits_winograd(&encoded) && inputs >= FEWEST_INPUTS) {
@@ -405,12 +405,22 @@ void lower_product(PlanBuilder *plan, const Node *node) {
     merge_positions(&product, 1);
     complete_tile_axes(&product);
 
-    Encoder encoder = encoder_begin(product.graph, plan, CPU_LAUNCH_PRODUCT);
+    const PositionAxis *last = &product.positions[product.position_count - 1];
+    double rows = (double)plan_bound(plan, last->axis.window.extent) *
+                  (double)plan_bound(plan, last[-1].axis.window.extent);
+    AllowedShortcuts allowed = allow_shortcuts(node, &product.weights, rows);
+    Encoder encoder = encoder_begin(
+        product.graph, plan, allowed.kinds ? CPU_LAUNCH_SHORTCUT_PRODUCT : CPU_LAUNCH_PRODUCT);
+    if (allowed.kinds) {
+        CpuShortcuts words = {allowed.kinds, encode_float(&encoder, allowed.weight_size)};
+        encode_words(&encoder, &words, sizeof words);
+    }
     encode_product(&encoder, &product);
     // With no spare scratch, the runtime keeps to the direct method.
     bool is_direct = node->saves_scratch || node->conv.is_exact;
     int64_t row_length = plan_high_estimate(plan, node->extents[node->axis_count - 1]);
     encoder.welcome_scratch = is_direct ? 0 : welcome_scratch(&encoder, &product, row_length);
-    encoder.spare_scratch = node->saves_scratch ? 0 : room_for_more_rows(plan, &product);
+    encoder.spare_scratch =
+        node->saves_scratch ? 0 : room_for_more_rows(plan, &product) + allowed.spare_scratch;
     encoder_finish(&encoder, text_string(&product.kernel));
 }

@@ -80,7 +80,7 @@ static thimble_type stored_type(const Filter *filter) {
 }
 
 PackedWeights pack_weights(PlanBuilder *plan, const Filter *filter) {
-    PackedWeights packed = {choose_layout(filter), THIMBLE_FLOAT32};
+    PackedWeights packed = {choose_layout(filter), THIMBLE_FLOAT32, .filter = *filter};
     Shape shape = {0};
     const Expr *value = describe_packing(filter, packed.layout, &shape);
     if (value_is_constant(value)) {

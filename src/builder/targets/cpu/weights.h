@@ -20,6 +20,7 @@ typedef struct PackedWeights {
     thimble_type type;
     uint32_t buffer;
     const QuantizedMatrix *codes; // of CPU_WEIGHTS_CODES
+    Filter filter;                // of the other packed layouts
 } PackedWeights;
 
 // Constants are packed into the engine. Anything else gets a launch that packs it on each run.

@@ -173,10 +173,16 @@ static void add_chunk(const Task *task) {
     if (block.runs == block.runs_end && !task->is_first && !task->is_last) {
         return;
     }
+    const Shortcut *shortcut = block.runs < block.runs_end ? product->shortcut : NULL;
+    PackedRows packed;
+    if (shortcut) {
+        place_packed_rows(product, task->space, &packed);
+        shortcut->pack(&block, &packed);
+    }
 
     int step = task->box.channels;
     if (product->layout != CPU_WEIGHTS_DEPTHWISE) {
-        step = (int)even_part(step, WIDEST_BLOCK, CPU_PANEL);
+        step = (int)even_part(step, WIDEST_BLOCK, shortcut ? WIDEST_BLOCK / 2 : CPU_PANEL);
     }
     for (int column = 0; column < task->box.channels; column += step) {
         Box box = task->box;
@@ -185,7 +191,11 @@ static void add_chunk(const Task *task) {
         block.columns = box.channels;
         prepare_right(task, &box, &block);
         prepare_sums(product, &task->to, column, task->is_last, &block);
-        multiply(task, column, &block);
+        if (shortcut) {
+            shortcut->multiply(&block, &packed);
+        } else {
+            multiply(task, column, &block);
+        }
         if (task->is_last) {
             Image sums = task->to.sums;
             sums.data = block.sums;

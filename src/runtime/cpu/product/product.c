@@ -218,8 +218,12 @@ bool start_product(Product *product, const HostLaunch *launch, const CpuProduct 
 
 void run_product(const HostLaunch *launch, const CpuProduct *words) {
     Product product;
-    if (start_product(&product, launch, words) && !try_gemv(&product) && !try_stencil(&product) &&
-        !try_winograd(&product) && !try_winograd_lines(&product)) {
+    if (!start_product(&product, launch, words) || try_gemv(&product) || try_stencil(&product)) {
+        return;
+    }
+    choose_shortcut(&product);
+    bool skips_winograd = product.shortcut && product.shortcut->outruns_winograd;
+    if (skips_winograd || (!try_winograd(&product) && !try_winograd_lines(&product))) {
         run_direct(&product);
     }
 }

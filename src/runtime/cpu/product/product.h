@@ -14,7 +14,6 @@
 
 enum {
     WIDEST_BLOCK = 64, // outputs
-    MAX_TILE_POSITIONS = 256,
     MAX_CHUNK_TAPS = 128,
     FAR_DILATION = 8 // taps this far apart share no patch
 };
@@ -63,6 +62,8 @@ typedef struct Product {
     const CpuAccess *plain_input; // set if the input is one tensor with contiguous channels
     float low;
     float high;
+    const Shortcut *shortcut; // that the direct method takes, or NULL
+    bool rounds_operands;     // whether that one does
 
     // How it is cut into tasks, except by Winograd's method.
     int64_t chunk_inputs;
@@ -180,6 +181,14 @@ typedef struct TileOutputs {
 // Stores them by the direct method.
 void recompute_outputs(const Product *product, const Workspace *space, const Box *box,
                        const Destination *to, const TileOutputs *outputs);
+
+// ---- shortcuts.c ----
+
+void choose_shortcut(Product *product);
+// Of a chunk whose taps are chosen, and then of a tile whose chunks are.
+int64_t most_packed_inputs(const Product *product);
+int64_t most_packed_rows(const Product *product);
+void place_packed_rows(const Product *product, const Workspace *space, PackedRows *packed);
 
 // ---- tiling.c ----
 

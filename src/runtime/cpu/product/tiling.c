@@ -15,6 +15,7 @@ enum {
     QUADS_IN_PLACE = 4096,
     QUADS_IN_PATCH = 128,
     SUMS_IN_CACHE = 32 * 1024, // floats that later chunks should find in the second-level cache
+    PACKED_SUMS_IN_CACHE = 160 * 1024,
     // In copies of one position, roughly.
     PATCH_ROW_COST = 4,
     TILE_COST = 48,
@@ -51,6 +52,9 @@ static int64_t most_chunk_inputs(const Product *product, bool is_in_place) {
     if (product->layout == CPU_WEIGHTS_QUADS) {
         return is_in_place ? QUADS_IN_PLACE : QUADS_IN_PATCH;
     }
+    if (product->shortcut) {
+        return most_packed_inputs(product);
+    }
     if (product->y->chunk_taps * product->x->chunk_taps > 1) {
         return INPUTS_WITH_TAPS;
     }
@@ -86,6 +90,7 @@ static void choose_chunks(Product *product, bool is_in_place) {
     int64_t limit = most_chunk_inputs(product, is_in_place);
     if (!is_in_place) {
         limit = smaller(limit, channels_in_patch(product));
+        limit = product->shortcut ? smaller(limit, INPUTS_WITH_ONE_TAP) : limit;
     }
     int64_t sums = product->end_output - product->first_sum;
     bool is_depthwise = product->layout == CPU_WEIGHTS_DEPTHWISE;
@@ -102,6 +107,10 @@ static int64_t outputs_within(const Position *axis, int64_t span) {
     return spare < 0 ? 0 : spare / axis->stride + 1;
 }
 
+static int row_multiple(const Product *product) {
+    return product->shortcut ? product->shortcut->row_multiple : 1;
+}
+
 // Takes the shape that copies least, among those whose patch has at most `room` positions.
 static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
     static const int HEIGHTS[] = {1, 2, 4, 7, 10, 16};
@@ -114,7 +123,7 @@ static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
         if (width == 0) {
             break;
         }
-        width = even_part(x->extent, width, 1);
+        width = even_part(x->extent, width, y->extent == 1 ? row_multiple(product) : 1);
         int64_t span_x = input_span(x, width, x->chunk_taps);
         int64_t height = smaller(outputs_within(y, room / span_x), most_outputs / width);
         height = even_part(y->extent, height, 1);
@@ -163,10 +172,15 @@ void choose_tiling(Product *product) {
         int64_t floats = (int64_t)(product->scratch.sum_tile / sizeof(float));
         most_outputs = smaller(most_outputs, floats / product->part_outputs);
     }
+    if (product->shortcut) {
+        most_outputs = smaller(most_outputs, most_packed_rows(product));
+    }
     int64_t room = is_in_place ? INT32_MAX : patch_floats(product) / patch_channels;
     choose_tile(product, room, most_outputs);
     if (product->chunk_inputs < product->inputs) {
-        narrow_parts(product, SUMS_IN_CACHE / (product->y->tile * product->x->tile));
+        // Each part packs its rows again.
+        int64_t sums_in_cache = product->shortcut ? PACKED_SUMS_IN_CACHE : SUMS_IN_CACHE;
+        narrow_parts(product, sums_in_cache / (product->y->tile * product->x->tile));
     }
 
     double positions = count_positions(product);

@@ -1,19 +1,22 @@
 // Products on the tiles of Intel's AMX. The other kernels are those of avx512.c.
 //
-// A tile has 16 rows of 16 words, and a word is a quad of bytes. So 16 rows of a panel of weights
-// are a tile as they lie. Tiles 0 to 3 hold sums, 4 and 5 the left side, and 6 and 7 the right.
+// A tile has 16 rows of 16 words, and a word is a quad of bytes or a pair of bfloat16. So 16 rows
+// of a panel of either are a tile as they lie. Tiles 0 to 3 hold sums, 4 and 5 the left side, and 6
+// and 7 the right.
 #include "runtime/cpu/kernels.h"
 
 #if defined(__x86_64__) && defined(COMPILES_MATRIX_EXTENSIONS)
-#include "runtime/cpu/simd/avx512_vectors.h"
+#include "runtime/cpu/simd/avx512_bfloats.h"
 
+#include "runtime/cpu/simd/bfloat_pairs.h"
 #include "runtime/cpu/simd/quad_sums.h"
 
 enum {
     SIDE = 16,
     LINE_BYTES = SIDE * sizeof(int32_t),
     STRIP_ROWS = 2 * SIDE,
-    MOST_STEPS = 8 // so that copies of the left side stay in the first-level cache
+    MOST_STEPS = CPU_MOST_PACKED_TERMS / 2 / SIDE,
+    MOST_COPIES = 8 // steps, so that copies of the left side stay in the first-level cache
 };
 
 #define LOAD_TILE(tile, from, step)                                                                \
@@ -22,8 +25,14 @@ enum {
 #define STORE_TILE(tile, to, step)                                                                 \
     __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1)" ::"r"(to), "r"((ptrdiff_t)(step))        \
                      : "memory")
-#define MULTIPLY_TILES(sums, left, right)                                                          \
-    __asm__ volatile("tdpbusd %%tmm" #right ", %%tmm" #left ", %%tmm" #sums ::)
+#define MULTIPLY_TILES(has_bytes, sums, left, right)                                               \
+    do {                                                                                           \
+        if (has_bytes) {                                                                           \
+            __asm__ volatile("tdpbusd %%tmm" #right ", %%tmm" #left ", %%tmm" #sums ::);           \
+        } else {                                                                                   \
+            __asm__ volatile("tdpbf16ps %%tmm" #right ", %%tmm" #left ", %%tmm" #sums ::);         \
+        }                                                                                          \
+    } while (0)
 
 // Other code on this thread may shape the tiles too, so each call does it anew.
 static void configure_tiles(void) {
@@ -58,8 +67,9 @@ typedef struct TileStrip {
     WordTile sums[STRIP_ROWS / MAX_KERNEL_ROWS];
 } TileStrip;
 
-INLINE void add_steps_to(const ProductBlock *block, TileStrip *strip, int panel, bool is_tall,
-                         bool is_wide) {
+INLINE void add_steps_to(const ProductBlock *block, TileStrip *strip, int panel, bool has_bytes) {
+    const bool is_tall = strip->rows > SIDE;
+    const bool is_wide = block->columns > (panel + 1) * SIDE;
     const ptrdiff_t sum_step = sizeof strip->sums[0][0];
     Words *upper = &strip->sums[0][0][panel];
     Words *lower = &strip->sums[SIDE / MAX_KERNEL_ROWS][0][panel];
@@ -81,17 +91,17 @@ INLINE void add_steps_to(const ProductBlock *block, TileStrip *strip, int panel,
         const int32_t *right = (const int32_t *)block->right + offset;
         LOAD_TILE(4, step->left[0], strip->left_steps[0]);
         LOAD_TILE(6, right, LINE_BYTES);
-        MULTIPLY_TILES(0, 4, 6);
+        MULTIPLY_TILES(has_bytes, 0, 4, 6);
         if (is_wide) {
             LOAD_TILE(7, right + block->panel_step, LINE_BYTES);
-            MULTIPLY_TILES(1, 4, 7);
+            MULTIPLY_TILES(has_bytes, 1, 4, 7);
         }
         if (is_tall) {
             LOAD_TILE(5, step->left[1], strip->left_steps[1]);
-            MULTIPLY_TILES(2, 5, 6);
+            MULTIPLY_TILES(has_bytes, 2, 5, 6);
         }
         if (is_tall && is_wide) {
-            MULTIPLY_TILES(3, 5, 7);
+            MULTIPLY_TILES(has_bytes, 3, 5, 7);
         }
         for (ptrdiff_t line = strip->first_line; line < strip->end_line; line++) {
             const float *upcoming = float_at(block->upcoming, offset + line * SIDE);
@@ -113,12 +123,13 @@ INLINE void add_steps_to(const ProductBlock *block, TileStrip *strip, int panel,
 
 static void add_steps(const ProductBlock *block, TileStrip *strip) {
     for (int column = 0; column < block->columns; column += 2 * SIDE) {
-        add_steps_to(block, strip, column / SIDE, strip->rows > SIDE,
-                     block->columns - column > SIDE);
+        add_steps_to(block, strip, column / SIDE, true);
     }
     strip->start = NULL;
     strip->count = 0;
 }
+
+// ---- Bytes ----
 
 // Whether it is a whole tile of evenly spaced rows.
 static bool is_tile(const ptrdiff_t *offsets, int rows) {
@@ -130,7 +141,7 @@ static bool is_tile(const ptrdiff_t *offsets, int rows) {
 }
 
 static void sum_quad_strip(const ProductBlock *block, TileStrip *strip) {
-    Words copies[MOST_STEPS][2][SIDE];
+    Words copies[MOST_COPIES][2][SIDE];
     const ptrdiff_t *offsets[2] = {0};
     bool is_in_place[2] = {0};
     int tiles = strip->rows > SIDE ? 2 : 1;
@@ -142,10 +153,11 @@ static void sum_quad_strip(const ProductBlock *block, TileStrip *strip) {
     }
     for (const Run *run = block->runs; run < block->runs_end; run++) {
         for (int done = 0; done < block->length; done += SIDE) {
-            if (strip->count == MOST_STEPS) {
+            if (strip->count == MOST_COPIES) {
                 add_steps(block, strip);
             }
-            // The last step overlaps the one before, with zeros on the left, to keep to the weights.
+            // The last step overlaps the one before, with zeros on the left, to keep to the
+            // weights.
             ptrdiff_t first = done + SIDE > block->length ? block->length - SIDE : done;
             Mask is_new = (Mask)~first_lanes(done - (int)first);
             const float *left = block->left + run->left + first;
@@ -203,4 +215,62 @@ void multiply_quads_with_amx(const ProductBlock *whole, const ByteBlock *bytes) 
     }
     release_tiles();
 }
+
+// ---- Pairs of bfloat16 ----
+
+static void pack_bfloats(const ProductBlock *block, PackedRows *packed) {
+    round_rows(block, packed);
+}
+
+OUTLINE void finish_bfloat_strip(const ProductBlock *block, TileStrip *strip) {
+    for (int row = 0; row < strip->rows; row += MAX_KERNEL_ROWS) {
+        Sums sums;
+        UNROLLED
+        for (int i = 0; i < MAX_KERNEL_ROWS; i++) {
+            UNROLLED
+            for (int j = 0; j < BFLOAT_VECTORS; j++) {
+                sums[i][j] = (Vector)strip->sums[row / MAX_KERNEL_ROWS][i][j];
+            }
+        }
+        int rows = strip->rows - row < MAX_KERNEL_ROWS ? strip->rows - row : MAX_KERNEL_ROWS;
+        finish_bare_tile(block, (Tile){.row = strip->row + row, .rows = rows}, sums,
+                         MAX_KERNEL_ROWS, BFLOAT_VECTORS);
+    }
+}
+
+static void multiply_bfloat_strips(const ProductBlock *block, const PackedRows *packed) {
+    static const Words ZEROS[BFLOAT_VECTORS];
+    TileStrip strip;
+    strip.left_steps[0] = strip.left_steps[1] = packed->step * (ptrdiff_t)sizeof(int32_t);
+    strip.count = packed_words(block) / SIDE;
+    strip.start = ZEROS;
+    strip.first_line = strip.end_line = 0;
+    for (strip.row = 0; strip.row < block->rows; strip.row += STRIP_ROWS) {
+        strip.rows = block->rows - strip.row < STRIP_ROWS ? block->rows - strip.row : STRIP_ROWS;
+        const int32_t *left = (const int32_t *)packed->data + strip.row * packed->step;
+        for (ptrdiff_t i = 0; i < strip.count; i++, left += SIDE) {
+            strip.steps[i] = (TileStep){{left, left + SIDE * packed->step}, i * SIDE * CPU_PANEL};
+        }
+        for (int row = 0; row < strip.rows; row += MAX_KERNEL_ROWS) {
+            prefetch_destination(block, &(Tile){.row = strip.row + row}, MAX_KERNEL_ROWS,
+                                 BFLOAT_VECTORS);
+        }
+        add_steps_to(block, &strip, 0, false);
+        finish_bfloat_strip(block, &strip);
+    }
+}
+
+static void multiply_bfloats(const ProductBlock *whole, const PackedRows *packed) {
+    configure_tiles();
+    for (int column = 0; column < whole->columns; column += BFLOAT_COLUMNS) {
+        ProductBlock block = round_weights(whole, column, packed);
+        multiply_bfloat_strips(&block, packed);
+    }
+    release_tiles();
+}
+
+const Shortcut AMX_BFLOATS = {.row_multiple = STRIP_ROWS,
+                              .outruns_winograd = true,
+                              .pack = pack_bfloats,
+                              .multiply = multiply_bfloats};
 #endif

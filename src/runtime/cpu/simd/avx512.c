@@ -28,12 +28,30 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"
+#include "runtime/cpu/simd/paired_terms.h"
 
-const Kernels AVX512_KERNELS = {.name = "avx512", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
+const Kernels AVX512_KERNELS = {.name = "avx512",
+                                COMMON_KERNELS,
+                                .multiply_quads = multiply_quads,
+                                .multiply_rounded = multiply_rounded};
 
-const Kernels AVX512_VNNI_KERNELS = {.name = "avx512vnni", COMMON_KERNELS, .multiply_quads = multiply_quads_with_vnni, .multiply_rounded = multiply_rounded_with_vnni};
+const Kernels AVX512_VNNI_KERNELS = {.name = "avx512vnni",
+                                     COMMON_KERNELS,
+                                     .multiply_quads = multiply_quads_with_vnni,
+                                     .multiply_rounded = multiply_rounded_with_vnni};
 
 #if defined(COMPILES_MATRIX_EXTENSIONS)
-const Kernels AMX_KERNELS = {.name = "amx", COMMON_KERNELS, .multiply_quads = multiply_quads_with_amx, .multiply_rounded = multiply_rounded_with_vnni};
+const Kernels AVX512_ZEN_KERNELS = {
+    .name = "avx512zen",
+    COMMON_KERNELS,
+    .multiply_quads = multiply_quads_with_vnni,
+    .multiply_rounded = multiply_rounded_with_vnni,
+    .shortcuts = {[CPU_BFLOAT16_OPERANDS] = &AVX512_BFLOATS, [CPU_PAIRED_TERMS] = &PAIRED_TERMS}};
+
+const Kernels AMX_KERNELS = {.name = "amx",
+                             COMMON_KERNELS,
+                             .multiply_quads = multiply_quads_with_amx,
+                             .multiply_rounded = multiply_rounded_with_vnni,
+                             .shortcuts = {[CPU_BFLOAT16_OPERANDS] = &AMX_BFLOATS}};
 #endif
 #endif

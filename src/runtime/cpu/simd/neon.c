@@ -50,7 +50,21 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 
 #include "runtime/cpu/simd/body.h"
 
-const Kernels NEON_KERNELS = {.name = "neon", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
+const Kernels NEON_KERNELS = {.name = "neon",
+                              COMMON_KERNELS,
+                              .multiply_quads = multiply_quads,
+                              .multiply_rounded = multiply_rounded};
 
-const Kernels NEON_DOT_KERNELS = {.name = "neondot", COMMON_KERNELS, .multiply_quads = multiply_quads_with_dot, .multiply_rounded = multiply_rounded_with_dot};
+const Kernels NEON_DOT_KERNELS = {.name = "neondot",
+                                  COMMON_KERNELS,
+                                  .multiply_quads = multiply_quads_with_dot,
+                                  .multiply_rounded = multiply_rounded_with_dot};
+
+#if defined(COMPILES_MATRIX_EXTENSIONS)
+const Kernels NEON_BF16_KERNELS = {.name = "neonbf16",
+                                   COMMON_KERNELS,
+                                   .multiply_quads = multiply_quads_with_dot,
+                                   .multiply_rounded = multiply_rounded_with_dot,
+                                   .shortcuts = {[CPU_BFLOAT16_OPERANDS] = &NEON_BFLOATS}};
+#endif
 #endif

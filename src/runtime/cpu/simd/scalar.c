@@ -5,7 +5,6 @@
 
 #include <math.h>
 
-
 enum {
     LANES = 1,
     ACCUMULATORS = 12,
@@ -182,4 +181,7 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 
 #include "runtime/cpu/simd/body.h"
 
-const Kernels SCALAR_KERNELS = {.name = "scalar", COMMON_KERNELS, .multiply_quads = multiply_quads, .multiply_rounded = multiply_rounded};
+const Kernels SCALAR_KERNELS = {.name = "scalar",
+                                COMMON_KERNELS,
+                                .multiply_quads = multiply_quads,
+                                .multiply_rounded = multiply_rounded};

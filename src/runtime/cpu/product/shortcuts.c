@@ -1,0 +1,66 @@
+// Choosing among the shortcuts that an engine allows and the processor has, and finding room for
+// the rows that one packs. Results depend on the choice, so it does not depend on the threads.
+#include "runtime/cpu/product/product.h"
+enum {
+    PAIRED_INPUTS = 192 // in a chunk
+};
+
+static bool is_worthwhile(const Product *product) {
+    return product->y->extent * product->x->extent >= CPU_FEWEST_PACKED_ROWS && product->inputs > 0;
+}
+
+static size_t spare_bytes(const Product *product) {
+    return product->launch->scratch_bytes - product->scratch.total;
+}
+
+static bool applies(const Product *product, CpuShortcut kind) {
+    if (kind == CPU_PAIRED_TERMS) {
+        return product->taps == 1 && product->inputs % CPU_PAIRED_GROUP == 0 &&
+               product->words->header->weight_type == THIMBLE_FLOAT32;
+    }
+    return spare_bytes(product) >=
+           cpu_rounding_scratch(product->taps * round_up(product->inputs, 2), CPU_PACKED_ROW_STEP);
+}
+
+void choose_shortcut(Product *product) {
+    const CpuShortcuts *words = product->words->shortcuts;
+    for (CpuShortcut kind = 0; words && kind < CPU_SHORTCUT_COUNT; kind++) {
+        const Shortcut *shortcut = product->launch->kernels->shortcuts[kind];
+        if (shortcut && words->allowed >> kind & 1 && is_worthwhile(product) &&
+            applies(product, kind)) {
+            product->shortcut = shortcut;
+            product->rounds_operands = kind != CPU_PAIRED_TERMS;
+            return;
+        }
+    }
+}
+
+int64_t most_packed_inputs(const Product *product) {
+    int64_t taps = product->y->chunk_taps * product->x->chunk_taps;
+    return product->rounds_operands ? CPU_MOST_PACKED_TERMS / taps / 2 * 2 : PAIRED_INPUTS;
+}
+
+static int64_t rounded_terms(const Product *product) {
+    return product->y->chunk_taps * product->x->chunk_taps * round_up(product->chunk_inputs, 2);
+}
+
+int64_t most_packed_rows(const Product *product) {
+    if (!product->rounds_operands) {
+        return patch_floats(product) / product->chunk_inputs;
+    }
+    size_t weights = cpu_rounding_scratch(rounded_terms(product), 0);
+    size_t row = cpu_rounding_scratch(rounded_terms(product), 1) - weights;
+    int64_t rows = (int64_t)((spare_bytes(product) - weights) / row);
+    return rows - rows % product->shortcut->row_multiple;
+}
+
+// Rows of floats that are already in the patch are packed where they lie.
+void place_packed_rows(const Product *product, const Workspace *space, PackedRows *packed) {
+    float weight_size = launch_float(product->launch, product->words->shortcuts->weight_size);
+    packed->weight_square = weight_size * weight_size;
+    packed->weights = space->spare;
+    packed->data =
+        product->rounds_operands
+            ? element_at(space->spare, (int64_t)cpu_rounding_scratch(rounded_terms(product), 0), 1)
+            : space->patch;
+}

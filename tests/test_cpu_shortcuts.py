@@ -1,0 +1,112 @@
+"""The CPU's quicker ways to multiply: paired terms in FP32, and operands rounded to BF16."""
+
+import ml_dtypes
+import numpy as np
+from cpu_support import Cases, variants
+from harness import assert_close, randn, reference, relative_error
+
+SAME = {"pads": [1, 1, 1, 1]}
+PAIRING = {"avx2zen", "avx512zen"}
+ROUNDING = {"amx", "avx512zen", "neonbf16"}
+
+
+def matmul(cases, x, weights):
+    return cases.output(cases.op("MatMul", cases.given(x), cases.constant(weights)))
+
+
+def unpaired(variant):
+    """The variant whose other kernels it shares."""
+    return {"avx2zen": "avx2", "avx512zen": "avx512vnni"}[variant]
+
+
+def test_paired_terms_around_tiles_and_chunks(cpu):
+    cases = Cases()
+    for rows, depth, columns in [(24, 64, 128), (67, 196, 133), (29, 420, 152), (130, 68, 209)]:
+        matmul(cases, randn(rows, depth), randn(depth, columns))
+    x = cases.image(2, 72, 9, 11)
+    y = cases.op("Add", cases.conv(x, 72, 144, 1, 1), cases.image(2, 144, 9, 11))
+    cases.output_image(cases.op("Relu", y))
+    cases.output(cases.op("Tanh", cases.conv(x, 72, 130, 1, 1, strides=[2, 1], **SAME)))
+    joined = cases.op("Concat", x, cases.image(2, 200, 9, 11), axis=1)
+    cases.output_image(cases.conv(joined, 272, 256, 1, 1, group=2, strides=[2, 2]))
+    cases.check(cpu)
+
+
+def test_paired_terms_keep_each_rows_own_accuracy(cpu):
+    x = np.abs(randn(45, 400)) * np.logspace(-25, 25, 45, dtype=np.float32)[:, None]
+    x[:, 7] *= 100
+    x[20] = 0
+    x[22, :208] = 0
+    weights = randn(400, 136, scale=0.02) * np.linspace(0.3, 3, 136, dtype=np.float32)
+    cases = Cases()
+    y = matmul(cases, x, weights)
+    exact = x.astype(np.float64) @ weights
+    results = cases.run(cpu)
+    for variant, outputs in results.items():
+        assert not outputs[y][20].any()
+        for row in np.flatnonzero(x.any(axis=1)):
+            assert relative_error(outputs[y][row], exact[row]) < 1e-6, (variant, row)
+        if variant in PAIRING:
+            assert outputs[y].tobytes() != results[unpaired(variant)][y].tobytes()
+
+
+def test_infinities_spoil_only_the_sums_that_have_them(cpu):
+    x, weights = randn(30, 200), randn(200, 128)
+    x[3, 4], x[8, 199], x[9, 1] = np.inf, -np.inf, np.nan
+    cases = Cases()
+    matmul(cases, x, weights)
+    weights = weights.copy()
+    weights[101, 77] = np.inf
+    matmul(cases, randn(30, 200), weights)
+    cases.check(cpu)
+
+
+def test_weights_that_are_not_alike_are_never_paired(cpu):
+    cases = Cases()
+    x = randn(32, 128)
+    matmul(cases, x, np.round(randn(128, 128, scale=20)))
+    matmul(cases, x, randn(128, 128) * (randn(128, 128) > 0))
+    matmul(cases, x, randn(128, 128) * np.exp(randn(128, 128, scale=4)))
+    for place, factor in [(np.s_[:, 5], 1e-3), (np.s_[9], 1e-3), (np.s_[101, 77], 1e9)]:
+        weights = randn(128, 128)
+        weights[place] *= factor
+        matmul(cases, x, weights)
+    results = cases.run(cpu)
+    for variant in PAIRING & set(variants()):
+        for name, value in results[variant].items():
+            assert value.tobytes() == results[unpaired(variant)][name].tobytes(), name
+
+
+def as_bfloat16(values):
+    return values.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+def test_bf16_sums_rounded_operands_in_fp32(cpu):
+    cases = Cases()
+    for rows, depth, columns in [(24, 32, 16), (67, 197, 133), (270, 1200, 40), (33, 49, 17)]:
+        matmul(cases, randn(rows, depth), randn(depth, columns))
+    x = cases.image(2, 71, 6, 11)
+    y = cases.op(
+        "Add", cases.conv(x, 71, 48, 3, 3, strides=[1, 2], **SAME), cases.image(2, 48, 6, 6)
+    )
+    cases.output_image(cases.op("Relu", y))
+    cases.output(cases.conv(cases.input(1, 3, 20, 22), 3, 24, 7, 7, strides=[2, 2], pads=[3] * 4))
+    cases.output(cases.op("Tanh", cases.conv(cases.image(1, 40, 9, 14), 40, 36, 5, 5, group=2)))
+    far = {"dilations": [9, 9], "pads": [9] * 4, "strides": [1, 2]}
+    cases.output_image(cases.conv(cases.image(1, 130, 7, 8), 130, 16, 3, 3, **far))
+    for name, value in cases.constants.items():
+        cases.constants[name] = as_bfloat16(value).astype(np.float16).astype(np.float32)
+
+    plain = reference(cases.model(), cases.inputs)
+    residual = list(cases.inputs)[5]
+    rounded_inputs = {k: v if k == residual else as_bfloat16(v) for k, v in cases.inputs.items()}
+    rounded = reference(cases.model(), rounded_inputs)
+    for variant, outputs in cases.run(cpu, "--precision", "bf16").items():
+        for name, value in (rounded if variant in ROUNDING else plain).items():
+            assert_close(outputs[name], value, name=f"{name} with {variant}")
+
+
+def test_bf16_leaves_a_named_layer_in_fp32(cpu):
+    cases = Cases()
+    y = matmul(cases, randn(40, 64), randn(64, 32))
+    cases.check(cpu, "--precision", "bf16", "--keep-fp32", y)
