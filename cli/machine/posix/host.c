@@ -10,12 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-int main(int count, char **arguments) {
-    // A write past `ulimit -f` then fails like any other, and its partial file is removed.
-    signal(SIGXFSZ, SIG_IGN);
-    return program_main(count, arguments);
-}
-
 static int64_t read_kibibytes(const char *path, const char *key) {
     int64_t bytes = THIMBLE_UNKNOWN;
     FILE *file = fopen(path, "re");

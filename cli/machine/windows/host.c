@@ -7,25 +7,6 @@
 #include <psapi.h>
 #include <stdlib.h>
 
-int wmain(int count, wchar_t **wide_arguments) {
-    static char **arguments; // they last as long as the process
-    arguments = calloc((size_t)count + 1, sizeof *arguments);
-    for (int i = 0; i < count; i++) {
-        size_t capacity = 3 * wcslen(wide_arguments[i]) + 1;
-        if (!arguments || !(arguments[i] = malloc(capacity)) ||
-            !narrow(wide_arguments[i], arguments[i], capacity)) {
-            fputs("error: the command line cannot be read\n", stderr);
-            return EXIT_FAILURE;
-        }
-    }
-    UINT code_page = GetConsoleOutputCP();
-    SetConsoleOutputCP(CP_UTF8);
-    int status = program_main(count, arguments);
-    fflush(NULL);
-    SetConsoleOutputCP(code_page);
-    return status;
-}
-
 HostMemory host_memory(void) {
     HostMemory memory = {THIMBLE_UNKNOWN, THIMBLE_UNKNOWN, THIMBLE_UNKNOWN, THIMBLE_UNKNOWN};
     PROCESS_MEMORY_COUNTERS process;
