@@ -15,7 +15,7 @@ enum {
     FEW_ROWS = 4,
     COLUMN_ALIGNMENT = 8, // so that each part can still be read in vectors
     // A product this large fills a GPU anyway, and merging would only keep its parts alive longer.
-    MOST_ELEMENTS = 1 << 20
+    MOST_ELEMENTS = 1 << 22
 };
 
 // Scaled weights must stay well within float16's range.

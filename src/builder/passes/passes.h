@@ -38,6 +38,7 @@ Pass fold_byte_epilogues;
 Pass merge_matmuls;
 Pass keep_fp32;
 Pass keep_merged_plain;
+Pass unfold_patches;
 Pass choose_precision;
 Pass choose_state_types;
 Pass fuse_maps;

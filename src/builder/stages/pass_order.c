@@ -32,6 +32,7 @@ static const NamedPass PASSES[] = {
     {"fold_byte_epilogues", fold_byte_epilogues},
     {"merge_matmuls", merge_matmuls},
     {"keep_merged_plain", keep_merged_plain},
+    {"unfold_patches", unfold_patches},
     {"choose_layouts", choose_layouts},
     {"choose_precision", choose_precision},
     {"choose_state_types", choose_state_types},
