@@ -1,9 +1,11 @@
 """Every CUDA kernel family, at sizes around its vectors and tiles."""
 
+import math
+
 import numpy as np
 import pytest
 from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of
-from harness import parse, randint, randn
+from harness import parse, randint, randn, single
 
 SAME = {"pads": [1, 1, 1, 1]}
 
@@ -79,6 +81,24 @@ def test_images_are_read_where_they_lie(cuda):
         cases.output(cases.conv(image, channels, 12, *taps, **attributes))
     kernels = cases.check(cuda)
     assert count(kernels, "patch") == len(kernels) == 4
+
+
+def test_patch_embeddings_are_unfolded(cuda):
+    cases = GpuCases()
+    picture = cases.given(randn(2, 3, 45, 61))
+    cases.output(cases.conv(picture, 3, 40, 14, 14, strides=[14, 14]))
+    cases.output(cases.conv(picture, 3, 24, 8, 16, strides=[8, 16], pads=[2, 1, 1, 2]))
+    cases.output(cases.conv(cases.input(1, 2, 400), 2, 16, 25, strides=[25]))
+    kernels = " ".join(cases.check(cuda))
+    assert all(f"K={depth})" in kernels for depth in (592, 384, 56)), kernels
+
+
+def test_erf_in_halves_is_within_their_rounding(cuda):
+    x = np.concatenate([np.geomspace(1e-4, 6e4, 400), np.linspace(0, 4, 400), [np.inf, np.nan]])
+    x = np.concatenate([x, -x]).astype(np.float16)
+    model = single("Erf", {"x": x})
+    (y,) = cuda.run(cuda.build(model, "--precision", "fp16"), {"x": x}).values()
+    np.testing.assert_allclose(y, [math.erf(value) for value in x], rtol=2**-11 + 5e-5)
 
 
 def test_matmuls_of_one_tensor_are_merged(cuda):

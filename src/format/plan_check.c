@@ -300,9 +300,16 @@ static thimble_status check_cuda_launch(const PlanChecker *checker, const PlanTa
                 cuda_block_threads(words) <= CUDA_MAX_THREADS &&
                 words[CUDA_WORD_SHARED_BYTES] <= INT32_MAX,
             "step \"%s\" has an invalid grid or block", step->name);
+    uint32_t map_words = cuda_map_count(words) * CUDA_MAP_WORDS;
+    REQUIRE(checker,
+            cuda_map_count(words) <= CUDA_MAX_MAPS &&
+                map_words <= step->word_count - CUDA_FIXED_WORDS,
+            "step \"%s\" has an invalid tensor map", step->name);
     for (uint32_t i = CUDA_FIXED_WORDS; i < step->word_count; i++) {
-        REQUIRE(checker, words[i] < checker->plan->size_count, "step \"%s\" passes an unknown size",
-                step->name);
+        REQUIRE(checker,
+                i + map_words < step->word_count ? words[i] < checker->plan->size_count
+                                                 : is_integer(checker, words[i]),
+                "step \"%s\" passes an unknown size", step->name);
     }
     return THIMBLE_OK;
 }

@@ -50,6 +50,7 @@ struct thimble_engine {
     const PlanProgram *programs; // the target's, by profile
     uint32_t max_buffers;        // of any of these programs
     bool uses_ptx;
+    int multiprocessors;
     bool suits_managed_memory; // as the Jetsons up to Orin do, rather than pinned memory
     uint64_t code_bytes;
     int plugin_count;

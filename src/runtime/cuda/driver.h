@@ -40,6 +40,11 @@ enum {
     CUDA_EDGE_PROGRAMMATIC = 1
 };
 
+// CUtensorMap.
+typedef struct CudaTensorMap {
+    _Alignas(128) uint64_t opaque[16];
+} CudaTensorMap;
+
 // One end of a CUDA_MEMCPY2D.
 typedef struct CudaRows {
     size_t x;
@@ -176,6 +181,10 @@ enum {
     X(cuDevicePrimaryCtxRelease_v2, (CudaDevice device))                                           \
     X(cuGraphAddDependencies_v2, (CudaGraph graph, const CudaGraphNode *from,                      \
                                   const CudaGraphNode *to, const CudaEdge *edges, size_t count))   \
+    X(cuTensorMapEncodeTiled, (CudaTensorMap *map, int type, unsigned rank, CudaAddress start,     \
+                               const uint64_t *extents, const uint64_t *strides,                   \
+                               const uint32_t *box, const uint32_t *steps, int interleave,         \
+                               int swizzle, int l2_promotion, int fill))                           \
     X(cuCtxAttach, (CudaContext *context, unsigned flags))                                         \
     X(cuCtxDetach, (CudaContext context))                                                          \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \

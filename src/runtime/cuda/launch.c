@@ -1,5 +1,6 @@
 #include "runtime/cuda/launch.h"
 
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/cuda/upload.h"
 
 #include <inttypes.h>
@@ -28,8 +29,17 @@ thimble_status kernel_call_describe(const Launch *launch, KernelCall *call, thim
     for (uint32_t i = 0; i < step->operand_count; i++) {
         *parameter++ = (void *)&context->addresses[step->operands[i]];
     }
-    for (uint32_t i = CUDA_FIXED_WORDS; i < step->word_count; i++) {
+    size_t first_map = step->word_count - cuda_map_count(step->words) * CUDA_MAP_WORDS;
+    for (size_t i = CUDA_FIXED_WORDS; i < first_map; i++) {
         *parameter++ = &context->geometry.sizes.values[step->words[i]];
+    }
+    for (size_t i = 0; i < cuda_map_count(step->words); i++) {
+        const uint32_t *words = step->words + first_map + i * CUDA_MAP_WORDS;
+        TRY(tensor_map_encode(launch, words, &call->maps[i], error));
+        *parameter++ = &call->maps[i];
+    }
+    if (step->words[CUDA_WORD_THREADS] & CUDA_IS_PERSISTENT) {
+        blocks = (int64_t)smaller_of((size_t)blocks, (size_t)context->engine->multiprocessors);
     }
     call->node = (CudaKernelNode){
         .function = cuda_function_of(context->engine, step->words[CUDA_WORD_KERNEL]),

@@ -7,6 +7,7 @@
 
 // The parameters point at the context's addresses and sizes, so use it before those change.
 typedef struct KernelCall {
+    CudaTensorMap maps[CUDA_MAX_MAPS];
     CudaKernelNode node;
     void *parameters[CUDA_MAX_PARAMETERS];
 } KernelCall;

@@ -108,6 +108,7 @@ thimble_status cuda_choose_code(thimble_engine *engine, const thimble_engine_opt
         return refuse_gpu(engine, &gpu, error);
     }
     engine->uses_ptx = best == FIT_PTX;
+    engine->multiprocessors = gpu.multiprocessors;
     // From Thor on, the GPU does not cache managed memory, so a copy is quicker than reading that.
     bool is_integrated = options->plan_only ? is_jetson(gpu.architecture) : gpu.integrated;
     engine->suits_managed_memory = is_integrated && gpu.architecture < 100;

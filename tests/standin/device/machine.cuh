@@ -42,6 +42,11 @@ typedef struct Machine {
     void (*wait_for_products)(int pending);
     long long stack_limit; // the context's, in bytes
     void (*multiply_bfloat_matrices)(float *sums, const unsigned *left, const unsigned *right);
+    // A thread sleeps until any other calls `wake_all`.
+    void (*sleep)(void);
+    void (*wake_all)(void);
+    // Returns the bytes in the box.
+    int (*copy_box)(unsigned destination, const void *map, const int *corner, int rank);
 } Machine;
 
 // Each module exports a function, `standin_kernel`, that returns a pointer to one of these.

@@ -153,16 +153,22 @@ DEVICE unsigned shared_address(const void *pointer) {
 
 #if __CUDA_ARCH__ >= 800
 
-DEVICE void copy_async(unsigned destination, const void *source, int bytes) {
-    machine->copy_async(destination, source, bytes);
+DEVICE void copy_async(unsigned destination, const void *source, int bytes, bool is_wanted = true) {
+    if (is_wanted) {
+        machine->copy_async(destination, source, bytes);
+    }
 }
 
-DEVICE void copy_async_cached(unsigned destination, const void *source, int bytes) {
-    machine->copy_async(destination, source, bytes);
+DEVICE void copy_async_cached(unsigned destination, const void *source, int bytes,
+                              bool is_wanted = true) {
+    copy_async(destination, source, bytes, is_wanted);
 }
 
-DEVICE void copy_async_short(unsigned destination, const void *source, int bytes) {
-    machine->copy_async_short(destination, source, bytes);
+DEVICE void copy_async_short(unsigned destination, const void *source, int bytes,
+                             bool is_wanted = true) {
+    if (is_wanted) {
+        machine->copy_async_short(destination, source, bytes);
+    }
 }
 
 DEVICE void commit_copies() {
@@ -287,6 +293,83 @@ template <int PENDING> DEVICE void wait_for_products() {
 }
 
 template <class Sum> DEVICE void fence_sum(Sum &) {
+}
+
+template <int LEFT> DEVICE void give_up_registers() {
+}
+
+template <int TOTAL> DEVICE void take_registers() {
+}
+
+// ---- Barriers in shared memory ----
+
+struct Barrier {
+    unsigned char arrivals;
+    unsigned char pending;
+    unsigned char phase;
+    int bytes;
+};
+
+DEVICE Barrier &barrier_at(unsigned address) {
+    return *(Barrier *)(shared_memory() + (address - shared_address(shared_memory())));
+}
+
+DEVICE void count_down(unsigned address, int arrivals, int bytes) {
+    Barrier &barrier = barrier_at(address);
+    if (barrier.pending < arrivals) {
+        machine->fault("too many threads arrived at a barrier");
+    }
+    barrier.pending -= arrivals;
+    barrier.bytes -= bytes;
+    if (barrier.pending == 0 && barrier.bytes == 0) {
+        barrier.pending = barrier.arrivals;
+        barrier.phase ^= 1;
+        machine->wake_all();
+    }
+}
+
+DEVICE void start_barrier(unsigned barrier, int arrivals) {
+    barrier_at(barrier) = {(unsigned char)arrivals, (unsigned char)arrivals, 0, 0};
+}
+
+DEVICE void wait_for_phase(unsigned barrier, unsigned phase) {
+    while (barrier_at(barrier).phase == (phase & 1)) {
+        machine->sleep();
+    }
+}
+
+DEVICE void arrive_as_warp(unsigned barrier, bool is_wanted = true) {
+    exchange_in_warp(0, 0); // lanes do not run in step here
+    if (is_wanted && threadIdx.x % 32 == 0) {
+        count_down(barrier, 1, 0);
+    }
+}
+
+DEVICE void arrive_after_copies(unsigned barrier) {
+    commit_copies();
+    wait_for_copies<0>();
+    count_down(barrier, 1, 0);
+}
+
+DEVICE void arrive_expecting(unsigned barrier, int bytes) {
+    count_down(barrier, 1, -bytes);
+}
+
+// ---- The tensor memory accelerator. A map's first word is all that a kernel is given. ----
+
+struct TensorMap {
+    const void *description;
+};
+
+#define MAP_PARAMETER const TensorMap
+
+DEVICE void prefetch_map(const TensorMap *) {
+}
+
+template <class... Corner>
+DEVICE void copy_box(unsigned destination, const TensorMap *map, unsigned barrier, Corner... at) {
+    const int corner[] = {(int)at...};
+    count_down(barrier, 0, machine->copy_box(destination, map->description, corner, sizeof...(at)));
 }
 
 #endif

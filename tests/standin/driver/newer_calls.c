@@ -1,6 +1,8 @@
 // The calls that CUDA 10.2 lacks. The driver in standin/old/ is built without this file.
 #include "driver/state.h"
 
+#include <string.h>
+
 CudaResult cuDevicePrimaryCtxRelease_v2(CudaDevice device) {
     return cuDevicePrimaryCtxRelease(device);
 }
@@ -20,5 +22,45 @@ CudaResult cuGraphAddDependencies_v2(CudaGraph graph, const CudaGraphNode *from,
         }
         CHECK(graph_add_edge(graph, from[i], to[i]));
     }
+    return CUDA_OK;
+}
+
+// A kernel gets only a map's first word, so that points at one of these, which last for ever.
+typedef struct KnownTensor {
+    TiledTensor tensor;
+    struct KnownTensor *next;
+} KnownTensor;
+
+static KnownTensor *known_tensors;
+
+CudaResult cuTensorMapEncodeTiled(CudaTensorMap *map, int type, unsigned rank, CudaAddress start,
+                                  const uint64_t *extents, const uint64_t *strides,
+                                  const uint32_t *box, const uint32_t *steps, int interleave,
+                                  int swizzle, int l2_promotion, int fill) {
+    (void)l2_promotion;
+    ENTER(NEEDS_CONTEXT);
+    bool is_valid = type == 0 && interleave == 0 && swizzle == 3 && fill == 0 && box[0] == 128 &&
+                    start % 16 == 0 && rank <= COUNT_OF(known_tensors->tensor.box);
+    TiledTensor tensor = {.start = start, .rank = (int)rank};
+    for (unsigned axis = 0; is_valid && axis < rank; axis++) {
+        tensor.extents[axis] = extents[axis];
+        tensor.strides[axis] = axis == 0 ? 1 : strides[axis - 1];
+        tensor.box[axis] = box[axis];
+        is_valid = extents[axis] - 1 <= UINT32_MAX && box[axis] - 1 < 256 && steps[axis] == 1 &&
+                   (axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] >> 40 == 0));
+    }
+    if (!is_valid) {
+        return MISUSE(CUDA_INVALID_VALUE, "this is no map of swizzled lines of 128 bytes");
+    }
+    KnownTensor *known = known_tensors;
+    while (known && memcmp(&known->tensor, &tensor, sizeof tensor) != 0) {
+        known = known->next;
+    }
+    if (!known) {
+        known = allocate(1, sizeof *known);
+        *known = (KnownTensor){tensor, known_tensors};
+        known_tensors = known;
+    }
+    *map = (CudaTensorMap){{(uintptr_t)&known->tensor}};
     return CUDA_OK;
 }

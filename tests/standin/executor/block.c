@@ -43,6 +43,7 @@ typedef struct Block {
     Fiber suspended[MOST_BLOCK_THREADS];
     ThreadStack ready;
     ThreadStack at_barrier;
+    ThreadStack asleep;
     Warp warps[MOST_BLOCK_THREADS / WARP_SIZE];
     char *stacks[MOST_BLOCK_THREADS];
 } Block;
@@ -98,6 +99,9 @@ static void open_barrier_if_full(void) {
 }
 
 static _Noreturn void report_deadlock(void) {
+    if (block->asleep.count > 0) {
+        fault("%u threads wait for a phase that nobody can end", block->asleep.count);
+    }
     unsigned warp = 0;
     while (block->warps[warp].arrived == 0) {
         warp++;
@@ -146,6 +150,18 @@ static void block_barrier(void) {
     block->at_barrier.threads[block->at_barrier.count++] = thread;
     open_barrier_if_full();
     switch_away(&block->suspended[thread]);
+}
+
+static void sleep_until_woken(void) {
+    unsigned thread = machine.thread.x;
+    block->asleep.threads[block->asleep.count++] = thread;
+    switch_away(&block->suspended[thread]);
+}
+
+static void wake_all(void) {
+    while (block->asleep.count > 0) {
+        block->ready.threads[block->ready.count++] = block->asleep.threads[--block->asleep.count];
+    }
 }
 
 static void cluster_barrier(int blocks) {
@@ -207,6 +223,9 @@ Machine machine = {
     .multiply_panels = multiply_panels,
     .commit_products = commit_products,
     .wait_for_products = wait_for_products,
+    .sleep = sleep_until_woken,
+    .wake_all = wake_all,
+    .copy_box = copy_box,
 };
 
 // Runs a block until it ends or waits for its cluster. An ended block's memory is spoilt.

@@ -24,6 +24,7 @@ void copy_async_short(unsigned destination, const void *source, int bytes);
 void commit_copies(void);
 void wait_for_copies(int pending);
 void forget_copies(unsigned thread);
+int copy_box(unsigned destination, const void *map, const int *corner, int rank);
 
 // ---- warp_group.c ----
 

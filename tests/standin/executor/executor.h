@@ -16,6 +16,15 @@ typedef struct LaunchShape {
     unsigned shared_bytes;
 } LaunchShape;
 
+// What a tensor map describes, in bytes. It has no padding, so that two can be compared whole.
+typedef struct TiledTensor {
+    uint64_t start;
+    uint64_t extents[5];
+    uint64_t strides[5];
+    uint32_t box[5];
+    int rank;
+} TiledTensor;
+
 void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters,
                 long long stack_limit);
 

@@ -7,6 +7,7 @@
 
 enum {
     VECTOR_BYTES = 16,
+    SWIZZLED_BYTES = 1024,
     FIRST_ADDRESS = 1024 // not 0, so that an offset does not pass for an address
 };
 
@@ -113,4 +114,34 @@ void wait_for_copies(int pending) {
 
 void forget_copies(unsigned thread) {
     queues[thread].count = 0;
+}
+
+// A box lands at once, so it shows a stage that is filled too early.
+int copy_box(unsigned destination, const void *map, const int *corner, int rank) {
+    const TiledTensor *tensor = map;
+    if (rank != tensor->rank || destination % SWIZZLED_BYTES != 0) {
+        fault("a box has %d axes for a map of %d, or is misaligned", rank, tensor->rank);
+    }
+    unsigned bytes = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        bytes *= tensor->box[axis];
+    }
+    for (unsigned done = 0; done < bytes; done += VECTOR_BYTES) {
+        uintptr_t source = tensor->start;
+        int64_t count = VECTOR_BYTES;
+        unsigned rest = done;
+        for (int axis = 0; axis < rank; rest /= tensor->box[axis++]) {
+            int64_t index = (int64_t)corner[axis] + rest % tensor->box[axis];
+            int64_t left = index < 0 ? 0 : (int64_t)tensor->extents[axis] - index;
+            count = left <= 0 ? 0 : axis == 0 && left < count ? left : count;
+            source += (uint64_t)index * tensor->strides[axis];
+        }
+        unsigned address = destination + done;
+        char *place = shared_vector(address ^ (address >> 3 & 0x70), "a box");
+        memset(place, 0, VECTOR_BYTES);
+        if (count > 0) {
+            memcpy(place, (const void *)source, (size_t)count);
+        }
+    }
+    return (int)bytes;
 }

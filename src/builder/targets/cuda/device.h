@@ -28,6 +28,7 @@ typedef enum Family {
     FAMILY_VOLTA, // Volta's tensor cores for FP16
     FAMILY_MMA,
     FAMILY_WGMMA,
+    FAMILY_TMA,   // wgmma, in kernels/persistent_gemm.cu
     FAMILY_PATCH, // mma, in kernels/conv_patch.cu
     FAMILY_COUNT
 } Family;
@@ -37,9 +38,13 @@ static inline bool is_plain_arithmetic(Family family) {
     return family == FAMILY_FLOAT32 || family == FAMILY_HALF2 || family == FAMILY_DP4A;
 }
 
+static inline bool uses_wgmma(Family family) {
+    return family == FAMILY_WGMMA || family == FAMILY_TMA;
+}
+
 // Whether it runs on the tensor cores from Turing on.
 static inline bool is_turing_or_later(Family family) {
-    return family == FAMILY_MMA || family == FAMILY_WGMMA || family == FAMILY_PATCH;
+    return family == FAMILY_MMA || uses_wgmma(family) || family == FAMILY_PATCH;
 }
 
 typedef struct DeviceTraits {

@@ -67,17 +67,19 @@ DEVICE uint4 &shared_chunk(unsigned address) {
 
 #if __CUDA_ARCH__ >= 800
 
-template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, Chunk source) {
+template <bool IS_REREAD>
+DEVICE void copy_chunk(unsigned destination, Chunk source, bool is_wanted = true) {
     if (IS_REREAD) {
-        copy_async_cached(destination, source.address, source.bytes);
+        copy_async_cached(destination, source.address, source.bytes, is_wanted);
     } else {
-        copy_async(destination, source.address, source.bytes);
+        copy_async(destination, source.address, source.bytes, is_wanted);
     }
 }
 
 // It lands in the first half of its place. Once it has, the same thread calls widen_in_place.
-template <bool IS_REREAD> DEVICE void copy_chunk(unsigned destination, NarrowChunk source) {
-    copy_async_short(destination, source.address, source.bytes);
+template <bool IS_REREAD>
+DEVICE void copy_chunk(unsigned destination, NarrowChunk source, bool is_wanted = true) {
+    copy_async_short(destination, source.address, source.bytes, is_wanted);
 }
 
 DEVICE void widen_in_place(unsigned address) {
@@ -89,8 +91,10 @@ DEVICE void widen_in_place(unsigned address) {
 
 // Without cp.async a copy is done at once, and other warps have to fill the wait.
 template <bool IS_REREAD, class Source>
-DEVICE void copy_chunk(unsigned destination, Source source) {
-    shared_chunk(destination) = widened(words_of(source));
+DEVICE void copy_chunk(unsigned destination, Source source, bool is_wanted = true) {
+    if (is_wanted) {
+        shared_chunk(destination) = widened(words_of(source));
+    }
 }
 
 DEVICE void widen_in_place(unsigned) {

@@ -38,7 +38,7 @@ DEVICE HeldCodes<BITS, Scale, Zero> words_of(CodeChunk<BITS, Scale, Zero> chunk)
 
 // They cannot be copied as they are; see gemm_fetch.cuh.
 template <bool IS_REREAD, int BITS, class Scale, class Zero>
-DEVICE void copy_chunk(unsigned, CodeChunk<BITS, Scale, Zero>) {
+DEVICE void copy_chunk(unsigned, CodeChunk<BITS, Scale, Zero>, bool = true) {
 }
 
 DEVICE uint2 as_bytes(uint2 codes) {

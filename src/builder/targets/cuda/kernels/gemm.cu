@@ -8,6 +8,7 @@
 //   int depth_tiles()           a block's steps
 //   WARPS_M, WARPS_N, WARPS_K
 //   STAGES                      steps in shared memory
+//   SWEPT_TILES                 see tile_of_block
 //   COPIES_AHEAD                see gemm_fetch.cuh
 //   WEIGHTS_COME_FIRST          it asks for them, and then waits for earlier kernels
 //   IS_IN_PARTS                 the sums leave through shared memory
@@ -72,32 +73,30 @@ template <class Args> struct GemmBody {
         if (Args::WEIGHTS_COME_FIRST) {
 #pragma unroll 1
             for (int step = 0; step < smaller<int>(Args::STAGES - 1, args.depth_tiles()); step++) {
-                Fetch::copy_right(args, tile, step, stages + step * STAGE_BYTES);
+                Fetch::copy_turns(args, tile, step, stages + step * STAGE_BYTES, Fetch::LEFT_TURNS,
+                                  Fetch::TURNS);
             }
             wait_for_turn<Args>();
         }
 #pragma unroll 1
         for (int step = 0; step < Args::STAGES - 1; step++) {
-            Fetch::template copy_stage<!Args::WEIGHTS_COME_FIRST>(args, tile, step,
-                                                                  stages + step * STAGE_BYTES);
+            const unsigned stage = stages + step * STAGE_BYTES;
+            if (step < args.depth_tiles()) {
+                Fetch::copy_turns(args, tile, step, stage, 0,
+                                  Args::WEIGHTS_COME_FIRST ? Fetch::LEFT_TURNS : Fetch::TURNS);
+            }
+            commit_copies();
         }
     }
 
     DEVICE void run_steps(When<true> /*copies ahead*/, const Args &args, Sums sums, Tile tile,
                           WarpPlace place, unsigned first) {
-        const unsigned last = first + (Args::STAGES - 1) * STAGE_BYTES;
-        Stages stages = {first, first + STAGE_BYTES, last};
         typename Fetch::HeldRight codes;
         if (Args::RIGHT_IS_CODES) {
             Fetch::read_right(args, tile, 0, codes);
         }
         Fetch::receive_stage(args, tile, 0, first, codes);
-#pragma unroll 1
-        for (int step = 0; step < args.depth_tiles(); step++) {
-            Multiplier<Args>::run_step(args, sums, tile, place, step, stages, codes);
-            stages = {stages.next, stages.next == last ? first : stages.next + STAGE_BYTES,
-                      stages.full};
-        }
+        Multiplier<Args>::run_steps(args, sums, tile, place, {first}, codes);
     }
 
     DEVICE void fill_stages(When<false>, const Args &, Tile, unsigned) {
@@ -134,7 +133,7 @@ template <class Args> struct GemmBody {
     }
 
     DEVICE void run(const Args &args, unsigned block, char *shared) {
-        const Tile tile = tile_of_block(args, block);
+        const Tile tile = tile_of_block<Args::SWEPT_TILES>(args, block);
         const WarpPlace place = Layout::this_place();
         const unsigned stages = shared_address(shared);
 
@@ -165,7 +164,7 @@ template <class Args> struct GemmBody {
 
 template <class Args> DEVICE void run_gemm(const Args &args, unsigned block, char *shared) {
     GemmBody<Args>::run(args, block, shared);
-    gather_statistics(args, tile_of_block(args, block), shared);
+    gather_statistics(args, tile_of_block<Args::SWEPT_TILES>(args, block), shared);
 }
 
 #endif

@@ -7,13 +7,6 @@
 #include "codes.cuh"
 #include "gemm_layout.cuh"
 
-// Where a step's stage lies, the next one's, and the one that is free to be filled.
-struct Stages {
-    unsigned full;
-    unsigned next;
-    unsigned empty;
-};
-
 template <class Args> struct GemmFetch {
     typedef GemmLayout<Args> Layout;
     typedef typename Layout::Left Left;
@@ -27,12 +20,21 @@ template <class Args> struct GemmFetch {
                        row_exists(args, row));
     }
 
+    // The shuffle only moves bits, so where a turn has bits of its own it adds a constant.
+    DEVICE int column_of_turn(int turn) {
+        constexpr int LINES = Layout::FETCHERS / Layout::DEPTH_CHUNKS;
+        const bool has_own_bits = !Args::RIGHT_IS_READ_DOWN && Right::IS_REGULAR &&
+                                  (LINES & (LINES - 1)) == 0 && Args::TILE_N % LINES == 0;
+        return has_own_bits ? Layout::Rows::column_of_line(Right::line(0)) +
+                                  Layout::Rows::column_of_line(turn * LINES)
+                            : Layout::Rows::column_of_line(Right::line(turn));
+    }
+
     DEVICE auto right_of_turn(const Args &args, Tile tile, int step, int turn) {
         constexpr bool RUNS_ACROSS = Args::RIGHT_RUNS_ACROSS;
         const int slice = tile.rank * args.depth_tiles() + step;
-        const int column = RUNS_ACROSS
-                               ? tile.column / 8 + Right::chunk(turn)
-                               : tile.column + Layout::Rows::column_of_line(Right::line(turn));
+        const int column =
+            RUNS_ACROSS ? tile.column / 8 + Right::chunk(turn) : tile.column + column_of_turn(turn);
         const int depth = RUNS_ACROSS ? slice * Args::TILE_K + Right::line(turn)
                                       : slice * Layout::DEPTH_CHUNKS + Right::chunk(turn);
         const int last = RUNS_ACROSS ? (args.columns() - 1) / 8 : args.columns() - 1;
@@ -59,30 +61,54 @@ template <class Args> struct GemmFetch {
 
     // ---- By cp.async ----
 
-    DEVICE void copy_left(const Args &args, Tile tile, int step, unsigned stage) {
-#pragma unroll
-        for (int turn = 0; turn < Left::TURNS; turn++) {
-            Left::template fetch<Args::LEFT_IS_REREAD>(stage, turn,
-                                                       left_of_turn(args, tile, step, turn));
-        }
-    }
+    // Where a step's stage lies, the next one's, and the one that is free to be filled.
+    struct Ring {
+        unsigned first;
+        unsigned full = first;
+        unsigned next = first + Layout::STAGE_BYTES;
+        unsigned empty = first + (Args::STAGES - 1) * Layout::STAGE_BYTES;
 
-    DEVICE void copy_right(const Args &args, Tile tile, int step, unsigned stage) {
-#pragma unroll
-        for (int turn = 0; turn < Right::TURNS; turn++) {
-            Right::fetch(stage + Left::BYTES, turn, right_of_turn(args, tile, step, turn));
+        METHOD void turn() {
+            empty = full;
+            full = next;
+            next += Layout::STAGE_BYTES;
+            next = next == first + Args::STAGES * Layout::STAGE_BYTES ? first : next;
         }
-    }
+    };
 
-    template <bool HAS_RIGHT = true>
-    DEVICE void copy_stage(const Args &args, Tile tile, int step, unsigned stage) {
-        if (step < args.depth_tiles()) {
-            copy_left(args, tile, step, stage);
-            if (HAS_RIGHT) {
-                copy_right(args, tile, step, stage);
+    // A thread's share of a stage: the left operand's turns, and then the right one's.
+    enum : int {
+        LEFT_TURNS = Left::TURNS,
+        TURNS = Left::TURNS + Right::TURNS
+    };
+
+    DEVICE void copy_turns(const Args &args, Tile tile, int step, unsigned stage, int first,
+                           int end, bool is_wanted = true) {
+#pragma unroll
+        for (int turn = first; turn < end; turn++) {
+            if (turn < LEFT_TURNS) {
+                Left::template fetch<Args::LEFT_IS_REREAD>(
+                    stage, turn, left_of_turn(args, tile, step, turn), is_wanted);
+            } else {
+                Right::fetch(stage + Left::BYTES, turn - LEFT_TURNS,
+                             right_of_turn(args, tile, step, turn - LEFT_TURNS), is_wanted);
             }
         }
-        commit_copies();
+    }
+
+    // During a step, asks for one of the PORTIONS of the furthest that has room.
+    template <int PORTIONS = 1>
+    DEVICE void copy_ahead(const Args &args, Tile tile, int step, const Ring &ring,
+                           int portion = 0) {
+        const int furthest = step + Args::STAGES - 1;
+        if (args.depth_tiles() >= Args::STAGES) {
+            copy_turns(args, tile, smaller(furthest, args.depth_tiles() - 1), ring.empty,
+                       TURNS * portion / PORTIONS, TURNS * (portion + 1) / PORTIONS,
+                       furthest < args.depth_tiles());
+        }
+        if (portion + 1 == PORTIONS) {
+            commit_copies();
+        }
     }
 
     // Waits for this thread's share of the oldest stage that is on its way.

@@ -18,7 +18,7 @@ enum class Arithmetic {
 };
 
 // Each kind has `void multiply_stage(Sums sums, WarpPlace place, unsigned stage)`, and those that
-// can follow cp.async have `run_step`.
+// can follow cp.async have `run_steps`.
 template <class Args, Arithmetic = Args::arithmetic()> struct Multiplier;
 
 // Where a warp works within the tile.
@@ -36,18 +36,19 @@ template <class Args> struct GemmLayout {
         WARP_N = Args::TILE_N / Args::WARPS_N,
         DEPTH_CHUNKS = Args::TILE_K / Args::CHUNK_LENGTH,
         WARP_CHUNKS = DEPTH_CHUNKS / Args::WARPS_K,
-        PANEL_CHUNKS = Args::arithmetic() == Arithmetic::WMMA ? 1 : 8
+        PANEL_CHUNKS = Args::arithmetic() == Arithmetic::WMMA ? 1 : 8,
+        WARPS = Args::WARPS_M * Args::WARPS_N * Args::WARPS_K,
+        // The threads that fetch: all, unless the block has four warps just for that.
+        FETCHERS = Args::THREADS == 32 * WARPS ? Args::THREADS : 128
     };
 
-    static_assert(Args::THREADS == 32 * Args::WARPS_M * Args::WARPS_N * Args::WARPS_K,
-                  "one thread for each lane of each warp");
     static_assert(Args::TILE_M % STRIP_STRIDE == 0 && Args::TILE_N % (16 * Args::WARPS_N) == 0 &&
                       DEPTH_CHUNKS % (2 * Args::WARPS_K) == 0,
                   "a warp works in steps of 16 rows, 16 columns and two chunks");
 
-    typedef Panels<Args::THREADS, Args::TILE_M, DEPTH_CHUNKS, Args::LEFT_IS_READ_DOWN, PANEL_CHUNKS>
+    typedef Panels<FETCHERS, Args::TILE_M, DEPTH_CHUNKS, Args::LEFT_IS_READ_DOWN, PANEL_CHUNKS>
         Left;
-    typedef Panels<Args::THREADS, Args::RIGHT_RUNS_ACROSS ? Args::TILE_K : Args::TILE_N,
+    typedef Panels<FETCHERS, Args::RIGHT_RUNS_ACROSS ? Args::TILE_K : Args::TILE_N,
                    Args::RIGHT_RUNS_ACROSS ? Args::TILE_N / 8 : DEPTH_CHUNKS,
                    Args::RIGHT_IS_READ_DOWN, PANEL_CHUNKS>
         Right;

@@ -11,50 +11,89 @@ template <class Args> struct Multiplier<Args, Arithmetic::MMA> {
     typedef typename Layout::Left Left;
     typedef typename Layout::Right Right;
     typedef typename Layout::Sums Sums;
+    typedef GemmFetch<Args> Fetch;
     enum : int {
         STRIPS = Layout::STRIPS,
-        WARP_N = Layout::WARP_N
+        WARP_N = Layout::WARP_N,
+        SLICES = Layout::WARP_CHUNKS / 2, // of a step, each as deep as one instruction
+
+        // Copies are spread between the products, unless they are needed within the step.
+        PORTIONS = Args::STAGES > 2 && SLICES > 1 ? SLICES - 1 : 1
     };
 
-    DEVICE void multiply_stage(Sums sums, WarpPlace place, unsigned stage) {
+    struct Slice {
+        unsigned left[STRIPS][4];
+        unsigned right[WARP_N / 16][4];
+    };
+
+    DEVICE Slice read_slice(WarpPlace place, unsigned stage, int number) {
         const unsigned right = stage + Left::BYTES;
+        const int chunk = place.part * Layout::WARP_CHUNKS + 2 * number;
+        Slice slice;
 #pragma unroll
-        for (int turn = 0; turn < Layout::WARP_CHUNKS; turn += 2) {
-            const int chunk = place.part * Layout::WARP_CHUNKS + turn;
-            unsigned left_words[STRIPS][4];
-            unsigned right_words[WARP_N / 16][4];
+        for (int m = 0; m < STRIPS; m++) {
+            const int row = place.row + m * Layout::STRIP_STRIDE;
+            load_matrices(slice.left[m], stage + Left::going_down(row, chunk));
+        }
 #pragma unroll
-            for (int m = 0; m < STRIPS; m++) {
-                const int row = place.row + m * Layout::STRIP_STRIDE;
-                load_matrices(left_words[m], stage + Left::going_down(row, chunk));
+        for (int n = 0; n < WARP_N / 16; n++) {
+            const int column = place.column + n * 16;
+            if (Args::RIGHT_RUNS_ACROSS) {
+                load_matrices_transposed(slice.right[n],
+                                         right + Right::going_down(chunk * 8, column / 8));
+            } else {
+                load_matrices(slice.right[n], right + Right::going_along(column, chunk));
             }
+        }
+        return slice;
+    }
+
+    // To and fro, so that each instruction shares an operand with the one before.
+    DEVICE void multiply_slice(Sums sums, const Slice &slice) {
 #pragma unroll
-            for (int n = 0; n < WARP_N / 16; n++) {
-                const int column = place.column + n * 16;
-                if (Args::RIGHT_RUNS_ACROSS) {
-                    load_matrices_transposed(right_words[n],
-                                             right + Right::going_down(chunk * 8, column / 8));
-                } else {
-                    load_matrices(right_words[n], right + Right::going_along(column, chunk));
-                }
-            }
+        for (int m = 0; m < STRIPS; m++) {
 #pragma unroll
-            for (int m = 0; m < STRIPS; m++) {
-#pragma unroll
-                for (int n = 0; n < WARP_N / 8; n++) {
-                    add_matrix_product<Args::LEFT_IS_SIGNED>(sums[m][n], left_words[m],
-                                                             right_words[n / 2] + n % 2 * 2);
-                }
+            for (int i = 0; i < WARP_N / 8; i++) {
+                const int n = m % 2 ? WARP_N / 8 - 1 - i : i;
+                add_matrix_product<Args::LEFT_IS_SIGNED>(sums[m][n], slice.left[m],
+                                                         slice.right[n / 2] + n % 2 * 2);
             }
         }
     }
 
-    DEVICE void run_step(const Args &args, Sums sums, Tile tile, WarpPlace place, int step,
-                         Stages stages, typename GemmFetch<Args>::HeldRight &codes) {
+    DEVICE void multiply_stage(Sums sums, WarpPlace place, unsigned stage) {
+#pragma unroll
+        for (int number = 0; number < SLICES; number++) {
+            multiply_slice(sums, read_slice(place, stage, number));
+        }
+    }
+
+    // Each slice is read while the one before is multiplied, so a step's barrier comes before its
+    // last products, which fill the wait.
+    DEVICE void run_steps(const Args &args, Sums sums, Tile tile, WarpPlace place,
+                          typename Fetch::Ring ring, typename Fetch::HeldRight &codes) {
         block_barrier();
-        GemmFetch<Args>::copy_stage(args, tile, step + Args::STAGES - 1, stages.empty);
-        multiply_stage(sums, place, stages.full);
-        GemmFetch<Args>::receive_stage(args, tile, step + 1, stages.next, codes);
+        Slice next = read_slice(place, ring.full, 0);
+#pragma unroll 1
+        for (int step = 0; step < args.depth_tiles(); step++, ring.turn()) {
+#pragma unroll
+            for (int number = 0; number < SLICES; number++) {
+                const Slice slice = next;
+                if (number + 1 < SLICES) {
+                    next = read_slice(place, ring.full, number + 1);
+                }
+                if (number < PORTIONS) {
+                    Fetch::template copy_ahead<PORTIONS>(args, tile, step, ring, number);
+                }
+                if (number + 1 == SLICES) {
+                    Fetch::receive_stage(args, tile, step + 1, ring.next, codes);
+                    block_barrier();
+                    const bool is_last = step + 1 == args.depth_tiles();
+                    next = read_slice(place, is_last ? ring.full : ring.next, 0);
+                }
+                multiply_slice(sums, slice);
+            }
+        }
     }
 };
 

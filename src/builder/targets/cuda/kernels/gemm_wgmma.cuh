@@ -11,6 +11,7 @@ template <class Args> struct Multiplier<Args, Arithmetic::WGMMA> {
     typedef typename Layout::Left Left;
     typedef typename Layout::Right Right;
     typedef typename Layout::Sums Sums;
+    typedef GemmFetch<Args> Fetch;
     enum : int {
         STRIPS = Layout::STRIPS,
         WARP_N = Layout::WARP_N
@@ -52,16 +53,19 @@ template <class Args> struct Multiplier<Args, Arithmetic::WGMMA> {
         }
     }
 
-    DEVICE void run_step(const Args &args, Sums sums, Tile tile, WarpPlace place, int step,
-                         Stages stages, typename GemmFetch<Args>::HeldRight &codes) {
-        publish_copies();
-        block_barrier();
-        fence_sums(sums);
-        multiply_stage(sums, place, stages.full);
-        GemmFetch<Args>::copy_stage(args, tile, step + Args::STAGES - 1, stages.empty);
-        GemmFetch<Args>::receive_stage(args, tile, step + 1, stages.next, codes);
-        wait_for_products<0>();
-        fence_sums(sums);
+    DEVICE void run_steps(const Args &args, Sums sums, Tile tile, WarpPlace place,
+                          typename Fetch::Ring ring, typename Fetch::HeldRight &codes) {
+#pragma unroll 1
+        for (int step = 0; step < args.depth_tiles(); step++, ring.turn()) {
+            publish_copies();
+            block_barrier();
+            fence_sums(sums);
+            multiply_stage(sums, place, ring.full);
+            Fetch::copy_ahead(args, tile, step, ring);
+            Fetch::receive_stage(args, tile, step + 1, ring.next, codes);
+            wait_for_products<0>();
+            fence_sums(sums);
+        }
     }
 };
 

@@ -74,10 +74,8 @@ struct Panels {
     }
 
     template <bool IS_REREAD = false, class Source>
-    DEVICE void fetch(unsigned tile, int turn, Source source) {
-        if (has_chunk(turn)) {
-            copy_chunk<IS_REREAD>(tile + place_of_turn(turn), source);
-        }
+    DEVICE void fetch(unsigned tile, int turn, Source source, bool is_wanted = true) {
+        copy_chunk<IS_REREAD>(tile + place_of_turn(turn), source, is_wanted && has_chunk(turn));
     }
 
     DEVICE void widen(unsigned tile) {

@@ -263,22 +263,28 @@ DEVICE unsigned shared_address(const void *pointer) {
 
 #if __CUDA_ARCH__ >= 800
 
+// A predicate, because a branch would keep the copy's arithmetic from mixing with products.
+#define COPY_ASYNC(cache, size)                                                                    \
+    asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %3, 0;"                                 \
+                 "@wanted cp.async." cache ".shared.global [%0], [%1], " size ", %2; }"            \
+                 :                                                                                 \
+                 : "r"(destination), "l"(source), "r"(bytes), "r"((int)is_wanted))
+
 // Starts to copy `bytes` (0 to 16) and to zero the rest of 16. Both addresses are aligned to 16.
-DEVICE void copy_async(unsigned destination, const void *source, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
-                 "r"(bytes));
+DEVICE void copy_async(unsigned destination, const void *source, int bytes, bool is_wanted = true) {
+    COPY_ASYNC("cg", "16");
 }
 
 // The same through the L1 cache, for data that the block will ask for again.
-DEVICE void copy_async_cached(unsigned destination, const void *source, int bytes) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
-                 "r"(bytes));
+DEVICE void copy_async_cached(unsigned destination, const void *source, int bytes,
+                              bool is_wanted = true) {
+    COPY_ASYNC("ca", "16");
 }
 
 // The same for 8 bytes or none, between addresses that are aligned to 8.
-DEVICE void copy_async_short(unsigned destination, const void *source, int bytes) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(destination), "l"(source),
-                 "r"(bytes));
+DEVICE void copy_async_short(unsigned destination, const void *source, int bytes,
+                             bool is_wanted = true) {
+    COPY_ASYNC("ca", "8");
 }
 
 // Closes a group of this thread's copies.
@@ -465,25 +471,42 @@ DEVICE unsigned long long describe_panel(unsigned address) {
     SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
 #define SUMS_128                                                                                   \
     SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
-#define PRODUCT_OF_WIDTH(width, types, flags, ...)                                                 \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" SUMS_##width                \
-                 "}, %0, %1, " flags ";"                                                           \
-                 : "+l"(left_panel), "+l"(right_panel), __VA_ARGS__)
+#define SUMS_160                                                                                   \
+    SUMS_128 ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
+#define SUMS_192                                                                                   \
+    SUMS_160 ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define SUMS_224                                                                                   \
+    SUMS_192 ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, "      \
+             "%111, %112, %113"
+#define SUMS_256                                                                                   \
+    SUMS_224 ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, "    \
+             "%127, %128, %129"
+#define OPERANDS_32(kind) SIXTEEN_SUMS(kind, 0)
+#define OPERANDS_64(kind) OPERANDS_32(kind), SIXTEEN_SUMS(kind, 4)
+#define OPERANDS_96(kind) OPERANDS_64(kind), SIXTEEN_SUMS(kind, 8)
+#define OPERANDS_128(kind) OPERANDS_96(kind), SIXTEEN_SUMS(kind, 12)
+#define OPERANDS_160(kind) OPERANDS_128(kind), SIXTEEN_SUMS(kind, 16)
+#define OPERANDS_192(kind) OPERANDS_160(kind), SIXTEEN_SUMS(kind, 20)
+#define OPERANDS_224(kind) OPERANDS_192(kind), SIXTEEN_SUMS(kind, 24)
+#define OPERANDS_256(kind) OPERANDS_224(kind), SIXTEEN_SUMS(kind, 28)
+#define PRODUCT_OF_WIDTH(width, types, flags, kind)                                                \
+    if (WIDTH == (width)) {                                                                        \
+        asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" SUMS_##width            \
+                     "}, %0, %1, " flags ";"                                                       \
+                     : "+l"(left_panel), "+l"(right_panel), OPERANDS_##width(kind));               \
+    }
 #define GROUP_PRODUCT(types, flags, kind)                                                          \
-    static_assert(WIDTH % 32 == 0 && WIDTH <= 128, "one of the widths below");                     \
+    static_assert(WIDTH % 32 == 0 && WIDTH <= 256, "one of the widths below");                     \
     unsigned long long left_panel = describe_panel(left);                                          \
     unsigned long long right_panel = describe_panel(right);                                        \
-    if (WIDTH == 32) {                                                                             \
-        PRODUCT_OF_WIDTH(32, types, flags, SIXTEEN_SUMS(kind, 0));                                 \
-    } else if (WIDTH == 64) {                                                                      \
-        PRODUCT_OF_WIDTH(64, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4));          \
-    } else if (WIDTH == 96) {                                                                      \
-        PRODUCT_OF_WIDTH(96, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4),           \
-                         SIXTEEN_SUMS(kind, 8));                                                   \
-    } else {                                                                                       \
-        PRODUCT_OF_WIDTH(128, types, flags, SIXTEEN_SUMS(kind, 0), SIXTEEN_SUMS(kind, 4),          \
-                         SIXTEEN_SUMS(kind, 8), SIXTEEN_SUMS(kind, 12));                           \
-    }
+    PRODUCT_OF_WIDTH(32, types, flags, kind)                                                       \
+    PRODUCT_OF_WIDTH(64, types, flags, kind)                                                       \
+    PRODUCT_OF_WIDTH(96, types, flags, kind)                                                       \
+    PRODUCT_OF_WIDTH(128, types, flags, kind)                                                      \
+    PRODUCT_OF_WIDTH(160, types, flags, kind)                                                      \
+    PRODUCT_OF_WIDTH(192, types, flags, kind)                                                      \
+    PRODUCT_OF_WIDTH(224, types, flags, kind)                                                      \
+    PRODUCT_OF_WIDTH(256, types, flags, kind)
 
 // Starts sums (64 x WIDTH; 16 rows a warp, as multiply_matrices has them) += left (64x16) * right
 // (WIDTH x 16, transposed). Both lie in panels of 128 bytes, as panels.cuh lays them out.
@@ -518,6 +541,81 @@ DEVICE void fence_sum(float &sum) {
 
 DEVICE void fence_sum(int &sum) {
     asm volatile("" : "+r"(sum)::"memory");
+}
+
+// For each thread, from or to the block's other groups.
+template <int LEFT> DEVICE void give_up_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(LEFT));
+}
+
+template <int TOTAL> DEVICE void take_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(TOTAL));
+}
+
+// ---- Barriers of 8 bytes in shared memory. A phase ends when all have arrived. ----
+
+DEVICE void start_barrier(unsigned barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals)
+                 : "memory");
+}
+
+// Until that phase has ended. It must be the barrier's present one or the one before; the first
+// is 0.
+DEVICE void wait_for_phase(unsigned barrier, unsigned phase) {
+    asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], "
+                 "%1; @!done bra again; }"
+                 :
+                 : "r"(barrier), "r"(phase & 1)
+                 : "memory");
+}
+
+// One arrival for the whole warp.
+DEVICE void arrive_as_warp(unsigned barrier, bool is_wanted = true) {
+    asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0;"
+                 "@wanted mbarrier.arrive.shared::cta.b64 _, [%0]; }"
+                 :
+                 : "r"(barrier), "r"((int)(is_wanted && threadIdx.x % 32 == 0))
+                 : "memory");
+}
+
+// The arrival comes when this thread's calls of copy_async have landed.
+DEVICE void arrive_after_copies(unsigned barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+// The phase then lasts until boxes of this many bytes have landed.
+DEVICE void arrive_expecting(unsigned barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+// ---- The tensor memory accelerator ----
+
+struct __align__(64) TensorMap {
+    unsigned long long opaque[16];
+};
+
+#define MAP_PARAMETER const __grid_constant__ TensorMap
+
+DEVICE void prefetch_map(const TensorMap *map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+// Starts to copy the box with this corner, innermost axis first. What lies outside is 0.
+#define COPY_BOX(rank, corner, ...)                                                                \
+    asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::"    \
+                 "bytes [%0], [%1, {" corner "}], [%2];"                                           \
+                 :                                                                                 \
+                 : "r"(destination), "l"(map), "r"(barrier), __VA_ARGS__                           \
+                 : "memory")
+
+DEVICE void copy_box(unsigned destination, const TensorMap *map, unsigned barrier, int a, int b) {
+    COPY_BOX("2d", "%3, %4", "r"(a), "r"(b));
+}
+
+DEVICE void copy_box(unsigned destination, const TensorMap *map, unsigned barrier, int a, int b,
+                     int c, int d, int e) {
+    COPY_BOX("5d", "%3, %4, %5, %6, %7", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
 }
 
 #endif

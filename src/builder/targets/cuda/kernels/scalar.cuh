@@ -325,6 +325,14 @@ DEVICE float sigmoidf(float x) {
     return 1 / (1 + expf(-x));
 }
 
+// Within 2e-6, in half of erff's instructions. The polynomial is the logarithm of erfc.
+DEVICE float quick_erf(float x) {
+    const float a = fabsf(x);
+    const float tail = fmaf(fmaf(-2.86573090e-3F, a, 2.94258726e-2F), a, -0.148620429F);
+    const float exponent = fmaf(fmaf(tail, a, -0.918460982F), a, -1.62790415F) * a;
+    return a < 1.0F / 256 ? 1.12837917F * x : copysignf(1 - quick_power_of_two(exponent), x);
+}
+
 DEVICE float quick_sigmoid(float x) {
     return quick_reciprocal(1 + quick_power_of_two(x * -1.44269504F));
 }

@@ -22,16 +22,19 @@ struct Tile {
     int rank; // in the cluster
 };
 
-// Blocks that are close in time share their rows, which keeps the left operand in the cache.
-template <class Args> DEVICE Tile tile_of_block(const Args &args, unsigned block) {
+// Blocks that are close in time share their rows, which keeps the left operand in the cache. So
+// that the right one stays there too, a sweep down the rows is only SWEPT tiles wide; 0 means all.
+template <int SWEPT = 0, class Args> DEVICE Tile tile_of_block(const Args &args, unsigned block) {
     const unsigned across = (args.columns() + Args::TILE_N - 1) / Args::TILE_N;
     const unsigned down = (args.rows() + Args::TILE_M - 1) / Args::TILE_M;
-    const unsigned band = block / Args::SPLIT / across;
     Tile tile;
-    tile.batch = Args::IS_BATCHED ? band / down : 0;
-    tile.row = (band - tile.batch * down) * Args::TILE_M;
-    tile.column = block / Args::SPLIT % across * Args::TILE_N;
     tile.rank = block % Args::SPLIT;
+    tile.batch = Args::IS_BATCHED ? block / Args::SPLIT / (across * down) : 0;
+    const unsigned number = block / Args::SPLIT - tile.batch * across * down;
+    const unsigned first = SWEPT ? number / (SWEPT * down) * SWEPT : 0;
+    const unsigned width = SWEPT ? smaller<unsigned>(SWEPT, across - first) : across;
+    tile.row = (number - first * down) / width * Args::TILE_M;
+    tile.column = (first + (number - first * down) % width) * Args::TILE_N;
     return tile;
 }
 

@@ -32,6 +32,9 @@ bool can_cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool runs_
 // Whether it can be cut in either direction.
 bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand);
 bool right_runs_across(const Gemm *gemm);
+// Whether an operand is one matrix with evenly spaced lines, and sizes that the host knows. If so,
+// fills in a map of it that lacks only its box.
+bool map_matrix(const Lowering *lowering, const Gemm *gemm, OperandSide side, TensorMap *map);
 // Adds `Chunk name(batch, row or column, depth)`, where the direction that chunks run
 // in is counted in chunks. The kernel may ask for up to `depth` elements, past the operand's end.
 void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, const char *name,

@@ -1,4 +1,4 @@
-// Generates what kernels/gemm.cu needs.
+// Generates what kernels/gemm.cu and persistent_gemm.cu need.
 #include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/epilogue.h"
 #include "builder/targets/cuda/products/float_chunks.h"
@@ -17,15 +17,63 @@ static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const
     }
 }
 
+void describe_maps(const Lowering *lowering, const Gemm *gemm, Problem *problem) {
+    TensorMap map;
+    problem->suits_tma = !gemm->quantized.matrix && !problem->right_runs_across &&
+                         expr_is_multiple(group_size(&gemm->columns), 8) &&
+                         map_matrix(lowering, gemm, OPERAND_RIGHT, &map);
+    problem->left_is_matrix = map_matrix(lowering, gemm, OPERAND_LEFT, &map);
+}
+
+// Columns are shuffled as whole lines, and only for stores straight from registers.
+static int run_of(const Gemm *gemm, const Problem *problem, const Tiling *tile) {
+    int run =
+        is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
+    // A tensor map cannot end within the lines that it shuffles.
+    while (tile->family == FAMILY_TMA && !expr_is_multiple(group_size(&gemm->columns), 4 * run)) {
+        run /= 2;
+    }
+    return run;
+}
+
+static void emit_maps(Kernel *kernel, const Gemm *gemm, const Problem *problem, const Tiling *tile,
+                      int run) {
+    Graph *graph = kernel->lowering->graph;
+    TensorMap map;
+    kernel_define(kernel, "LEFT_IS_MAPPED", problem->left_is_matrix);
+    kernel_define(kernel, "FETCHER_REGISTERS", problem->left_is_matrix ? 24 : 72);
+    if (problem->left_is_matrix) {
+        map_matrix(kernel->lowering, gemm, OPERAND_LEFT, &map);
+        map.axes[0].box = tile->k * tile->element_bytes;
+        map.axes[1].box = tile->m;
+        kernel_define_map(kernel, "left_map", &map);
+    }
+
+    // As column_of_line in kernels/fragments.cuh has them: a pair, for each of four lanes, for each
+    // pair in a run.
+    map_matrix(kernel->lowering, gemm, OPERAND_RIGHT, &map);
+    const Expr *columns = map.axes[1].extent;
+    const Expr *line_bytes = map.axes[1].stride;
+    const int counts[] = {2, 4, run / 2, tile->n / (4 * run)};
+    const int lines_apart[] = {1, run, 2, 4 * run};
+    for (map.rank = 1; map.rank < CUDA_MAP_MAX_RANK; map.rank++) {
+        map.axes[map.rank].box = counts[map.rank - 1];
+        map.axes[map.rank].extent = expr_integer(graph, counts[map.rank - 1]);
+        map.axes[map.rank].stride = expr_times(line_bytes, lines_apart[map.rank - 1]);
+    }
+    map.axes[0].box = tile->k * tile->element_bytes;
+    map.axes[map.rank - 1].extent = expr_floor_divide(columns, expr_integer(graph, 4LL * run));
+    kernel_define_map(kernel, "right_map", &map);
+}
+
 void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
                 const Problem *problem, const Tiling *tile) {
     Graph *graph = lowering->graph;
     int64_t cluster_depth = (int64_t)tile->k * tile->split;
     const Expr *steps =
         expr_ceil_divide(product_depth(gemm, problem->family), expr_integer(graph, cluster_depth));
-    // Columns are shuffled as whole lines, and only for stores straight from registers.
-    int run =
-        is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
+    int run = run_of(gemm, problem, tile);
+    bool is_persistent = tile->family == FAMILY_TMA;
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
     kernel_define_as(&kernel, "Arithmetic", "arithmetic", FAMILIES[tile->family].arithmetic);
@@ -37,6 +85,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "WARPS_K", tile->warps_k);
     kernel_define(&kernel, "STAGES", tile->stages);
     kernel_define(&kernel, "RUN", run);
+    kernel_define(&kernel, "SWEPT_TILES", swept_tiles(tile, problem, lowering->device));
     kernel_define_size(&kernel, "depth_tiles", steps);
     kernel_define(&kernel, "COPIES_AHEAD", copies_ahead(tile, lowering->device));
     kernel_define(&kernel, "LEFT_IS_REREAD", problem->overlap > 1);
@@ -48,18 +97,26 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
                            .most_lanes = is_in_parts(tile) ? MAX_LANES : run,
                            .early_sums = early_sums(tile, lowering->device)};
     const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
-    const ImageTiles tiles = product_tiles(gemm, tile);
-    int shared_bytes = emit_statistics(&kernel, &tiles, tile->shared_bytes);
-    bool may_wait = copies_ahead(tile, lowering->device);
-    const KernelLaunch launch = {.family = "gemm",
+    int shared_bytes = tile->shared_bytes;
+    if (is_persistent) {
+        emit_maps(&kernel, gemm, problem, tile, run);
+        kernel_define_size(&kernel, "tiles", blocks);
+    } else {
+        const ImageTiles tiles = product_tiles(gemm, tile);
+        shared_bytes = emit_statistics(&kernel, &tiles, shared_bytes);
+    }
+    bool waits_itself =
+        define_weights_first(&kernel, gemm, is_persistent ? expr_integer(graph, 1) : blocks,
+                             copies_ahead(tile, lowering->device));
+    const KernelLaunch launch = {.family = is_persistent ? "persistent_gemm" : "gemm",
                                  .description = tile->name,
                                  .blocks = blocks,
                                  .threads = tiling_threads(tile),
                                  .shared_bytes = shared_bytes,
                                  .cluster_blocks = tile->split,
-                                 .is_architecture_specific = tile->family == FAMILY_WGMMA,
-                                 .waits_itself =
-                                     define_weights_first(&kernel, gemm, blocks, may_wait)};
+                                 .is_architecture_specific = uses_wgmma(tile->family),
+                                 .is_persistent = is_persistent,
+                                 .waits_itself = waits_itself};
     kernel_launch(&kernel, &launch);
 }
 

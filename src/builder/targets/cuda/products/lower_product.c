@@ -207,6 +207,9 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
     if (family == FAMILY_MMA) {
         describe_patch(lowering, node, gemm, &problem);
     }
+    if (family == FAMILY_MMA && suits_gemm && lowering->device->has_wgmma) {
+        describe_maps(lowering, gemm, &problem);
+    }
     problem.name = problem_key(node, &problem);
     return problem;
 }

@@ -2,6 +2,7 @@
 
 #include "builder/targets/cuda/products/tiling_cost.h"
 
+#include <math.h>
 #include <string.h>
 
 const FamilyTraits FAMILIES[FAMILY_COUNT] = {
@@ -12,6 +13,7 @@ const FamilyTraits FAMILIES[FAMILY_COUNT] = {
     [FAMILY_VOLTA] = {"volta", "Arithmetic::VOLTA"},
     [FAMILY_MMA] = {"mma", "Arithmetic::MMA"},
     [FAMILY_WGMMA] = {"wgmma", "Arithmetic::WGMMA"},
+    [FAMILY_TMA] = {"tma", "Arithmetic::WGMMA"},
     [FAMILY_PATCH] = {"patch", NULL},
 };
 
@@ -58,6 +60,10 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_VOLTA, 32, 64, 128, 1, 2, 4},
     {FAMILY_VOLTA, 16, 32, 256, 1, 1, 8},
 
+    {FAMILY_MMA, 128, 128, 64, 2, 4, 1, 3},
+    {FAMILY_MMA, 96, 128, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 96, 128, 64, 2, 4, 1, 3},
+    {FAMILY_MMA, 96, 64, 64, 2, 2, 1, 4},
     {FAMILY_MMA, 128, 128, 64, 2, 2, 1, 3},
     {FAMILY_MMA, 128, 128, 32, 2, 4, 1, 4},
     {FAMILY_MMA, 128, 64, 64, 2, 2, 1, 3},
@@ -88,6 +94,7 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_WGMMA, 64, 64, 128, 4, 2, 1, 5},
     {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},
     {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
+
 };
 
 // A patch's `k` is the most channels in a slice.
@@ -112,7 +119,7 @@ int tiling_warps(const Tiling *tiling) {
 }
 
 int tiling_threads(const Tiling *tiling) {
-    return WARP_THREADS * tiling_warps(tiling);
+    return WARP_THREADS * (tiling->family == FAMILY_TMA ? 3 * GROUP_WARPS : tiling_warps(tiling));
 }
 
 int tiling_chunk(const Tiling *tiling) {
@@ -128,7 +135,7 @@ bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
 }
 
 int early_sums(const Tiling *tiling, const DeviceTraits *device) {
-    int threads = tiling_threads(tiling) * tiling->split;
+    int threads = WARP_THREADS * tiling_warps(tiling) * tiling->split;
     return copies_ahead(tiling, device) ? (int)tiles_in((int64_t)tiling->m * tiling->n, threads)
                                         : 0;
 }
@@ -148,6 +155,17 @@ int64_t tiling_blocks(const Tiling *tiling, const Problem *problem) {
            tiles_in(problem->x.extent, PATCH_WIDTH) * across;
 }
 
+// Most of the cache is left to the other operand and to the result.
+int swept_tiles(const Tiling *tiling, const Problem *problem, const DeviceTraits *device) {
+    double tile_bytes = (double)tiling->element_bytes * tiling->n * (double)problem->depth;
+    int64_t across = tiles_in(problem->columns, tiling->n);
+    int most = (int)fmin(fmax(1, (double)device->memory.cache_bytes / 4 / tile_bytes), INT16_MAX);
+    // With too little room, the blocks that run at once should cover a square.
+    most = (int)fmax(most, round(sqrt((double)device->multiprocessors * tiling->m / tiling->n)));
+    bool is_needed = most < across && problem->rows > tiling->m;
+    return is_needed ? (int)tiles_in(across, (int)tiles_in(across, most)) : 0;
+}
+
 int patch_span(const PatchAxis *axis, int outputs) {
     return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
 }
@@ -159,8 +177,20 @@ int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
 
 // ---- Fitting a tile to the problem and the device. These return false if it has no use. ----
 
+// It has all of a multiprocessor, and as many stages as fit there.
+static bool fit_persistent(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    enum {
+        BARRIER_BYTES = 256
+    };
+    int stage_bytes = tile->element_bytes * tile->k * (tile->m + tile->n);
+    int room = (device->shared_bytes - BARRIER_BYTES) / stage_bytes;
+    tile->stages = room < tile->stages ? room : tile->stages;
+    tile->shared_bytes = tile->stages * stage_bytes + BARRIER_BYTES;
+    return problem->suits_tma && tile->split == 1;
+}
+
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
-    bool uses_groups = tile->family == FAMILY_WGMMA;
+    bool uses_groups = uses_wgmma(tile->family);
     int least_depth = (uses_groups ? 8 : 2) * tiling_chunk(tile);
     if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
         return false;
@@ -169,6 +199,9 @@ static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *d
     if (uses_groups &&
         (!has_groups || problem->right_runs_across || problem->depth < least_depth)) {
         return false;
+    }
+    if (tile->family == FAMILY_TMA) {
+        return fit_persistent(tile, problem, device);
     }
     while (tile->k > least_depth && problem->depth <= tile->k / 2) {
         tile->k /= 2;

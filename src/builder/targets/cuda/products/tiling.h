@@ -26,8 +26,10 @@ typedef struct Problem {
     bool depth_is_fixed;
     bool right_runs_across;
     bool right_is_codes;
-    int64_t overlap;    // how often each of the left operand's elements is read; 1 for a matmul
-    int epilogue_reads; // of tensors as large as the result
+    bool suits_tma;      // the right operand can have a tensor map
+    bool left_is_matrix; // and so can the left one
+    int64_t overlap;     // how often each of the left operand's elements is read; 1 for a matmul
+    int epilogue_reads;  // of tensors as large as the result
 
     bool suits_gemm;
     bool suits_patch; // the rest is only for that
@@ -47,6 +49,7 @@ extern const FamilyTraits FAMILIES[FAMILY_COUNT];
 enum {
     CHUNK_BYTES = 16,
     PATCH_WIDTH = 16,
+    GROUP_WARPS = 4, // that share a wgmma
     SUMS_PADDING = 8 // floats after each row of sums in shared memory; see kernels/tile.cuh
 };
 
@@ -85,6 +88,8 @@ bool copies_ahead(const Tiling *tiling, const DeviceTraits *device);
 int early_sums(const Tiling *tiling, const DeviceTraits *device);
 int64_t tiles_in(int64_t extent, int tile);
 int64_t tiling_blocks(const Tiling *tiling, const Problem *problem);
+// SWEPT_TILES of kernels/gemm.cu.
+int swept_tiles(const Tiling *tiling, const Problem *problem, const DeviceTraits *device);
 // How many inputs lie under that many outputs.
 int patch_span(const PatchAxis *axis, int outputs);
 // Of one slice of one filter, as kernels/conv_patch.cu pads it.

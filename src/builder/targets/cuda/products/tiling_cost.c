@@ -24,6 +24,11 @@ static const double PARTS_CLOCKS = 290;
 static const double CLUSTER_CLOCKS = 550;
 // A cluster stays within one group of multiprocessors, so large ones leave some idle.
 static const double LARGE_CLUSTER_SHARE = 0.905;
+static const double TMA_BYTE_PRODUCTS = 4096;
+static const double TMA_BYTES_PER_CLOCK = 50;
+static const double TMA_LINE_CLOCKS = 2.5;
+static const double TMA_SUM_CLOCKS = 10;
+static const double TMA_BLOCK_CLOCKS = 2000;
 
 // What one block does in each of its steps, and how many there are.
 typedef struct Load {
@@ -51,7 +56,7 @@ static double reading_factor(Family family) {
 static Load gemm_load(const Tiling *tile, const Problem *problem) {
     double line_bytes = (double)tile->element_bytes * tile->k;
     double lines = mean_tile(problem->rows, tile->m) + mean_tile(problem->columns, tile->n);
-    double right_readers = tile->family == FAMILY_WGMMA ? tile->m / 64.0 : tile->warps_m;
+    double right_readers = uses_wgmma(tile->family) ? tile->m / 64.0 : tile->warps_m;
     return (Load){.steps = (double)tiles_in(problem->depth, tile->k * tile->split),
                   .fetched_bytes = line_bytes * lines,
                   .copied_bytes = line_bytes * (tile->m + tile->n),
@@ -78,7 +83,7 @@ static Load patch_load(const Tiling *tile, const Problem *problem) {
 }
 
 static double sums_per_thread(const Tiling *tile) {
-    return (double)tile->m * tile->n * tile->warps_k / tiling_threads(tile);
+    return (double)tile->m * tile->n * tile->warps_k / (WARP_THREADS * tiling_warps(tile));
 }
 
 static double multiplying_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
@@ -87,7 +92,7 @@ static double multiplying_clocks(const Tiling *tile, const Load *load, const Dev
     if (tile->family == FAMILY_FLOAT32 || tile->family == FAMILY_DP4A) {
         return word_products / device->floats_per_clock;
     }
-    double speed_up = tile->family == FAMILY_WGMMA ? WGMMA_SPEED_UP : 1;
+    double speed_up = uses_wgmma(tile->family) ? WGMMA_SPEED_UP : 1;
     return 2 * word_products / (device->products_per_clock * speed_up);
 }
 
@@ -108,7 +113,7 @@ static double busy_clocks(const Tiling *tile, const Problem *problem, const Load
 // How long a block takes however idle the multiprocessor is.
 static double waiting_clocks(const Tiling *tile, const Load *load, const DeviceTraits *device) {
     double warps = tiling_warps(tile);
-    double held_up = tile->family == FAMILY_WGMMA ? WGMMA_WAIT : MMA_WAIT;
+    double held_up = uses_wgmma(tile->family) ? WGMMA_WAIT : MMA_WAIT;
     double ahead = tile->stages - 1;
     double step = STEP_CLOCKS +
                   load->copy_clocks * load->copied_bytes / (CHUNK_BYTES * WARP_THREADS * warps) +
@@ -140,6 +145,9 @@ bool fits_registers(const Tiling *tile, const DeviceTraits *device) {
         MOST_REGISTERS = 220, // of 255, since this is only an estimate
         MARGIN = 24
     };
+    if (tile->family == FAMILY_TMA) {
+        return true; // its groups pass registers to each other
+    }
     double registers = registers_per_thread(tile, device);
     return registers <= MOST_REGISTERS &&
            (registers + MARGIN) * tiling_threads(tile) <= device->block_registers;
@@ -155,7 +163,26 @@ static double resident_blocks(const Tiling *tile, const DeviceTraits *device) {
     return fmax(1, fmin(by_memory, floor(REGISTERS_PER_LANE / registers)));
 }
 
+// A block's fetching, multiplying and storing overlap, the last only if its groups take turns.
+static double persistent_clocks(const Tiling *tile, const Problem *problem,
+                                const DeviceTraits *device) {
+    Load load = gemm_load(tile, problem);
+    double copying = problem->left_is_matrix ? 0 : TMA_LINE_CLOCKS * tile->m;
+    double step = fmax(fmax(load.products * tile->element_bytes / TMA_BYTE_PRODUCTS, copying),
+                       load.fetched_bytes / TMA_BYTES_PER_CLOCK);
+    double multiplying = load.steps * step;
+    double storing = sums_per_thread(tile) * TMA_SUM_CLOCKS * (1 + problem->epilogue_reads);
+    double period = tiling_warps(tile) == GROUP_WARPS
+                        ? fmax(multiplying, (multiplying + storing) / 2)
+                        : multiplying + storing;
+    double queue = ceil((double)tiling_blocks(tile, problem) / device->multiprocessors);
+    return TMA_BLOCK_CLOCKS + multiplying + storing + (queue - 1) * period;
+}
+
 double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    if (tile->family == FAMILY_TMA) {
+        return persistent_clocks(tile, problem, device);
+    }
     Load load = tile->family == FAMILY_PATCH ? patch_load(tile, problem) : gemm_load(tile, problem);
     double multiprocessors =
         ceil(device->multiprocessors * (tile->split > 2 ? LARGE_CLUSTER_SHARE : 1));

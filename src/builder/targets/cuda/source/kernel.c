@@ -4,7 +4,6 @@
 #include "builder/ir/checks.h"
 #include "builder/targets/cuda/source/emit.h"
 #include "builder/targets/cuda/source/joint.h"
-#include "format/cuda_launch.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,7 +16,7 @@ static bool is_rounding(const Expr *x) {
 }
 
 static bool has_quick_form(const Expr *x) {
-    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID;
+    return x->op == OP_DIVIDE || x->op == OP_EXP || x->op == OP_SIGMOID || x->op == OP_ERF;
 }
 
 static bool has_part(const Expr *value, bool (*is_wanted)(const Expr *part)) {
@@ -148,6 +147,13 @@ void kernel_define_size(Kernel *kernel, const char *name, const Expr *size) {
     text_append(&kernel->code, "    METHOD int %s() const { return (int)%s; }\n", name, value);
 }
 
+void kernel_define_map(Kernel *kernel, const char *name, const TensorMap *map) {
+    kernel_tensor(kernel, map->tensor);
+    text_append(&kernel->code, "    METHOD const TensorMap *%s() const { return &m%d; }\n", name,
+                kernel->maps.count);
+    LIST_PUSH(kernel->code.work, kernel->maps, *map);
+}
+
 void kernel_assume_small(Kernel *kernel, const Expr *size) {
     kernel->largest_integer =
         kernel->largest_integer ? expr_max(kernel->largest_integer, size) : size;
@@ -195,7 +201,8 @@ bool kernel_can_wait_itself(const Kernel *kernel) {
 }
 
 // The parameters, with __restrict__ on the pointers that `is_restricted` picks.
-static const char *parameter_list(const Kernel *kernel, bool (*is_restricted)(const Tensor *)) {
+static const char *parameter_list(const Kernel *kernel, bool (*is_restricted)(const Tensor *),
+                                  const char *map_type) {
     Text list = {kernel->code.work};
     for (int i = 0; i < kernel->tensors.count; i++) {
         const Tensor *tensor = kernel->tensors.items[i];
@@ -204,6 +211,9 @@ static const char *parameter_list(const Kernel *kernel, bool (*is_restricted)(co
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
         text_append(&list, ", %s s%d", size_type(kernel->sizes.items[i]), i);
+    }
+    for (int i = 0; i < kernel->maps.count; i++) {
+        text_append(&list, ", %s m%d", map_type, i);
     }
     return text_string(&list);
 }
@@ -215,6 +225,9 @@ static const char *argument_list(const Kernel *kernel) {
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
         text_append(&list, ", s%d", i);
+    }
+    for (int i = 0; i < kernel->maps.count; i++) {
+        text_append(&list, ", m%d", i);
     }
     return text_string(&list);
 }
@@ -261,7 +274,7 @@ static Handover choose_handover(const Kernel *kernel, const KernelLaunch *launch
     if (launch->hands_over_at_once || (is_small && lowering->graph->states.count > 0)) {
         return HANDOVER_AT_ONCE;
     }
-    return is_small ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
+    return is_small || launch->is_persistent ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
 }
 
 void kernel_append_args(Text *source, const Kernel *kernel, int threads,
@@ -275,6 +288,9 @@ void kernel_append_args(Text *source, const Kernel *kernel, int threads,
     for (int i = 0; i < kernel->sizes.count; i++) {
         text_append(source, "    %s s%d;\n", size_type(kernel->sizes.items[i]), i);
     }
+    for (int i = 0; i < kernel->maps.count; i++) {
+        text_append(source, "    const TensorMap &m%d;\n", i);
+    }
     text_append(source, "    enum : int { THREADS = %d, HANDS_OVER_AFTER_WAIT = %d };\n%s};\n",
                 threads, hands_over, text_string(&kernel->code));
 }
@@ -285,16 +301,17 @@ void kernel_append_args(Text *source, const Kernel *kernel, int threads,
 // lets reads pass that function's stores.
 static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
     if (!kernel->lowering->device->has_early_starts) {
-        open_entry(source, launch, parameter_list(kernel, is_any));
+        open_entry(source, launch, parameter_list(kernel, is_any, "MAP_PARAMETER"));
         append_body_call(source, kernel, launch);
         return;
     }
     bool body_waits = launch->waits_itself && !kernel->has_idle_blocks;
     if (!body_waits) {
-        text_append(source, "DEVICE void run_after_wait(%s) {\n", parameter_list(kernel, is_any));
+        text_append(source, "DEVICE void run_after_wait(%s) {\n",
+                    parameter_list(kernel, is_any, "const TensorMap &"));
         append_body_call(source, kernel, launch);
     }
-    open_entry(source, launch, parameter_list(kernel, is_weight));
+    open_entry(source, launch, parameter_list(kernel, is_weight, "MAP_PARAMETER"));
     if (choose_handover(kernel, launch) == HANDOVER_AT_ONCE) {
         text_append(source, "    let_next_kernel_start();\n");
     }
@@ -376,6 +393,26 @@ static _Noreturn void refuse_parameters(Graph *graph) {
                has_dynamic_axes ? "fix some dynamic axes with `shapes`, or " : "");
 }
 
+static void append_map_words(const Kernel *kernel, const TensorMap *map, WordList *words) {
+    Graph *graph = kernel->lowering->graph;
+    int operand = 0;
+    while (kernel->tensors.items[operand] != map->tensor) {
+        operand++;
+    }
+    const Expr *sizes[CUDA_MAP_WORDS] = {[CUDA_MAP_OPERAND] = expr_integer(graph, operand),
+                                         [CUDA_MAP_OFFSET] = map->offset,
+                                         [CUDA_MAP_RANK] = expr_integer(graph, map->rank)};
+    for (int axis = 0; axis < map->rank; axis++) {
+        sizes[CUDA_MAP_EXTENTS + axis] = map->axes[axis].extent;
+        sizes[CUDA_MAP_STRIDES + axis] = map->axes[axis].stride;
+        sizes[CUDA_MAP_BOX + axis] = expr_integer(graph, map->axes[axis].box);
+    }
+    for (int i = 0; i < CUDA_MAP_WORDS; i++) {
+        const Expr *size = sizes[i] ? sizes[i] : expr_integer(graph, 0);
+        LIST_PUSH(graph->work, *words, plan_size(kernel->lowering->plan, size));
+    }
+}
+
 static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint) {
     const Lowering *lowering = kernel->lowering;
     Work *work = lowering->graph->work;
@@ -384,7 +421,8 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
         wanted = expr_select(lowering->condition, wanted, expr_integer(lowering->graph, 0));
     }
     const Expr *blocks = count_blocks(kernel, wanted);
-    if (kernel->tensors.count + kernel->sizes.count > CUDA_MAX_PARAMETERS) {
+    if (kernel->tensors.count + kernel->sizes.count + kernel->maps.count * CUDA_MAP_WORDS >
+        CUDA_MAX_PARAMETERS) {
         refuse_parameters(lowering->graph);
     }
     kernel_assume_small(kernel, wanted);
@@ -400,7 +438,9 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
                                             whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
         [CUDA_WORD_THREADS] = (uint32_t)launch->threads |
-                              (lowering->device->has_early_starts ? CUDA_STARTS_EARLY : 0),
+                              (lowering->device->has_early_starts ? CUDA_STARTS_EARLY : 0) |
+                              (launch->is_persistent ? CUDA_IS_PERSISTENT : 0) |
+                              (uint32_t)kernel->maps.count * CUDA_ONE_MAP,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
     lowering->kernels->jobs.items[fixed[CUDA_WORD_KERNEL]].is_architecture_specific =
         launch->is_architecture_specific;
@@ -410,6 +450,9 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
     }
     for (int i = 0; i < kernel->sizes.count; i++) {
         LIST_PUSH(work, words, plan_size(lowering->plan, kernel->sizes.items[i]));
+    }
+    for (int i = 0; i < kernel->maps.count; i++) {
+        append_map_words(kernel, &kernel->maps.items[i], &words);
     }
     (is_joint ? plan_joint_launch : plan_launch)(lowering->plan, launch->description, operands,
                                                  words);

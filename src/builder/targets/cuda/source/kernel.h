@@ -11,6 +11,7 @@
 #include "builder/targets/cuda/compiler/compiler.h"
 #include "builder/targets/cuda/device.h"
 #include "builder/targets/cuda/tuning/timing_cache.h"
+#include "format/cuda_launch.h"
 
 // The distinct kernels of one target. Start with `{.by_source = {work}}`.
 typedef struct KernelSet {
@@ -40,12 +41,25 @@ typedef struct Lowering {
 // The same, for launches that run only where the sizes meet this condition too.
 Lowering lowering_if(const Lowering *lowering, const Expr *condition);
 
+// How the tensor memory accelerator sees a tensor; see format/cuda_launch.h. Sizes are in bytes.
+typedef struct TensorMap {
+    Tensor *tensor;
+    const Expr *offset;
+    int rank;
+    struct {
+        const Expr *extent;
+        const Expr *stride;
+        int box;
+    } axes[CUDA_MAP_MAX_RANK];
+} TensorMap;
+
 typedef struct Kernel {
     const Lowering *lowering;
     const Node *node;
     TensorList tensors;
     TensorList written; // of those, the ones that it writes beside the node's outputs
     ExprList sizes;
+    LIST(TensorMap) maps;
     Tensor *overflow_slot;       // NULL until it is asked for
     Text preamble;               // what stands before Args
     Text code;                   // the constants and methods of Args
@@ -67,7 +81,7 @@ typedef struct KernelLaunch {
     // does, first of all.
     bool waits_itself;
     bool hands_over_at_once; // it lets the next kernel start even before its own wait
-    bool is_persistent;      // a block has many tiles, so it would not do for some blocks to wait
+    bool is_persistent; // its blocks share out the tiles, so the grid is cut to the multiprocessors
 } KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);
@@ -91,6 +105,8 @@ void kernel_define_as(Kernel *kernel, const char *type, const char *name, const 
 void kernel_define_type(Kernel *kernel, const char *name, const char *type);
 // Gives Args `int name()`, for a size that may depend on the shapes.
 void kernel_define_size(Kernel *kernel, const char *name, const Expr *size);
+// Gives Args `const TensorMap *name()`.
+void kernel_define_map(Kernel *kernel, const char *name, const TensorMap *map);
 // Makes the engine refuse shapes at which this size does not fit in an int, with room to spare.
 void kernel_assume_small(Kernel *kernel, const Expr *size);
 // Whether a body could find its tile before it waits for earlier kernels: it starts early, and what

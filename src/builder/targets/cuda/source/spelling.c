@@ -149,6 +149,9 @@ static const char *spell_approximately(Work *work, const Expr *x, const Operand 
     if (x->op == OP_EXP || x->op == OP_SIGMOID) {
         return work_format(work, x->op == OP_EXP ? "__expf(%s)" : "quick_sigmoid(%s)", a);
     }
+    if (x->op == OP_ERF) {
+        return work_format(work, "quick_erf(%s)", a);
+    }
     if (is_silu_by_tanh(x)) {
         return work_format(work, "%s * quick_tanh(%s) + %s", arguments[1].text, arguments[1].text,
                            arguments[1].text);
