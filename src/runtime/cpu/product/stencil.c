@@ -133,7 +133,11 @@ bool try_stencil(Product *product) {
 
     double floats = count_positions(product) * (double)channels;
     product->threads = pool_threads_for(product->launch->pool, floats / FLOATS_PER_CYCLE);
-    if (product->threads > 1) {
+    if (product->threads > 1 && !has_positions_to_share(product)) {
+        product->parts_are_outer = true;
+        product->part_outputs = smaller(product->part_outputs,
+                                        round_up(divide_up(channels, product->threads), CPU_PANEL));
+    } else if (product->threads > 1) {
         rows = smaller(rows, divide_up(y->extent, (int64_t)product->threads * TASKS_PER_THREAD));
     }
     y->tile = even_part(y->extent, rows, 1);

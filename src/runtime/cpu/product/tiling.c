@@ -24,7 +24,9 @@ enum {
     USEFUL_WIDTH = 8,
     LARGE_TILE = 96, // positions
     TASKS_PER_THREAD = 6,
-    SMALL_PRODUCT = 1 << 19, // multiplies
+    FEWEST_SHARED_POSITIONS = 32, // for each thread
+    ACTIVATION_COST = 3,          // in weights
+    SMALL_PRODUCT = 1 << 19,      // multiplies
     MULTIPLIES_PER_CYCLE = 16
 };
 
@@ -144,7 +146,31 @@ static void narrow_parts(Product *product, int64_t most_outputs) {
     product->part_outputs = smaller(product->part_outputs, most_outputs);
 }
 
+bool has_positions_to_share(const Product *product) {
+    return count_positions(product) >= (double)product->threads * FEWEST_SHARED_POSITIONS;
+}
+
+// Threads that share out the positions each read all the weights. But from layer to layer they find
+// their activations in their own caches, where another core's would cost several times as much.
+static void prefer_sharing_positions(Product *product) {
+    double inputs = (double)product->inputs;
+    double sums = (double)(product->end_output - product->first_sum);
+    double activations = count_positions(product) * (inputs + sums);
+    if (!has_positions_to_share(product) ||
+        inputs * sums * (double)product->taps > ACTIVATION_COST * activations) {
+        return;
+    }
+    product->parts_are_outer = false;
+    Position *axis = product->y->extent > 1 ? product->y : product->x;
+    count_tasks(product);
+    if (product->tile_count < 2 * (int64_t)product->threads) {
+        int64_t tiles = round_up(divide_up(axis->extent, axis->tile), product->threads);
+        axis->tile = divide_up(axis->extent, tiles);
+    }
+}
+
 static void split_for_threads(Product *product) {
+    prefer_sharing_positions(product);
     int64_t wanted = (int64_t)product->threads * TASKS_PER_THREAD;
     int64_t sums = product->end_output - product->first_sum;
     if (count_tasks(product) < wanted) {
