@@ -52,6 +52,7 @@ ENGINES = {
     "cpu-attention-sink": (models.attention_sink, FOR_CPU, 1e-4),
     "cpu-paired-terms": (models.wide_layer, FOR_CPU, 1e-5),
     "cpu-bf16": (models.wide_layer, [*FOR_CPU, "--precision=bf16"], 1e-2),
+    "cpu-chain": (models.separable_convolution, FOR_CPU, 1e-5),
     "cpu-bit-cast": (models.bit_cast, FOR_CPU, 0),
     "cpu-token": (models.one_token, [*FOR_CPU, "--weights=int4"], 1e-1),
     "cpu-plugin": (models.plugin, [*FOR_CPU, PLUGIN], 0),

@@ -288,6 +288,15 @@ def wide_layer():
     return with_reference(model, x=randn(24, 64))
 
 
+def separable_convolution():
+    model = parse(
+        "(float[1,4,16,16] x) => (y) { a = Conv<group=4>(x, filter)  y = Conv(a, mix) }",
+        filter=randn(4, 1, 3, 3),
+        mix=randn(3, 4, 1, 1),
+    )
+    return with_reference(model, x=randn(1, 4, 16, 16))
+
+
 def one_convolution():
     """Few kernels, since a CUDA engine is mostly their code."""
     model = parse(

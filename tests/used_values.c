@@ -37,6 +37,14 @@ static void note_projection(CpuWords *words) {
     }
 }
 
+static void note_chain(CpuWords *words) {
+    CpuChain chain = {0};
+    cpu_read_chain(words, &chain);
+    for (uint32_t i = 0; i < chain.header->product_count; i++) {
+        note_product(&chain.products[i]);
+    }
+}
+
 static void note_algorithm(const Plan *plan, CpuWords *words) {
     CpuAlgorithm algorithm;
     cpu_read_algorithm(words, &algorithm);
@@ -88,6 +96,8 @@ static void note_cpu_launch(const Plan *plan, const PlanStep *step) {
             note_attention(&words);
         } else if (launch->kind == CPU_LAUNCH_PROJECTION) {
             note_projection(&words);
+        } else if (launch->kind == CPU_LAUNCH_CHAIN) {
+            note_chain(&words);
         }
     }
 }

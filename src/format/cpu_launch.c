@@ -101,6 +101,18 @@ void cpu_read_projection(CpuWords *words, CpuProjection *projection) {
     }
 }
 
+void cpu_read_chain(CpuWords *words, CpuChain *chain) {
+    const CpuChainHeader *header = take(words, 1, sizeof *header);
+    chain->header = header;
+    if (!header || header->product_count < 1 || header->product_count > CPU_LONGEST_CHAIN) {
+        words->is_short = true;
+        return;
+    }
+    for (uint32_t i = 0; i < header->product_count; i++) {
+        cpu_read_product(words, &chain->products[i]);
+    }
+}
+
 const CpuAccess *cpu_plain_input(const CpuProduct *product, uint32_t piece) {
     const CpuFormula *formula = &product->pieces[piece].formula;
     if (formula->counts.instructions != 1 || formula->instructions[0].op != OP_READ) {
@@ -240,4 +252,13 @@ size_t cpu_projection_scratch(const CpuProjection *projection) {
         bytes += second.total - second.patch - second.groups;
     }
     return bytes;
+}
+
+size_t cpu_chain_scratch(const CpuChain *chain) {
+    size_t most = 0;
+    for (uint32_t i = 0; i < chain->header->product_count; i++) {
+        size_t bytes = cpu_product_scratch(&chain->products[i]).total;
+        most = bytes > most ? bytes : most;
+    }
+    return most;
 }

@@ -28,6 +28,7 @@ typedef enum CpuLaunchKind {
     CPU_LAUNCH_ATTENTION, // see cpu_attention.h
     CPU_LAUNCH_PROJECTION,
     CPU_LAUNCH_SHORTCUT_PRODUCT,
+    CPU_LAUNCH_CHAIN,
     CPU_LAUNCH_KIND_COUNT
 } CpuLaunchKind;
 
@@ -218,6 +219,22 @@ enum {
     CPU_FEWEST_GEMV_WEIGHTS = 1 << 16 // fewer are likely to be in the cache
 };
 
+// ---- Chains: convolutions that each read the one before ----
+
+enum {
+    CPU_LONGEST_CHAIN = 4
+};
+
+// Followed by its products, which have no windows and no bytes or codes. Their first two position
+// axes are the images and the rows. Each but the last stores float32 in the operand of its own
+// number, at the offsets of a whole tensor with dense rows. That operand has room only for the rows
+// that a band of the result needs, but once for each thread.
+typedef struct CpuChainHeader {
+    uint32_t product_count;
+    uint32_t band_rows;
+    SizeId band_bytes[CPU_LONGEST_CHAIN - 1]; // multiples of 64
+} CpuChainHeader;
+
 // ---- Algorithms ----
 
 typedef struct CpuTensor {
@@ -303,6 +320,11 @@ typedef struct CpuProjection {
     CpuProduct products[CPU_MOST_PROJECTED];
 } CpuProjection;
 
+typedef struct CpuChain {
+    const CpuChainHeader *header;
+    CpuProduct products[CPU_LONGEST_CHAIN];
+} CpuChain;
+
 typedef struct CpuAlgorithm {
     const CpuAlgorithmHeader *header;
     const CpuTensor *inputs;
@@ -318,6 +340,7 @@ void cpu_read_product(CpuWords *words, CpuProduct *product);
 // With the shortcuts that come before it in this kind of launch.
 void cpu_read_product_part(CpuLaunchKind kind, CpuWords *words, CpuProduct *product);
 void cpu_read_projection(CpuWords *words, CpuProjection *projection);
+void cpu_read_chain(CpuWords *words, CpuChain *chain);
 void cpu_read_algorithm(CpuWords *words, CpuAlgorithm *algorithm);
 
 // The access of a piece that only reads at linear offsets what the kernels take: float32, or for a
@@ -352,5 +375,6 @@ size_t cpu_map_scratch(const CpuMap *map);
 CpuProductScratch cpu_product_scratch(const CpuProduct *product);
 // That of the second product, less what only an input needs, and then all that of the first.
 size_t cpu_projection_scratch(const CpuProjection *projection);
+size_t cpu_chain_scratch(const CpuChain *chain); // its products take turns in it
 
 #endif

@@ -193,7 +193,7 @@ static void fetch_weights(PlanBuilder *plan, Tensor *weights, uint32_t buffer) {
     add_step(plan, (PlanStep){.kind = STEP_FETCH, .stream_offset = offset}, operands);
 }
 
-static void assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
+void plan_assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer) {
     TensorBuffer *entry = WORK_NEW(plan->graph->work, TensorBuffer, 1);
     *entry = (TensorBuffer){buffer, plan->node};
     table_put(&plan->buffer_of_tensor, &tensor->id, sizeof tensor->id, entry);
@@ -232,7 +232,7 @@ uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor) {
         buffer = (PlanBuffer){BUFFER_WEIGHT, weight_table_add(&plan->tables->resident, tensor)};
     }
     uint32_t index = add_buffer(plan, buffer, tensor_most_bytes(tensor), tensor);
-    assign_buffer(plan, tensor, index);
+    plan_assign_buffer(plan, tensor, index);
     if (tensor->is_streamed) {
         fetch_weights(plan, tensor, index);
     }
@@ -444,7 +444,7 @@ static void move_home(PlanBuilder *plan, const Tensor *tensor) {
         home = plan->homes[home->id];
     }
     if (home) {
-        assign_buffer(plan, tensor, plan_buffer(plan, home));
+        plan_assign_buffer(plan, tensor, plan_buffer(plan, home));
         plan->homes[tensor->id] = NULL;
     }
 }

@@ -30,6 +30,8 @@ const DeviceSizes *plan_device_sizes(const PlanBuilder *plan);
 uint32_t plan_buffer(PlanBuilder *plan, Tensor *tensor);
 // A buffer that lives from the first to the last launch that names it.
 uint32_t plan_scratch(PlanBuilder *plan, const Expr *bytes, bool per_thread);
+// Makes that the buffer of a tensor that has none yet.
+void plan_assign_buffer(PlanBuilder *plan, const Tensor *tensor, uint32_t buffer);
 // Adds a step for the node being lowered. The lists become the plan's.
 void plan_launch(PlanBuilder *plan, const char *kernel, WordList operands, WordList words);
 // Whether the last step is a launch that the next one of the node being lowered may run beside.

@@ -40,6 +40,7 @@ struct Target {
     // The seconds that one kernel for the chain saves at typical shapes, which may be negative;
     // -INFINITY if it has none. NULL if it has none for any.
     double (*chain_saving)(const Target *target, const ConvChain *chain);
+    bool chains_are_whole; // that kernel takes no windows, so it cannot serve a budget
     // Whether it has one kernel for another kind of group. NULL if it has none for any.
     bool (*can_fuse)(const Target *target, const Node *group);
     // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A

@@ -398,6 +398,35 @@ static size_t check_projection(Checker *checker, CpuWords *words) {
     return cpu_projection_scratch(&projection);
 }
 
+static void check_inner_tensor(Checker *checker, const CpuChain *chain, uint32_t link) {
+    const CpuFormula *epilogue = &chain->products[link].epilogue;
+    const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
+    const PlanBuffer *buffer = check_operand(checker, link);
+    require(checker,
+            access->operand == link && access->element_type == THIMBLE_FLOAT32 && buffer &&
+                buffer->kind == BUFFER_ARENA && buffer->per_thread &&
+                buffer->bytes == chain->header->band_bytes[link],
+            "a band is not the buffer that it describes");
+}
+
+static size_t check_chain(Checker *checker, CpuWords *words) {
+    CpuChain chain;
+    cpu_read_chain(words, &chain);
+    if (!require(checker, !words->is_short, "it is cut short")) {
+        return 0;
+    }
+    require(checker, chain.header->band_rows >= 1, "its bands are empty");
+    for (uint32_t link = 0; link < chain.header->product_count && !checker->fault; link++) {
+        const CpuProduct *product = &chain.products[link];
+        check_product_parts(checker, product);
+        require(checker, !product->bytes && !product->codes, "its products cannot run together");
+        if (!checker->fault && link + 1 < chain.header->product_count) {
+            check_inner_tensor(checker, &chain, link);
+        }
+    }
+    return checker->fault ? 0 : cpu_chain_scratch(&chain);
+}
+
 static size_t check_algorithm(Checker *checker, CpuWords *words) {
     CpuAlgorithm algorithm;
     cpu_read_algorithm(words, &algorithm);
@@ -484,6 +513,9 @@ static size_t check_part(Checker *checker, CpuLaunchKind kind, CpuWords *words) 
     }
     if (kind == CPU_LAUNCH_ATTENTION) {
         return check_attention(checker, words);
+    }
+    if (kind == CPU_LAUNCH_CHAIN) {
+        return check_chain(checker, words);
     }
     if (kind == CPU_LAUNCH_PROJECTION) {
         return check_projection(checker, words);

@@ -76,6 +76,10 @@ void cpu_launch(CpuWorkers *workers, const PlanStep *step, const Value *sizes,
             CpuAttention attention;
             cpu_read_attention(&words, &attention);
             run_attention(&launch, &attention);
+        } else if (header->kind == CPU_LAUNCH_CHAIN) {
+            CpuChain chain;
+            cpu_read_chain(&words, &chain);
+            run_chain(&launch, &chain);
         } else if (header->kind == CPU_LAUNCH_PROJECTION) {
             CpuProjection projection;
             cpu_read_projection(&words, &projection);

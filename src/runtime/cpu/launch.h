@@ -15,6 +15,9 @@ typedef struct HostLaunch {
     const uint32_t *operands;
     char *scratch;
     size_t scratch_bytes; // of one thread
+    // In a thread's own copy, these stand for the first operands.
+    void *const *own_operands;
+    uint32_t own_operand_count;
 } HostLaunch;
 
 static inline int64_t launch_size(const HostLaunch *launch, SizeId size) {
@@ -26,7 +29,8 @@ static inline float launch_float(const HostLaunch *launch, SizeId size) {
 }
 
 static inline void *launch_operand(const HostLaunch *launch, uint32_t operand) {
-    return launch->buffers[launch->operands[operand]];
+    return operand < launch->own_operand_count ? launch->own_operands[operand]
+                                               : launch->buffers[launch->operands[operand]];
 }
 
 static inline char *launch_scratch(const HostLaunch *launch, int thread) {
@@ -76,6 +80,7 @@ static inline int64_t even_part(int64_t extent, int64_t limit, int64_t multiple)
 void run_map(const HostLaunch *launch, const CpuMap *map);
 void run_product(const HostLaunch *launch, const CpuProduct *words);
 void run_projection(const HostLaunch *launch, const CpuProjection *words);
+void run_chain(const HostLaunch *launch, const CpuChain *words);
 void run_attention(const HostLaunch *launch, const CpuAttention *words);
 
 #endif

@@ -186,6 +186,9 @@ void pool_stop(Pool *pool) {
 
 int pool_threads_for(const Pool *pool, double cycles) {
     double worthwhile = cycles / CYCLES_PER_THREAD;
+    if (!pool) {
+        return 1;
+    }
     if (worthwhile >= pool->threads) {
         return pool->threads;
     }
@@ -204,6 +207,10 @@ static void wait_for_helpers(Pool *pool) {
 
 void pool_run(Pool *pool, int threads, int64_t task_count, JobFunction function, const void *job) {
     if (task_count <= 0) {
+        return;
+    }
+    if (!pool) {
+        function(job, &(Tasks){.end = task_count});
         return;
     }
     if (threads > task_count) {
@@ -228,6 +235,10 @@ void pool_run(Pool *pool, int threads, int64_t task_count, JobFunction function,
 }
 
 bool tasks_next(Tasks *tasks, int64_t *task) {
+    if (!tasks->pool) {
+        *task = tasks->next++;
+        return *task < tasks->end;
+    }
     for (; tasks->shares_left > 0; tasks->shares_left--) {
         Member *owner = &tasks->pool->members[tasks->share];
         *task = atomic_fetch_add_explicit(&owner->next_task, 1, memory_order_relaxed);

@@ -12,6 +12,8 @@ typedef struct Tasks {
     int thread;
     int shares_left;
     int share;
+    int64_t next; // these two are used where there is no pool
+    int64_t end;
 } Tasks;
 
 // Runs on each thread that takes part. It calls tasks_next until that returns false.
@@ -23,6 +25,8 @@ thimble_status pool_start(void *memory, int threads, Pool **result, thimble_erro
 void pool_stop(Pool *pool);
 // The helpers that have stopped spinning and gone to sleep.
 int pool_sleeper_count(Pool *pool);
+
+// These take NULL for a pool of only the calling thread, so a task can run a job of its own.
 
 // How many threads are worth waking for about this many cycles of work.
 int pool_threads_for(const Pool *pool, double cycles);

@@ -37,7 +37,8 @@ static double seconds_saved(const ChainSearch *search, Node *const *convs, int c
     double seconds = search->has_budget && weights > MOST_UNCUT_WEIGHTS ? -INFINITY : 0;
     for (int i = 0; i < search->target_count && isfinite(seconds); i++) {
         const Target *target = search->targets[i];
-        seconds += target->chain_saving ? target->chain_saving(target, &chain) : -INFINITY;
+        bool has_kernel = target->chain_saving && !(search->has_budget && target->chains_are_whole);
+        seconds += has_kernel ? target->chain_saving(target, &chain) : -INFINITY;
     }
     return seconds;
 }

@@ -256,6 +256,10 @@ static void measure_parts(Encoder *encoder) {
             CpuAttention attention;
             cpu_read_attention(&words, &attention);
             bytes = cpu_attention_scratch(&attention).total;
+        } else if (launch->kind == CPU_LAUNCH_CHAIN) {
+            CpuChain chain;
+            cpu_read_chain(&words, &chain);
+            bytes = cpu_chain_scratch(&chain);
         } else if (launch->kind == CPU_LAUNCH_PROJECTION) {
             CpuProjection projection;
             cpu_read_projection(&words, &projection);

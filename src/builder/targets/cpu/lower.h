@@ -2,6 +2,7 @@
 #ifndef THIMBLE_BUILDER_TARGETS_CPU_LOWER_H
 #define THIMBLE_BUILDER_TARGETS_CPU_LOWER_H
 
+#include "builder/ir/conv_chain.h"
 #include "builder/targets/cpu/encoder.h"
 
 void lower_map(PlanBuilder *plan, const Node *node);
@@ -19,6 +20,10 @@ void lower_attention(PlanBuilder *plan, const Node *group);
 const char *encode_matmuls(Encoder *encoder, const Node *matmuls, int count);
 bool cpu_projection_fits(const Node *group);
 void cpu_lower_projection(Target *target, PlanBuilder *plan, const Node *group);
+// Adds a convolution with all its position axes, and returns a description.
+const char *encode_conv(Encoder *encoder, const Node *conv);
+double cpu_chain_saving(const Target *target, const ConvChain *chain);
+void cpu_lower_chain(PlanBuilder *plan, const Node *group);
 void lower_algorithm(PlanBuilder *plan, const Node *node);
 
 #endif

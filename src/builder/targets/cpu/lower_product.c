@@ -399,6 +399,13 @@ const char *encode_matmuls(Encoder *encoder, const Node *matmuls, int count) {
     return text_string(&products[count - 1].kernel);
 }
 
+const char *encode_conv(Encoder *encoder, const Node *conv) {
+    ProductLowering product;
+    describe(&product, encoder->plan, conv);
+    encode_product(encoder, &product);
+    return text_string(&product.kernel);
+}
+
 void lower_product(PlanBuilder *plan, const Node *node) {
     ProductLowering product;
     describe(&product, plan, node);

@@ -59,6 +59,10 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cpu_lower_projection(target, plan, node);
         return;
     }
+    if (node->group && node->group->kind == GROUP_CONV_CHAIN) {
+        cpu_lower_chain(plan, node);
+        return;
+    }
     if ((node->kind == NODE_MAP && try_lower_pooling(plan, node)) ||
         (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node))) {
         return;
@@ -86,6 +90,8 @@ Target *cpu_target_create(Graph *graph) {
                        .can_read = can_read,
                        .activates_input = activates_input,
                        .packed_weight = cpu_packed_weight,
+                       .chain_saving = cpu_chain_saving,
+                       .chains_are_whole = true,
                        .can_fuse = can_fuse,
                        .lower = lower};
     return target;

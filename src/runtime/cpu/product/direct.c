@@ -4,6 +4,10 @@
 // chunks of taps and input channels.
 #include "runtime/cpu/product/product.h"
 
+enum {
+    WEIGHTS_IN_CACHE = 32 * 1024
+};
+
 // One task, and the chunk of its sum that is being added.
 typedef struct Task {
     const Product *product;
@@ -17,6 +21,7 @@ typedef struct Task {
     int inputs;
     bool is_first;
     bool is_last;
+    bool has_warm_weights;
 } Task;
 
 static void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step) {
@@ -142,7 +147,8 @@ static void prepare_right(const Task *task, const Box *box, ProductBlock *block)
     block->right_type = product->words->header->weight_type;
     block->widened = product->scratch.weight_block > 0 ? task->space->weight_block : NULL;
     block->panel_step = product->taps * product->inputs * row_length;
-    block->upcoming = upcoming_weights(task, output + box->channels);
+    block->upcoming =
+        task->has_warm_weights ? NULL : upcoming_weights(task, output + box->channels);
 }
 
 static void multiply(const Task *task, int column, const ProductBlock *block) {
@@ -226,8 +232,10 @@ static bool has_last_taps(const Task *task) {
     return true;
 }
 
-static void run_task(const Product *product, const Workspace *space, int64_t number) {
-    Task task = {.product = product, .space = space, .is_first = true};
+static void run_task(const Product *product, const Workspace *space, int64_t number,
+                     bool has_warm_weights) {
+    Task task = {
+        .product = product, .space = space, .is_first = true, .has_warm_weights = has_warm_weights};
     task.box = locate_box(product, number, &task.group);
     task.to = locate_destination(product, space, &task.box, task.group);
     fill_row_table(space->tables->sum_rows, &task.box, task.to.sums.y_step, task.to.sums.x_step);
@@ -248,8 +256,12 @@ static void run_tasks(const void *job, Tasks *tasks) {
     const Product *product = job;
     Extent block = {(int)product->x->tile, (int)smaller(product->part_outputs, WIDEST_BLOCK)};
     Workspace space = create_workspace(product, tasks->thread, block);
-    for (int64_t task = 0; tasks_next(tasks, &task);) {
-        run_task(product, &space, task);
+    bool weights_stay = !product->parts_are_outer &&
+                        count_multiplies(product) <= WEIGHTS_IN_CACHE * count_positions(product);
+    for (int64_t task = 0, done = 0; tasks_next(tasks, &task); done++) {
+        bool has_read_all = done >= product->part_count * product->groups;
+        run_task(product, &space, task,
+                 product->has_warm_weights || (weights_stay && has_read_all));
     }
 }
 

@@ -41,6 +41,11 @@ double count_positions(const Product *product) {
     return positions;
 }
 
+double count_multiplies(const Product *product) {
+    return count_positions(product) * (double)(product->end_output - product->first_sum) *
+           (double)product->groups * (double)product->taps * (double)product->inputs;
+}
+
 int64_t count_tasks(Product *product) {
     product->tile_count = product->groups;
     for (int i = 0; i < product->position_count; i++) {

@@ -72,6 +72,7 @@ typedef struct Product {
     int64_t tile_count;   // in all groups
     bool parts_are_outer; // so that a thread keeps to its weights, and not to its input
     int threads;
+    bool has_warm_weights; // they are all in the cache already
 } Product;
 
 // A box of the input or the output: one index on each outer axis, and ranges on the rest.
@@ -140,6 +141,7 @@ bool start_product(Product *product, const HostLaunch *launch, const CpuProduct 
 // `epilogue_block` is the width and the channels of the largest box that will be finished.
 Workspace create_workspace(const Product *product, int thread, Extent epilogue_block);
 double count_positions(const Product *product);
+double count_multiplies(const Product *product);
 // Sets the counts of tiles and parts from their sizes.
 int64_t count_tasks(Product *product);
 // A task's box of the output.

@@ -211,8 +211,7 @@ void choose_tiling(Product *product) {
 
     double positions = count_positions(product);
     double sums = (double)(product->end_output - product->first_sum);
-    double multiplies = positions * sums * (double)product->groups * (double)product->taps *
-                        (double)product->inputs;
+    double multiplies = count_multiplies(product);
     // Each part would gather the input again, which in a small product costs more than it saves.
     bool stays_whole = !product->plain_input && multiplies < SMALL_PRODUCT;
     product->threads =

@@ -178,17 +178,18 @@ static void multiply_panels(const ProductBlock *whole) {
         ProductBlock block = should_widen(&stored) ? widen_weights(&stored) : stored;
         int vectors = (block.columns + LANES - 1) / LANES;
         TileOrder order = order_tiles(&stored, ACCUMULATORS, weight_bytes);
-        TileKernel tallest_kernel = panel_kernel(order.tallest, vectors);
-        for (Tile tile = {0}; next_tile(&order, &tile);) {
-            TileKernel kernel =
-                tile.rows == order.tallest ? tallest_kernel : panel_kernel(tile.rows, vectors);
-            kernel(&block, &tile);
-            int count = block.right_type == THIMBLE_FLOAT32 ? count_plain_tiles(&order, &tile) : 0;
+        for (Tile tile = {0};;) {
+            int row = tile.row + tile.rows;
+            int count = block.right_type == THIMBLE_FLOAT32 ? count_plain_tiles(&order, row) : 0;
             if (count > 0) {
-                run_plain_tiles(&block, tile.row + tile.rows, count);
-                tile.row += count * tile.rows;
+                run_plain_tiles(&block, row, count);
+                tile.row += count * order.tallest;
                 order.done += count;
             }
+            if (!next_tile(&order, &tile)) {
+                break;
+            }
+            panel_kernel(tile.rows, vectors)(&block, &tile);
         }
     }
 }

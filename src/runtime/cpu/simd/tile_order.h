@@ -14,7 +14,7 @@ enum {
 // clang-format off
 #define TILE_SHAPES(X)                                                                             \
     X(1, 1) X(4, 1) X(8, 1)                                                                        \
-    X(1, 2) X(4, 2) X(6, 2) X(8, 2)                                                                \
+    X(1, 2) X(4, 2) X(5, 2) X(6, 2) X(8, 2)                                                        \
     X(1, 3) X(4, 3) X(6, 3) X(8, 3)                                                                \
     X(1, 4) X(2, 4) X(3, 4) X(4, 4) X(5, 4) X(6, 4)
 // clang-format on
@@ -74,14 +74,14 @@ INLINE int next_tile_rows(int remaining, int tiles_left, int tallest) {
     return tallest == MAX_KERNEL_ROWS && tiles_left > 1 ? tallest : even;
 }
 
-// How many of the tiles after this one are of the tallest, with no weights to prefetch.
-INLINE int count_plain_tiles(const TileOrder *order, const Tile *tile) {
+// How many of the next tiles are of the tallest, with no weights to prefetch.
+INLINE int count_plain_tiles(const TileOrder *order, int row) {
     if (order->block->upcoming && order->done >> order->bits < order->panels) {
         return 0;
     }
     int left = order->count - order->done;
-    bool all_are_full = order->block->rows - tile->row - tile->rows == left * order->tallest;
-    return tile->rows < order->tallest ? 0 : left - (all_are_full ? 0 : EVEN_TILES);
+    int lacking = left * order->tallest - (order->block->rows - row);
+    return left - (lacking < EVEN_TILES ? lacking : EVEN_TILES);
 }
 
 // A tile with no rows is before the first. Returns false after the last.
