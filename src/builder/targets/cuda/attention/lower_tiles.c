@@ -17,8 +17,9 @@ typedef struct AttentionTile {
     int query_warps;
     int key_warps;
     int warp_keys;
-    int depth; // of the queries, rounded up
-    int width; // of the values, rounded up
+    int last_keys; // of a warp's last turn, if that is as short as expected
+    int depth;     // of the queries, rounded up
+    int width;     // of the values, rounded up
     int shared_bytes;
 } AttentionTile;
 
@@ -83,6 +84,10 @@ static AttentionTile choose_tile(const Gemm *scores, const Gemm *mix, int64_t ro
     while (shared_bytes_of(&tile, keys) > device->shared_bytes) {
         tile.warp_keys /= 2;
     }
+    // Warps that divide the keys wait for each other, so a short turn would save nothing.
+    int64_t left_over = tile.key_warps == 1 ? key_count % tile.warp_keys : 0;
+    tile.last_keys =
+        left_over > 0 ? MATRIX_SIDE * (int)tiles_in(left_over, MATRIX_SIDE) : tile.warp_keys;
     tile.shared_bytes = shared_bytes_of(&tile, keys);
     return tile;
 }
@@ -111,6 +116,7 @@ void lower_attention_tiles(const Lowering *lowering, const AttentionGemms *gemms
     kernel_define(&kernel, "WARPS_M", tile.query_warps);
     kernel_define(&kernel, "WARPS_K", tile.key_warps);
     kernel_define(&kernel, "WARP_KEYS", tile.warp_keys);
+    kernel_define(&kernel, "LAST_KEYS", tile.last_keys);
     kernel_define(&kernel, "KEYS_RUN_ACROSS", right_runs_across(scores));
     kernel_define(&kernel, "VALUES_RUN_ACROSS", right_runs_across(mix));
     const Expr *depth = expr_integer(graph, tile.depth);

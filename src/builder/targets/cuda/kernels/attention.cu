@@ -6,6 +6,7 @@
 // TILE_N covers every column; and:
 //   TILE_K                               covers the queries' depth
 //   WARP_KEYS, WARPS_M, WARPS_K
+//   LAST_KEYS                            a shorter turn, for a warp with no more keys than that
 //   KEYS_RUN_ACROSS, VALUES_RUN_ACROSS   as for gemm.cu's right operand
 //   Chunk query_chunk(int batch, int row, int depth)
 //   Chunk key_chunk(int batch, int key, int depth)
@@ -48,7 +49,7 @@ template <class Args> struct AttentionBody {
     };
 
     typedef SharedSums<Args, MmaLanes, WARPS_K> Parts;
-    typedef float Scores[WARP_KEYS / 8][4];
+    template <int KEYS> using Scores = float[KEYS / 8][4];
 
     // For a thread's two rows. A total covers only the thread's own keys.
     struct Running {
@@ -104,14 +105,15 @@ template <class Args> struct AttentionBody {
         multiply_matrices(sums[1], left, words + 2);
     }
 
-    DEVICE void multiply_keys(Scores scores, unsigned queries, int row, unsigned keys,
+    template <int KEYS>
+    DEVICE void multiply_keys(Scores<KEYS> scores, unsigned queries, int row, unsigned keys,
                               int first_key) {
 #pragma unroll
         for (int depth = 0; depth < TILE_K; depth += 16) {
             unsigned words[4];
             load_matrices(words, queries + Queries::going_down(row, depth / 8));
 #pragma unroll
-            for (int key = 0; key < WARP_KEYS; key += 16) {
+            for (int key = 0; key < KEYS; key += 16) {
                 multiply_by<Keys, KEYS_RUN_ACROSS>(scores + key / 8, words, keys, first_key + key,
                                                    depth);
             }
@@ -126,18 +128,19 @@ template <class Args> struct AttentionBody {
         return nearest_row(args, first_row + threadIdx.x % 32 / 4 + half * 8);
     }
 
-    DEVICE void finish_scores(const Args &args, const KeySpan *spans, Scores scores, int batch,
-                              int first_row, int first_key) {
+    template <int KEYS>
+    DEVICE void finish_scores(const Args &args, const KeySpan *spans, Scores<KEYS> scores,
+                              int batch, int first_row, int first_key) {
 #pragma unroll
-        for (int i = 0; i < WARP_KEYS / 2; i++) {
+        for (int i = 0; i < KEYS / 2; i++) {
             const int key = smaller(first_key + key_of_score(i), args.keys() - 1);
             float &sum = scores[i / 4][i % 4];
             sum = args.score(batch, own_row(args, first_row, i / 2 % 2), key, sum);
         }
-        if (first_key + WARP_KEYS > smaller(spans[0].end, spans[1].end) ||
+        if (first_key + KEYS > smaller(spans[0].end, spans[1].end) ||
             (Args::HAS_KEY_RANGE && first_key < larger(spans[0].first, spans[1].first))) {
 #pragma unroll
-            for (int i = 0; i < WARP_KEYS / 2; i++) {
+            for (int i = 0; i < KEYS / 2; i++) {
                 float &sum = scores[i / 4][i % 4];
                 sum = is_within(first_key + key_of_score(i), spans[i / 2 % 2]) ? sum : -infinity();
             }
@@ -179,10 +182,10 @@ template <class Args> struct AttentionBody {
     }
 
     // Turns one row's scores into weights.
-    DEVICE void weigh_row(Running &running, Scores scores, int half) {
+    template <int KEYS> DEVICE void weigh_row(Running &running, Scores<KEYS> scores, int half) {
         float greatest = running.greatest[half];
 #pragma unroll
-        for (int i = 0; i < WARP_KEYS / 4; i++) {
+        for (int i = 0; i < KEYS / 4; i++) {
             greatest = fmaxf(greatest, scores[i / 2][2 * half + i % 2]);
         }
         greatest = fmaxf(greatest, exchange(greatest, 1));
@@ -193,7 +196,7 @@ template <class Args> struct AttentionBody {
         running.totals[half] *= fading;
         scale_row(running, half, fading);
 #pragma unroll
-        for (int i = 0; i < WARP_KEYS / 4; i++) {
+        for (int i = 0; i < KEYS / 4; i++) {
             float &weight = scores[i / 2][2 * half + i % 2];
             weight = weight_of(weight, greatest);
             running.totals[half] += weight;
@@ -201,9 +204,11 @@ template <class Args> struct AttentionBody {
     }
 
     // Sums lie in a warp's lanes just as a left operand does, so the weights need not move.
-    DEVICE void multiply_values(Running &running, Scores weights, unsigned values, int first_key) {
+    template <int KEYS>
+    DEVICE void multiply_values(Running &running, Scores<KEYS> weights, unsigned values,
+                                int first_key) {
 #pragma unroll
-        for (int key = 0; key < WARP_KEYS; key += 16) {
+        for (int key = 0; key < KEYS; key += 16) {
             unsigned words[4];
 #pragma unroll
             for (int i = 0; i < 4; i++) {
@@ -218,6 +223,19 @@ template <class Args> struct AttentionBody {
         }
     }
 
+    // One warp's turn, at the keys from `first_key`. `row` is its first within the tile.
+    template <int KEYS>
+    DEVICE void attend(const Args &args, Running &running, Tile tile, int row, int first_key,
+                       unsigned queries, unsigned stage) {
+        const int within = WARPS_K > 1 ? (unsigned)first_key % TILE_KEYS : 0;
+        Scores<KEYS> scores = {};
+        multiply_keys<KEYS>(scores, queries, row, stage, within);
+        finish_scores<KEYS>(args, running.keys, scores, tile.batch, tile.row + row, first_key);
+        weigh_row<KEYS>(running, scores, 0);
+        weigh_row<KEYS>(running, scores, 1);
+        multiply_values<KEYS>(running, scores, stage + Keys::BYTES, within);
+    }
+
     // Scales each warp's sums so that those of a row's warps add up to its result.
     DEVICE void normalize(const Args &args, Running &running, char *shared, int first_row,
                           int part) {
@@ -225,29 +243,35 @@ template <class Args> struct AttentionBody {
                        threadIdx.x % 32 / 4;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            float total = running.totals[half];
+            float &total = running.totals[half];
             total += exchange(total, 1);
             total += exchange(total, 2);
-            if (threadIdx.x % 4 == 0) {
+            if (WARPS_K > 1 && threadIdx.x % 4 == 0) {
                 rows[part * TILE_M + half * 8] = make_float2(running.greatest[half], total);
             }
         }
-        block_barrier();
+        if (WARPS_K > 1) {
+            block_barrier();
+        }
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            float greatest = -infinity();
-            float total = 0;
+            float share = 1;
+            float total = running.totals[half];
+            if (WARPS_K > 1) {
+                float greatest = -infinity();
 #pragma unroll
-            for (int other = 0; other < WARPS_K; other++) {
-                greatest = fmaxf(greatest, rows[other * TILE_M + half * 8].x);
-            }
+                for (int other = 0; other < WARPS_K; other++) {
+                    greatest = fmaxf(greatest, rows[other * TILE_M + half * 8].x);
+                }
+                total = 0;
 #pragma unroll
-            for (int other = 0; other < WARPS_K; other++) {
-                const float2 theirs = rows[other * TILE_M + half * 8];
-                total += theirs.y * weight_of(theirs.x, greatest);
+                for (int other = 0; other < WARPS_K; other++) {
+                    const float2 theirs = rows[other * TILE_M + half * 8];
+                    total += theirs.y * weight_of(theirs.x, greatest);
+                }
+                share = weight_of(running.greatest[half], greatest);
             }
-            scale_row(running, half,
-                      quick_divide(weight_of(running.greatest[half], greatest), total));
+            scale_row(running, half, quick_divide(share, total));
             if (args.keys() == 0 || args.is_dropped(total)) {
                 clear_row(running, half);
             }
@@ -295,14 +319,15 @@ template <class Args> struct AttentionBody {
                             stages + (step + 1) % 2 * STAGE_BYTES);
             }
             const int first_key = step * TILE_KEYS + part * WARP_KEYS;
-            if (first_key + WARP_KEYS > of_warp.first && first_key < of_warp.end) {
-                const unsigned stage = stages + step % 2 * STAGE_BYTES;
-                Scores scores = {};
-                multiply_keys(scores, queries, row, stage, part * WARP_KEYS);
-                finish_scores(args, running.keys, scores, tile.batch, tile.row + row, first_key);
-                weigh_row(running, scores, 0);
-                weigh_row(running, scores, 1);
-                multiply_values(running, scores, stage + Keys::BYTES, part * WARP_KEYS);
+            if (first_key + WARP_KEYS <= of_warp.first || first_key >= of_warp.end ||
+                !row_exists(args, tile.row + row)) {
+                continue;
+            }
+            const unsigned stage = stages + step % 2 * STAGE_BYTES;
+            if ((int)Args::LAST_KEYS < WARP_KEYS && first_key + Args::LAST_KEYS >= of_warp.end) {
+                attend<Args::LAST_KEYS>(args, running, tile, row, first_key, queries, stage);
+            } else {
+                attend<WARP_KEYS>(args, running, tile, row, first_key, queries, stage);
             }
         }
 

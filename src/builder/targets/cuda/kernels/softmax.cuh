@@ -14,7 +14,8 @@
 
 // While every score so far is minus infinity, each weighs 0 and not NaN.
 DEVICE float weight_of(float score, float greatest) {
-    return __expf(score - (greatest == -infinity() ? 0 : greatest));
+    constexpr float LOG2_E = 1.44269504F;
+    return quick_power_of_two(LOG2_E * (score - (greatest == -infinity() ? 0 : greatest)));
 }
 
 struct KeySpan {
