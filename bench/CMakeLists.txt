@@ -7,6 +7,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(host_times host_times.c)
 target_link_libraries(host_times PRIVATE thimble)
 
+add_library(slice MODULE slice.c)
+target_include_directories(slice PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(slice PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(slice PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 foreach(program soak races)
   add_executable(${program} ${program}.c workload.c)
   target_link_libraries(${program} PRIVATE thimble Threads::Threads ${CMAKE_DL_LIBS})

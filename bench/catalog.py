@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -22,6 +22,7 @@ class Case:
     live_set_mib: float | None = None  # README.md defines it
     dynamic: dict[int, Axis] = field(default_factory=dict)
     takes_tokens: bool = False
+    network: str | None = None  # its name in zoo.py, where that is not its own
 
     def model_file(self, zoo: Path) -> Path:
         return zoo / f"{self.name}.onnx"
@@ -64,7 +65,9 @@ CASES = {
         Case("mobilenetv2", (1, 3, 224, 224), 5.7),
         Case("detector", (1, 3, 640, 640), 12.5),
         Case("resnet50", (1, 3, 224, 224), 6.9),
-        Case("resnet50_b32", (32, 3, 224, 224), 220.5, {0: Axis("batch", 1, 64)}),
+        Case(
+            "resnet50_b32", (32, 3, 224, 224), 220.5, {0: Axis("batch", 1, 64)}, network="resnet50"
+        ),
         Case("vit_b16", (1, 3, 224, 224), 5.2),
         Case(
             "bert_base",
@@ -107,3 +110,22 @@ CASES |= {
         Case("xcit", (1, 3, 224, 224)),
     )
 }
+
+# under_load.py has these too.
+LOAD_BATCH = 16
+MATMULS = {"matmul_4096x4096x4096": (4096, 4096, 4096), "matmul_3152x768x3072": (3152, 768, 3072)}
+CASES |= {name: Case(name, (rows, depth)) for name, (rows, depth, _) in MATMULS.items()}
+CASES |= {
+    case.name: case
+    for case in (Case("yolo11n", (1, 3, 640, 640)), Case("regnet_y_1_6gf", (1, 3, 224, 224)))
+}
+
+
+def find_case(name: str) -> Case:
+    """NAME@16 is that model at a batch of 16, with every size fixed."""
+    model, _, batch = name.partition("@")
+    case = CASES[model]
+    if not batch:
+        return case
+    shape = (int(batch), *case.shape[1:])
+    return replace(case, name=name, shape=shape, dynamic={}, network=case.network or model)

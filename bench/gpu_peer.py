@@ -1,29 +1,33 @@
 """Measures one GPU peer on one zoo model and prints a line of JSON.
 
-    python gpu_peer.py NAME cudnn|compiled [fp16|fp32] [--wait | --compile-only]
+    python gpu_peer.py NAME cudnn|compiled [fp16|fp32] [--wait idle|compiled | --compile-only]
 
 cudnn:    PyTorch on cuDNN and cuBLAS, BatchNorm folded, channels-last, autotuned.
 compiled: the same through torch.compile with frozen weights, which fuses layers.
 
 Both are replayed as a CUDA graph. Latency is the median of 200 replays timed with CUDA events,
 inputs already on the device. Device memory is the growth of what NVML reports for the whole GPU,
-so run it on one that is otherwise idle.
+so run it on one that is otherwise idle. A peer that waits compiled has no such figure.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import pynvml
 import torch
 import zoo
-from catalog import CASES, Case
+from catalog import Case, find_case
+from gpu_peers import READY
 from metrics import MIB, process_mib, relative_error
 from torch import Tensor, nn
 
@@ -52,13 +56,19 @@ def move_to_gpu(model: nn.Module, x: Tensor, dtype: torch.dtype) -> tuple[nn.Mod
     return model, x
 
 
-def compile_frozen(model: nn.Module) -> Callable[[Tensor], Tensor]:
+def compile_frozen(model: nn.Module, compiled: Callable[[], None]) -> Callable[[Tensor], Tensor]:
+    """Calls `compiled` once there is code, before the first run times its variants."""
     from torch._inductor import config
+
+    def inductor(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Any]:
+        forward = torch._dynamo.lookup_backend("inductor")(graph, inputs)
+        compiled()
+        return forward
 
     config.freezing = True
     # Compiled code is cached, but not the choices timed while other compilers shared the GPU.
     config.autotune_local_cache = False
-    return torch.compile(model, dynamic=False)
+    return torch.compile(model, backend=inductor, dynamic=False)
 
 
 def capture(forward: Callable[[Tensor], Tensor], x: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
@@ -87,7 +97,7 @@ def median_replay_ms(graph: torch.cuda.CUDAGraph) -> float:
 
 
 def load(
-    model: nn.Module, x: Tensor, peer: str, precision: str
+    model: nn.Module, x: Tensor, peer: str, precision: str, compiled: Callable[[], None]
 ) -> tuple[torch.cuda.CUDAGraph, Tensor, object]:
     """Returns the graph, its output, and what must stay alive for it to be replayed."""
     fold_batch_norms(model)
@@ -95,50 +105,63 @@ def load(
     if precision == "fp32":
         torch.backends.cudnn.allow_tf32 = False  # as in Thimble, FP32 means FP32
     model, x = move_to_gpu(model, x, torch.float16 if precision == "fp16" else torch.float32)
-    forward = compile_frozen(model) if peer == "compiled" else model
+    if peer == "cudnn":
+        compiled()
+    forward = compile_frozen(model, compiled) if peer == "compiled" else model
     return *capture(forward, x), (forward, x)
 
 
-def measure(case: Case, peer: str, precision: str, waits: bool) -> dict[str, object]:
+@cache  # a model may be compiled as several graphs
+def wait_for_turn() -> None:
+    print(READY, flush=True)
+    if not sys.stdin.readline():
+        os._exit(1)  # nobody wants the result, and torch.compile might catch an exception
+
+
+def measure(case: Case, peer: str, precision: str, wait: str | None) -> dict[str, object]:
     model, x = zoo.build(case)
     expected = model(x)
-    if waits:
-        print("ready", flush=True)
-        if not sys.stdin.readline():
-            sys.exit("nobody is waiting for the result")
+    if wait == "idle":
+        wait_for_turn()
 
     pynvml.nvmlInit()
     card = pynvml.nvmlDeviceGetHandleByIndex(0)
     idle_bytes = pynvml.nvmlDeviceGetMemoryInfo(card).used
     start = time.perf_counter()
-    graph, y, _buffers = load(model, x, peer, precision)
+    graph, y, _buffers = load(model, x, peer, precision, wait_for_turn if wait else lambda: None)
     load_seconds = time.perf_counter() - start
-    return {
+    result: dict[str, object] = {
         "version": f"PyTorch {torch.__version__}",
         "ms": median_replay_ms(graph),
-        "load_ms": 1e3 * load_seconds,
-        "device_mib": (pynvml.nvmlDeviceGetMemoryInfo(card).used - idle_bytes) / MIB,
-        "host_mib": process_mib("VmRSS"),
         "error": relative_error(y.float().cpu().numpy(), expected.numpy()),
     }
+    if wait != "compiled":
+        result["load_ms"] = 1e3 * load_seconds
+        result["device_mib"] = (pynvml.nvmlDeviceGetMemoryInfo(card).used - idle_bytes) / MIB
+        result["host_mib"] = process_mib("VmRSS")
+    return result
 
 
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", choices=list(CASES))
+    add("model", type=find_case)
     add("peer", choices=["cudnn", "compiled"])
     add("precision", choices=["fp16", "fp32"], nargs="?", default="fp16")
-    add("--wait", action="store_true", help="wait for a line of input before touching the GPU")
+    add(
+        "--wait",
+        choices=["idle", "compiled"],
+        help="wait for a line of input: before touching the GPU, or before timing anything on it",
+    )
     add("--compile-only", action="store_true", help="fill torch.compile's cache, and time nothing")
     arguments = parser.parse_args()
-    case = CASES[arguments.model]
     if arguments.compile_only:
-        model, x = zoo.build(case)
-        load(model, x, arguments.peer, arguments.precision)
+        model, x = zoo.build(arguments.model)
+        load(model, x, arguments.peer, arguments.precision, lambda: None)
     else:
-        print(json.dumps(measure(case, arguments.peer, arguments.precision, arguments.wait)))
+        result = measure(arguments.model, arguments.peer, arguments.precision, arguments.wait)
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

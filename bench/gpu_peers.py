@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import machine
@@ -17,41 +18,63 @@ from catalog import Case
 from workbench import CORES, HERE, MeasurementError, Record, Workbench, attempt, progress
 
 PEER_BYTES = 3 * 2**30  # of host memory, generously: PyTorch and the largest model
+READY = "ready to be timed"
 
 
 class WaitingPeer:
-    """A process that has imported PyTorch and made its model, but not yet touched the GPU."""
+    """A process that has imported PyTorch and made its model, but not yet timed anything."""
 
-    def __init__(self, words: Sequence[object], timeout_seconds: float) -> None:
+    def __init__(self, words: Sequence[object], timeout_seconds: float, **variables: str) -> None:
         self.timeout_seconds = timeout_seconds
         self.log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*map(str, words), "--wait"],
-            env={**os.environ, "OMP_NUM_THREADS": "2"},
+            list(map(str, words)),
+            env={**os.environ, "OMP_NUM_THREADS": "2", **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
             text=True,
         )
 
-    def wait_until_ready(self) -> None:
-        """It prints a line then. A failure shows when it is measured."""
+    @contextmanager
+    def _deadline(self) -> Iterator[None]:
+        timer = threading.Timer(self.timeout_seconds, self.process.kill)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _read_until(self, start: str) -> str | None:
+        """Libraries print lines of their own."""
         assert self.process.stdout is not None
-        select.select([self.process.stdout], [], [], self.timeout_seconds)
+        with self._deadline():
+            return next((line for line in self.process.stdout if line.startswith(start)), None)
+
+    def wait_until_ready(self) -> None:
+        """A failure shows when it is measured."""
+        self._read_until(READY)
 
     def measure(self) -> Record:
-        with self.log:
-            try:
-                output, _ = self.process.communicate("go\n", self.timeout_seconds)
-            except subprocess.TimeoutExpired as error:
-                self.process.kill()
-                self.process.wait()
-                raise MeasurementError(f"no result in {error.timeout:.0f} s") from None
-            if self.process.returncode != 0:
+        """The process is then ended, since PyTorch takes seconds to end by itself."""
+        assert self.process.stdin is not None
+        with self.log, self.process:
+            with suppress(BrokenPipeError):
+                os.write(self.process.stdin.fileno(), b"go\n")
+            result = self._read_until("{")
+            self.process.kill()
+            if result is None:
                 self.log.seek(0)
-                message = self.log.read().strip()[-600:]
-                raise MeasurementError(f"exit status {self.process.returncode}: {message}")
-        return json.loads(output.splitlines()[-1])
+                raise MeasurementError(f"no result: {self.log.read().strip()[-600:]}")
+        return json.loads(result)
+
+
+def _room_for_peers() -> int:
+    return max(1, machine.available_bytes() // PEER_BYTES)
+
+
+def _share_of_cores(compilers: int) -> dict[str, str]:
+    return {"TORCHINDUCTOR_COMPILE_THREADS": str(max(2, CORES // compilers))}
 
 
 class GpuPeers:
@@ -64,19 +87,27 @@ class GpuPeers:
 
     def prepare(self, cases: Sequence[Case], peers: Sequence[str]) -> None:
         """Afterwards the GPU and the cores are idle again."""
-        room = max(1, machine.available_bytes() // PEER_BYTES)
+        room = _room_for_peers()
         compilers = min(len(cases), CORES, room) if "compiled" in peers else 0
         wanted = [(case.name, peer) for case in cases for peer in peers]
         for key in wanted[: room - compilers]:
             self.waiting[key] = self._start(*key)
         if compilers:
-            threads = max(2, CORES // compilers)
             with ThreadPoolExecutor(compilers) as pool:
                 for case in cases:
-                    fill = partial(self._fill_cache, case, threads)
+                    fill = partial(self._fill_cache, case, compilers)
                     pool.submit(attempt, f"compiling the peer of {case.name}", fill)
         for peer in self.waiting.values():
             peer.wait_until_ready()
+
+    def prepare_for_time_only(self, wanted: Sequence[tuple[str, str]]) -> None:
+        """Much quicker, since each waits with its code compiled. Their memory is not measured."""
+        wanted = wanted[: _room_for_peers()]
+        for key in wanted:
+            self.waiting[key] = self._start(*key, "compiled", **_share_of_cores(len(wanted)))
+        for (model, _), peer in self.waiting.items():
+            peer.wait_until_ready()
+            progress(f"prepared the peer of {model}")
 
     def measure(self, case: Case, peer: str) -> Record:
         waiting = self.waiting.pop((case.name, peer), None)
@@ -85,11 +116,12 @@ class GpuPeers:
     def _words(self, model: str, peer: str) -> list[object]:
         return [sys.executable, HERE / "gpu_peer.py", model, peer, self.precision]
 
-    def _start(self, model: str, peer: str) -> WaitingPeer:
-        return WaitingPeer(self._words(model, peer), self.bench.timeout_seconds)
+    def _start(self, model: str, peer: str, wait: str = "idle", **variables: str) -> WaitingPeer:
+        words = [*self._words(model, peer), f"--wait={wait}"]
+        return WaitingPeer(words, self.bench.timeout_seconds, **variables)
 
-    def _fill_cache(self, case: Case, threads: int) -> Record:
+    def _fill_cache(self, case: Case, compilers: int) -> Record:
         words = [*self._words(case.name, "compiled"), "--compile-only"]
-        self.bench.call(*words, OMP_NUM_THREADS="2", TORCHINDUCTOR_COMPILE_THREADS=str(threads))
+        self.bench.call(*words, OMP_NUM_THREADS="2", **_share_of_cores(compilers))
         progress(f"compiled the peer of {case.name}")
         return {}

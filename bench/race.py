@@ -38,6 +38,33 @@ def take_turns(contestants: Mapping[str, Callable[[], Record]], count: int, mode
     return {name: middle_round(records) for name, records in rounds.items()}
 
 
+def build_and_check(
+    bench: Workbench, case: Case, engine: Path, options: Sequence[str], threads: int = 1
+) -> Record:
+    bench.build_engine(case, engine, options)
+    plan = bench.thimble("inspect", engine, *case.shape_options(), "--threads", threads)
+    outputs = engine.with_suffix(".outputs")
+    given = ["--input", f"x={case.input_file(bench.zoo)}", "--threads", threads]
+    run = bench.thimble("run", engine, *given, "--output-dir", outputs)
+    expected = np.load(case.output_file(bench.zoo))
+    error = relative_error(np.load(run["outputs"][0]["file"]), expected)
+    steps = plan["steps"]
+    progress(f"built {engine.stem}: {len(steps)} steps, error {error:.2g}")
+    return {
+        "error": error,
+        "steps": len(steps),
+        "launches": sum(step["runs"] or 0 for step in steps),
+        "moved_bytes": sum(step["least_bytes"] or 0 for step in steps),
+        "memory": plan["memory"],
+        "io_mib": (case.input_file(bench.zoo).stat().st_size + expected.nbytes) / MIB,
+    }
+
+
+def report_times(case: Case, results: Record) -> None:
+    times = [f"{name} {r['ms']:.3f} ms" for name, r in results.items() if "ms" in r]
+    progress(f"timed {case.name}: {', '.join(times) or 'nothing'}")
+
+
 @dataclass(frozen=True)
 class Race:
     bench: Workbench
@@ -82,22 +109,10 @@ class Race:
         return self._build_and_check(case)
 
     def _build_and_check(self, case: Case, *options: str) -> Record:
-        bench, engine = self.bench, self._engine(case)
         target = ["--device", self.device, "--precision", self.precision]
         target += ["--portable"] if self.portable else []
-        bench.build_engine(case, engine, [*target, *options])
-        plan = bench.thimble("inspect", engine, *case.shape_options(), "--threads", self.threads)
-        outputs = bench.scratch / case.name
-        bench.thimble("run", engine, *self._run_options(case), "--output-dir", outputs)
-        expected = np.load(case.output_file(bench.zoo))
-        error = relative_error(np.load(outputs / "y.npy"), expected)
-        progress(f"built {case.name}: {len(plan['steps'])} steps, error {error:.2g}")
-        return {
-            "error": error,
-            "steps": len(plan["steps"]),
-            "memory": plan["memory"],
-            "io_mib": (case.input_file(bench.zoo).stat().st_size + expected.nbytes) / MIB,
-        }
+        engine = self._engine(case)
+        return build_and_check(self.bench, case, engine, [*target, *options], self.threads)
 
     def _time_thimble(self, case: Case) -> Record:
         times_steps = self.layers or self.device == "cuda"
@@ -136,7 +151,5 @@ class Race:
         results = take_turns(contestants, self.rounds, case.name)
         results["thimble"] = {**prepared, **results.get("thimble", {})}
         self._engine(case).unlink(missing_ok=True)
-
-        times = [f"{name} {r['ms']:.3f} ms" for name, r in results.items() if "ms" in r]
-        progress(f"timed {case.name}: {', '.join(times) or 'nothing'}")
+        report_times(case, results)
         return results

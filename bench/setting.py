@@ -47,10 +47,14 @@ def open_workbench(arguments: argparse.Namespace) -> Iterator[Workbench]:
         yield Workbench(arguments.build.resolve(), arguments.zoo, Path(scratch), arguments.timeout)
 
 
-def publish(stem: Path, report: Record, text: str) -> None:
+def save(stem: Path, report: Record, text: str) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".json").write_text(json.dumps(report, indent=1) + "\n")
     stem.with_suffix(".md").write_text(text)
+
+
+def publish(stem: Path, report: Record, text: str) -> None:
+    save(stem, report, text)
     print(text, end="")
 
 

@@ -6,8 +6,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +42,13 @@ class Workbench:
     zoo: Path
     scratch: Path
     timeout_seconds: float
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def call(self, *words: object, **variables: str) -> str:
         try:
             result = subprocess.run(
                 [str(word) for word in words],
-                env={**os.environ, **variables},
+                env={**os.environ, **self.variables, **variables},
                 capture_output=True,
                 text=True,
                 errors="replace",

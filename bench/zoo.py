@@ -7,14 +7,16 @@ writes, for each model, NAME.onnx, NAME.in.x.npy and NAME.out.y.npy (PyTorch, fl
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import networks
 import numpy as np
 import torch
-from catalog import CASES, ZOO, Case
+from catalog import MATMULS, ZOO, Case, find_case
 from torch import Tensor, nn
 
 
@@ -30,6 +32,16 @@ def timm_model(name: str) -> nn.Module:
     return timm.create_model(name)
 
 
+def ultralytics_model(name: str) -> nn.Module:
+    """With the raw head alone as its result, as it is exported."""
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+    from ultralytics.nn.tasks import DetectionModel
+
+    model = DetectionModel(f"{name}.yaml", verbose=False)
+    model.model[-1].export, model.model[-1].format = True, "onnx"
+    return model
+
+
 MAKERS: dict[str, Callable[[], nn.Module]] = {
     "instnorm": lambda: nn.InstanceNorm2d(3, affine=True),
     "style": networks.style,
@@ -38,7 +50,6 @@ MAKERS: dict[str, Callable[[], nn.Module]] = {
     "mobilenetv2": lambda: torchvision_model("mobilenet_v2"),
     "detector": networks.Detector,
     "resnet50": lambda: torchvision_model("resnet50"),
-    "resnet50_b32": lambda: torchvision_model("resnet50"),
     "vit_b16": lambda: timm_model("vit_base_patch16_224"),
     "bert_base": networks.Bert,
     "efficientnet_b0": lambda: torchvision_model("efficientnet_b0"),
@@ -56,6 +67,9 @@ MAKERS: dict[str, Callable[[], nn.Module]] = {
     "segformer": networks.SegFormer,
     "deepspeech": networks.DeepSpeech,
     "xcit": lambda: timm_model("xcit_tiny_12_p16_224"),
+    "yolo11n": lambda: ultralytics_model("yolo11n"),
+    "regnet_y_1_6gf": lambda: torchvision_model("regnet_y_1_6gf"),
+    **{name: partial(nn.Linear, k, n, bias=False) for name, (_, k, n) in MATMULS.items()},
 }
 
 
@@ -93,7 +107,7 @@ def randomise(model: nn.Module, example: Tensor) -> None:
 def build(case: Case) -> tuple[nn.Module, Tensor]:
     """Returns the model and an input."""
     torch.manual_seed(0)
-    model = MAKERS[case.name]()
+    model = MAKERS[case.network or case.name]()
     randomise(model, sample(case, batch=1))
     return model, sample(case)
 
@@ -105,18 +119,18 @@ def export(case: Case, folder: Path) -> None:
     np.save(case.input_file(folder), x.numpy())
     np.save(case.output_file(folder), model(x).numpy())
     axes = {index: axis.name for index, axis in case.dynamic.items()}
-    partial = case.model_file(folder).with_suffix(".partial")
+    unfinished = case.model_file(folder).with_suffix(".partial")
     torch.onnx.export(
         model,
         (x,),
-        partial,
+        unfinished,
         input_names=["x"],
         output_names=["y"],
         dynamic_axes={"x": axes} if axes else None,
         opset_version=17,
         dynamo=False,
     )
-    partial.replace(case.model_file(folder))
+    unfinished.replace(case.model_file(folder))
 
 
 def main() -> None:
@@ -125,7 +139,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for name in sys.argv[2:] or ZOO:
-        export(CASES[name], folder)
+        export(find_case(name), folder)
         print(name, flush=True)
 
 

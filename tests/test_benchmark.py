@@ -124,3 +124,21 @@ def test_loading_dynamic_shapes_and_tuning(thimble, zoo):
     assert f" {shapes['dynamic_ms'] / shapes['fixed_ms']:.2f} |" in text
     assert f" {shapes['changed_reserved_ms'] - shapes['steady_ms']:.2f} |" in text
     assert "gives the same bytes" in text
+
+
+def test_under_load(thimble, zoo):
+    x = randn(16, 3, 224, 224)
+    pooled = "(float[16,3,224,224] x) => (y) { s = Slice(x, first, end, axes) y = Conv(s, w) }"
+    corner = {"first": np.array([0, 0]), "end": np.array([4, 4]), "axes": np.array([2, 3])}
+    model = parse(pooled, w=randn(8, 3, 3, 3), **corner)
+    (zoo / "resnet50@16.onnx").write_bytes(model.SerializeToString())
+    (zoo / "style@16.onnx").write_bytes(b"<html>")
+    np.save(zoo / "resnet50@16.in.x.npy", x)
+    np.save(zoo / "resnet50@16.out.y.npy", 1.25 * reference(model, {"x": x})["y"])
+    options = ["--parts", "load", "int8", "--models", "style", "resnet50", "--no-peers"]
+    text, report = compare(thimble, zoo, "under-load", *options, script="under_load.py", status=1)
+    loaded, quantised = (report["parts"][part]["resnet50"] for part in ["load", "int8"])
+    assert loaded["portable"]["error"] == pytest.approx(0.25 / 1.25, abs=1e-3)
+    assert loaded["default"] == quantised["default"]
+    assert f" {quantised['int8']['ms'] / loaded['default']['ms']:.2f} |" in text
+    assert "- load, style, default: exit status 1: thimble: error:" in text

@@ -156,10 +156,10 @@ typedef enum thimble_precision {
 
 typedef struct thimble_gpu_info {
     char name[128];
-    int architecture;   // 87 for sm_87
-    int driver_version; // 12040 for CUDA 12.4
-    int multiprocessors;
-    bool integrated; // shares its memory with the host, as a Jetson does
+    int architecture;    // 87 for sm_87
+    int driver_version;  // 12040 for CUDA 12.4
+    int multiprocessors; // in a green context, the thread's share of them
+    bool integrated;     // shares its memory with the host, as a Jetson does
     int64_t memory_bytes;
     int64_t clock_hertz;             // the highest; 0 if the driver does not say
     int64_t memory_bytes_per_second; // likewise

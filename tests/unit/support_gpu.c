@@ -22,6 +22,7 @@ static void load_calls(void *library) {
     CUDA_CALLS(LOAD_CALL)
     CUDA_APPLICATION_CALLS(LOAD_CALL)
 #undef LOAD_CALL
+    gpu.is_old = !library_function(library, "cuGraphInstantiateWithFlags");
     gpu.read_counts = (StandinReadCounts *)library_function(library, "standin_read_counts");
     gpu.fail_call = (StandinFailCall *)library_function(library, "standin_fail_call");
 }

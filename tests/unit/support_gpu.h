@@ -15,6 +15,7 @@ typedef struct Gpu {
     CudaContext context;
     int architecture;
     Work *work;
+    bool is_old; // the driver has only the calls of CUDA 10.2
 } Gpu;
 
 extern Gpu gpu;

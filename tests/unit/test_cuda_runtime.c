@@ -1,6 +1,8 @@
 // What only the CUDA back end does: streams, graphs, capture, and the choice of code.
 #include "support_toy.h"
 
+#include <stdlib.h>
+
 enum {
     ROWS = 4,
     COLUMNS = 40,
@@ -290,6 +292,21 @@ static void the_best_code_for_each_gpu_is_chosen(void **state) {
     assert_contains(error.message, "there is no GPU 99");
 }
 
+static void a_green_context_has_only_its_share_of_the_multiprocessors(void **state) {
+    (void)state;
+    if (!gpu.read_counts || gpu.is_old) {
+        skip();
+    }
+    thimble_gpu_info whole;
+    thimble_gpu_info share;
+    assert_ok(thimble_gpu_query(0, &whole, NULL));
+    setenv("THIMBLE_STANDIN_SHARE", "3", 1);
+    assert_ok(thimble_gpu_query(0, &share, NULL));
+    unsetenv("THIMBLE_STANDIN_SHARE");
+    assert_true(whole.multiprocessors > 3);
+    assert_int_equal(share.multiprocessors, 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         EXAMPLE_TEST(a_graph_is_made_on_the_second_run_at_the_same_shapes),
@@ -299,6 +316,7 @@ int main(void) {
         EXAMPLE_TEST(runs_in_a_shared_arena_are_ordered_across_streams),
         EXAMPLE_TEST(a_graph_is_dropped_when_another_context_moves_the_arena),
         EXAMPLE_TEST(a_run_can_be_captured_into_the_callers_graph),
+        EXAMPLE_TEST(a_green_context_has_only_its_share_of_the_multiprocessors),
         SCRATCH_TEST(kernels_get_large_shared_memory_or_say_what_to_rebuild),
         SCRATCH_TEST(ptx_serves_where_there_is_no_cubin),
         SCRATCH_TEST(the_best_code_for_each_gpu_is_chosen),

@@ -45,6 +45,18 @@ typedef struct CudaTensorMap {
     _Alignas(128) uint64_t opaque[16];
 } CudaTensorMap;
 
+// CUdevResource, of the type that counts multiprocessors.
+typedef struct CudaResource {
+    _Alignas(8) int type;
+    unsigned char opaque[92];
+    unsigned multiprocessors;
+    unsigned char rest[44];
+} CudaResource;
+
+enum {
+    CUDA_RESOURCE_MULTIPROCESSORS = 1
+};
+
 // One end of a CUDA_MEMCPY2D.
 typedef struct CudaRows {
     size_t x;
@@ -185,6 +197,7 @@ enum {
                                const uint64_t *extents, const uint64_t *strides,                   \
                                const uint32_t *box, const uint32_t *steps, int interleave,         \
                                int swizzle, int l2_promotion, int fill))                           \
+    X(cuCtxGetDevResource, (CudaContext context, CudaResource *resource, int type))                \
     X(cuCtxAttach, (CudaContext *context, unsigned flags))                                         \
     X(cuCtxDetach, (CudaContext context))                                                          \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \

@@ -58,6 +58,30 @@ static thimble_status query_speeds(const Gpu *gpu, thimble_gpu_info *info, thimb
     return THIMBLE_OK;
 }
 
+static thimble_status find_current(const Gpu *gpu, CudaContext *context, thimble_error *error) {
+    static const char action[] = "find this thread's CUDA context";
+    CudaDevice device = 0;
+    TRY(cuda_check(gpu->driver, gpu->driver->cuCtxGetCurrent(context), action, error));
+    // One that has been destroyed stays current, but has no device.
+    CudaResult result = *context ? gpu->driver->cuCtxGetDevice(&device) : CUDA_OK;
+    *context = result == CUDA_OK && device == gpu->device ? *context : NULL;
+    bool is_gone = result == CUDA_INVALID_CONTEXT || result == CUDA_CONTEXT_IS_DESTROYED;
+    return is_gone ? THIMBLE_OK : cuda_check(gpu->driver, result, action, error);
+}
+
+// A green context has only some of the GPU's.
+static thimble_status count_own_multiprocessors(const Gpu *gpu, int *count, thimble_error *error) {
+    CudaContext context = NULL;
+    CudaResource own = {0};
+    TRY(find_current(gpu, &context, error));
+    // Some systems have the call but no green contexts, and there it fails.
+    if (context && gpu->driver->cuCtxGetDevResource &&
+        gpu->driver->cuCtxGetDevResource(context, &own, CUDA_RESOURCE_MULTIPROCESSORS) == CUDA_OK) {
+        *count = (int)own.multiprocessors;
+    }
+    return THIMBLE_OK;
+}
+
 thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_error *error) {
     CHECK_NOT_NULL(info, error);
     Gpu gpu;
@@ -81,18 +105,8 @@ thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_er
     info->architecture = major * 10 + minor;
     info->integrated = integrated != 0;
     info->memory_bytes = (int64_t)bytes;
-    return query_speeds(&gpu, info, error);
-}
-
-static thimble_status find_current(const Gpu *gpu, CudaContext *context, thimble_error *error) {
-    static const char action[] = "find this thread's CUDA context";
-    CudaDevice device = 0;
-    TRY(cuda_check(gpu->driver, gpu->driver->cuCtxGetCurrent(context), action, error));
-    // One that has been destroyed stays current, but has no device.
-    CudaResult result = *context ? gpu->driver->cuCtxGetDevice(&device) : CUDA_OK;
-    *context = result == CUDA_OK && device == gpu->device ? *context : NULL;
-    bool is_gone = result == CUDA_INVALID_CONTEXT || result == CUDA_CONTEXT_IS_DESTROYED;
-    return is_gone ? THIMBLE_OK : cuda_check(gpu->driver, result, action, error);
+    TRY(query_speeds(&gpu, info, error));
+    return count_own_multiprocessors(&gpu, &info->multiprocessors, error);
 }
 
 static void release_primary(const Gpu *gpu) {

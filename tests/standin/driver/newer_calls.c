@@ -64,3 +64,14 @@ CudaResult cuTensorMapEncodeTiled(CudaTensorMap *map, int type, unsigned rank, C
     *map = (CudaTensorMap){{(uintptr_t)&known->tensor}};
     return CUDA_OK;
 }
+
+// Every context is taken to be a green one, if a share is set.
+CudaResult cuCtxGetDevResource(CudaContext context, CudaResource *resource, int type) {
+    ENTER(NEEDS_INIT);
+    if (!context || type != CUDA_RESOURCE_MULTIPROCESSORS) {
+        return MISUSE(CUDA_INVALID_VALUE, "no context, or no such resource");
+    }
+    long long all = setting("MULTIPROCESSORS", 8);
+    *resource = (CudaResource){type, .multiprocessors = (unsigned)setting("SHARE", all)};
+    return CUDA_OK;
+}
