@@ -24,8 +24,8 @@ static bool has_disjoint_windows(const Node *node) {
 static bool should_unfold(const Node *node, const Target *target) {
     return node->kind == NODE_CONV && node->conv.groups == 1 && has_disjoint_windows(node) &&
            node->conv.weights.dims[1]->max < target->row_alignment && node->left->op == OP_LOAD &&
-           node->left->type == VALUE_FLOAT && node->right->op == OP_LOAD &&
-           value_is_constant(node->right) &&
+           node->left->type == VALUE_FLOAT && !value_is_constant(node->left) &&
+           node->right->op == OP_LOAD && value_is_constant(node->right) &&
            !target->can_read(target, node, OPERAND_LEFT, node->left);
 }
 
@@ -55,8 +55,9 @@ static Node *unfold_input(const Node *node, const Shape *shape) {
     Tensor *unfolded = graph_tensor(graph, node->left->tensor->type, shape);
     unfolded->name = node->left->tensor->name;
     unfolded->may_be_huge = node->left->tensor->may_be_huge;
-    Node *map = graph_map_node(
-        unfolded, expr_guard(expr_substitute(node->left, indices, shape->rank), is_inside));
+    const Expr *pixel = node->left->tensor->is_decoded_input ? inline_load(node->left) : node->left;
+    Node *map = graph_map_node(unfolded,
+                               expr_guard(expr_substitute(pixel, indices, shape->rank), is_inside));
     map->repeat = node->repeat;
     node_add_origins(map, node);
     return map;

@@ -85,7 +85,10 @@ template <class Args> struct GemmFetch {
     DEVICE void copy_turns(const Args &args, Tile tile, int step, unsigned stage, int first,
                            int end, bool is_wanted = true) {
 #pragma unroll
-        for (int turn = first; turn < end; turn++) {
+        for (int turn = 0; turn < TURNS; turn++) { // only fixed bounds are sure to be unrolled
+            if (turn < first || turn >= end) {
+                continue;
+            }
             if (turn < LEFT_TURNS) {
                 Left::template fetch<Args::LEFT_IS_REREAD>(
                     stage, turn, left_of_turn(args, tile, step, turn), is_wanted);

@@ -330,7 +330,8 @@ DEVICE float quick_erf(float x) {
     const float a = fabsf(x);
     const float tail = fmaf(fmaf(-2.86573090e-3F, a, 2.94258726e-2F), a, -0.148620429F);
     const float exponent = fmaf(fmaf(tail, a, -0.918460982F), a, -1.62790415F) * a;
-    return a < 1.0F / 256 ? 1.12837917F * x : copysignf(1 - quick_power_of_two(exponent), x);
+    const float far = copysignf(1 - quick_power_of_two(exponent), x); // or it would be a branch
+    return a < 1.0F / 256 ? 1.12837917F * x : far;
 }
 
 DEVICE float quick_sigmoid(float x) {
