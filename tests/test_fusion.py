@@ -240,14 +240,3 @@ def test_parallel_residual_branches_hold_four_tensors(cpu):
     cases.check(cpu)
     plan = cpu.inspect(cpu.build(cases.model()), "--threads", 1)
     assert plan["memory"]["activations"] < 4.3 * 20000 * 32 * 4
-
-
-def test_pooling_keeps_its_kernel_before_a_reshape(cpu):
-    model = parse(
-        """(float[n,4,12,12] x) => (y) {
-            pooled = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)
-            y = Flatten(pooled)
-        }"""
-    )
-    assert "pooling" in cpu.kernels(model)
-    cpu.check(model, {"x": randn(2, 4, 12, 12)})

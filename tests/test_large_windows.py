@@ -12,6 +12,9 @@ WINDOWS = [
     ((1, 2, 30, 30), {"kernel_shape": [4, 11], "dilations": [3, 2], "pads": [2, 5, 0, 0]}),
     ((1, 2, 26, 27), {"kernel_shape": [10, 10], "strides": [3, 3], "ceil_mode": 1}),
     ((1, 1, 9, 4000), {"kernel_shape": [3, 31], "pads": [1, 15, 1, 15]}),
+    ((2, 21, 9, 14), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ((1, 700, 6, 19), {"kernel_shape": [5, 3], "dilations": [1, 2], "pads": [2, 2, 2, 0]}),
+    ((1, 8, 11, 11), {"kernel_shape": [4, 4], "strides": [3, 3], "ceil_mode": 1}),
     ((2, 3, 5000), {"kernel_shape": [101], "strides": [7], "pads": [50, 20]}),
     ((1, 2, 12, 12, 12), {"kernel_shape": [9, 9, 9], "pads": [4] * 6}),
 ]
@@ -34,6 +37,19 @@ def test_dynamic_planes(device, operator):
     engine = device.build(model)
     for shape in [(1, 2, 1, 1), (2, 2, 17, 40)]:
         device.check(model, {"x": randn(*shape)}, engine=engine)
+
+
+@pytest.mark.parametrize("view", ["Flatten", "Transpose<perm=[3,0,2,1]>"])
+@pytest.mark.parametrize("shape", ["n,4,12,13", "n,4,h,w"])
+def test_pooling_keeps_its_kernel_before_a_view(cpu, view, shape):
+    model = parse(
+        f"""(float[{shape}] x) => (y) {{
+            pooled = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)
+            y = {view}(pooled)
+        }}"""
+    )
+    assert "pooling" in cpu.kernels(model)
+    cpu.check(model, {"x": randn(2, 4, 12, 13)})
 
 
 def test_peaks_of_a_heat_map(cpu):

@@ -56,7 +56,7 @@ typedef enum AlgorithmKind {
 
 enum {
     MAX_ALGORITHM_TENSORS = 12, // inputs and outputs together
-    MAX_ALGORITHM_ARGUMENTS = 16
+    MAX_ALGORITHM_ARGUMENTS = 17
 };
 
 // ---- The arguments of each, in order ----
@@ -193,7 +193,8 @@ enum {
     POOL_PLANES,
     POOL_Y,
     POOL_X = POOL_Y + POOL_AXIS_ARGUMENTS,
-    POOL_ARGUMENTS = POOL_X + POOL_AXIS_ARGUMENTS
+    POOL_CHANNELS = POOL_X + POOL_AXIS_ARGUMENTS, // that lie together at each position
+    POOL_ARGUMENTS
 };
 
 enum {

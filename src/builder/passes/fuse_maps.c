@@ -135,32 +135,6 @@ static bool nest_reduction(Node *reader, const Node *reduction, const ExprList *
     return true;
 }
 
-// Whether it reads windows, as pooling does.
-static bool slides(const Node *reduction) {
-    ExprList loads = node_loads(reduction);
-    for (int i = 0; i < loads.count; i++) {
-        for (int place = 1; place < loads.items[i]->argument_count; place++) {
-            uint32_t axes = loads.items[i]->arguments[place]->axes;
-            if (axes & reduction->reduced && axes & ~reduction->reduced) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-// The CPU's kernel for pooling needs the windows' own axes, and is up to 100 times as fast as a map
-// that works them out from a reshaped index.
-static bool loses_its_kernel(const Target *target, const Node *reduction, const Node *reader,
-                             const Expr *load) {
-    const Shape *shape = &load->tensor->shape;
-    bool is_in_place = reader->outputs[0]->shape.rank == shape->rank;
-    for (int axis = 0; is_in_place && axis < shape->rank; axis++) {
-        is_in_place = load->arguments[1 + axis] == node_index(reader, axis);
-    }
-    return target && target->device == THIMBLE_DEVICE_CPU && !is_in_place && slides(reduction);
-}
-
 static void replace_reader(NodeList *readers, const Node *old, Node *new) {
     int kept = 0;
     for (int i = 0; i < readers->count; i++) {
@@ -173,7 +147,7 @@ static void replace_reader(NodeList *readers, const Node *old, Node *new) {
 }
 
 // Returns the node that took the map, or NULL.
-static Node *fuse_into_reader(const Target *target, Node *map, NodeList *readers) {
+static Node *fuse_into_reader(Node *map, NodeList *readers) {
     Tensor *output = map->outputs[0];
     if (map->kind != NODE_MAP || readers[output->id].count != 1 || output->is_frozen) {
         return NULL;
@@ -182,9 +156,6 @@ static Node *fuse_into_reader(const Target *target, Node *map, NodeList *readers
     ExprList loads = loads_of(reader, output);
     if (loads.count == 0 || reader->opaque || is_operand_of(reader, output) ||
         !is_branch_of(reader->repeat, map->repeat) || !is_shallow(reader) || !is_shallow(map)) {
-        return NULL;
-    }
-    if (map->reduced && loses_its_kernel(target, map, reader, loads.items[0])) {
         return NULL;
     }
     Node fused = *reader;
@@ -205,12 +176,13 @@ static Node *fuse_into_reader(const Target *target, Node *map, NodeList *readers
 }
 
 void fuse_maps(Graph *graph, const Target *target) {
+    (void)target;
     NodeList *readers = find_readers(graph);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         // A reader that has just become a reduction may now be able to move on.
         Node *node = graph->nodes.items[i];
         while (node) {
-            Node *reader = fuse_into_reader(target, node, readers);
+            Node *reader = fuse_into_reader(node, readers);
             node = node->reduced ? reader : NULL;
         }
     }

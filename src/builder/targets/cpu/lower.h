@@ -6,6 +6,8 @@
 #include "builder/targets/cpu/encoder.h"
 
 void lower_map(PlanBuilder *plan, const Node *node);
+// The same map, over axes that it need not divide.
+Node unflatten_map(const Node *node);
 // A launch that stores `value`, which is over shape_indices(shape), row-major in a scratch buffer.
 uint32_t lower_map_to_scratch(PlanBuilder *plan, const Shape *shape, const Expr *value,
                               const char *kernel);

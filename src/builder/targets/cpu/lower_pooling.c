@@ -1,5 +1,5 @@
-// Finds the pooling in a map. The interpreter is quick at it only with channels in its vectors and
-// few taps, so windows along one axis, or over the two innermost, go to a kernel.
+// Finds the pooling in a map. The interpreter starts an instruction for each tap, so windows along
+// one axis, or over two that lie next to each other, go to a kernel.
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
@@ -12,7 +12,9 @@
 enum {
     // The kernel folds at every position of a line, so it wastes what the stride skips.
     LONGEST_STRIDE = 16,
-    LONGEST_SPAN = CPU_MAP_STRIP_BYTES / 4 / sizeof(float)
+    FEWEST_CHANNELS = 8,
+    LONGEST_LINE = CPU_MAP_STRIP_BYTES / sizeof(float),
+    LONGEST_SPAN = LONGEST_LINE / 4
 };
 
 static const Algorithm POOLING = {ALGORITHM_POOL, "pooling"};
@@ -133,11 +135,17 @@ static bool describe_axes(Pooling *pooling) {
         first++;
     }
     bool is_single = pooling->sliding == 1U << x->order[first];
-    if (!is_single && first != rank - 2) {
+    int last = is_single ? rank - 1 : first + 1;
+    if (!is_single && pooling->sliding != (1U << x->order[first] | 1U << x->order[last])) {
         return false;
     }
     pooling->y = first < rank - 1 ? x->order[first] : -1;
-    pooling->x = is_single && first < rank - 1 ? -1 : x->order[rank - 1];
+    pooling->x = is_single && first < rank - 1 ? -1 : x->order[last];
+    const Expr *channels = size_between(x, last + 1, rank);
+    if (channels->max > 1 && (channels->min < FEWEST_CHANNELS || channels->max > LONGEST_LINE)) {
+        return false;
+    }
+    arguments[POOL_CHANNELS] = channels;
     arguments[POOL_PLANES] = size_between(x, 0, first);
     describe_plain_axis(expr_integer(x->graph, 1), arguments + POOL_Y);
     describe_plain_axis(size_between(x, first + 1, rank), arguments + POOL_X);
@@ -146,7 +154,8 @@ static bool describe_axes(Pooling *pooling) {
     return (pooling->y < 0 || describe_axis(pooling, pooling->y, &unused, arguments + POOL_Y)) &&
            (pooling->x < 0 || describe_axis(pooling, pooling->x, &unused, along)) && !unused &&
            along[POOL_STRIDE]->max <= LONGEST_STRIDE &&
-           along[POOL_TAPS]->max * along[POOL_DILATION]->max <= LONGEST_SPAN;
+           along[POOL_TAPS]->max * along[POOL_DILATION]->max * channels->max <=
+               (channels->max > 1 ? LONGEST_LINE : LONGEST_SPAN);
 }
 
 static bool is_whole(const Tensor *tensor) {

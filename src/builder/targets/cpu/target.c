@@ -63,8 +63,14 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cpu_lower_chain(plan, node);
         return;
     }
-    if ((node->kind == NODE_MAP && try_lower_pooling(plan, node)) ||
-        (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node))) {
+    if (node->kind == NODE_MAP) {
+        const Node map = unflatten_map(node);
+        if (!try_lower_pooling(plan, &map)) {
+            lower_map(plan, &map);
+        }
+        return;
+    }
+    if (node->kind == NODE_MATMUL && try_lower_dense_matmul(plan, node)) {
         return;
     }
     if (node->opaque && node->opaque->algorithm) {
@@ -73,7 +79,7 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cpu_lower_plugin(plan, node);
     } else if (node->group) {
         lower_attention(plan, node);
-    } else if (node->kind != NODE_MAP && product_has_kernel(node)) {
+    } else if (product_has_kernel(node)) {
         lower_product(plan, node);
     } else {
         Node map = node_as_map(node);

@@ -58,6 +58,11 @@ INLINE Fold fold_series(Operation op, Series series, Vector mean) {
         for (int k = 0; k < CHAINS; k++) {
             Vector x = vector_load(series.start + (i + k) * series.step);
             chains[k] = fold_in(op, chains[k], x, mean);
+            // This pass finds its elements in the cache, so it has time to fetch the next ones.
+            if (op == OP_REDUCE_VARIANCE && k * LANES % CPU_PANEL == 0) {
+                __builtin_prefetch(float_at(series.start, (series.count + i + k) * series.step), 0,
+                                   2);
+            }
         }
     }
     for (; i < series.count - series.partial_count; i++) {
