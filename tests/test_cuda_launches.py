@@ -25,7 +25,7 @@ def branches():
         cases.op("MaxPool", x, kernel_shape=[3, 3], **SAME),
     ]
     for part in parts:
-        cases.output_image(cases.conv(part, 16, 40, 1, 1))
+        cases.output_image(cases.conv(part, 16, 40, 1, 1, strides=[1, 2]))
     # It sets the peak, which leaves the others room.
     cases.output(cases.op("ReduceMax", cases.conv(x, 16, 256, 1, 1, pads=[4] * 4), axes=[1]))
     return cases

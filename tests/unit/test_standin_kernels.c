@@ -38,7 +38,8 @@ static void parameters_of_every_kind_arrive(void **state) {
 static void scalar_functions_behave_as_on_the_gpu(void **state) {
     (void)state;
     const float inputs[] = {3, -4, NAN, 2049, 1e38F};
-    const float expected[] = {-4, 3, 1, 1, 3, -0.75F, 6.75F, 0, 2048, -4, 3, -4, 6, 14, -232};
+    const float expected[] = {-4, 3, 1,  1, 3,  -0.75F, 6.75F, 0, 2048,
+                              -4, 3, -4, 6, 14, -232,   0,     3, 1};
     CudaAddress in = gpu_upload(inputs, sizeof inputs);
     CudaAddress out = gpu_upload(NULL, sizeof expected);
     assert_cuda(gpu_launch(gpu_load("scalars"), 1, 1, 0, (void *[]){&in, &out}));

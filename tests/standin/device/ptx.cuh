@@ -52,6 +52,22 @@ DEVICE float max_or_nan(float a, float b) {
     return a > b || isnan(a) ? a : b;
 }
 
+DEVICE unsigned rectified_operands(float low, float high) {
+    return (OPERANDS_ARE_BFLOAT16 ? convert_to_bfloats : floats_to_halves)(max_or_nan(low, 0),
+                                                                           max_or_nan(high, 0));
+}
+
+DEVICE unsigned min_of_operands(unsigned a, unsigned b) {
+    float least[2];
+    for (int i = 0; i < 2; i++) {
+        least[i] =
+            OPERANDS_ARE_BFLOAT16
+                ? min_or_nan(__uint_as_float(a >> 16 * i << 16), __uint_as_float(b >> 16 * i << 16))
+                : min_or_nan(half_to_float(a >> 16 * i), half_to_float(b >> 16 * i));
+    }
+    return (OPERANDS_ARE_BFLOAT16 ? convert_to_bfloats : floats_to_halves)(least[0], least[1]);
+}
+
 DEVICE float quick_divide(float a, float b) {
     return a / b;
 }

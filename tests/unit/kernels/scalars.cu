@@ -17,4 +17,11 @@ extern "C" __global__ void __launch_bounds__(32, 1) scalars(const float *in, flo
     *out++ = (float)__longlong_as_double(__double_as_longlong(in[0]) + (1LL << 52));
     *out++ = (float)multiply_add_shorts<false>(0xfffe0003, 0x80070205, (int)in[0]);
     *out++ = (float)multiply_add_shorts<true>(0xfffe0003, 0x80070205, (int)in[0]);
+#if __CUDA_ARCH__ >= 800
+    const unsigned rectified = rectified_operands(in[1], in[0]);
+    const unsigned limited = min_of_operands(rectified_operands(in[2], in[3]), rectified);
+    *out++ = half_to_float(rectified);
+    *out++ = half_to_float(limited >> 16);
+    *out++ = isnan(half_to_float(limited));
+#endif
 }

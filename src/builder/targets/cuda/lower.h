@@ -16,6 +16,11 @@ bool projection_fits(const Node *group);
 // See Target.packed_weight.
 const Expr *cuda_packed_weight(const Target *target, const Node *matmul);
 void cuda_lower_product(const Lowering *lowering, const Node *node);
+// For the whole of a chain with a depthwise convolution; see Target.chain_saving.
+double depthwise_chain_saving(const DeviceTraits *device, const ConvChain *chain);
+void cuda_lower_depthwise_chain(const Lowering *lowering, const ConvChain *chain);
+// Returns false unless that kernel is the best for a convolution alone.
+bool try_lower_depthwise(const Lowering *lowering, const Node *conv);
 // A group for which attention_fits.
 void cuda_lower_attention(const Lowering *lowering, const Node *group);
 

@@ -32,6 +32,10 @@ static bool can_fuse(const Target *target, const Node *group) {
     return attention_fits(&((const CudaTarget *)target)->device, group);
 }
 
+static double chain_saving(const Target *target, const ConvChain *chain) {
+    return depthwise_chain_saving(&((const CudaTarget *)target)->device, chain);
+}
+
 // A band must keep every multiprocessor busy.
 static BandLimits band_limits(int64_t multiprocessors) {
     enum {
@@ -66,13 +70,16 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cuda_lower_algorithm(&lowering, node);
     } else if (node->opaque) {
         cuda_lower_plugin(&lowering, node);
+    } else if (node->group && node->group->kind == GROUP_CONV_CHAIN) {
+        const ConvChain chain = conv_chain_of(node);
+        cuda_lower_depthwise_chain(&lowering, &chain);
     } else if (node->group ? node->group->kind == GROUP_PROJECTION : node->kind == NODE_MATMUL) {
         cuda_lower_projection(&lowering, node);
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);
     } else if (node->kind == NODE_MAP) {
         lower_map(&lowering, node);
-    } else {
+    } else if (!try_lower_depthwise(&lowering, node)) {
         cuda_lower_product(&lowering, node);
     }
 }
@@ -112,6 +119,7 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
                                   .weight_lanes = 1,
                                   .can_read = can_read,
                                   .packed_weight = cuda_packed_weight,
+                                  .chain_saving = chain_saving,
                                   .can_fuse = can_fuse,
                                   .lower = lower,
                                   .write_code = write_code},

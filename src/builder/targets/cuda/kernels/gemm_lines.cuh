@@ -110,23 +110,8 @@ template <class Args> struct Multiplier<Args, Arithmetic::HALF2> {
     DEVICE void multiply_stage(Sums sums, WarpPlace place, unsigned stage) {
         unsigned pairs[STRIPS][WARP_N / 8][4] = {};
         Lines::multiply_stage(pairs, place, stage);
-        unsigned zero_if_finite = 0;
-#pragma unroll
-        for (int i = 0; i < STRIPS * WARP_N / 2; i++) {
-            const unsigned pair = pairs[i / (WARP_N / 2)][i % (WARP_N / 2) / 4][i % 4];
-            zero_if_finite = multiply_add_halves(pair, 0, zero_if_finite);
-        }
-        if (zero_if_finite != 0) {
+        if (!add_pairs_if_finite<STRIPS, WARP_N / 8>(sums, pairs)) {
             multiply_in_float32(sums, place, stage);
-            return;
-        }
-#pragma unroll
-        for (int m = 0; m < STRIPS; m++) {
-#pragma unroll
-            for (int i = 0; i < WARP_N / 2; i++) {
-                const unsigned pair = pairs[m][i / 4][i % 4];
-                sums[m][i / 4][i % 4] += half_in(pair, 0) + half_in(pair, 1);
-            }
         }
     }
 };

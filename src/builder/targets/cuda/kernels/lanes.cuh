@@ -29,6 +29,26 @@ struct VoltaLanes {
     }
 };
 
+// Adds both halves of each pair to its sum. Returns false, and adds none, if one is not finite.
+template <int STRIPS, int BLOCKS>
+DEVICE bool add_pairs_if_finite(float (*sums)[BLOCKS][4], unsigned (*pairs)[BLOCKS][4]) {
+    unsigned zero_if_finite = 0;
+#pragma unroll
+    for (int i = 0; i < STRIPS * BLOCKS * 4; i++) {
+        zero_if_finite =
+            multiply_add_halves(pairs[i / 4 / BLOCKS][i / 4 % BLOCKS][i % 4], 0, zero_if_finite);
+    }
+    if (zero_if_finite != 0) {
+        return false;
+    }
+#pragma unroll
+    for (int i = 0; i < STRIPS * BLOCKS * 4; i++) {
+        const unsigned pair = pairs[i / 4 / BLOCKS][i / 4 % BLOCKS][i % 4];
+        sums[i / 4 / BLOCKS][i / 4 % BLOCKS][i % 4] += half_in(pair, 0) + half_in(pair, 1);
+    }
+    return true;
+}
+
 #if __CUDA_ARCH__ >= 750
 
 template <bool LEFT_IS_SIGNED>

@@ -10,8 +10,10 @@
 #endif
 #if OPERANDS_ARE_BFLOAT16
 #define OPERAND_TYPES "bf16.bf16"
+#define OPERAND_PAIR "bf16x2"
 #else
 #define OPERAND_TYPES "f16.f16"
+#define OPERAND_PAIR "f16x2"
 #endif
 
 // ---- Floats ----
@@ -43,6 +45,19 @@ DEVICE unsigned floats_to_halves(float low, float high) {
 DEVICE unsigned convert_to_bfloats(float low, float high) {
     unsigned word;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}
+
+// Two operands for tensor cores in one word, each at least 0. NaN stays, here and in the next.
+DEVICE unsigned rectified_operands(float low, float high) {
+    unsigned word;
+    asm("cvt.rn.relu." OPERAND_PAIR ".f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}
+
+DEVICE unsigned min_of_operands(unsigned a, unsigned b) {
+    unsigned word;
+    asm("min.NaN." OPERAND_PAIR " %0, %1, %2;" : "=r"(word) : "r"(a), "r"(b));
     return word;
 }
 #endif

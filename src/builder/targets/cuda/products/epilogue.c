@@ -17,8 +17,7 @@ typedef struct SplitEpilogue {
     ExprList early;
 } SplitEpilogue;
 
-// Returns NULL unless exactly one of the parts has `x` as an argument.
-static const Expr *only_user(const ExprList *parts, const Expr *x) {
+const Expr *only_user(const ExprList *parts, const Expr *x) {
     const Expr *user = NULL;
     for (int i = 0; i < parts->count; i++) {
         for (int k = 0; k < parts->items[i]->argument_count; k++) {

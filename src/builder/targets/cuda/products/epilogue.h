@@ -19,6 +19,8 @@ const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int sp
                             const Outlet *outlet);
 // For emit_statistics, where a tile is a run of rows.
 ImageTiles product_tiles(const Gemm *gemm, const Tiling *tile);
+// Returns NULL unless exactly one of the parts has `x` as an argument.
+const Expr *only_user(const ExprList *parts, const Expr *x);
 // RUN of kernels/fragments.cuh, for a warp with this many columns.
 int longest_run(int warp_columns);
 

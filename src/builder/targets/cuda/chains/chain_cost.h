@@ -1,0 +1,14 @@
+// Estimates of a chain's time, in one kernel and in one for each convolution.
+#ifndef THIMBLE_BUILDER_TARGETS_CUDA_CHAINS_CHAIN_COST_H
+#define THIMBLE_BUILDER_TARGETS_CUDA_CHAINS_CHAIN_COST_H
+
+#include "builder/targets/cuda/chains/chain_tiling.h"
+
+// The instructions for one result.
+double epilogue_work(const Node *conv);
+double chain_clocks(const ChainProblem *problem, const ChainTiling *tile,
+                    const DeviceTraits *device);
+// In the kernels for single convolutions, at typical shapes.
+double lone_conv_clocks(const Node *conv, const DeviceTraits *device);
+
+#endif
