@@ -22,7 +22,9 @@ enum {
     CUDA_STARTS_EARLY = 1 << 16,
     // Its blocks share out the work among themselves, so one for each multiprocessor is enough.
     CUDA_IS_PERSISTENT = 1 << 17,
-    CUDA_ONE_MAP = 1 << 18, // times the number of tensor maps
+    // Its blocks may be given more shared memory than they use, to spread them evenly.
+    CUDA_SPREADS = 1 << 18,
+    CUDA_ONE_MAP = 1 << 19, // times the number of tensor maps
     CUDA_MAX_MAPS = 2
 };
 

@@ -47,7 +47,9 @@ enum {
     X(live_objects) /* modules, streams, events, graphs and executable graphs */                   \
     X(context_references)                                                                          \
     X(stack_limit)                                                                                 \
-    X(launches) /* by cuLaunchKernel */                                                            \
+    X(launches)          /* by cuLaunchKernel */                                                   \
+    X(early_starts)      /* launches and graph edges that allow one */                             \
+    X(most_shared_bytes) /* of any launch */                                                       \
     X(kernels_run)                                                                                 \
     X(graph_instantiations)                                                                        \
     X(graph_launches)                                                                              \

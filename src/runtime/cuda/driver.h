@@ -45,6 +45,31 @@ typedef struct CudaTensorMap {
     _Alignas(128) uint64_t opaque[16];
 } CudaTensorMap;
 
+// CUlaunchAttributeValue.
+typedef union CudaLaunchValue {
+    int number;
+    _Alignas(8) char room[64];
+} CudaLaunchValue;
+
+typedef struct CudaLaunchAttribute {
+    int id;
+    CudaLaunchValue value;
+} CudaLaunchAttribute;
+
+enum {
+    CUDA_LAUNCH_STARTS_EARLY = 6,
+    CUDA_LAUNCH_SHARED_PERCENT = 14
+};
+
+typedef struct CudaLaunchConfig {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    CudaStream stream;
+    const CudaLaunchAttribute *attributes;
+    unsigned attribute_count;
+} CudaLaunchConfig;
+
 // CUdevResource, of the type that counts multiprocessors.
 typedef struct CudaResource {
     _Alignas(8) int type;
@@ -98,6 +123,7 @@ enum {
     CUDA_ATTRIBUTE_L2_BYTES = 38,
     CUDA_ATTRIBUTE_MAJOR = 75,
     CUDA_ATTRIBUTE_MINOR = 76,
+    CUDA_ATTRIBUTE_MOST_SHARED_BYTES = 97,
     CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8,
     CUDA_LIMIT_STACK = 0,
     CUDA_DEFAULT_STACK_BYTES = 1024,
@@ -198,6 +224,9 @@ enum {
                                const uint32_t *box, const uint32_t *steps, int interleave,         \
                                int swizzle, int l2_promotion, int fill))                           \
     X(cuCtxGetDevResource, (CudaContext context, CudaResource *resource, int type))                \
+    X(cuGraphKernelNodeSetAttribute, (CudaGraphNode node, int id, const CudaLaunchValue *value))   \
+    X(cuLaunchKernelEx, (const CudaLaunchConfig *config, CudaFunction function, void **parameters, \
+                         void **extra))                                                            \
     X(cuCtxAttach, (CudaContext *context, unsigned flags))                                         \
     X(cuCtxDetach, (CudaContext context))                                                          \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \

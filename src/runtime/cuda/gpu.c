@@ -21,6 +21,11 @@ static thimble_status get_attribute(const Gpu *gpu, int attribute, int *value,
     return cuda_check(gpu->driver, result, "describe the GPU", error);
 }
 
+static thimble_status get_version(const Gpu *gpu, int *version, thimble_error *error) {
+    return cuda_check(gpu->driver, gpu->driver->cuDriverGetVersion(version),
+                      "get the driver's version", error);
+}
+
 // A Jetson's driver reports another clock and width than its memory has: a Nano's says 0.2 GB/s.
 // These are from the modules' data sheets, each for the fastest with so many multiprocessors.
 static int64_t integrated_bytes_per_second(const thimble_gpu_info *info) {
@@ -100,8 +105,7 @@ thimble_status thimble_gpu_query(int ordinal, thimble_gpu_info *info, thimble_er
                    "get the GPU's name", error));
     TRY(cuda_check(driver, driver->cuDeviceTotalMem_v2(&bytes, gpu.device),
                    "get the GPU's memory size", error));
-    TRY(cuda_check(driver, driver->cuDriverGetVersion(&info->driver_version),
-                   "get the driver's version", error));
+    TRY(get_version(&gpu, &info->driver_version, error));
     info->architecture = major * 10 + minor;
     info->integrated = integrated != 0;
     info->memory_bytes = (int64_t)bytes;
@@ -125,6 +129,8 @@ thimble_status gpu_attach(Gpu *gpu, int ordinal, const thimble_logger *logger,
     int was_active = 0;
     CudaContext current = NULL;
     CudaContext primary = NULL;
+    TRY(get_version(gpu, &gpu->version, error));
+    TRY(get_attribute(gpu, CUDA_ATTRIBUTE_MOST_SHARED_BYTES, &gpu->most_shared_bytes, error));
     TRY(find_current(gpu, &current, error));
     TRY(cuda_check(driver, driver->cuDevicePrimaryCtxGetState(gpu->device, &flags, &was_active),
                    "query the CUDA context", error));

@@ -10,6 +10,8 @@ typedef struct Gpu {
     int ordinal;
     CudaDevice device;
     CudaContext context;
+    int version;           // of the driver
+    int most_shared_bytes; // that a block can opt in to
     bool is_primary;
     bool is_counted; // as a user of the program's own context
 } Gpu;

@@ -7,6 +7,9 @@
 
 _Static_assert(sizeof(void *) == sizeof(Value), "every kernel parameter takes 8 bytes");
 
+static const CudaLaunchAttribute EARLY = {CUDA_LAUNCH_STARTS_EARLY, {1}};
+static const CudaLaunchAttribute ALL_SHARED = {CUDA_LAUNCH_SHARED_PERCENT, {100}};
+
 static int64_t blocks_of(const Launch *launch) {
     return sizes_integer(&launch->context->geometry.sizes, launch->step->words[CUDA_WORD_BLOCKS]);
 }
@@ -41,11 +44,13 @@ thimble_status kernel_call_describe(const Launch *launch, KernelCall *call, thim
     if (step->words[CUDA_WORD_THREADS] & CUDA_IS_PERSISTENT) {
         blocks = (int64_t)smaller_of((size_t)blocks, (size_t)context->engine->multiprocessors);
     }
+    int64_t blocks_for_each = (blocks - 1) / context->engine->multiprocessors + 1;
+    call->overlap = plan_overlap(&context->engine->gpu, step->words, blocks_for_each);
     call->node = (CudaKernelNode){
         .function = cuda_function_of(context->engine, step->words[CUDA_WORD_KERNEL]),
         .grid = {(unsigned)blocks, 1, 1},
         .block = {cuda_block_threads(step->words), 1, 1},
-        .shared_bytes = step->words[CUDA_WORD_SHARED_BYTES],
+        .shared_bytes = call->overlap.shared_bytes,
         .parameters = call->parameters};
     return THIMBLE_OK;
 }
@@ -59,16 +64,33 @@ static thimble_status check_step(const Launch *launch, CudaResult result, const 
     return status;
 }
 
-thimble_status launch_on_stream(const Launch *launch, CudaStream stream, thimble_error *error) {
+static CudaResult launch_early(const CudaDriver *driver, const KernelCall *call,
+                               CudaStream stream) {
+    const CudaKernelNode *node = &call->node;
+    const CudaLaunchAttribute attributes[] = {EARLY, ALL_SHARED};
+    const CudaLaunchConfig config = {.grid = {node->grid[0], 1, 1},
+                                     .block = {node->block[0], 1, 1},
+                                     .shared_bytes = node->shared_bytes,
+                                     .stream = stream,
+                                     .attributes = attributes,
+                                     .attribute_count = call->overlap.leaves_room ? 2 : 1};
+    return driver->cuLaunchKernelEx(&config, node->function, node->parameters, NULL);
+}
+
+thimble_status launch_on_stream(const Launch *launch, CudaStream stream, bool follows_kernel,
+                                thimble_error *error) {
     if (launch_is_empty(launch)) {
         return THIMBLE_OK;
     }
     KernelCall call;
     TRY(kernel_call_describe(launch, &call, error));
+    const CudaDriver *driver = launch->context->engine->gpu.driver;
     const CudaKernelNode *node = &call.node;
-    CudaResult result = launch->context->engine->gpu.driver->cuLaunchKernel(
-        node->function, node->grid[0], 1, 1, node->block[0], 1, 1, node->shared_bytes, stream,
-        node->parameters, NULL);
+    CudaResult result =
+        follows_kernel && call.overlap.starts_early
+            ? launch_early(driver, &call, stream)
+            : driver->cuLaunchKernel(node->function, node->grid[0], 1, 1, node->block[0], 1, 1,
+                                     node->shared_bytes, stream, node->parameters, NULL);
     return check_step(launch, result, "launch a kernel", error);
 }
 
@@ -83,14 +105,16 @@ thimble_status chain_append(KernelChain *chain, const Launch *launch, thimble_er
     TRY(kernel_call_describe(launch, &call, error));
     CudaGraphNode node = NULL;
     bool is_first = chain->length == 0;
-    bool overlaps = !is_first && launch->step->words[CUDA_WORD_THREADS] & CUDA_STARTS_EARLY &&
-                    driver->cuGraphAddDependencies_v2;
+    bool overlaps = !is_first && call.overlap.starts_early;
     bool follows = !is_first && !overlaps;
     CudaResult result = driver->cuGraphAddKernelNode(
         &node, chain->graph, follows ? &chain->last : NULL, follows ? 1 : 0, &call.node);
     if (result == CUDA_OK && overlaps) {
         const CudaEdge edge = {.from_port = CUDA_PORT_PROGRAMMATIC, .type = CUDA_EDGE_PROGRAMMATIC};
         result = driver->cuGraphAddDependencies_v2(chain->graph, &chain->last, &node, &edge, 1);
+    }
+    if (result == CUDA_OK && call.overlap.leaves_room) {
+        result = driver->cuGraphKernelNodeSetAttribute(node, ALL_SHARED.id, &ALL_SHARED.value);
     }
     TRY(check_step(launch, result, "add a kernel to a graph", error));
     chain->last = node;

@@ -23,6 +23,9 @@ static thimble_status read_size(const Launch *launch, CudaStream stream, thimble
 thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error *error) {
     CudaRunner *runner = launch->context->backend_state;
     TRY(growth_make_room(launch, stream, error));
+    bool follows_kernel = runner->follows_kernel;
+    runner->follows_kernel =
+        launch->step->kind == STEP_LAUNCH && (follows_kernel || !launch_is_empty(launch));
     if (launch->step->kind == STEP_READ_SIZE) {
         bool is_deferred =
             is_deferred_size(geometry_program(&launch->context->geometry), launch->step);
@@ -32,7 +35,7 @@ thimble_status queue_step(const Launch *launch, CudaStream stream, thimble_error
         return call_plugin(launch, &(thimble_plugin_call){.stream = stream}, error);
     }
     return step_is_fetch(launch->step) ? cuda_fetch(&runner->staging, launch, stream, error)
-                                       : launch_on_stream(launch, stream, error);
+                                       : launch_on_stream(launch, stream, follows_kernel, error);
 }
 
 static thimble_status queue_visited(const Launch *launch, void *stream, thimble_error *error) {
@@ -43,6 +46,7 @@ static thimble_status queue_visited(const Launch *launch, void *stream, thimble_
 thimble_status queue_plainly(thimble_context *context, CudaStream stream, thimble_error *error) {
     CudaRunner *runner = context->backend_state;
     runner->staging.lookahead = (Lookahead){0};
+    runner->follows_kernel = false;
     TRY(spoil_arena(context, stream, error));
     return for_each_launch(context, queue_visited, stream, error);
 }

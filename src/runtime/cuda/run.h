@@ -12,6 +12,7 @@ typedef struct CudaRunner {
     Staging staging;
     int64_t read_size;         // where one lands
     bool has_registered_slots; // see check_slots.c
+    bool follows_kernel;       // the last step that was queued on its own was one
 } CudaRunner;
 
 // Queues whatever comes between the copies.

@@ -2,6 +2,7 @@
 
 #include "format/checksum.h"
 #include "format/cuda_launch.h"
+#include "runtime/cuda/overlap.h"
 #include "runtime/cuda/target.h"
 
 #include <inttypes.h>
@@ -131,7 +132,7 @@ static void find_shared_bytes(const thimble_engine *engine) {
             const uint32_t *words = program->steps[i].words;
             if (program->steps[i].kind == STEP_LAUNCH) {
                 uint32_t *bytes = &kernels_of(engine)[words[CUDA_WORD_KERNEL]].shared_bytes;
-                *bytes = (uint32_t)larger_of(*bytes, words[CUDA_WORD_SHARED_BYTES]);
+                *bytes = (uint32_t)larger_of(*bytes, most_shared_bytes_of(&engine->gpu, words));
             }
         }
     }

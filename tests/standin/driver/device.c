@@ -15,7 +15,6 @@ enum {
     ATTRIBUTE_BLOCK_THREADS = 1,
     ATTRIBUTE_BLOCK_SHARED = 8,
     ATTRIBUTE_WARP_SIZE = 10,
-    ATTRIBUTE_BLOCK_SHARED_OPT_IN = 97
 };
 
 struct CudaContextHandle {
@@ -118,7 +117,7 @@ CudaResult cuDeviceGetAttribute(int *value, int attribute, CudaDevice device) {
         {ATTRIBUTE_BLOCK_THREADS, MOST_BLOCK_THREADS},
         {ATTRIBUTE_BLOCK_SHARED, DEFAULT_SHARED_BYTES},
         {ATTRIBUTE_WARP_SIZE, WARP_SIZE},
-        {ATTRIBUTE_BLOCK_SHARED_OPT_IN, (int)most_shared_bytes()},
+        {CUDA_ATTRIBUTE_MOST_SHARED_BYTES, (int)most_shared_bytes()},
         {CUDA_ATTRIBUTE_MULTIPROCESSORS, (int)setting("MULTIPROCESSORS", 8)},
         {CUDA_ATTRIBUTE_INTEGRATED, is_integrated},
         {CUDA_ATTRIBUTE_KILOHERTZ, 1000000},

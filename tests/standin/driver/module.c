@@ -165,6 +165,9 @@ CudaResult make_launch(Operation *operation, const CudaKernelNode *request) {
     for (size_t i = 0; i < count; i++) {
         memcpy(&words[i], request->parameters[i], sizeof *words);
     }
+    if (request->shared_bytes > counts.most_shared_bytes) {
+        counts.most_shared_bytes = request->shared_bytes;
+    }
     *operation = (Operation){
         .kind = OPERATION_LAUNCH,
         .function = request->function,

@@ -21,8 +21,36 @@ CudaResult cuGraphAddDependencies_v2(CudaGraph graph, const CudaGraphNode *from,
             return MISUSE(CUDA_INVALID_VALUE, "edge %zu has ports that its type lacks", i);
         }
         CHECK(graph_add_edge(graph, from[i], to[i]));
+        counts.early_starts++;
     }
     return CUDA_OK;
+}
+
+static CudaResult check_shared_percent(int id, const CudaLaunchValue *value) {
+    if (id != CUDA_LAUNCH_SHARED_PERCENT || value->number < 0 || value->number > 100) {
+        return MISUSE(CUDA_INVALID_VALUE, "no attribute %d can be %d here", id, value->number);
+    }
+    return CUDA_OK;
+}
+
+CudaResult cuGraphKernelNodeSetAttribute(CudaGraphNode node, int id, const CudaLaunchValue *value) {
+    ENTER(NEEDS_INIT);
+    return node ? check_shared_percent(id, value) : CUDA_INVALID_VALUE;
+}
+
+CudaResult cuLaunchKernelEx(const CudaLaunchConfig *config, CudaFunction function,
+                            void **parameters, void **extra) {
+    for (unsigned i = 0; i < config->attribute_count; i++) {
+        const CudaLaunchAttribute *attribute = &config->attributes[i];
+        if (attribute->id == CUDA_LAUNCH_STARTS_EARLY) {
+            __atomic_add_fetch(&counts.early_starts, attribute->value.number, __ATOMIC_RELAXED);
+        } else {
+            CHECK(check_shared_percent(attribute->id, &attribute->value));
+        }
+    }
+    return cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2],
+                          config->block[0], config->block[1], config->block[2],
+                          config->shared_bytes, config->stream, parameters, extra);
 }
 
 // A kernel gets only a map's first word, so that points at one of these, which last for ever.

@@ -65,6 +65,11 @@ double moving_clocks(const DeviceTraits *device, double bytes, double working_se
                 bytes * (1 - held * held) / (sustained_share * device->memory.bytes_per_clock));
 }
 
+int multiprocessors_for_clusters(const DeviceTraits *device, int cluster_blocks) {
+    const double large_cluster_share = 0.905;
+    return (int)ceil(device->multiprocessors * (cluster_blocks > 2 ? large_cluster_share : 1));
+}
+
 void device_suit_compiler(DeviceTraits *device, int version) {
     device->has_wgmma &= version >= 12000;
     device->has_byte_wgmma &= version >= 12040; // whose PTX brought unsigned times signed

@@ -70,6 +70,8 @@ DeviceTraits device_traits(GpuChoice gpu);
 // For the whole GPU to read or write so many bytes. `working_set` is all the bytes that are touched
 // between two uses of one of them, which decides how many the L2 still has.
 double moving_clocks(const DeviceTraits *device, double bytes, double working_set);
+// A cluster stays within one group of multiprocessors, so large ones leave some idle.
+int multiprocessors_for_clusters(const DeviceTraits *device, int cluster_blocks);
 // Leaves only what that NVRTC compiles: 12040 for 12.4.
 void device_suit_compiler(DeviceTraits *device, int version);
 // Leaves only what every later GPU has too, and of that only what sm_80 has.

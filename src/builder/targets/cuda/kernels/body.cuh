@@ -33,9 +33,7 @@ using Either = typename Conditional<CONDITION, Then, Else>::Type;
 // may still be running, so a thread may write nothing, read only weights, and must not return.
 template <class Args> DEVICE void wait_for_turn() {
     wait_for_earlier_kernels();
-    if (Args::HANDS_OVER_AFTER_WAIT) {
-        let_next_kernel_start();
-    }
+    let_next_kernel_start();
 }
 
 #endif

@@ -22,8 +22,6 @@ static const double BLOCK_CLOCKS = 1290;
 static const double SUM_CLOCKS = 9.3; // for a thread to store one
 static const double PARTS_CLOCKS = 290;
 static const double CLUSTER_CLOCKS = 550;
-// A cluster stays within one group of multiprocessors, so large ones leave some idle.
-static const double LARGE_CLUSTER_SHARE = 0.905;
 static const double TMA_BYTE_PRODUCTS = 4096;
 static const double TMA_BYTES_PER_CLOCK = 50;
 static const double TMA_LINE_CLOCKS = 2.5;
@@ -184,8 +182,7 @@ double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceT
         return persistent_clocks(tile, problem, device);
     }
     Load load = tile->family == FAMILY_PATCH ? patch_load(tile, problem) : gemm_load(tile, problem);
-    double multiprocessors =
-        ceil(device->multiprocessors * (tile->split > 2 ? LARGE_CLUSTER_SHARE : 1));
+    double multiprocessors = multiprocessors_for_clusters(device, tile->split);
     double queue = ceil((double)tiling_blocks(tile, problem) / multiprocessors);
     double waves = ceil(queue / resident_blocks(tile, device));
     return hypot(queue * busy_clocks(tile, problem, &load, device),

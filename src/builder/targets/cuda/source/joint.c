@@ -134,7 +134,7 @@ static void emit_part(Scope *body, Kernel *whole, const KernelLaunch *common, Jo
     part.kernel.lowering = whole->lowering;
     text_append(&whole->preamble, "#include \"%s.cu\"\nnamespace part%d {\n", launch->family,
                 number);
-    kernel_append_args(&whole->preamble, &part.kernel, launch->threads, common);
+    kernel_append_args(&whole->preamble, &part.kernel, launch->threads);
     text_append(&whole->preamble, "}\n");
 
     const char *own = work_format(work, "block - (unsigned)%s", emit_value(body, first));

@@ -258,29 +258,29 @@ static void open_entry(Text *source, const KernelLaunch *launch, const char *par
                 launch->family, parameters);
 }
 
-// When a block lets the next kernel start.
-typedef enum Handover {
-    HANDOVER_AT_ONCE,
-    HANDOVER_AFTER_WAIT,
-    HANDOVER_AT_END
-} Handover;
-
-static Handover choose_handover(const Kernel *kernel, const KernelLaunch *launch) {
+// Most kernels let the next one start after their own wait. But a GEMV wants its weights several
+// launches ahead, and in a decoder every step between two of them would hold it back.
+static bool hands_over_at_once(const Kernel *kernel, const KernelLaunch *launch) {
     const Lowering *lowering = kernel->lowering;
-    bool is_small =
-        is_host_size(kernel, launch->blocks) &&
-        plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors;
-    // A GEMV wants its weights several launches ahead, and any later handover would hold it back.
-    if (launch->hands_over_at_once || (is_small && lowering->graph->states.count > 0)) {
-        return HANDOVER_AT_ONCE;
-    }
-    return is_small || launch->is_persistent ? HANDOVER_AFTER_WAIT : HANDOVER_AT_END;
+    return launch->hands_over_at_once ||
+           (lowering->graph->states.count > 0 && is_host_size(kernel, launch->blocks) &&
+            plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors);
 }
 
-void kernel_append_args(Text *source, const Kernel *kernel, int threads,
-                        const KernelLaunch *launch) {
-    bool hands_over = kernel->lowering->device->has_early_starts &&
-                      choose_handover(kernel, launch) == HANDOVER_AFTER_WAIT;
+static uint32_t overlap_flags(const Kernel *kernel, const KernelLaunch *launch,
+                              const Expr *blocks) {
+    const Lowering *lowering = kernel->lowering;
+    if (!lowering->device->has_early_starts) {
+        return 0;
+    }
+    // Spread out, more clusters than that would need a second wave.
+    bool has_room = launch->cluster_blocks <= 2 ||
+                    plan_estimate(lowering->plan, blocks) <=
+                        multiprocessors_for_clusters(lowering->device, launch->cluster_blocks);
+    return CUDA_STARTS_EARLY | (has_room && !hands_over_at_once(kernel, launch) ? CUDA_SPREADS : 0);
+}
+
+void kernel_append_args(Text *source, const Kernel *kernel, int threads) {
     text_append(source, "struct Args {\n");
     for (int i = 0; i < kernel->tensors.count; i++) {
         text_append(source, "    %st%d;\n", pointer_type(kernel, kernel->tensors.items[i]), i);
@@ -291,8 +291,8 @@ void kernel_append_args(Text *source, const Kernel *kernel, int threads,
     for (int i = 0; i < kernel->maps.count; i++) {
         text_append(source, "    const TensorMap &m%d;\n", i);
     }
-    text_append(source, "    enum : int { THREADS = %d, HANDS_OVER_AFTER_WAIT = %d };\n%s};\n",
-                threads, hands_over, text_string(&kernel->code));
+    text_append(source, "    enum : int { THREADS = %d };\n%s};\n", threads,
+                text_string(&kernel->code));
 }
 
 // Only here is it known that nothing in the launch writes an input. On a kernel's parameter,
@@ -312,7 +312,7 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
         append_body_call(source, kernel, launch);
     }
     open_entry(source, launch, parameter_list(kernel, is_weight, "MAP_PARAMETER"));
-    if (choose_handover(kernel, launch) == HANDOVER_AT_ONCE) {
+    if (hands_over_at_once(kernel, launch)) {
         text_append(source, "    let_next_kernel_start();\n");
     }
     if (body_waits) {
@@ -330,7 +330,7 @@ static const char *whole_source(const Kernel *kernel, const KernelLaunch *launch
     }
     text_append(&source, "#include \"ptx.cuh\"\n#include \"%s.cu\"\n", launch->family);
     text_append(&source, "%s", text_string(&kernel->preamble));
-    kernel_append_args(&source, kernel, launch->threads, launch);
+    kernel_append_args(&source, kernel, launch->threads);
     append_entry(&source, kernel, launch);
     return text_string(&source);
 }
@@ -437,8 +437,7 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
         [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
                                             whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
-        [CUDA_WORD_THREADS] = (uint32_t)launch->threads |
-                              (lowering->device->has_early_starts ? CUDA_STARTS_EARLY : 0) |
+        [CUDA_WORD_THREADS] = (uint32_t)launch->threads | overlap_flags(kernel, launch, blocks) |
                               (launch->is_persistent ? CUDA_IS_PERSISTENT : 0) |
                               (uint32_t)kernel->maps.count * CUDA_ONE_MAP,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};

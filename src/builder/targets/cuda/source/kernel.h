@@ -112,9 +112,8 @@ void kernel_assume_small(Kernel *kernel, const Expr *size);
 // Whether a body could find its tile before it waits for earlier kernels: it starts early, and what
 // has been written of it reads no size from device memory.
 bool kernel_can_wait_itself(const Kernel *kernel);
-// Writes the definition of Args, for a body with this many threads in that launch.
-void kernel_append_args(Text *source, const Kernel *kernel, int threads,
-                        const KernelLaunch *launch);
+// Writes the definition of Args, for a body with this many threads.
+void kernel_append_args(Text *source, const Kernel *kernel, int threads);
 void kernel_launch(Kernel *kernel, const KernelLaunch *launch);
 
 #endif
