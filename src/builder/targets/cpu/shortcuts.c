@@ -17,8 +17,9 @@ enum {
     MOST_ROUNDING_SCRATCH = 272 * 1024,
     MOST_ROUNDED_ROWS = 256,
     SAMPLES = 32,          // of the weights of each input, and of each output
-    WIDEST_SPREAD = 8,     // between the size of those and of all
+    WIDEST_SPREAD = 16,    // between the size of those and of all
     LARGEST_WEIGHT = 1024, // likewise
+    MOST_LOUDNESS = 6,     // the root mean square of how many times fainter they are
     FINEST_FRACTION = 256
 };
 
@@ -68,12 +69,15 @@ static double size_of_even_lines(const Filter *filter, int axis) {
     for (int64_t i = 0; i < lines; i++) {
         mean += sample.squares[i] / (double)lines;
     }
+    // Each output needs its own accuracy. A faint input may be loud, but is one of many in a row.
     bool are_even = (sample.simple + sample.faint) * 4 < sample.count;
+    double loudness = 0;
     for (int64_t i = 0; i < lines; i++) {
         double ratio = sqrt(sample.squares[i] / mean);
-        are_even &= ratio * WIDEST_SPREAD > 1 && ratio < WIDEST_SPREAD;
+        are_even &= ratio < WIDEST_SPREAD && (axis == 1 || ratio * WIDEST_SPREAD > 1);
+        loudness += mean / sample.squares[i] / (double)lines;
     }
-    return are_even ? sqrt(mean / SAMPLES) : 0;
+    return are_even && sqrt(loudness) < MOST_LOUDNESS ? sqrt(mean / SAMPLES) : 0;
 }
 
 // Returns 0 if they are not alike.

@@ -57,10 +57,13 @@ static void attend(Attender *attender, KeySpan keys) {
         block->key_count = (int)smaller(CPU_ATTENTION_BLOCK_KEYS, keys.end - key);
         block->keys = locate_lines(attender, CPU_ATTENTION_KEYS, key);
         block->values = lines_in_place(attender, CPU_ATTENTION_VALUES, key); // to fetch them early
+        block->upcoming = upcoming_lines(attender, CPU_ATTENTION_VALUES, key, keys.end);
         kernels->score_keys(block);
         apply_score(attender, key);
         hide_keys_out_of_range(attender, key);
         block->values = locate_lines(attender, CPU_ATTENTION_VALUES, key);
+        block->upcoming =
+            upcoming_lines(attender, CPU_ATTENTION_KEYS, key + block->key_count, keys.end);
         kernels->mix_values(block);
     }
 }

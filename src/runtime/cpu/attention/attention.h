@@ -47,6 +47,9 @@ void load_sinks(Attender *attender);
 KeyLines lines_in_place(Attender *attender, CpuAttentionRole role, int64_t first_key);
 // The same, or else a copy in `operand`.
 KeyLines locate_lines(Attender *attender, CpuAttentionRole role, int64_t first_key);
+// The block of them from `first_key` on, or none if they are not plain lines.
+UpcomingLines upcoming_lines(Attender *attender, CpuAttentionRole role, int64_t first_key,
+                             int64_t end_key);
 void apply_score(Attender *attender, int64_t first_key);
 // Takes a line for each row.
 void store_result(Attender *attender, View lines);

@@ -11,6 +11,14 @@ typedef struct KeyLines {
     thimble_type type;
 } KeyLines;
 
+// Lines that will soon be copied, to fetch into the cache meanwhile.
+typedef struct UpcomingLines {
+    const void *data;
+    ptrdiff_t step; // in bytes
+    int bytes;
+    int count;
+} UpcomingLines;
+
 // With many rows, vectors run across them: the queries, scores and sums have a line of `pitch`
 // floats for each depth, key and width, and the keys and values are float32.
 //
@@ -26,6 +34,7 @@ typedef struct AttentionBlock {
     float scale;
     KeyLines keys;
     KeyLines values;
+    UpcomingLines upcoming; // with many rows
 
     const float *queries;
     float *scores; // of few rows, minus infinity up to a multiple of CPU_PANEL keys

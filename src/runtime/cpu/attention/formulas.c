@@ -218,6 +218,21 @@ KeyLines locate_lines(Attender *attender, CpuAttentionRole role, int64_t first_k
     return (KeyLines){attender->operand, pitch, THIMBLE_FLOAT32};
 }
 
+UpcomingLines upcoming_lines(Attender *attender, CpuAttentionRole role, int64_t first_key,
+                             int64_t end_key) {
+    const Attention *attention = attender->attention;
+    const CpuAccess *access = cpu_plain_access(&attention->words->formulas[role]);
+    if (attention->has_few_rows || !access || first_key >= end_key) {
+        return (UpcomingLines){0};
+    }
+    move_corner(attender, first_key, 0);
+    View view = plain_view(attender, access);
+    int size = (int)type_size(access->element_type);
+    int count = (int)smaller(end_key - first_key, CPU_ATTENTION_BLOCK_KEYS);
+    return (UpcomingLines){view.data, view.row_step * size, line_length(attention, role) * size,
+                           view.column_step == 1 ? count : 0};
+}
+
 void apply_score(Attender *attender, int64_t first_key) {
     const AttentionBlock *block = &attender->block;
     int queries = attender->queries;

@@ -10,16 +10,28 @@
 
 // exp(score - peak), which is at most 1. One that would be subnormal, and slow, has an exponent
 // field of 0 and so is 0.
-INLINE Vector weight_below(Vector score, Vector peak) {
+INLINE void weights_below(Vector *scores, Vector peak, int vectors) {
     const Vector rounder = vector_of(0x1.8p23F + 127); // a sum near it ends in an exponent's bits
-    Vector gap = vector_at_least(score - peak, vector_of(-88));
-    Vector power = vector_multiply_add(gap, vector_of(LOG2_E), rounder);
-    Vector rest = exp_of_rest(gap, power - rounder);
-    Words bits;
-    memcpy(&bits, &power, sizeof bits);
-    bits = (bits & 0xff) << 23;
-    memcpy(&power, &bits, sizeof power);
-    return rest * power;
+    Vector powers[MOST_ABREAST];
+    Vector exponents[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        scores[k] = vector_at_least(scores[k] - peak, vector_of(-88));
+        powers[k] = vector_multiply_add(scores[k], vector_of(LOG2_E), rounder);
+        exponents[k] = powers[k] - rounder;
+    }
+    exps_of_rest(scores, exponents, vectors);
+    FOR_EACH_ABREAST {
+        Words bits;
+        memcpy(&bits, &powers[k], sizeof bits);
+        bits = (bits & 0xff) << 23;
+        memcpy(&powers[k], &bits, sizeof bits);
+        scores[k] *= powers[k];
+    }
+}
+
+INLINE Vector weight_below(Vector score, Vector peak) {
+    weights_below(&score, peak, 1);
+    return score;
 }
 
 // While every score so far is minus infinity, each weighs 0 and not NaN.
@@ -45,7 +57,17 @@ typedef struct RowProduct {
     float scale;
     float *to;
     ptrdiff_t pitch;
+    UpcomingLines upcoming;
 } RowProduct;
+
+INLINE void fetch_lines(UpcomingLines *lines, int count) {
+    for (; count > 0 && lines->count > 0; count--, lines->count--) {
+        for (int byte = 0; byte < lines->bytes; byte += 64) {
+            __builtin_prefetch(element_at(lines->data, byte, 1), 0, 2);
+        }
+        lines->data = element_at(lines->data, lines->step, 1);
+    }
+}
 
 INLINE void store_lines(const RowProduct *product, Vector sums[PANEL_LINES][TILE_VECTORS], int line,
                         int row, int vectors) {
@@ -68,10 +90,11 @@ INLINE void store_lines(const RowProduct *product, Vector sums[PANEL_LINES][TILE
     }
 }
 
-INLINE void multiply_across(const RowProduct *product, int row, int vectors) {
+INLINE void multiply_across(RowProduct *product, int row, int fetched, int vectors) {
     ptrdiff_t term_step = product->term_step;
     ptrdiff_t pitch = product->pitch;
     for (int line = 0; line < product->lines; line += PANEL_LINES) {
+        fetch_lines(&product->upcoming, fetched);
         const float *left[PANEL_LINES];
         Vector sums[PANEL_LINES][TILE_VECTORS];
         UNROLLED
@@ -105,37 +128,68 @@ INLINE void multiply_across(const RowProduct *product, int row, int vectors) {
 }
 
 OUTLINE void multiply_all_rows(RowProduct product, int rows) {
+    int tiles = ((rows - 1) / (TILE_VECTORS * LANES) + 1) * ((product.lines - 1) / PANEL_LINES + 1);
+    int fetched = product.upcoming.count / tiles + 1; // lines, before each tile
     for (int row = 0; row < rows; row += TILE_VECTORS * LANES) {
         int vectors = (rows - row + LANES - 1) / LANES;
         if (vectors >= TILE_VECTORS) {
-            multiply_across(&product, row, TILE_VECTORS);
+            multiply_across(&product, row, fetched, TILE_VECTORS);
         } else if (TILE_VECTORS > 3 && vectors == 3) {
-            multiply_across(&product, row, TILE_VECTORS - 1);
+            multiply_across(&product, row, fetched, TILE_VECTORS - 1);
         } else if (TILE_VECTORS > 2 && vectors == 2) {
-            multiply_across(&product, row, 2);
+            multiply_across(&product, row, fetched, 2);
         } else {
-            multiply_across(&product, row, 1);
+            multiply_across(&product, row, fetched, 1);
         }
     }
 }
 
+INLINE Vector greatest_of_keys(const float *scores, ptrdiff_t pitch, int vectors) {
+    Vector greatest = vector_of(-INFINITY);
+    FOR_EACH_ABREAST {
+        greatest = vector_at_least(greatest, vector_load(scores + k * pitch));
+    }
+    return greatest;
+}
+
+// Returns the sum of the weights.
+INLINE Vector weigh_keys(float *scores, ptrdiff_t pitch, Vector peak, int vectors) {
+    Vector weights[MOST_ABREAST];
+    FOR_EACH_ABREAST {
+        weights[k] = vector_load(scores + k * pitch);
+    }
+    weights_below(weights, peak, vectors);
+    Vector total = vector_of(-0.0F);
+    FOR_EACH_ABREAST {
+        vector_store(scores + k * pitch, weights[k]);
+        total += weights[k];
+    }
+    return total;
+}
+
 // Turns the scores into weights, and gives the factor by which each row's earlier sums fade.
 static void weigh_across(const AttentionBlock *block, float *fading) {
-    ptrdiff_t pitch = block->pitch;
+    const ptrdiff_t pitch = block->pitch;
+    const int keys = block->key_count;
+    const int abreast = keys - keys % MOST_ABREAST;
     for (int row = 0; row < block->rows; row += LANES) {
         float *scores = block->scores + row;
-        float *end = scores + block->key_count * pitch;
         Vector earlier = vector_load(block->greatest + row);
         Vector greatest = earlier;
-        for (const float *score = scores; score < end; score += pitch) {
-            greatest = vector_at_least(greatest, vector_load(score));
+        for (int key = 0; key < abreast; key += MOST_ABREAST) {
+            greatest = vector_at_least(greatest,
+                                       greatest_of_keys(scores + key * pitch, pitch, MOST_ABREAST));
+        }
+        for (int key = abreast; key < keys; key++) {
+            greatest = vector_at_least(greatest, vector_load(scores + key * pitch));
         }
         Vector peak = peak_of(greatest);
         Vector total = vector_of(0);
-        for (float *score = scores; score < end; score += pitch) {
-            Vector weight = weight_below(vector_load(score), peak);
-            vector_store(score, weight);
-            total += weight;
+        for (int key = 0; key < abreast; key += MOST_ABREAST) {
+            total += weigh_keys(scores + key * pitch, pitch, peak, MOST_ABREAST);
+        }
+        for (int key = abreast; key < keys; key++) {
+            total += weigh_keys(scores + key * pitch, pitch, peak, 1);
         }
         Vector fade = weight_below(earlier, peak);
         vector_store(fading + row, fade);
@@ -358,7 +412,8 @@ static void score_keys(const AttentionBlock *block) {
                                    .right = block->queries,
                                    .scale = block->scale,
                                    .to = block->scores,
-                                   .pitch = block->pitch},
+                                   .pitch = block->pitch,
+                                   .upcoming = block->upcoming},
                       block->rows);
 }
 
@@ -380,7 +435,8 @@ static void mix_values(const AttentionBlock *block) {
                                    .right = block->scores,
                                    .kept = fading,
                                    .to = block->sums,
-                                   .pitch = block->pitch},
+                                   .pitch = block->pitch,
+                                   .upcoming = block->upcoming},
                       block->rows);
 }
 

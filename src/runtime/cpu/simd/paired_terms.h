@@ -212,8 +212,12 @@ static void multiply_unpaired(const ProductBlock *block, const PackedRows *packe
 static void multiply_paired_columns(const ProductBlock *block, const PackedRows *packed) {
     Vector weight_pairs[PAIRED_VECTORS];
     sum_weight_pairs(block, weight_pairs);
+    // The tiles take turns to fetch the upcoming panels, as slowly as their number allows.
     const int panels = PAIRED_COLUMNS / CPU_PANEL;
-    Tile tile = {.prefetch_step = CPU_PANEL * sizeof(float)};
+    const int sharers = (block->rows - 1) / (PAIRED_ROWS * panels) + 1;
+    const ptrdiff_t group_bytes = sizeof(float) * CPU_PAIRED_GROUP * CPU_PANEL;
+    Tile tile = {.prefetch_step = (group_bytes + sharers - 1) / sharers};
+    const ptrdiff_t share = tile.prefetch_step * block->length / CPU_PAIRED_GROUP;
     for (ptrdiff_t done = 0; tile.row < block->rows; tile.row += tile.rows, done++) {
         int remaining = block->rows - tile.row;
         tile.rows =
@@ -222,11 +226,9 @@ static void multiply_paired_columns(const ProductBlock *block, const PackedRows 
             multiply_unpaired(block, packed, &tile);
             continue;
         }
-        // Each of the first tiles fetches a quarter of an upcoming panel.
-        ptrdiff_t ahead = done / CPU_PAIRED_GROUP * block->panel_step +
-                          done % CPU_PAIRED_GROUP * block->length / CPU_PAIRED_GROUP * CPU_PANEL;
-        bool fetches = block->upcoming && done / CPU_PAIRED_GROUP < panels;
-        tile.upcoming = (uintptr_t)(fetches ? float_at(block->upcoming, ahead) : block->right);
+        const void *upcoming = block->upcoming ? block->upcoming : block->right;
+        tile.upcoming = (uintptr_t)float_at(upcoming, done % panels * block->panel_step) +
+                        done / panels * share;
         paired_tile(block, packed, &tile, weight_pairs);
     }
 }
