@@ -1,7 +1,7 @@
 // Each thread starts on its own stretch of the tasks, so that consecutive layers find their data in
 // the same core's cache, and then helps with the others' stretches. A helper has to enter a job to
 // take part, and the caller waits only for those that did: a helper that is asleep, or has lost its
-// core, delays nothing.
+// core, delays nothing. Each marks that in its own cache line, since many would queue for one.
 #include "runtime/cpu/pool.h"
 
 #include "base/system.h"
@@ -14,11 +14,12 @@ enum {
     CACHE_LINE = 64,
     CYCLES_PER_THREAD = 6000, // less work than this does not repay handing it over
     SPINS_PER_CHECK = 256,
-    // Pool.gate holds the number of helpers inside, whether more may enter, and the job's number.
-    // That number is only compared for equality, so it may wrap.
+    // Pool.gate holds the job's threads, whether they may enter, whether the caller is still
+    // waiting for them, and the job's number. That is only compared for equality, so it may wrap.
     GATE_OPEN = 1 << 20,
-    GATE_HELPERS = GATE_OPEN - 1,
-    GATE_JOB_SHIFT = 21
+    GATE_THREADS = GATE_OPEN - 1,
+    GATE_RUNNING = 1 << 21,
+    GATE_JOB_SHIFT = 22
 };
 
 // Long enough to bridge the gap between two launches, or a short one that runs on one thread.
@@ -30,6 +31,7 @@ static const double TASK_MILLISECONDS = 1;
 typedef struct Member {
     alignas(CACHE_LINE) atomic_int_fast64_t next_task;
     int64_t end_task;
+    atomic_bool is_inside;
     Pool *pool;
     Thread thread;
 } Member;
@@ -78,14 +80,21 @@ static bool keep_spinning(Spin *spin, double milliseconds) {
     return now - spin->start < milliseconds;
 }
 
+// To sleep while another thread ends a long task would make the next job wait for the wake-up.
 static bool spin_for_job(Pool *pool, uint64_t last_job) {
-    Spin spin = {0};
-    while (current_job(pool) == last_job) {
-        if (!keep_spinning(&spin, IDLE_MILLISECONDS)) {
-            return false;
+    for (;;) {
+        uint_fast64_t gate = atomic_load(&pool->gate);
+        if (gate >> GATE_JOB_SHIFT != last_job) {
+            return true;
+        }
+        Spin spin = {0};
+        while (atomic_load(&pool->gate) == gate) {
+            if (!keep_spinning(&spin,
+                               gate & GATE_RUNNING ? TASK_MILLISECONDS : IDLE_MILLISECONDS)) {
+                return false;
+            }
         }
     }
-    return true;
 }
 
 static void sleep_until_job(Pool *pool, uint64_t last_job) {
@@ -104,17 +113,21 @@ static void take_part(Pool *pool, int thread) {
     pool->function(pool->job, &tasks);
 }
 
-// Returns the number of the job that it entered or found closed.
+static bool admits(uint_fast64_t gate, int thread) {
+    return gate & GATE_OPEN && thread < (int)(gate & GATE_THREADS);
+}
+
+// Returns the number of the job that it entered or found closed. The caller closes the gate before
+// it looks at the marks, so one of the two sees what the other did.
 static uint64_t help(Pool *pool, int thread) {
     uint_fast64_t gate = atomic_load(&pool->gate);
-    while (gate & GATE_OPEN) {
-        if (atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1)) {
-            if (thread < pool->job_threads) {
-                take_part(pool, thread);
-            }
-            atomic_fetch_sub(&pool->gate, 1);
-            break;
+    if (admits(gate, thread)) {
+        atomic_store(&pool->members[thread].is_inside, true);
+        gate = atomic_load(&pool->gate);
+        if (admits(gate, thread)) {
+            take_part(pool, thread);
         }
+        atomic_store_explicit(&pool->members[thread].is_inside, false, memory_order_release);
     }
     return gate >> GATE_JOB_SHIFT;
 }
@@ -196,13 +209,17 @@ int pool_threads_for(const Pool *pool, double cycles) {
 }
 
 static void wait_for_helpers(Pool *pool) {
-    atomic_fetch_and(&pool->gate, ~(uint_fast64_t)GATE_OPEN);
+    uint_fast64_t gate = atomic_fetch_and(&pool->gate, ~(uint_fast64_t)GATE_OPEN);
     Spin spin = {0};
-    while (atomic_load(&pool->gate) & GATE_HELPERS) {
-        if (!keep_spinning(&spin, TASK_MILLISECONDS)) {
-            thread_yield();
+    for (int i = 1; i < pool->job_threads; i++) {
+        while (atomic_load(&pool->members[i].is_inside)) {
+            if (!keep_spinning(&spin, TASK_MILLISECONDS)) {
+                thread_yield();
+            }
         }
     }
+    atomic_store_explicit(&pool->gate, gate & ~(uint_fast64_t)(GATE_OPEN | GATE_RUNNING),
+                          memory_order_release);
 }
 
 void pool_run(Pool *pool, int threads, int64_t task_count, JobFunction function, const void *job) {
@@ -229,7 +246,7 @@ void pool_run(Pool *pool, int threads, int64_t task_count, JobFunction function,
         take_part(pool, 0);
         return;
     }
-    announce(pool, GATE_OPEN);
+    announce(pool, GATE_OPEN | GATE_RUNNING | (uint64_t)threads);
     take_part(pool, 0);
     wait_for_helpers(pool);
 }
@@ -241,9 +258,12 @@ bool tasks_next(Tasks *tasks, int64_t *task) {
     }
     for (; tasks->shares_left > 0; tasks->shares_left--) {
         Member *owner = &tasks->pool->members[tasks->share];
-        *task = atomic_fetch_add_explicit(&owner->next_task, 1, memory_order_relaxed);
-        if (*task < owner->end_task) {
-            return true;
+        // A look leaves the line shared, so that all threads can find a stretch empty at once.
+        if (atomic_load_explicit(&owner->next_task, memory_order_relaxed) < owner->end_task) {
+            *task = atomic_fetch_add_explicit(&owner->next_task, 1, memory_order_relaxed);
+            if (*task < owner->end_task) {
+                return true;
+            }
         }
         tasks->share = (tasks->share + 1) % tasks->pool->job_threads;
     }

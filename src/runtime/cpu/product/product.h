@@ -192,6 +192,11 @@ int64_t most_packed_inputs(const Product *product);
 int64_t most_packed_rows(const Product *product);
 void place_packed_rows(const Product *product, const Workspace *space, PackedRows *packed);
 
+// ---- sharing.c ----
+
+// Makes the tiles and parts smaller where the threads need that, and orders them.
+void share_among_threads(Product *product);
+
 // ---- tiling.c ----
 
 // Fills in the tiles, chunks, parts and threads. The chunks decide the order of each sum, and do

@@ -2,6 +2,7 @@
 #include "runtime/cpu/product/product.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     // Taps that reach further than this go into separate chunks, or a patch would be mostly halo.
@@ -219,7 +220,7 @@ void choose_tiling(Product *product) {
                     : pool_threads_for(product->launch->pool, multiplies / MULTIPLIES_PER_CYCLE);
     product->parts_are_outer = !is_depthwise && sums * (double)product->taps > positions;
     if (product->threads > 1) {
-        split_for_threads(product);
+        (getenv("OLD") ? split_for_threads : share_among_threads)(product);
     }
     count_tasks(product);
 }
