@@ -95,6 +95,28 @@ def test_depths_around_quads_stretches_and_chunks(cpu):
     cases.check_exactly(cpu)
 
 
+def test_rows_and_depths_around_matrix_tiles(cpu):
+    cases = Sums()
+    for rows, depth, columns in [(8, 64, 16), (16, 128, 33), (17, 68, 64), (49, 576, 50)]:
+        weights = random_bytes(depth, columns, dtype=np.int8)
+        cases.matmul(random_bytes(rows, depth), weights, np.uint8(rows))
+    cases.check_exactly(cpu)
+
+
+def test_winograd_gives_the_exact_sums(cpu):
+    cases = Sums()
+    shapes = [(16, 16, 4, 6), (18, 21, 7, 7), (140, 70, 5, 9), (64, 40, 3, 51), (20, 17, 27, 2)]
+    for (inputs, outputs, *size), pads in zip(shapes, itertools.cycle([[1] * 4, [2, 1, 0, 2]])):
+        x = random_bytes(2, inputs, *size)
+        w = random_bytes(outputs, inputs, 3, 3, dtype=np.int8)
+        cases.convolution(cases.channels_last(x), x, w, np.uint8(inputs), pads=pads)
+    for inputs in [1827, 1828]:  # the most that it takes, and one more
+        x = np.full((1, inputs, 4, 6), 255, np.uint8)
+        w = np.full((16, inputs, 3, 3), -128, np.int8)
+        cases.convolution(cases.channels_last(x), x, w, np.uint8(0), **SAME)
+    cases.check_exactly(cpu)
+
+
 def test_extreme_values_do_not_saturate(cpu):
     most_terms = (2**31 - 1) // (255 * 128)
     cases = Sums()

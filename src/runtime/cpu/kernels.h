@@ -325,6 +325,29 @@ typedef struct WinogradBlock {
 } WinogradBlock;
 
 enum {
+    BYTE_WINOGRAD_QUADS = 32,   // at most, in a block
+    BYTE_WINOGRAD_TILE_STEP = 6 // the points have room for a multiple of this many tiles
+};
+
+// Adds some quads of a 3x3 convolution to the sums of a box, in tiles of 2x2 outputs.
+typedef struct ByteWinogradBlock {
+    Image input; // all that whole tiles read
+    int zero;
+    int height;
+    int width;
+    int quads;
+    int columns;
+    const int32_t *weights;
+    const int32_t *upcoming; // to fetch into the cache meanwhile
+    ptrdiff_t tap_step;
+    ptrdiff_t panel_step;
+    void *points;  // room for 8 * BYTE_WINOGRAD_QUADS words of each tile
+    int32_t *sums; // [height][width][columns], and four times too large until the last block
+    bool continues;
+    bool is_last;
+} ByteWinogradBlock;
+
+enum {
     LINE_FEWEST_POINTS = 5,
     LINE_MOST_POINTS = 8,
     LINE_MOST_TAPS = 5 // in one transform
@@ -456,6 +479,7 @@ typedef struct Kernels {
     void (*winograd_multiply)(const WinogradBlock *block);
     // Also gives, for each tile, the outputs that its rounding errors could swamp.
     void (*winograd_outputs)(const Spectra *spectra, const OutputBox *output, TileMask *doubtful);
+    void (*byte_winograd)(const ByteWinogradBlock *block); // NULL where the direct method is faster
     void (*winograd_line_inputs)(const Image *image, int channels, const LineSpectra *spectra);
     void (*winograd_line_weights)(const LineWeights *panel);
     void (*winograd_line_outputs)(const LineSpectra *spectra, const OutputBox *output,

@@ -24,17 +24,6 @@ typedef struct Task {
     bool has_warm_weights;
 } Task;
 
-static void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step) {
-    for (int y = 0; y < box->height; y++) {
-        for (int x = 0; x < box->width; x++) {
-            *table++ = y * y_step + x * x_step;
-        }
-    }
-    for (int i = 0; i < MAX_KERNEL_ROWS; i++) {
-        table[i] = table[-1];
-    }
-}
-
 static void fill_runs(const Task *task, Image image, Extent taps, ProductBlock *block) {
     const Product *product = task->product;
     ptrdiff_t left_step = product->x->dilation * image.x_step;

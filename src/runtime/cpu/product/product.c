@@ -80,6 +80,17 @@ Box locate_box(const Product *product, int64_t task, int64_t *group) {
     return box;
 }
 
+void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step) {
+    for (int y = 0; y < box->height; y++) {
+        for (int x = 0; x < box->width; x++) {
+            *table++ = y * y_step + x * x_step;
+        }
+    }
+    for (int i = 0; i < MAX_KERNEL_ROWS; i++) {
+        table[i] = table[-1];
+    }
+}
+
 OutputBox output_box(const Product *product, const Box *box, const Destination *to) {
     return (OutputBox){.image = to->sums,
                        .height = box->height,
@@ -223,7 +234,8 @@ bool start_product(Product *product, const HostLaunch *launch, const CpuProduct 
 
 void run_product(const HostLaunch *launch, const CpuProduct *words) {
     Product product;
-    if (!start_product(&product, launch, words) || try_gemv(&product) || try_stencil(&product)) {
+    if (!start_product(&product, launch, words) || try_gemv(&product) || try_stencil(&product) ||
+        try_byte_winograd(&product)) {
         return;
     }
     choose_shortcut(&product);

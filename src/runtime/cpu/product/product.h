@@ -146,6 +146,8 @@ double count_multiplies(const Product *product);
 int64_t count_tasks(Product *product);
 // A task's box of the output.
 Box locate_box(const Product *product, int64_t task, int64_t *group);
+// With the padding that a ProductBlock asks for.
+void fill_row_table(ptrdiff_t *table, const Box *box, ptrdiff_t y_step, ptrdiff_t x_step);
 OutputBox output_box(const Product *product, const Box *box, const Destination *to);
 // In these two, the box's channel is counted within the group.
 Destination locate_destination(const Product *product, const Workspace *space, const Box *box,
@@ -163,6 +165,7 @@ void run_direct(Product *product);
 // These return false, having done nothing, if the method does not apply or would be slower.
 bool try_gemv(Product *product);
 bool try_stencil(Product *product);
+bool try_byte_winograd(Product *product);
 bool try_winograd(Product *product);
 bool try_winograd_lines(Product *product);
 

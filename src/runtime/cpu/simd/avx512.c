@@ -28,11 +28,13 @@ INLINE Words dot_nibbles(const Words *codes, const int32_t *quads) {
 #include "runtime/cpu/simd/sum_pairs.h"
 
 #include "runtime/cpu/simd/body.h"
+#include "runtime/cpu/simd/byte_winograd.h"
 #include "runtime/cpu/simd/paired_terms.h"
 
 const Kernels AVX512_KERNELS = {.name = "avx512",
                                 COMMON_KERNELS,
                                 .multiply_quads = multiply_quads,
+                                .byte_winograd = byte_winograd,
                                 .multiply_rounded = multiply_rounded};
 
 const Kernels AVX512_VNNI_KERNELS = {.name = "avx512vnni",
