@@ -19,14 +19,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   endif()
   set_source_files_properties(${simd_directory}/neon_dot.c PROPERTIES COMPILE_FLAGS ${dot_flags})
   if(NOT CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
-    set_source_files_properties(${simd_directory}/neon_bf16.c PROPERTIES
-      COMPILE_FLAGS "-march=armv8.2-a+bf16")
+    set_source_files_properties(${simd_directory}/neon_fp16.c ${simd_directory}/neon_bf16.c
+      PROPERTIES COMPILE_FLAGS "-march=armv8.2-a+fp16+bf16")
   endif()
 
   # GCC orders instructions before it has assigned registers, and then spills a tile's sums.
   if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
     set_property(SOURCE ${simd_directory}/neon.c ${simd_directory}/neon_dot.c
-      ${simd_directory}/neon_bf16.c APPEND_STRING PROPERTY COMPILE_FLAGS " -fno-schedule-insns")
+      ${simd_directory}/neon_fp16.c ${simd_directory}/neon_bf16.c
+      APPEND_STRING PROPERTY COMPILE_FLAGS " -fno-schedule-insns")
   endif()
 endif()
 

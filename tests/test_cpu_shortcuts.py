@@ -1,4 +1,4 @@
-"""The CPU's quicker ways to multiply: paired terms in FP32, and operands rounded to BF16."""
+"""The CPU's quicker ways to multiply: paired terms in FP32, and 16-bit arithmetic."""
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +8,7 @@ from harness import assert_close, randn, reference, relative_error
 SAME = {"pads": [1, 1, 1, 1]}
 PAIRING = {"avx2zen", "avx512zen"}
 ROUNDING = {"amx", "avx512zen", "neonbf16"}
+HALVING = {"neonbf16", "neonfp16"}
 
 
 def matmul(cases, x, weights):
@@ -102,8 +103,30 @@ def test_bf16_sums_rounded_operands_in_fp32(cpu):
     rounded_inputs = {k: v if k == residual else as_bfloat16(v) for k, v in cases.inputs.items()}
     rounded = reference(cases.model(), rounded_inputs)
     for variant, outputs in cases.run(cpu, "--precision", "bf16").items():
+        if variant == "neonfp16":
+            continue  # its sums are those of an FP16 engine
         for name, value in (rounded if variant in ROUNDING else plain).items():
             assert_close(outputs[name], value, name=f"{name} with {variant}")
+
+
+def test_fp16_sums_keep_the_range_of_fp32(cpu):
+    cases = Cases()
+    for rows, depth, columns, size in [(24, 128, 32, 1), (67, 212, 133, 1e-3), (30, 600, 21, 3e3)]:
+        x = randn(rows, depth) * np.logspace(-25, 25, rows, dtype=np.float32)[:, None]
+        x[1], x[2] = 0, np.abs(x[2]).max()
+        weights = randn(depth, columns, scale=size)
+        weights[:, 3] = np.abs(weights).max()
+        matmul(cases, x, weights.astype(np.float16).astype(np.float32))
+    joined = cases.op("Concat", cases.image(1, 40, 9, 12), cases.image(1, 60, 9, 12), axis=1)
+    weights = randn(50, 100, 1, 1).astype(np.float16).astype(np.float32)
+    cases.output(cases.op("Conv", joined, cases.constant(weights), strides=[2, 2]))
+    expected = reference(cases.model(), cases.inputs)
+    for variant, outputs in cases.run(cpu, "--precision", "fp16").items():
+        least, most = (1e-4, 2e-3) if variant in HALVING else (0, 2e-6)
+        for name, value in expected.items():
+            rows = zip(outputs[name], value, strict=True)
+            errors = [relative_error(row, wanted) for row, wanted in rows if wanted.any()]
+            assert least <= np.median(errors) <= max(errors) < most, (variant, name)
 
 
 def test_bf16_leaves_a_named_layer_in_fp32(cpu):

@@ -191,13 +191,14 @@ enum {
 typedef enum CpuShortcut {
     CPU_BFLOAT16_OPERANDS, // both sides are rounded, and the sums are float32
     CPU_PAIRED_TERMS,      // inputs are added to weights before they are multiplied
+    CPU_FLOAT16_SUMS,      // the input is rounded, and short sums are float16
     CPU_SHORTCUT_COUNT
 } CpuShortcut;
 
 // Followed by a product with panels of floats, which the runtime may still compute as any other.
 typedef struct CpuShortcuts {
     uint32_t allowed;   // a bit for each
-    SizeId weight_size; // a float: the root mean square of the weights, for paired terms
+    SizeId weight_size; // a float: root mean square for paired terms, largest for float16 sums
 } CpuShortcuts;
 
 // ---- Projections: matmuls of one input, which may be normalised first ----

@@ -81,9 +81,14 @@ static bool has_dot_products(void) {
 }
 
 #if defined(COMPILES_MATRIX_EXTENSIONS)
+static bool has_fp16(void) {
+    const unsigned long fp16 = 1UL << 10;
+    return has_dot_products() && (getauxval(AT_HWCAP) & fp16);
+}
+
 static bool has_bf16(void) {
     const unsigned long bf16 = 1UL << 14;
-    return has_dot_products() && (getauxval(AT_HWCAP2) & bf16);
+    return has_fp16() && (getauxval(AT_HWCAP2) & bf16);
 }
 #endif
 #elif defined(__aarch64__)
@@ -116,6 +121,7 @@ static const Variant VARIANTS[] = {
 #elif defined(__aarch64__)
 #if defined(COMPILES_MATRIX_EXTENSIONS) && defined(__linux__)
     {&NEON_BF16_KERNELS, has_bf16},
+    {&NEON_FP16_KERNELS, has_fp16},
 #endif
     {&NEON_DOT_KERNELS, has_dot_products},
     {&NEON_KERNELS, NULL},

@@ -113,9 +113,9 @@ typedef struct ProductBlock {
 // The left side of a block, as a shortcut has rewritten it.
 typedef struct PackedRows {
     void *data;
-    ptrdiff_t step;      // between rows, in 32-bit words
-    void *weights;       // room for the weights of a tile, if they are rounded
-    float weight_square; // the mean of the weights' squares
+    ptrdiff_t step;    // between rows, in 32-bit words
+    void *weights;     // room for the weights of a tile, if they are rounded
+    float weight_size; // as in CpuShortcuts
     // A row's sums are (offset + those of its packed form) * factor.
     float factors[MAX_TILE_POSITIONS];
     float offsets[MAX_TILE_POSITIONS];
@@ -513,7 +513,9 @@ void multiply_rounded_with_vnni(const GemvBlock *block);
 #elif defined(__aarch64__)
 extern const Kernels NEON_KERNELS;
 extern const Kernels NEON_DOT_KERNELS;
+extern const Kernels NEON_FP16_KERNELS;
 extern const Kernels NEON_BF16_KERNELS;
+extern const Shortcut NEON_HALVES;
 extern const Shortcut NEON_BFLOATS;
 void multiply_quads_with_dot(const ProductBlock *block, const ByteBlock *bytes);
 void multiply_rounded_with_dot(const GemvBlock *block);

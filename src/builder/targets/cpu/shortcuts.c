@@ -104,8 +104,7 @@ static bool keeps_fp32(const Expr *operand) {
 
 static bool may_round(const Node *node) {
     const Tensor *output = node->outputs[0];
-    return output->graph->precision == THIMBLE_PRECISION_FP16 && !node->saves_scratch &&
-           output->graph->half_type == THIMBLE_BFLOAT16 && !output->keeps_fp32 &&
+    return output->graph->precision == THIMBLE_PRECISION_FP16 && !output->keeps_fp32 &&
            !keeps_fp32(node->left) && !keeps_fp32(node->right);
 }
 
@@ -122,7 +121,14 @@ AllowedShortcuts allow_shortcuts(const Node *node, const PackedWeights *weights,
     for (int axis = 1; axis < filter->shape.rank; axis++) {
         terms *= filter->shape.dims[axis]->max;
     }
-    if (outputs >= FEWEST_ROUNDED_OUTPUTS && terms >= FEWEST_ROUNDED_TERMS && may_round(node)) {
+    bool rounds =
+        outputs >= FEWEST_ROUNDED_OUTPUTS && terms >= FEWEST_ROUNDED_TERMS && may_round(node);
+    Tensor *stored = filter->value->tensor;
+    if (rounds && terms == inputs && weights->type == THIMBLE_FLOAT16 && stored) {
+        allowed.kinds |= 1U << CPU_FLOAT16_SUMS;
+        allowed.weight_size = (float)constant_magnitude(stored);
+    }
+    if (rounds && filter->value->graph->half_type == THIMBLE_BFLOAT16 && !node->saves_scratch) {
         allowed.kinds |= 1U << CPU_BFLOAT16_OPERANDS;
         size_t tile = align_up((size_t)fmin(rows, MOST_ROUNDED_ROWS), CPU_PACKED_ROW_STEP);
         size_t bytes = cpu_rounding_scratch(terms / inputs * (inputs + inputs % 2), (int64_t)tile);

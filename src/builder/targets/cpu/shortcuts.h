@@ -6,7 +6,7 @@
 
 typedef struct AllowedShortcuts {
     uint32_t kinds;    // a bit for each CpuShortcut
-    float weight_size; // their root mean square, where a shortcut needs it
+    float weight_size; // as in CpuShortcuts
     size_t spare_scratch;
 } AllowedShortcuts;
 

@@ -63,7 +63,7 @@ typedef struct Product {
     float low;
     float high;
     const Shortcut *shortcut; // that the direct method takes, or NULL
-    bool rounds_operands;     // whether that one does
+    bool packs_in_spare;      // and not in the patch
 
     // How it is cut into tasks, except by Winograd's method.
     int64_t chunk_inputs;

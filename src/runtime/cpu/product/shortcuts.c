@@ -2,7 +2,7 @@
 // the rows that one packs. Results depend on the choice, so it does not depend on the threads.
 #include "runtime/cpu/product/product.h"
 enum {
-    PAIRED_INPUTS = 192 // in a chunk
+    INPUTS_IN_PATCH = 192
 };
 
 static bool is_worthwhile(const Product *product) {
@@ -14,9 +14,10 @@ static size_t spare_bytes(const Product *product) {
 }
 
 static bool applies(const Product *product, CpuShortcut kind) {
-    if (kind == CPU_PAIRED_TERMS) {
+    if (kind != CPU_BFLOAT16_OPERANDS) {
+        thimble_type weight_type = kind == CPU_PAIRED_TERMS ? THIMBLE_FLOAT32 : THIMBLE_FLOAT16;
         return product->taps == 1 && product->inputs % CPU_PAIRED_GROUP == 0 &&
-               product->words->header->weight_type == THIMBLE_FLOAT32;
+               product->words->header->weight_type == weight_type;
     }
     return spare_bytes(product) >=
            cpu_rounding_scratch(product->taps * round_up(product->inputs, 2), CPU_PACKED_ROW_STEP);
@@ -29,7 +30,7 @@ void choose_shortcut(Product *product) {
         if (shortcut && words->allowed >> kind & 1 && is_worthwhile(product) &&
             applies(product, kind)) {
             product->shortcut = shortcut;
-            product->rounds_operands = kind != CPU_PAIRED_TERMS;
+            product->packs_in_spare = kind == CPU_BFLOAT16_OPERANDS;
             return;
         }
     }
@@ -37,7 +38,7 @@ void choose_shortcut(Product *product) {
 
 int64_t most_packed_inputs(const Product *product) {
     int64_t taps = product->y->chunk_taps * product->x->chunk_taps;
-    return product->rounds_operands ? CPU_MOST_PACKED_TERMS / taps / 2 * 2 : PAIRED_INPUTS;
+    return product->packs_in_spare ? CPU_MOST_PACKED_TERMS / taps / 2 * 2 : INPUTS_IN_PATCH;
 }
 
 static int64_t rounded_terms(const Product *product) {
@@ -45,7 +46,7 @@ static int64_t rounded_terms(const Product *product) {
 }
 
 int64_t most_packed_rows(const Product *product) {
-    if (!product->rounds_operands) {
+    if (!product->packs_in_spare) {
         return patch_floats(product) / product->chunk_inputs;
     }
     size_t weights = cpu_rounding_scratch(rounded_terms(product), 0);
@@ -56,11 +57,10 @@ int64_t most_packed_rows(const Product *product) {
 
 // Rows of floats that are already in the patch are packed where they lie.
 void place_packed_rows(const Product *product, const Workspace *space, PackedRows *packed) {
-    float weight_size = launch_float(product->launch, product->words->shortcuts->weight_size);
-    packed->weight_square = weight_size * weight_size;
+    packed->weight_size = launch_float(product->launch, product->words->shortcuts->weight_size);
     packed->weights = space->spare;
     packed->data =
-        product->rounds_operands
+        product->packs_in_spare
             ? element_at(space->spare, (int64_t)cpu_rounding_scratch(rounded_terms(product), 0), 1)
             : space->patch;
 }

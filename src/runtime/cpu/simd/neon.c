@@ -61,10 +61,17 @@ const Kernels NEON_DOT_KERNELS = {.name = "neondot",
                                   .multiply_rounded = multiply_rounded_with_dot};
 
 #if defined(COMPILES_MATRIX_EXTENSIONS)
-const Kernels NEON_BF16_KERNELS = {.name = "neonbf16",
+const Kernels NEON_FP16_KERNELS = {.name = "neonfp16",
                                    COMMON_KERNELS,
                                    .multiply_quads = multiply_quads_with_dot,
                                    .multiply_rounded = multiply_rounded_with_dot,
-                                   .shortcuts = {[CPU_BFLOAT16_OPERANDS] = &NEON_BFLOATS}};
+                                   .shortcuts = {[CPU_FLOAT16_SUMS] = &NEON_HALVES}};
+
+const Kernels NEON_BF16_KERNELS = {
+    .name = "neonbf16",
+    COMMON_KERNELS,
+    .multiply_quads = multiply_quads_with_dot,
+    .multiply_rounded = multiply_rounded_with_dot,
+    .shortcuts = {[CPU_BFLOAT16_OPERANDS] = &NEON_BFLOATS, [CPU_FLOAT16_SUMS] = &NEON_HALVES}};
 #endif
 #endif

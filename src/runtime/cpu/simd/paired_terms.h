@@ -38,6 +38,7 @@ static void balance_rows(const ProductBlock *block, PackedRows *packed) {
     const Words partners = words_load_first(PARTNERS, LANES);
     const int length = block->length;
     const int whole = length - length % (2 * LANES);
+    const float wanted = packed->weight_size * packed->weight_size * (float)length;
     packed->step = length;
     for (int row = 0; row < block->rows; row++) {
         const float *from = block->left + block->left_rows[row] + block->runs->left;
@@ -60,8 +61,7 @@ static void balance_rows(const ProductBlock *block, PackedRows *packed) {
         }
         float total = vector_sum(squares[0] + squares[1]);
         bool is_ordinary = total > 0x1p-80F && total < 0x1p80F;
-        float factor =
-            is_ordinary ? balancing_factor(packed->weight_square * (float)length, total) : 1;
+        float factor = is_ordinary ? balancing_factor(wanted, total) : 1;
         packed->factors[row] = is_ordinary ? 1 / factor : 0;
         packed->offsets[row] =
             -vector_sum((pairs[0] + pairs[1]) * vector_load(FIRSTS)) * factor * factor;
