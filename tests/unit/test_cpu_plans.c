@@ -32,6 +32,7 @@ typedef struct Scenario {
     int axis;
     int band; // the windows' extent
     bool has_bytes;
+    bool is_bf16; // which gives the convolution shortcuts
     Work *work;
     float input[ELEMENTS];
     const float *expected;
@@ -95,7 +96,9 @@ static void compute_in_bands(Tensor *tensor, const Repeat *repeat, const Scenari
 static void build(void *argument) {
     Scenario *scenario = argument;
     Graph *graph = graph_create(scenario->work);
-    graph->precision = THIMBLE_PRECISION_FP32;
+    graph->precision = scenario->is_bf16 ? THIMBLE_PRECISION_FP16 : THIMBLE_PRECISION_FP32;
+    graph->half_type = THIMBLE_BFLOAT16;
+    graph->weight_type = THIMBLE_FLOAT16;
     thimble_shape dims = {4, {1, CHANNELS, HEIGHT, WIDTH}};
     Shape shape = shape_from_dims(graph, dims.dims, dims.rank);
     int halo = scenario->taps / 2;
@@ -271,6 +274,7 @@ static void assert_refuses_damage(Scenario scenario) {
 static void damaged_words_are_refused(void **state) {
     (void)state;
     assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5});
+    assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5, .is_bf16 = true});
     assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5, .has_bytes = true});
 }
 
