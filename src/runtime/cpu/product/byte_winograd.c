@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-    MOST_TILES = CPU_SUM_TILE_BYTES / (4 * WIDEST_BLOCK * sizeof(int32_t)), // of 2x2 outputs
+    MOST_TILES = CPU_SUM_TILE_BYTES / (sizeof(int32_t) * 4 * WIDEST_BLOCK), // of 2x2 outputs
     LONGEST_SIDE = 12,                                                      // in those tiles
     // Of the largest box that those allow.
     INPUT_FLOATS =

@@ -205,8 +205,6 @@ void share_among_threads(Product *product);
 // Fills in the tiles, chunks, parts and threads. The chunks decide the order of each sum, and do
 // not depend on the number of threads.
 void choose_tiling(Product *product);
-// Whether they are enough for its threads, which otherwise share out the channels.
-bool has_positions_to_share(const Product *product);
 bool has_many_chunks(const Product *product);
 
 // ---- operands.c ----

@@ -10,6 +10,7 @@ enum {
     MOST_CHANNELS = 1024,    // of a task
     FEWEST_COLUMNS = 32,
     TASKS_PER_THREAD = 4,
+    FEWEST_SHARED_POSITIONS = 32, // for each thread
     FLOATS_PER_CYCLE = 2
 };
 
@@ -133,7 +134,8 @@ bool try_stencil(Product *product) {
 
     double floats = count_positions(product) * (double)channels;
     product->threads = pool_threads_for(product->launch->pool, floats / FLOATS_PER_CYCLE);
-    if (product->threads > 1 && !has_positions_to_share(product)) {
+    if (product->threads > 1 &&
+        count_positions(product) < (double)product->threads * FEWEST_SHARED_POSITIONS) {
         product->parts_are_outer = true;
         product->part_outputs = smaller(product->part_outputs,
                                         round_up(divide_up(channels, product->threads), CPU_PANEL));

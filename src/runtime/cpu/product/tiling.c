@@ -2,7 +2,6 @@
 #include "runtime/cpu/product/product.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     // Taps that reach further than this go into separate chunks, or a patch would be mostly halo.
@@ -23,11 +22,7 @@ enum {
     // The least tile of outputs that a patch should have room for.
     USEFUL_HEIGHT = 3,
     USEFUL_WIDTH = 8,
-    LARGE_TILE = 96, // positions
-    TASKS_PER_THREAD = 6,
-    FEWEST_SHARED_POSITIONS = 32, // for each thread
-    ACTIVATION_COST = 3,          // in weights
-    SMALL_PRODUCT = 1 << 19,      // multiplies
+    SMALL_PRODUCT = 1 << 19, // multiplies
     MULTIPLIES_PER_CYCLE = 16
 };
 
@@ -147,47 +142,6 @@ static void narrow_parts(Product *product, int64_t most_outputs) {
     product->part_outputs = smaller(product->part_outputs, most_outputs);
 }
 
-bool has_positions_to_share(const Product *product) {
-    return count_positions(product) >= (double)product->threads * FEWEST_SHARED_POSITIONS;
-}
-
-// Threads that share out the positions each read all the weights. But from layer to layer they find
-// their activations in their own caches, where another core's would cost several times as much.
-static void prefer_sharing_positions(Product *product) {
-    double inputs = (double)product->inputs;
-    double sums = (double)(product->end_output - product->first_sum);
-    double activations = count_positions(product) * (inputs + sums);
-    if (!has_positions_to_share(product) ||
-        inputs * sums * (double)product->taps > ACTIVATION_COST * activations) {
-        return;
-    }
-    product->parts_are_outer = false;
-    Position *axis = product->y->extent > 1 ? product->y : product->x;
-    count_tasks(product);
-    if (product->tile_count < 2 * (int64_t)product->threads) {
-        int64_t tiles = round_up(divide_up(axis->extent, axis->tile), product->threads);
-        axis->tile = divide_up(axis->extent, tiles);
-    }
-}
-
-static void split_for_threads(Product *product) {
-    prefer_sharing_positions(product);
-    int64_t wanted = (int64_t)product->threads * TASKS_PER_THREAD;
-    int64_t sums = product->end_output - product->first_sum;
-    if (count_tasks(product) < wanted) {
-        narrow_parts(product, sums / divide_up(wanted, product->tile_count));
-    }
-    for (int64_t tasks = count_tasks(product); tasks < wanted; tasks = count_tasks(product)) {
-        Position *axis = product->y->tile > 1 ? product->y : product->x;
-        // Each tile reads all its weights, so a small one needs a better reason.
-        bool is_large = product->y->tile * product->x->tile >= LARGE_TILE;
-        if (axis->tile == 1 || (!is_large && tasks % product->threads == 0)) {
-            break;
-        }
-        axis->tile = divide_up(axis->tile, 2);
-    }
-}
-
 void choose_tiling(Product *product) {
     bool is_in_place = is_always_in_place(product);
     choose_chunks(product, is_in_place);
@@ -220,7 +174,7 @@ void choose_tiling(Product *product) {
                     : pool_threads_for(product->launch->pool, multiplies / MULTIPLIES_PER_CYCLE);
     product->parts_are_outer = !is_depthwise && sums * (double)product->taps > positions;
     if (product->threads > 1) {
-        (getenv("OLD") ? split_for_threads : share_among_threads)(product);
+        share_among_threads(product);
     }
     count_tasks(product);
 }
