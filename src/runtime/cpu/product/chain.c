@@ -52,7 +52,8 @@ static RowRange rows_read(const ChainWorker *worker, int link, RowRange rows) {
 // Makes an inner tensor's memory that of these rows, and returns those that it still lacks.
 static RowRange move_band(ChainWorker *worker, int link, RowRange rows) {
     const HostLaunch *shared = worker->job->launch;
-    const CpuAccess *access = output_access(&worker->products[link]);
+    const CpuFormula *epilogue = &worker->job->words->products[link].epilogue;
+    const CpuAccess *access = &epilogue->accesses[epilogue->outputs[0].access];
     int64_t bytes = launch_size(shared, worker->job->words->header->band_bytes[link]);
     float *band = element_at(launch_operand(shared, (uint32_t)link), worker->thread, (size_t)bytes);
     int64_t row_floats = launch_size(shared, access->strides[ROW_AXIS]);

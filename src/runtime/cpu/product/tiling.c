@@ -18,6 +18,7 @@ enum {
     PACKED_SUMS_IN_CACHE = 160 * 1024,
     // In copies of one position, roughly.
     PATCH_ROW_COST = 4,
+    PATCH_ROW_FLOATS = 192, // more for each row, which shows where a position has few
     TILE_COST = 48,
     // The least tile of outputs that a patch should have room for.
     USEFUL_HEIGHT = 3,
@@ -110,10 +111,11 @@ static int row_multiple(const Product *product) {
 }
 
 // Takes the shape that copies least, among those whose patch has at most `room` positions.
-static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
+static void choose_tile(Product *product, int64_t room, int64_t channels, int64_t most_outputs) {
     static const int HEIGHTS[] = {1, 2, 4, 7, 10, 16};
     Position *y = product->y;
     Position *x = product->x;
+    int64_t row_cost = PATCH_ROW_COST + PATCH_ROW_FLOATS / channels;
     double least_cost = INFINITY;
     for (size_t i = 0; i < COUNT_OF(HEIGHTS) && HEIGHTS[i] <= y->extent; i++) {
         int64_t width = outputs_within(x, room / input_span(y, HEIGHTS[i], y->chunk_taps));
@@ -127,7 +129,7 @@ static void choose_tile(Product *product, int64_t room, int64_t most_outputs) {
         height = even_part(y->extent, height, 1);
 
         double tiles = (double)divide_up(y->extent, height) * (double)divide_up(x->extent, width);
-        int64_t copies = input_span(y, height, y->chunk_taps) * (span_x + PATCH_ROW_COST);
+        int64_t copies = input_span(y, height, y->chunk_taps) * (span_x + row_cost);
         double cost = tiles * (double)(copies + TILE_COST);
         if (cost < least_cost) {
             least_cost = cost;
@@ -157,7 +159,7 @@ void choose_tiling(Product *product) {
         most_outputs = smaller(most_outputs, most_packed_rows(product));
     }
     int64_t room = is_in_place ? INT32_MAX : patch_floats(product) / patch_channels;
-    choose_tile(product, room, most_outputs);
+    choose_tile(product, room, patch_channels, most_outputs);
     if (product->chunk_inputs < product->inputs) {
         // Each part packs its rows again.
         int64_t sums_in_cache = product->shortcut ? PACKED_SUMS_IN_CACHE : SUMS_IN_CACHE;

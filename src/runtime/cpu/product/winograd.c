@@ -161,7 +161,7 @@ static void multiply(const WinogradTask *task, const Spectra *sums, int64_t firs
     WinogradBlock block = {.weight_type = product->words->header->weight_type,
                            .tap_step = product->inputs * CPU_PANEL,
                            .panel_step = product->taps * product->inputs * CPU_PANEL,
-                           .columns = end_output - output > CPU_PANEL ? block_outputs : CPU_PANEL,
+                           .columns = (int)smaller(end_output - output, block_outputs),
                            .transformed = task->transformed,
                            .left = task->inputs,
                            .sums = *sums};

@@ -317,14 +317,14 @@ static void winograd_multiply(const WinogradBlock *shared_block) {
             transform_weight_rows(shared_block, place / 6);
         }
         ptrdiff_t point = point_in_order(place);
-        for (int column = 0; column < CPU_PANEL; column += POINT_VECTORS * LANES) {
+        for (int column = 0; column < block.columns; column += POINT_VECTORS * LANES) {
             PointProduct at = {.left = block.left.data + point * CPU_PANEL,
                                .right =
                                    block.transformed + place % POINTS_IN_TURN * point_step + column,
                                .sums = block.sums.data + point * CPU_PANEL + column,
                                .next_point = (point_in_order((place + 1) % 36) - point) * CPU_PANEL,
                                .upcoming = upcoming_share(&block, place)};
-            if (POINT_PANELS > 1 && block.columns == CPU_PANEL) {
+            if (block.columns - column <= LANES) {
                 point_column(&block, at, 1);
             } else {
                 point_column(&block, at, POINT_VECTORS);
