@@ -168,14 +168,20 @@ bool cpu_suits_winograd(const CpuProduct *product) {
 bool cpu_suits_winograd_lines(const CpuProduct *product) {
     enum {
         MOST_TAPS = 33,
-        MOST_DILATION = 48
+        MOST_DILATION = 48,
+        MOST_WINDOW_TAPS = 128
     };
     const CpuProductHeader *header = product->header;
     const CpuPositionAxis *last = &product->positions[header->position_count - 1];
-    for (const CpuPositionAxis *axis = product->positions; axis < last; axis++) {
+    for (const CpuPositionAxis *axis = product->positions; axis < last - 1; axis++) {
         if (axis->taps != 1) {
             return false;
         }
+    }
+    const CpuPositionAxis *rows = last - 1;
+    if (rows->taps > 1 && (rows->dilation > 1 || last->dilation > 1 || last->taps < 3 ||
+                           (uint64_t)rows->taps * last->taps > MOST_WINDOW_TAPS)) {
+        return false;
     }
     return last->taps > 1 && last->taps <= MOST_TAPS && last->stride == 1 &&
            last->dilation <= MOST_DILATION && header->weight_layout == CPU_WEIGHTS_PANELS &&

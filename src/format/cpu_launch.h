@@ -354,7 +354,7 @@ bool cpu_epilogue_is_empty(const CpuProduct *product);
 bool cpu_suits_gemv(const CpuProduct *product, int64_t inputs);
 // Whether it is a plain 3x3 convolution, which more scratch can make much faster.
 bool cpu_suits_winograd(const CpuProduct *product);
-// The same for a convolution along its last axis alone.
+// The same for one with a stride of 1 along its last axis.
 bool cpu_suits_winograd_lines(const CpuProduct *product);
 
 // The parts of a product's scratch, in order and in bytes. Each is a multiple of 64.

@@ -344,6 +344,7 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
         BYTES_PER_INPUT = 7 * 1024,
         FIXED_BYTES = 252 * 1024,
         FEWEST_LINE_INPUTS = 16,
+        FEWEST_ROW_INPUTS = 6, // for one row of taps
         SHORTEST_LINE = 32,
         BYTES_PER_LINE_INPUT = 2560,
         FIXED_LINE_BYTES = 180 * 1024,
@@ -353,12 +354,13 @@ static size_t welcome_scratch(const Encoder *encoder, const ProductLowering *pro
     CpuProduct encoded;
     cpu_read_product_part(encoder->launch.kind, &words, &encoded);
     size_t inputs = (size_t)product->group_inputs->max;
+    size_t line_inputs = inputs * (size_t)product->positions[product->position_count - 2].taps;
     size_t bytes = cpu_product_scratch(&encoded).total;
     if (cpu_suits_winograd(&encoded) && inputs >= FEWEST_INPUTS) {
         bytes += FIXED_BYTES + inputs * BYTES_PER_INPUT;
-    } else if (cpu_suits_winograd_lines(&encoded) && inputs >= FEWEST_LINE_INPUTS &&
-               row_length >= SHORTEST_LINE) {
-        bytes += FIXED_LINE_BYTES + inputs * BYTES_PER_LINE_INPUT;
+    } else if (cpu_suits_winograd_lines(&encoded) && inputs >= FEWEST_ROW_INPUTS &&
+               line_inputs >= FEWEST_LINE_INPUTS && row_length >= SHORTEST_LINE) {
+        bytes += FIXED_LINE_BYTES + line_inputs * BYTES_PER_LINE_INPUT;
     } else {
         return 0;
     }

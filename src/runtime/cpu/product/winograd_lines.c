@@ -1,5 +1,5 @@
-// Convolutions along one axis, as networks for sound have them, by Winograd's method in a thread's
-// spare scratch.
+// Convolutions by Winograd's method along their last axis, in a thread's spare scratch. It serves
+// signals, and filters larger than 3x3, where each row of taps counts as further inputs.
 //
 // A tile is four outputs, a dilation apart. A long filter is cut into *runs* of four taps, and the
 // last run may have five. Each run then reads the transformed inputs of a later tile, so for each
@@ -25,6 +25,7 @@ enum {
 
 typedef struct Lines {
     const Product *product;
+    int64_t inputs; // of all the rows of taps
     int runs;
     int points;
     int dilation;
@@ -45,7 +46,9 @@ typedef struct LineTask {
 // ---- Scratch, in floats. A line of padding puts the points in different cache sets. ----
 
 static ptrdiff_t chunk_step(const Lines *plan) {
-    return round_up(plan->chunk_inputs, CPU_PANEL);
+    // Inputs are stored in whole vectors, and a row's may begin anywhere.
+    bool is_ragged = plan->product->y->taps > 1 && plan->product->inputs % CPU_PANEL != 0;
+    return round_up(plan->chunk_inputs, CPU_PANEL) + (is_ragged ? CPU_PANEL : 0);
 }
 
 static int input_tiles(const Lines *plan, int tiles) {
@@ -82,40 +85,56 @@ static LineSpectra chunk_of(const LineTask *task, int64_t input) {
     return chunk;
 }
 
+// How many of `most` inputs, from this one on, belong to the same row of taps.
+static int inputs_in_row(const Product *product, int64_t input, int most) {
+    return (int)smaller(product->inputs - input % product->inputs, most);
+}
+
 static void transform_inputs(const LineTask *task, int64_t first_input, int inputs) {
     const Product *product = task->plan->product;
+    int count = product->position_count;
     Box box = task->box;
     move_to_input(product, &box);
     box.width = input_width(task->plan, task->sums.tiles);
-    int step = lies_in_place(product, &box)
-                   ? inputs
-                   : (int)even_part(inputs, patch_floats(product) / box.width, CPU_PANEL);
+    int64_t top = box.corner[count - 2];
     LineSpectra to = chunk_of(task, first_input);
-    for (int done = 0; done < inputs; done += step, to.data += step) {
-        box.corner[product->position_count] = first_input + done;
-        box.channels = (int)smaller(step, inputs - done);
+    for (int done = 0; done < inputs; done += box.channels, to.data += box.channels) {
+        int64_t input = first_input + done;
+        box.corner[count - 2] = top + input / product->inputs;
+        box.corner[count] = input % product->inputs;
+        box.channels = inputs_in_row(product, input, inputs - done);
+        if (!lies_in_place(product, &box)) {
+            box.channels =
+                (int)even_part(box.channels, patch_floats(product) / box.width, CPU_PANEL);
+        }
         Image image = locate_input(product, task->space, &box);
         product->launch->kernels->winograd_line_inputs(&image, box.channels, &to);
     }
 }
 
 // Into [point][panel][run][input][CPU_PANEL].
-static void transform_weights(const LineTask *task, int64_t input, int inputs, int64_t output,
+static void transform_weights(const LineTask *task, int64_t first_input, int inputs, int64_t output,
                               int columns) {
     const Lines *plan = task->plan;
     const Product *product = plan->product;
+    int64_t taps = product->x->taps;
     LineWeights panel = {.type = product->words->header->weight_type,
                          .tap_step = product->inputs * CPU_PANEL,
-                         .inputs = inputs,
                          .points = plan->points,
                          .transformed = task->weights,
                          .point_step = weight_point_step(plan)};
     for (int column = 0; column < columns; column += CPU_PANEL) {
         for (int64_t run = 0; run < plan->runs; run++) {
-            panel.weights = weight_address(product, 0, output + column, run * TILE, input);
-            panel.taps = run + 1 < plan->runs ? TILE : (int)(product->taps - run * TILE);
-            product->launch->kernels->winograd_line_weights(&panel);
-            panel.transformed += (ptrdiff_t)inputs * CPU_PANEL;
+            panel.taps = run + 1 < plan->runs ? TILE : (int)(taps - run * TILE);
+            for (int done = 0; done < inputs; done += panel.inputs) {
+                int64_t input = first_input + done;
+                int64_t tap = input / product->inputs * taps + run * TILE;
+                panel.inputs = inputs_in_row(product, input, inputs - done);
+                panel.weights =
+                    weight_address(product, 0, output + column, tap, input % product->inputs);
+                product->launch->kernels->winograd_line_weights(&panel);
+                panel.transformed += (ptrdiff_t)panel.inputs * CPU_PANEL;
+            }
         }
     }
 }
@@ -169,7 +188,7 @@ static void multiply(const LineTask *task, const LineSpectra *sums, int64_t inpu
         block.left = left.data + point * left.point_step;
         block.right = task->weights + point * weight_point_step(plan);
         block.sums = sums->data + point * sums->point_step;
-        if (input + inputs == product->inputs) {
+        if (input + inputs == plan->inputs) {
             prefetch_share(to, box->width, box->channels, point, plan->points);
         }
         product->launch->kernels->multiply_panels(&block);
@@ -195,8 +214,8 @@ static void finish_outputs(const LineTask *task, const LineSpectra *sums, const 
 static void run_task(LineTask *task) {
     const Lines *plan = task->plan;
     const Product *product = plan->product;
-    for (int64_t held = 0; held < product->inputs; held += plan->held_inputs) {
-        int64_t end = smaller(held + plan->held_inputs, product->inputs);
+    for (int64_t held = 0; held < plan->inputs; held += plan->held_inputs) {
+        int64_t end = smaller(held + plan->held_inputs, plan->inputs);
         for (int64_t input = held; input < end; input += plan->chunk_inputs) {
             transform_inputs(task, input, (int)smaller(plan->chunk_inputs, end - input));
         }
@@ -206,14 +225,14 @@ static void run_task(LineTask *task) {
             box.channels = (int)smaller(BLOCK_OUTPUTS, task->box.channels - column);
             const Destination to = locate_destination(product, task->space, &box, 0);
             LineSpectra sums = task->sums;
-            if (plan->held_inputs < product->inputs) {
+            if (plan->held_inputs < plan->inputs) {
                 sums.data += (ptrdiff_t)column / BLOCK_OUTPUTS * plan->points * sums.point_step;
             }
             for (int64_t input = held; input < end; input += plan->chunk_inputs) {
                 multiply(task, &sums, input, (int)smaller(plan->chunk_inputs, end - input), &box,
                          &to);
             }
-            if (end == product->inputs) {
+            if (end == plan->inputs) {
                 finish_outputs(task, &sums, &box, &to);
             }
         }
@@ -256,7 +275,7 @@ static int64_t fit_task(Lines *plan, int64_t room) {
     }
     int64_t block = plan->points * sum_point_step(plan);
     room -= plan->points * weight_point_step(plan);
-    plan->held_inputs = product->inputs;
+    plan->held_inputs = plan->inputs;
     if (held_floats(plan) + block <= room) {
         return outputs;
     }
@@ -269,13 +288,16 @@ static int64_t fit_task(Lines *plan, int64_t room) {
 static double estimate(const Lines *plan, int64_t part_outputs) {
     const Product *product = plan->product;
     double tasks = (double)divide_up(product->x->extent, (int64_t)TILE * plan->tiles);
-    double inputs = (double)product->inputs;
+    double inputs = (double)plan->inputs;
     int64_t outputs = round_up(product->end_output - product->first_sum, CPU_PANEL);
     double terms = plan->points < LINE_MOST_POINTS ? plan->points * plan->runs
                                                    : (plan->points - 1) * plan->runs + 1;
+    double loaded = product->y->taps > 1
+                        ? (double)(product->y->taps * round_up(product->inputs, CPU_PANEL))
+                        : inputs;
     double parts = (double)divide_up(outputs, part_outputs);
     return tasks * (terms * inputs * (double)outputs * (plan->tiles + WEIGHT_COST) +
-                    plan->points * (parts * inputs * input_tiles(plan, plan->tiles) * INPUT_COST +
+                    plan->points * (parts * loaded * input_tiles(plan, plan->tiles) * INPUT_COST +
                                     (double)outputs * plan->tiles * OUTPUT_COST));
 }
 
@@ -304,18 +326,19 @@ bool try_winograd_lines(Product *product) {
         product->launch->scratch_bytes == product->scratch.total) {
         return false;
     }
-    int taps = (int)product->taps;
-    Lines plan = {product, .runs = (taps + 2) / TILE, .dilation = (int)product->x->dilation};
+    int taps = (int)product->x->taps;
+    Lines plan = {product, product->y->taps * product->inputs, .runs = (taps + 2) / TILE,
+                  .dilation = (int)product->x->dilation};
     int most_taps = plan.runs == 1 ? taps : (int)larger(taps - (plan.runs - 1) * TILE, TILE);
     plan.points = TILE - 1 + most_taps;
     plan.chunk_inputs = (int)even_part(
-        product->inputs, smaller(MOST_CHUNK_INPUTS, MOST_CHUNK_TERMS / plan.runs), CPU_PANEL);
+        plan.inputs, smaller(MOST_CHUNK_INPUTS, MOST_CHUNK_TERMS / plan.runs), CPU_PANEL);
 
     // The choice of method must not depend on the threads, since the results would.
     int64_t part_outputs = 0;
     double cost = choose_tasks(&plan, &part_outputs);
     int64_t outputs = round_up(product->end_output - product->first_sum, CPU_PANEL);
-    if (cost >= (double)product->x->extent * taps * (double)product->inputs * (double)outputs) {
+    if (cost >= (double)product->x->extent * taps * (double)plan.inputs * (double)outputs) {
         return false;
     }
     double rows = count_positions(product) / (double)product->x->extent;

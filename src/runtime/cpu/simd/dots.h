@@ -2,12 +2,15 @@
 #ifndef THIMBLE_RUNTIME_CPU_SIMD_DOTS_H
 #define THIMBLE_RUNTIME_CPU_SIMD_DOTS_H
 
-#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/tile_order.h"
 
 enum {
-    DOT_ROWS = ACCUMULATORS / 4,
     DOT_COLUMNS = 4
 };
+
+INLINE int dot_rows(int columns) {
+    return tallest_tile(ACCUMULATORS, columns);
+}
 
 INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, thimble_type type,
                                  int count) {
@@ -27,6 +30,7 @@ INLINE Vector load_first_weights(const void *weights, ptrdiff_t index, thimble_t
 
 INLINE void dot_step(const ProductBlock *block, const float **left, ptrdiff_t k, ptrdiff_t index,
                      Sums sums, int columns, thimble_type type, int count) {
+    const int rows = dot_rows(columns);
     Vector weights[DOT_COLUMNS];
     UNROLLED
     for (int j = 0; j < columns; j++) {
@@ -35,7 +39,7 @@ INLINE void dot_step(const ProductBlock *block, const float **left, ptrdiff_t k,
                                     : load_first_weights(block->right, at, type, count);
     }
     UNROLLED
-    for (int i = 0; i < DOT_ROWS; i++) {
+    for (int i = 0; i < rows; i++) {
         Vector x =
             count == LANES ? vector_load(left[i] + k) : vector_load_first(left[i] + k, count);
         x = columns > 1 ? vector_in_register(x) : x;
@@ -48,8 +52,8 @@ INLINE void dot_step(const ProductBlock *block, const float **left, ptrdiff_t k,
 
 INLINE void sum_dots(const ProductBlock *block, const Tile *tile, Sums sums, int columns,
                      thimble_type type) {
-    const float *left[DOT_ROWS];
-    find_left_rows(block, tile, left, DOT_ROWS);
+    const float *left[MAX_KERNEL_ROWS];
+    find_left_rows(block, tile, left, dot_rows(columns));
     for (const Run *run = block->runs; run < block->runs_end; run++) {
         ptrdiff_t k = run->left;
         ptrdiff_t index = run->right + tile->column * block->panel_step;
@@ -78,9 +82,10 @@ INLINE void finish_element(const ProductBlock *block, int row, int column, float
 }
 
 INLINE void dot_tile(const ProductBlock *block, const Tile *tile, int columns) {
+    const int rows = dot_rows(columns);
     Sums sums;
     UNROLLED
-    for (int i = 0; i < DOT_ROWS; i++) {
+    for (int i = 0; i < rows; i++) {
         UNROLLED
         for (int j = 0; j < columns; j++) {
             sums[i][j] = vector_of(0);
@@ -93,9 +98,9 @@ INLINE void dot_tile(const ProductBlock *block, const Tile *tile, int columns) {
     } else {
         sum_dots(block, tile, sums, columns, THIMBLE_FLOAT32);
     }
-    float totals[DOT_ROWS][DOT_COLUMNS];
+    float totals[MAX_KERNEL_ROWS][DOT_COLUMNS];
     UNROLLED
-    for (int i = 0; i < DOT_ROWS; i++) {
+    for (int i = 0; i < rows; i++) {
         UNROLLED
         for (int j = 0; j < columns; j++) {
             totals[i][j] = vector_sum(sums[i][j]);
@@ -108,24 +113,22 @@ INLINE void dot_tile(const ProductBlock *block, const Tile *tile, int columns) {
     }
 }
 
+INLINE void dot_tiles(const ProductBlock *shared_block, int column, int columns) {
+    const ProductBlock block = *shared_block;
+    const int rows = dot_rows(columns);
+    for (int row = 0; row < block.rows; row += rows) {
+        Tile tile = {row, block.rows - row < rows ? block.rows - row : rows, column};
+        dot_tile(&block, &tile, columns);
+    }
+}
+
 static void multiply_rows(const ProductBlock *block) {
-    for (int row = 0; row < block->rows; row += DOT_ROWS) {
-        int remaining = block->rows - row;
-        Tile tile = {.row = row, .rows = remaining < DOT_ROWS ? remaining : DOT_ROWS};
-        for (; tile.column < block->columns; tile.column += DOT_COLUMNS) {
-            switch (block->columns - tile.column) {
-            case 1:
-                dot_tile(block, &tile, 1);
-                break;
-            case 2:
-                dot_tile(block, &tile, 2);
-                break;
-            case 3:
-                dot_tile(block, &tile, 3);
-                break;
-            default:
-                dot_tile(block, &tile, DOT_COLUMNS);
-                break;
+    for (int column = 0; column < block->columns; column += DOT_COLUMNS) {
+        int remaining = block->columns - column;
+        UNROLLED
+        for (int columns = 1; columns <= DOT_COLUMNS; columns++) {
+            if (columns == (remaining < DOT_COLUMNS ? remaining : DOT_COLUMNS)) {
+                dot_tiles(block, column, columns);
             }
         }
     }
