@@ -22,14 +22,15 @@ def unpaired(variant):
 
 def test_paired_terms_around_tiles_and_chunks(cpu):
     cases = Cases()
-    for rows, depth, columns in [(24, 64, 128), (67, 196, 133), (29, 420, 152), (130, 68, 209)]:
+    for rows, depth, columns in [(24, 128, 256), (67, 196, 261), (29, 420, 280), (130, 132, 273)]:
         matmul(cases, randn(rows, depth), randn(depth, columns))
-    x = cases.image(2, 72, 9, 11)
-    y = cases.op("Add", cases.conv(x, 72, 144, 1, 1), cases.image(2, 144, 9, 11))
+    x = cases.image(2, 136, 5, 11)
+    y = cases.op("Add", cases.conv(x, 136, 272, 1, 1), cases.image(2, 272, 5, 11))
     cases.output_image(cases.op("Relu", y))
-    cases.output(cases.op("Tanh", cases.conv(x, 72, 130, 1, 1, strides=[2, 1], **SAME)))
-    joined = cases.op("Concat", x, cases.image(2, 200, 9, 11), axis=1)
-    cases.output_image(cases.conv(joined, 272, 256, 1, 1, group=2, strides=[2, 2]))
+    cases.output(cases.op("Tanh", cases.conv(x, 136, 258, 1, 1, strides=[2, 1], **SAME)))
+    cases.output_image(
+        cases.conv(cases.image(1, 272, 9, 11), 272, 512, 1, 1, group=2, strides=[2, 2])
+    )
     cases.check(cpu)
 
 
@@ -38,7 +39,7 @@ def test_paired_terms_keep_each_rows_own_accuracy(cpu):
     x[:, 7] *= 100
     x[20] = 0
     x[22, :208] = 0
-    weights = randn(400, 136, scale=0.02) * np.linspace(0.3, 3, 136, dtype=np.float32)
+    weights = randn(400, 264, scale=0.02) * np.linspace(0.3, 3, 264, dtype=np.float32)
     cases = Cases()
     y = matmul(cases, x, weights)
     exact = x.astype(np.float64) @ weights
@@ -52,7 +53,7 @@ def test_paired_terms_keep_each_rows_own_accuracy(cpu):
 
 
 def test_infinities_spoil_only_the_sums_that_have_them(cpu):
-    x, weights = randn(30, 200), randn(200, 128)
+    x, weights = randn(30, 200), randn(200, 256)
     x[3, 4], x[8, 199], x[9, 1] = np.inf, -np.inf, np.nan
     cases = Cases()
     matmul(cases, x, weights)
@@ -65,11 +66,11 @@ def test_infinities_spoil_only_the_sums_that_have_them(cpu):
 def test_weights_that_are_not_alike_are_never_paired(cpu):
     cases = Cases()
     x = randn(32, 128)
-    matmul(cases, x, np.round(randn(128, 128, scale=20)))
-    matmul(cases, x, randn(128, 128) * (randn(128, 128) > 0))
-    matmul(cases, x, randn(128, 128) * np.exp(randn(128, 128, scale=4)))
+    matmul(cases, x, np.round(randn(128, 256, scale=20)))
+    matmul(cases, x, randn(128, 256) * (randn(128, 256) > 0))
+    matmul(cases, x, randn(128, 256) * np.exp(randn(128, 256, scale=4)))
     for place, factor in [(np.s_[:, 5], 1e-3), (np.s_[9], 1e-3), (np.s_[101, 77], 1e9)]:
-        weights = randn(128, 128)
+        weights = randn(128, 256)
         weights[place] *= factor
         matmul(cases, x, weights)
     results = cases.run(cpu)

@@ -12,8 +12,8 @@ enum {
     // Packing a row has to repay itself over its outputs, and finishing a sum over its terms.
     FEWEST_ROUNDED_OUTPUTS = 16,
     FEWEST_ROUNDED_TERMS = 32,
-    FEWEST_PAIRED_OUTPUTS = 128,
-    FEWEST_PAIRED_TERMS = 64,
+    FEWEST_SAMPLED_OUTPUTS = 128,
+    FEWEST_SAMPLED_TERMS = 64,
     MOST_ROUNDING_SCRATCH = 272 * 1024,
     MOST_ROUNDED_ROWS = 256,
     SAMPLES = 32,          // of the weights of each input, and of each output
@@ -134,7 +134,7 @@ AllowedShortcuts allow_shortcuts(const Node *node, const PackedWeights *weights,
         size_t bytes = cpu_rounding_scratch(terms / inputs * (inputs + inputs % 2), (int64_t)tile);
         allowed.spare_scratch = bytes < MOST_ROUNDING_SCRATCH ? bytes : MOST_ROUNDING_SCRATCH;
     }
-    if (outputs >= FEWEST_PAIRED_OUTPUTS && terms >= FEWEST_PAIRED_TERMS && terms == inputs &&
+    if (outputs >= FEWEST_SAMPLED_OUTPUTS && terms >= FEWEST_SAMPLED_TERMS && terms == inputs &&
         weights->type == THIMBLE_FLOAT32) {
         allowed.weight_size = (float)size_of_even_weights(filter);
         allowed.kinds |= allowed.weight_size > 0 ? 1U << CPU_PAIRED_TERMS : 0;

@@ -2,7 +2,12 @@
 // the rows that one packs. Results depend on the choice, so it does not depend on the threads.
 #include "runtime/cpu/product/product.h"
 enum {
-    INPUTS_IN_PATCH = 192
+    // Packing a row has to repay itself over its outputs, and finishing a tile over its terms.
+    FEWEST_PAIRED_OUTPUTS = 256,
+    FEWEST_PAIRED_INPUTS = 128,
+    // Of rows that are packed in the patch. Shorter chunks leave room for more rows.
+    MOST_INPUTS_IN_ONE_CHUNK = 256,
+    INPUTS_IN_CHUNK = 192
 };
 
 static bool is_worthwhile(const Product *product) {
@@ -14,6 +19,11 @@ static size_t spare_bytes(const Product *product) {
 }
 
 static bool applies(const Product *product, CpuShortcut kind) {
+    if (kind == CPU_PAIRED_TERMS &&
+        (!product->plain_input || product->inputs < FEWEST_PAIRED_INPUTS ||
+         product->end_output - product->first_sum < FEWEST_PAIRED_OUTPUTS)) {
+        return false;
+    }
     if (kind != CPU_BFLOAT16_OPERANDS) {
         thimble_type weight_type = kind == CPU_PAIRED_TERMS ? THIMBLE_FLOAT32 : THIMBLE_FLOAT16;
         return product->taps == 1 && product->inputs % CPU_PAIRED_GROUP == 0 &&
@@ -37,8 +47,10 @@ void choose_shortcut(Product *product) {
 }
 
 int64_t most_packed_inputs(const Product *product) {
-    int64_t taps = product->y->chunk_taps * product->x->chunk_taps;
-    return product->packs_in_spare ? CPU_MOST_PACKED_TERMS / taps / 2 * 2 : INPUTS_IN_PATCH;
+    if (product->packs_in_spare) {
+        return CPU_MOST_PACKED_TERMS / (product->y->chunk_taps * product->x->chunk_taps) / 2 * 2;
+    }
+    return product->inputs <= MOST_INPUTS_IN_ONE_CHUNK ? product->inputs : INPUTS_IN_CHUNK;
 }
 
 static int64_t rounded_terms(const Product *product) {
