@@ -41,7 +41,7 @@ static void emit_maps(Kernel *kernel, const Gemm *gemm, const Problem *problem, 
     Graph *graph = kernel->lowering->graph;
     TensorMap map;
     kernel_define(kernel, "LEFT_IS_MAPPED", problem->left_is_matrix);
-    kernel_define(kernel, "FETCHER_REGISTERS", problem->left_is_matrix ? 24 : 72);
+    kernel_define(kernel, "FETCHER_REGISTERS", problem->left_is_matrix ? 40 : 72);
     if (problem->left_is_matrix) {
         map_matrix(kernel->lowering, gemm, OPERAND_LEFT, &map);
         map.axes[0].box = tile->k * tile->element_bytes;

@@ -171,6 +171,25 @@ static int count_epilogue_reads(const Gemm *gemm) {
     return count;
 }
 
+static int count_epilogue_operations(const Gemm *gemm) {
+    enum {
+        SPECIAL_FUNCTION = 3,
+        ERF = 10
+    };
+    ExprList parts = {0};
+    expr_collect(gemm->product.values[0], &parts);
+    int count = 0;
+    for (int i = 0; i < parts.count; i++) {
+        const Expr *part = parts.items[i];
+        bool is_special = part->op == OP_EXP || part->op == OP_SIGMOID || part->op == OP_TANH ||
+                          part->op == OP_DIVIDE;
+        if (part->contents & HAS_ACCUMULATOR && part->op != OP_ACCUMULATOR) {
+            count += part->op == OP_ERF ? ERF : is_special ? SPECIAL_FUNCTION : 1;
+        }
+    }
+    return count > 0 ? count - 1 : 0; // a bias costs nothing
+}
+
 // Where another kernel takes the usual few rows, this one is likely to be given a prompt.
 static int64_t estimate_rows(const Lowering *lowering, const Gemm *gemm) {
     const Expr *rows = group_size(&gemm->rows);
@@ -203,6 +222,7 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
         .right_is_codes = gemm->quantized.matrix && family != FAMILY_FLOAT32,
         .overlap = overlap > 1 ? overlap : 1,
         .epilogue_reads = count_epilogue_reads(gemm),
+        .epilogue_operations = count_epilogue_operations(gemm),
         .suits_gemm = suits_gemm};
     if (family == FAMILY_MMA) {
         describe_patch(lowering, node, gemm, &problem);

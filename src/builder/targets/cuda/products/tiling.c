@@ -95,6 +95,21 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_WGMMA, 64, 32, 128, 4, 1, 2, 6},
     {FAMILY_WGMMA, 64, 32, 64, 4, 1, 1, 6},
 
+    // The warps are those that multiply one tile.
+    {FAMILY_TMA, 128, 256, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 192, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 160, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 128, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 96, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 64, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 256, 128, 64, 8, 1, 1, 8},
+    {FAMILY_TMA, 128, 160, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 128, 128, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 128, 96, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 128, 64, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 64, 256, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 64, 128, 64, 4, 1, 1, 8},
+    {FAMILY_TMA, 64, 96, 64, 4, 1, 1, 8},
 };
 
 // A patch's `k` is the most channels in a slice.
@@ -136,8 +151,9 @@ bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
 
 int early_sums(const Tiling *tiling, const DeviceTraits *device) {
     int threads = WARP_THREADS * tiling_warps(tiling) * tiling->split;
-    return copies_ahead(tiling, device) ? (int)tiles_in((int64_t)tiling->m * tiling->n, threads)
-                                        : 0;
+    int sums = (int)tiles_in((int64_t)tiling->m * tiling->n, threads);
+    bool is_full = tiling->family == FAMILY_TMA && sums > 96;
+    return copies_ahead(tiling, device) && !is_full ? sums : 0;
 }
 
 int64_t tiles_in(int64_t extent, int tile) {
@@ -186,7 +202,9 @@ static bool fit_persistent(Tiling *tile, const Problem *problem, const DeviceTra
     int room = (device->shared_bytes - BARRIER_BYTES) / stage_bytes;
     tile->stages = room < tile->stages ? room : tile->stages;
     tile->shared_bytes = tile->stages * stage_bytes + BARRIER_BYTES;
-    return problem->suits_tma && tile->split == 1;
+    // Fetchers that copy chunks need registers, which the other groups then lack.
+    bool is_small = tile->m <= 128 && tile->m * tile->n <= 128 * WARP_THREADS * tiling_warps(tile);
+    return problem->suits_tma && tile->split == 1 && (problem->left_is_matrix || is_small);
 }
 
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {

@@ -30,6 +30,7 @@ typedef struct Problem {
     bool left_is_matrix; // and so can the left one
     int64_t overlap;     // how often each of the left operand's elements is read; 1 for a matmul
     int epilogue_reads;  // of tensors as large as the result
+    int epilogue_operations; // for each sum, in simple instructions
 
     bool suits_gemm;
     bool suits_patch; // the rest is only for that

@@ -22,11 +22,19 @@ static const double BLOCK_CLOCKS = 1290;
 static const double SUM_CLOCKS = 9.3; // for a thread to store one
 static const double PARTS_CLOCKS = 290;
 static const double CLUSTER_CLOCKS = 550;
-static const double TMA_BYTE_PRODUCTS = 4096;
-static const double TMA_BYTES_PER_CLOCK = 50;
-static const double TMA_LINE_CLOCKS = 2.5;
-static const double TMA_SUM_CLOCKS = 10;
-static const double TMA_BLOCK_CLOCKS = 2000;
+static const double OPERATION_CLOCKS = 1.5; // of an epilogue
+static const double SHORT_LINE_COST = 1.3;  // of fetching less than a cache line of each row
+
+// Likewise for kernels/persistent_gemm.cu.
+static const double TMA_WORD_PRODUCTS_PER_CLOCK = 1100;
+static const double TMA_BYTES_PER_CLOCK = 95;
+static const double TMA_COPIED_LINE_CLOCKS = 2.7; // where the left operand has no map
+static const double TMA_FENCE_CLOCKS = 180;       // likewise
+static const double TMA_SUM_CLOCKS = 24;
+static const double TMA_OPERATION_CLOCKS = 1.2;
+static const double TMA_READ_PER_CLOCK = 6.7;
+static const double TMA_STORED_PER_CLOCK = 5.8;
+static const double TMA_BLOCK_CLOCKS = 1230;
 
 // What one block does in each of its steps, and how many there are.
 typedef struct Load {
@@ -55,8 +63,10 @@ static Load gemm_load(const Tiling *tile, const Problem *problem) {
     double line_bytes = (double)tile->element_bytes * tile->k;
     double lines = mean_tile(problem->rows, tile->m) + mean_tile(problem->columns, tile->n);
     double right_readers = uses_wgmma(tile->family) ? tile->m / 64.0 : tile->warps_m;
+    bool has_short_lines =
+        tile->family == FAMILY_MMA && line_bytes < 128 && problem->depth > tile->k;
     return (Load){.steps = (double)tiles_in(problem->depth, tile->k * tile->split),
-                  .fetched_bytes = line_bytes * lines,
+                  .fetched_bytes = line_bytes * lines * (has_short_lines ? SHORT_LINE_COST : 1),
                   .copied_bytes = line_bytes * (tile->m + tile->n),
                   .read_bytes = reading_factor(tile->family) * line_bytes *
                                 (tile->m * tile->warps_n + tile->n * right_readers),
@@ -100,7 +110,9 @@ static double busy_clocks(const Tiling *tile, const Problem *problem, const Load
     double moving = hypot(load->fetched_bytes / FETCHED_BYTES_PER_CLOCK,
                           (load->copied_bytes + load->read_bytes) / SHARED_BYTES_PER_CLOCK);
     double outputs = (double)tile->m * tile->n;
-    double storing = outputs * (1 + problem->epilogue_reads) / tile->split / STORED_PER_CLOCK;
+    double storing = outputs / tile->split *
+                     ((1 + problem->epilogue_reads) / STORED_PER_CLOCK +
+                      OPERATION_CLOCKS * problem->epilogue_operations / device->floats_per_clock);
     double exchanging = tile->split > 1 ? outputs * tile->warps_k / EXCHANGED_PER_CLOCK : 0;
     double unpacking =
         problem->right_is_codes ? CODE_LINE_CLOCKS * tile->n * fmax(1, tile->k / CODE_LINE) : 0;
@@ -132,6 +144,9 @@ static double registers_per_thread(const Tiling *tile, const DeviceTraits *devic
         double stage_words = tile->element_bytes * tile->k * (tile->m + tile->n) / 4.0;
         registers += 1.5 * stage_words / tiling_threads(tile);
     }
+    if (tile->family == FAMILY_MMA && copies_ahead(tile, device)) { // the slice that is read ahead
+        registers += ((double)tile->m / tile->warps_m + (double)tile->n / tile->warps_n) / 8;
+    }
     if (is_plain_arithmetic(tile->family)) {
         registers += (double)tile->n / tile->warps_n; // a chunk of each of its columns
     }
@@ -140,7 +155,7 @@ static double registers_per_thread(const Tiling *tile, const DeviceTraits *devic
 
 bool fits_registers(const Tiling *tile, const DeviceTraits *device) {
     enum {
-        MOST_REGISTERS = 220, // of 255, since this is only an estimate
+        MOST_REGISTERS = 240, // of 255, since this is only an estimate
         MARGIN = 24
     };
     if (tile->family == FAMILY_TMA) {
@@ -165,26 +180,53 @@ static double resident_blocks(const Tiling *tile, const DeviceTraits *device) {
 static double persistent_clocks(const Tiling *tile, const Problem *problem,
                                 const DeviceTraits *device) {
     Load load = gemm_load(tile, problem);
-    double copying = problem->left_is_matrix ? 0 : TMA_LINE_CLOCKS * tile->m;
-    double step = fmax(fmax(load.products * tile->element_bytes / TMA_BYTE_PRODUCTS, copying),
-                       load.fetched_bytes / TMA_BYTES_PER_CLOCK);
-    double multiplying = load.steps * step;
-    double storing = sums_per_thread(tile) * TMA_SUM_CLOCKS * (1 + problem->epilogue_reads);
-    double period = tiling_warps(tile) == GROUP_WARPS
-                        ? fmax(multiplying, (multiplying + storing) / 2)
-                        : multiplying + storing;
+    double copying =
+        problem->left_is_matrix ? 0 : TMA_FENCE_CLOCKS + TMA_COPIED_LINE_CLOCKS * tile->m;
+    double moving = fmax(load.fetched_bytes / TMA_BYTES_PER_CLOCK,
+                         load.read_bytes / SHARED_BYTES_PER_CLOCK / 2);
+    double products = load.products * tile->element_bytes / 4 / TMA_WORD_PRODUCTS_PER_CLOCK;
+    double multiplying = load.steps * hypot(products, fmax(moving, copying));
+    double outputs = (double)tile->m * tile->n;
+    double groups = (double)tiling_warps(tile) / GROUP_WARPS;
+    double storing = sums_per_thread(tile) * sqrt(groups) *
+                         (TMA_SUM_CLOCKS + TMA_OPERATION_CLOCKS * problem->epilogue_operations) +
+                     outputs * problem->epilogue_reads / TMA_READ_PER_CLOCK;
+    double period = groups > 1
+                        ? multiplying + storing
+                        : fmax(fmax(multiplying, (multiplying + storing) / 2),
+                               outputs * (1 + problem->epilogue_reads) / TMA_STORED_PER_CLOCK);
     double queue = ceil((double)tiling_blocks(tile, problem) / device->multiprocessors);
     return TMA_BLOCK_CLOCKS + multiplying + storing + (queue - 1) * period;
 }
 
+// What the tile adds to the traffic that all have. An operand that does not fit in the cache is
+// read again: the left one in each sweep, and the right one by each wave of blocks.
+static double rereading_clocks(const Tiling *tile, const Problem *problem,
+                               const DeviceTraits *device) {
+    double line_bytes = (double)tile->element_bytes * (double)problem->depth;
+    double left = line_bytes * (double)problem->rows / (double)problem->overlap;
+    double right = line_bytes * (double)problem->columns;
+    double across = (double)tiles_in(problem->columns, tile->n);
+    int swept = swept_tiles(tile, problem, device);
+    double sweeps = swept ? ceil(across / swept) : 1;
+    double waves = (double)tiles_in(problem->rows, tile->m) * across / sweeps /
+                   (device->multiprocessors * resident_blocks(tile, device));
+    return (double)problem->batch *
+           (moving_clocks(device, left * (sweeps - 1), left + right / sweeps) +
+            moving_clocks(device, right * fmax(0, waves - 1), right / sweeps));
+}
+
 double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceTraits *device) {
     if (tile->family == FAMILY_TMA) {
-        return persistent_clocks(tile, problem, device);
+        return fmax(persistent_clocks(tile, problem, device),
+                    rereading_clocks(tile, problem, device));
     }
     Load load = tile->family == FAMILY_PATCH ? patch_load(tile, problem) : gemm_load(tile, problem);
     double multiprocessors = multiprocessors_for_clusters(device, tile->split);
     double queue = ceil((double)tiling_blocks(tile, problem) / multiprocessors);
     double waves = ceil(queue / resident_blocks(tile, device));
-    return hypot(queue * busy_clocks(tile, problem, &load, device),
-                 waves * waiting_clocks(tile, &load, device));
+    double clocks = hypot(queue * busy_clocks(tile, problem, &load, device),
+                          waves * waiting_clocks(tile, &load, device));
+    return tile->family == FAMILY_PATCH ? clocks
+                                        : fmax(clocks, rereading_clocks(tile, problem, device));
 }
