@@ -54,6 +54,8 @@ INLINE void vector_store(float *to, Vector x) {
 INLINE void vector_store_first(float *to, Vector x, int count) {
     if (count == LANES) {
         vector_store(to, x); // masked stores are slow on AMD
+    } else if (count == LANES / 2) {
+        _mm_storeu_ps(to, _mm256_castps256_ps128(x));
     } else {
         _mm256_maskstore_ps(to, first_lanes(count), x);
     }
