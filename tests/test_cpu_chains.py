@@ -70,3 +70,8 @@ def test_inner_tensors_take_only_a_band(cpu):
     engine = cpu.build(dynamic_block(), "--shape", "x=1x8x64x64")
     one_inner_tensor = 4 * 96 * 64 * 64
     assert cpu.inspect(engine, "--threads=1")["memory"]["activations"] < one_inner_tensor / 4
+
+
+def test_threads_that_cannot_share_out_rows_get_no_chain(cpu):
+    engine = cpu.build(dynamic_block(), "--shape", "x=1x8x1x4000")
+    assert len(cpu.inspect(engine)["steps"]) == 3

@@ -7,6 +7,7 @@
 #include "builder/ir/node.h"
 #include "builder/ir/views.h"
 #include "builder/plan/write_engine.h"
+#include "builder/schedule/groups/groups.h"
 #include "builder/targets/targets.h"
 #include "format/cpu_launch.h"
 #include "runtime/cpu/cpu.h"
@@ -32,7 +33,8 @@ typedef struct Scenario {
     int axis;
     int band; // the windows' extent
     bool has_bytes;
-    bool is_bf16; // which gives the convolution shortcuts
+    bool is_bf16;  // which gives the convolution shortcuts
+    bool is_chain; // of two such convolutions, with no windows
     Work *work;
     float input[ELEMENTS];
     const float *expected;
@@ -120,6 +122,10 @@ static void build(void *argument) {
         before = graph_map(graph, x->type, &shape, expr_unary(OP_TANH, load_in_place(x)));
         sums = graph_conv(graph, &shape, before, weights, &conv);
     }
+    if (scenario->is_chain) {
+        store_channels_last(sums);
+        sums = graph_conv(graph, &shape, sums, weights, &conv);
+    }
     Tensor *y = graph_output(graph, "y", sums);
     thimble_tensor input = {THIMBLE_FLOAT32, dims, THIMBLE_HOST, scenario->input};
     thimble_tensor output;
@@ -128,15 +134,19 @@ static void build(void *argument) {
 
     store_channels_last(before);
     store_channels_last(sums);
-    const Expr *band = expr_integer(graph, scenario->band);
-    const Repeat *repeat = graph_repeat(graph, expr_ceil_divide(shape.dims[scenario->axis], band));
-    if (scenario->axis == ROW_AXIS) {
-        compute_in_bands(before, repeat, scenario, halo);
-    }
-    compute_in_bands(sums, repeat, scenario, 0);
-    compute_in_bands(y, repeat, scenario, 0);
-
     Target *target = cpu_target_create(graph);
+    if (scenario->is_chain) {
+        form_conv_chains(&(ChainSearch){graph, &target, 1});
+    } else {
+        const Expr *band = expr_integer(graph, scenario->band);
+        const Repeat *repeat =
+            graph_repeat(graph, expr_ceil_divide(shape.dims[scenario->axis], band));
+        if (scenario->axis == ROW_AXIS) {
+            compute_in_bands(before, repeat, scenario, halo);
+        }
+        compute_in_bands(sums, repeat, scenario, 0);
+        compute_in_bands(y, repeat, scenario, 0);
+    }
     thimble_shape_range range = {dims, dims, dims};
     Draft draft = draft_engine(graph, &(EngineRequest){"test.engine", 1, &target, 1, &range});
     assert_int_equal(engine_writer_finish(draft.writer, &draft.plan, NULL), THIMBLE_OK);
@@ -278,11 +288,41 @@ static void damaged_words_are_refused(void **state) {
     assert_refuses_damage((Scenario){3, 2, ROW_AXIS, 5, .has_bytes = true});
 }
 
+static void damaged_chains_are_refused(void **state) {
+    (void)state;
+    Scenario scenario = {3, CHANNELS, .is_chain = true};
+    assert_runs_rightly(scenario);
+    thimble_engine *engine = load_scenario(&scenario);
+    PlanStep step = engine->programs->steps[1];
+    assert_int_equal(step.words[0], CPU_LAUNCH_CHAIN);
+    size_t bytes = step.word_count * sizeof(uint32_t);
+    uint32_t *words = memcpy(test_malloc(bytes), step.words, bytes);
+    step.words = words;
+    CpuChainHeader *header = (CpuChainHeader *)(words + sizeof(CpuLaunch) / sizeof(uint32_t));
+    const CpuChainHeader sound = *header;
+    const CpuChainHeader damaged[] = {
+        {0, sound.band_rows, {sound.band_bytes[0]}},
+        {CPU_LONGEST_CHAIN + 1, sound.band_rows, {sound.band_bytes[0]}},
+        {2, 0, {sound.band_bytes[0]}},
+        {2, sound.band_rows, {sound.band_bytes[0] + 1}}};
+    for (size_t i = 0; i < COUNT_OF(damaged); i++) {
+        *header = damaged[i];
+        assert_int_equal(cpu_check_step(&engine->plan, engine->programs, &step, NULL),
+                         THIMBLE_ERROR_ENGINE);
+    }
+    *header = sound;
+    assert_true(count_refusals(engine, &step, UINT32_MAX - 1) > 0);
+    test_free(words);
+    thimble_engine_destroy(engine);
+    work_destroy(scenario.work);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(bands_of_rows_go_through_rings),
         SCRATCH_TEST(windows_of_channels_need_not_start_at_a_panel),
         SCRATCH_TEST(damaged_words_are_refused),
+        SCRATCH_TEST(damaged_chains_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

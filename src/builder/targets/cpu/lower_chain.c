@@ -13,30 +13,39 @@ enum {
     BAND_BYTES = 256 * 1024,
     MOST_WEIGHTS = 128 * 1024,
     FEWEST_BAND_POSITIONS = 48,
-    FEWEST_POSITIONS = 192
+    FEWEST_ROWS = 12, // of all images, since threads share out whole rows
+    FEWEST_POSITIONS = 192,
+    TYPICAL_SEAMS = 2 // between threads
 };
 
 static const double BYTES_PER_SECOND = 1e10; // to another core's cache and back
+static const double MULTIPLIES_PER_SECOND = 4e10;
 
 _Static_assert((int)LONGEST_CONV_CHAIN <= CPU_LONGEST_CHAIN, "any chain fits a launch");
 
-static const Expr *row_bytes(const Tensor *tensor) {
+static const Expr *row_positions(const Tensor *tensor) {
     const Shape *shape = &tensor->shape;
-    const Expr *bytes = expr_times(shape->dims[CHANNEL_AXIS], sizeof(float));
-    return shape->rank > ROW_AXIS + 1 ? expr_multiply(bytes, shape->dims[ROW_AXIS + 1]) : bytes;
+    return shape->rank > ROW_AXIS + 1 ? shape->dims[ROW_AXIS + 1] : expr_integer(tensor->graph, 1);
 }
 
-// What a band of the result needs of the tensor that `link` computes.
-static const Expr *band_bytes(const ConvChain *chain, int link, int64_t rows) {
+// What so many rows of the result need of the tensor that `link` computes.
+static int64_t rows_needed(const ConvChain *chain, int link, int64_t rows) {
     for (int later = chain->count - 1; later > link; later--) {
         const Convolution *conv = &chain->convs[later]->conv;
         rows = (rows - 1) * conv->strides[0] +
                (conv->weights.dims[ROW_AXIS]->max - 1) * conv->dilations[0] + 1;
         rows = rows < INT32_MAX ? rows : INT32_MAX;
     }
+    return rows;
+}
+
+static const Expr *band_bytes(const ConvChain *chain, int link, int64_t rows) {
     const Tensor *inner = chain->convs[link]->outputs[0];
-    const Expr *held = expr_min(inner->shape.dims[ROW_AXIS], expr_integer(inner->graph, rows));
-    return expr_multiply(held, row_bytes(inner));
+    const Expr *const *dims = inner->shape.dims;
+    const Expr *held =
+        expr_min(dims[ROW_AXIS], expr_integer(inner->graph, rows_needed(chain, link, rows)));
+    return expr_multiply(expr_multiply(held, row_positions(inner)),
+                         expr_times(dims[CHANNEL_AXIS], sizeof(float)));
 }
 
 static double typical_band_bytes(const ConvChain *chain, int64_t rows) {
@@ -105,7 +114,7 @@ double cpu_chain_saving(const Target *target, const ConvChain *chain) {
     if (graph->precision == THIMBLE_PRECISION_FP16 && graph->half_type == THIMBLE_BFLOAT16) {
         return -INFINITY; // on its own, a convolution may multiply in BF16
     }
-    double inner_bytes = 0;
+    double seconds = 0;
     int64_t weights = 0;
     for (int link = 0; link < chain->count; link++) {
         const Node *conv = chain->convs[link];
@@ -114,17 +123,22 @@ double cpu_chain_saving(const Target *target, const ConvChain *chain) {
         if (!suits_bands(conv) || (is_inner && !has_dense_rows(result))) {
             return -INFINITY;
         }
-        inner_bytes += is_inner ? typical_bytes(&result->shape) : 0;
-        weights += shape_element_count(result->graph, &conv->conv.weights)->max;
+        int64_t own_weights = shape_element_count(result->graph, &conv->conv.weights)->max;
+        int64_t shared_rows = 2 * rows_needed(chain, link, 1) - rows_needed(chain, link, 2);
+        double repeated = fmax((double)shared_rows, 0) * (double)own_weights *
+                          (double)expr_typical(row_positions(result));
+        seconds += is_inner ? typical_bytes(&result->shape) / BYTES_PER_SECOND : 0;
+        seconds -= TYPICAL_SEAMS * repeated / MULTIPLIES_PER_SECOND;
+        weights += own_weights;
     }
-    const Node *last = chain->convs[chain->count - 1];
-    double width =
-        last->axis_count > ROW_AXIS + 1 ? (double)expr_typical(last->extents[ROW_AXIS + 1]) : 1;
-    double rows =
-        (double)expr_typical(last->extents[0]) * (double)expr_typical(last->extents[ROW_AXIS]);
-    bool is_worthwhile = weights <= MOST_WEIGHTS && rows * width >= FEWEST_POSITIONS &&
+    const Tensor *last = chain->convs[chain->count - 1]->outputs[0];
+    double width = (double)expr_typical(row_positions(last));
+    double rows = (double)expr_typical(last->shape.dims[0]) *
+                  (double)expr_typical(last->shape.dims[ROW_AXIS]);
+    bool is_worthwhile = weights <= MOST_WEIGHTS && rows >= FEWEST_ROWS &&
+                         rows * width >= FEWEST_POSITIONS &&
                          (double)choose_band_rows(chain) * width >= FEWEST_BAND_POSITIONS;
-    return is_worthwhile && !needs_more_memory(chain) ? inner_bytes / BYTES_PER_SECOND : -INFINITY;
+    return is_worthwhile && !needs_more_memory(chain) ? seconds : -INFINITY;
 }
 
 // ---- Encoding ----
