@@ -111,6 +111,13 @@ def load(
     return *capture(forward, x), (forward, x)
 
 
+def load_libraries() -> None:
+    """cuDNN and cuBLAS take seconds to start, which need not be part of a peer's turn."""
+    ones = torch.ones(8, 8, 1, 1, dtype=torch.float16, device="cuda")
+    nn.functional.conv2d(ones, ones)
+    nn.functional.linear(ones[..., 0, 0], ones[..., 0, 0])
+
+
 @cache  # a model may be compiled as several graphs
 def wait_for_turn() -> None:
     print(READY, flush=True)
@@ -123,6 +130,8 @@ def measure(case: Case, peer: str, precision: str, wait: str | None) -> dict[str
     expected = model(x)
     if wait == "idle":
         wait_for_turn()
+    elif wait:
+        load_libraries()
 
     pynvml.nvmlInit()
     card = pynvml.nvmlDeviceGetHandleByIndex(0)

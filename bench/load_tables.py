@@ -37,8 +37,10 @@ def beside_compiled(batch: int, models: Record) -> list[Column]:
         times("Compiled, ms", models, "compiled"),
         times("Default, ms", models, "default"),
         times("Portable, ms", models, "portable"),
+        times("sm_80, ms", models, "ampere"),
         ratio("Default / compiled", models, "default", "compiled"),
         ratio("Portable / compiled", models, "portable", "compiled"),
+        ratio("sm_80 / compiled", models, "ampere", "compiled"),
         Column("Launches", pick(models, "default", "launches"), "d"),
         moved("Moved, MB", models, "default", batch),
         Column("Activations, MiB", activations, ".1f"),
@@ -67,20 +69,20 @@ def int8_times(models: Record) -> list[Column]:
 
 def slice_times(models: Record) -> list[Column]:
     return [
-        times("Built for the whole, ms", models, "whole"),
-        times("For the slice, ms", models, "slice"),
-        ratio("Slice / whole", models, "slice", "whole"),
-        moved("Moved, MB: whole", models, "whole", 1),
-        moved("slice", models, "slice", 1),
-        errors(models, "slice"),
+        times("For the whole GPU, ms", models, "whole"),
+        times("For an Orin Nano, ms", models, "orin"),
+        ratio("Orin / whole", models, "orin", "whole"),
+        moved("Whole: moved, MB", models, "whole", 1),
+        moved("Orin: moved, MB", models, "orin", 1),
+        errors(models, "orin"),
     ]
 
 
 def tuning_times(models: Record) -> list[Column]:
     return [
-        times("Default, ms", models, "slice"),
+        times("Untuned, ms", models, "untuned"),
         times("Tuned, ms", models, "tuned"),
-        ratio("Default / tuned", models, "slice", "tuned"),
+        ratio("Untuned / tuned", models, "untuned", "tuned"),
     ]
 
 
@@ -91,7 +93,7 @@ TABLES: dict[str, tuple[str, Callable[[Record], list[Column]]]] = {
     "latency": ("Batch 1", partial(beside_compiled, 1)),
     "matmuls": ("Matmuls, in TFLOP/s", matmul_rates),
     "int8": (f"INT8 at batch {LOAD_BATCH}", int8_times),
-    "slice": ("Portable engines on a slice of the GPU, at batch 1", slice_times),
+    "slice": ("Engines on a slice of the GPU, at batch 1", slice_times),
     "tuning": ("The cost model's tiles on that slice", tuning_times),
 }
 

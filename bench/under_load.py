@@ -46,18 +46,17 @@ NETWORKS = [
     "bert_base",
 ]
 LATENCY = ["style", "unet", "mobilenetv2", "detector", "resnet50", "vit_b16", "bert_base"]
+ON_A_SLICE = ["mobilenetv2", "detector", "resnet50"]
 BESIDE_COMPILED = ["default", "portable", "compiled"]
 PARTS = {
-    "load": Part(NETWORKS, BESIDE_COMPILED, LOAD_BATCH),
-    "others": Part(["yolo11n", "convnext_tiny", "regnet_y_1_6gf"], BESIDE_COMPILED, LOAD_BATCH),
-    "samnet": Part(["samnet"], ["default", "portable"], LOAD_BATCH),
+    "load": Part(NETWORKS, [*BESIDE_COMPILED, "ampere"], LOAD_BATCH),
     "latency": Part(LATENCY, ["default", "compiled"], 1),
+    "others": Part(["yolo11n", "convnext_tiny", "regnet_y_1_6gf"], BESIDE_COMPILED, LOAD_BATCH),
     "matmuls": Part(list(MATMULS), ["default", "portable", "cudnn"]),
     "int8": Part(["resnet50", "detector"], ["default", "int8"], LOAD_BATCH),
-    "slice": Part(
-        ["style", "mobilenetv2", "detector", "resnet50", "vit_b16"], ["whole", "slice"], 1
-    ),
-    "tuning": Part(["mobilenetv2", "detector", "resnet50"], ["slice", "tuned"], 1),
+    "samnet": Part(["samnet"], ["default"], LOAD_BATCH),
+    "slice": Part(ON_A_SLICE, ["whole", "orin"], 1),
+    "tuning": Part(ON_A_SLICE, ["untuned", "tuned"], 1),
 }
 
 
@@ -67,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="in this order")
     add("--models", nargs="+", metavar="NAME", help="only these, of each part's")
     add("--no-peers", action="store_true", help="time Thimble alone")
-    add("--arch", default="sm_90", help="this GPU's architecture, for the slice (default: sm_90)")
+    add("--multiprocessors", type=setting.positive, default=132, help="this GPU's (default: 132)")
     parser.set_defaults(device="cuda")
     return setting.parse_with_shared_options(parser)
 
@@ -94,11 +93,20 @@ class Contest:
             return [options[0], "--precision=int8", f"--calibrate={samples}"]
         if case.name in MATMULS and self.arguments.precision == "fp16":
             options += ["--io-type=x=float16", "--io-type=y=float16"]  # as cuBLAS has them
-        more = {"slice": [f"--arch={self.arguments.arch}:{SLICE}"], "tuned": ["--tune"]}
-        return [*options, *["--portable"] * (variant != "default"), *more.get(variant, [])]
+        ampere = [f"--arch=sm_80:{self.arguments.multiprocessors}"]
+        more = {
+            "default": [],
+            "portable": ["--portable"],
+            "ampere": ampere,
+            "whole": ampere,
+            "orin": ["--arch=orin-nano"],
+            "untuned": ["--portable"],
+            "tuned": ["--portable", "--tune"],
+        }
+        return [*options, *more[variant]]
 
     def _bench_for(self, variant: str) -> Workbench:
-        if variant not in ("whole", "slice", "tuned"):
+        if variant not in (*PARTS["slice"].contestants, *PARTS["tuning"].contestants):
             return self.bench
         library = self.bench.build / "bench/libslice.so"
         variables = {"LD_PRELOAD": str(library), "SLICE_MULTIPROCESSORS": str(SLICE)}
@@ -107,10 +115,8 @@ class Contest:
     def _build(self, case: Case, variant: str, export: Future[None] | None = None) -> Record:
         if export:
             export.result()
-        bench = self._bench_for(variant) if variant == "tuned" else self.bench
-        return build_and_check(
-            bench, case, self._engine(case, variant), self._options(case, variant)
-        )
+        engine, options = self._engine(case, variant), self._options(case, variant)
+        return build_and_check(self._bench_for(variant), case, engine, options)
 
     def prepare(self, wanted: list[tuple[Case, str]]) -> None:
         """Does in parallel all that is not timed."""

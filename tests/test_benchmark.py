@@ -139,6 +139,7 @@ def test_under_load(thimble, zoo):
     text, report = compare(thimble, zoo, "under-load", *options, script="under_load.py", status=1)
     loaded, quantised = (report["parts"][part]["resnet50"] for part in ["load", "int8"])
     assert loaded["portable"]["error"] == pytest.approx(0.25 / 1.25, abs=1e-3)
+    assert loaded["ampere"]["error"] == pytest.approx(0.25 / 1.25, abs=1e-3)
     assert loaded["default"] == quantised["default"]
     assert f" {quantised['int8']['ms'] / loaded['default']['ms']:.2f} |" in text
     assert "- load, style, default: exit status 1: thimble: error:" in text

@@ -32,7 +32,7 @@ def counts_of(cuda, cases, *options):
 @pytest.mark.standin
 @pytest.mark.parametrize(
     ("options", "driver", "starts_early"),
-    [((), 13000, True), (("--portable",), 13000, False), ((), 12020, False)],
+    [((), 13000, True), (("--arch=sm_80",), 13000, False), ((), 12020, False)],
 )
 def test_all_but_the_first_kernel_start_early(cuda, options, driver, starts_early):
     pose_as(cuda, 90)

@@ -77,8 +77,6 @@ void device_suit_compiler(DeviceTraits *device, int version) {
 
 void device_make_portable(DeviceTraits *device) {
     device->has_wgmma = false;
-    device->has_clusters = false;
-    device->has_early_starts = false;
     for (size_t i = 0; i < COUNT_OF(DEVICES); i++) {
         const DeviceTraits *other = &DEVICES[i];
         if (other->architecture > device->architecture &&

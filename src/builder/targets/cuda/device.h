@@ -74,7 +74,7 @@ double moving_clocks(const DeviceTraits *device, double bytes, double working_se
 int multiprocessors_for_clusters(const DeviceTraits *device, int cluster_blocks);
 // Leaves only what that NVRTC compiles: 12040 for 12.4.
 void device_suit_compiler(DeviceTraits *device, int version);
-// Leaves only what every later GPU has too, and of that only what sm_80 has.
+// Leaves only what every later GPU has too.
 void device_make_portable(DeviceTraits *device);
 
 #endif
