@@ -94,11 +94,10 @@ INLINE void plain_tiles(const ProductBlock *shared_block, int row, int count, in
 OUTLINE void run_plain_tiles(const ProductBlock *block, int row, int count) {
     UNROLLED
     for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
-        int last_lanes = block->columns - (vectors - 1) * LANES;
-        if (last_lanes == LANES) {
+        if (block->columns == vectors * LANES) {
             plain_tiles(block, row, count, vectors, LANES);
-        } else if (last_lanes > 0 && last_lanes < LANES) {
-            plain_tiles(block, row, count, vectors, last_lanes);
+        } else if (block->columns / LANES + 1 == vectors && block->columns % LANES != 0) {
+            plain_tiles(block, row, count, vectors, block->columns % LANES);
         }
     }
 }
