@@ -239,10 +239,14 @@ INLINE void clamp_rows(const View *arguments, View out, Extent extent) {
     for (int row = 0; row < extent.rows; row++) {
         const float *from = (const float *)a.data + row * a.row_step;
         float *to = (float *)out.data + row * out.row_step;
-        for (ptrdiff_t i = 0; i < extent.columns; i += LANES) {
-            int lanes = lanes_of(extent.columns - i);
-            vector_store_first(to + i, vector_clamp(vector_load_some(from + i, lanes), low, high),
-                               lanes);
+        ptrdiff_t i = 0;
+        for (; i + LANES <= extent.columns; i += LANES) {
+            vector_store(to + i, vector_clamp(vector_load(from + i), low, high));
+        }
+        if (i < extent.columns) {
+            int count = extent.columns - (int)i;
+            Vector x = vector_load_first(from + i, count);
+            vector_store_first(to + i, vector_clamp(x, low, high), count);
         }
     }
 }
