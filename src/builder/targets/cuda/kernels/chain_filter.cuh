@@ -15,7 +15,13 @@ template <class Args> struct ChainFilter {
     enum : int {
         SLICE = Args::SLICE,
         STRIP = Args::STRIP,
-        STRIPS = Args::TILE_H / STRIP * Args::TILE_W,
+        DOWN = Args::TILE_H / STRIP,
+        // Eight strips of one row are in different banks, so mma pads the rows if that is free.
+        PADDED_W = (Args::TILE_W + 7) / 8 * 8,
+        PADS =
+            Args::FILTERS_BY_MMA && (DOWN * PADDED_W + 15) / 16 == (DOWN * Args::TILE_W + 15) / 16,
+        ACROSS = PADS ? PADDED_W : Args::TILE_W,
+        STRIPS = DOWN * ACROSS,
         SPACING = Args::STRIDE_Y == 1 ? Args::DILATION_Y : 1,
         STRIP_INPUTS =
             (STRIP - 1) * Args::STRIDE_Y + (Args::TAPS_Y - 1) * Args::DILATION_Y / SPACING + 1,
@@ -36,12 +42,12 @@ template <class Args> struct ChainFilter {
     }
 
     DEVICE unsigned top_of(unsigned strip) {
-        return strip / Args::TILE_W / SPACING * SPACING * STRIP + strip / Args::TILE_W % SPACING;
+        return strip / ACROSS / SPACING * SPACING * STRIP + strip / ACROSS % SPACING;
     }
 
     DEVICE unsigned inputs_of(unsigned strip) {
         return top_of(strip) * Args::STRIDE_Y * Block::PATCH_ROW_BYTES +
-               strip % Args::TILE_W * Args::PIXEL_BYTES;
+               smaller<unsigned>(strip % ACROSS, Args::TILE_W - 1) * Args::PIXEL_BYTES;
     }
 
     // Which of a strip's results takes that input at that row of taps; -1 for none.
@@ -54,7 +60,7 @@ template <class Args> struct ChainFilter {
     // The sums are for `channel` of the slice and its neighbours.
     METHOD void finish(const Args &args, Block block, int slice, unsigned strip, int result,
                        unsigned channel, const float *sums) {
-        const unsigned x = strip % Args::TILE_W;
+        const unsigned x = strip % ACROSS;
         const Spot spot = block.in_tile(top_of(strip) + result * SPACING, x);
         char *top = block.shared + Args::FILTERED_AT + channel * 2 +
                     (top_of(strip) * Args::TILE_W + x) * Block::FILTERED_LINE;
@@ -205,8 +211,8 @@ template <class Args> struct ChainFilter {
 #pragma unroll
             for (int half = 0; half < 2; half++) {
                 const unsigned strip = first + half * 8 + MmaLanes::row();
-                if (STRIPS % 16 != 0 && strip >= STRIPS) {
-                    break;
+                if ((STRIPS % 16 != 0 && strip >= STRIPS) || strip % ACROSS >= Args::TILE_W) {
+                    continue;
                 }
                 float zero_if_finite = 0;
 #pragma unroll

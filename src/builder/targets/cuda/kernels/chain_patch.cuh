@@ -91,8 +91,13 @@ template <class Args> struct ExpandedPatch {
     DEVICE unsigned own_row(int round, int i) {
         return first_strip(round) * 16 + i * 8 + ProductLanes::row();
     }
+    // With a stride of 2 the even pixels come first, so that neighbours write to different banks.
     METHOD Spot spot_of(Block block, unsigned row) const {
-        return block.in_patch(top + row / Args::INSIDE_W, left + row % Args::INSIDE_W);
+        constexpr unsigned EVENS = (Args::INSIDE_W + 1) / 2;
+        const unsigned along = row % Args::INSIDE_W;
+        const unsigned sorted = along < EVENS ? 2 * along : 2 * (along - EVENS) + 1;
+        return block.in_patch(top + row / Args::INSIDE_W,
+                              left + (Args::STRIDE_X == 2 ? sorted : along));
     }
 
     DEVICE void fetch_slice(const Args &, Block, int) {
@@ -141,16 +146,15 @@ template <class Args> struct ExpandedPatch {
         product.aim(block.address(0), first_strip(0), block.address(0), first_column());
     }
 
-    METHOD void fill_round(const Args &args, Block block, int slice, int round) {
+    METHOD void fill_round(const Args &args, Block block, int slice, int round,
+                           const float2 *biases) {
         const unsigned column = own_column();
         typename Product::Sums sums;
 #pragma unroll
         for (int n = 0; n < SPAN / 8; n++) {
-            const float2 bias =
-                *(const float2 *)(block.biases(slice) + Args::SLICE + column + n * 8);
 #pragma unroll
             for (int i = 0; i < 4 * STRIPS; i++) {
-                sums[i / 4][n][i % 4] = i % 2 ? bias.y : bias.x;
+                sums[i / 4][n][i % 4] = i % 2 ? biases[n].y : biases[n].x;
             }
         }
         product.add(sums, round * WARPS_M * STRIPS * Product::STRIP_BYTES,
@@ -170,10 +174,15 @@ template <class Args> struct ExpandedPatch {
     }
 
     METHOD void fill(const Args &args, Block block, int slice) {
+        float2 biases[SPAN / 8];
+#pragma unroll
+        for (int n = 0; n < SPAN / 8; n++) {
+            biases[n] = *(const float2 *)(block.biases(slice) + Args::SLICE + own_column() + n * 8);
+        }
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
             if ((round + 1) * WARPS_M * STRIPS <= ALL_STRIPS || first_strip(round) < ALL_STRIPS) {
-                fill_round(args, block, slice, round);
+                fill_round(args, block, slice, round, biases);
             }
         }
     }
