@@ -1,5 +1,7 @@
 """Convolutions around a depthwise one, which a GPU runs as one kernel."""
 
+import re
+
 import numpy as np
 import pytest
 from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
@@ -148,6 +150,29 @@ def test_inner_tensors_take_no_memory_and_chains_run_in_bands(cuda):
     engine = cuda.build(model, "--precision", "fp16", "--budget", budget)
     assert count(kernels_of(cuda, engine), "+ depthwise") == 3
     check_network(cuda, model, engine, *shape)
+
+
+def test_tuning_times_a_chain_and_its_cache_picks_the_tiles(cuda):
+    cases = Chains()
+    cases.output(cases.block(cases.image(1, 8, 2, 3), 8, 8, 8))
+    timings = cuda.new_path(".timings")
+    (tuned,) = cases.check(cuda, "--tune", "--timing-cache", timings)
+    problem, tiles = tuned.split(" in ")
+    assert problem.startswith(BLOCK)
+    assert f"{problem}\t{tiles}" in timings.read_text()
+    assert kernels_of(cuda, cases.build(cuda, "--timing-cache", timings)) == [tuned]
+
+
+@pytest.mark.standin
+def test_an_open_batch_gets_larger_tiles_than_a_batch_of_one(thimble):
+    def tile_pixels(batch):
+        engine = thimble.build(network([batch, 3, 28, 28]), "--precision=fp16", "--arch=h100")
+        steps = thimble.inspect(engine, "--shape=x=1x3x28x28")["steps"]
+        chain = next(step["kernel"] for step in steps if "+ depthwise" in step["kernel"])
+        height, width = re.search(r"tiles of (\d+)x(\d+)", chain).groups()
+        return int(height) * int(width)
+
+    assert tile_pixels("batch") > tile_pixels(1)
 
 
 def test_bf16(cuda):

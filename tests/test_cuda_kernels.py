@@ -63,8 +63,8 @@ def test_a_thread_takes_neighbouring_windows(cuda):
     cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "1"
     cases = GpuCases()
     cases.output_image(cases.conv(cases.image(2, 16, 12, 12), 16, 16, 3, 3, group=16, **SAME))
-    large = {"group": 16, "pads": [3] * 4}
-    cases.output_image(cases.conv(cases.image(1, 16, 9, 14), 16, 16, 7, 7, **large))
+    large = {"group": 16, "pads": [2, 5, 2, 5]}  # too wide for the kernel for chains
+    cases.output_image(cases.conv(cases.image(1, 16, 9, 14), 16, 16, 5, 11, **large))
     kernels = [kernel for kernel in cases.check(cuda) if "depthwise" in kernel]
     assert kernels == ["depthwise conv (8x4 per thread)", "depthwise conv (2x2 per thread)"]
 

@@ -49,6 +49,18 @@ double epilogue_work(const Node *conv) {
     return work;
 }
 
+double unbounded_growth(const Node *conv) {
+    const double growth = 16;
+    for (int axis = 0; axis < conv->axis_count; axis++) {
+        const Expr *extent = node_window(conv, axis).extent;
+        // A stride divides the bound of an axis that has none.
+        if (!expr_is_constant(extent) && extent->max > UINT16_MAX) {
+            return growth;
+        }
+    }
+    return 1;
+}
+
 // Of one product of 16x8x16 on tensor cores.
 static double mma_work(const DeviceTraits *device) {
     return 16.0 * 8 * 16 / device->products_per_clock * device->floats_per_clock / WARP_THREADS / 2;
@@ -164,9 +176,15 @@ double chain_clocks(const ChainProblem *problem, const ChainTiling *tile,
     double blocks = (double)problem->images * (double)tiles_in(problem->y.extent, tile->height) *
                     (double)tiles_in(problem->x.extent, tile->width) * tile->slices /
                     tile->block_slices;
-    double each = ceil(blocks / device->multiprocessors);
-    double computing = hypot(each * busy, ceil(each / tile->resident_blocks) * alone);
-    return LAUNCH_CLOCKS + hypot(computing, moving_clocks(device, problem->bytes, problem->bytes));
+    double product = 1;
+    for (int i = 0; i < 2; i++) {
+        double scale = i == 0 ? 1 : problem->growth;
+        double each = ceil(scale * blocks / device->multiprocessors);
+        double computing = hypot(each * busy, ceil(each / tile->resident_blocks) * alone);
+        double bytes = scale * problem->bytes;
+        product *= LAUNCH_CLOCKS + hypot(computing, moving_clocks(device, bytes, bytes));
+    }
+    return sqrt(product);
 }
 
 double lone_conv_clocks(const Node *conv, const DeviceTraits *device) {
@@ -180,7 +198,12 @@ double lone_conv_clocks(const Node *conv, const DeviceTraits *device) {
                                product_work(&USUAL, ceil(depth / HALF_CHUNK), device) /
                                (USUAL.strips * USUAL.span / 2.0);
     double work = turns_for(results) * (summing + epilogue_work(conv) + LONE_RESULT_WORK);
-    return LONE_LAUNCH_CLOCKS + LONE_TERM_CLOCKS * depth +
-           hypot(work / work_per_clock(device),
-                 moving_clocks(device, bytes, 2 * bytes) / LONE_MEMORY_SHARE);
+    double product = 1;
+    for (int i = 0; i < 2; i++) {
+        double scale = i == 0 ? 1 : unbounded_growth(conv);
+        double moving = moving_clocks(device, scale * bytes, 2 * scale * bytes) / LONE_MEMORY_SHARE;
+        product *= LONE_LAUNCH_CLOCKS + LONE_TERM_CLOCKS * depth +
+                   hypot(scale * work / work_per_clock(device), moving);
+    }
+    return sqrt(product);
 }

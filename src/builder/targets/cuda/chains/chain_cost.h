@@ -6,6 +6,9 @@
 
 // The instructions for one result.
 double epilogue_work(const Node *conv);
+// How many times the guessed pixels a convolution should also be quick at: 1 if a profile bounds
+// them. Each estimate is the geometric mean of the two.
+double unbounded_growth(const Node *conv);
 double chain_clocks(const ChainProblem *problem, const ChainTiling *tile,
                     const DeviceTraits *device);
 // In the kernels for single convolutions, at typical shapes.

@@ -52,6 +52,7 @@ ChainProblem describe_chain(const ChainForm *form, const PlanBuilder *plan) {
                             .channels = channels_of(form->filter),
                             .projected = channels_of(form->project),
                             .tail = channels_of(form->tail),
+                            .growth = unbounded_growth(form->last),
                             .is_gathered = !cut_chain_input(form, &chunks),
                             .expand_work = form->expand ? epilogue_work(form->expand) : 0,
                             .filter_work = epilogue_work(form->filter),

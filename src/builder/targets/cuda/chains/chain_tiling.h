@@ -24,7 +24,8 @@ typedef struct ChainProblem {
     int projected;
     int tail;
     bool is_gathered;
-    double bytes; // that it reads and writes
+    double growth; // see unbounded_growth
+    double bytes;  // that it reads and writes
     // The instructions of each epilogue, for one result.
     double expand_work;
     double filter_work;
