@@ -27,7 +27,7 @@ def test_paired_terms_around_tiles_and_chunks(cpu):
     x = cases.image(2, 136, 5, 11)
     y = cases.op("Add", cases.conv(x, 136, 272, 1, 1), cases.image(2, 272, 5, 11))
     cases.output_image(cases.op("Relu", y))
-    cases.output(cases.op("Tanh", cases.conv(x, 136, 258, 1, 1, strides=[2, 1], **SAME)))
+    cases.output(cases.op("Tanh", cases.conv(x, 136, 258, 1, 1, strides=[2, 1])))
     cases.output_image(
         cases.conv(cases.image(1, 272, 9, 11), 272, 512, 1, 1, group=2, strides=[2, 2])
     )

@@ -116,9 +116,11 @@ typedef struct PackedRows {
     ptrdiff_t step;    // between rows, in 32-bit words
     void *weights;     // room for the weights of a tile, if they are rounded
     float weight_size; // as in CpuShortcuts
+    int count;         // these two are of a shortcut that leaves some rows to the plain kernel
+    uint16_t rows[MAX_TILE_POSITIONS];
     // A row's sums are (offset + those of its packed form) * factor.
-    float factors[MAX_TILE_POSITIONS];
-    float offsets[MAX_TILE_POSITIONS];
+    float factors[MAX_TILE_POSITIONS + MAX_KERNEL_ROWS];
+    float offsets[MAX_TILE_POSITIONS + MAX_KERNEL_ROWS];
 } PackedRows;
 
 // A quicker way to multiply panels of floats; see CpuShortcut.

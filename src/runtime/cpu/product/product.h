@@ -205,6 +205,8 @@ void share_among_threads(Product *product);
 // Fills in the tiles, chunks, parts and threads. The chunks decide the order of each sum, and do
 // not depend on the number of threads.
 void choose_tiling(Product *product);
+// Whether no box of its input needs a patch.
+bool is_always_in_place(const Product *product);
 bool has_many_chunks(const Product *product);
 
 // ---- operands.c ----

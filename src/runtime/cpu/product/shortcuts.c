@@ -20,7 +20,7 @@ static size_t spare_bytes(const Product *product) {
 
 static bool applies(const Product *product, CpuShortcut kind) {
     if (kind == CPU_PAIRED_TERMS &&
-        (!product->plain_input || product->inputs < FEWEST_PAIRED_INPUTS ||
+        (!is_always_in_place(product) || product->inputs < FEWEST_PAIRED_INPUTS ||
          product->end_output - product->first_sum < FEWEST_PAIRED_OUTPUTS)) {
         return false;
     }
@@ -58,16 +58,16 @@ static int64_t rounded_terms(const Product *product) {
 }
 
 int64_t most_packed_rows(const Product *product) {
-    if (!product->packs_in_spare) {
-        return patch_floats(product) / product->chunk_inputs;
+    int64_t rows = patch_floats(product) / product->chunk_inputs;
+    if (product->packs_in_spare) {
+        size_t weights = cpu_rounding_scratch(rounded_terms(product), 0);
+        size_t row = cpu_rounding_scratch(rounded_terms(product), 1) - weights;
+        rows = (int64_t)((spare_bytes(product) - weights) / row);
     }
-    size_t weights = cpu_rounding_scratch(rounded_terms(product), 0);
-    size_t row = cpu_rounding_scratch(rounded_terms(product), 1) - weights;
-    int64_t rows = (int64_t)((spare_bytes(product) - weights) / row);
     return rows - rows % product->shortcut->row_multiple;
 }
 
-// Rows of floats that are already in the patch are packed where they lie.
+// Rows that become float16 may be in the patch already, and then overwrite themselves.
 void place_packed_rows(const Product *product, const Workspace *space, PackedRows *packed) {
     packed->weight_size = launch_float(product->launch, product->words->shortcuts->weight_size);
     packed->weights = space->spare;

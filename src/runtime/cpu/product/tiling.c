@@ -27,7 +27,7 @@ enum {
     MULTIPLIES_PER_CYCLE = 16
 };
 
-static bool is_always_in_place(const Product *product) {
+bool is_always_in_place(const Product *product) {
     for (int i = 0; i < product->position_count; i++) {
         const Position *axis = &product->positions[i];
         int64_t reach = input_span(axis, axis->begin + axis->extent, axis->taps);
