@@ -213,9 +213,13 @@ static void wait_for_helpers(Pool *pool) {
     Spin spin = {0};
     for (int i = 1; i < pool->job_threads; i++) {
         while (atomic_load(&pool->members[i].is_inside)) {
-            if (!keep_spinning(&spin, TASK_MILLISECONDS)) {
-                thread_yield();
+            if (keep_spinning(&spin, TASK_MILLISECONDS)) {
+                continue;
             }
+            if (!has_helpers(pool)) { // a fork copied the mark of one that had come too late
+                atomic_store(&pool->members[i].is_inside, false);
+            }
+            thread_yield();
         }
     }
     atomic_store_explicit(&pool->gate, gate & ~(uint_fast64_t)(GATE_OPEN | GATE_RUNNING),
