@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from cuda_support import GpuCases, pose_as
+from harness import randn
 
 LAYERS = 3
 
@@ -59,6 +60,16 @@ def test_one_wave_of_large_blocks_is_spread_over_the_multiprocessors(cuda):
     cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "132"
     half = 114 << 10  # of an H100's shared memory
     assert counts_of(cuda, layers(40, 256))[1]["most_shared_bytes"] == half
+
+
+def test_weights_are_prefetched_but_not_a_table(cuda):
+    cases = GpuCases()
+    rows = cases.op("Gather", cases.constant(randn(999, 128)), cases.given(np.arange(40)))
+    cases.output(cases.linear(rows, 128, 96))
+    cuda.environment["THIMBLE_KEEP_KERNELS"] = str(cuda.folder)
+    cases.build(cuda, "--arch=h100", "--no-cache")
+    sources = "".join(path.read_text() for path in cuda.folder.glob("*.cu"))
+    assert max(map(int, re.findall(r"prefetch_share<(\d+),", sources))) == 2 * 128 * 96
 
 
 def test_no_kernel_stores_or_reads_an_input_ahead_of_its_wait(thimble):

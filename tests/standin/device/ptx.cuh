@@ -138,6 +138,14 @@ template <class Words> DEVICE void keep_packed(Words &) {
 DEVICE void let_next_kernel_start() {
 }
 
+// It has no effect, but its bytes must exist and be aligned.
+template <int BYTES, int BLOCKS> DEVICE void prefetch_share(const void *bytes, unsigned block) {
+    if (threadIdx.x == 0 && block < BLOCKS) {
+        const volatile uint4 *chunks = (const uint4 *)bytes;
+        (void)(chunks[0].x + chunks[BYTES / 16 - 1].w);
+    }
+}
+
 DEVICE void wait_for_earlier_kernels() {
 }
 

@@ -2,6 +2,7 @@
 
 // Applies the scalar functions to in = {3, -4, NaN, 2049, 1e38}.
 extern "C" __global__ void __launch_bounds__(32, 1) scalars(const float *in, float *out) {
+    prefetch_share<5 * sizeof(float), 1>(in, blockIdx.x);
     *out++ = min_or_nan(in[0], in[1]);
     *out++ = max_or_nan(in[0], in[1]);
     *out++ = isnan(min_or_nan(in[0], in[2])) && isnan(min_or_nan(in[2], in[0]));

@@ -224,6 +224,19 @@ DEVICE void let_next_kernel_start() {
 #endif
 }
 
+// Asks the L2 for one of the first BLOCKS blocks' share of the bytes, which are aligned to 16.
+template <int BYTES, int BLOCKS> DEVICE void prefetch_share(const void *bytes, unsigned block) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
+    constexpr unsigned WHOLE = BYTES / 16 * 16;
+    constexpr unsigned SHARE = (WHOLE / BLOCKS / 16384 + 1) * 16384;
+    if (threadIdx.x == 0 && block < (WHOLE + SHARE - 1) / SHARE) {
+        const char *first = (const char *)bytes + block * SHARE;
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first),
+                     "r"(min(SHARE, WHOLE - block * SHARE)));
+    }
+#endif
+}
+
 // Until a thread has called it, it may touch only constants.
 DEVICE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900

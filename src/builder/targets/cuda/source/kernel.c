@@ -2,6 +2,7 @@
 
 #include "builder/ir/bytes.h"
 #include "builder/ir/checks.h"
+#include "builder/targets/cuda/source/early_start.h"
 #include "builder/targets/cuda/source/emit.h"
 #include "builder/targets/cuda/source/joint.h"
 
@@ -237,10 +238,6 @@ static bool is_any(const Tensor *tensor) {
     return true;
 }
 
-static bool is_weight(const Tensor *tensor) {
-    return tensor->is_constant && !tensor->is_streamed;
-}
-
 static void append_body_call(Text *source, const Kernel *kernel, const KernelLaunch *launch) {
     text_append(source, "    const Args args = {%s};\n", argument_list(kernel));
     if (kernel->has_idle_blocks) {
@@ -256,28 +253,6 @@ static void open_entry(Text *source, const KernelLaunch *launch, const char *par
     text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %d) %s(%s) {\n",
                 cluster, launch->threads, launch->resident_blocks > 1 ? launch->resident_blocks : 1,
                 launch->family, parameters);
-}
-
-// Most kernels let the next one start after their own wait. But a GEMV wants its weights several
-// launches ahead, and in a decoder every step between two of them would hold it back.
-static bool hands_over_at_once(const Kernel *kernel, const KernelLaunch *launch) {
-    const Lowering *lowering = kernel->lowering;
-    return launch->hands_over_at_once ||
-           (lowering->graph->states.count > 0 && is_host_size(kernel, launch->blocks) &&
-            plan_estimate(lowering->plan, launch->blocks) <= lowering->device->multiprocessors);
-}
-
-static uint32_t overlap_flags(const Kernel *kernel, const KernelLaunch *launch,
-                              const Expr *blocks) {
-    const Lowering *lowering = kernel->lowering;
-    if (!lowering->device->has_early_starts) {
-        return 0;
-    }
-    // Spread out, more clusters than that would need a second wave.
-    bool has_room = launch->cluster_blocks <= 2 ||
-                    plan_estimate(lowering->plan, blocks) <=
-                        multiprocessors_for_clusters(lowering->device, launch->cluster_blocks);
-    return CUDA_STARTS_EARLY | (has_room && !hands_over_at_once(kernel, launch) ? CUDA_SPREADS : 0);
 }
 
 void kernel_append_args(Text *source, const Kernel *kernel, int threads) {
@@ -311,10 +286,8 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
                     parameter_list(kernel, is_any, "const TensorMap &"));
         append_body_call(source, kernel, launch);
     }
-    open_entry(source, launch, parameter_list(kernel, is_weight, "MAP_PARAMETER"));
-    if (hands_over_at_once(kernel, launch)) {
-        text_append(source, "    let_next_kernel_start();\n");
-    }
+    open_entry(source, launch, parameter_list(kernel, is_resident_weight, "MAP_PARAMETER"));
+    append_early_work(source, kernel, launch);
     if (body_waits) {
         append_body_call(source, kernel, launch);
     } else {
@@ -437,7 +410,8 @@ static void add_launch(Kernel *kernel, const KernelLaunch *launch, bool is_joint
         [CUDA_WORD_KERNEL] = kernel_set_add(lowering->kernels, kernel->node, launch->family,
                                             whole_source(kernel, launch)),
         [CUDA_WORD_BLOCKS] = plan_size(lowering->plan, blocks),
-        [CUDA_WORD_THREADS] = (uint32_t)launch->threads | overlap_flags(kernel, launch, blocks) |
+        [CUDA_WORD_THREADS] = (uint32_t)launch->threads |
+                              early_start_flags(kernel, launch, blocks) |
                               (launch->is_persistent ? CUDA_IS_PERSISTENT : 0) |
                               (uint32_t)kernel->maps.count * CUDA_ONE_MAP,
         [CUDA_WORD_SHARED_BYTES] = (uint32_t)launch->shared_bytes};
