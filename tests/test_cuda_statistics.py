@@ -102,3 +102,58 @@ def test_each_stage_of_a_split_reduction_has_its_own_floor(cuda):
     slices, join = cuda.inspect(cuda.build(model))["steps"]
     assert slices["kernel"].startswith("reduce slices")
     assert 0 < join["least_bytes"] < 8 * 100 * 100 * 4 < slices["least_bytes"]
+
+
+def excite(cases, x, channels, hidden, is_linear=False):
+    pooled = cases.op("GlobalAveragePool", x)
+    if is_linear:
+        squeezed = cases.linear(cases.op("Flatten", pooled), channels, hidden)
+        gate = cases.linear(cases.op("Relu", squeezed), hidden, channels)
+        gate = cases.op("Unsqueeze", gate, cases.constant(np.array([2, 3])))
+    else:
+        squeezed = cases.conv(pooled, channels, hidden, 1, 1)
+        gate = cases.conv(cases.op("Relu", squeezed), hidden, channels, 1, 1)
+    cases.output_image(cases.op("Mul", x, cases.op("Sigmoid", gate)))
+
+
+@pytest.mark.parametrize(("architecture", "precision"), [(53, "fp16"), (87, "fp16"), (61, "fp32")])
+def test_squeeze_and_excite_is_one_launch(cuda, architecture, precision):
+    pose_as(cuda, architecture)
+    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "8"
+    cases = GpuCases(precision)
+    excite(cases, cases.conv(cases.image(2, 16, 19, 29), 16, 24, 3, 3, **SAME), 24, 6)
+    excite(cases, cases.image(2, 526, 7, 5), 526, 17, is_linear=True)
+    excite(cases, cases.image(1, 8, 7, 5), 8, 1)
+    excite(cases, cases.input(3, 20, 7, 9), 20, 4)  # whose pixels are neighbours
+    kernels = cases.check(cuda)
+    assert (count(kernels, "excitation"), count(kernels, "squeeze")) == (4, 3), "\n".join(kernels)
+
+
+@pytest.mark.standin
+def test_an_excitation_that_only_one_gpu_of_an_engine_fuses(cuda):
+    """The small one would read the weights again for each of too many images."""
+    pose_as(cuda, 53)
+    cases = GpuCases()
+    excite(cases, cases.conv(cases.image(40, 8, 6, 6), 8, 64, 1, 1), 64, 32)
+    cases.check(cuda, "--arch", "sm_53", "--arch", "sm_80")
+
+
+def test_an_excitation_at_any_shape(cuda):
+    model = parse(
+        """(float[n,8,h,w] x) => (y) {
+            c = Conv<pads=[1,1,1,1]>(x, weights)
+            pooled = GlobalAveragePool(c)
+            hidden = Conv(pooled, down)
+            wide = Conv(hidden, up)
+            gate = Sigmoid(wide)
+            scaled = Mul(c, gate)
+            y = Conv(scaled, last) }""",
+        weights=randn(16, 8, 3, 3, scale=0.1),
+        down=randn(4, 16, 1, 1),
+        up=randn(16, 4, 1, 1),
+        last=randn(8, 16, 1, 1, scale=0.25),
+    )
+    engine = cuda.build(model, "--precision", "fp16")
+    assert count(kernels_of(cuda, engine), "excitation") == 1
+    for shape in [(1, 8, 1, 1), (5, 8, 7, 3), (2, 8, 35, 18), (0, 8, 4, 4)]:
+        cuda.check(model, {"x": randn(*shape)}, engine=engine, tolerance=HALF_TOLERANCE)

@@ -19,6 +19,7 @@ def cache_entry(kernel):
         (r"int8 weights", "w8"),
         (r"tiles of (\w+), (\w+) warps, (\d) stages?", r"\1 w\2 s\3"),
         (r", clusters of ", " c"),
+        (r", persistent", " p"),
     ]:
         kernel = re.sub(words, short, kernel)
     return tuple(kernel.split(" in "))

@@ -8,8 +8,13 @@
 typedef enum GroupKind {
     GROUP_ATTENTION,  // see attention.h
     GROUP_PROJECTION, // see projection.h
+    GROUP_EXCITATION, // a pooling to a vector for each image, and two layers on that
     GROUP_CONV_CHAIN  // see conv_chain.h
 } GroupKind;
+
+enum {
+    EXCITATION_MEMBERS = 3
+};
 
 typedef struct Group {
     GroupKind kind;

@@ -45,5 +45,6 @@ Pass fuse_maps;
 Pass merge_reductions;
 Pass merge_quantizers;
 Pass silu_by_tanh;
+Pass absorb_input_maps;
 
 #endif

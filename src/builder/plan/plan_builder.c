@@ -279,6 +279,12 @@ void plan_count_effort(PlanBuilder *plan, const Node *node) {
     last->least_bytes += (uint64_t)fmin(fmax(node_least_bytes(node, &plan->symbols), 0), most);
 }
 
+void plan_default_effort(PlanBuilder *plan, const Node *node) {
+    if (!plan->has_effort) {
+        plan_count_effort(plan, node);
+    }
+}
+
 static void lower_size(PlanBuilder *plan, Target *target, const Node *node) {
     Tensor *source = node->outputs[0];
     if (device_size_holder(&plan->device_sizes, node->sets_symbol)) {
@@ -320,8 +326,8 @@ static void lower_node(PlanBuilder *plan, Target *target, const Node *node) {
     } else {
         int before = plan->computations;
         target->lower(target, plan, node);
-        if (plan->computations > before && !plan->has_effort) {
-            plan_count_effort(plan, node);
+        if (plan->computations > before) {
+            plan_default_effort(plan, node);
         }
     }
     graph->origin = NULL;
@@ -342,6 +348,13 @@ static bool is_tensor_of(const Node *node, const TensorList *inputs, const Tenso
         is_own |= tensor_storage(node->outputs[i]) == tensor;
     }
     return is_own;
+}
+
+PlanBuilder *plan_for_estimates(Graph *graph) {
+    PlanBuilder *plan = WORK_NEW(graph->work, PlanBuilder, 1);
+    const SymbolValues typical = graph_symbol_values(graph);
+    *plan = plan_begin(graph, NULL, &typical);
+    return plan;
 }
 
 NodeNeeds measure_node(Target *target, const Node *node, int threads, const SymbolValues *symbols) {

@@ -41,9 +41,10 @@ void plan_joint_launch(PlanBuilder *plan, const char *kernel, WordList operands,
 
 // Adds a step for a call, on the host, of the plugin with this name.
 void plan_plugin_call(PlanBuilder *plan, const char *name, WordList operands, WordList words);
-// Gives the latest step the floors of `node`, a stage of the one being lowered. Unless its last
-// step gets some in this way, that has those of the whole.
+// Adds to the latest step's floors those of `node`, a part of the one being lowered.
 void plan_count_effort(PlanBuilder *plan, const Node *node);
+// The same, if the step has none yet. That is done for each whole node.
+void plan_default_effort(PlanBuilder *plan, const Node *node);
 
 // What all the programs of an engine share.
 typedef struct PlanTables {
@@ -60,6 +61,9 @@ PlanTables plan_tables_create(Work *work);
 // `largest`.
 PlanProgram build_program(Graph *graph, Target *target, PlanTables *tables, const SymbolValues *opt,
                           const SymbolValues *largest, const SymbolValues *bounds);
+
+// One that only answers questions, at the typical shapes, for choices that come before any plan.
+PlanBuilder *plan_for_estimates(Graph *graph);
 
 // What a node's launches take beside its own tensors.
 typedef struct NodeNeeds {

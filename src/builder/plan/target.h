@@ -41,6 +41,9 @@ struct Target {
     // -INFINITY if it has none. NULL if it has none for any.
     double (*chain_saving)(const Target *target, const ConvChain *chain);
     bool chains_are_whole; // that kernel takes no windows, so it cannot serve a budget
+    // Whether a convolution should compute `operand` as it reads, so that the map behind its left
+    // side need not run. NULL for never.
+    bool (*gains_by_absorbing)(const Target *target, const Node *conv, const Expr *operand);
     // Whether it has one kernel for another kind of group. NULL if it has none for any.
     bool (*can_fuse)(const Target *target, const Node *group);
     // Adds the node's launches. Called once for each profile, with that profile's typical sizes. A

@@ -41,6 +41,7 @@ static const NamedPass PASSES[] = {
     {"merge_reductions", merge_reductions},
     {"merge_quantizers", merge_quantizers},
     {"silu_by_tanh", silu_by_tanh},
+    {"absorb_input_maps", absorb_input_maps},
 };
 
 static void log_nodes(const Graph *graph) {

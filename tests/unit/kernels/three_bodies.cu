@@ -37,6 +37,7 @@ template <int COLUMNS, int DEPTH, int TILE, int STEP, int WARPS_ACROSS> struct L
         IS_INT8 = false,
         SWEPT_TILES = 0,
         STATISTICS = 0,
+        IS_ACTIVATED = false,
         COPIES_AHEAD = false,
         WEIGHTS_COME_FIRST = false,
         EARLY_VALUES = 0,

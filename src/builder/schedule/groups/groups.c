@@ -9,7 +9,8 @@
 
 // No node is in two groups, so the earlier kinds have the first choice.
 static FindGroup *const ATTENTION[] = {find_softmax_attention, find_pointwise_attention, NULL};
-static FindGroup *const PROJECTIONS[] = {find_normalized_projection, find_gated_projection, NULL};
+static FindGroup *const PROJECTIONS[] = {find_normalized_projection, find_gated_projection,
+                                         find_excitation, NULL};
 
 bool may_be_inner_member(const Node *node) {
     const Tensor *result = node->outputs[0];

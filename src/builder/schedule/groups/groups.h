@@ -7,7 +7,8 @@
 // A group is formed if one of the targets would run it as one kernel, or could in bands.
 void form_groups(Graph *graph, Target *const *targets, int target_count);
 
-// The same for projections, which only save launches. A budget could not cut their weights.
+// The same for projections and excitations, which only save launches. A budget could not cut their
+// weights.
 void form_projections(Graph *graph, Target *const *targets, int target_count);
 
 typedef struct ChainSearch {
@@ -38,6 +39,7 @@ FindGroup find_softmax_attention; // or any whose weights depend on their whole 
 FindGroup find_pointwise_attention;
 FindGroup find_normalized_projection;
 FindGroup find_gated_projection;
+FindGroup find_excitation;
 FoundGroupList find_conv_chains(const ChainSearch *search);
 
 #endif

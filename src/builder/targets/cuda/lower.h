@@ -24,9 +24,15 @@ bool try_lower_depthwise(const Lowering *lowering, const Node *conv);
 // A group for which attention_fits.
 void cuda_lower_attention(const Lowering *lowering, const Node *group);
 
+// A group for which excitation_fits.
+void cuda_lower_excitation(const Lowering *lowering, const Node *group);
+bool excitation_fits(const DeviceTraits *device, const Node *group);
+
 // The sizes at which the attention that follows a map does the map's work too.
 const Expr *attention_takes_over(const Lowering *lowering, const Node *map);
 bool attention_fits(const DeviceTraits *device, const Node *group);
+// See Target.gains_by_absorbing.
+bool product_gains_by_absorbing(const DeviceTraits *device, const Node *conv, const Expr *operand);
 // See Target.can_read.
 bool product_can_read(const DeviceTraits *device, const Node *node, OperandSide side,
                       const Expr *operand);

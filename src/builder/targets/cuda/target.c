@@ -25,9 +25,16 @@ static bool can_read(const Target *target, const Node *node, OperandSide side,
     return product_can_read(&((const CudaTarget *)target)->device, node, side, operand);
 }
 
+static bool gains_by_absorbing(const Target *target, const Node *conv, const Expr *operand) {
+    return product_gains_by_absorbing(&((const CudaTarget *)target)->device, conv, operand);
+}
+
 static bool can_fuse(const Target *target, const Node *group) {
     if (group->group->kind == GROUP_PROJECTION) {
         return projection_fits(group);
+    }
+    if (group->group->kind == GROUP_EXCITATION) {
+        return excitation_fits(&((const CudaTarget *)target)->device, group);
     }
     return attention_fits(&((const CudaTarget *)target)->device, group);
 }
@@ -51,10 +58,9 @@ static BandLimits band_limits(int64_t multiprocessors) {
 
 static void lower_map(const Lowering *lowering, const Node *map) {
     const Expr *is_needed = expr_not(attention_takes_over(lowering, map));
-    is_needed = expr_and(is_needed, expr_not(join_statistics(lowering, map)));
     const Lowering needed = lowering_if(lowering, is_needed);
     if (!expr_is(is_needed, 0)) {
-        cuda_lower_map(expr_is(is_needed, 1) ? lowering : &needed, map, NULL);
+        lower_with_statistics(expr_is(is_needed, 1) ? lowering : &needed, map);
     }
 }
 
@@ -75,6 +81,8 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cuda_lower_depthwise_chain(&lowering, &chain);
     } else if (node->group ? node->group->kind == GROUP_PROJECTION : node->kind == NODE_MATMUL) {
         cuda_lower_projection(&lowering, node);
+    } else if (node->group && node->group->kind == GROUP_EXCITATION) {
+        cuda_lower_excitation(&lowering, node);
     } else if (node->group) {
         cuda_lower_attention(&lowering, node);
     } else if (node->kind == NODE_MAP) {
@@ -120,6 +128,7 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
                                   .can_read = can_read,
                                   .packed_weight = cuda_packed_weight,
                                   .chain_saving = chain_saving,
+                                  .gains_by_absorbing = gains_by_absorbing,
                                   .can_fuse = can_fuse,
                                   .lower = lower,
                                   .write_code = write_code},

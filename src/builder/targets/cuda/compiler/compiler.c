@@ -14,7 +14,7 @@
 #include <string.h>
 
 enum {
-    MOST_OPTIONS = 10
+    MOST_OPTIONS = 11
 };
 
 // One distinct source. Only the thread that takes it writes to it.
@@ -94,7 +94,8 @@ static NvrtcResult finish_task(const Batch *batch, CompileTask *task) {
     return result;
 }
 
-static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char *assembler_level) {
+static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char *assembler_level,
+                               bool has_spilled) {
     const Batch *batch = worker->batch;
     const char *options[MOST_OPTIONS];
     NvrtcInput input = {job->source,       batch->options.count, options,
@@ -103,6 +104,9 @@ static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char
     if (job->is_architecture_specific) {
         options[0] = batch->specific_target;
     }
+    if (has_spilled) {
+        options[input.option_count++] = "-DHAS_SPILLED";
+    }
     if (assembler_level) {
         options[input.option_count++] = "-Xptxas";
         options[input.option_count++] = assembler_level;
@@ -110,16 +114,27 @@ static NvrtcOutput compile_job(Worker *worker, const CompileJob *job, const char
     return helper_compile(&worker->helper, &batch->nvrtc, &input);
 }
 
-static NvrtcResult compile_task(Worker *worker, CompileTask *task) {
+static NvrtcResult try_task(Worker *worker, CompileTask *task, bool has_spilled) {
     const Batch *batch = worker->batch;
-    task->output = compile_job(worker, task->job, batch->assembler_level);
+    task->output = compile_job(worker, task->job, batch->assembler_level, has_spilled);
     // A board has only its one NVRTC, and the known crashes are in the assembler's optimiser.
     if (task->output.result == NVRTC_CRASHED && nvrtc_makes_cubins(&batch->nvrtc)) {
         task->has_crashed = true;
         nvrtc_output_release(&task->output);
-        task->output = compile_job(worker, task->job, "-O1");
+        task->output = compile_job(worker, task->job, "-O1", has_spilled);
     }
     return task->output.result == NVRTC_OK ? finish_task(batch, task) : task->output.result;
+}
+
+// A kernel that states its resident blocks has a second form for this; see kernels/body.cuh.
+static NvrtcResult compile_task(Worker *worker, CompileTask *task) {
+    NvrtcResult result = try_task(worker, task, false);
+    if (result != NVRTC_OK || task->output.kernel->spilled_bytes == 0 ||
+        !strstr(task->job->source, "RESIDENT_BLOCKS(")) {
+        return result;
+    }
+    nvrtc_output_release(&task->output);
+    return try_task(worker, task, true);
 }
 
 static void store_task(Batch *batch, CompileTask *task) {

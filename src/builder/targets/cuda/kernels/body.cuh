@@ -21,6 +21,23 @@
 
 #define METHOD __device__ __forceinline__
 
+// A kernel that spills is compiled again with HAS_SPILLED, since it would rather be slower than
+// have a stack. It then has room for fewer blocks, by its launch bounds, and holds less through its
+// loops.
+#ifndef HAS_SPILLED
+#define HAS_SPILLED 0
+#endif
+#define RESIDENT_BLOCKS(count) (HAS_SPILLED ? 1 : (count))
+
+// For indices that may as well be worked out again in each round of an outer loop.
+template <bool IS_THRIFTY = false> DEVICE unsigned thread_number() {
+    unsigned thread = threadIdx.x;
+    if (IS_THRIFTY || HAS_SPILLED) {
+        keep_packed(thread);
+    }
+    return thread;
+}
+
 // C++14 has no `if constexpr`, so overloads on When<true> and When<false> take its place.
 template <bool CONDITION> struct When {};
 

@@ -1,12 +1,16 @@
 // A two-dimensional convolution of FP16 or INT8 on tensor cores. A block fetches the patch of
 // input under its TILE_H x 16 outputs once, a slice of the channels at a time, and every tap reads
 // it there. A warp has several rows of outputs, so a row of input in its registers serves several
-// taps too.
+// taps too. A persistent block takes several tiles, and fetches the next one's first slice while it
+// finishes the last.
 //
-// Args has what fragments.cuh and statistics.cuh need, and:
+// Args has what fragments.cuh, statistics.cuh and activation.cuh need, and:
 //   THREADS, TILE_H, WARPS_M, WARPS_N
 //   int height(), int width()   of the output
 //   SLICES, SLICE_CHUNKS        the slices of the channels, and the chunks in each
+//   IS_PERSISTENT, int tiles(), int blocks()   a block's tiles all have the same columns
+//   PATCH_STAGES, PATCH_BYTES   in shared memory
+//   FILTER_STAGES               likewise; with one for each slice, the filters are fetched once
 //   TAPS_Y, STRIDE_Y, DILATION_Y, TAPS_X, STRIDE_X, DILATION_X
 //   LEFT_IS_SIGNED, RIGHT_IS_NARROW, WEIGHTS_COME_FIRST and right_chunk, as for gemm.cu
 //   IS_GATHERED                 the patch's chunks are not in memory, and are computed
@@ -15,152 +19,27 @@
 #ifndef THIMBLE_CONV_PATCH_CU
 #define THIMBLE_CONV_PATCH_CU
 
-#include "fragments.cuh"
-#include "panels.cuh"
+#include "patch_fetch.cuh"
 #include "statistics.cuh"
 
 template <class Args> struct ConvPatchBody {
+    typedef PatchLayout<Args> Layout;
+    typedef typename Layout::Rows Rows;
+    typedef typename Layout::Corner Corner;
+    typedef PatchFetch<Args> Fetch;
+    typedef typename Fetch::Turn Turn;
     enum : int {
-        THREADS = Args::THREADS,
-        TILE_H = Args::TILE_H,
-        TILE_N = Args::TILE_N,
-        SLICE_CHUNKS = Args::SLICE_CHUNKS,
-        STRIDE_Y = Args::STRIDE_Y,
-        STRIDE_X = Args::STRIDE_X
+        WARP_H = Layout::WARP_H,
+        WARP_N = Layout::WARP_N,
+        ROW_STEPS = Layout::ROW_STEPS,
+        HAS_SHORT_STEP = Layout::HAS_SHORT_STEP,
+
+        // In a large block two warps share each tensor core. They fetch and activate in different
+        // phases of a slice, so that it stays busy.
+        PHASES = Args::THREADS > 128 && !HAS_SHORT_STEP && ROW_STEPS % 3 == 0 ? 3 : 1
     };
-
-    static_assert(THREADS == 32 * Args::WARPS_M * Args::WARPS_N,
-                  "one thread for each lane of each warp");
-
-    enum : int {
-        TILE_W = 16,
-        WARP_H = TILE_H / Args::WARPS_M,
-        WARP_N = TILE_N / Args::WARPS_N,
-
-        PATCH_H = (TILE_H - 1) * STRIDE_Y + (Args::TAPS_Y - 1) * Args::DILATION_Y + 1,
-        PATCH_W = (TILE_W - 1) * STRIDE_X + (Args::TAPS_X - 1) * Args::DILATION_X + 1,
-        WARP_PATCH_H = (WARP_H - 1) * STRIDE_Y + (Args::TAPS_Y - 1) * Args::DILATION_Y + 1,
-
-        // A row's pixels are sorted by their remainder over the stride, so that a tap reads
-        // neighbours.
-        PHASE_W = (PATCH_W + STRIDE_X - 1) / STRIDE_X
-    };
-    typedef Panels<THREADS, PHASE_W * STRIDE_X, SLICE_CHUNKS> PatchRow;
-    enum : int {
-        PATCH_ROW_BYTES = (PatchRow::BYTES + 127) / 128 * 128,
-        PATCH_CHUNKS = PATCH_H * PATCH_W * SLICE_CHUNKS,
-
-        // A product takes two chunks of a row of taps. An odd one out is paired with zero weights.
-        ROW_CHUNKS = Args::TAPS_X * SLICE_CHUNKS,
-        ROW_STEPS = (ROW_CHUNKS + 1) / 2,
-
-        // A zero weight would make NaN of an infinite input, so a last step of floats leaves those
-        // out.
-        HAS_SHORT_STEP = !Args::IS_INT8 && (ROW_CHUNKS % 2 == 1 || Args::ENDS_IN_ONE_TAP),
-
-        FILTER_CHUNKS = Args::TAPS_Y * ROW_STEPS * 2,
-        FILTER_BYTES = (FILTER_CHUNKS + 1) * 16, // odd, to spread over the banks
-
-        PATCH_BYTES = PATCH_H * PATCH_ROW_BYTES,
-        STAGE_BYTES = PATCH_BYTES + TILE_N * FILTER_BYTES
-    };
-
-    typedef Fragments<Args, MmaLanes, WARP_N> Rows;
     typedef Accumulator<Args> Total;
     typedef Total Sums[WARP_H][WARP_N / 8][4];
-
-    struct Corner {
-        Spot spot;
-        int column;
-    };
-
-    DEVICE Corner corner_of_block(const Args &args, unsigned block) {
-        const unsigned deep = (args.columns() + TILE_N - 1) / TILE_N;
-        const unsigned across = (args.width() + TILE_W - 1) / TILE_W;
-        const unsigned down = (args.height() + TILE_H - 1) / TILE_H;
-        const unsigned band = block / deep / across;
-        Corner corner;
-        corner.spot.batch = band / down;
-        corner.spot.row = band % down * TILE_H;
-        corner.spot.pixel = block / deep % across * TILE_W;
-        corner.column = block % deep * TILE_N;
-        return corner;
-    }
-
-    DEVICE unsigned place_in_row(unsigned x, unsigned chunk) {
-        return PatchRow::place(x % STRIDE_X * PHASE_W + x / STRIDE_X, chunk);
-    }
-
-    DEVICE void fetch_chunk(When<true> /*gathered*/, const Args &args, Spot source, int,
-                            char *place, bool is_wanted) {
-        float lanes[8];
-        args.gather_chunk(source, lanes);
-        if (is_wanted) {
-            write_at((ShortFloat *)place, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4],
-                     lanes[5], lanes[6], lanes[7]);
-        }
-    }
-
-    DEVICE void fetch_chunk(When<false>, const Args &args, Spot source, int chunk, char *place,
-                            bool is_wanted) {
-        const Chunk found = args.patch_chunk(source, chunk);
-        if (is_wanted) {
-            copy_chunk<false>(shared_address(place), found);
-        }
-    }
-
-    DEVICE void fetch_patch(const Args &args, Spot corner, int slice, char *shared, int stage) {
-#pragma unroll 4
-        for (int first = 0; first < PATCH_CHUNKS; first += THREADS) {
-            const unsigned item = smaller<unsigned>(first + threadIdx.x, PATCH_CHUNKS - 1);
-            const unsigned chunk = item % SLICE_CHUNKS;
-            const unsigned x = item / SLICE_CHUNKS % PATCH_W;
-            const unsigned y = item / SLICE_CHUNKS / PATCH_W;
-            const Spot source = {corner.batch, corner.row * STRIDE_Y + (int)y,
-                                 corner.pixel * STRIDE_X + (int)x};
-            char *place = shared + stage + y * PATCH_ROW_BYTES + place_in_row(x, chunk);
-            fetch_chunk(When<Args::IS_GATHERED>(), args, source, slice * SLICE_CHUNKS + chunk,
-                        place, first + threadIdx.x < PATCH_CHUNKS);
-        }
-    }
-
-    DEVICE void fetch_filters(const Args &args, int first_column, int slice, char *shared,
-                              int stage) {
-        const unsigned filters = shared_address(shared) + stage + PATCH_BYTES;
-#pragma unroll 2
-        for (unsigned item = threadIdx.x; item < TILE_N * FILTER_CHUNKS; item += THREADS) {
-            const unsigned line = item / FILTER_CHUNKS;
-            const unsigned chunk = item % FILTER_CHUNKS;
-            const unsigned along = chunk % (2 * ROW_STEPS);
-            const int tap = chunk / (2 * ROW_STEPS) * Args::TAPS_X + along / SLICE_CHUNKS;
-            const int depth = (tap * Args::SLICES + slice) * SLICE_CHUNKS + along % SLICE_CHUNKS;
-            const int column = first_column + Rows::column_of_line(line);
-            const bool exists =
-                along < ROW_CHUNKS && (Args::COLUMNS_ARE_WHOLE || column < args.columns());
-            const auto found = args.right_chunk(0, exists ? column : 0, exists ? depth : 0);
-            copy_chunk<true>(filters + line * FILTER_BYTES + chunk * 16, only_if(found, exists));
-        }
-    }
-
-    // Each thread takes the chunks that it fetched.
-    DEVICE void widen_filters(char *shared, int stage) {
-        const unsigned filters = shared_address(shared) + stage + PATCH_BYTES;
-#pragma unroll 4
-        for (unsigned item = threadIdx.x; item < TILE_N * FILTER_CHUNKS; item += THREADS) {
-            widen_in_place(filters + item / FILTER_CHUNKS * FILTER_BYTES +
-                           item % FILTER_CHUNKS * 16);
-        }
-    }
-
-    template <bool IS_FIRST = false>
-    DEVICE void fetch_stage(const Args &args, Corner corner, int slice, char *shared) {
-        fetch_filters(args, corner.column, slice, shared, slice % 2 * STAGE_BYTES);
-        if (Args::WEIGHTS_COME_FIRST && IS_FIRST) {
-            wait_for_turn<Args>();
-        }
-        fetch_patch(args, corner.spot, slice, shared, slice % 2 * STAGE_BYTES);
-        commit_copies();
-    }
 
     // The upper two lanes of every four hold a gathered chunk's second tap.
     DEVICE void drop_second_tap(unsigned *words) {
@@ -179,42 +58,59 @@ template <class Args> struct ConvPatchBody {
         add_matrix_product<Args::LEFT_IS_SIGNED>(sums, inputs, weights);
     }
 
+    // The weights of a step are in pieces of eight columns, tap after tap.
+    DEVICE int place_of_piece(int piece) {
+        constexpr int PIECES = WARP_N / 8;
+        return piece / PIECES * ROW_STEPS * 32 + piece % PIECES * 8 * Layout::FILTER_BYTES;
+    }
+
     // `patch` and `filters` are this warp's first row and column.
     template <bool IS_SHORT>
     DEVICE void multiply_step(Sums sums, unsigned patch, unsigned filters, int step) {
+        constexpr int PIECES = Args::TAPS_Y * WARP_N / 8;
         const unsigned lane = threadIdx.x % 32;
-        const unsigned along = smaller<unsigned>(2 * step + lane / 16, ROW_CHUNKS - 1);
-        const unsigned x = lane % 16 * STRIDE_X + along / SLICE_CHUNKS * Args::DILATION_X;
-        const unsigned inputs = patch + place_in_row(x, along % SLICE_CHUNKS);
-        const unsigned weights = filters + (lane / 16 * 8 + lane % 8) % WARP_N * FILTER_BYTES +
-                                 (2 * step + lane / 8 % 2) * 16;
+        const unsigned along = smaller<unsigned>(2 * step + lane / 16, Layout::ROW_CHUNKS - 1);
+        const unsigned x =
+            lane % 16 * Args::STRIDE_X + along / Args::SLICE_CHUNKS * Args::DILATION_X;
+        const unsigned inputs = patch + Layout::place_in_row(x, along % Args::SLICE_CHUNKS);
+        const unsigned weights =
+            filters + lane % 8 * Layout::FILTER_BYTES + (2 * step + lane / 8 % 2) * 16;
 
-        unsigned input_words[WARP_PATCH_H][4];
-        bool is_loaded[WARP_PATCH_H] = {};
+        unsigned input_words[Layout::WARP_PATCH_H][4];
+        bool is_loaded[Layout::WARP_PATCH_H] = {};
+        unsigned weight_words[4];
 #pragma unroll
-        for (int tap = 0; tap < Args::TAPS_Y; tap++) {
-            unsigned weight_words[(WARP_N + 15) / 16][4];
-#pragma unroll
-            for (int n = 0; n < WARP_N; n += 16) {
-                load_matrices(weight_words[n / 16],
-                              weights + n * FILTER_BYTES + tap * ROW_STEPS * 32);
+        for (int piece = 0; piece < PIECES; piece++) {
+            if (piece % 2 == 0) {
+                const int place = place_of_piece(piece);
+                const int to_next = place_of_piece(smaller(piece + 1, PIECES - 1)) - place;
+                load_matrices(weight_words, weights + lane / 16 * to_next + place);
             }
 #pragma unroll
             for (int row = 0; row < WARP_H; row++) {
-                const int y = row * STRIDE_Y + tap * Args::DILATION_Y;
+                const int y = row * Args::STRIDE_Y + piece / (WARP_N / 8) * Args::DILATION_Y;
                 if (!is_loaded[y]) {
-                    load_matrices(input_words[y], inputs + y * PATCH_ROW_BYTES);
+                    load_matrices(input_words[y], inputs + y * Layout::PATCH_ROW_BYTES);
                     if (IS_SHORT && Args::ENDS_IN_ONE_TAP) {
-                        drop_second_tap(input_words[y] + (ROW_CHUNKS - 1) % 2 * 2);
+                        drop_second_tap(input_words[y] + (Layout::ROW_CHUNKS - 1) % 2 * 2);
                     }
                 }
                 is_loaded[y] = true;
-#pragma unroll
-                for (int n = 0; n < WARP_N / 8; n++) {
-                    add_product(When<(IS_SHORT && ROW_CHUNKS % 2 == 1)>(), sums[row][n],
-                                input_words[y], weight_words[n / 2] + n % 2 * 2);
-                }
+                add_product(When<(IS_SHORT && Layout::ROW_CHUNKS % 2 == 1)>(),
+                            sums[row][piece % (WARP_N / 8)], input_words[y],
+                            weight_words + piece % 2 * 2);
             }
+        }
+    }
+
+    DEVICE void multiply_phase(Sums sums, unsigned patch, unsigned filters, int phase) {
+        constexpr int STEPS = ROW_STEPS / PHASES;
+#pragma unroll 3
+        for (int step = 0; step < STEPS - HAS_SHORT_STEP; step++) {
+            multiply_step<false>(sums, patch, filters, phase * STEPS + step);
+        }
+        if (HAS_SHORT_STEP) {
+            multiply_step<HAS_SHORT_STEP>(sums, patch, filters, ROW_STEPS - 1);
         }
     }
 
@@ -224,53 +120,75 @@ template <class Args> struct ConvPatchBody {
         return Spot{corner.batch, corner.row + first_row + number / 2, pixel};
     }
 
-    DEVICE void run(const Args &args, unsigned block, char *shared) {
-        const Corner corner = corner_of_block(args, block);
-        const int row = threadIdx.x / 32 % Args::WARPS_M * WARP_H;
-        const int column = threadIdx.x / 32 / Args::WARPS_M % Args::WARPS_N * WARP_N;
-        fetch_stage<true>(args, corner, 0, shared);
-
-        Sums sums;
-        typename Rows::Early early[2 * WARP_H];
-#pragma unroll
-        for (int i = 0; i < 2 * WARP_H; i++) {
-            Spot spot = own_spot(corner.spot, row, i);
-            spot.row = smaller(spot.row, args.height() - 1);
-            spot.pixel = smaller(spot.pixel, args.width() - 1);
-            Rows::start_row(args, spot, corner.column + column, sums[i / 2], i % 2, early[i]);
-        }
-
+    // Multiplies a tile's slices, and leaves `turn` at the first of the tile with the number
+    // `next`.
+    DEVICE void multiply_tile(const Args &args, Sums sums, int row, int column, Turn &turn,
+                              int next, char *shared, Activation<Args> &activation) {
+        const bool is_late = PHASES > 1 && threadIdx.x >= 128;
+        const bool receives_ahead = PHASES > 1 && Args::IS_ACTIVATED && !is_late;
 #pragma unroll 1
         for (int slice = 0; slice < Args::SLICES; slice++) {
-            wait_for_copies<0>();
-            if (Args::RIGHT_IS_NARROW) {
-                widen_filters(shared, slice % 2 * STAGE_BYTES);
-            }
-            block_barrier();
-            if (slice + 1 < Args::SLICES) {
-                fetch_stage(args, corner, slice + 1, shared);
-            }
-            const unsigned stage = shared_address(shared) + slice % 2 * STAGE_BYTES;
-            const unsigned patch = stage + row * STRIDE_Y * PATCH_ROW_BYTES;
-            const unsigned filters = stage + PATCH_BYTES + column * FILTER_BYTES;
-#pragma unroll 3
-            for (int step = 0; step < ROW_STEPS - HAS_SHORT_STEP; step++) {
-                multiply_step<false>(sums, patch, filters, step);
-            }
-            if (HAS_SHORT_STEP) {
-                multiply_step<HAS_SHORT_STEP>(sums, patch, filters, ROW_STEPS - 1);
+            turn.slice = slice;
+            const unsigned patch =
+                shared_address(turn.patch(shared)) + row * Args::STRIDE_Y * Layout::PATCH_ROW_BYTES;
+            const unsigned filters = turn.filters(shared) + column * Layout::FILTER_BYTES;
+            const bool is_last = slice + 1 == Args::SLICES;
+            const bool goes_on = !is_last || (Args::IS_PERSISTENT && next < args.tiles());
+#pragma unroll 1
+            for (int phase = 0; phase < PHASES; phase++) {
+                if (phase == 0 ? !receives_ahead || turn.number == 0
+                               : phase + 1 == PHASES && receives_ahead && goes_on) {
+                    Fetch::receive_turn(args, turn, shared, activation);
+                }
+                if (phase == 0) {
+                    block_barrier();
+                    turn.number++;
+                    turn.slice = is_last ? 0 : slice + 1;
+                    if (Args::IS_PERSISTENT && is_last) {
+                        turn.corner.spot = Layout::corner_of_tile(args, next).spot;
+                    }
+                }
+                if (goes_on && phase == (is_late ? 1 : 0)) {
+                    Fetch::fetch_turn(args, turn, shared, activation);
+                }
+                multiply_phase(sums, patch, filters, phase);
             }
         }
+    }
 
+    DEVICE void run(const Args &args, unsigned block, char *shared) {
+        const int row = threadIdx.x / 32 % Args::WARPS_M * WARP_H;
+        const int column = threadIdx.x / 32 / Args::WARPS_M % Args::WARPS_N * WARP_N;
+        Turn turn = {Layout::corner_of_tile(args, block), 0, 0};
+        Activation<Args> activation;
+        Fetch::template fetch_turn<true>(args, turn, shared, activation);
+        int tile = block;
+#pragma unroll 1
+        do {
+            const Corner corner = turn.corner;
+            Sums sums;
+            typename Rows::Early early[2 * WARP_H];
 #pragma unroll
-        for (int i = 0; i < 2 * WARP_H; i++) {
-            const Spot spot = own_spot(corner.spot, row, i);
-            if (spot.row < args.height() && spot.pixel < args.width()) {
-                Rows::store_row(args, spot, corner.column + column, sums[i / 2], i % 2, early[i]);
+            for (int i = 0; i < 2 * WARP_H; i++) {
+                Spot spot = own_spot(corner.spot, row, i);
+                spot.row = smaller(spot.row, args.height() - 1);
+                spot.pixel = smaller(spot.pixel, args.width() - 1);
+                Rows::start_row(args, spot, corner.column + column, sums[i / 2], i % 2, early[i]);
             }
-        }
-        Statistics<Args>::gather_rectangle(args, corner.spot, corner.column,
-                                           args.columns() - corner.column, shared);
+            tile += args.blocks();
+            multiply_tile(args, sums, row, column, turn, tile, shared, activation);
+#pragma unroll
+            for (int i = 0; i < 2 * WARP_H; i++) {
+                const Spot spot = own_spot(corner.spot, row, i);
+                if (spot.row < args.height() && spot.pixel < args.width()) {
+                    Rows::store_row(args, spot, corner.column + column, sums[i / 2], i % 2,
+                                    early[i]);
+                }
+            }
+            const Turn last = {corner, 0, turn.number - 1};
+            Statistics<Args>::gather_rectangle(args, corner.spot, corner.column,
+                                               args.columns() - corner.column, last.patch(shared));
+        } while (Args::IS_PERSISTENT && tile < args.tiles());
     }
 };
 

@@ -117,6 +117,8 @@ template <class Args> struct GemmBody {
             }
             if (step + 1 < args.depth_tiles()) {
                 Fetch::share_stage(held, stages + (~step & 1) * STAGE_BYTES);
+                Fetch::activate_left(When<Args::IS_ACTIVATED>(), args, tile, step + 1,
+                                     stages + (~step & 1) * STAGE_BYTES);
                 block_barrier();
             }
         }

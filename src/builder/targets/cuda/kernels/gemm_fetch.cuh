@@ -4,6 +4,7 @@
 #ifndef THIMBLE_GEMM_FETCH_CUH
 #define THIMBLE_GEMM_FETCH_CUH
 
+#include "activation.cuh"
 #include "codes.cuh"
 #include "gemm_layout.cuh"
 
@@ -18,6 +19,27 @@ template <class Args> struct GemmFetch {
             (tile.rank * args.depth_tiles() + step) * Layout::DEPTH_CHUNKS + Left::chunk(turn);
         return only_if(args.left_chunk(tile.batch, nearest_row(args, row), depth),
                        row_exists(args, row));
+    }
+
+    // Applies the activation to this thread's share of a step, which lies in that stage.
+    DEVICE void activate_left(When<true>, const Args &args, Tile tile, int step, unsigned stage) {
+        Activation<Args> activations[Left::TURNS];
+#pragma unroll
+        for (int turn = 0; turn < Left::TURNS; turn++) {
+            const int row = nearest_row(args, tile.row + Layout::row_of_line(Left::line(turn)));
+            const int first = (tile.rank * args.depth_tiles() + step) * Layout::DEPTH_CHUNKS;
+            activations[turn].prepare(args, row, first + Left::chunk(turn));
+        }
+#pragma unroll
+        for (int turn = 0; turn < Left::TURNS; turn++) {
+            if (Left::has_chunk(turn) && left_of_turn(args, tile, step, turn).bytes > 0) {
+                uint4 &words = shared_chunk(stage + Left::place_of_turn(turn));
+                words = activations[turn].of(args, words, true);
+            }
+        }
+    }
+
+    DEVICE void activate_left(When<false>, const Args &, Tile, int, unsigned) {
     }
 
     // The shuffle only moves bits, so where a turn has bits of its own it adds a constant.
@@ -124,6 +146,9 @@ template <class Args> struct GemmFetch {
         wait_for_copies<Args::STAGES - 2>();
         if (Args::RIGHT_IS_NARROW && step < args.depth_tiles()) {
             Right::widen(stage + Left::BYTES);
+        }
+        if (step < args.depth_tiles()) {
+            activate_left(When<Args::IS_ACTIVATED>(), args, tile, step, stage);
         }
     }
 

@@ -168,8 +168,9 @@ template <class Args> struct Statistics<Args, true> {
     }
 
     DEVICE void gather(const Args &args, Region region, char *shared) {
-        const int channel = threadIdx.x % ACROSS * LANES;
-        const int down = threadIdx.x / ACROSS;
+        const unsigned thread = thread_number();
+        const int channel = thread % ACROSS * LANES;
+        const int down = thread / ACROSS;
         block_barrier();
         if (down < DOWN && channel < region.channels) {
             Totals totals;
@@ -178,7 +179,7 @@ template <class Args> struct Statistics<Args, true> {
             share(totals, down, (float *)shared + channel);
         }
         block_barrier();
-        for (int own = threadIdx.x; own < region.channels; own += Args::THREADS) {
+        for (int own = thread; own < region.channels; own += Args::THREADS) {
             store(args, region, own, (const float *)shared + own);
         }
     }

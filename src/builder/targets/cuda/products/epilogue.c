@@ -78,8 +78,11 @@ static SplitEpilogue divide_epilogue(const Kernel *kernel, const Gemm *gemm) {
     return epilogue;
 }
 
-// The largest parts that read memory and do not need the sum.
-static ExprList early_parts(const Expr *finish) {
+static int compare_ids(const void *a, const void *b) {
+    return (*(const Expr *const *)a)->id - (*(const Expr *const *)b)->id;
+}
+
+ExprList invariant_parts(const Expr *finish) {
     ExprList parts = {0};
     ExprList early = {0};
     ExprMap seen = {0};
@@ -95,11 +98,10 @@ static ExprList early_parts(const Expr *finish) {
             }
         }
     }
+    if (early.count > 1) {
+        qsort((void *)early.items, (size_t)early.count, sizeof *early.items, compare_ids);
+    }
     return early;
-}
-
-static int compare_ids(const void *a, const void *b) {
-    return (*(const Expr *const *)a)->id - (*(const Expr *const *)b)->id;
 }
 
 static const Expr *early_placeholder(Graph *graph, int value, int lane) {
@@ -110,17 +112,13 @@ static void read_early(SplitEpilogue *epilogue, const Gemm *gemm, int sums) {
     enum {
         SPARE_REGISTERS = 64
     };
-    ExprList early = early_parts(epilogue->finish);
+    ExprList early = invariant_parts(epilogue->finish);
     int registers = 0;
     for (int i = 0; i < early.count; i++) {
         // A thread's sums are in at least two rows.
         registers += early.items[i]->axes & ~(1U << gemm->column_axis) ? sums : sums / 2;
     }
     if (sums > 0 && registers <= SPARE_REGISTERS) {
-        // One part may lie within another, which must then be replaced first.
-        if (early.count > 1) {
-            qsort((void *)early.items, (size_t)early.count, sizeof *early.items, compare_ids);
-        }
         epilogue->early = early;
     }
 }

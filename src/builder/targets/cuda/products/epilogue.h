@@ -21,6 +21,9 @@ const Expr *emit_tile_parts(Kernel *kernel, const Gemm *gemm, int tile_m, int sp
 ImageTiles product_tiles(const Gemm *gemm, const Tiling *tile);
 // Returns NULL unless exactly one of the parts has `x` as an argument.
 const Expr *only_user(const ExprList *parts, const Expr *x);
+// The largest floats in a value that read memory and do not need the accumulator. One may lie
+// within a later one, which must then be replaced first.
+ExprList invariant_parts(const Expr *finish);
 // RUN of kernels/fragments.cuh, for a warp with this many columns.
 int longest_run(int warp_columns);
 

@@ -12,6 +12,7 @@ void gemm_from_node(const Node *node, Gemm *gemm) {
     gemm->column_axis = is_conv ? 1 : node->axis_count - 2;
     gemm->group_axis = -1;
     gemm->fill = NULL;
+    gemm->activation = NULL;
     gemm->quantized = (QuantizedWeights){0};
     as_quantized_weights(node, &gemm->quantized);
 

@@ -17,6 +17,7 @@ typedef struct Gemm {
     int group_axis; // of a grouped convolution, or -1
     Tensor *fill;   // of an INT8 GEMM: a chunk of what its padding holds; NULL if that is 0
     QuantizedWeights quantized; // its matrix is NULL unless the weights are in blocks
+    const Expr *activation;     // of the left operand, or NULL; see activation.h
 } Gemm;
 
 // Fills in `gemm`, which must then stay where it is.

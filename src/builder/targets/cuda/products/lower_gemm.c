@@ -1,4 +1,5 @@
 // Generates what kernels/gemm.cu and persistent_gemm.cu need.
+#include "builder/targets/cuda/products/activation.h"
 #include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/epilogue.h"
 #include "builder/targets/cuda/products/float_chunks.h"
@@ -19,7 +20,8 @@ static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const
 
 void describe_maps(const Lowering *lowering, const Gemm *gemm, Problem *problem) {
     TensorMap map;
-    problem->suits_tma = !gemm->quantized.matrix && !problem->right_runs_across &&
+    problem->suits_tma = !gemm->activation && !gemm->quantized.matrix &&
+                         !problem->right_runs_across &&
                          expr_is_multiple(group_size(&gemm->columns), 8) &&
                          map_matrix(lowering, gemm, OPERAND_RIGHT, &map);
     problem->left_is_matrix = map_matrix(lowering, gemm, OPERAND_LEFT, &map);
@@ -30,7 +32,8 @@ static int run_of(const Gemm *gemm, const Problem *problem, const Tiling *tile) 
     int run =
         is_in_parts(tile) || problem->right_runs_across ? 2 : longest_run(tile->n / tile->warps_n);
     // A tensor map cannot end within the lines that it shuffles.
-    while (tile->family == FAMILY_TMA && !expr_is_multiple(group_size(&gemm->columns), 4 * run)) {
+    while (tile->family == FAMILY_TMA &&
+           !expr_is_multiple(group_size(&gemm->columns), (int64_t)4 * run)) {
         run /= 2;
     }
     return run;
@@ -76,6 +79,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     bool is_persistent = tile->family == FAMILY_TMA;
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
+    emit_activation(&kernel, gemm, &gemm->rows);
     kernel_define_as(&kernel, "Arithmetic", "arithmetic", FAMILIES[tile->family].arithmetic);
     kernel_define(&kernel, "TILE_K", tile->k);
     kernel_define(&kernel, "CHUNK_LENGTH", tiling_chunk(tile));

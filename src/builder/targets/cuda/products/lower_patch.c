@@ -4,8 +4,10 @@
 // neighbouring taps of four channels in each, which makes a convolution with half as many taps.
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
+#include "builder/targets/cuda/products/activation.h"
 #include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/epilogue.h"
+#include "builder/targets/cuda/products/patch_tiling.h"
 #include "builder/targets/cuda/products/products.h"
 #include "builder/targets/cuda/products/stored_operands.h"
 
@@ -205,6 +207,18 @@ static void define_axis(Kernel *kernel, const char *name, const PatchAxis *axis)
     kernel_define(kernel, work_format(work, "DILATION_%s", name), axis->dilation);
 }
 
+// A persistent block keeps its columns. It takes only a few tiles, so that a GPU which is larger
+// than the builder was told still has blocks for all its multiprocessors.
+static const Expr *count_blocks(const Expr *tiles, int64_t room, const Expr *column_tiles) {
+    enum {
+        MOST_TILES = 16
+    };
+    const Expr *deep = expr_max(column_tiles, expr_integer(tiles->graph, 1));
+    const Expr *wave = expr_times(deep, room > deep->max ? room / deep->max : 1);
+    const Expr *waves = expr_ceil_divide(tiles, expr_times(wave, MOST_TILES));
+    return expr_min(tiles, expr_multiply(waves, wave));
+}
+
 void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
                  const Problem *problem, const Tiling *tile) {
     Graph *graph = lowering->graph;
@@ -213,9 +227,11 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     image.rows = axis_group(&gemm->product, 1U << AXIS_Y, NULL);
     image.pixels = axis_group(&gemm->product, 1U << AXIS_X, NULL);
     int height = tile->m / PATCH_WIDTH;
+    const PatchLayout layout = patch_layout(tile, problem, lowering->device);
     int run = longest_run(tile->n / tile->warps_n);
 
     Kernel kernel = kernel_begin(lowering, &gemm->product);
+    emit_activation(&kernel, gemm, &image.batch);
     kernel_define_size(&kernel, "height", group_size(&image.rows));
     kernel_define_size(&kernel, "width", group_size(&image.pixels));
     kernel_define(&kernel, "TILE_H", height);
@@ -223,7 +239,10 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
     kernel_define(&kernel, "WARPS_N", tile->warps_n);
     kernel_define(&kernel, "RUN", run);
     kernel_define(&kernel, "SLICE_CHUNKS", tile->k / tiling_chunk(tile));
-    kernel_define(&kernel, "SLICES", problem->channel_chunks / (tile->k / tiling_chunk(tile)));
+    kernel_define(&kernel, "SLICES", layout.slices);
+    kernel_define(&kernel, "PATCH_STAGES", tile->stages);
+    kernel_define(&kernel, "FILTER_STAGES", layout.filter_stages);
+    kernel_define(&kernel, "IS_PERSISTENT", tile->is_persistent);
     kernel_define(&kernel, "IS_GATHERED", problem->is_gathered);
     kernel_define(&kernel, "ENDS_IN_ONE_TAP",
                   problem->is_gathered && node->conv.weights.dims[AXIS_X]->max % GATHERED_TAPS);
@@ -238,24 +257,38 @@ void lower_patch(const Lowering *lowering, const Node *node, const Gemm *gemm,
         emit_chunk_function(&kernel, gemm, OPERAND_RIGHT, "right_chunk", padded_depth(gemm));
     }
     const Outlet outlet = {
-        .tile_n = tile->n, .most_lanes = run, .early_sums = early_sums(tile, lowering->device)};
+        .tile_n = tile->n,
+        .most_lanes = run,
+        .early_sums = problem->epilogue_reads > 0 ? early_sums(tile, lowering->device) : 0};
     emit_epilogue(&kernel, &image, &outlet);
     ImageTiles rectangles = product_tiles(gemm, tile);
     rectangles.height = height;
     rectangles.width = PATCH_WIDTH;
-    int shared_bytes = emit_statistics(&kernel, &rectangles, tile->shared_bytes);
+    int spare_bytes = (lowering->device->shared_bytes - tile->shared_bytes) / tile->stages;
+    rectangles.most_bytes = layout.patch_bytes + spare_bytes / 128 * 128;
+    // Statistics pass through a stage that the products are done with.
+    int patch_bytes = emit_statistics(&kernel, &rectangles, layout.patch_bytes);
+    patch_bytes = (int)tiles_in(patch_bytes, 128) * 128;
+    kernel_define(&kernel, "PATCH_BYTES", patch_bytes);
 
-    const Expr *tiles[] = {
+    const Expr *counts[] = {
         group_size(&image.batch),
         expr_ceil_divide(group_size(&image.rows), expr_integer(graph, height)),
         expr_ceil_divide(group_size(&image.pixels), expr_integer(graph, PATCH_WIDTH)),
         expr_ceil_divide(group_size(&image.columns), expr_integer(graph, tile->n))};
-    const Expr *blocks = expr_product(graph, tiles, COUNT_OF(tiles));
+    const Expr *tiles = expr_product(graph, counts, COUNT_OF(counts));
+    int64_t room = (int64_t)layout.resident_blocks * lowering->device->multiprocessors;
+    const Expr *blocks = tile->is_persistent ? count_blocks(tiles, room, counts[3]) : tiles;
+    kernel_define_size(&kernel, "tiles", tiles);
+    kernel_define_size(&kernel, "blocks", blocks);
     const KernelLaunch launch = {.family = "conv_patch",
                                  .description = tile->name,
                                  .blocks = blocks,
                                  .threads = tiling_threads(tile),
-                                 .shared_bytes = shared_bytes,
-                                 .waits_itself = define_weights_first(&kernel, gemm, blocks, true)};
+                                 .waits_itself = define_weights_first(&kernel, gemm, tiles, true),
+                                 .is_one_wave = tile->is_persistent,
+                                 .resident_blocks = layout.resident_blocks,
+                                 .shared_bytes = tile->shared_bytes +
+                                                 tile->stages * (patch_bytes - layout.patch_bytes)};
     kernel_launch(&kernel, &launch);
 }

@@ -3,6 +3,7 @@
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/targets/cuda/lower.h"
+#include "builder/targets/cuda/products/activation.h"
 #include "builder/targets/cuda/products/chunks.h"
 #include "builder/targets/cuda/products/gemv.h"
 #include "builder/targets/cuda/products/names.h"
@@ -11,6 +12,7 @@
 #include "builder/targets/cuda/products/stored_operands.h"
 #include "builder/targets/cuda/tuning/tuner.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -78,8 +80,10 @@ static bool take_as_stored(const DeviceTraits *device, const Node *node, Stored 
     }
     if (has_byte_weights(node) && gemm_is_packable(&stored->gemm, stored->gemm.product.right)) {
         stored->node = with_narrow_weights(node);
-        gemm_from_node(&stored->node, &stored->gemm);
     }
+    const Expr *activation = take_activation(&stored->node);
+    gemm_from_node(&stored->node, &stored->gemm);
+    stored->gemm.activation = activation;
     return true;
 }
 
@@ -223,6 +227,7 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
         .overlap = overlap > 1 ? overlap : 1,
         .epilogue_reads = count_epilogue_reads(gemm),
         .epilogue_operations = count_epilogue_operations(gemm),
+        .activation_cost = activation_cost(gemm),
         .suits_gemm = suits_gemm};
     if (family == FAMILY_MMA) {
         describe_patch(lowering, node, gemm, &problem);
@@ -331,6 +336,35 @@ static bool lower_as_stored(const Lowering *lowering, const Node *node) {
     gemm_pack(&stored.gemm, OPERAND_LEFT, HALF_CHUNK, lowering->graph->half_type);
     gemm_pack_weights(&stored.gemm);
     return lower_tiled(lowering, &stored.node, &stored.gemm, stored.family, true);
+}
+
+// The best that the cost model expects of it at typical shapes, if it is one for FP16 arithmetic.
+static double least_clocks(const DeviceTraits *device, const Node *node) {
+    Stored stored;
+    if (!take_as_stored(device, node, &stored) || !is_readable(&stored, OPERAND_LEFT) ||
+        !is_readable(&stored, OPERAND_RIGHT)) {
+        return INFINITY;
+    }
+    gemm_pack_weights(&stored.gemm);
+    Graph *graph = node->left->graph;
+    const Lowering typical = {.graph = graph, .plan = plan_for_estimates(graph), .device = device};
+    Problem problem = describe_problem(&typical, &stored.node, &stored.gemm, stored.family, true);
+    TilingList ranked = rank_tilings(graph->work, &problem, device);
+    return ranked.count > 0 ? ranked.items[0].clocks : INFINITY;
+}
+
+bool product_gains_by_absorbing(const DeviceTraits *device, const Node *conv, const Expr *operand) {
+    const double launch_clocks = 2000;
+    Node fused = *conv;
+    fused.left = operand;
+    Node bare = fused;
+    if (!take_activation(&bare)) {
+        return false;
+    }
+    double bytes = (double)expr_typical(tensor_stored_bytes(conv->left->tensor));
+    double map_clocks = launch_clocks + moving_clocks(device, 2 * bytes, 2 * bytes);
+    double apart = least_clocks(device, conv);
+    return apart < INFINITY && least_clocks(device, &fused) < apart + map_clocks;
 }
 
 const Expr *cuda_packed_weight(const Target *target, const Node *matmul) {

@@ -31,6 +31,9 @@ const char *problem_key(const Node *node, const Problem *problem) {
     if (problem->epilogue_reads > 0) {
         text_append(&name, "+%d", problem->epilogue_reads);
     }
+    if (problem->activation_cost > 0) {
+        text_append(&name, " activated");
+    }
     if (problem->element_bytes != 2) {
         text_append(&name, problem->element_bytes == 1 ? " int8" : " fp32");
     } else if (node->right->type == VALUE_INTEGER) {
@@ -63,6 +66,9 @@ const char *describe_product(const Node *node, const Gemm *gemm, const Problem *
         text_append(&text, " with %d more input%s", problem->epilogue_reads,
                     problem->epilogue_reads > 1 ? "s" : "");
     }
+    if (problem->activation_cost > 0) {
+        text_append(&text, " activated");
+    }
     if (problem->element_bytes != 2) {
         text_append(&text, problem->element_bytes == 1 ? " int8" : " fp32");
     } else if (node->right->type == VALUE_INTEGER) {
@@ -76,6 +82,9 @@ const char *describe_product(const Node *node, const Gemm *gemm, const Problem *
                 tile->warps_n, tile->warps_k, tile->stages, tile->stages > 1 ? "s" : "");
     if (tile->split > 1) {
         text_append(&text, ", clusters of %d", tile->split);
+    }
+    if (tile->is_persistent) {
+        text_append(&text, ", persistent");
     }
     return text_string(&text);
 }

@@ -1,5 +1,6 @@
 #include "builder/targets/cuda/products/tiling.h"
 
+#include "builder/targets/cuda/products/patch_tiling.h"
 #include "builder/targets/cuda/products/tiling_cost.h"
 
 #include <math.h>
@@ -112,21 +113,10 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_TMA, 64, 96, 64, 4, 1, 1, 8},
 };
 
-// A patch's `k` is the most channels in a slice.
-static const Tiling PATCH_TILES[] = {
-    {FAMILY_PATCH, 512, 8, 32, 8, 1, 1},  {FAMILY_PATCH, 256, 8, 32, 4, 1, 1},
-    {FAMILY_PATCH, 256, 16, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 16, 64, 4, 1, 1},
-    {FAMILY_PATCH, 64, 16, 64, 4, 1, 1},  {FAMILY_PATCH, 512, 32, 32, 8, 1, 1},
-    {FAMILY_PATCH, 256, 32, 32, 4, 1, 1}, {FAMILY_PATCH, 128, 32, 64, 4, 1, 1},
-    {FAMILY_PATCH, 64, 32, 64, 2, 2, 1},  {FAMILY_PATCH, 256, 64, 32, 4, 2, 1},
-    {FAMILY_PATCH, 256, 64, 16, 4, 1, 1}, {FAMILY_PATCH, 128, 64, 32, 2, 2, 1},
-    {FAMILY_PATCH, 64, 64, 64, 2, 4, 1},
-};
-
 enum {
     MOST_SPLIT = 8,
-    MOST_SHARED_SUMS = 32, // that one thread stores through shared memory
-    MOST_PATCH_ROWS_IN_REGISTERS = 16
+    MOST_ACTIVATED_SUMS = 64, // that leave a thread the registers for an activation
+    MOST_SHARED_SUMS = 32     // that one thread stores through shared memory
 };
 
 int tiling_warps(const Tiling *tiling) {
@@ -162,13 +152,7 @@ int64_t tiles_in(int64_t extent, int tile) {
 
 int64_t tiling_blocks(const Tiling *tiling, const Problem *problem) {
     int64_t across = tiles_in(problem->columns, tiling->n);
-    if (tiling->family != FAMILY_PATCH) {
-        return problem->batch * tiles_in(problem->rows, tiling->m) * across * tiling->split;
-    }
-    int64_t pixels = problem->y.extent * problem->x.extent;
-    int64_t images = pixels > 0 ? problem->rows / pixels : 0;
-    return images * tiles_in(problem->y.extent, tiling->m / PATCH_WIDTH) *
-           tiles_in(problem->x.extent, PATCH_WIDTH) * across;
+    return problem->batch * tiles_in(problem->rows, tiling->m) * across * tiling->split;
 }
 
 // Most of the cache is left to the other operand and to the result.
@@ -180,15 +164,6 @@ int swept_tiles(const Tiling *tiling, const Problem *problem, const DeviceTraits
     most = (int)fmax(most, round(sqrt((double)device->multiprocessors * tiling->m / tiling->n)));
     bool is_needed = most < across && problem->rows > tiling->m;
     return is_needed ? (int)tiles_in(across, (int)tiles_in(across, most)) : 0;
-}
-
-int patch_span(const PatchAxis *axis, int outputs) {
-    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
-}
-
-int patch_filter_chunks(const Tiling *tiling, const Problem *problem) {
-    return problem->y.taps * 2 *
-           (int)tiles_in(problem->x.taps * tiling->k / tiling_chunk(tiling), 2);
 }
 
 // ---- Fitting a tile to the problem and the device. These return false if it has no use. ----
@@ -208,6 +183,10 @@ static bool fit_persistent(Tiling *tile, const Problem *problem, const DeviceTra
 }
 
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
+    if (problem->activation_cost > 0 &&
+        tile->m * tile->n * tile->warps_k > MOST_ACTIVATED_SUMS * tiling_threads(tile)) {
+        return false;
+    }
     bool uses_groups = uses_wgmma(tile->family);
     int least_depth = (uses_groups ? 8 : 2) * tiling_chunk(tile);
     if ((uses_groups ? FAMILY_MMA : tile->family) != problem->family) {
@@ -244,36 +223,13 @@ static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *d
            tile->m * tile->n <= MOST_SHARED_SUMS * tiling_threads(tile) * tile->split;
 }
 
-// As kernels/conv_patch.cu lays its stages out.
-static int patch_shared_bytes(const Tiling *tile, const Problem *problem) {
-    int stride = problem->x.stride;
-    int64_t pixels = tiles_in(patch_span(&problem->x, PATCH_WIDTH), stride) * stride;
-    int row_bytes = (int)tiles_in(pixels * tile->element_bytes * tile->k, 128) * 128;
-    int patch_bytes = patch_span(&problem->y, tile->m / PATCH_WIDTH) * row_bytes;
-    return tile->stages *
-           (patch_bytes + tile->n * (patch_filter_chunks(tile, problem) + 1) * CHUNK_BYTES);
-}
-
-static bool fit_patch(Tiling *tile, const Problem *problem, const DeviceTraits *device) {
-    for (;; tile->k /= 2) {
-        int chunks = tile->k / tiling_chunk(tile);
-        tile->stages = problem->channel_chunks > chunks ? 2 : 1;
-        tile->shared_bytes = patch_shared_bytes(tile, problem);
-        bool divides = problem->channel_chunks % chunks == 0;
-        if (chunks == 1 || (divides && tile->shared_bytes <= device->shared_bytes)) {
-            break;
-        }
-    }
-    int warp_rows = tile->m / PATCH_WIDTH / tile->warps_m;
-    return patch_span(&problem->y, warp_rows) <= MOST_PATCH_ROWS_IN_REGISTERS;
-}
-
 // ---- Ranking ----
 
 static const char *name_of(Work *work, const Tiling *tile) {
-    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s", FAMILIES[tile->family].name, tile->m,
+    return work_format(work, "%s %dx%dx%d w%dx%dx%d s%d%s%s", FAMILIES[tile->family].name, tile->m,
                        tile->n, tile->k, tile->warps_m, tile->warps_n, tile->warps_k, tile->stages,
-                       tile->split > 1 ? work_format(work, " c%d", tile->split) : "");
+                       tile->split > 1 ? work_format(work, " c%d", tile->split) : "",
+                       tile->is_persistent ? " p" : "");
 }
 
 static void insert(Work *work, TilingList *list, Tiling tile, const Problem *problem,
@@ -312,12 +268,10 @@ TilingList rank_tilings(Work *work, const Problem *problem, const DeviceTraits *
             }
         }
     }
-    for (size_t i = 0; problem->suits_patch && i < COUNT_OF(PATCH_TILES); i++) {
-        Tiling tile = for_elements(PATCH_TILES[i], problem);
-        tile.split = 1;
-        if (fit_patch(&tile, problem, device)) {
-            insert(work, &list, tile, problem, device);
-        }
+    TilingList patches =
+        problem->suits_patch ? list_patch_tilings(work, problem, device) : (TilingList){0};
+    for (int i = 0; i < patches.count; i++) {
+        insert(work, &list, patches.items[i], problem, device);
     }
     return list;
 }

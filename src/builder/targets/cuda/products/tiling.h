@@ -31,6 +31,7 @@ typedef struct Problem {
     int64_t overlap;     // how often each of the left operand's elements is read; 1 for a matmul
     int epilogue_reads;  // of tensors as large as the result
     int epilogue_operations; // for each sum, in simple instructions
+    int activation_cost;     // see activation.h
 
     bool suits_gemm;
     bool suits_patch; // the rest is only for that
@@ -49,7 +50,6 @@ extern const FamilyTraits FAMILIES[FAMILY_COUNT];
 
 enum {
     CHUNK_BYTES = 16,
-    PATCH_WIDTH = 16,
     GROUP_WARPS = 4, // that share a wgmma
     SUMS_PADDING = 8 // floats after each row of sums in shared memory; see kernels/tile.cuh
 };
@@ -64,7 +64,8 @@ typedef struct Tiling {
     int warps_n;
     int warps_k;
     int stages;
-    int split; // blocks that divide the depth
+    int split;          // blocks that divide the depth
+    bool is_persistent; // of a patch: a block takes several tiles in turn
 
     int element_bytes;
     int shared_bytes;
@@ -91,9 +92,5 @@ int64_t tiles_in(int64_t extent, int tile);
 int64_t tiling_blocks(const Tiling *tiling, const Problem *problem);
 // SWEPT_TILES of kernels/gemm.cu.
 int swept_tiles(const Tiling *tiling, const Problem *problem, const DeviceTraits *device);
-// How many inputs lie under that many outputs.
-int patch_span(const PatchAxis *axis, int outputs);
-// Of one slice of one filter, as kernels/conv_patch.cu pads it.
-int patch_filter_chunks(const Tiling *tiling, const Problem *problem);
 
 #endif

@@ -1,5 +1,7 @@
 #include "builder/targets/cuda/products/tiling_cost.h"
 
+#include "builder/targets/cuda/products/patch_tiling.h"
+
 #include <math.h>
 
 // In clocks, or in what one multiprocessor does in a clock. They were fitted to the step times of
@@ -12,9 +14,10 @@ static const double EXCHANGED_PER_CLOCK = 3; // sums that a cluster passes betwe
 static const double STEP_CLOCKS = 60;
 static const double PLAIN_COPY_CLOCKS = 7.5; // to find and ask for one chunk
 static const double TAP_COPY_CLOCKS = 12.7;
-static const double PATCH_COPY_CLOCKS = 52;
 static const double CODE_LINE_CLOCKS = 3; // to fetch and unpack up to CODE_LINE of a column's codes
 static const double CODE_LINE = 64;
+static const double ACTIVATION_CLOCKS = 1.7;  // of a lane, for each of its instructions
+static const double COEFFICIENT_CLOCKS = 900; // for which a step waits for those of an activation
 static const double MEMORY_CLOCKS = 210;
 static const double MMA_WAIT = 0.67; // the share of a product's time for which its warp is held up
 static const double WGMMA_WAIT = 0.48;
@@ -74,22 +77,6 @@ static Load gemm_load(const Tiling *tile, const Problem *problem) {
                   .copy_clocks = problem->overlap > 1 ? TAP_COPY_CLOCKS : PLAIN_COPY_CLOCKS};
 }
 
-static Load patch_load(const Tiling *tile, const Problem *problem) {
-    int height = tile->m / PATCH_WIDTH;
-    double filter_bytes = 16.0 * patch_filter_chunks(tile, problem);
-    double pixels = patch_span(&problem->y, height) * patch_span(&problem->x, PATCH_WIDTH);
-    double bytes = tile->element_bytes * tile->k * pixels + filter_bytes * tile->n;
-    double warp_pixels = patch_span(&problem->y, height / tile->warps_m) * PATCH_WIDTH;
-    double lines_read = warp_pixels * tiling_warps(tile) / problem->y.taps +
-                        fmax(tile->n, 16 * tile->warps_n) * tile->warps_m;
-    return (Load){.steps = (double)tiling_chunk(tile) * problem->channel_chunks / tile->k,
-                  .fetched_bytes = bytes,
-                  .copied_bytes = bytes,
-                  .read_bytes = filter_bytes * lines_read,
-                  .products = filter_bytes / tile->element_bytes * tile->m * tile->n,
-                  .copy_clocks = PATCH_COPY_CLOCKS};
-}
-
 static double sums_per_thread(const Tiling *tile) {
     return (double)tile->m * tile->n * tile->warps_k / (WARP_THREADS * tiling_warps(tile));
 }
@@ -116,7 +103,10 @@ static double busy_clocks(const Tiling *tile, const Problem *problem, const Load
     double exchanging = tile->split > 1 ? outputs * tile->warps_k / EXCHANGED_PER_CLOCK : 0;
     double unpacking =
         problem->right_is_codes ? CODE_LINE_CLOCKS * tile->n * fmax(1, tile->k / CODE_LINE) : 0;
-    return load->steps * (hypot(moving, multiplying_clocks(tile, load, device)) + unpacking) +
+    double activating =
+        ACTIVATION_CLOCKS * problem->activation_cost * tile->m * tile->k / device->floats_per_clock;
+    return load->steps *
+               (hypot(moving, multiplying_clocks(tile, load, device)) + unpacking + activating) +
            storing + exchanging;
 }
 
@@ -221,12 +211,15 @@ double estimate_clocks(const Tiling *tile, const Problem *problem, const DeviceT
         return fmax(persistent_clocks(tile, problem, device),
                     rereading_clocks(tile, problem, device));
     }
-    Load load = tile->family == FAMILY_PATCH ? patch_load(tile, problem) : gemm_load(tile, problem);
+    if (tile->family == FAMILY_PATCH) {
+        return estimate_patch_clocks(tile, problem, device);
+    }
+    Load load = gemm_load(tile, problem);
     double multiprocessors = multiprocessors_for_clusters(device, tile->split);
     double queue = ceil((double)tiling_blocks(tile, problem) / multiprocessors);
     double waves = ceil(queue / resident_blocks(tile, device));
+    double coefficients = problem->activation_cost > 0 ? COEFFICIENT_CLOCKS * load.steps : 0;
     double clocks = hypot(queue * busy_clocks(tile, problem, &load, device),
-                          waves * waiting_clocks(tile, &load, device));
-    return tile->family == FAMILY_PATCH ? clocks
-                                        : fmax(clocks, rereading_clocks(tile, problem, device));
+                          waves * (waiting_clocks(tile, &load, device) + coefficients));
+    return fmax(clocks, rereading_clocks(tile, problem, device));
 }

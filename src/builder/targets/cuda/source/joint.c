@@ -36,7 +36,7 @@ static bool can_be_part(const Kernel *kernel, const KernelLaunch *launch) {
     }
     const DeviceSizes *sizes = plan_device_sizes(lowering->plan);
     return !lowering->is_trial && !lowering->condition && !launch->hands_over_at_once &&
-           !launch->is_persistent && !sizes->is_taken && !sizes->stop &&
+           !launch->is_persistent && !launch->is_one_wave && !sizes->is_taken && !sizes->stop &&
            is_host_size(kernel, launch->blocks);
 }
 
@@ -48,14 +48,19 @@ static int larger(int a, int b) {
 static KernelLaunch common_launch(const struct Joint *joint) {
     KernelLaunch common = {
         .family = "joint", .description = joint->description, .cluster_blocks = 1};
+    int resident_threads = INT32_MAX;
     for (int i = 0; i < joint->count; i++) {
         const KernelLaunch *own = &joint->parts[i].launch;
         common.threads = larger(common.threads, own->threads);
         common.shared_bytes = larger(common.shared_bytes, own->shared_bytes);
         common.cluster_blocks = larger(common.cluster_blocks, own->cluster_blocks);
+        // The part that needs the most registers sets the limit, and one that states none has none.
+        int threads = larger(own->resident_blocks, 1) * own->threads;
+        resident_threads = threads < resident_threads ? threads : resident_threads;
         common.waits_itself |= own->waits_itself;
         common.is_architecture_specific |= own->is_architecture_specific;
     }
+    common.resident_blocks = larger(resident_threads / larger(common.threads, 1), 1);
     return common;
 }
 

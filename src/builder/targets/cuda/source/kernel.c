@@ -250,8 +250,11 @@ static void open_entry(Text *source, const KernelLaunch *launch, const char *par
     const char *cluster = launch->cluster_blocks > 1
                               ? work_format(source->work, "CLUSTER_OF(%d) ", launch->cluster_blocks)
                               : "";
-    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %d) %s(%s) {\n",
-                cluster, launch->threads, launch->resident_blocks > 1 ? launch->resident_blocks : 1,
+    text_append(source, "extern \"C\" __global__ void %s__launch_bounds__(%d, %s) %s(%s) {\n",
+                cluster, launch->threads,
+                launch->resident_blocks > 0
+                    ? work_format(source->work, "RESIDENT_BLOCKS(%d)", launch->resident_blocks)
+                    : "1",
                 launch->family, parameters);
 }
 

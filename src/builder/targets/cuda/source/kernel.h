@@ -76,12 +76,13 @@ typedef struct KernelLaunch {
     int shared_bytes;
     int cluster_blocks;            // 0 or 1 for no clusters
     bool is_architecture_specific; // see CompileJob
-    int resident_blocks; // that a multiprocessor should have registers for; 0 or 1 for no limit
+    int resident_blocks; // that a multiprocessor should have registers for; 0 if that is open
     // The body waits for earlier kernels, after it has asked for its weights. Otherwise the entry
     // does, first of all.
     bool waits_itself;
     bool hands_over_at_once; // it lets the next kernel start even before its own wait
     bool is_persistent; // its blocks share out the tiles, so the grid is cut to the multiprocessors
+    bool is_one_wave;   // its blocks are as many as the GPU holds, so none may be made to wait
 } KernelLaunch;
 
 Kernel kernel_begin(const Lowering *lowering, const Node *node);

@@ -1,6 +1,7 @@
 #include "builder/targets/cuda/statistics/statistics.h"
 
 #include "base/element.h"
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/targets/cuda/lower.h"
@@ -10,7 +11,8 @@ enum {
     FARTHEST_READER = 8, // in nodes after the producer
     // With fewer pixels in a tile, its totals would be nearly as much to read as the tile.
     FEWEST_TILE_PIXELS = 32,
-    MOST_LONE_SLICES = 4 // that a thread joins without a team
+    FEWEST_REREAD_BYTES = 4 << 20, // below which the launch that is saved matters more
+    MOST_LONE_SLICES = 4           // that a thread joins without a team
 };
 
 // The tiles' totals that one launch has left for a reduction.
@@ -90,6 +92,14 @@ static bool is_worth_gathering(const Lowering *lowering, const ImageTiles *tiles
     const Expr *elements = shape_element_count(tensor->graph, &tensor->shape);
     int64_t pixels = plan_estimate(lowering->plan, image_pixels(tiles->images));
     int64_t slices = plan_estimate(lowering->plan, slices_of_image(tiles));
+    // A GEMM's many short blocks wait longer for their own stores than a reduction takes to read a
+    // tensor that the cache holds.
+    const DeviceTraits *device = lowering->device;
+    int64_t bytes = plan_estimate(lowering->plan, tensor_stored_bytes(tensor));
+    if (!tiles->height && bytes > FEWEST_REREAD_BYTES &&
+        2 * (double)bytes < device->memory.cache_bytes) {
+        return false;
+    }
     return !lowering->is_trial && !(elements->contents & HAS_REPEAT_INDEX) &&
            tensor->order[tensor->shape.rank - 1] == tiles->images.channel_axis &&
            pixels >= FEWEST_TILE_PIXELS * slices && (tiles->height || pixels >= tiles->width);
@@ -99,6 +109,9 @@ static bool find_reduction(const Lowering *lowering, Images images, ChannelReduc
     const Node *producer = plan_node_at(lowering->plan, 0);
     for (int i = 1; producer && computes_everything(producer) && i <= FARTHEST_READER; i++) {
         const Node *node = plan_node_at(lowering->plan, i);
+        if (node && node->group && node->group->kind == GROUP_EXCITATION) {
+            node = node->group->members.items[0];
+        }
         if (node && node->repeat == producer->repeat && computes_everything(node) &&
             as_channel_reduction(node, images, found)) {
             return true;
@@ -111,8 +124,8 @@ static int term_lanes(const ImageTiles *tiles) {
     const Tensor *tensor = tiles->images.tensor;
     const Expr *channels = tensor->shape.dims[tiles->images.channel_axis];
     int lanes = type_size(tensor->stored_type) <= 2 ? MAX_LANES : MAX_LANES / 2;
-    while (!expr_is_multiple(channels, lanes) || tiles->channels % lanes != 0 ||
-           tiles->channel_step % lanes != 0) {
+    while (lanes > 1 && (!expr_is_multiple(channels, lanes) || tiles->channels % lanes != 0 ||
+                         tiles->channel_step % lanes != 0)) {
         lanes /= 2;
     }
     return lanes;
@@ -177,13 +190,20 @@ static void define_terms(Kernel *kernel, const ChannelReduction *reduction) {
     kernel_define(kernel, "TOTALS", first_total(reduction, reduction->count));
 }
 
+static int shared_bytes_for(const ImageTiles *tiles, const ChannelReduction *reduction) {
+    int down = tiles->threads / (tiles->channels / term_lanes(tiles));
+    int rows = first_total(reduction, reduction->count) * down + reduction->count;
+    return rows * tiles->channels * (int)sizeof(float);
+}
+
 int emit_statistics(Kernel *kernel, const ImageTiles *tiles, int shared_bytes) {
     const Lowering *lowering = kernel->lowering;
     Graph *graph = lowering->graph;
     ChannelReduction reduction;
     if (!find_reduction(lowering, tiles->images, &reduction) ||
         !is_worth_gathering(lowering, tiles) ||
-        tiles->channels > tiles->threads * term_lanes(tiles)) {
+        tiles->channels > tiles->threads * term_lanes(tiles) ||
+        (tiles->most_bytes > 0 && shared_bytes_for(tiles, &reduction) > tiles->most_bytes)) {
         kernel_define(kernel, "STATISTICS", 0);
         return shared_bytes;
     }
@@ -211,8 +231,7 @@ int emit_statistics(Kernel *kernel, const ImageTiles *tiles, int shared_bytes) {
     emit_read_terms(kernel, gathered, lanes);
     emit_totals_of(kernel, gathered->totals);
 
-    int rows = totals * (tiles->threads / (tiles->channels / lanes)) + reduction.count;
-    int needed = rows * tiles->channels * (int)sizeof(float);
+    int needed = shared_bytes_for(tiles, &reduction);
     return needed > shared_bytes ? needed : shared_bytes;
 }
 
@@ -286,20 +305,42 @@ static Node join_gathered(const Gathered *gathered) {
     return join;
 }
 
-const Expr *join_statistics(const Lowering *lowering, const Node *map) {
-    const Expr *is_joined = expr_integer(lowering->graph, 0);
+// The latest for this map from before `later`, which is NULL at first.
+static const Gathered *next_gathered(const Lowering *lowering, const Node *map,
+                                     const Gathered *later) {
     // Those of other profiles are older, and unknown to this plan.
-    for (const Gathered *gathered = lowering->kernels->gathered;
+    for (const Gathered *gathered = later ? later->earlier : lowering->kernels->gathered;
          gathered && plan_has_buffer(lowering->plan, gathered->totals);
          gathered = gathered->earlier) {
-        if (gathered->reduction.map == map) {
-            const Lowering there = lowering_if(lowering, gathered->condition);
-            const Node join = join_gathered(gathered);
-            bool is_short = node_extent_product(&join, join.reduced)->max <= MOST_LONE_SLICES;
-            (is_short ? cuda_lower_map : cuda_lower_reduction)(&there, &join, "join tiles");
-            plan_count_effort(lowering->plan, &join);
-            is_joined = expr_or(is_joined, gathered->condition);
+        if (gathered->reduction.map->outputs[0] == map->outputs[0]) {
+            return gathered;
         }
     }
-    return is_joined;
+    return NULL;
+}
+
+bool find_only_join(const Lowering *lowering, const Node *map, Node *join) {
+    const Gathered *gathered = next_gathered(lowering, map, NULL);
+    if (!gathered || !expr_is(gathered->condition, 1)) {
+        return false;
+    }
+    *join = join_gathered(gathered);
+    return true;
+}
+
+void lower_with_statistics(const Lowering *lowering, const Node *map) {
+    const Expr *is_left = expr_integer(lowering->graph, 1);
+    for (const Gathered *gathered = next_gathered(lowering, map, NULL); gathered;
+         gathered = next_gathered(lowering, map, gathered)) {
+        const Lowering there = lowering_if(lowering, gathered->condition);
+        const Node join = join_gathered(gathered);
+        bool is_short = node_extent_product(&join, join.reduced)->max <= MOST_LONE_SLICES;
+        (is_short ? cuda_lower_map : cuda_lower_reduction)(&there, &join, "join tiles");
+        plan_default_effort(lowering->plan, &join);
+        is_left = expr_and(is_left, expr_not(gathered->condition));
+    }
+    const Lowering rest = lowering_if(lowering, is_left);
+    if (!expr_is(is_left, 0)) {
+        cuda_lower_map(expr_is(is_left, 1) ? lowering : &rest, map, NULL);
+    }
 }

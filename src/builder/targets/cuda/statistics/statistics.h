@@ -16,14 +16,17 @@ typedef struct ImageTiles {
     int channels;
     int64_t channel_step; // every tile's first channel is a multiple of this
     int threads;
+    int most_bytes; // of shared memory that it may take; 0 if the block has nothing else there by
+                    // then
 } ImageTiles;
 
 // Adds what kernels/statistics.cuh needs, to a kernel of the node that is being lowered. Returns
 // the bytes of shared memory that the block must have for that, or `shared_bytes` if it is more.
 int emit_statistics(Kernel *kernel, const ImageTiles *tiles, int shared_bytes);
 
-// Adds the launches that finish a reduction from its producer's totals. Returns the sizes at which
-// there are such, and the map needs no other launch.
-const Expr *join_statistics(const Lowering *lowering, const Node *map);
+// Any map. At the sizes at which its producer has left totals for it, it only joins those.
+void lower_with_statistics(const Lowering *lowering, const Node *map);
+// If there are totals at all sizes, gives a map with the same outputs that reads only those.
+bool find_only_join(const Lowering *lowering, const Node *map, Node *join);
 
 #endif
