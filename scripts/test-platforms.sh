@@ -27,6 +27,9 @@ test_aarch64() {
     write_launcher "$folder/launchers/thimble" "$emulator '$folder/thimble'"
     write_launcher "$folder/launchers/classify" "$emulator '$folder/examples/classify'"
     THIMBLE_BUILD=$folder/launchers THIMBLE_TEST_VARIANTS=neon run_tests "${CPU_TESTS[@]}"
+    write_launcher "$folder/launchers/thimble" "${emulator/cortex-a57/max} '$folder/thimble'"
+    THIMBLE_BUILD=$folder/launchers THIMBLE_TEST_VARIANTS="neonbf16 neonfp16" \
+        run_tests tests/test_cpu_shortcuts.py -k 16
 }
 
 test_windows() {

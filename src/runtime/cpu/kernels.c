@@ -87,8 +87,9 @@ static bool has_fp16(void) {
 }
 
 static bool has_bf16(void) {
+    const unsigned long more_capabilities = 26; // AT_HWCAP2, which glibc 2.17 lacks
     const unsigned long bf16 = 1UL << 14;
-    return has_fp16() && (getauxval(AT_HWCAP2) & bf16);
+    return has_fp16() && (getauxval(more_capabilities) & bf16);
 }
 #endif
 #elif defined(__aarch64__)

@@ -60,9 +60,7 @@ INLINE void add_half_terms(const float16_t *const *left, const float16_t *right,
             float16x8_t weights = vld1q_f16(right + k * CPU_PANEL + j * 2 * LANES);
             UNROLLED
             for (int i = 0; i < HALF_ROWS; i++) {
-                __asm__("fmla %0.8h, %1.8h, %2.h[0]"
-                        : "+w"(sums[i][j])
-                        : "w"(weights), "x"(left[i][k]));
+                sums[i][j] = vfmaq_n_f16(sums[i][j], weights, left[i][k]);
             }
         }
     }
