@@ -83,6 +83,20 @@ def test_images_are_read_where_they_lie(cuda):
     assert count(kernels, "patch") == len(kernels) == 4
 
 
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_a_product_overwrites_its_residual(cuda, precision):
+    cases = GpuCases(precision)
+    wide = cases.conv(cases.image(2, 16, 19, 23), 16, 200, 1, 1)
+    for taps, groups in [(1, 1), (3, 1), (3, 2)]:
+        narrow = cases.op("Relu", cases.conv(wide, 200, 8, 1, 1))
+        branch = cases.conv(narrow, 8, 200, taps, taps, pads=[taps // 2] * 4, group=groups)
+        wide = cases.op("Add", wide, branch)
+    cases.output_image(cases.conv(wide, 200, 8, 1, 1))
+    cases.check(cuda)
+    wide_bytes = 2 * 200 * 19 * 23 * (2 if precision == "fp16" else 4)
+    assert cuda.inspect(cases.build(cuda))["memory"]["activations"] < 1.2 * wide_bytes
+
+
 def test_patch_embeddings_are_unfolded(cuda):
     cases = GpuCases()
     picture = cases.given(randn(2, 3, 45, 61))

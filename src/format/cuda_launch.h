@@ -37,7 +37,11 @@ enum {
     CUDA_MAP_EXTENTS, // innermost first, as are the others
     CUDA_MAP_STRIDES = CUDA_MAP_EXTENTS + CUDA_MAP_MAX_RANK,
     CUDA_MAP_BOX = CUDA_MAP_STRIDES + CUDA_MAP_MAX_RANK,
-    CUDA_MAP_WORDS = CUDA_MAP_BOX + CUDA_MAP_MAX_RANK
+    // If this is not 0, a box has that many pixels of an image with four axes (im2col). They lie
+    // between two corners, and the box's second and third sizes are the steps from one to the next.
+    CUDA_MAP_PIXELS = CUDA_MAP_BOX + CUDA_MAP_MAX_RANK,
+    CUDA_MAP_CORNERS, // x and y of the first from the image's first, then of the last from its last
+    CUDA_MAP_WORDS = CUDA_MAP_CORNERS + 4
 };
 
 static inline uint32_t cuda_block_threads(const uint32_t *words) {

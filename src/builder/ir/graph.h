@@ -214,6 +214,7 @@ struct Graph {
     NameList fp32_patterns;   // of the nodes that an FP16 build leaves in FP32
     Table least_precisions;   // from the name of a model's node to its thimble_precision
     struct Quantization *quantization; // what the build adds to a model's own; NULL for nothing
+    bool epilogues_work_in_place;      // as the target's do
     bool has_int8_weights;
     bool has_int4_weights;
     bool has_int8_activations;

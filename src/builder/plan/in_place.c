@@ -29,11 +29,27 @@ static bool is_updated_in_place(const OpaqueCall *call, const Tensor *input) {
     return is_first_only;
 }
 
+// As it may a residual, which the thread that stores an element has read just before.
+static bool is_only_in_epilogue(const Node *node, const Tensor *input) {
+    if (!node->left || node->group || !input->graph->epilogues_work_in_place) {
+        return false;
+    }
+    ExprList loads = {0};
+    expr_collect_loads(node->left, &loads);
+    expr_collect_loads(node->right, &loads);
+    for (int i = 0; i < loads.count; i++) {
+        if (tensor_storage(loads.items[i]->tensor) == input) {
+            return false;
+        }
+    }
+    return !node->outputs[0]->slice && !input->slice;
+}
+
 static bool can_overwrite(const Node *node, const Tensor *input) {
     const Tensor *output = node->outputs[0];
     bool is_plain_map = node->kind == NODE_MAP && !node->reduced && !node->fetches_rows;
-    return (is_plain_map || node->opaque) && !node->repeat && tensor_is_in_arena(output) &&
-           tensor_is_in_arena(input) && !output->is_frozen &&
+    return (is_plain_map || node->opaque || is_only_in_epilogue(node, input)) && !node->repeat &&
+           tensor_is_in_arena(output) && tensor_is_in_arena(input) && !output->is_frozen &&
            input->stored_type == output->stored_type &&
            tensor_stored_bytes(input) == tensor_stored_bytes(output) &&
            (node->opaque ? is_updated_in_place(node->opaque, input)

@@ -1,4 +1,4 @@
-// Lets a map or an algorithm overwrite a tensor that nothing reads after it.
+// Lets a map, an epilogue or an algorithm overwrite a tensor that nothing reads after it.
 #ifndef THIMBLE_BUILDER_PLAN_IN_PLACE_H
 #define THIMBLE_BUILDER_PLAN_IN_PLACE_H
 

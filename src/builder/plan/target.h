@@ -24,6 +24,8 @@ struct Target {
     thimble_device device;
     // If above 1, a product's operand may have its rows padded to a multiple of this many elements.
     int row_alignment;
+    // A product keeps no partial sums in its output, and stores each element once.
+    bool epilogues_work_in_place;
     BandLimits band_limits;
     int weight_lanes; // of the quantised matrices that its kernels read; see ir/quantized.h
 

@@ -67,6 +67,7 @@ void run_passes_before_quantizing(Graph *graph, const Target *target) {
 void run_passes(Graph *graph, const Target *target) {
     remove_dead_nodes(graph, target);
     verify_graph(graph, "import");
+    graph->epilogues_work_in_place = target->epilogues_work_in_place;
     for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
         run_pass(&PASSES[i], graph, target);
         log_message(work_logger(graph->work), THIMBLE_LOG_VERBOSE, "%s leaves %d nodes",

@@ -227,6 +227,11 @@ enum {
     X(cuGraphKernelNodeSetAttribute, (CudaGraphNode node, int id, const CudaLaunchValue *value))   \
     X(cuLaunchKernelEx, (const CudaLaunchConfig *config, CudaFunction function, void **parameters, \
                          void **extra))                                                            \
+    X(cuTensorMapEncodeIm2col, (CudaTensorMap *map, int type, unsigned rank, CudaAddress start,    \
+                                const uint64_t *extents, const uint64_t *strides,                  \
+                                const int *first_corner, const int *last_corner,                   \
+                                uint32_t channels, uint32_t pixels, const uint32_t *steps,         \
+                                int interleave, int swizzle, int l2_promotion, int fill))          \
     X(cuCtxAttach, (CudaContext *context, unsigned flags))                                         \
     X(cuCtxDetach, (CudaContext context))                                                          \
     X(cuGraphInstantiateWithFlags, (CudaGraphExec *executable, CudaGraph graph,                    \

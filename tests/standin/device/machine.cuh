@@ -45,7 +45,7 @@ typedef struct Machine {
     // A thread sleeps until any other calls `wake_all`.
     void (*sleep)(void);
     void (*wake_all)(void);
-    // Returns the bytes in the box.
+    // Returns the bytes in the box. For an im2col map, the reaches count as two more axes.
     int (*copy_box)(unsigned destination, const void *map, const int *corner, int rank);
 } Machine;
 

@@ -396,6 +396,11 @@ DEVICE void copy_box(unsigned destination, const TensorMap *map, unsigned barrie
     count_down(barrier, 0, machine->copy_box(destination, map->description, corner, sizeof...(at)));
 }
 
+DEVICE void copy_pixels(unsigned destination, const TensorMap *map, unsigned barrier, int channel,
+                        int x, int y, int image, unsigned short reach_x, unsigned short reach_y) {
+    copy_box(destination, map, barrier, channel, x, y, image, reach_x, reach_y);
+}
+
 #endif
 
 #endif

@@ -61,20 +61,14 @@ typedef struct KnownTensor {
 
 static KnownTensor *known_tensors;
 
-CudaResult cuTensorMapEncodeTiled(CudaTensorMap *map, int type, unsigned rank, CudaAddress start,
-                                  const uint64_t *extents, const uint64_t *strides,
-                                  const uint32_t *box, const uint32_t *steps, int interleave,
-                                  int swizzle, int l2_promotion, int fill) {
-    (void)l2_promotion;
-    ENTER(NEEDS_CONTEXT);
-    bool is_valid = type == 0 && interleave == 0 && swizzle == 3 && fill == 0 && box[0] == 128 &&
-                    start % 16 == 0 && rank <= COUNT_OF(known_tensors->tensor.box);
-    TiledTensor tensor = {.start = start, .rank = (int)rank};
-    for (unsigned axis = 0; is_valid && axis < rank; axis++) {
+static CudaResult encode_map(CudaTensorMap *map, TiledTensor tensor, const uint64_t *extents,
+                             const uint64_t *strides, const uint32_t *box, bool is_valid) {
+    is_valid &= box[0] == 128 && tensor.start % 16 == 0 && tensor.rank <= (int)COUNT_OF(tensor.box);
+    for (int axis = 0; is_valid && axis < tensor.rank; axis++) {
         tensor.extents[axis] = extents[axis];
         tensor.strides[axis] = axis == 0 ? 1 : strides[axis - 1];
         tensor.box[axis] = box[axis];
-        is_valid = extents[axis] - 1 <= UINT32_MAX && box[axis] - 1 < 256 && steps[axis] == 1 &&
+        is_valid = extents[axis] - 1 <= UINT32_MAX && box[axis] - 1 < 256 &&
                    (axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] >> 40 == 0));
     }
     if (!is_valid) {
@@ -93,13 +87,38 @@ CudaResult cuTensorMapEncodeTiled(CudaTensorMap *map, int type, unsigned rank, C
     return CUDA_OK;
 }
 
-// Every context is taken to be a green one, if a share is set.
-CudaResult cuCtxGetDevResource(CudaContext context, CudaResource *resource, int type) {
-    ENTER(NEEDS_INIT);
-    if (!context || type != CUDA_RESOURCE_MULTIPROCESSORS) {
-        return MISUSE(CUDA_INVALID_VALUE, "no context, or no such resource");
+static bool is_swizzled_bytes(int type, int interleave, int swizzle, int l2_promotion, int fill) {
+    return type == 0 && interleave == 0 && swizzle == 3 && l2_promotion <= 3 && fill == 0;
+}
+
+CudaResult cuTensorMapEncodeTiled(CudaTensorMap *map, int type, unsigned rank, CudaAddress start,
+                                  const uint64_t *extents, const uint64_t *strides,
+                                  const uint32_t *box, const uint32_t *steps, int interleave,
+                                  int swizzle, int l2_promotion, int fill) {
+    ENTER(NEEDS_CONTEXT);
+    bool is_valid = is_swizzled_bytes(type, interleave, swizzle, l2_promotion, fill);
+    for (unsigned axis = 0; axis < rank; axis++) {
+        is_valid &= steps[axis] == 1;
     }
-    long long all = setting("MULTIPROCESSORS", 8);
-    *resource = (CudaResource){type, .multiprocessors = (unsigned)setting("SHARE", all)};
-    return CUDA_OK;
+    return encode_map(map, (TiledTensor){start, .rank = (int)rank}, extents, strides, box,
+                      is_valid);
+}
+
+CudaResult cuTensorMapEncodeIm2col(CudaTensorMap *map, int type, unsigned rank, CudaAddress start,
+                                   const uint64_t *extents, const uint64_t *strides,
+                                   const int *first_corner, const int *last_corner,
+                                   uint32_t channels, uint32_t pixels, const uint32_t *steps,
+                                   int interleave, int swizzle, int l2_promotion, int fill) {
+    ENTER(NEEDS_CONTEXT);
+    TiledTensor tensor = {start, .rank = (int)rank, .pixels = pixels};
+    bool is_valid = is_swizzled_bytes(type, interleave, swizzle, l2_promotion, fill) && rank == 4 &&
+                    pixels - 1 < 1024;
+    for (int i = 0; i < 2; i++) {
+        tensor.first_corner[i] = first_corner[i];
+        tensor.last_corner[i] = last_corner[i];
+        is_valid &= first_corner[i] == (int8_t)first_corner[i] &&
+                    last_corner[i] == (int8_t)last_corner[i] && steps[1 + i] <= 8;
+    }
+    const uint32_t box[] = {channels, steps[1], steps[2], 1};
+    return encode_map(map, tensor, extents, strides, box, is_valid);
 }

@@ -23,6 +23,10 @@ typedef struct TiledTensor {
     uint64_t strides[5];
     uint32_t box[5];
     int rank;
+    // For im2col. The box is then a line, and has the steps along x and y.
+    uint64_t pixels;
+    int first_corner[2];
+    int last_corner[2];
 } TiledTensor;
 
 void run_kernel(const HostKernel *kernel, LaunchShape shape, const unsigned long long *parameters,

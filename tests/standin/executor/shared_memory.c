@@ -7,6 +7,7 @@
 
 enum {
     VECTOR_BYTES = 16,
+    LINE_BYTES = 128,
     SWIZZLED_BYTES = 1024,
     FIRST_ADDRESS = 1024 // not 0, so that an offset does not pass for an address
 };
@@ -116,32 +117,60 @@ void forget_copies(unsigned thread) {
     queues[thread].count = 0;
 }
 
+// The first index of a box's line.
+static void find_line(const TiledTensor *tensor, const int *corner, unsigned line, int64_t *index) {
+    index[0] = corner[0];
+    for (int axis = 1; axis < tensor->rank && !tensor->pixels; line /= tensor->box[axis++]) {
+        index[axis] = (int64_t)corner[axis] + line % tensor->box[axis];
+    }
+    if (!tensor->pixels) {
+        return;
+    }
+    int64_t carry = line;
+    for (int axis = 1; axis <= 2; axis++) {
+        int64_t first = tensor->first_corner[axis - 1];
+        int64_t last = (int64_t)tensor->extents[axis] - 1 + tensor->last_corner[axis - 1];
+        int64_t step = tensor->box[axis];
+        if (corner[axis] < first || corner[axis] > last || (corner[axis] - first) % step != 0) {
+            fault("the first pixel of a box is not one between its map's corners");
+        }
+        int64_t count = (last - first) / step + 1;
+        carry += (corner[axis] - first) / step;
+        index[axis] = first + carry % count * step + corner[3 + axis];
+        carry /= count;
+    }
+    index[3] = corner[3] + carry;
+}
+
 // A box lands at once, so it shows a stage that is filled too early.
 int copy_box(unsigned destination, const void *map, const int *corner, int rank) {
     const TiledTensor *tensor = map;
-    if (rank != tensor->rank || destination % SWIZZLED_BYTES != 0) {
+    if (rank != tensor->rank + (tensor->pixels ? 2 : 0) || destination % SWIZZLED_BYTES != 0) {
         fault("a box has %d axes for a map of %d, or is misaligned", rank, tensor->rank);
     }
-    unsigned bytes = 1;
-    for (int axis = 0; axis < rank; axis++) {
-        bytes *= tensor->box[axis];
+    unsigned lines = tensor->pixels ? (unsigned)tensor->pixels : 1;
+    for (int axis = 1; axis < rank && !tensor->pixels; axis++) {
+        lines *= tensor->box[axis];
     }
-    for (unsigned done = 0; done < bytes; done += VECTOR_BYTES) {
+    for (unsigned line = 0; line < lines; line++) {
+        int64_t index[COUNT_OF(tensor->box)] = {0};
+        find_line(tensor, corner, line, index);
         uintptr_t source = tensor->start;
-        int64_t count = VECTOR_BYTES;
-        unsigned rest = done;
-        for (int axis = 0; axis < rank; rest /= tensor->box[axis++]) {
-            int64_t index = (int64_t)corner[axis] + rest % tensor->box[axis];
-            int64_t left = index < 0 ? 0 : (int64_t)tensor->extents[axis] - index;
-            count = left <= 0 ? 0 : axis == 0 && left < count ? left : count;
-            source += (uint64_t)index * tensor->strides[axis];
+        bool is_inside = true;
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            is_inside &= (uint64_t)index[axis] < tensor->extents[axis];
+            source += (uint64_t)index[axis] * tensor->strides[axis];
         }
-        unsigned address = destination + done;
-        char *place = shared_vector(address ^ (address >> 3 & 0x70), "a box");
-        memset(place, 0, VECTOR_BYTES);
-        if (count > 0) {
-            memcpy(place, (const void *)source, (size_t)count);
+        char bytes[LINE_BYTES] = {0};
+        if (is_inside) {
+            size_t left = tensor->extents[0] - (uint64_t)index[0];
+            memcpy(bytes, (const void *)source, left < LINE_BYTES ? left : LINE_BYTES);
+        }
+        for (unsigned done = 0; done < LINE_BYTES; done += VECTOR_BYTES) {
+            unsigned address = destination + line * LINE_BYTES + done;
+            memcpy(shared_vector(address ^ (address >> 3 & 0x70), "a box"), bytes + done,
+                   VECTOR_BYTES);
         }
     }
-    return (int)bytes;
+    return (int)(lines * LINE_BYTES);
 }

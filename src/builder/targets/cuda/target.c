@@ -124,6 +124,7 @@ Target *cuda_target_create(Graph *graph, GpuChoice gpu, const thimble_build_opti
     CudaTarget *cuda = WORK_NEW(graph->work, CudaTarget, 1);
     *cuda = (CudaTarget){.base = {.device = THIMBLE_DEVICE_CUDA,
                                   .row_alignment = HALF_CHUNK,
+                                  .epilogues_work_in_place = true,
                                   .weight_lanes = 1,
                                   .can_read = can_read,
                                   .packed_weight = cuda_packed_weight,

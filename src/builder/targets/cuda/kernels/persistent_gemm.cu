@@ -5,13 +5,20 @@
 //
 // Args has what gemm.cu needs, and:
 //   int tiles()
-//   FETCHER_REGISTERS
-//   right_map()      a tensor map, whose box is the lines of a stage in Fragments' order
-//   LEFT_IS_MAPPED   it has left_map(), of a matrix. Otherwise cp.async fetches its chunks
+//   right_map()   a tensor map, whose box is the lines of a stage in Fragments' order
+//   constexpr LeftForm left_form(), which is static
 #ifndef THIMBLE_PERSISTENT_GEMM_CU
 #define THIMBLE_PERSISTENT_GEMM_CU
 
 #include "gemm.cu"
+
+enum class LeftForm {
+    CHUNKS, // which cp.async fetches
+    MATRIX, // Args has left_map()
+    // So it has for a convolution's input, and TAP_STEPS, TAPS_X, STRIDE_, DILATION_ and PAD_X and
+    // _Y, and the output's int height() and int width().
+    WINDOWS
+};
 
 #ifdef HAS_WGMMA
 
@@ -25,6 +32,8 @@ template <class Args> struct PersistentGemmBody {
         FETCHERS = Layout::FETCHERS,
         TAKES_TURNS = Layout::WARPS == 4,
         LINE_BYTES = 128,
+        LEFT_IS_MAPPED = Args::left_form() != LeftForm::CHUNKS,
+        FETCHER_REGISTERS = LEFT_IS_MAPPED ? 40 : 72,
         BLOCK_REGISTERS = 504 // for one thread of each group
     };
 
@@ -66,7 +75,7 @@ template <class Args> struct PersistentGemmBody {
     DEVICE void start_barriers(Ring ring) {
 #pragma unroll
         for (int i = 0; i < STAGES; i++, ring.advance()) {
-            start_barrier(ring.is_full(), Args::LEFT_IS_MAPPED ? 1 : 1 + FETCHERS);
+            start_barrier(ring.is_full(), LEFT_IS_MAPPED ? 1 : 1 + FETCHERS);
             start_barrier(ring.is_empty(), Layout::WARPS);
         }
         start_barrier(ring.has_turn(0), 4);
@@ -81,18 +90,33 @@ template <class Args> struct PersistentGemmBody {
     DEVICE void prefetch_left_map(When<false>, const Args &) {
     }
 
-    DEVICE void fetch_left(When<true> /*mapped*/, const Args &args, Tile tile, int step,
+    template <LeftForm> struct Form {};
+
+    DEVICE void fetch_left(Form<LeftForm::MATRIX>, const Args &args, Tile tile, int step,
                            const Ring &ring) {
         copy_box(ring.stage(), args.left_map(), ring.is_full(), step * LINE_BYTES, tile.row);
     }
 
-    DEVICE void fetch_left(When<false>, const Args &args, Tile tile, int step, const Ring &ring) {
+    DEVICE void fetch_left(Form<LeftForm::WINDOWS>, const Args &args, Tile tile, int step,
+                           const Ring &ring) {
+        const unsigned line = (unsigned)tile.row / args.width();
+        const unsigned image = line / args.height();
+        const unsigned tap = (unsigned)step / Args::TAP_STEPS;
+        copy_pixels(ring.stage(), args.left_map(), ring.is_full(),
+                    (unsigned)step % Args::TAP_STEPS * LINE_BYTES,
+                    (tile.row - line * args.width()) * Args::STRIDE_X - Args::PAD_X,
+                    (line - image * args.height()) * Args::STRIDE_Y - Args::PAD_Y, image,
+                    tap % Args::TAPS_X * Args::DILATION_X, tap / Args::TAPS_X * Args::DILATION_Y);
+    }
+
+    DEVICE void fetch_left(Form<LeftForm::CHUNKS>, const Args &args, Tile tile, int step,
+                           const Ring &ring) {
         GemmFetch<Args>::copy_turns(args, tile, step, ring.stage(), 0, Left::TURNS);
         arrive_after_copies(ring.is_full());
     }
 
     DEVICE void fetch_right(const Args &args, Tile tile, int step, const Ring &ring) {
-        constexpr int MAPPED_BYTES = Layout::STAGE_BYTES - (Args::LEFT_IS_MAPPED ? 0 : Left::BYTES);
+        constexpr int MAPPED_BYTES = Layout::STAGE_BYTES - (LEFT_IS_MAPPED ? 0 : Left::BYTES);
         if (threadIdx.x == 0) {
             arrive_expecting(ring.is_full(), MAPPED_BYTES);
             copy_box(ring.stage() + Left::BYTES, args.right_map(), ring.is_full(),
@@ -109,7 +133,7 @@ template <class Args> struct PersistentGemmBody {
             }
             wait_for_turn<Args>();
         }
-        if (Args::LEFT_IS_MAPPED && threadIdx.x > 0) {
+        if (LEFT_IS_MAPPED && threadIdx.x > 0) {
             return;
         }
 #pragma unroll 1
@@ -121,7 +145,7 @@ template <class Args> struct PersistentGemmBody {
                 if (!Args::WEIGHTS_COME_FIRST || ring.lap > 0 || number != (int)block) {
                     fetch_right(args, tile, step, ring);
                 }
-                fetch_left(When<Args::LEFT_IS_MAPPED>(), args, tile, step, ring);
+                fetch_left(Form<Args::left_form()>(), args, tile, step, ring);
             }
         }
         commit_copies();
@@ -136,7 +160,7 @@ template <class Args> struct PersistentGemmBody {
 #pragma unroll 1
         for (int step = 0; step < args.depth_tiles(); step++, ring.advance()) {
             wait_for_phase(ring.is_full(), ring.lap);
-            if (!Args::LEFT_IS_MAPPED) {
+            if (!LEFT_IS_MAPPED) {
                 publish_copies();
             }
             Products::multiply_stage(sums, place, ring.stage());
@@ -182,15 +206,15 @@ template <class Args> struct PersistentGemmBody {
         const Ring ring = {shared_address(shared)};
         if (threadIdx.x == 0) {
             prefetch_map(args.right_map());
-            prefetch_left_map(When<Args::LEFT_IS_MAPPED>(), args);
+            prefetch_left_map(When<LEFT_IS_MAPPED != 0>(), args);
             start_barriers(ring);
         }
         block_barrier();
         if (threadIdx.x < FETCHERS) {
-            give_up_registers<Args::FETCHER_REGISTERS>();
+            give_up_registers<FETCHER_REGISTERS>();
             fetch(args, block, ring);
         } else {
-            take_registers<(BLOCK_REGISTERS - Args::FETCHER_REGISTERS) / 2>();
+            take_registers<(BLOCK_REGISTERS - FETCHER_REGISTERS) / 2>();
             multiply(args, block, ring);
         }
     }

@@ -646,6 +646,17 @@ DEVICE void copy_box(unsigned destination, const TensorMap *map, unsigned barrie
     COPY_BOX("5d", "%3, %4, %5, %6, %7", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
 }
 
+// The same for an im2col map: its pixels from (x, y) of an image on, each moved by a tap's reach.
+DEVICE void copy_pixels(unsigned destination, const TensorMap *map, unsigned barrier, int channel,
+                        int x, int y, int image, unsigned short reach_x, unsigned short reach_y) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::"
+                 "bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
+                 :
+                 : "r"(destination), "l"(map), "r"(barrier), "r"(channel), "r"(x), "r"(y),
+                   "r"(image), "h"(reach_x), "h"(reach_y)
+                 : "memory");
+}
+
 #endif
 
 #endif

@@ -1,11 +1,9 @@
 #include "builder/targets/cuda/products/chunks.h"
 
-#include "base/element.h"
 #include "builder/ir/bytes.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 #include "builder/targets/cuda/products/stored_operands.h"
-#include "builder/targets/cuda/products/tiling.h"
 
 int chunk_length(const Gemm *gemm) {
     return gemm_is_int8(gemm) ? INT8_CHUNK : HALF_CHUNK;
@@ -49,8 +47,7 @@ static Chunks cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool 
                     .lanes = along->lanes};
 }
 
-// A read's offset for lane 0, or NULL unless its lanes are consecutive and aligned.
-static const Expr *chunk_start(const Expr *read, const Chunks *chunks) {
+const Expr *chunk_start(const Expr *read, const Chunks *chunks) {
     const Expr *start = NULL;
     const Expr *stride = NULL;
     thimble_type type = read->tensor->stored_type;
@@ -94,37 +91,9 @@ bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand) {
            (may_run_across && can_cut(gemm, side, operand, true));
 }
 
-static bool is_known_to_host(const Lowering *lowering, const Expr *x) {
-    return expr_is_size(x) && !has_device_size(plan_device_sizes(lowering->plan), x);
-}
-
-bool map_matrix(const Lowering *lowering, const Gemm *gemm, OperandSide side, TensorMap *map) {
-    const Expr *operand = gemm_operand(gemm, side);
-    const Expr *lines = group_size(side == OPERAND_LEFT ? &gemm->rows : &gemm->columns);
-    Chunks chunks = cut(gemm, side, operand, false, expr_index(AXIS_TERM, depth_in_chunks(gemm)));
-    const Expr *read = chunks.value;
-    const Expr *start = read->op == OP_READ ? chunk_start(read, &chunks) : NULL;
-    const Expr *chunk_stride = NULL;
-    const Expr *line_stride = NULL;
-    if (!start || !expr_is(read->arguments[0], 1) ||
-        (int)type_size(read->tensor->stored_type) * chunks.lanes != CHUNK_BYTES ||
-        !expr_split_linear(start, AXIS_TERM, &start, &chunk_stride) ||
-        !expr_split_linear(start, side == OPERAND_LEFT ? AXIS_ROW : AXIS_COLUMN, &start,
-                           &line_stride)) {
-        return false;
-    }
-    // Only a constant is known to have zeros between its runs of channels.
-    bool is_one_run = group_size(&gemm->depth) == chunks.length;
-    bool has_gaps = !is_one_run && !expr_is_multiple(chunks.length, chunks.lanes);
-    int bytes = CHUNK_BYTES / chunks.lanes;
-    const Expr *depth = is_one_run ? chunks.length : padded_depth(gemm);
-    *map = (TensorMap){read->tensor,
-                       expr_times(start, bytes),
-                       2,
-                       {{expr_times(depth, bytes)}, {lines, expr_times(line_stride, bytes)}}};
-    return expr_is(chunk_stride, chunks.lanes) && (!has_gaps || value_is_constant(operand)) &&
-           expr_is_constant(line_stride) && line_stride->min > 0 && expr_is_constant(depth) &&
-           is_known_to_host(lowering, start) && is_known_to_host(lowering, lines);
+Chunks chunks_along_depth(const Gemm *gemm, OperandSide side) {
+    return cut(gemm, side, gemm_operand(gemm, side), false,
+               expr_index(AXIS_TERM, depth_in_chunks(gemm)));
 }
 
 // ---- Code ----

@@ -22,6 +22,8 @@ typedef struct Chunks {
 int chunk_length(const Gemm *gemm);
 // The index of a lane, in a run of `length` elements.
 const Expr *chunk_lane(const Expr *length, int lanes);
+// A read's offset for lane 0, or NULL unless its lanes are consecutive and aligned.
+const Expr *chunk_start(const Expr *read, const Chunks *chunks);
 bool chunks_are_readable(const Chunks *chunks);
 // Ends a function that returns a Chunk. It is empty unless `exists`.
 void emit_chunk_return(Scope *body, Kernel *kernel, const Chunks *chunks, const Expr *exists);
@@ -32,9 +34,8 @@ bool can_cut(const Gemm *gemm, OperandSide side, const Expr *operand, bool runs_
 // Whether it can be cut in either direction.
 bool mma_can_read(const Gemm *gemm, OperandSide side, const Expr *operand);
 bool right_runs_across(const Gemm *gemm);
-// Whether an operand is one matrix with evenly spaced lines, and sizes that the host knows. If so,
-// fills in a map of it that lacks only its box.
-bool map_matrix(const Lowering *lowering, const Gemm *gemm, OperandSide side, TensorMap *map);
+// The operand's own, with none past its end.
+Chunks chunks_along_depth(const Gemm *gemm, OperandSide side);
 // Adds `Chunk name(batch, row or column, depth)`, where the direction that chunks run
 // in is counted in chunks. The kernel may ask for up to `depth` elements, past the operand's end.
 void emit_chunk_function(Kernel *kernel, const Gemm *gemm, OperandSide side, const char *name,

@@ -4,6 +4,7 @@
 #include "builder/targets/cuda/products/epilogue.h"
 #include "builder/targets/cuda/products/float_chunks.h"
 #include "builder/targets/cuda/products/products.h"
+#include "builder/targets/cuda/products/tensor_maps.h"
 
 static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const Expr *depth) {
     bool is_computed = family == FAMILY_FLOAT32;
@@ -18,15 +19,6 @@ static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const
     }
 }
 
-void describe_maps(const Lowering *lowering, const Gemm *gemm, Problem *problem) {
-    TensorMap map;
-    problem->suits_tma = !gemm->activation && !gemm->quantized.matrix &&
-                         !problem->right_runs_across &&
-                         expr_is_multiple(group_size(&gemm->columns), 8) &&
-                         map_matrix(lowering, gemm, OPERAND_RIGHT, &map);
-    problem->left_is_matrix = map_matrix(lowering, gemm, OPERAND_LEFT, &map);
-}
-
 // Columns are shuffled as whole lines, and only for stores straight from registers.
 static int run_of(const Gemm *gemm, const Problem *problem, const Tiling *tile) {
     int run =
@@ -37,36 +29,6 @@ static int run_of(const Gemm *gemm, const Problem *problem, const Tiling *tile) 
         run /= 2;
     }
     return run;
-}
-
-static void emit_maps(Kernel *kernel, const Gemm *gemm, const Problem *problem, const Tiling *tile,
-                      int run) {
-    Graph *graph = kernel->lowering->graph;
-    TensorMap map;
-    kernel_define(kernel, "LEFT_IS_MAPPED", problem->left_is_matrix);
-    kernel_define(kernel, "FETCHER_REGISTERS", problem->left_is_matrix ? 40 : 72);
-    if (problem->left_is_matrix) {
-        map_matrix(kernel->lowering, gemm, OPERAND_LEFT, &map);
-        map.axes[0].box = tile->k * tile->element_bytes;
-        map.axes[1].box = tile->m;
-        kernel_define_map(kernel, "left_map", &map);
-    }
-
-    // As column_of_line in kernels/fragments.cuh has them: a pair, for each of four lanes, for each
-    // pair in a run.
-    map_matrix(kernel->lowering, gemm, OPERAND_RIGHT, &map);
-    const Expr *columns = map.axes[1].extent;
-    const Expr *line_bytes = map.axes[1].stride;
-    const int counts[] = {2, 4, run / 2, tile->n / (4 * run)};
-    const int lines_apart[] = {1, run, 2, 4 * run};
-    for (map.rank = 1; map.rank < CUDA_MAP_MAX_RANK; map.rank++) {
-        map.axes[map.rank].box = counts[map.rank - 1];
-        map.axes[map.rank].extent = expr_integer(graph, counts[map.rank - 1]);
-        map.axes[map.rank].stride = expr_times(line_bytes, lines_apart[map.rank - 1]);
-    }
-    map.axes[0].box = tile->k * tile->element_bytes;
-    map.axes[map.rank - 1].extent = expr_floor_divide(columns, expr_integer(graph, 4LL * run));
-    kernel_define_map(kernel, "right_map", &map);
 }
 
 void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
@@ -103,7 +65,7 @@ void lower_gemm(const Lowering *lowering, const Node *node, const Gemm *gemm,
     const Expr *blocks = emit_tile_parts(&kernel, gemm, tile->m, tile->split, &outlet);
     int shared_bytes = tile->shared_bytes;
     if (is_persistent) {
-        emit_maps(&kernel, gemm, problem, tile, run);
+        emit_maps(&kernel, node, gemm, tile, run);
         kernel_define_size(&kernel, "tiles", blocks);
     } else {
         const ImageTiles tiles = product_tiles(gemm, tile);

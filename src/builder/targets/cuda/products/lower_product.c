@@ -10,6 +10,7 @@
 #include "builder/targets/cuda/products/other_sizes.h"
 #include "builder/targets/cuda/products/products.h"
 #include "builder/targets/cuda/products/stored_operands.h"
+#include "builder/targets/cuda/products/tensor_maps.h"
 #include "builder/targets/cuda/tuning/tuner.h"
 
 #include <math.h>
@@ -233,7 +234,7 @@ static Problem describe_problem(const Lowering *lowering, const Node *node, cons
         describe_patch(lowering, node, gemm, &problem);
     }
     if (family == FAMILY_MMA && suits_gemm && lowering->device->has_wgmma) {
-        describe_maps(lowering, gemm, &problem);
+        describe_maps(lowering, node, gemm, &problem);
     }
     problem.name = problem_key(node, &problem);
     return problem;

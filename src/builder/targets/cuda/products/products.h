@@ -9,8 +9,6 @@
 bool patch_can_gather(const DeviceTraits *device, const Node *node);
 // Fills in the problem's part about patches, if kernels/conv_patch.cu can run the node.
 void describe_patch(const Lowering *lowering, const Node *node, const Gemm *gemm, Problem *problem);
-// Likewise for kernels/persistent_gemm.cu.
-void describe_maps(const Lowering *lowering, const Gemm *gemm, Problem *problem);
 
 // `gemm` is made from `node`. Its weights are packed, unless the problem is gathered. The step
 // takes the tiling's name.

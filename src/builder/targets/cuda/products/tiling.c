@@ -61,6 +61,10 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_VOLTA, 32, 64, 128, 1, 2, 4},
     {FAMILY_VOLTA, 16, 32, 256, 1, 1, 8},
 
+    {FAMILY_MMA, 160, 64, 64, 2, 2, 1, 3},
+    {FAMILY_MMA, 80, 128, 64, 1, 4, 1, 3},
+    {FAMILY_MMA, 96, 64, 64, 2, 2, 2, 4},
+    {FAMILY_MMA, 64, 128, 64, 1, 4, 1, 3},
     {FAMILY_MMA, 128, 128, 64, 2, 4, 1, 3},
     {FAMILY_MMA, 96, 128, 64, 2, 2, 1, 3},
     {FAMILY_MMA, 96, 128, 64, 2, 4, 1, 3},
@@ -179,7 +183,7 @@ static bool fit_persistent(Tiling *tile, const Problem *problem, const DeviceTra
     tile->shared_bytes = tile->stages * stage_bytes + BARRIER_BYTES;
     // Fetchers that copy chunks need registers, which the other groups then lack.
     bool is_small = tile->m <= 128 && tile->m * tile->n <= 128 * WARP_THREADS * tiling_warps(tile);
-    return problem->suits_tma && tile->split == 1 && (problem->left_is_matrix || is_small);
+    return problem->suits_tma && tile->split == 1 && (problem->left_is_mapped || is_small);
 }
 
 static bool fit_gemm(Tiling *tile, const Problem *problem, const DeviceTraits *device) {

@@ -27,7 +27,7 @@ typedef struct Problem {
     bool right_runs_across;
     bool right_is_codes;
     bool suits_tma;      // the right operand can have a tensor map
-    bool left_is_matrix; // and so can the left one
+    bool left_is_mapped; // and so can the left one
     int64_t overlap;     // how often each of the left operand's elements is read; 1 for a matmul
     int epilogue_reads;  // of tensors as large as the result
     int epilogue_operations; // for each sum, in simple instructions

@@ -145,7 +145,7 @@ static double registers_per_thread(const Tiling *tile, const DeviceTraits *devic
 
 bool fits_registers(const Tiling *tile, const DeviceTraits *device) {
     enum {
-        MOST_REGISTERS = 240, // of 255, since this is only an estimate
+        MOST_REGISTERS = 220, // of 255, since this is only an estimate
         MARGIN = 24
     };
     if (tile->family == FAMILY_TMA) {
@@ -171,7 +171,7 @@ static double persistent_clocks(const Tiling *tile, const Problem *problem,
                                 const DeviceTraits *device) {
     Load load = gemm_load(tile, problem);
     double copying =
-        problem->left_is_matrix ? 0 : TMA_FENCE_CLOCKS + TMA_COPIED_LINE_CLOCKS * tile->m;
+        problem->left_is_mapped ? 0 : TMA_FENCE_CLOCKS + TMA_COPIED_LINE_CLOCKS * tile->m;
     double moving = fmax(load.fetched_bytes / TMA_BYTES_PER_CLOCK,
                          load.read_bytes / SHARED_BYTES_PER_CLOCK / 2);
     double products = load.products * tile->element_bytes / 4 / TMA_WORD_PRODUCTS_PER_CLOCK;

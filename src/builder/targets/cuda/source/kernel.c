@@ -377,7 +377,12 @@ static void append_map_words(const Kernel *kernel, const TensorMap *map, WordLis
     }
     const Expr *sizes[CUDA_MAP_WORDS] = {[CUDA_MAP_OPERAND] = expr_integer(graph, operand),
                                          [CUDA_MAP_OFFSET] = map->offset,
-                                         [CUDA_MAP_RANK] = expr_integer(graph, map->rank)};
+                                         [CUDA_MAP_RANK] = expr_integer(graph, map->rank),
+                                         [CUDA_MAP_PIXELS] = expr_integer(graph, map->pixels),
+                                         [CUDA_MAP_CORNERS] = map->corners[0][0],
+                                         map->corners[0][1],
+                                         map->corners[1][0],
+                                         map->corners[1][1]};
     for (int axis = 0; axis < map->rank; axis++) {
         sizes[CUDA_MAP_EXTENTS + axis] = map->axes[axis].extent;
         sizes[CUDA_MAP_STRIDES + axis] = map->axes[axis].stride;

@@ -51,6 +51,8 @@ typedef struct TensorMap {
         const Expr *stride;
         int box;
     } axes[CUDA_MAP_MAX_RANK];
+    int pixels;
+    const Expr *corners[2][2];
 } TensorMap;
 
 typedef struct Kernel {
