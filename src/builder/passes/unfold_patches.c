@@ -12,7 +12,7 @@ static bool has_disjoint_windows(const Node *node) {
     const Convolution *conv = &node->conv;
     int64_t taps = 1;
     for (int axis = 2; axis < conv->weights.rank; axis++) {
-        if (!expr_is(conv->weights.dims[axis], conv->strides[axis - 2]) ||
+        if (conv->weights.dims[axis]->max != conv->strides[axis - 2] ||
             conv->dilations[axis - 2] != 1) {
             return false;
         }
@@ -41,7 +41,7 @@ static void split_channel(const Shape *weights, const Expr *channel, const Expr 
 static Node *unfold_input(const Node *node, const Shape *shape) {
     Graph *graph = node->left->graph;
     const Convolution *conv = &node->conv;
-    const Expr *indices[MAX_RANK];
+    const Expr *indices[MAX_RANK] = {0};
     const Expr *is_inside = expr_integer(graph, 1);
     indices[0] = expr_index(0, shape->dims[0]);
     split_channel(&conv->weights, expr_index(1, shape->dims[1]), indices);

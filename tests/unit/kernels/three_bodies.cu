@@ -35,6 +35,7 @@ template <int COLUMNS, int DEPTH, int TILE, int STEP, int WARPS_ACROSS> struct L
         ROWS_ARE_WHOLE = false,
         IS_BATCHED = false,
         IS_INT8 = false,
+        CHUNKS_ARE_PLAIN = 0,
         SWEPT_TILES = 0,
         STATISTICS = 0,
         IS_ACTIVATED = false,

@@ -12,6 +12,8 @@
 //   COPIES_AHEAD                see gemm_fetch.cuh
 //   WEIGHTS_COME_FIRST          it asks for them, and then waits for earlier kernels
 //   IS_IN_PARTS                 the sums leave through shared memory
+//   CHUNKS_ARE_PLAIN            finding one reads no memory, so any line may be asked for. Turns
+//                               are then a constant apart, which saves a register for each
 //   LEFT_IS_SIGNED              with IS_INT8
 //   LEFT_IS_REREAD              the block reads elements again, so they should stay in the L1 cache
 //   RIGHT_IS_NARROW             right_chunk returns a NarrowChunk

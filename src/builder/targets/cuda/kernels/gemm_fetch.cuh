@@ -17,8 +17,8 @@ template <class Args> struct GemmFetch {
         const int row = tile.row + Layout::row_of_line(Left::line(turn));
         const int depth =
             (tile.rank * args.depth_tiles() + step) * Layout::DEPTH_CHUNKS + Left::chunk(turn);
-        return only_if(args.left_chunk(tile.batch, nearest_row(args, row), depth),
-                       row_exists(args, row));
+        const int asked = Args::CHUNKS_ARE_PLAIN ? row : nearest_row(args, row);
+        return only_if(args.left_chunk(tile.batch, asked, depth), row_exists(args, row));
     }
 
     // Applies the activation to this thread's share of a step, which lies in that stage.
@@ -61,7 +61,9 @@ template <class Args> struct GemmFetch {
                                       : slice * Layout::DEPTH_CHUNKS + Right::chunk(turn);
         const int last = RUNS_ACROSS ? (args.columns() - 1) / 8 : args.columns() - 1;
         const bool exists = Args::COLUMNS_ARE_WHOLE || column <= last;
-        return only_if(args.right_chunk(tile.batch, exists ? column : last, depth), exists);
+        return only_if(
+            args.right_chunk(tile.batch, exists || Args::CHUNKS_ARE_PLAIN ? column : last, depth),
+            exists);
     }
 
     // One thread's share of a stage.

@@ -70,8 +70,8 @@ template <class Args> struct Multiplier<Args, Arithmetic::MMA> {
 
     // Each slice is read while the one before is multiplied, so a step's barrier comes before its
     // last products, which fill the wait.
-    DEVICE void run_steps(const Args &args, Sums sums, Tile tile, WarpPlace place,
-                          typename Fetch::Ring ring, typename Fetch::HeldRight &codes) {
+    DEVICE void run_reading_ahead(const Args &args, Sums sums, Tile tile, WarpPlace place,
+                                  typename Fetch::Ring ring, typename Fetch::HeldRight &codes) {
         block_barrier();
         Slice next = read_slice(place, ring.full, 0);
 #pragma unroll 1
@@ -93,6 +93,22 @@ template <class Args> struct Multiplier<Args, Arithmetic::MMA> {
                 }
                 multiply_slice(sums, slice);
             }
+        }
+    }
+
+    DEVICE void run_steps(const Args &args, Sums sums, Tile tile, WarpPlace place,
+                          typename Fetch::Ring ring, typename Fetch::HeldRight &codes) {
+        // With this many sums, a second slice would not fit in the registers.
+        if (STRIPS * WARP_N / 2 < 128) {
+            run_reading_ahead(args, sums, tile, place, ring, codes);
+            return;
+        }
+#pragma unroll 1
+        for (int step = 0; step < args.depth_tiles(); step++, ring.turn()) {
+            block_barrier();
+            Fetch::copy_ahead(args, tile, step, ring);
+            multiply_stage(sums, place, ring.full);
+            Fetch::receive_stage(args, tile, step + 1, ring.next, codes);
         }
     }
 };

@@ -6,10 +6,26 @@
 #include "builder/targets/cuda/products/products.h"
 #include "builder/targets/cuda/products/tensor_maps.h"
 
+static bool has_plain_addresses(const Expr *operand) {
+    ExprList loads = {0};
+    expr_collect_loads(operand, &loads);
+    bool is_plain = operand->op != OP_SELECT;
+    for (int i = 0; i < loads.count; i++) {
+        for (int k = 0; k < loads.items[i]->argument_count; k++) {
+            is_plain &= !(loads.items[i]->arguments[k]->contents & HAS_LOAD);
+        }
+    }
+    return is_plain;
+}
+
 static void emit_operands(Kernel *kernel, const Gemm *gemm, Family family, const Expr *depth) {
     bool is_computed = family == FAMILY_FLOAT32;
     kernel_define(kernel, "LEFT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_LEFT));
     kernel_define(kernel, "RIGHT_IS_READ_DOWN", is_computed && !runs_deep(gemm, OPERAND_RIGHT));
+    kernel_define(kernel, "CHUNKS_ARE_PLAIN",
+                  !is_computed && !gemm->quantized.matrix &&
+                      has_plain_addresses(gemm->product.left) &&
+                      has_plain_addresses(gemm->product.right));
     if (is_computed) {
         emit_float_chunk_function(kernel, gemm, OPERAND_LEFT, "left_chunk", depth);
         emit_float_chunk_function(kernel, gemm, OPERAND_RIGHT, "right_chunk", depth);

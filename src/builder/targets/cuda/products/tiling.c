@@ -112,7 +112,6 @@ static const Tiling GEMM_TILES[] = {
     {FAMILY_TMA, 128, 128, 64, 4, 1, 1, 8},
     {FAMILY_TMA, 128, 96, 64, 4, 1, 1, 8},
     {FAMILY_TMA, 128, 64, 64, 4, 1, 1, 8},
-    {FAMILY_TMA, 64, 256, 64, 4, 1, 1, 8},
     {FAMILY_TMA, 64, 128, 64, 4, 1, 1, 8},
     {FAMILY_TMA, 64, 96, 64, 4, 1, 1, 8},
 };
@@ -146,7 +145,8 @@ bool copies_ahead(const Tiling *tiling, const DeviceTraits *device) {
 int early_sums(const Tiling *tiling, const DeviceTraits *device) {
     int threads = WARP_THREADS * tiling_warps(tiling) * tiling->split;
     int sums = (int)tiles_in((int64_t)tiling->m * tiling->n, threads);
-    bool is_full = tiling->family == FAMILY_TMA && sums > 96;
+    bool is_full =
+        (tiling->family == FAMILY_MMA && sums > 64) || (tiling->family == FAMILY_TMA && sums > 96);
     return copies_ahead(tiling, device) && !is_full ? sums : 0;
 }
 

@@ -29,15 +29,16 @@ static const double OPERATION_CLOCKS = 1.5; // of an epilogue
 static const double SHORT_LINE_COST = 1.3;  // of fetching less than a cache line of each row
 
 // Likewise for kernels/persistent_gemm.cu.
-static const double TMA_WORD_PRODUCTS_PER_CLOCK = 1100;
-static const double TMA_BYTES_PER_CLOCK = 95;
-static const double TMA_COPIED_LINE_CLOCKS = 2.7; // where the left operand has no map
-static const double TMA_FENCE_CLOCKS = 180;       // likewise
-static const double TMA_SUM_CLOCKS = 24;
-static const double TMA_OPERATION_CLOCKS = 1.2;
-static const double TMA_READ_PER_CLOCK = 6.7;
-static const double TMA_STORED_PER_CLOCK = 5.8;
-static const double TMA_BLOCK_CLOCKS = 1230;
+static const double TMA_WORD_PRODUCTS_PER_CLOCK = 1060;
+static const double TMA_BYTES_PER_CLOCK = 112;
+static const double TMA_STEP_CLOCKS = 125;
+static const double TMA_COPIED_LINE_CLOCKS = 2.2; // where the left operand has no map
+static const double TMA_FENCE_CLOCKS = 290;       // likewise
+static const double TMA_SUM_CLOCKS = 29;
+static const double TMA_OPERATION_CLOCKS = 0.8;
+static const double TMA_READ_PER_CLOCK = 7.9;
+static const double TMA_STORED_PER_CLOCK = 5.2;
+static const double TMA_BLOCK_CLOCKS = 600;
 
 // What one block does in each of its steps, and how many there are.
 typedef struct Load {
@@ -172,8 +173,7 @@ static double persistent_clocks(const Tiling *tile, const Problem *problem,
     Load load = gemm_load(tile, problem);
     double copying =
         problem->left_is_mapped ? 0 : TMA_FENCE_CLOCKS + TMA_COPIED_LINE_CLOCKS * tile->m;
-    double moving = fmax(load.fetched_bytes / TMA_BYTES_PER_CLOCK,
-                         load.read_bytes / SHARED_BYTES_PER_CLOCK / 2);
+    double moving = TMA_STEP_CLOCKS + load.fetched_bytes / TMA_BYTES_PER_CLOCK;
     double products = load.products * tile->element_bytes / 4 / TMA_WORD_PRODUCTS_PER_CLOCK;
     double multiplying = load.steps * hypot(products, fmax(moving, copying));
     double outputs = (double)tile->m * tile->n;
