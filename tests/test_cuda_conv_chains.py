@@ -142,11 +142,11 @@ def test_one_engine_takes_any_shape(cuda):
 
 @pytest.mark.standin  # a large GPU would rather have more blocks for so small a picture
 def test_inner_tensors_take_no_memory_and_chains_run_in_bands(cuda):
-    shape = [1, 3, 128, 40]
+    shape = [1, 3, 400, 56]
     model = network(shape)
     memory = cuda.inspect(cuda.build(model, "--precision", "fp16"))["memory"]
-    assert memory["activations"] < 128 * 40 * 48 * 2 // 2
-    budget = memory["total"] - memory["activations"] // 3
+    assert memory["activations"] < 400 * 56 * 48 * 2 // 2
+    budget = memory["total"] - memory["activations"] // 4
     engine = cuda.build(model, "--precision", "fp16", "--budget", budget)
     assert count(kernels_of(cuda, engine), "+ depthwise") == 3
     check_network(cuda, model, engine, *shape)
