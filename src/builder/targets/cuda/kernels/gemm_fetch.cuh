@@ -23,18 +23,26 @@ template <class Args> struct GemmFetch {
 
     // Applies the activation to this thread's share of a step, which lies in that stage.
     DEVICE void activate_left(When<true>, const Args &args, Tile tile, int step, unsigned stage) {
-        Activation<Args> activations[Left::TURNS];
+        // The coefficients of a batch of turns are read together.
+        constexpr int BATCH = Args::COEFFICIENTS <= 8 ? 4 : Args::COEFFICIENTS <= 16 ? 2 : 1;
+        const int depth = (tile.rank * args.depth_tiles() + step) * Layout::DEPTH_CHUNKS;
+#pragma unroll 1
+        for (int first = 0; first < Left::TURNS; first += BATCH) {
+            Activation<Args> activations[BATCH];
 #pragma unroll
-        for (int turn = 0; turn < Left::TURNS; turn++) {
-            const int row = nearest_row(args, tile.row + Layout::row_of_line(Left::line(turn)));
-            const int first = (tile.rank * args.depth_tiles() + step) * Layout::DEPTH_CHUNKS;
-            activations[turn].prepare(args, row, first + Left::chunk(turn));
-        }
+            for (int i = 0; i < BATCH; i++) {
+                const int turn = smaller<int>(first + i, Left::TURNS - 1);
+                const int row = nearest_row(args, tile.row + Layout::row_of_line(Left::line(turn)));
+                activations[i].prepare(args, row, depth + Left::chunk(turn));
+            }
 #pragma unroll
-        for (int turn = 0; turn < Left::TURNS; turn++) {
-            if (Left::has_chunk(turn) && left_of_turn(args, tile, step, turn).bytes > 0) {
-                uint4 &words = shared_chunk(stage + Left::place_of_turn(turn));
-                words = activations[turn].of(args, words, true);
+            for (int i = 0; i < BATCH; i++) {
+                const int turn = first + i;
+                if (turn < Left::TURNS && Left::has_chunk(turn) &&
+                    left_of_turn(args, tile, step, turn).bytes > 0) {
+                    uint4 &words = shared_chunk(stage + Left::place_of_turn(turn));
+                    words = activations[i].of(args, words, true);
+                }
             }
         }
     }
