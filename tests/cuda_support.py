@@ -63,6 +63,8 @@ def every_family() -> GpuCases:
     cases.output(cases.op("Sin", cases.given(randn(1000, dtype=np.float64))))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, pads=[1] * 4))
     cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
+    stem = cases.op("Relu", cases.conv(cases.input(1, 1, 12, 12), 1, 8, 3, 3))
+    cases.output(cases.conv(stem, 8, 8, 3, 3))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
     weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
     cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))

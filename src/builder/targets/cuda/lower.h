@@ -21,6 +21,9 @@ double depthwise_chain_saving(const DeviceTraits *device, const ConvChain *chain
 void cuda_lower_depthwise_chain(const Lowering *lowering, const ConvChain *chain);
 // Returns false unless that kernel is the best for a convolution alone.
 bool try_lower_depthwise(const Lowering *lowering, const Node *conv);
+// The same for a chain without one.
+double dense_chain_saving(const DeviceTraits *device, const ConvChain *chain);
+void cuda_lower_dense_chain(const Lowering *lowering, const ConvChain *chain);
 // A group for which attention_fits.
 void cuda_lower_attention(const Lowering *lowering, const Node *group);
 

@@ -2,6 +2,7 @@
 #include "builder/ir/group.h"
 #include "builder/support/folders.h"
 #include "builder/targets/cuda/algorithms/algorithms.h"
+#include "builder/targets/cuda/chains/chain_form.h"
 #include "builder/targets/cuda/compiler/nvrtc_search.h"
 #include "builder/targets/cuda/lower.h"
 #include "builder/targets/cuda/products/chunks.h"
@@ -40,7 +41,8 @@ static bool can_fuse(const Target *target, const Node *group) {
 }
 
 static double chain_saving(const Target *target, const ConvChain *chain) {
-    return depthwise_chain_saving(&((const CudaTarget *)target)->device, chain);
+    const DeviceTraits *device = &((const CudaTarget *)target)->device;
+    return (take_chain_apart(chain, &(ChainForm){0}) ? depthwise_chain_saving : dense_chain_saving)(device, chain);
 }
 
 // A band must keep every multiprocessor busy.
@@ -78,7 +80,8 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cuda_lower_plugin(&lowering, node);
     } else if (node->group && node->group->kind == GROUP_CONV_CHAIN) {
         const ConvChain chain = conv_chain_of(node);
-        cuda_lower_depthwise_chain(&lowering, &chain);
+        (take_chain_apart(&chain, &(ChainForm){0}) ? cuda_lower_depthwise_chain : cuda_lower_dense_chain)(&lowering,
+                                                                                       &chain);
     } else if (node->group ? node->group->kind == GROUP_PROJECTION : node->kind == NODE_MATMUL) {
         cuda_lower_projection(&lowering, node);
     } else if (node->group && node->group->kind == GROUP_EXCITATION) {

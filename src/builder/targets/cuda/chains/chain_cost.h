@@ -4,6 +4,8 @@
 
 #include "builder/targets/cuda/chains/chain_tiling.h"
 
+static const double CLOCKS_PER_SECOND = 1e9;
+
 // The instructions for one result.
 double epilogue_work(const Node *conv);
 // How many times the guessed pixels a convolution should also be quick at: 1 if a profile bounds

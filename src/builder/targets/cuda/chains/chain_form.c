@@ -41,7 +41,7 @@ static bool is_short_float_conv(const Node *conv) {
 }
 
 // The input is rounded to 16 bits, so it must have no more, unless it is a picture.
-static bool can_round_input(const ChainForm *form) {
+bool can_round_input(const ChainForm *form) {
     const Node *first = form->first;
     bool is_picture = form->expand && first->conv.input.dims[1]->max <= MOST_PICTURE_CHANNELS;
     ExprList loads = {0};
@@ -56,13 +56,20 @@ static bool can_round_input(const ChainForm *form) {
     return true;
 }
 
-bool take_chain_apart(const ConvChain *chain, ChainForm *form) {
+bool is_short_float_chain(const ConvChain *chain) {
     for (int i = 0; i < chain->count; i++) {
         const Tensor *result = chain->convs[i]->outputs[0];
         if (!is_short_float_conv(chain->convs[i]) ||
             (i + 1 < chain->count && result->stored_type != result->graph->half_type)) {
             return false;
         }
+    }
+    return true;
+}
+
+bool take_chain_apart(const ConvChain *chain, ChainForm *form) {
+    if (!is_short_float_chain(chain)) {
+        return false;
     }
     *form = (ChainForm){.first = chain->convs[0], .last = chain->convs[chain->count - 1]};
     int next = 0;
@@ -74,6 +81,7 @@ bool take_chain_apart(const ConvChain *chain, ChainForm *form) {
         return false;
     }
     form->filter = chain->convs[next++];
+    form->after_patch = (ConvChain){{form->filter}, 1};
     const Node **pointwise[] = {&form->project, &form->tail};
     for (size_t i = 0; i < COUNT_OF(pointwise); i++) {
         if (next < chain->count && conv_is_pointwise(chain->convs[next])) {
@@ -105,36 +113,43 @@ void result_indices(const ChainForm *form, const Expr *channel, const Expr **ind
     }
 }
 
+// What some results read of the patches on one axis, padding included.
+static Window window_in_patches(const ChainForm *form, int axis, Window window) {
+    for (int i = form->after_patch.count - 1; i >= 0; i--) {
+        const Convolution *conv = &form->after_patch.convs[i]->conv;
+        int64_t stride = conv->strides[axis - 2];
+        int64_t reach = (conv->weights.dims[axis]->max - 1) * conv->dilations[axis - 2];
+        window.begin = expr_subtract(expr_times(window.begin, stride), conv->pads_before[axis - 2]);
+        window.extent = expr_plus(expr_times(window.extent, stride), reach + 1 - stride);
+    }
+    return window;
+}
+
 static const Expr *patch_position(const ChainForm *form, int axis) {
-    const Expr *results = expr_plus(node_window(form->last, axis).extent, PAST_THE_END);
-    return expr_index(kernel_axis(axis), expr_times(results, form->filter->conv.strides[axis - 2]));
+    Window results = node_window(form->last, axis);
+    results.extent = expr_plus(results.extent, PAST_THE_END);
+    return expr_index(kernel_axis(axis), window_in_patches(form, axis, results).extent);
 }
 
 void patch_indices(const ChainForm *form, const Expr *channel, const Expr **indices) {
-    const Convolution *conv = &form->filter->conv;
     result_indices(form, channel, indices);
     for (int axis = CHAIN_AXIS_Y; axis <= CHAIN_AXIS_X; axis++) {
-        const Expr *start =
-            expr_times(node_window(form->last, axis).begin, conv->strides[axis - 2]);
-        indices[axis] =
-            expr_add(expr_subtract(start, conv->pads_before[axis - 2]), patch_position(form, axis));
+        indices[axis] = expr_add(window_in_patches(form, axis, node_window(form->last, axis)).begin,
+                                 patch_position(form, axis));
     }
 }
 
 const Expr *is_inside_patches(const ChainForm *form) {
-    const Convolution *conv = &form->filter->conv;
+    const Shape *whole = &form->after_patch.convs[0]->conv.input;
     const Expr *indices[MAX_RANK];
     patch_indices(form, NULL, indices);
     const Expr *is_inside = expr_integer(indices[0]->graph, 1);
     for (int axis = CHAIN_AXIS_Y; axis <= CHAIN_AXIS_X; axis++) {
-        is_inside = expr_and(is_inside, expr_in_range(indices[axis], conv->input.dims[axis]));
+        is_inside = expr_and(is_inside, expr_in_range(indices[axis], whole->dims[axis]));
         // Further on, a ring holds other rows, which could seem to overflow.
-        const Expr *extent = form->last->windows[axis].extent;
-        if (extent) {
-            const Expr *last_start = expr_times(expr_plus(extent, -1), conv->strides[axis - 2]);
-            int64_t reach = (conv->weights.dims[axis]->max - 1) * conv->dilations[axis - 2];
-            is_inside = expr_and(is_inside, expr_less_equal(patch_position(form, axis),
-                                                            expr_plus(last_start, reach)));
+        if (form->last->windows[axis].extent) {
+            const Window read = window_in_patches(form, axis, node_window(form->last, axis));
+            is_inside = expr_and(is_inside, expr_less(patch_position(form, axis), read.extent));
         }
     }
     return is_inside;
@@ -144,7 +159,7 @@ const Expr *is_inside_patches(const ChainForm *form) {
 
 static const Expr *input_length(const ChainForm *form) {
     return form->expand ? expr_integer(form->first->left->graph, conv_depth(form->expand))
-                        : form->filter->extents[1];
+                        : form->first->conv.input.dims[1];
 }
 
 static const Expr *input_where(const ChainForm *form, const Expr *term, const Expr *exists) {

@@ -19,8 +19,13 @@ typedef struct ChainForm {
     const Node *tail;
     const Node *first;
     const Node *last;
+    ConvChain
+        after_patch; // from the one that reads the patch, up to the last that has taps or strides
 } ChainForm;
 
+// Whether its weights and inner tensors are 16-bit floats; and whether its input may be made so.
+bool is_short_float_chain(const ConvChain *chain);
+bool can_round_input(const ChainForm *form);
 // Returns false if the kernel cannot run it. A lone depthwise convolution counts as a chain here.
 bool take_chain_apart(const ConvChain *chain, ChainForm *form);
 

@@ -8,8 +8,7 @@
 
 #include <math.h>
 
-// An overflow is reported under the name of the convolution in which it happens.
-static void turn_to(Kernel *kernel, const Node *conv) {
+void turn_to(Kernel *kernel, const Node *conv) {
     kernel->overflow_slot =
         conv->outputs[0] == kernel->node->outputs[0] ? kernel->overflow_slot : NULL;
     kernel->node = conv;
@@ -37,7 +36,7 @@ static void emit_gather(Kernel *kernel, const ChainForm *form) {
     close_scope(body);
 }
 
-static void emit_input(Kernel *kernel, const ChainForm *form) {
+void emit_input(Kernel *kernel, const ChainForm *form) {
     Chunks chunks;
     if (cut_chain_input(form, &chunks)) {
         Scope *body = open_spot_function(kernel, "Chunk input_chunk(Spot spot, int chunk)");
@@ -64,8 +63,7 @@ static void emit_inside(Kernel *kernel, const ChainForm *form) {
 
 // ---- Epilogues ----
 
-// Takes from the epilogue a constant for each channel that it adds first, and returns that or 0.
-static const Expr *take_bias(Node *conv) {
+const Expr *take_bias(Node *conv) {
     Graph *graph = conv->left->graph;
     const Expr *sum = expr_accumulator(graph, VALUE_FLOAT);
     ExprList parts = {0};
@@ -109,14 +107,6 @@ static Clamped find_clamp(const Expr *value) {
     return clamp.is_clamped ? clamp : (Clamped){value};
 }
 
-typedef struct InnerEpilogue {
-    const char *name;
-    const Node *conv;
-    void (*find_indices)(const ChainForm *form, const Expr *channel, const Expr **indices);
-    int lanes;
-    int64_t channels; // that the kernel computes; those past the end must be 0
-} InnerEpilogue;
-
 static ExprList inner_values(Scope *body, const ChainForm *form, const InnerEpilogue *inner,
                              const Expr *core) {
     Graph *graph = core->graph;
@@ -138,7 +128,7 @@ static ExprList inner_values(Scope *body, const ChainForm *form, const InnerEpil
     return values;
 }
 
-static void emit_inner(Kernel *kernel, const ChainForm *form, const InnerEpilogue *inner) {
+void emit_inner(Kernel *kernel, const ChainForm *form, const InnerEpilogue *inner) {
     Graph *graph = kernel->lowering->graph;
     const Node *conv = inner->conv;
     const Clamped clamp = find_clamp(conv->values[0]);
@@ -193,7 +183,7 @@ static void emit_result_place(Kernel *kernel, const ChainForm *form) {
     close_scope(body);
 }
 
-static void emit_last(Kernel *kernel, const Node *last, const Outlet *outlet) {
+void emit_last(Kernel *kernel, const Node *last, const Outlet *outlet) {
     Gemm gemm = {.product = node_as_product(last), .column_axis = 1, .group_axis = -1};
     gemm.batch = axis_group(&gemm.product, 1U << 0, NULL);
     gemm.rows = axis_group(&gemm.product, 1U << CHAIN_AXIS_Y, NULL);

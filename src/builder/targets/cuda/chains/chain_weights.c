@@ -3,8 +3,8 @@
 #include "builder/ir/layout.h"
 #include "builder/targets/cuda/products/epilogue.h"
 
-static void emit_packed(Kernel *kernel, const char *name, const Shape *shape, const Expr *value,
-                        thimble_type type) {
+void emit_packed(Kernel *kernel, const char *name, const Shape *shape, const Expr *value,
+                 thimble_type type) {
     Tensor *packed = pack_constant(value->graph, shape, value, type);
     Scope *body = open_function(kernel, work_format(kernel->code.work, "const void *%s()", name));
     emit_line(body, "return %s;", kernel_tensor(kernel, packed));
@@ -22,16 +22,7 @@ static const Expr *weight_at(const Node *conv, const Expr *output, const Expr *t
     return expr_guard(expr_substitute(conv->right, indices, COUNT_OF(indices)), exists);
 }
 
-// The right operand of kernels/shared_product.cuh, for each slice of the depth.
-typedef struct DenseWeights {
-    const char *name;
-    const Node *conv;
-    int64_t columns;
-    int64_t chunks; // of a slice
-    int run;        // see kernels/fragments.cuh
-} DenseWeights;
-
-static void emit_dense(Kernel *kernel, const DenseWeights *dense) {
+void emit_dense(Kernel *kernel, const DenseWeights *dense) {
     enum {
         SLICE,
         GROUP, // of four runs of columns

@@ -13,8 +13,6 @@ enum {
     MOST_TRIALS = 10
 };
 
-static const double CLOCKS_PER_SECOND = 1e9;
-
 static ChainTilingList quickest(const ChainForm *form, const ChainProblem *problem,
                                 const DeviceTraits *device, const ChainTiling *like) {
     return rank_chain_tilings(form->last->left->graph->work, problem, device, 1, like);

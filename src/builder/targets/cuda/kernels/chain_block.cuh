@@ -28,6 +28,13 @@ DEVICE void write_clamped(ShortFloat *place, float a, float b, float c, float d)
     *(uint2 *)place = make_uint2(clamped_pair<MOST>(a, b), clamped_pair<MOST>(c, d));
 }
 
+template <int MOST>
+DEVICE void write_clamped(ShortFloat *place, float a, float b, float c, float d, float e, float f,
+                          float g, float h) {
+    *(uint4 *)place = make_uint4(clamped_pair<MOST>(a, b), clamped_pair<MOST>(c, d),
+                                 clamped_pair<MOST>(e, f), clamped_pair<MOST>(g, h));
+}
+
 template <class Args> struct ChainBlock {
     enum : int {
         WARPS = Args::THREADS / 32,

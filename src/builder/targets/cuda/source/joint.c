@@ -1,5 +1,6 @@
 #include "builder/targets/cuda/source/joint.h"
 
+#include "builder/ir/node.h"
 #include "builder/targets/cuda/source/emit.h"
 #include "format/cuda_launch.h"
 
@@ -7,7 +8,7 @@
 
 enum {
     MOST_PARTS = 6,
-    MOST_THREADS_WITH_ALL_REGISTERS = 256
+    THREAD_REGISTERS = 256
 };
 
 typedef struct JointPart {
@@ -75,12 +76,23 @@ static double blocks_in_a_wave(const DeviceTraits *device, const KernelLaunch *l
            device->multiprocessors;
 }
 
+// In a larger block a thread has fewer. A part's own bound says how few will do, and a reduction
+// that keeps no row needs at most half of all.
+static bool has_its_registers(const JointPart *part, const KernelLaunch *common,
+                              const DeviceTraits *device) {
+    const Node *node = part->kernel.node;
+    int blocks = larger(part->launch.resident_blocks, 1);
+    int most =
+        node->kind == NODE_MAP && node_shrinks(node) ? THREAD_REGISTERS / 2 : THREAD_REGISTERS;
+    return common->threads * most <= device->block_registers ||
+           (common->threads <= blocks * part->launch.threads &&
+            device->block_registers >= 64 << 10);
+}
+
 // Every block takes the room of the largest. That must cost less than the launch that it saves.
 static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint) {
     const DeviceTraits *device = lowering->device;
     const KernelLaunch common = common_launch(joint);
-    bool has_all_registers = common.threads <= MOST_THREADS_WITH_ALL_REGISTERS &&
-                             common.threads * 256 <= device->block_registers;
     double more_waves = 0;
     int parameters = 1;
     for (int i = 0; i < joint->count; i++) {
@@ -88,7 +100,7 @@ static bool is_worth_joining(const Lowering *lowering, const struct Joint *joint
         const KernelLaunch *own = &part->launch;
         if ((own->cluster_blocks > 1 && own->cluster_blocks != common.cluster_blocks) ||
             (own->threads != common.threads &&
-             (!has_all_registers || own->threads % WARP_THREADS))) {
+             (!has_its_registers(part, &common, device) || own->threads % WARP_THREADS))) {
             return false;
         }
         double blocks = (double)plan_high_estimate(lowering->plan, own->blocks);
