@@ -63,8 +63,9 @@ def every_family() -> GpuCases:
     cases.output(cases.op("Sin", cases.given(randn(1000, dtype=np.float64))))
     cases.output(cases.conv(cases.image(1, 16, 200, 200), 16, 16, 3, 3, pads=[1] * 4))
     cases.output_image(cases.conv(cases.image(1, 96, 56, 56), 96, 96, 7, 7, group=96, pads=[3] * 4))
-    stem = cases.op("Relu", cases.conv(cases.input(1, 1, 12, 12), 1, 8, 3, 3))
-    cases.output(cases.conv(stem, 8, 8, 3, 3))
+    stem = cases.op("Relu", cases.conv(cases.input(1, 1, 7, 7), 1, 16, 3, 3))
+    cases.output(cases.conv(stem, 16, 16, 3, 1))
+    cases.output(cases.linear(cases.input(40, 64), 64, 32))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
     weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
     cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))
@@ -76,10 +77,14 @@ def every_family() -> GpuCases:
 
 
 def families_compiled(thimble: Thimble, cases: GpuCases, *options: str) -> tuple[set[str], str]:
-    """Returns the log too. No kernel may have a stack."""
+    """Alone or in a joint launch. Returns the log too. No kernel may have a stack."""
+    sources = thimble.new_path(".kernels")
+    sources.mkdir()
+    thimble.environment["THIMBLE_KEEP_KERNELS"] = str(sources)
     result = thimble.command(
         *("build", thimble.save(cases.model()), "-o", thimble.new_path(".engine"), "--verbose"),
         *("--precision", cases.precision, *options),
     )
     assert "of stack" not in result.stderr
-    return set(re.findall(r"kernel (\w+): \d+ registers", result.stderr)), result.stderr
+    text = "".join(path.read_text() for path in sources.glob("*.cu"))
+    return set(re.findall(r'#include "(\w+)\.cu"', text)) - {"joint"}, result.stderr

@@ -67,8 +67,8 @@ def test_nvrtc_compiles_every_family_with_no_stack(thimble, architecture):
     thimble.environment.pop("THIMBLE_NVRTC", None)
     tiled = {"conv_patch", "attention"} if architecture >= 75 else set()
     families, log = families_compiled(thimble, every_family(), f"--arch=sm_{architecture}")
-    everywhere = {"map", "reduce", "gemm", "attention_lines", "conv_chain"}
-    assert families - {"joint"} == everywhere | tiled
+    everywhere = {"map", "reduce", "gemm", "attention_lines", "conv_chain", "dense_chain"}
+    assert families - {"persistent_gemm"} == everywhere | tiled
     assert "standin" not in log
 
 

@@ -62,7 +62,15 @@ def test_with_cubins(thimble, release, architecture):
     use_release(thimble, release)
     tiled = {"conv_patch", "attention"} if architecture >= 75 else set()
     families, log = families_compiled(thimble, every_family(), f"--arch=sm_{architecture}")
-    assert families == {"map", "reduce", "gemm", "attention_lines", *tiled}
+    assert families - {"persistent_gemm"} == {
+        "map",
+        "reduce",
+        "gemm",
+        "attention_lines",
+        "conv_chain",
+        "dense_chain",
+        *tiled,
+    }
     families, byte_log = families_compiled(
         thimble, every_byte_family(), f"--arch=sm_{architecture}"
     )

@@ -42,7 +42,8 @@ static bool can_fuse(const Target *target, const Node *group) {
 
 static double chain_saving(const Target *target, const ConvChain *chain) {
     const DeviceTraits *device = &((const CudaTarget *)target)->device;
-    return (take_chain_apart(chain, &(ChainForm){0}) ? depthwise_chain_saving : dense_chain_saving)(device, chain);
+    return (take_chain_apart(chain, &(ChainForm){0}) ? depthwise_chain_saving
+                                                     : dense_chain_saving)(device, chain);
 }
 
 // A band must keep every multiprocessor busy.
@@ -80,8 +81,8 @@ static void lower(Target *target, PlanBuilder *plan, const Node *node) {
         cuda_lower_plugin(&lowering, node);
     } else if (node->group && node->group->kind == GROUP_CONV_CHAIN) {
         const ConvChain chain = conv_chain_of(node);
-        (take_chain_apart(&chain, &(ChainForm){0}) ? cuda_lower_depthwise_chain : cuda_lower_dense_chain)(&lowering,
-                                                                                       &chain);
+        (take_chain_apart(&chain, &(ChainForm){0}) ? cuda_lower_depthwise_chain
+                                                   : cuda_lower_dense_chain)(&lowering, &chain);
     } else if (node->group ? node->group->kind == GROUP_PROJECTION : node->kind == NODE_MATMUL) {
         cuda_lower_projection(&lowering, node);
     } else if (node->group && node->group->kind == GROUP_EXCITATION) {

@@ -160,8 +160,8 @@ static double load_clocks(const DenseLoad *load, int resident_blocks, const Devi
 // Sets its strips, and returns its clocks for each tile.
 static double share_stage(DenseStage *stage, const DenseTiling *tile, int resident_blocks,
                           const DeviceTraits *device) {
-    int registers = (int)fmin(MOST_REGISTERS,
-                              (double)device->block_registers / (tile->warps * WARP_THREADS));
+    int registers =
+        (int)fmin(MOST_REGISTERS, (double)device->block_registers / (tile->warps * WARP_THREADS));
     registers = (int)fmin(registers, (double)ALL_REGISTERS /
                                          (tile->resident_blocks * tile->warps * WARP_THREADS));
     double least = INFINITY;

@@ -212,13 +212,12 @@ void cuda_lower_dense_chain(const Lowering *lowering, const ConvChain *chain) {
               &(Outlet){.tile_n = last->spans * last->span,
                         .most_lanes = longest_run(last->span),
                         .early_sums = last->reads_activations ? last->strips * last->span / 2 : 0});
-    kernel_launch(&kernel,
-                  &(KernelLaunch){.family = "dense_chain",
-                                  .description = name_chain(graph->work, chain, &tile),
-                                  .blocks = expr_min(tiles, expr_integer(graph, wave)),
-                                  .threads = tile.warps * WARP_THREADS,
-                                  .shared_bytes = tile.shared_bytes,
-                                  .resident_blocks = tile.resident_blocks,
-                                  .is_persistent = tile.tiles > wave,
-                                  .waits_itself = kernel_can_wait_itself(&kernel)});
+    kernel_launch(&kernel, &(KernelLaunch){.family = "dense_chain",
+                                           .description = name_chain(graph->work, chain, &tile),
+                                           .blocks = expr_min(tiles, expr_integer(graph, wave)),
+                                           .threads = tile.warps * WARP_THREADS,
+                                           .shared_bytes = tile.shared_bytes,
+                                           .resident_blocks = tile.resident_blocks,
+                                           .is_persistent = tile.tiles > wave,
+                                           .waits_itself = kernel_can_wait_itself(&kernel)});
 }
