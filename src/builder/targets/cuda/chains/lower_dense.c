@@ -218,6 +218,6 @@ void cuda_lower_dense_chain(const Lowering *lowering, const ConvChain *chain) {
                                            .threads = tile.warps * WARP_THREADS,
                                            .shared_bytes = tile.shared_bytes,
                                            .resident_blocks = tile.resident_blocks,
-                                           .is_persistent = tile.tiles > wave,
+                                           .is_one_wave = tile.tiles > wave,
                                            .waits_itself = kernel_can_wait_itself(&kernel)});
 }
