@@ -54,13 +54,12 @@ def double_convolution(scale=0.2):
     return make_model(nodes, {"x": ["n", 1, "h", "w"]}, constants=weights)
 
 
-@pytest.mark.parametrize("usual", ["1x1x8x8", "8x1x12x16"])
+@pytest.mark.parametrize("usual", ["1x1x8x8", "512x1x24x24"])
 def test_blocks_take_many_tiles_at_any_shape(cuda, usual):
-    cuda.environment["THIMBLE_STANDIN_MULTIPROCESSORS"] = "1"
     model = double_convolution()
-    engine = cuda.build(model, "--precision", "fp16", "--profile", f"x=1x1x1x1:{usual}:8x1x64x64")
+    engine = cuda.build(model, "--precision", "fp16", "--profile", f"x=1x1x1x1:{usual}:512x1x64x64")
     assert cuda.inspect(engine)["memory"]["activations"] == 0
-    for shape in [(1, 1, 1, 1), (3, 1, 37, 50)]:
+    for shape in [(1, 1, 1, 1), (3 if usual == "1x1x8x8" else 40, 1, 13, 27)]:
         cuda.check(model, {"x": randn(*shape)}, engine=engine, tolerance=HALF_TOLERANCE)
 
 

@@ -45,7 +45,9 @@ static bool suits_a_stage(const Node *node, bool is_unfolded) {
 }
 
 static bool suits_the_kernel(const ConvChain *chain) {
-    if (!is_short_float_chain(chain)) {
+    // A tile lies within one picture, so layers on pooled vectors would leave it nearly empty.
+    if (!is_short_float_chain(chain) ||
+        node_extent_product(chain->convs[0], 1U << CHAIN_AXIS_Y | 1U << CHAIN_AXIS_X)->max <= 1) {
         return false;
     }
     for (int i = 0; i < chain->count; i++) {
