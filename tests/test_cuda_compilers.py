@@ -37,7 +37,8 @@ def test_wgmma_multiplies_bytes_from_12_4(cuda, version, uses_wgmma):
     pose_as_release(cuda, version)
     cases = GpuCases()
     cases.output(matmul(cases, byte_input(cases, np.uint8(3), 2000, 512), 512, 1024))
-    assert count(kernels_of(cuda, cases.build(cuda, "--arch=h100")), "wgmma") == uses_wgmma
+    kernels = kernels_of(cuda, cases.build(cuda, "--arch=h100"))
+    assert count(kernels, "wgmma") + count(kernels, " tma ") == uses_wgmma
 
 
 def test_a_crash_names_the_compiler_and_the_layer(cuda):

@@ -8,7 +8,7 @@ from harness import ROOT, parse
 LIBRARY_FOLDERS = ["src", "integrations/onnxruntime", "integrations/tensorrt", "python/thimble"]
 COMMENT_OR_TEXT = r"""//.*|'(?:\\.|[^'\\\n])'|((?:"(?:\\.|[^"\\\n])*"\s*)+)"""
 COMPILER = ROOT / "src/builder/targets/cuda/compiler"
-PROGRAMS = [ROOT / "python/thimble/chat.py"]
+PROGRAMS = [ROOT / "python/thimble/chat.py", ROOT / "python/thimble/_programs.py"]
 
 
 def flags_in(source):
