@@ -48,7 +48,7 @@ using Either = typename Conditional<CONDITION, Then, Else>::Type;
 
 // The entry calls it, unless the body has weights to ask for first. Until then the kernels before
 // may still be running, so a thread may write nothing, read only weights, and must not return.
-template <class Args> DEVICE void wait_for_turn() {
+DEVICE void wait_for_turn() {
     wait_for_earlier_kernels();
     let_next_kernel_start();
 }

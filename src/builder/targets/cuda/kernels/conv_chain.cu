@@ -36,13 +36,13 @@ template <class Args> DEVICE void run_conv_chain(const Args &args, unsigned numb
     Either<(Args::PROJECT_SPAN > 0), ProjectedSlices<Args>, StoredSlices<Args>> outlet;
 
     if (!Args::WEIGHTS_COME_FIRST) {
-        wait_for_turn<Args>();
+        wait_for_turn();
     }
     patch.fetch_weights(args, block, block.first_slice);
     filter.fetch_weights(args, block, block.first_slice);
     outlet.fetch_weights(args, block, block.first_slice);
     if (Args::WEIGHTS_COME_FIRST) {
-        wait_for_turn<Args>();
+        wait_for_turn();
     }
     patch.start(args, block);
     patch.fetch_slice(args, block, block.first_slice);

@@ -322,7 +322,7 @@ template <class Args> DEVICE Spot corner_of_dense_tile(const Args &args, unsigne
 template <class Args> DEVICE void run_dense_chain(const Args &args, unsigned block, char *shared) {
     typedef DenseStage<Args, 0> First;
     First::fetch_weights(args, shared);
-    wait_for_turn<Args>();
+    wait_for_turn();
     Spot corner = {};
 #pragma unroll 1
     for (int tile = block;; tile += Args::WAVE) {

@@ -78,7 +78,7 @@ template <class Args> struct GemmBody {
                 Fetch::copy_turns(args, tile, step, stages + step * STAGE_BYTES, Fetch::LEFT_TURNS,
                                   Fetch::TURNS);
             }
-            wait_for_turn<Args>();
+            wait_for_turn();
         }
 #pragma unroll 1
         for (int step = 0; step < Args::STAGES - 1; step++) {

@@ -175,7 +175,7 @@ template <class Args> struct PatchFetch {
             fetch_filters(args, turn.corner.column, turn.slice, turn.filters(shared));
         }
         if (Args::WEIGHTS_COME_FIRST && IS_FIRST) {
-            wait_for_turn<Args>();
+            wait_for_turn();
         }
         fetch_patch(args, turn.corner.spot, turn.slice, turn.patch(shared));
         commit_copies();

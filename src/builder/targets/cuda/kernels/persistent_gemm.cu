@@ -131,7 +131,7 @@ template <class Args> struct PersistentGemmBody {
             for (int step = 0; step < smaller<int>(STAGES, args.depth_tiles()); step++) {
                 fetch_right(args, tile, step, Ring{ring.first, (unsigned)step});
             }
-            wait_for_turn<Args>();
+            wait_for_turn();
         }
         if (LEFT_IS_MAPPED && threadIdx.x > 0) {
             return;
@@ -177,7 +177,7 @@ template <class Args> struct PersistentGemmBody {
         unsigned turns = group - 1; // the first group's first turn is not waited for
         ring.skip(group * args.depth_tiles());
         if (Args::WEIGHTS_COME_FIRST) {
-            wait_for_turn<Args>();
+            wait_for_turn();
         }
 #pragma unroll 1
         for (int number = block + group * gridDim.x; number < args.tiles();

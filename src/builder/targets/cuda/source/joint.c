@@ -159,7 +159,7 @@ static void emit_part(Scope *body, Kernel *whole, const KernelLaunch *common, Jo
         open_block(body, work_format(work, "if (%s < (unsigned)%s && threadIdx.x < %d)", own,
                                      emit_value(body, launch->blocks), launch->threads));
     if (common->waits_itself && !launch->waits_itself) {
-        emit_line(branch, "wait_for_turn<Args>();");
+        emit_line(branch, "wait_for_turn();");
     }
     emit_line(branch, "const part%d::Args args = {%s};", number,
               pass_parameters(whole, &part.kernel));
@@ -189,7 +189,7 @@ static void write_joint(const struct Joint *joint, Kernel *whole, KernelLaunch *
         emit_part(body, whole, launch, joint->parts[i], i, starts[i]);
     }
     if (launch->waits_itself) {
-        emit_line(body, "wait_for_turn<Args>();");
+        emit_line(body, "wait_for_turn();");
     }
     close_scope(body);
 }

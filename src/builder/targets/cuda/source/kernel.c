@@ -294,7 +294,7 @@ static void append_entry(Text *source, const Kernel *kernel, const KernelLaunch 
     if (body_waits) {
         append_body_call(source, kernel, launch);
     } else {
-        text_append(source, "    wait_for_turn<Args>();\n    run_after_wait(%s);\n}\n",
+        text_append(source, "    wait_for_turn();\n    run_after_wait(%s);\n}\n",
                     argument_list(kernel));
     }
 }
