@@ -8,7 +8,7 @@
 
 enum {
     STRIP_ROWS = 16,
-    MOST_STRIPS = 6,
+    MOST_STRIPS = 4,     // with more, a block of 16 warps may spill
     RESIDENT_WARPS = 16, // which leaves a thread 128 registers
     ALL_REGISTERS = 64 << 10,
     MOST_REGISTERS = 168 // that are counted; the compiler takes many more, and past that it spills
