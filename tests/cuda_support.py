@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 from cpu_support import Cases
-from harness import Thimble, randn
+from harness import REAL_GPU, Thimble, randn
 
 HALF_TOLERANCE = 5e-3
+# Cost models choose by the size of the GPU, so on a real one a test can count only on the values.
+CHOICES_VARY = REAL_GPU
 
 
 class GpuCases(Cases):
@@ -66,6 +68,7 @@ def every_family() -> GpuCases:
     stem = cases.op("Relu", cases.conv(cases.input(1, 1, 7, 7), 1, 16, 3, 3))
     cases.output(cases.conv(stem, 16, 16, 3, 1))
     cases.output(cases.linear(cases.input(40, 64), 64, 32))
+    cases.output_image(cases.conv(cases.image(8, 128, 40, 40), 128, 128, 3, 3, pads=[1] * 4))
     queries, keys = cases.input(8, 300, 128), cases.input(8, 128, 304)
     weights = cases.op("Softmax", cases.op("MatMul", queries, keys))
     cases.output(cases.op("MatMul", weights, cases.input(8, 304, 128)))

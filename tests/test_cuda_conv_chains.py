@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from cuda_support import HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
+from cuda_support import CHOICES_VARY, HALF_TOLERANCE, GpuCases, count, kernels_of, pose_as
 from harness import make_model, node, randn, reference, relative_error
 
 BLOCK = "conv 1x1 + depthwise conv 3x3 + conv 1x1 ("
@@ -105,7 +105,7 @@ def test_a_pooling_is_gathered_from_a_chain_that_ends_in_its_depthwise_layer(cud
     cases.output(cases.pointwise(cases.op("Mul", hidden, gate), 44, 8))
     kernels = cases.check(cuda)
     assert kernels[0].startswith("conv 1x1 + depthwise conv 5x5 (")
-    assert count(kernels, "reduce") == 0
+    assert CHOICES_VARY or count(kernels, "reduce") == 0
 
 
 def test_a_large_window_alone_keeps_an_infinity_in_its_channel(cuda):
@@ -114,7 +114,8 @@ def test_a_large_window_alone_keeps_an_infinity_in_its_channel(cuda):
     next(iter(cases.inputs.values()))[0, 20, 20, 3] = np.inf
     filtered = cases.depthwise(x, 32, taps=7)
     cases.output(cases.conv(filtered, 32, 32, 1, 1, group=4, strides=[4, 4]))
-    assert " in tiles of " in cases.check(cuda)[0]
+    kernels = cases.check(cuda)
+    assert CHOICES_VARY or " in tiles of " in kernels[0]
 
 
 def network(shape):

@@ -1,7 +1,7 @@
 """Convolutions in patches, where a block takes several tiles in turn."""
 
 import pytest
-from cuda_support import GpuCases, count, kernels_of, pose_as
+from cuda_support import CHOICES_VARY, GpuCases, count, kernels_of, pose_as
 from harness import REAL_GPU, randn
 
 # There must be more tiles than blocks.
@@ -31,7 +31,7 @@ def test_a_block_takes_several_tiles(cuda, architecture, options):
         kernels = kernels_of(cuda, engine)
     else:
         kernels = cases.check(cuda)
-    assert count(kernels, "persistent") >= 4, "\n".join(kernels)
+    assert CHOICES_VARY or count(kernels, "persistent") >= 4, "\n".join(kernels)
 
 
 @pytest.mark.standin

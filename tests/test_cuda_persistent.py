@@ -41,7 +41,7 @@ def test_operands_as_matrices_windows_and_chunks(cuda, tiling):
         (64, (1, 1), {"strides": [2, 2]}),
         (44, (3, 3), {"pads": [1] * 4}),
     ]:
-        image = cases.op("Relu", cases.image(3, channels, 11, 14))
+        image = cases.image(3, channels, 11, 14)
         cases.output_image(cases.conv(image, channels, 40, *taps, **attributes))
     engine = cases.build(cuda, *forcing(cuda, cases.build(cuda), tiling))
     assert count(kernels_of(cuda, engine), " tma ") == 6
@@ -61,8 +61,8 @@ def test_maps_follow_the_shapes(cuda):
             a = Conv <pads=[1,1,1,1]> (x, first)
             y = Conv (a, second)
         }""",
-        first=randn(128, 64, 3, 3, scale=0.04),
-        second=randn(128, 128, 1, 1, scale=0.1),
+        first=randn(256, 64, 3, 3, scale=0.04),
+        second=randn(512, 256, 1, 1, scale=0.1),
     )
     engine = cuda.build(
         model, "--precision", "fp16", "--profile", "x=1x64x1x1:8x64x56x56:8x64x64x64"
