@@ -1,6 +1,8 @@
 #include "builder/plan/in_place.h"
 
 #include "builder/ir/algorithms/algorithm.h"
+#include "builder/ir/conv_chain.h"
+#include "builder/ir/group.h"
 #include "builder/ir/layout.h"
 #include "builder/ir/node.h"
 
@@ -29,16 +31,28 @@ static bool is_updated_in_place(const OpaqueCall *call, const Tensor *input) {
     return is_first_only;
 }
 
-// As it may a residual, which the thread that stores an element has read just before.
-static bool is_only_in_epilogue(const Node *node, const Tensor *input) {
-    if (!node->left || node->group || !input->graph->epilogues_work_in_place) {
-        return false;
-    }
+static bool reads_memory_of(const Expr *value, const Tensor *input) {
     ExprList loads = {0};
-    expr_collect_loads(node->left, &loads);
-    expr_collect_loads(node->right, &loads);
+    expr_collect_loads(value, &loads);
     for (int i = 0; i < loads.count; i++) {
         if (tensor_storage(loads.items[i]->tensor) == input) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// As it may a residual, which the thread that stores an element has read just before.
+static bool is_only_in_epilogue(const Node *node, const Tensor *input) {
+    bool is_chain = node->group && node->group->kind == GROUP_CONV_CHAIN;
+    if (!input->graph->epilogues_work_in_place || !(is_chain || (node->left && !node->group))) {
+        return false;
+    }
+    const ConvChain products = is_chain ? conv_chain_of(node) : (ConvChain){{node}, 1};
+    for (int i = 0; i < products.count; i++) {
+        const Node *product = products.convs[i];
+        if (reads_memory_of(product->left, input) || reads_memory_of(product->right, input) ||
+            (i + 1 < products.count && reads_memory_of(product->values[0], input))) {
             return false;
         }
     }

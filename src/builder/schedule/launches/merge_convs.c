@@ -7,6 +7,7 @@
 #include "builder/passes/channel_affine.h"
 #include "builder/passes/siblings.h"
 #include "builder/passes/usage.h"
+#include "builder/plan/in_place.h"
 #include "builder/schedule/launches/launches.h"
 #include "builder/schedule/survey.h"
 
@@ -20,6 +21,7 @@ typedef struct ConvMerger {
     const TensorSpan *spans;
     int64_t *live_bytes; // by position
     int64_t peak;
+    bool *is_overwritten; // by tensor id, which as a part of a larger tensor it could not be
 } ConvMerger;
 
 // What follows the epilogue's scale and bias, with the sum in their place.
@@ -32,7 +34,7 @@ static bool is_mergeable(const ConvMerger *merger, const Node *node) {
     const Tensor *output = node->outputs[0];
     if (node->kind != NODE_CONV || node->conv.groups != 1 || node->conv.is_exact ||
         !may_have_siblings(node, CHANNEL_ALIGNMENT) || output->slice || output->is_frozen ||
-        output->is_coordinate || output->may_be_huge) {
+        output->is_coordinate || output->may_be_huge || merger->is_overwritten[output->id]) {
         return false;
     }
     // The joined weights would not know that they have to keep their digits.
@@ -126,6 +128,13 @@ void merge_convs(Graph *graph) {
     }
     ConvMerger merger = {find_readers(graph), find_spans(graph, &graph->nodes)};
     merger.live_bytes = live_bytes_at_nodes(graph, &merger.peak);
+    merger.is_overwritten = WORK_NEW(graph->work, bool, (size_t)graph->tensor_count);
+    Tensor *const *overwritten = find_overwritten_inputs(graph);
+    for (int id = 0; id < graph->tensor_count; id++) {
+        if (overwritten[id]) {
+            merger.is_overwritten[overwritten[id]->id] = true;
+        }
+    }
     const Tensor **inputs = left_tensors(graph);
     int kept = 0;
     for (int i = 0; i < graph->nodes.count; i++) {
