@@ -122,3 +122,14 @@ CudaResult cuTensorMapEncodeIm2col(CudaTensorMap *map, int type, unsigned rank, 
     const uint32_t box[] = {channels, steps[1], steps[2], 1};
     return encode_map(map, tensor, extents, strides, box, is_valid);
 }
+
+// Every context is taken to be a green one, if a share is set.
+CudaResult cuCtxGetDevResource(CudaContext context, CudaResource *resource, int type) {
+    ENTER(NEEDS_INIT);
+    if (!context || type != CUDA_RESOURCE_MULTIPROCESSORS) {
+        return MISUSE(CUDA_INVALID_VALUE, "no context, or no such resource");
+    }
+    long long all = setting("MULTIPROCESSORS", 8);
+    *resource = (CudaResource){type, .multiprocessors = (unsigned)setting("SHARE", all)};
+    return CUDA_OK;
+}
