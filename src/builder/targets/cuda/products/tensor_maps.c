@@ -152,7 +152,9 @@ static void emit_left_map(Kernel *kernel, const Node *node, const Gemm *gemm, co
 static void emit_right_map(Kernel *kernel, const Gemm *gemm, const Tiling *tile, int run) {
     Graph *graph = kernel->lowering->graph;
     TensorMap map;
-    map_matrix(kernel->lowering, gemm, OPERAND_RIGHT, &map);
+    if (!map_matrix(kernel->lowering, gemm, OPERAND_RIGHT, &map)) {
+        graph_fail(graph, THIMBLE_ERROR_INTERNAL, "internal error: the right operand has no map");
+    }
     const Expr *line_bytes = map.axes[1].stride;
     const int counts[] = {2, 4, run / 2, tile->n / (4 * run)};
     const int lines_apart[] = {1, run, 2, 4 * run};
