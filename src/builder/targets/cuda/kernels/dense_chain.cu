@@ -9,9 +9,9 @@
 //
 // Args has an epilogue for the last convolution, as fragments.cuh lists it, and:
 //   THREADS, STAGES, int height(), int width(), int tiles()
-//   WAVE                              the most blocks, and so the step from a block's tile to its
-//   next FETCHED_ROWS                      that a thread fetches at once IS_GATHERED, and
-//   input_chunk or gather_chunk, as chain_patch.cuh lists them
+//   WAVE           the most blocks, and so the step from a block's tile to its next
+//   FETCHED_ROWS   that a thread fetches at once
+//   IS_GATHERED, and input_chunk or gather_chunk, as chain_patch.cuh lists them
 // For each stage N, `Shape shape_of(Stage<N>)`, of which only the type counts. That has:
 //   HEIGHT, WIDTH, SCALE_Y, SCALE_X   its results in a tile, and their number for each final one
 //   TAPS_Y, STRIDE_Y, DILATION_Y, TAPS_X, STRIDE_X, DILATION_X

@@ -5,11 +5,12 @@
 //   THREADS
 //   REGION_H, REGION_W, REGION_CHANNELS   the most that a tile covers
 //   TERM_LANES                            the channels that a thread reads at once
-//   SPREAD_TERMS     a bit for each term that has a second total, of squared distances from its
-//   mean GREATEST_TERMS   a bit for each whose total is a maximum, and not a sum TOTALS of all
-//   terms int image_height(), int image_width(), int image_channels() void read_terms(Spot spot,
-//   int vector, float *terms)   the lanes of each term in turn float *totals_of(int image, int
-//   slice)                 TOTALS rows of all the channels
+//   SPREAD_TERMS     a bit for each term with a second total, of squared distances from its mean
+//   GREATEST_TERMS   a bit for each whose total is a maximum, and not a sum
+//   TOTALS           of all terms
+//   int image_height(), int image_width(), int image_channels()
+//   void read_terms(Spot spot, int vector, float *terms)   the lanes of each term in turn
+//   float *totals_of(int image, int slice)                 TOTALS rows of all the channels
 #ifndef THIMBLE_STATISTICS_CUH
 #define THIMBLE_STATISTICS_CUH
 
